@@ -1,0 +1,1 @@
+"""The few functions that users import, through the top-level package."""

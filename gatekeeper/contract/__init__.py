@@ -1,0 +1,1 @@
+"""What was promised: the model, its YAML form, and lint."""

@@ -1,0 +1,1 @@
+"""The embedded broker, registry and producer behind `gatekeeper demo`."""

@@ -1,0 +1,1 @@
+"""Columns to verdicts: record rules, windows and incidents."""

@@ -1,0 +1,1 @@
+"""Kafka and the registry: the loop, the transaction, state and metrics."""
