@@ -1,0 +1,231 @@
+"""A small in-memory schema registry that speaks Confluent's REST protocol on loopback."""
+
+import contextlib
+import json
+import socket
+import socketserver
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler
+from typing import Any, Self
+from urllib.parse import unquote, urlsplit
+
+MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
+
+
+@dataclass(frozen=True)
+class Registered:
+    """Where a schema can be found again."""
+
+    id: int
+    guid: str
+    version: int
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    body: bytes
+    content_type: str = MEDIA_TYPE
+
+
+class RefusedError(Exception):
+    """A request that a registry refuses, under Confluent's code, whose first three digits are the HTTP status."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass(frozen=True)
+class _Schema:
+    text: str
+    type: str
+    references: tuple[tuple[str, str, int], ...]
+
+    @classmethod
+    def from_request(cls, request: Any) -> Self:
+        try:
+            text, schema_type = request["schema"], request.get("schemaType") or "AVRO"
+            if schema_type != "PROTOBUF":
+                # Texts that differ only in white space are one schema, with one id.
+                text = json.dumps(json.loads(text), separators=(",", ":"))
+            references = request.get("references") or ()
+            return cls(text, schema_type, tuple((r["name"], r["subject"], int(r["version"])) for r in references))
+        except (KeyError, TypeError, ValueError) as error:
+            raise RefusedError(42201, f"Invalid schema: {error}") from error
+
+    @property
+    def guid(self) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, repr(self)))
+
+
+class LoopbackRegistry:
+    """Serves while its `with` block lasts. It checks neither compatibility nor that a JSON text is valid Avro."""
+
+    def __init__(self) -> None:
+        self._schemas: list[_Schema] = []  # a schema's id is its position, counted from 1
+        self._subjects: dict[str, list[int]] = {}  # and so is a version's number
+        self._lock = threading.RLock()
+        self._server = _Server(self._answer)
+        self.url = f"http://127.0.0.1:{self._server.server_address[1]}"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), name="registry", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def register(
+        self, subject: str, schema_text: str, references: Iterable[Mapping[str, Any]] = (), schema_type: str = "AVRO"
+    ) -> Registered:
+        """Add a version unless the subject has this schema already. A reference has a name, subject and version."""
+        request = {"schema": schema_text, "schemaType": schema_type, "references": references}
+        with self._lock:
+            found = self._register(subject, _Schema.from_request(request))
+        return Registered(found["id"], found["guid"], found["version"])
+
+    def _answer(self, method: str, target: str, body: bytes) -> Response:
+        path = [unquote(part) for part in urlsplit(target).path.strip("/").split("/")]
+        try:
+            with self._lock:
+                found = self._post(path, body) if method == "POST" else self._get(path)
+                return Response(200, json.dumps(found).encode())
+        except RefusedError as refused:
+            problem = {"error_code": refused.code, "message": str(refused)}
+            return Response(int(str(refused.code)[:3]), json.dumps(problem).encode())
+
+    def _get(self, path: list[str]) -> object:
+        match path:
+            case [""]:
+                return {}
+            case ["schemas", "types"]:
+                return ["JSON", "PROTOBUF", "AVRO"]
+            case ["schemas", "ids", schema_id]:
+                return self._describe(self._known_id(schema_id))
+            case ["schemas", "ids", schema_id, "subjects"]:
+                return [use["subject"] for use in self._uses(self._known_id(schema_id))]
+            case ["schemas", "ids", schema_id, "versions"]:
+                return self._uses(self._known_id(schema_id))
+            case ["schemas", "guids", guid]:
+                return self._describe(self._id_of_guid(guid))
+            case ["subjects"]:
+                return sorted(self._subjects)
+            case ["subjects", subject, "versions"]:
+                return list(range(1, len(self._ids_under(subject)) + 1))
+            case ["subjects", subject, "versions", version]:
+                return self._version(subject, version)
+        # Serializers ask for a topic's `associations`, and take this 404 to mean the subject TOPIC-value.
+        raise RefusedError(404, "HTTP 404 Not Found")
+
+    def _post(self, path: list[str], body: bytes) -> object:
+        try:
+            request = json.loads(body)
+        except ValueError as error:
+            raise RefusedError(400, f"The request is not JSON: {error}") from error
+        match path:
+            case ["subjects", subject, "versions"]:
+                return self._register(subject, _Schema.from_request(request))
+            case ["subjects", subject]:
+                return self._look_up(subject, _Schema.from_request(request))
+        raise RefusedError(404, "HTTP 404 Not Found")
+
+    def _register(self, subject: str, schema: _Schema) -> dict[str, Any]:
+        for name, referenced_subject, version in schema.references:
+            try:
+                self._version(referenced_subject, str(version))
+            except RefusedError as error:
+                raise RefusedError(42201, f"Invalid schema: reference {name}: {error}") from error
+        if schema not in self._schemas:
+            self._schemas.append(schema)
+        schema_id = self._schemas.index(schema) + 1
+        ids = self._subjects.setdefault(subject, [])
+        if schema_id not in ids:
+            ids.append(schema_id)
+        return self._look_up(subject, schema)
+
+    def _look_up(self, subject: str, schema: _Schema) -> dict[str, Any]:
+        for version, schema_id in enumerate(self._ids_under(subject), start=1):
+            if self._schemas[schema_id - 1] == schema:
+                return self._version(subject, str(version))
+        raise RefusedError(40403, "Schema not found")
+
+    def _version(self, subject: str, version: str) -> dict[str, Any]:
+        ids = self._ids_under(subject)
+        if version in ("latest", "-1"):
+            version = str(len(ids))
+        if not version.isdecimal() or int(version) == 0:
+            raise RefusedError(42202, f"The specified version '{version}' is not a valid version id.")
+        if int(version) > len(ids):
+            raise RefusedError(40402, f"Version {version} not found.")
+        return {"subject": subject, "version": int(version), **self._describe(ids[int(version) - 1])}
+
+    def _ids_under(self, subject: str) -> list[int]:
+        if subject not in self._subjects:
+            raise RefusedError(40401, f"Subject '{subject}' not found.")
+        return self._subjects[subject]
+
+    def _known_id(self, schema_id: str) -> int:
+        if not schema_id.isdecimal() or not 1 <= int(schema_id) <= len(self._schemas):
+            raise RefusedError(40403, f"Schema {schema_id} not found")
+        return int(schema_id)
+
+    def _id_of_guid(self, guid: str) -> int:
+        for schema_id, schema in enumerate(self._schemas, start=1):
+            if schema.guid == guid:
+                return schema_id
+        raise RefusedError(40403, f"Schema {guid} not found")
+
+    def _uses(self, schema_id: int) -> list[dict[str, Any]]:
+        return [
+            {"subject": subject, "version": ids.index(schema_id) + 1}
+            for subject, ids in self._subjects.items()
+            if schema_id in ids
+        ]
+
+    def _describe(self, schema_id: int) -> dict[str, Any]:
+        schema = self._schemas[schema_id - 1]
+        described: dict[str, Any] = {"id": schema_id, "guid": schema.guid, "schema": schema.text}
+        # Registries may leave out both of these where they hold the default, so clients must cope without them.
+        if schema.type != "AVRO":
+            described["schemaType"] = schema.type
+        if schema.references:
+            described["references"] = [{"name": n, "subject": s, "version": v} for n, s, v in schema.references]
+        return described
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    """Not `HTTPServer`, which looks its own name up in DNS and so can stall where there is no network."""
+
+    daemon_threads = True
+    request_queue_size = socket.SOMAXCONN
+
+    def __init__(self, answer: Callable[[str, str, bytes], Response]) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.answer = answer
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):  # a client that has given up is no fault of the server's
+            super().handle()
+
+    def do_GET(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        response = self.server.answer(self.command, self.path, body)
+        self.send_response(response.status)
+        self.send_header("Content-Type", response.content_type)
+        self.send_header("Content-Length", str(len(response.body)))
+        self.end_headers()
+        self.wfile.write(response.body)
+
+    do_POST = do_GET
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Stay silent: the terminal belongs to the demo."""
