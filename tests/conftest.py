@@ -1,0 +1,78 @@
+"""The fixtures that any test may ask for: servers, a topic name, outside data and running gates."""
+
+import os
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pytest
+
+from tests.servers.apicurio import Apicurio
+from tests.servers.java import missing_tool
+from tests.servers.kafka import KafkaServer
+from tests.servers.registry import FaultyRegistry
+from tests.support.gate import GateProcess
+
+
+def _unavailable(reason: str) -> NoReturn:
+    """In CI a skip would pass for a success."""
+    if os.environ.get("CI", "").lower() == "true":
+        pytest.fail(f"{reason}, and CI=true allows no skipping", pytrace=False)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def kafka() -> Iterator[KafkaServer]:
+    """One broker for the whole run. A test that stops it must start it again."""
+    if missing := missing_tool():
+        _unavailable(f"needs a real Kafka broker, but {missing}")
+    with KafkaServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def apicurio() -> Iterator[Apicurio]:
+    if missing := missing_tool():
+        _unavailable(f"needs a real schema registry, but {missing}")
+    with Apicurio() as server:
+        yield server
+
+
+@pytest.fixture
+def registry() -> Iterator[FaultyRegistry]:
+    with FaultyRegistry() as server:
+        yield server
+
+
+@pytest.fixture
+def topic() -> str:
+    """A name that no other test has. The topic is not created."""
+    return f"topic-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(scope="session")
+def shared(pytestconfig: pytest.Config) -> Path:
+    """The folder of data sets and schemas that belong to other people, and so are kept outside the repository."""
+    folder = (pytestconfig.rootpath / (os.environ.get("GATEKEEPER_TEST_DATA") or "../shared")).resolve()
+    if not folder.is_dir():
+        _unavailable(f"needs the test data, but {folder} does not exist (GATEKEEPER_TEST_DATA names the folder)")
+    return folder
+
+
+@pytest.fixture
+def gate(kafka: KafkaServer, registry: FaultyRegistry) -> Iterator[Callable[..., GateProcess]]:
+    """Call it with the arguments of `gatekeeper run`, and any keyword of `GateProcess`, to start a gate."""
+    started: list[GateProcess] = []
+
+    def start(*arguments: object, **options: Any) -> GateProcess:
+        options = {"bootstrap": kafka.bootstrap, "registry_url": registry.url, **options}
+        started.append(GateProcess(*arguments, **options))
+        return started[-1]
+
+    yield start
+    for number, process in enumerate(started, start=1):
+        with process:
+            # pytest shows this only for a test that failed.
+            sys.stdout.write(f"The output of gate {number} ends:\n{process.output[-8000:]}\n")
