@@ -1,0 +1,50 @@
+# Each target builds the environment that it needs, in .venv. PYTHON names the interpreter that builds it.
+
+PYTHON ?= python3
+UV ?= uv
+
+VENV := .venv
+BIN := $(VENV)/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: help demo test kafka lock
+
+help:
+	@echo "make demo    watch the gate stop bad records; needs only Python 3.11 or newer"
+	@echo "make test    run the linters and the tests; those on real servers need Java 17 and Maven"
+	@echo "make kafka   run a Kafka broker on loopback until Ctrl-C; needs Java 17 and Maven"
+	@echo "make lock    pin the dependencies again after a change to pyproject.toml; needs uv"
+
+demo: $(VENV)/runtime.stamp
+	@$(BIN)/gatekeeper demo
+
+test: $(VENV)/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+kafka: $(VENV)/dev.stamp
+	@$(BIN)/python -m tests.servers
+
+# The second file is held to the first, so that users run the versions that the tests ran.
+lock:
+	$(COMPILE) --extra dev --output-file requirements-dev.txt
+	$(COMPILE) --constraint requirements-dev.txt --output-file requirements.txt
+
+# pip is the last thing that `venv` writes, so an interrupted or failed attempt is made again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "Gatekeeper needs Python 3.11 or newer, but $(PYTHON) is $$($(PYTHON) --version 2>/dev/null || echo missing)."; \
+		echo "Name another one, such as: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/runtime.stamp: requirements.txt
+$(VENV)/dev.stamp: requirements-dev.txt
+$(VENV)/runtime.stamp $(VENV)/dev.stamp: pyproject.toml | $(BIN)/pip
+	@echo "Installing $(filter %.txt,$^) into $(VENV)"
+	@$(PIP_INSTALL) --requirement $(filter %.txt,$^)
+	@$(PIP_INSTALL) --no-deps --editable .
+	@touch $@
