@@ -1,0 +1,75 @@
+"""A batch of Kafka values, from any mix of writer schemas, to columns."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+
+from gatekeeper.avro.columns import Columns, Expectation, Extent, Fault
+from gatekeeper.avro.framing import BARE_AVRO, Framed, SchemaId
+from gatekeeper.avro.schema import Record, Schema
+from gatekeeper.avro.soundness import unsound_values
+from gatekeeper.avro.wire import Cells, Codec
+from gatekeeper.avro.writer import Found, Writer
+from gatekeeper.reasons import Reason
+
+MAX_WRITERS = 1000
+"""How many writer schemas stay prepared. Beyond it the least recently used is prepared again when it returns."""
+
+SchemaLookup = Callable[[SchemaId], Schema | Fault]
+"""Gives the schema with an id, or why there is none. It raises when it cannot tell, and nothing is decoded."""
+
+
+class Decoder:
+    def __init__(self, expectation: Expectation, lookup: SchemaLookup) -> None:
+        self._expectation = expectation
+        self._lookup = lookup
+        self._prepared = lru_cache(MAX_WRITERS)(self._prepare)
+        self._usual = {reader.schema: Codec(reader.schema) for reader in expectation.readers}
+
+    def decode(self, frames: Sequence[Framed | Fault]) -> Columns:
+        found = Found(len(frames), self._expectation)
+        groups: defaultdict[SchemaId, dict[int, Framed]] = defaultdict(dict)
+        for row, frame in enumerate(frames):
+            if isinstance(frame, Fault):
+                found.faults[row].append(frame)
+            else:
+                groups[frame.schema_id][row] = frame
+        writers = {schema_id: self._writer(schema_id) for schema_id in groups}
+        for schema_id, group in groups.items():
+            writer = writers[schema_id]
+            if isinstance(writer, Fault):
+                for row, frame in group.items():
+                    bare = writer.reason is Reason.UNKNOWN_SCHEMA and self._is_bare(frame)
+                    found.faults[row].append(BARE_AVRO if bare else writer)
+            else:
+                read = writer.codec.read_body
+                writer.collect(Cells(list(group), [read(value, start) for _, value, start in group.values()]), found)
+        return found.columns()
+
+    def with_defaults(self, frame: Framed, fields: Iterable[str]) -> bytes:
+        """The value again, with the contract's default in each of `fields` that the columns called replaceable."""
+        writer = self._writer(frame.schema_id)
+        assert isinstance(writer, Writer)
+        return writer.with_defaults(frame.value, frame.body_start, fields)
+
+    def _writer(self, schema_id: SchemaId) -> Writer | Fault:
+        schema = self._lookup(schema_id)
+        return schema if isinstance(schema, Fault) else self._prepared(schema_id, schema)
+
+    def _prepare(self, schema_id: SchemaId, schema: Schema) -> Writer | Fault:
+        try:
+            writer = Writer(schema, str(schema_id), self._expectation)
+        except RecursionError:
+            return Fault(Reason.UNSUPPORTED_FORMAT, f"schema {schema_id} is nested too deeply", extent=Extent.SCHEMA)
+        if not self._usual and isinstance(schema, Record):
+            self._usual[schema] = writer.codec
+        return writer
+
+    def _is_bare(self, frame: Framed) -> bool:
+        """A body with no frame that happens to start with a zero reads as a frame with a made-up id."""
+        for schema, codec in self._usual.items():
+            if frame.body_start and schema.kind != "bytes":
+                value = codec.read_body(frame.value, 0)
+                if not isinstance(value, Fault) and not unsound_values(schema, Cells([0], [value])):
+                    return True
+        return False

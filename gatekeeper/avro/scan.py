@@ -1,0 +1,153 @@
+"""A strict walk over one Avro body that builds nothing: it guards the decoder and explains its failures.
+
+fastavro overflows the C stack on deep recursion and fills memory on a huge array of nulls. Offsets are not committed
+past a crash, so one such record would stop a partition for ever. Bodies of schemas that allow either are walked first.
+"""
+
+from gatekeeper.avro.columns import EACH, path_text
+from gatekeeper.avro.schema import Collection, Enum, Record, Scalar, Schema, Union
+
+MAX_DEPTH = 200
+MAX_FREE_VALUES = 100_000
+"""How many more values a body may hold than its length pays for, at `_VALUES_PER_BYTE`."""
+
+_VALUES_PER_BYTE = 8
+_WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
+
+
+class Malformed(Exception):
+    """The bytes are not a value of the schema."""
+
+    def __init__(self, problem: str) -> None:
+        self.problem = problem
+        self.path: list[str] = []
+
+    @property
+    def field(self) -> str | None:
+        # The path of a recursive record can be as long as the record.
+        return path_text(self.path[:8]) if self.path else None
+
+
+def needs_guard(schema: Schema) -> bool:
+    """Whether a small body could make a decoder recurse or allocate without bound."""
+    sizes: dict[int, tuple[int, int] | None] = {}
+    hazard = False
+
+    def size(node: Schema) -> tuple[int, int]:
+        """The fewest bytes that the type takes, and the most values that those make."""
+        nonlocal hazard
+        if id(node) in sizes:
+            hazard |= sizes[id(node)] is None
+            return sizes[id(node)] or (1, 1)
+        sizes[id(node)] = None
+        match node:
+            case Record():
+                parts = [size(field.schema) for field in node.fields.values()]
+                result = sum(width for width, _ in parts), 1 + sum(values for _, values in parts)
+            case Union():
+                result = 1, max((values // max(1, width) for width, values in map(size, node.branches)), default=1)
+            case Collection():
+                width, values = size(node.items)
+                hazard |= values > _VALUES_PER_BYTE * (width + (node.kind == "map"))
+                result = 1, 1
+            case Scalar(kind="fixed"):
+                result = node.size, 1
+            case _:
+                result = _WIDTHS.get(node.kind, 1), 1
+        hazard |= result[1] > MAX_FREE_VALUES
+        sizes[id(node)] = result
+        return result
+
+    size(schema)
+    return hazard
+
+
+def scan(schema: Schema, data: bytes, start: int) -> int:
+    """Where the value that begins at `start` ends."""
+    scanner = _Scanner(data, start)
+    scanner.value(schema, 0)
+    return scanner.position
+
+
+class _Scanner:
+    def __init__(self, data: bytes, start: int) -> None:
+        self.position = start
+        self._data = data
+        self._start = start
+        self._values = 0
+
+    def value(self, schema: Schema, depth: int) -> None:
+        self._values += 1
+        if self._values > MAX_FREE_VALUES + _VALUES_PER_BYTE * (self.position - self._start):
+            raise Malformed(f"it claims over {MAX_FREE_VALUES:,} values that take no bytes")
+        if depth > MAX_DEPTH:
+            raise Malformed(f"it is nested more than {MAX_DEPTH} levels deep")
+        if isinstance(schema, Union):
+            schema = schema.branches[self._index(len(schema.branches), "union branch")]
+        step = None
+        try:
+            if isinstance(schema, Record):
+                for step, field in schema.fields.items():  # noqa: B007 - the handler below names the step
+                    self.value(field.schema, depth + 1)
+            elif isinstance(schema, Collection):
+                while count := self._block():
+                    step = EACH
+                    for _ in range(count):
+                        if schema.kind == "map":
+                            self._text()
+                        self.value(schema.items, depth + 1)
+            elif isinstance(schema, Enum):
+                self._index(len(schema.symbols), "enum symbol")
+            elif isinstance(schema, Scalar):
+                self._scalar(schema)
+        except Malformed as error:
+            if step is not None:
+                error.path.insert(0, step)
+            raise
+
+    def _scalar(self, schema: Scalar) -> None:
+        if schema.kind in ("int", "long"):
+            self._long()
+        elif schema.kind == "string":
+            self._text()
+        elif schema.kind == "bytes":
+            self._skip(self._long())
+        else:
+            self._skip(_WIDTHS.get(schema.kind, schema.size))
+
+    def _block(self) -> int:
+        count = self._long()
+        if count < 0:
+            self._long()
+        return abs(count)
+
+    def _index(self, choices: int, what: str) -> int:
+        index = self._long()
+        if not 0 <= index < choices:
+            raise Malformed(f"it picks a {what} that the schema does not have")
+        return index
+
+    def _text(self) -> None:
+        length = self._long()
+        self._skip(length)
+        try:
+            self._data[self.position - length : self.position].decode()
+        except UnicodeDecodeError:
+            raise Malformed("a string is not UTF-8") from None
+
+    def _skip(self, length: int) -> None:
+        if length < 0:
+            raise Malformed("a length is negative")
+        if self.position + length > len(self._data):
+            raise Malformed("the bytes end too early")
+        self.position += length
+
+    def _long(self) -> int:
+        number = 0
+        for shift in range(0, 70, 7):
+            self._skip(1)
+            byte = self._data[self.position - 1]
+            number |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return (number >> 1) ^ -(number & 1)
+        raise Malformed("a number is longer than 64 bits")

@@ -1,0 +1,232 @@
+"""Avro schemas as a graph of types, parsed as leniently as a registry stores them.
+
+Libraries refuse schemas that registries hold and Java reads: comments, odd names, defaults of the wrong type. None of
+those changes the bytes on the wire, so none is a reason to stop a record.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+MAX_SCHEMA_CHARS = 8_000_000
+MAX_SCHEMA_DEPTH = 100
+PRIMITIVES = frozenset({"null", "boolean", "int", "long", "float", "double", "bytes", "string"})
+
+_TIMESTAMPS = {f"{zone}timestamp-{unit}" for zone in ("", "local-") for unit in ("millis", "micros", "nanos")}
+_LOGICAL_TYPES = {
+    "int": {"date", "time-millis"},
+    "long": {"time-micros", *_TIMESTAMPS},
+    "string": {"uuid"},
+    "bytes": {"decimal"},
+    "fixed": {"decimal", "uuid"},
+}
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+")|//[^\n]*|/\*.*?(?:\*/|\Z)|".*', re.DOTALL)
+
+
+class InvalidSchema(ValueError):
+    """The text is not an Avro schema that anything could be decoded with."""
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A primitive or a `fixed`, with its logical type if it has a valid one."""
+
+    kind: str
+    logical: str | None = None
+    precision: int = 0
+    scale: int = 0
+    size: int = 0
+    name: str = ""
+    aliases: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Enum:
+    name: str
+    aliases: frozenset[str]
+    symbols: tuple[str, ...]
+    has_default: bool
+    kind = "enum"
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    """An array or a map."""
+
+    kind: str
+    items: "Schema"
+
+
+@dataclass(frozen=True, eq=False)
+class Union:
+    branches: tuple["Schema", ...]
+    kind = "union"
+
+    @property
+    def non_null(self) -> list[int]:
+        return [index for index, branch in enumerate(self.branches) if branch.kind != "null"]
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    name: str
+    schema: "Schema"
+    aliases: frozenset[str]
+    has_default: bool
+    default: object
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    name: str
+    aliases: frozenset[str]
+    # Filled after construction, since a record may contain itself.
+    fields: dict[str, Field] = field(default_factory=dict, repr=False)
+    kind = "record"
+
+
+Schema = Scalar | Enum | Collection | Union | Record
+
+
+def parse_schema(text: str, references: Iterable[str] = ()) -> Schema:
+    """Parse a schema. `references` are the schemas that define the names it uses, each after those that it needs."""
+    parser = _Parser()
+    for reference in references:
+        parser.parse(_load_json(reference))
+    return parser.parse(_load_json(text))
+
+
+def short_name(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def describe(schema: Schema) -> str:
+    """A type's name, for messages."""
+    match schema:
+        case Union():
+            return " or ".join(describe(branch) for branch in schema.branches)
+        case Record() | Enum():
+            return f"{schema.kind} {short_name(schema.name)}"
+        case Scalar():
+            return schema.logical or schema.kind
+        case Collection():
+            return schema.kind
+
+
+def _load_json(text: str) -> Any:
+    if len(text) > MAX_SCHEMA_CHARS:
+        raise InvalidSchema(f"it has {len(text):,} characters, and the limit is {MAX_SCHEMA_CHARS:,}")
+    # Comments keep their line breaks, so that an error still points at the right line.
+    plain = _STRING_OR_COMMENT.sub(lambda m: m[0] if m[0][0] == '"' else "\n" * m[0].count("\n"), text)
+    try:
+        return json.loads(plain.removeprefix("\ufeff"))
+    except json.JSONDecodeError as error:
+        raise InvalidSchema(f"it is not JSON: {error.msg} at line {error.lineno}") from None
+    except (RecursionError, ValueError):
+        raise InvalidSchema("it is nested too deeply, or holds a number that is too long") from None
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self._named: dict[str, Schema] = {}
+        self._heights: dict[int, int] = {}
+
+    def parse(self, node: Any, namespace: str = "", depth: int = 0) -> Schema:
+        if depth > MAX_SCHEMA_DEPTH:
+            raise InvalidSchema(f"it is nested more than {MAX_SCHEMA_DEPTH} levels deep")
+        match node:
+            case str():
+                return self._by_name(node, namespace, depth)
+            case list():
+                return self._union([self.parse(branch, namespace, depth + 1) for branch in node])
+            case {"type": "record" | "error", "name": str(), "fields": list()}:
+                return self._record(node, namespace, depth)
+            case {"type": "enum", "name": str(), "symbols": list(symbols)}:
+                name, aliases = _names(node, namespace)
+                enum = Enum(name, aliases, tuple(map(str, symbols)), node.get("default") in symbols)
+                return self._named.setdefault(name, enum)
+            case {"type": "fixed", "name": str(), "size": int(size)} if size >= 0:
+                name, aliases = _names(node, namespace)
+                return self._named.setdefault(name, _scalar("fixed", node, size, name, aliases))
+            case {"type": "array" as kind, "items": items} | {"type": "map" as kind, "values": items}:
+                collection = Collection(kind, self.parse(items, namespace, depth + 1))
+                return self._measured(collection, [collection.items])
+            case {"type": "record" | "error" | "enum" | "fixed" | "array" | "map" as kind}:
+                raise InvalidSchema(f"the {kind} {node.get('name', 'type')!r} lacks a part that Avro requires")
+            case {"type": str(kind)} if kind in PRIMITIVES:
+                return _scalar(kind, node)
+            case {"type": inner}:
+                return self.parse(inner, namespace, depth + 1)
+        raise InvalidSchema("a type must be a name, a list, or an object with a `type`")
+
+    def _by_name(self, name: str, namespace: str, depth: int) -> Schema:
+        if name in PRIMITIVES:
+            return Scalar(name)
+        found = self._named.get(_qualified(name, namespace)) or self._named.get(name)
+        if found is None:
+            raise InvalidSchema(f"it uses the type {name!r} without defining it")
+        # A chain of names nests as deeply as a chain of braces.
+        if depth + self._heights.get(id(found), 0) > MAX_SCHEMA_DEPTH:
+            raise InvalidSchema(f"it is nested more than {MAX_SCHEMA_DEPTH} levels deep")
+        return found
+
+    def _union(self, branches: list[Schema]) -> Schema:
+        if any(isinstance(branch, Union) for branch in branches):
+            raise InvalidSchema("a union may not hold another union directly")
+        if sum(branch.kind == "null" for branch in branches) > 1:
+            raise InvalidSchema("a union may not hold null twice")
+        return self._measured(Union(tuple(branches)), branches)
+
+    def _record(self, node: dict[str, Any], namespace: str, depth: int) -> Schema:
+        record = Record(*_names(node, namespace))
+        self._named[record.name] = record
+        for entry in node["fields"]:
+            if not isinstance(entry, dict) or not isinstance(entry.get("name"), str) or "type" not in entry:
+                raise InvalidSchema(f"a field of {record.name} lacks a name or a type")
+            if entry["name"] in record.fields:
+                raise InvalidSchema(f"{record.name} has two fields named {entry['name']!r}")
+            schema = self.parse(entry["type"], record.name.rpartition(".")[0], depth + 1)
+            record.fields[entry["name"]] = Field(
+                entry["name"], schema, frozenset(_aliases(entry)), "default" in entry, entry.get("default")
+            )
+        return self._measured(record, [entry.schema for entry in record.fields.values()])
+
+    def _measured(self, schema: Schema, parts: list[Schema]) -> Schema:
+        self._heights[id(schema)] = 1 + max((self._heights.get(id(part), 0) for part in parts), default=0)
+        return schema
+
+
+def _qualified(name: str, namespace: str) -> str:
+    return name.removeprefix(".") if "." in name or not namespace else f"{namespace}.{name}"
+
+
+def _aliases(node: dict[str, Any]) -> list[str]:
+    aliases = node.get("aliases")
+    return [alias for alias in aliases if isinstance(alias, str)] if isinstance(aliases, list) else []
+
+
+def _names(node: dict[str, Any], enclosing: str) -> tuple[str, frozenset[str]]:
+    stated = node.get("namespace")
+    name = _qualified(node["name"], stated if isinstance(stated, str) else enclosing)
+    return name, frozenset(_qualified(alias, name.rpartition(".")[0]) for alias in _aliases(node))
+
+
+def _scalar(
+    kind: str, node: dict[str, Any], size: int = 0, name: str = "", aliases: frozenset[str] = frozenset()
+) -> Scalar:
+    """The specification says to ignore a logical type that is unknown or invalid."""
+    logical, precision, scale = node.get("logicalType"), node.get("precision"), node.get("scale", 0)
+    valid = isinstance(logical, str) and logical in _LOGICAL_TYPES.get(kind, ())
+    if valid and logical == "decimal":
+        if (
+            isinstance(precision, int)
+            and isinstance(scale, int)
+            and 0 <= scale <= precision
+            and 0 < precision <= 150_000
+        ):
+            return Scalar(kind, logical, precision, scale, size, name, aliases)
+    elif valid and (kind != "fixed" or size == 16):
+        return Scalar(kind, logical, size=size, name=name, aliases=aliases)
+    return Scalar(kind, size=size, name=name, aliases=aliases)

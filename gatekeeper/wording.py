@@ -1,0 +1,70 @@
+"""Values, counts and durations as a person would write them."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
+from difflib import get_close_matches
+
+HIDDEN = "a sensitive value"
+_MAX_VALUE_CHARS = 60
+_UNITS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1_000), ("ms", 1))
+
+
+def show(value: object) -> str:
+    """One value on one short line. Control characters are escaped, so the text is safe in a terminal."""
+    match value:
+        case None:
+            return "null"
+        case bool():
+            return str(value).lower()
+        case float():
+            return repr(value).removesuffix(".0")
+        case Decimal():
+            digits = f"{value:f}"
+            return digits.rstrip("0").rstrip(".") if "." in digits else digits
+        case date() | time():
+            return value.isoformat().replace("+00:00", "Z")
+        case str() | bytes() if len(value) > _MAX_VALUE_CHARS:
+            return f"{value[:_MAX_VALUE_CHARS]!r}…"
+        case _:
+            return repr(value)
+
+
+def printable(text: str) -> str:
+    """The text with everything that a terminal would act on spelt out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def listing(items: Sequence[str], most: int = 8) -> str:
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:.3g}%"
+
+
+def duration(span: timedelta) -> str:
+    """The two largest units, such as `1h 30m`."""
+    left_ms = round(span / timedelta(milliseconds=1))
+    parts = []
+    for unit, size_ms in _UNITS:
+        whole, left_ms = divmod(left_ms, size_ms)
+        if whole:
+            parts.append(f"{whole}{unit}")
+    return " ".join(parts[:2]) or "0s"
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known word that was probably meant."""
+    by_lower = {candidate.lower(): candidate for candidate in known}
+    word = word.lower()
+    close = get_close_matches(word, by_lower, n=1, cutoff=cutoff)
+    close = close or [
+        other for other in by_lower if min(len(word), len(other)) > 2 and (word in other or other in word)
+    ]
+    return by_lower[close[0]] if close else None
