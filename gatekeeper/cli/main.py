@@ -1,0 +1,61 @@
+"""The `gatekeeper` command: its subcommands, and the exit code of each kind of failure.
+
+Command modules import what they need inside their functions, so that `--help` does not wait for polars.
+"""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from gatekeeper.cli import lint
+from gatekeeper.cli.exits import Exit
+from gatekeeper.errors import EnvironmentFailure, UnusableInput
+
+app = typer.Typer(
+    name="gatekeeper",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command()(lint.lint)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"gatekeeper {version('kafka-gatekeeper')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Stop Kafka records whose meaning has changed before a model reads them.
+
+    Exit codes: 0 clean, 1 findings, 2 wrong usage or an unusable contract or file, 3 the environment failed.
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="gatekeeper")
+    except UnusableInput as error:
+        typer.echo(str(error), err=True)
+        sys.exit(Exit.UNUSABLE)
+    except EnvironmentFailure as error:
+        typer.echo(str(error), err=True)
+        sys.exit(Exit.ENVIRONMENT)
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        typer.echo(f"{error.filename or 'the system'}: {error.strerror or error}", err=True)
+        sys.exit(Exit.ENVIRONMENT)

@@ -1,0 +1,199 @@
+"""The `fields` of a document as typed Fields, with the mistakes that only a field's type reveals."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from gatekeeper.avro.columns import ColumnSpec, FieldType, Replacement, path_text
+from gatekeeper.contract.diagnostics import Findings, Mistake, Where
+from gatekeeper.contract.document import FieldSection
+from gatekeeper.contract.literals import parse_path, parse_value
+from gatekeeper.contract.model import Field
+from gatekeeper.reasons import Action
+from gatekeeper.wording import show
+
+_T = FieldType
+_NUMBERS = {_T.INT, _T.LONG, _T.FLOAT, _T.DOUBLE, _T.DECIMAL}
+_ORDERED = _NUMBERS | {_T.DATE, _T.TIME, _T.TIMESTAMP}
+_SCALARS = set(FieldType) - {_T.ARRAY, _T.MAP, _T.RECORD}
+_SIZED = {_T.STRING, _T.BYTES, _T.ARRAY, _T.MAP}
+_TYPES_WITH_KEY = {
+    **dict.fromkeys(("min", "max"), _ORDERED),
+    **dict.fromkeys(("values", "sentinels", "unique", "varies", "default"), _SCALARS),
+    **dict.fromkeys(("min_length", "max_length"), _SIZED),
+    **dict.fromkeys(("timezone", "epoch"), frozenset({_T.TIMESTAMP})),
+    "pattern": {_T.STRING, _T.UUID},
+    "scale": {_T.DECIMAL},
+}
+
+
+def build_fields(
+    sections: Mapping[str, FieldSection], record: str | None, where: Where, findings: Findings
+) -> dict[str, Field]:
+    """The fields by the name that they have in the file."""
+    paths = {}
+    for name in sections:
+        try:
+            paths[name] = parse_path(name)
+        except Mistake as mistake:
+            findings.add((*where, name), "bad_path", mistake.message, mistake.hint, at_key=True)
+    by_path = {path: sections[name] for name, path in paths.items()}
+    fields = {}
+    for name, path in paths.items():
+        section = sections[name]
+        # A field is as optional and as sensitive as anything that holds it.
+        holders = {length: by_path[path[:length]] for length in range(len(path) + 1) if path[:length] in by_path}
+        column = ColumnSpec(
+            name=name if record is None else f"{record}.{name}",
+            path=path,
+            type=section.type,
+            record=record,
+            optional_steps=max((length for length, holder in holders.items() if holder.optional), default=0),
+            epoch=section.epoch,
+            timezone=section.timezone,
+            scale=section.scale,
+            sensitive=any(holder.sensitive for holder in holders.values()),
+        )
+        builder = _Builder(column, section, (*where, name), findings)
+        for length, holder in holders.items():
+            builder.check_holder(length, holder.type)
+        fields[name] = builder.build()
+    return fields
+
+
+class _Builder:
+    def __init__(self, column: ColumnSpec, section: FieldSection, where: Where, findings: Findings) -> None:
+        self._column = column
+        self._where = where
+        self._findings = findings
+        misplaced = [key for key in section.model_fields_set if section.type not in _TYPES_WITH_KEY.get(key, FieldType)]
+        for key in misplaced:
+            types = ", ".join(kind for kind in FieldType if kind in _TYPES_WITH_KEY[key])
+            self._report(key, "bad_key", f"is {section.type}, which has no {key}", f"{key} works on {types}")
+        self._section = section.model_copy(update={key: FieldSection.model_fields[key].default for key in misplaced})
+
+    def check_holder(self, length: int, kind: FieldType) -> None:
+        path = self._column.path
+        if length < len(path) and kind not in ((_T.ARRAY, _T.MAP) if path[length] == "[]" else (_T.RECORD,)):
+            problem = f"cannot lie inside {path_text(path[:length])}, which is {kind}"
+            self._report(
+                None, "bad_path", problem, "write parent.child for a record, and parent[] for an array or a map"
+            )
+
+    def build(self) -> Field:
+        section = self._section
+        field = Field(
+            self._column,
+            description=section.description,
+            unit=section.unit,
+            nullable=section.nullable,
+            min=self._value(section.min, "min"),
+            max=self._value(section.max, "max"),
+            values=None if section.values is None else self._values(section.values, "values"),
+            sentinels=self._values([*section.sentinels], "sentinels"),
+            pattern=self._pattern(),
+            min_length=section.min_length,
+            max_length=section.max_length,
+            varies=section.varies,
+            max_null_share=section.max_null_share,
+            on_fail=section.on_fail,
+        )
+        for key, code, problem, hint in self._contradictions(field):
+            self._report(key, code, problem, hint)
+        return self._with_default(field)
+
+    def _value(self, text: str | None, *key: str | int) -> Any:
+        if text is None:
+            return None
+        try:
+            value = parse_value(text, self._column)
+            if isinstance(value, float) and not math.isfinite(value) and key[0] in ("min", "max", "values"):
+                raise Mistake(
+                    f"{text} is not a finite number", "leave it out; only `sentinels` lets NaN or infinity in"
+                )
+        except Mistake as mistake:
+            self._findings.add((*self._where, *key), "bad_value", f"{key[0]}: {mistake.message}", mistake.hint)
+            return None
+        return value
+
+    def _values(self, texts: list[str | None], key: str) -> tuple[Any, ...]:
+        parsed = [self._value(text, key, index) for index, text in enumerate(texts)]
+        return tuple(dict.fromkeys(value for value in parsed if value is not None))
+
+    def _pattern(self) -> str | None:
+        if self._section.pattern is None:
+            return None
+        try:
+            pl.Series([""]).str.contains(self._section.pattern)
+        except pl.exceptions.PolarsError as error:
+            causes = [line.removeprefix("error: ") for line in str(error).splitlines() if line.startswith("error: ")]
+            problem = f"has a pattern that does not compile: {(causes or str(error).splitlines())[0]}"
+            self._report("pattern", "bad_pattern", problem, "use no look-around or back-reference, and single quotes")
+            return None
+        return self._section.pattern
+
+    def _contradictions(self, field: Field) -> Iterator[tuple[str, str, str, str]]:
+        section = self._section
+        for low, high in (("min", "max"), ("min_length", "max_length")):
+            least, most = getattr(field, low), getattr(field, high)
+            if least is not None and most is not None and least > most:
+                yield (
+                    low,
+                    "bad_bounds",
+                    f"has {low} {show(least)} above {high} {show(most)}",
+                    "swap them, or remove one",
+                )
+        if section.values == []:
+            yield "values", "bad_value", "allows no value at all", "list the values, or remove the key"
+        if None in (section.values or ()) and not field.nullable:
+            yield "values", "bad_value", "lists null among its values", "say `nullable: true`, or quote the word"
+        if field.max_null_share is not None and not field.nullable:
+            yield "max_null_share", "bad_key", "is not nullable, so every null fails", "add `nullable: true`"
+        if field.varies and field.values is not None and len(field.values) == 1:
+            yield "varies", "bad_key", "allows one value, so it can never vary", "remove `varies`"
+        if section.unique and self._column.repeated:
+            yield "unique", "bad_key", "has many values per record, so it is no key", "use `unique` on a single value"
+
+    def _with_default(self, field: Field) -> Field:
+        stated = "default" in self._section.model_fields_set
+        if field.on_fail is not Action.DEFAULT and not stated:
+            return field
+        value = self._value(self._section.default, "default")
+        if not stated:
+            self._report(
+                "on_fail", "bad_default", "has `on_fail: default` but no default", "add `default:` with a value"
+            )
+        elif field.on_fail is Action.DEFAULT and (self._column.repeated or self._column.type not in _SCALARS):
+            self._report("on_fail", "bad_default", "is not one plain value", "use quarantine, warn or halt")
+        elif (value is not None or self._section.default is None) and not _allows(field, value):
+            self._report(
+                "default",
+                "bad_default",
+                f"has the default {show(value)}, which breaks its own rules",
+                "change one of them",
+            )
+        elif field.on_fail is Action.DEFAULT:
+            field = replace(field, column=replace(field.column, replacement=Replacement(value)))
+        return replace(field, default=Replacement(value))
+
+    def _report(self, key: str | None, code: str, problem: str, hint: str) -> None:
+        where = self._where if key is None else (*self._where, key)
+        self._findings.add(where, code, f"{self._column.name} {problem}", hint, at_key=True)
+
+
+def _allows(field: Field, value: Any) -> bool:
+    if value is None or value in field.sentinels:
+        return field.nullable
+    sized = isinstance(value, str | bytes)
+    return not (
+        (isinstance(value, float) and not math.isfinite(value))
+        or (field.min is not None and value < field.min)
+        or (field.max is not None and value > field.max)
+        or (field.values is not None and value not in field.values)
+        or (field.pattern is not None and not pl.Series([value]).str.contains(field.pattern).item())
+        or (sized and len(value) < (field.min_length or 0))
+        or (sized and field.max_length is not None and len(value) > field.max_length)
+    )

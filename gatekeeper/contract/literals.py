@@ -1,0 +1,105 @@
+"""The text of a contract's values, read as durations, paths, and values of a field's type."""
+
+import math
+import re
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal, InvalidOperation
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from gatekeeper.avro.columns import EACH, MICROS_PER, RESERVED_PREFIX, ColumnSpec, FieldType
+from gatekeeper.avro.values import fit_decimal
+from gatekeeper.contract.diagnostics import Mistake
+
+_SECONDS_PER = {
+    **dict.fromkeys(("ms", "milli", "millis", "millisecond", "milliseconds"), 0.001),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86_400),
+    **dict.fromkeys(("w", "week", "weeks"), 604_800),
+}
+_DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([A-Za-z]+)\s*")
+_STEP = re.compile(r"([^.\[\]]+)((?:\[\])*)")
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_EXAMPLES = {
+    FieldType.BOOLEAN: "true",
+    FieldType.UUID: "3f0e1c9a-5b7d-4e2f-8a61-0c9d2b4e6f70",
+    FieldType.DATE: "2026-01-31",
+    FieldType.TIME: "13:45:00",
+    FieldType.TIMESTAMP: "2026-01-31T13:45:00Z",
+}
+_LONGEST = timedelta(days=36_500)
+
+
+def parse_duration(text: object) -> timedelta:
+    hint = "write a number and a unit, such as 250ms, 30s, 10m, 2h or 7d"
+    if text == "0":
+        return timedelta()
+    if isinstance(text, str) and text and not _DURATION_PART.sub("", text):
+        # A capital M is left out: to many it means months.
+        parts = [(number, unit if unit == "M" else unit.lower()) for number, unit in _DURATION_PART.findall(text)]
+        if all(unit in _SECONDS_PER for _, unit in parts):
+            seconds = sum(float(number) * _SECONDS_PER[unit] for number, unit in parts)
+            if seconds <= _LONGEST.total_seconds():
+                return timedelta(seconds=seconds)
+    raise Mistake(f"{text!r} is not a duration", hint)
+
+
+def parse_path(name: str) -> tuple[str, ...]:
+    """The steps of a field's name. `$` stands for the whole value."""
+    steps: list[str] = []
+    for part in name.split("."):
+        match = _STEP.fullmatch(part)
+        # polars takes ^…$ and * for patterns over column names.
+        if not match or not name.isprintable() or name.startswith(("^", "*", RESERVED_PREFIX)):
+            raise Mistake(f"{name!r} is not a field's path", "write a name, parent.child, or list[].child")
+        steps += [match[1], *[EACH] * (len(match[2]) // 2)]
+    return tuple(steps[1:] if steps[0] == "$" else steps)
+
+
+def parse_value(text: str, spec: ColumnSpec) -> Any:
+    try:
+        return _parse(text, spec)
+    except (ValueError, KeyError, InvalidOperation, OverflowError):
+        whole = spec.type in (FieldType.INT, FieldType.LONG)
+        example = _EXAMPLES.get(spec.type, "1500" if whole else "-12.5")
+        raise Mistake(f"{text!r} is not a value of type {spec.type}", f"write it like {example}") from None
+
+
+def _parse(text: str, spec: ColumnSpec) -> Any:
+    match spec.type:
+        case FieldType.BOOLEAN:
+            return _BOOLEANS[text.lower()]
+        case FieldType.INT | FieldType.LONG:
+            number = Decimal(text)
+            if number != number.to_integral_value() or not -(2**63) <= number < 2**63:
+                raise ValueError(text)
+            return int(number)
+        case FieldType.FLOAT | FieldType.DOUBLE:
+            value = float(re.sub(r"(?i)\.(?=inf|nan)", "", text))
+            return math.nan if math.isnan(value) else value
+        case FieldType.DECIMAL:
+            if fit_decimal(Decimal(text), spec.scale) != Decimal(text):
+                raise ValueError(text)
+            return Decimal(text)
+        case FieldType.BYTES:
+            return text.encode()
+        case FieldType.UUID:
+            return str(UUID(text))
+        case FieldType.DATE:
+            return date.fromisoformat(text)
+        case FieldType.TIME:
+            return time.fromisoformat(text).replace(tzinfo=None)
+        case FieldType.TIMESTAMP:
+            return _parse_instant(text, spec)
+    return text
+
+
+def _parse_instant(text: str, spec: ColumnSpec) -> datetime:
+    if spec.epoch and re.fullmatch(r"-?\d+", text):
+        moment = datetime.fromisoformat("1970-01-01") + timedelta(microseconds=int(text)) * MICROS_PER[spec.epoch]
+    else:
+        moment = datetime.fromisoformat(text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(spec.timezone))).astimezone(UTC)

@@ -1,0 +1,131 @@
+"""A contract, checked and with every value in its field's type."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from gatekeeper.avro.columns import ColumnSpec, Expectation, ReaderSchema, Replacement
+from gatekeeper.contract.document import Guarantees, Owner, Window
+from gatekeeper.contract.sql import Predicate
+from gatekeeper.reasons import Action
+
+if TYPE_CHECKING:
+    from pandera.polars import DataFrameSchema
+
+DEFAULT_HORIZON_RECORDS = 100_000
+TIMED_HORIZON_RECORDS = 1_000_000
+"""A horizon given as a time also ends after this many records, which bounds its memory."""
+
+
+@dataclass(frozen=True)
+class Field:
+    column: ColumnSpec
+    description: str | None = None
+    unit: str | None = None
+    nullable: bool = False
+    min: Any = None
+    max: Any = None
+    values: tuple[Any, ...] | None = None
+    sentinels: tuple[Any, ...] = ()
+    pattern: str | None = None
+    min_length: int | None = None
+    max_length: int | None = None
+    varies: bool = False
+    max_null_share: float | None = None
+    on_fail: Action = Action.QUARANTINE
+    default: Replacement | None = None
+    implied: bool = False
+    """The contract does not list it. It is read only because the team's pandera schema needs it."""
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+
+@dataclass(frozen=True)
+class SqlRule:
+    name: str
+    predicate: Predicate
+    on_fail: Action
+    record: str | None = None
+
+
+@dataclass(frozen=True)
+class UniqueRule:
+    name: str | None
+    """None for a field's own `unique`."""
+    columns: tuple[ColumnSpec, ...]
+    within_records: int
+    within: timedelta | None
+    on_fail: Action
+    record: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class TeamSchema:
+    """The team's own pandera schema."""
+
+    label: str
+    schema: "DataFrameSchema"
+
+
+@dataclass(frozen=True)
+class Topics:
+    source: str
+    validated: str
+    quarantine: str
+    state: str
+
+
+@dataclass(frozen=True)
+class ReaderSubject:
+    """A reader's schema that has to be fetched from the registry."""
+
+    subject: str
+    version: str
+
+
+@dataclass(frozen=True, eq=False)
+class Contract:
+    """What a producer promised about a topic. Of its attributes, `name` and `version` are public."""
+
+    path: Path
+    name: str
+    version: str
+    description: str | None
+    owner: Owner
+    topics: Topics | None
+    readers: tuple[ReaderSchema, ...]
+    reader_subjects: tuple[ReaderSubject, ...]
+    event_time: ColumnSpec | None
+    unknown_fields: Literal["allow", "warn", "quarantine"]
+    field_order: Literal["any", "exact"]
+    tombstones: Literal["forward", "quarantine"]
+    fields: tuple[Field, ...]
+    sql_rules: tuple[SqlRule, ...]
+    unique_rules: tuple[UniqueRule, ...]
+    records: tuple[str, ...]
+    other_records: Literal["forward", "quarantine"]
+    team_schema: TeamSchema | None
+    window: Window
+    guarantees: Guarantees
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @cached_property
+    def expectation(self) -> Expectation:
+        return Expectation(
+            columns=tuple(field.column for field in self.fields),
+            readers=self.readers,
+            records=self.records,
+            forward_other_records=self.other_records == "forward",
+            report_unknown_fields=self.unknown_fields != "allow",
+            exact_order=self.field_order == "exact",
+        )
+
+    def __repr__(self) -> str:
+        return f"<Contract {self.label} from {self.path}>"

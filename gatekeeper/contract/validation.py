@@ -1,0 +1,139 @@
+"""Plain YAML data to a Document, with each of pydantic's complaints put into words and given a place."""
+
+from copy import deepcopy
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from gatekeeper.contract.diagnostics import Findings, Mistake, Where
+from gatekeeper.contract.document import HARMLESS_ITEMS, STAND_INS, Document
+from gatekeeper.wording import listing, nearest
+
+_SYNONYMS = {
+    "enum": "values",
+    "allowed": "values",
+    "regex": "pattern",
+    "minimum": "min",
+    "maximum": "max",
+    "required": "optional",
+    "columns": "fields",
+    "integer": "int",
+    "bool": "boolean",
+    "str": "string",
+    "text": "string",
+    "number": "double",
+    "datetime": "timestamp",
+    "list": "array",
+    "struct": "record",
+}
+_FORMS = {
+    "string": ("text", "put it in quotes if it holds [ or {"),
+    "int": ("a whole number", "write digits only"),
+    "float": ("a number", "write it like 0.25"),
+    "bool": ("true or false", "write true or false"),
+    "list": ("a list", "write it like [a, b]"),
+    "dict": ("a mapping", "write it like {key: value}"),
+    "model": ("a mapping", "write it like {key: value}"),
+}
+_LIMITS = {"ge": "at least", "le": "at most", "lt": "below"}
+
+
+def validate(data: dict[str, Any], findings: Findings) -> Document:
+    """The document without its faulty parts, each of which is reported. What is left can be checked further."""
+    data = deepcopy(data)
+    reported = False
+    while True:
+        try:
+            return Document.model_validate(data)
+        except ValidationError as failure:
+            errors = failure.errors()
+        # Later rounds only meet the consequences of what the first one removed.
+        for error in () if reported else errors:
+            _report(error, findings)
+        reported = True
+        for where in sorted({_existing(data, _where(error)) for error in errors}, key=len, reverse=True):
+            _remove(data, where)
+        data = deepcopy(STAND_INS) | data
+
+
+def _where(error: ErrorDetails) -> Where:
+    return tuple(step for step in error["loc"] if step != "[key]")
+
+
+def _existing(data: Any, where: Where) -> Where:
+    """The longest part of a location that is in the data: short forms and missing keys have no place of their own."""
+    for length, step in enumerate(where):
+        if not (step in data if isinstance(data, dict) else isinstance(data, list) and isinstance(step, int)):
+            return where[:length]
+        data = data[step]
+    return where
+
+
+def _remove(data: Any, where: Where) -> None:
+    if not where:
+        return
+    holder = data
+    for step in where[:-1]:
+        holder = holder.get(step, {}) if isinstance(holder, dict) else holder[step]
+    if isinstance(holder, dict):
+        holder.pop(where[-1], None)
+    elif where[-2] in HARMLESS_ITEMS:
+        # Deleting an item would move the later ones, and their findings would point at the wrong lines.
+        holder[where[-1]] = deepcopy(HARMLESS_ITEMS[str(where[-2])])
+    else:
+        _remove(data, where[:-1])
+
+
+def _report(error: ErrorDetails, findings: Findings) -> None:
+    where, kind, context = _where(error), error["type"], error.get("ctx", {})
+    key = next(step for step in reversed(where) if isinstance(step, str))
+    if kind == "extra_forbidden":
+        known = list(_section_at(where[:-1]).model_fields)
+        findings.add(where, "unknown_key", f"{key} is not a known key here", _suggest(key, known), at_key=True)
+    elif kind == "missing":
+        if where not in findings.keys:
+            holder = (
+                where[-2]
+                if len(where) > 1 and isinstance(where[-2], str)
+                else "the rule"
+                if where[1:]
+                else "the contract"
+            )
+            findings.add(where[:-1], "missing_key", f"{holder} has no {key}", f"add `{key}:`", at_key=True)
+    elif isinstance(mistake := context.get("error"), Mistake):
+        findings.add(where, "bad_value", f"{key}: {mistake.message}", mistake.hint)
+    elif kind in ("enum", "literal_error"):
+        choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        findings.add(where, "bad_value", f"{key} cannot be {error['input']!r}", _suggest(str(error["input"]), choices))
+    elif limits := [f"{_LIMITS[name]} {bound:,}" for name, bound in context.items() if name in _LIMITS]:
+        findings.add(where, "bad_value", f"{key} is {error['input']}", f"it must be {limits[0].removesuffix('.0')}")
+    else:
+        form, hint = _FORMS.get(kind.partition("_")[0], ("something else", error["msg"]))
+        findings.add(where, "bad_value", f"{key} must be {form}, not {_found(error['input'])}", hint)
+
+
+def _found(value: object) -> str:
+    return {dict: "a mapping", list: "a list", type(None): "null"}.get(type(value)) or repr(value)
+
+
+def _suggest(word: str, known: list[str]) -> str:
+    close = _SYNONYMS[word.lower()] if _SYNONYMS.get(word.lower()) in known else nearest(word, known)
+    return f"did you mean {close}?" if close else f"use one of {listing(known, 30)}"
+
+
+def _section_at(where: Where) -> type[BaseModel]:
+    section: type[BaseModel] = Document
+    steps = iter(where)
+    for step in steps:
+        annotation = section.model_fields[str(step)].annotation
+        if getattr(annotation, "__origin__", None) in (dict, list):
+            next(steps)
+        section = _section_in(annotation) or section
+    return section
+
+
+def _section_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_section_in, get_args(annotation))), None)
