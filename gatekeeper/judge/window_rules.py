@@ -1,0 +1,175 @@
+"""The rules that judge a window as a whole: `max_fail_share`, `max_null_share` and `varies`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import Protocol
+
+import polars as pl
+
+from gatekeeper.contract.model import Contract, Field
+from gatekeeper.judge.record_rules import SOUND, failed
+from gatekeeper.judge.state import EVERYONE, Scope, digest
+from gatekeeper.judge.value_rules import shown, value_rules
+from gatekeeper.judge.windows import DUPLICATE, Window, counted, in_scope, narrowest_scope
+from gatekeeper.reasons import Action, Reason
+from gatekeeper.wording import percent
+
+ENOUGH_VALUES = 20
+"""A window with fewer values of a field than this, or than half its size, cannot fail: its shares are noise."""
+
+
+class Level(Enum):
+    FAILED = "failed"
+    PASSED = "passed"
+    """Within the limit, but not by enough to end an incident at once."""
+    CLEAR = "clear"
+
+
+@dataclass(frozen=True)
+class Assessment:
+    level: Level
+    detail: str = ""
+    scope: Scope = EVERYONE
+
+
+class WindowRule(Protocol):
+    @property
+    def field(self) -> Field: ...
+
+    @property
+    def reason(self) -> Reason: ...
+
+    @property
+    def action(self) -> Action: ...
+
+    @property
+    def rule_digest(self) -> str:
+        """Changes when the rule's meaning does."""
+
+    def measures(self) -> dict[str, pl.Expr]:
+        """Aggregations over a window's rows, under names that no other rule uses for something else."""
+
+    def assess(self, window: Window, held: Scope | None) -> Assessment:
+        """`held` is the scope of the rule's open incident, if it has one."""
+
+
+def window_rules(contract: Contract) -> Iterator[WindowRule]:
+    enough = min(ENOUGH_VALUES, max(1, contract.window.size // 2))
+    for field in contract.fields:
+        if contract.window.max_fail_share < 1 and (any(value_rules(field)) or field.column.replacement):
+            yield FailShare(field, enough, contract.window.max_fail_share)
+        if field.max_null_share is not None:
+            yield NullShare(field, enough, field.max_null_share)
+        if field.varies and contract.window.size > 1:
+            yield Varies(field, max(2, enough))
+
+
+@dataclass(frozen=True)
+class _FieldRule:
+    field: Field
+    enough: int
+
+    @property
+    def action(self) -> Action:
+        # A default replaces a bad value; it cannot mend a window.
+        return Action.QUARANTINE if self.field.on_fail is Action.DEFAULT else self.field.on_fail
+
+    def _values(self) -> pl.Expr:
+        values = pl.col(self.field.name).filter(counted(self.field))
+        return values.explode() if self.field.column.repeated else values
+
+
+@dataclass(frozen=True)
+class FailShare(_FieldRule):
+    """When most values break a field's rules, its meaning has changed, and the rest pass only by luck."""
+
+    limit: float
+    reason = Reason.FAIL_SHARE
+
+    @property
+    def action(self) -> Action:
+        # Where the field halts, each failing record has already done so.
+        return Action.WARN if self.field.on_fail is Action.WARN else Action.QUARANTINE
+
+    @property
+    def rule_digest(self) -> str:
+        expected = [rule.expected for rule in value_rules(self.field)]
+        return digest(expected, self.field.values, self.field.sentinels, self.limit, str(self.action))
+
+    def measures(self) -> dict[str, pl.Expr]:
+        name, rows = self.field.name, counted(self.field) | self._failing()
+        return {f"judged:{name}": rows.sum(), f"failing:{name}": self._failing().sum()}
+
+    def assess(self, window: Window, held: Scope | None) -> Assessment:
+        total, failing = window.readings[f"judged:{self.field.name}"], window.readings[f"failing:{self.field.name}"]
+        if total >= self.enough and failing / total > self.limit:
+            rows = window.rows.filter(counted(self.field) | self._failing())
+            scope = narrowest_scope(rows, rows.filter(self._failing()))
+            source = ", all with one key" if scope.key_digest else ""
+            source += f", all with schema id {scope.writer}" if scope.writer else ""
+            detail = (
+                f"{self.field.name} breaks its rules in {failing} of {total} records{source}, over the limit of"
+                f" {percent(self.limit)}, so its meaning may have changed"
+            )
+            return Assessment(Level.FAILED, detail, scope)
+        if held and held != EVERYONE:
+            rows = window.rows.filter(in_scope(held, window.rows) & (counted(self.field) | self._failing()))
+            total, failing = rows.height, rows.filter(self._failing()).height
+            if total and failing / total > self.limit:
+                # The culprit is as broken as before, and only has a smaller part of the traffic.
+                return Assessment(Level.FAILED, scope=held)
+        return _passing(failing, total, self.limit)
+
+    def _failing(self) -> pl.Expr:
+        # A value that a default cured has no column of its own, so it is not among the counted rows.
+        return pl.col(failed(self.field)) & pl.col(SOUND) & ~pl.col(DUPLICATE)
+
+
+@dataclass(frozen=True)
+class NullShare(_FieldRule):
+    limit: float
+    reason = Reason.NULL_SHARE
+
+    @property
+    def rule_digest(self) -> str:
+        return digest(self.field.sentinels, self.limit, str(self.action))
+
+    def measures(self) -> dict[str, pl.Expr]:
+        name = self.field.name
+        return {f"values:{name}": self._values().len(), f"nulls:{name}": self._values().null_count()}
+
+    def assess(self, window: Window, held: Scope | None) -> Assessment:
+        total, nulls = window.readings[f"values:{self.field.name}"], window.readings[f"nulls:{self.field.name}"]
+        if total >= self.enough and nulls / total > self.limit:
+            detail = f"{self.field.name} is null in {nulls} of {total} values, expected at most {percent(self.limit)}"
+            return Assessment(Level.FAILED, detail)
+        return _passing(nulls, total, self.limit)
+
+
+@dataclass(frozen=True)
+class Varies(_FieldRule):
+    reason = Reason.STUCK
+
+    @property
+    def rule_digest(self) -> str:
+        return digest(self.field.sentinels, str(self.action))
+
+    def measures(self) -> dict[str, pl.Expr]:
+        name, values = self.field.name, self._values().drop_nulls()
+        return {f"filled:{name}": values.len(), f"distinct:{name}": values.n_unique()}
+
+    def assess(self, window: Window, held: Scope | None) -> Assessment:
+        name = self.field.name
+        filled, distinct = window.readings[f"filled:{name}"], window.readings[f"distinct:{name}"]
+        if distinct > 1:
+            return Assessment(Level.CLEAR)
+        if filled < self.enough:
+            return Assessment(Level.PASSED)
+        value = shown(window.rows.select(self._values().drop_nulls().first()).to_series(), self.field.column.sensitive)
+        return Assessment(Level.FAILED, f"{name} is stuck at {value[0]} in all {filled} values, expected to vary")
+
+
+def _passing(bad: int, total: int, limit: float) -> Assessment:
+    """A window without the field says nothing either way, so it takes three of them to end an incident."""
+    return Assessment(Level.CLEAR if total and bad / total <= limit / 2 else Level.PASSED)
