@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from gatekeeper.avro.columns import FieldType
 from gatekeeper.contract.diagnostics import Mistake
+from gatekeeper.contract.drift_section import Drift
 from gatekeeper.contract.literals import parse_duration
 from gatekeeper.reasons import Action
 from gatekeeper.wording import nearest
@@ -143,6 +144,7 @@ class FieldSection(Section):
     unique: Annotated[UniqueSection | None, BeforeValidator(_switch)] = None
     varies: bool = False
     max_null_share: Share | None = None
+    drift: Annotated[Drift, _short_for("mode")] = Drift()
     timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
     epoch: Literal["seconds", "millis", "micros", "nanos"] | None = None
     scale: Annotated[int, Field(ge=0, le=30)] = 9
@@ -209,6 +211,8 @@ class Document(Section):
     other_records: Literal["forward", "quarantine"] = "quarantine"
     pandera: str | None = None
     window: Window = Window()
+    profile: Annotated[str, Field(min_length=1)] | None = None
+    drift: Annotated[Drift, _short_for("mode")] = Drift()
     guarantees: Guarantees = Guarantees()
 
 

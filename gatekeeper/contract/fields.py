@@ -99,6 +99,7 @@ class _Builder:
             max_length=section.max_length,
             varies=section.varies,
             max_null_share=section.max_null_share,
+            drift=section.drift,
             on_fail=section.on_fail,
         )
         for key, code, problem, hint in self._contradictions(field):

@@ -7,6 +7,7 @@ from typing import Any
 from gatekeeper.avro.columns import ColumnSpec, FieldType, ReaderSchema
 from gatekeeper.contract.diagnostics import ContractError, Diagnostic, Findings, Mistake, Where
 from gatekeeper.contract.document import Document, RecordSection, TopicSection
+from gatekeeper.contract.drift import DriftSettings
 from gatekeeper.contract.fields import build_fields
 from gatekeeper.contract.model import Contract, Field, TeamSchema, Topics
 from gatekeeper.contract.readers import hidden_defaults, load_readers
@@ -38,6 +39,16 @@ def inspect_contract(path: Path) -> tuple[Contract | None, list[Diagnostic]]:
     return None if findings.failed else contract, findings.diagnostics
 
 
+def contract_to_refit(text: str, path: Path) -> Contract:
+    """The contract that `path` holds or will hold, without the profile that is about to be learned for it."""
+    findings = Findings(str(path))
+    data = parse_yaml(text, findings)
+    contract = None if data is None else _Assembly(path, data, findings, refitting=True).contract()
+    if contract is None or findings.failed:
+        raise ContractError([found for found in findings.diagnostics if found.severity == "error"])
+    return contract
+
+
 def contract_files(paths: Iterable[Path]) -> list[Path]:
     """The files named, and the YAML files under the folders named. Hidden ones, as in a ConfigMap, are left out."""
     files: list[Path] = []
@@ -58,7 +69,7 @@ def contract_files(paths: Iterable[Path]) -> list[Path]:
 
 
 class _Assembly:
-    def __init__(self, path: Path, data: dict[str, Any], findings: Findings) -> None:
+    def __init__(self, path: Path, data: dict[str, Any], findings: Findings, *, refitting: bool = False) -> None:
         self._path = path
         self._findings = findings
         self._document: Document = validate(data, findings)
@@ -68,6 +79,7 @@ class _Assembly:
         sections = [self._document.fields, *(record.fields for record in self._document.records.values())]
         self._broken = frozenset(map(str, self._declared.difference(*sections)))
         self._rules = Rules(findings, self._broken)
+        self._drift = DriftSettings(self._document, path.parent, findings, refitting=refitting)
 
     def contract(self) -> Contract:
         document = self._document
@@ -98,6 +110,8 @@ class _Assembly:
             other_records=document.other_records,
             team_schema=team_schema,
             window=document.window,
+            profile_path=self._drift.path,
+            profile=self._drift.profile,
             guarantees=document.guarantees,
         )
 
@@ -110,6 +124,7 @@ class _Assembly:
     ) -> dict[str, Field]:
         where: Where = () if record is None else ("records", record)
         fields = build_fields(section.fields, record, (*where, "fields"), self._findings)
+        fields = self._drift.applied(fields, (*where, "fields"))
         self._rules.add_field_rules(section.fields, fields)
         self._rules.add(section.rules, {**common, **fields}, record, (*where, "rules"))
         for name, field in fields.items():

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from gatekeeper.avro.columns import ColumnSpec, Expectation, ReaderSchema, Replacement
 from gatekeeper.contract.document import Guarantees, Owner, Window
+from gatekeeper.contract.drift_section import Drift
+from gatekeeper.contract.profile import Profile
 from gatekeeper.contract.sql import Predicate
 from gatekeeper.reasons import Action
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 DEFAULT_HORIZON_RECORDS = 100_000
 TIMED_HORIZON_RECORDS = 1_000_000
 """A horizon given as a time also ends after this many records, which bounds its memory."""
+_NO_DRIFT = Drift(mode="none")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Field:
     max_length: int | None = None
     varies: bool = False
     max_null_share: float | None = None
+    drift: Drift = _NO_DRIFT
     on_fail: Action = Action.QUARANTINE
     default: Replacement | None = None
     implied: bool = False
@@ -110,6 +114,8 @@ class Contract:
     other_records: Literal["forward", "quarantine"]
     team_schema: TeamSchema | None
     window: Window
+    profile_path: Path | None
+    profile: Profile | None
     guarantees: Guarantees
 
     @property

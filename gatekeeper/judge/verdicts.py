@@ -1,7 +1,7 @@
 """What the judge says about records."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gatekeeper.judge.state import Incident
@@ -39,6 +39,8 @@ class Verdicts:
     """By row. Those that stop a record come first, in the order of the reasons."""
     changes: Sequence[IncidentChange] = ()
     halt: Halt | None = None
+    gauges: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    """By measure and field, of the last window: `psi`, `median_shift`, `mean_ratio` and `null_share`."""
 
     def quarantined(self, row: int) -> bool:
         return row in self.violations and self.violations[row][0].action.stops

@@ -1,0 +1,235 @@
+"""A profile, which is what `learn` found in history, and the file that stores it."""
+
+import json
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
+
+from gatekeeper.avro.columns import ColumnSpec, FieldType
+from gatekeeper.contract.diagnostics import Mistake
+from gatekeeper.contract.yaml_text import read_text
+
+PROFILE_FORMAT = 1
+MAX_PROFILE_BYTES = 64 * 2**20
+REFIT = "run `gatekeeper learn` with --update to write it again"
+
+Number = Annotated[float, Field(ge=-1e200, le=1e200)]
+Positive = Annotated[float, Field(ge=1e-200, le=1e200)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Code = bool | int | str
+Levels = tuple[Number, Number, Number]
+"""The p10, p50 and p90 of a window's values, zeros left out."""
+Kind = Literal["number", "text", "flag", "instant", "other"]
+
+_KINDS: dict[FieldType, Kind] = {
+    **dict.fromkeys((FieldType.INT, FieldType.LONG, FieldType.FLOAT, FieldType.DOUBLE, FieldType.DECIMAL), "number"),
+    **dict.fromkeys((FieldType.STRING, FieldType.UUID), "text"),
+    FieldType.BOOLEAN: "flag",
+    FieldType.TIMESTAMP: "instant",
+}
+
+
+def kind_of(column: ColumnSpec) -> Kind:
+    """What is learned about a field stays true as long as its kind does."""
+    return _KINDS.get(column.type, "other")
+
+
+class Role(StrEnum):
+    MEASURE = "measure"
+    CODE = "code"
+    ID = "id"
+    COUNTER = "counter"
+    CALENDAR = "calendar"
+    TEXT = "text"
+    TIME = "time"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Limit:
+    worst: Annotated[float, Field(ge=0, le=1e200)]
+    """The check's largest reading in history, from which its limit follows."""
+    stops: bool = True
+    """False where the backtest did not support the check, so that it only warns."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Where a measure's values lie, zeros left out."""
+
+    low: Number
+    middle: Number
+    high: Number
+    span: Positive
+    """From p1 to p99."""
+    small: Number
+    """The p1 of the magnitudes."""
+    medians: tuple[Number, Number]
+    """The lowest and highest median of a window."""
+    by_ratio: bool
+    """Zero is a floor and the values are skewed, so a change is a ratio and not a difference."""
+    crosses_zero: bool
+    """It wanders like a temperature, so that a new sign is no news."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The values that a number can take, given how it is rounded."""
+
+    decimals: Annotated[int, Field(ge=0, le=9)]
+    chances: dict[str, Annotated[float, Field(gt=0, le=1)]] = field(default_factory=dict)
+    """For the factors whose multiples are commoner than chance has it, their share of the distinct values."""
+    values: Annotated[tuple[Number, ...], AfterValidator(lambda values: tuple(sorted(set(values))))] = ()
+    """All that history had, where they are few and far between."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """What PSI, the mean ratio and the null ratio compare with."""
+
+    null_share: Share
+    mean: Number | None = None
+    edges: tuple[Number, ...] = ()
+    """The upper ends of a number's bins. The last bin has none."""
+    codes: tuple[Code, ...] = ()
+    """Or a bin for each of these, and a last one for all others."""
+    shares: tuple[Share, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.shares and len(self.shares) != len(self.edges or self.codes) + 1:
+            raise ValueError("there must be one share for each bin")
+
+
+@dataclass(frozen=True)
+class Line:
+    """The field follows another one: it is `slope × other + intercept`, give or take `tolerance`."""
+
+    other: str
+    slope: Number
+    intercept: Number
+    tolerance: Positive
+    within: tuple[Number, Number]
+    """The other field's range in history. Nothing is known of the line beyond it."""
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """Pairs of this field's value and another's that are each common, but do not occur together."""
+
+    other: str
+    pairs: tuple[tuple[Code | None, Code | None], ...]
+
+
+@dataclass(frozen=True)
+class FieldProfile:
+    role: Role
+    kind: Kind
+    training: Training
+    limits: dict[str, Limit] = field(default_factory=dict)
+    scale: Scale | None = None
+    grid: Grid | None = None
+    usual: Number | None = None
+    """The value at which a measure piles up, such as no rain."""
+    codes: tuple[Code, ...] = ()
+    """The known codes, commonest first."""
+    common_codes: Annotated[int, Field(ge=0)] = 0
+    """How many of those have their share checked."""
+    domain: tuple[Number, Number] | None = None
+    """All that a calendar field can be, such as 1 to 12."""
+    hours: tuple[int, ...] = ()
+    """The hours of the day, in UTC, that a time falls in."""
+    lines: tuple[Line, ...] = ()
+    exclusions: tuple[Exclusion, ...] = ()
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What the learned checks of one field keep from one window of a partition to the next."""
+
+    recent: tuple[Levels, ...] = ()
+    """Of the last accepted windows."""
+    edge: Number | None = None
+    """The median of the last few values."""
+    reach: tuple[Number, Number] | None = None
+    """How far accepted windows have gone, where that is beyond the profile."""
+    run: int = 0
+    null_run: int = 0
+    lag_ms: int | None = None
+    """The usual time from an instant to its record's Kafka timestamp."""
+    at_ms: int | None = None
+    elapsed_ms: int = 0
+    """The time of the last window's end, and how long after the one before it that was."""
+    raised: dict[str, Number] = field(default_factory=dict)
+    """By check, a reading above the profile's worst that accepted windows had. It fades."""
+    granted: dict[str, Number] = field(default_factory=dict)
+    """The same for a change that was declared real. It stays."""
+    codes: tuple[Code, ...] = ()
+    """New codes that were declared real."""
+    medians: tuple[Number, Number] | None = None
+    """Takes the place of the profile's, after a change of level was declared real."""
+    settling: int = 0
+    """For this many more windows, whatever the field does is taken as normal."""
+    held: int = 0
+    """How many windows in a row have failed."""
+    held_levels: Levels | None = None
+    jump: Number = 0
+    """The jump that began the hold, until it is undone."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    format: int
+    source: Literal["file", "topic"]
+    records: int
+    window_size: Annotated[int, Field(ge=1)]
+    windows: Annotated[int, Field(ge=1)]
+    """How many were replayed. The fewer, the wider the limits."""
+    window_ms: int
+    """The time that a window usually spans; 0 where history had no clock."""
+    fields: dict[str, FieldProfile]
+    baselines: dict[int, dict[str, Baseline]] = field(default_factory=dict)
+    """Where each partition's history ended."""
+    columns: tuple[str, ...] = ()
+    """Every column of the history, so that an update can tell a new one from one that was left out on purpose."""
+
+
+@cache
+def _adapter() -> TypeAdapter[Profile]:
+    return TypeAdapter(Profile)
+
+
+def read_profile(path: Path) -> Profile:
+    """Raises Mistake."""
+    try:
+        data = json.loads(read_text(path, MAX_PROFILE_BYTES))
+    except OSError as error:
+        raise Mistake(f"{path} cannot be read: {error.strerror}", f"correct the path, or {REFIT}") from None
+    except (ValueError, RecursionError) as error:
+        raise Mistake(f"{path} is not a profile: {error}", REFIT) from None
+    version = data.get("format") if isinstance(data, dict) else None
+    if type(version) is not int or version < 1:
+        raise Mistake(f"{path} is not a profile: it states no format", REFIT)
+    if version > PROFILE_FORMAT:
+        message = f"{path} has format {version}, and this release reads up to {PROFILE_FORMAT}"
+        raise Mistake(message, f"upgrade Gatekeeper, or {REFIT}")
+    try:
+        return _adapter().validate_python(data)
+    except ValidationError as failure:
+        first = failure.errors()[0]
+        raise Mistake(f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}", REFIT) from None
+
+
+def profile_text(profile: Profile) -> str:
+    """JSON with a line for each fact about a field, so that a refit can be reviewed as a diff."""
+    return _json(_adapter().dump_python(profile, mode="json", exclude_defaults=True), 0) + "\n"
+
+
+def _json(value: Any, depth: int) -> str:
+    if not isinstance(value, dict) or not value or depth > 2:
+        return json.dumps(value)
+    lines = [f"{'  ' * (depth + 1)}{json.dumps(key)}: {_json(item, depth + 1)}" for key, item in value.items()]
+    return "{\n" + ",\n".join(lines) + f"\n{'  ' * depth}}}"
