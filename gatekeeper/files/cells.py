@@ -1,0 +1,151 @@
+"""The values that a reader found for each field, put together as the columns that the judge takes."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from gatekeeper.avro.columns import (
+    ANY_RECORD,
+    RECORD,
+    Columns,
+    ColumnSpec,
+    Expectation,
+    Extent,
+    Fault,
+    FieldType,
+    path_text,
+)
+from gatekeeper.errors import UnusableInput
+from gatekeeper.reasons import Reason
+from gatekeeper.wording import HIDDEN, listing, nearest, show
+
+CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
+INTEGERS = (FieldType.INT, FieldType.LONG)
+NUMBERS = (*INTEGERS, FieldType.FLOAT, FieldType.DOUBLE, FieldType.DECIMAL)
+TIMES = (FieldType.DATE, FieldType.TIME, FieldType.TIMESTAMP)
+TEXTS = (FieldType.STRING, FieldType.BYTES)
+
+_EXPECTED = {
+    FieldType.BOOLEAN: "true or false",
+    FieldType.INT: "a whole number of 32 bits",
+    FieldType.LONG: "a whole number of 64 bits",
+    FieldType.FLOAT: "a number",
+    FieldType.DOUBLE: "a number",
+    FieldType.STRING: "text",
+    FieldType.BYTES: "bytes",
+    FieldType.ARRAY: "an array",
+}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The usable values of one field, in order, each with its row. A row has none where the field does not apply."""
+
+    rows: pl.Series
+    values: pl.Series
+    faults: Sequence[tuple[int, Fault]] = ()
+
+    @classmethod
+    def none(cls, spec: ColumnSpec, faults: Sequence[tuple[int, Fault]] = ()) -> "Cells":
+        return cls(pl.Series(dtype=pl.Int64), pl.Series(dtype=spec.value_dtype), faults)
+
+
+def converted(
+    spec: ColumnSpec,
+    rows: pl.Series,
+    raw: pl.Series,
+    values: pl.Series,
+    advice: Callable[[str], str] = lambda _: "",
+) -> Cells:
+    """`values` is null where `raw` could not be converted, and each such cell becomes a fault."""
+    if values.null_count() == raw.null_count():
+        return Cells(rows, values)
+    bad = raw.is_not_null() & values.is_null()
+    found = raw.filter(bad)
+    # Python has no value for a time beyond the year 9999.
+    shown = (found.to_physical() if found.dtype == pl.Date else found).to_list() if _showable(found) else None
+    faults = [
+        (row, wrong_value(spec, show(shown[at]), advice(str(shown[at]))) if shown else wrong_value(spec, "a time"))
+        for at, row in enumerate(rows.filter(bad))
+    ]
+    return Cells(rows.filter(~bad), values.filter(~bad), faults)
+
+
+def wrong_value(spec: ColumnSpec, found: str, advice: str = "") -> Fault:
+    expected = _EXPECTED.get(spec.type, f"a {spec.type}")
+    detail = f"{spec.name} is {HIDDEN if spec.sensitive else found}, expected {expected}{advice}"
+    return Fault(Reason.WRONG_TYPE, detail, spec.name, Extent.VALUE)
+
+
+def missing(spec: ColumnSpec, depth: int, present: Iterable[str], expectation: Expectation, holder: str) -> Fault:
+    """The fault of a field whose step at `depth` is not among the names that are `present` there."""
+    level = spec.path[:depth]
+    paths = [other.path[depth:] for other in expectation.columns if other.path[:depth] == level and other.path[depth:]]
+    listed = {name for path in paths for name in (path[0], path_text(path))}
+    fresh = [name for name in present if name not in listed]
+    new_name = nearest(path_text(spec.path[depth:]), fresh) if fresh else None
+    guess = f"; it may have been renamed to {path_text((*level, new_name))}" if new_name else ""
+    return Fault(Reason.MISSING_FIELD, f"{spec.name} is not in {holder}{guess}", spec.name, Extent.SCHEMA)
+
+
+def entry(expectation: Expectation, record: str | None) -> str:
+    """The value of the RECORD column for data that has no record names."""
+    names = expectation.records
+    if record is None and len(names) < 2:
+        return names[0] if names else ANY_RECORD
+    if record is None:
+        problem = "the contract has rules for several records, and the data does not say which it holds"
+        raise UnusableInput(problem, f"name one with --record: {listing(names)}")
+    if record not in names:
+        hint = f"use one of {listing(names)}" if names else "it has no `records`, so leave the name out"
+        raise UnusableInput(f"the contract has no record named {record!r}", hint)
+    return record
+
+
+def assemble(
+    height: int,
+    found: Mapping[ColumnSpec, Cells],
+    row_faults: Mapping[int, Sequence[Fault]],
+    record: str,
+    expectation: Expectation,
+) -> Columns:
+    faults = dict(row_faults)
+    columns = [pl.repeat(record, height, dtype=pl.String, eager=True).alias(RECORD)]
+    for spec, cells in found.items():
+        # A record with many bad elements is told of its first.
+        for row, fault in dict(reversed(cells.faults)).items():
+            faults[row] = (*faults.get(row, ()), fault)
+        columns += _column(height, spec, cells)
+        if spec.replacement:
+            columns.append(pl.repeat(True, height, eager=True).alias(spec.replaceable))
+    return Columns.complete(pl.DataFrame(columns), expectation, faults)
+
+
+def with_broken(columns: Columns, broken: Mapping[int, str], expectation: Expectation) -> Columns:
+    """Put back the records that could not be read at all. `broken` has the place of each in the result, and why."""
+    if not broken:
+        return columns
+    places = pl.int_range(len(columns) + len(broken), eager=True)
+    sound = ~places.is_in(list(broken))
+    frame = columns.frame.select(pl.all().gather(pl.select(pl.when(sound).then(sound.cum_sum() - 1)).to_series()))
+    moved = places.filter(sound).to_list()
+    faults = {moved[row]: found for row, found in columns.faults.items()}
+    faults |= {row: (Fault(Reason.UNDECODABLE, detail),) for row, detail in broken.items()}
+    return Columns.complete(frame, expectation, faults)
+
+
+def _column(height: int, spec: ColumnSpec, cells: Cells) -> list[pl.Series]:
+    if not spec.repeated and len(cells.rows) == height:
+        return [cells.values.alias(spec.name), pl.repeat(True, height, eager=True).alias(spec.applies)]
+    present = pl.DataFrame({"row": cells.rows, "value": cells.values})
+    if spec.repeated:
+        present = present.filter(~pl.col("row").is_in([row for row, _ in cells.faults]))
+        present = present.group_by("row", maintain_order=True).agg("value")
+    every_row = pl.select(row=pl.int_range(height))
+    joined = every_row.join(present.with_columns(applies=True), on="row", how="left", maintain_order="left")
+    return [joined["value"].alias(spec.name), joined["applies"].alias(spec.applies)]
+
+
+def _showable(values: pl.Series) -> bool:
+    return not isinstance(values.dtype, pl.Datetime)

@@ -1,0 +1,73 @@
+"""A CSV file as the columns that a contract needs."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from gatekeeper.avro.columns import EACH, Columns, ColumnSpec, Expectation, Fault, FieldType, path_text
+from gatekeeper.files.cells import CONTAINERS, TEXTS, Cells, entry, with_broken, wrong_value
+from gatekeeper.files.conventions import Ambiguous, Conventions, FixedConventions
+from gatekeeper.files.csv_layout import Layout, column_names, find_layout
+from gatekeeper.files.csv_rows import csv_tables
+from gatekeeper.files.frames import FrameReader, Reached
+from gatekeeper.files.json_values import JsonField, json_decoder
+from gatekeeper.files.json_values import Reached as ReachedInJson
+from gatekeeper.files.options import CHUNK_BYTES
+from gatekeeper.files.source import Source
+from gatekeeper.files.text_values import read_texts, without_nulls
+
+
+def read_csv(source: Source, expectation: Expectation) -> Iterator[Columns]:
+    specs = expectation.columns_of(entry(expectation, source.options.record))
+    holders = (spec.path[:depth] for spec in specs for depth in range(min(1, len(spec.path)), len(spec.path) + 1))
+    wanted = list(dict.fromkeys(path_text(path) for path in holders if EACH not in path))
+    layout = find_layout(source, wanted)
+    names = column_names(source, layout, wanted)
+    reader = _TextReader(source, expectation, csv_conventions(source, layout, names, specs))
+    for table in csv_tables(source, layout, names, source.options.chunk_bytes):
+        try:
+            columns = reader.columns(table.cells)
+        except Ambiguous as doubt:
+            raise source.unusable(doubt.problem, doubt.hint, table.lines[doubt.row]) from None
+        yield with_broken(columns, table.broken, expectation)
+
+
+def csv_conventions(source: Source, layout: Layout, names: list[str], specs: Sequence[ColumnSpec]) -> Conventions:
+    columns = {spec: name for spec in specs if (name := path_text(spec.path)) in names and spec.type not in TEXTS}
+
+    def survey() -> Iterator[dict[ColumnSpec, pl.Series]]:
+        for table in csv_tables(source, layout, names, CHUNK_BYTES):
+            yield {spec: table.cells[name].str.strip_chars() for spec, name in columns.items()}
+
+    return Conventions(source.options, survey, source.note, layout.delimiter)
+
+
+class _TextReader(FrameReader):
+    """Every cell is text, which the field's type gives a meaning. An array, a map or a record is JSON in its cell."""
+
+    def __init__(self, source: Source, expectation: Expectation, conventions: Conventions) -> None:
+        super().__init__(expectation, source.options.record, conventions, "the file")
+        self._source = source
+        self._decoder = json_decoder(self.specs)
+
+    def read(self, at: Reached, spec: ColumnSpec) -> Cells | Fault | None:
+        if at.depth == len(spec.path) and spec.type not in CONTAINERS:
+            texts = without_nulls(at.values, spec, self._source.options, self._source.note)
+            return read_texts(at.rows, texts, spec, self.conventions)
+        start = ReachedInJson([], [])
+        for row, text in zip(at.rows, self._without_nulls(at.values), strict=True):
+            try:
+                start.values.append(None if text is None else self._decoder.decode(text))
+                start.rows.append(row)
+            except (RecursionError, ValueError):
+                # The text is not shown, since a sensitive field may lie inside it.
+                start.faults.append((row, wrong_value(spec, "in a cell that is not JSON")))
+        field = JsonField(spec, self.expectation, self._source.options.absent_as_null)
+        return field.cells(start, at.depth, FixedConventions())
+
+    def filled(self, column: pl.Series) -> pl.Series:
+        return self._without_nulls(column).is_not_null()
+
+    def _without_nulls(self, column: pl.Series) -> pl.Series:
+        record = ColumnSpec(column.name, (column.name,), FieldType.RECORD)
+        return without_nulls(column, record, self._source.options, self._source.note)

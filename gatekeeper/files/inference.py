@@ -1,0 +1,201 @@
+"""A file's own fields and their likeliest types, for when there is no contract yet."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from gatekeeper.avro.columns import EACH, ColumnSpec, FieldType, path_text
+from gatekeeper.avro.schema import Collection, Record, Scalar, Schema, Union
+from gatekeeper.avro.shape import Path
+from gatekeeper.contract.diagnostics import Mistake
+from gatekeeper.contract.literals import parse_path
+from gatekeeper.files.avro_file import avro_schema
+from gatekeeper.files.csv_file import csv_conventions
+from gatekeeper.files.csv_layout import column_names, find_layout, loose
+from gatekeeper.files.csv_rows import csv_tables
+from gatekeeper.files.json_records import json_pieces
+from gatekeeper.files.json_values import json_decoder
+from gatekeeper.files.options import CHUNK_BYTES
+from gatekeeper.files.parquet_file import parquet_frames
+from gatekeeper.files.source import Source
+from gatekeeper.files.text_types import IN_CSV, IN_QUOTES, TextTypes
+from gatekeeper.files.text_values import without_nulls
+from gatekeeper.files.typed_values import plain
+
+MAX_DEPTH = 8
+MAX_KEYS = 500
+"""A nested JSON object with more different keys than this is a map."""
+
+_T = FieldType
+_BY_DTYPE = {pl.Boolean: _T.BOOLEAN, pl.Binary: _T.BYTES, pl.Date: _T.DATE, pl.Time: _T.TIME, pl.Datetime: _T.TIMESTAMP}
+
+
+def csv_fields(source: Source) -> list[ColumnSpec]:
+    layout = find_layout(source, [])
+    # A column that the contract could not name gets a name that still finds it.
+    named = {name: name if _is_flat_name(name, layout.header) else loose(name) for name in layout.header if name}
+    specs = [_spec(parse_path(name), _T.DOUBLE) for name in dict.fromkeys(named.values()) if _is_flat_name(name, ())]
+    names = column_names(source, layout, [spec.name for spec in specs])
+    conventions = csv_conventions(source, layout, names, specs)
+    types = {spec: TextTypes(IN_CSV, lambda: conventions.known_mark) for spec in specs if spec.name in names}
+    for table in csv_tables(source, layout, names, CHUNK_BYTES):
+        for spec, seen in types.items():
+            seen.add(without_nulls(table.cells[spec.name], replace(spec, type=_T.LONG), source.options, source.note))
+    return [replace(spec, type=seen.likeliest) for spec, seen in types.items()]
+
+
+def json_fields(source: Source) -> list[ColumnSpec]:
+    root = _JsonShape()
+    for piece in json_pieces(source, json_decoder([]), CHUNK_BYTES):
+        root.add(piece.values, 0)
+    return list(root.fields((), 0, source.options.absent_as_null))
+
+
+def parquet_fields(source: Source) -> list[ColumnSpec]:
+    specs: dict[Path, ColumnSpec | None] = {}
+    texts: dict[Path, TextTypes] = {}
+    for frame in parquet_frames(source, CHUNK_BYTES):
+        for column in frame:
+            for path, values, is_map in _columns(column, tuple(column.name.split("."))):
+                specs[path] = _spec(path, _T.MAP) if is_map else _from_dtype(path, values.dtype)
+                if values.dtype == pl.String:
+                    texts.setdefault(path, TextTypes(IN_QUOTES)).add(values)
+        if not texts:
+            break
+    return [replace(spec, type=texts[p].likeliest) if p in texts else spec for p, spec in specs.items() if spec]
+
+
+def avro_fields(source: Source) -> list[ColumnSpec]:
+    """Of a file with several kinds of record, the fields that not all of them have are optional."""
+    return list(_from_schemas([avro_schema(source)], (), 0, ()))
+
+
+def can_be_named(spec: ColumnSpec) -> bool:
+    try:
+        return parse_path(spec.name) == spec.path
+    except Mistake:
+        return False
+
+
+def _spec(path: Path, kind: FieldType, **details: Any) -> ColumnSpec:
+    return ColumnSpec(path_text(path), path, kind, **details)
+
+
+def _is_flat_name(name: str, others: tuple[str, ...]) -> bool:
+    steps = tuple(name.split("."))
+    clashes = any(name.startswith(f"{other}.") for other in others)
+    return can_be_named(_spec(steps, _T.STRING)) and all(step == step.strip() for step in steps) and not clashes
+
+
+class _JsonShape:
+    """What has been seen at one path of the records."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._kinds: Counter[type] = Counter()
+        self._texts = TextTypes(IN_QUOTES)
+        self._widest = 0
+        self._keys: dict[str, _JsonShape] = {}
+        self._items: _JsonShape | None = None
+        self._is_map = False
+
+    def add(self, values: list[Any], depth: int) -> None:
+        self._count += len(values)
+        by_kind: dict[type, list[Any]] = {}
+        for value in values:
+            by_kind.setdefault(type(value), []).append(value)
+        self._kinds.update({kind: len(found) for kind, found in by_kind.items() if found[0] is not None})
+        self._widest = max(self._widest, *map(abs, by_kind.get(int, [0])))
+        self._texts.add(pl.Series([text if text.isascii() else "?" for text in by_kind.get(str, [])], dtype=pl.String))
+        if depth >= MAX_DEPTH:
+            return
+        if list in by_kind:
+            self._items = self._items or _JsonShape()
+            self._items.add([item for items in by_kind[list] for item in items], depth + 1)
+        by_key: dict[str, list[Any]] = {}
+        for holder in () if self._is_map else by_kind.get(dict, ()):
+            for key, value in holder.items():
+                by_key.setdefault(key, []).append(value)
+        if depth and len(by_key.keys() | self._keys.keys()) > MAX_KEYS:
+            self._is_map, self._keys, by_key = True, {}, {}
+        for key, found in by_key.items():
+            self._keys.setdefault(key, _JsonShape()).add(found, depth + 1)
+
+    def fields(self, path: Path, optional_steps: int, absent_as_null: bool) -> Iterator[ColumnSpec]:
+        kind = self._type()
+        if path or (self._kinds and kind is not _T.RECORD):
+            yield _spec(path, kind, optional_steps=optional_steps)
+        if kind is _T.ARRAY and self._items and self._items._kinds:
+            yield from self._items.fields((*path, EACH), optional_steps, absent_as_null)
+        for key, shape in self._keys.items() if kind is _T.RECORD else ():
+            below = (*path, *key.split("."))
+            optional = shape._count < self._kinds[dict] and not absent_as_null
+            yield from shape.fields(below, len(below) if optional else optional_steps, absent_as_null)
+
+    def _type(self) -> FieldType:
+        whole = _T.INT if self._widest < 2**31 else _T.LONG if self._widest < 2**63 else _T.DOUBLE
+        counts = {
+            self._texts.likeliest: self._kinds[str],
+            _T.DOUBLE if self._kinds[float] else whole: self._kinds[int] + self._kinds[float],
+            _T.BOOLEAN: self._kinds[bool],
+            _T.ARRAY: self._kinds[list],
+            _T.MAP if self._is_map else _T.RECORD: self._kinds[dict],
+        }
+        return max(counts, key=counts.__getitem__)
+
+
+def _columns(column: pl.Series, path: Path) -> Iterator[tuple[Path, pl.Series, bool]]:
+    values = plain(column)
+    yield path, values, isinstance(column.dtype, pl.Map)
+    if isinstance(values.dtype, pl.List):
+        yield from _columns(values.explode(), (*path, EACH))
+    elif isinstance(values.dtype, pl.Struct):
+        for inner in values.struct.unnest():
+            yield from _columns(inner, (*path, inner.name))
+
+
+def _from_dtype(path: Path, dtype: pl.DataType) -> ColumnSpec | None:
+    if isinstance(dtype, pl.Decimal):
+        return _spec(path, _T.DECIMAL, scale=dtype.scale)
+    if dtype.is_integer():
+        return _spec(path, _T.INT if re.fullmatch(r"U?Int(8|16)|Int32", str(dtype)) else _T.LONG)
+    if dtype.is_float():
+        return _spec(path, _T.DOUBLE if dtype == pl.Float64 else _T.FLOAT)
+    kinds: dict[object, FieldType] = {pl.String: _T.STRING, pl.Null: _T.STRING, pl.List: _T.ARRAY, pl.Struct: _T.RECORD}
+    kind = kinds.get(dtype.base_type()) or _BY_DTYPE.get(dtype.base_type())
+    return _spec(path, kind) if kind else None
+
+
+def _from_schemas(schemas: list[Schema], path: Path, optional: int, above: tuple[Schema, ...]) -> Iterator[ColumnSpec]:
+    branches = [branch for schema in schemas for branch in (schema.branches if isinstance(schema, Union) else [schema])]
+    branches = [branch for branch in branches if branch.kind != "null"]
+    kinds = {_avro_type(branch) for branch in branches}
+    widened = next((kind for kind in (_T.DOUBLE, _T.FLOAT, _T.LONG) if kind in kinds), None)
+    kinds = {widened} if widened and kinds <= {_T.INT, _T.LONG, _T.FLOAT, _T.DOUBLE} else kinds
+    # No one type of a contract takes every branch of a union such as string or long.
+    if len(kinds) != 1:
+        return
+    (kind,) = kinds
+    if path or kind is not _T.RECORD:
+        scale = {"scale": min(37, b.scale) for b in branches if isinstance(b, Scalar) and kind is _T.DECIMAL}
+        yield _spec(path, kind, optional_steps=optional, **scale)
+    if len(path) >= MAX_DEPTH or any(branch in above for branch in branches):
+        return
+    if items := [branch.items for branch in branches if isinstance(branch, Collection)]:
+        yield from _from_schemas(items, (*path, EACH), optional, above)
+    records = [branch for branch in branches if isinstance(branch, Record)]
+    for name in dict.fromkeys(name for record in records for name in record.fields):
+        found = [record.fields[name].schema for record in records if name in record.fields]
+        steps = optional if len(found) == len(records) else len(path) + 1
+        yield from _from_schemas(found, (*path, name), steps, (*above, *records))
+
+
+def _avro_type(schema: Schema) -> FieldType:
+    logical = schema.logical if isinstance(schema, Scalar) else None
+    if logical:
+        return _T.TIMESTAMP if "timestamp" in logical else FieldType(logical.partition("-")[0])
+    return FieldType({"enum": "string", "fixed": "bytes"}.get(schema.kind, schema.kind))

@@ -1,0 +1,165 @@
+"""Parsed JSON values as the cells of a field."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import polars as pl
+
+from gatekeeper.avro.columns import EACH, ColumnSpec, Expectation, Extent, Fault, FieldType, path_text
+from gatekeeper.avro.values import outline
+from gatekeeper.files.cells import CONTAINERS, INTEGERS, NUMBERS, TIMES, Cells, converted, missing, wrong_value
+from gatekeeper.files.conventions import Conventions
+from gatekeeper.files.numbers import by_value
+from gatekeeper.files.text_values import read_texts
+from gatekeeper.reasons import Reason
+from gatekeeper.wording import show
+
+_NOT_FINITE = {"NaN", "Infinity", "-Infinity"}
+"""JSON has no such numbers, so most writers put them in quotes."""
+_HOLDS = {FieldType.BOOLEAN: bool, FieldType.ARRAY: list, FieldType.MAP: dict, FieldType.RECORD: dict}
+
+
+def json_decoder(specs: Sequence[ColumnSpec]) -> json.JSONDecoder:
+    """Fractions keep every digit if a field needs them to, which is slower."""
+    exact = any(spec.type is FieldType.DECIMAL for spec in specs)
+    return json.JSONDecoder(parse_float=_exact if exact else None)
+
+
+@dataclass
+class Reached:
+    """The JSON values at the end of a field's path."""
+
+    rows: list[int]
+    values: list[Any]
+    faults: list[tuple[int, Fault]] = field(default_factory=list)
+
+
+class JsonField:
+    """An object is its own writer's schema: a key that it lacks is a field that its writer lacks."""
+
+    def __init__(self, spec: ColumnSpec, expectation: Expectation, absent_as_null: bool) -> None:
+        self._spec = spec
+        self._absent_as_null = absent_as_null
+        self._missing = lru_cache(256)(lambda depth, keys: missing(spec, depth, keys, expectation, "the record"))
+
+    def cells(self, start: Reached, depth: int, conventions: Conventions) -> Cells:
+        """The field's values below `start`, which lies `depth` steps along its path."""
+        spec = self._spec
+        rows, values, faults = _usable(self.reach(start, depth), spec)
+        places = pl.Series(rows, dtype=pl.Int64)
+        if spec.type in CONTAINERS:
+            lengths = pl.Series([None if value is None else len(value) for value in values], dtype=pl.UInt32)
+            return Cells(places, lengths >= 0 if spec.type is FieldType.RECORD else outline(lengths), faults)
+        if spec.type is FieldType.BOOLEAN:
+            return Cells(places, pl.Series(values, dtype=pl.Boolean), faults)
+        if spec.type in NUMBERS and spec.type is not FieldType.DECIMAL and (raw := _numbers(values, spec)) is not None:
+            cells = converted(spec, places, raw, by_value(raw, spec))
+        else:
+            cells = read_texts(places, pl.Series(list(map(_text, values)), dtype=pl.String), spec, conventions)
+        return replace(cells, faults=[*faults, *cells.faults])
+
+    def reach(self, start: Reached, depth: int) -> Reached:
+        path = self._spec.path
+        if depth == len(path) - 1 and path[depth] != EACH:
+            try:
+                return Reached(start.rows, [holder[path[depth]] for holder in start.values], start.faults)
+            except (KeyError, TypeError):
+                pass
+        found = Reached([], [], list(start.faults))
+        for row, value in zip(start.rows, start.values, strict=True):
+            for end in self._below(value, depth):
+                if type(end) is Fault:
+                    found.faults.append((row, end))
+                else:
+                    found.rows.append(row)
+                    found.values.append(end)
+        return found
+
+    def _below(self, value: Any, depth: int) -> Iterator[Any]:
+        spec, path = self._spec, self._spec.path
+        if depth == len(path):
+            yield value
+        elif value is None and depth:
+            return
+        elif path[depth] == EACH and isinstance(value, list | dict):
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from self._below(item, depth + 1)
+        elif isinstance(value, dict):
+            for end in range(depth + 1, len(path) + 1):
+                if (key := ".".join(path[depth:end])) in value:
+                    yield from self._below(value[key], end)
+                    return
+            if depth >= spec.optional_steps:
+                absent_as_null = self._absent_as_null
+                yield from self._below(None, depth + 1) if absent_as_null else [self._missing(depth, tuple(value))]
+        else:
+            holder = path_text(path[:depth]) if depth else "the whole value"
+            detail = f"{spec.name} is not in the record, where {holder} is {_kind(value)}"
+            yield Fault(Reason.MISSING_FIELD, detail, spec.name, Extent.RECORD)
+
+
+def _usable(found: Reached, spec: ColumnSpec) -> tuple[list[int], list[Any], list[tuple[int, Fault]]]:
+    """Set aside the values of the wrong JSON type. A number in quotes is a string, to the gate as well."""
+    kinds = _kinds_for(spec)
+    present = set(map(type, found.values))
+    if present <= kinds and (str not in present or _is_unicode("".join(v for v in found.values if type(v) is str))):
+        return found.rows, found.values, found.faults
+    rows, values, faults = [], [], list(found.faults)
+    floating = spec.type in (FieldType.FLOAT, FieldType.DOUBLE)
+    for row, value in zip(found.rows, found.values, strict=True):
+        text = type(value) is str
+        if (type(value) in kinds and (not text or _is_unicode(value))) or (text and floating and value in _NOT_FINITE):
+            rows.append(row)
+            values.append(value)
+        else:
+            shown = f"the text {show(value)}" if text else _kind(value) if isinstance(value, list | dict) else None
+            faults.append((row, wrong_value(spec, shown or str(show(value))[:60])))
+    return rows, values, faults
+
+
+def _kinds_for(spec: ColumnSpec) -> set[type]:
+    numbers = {int, float, Decimal}
+    if spec.type in _HOLDS:
+        kinds: set[type] = {_HOLDS[spec.type]}
+    elif spec.type is FieldType.DECIMAL or (spec.type in TIMES and spec.type is not FieldType.TIME):
+        kinds = {str, *numbers}
+    else:
+        kinds = set(numbers) if spec.type in NUMBERS else {str}
+    return kinds | {type(None)}
+
+
+def _numbers(values: list[Any], spec: ColumnSpec) -> pl.Series | None:
+    """None unless all the values have the Python type that needs no further look."""
+    kinds, dtype = ({int}, pl.Int64) if spec.type in INTEGERS else ({int, float}, pl.Float64)
+    if not set(map(type, values)) <= {*kinds, type(None)}:
+        return None
+    try:
+        return pl.Series(values, dtype=dtype)
+    except (OverflowError, TypeError):
+        return None
+
+
+def _text(value: Any) -> str | None:
+    return value if value is None or type(value) is str else str(value)
+
+
+def _exact(text: str) -> Decimal | float:
+    return Decimal(text) if len(text) < 100 and "e" not in text.lower() else float(text)
+
+
+def _is_unicode(text: str) -> bool:
+    """JSON can spell half of a surrogate pair, which no UTF-8 string can hold."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def _kind(value: Any) -> str:
+    kinds = {type(None): "null", bool: "a boolean", str: "text", list: "an array", dict: "an object"}
+    return kinds.get(type(value), "a number")

@@ -1,0 +1,62 @@
+"""What a user can say about a file whose content leaves something open."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from gatekeeper.contract.model import Contract, Field
+
+CHUNK_BYTES = 4_000_000
+
+OnProgress = Callable[[float], None]
+"""Hears which share of the file has been read."""
+OnNote = Callable[[str], None]
+"""Hears each decision about the file that its user might not expect. The same one may come many times."""
+
+
+class FileFormat(StrEnum):
+    CSV = "csv"
+    JSON_LINES = "jsonl"
+    JSON = "json"
+    PARQUET = "parquet"
+    AVRO = "avro"
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+class DateOrder(StrEnum):
+    DMY = "dmy"
+    MDY = "mdy"
+    YMD = "ymd"
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """None leaves a choice to the file's content."""
+
+    format: FileFormat | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    header_line: int | None = None
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    nulls: tuple[str, ...] | None = None
+    """The cells of a CSV file that mean null, in place of the usual spellings."""
+    keep_spaces: bool = False
+    absent_as_null: bool = False
+    """A key that a JSON record lacks is null, not missing."""
+    record: str | None = None
+    """The entry of the contract's `records` that a file without record names holds."""
+    fields: tuple["Field", ...] = ()
+    """Set by `for_contract`."""
+    chunk_bytes: int = CHUNK_BYTES
+    """About how much is read at a time. It changes no value and no verdict."""
+
+    def for_contract(self, contract: "Contract") -> Self:
+        """Let a contract's `values` and `pattern` show where a cell such as NA is text, not a null."""
+        return replace(self, fields=contract.fields)

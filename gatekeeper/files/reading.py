@@ -1,0 +1,64 @@
+"""Users' files, in any format, as the columns that the judge takes or as the fields that they seem to have."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from gatekeeper.avro.columns import Columns, ColumnSpec, Expectation
+from gatekeeper.files.avro_file import read_avro
+from gatekeeper.files.csv_file import read_csv
+from gatekeeper.files.inference import avro_fields, can_be_named, csv_fields, json_fields, parquet_fields
+from gatekeeper.files.json_file import read_json
+from gatekeeper.files.options import FileFormat, FileOptions, OnNote, OnProgress
+from gatekeeper.files.parquet_file import read_parquet
+from gatekeeper.files.source import Source
+
+__all__ = ["FileOptions", "file_format", "infer_columns", "read_columns"]
+
+_READERS = {
+    FileFormat.CSV: read_csv,
+    FileFormat.JSON_LINES: read_json,
+    FileFormat.JSON: read_json,
+    FileFormat.AVRO: read_avro,
+}
+_FIELDS = {
+    FileFormat.CSV: csv_fields,
+    FileFormat.JSON_LINES: json_fields,
+    FileFormat.JSON: json_fields,
+    FileFormat.PARQUET: parquet_fields,
+    FileFormat.AVRO: avro_fields,
+}
+
+
+def file_format(path: Path, options: FileOptions) -> FileFormat:
+    return Source(path, options).format
+
+
+def read_columns(
+    path: Path,
+    expectation: Expectation,
+    options: FileOptions,
+    on_progress: OnProgress | None = None,
+    on_note: OnNote | None = None,
+) -> Iterator[Columns]:
+    """Every record of the file, in chunks of at least one, with its row counted from 0 as its offset.
+
+    Where there is a contract, pass `options.for_contract(contract)`. Raises UnusableInput, possibly after some chunks.
+    """
+    source, report = Source(path, options, on_note), on_progress or (lambda _: None)
+    reader = _READERS.get(source.format)
+    row = 0
+    for columns in reader(source, expectation) if reader else read_parquet(source, expectation, report):
+        if reader:
+            report(source.share_read)
+        if len(columns):
+            yield columns.placed(range(row, row + len(columns)))
+            row += len(columns)
+
+
+def infer_columns(path: Path, options: FileOptions) -> list[ColumnSpec]:
+    """The file's fields in its own order, each record, array or map before what it holds. It reads the whole file.
+
+    A field that only some records have is optional. One that no contract could name or type is left out.
+    """
+    source = Source(path, options)
+    return [spec for spec in _FIELDS[source.format](source) if can_be_named(spec)]

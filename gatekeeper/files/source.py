@@ -1,0 +1,191 @@
+"""A file on disk as a stream of bytes or text: its compression, its encoding and its format."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from gatekeeper.errors import UnusableInput
+from gatekeeper.files.options import FileFormat, FileOptions, OnNote
+from gatekeeper.wording import printable
+
+BAD_BYTES = "\ufdd0"
+"""Stands where bytes are not text. Unicode keeps this code point for a program's own use."""
+MAX_RECORD_CHARS = 64_000_000
+
+_MARK_BAD_BYTES = "gatekeeper.mark"
+codecs.register_error(_MARK_BAD_BYTES, lambda error: (BAD_BYTES, getattr(error, "end", 0)))
+
+_HEAD = 1 << 18
+_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+_SAVE_AS = "save the sheet as CSV"
+_FOREIGN = {
+    rb"(?s)PK\x03\x04.*(xl/|\[Content_Types|opendocument)": ("a spreadsheet", _SAVE_AS),
+    rb"\xd0\xcf\x11\xe0": ("a spreadsheet", _SAVE_AS),
+    rb"PK\x03\x04": ("a zip archive", "unpack it first"),
+    rb"\x28\xb5\x2f\xfd": ("compressed with zstd", "unpack it first, or use gzip"),
+    rb"ARROW1": ("an Arrow file", "save it as Parquet"),
+    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html)": ("XML or HTML", "if it was downloaded, it may be an error page"),
+    rb"version https://git-lfs": ("a Git LFS pointer", "fetch the data with `git lfs pull`"),
+}
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+
+
+class Source:
+    """Each stream starts at the beginning, so a reader can look ahead through a second one."""
+
+    def __init__(self, path: Path, options: FileOptions, on_note: OnNote | None = None) -> None:
+        self.path = path
+        self.options = options
+        self.note: OnNote = on_note or (lambda _: None)
+        self._raw: IO[bytes] | None = None
+        if path.is_dir():
+            raise self.unusable("this is a folder", "name one file in it")
+        if path.exists() and not path.is_file():
+            raise self.unusable("a pipe cannot be read twice", "save the data to a file first")
+
+    def unusable(self, problem: str, hint: str, line: int | None = None) -> UnusableInput:
+        return UnusableInput(printable(f"{self.path}{f':{line}' if line else ''}: {problem}"), hint)
+
+    @property
+    def share_read(self) -> float:
+        """How far the outermost open stream has come."""
+        return self._raw.tell() / max(1, self.path.stat().st_size) if self._raw else 1.0
+
+    @contextmanager
+    def binary(self) -> Iterator[IO[bytes]]:
+        try:
+            raw = self.path.open("rb")
+        except OSError as error:
+            raise self.unusable(f"it cannot be read: {error.strerror}", "check the path") from None
+        with raw:
+            unpack = next((unpack for magic, unpack in _UNPACKERS.items() if re.match(magic, raw.peek(8))), None)
+            self._raw = self._raw or raw
+            try:
+                yield unpack(raw) if unpack else raw
+            except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+                if not unpack or getattr(error, "errno", None):
+                    raise
+                problem = "is cut short" if isinstance(error, EOFError) else "is damaged"
+                raise self.unusable(f"the compressed file {problem}", "copy or export it again") from None
+            finally:
+                self._raw = None if self._raw is raw else self._raw
+
+    def text(self, chars: int) -> Iterator[str]:
+        """Pieces of the text, without a byte order mark and with every line end as a newline."""
+        encoding = self._encoding
+        with self.binary() as stream, io.TextIOWrapper(stream, encoding, _MARK_BAD_BYTES) as reader:
+            yield reader.read(max(2, chars)).removeprefix("\ufeff")
+            yield from iter(lambda: reader.read(chars), "")
+
+    def lines(self, chars: int) -> Iterator[str]:
+        """Runs of whole lines, each without its last newline."""
+        rest = ""
+        for piece in self.text(chars):
+            whole, newline, rest = (rest + piece).rpartition("\n")
+            if newline:
+                yield whole
+            elif len(rest) > MAX_RECORD_CHARS:
+                raise self.unusable(f"a line has over {MAX_RECORD_CHARS:,} characters", "write one record per line")
+        if rest:
+            yield rest
+
+    @cached_property
+    def head(self) -> str:
+        """The start of the text, in whole lines where it has more than one."""
+        text = next(self.text(_HEAD))
+        return text if len(text) < _HEAD - 1 else text.rpartition("\n")[0] or text
+
+    @cached_property
+    def format(self) -> FileFormat:
+        start = self._start
+        if self.options.format:
+            return self.options.format
+        if start.startswith(b"Obj\x01"):
+            return FileFormat.AVRO
+        if re.match(rb"PAR[1E][\x00-\x1f]", start):
+            return FileFormat.PARQUET
+        for magic, (what, hint) in _FOREIGN.items():
+            if re.match(magic, start):
+                raise self.unusable(f"this is {what}, not CSV, JSON, Parquet or Avro", hint)
+        if not self.head.strip():
+            raise self.unusable("the file is empty", "check the export that wrote it")
+        return self._text_format()
+
+    def _text_format(self) -> FileFormat:
+        head = self.head.lstrip()
+        suffixes = {suffix.lower() for suffix in self.path.suffixes[-2:]}
+        named_json = bool(suffixes & _JSON_SUFFIXES)
+        if re.match(r"\[.*\] *\n\s*\[", head) and named_json:
+            return FileFormat.JSON_LINES
+        if re.match(r"\[\s*[{\]]|\{ *\n|\{.*[,{\[] *\n +\S", head) or (named_json and head[0] == "["):
+            return FileFormat.JSON
+        # A log may start in the middle of a line.
+        if re.match(r'\{\s*["}\']|.*\}\n\{"', head) or (named_json and re.search(r"(?m)^\s*(\{|[^,;\t|]+\Z)", head)):
+            return FileFormat.JSON_LINES
+        return FileFormat.CSV
+
+    @cached_property
+    def _start(self) -> bytes:
+        with self.binary() as stream:
+            return stream.read(4096)
+
+    @cached_property
+    def _encoding(self) -> str:
+        start = self._start
+        if stated := self.options.encoding:
+            try:
+                b"\0\0\0\0".decode(stated, "ignore")
+            except LookupError:
+                raise UnusableInput(f"{stated!r} is not an encoding", "use a name like utf-8 or cp1252") from None
+            if not codecs.lookup(stated).name.endswith(("-16", "-32")) or start.startswith((*_BYTE_ORDER_MARKS,)):
+                return stated
+            return f"{codecs.lookup(stated).name}-{'le' if start[:1].strip(bytes(1)) else 'be'}"
+        for mark, encoding in _BYTE_ORDER_MARKS.items():
+            if start.startswith(mark):
+                return encoding
+        for encoding, zeros, others in (("utf-16-le", start[1::2], start[::2]), ("utf-16-be", start[::2], start[1::2])):
+            if zeros.count(0) > len(zeros) / 2 and others.count(0) < len(others) / 20:
+                return encoding
+        if len(re.findall(rb"[\x00-\x08\x0e-\x19]", start)) > max(2, len(start) / 25):
+            hint = "an Avro file needs the header that holds its schema"
+            raise self.unusable("this is binary data, not CSV, JSON, Parquet or an Avro container file", hint)
+        return self._unmarked_encoding()
+
+    def _unmarked_encoding(self) -> str:
+        """The first stretch with more than ASCII in it decides, however far into the file it lies."""
+        line = 1
+        with self.binary() as stream:
+            while (block := stream.read(_HEAD) + stream.readline(_HEAD)) and block.isascii():
+                line += block.count(b"\n")
+        text = block.decode("utf-8", _MARK_BAD_BYTES)
+        bad = text.count(BAD_BYTES)
+        if bad <= len(text) - len(text.encode("ascii", "ignore")) - bad:
+            return "utf-8"
+        # Western text has accents here and there. Other scripts have them in runs.
+        runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", block)]
+        if sum(run for run in runs if run > 3) > sum(runs) / 3:
+            line += text.count("\n", 0, text.index(BAD_BYTES))
+            hint = "name its encoding, such as --encoding cp1251 or --encoding shift_jis"
+            raise self.unusable("the text is neither UTF-8 nor Windows-1252", hint, line)
+        self.note("The text is not UTF-8, and was read as Windows-1252 (--encoding).")
+        return "cp1252"
