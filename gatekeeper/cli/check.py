@@ -1,0 +1,80 @@
+"""`gatekeeper check`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gatekeeper.cli import file_options as flags
+from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.options import ContractArgument, Format, FormatOption
+from gatekeeper.files.options import FileFormat
+from gatekeeper.reasons import Reason
+
+if TYPE_CHECKING:
+    from gatekeeper.contract.model import Contract
+    from gatekeeper.files.tally import Tally
+
+VerdictsOption = Annotated[
+    Path | None, typer.Option("--verdicts", metavar="FILE", help="Write one line of JSON for each record.")
+]
+
+
+def check(
+    contract_path: ContractArgument,
+    file: flags.FileArgument,
+    verdicts_path: VerdictsOption = None,
+    output: FormatOption = Format.TEXT,
+    input_format: flags.InputFormatOption = None,
+    encoding: flags.EncodingOption = None,
+    delimiter: flags.DelimiterOption = None,
+    header_line: flags.HeaderLineOption = None,
+    decimal: flags.DecimalOption = None,
+    date_order: flags.DateOrderOption = None,
+    null: flags.NullOption = None,
+    keep_spaces: flags.KeepSpacesOption = False,
+    absent_as_null: flags.AbsentAsNullOption = False,
+    record: flags.RecordOption = None,
+) -> None:
+    """Judge a file as the gate would. Exits 1 if a record is quarantined, or at a halt."""
+    from gatekeeper.cli.check_output import progress_bar, verdicts_file
+    from gatekeeper.contract.loader import load_contract
+    from gatekeeper.files.judging import judge_file, not_applied
+    from gatekeeper.files.reading import file_format, read_columns
+    from gatekeeper.files.report import Report, verdict_lines
+    from gatekeeper.files.tally import Tally
+
+    contract = load_contract(contract_path)
+    options = flags.file_options(
+        input_format, encoding, delimiter, header_line, decimal, date_order, null, keep_spaces, absent_as_null, record
+    ).for_contract(contract)
+    kind = file_format(file, options)
+    inputs = [file, contract_path, *(contract_path.parent / reader.label for reader in contract.readers)]
+    tally, notes = Tally(), set[str]()
+    with verdicts_file(verdicts_path, inputs) as lines, progress_bar(file.name) as on_progress:
+        for verdicts in judge_file(contract, read_columns(file, contract.expectation, options, on_progress, notes.add)):
+            if lines:
+                lines.writelines(verdict_lines(verdicts, tally.records))
+            tally.add(verdicts)
+    remarks = [*sorted(notes), *_remarks(contract, tally, kind)]
+    report = Report(contract, str(file), tally, remarks, not_applied(contract, kind))
+    text = json.dumps(report.as_json()) if output is Format.JSON else report.as_text()
+    # A value in another script must not crash the report where the locale cannot write it.
+    charset = sys.stdout.encoding or "utf-8"
+    typer.echo(text.encode(charset, "backslashreplace").decode(charset))
+    raise typer.Exit(Exit.CLEAN if report.clean else Exit.FINDINGS)
+
+
+def _remarks(contract: "Contract", tally: "Tally", kind: FileFormat) -> list[str]:
+    remarks = []
+    if not tally.records and not tally.halt:
+        remarks.append("The file has no records, so nothing was checked.")
+    elif tally.records < contract.window.size and not tally.halt:
+        remarks.append(f"The file is shorter than a window of {contract.window.size:,}, so only record rules applied.")
+    nullable = {field.name for field in contract.fields if field.nullable}
+    absent = {found.example.field for found in tally.findings if found.example.reason is Reason.MISSING_FIELD}
+    if kind in (FileFormat.JSON, FileFormat.JSON_LINES) and nullable & absent:
+        remarks.append("If the file's writer leaves out the keys of nulls, pass --absent-as-null.")
+    return remarks

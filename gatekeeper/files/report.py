@@ -1,0 +1,154 @@
+"""What was found in a file, as text for people and as JSON for programs."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gatekeeper.contract.model import Contract
+from gatekeeper.files.tally import Episode, Finding, Tally, in_rows
+from gatekeeper.judge.verdicts import Verdicts, Violation
+from gatekeeper.reasons import Action
+from gatekeeper.wording import counted, printable
+
+MAX_SHOWN = 40
+"""How many entries one section of the text has. The JSON has them all."""
+
+_SECTIONS = {
+    "Quarantined": (Action.QUARANTINE, Action.HALT),
+    "Warnings": (Action.WARN,),
+    "Defaults put in": (Action.DEFAULT,),
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    contract: Contract
+    subject: str
+    """What was judged, such as a file's name."""
+    tally: Tally
+    notes: Sequence[str] = ()
+    not_applied: Sequence[str] = ()
+
+    @property
+    def clean(self) -> bool:
+        return not self.tally.quarantined and not self.tally.halt
+
+    def as_text(self) -> str:
+        """Plain lines, in which nothing from the data can act on a terminal."""
+        blocks = [[self._headline()], *self._blocks()]
+        return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
+
+    def as_json(self) -> dict[str, Any]:
+        tally = self.tally
+        return {
+            "records": tally.records,
+            "validated": tally.validated,
+            "quarantined": tally.quarantined,
+            "reasons": dict(tally.reasons.most_common()),
+            "warned": tally.warned,
+            "defaulted": tally.defaulted,
+            "findings": [
+                _violation(found.example) | {"action": found.example.action, "row": found.row, "count": found.count}
+                for found in tally.findings
+            ],
+            "incidents": [_episode(episode) for episode in tally.episodes.values()],
+            "halt": tally.halt and {"row": tally.halt.offset} | _violation(tally.halt.violation),
+            "notes": list(self.notes),
+            "not_applied": list(self.not_applied),
+            "contract": self.contract.label,
+            "owner": self.contract.owner.model_dump(exclude_none=True),
+        }
+
+    def _headline(self) -> str:
+        tally = self.tally
+        marked = {"with a warning": tally.warned, "with a default": tally.defaulted}
+        among = ", ".join(f"{count:,} {mark}" for mark, count in marked.items() if count)
+        return (
+            f"{self.subject} against {self.contract.label}: {counted(tally.records, 'record')}"
+            f"{' before a halt' if tally.halt else ''}, {tally.validated:,} validated{f' ({among})' if among else ''},"
+            f" {tally.quarantined:,} quarantined"
+        )
+
+    def _blocks(self) -> Iterator[list[str]]:
+        tally, findings = self.tally, self.tally.findings
+        if halt := tally.halt:
+            yield [
+                f"Halted at row {halt.offset}; it and the rows after it have no verdict",
+                f"  {_cause(halt.violation)}: {in_rows(halt.violation.detail)}",
+            ]
+        for title, actions in _SECTIONS.items():
+            yield _section(title, [_finding_lines(found) for found in findings if found.example.action in actions])
+        yield _section("Incidents", [_episode_lines(episode) for episode in tally.episodes.values()])
+        yield _section("Notes", [[note] for note in self.notes])
+        yield _section("Not applied", [[rule] for rule in self.not_applied])
+        if findings or halt:
+            owner = self.contract.owner.model_dump(exclude_none=True)
+            team = owner.pop("team")
+            yield [f"Owner: {team}", *(f"  {key.replace('_', ' ')}: {value}" for key, value in owner.items())]
+
+
+def verdict_lines(verdicts: Verdicts, first_row: int) -> Iterator[str]:
+    """One line of JSON for each record."""
+    for row in range(verdicts.count):
+        violations = verdicts.violations.get(row)
+        if not violations:
+            yield f'{{"row": {first_row + row}, "verdict": "validated", "reasons": []}}\n'
+            continue
+        stopped = verdicts.quarantined(row)
+        line = {
+            "row": first_row + row,
+            "verdict": "quarantined" if stopped else "validated",
+            "reasons": [_violation(found) for found in violations if found.action.stops],
+        }
+        more = {
+            "warnings": [_violation(found) for found in violations if found.action is Action.WARN],
+            "defaulted": [] if stopped else verdicts.defaulted(row),
+        }
+        yield json.dumps(line | {key: value for key, value in more.items() if value}) + "\n"
+
+
+def _section(title: str, entries: list[list[str]]) -> list[str]:
+    more = [f"  and {len(entries) - MAX_SHOWN:,} more, which --format json lists"] if entries[MAX_SHOWN:] else []
+    return [title, *(f"  {line}" for entry in entries[:MAX_SHOWN] for line in entry), *more] if entries else []
+
+
+def _cause(violation: Violation) -> str:
+    return " ".join(filter(None, (violation.reason, violation.rule or violation.field)))
+
+
+def _finding_lines(finding: Finding) -> list[str]:
+    return [
+        f"{_cause(finding.example)}: {counted(finding.count, 'record')}",
+        f"  row {finding.row}: {in_rows(finding.example.detail)}",
+    ]
+
+
+def _episode_lines(episode: Episode) -> list[str]:
+    incident = episode.incident
+    cause = " ".join(filter(None, (incident.cause.reason, incident.cause.field)))
+    end = "still open at the end" if episode.closed_at_row is None else f"closed at row {episode.closed_at_row}"
+    times = f", opened {episode.times:,} times" if episode.times > 1 else ""
+    likely = [f"  likely cause: {incident.likely_cause}"] if incident.likely_cause else []
+    return [f"{incident.id} {cause}: since row {incident.since_offset}{times}, {end}", f"  {incident.detail}", *likely]
+
+
+def _violation(violation: Violation) -> dict[str, Any]:
+    known = {"rule": violation.rule, "incident": violation.incident}
+    always = {"reason": violation.reason, "field": violation.field, "detail": in_rows(violation.detail)}
+    return always | {key: value for key, value in known.items() if value}
+
+
+def _episode(episode: Episode) -> dict[str, Any]:
+    incident = episode.incident
+    return {
+        "id": incident.id,
+        "reason": incident.cause.reason,
+        "field": incident.cause.field,
+        "action": incident.action,
+        "since_row": incident.since_offset,
+        "closed_at_row": episode.closed_at_row,
+        "times": episode.times,
+        "detail": incident.detail,
+        "likely_cause": incident.likely_cause,
+    }

@@ -1,0 +1,98 @@
+"""Verdicts added up: how many records met each fate, for which reasons, and under which incidents."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from gatekeeper.judge.state import Incident
+from gatekeeper.judge.verdicts import Halt, IncidentChange, Verdicts, Violation
+from gatekeeper.reasons import REASON_RANK, Action, Reason
+
+MAX_FINDINGS = 10_000
+"""Unknown fields take their names from the data, so beyond this they are counted together."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """All the records that break one rule with one effect."""
+
+    example: Violation
+    row: int
+    """That of the example, which is the first of them."""
+    count: int
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One cause, however often it opened an incident."""
+
+    incident: Incident
+    """As it first opened."""
+    times: int = 1
+    closed_at_row: int | None = None
+    """None while it is open."""
+
+
+class Tally:
+    """Takes the verdicts of consecutive records, counted from row 0."""
+
+    def __init__(self) -> None:
+        self.records = 0
+        self.reasons: Counter[Reason] = Counter()
+        """Each quarantined record once, under its first reason."""
+        self.warned = 0
+        self.defaulted = 0
+        self.halt: Halt | None = None
+        self.episodes: dict[str, Episode] = {}
+        self._examples: dict[object, tuple[Violation, int]] = {}
+        self._counts: Counter[object] = Counter()
+
+    @property
+    def quarantined(self) -> int:
+        return self.reasons.total()
+
+    @property
+    def validated(self) -> int:
+        return self.records - self.quarantined
+
+    @property
+    def findings(self) -> list[Finding]:
+        """In the order of the reasons, and within one the most frequent first."""
+        found = [Finding(example, row, self._counts[key]) for key, (example, row) in self._examples.items()]
+        return sorted(found, key=lambda finding: (REASON_RANK[finding.example.reason], -finding.count, finding.row))
+
+    def add(self, verdicts: Verdicts) -> None:
+        for row, violations in verdicts.violations.items():
+            if verdicts.quarantined(row):
+                self.reasons[violations[0].reason] += 1
+                # A default is never put into a record that is stopped anyway.
+                violations = [found for found in violations if found.action is not Action.DEFAULT]
+            else:
+                self.warned += any(found.action is Action.WARN for found in violations)
+                self.defaulted += bool(verdicts.defaulted(row))
+            for key, violation in {self._key(found): found for found in reversed(violations)}.items():
+                self._examples.setdefault(key, (violation, self.records + row))
+                self._counts[key] += 1
+        for change in verdicts.changes:
+            self._follow(change)
+        self.records += verdicts.count
+        self.halt = verdicts.halt
+
+    def _key(self, found: Violation) -> object:
+        key = (found.reason, found.action, found.field, found.rule)
+        return key if len(self._counts) < MAX_FINDINGS or key in self._counts else key[:2]
+
+    def _follow(self, change: IncidentChange) -> None:
+        incident = change.incident
+        known = self.episodes.get(incident.id, Episode(incident, 0))
+        self.episodes[incident.id] = replace(
+            known,
+            incident=replace(known.incident, likely_cause=known.incident.likely_cause or incident.likely_cause),
+            times=known.times + change.opened,
+            closed_at_row=None if change.opened else change.offset,
+        )
+
+
+def in_rows(detail: str) -> str:
+    """The judge names another record by its offset, which in a file is its row."""
+    return re.sub(r"\b(at|since) offset (\d+\)?)$", r"\1 row \2", detail) if "offset" in detail else detail
