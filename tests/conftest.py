@@ -14,6 +14,7 @@ from tests.servers.java import missing_tool
 from tests.servers.kafka import KafkaServer
 from tests.servers.registry import FaultyRegistry
 from tests.support.gate import GateProcess
+from tests.support.stream import Stream
 
 
 def _unavailable(reason: str) -> NoReturn:
@@ -76,3 +77,9 @@ def gate(kafka: KafkaServer, registry: FaultyRegistry) -> Iterator[Callable[...,
         with process:
             # pytest shows this only for a test that failed.
             sys.stdout.write(f"The output of gate {number} ends:\n{process.output[-8000:]}\n")
+
+
+@pytest.fixture
+def stream(kafka, registry, gate, topic, tmp_path) -> Stream:
+    """Call its `create` to make the source topic and write the contract."""
+    return Stream(kafka, registry, gate, topic, tmp_path)

@@ -46,3 +46,12 @@ PropertiesOption = Annotated[
         show_default=False,
     ),
 ]
+GroupOption = Annotated[
+    str | None,
+    typer.Option(
+        "--group",
+        envvar="GATEKEEPER_GROUP",
+        metavar="GROUP",
+        help="The gate's consumer group; {name} stands for the contract's name. [default: gatekeeper.{name}]",
+    ),
+]

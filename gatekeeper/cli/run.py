@@ -1,0 +1,154 @@
+"""`gatekeeper run`."""
+
+import logging
+import signal
+import sys
+from contextlib import ExitStack
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.options import (
+    BootstrapOption,
+    ContractsArgument,
+    Format,
+    GroupOption,
+    KafkaConfigOption,
+    PropertiesOption,
+    RegistryOption,
+)
+from gatekeeper.cli.parsing import parse_address, parse_time_ms
+from gatekeeper.errors import EnvironmentFailure
+
+if TYPE_CHECKING:
+    from gatekeeper.stream.fleet import Fleet
+    from gatekeeper.stream.logs import Logger
+
+DEFAULT_LISTEN = "127.0.0.1:9464"
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+def run(
+    contracts: ContractsArgument,
+    bootstrap: BootstrapOption = None,
+    registry_url: RegistryOption = None,
+    config_file: KafkaConfigOption = None,
+    properties: PropertiesOption = None,
+    group: GroupOption = None,
+    start: Annotated[
+        str,
+        typer.Option(
+            metavar="earliest|latest|TIME", envvar="GATEKEEPER_START", help="Where a group's first run begins."
+        ),
+    ] = "earliest",
+    until_end: Annotated[
+        bool, typer.Option("--until-end", envvar="GATEKEEPER_UNTIL_END", help="Exit once caught up: 0, or 1 at a halt.")
+    ] = False,
+    plan: Annotated[
+        bool,
+        typer.Option("--plan", envvar="GATEKEEPER_PLAN", help="Print the topics, subjects and ACLs needed, and exit."),
+    ] = False,
+    shadow: Annotated[
+        bool,
+        typer.Option("--shadow", envvar="GATEKEEPER_SHADOW", help="Judge and count in a group apart; write no topic."),
+    ] = False,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            envvar="GATEKEEPER_LISTEN",
+            help=f"Serve /metrics, /healthz and /readyz. [default: {DEFAULT_LISTEN}]",
+        ),
+    ] = None,
+    register_schemas: Annotated[
+        bool,
+        typer.Option(
+            envvar="GATEKEEPER_REGISTER_SCHEMAS", help="Register forwarded schemas under the validated topic's subject."
+        ),
+    ] = True,
+    breaker: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            envvar="GATEKEEPER_BREAKER",
+            help="Halt a partition after N quarantined records in a row.",
+        ),
+    ] = None,
+    output: Annotated[
+        Format | None,
+        typer.Option(
+            "--format",
+            envvar="GATEKEEPER_FORMAT",
+            help="Of the plan and the log. [default: the log is JSON off a terminal]",
+        ),
+    ] = None,
+    log_level: Annotated[
+        LogLevel, typer.Option(envvar="GATEKEEPER_LOG_LEVEL", help="The least that is logged.")
+    ] = LogLevel.INFO,
+) -> None:
+    """Guard topics: forward what meets its contract, and quarantine the rest."""
+    from gatekeeper.cli.plan import print_plans
+    from gatekeeper.contract.diagnostics import ContractError
+    from gatekeeper.contract.loader import contract_files, inspect_contract
+    from gatekeeper.stream.connection import connect
+    from gatekeeper.stream.fleet import Fleet
+    from gatekeeper.stream.logs import make_logger
+    from gatekeeper.stream.preflight import make_plan
+    from gatekeeper.stream.settings import Settings, Start
+
+    inspected = [inspect_contract(file) for file in contract_files(contracts)]
+    if errors := [found for _, findings in inspected for found in findings if found.severity == "error"]:
+        raise ContractError(errors)
+    loaded = [contract for contract, _ in inspected if contract]
+    first: Start = (
+        "earliest" if start == "earliest" else "latest" if start == "latest" else parse_time_ms(start, "--start")
+    )
+    settings = Settings(group, first, until_end, shadow, register_schemas, breaker)
+    as_json = output is Format.JSON or (output is None and not sys.stderr.isatty())
+    if plan:
+        offline = not (bootstrap or config_file or properties)
+        reachable = None if offline else connect(bootstrap, registry_url, config_file, properties)
+        quiet = make_logger(sys.stderr, str, as_json, logging.ERROR)
+        print_plans([make_plan(contract, reachable, settings, quiet) for contract in loaded], output or Format.TEXT)
+        return
+    connection = connect(bootstrap, registry_url, config_file, properties)
+    log = make_logger(sys.stderr, connection.redact, as_json, getattr(logging, log_level.name))
+    fleet = Fleet(loaded, connection, settings, log)
+    _serve_and_run(fleet, listen, log)
+    raise typer.Exit(Exit.FINDINGS if until_end and fleet.halted else Exit.CLEAN)
+
+
+def _serve_and_run(fleet: "Fleet", listen: str | None, log: "Logger") -> None:
+    from gatekeeper.stream.server import serving
+
+    host, port = parse_address(listen or DEFAULT_LISTEN, "--listen")
+    for stopping in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stopping, lambda number, _: _stop(fleet, number))
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda *_: fleet.reload())
+    probes = {"/healthz": fleet.unhealthy, "/readyz": fleet.unready}
+    with ExitStack() as stack:
+        try:
+            port = stack.enter_context(serving(host, port, fleet.metrics.registry, probes))
+        except EnvironmentFailure:
+            if listen:
+                raise
+            # A second gate on one machine should not fail over a port that nobody asked for.
+            port = stack.enter_context(serving(host, 0, fleet.metrics.registry, probes))
+        log.info("listening", host=host, port=port)
+        fleet.run()
+
+
+def _stop(fleet: "Fleet", number: int) -> None:
+    """A second signal ends the process at once, which is safe: an open transaction is aborted."""
+    signal.signal(number, signal.SIG_DFL)
+    fleet.stop.set()

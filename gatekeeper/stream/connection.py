@@ -1,0 +1,102 @@
+"""How to reach Kafka and the registry, and the clients that are made from it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from gatekeeper.errors import UnusableInput
+from gatekeeper.stream.outage import Outage
+from gatekeeper.stream.properties import read_properties, secrets_in
+
+_Client = TypeVar("_Client")
+_REGISTRY_PREFIX = "schema.registry."
+_REGISTRY_KEYS = ("basic.auth.", "bearer.auth.")
+_FIXED = {
+    "enable.auto.commit": "false",
+    "enable.auto.offset.store": "false",
+    "isolation.level": "read_committed",
+    "enable.partition.eof": "true",
+    "allow.auto.create.topics": "false",
+}
+"""Consumer settings that the delivery guarantee rests on."""
+_INSTEAD = {"group.id": "use --group", "auto.offset.reset": "use --start"}
+_MEMBERSHIP = ("group.instance.id", "transactional.id")
+"""Settings that name one client. Only the gate's own consumer and producer get them."""
+
+
+class Connection:
+    def __init__(self, kafka: Mapping[str, str], registry: Mapping[str, str]) -> None:
+        self.kafka = dict(kafka)
+        self.registry = dict(registry)
+        self.last_error: KafkaError | None = None
+        """Calls only say that they timed out. The cause, such as a refused password, arrives apart from them."""
+        self._secrets = secrets_in({**kafka, **{_REGISTRY_PREFIX + key: value for key, value in registry.items()}})
+
+    @property
+    def patience_s(self) -> float:
+        """How long one call may block: short enough that a gate keeps its place in its group."""
+        return min(5.0, int(self.kafka.get("max.poll.interval.ms", 300_000)) / 3000)
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        return self._client(AdminClient, {}, {"allow.auto.create.topics": "false"})
+
+    def consumer(self, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Consumer:
+        """The user's properties override `defaults`, and `fixed` overrides theirs."""
+        return self._client(Consumer, defaults, {**_FIXED, "auto.offset.reset": "error", **fixed})
+
+    def producer(self, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Producer:
+        return self._client(Producer, defaults, fixed)
+
+    def redact(self, text: str) -> str:
+        for secret in self._secrets:
+            # A very short secret would match inside ordinary words, and the gaps would give it away.
+            text = text.replace(secret, "***") if len(secret) > 3 else text.replace(f":{secret}@", ":***@")
+        return text
+
+    def outage(self, doing: str, error: KafkaError | None = None) -> Outage:
+        """Kafka's failure to do something, with the best cause that is known."""
+        vague = error is None or error.code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT)
+        cause = (self.last_error if vague else None) or error
+        return Outage("kafka", self.redact(f"Kafka did not {doing}: {cause.str() if cause else 'it timed out'}"))
+
+    def _client(
+        self, kind: Callable[[dict[str, Any]], _Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
+    ) -> _Client:
+        shared = {key: value for key, value in self.kafka.items() if key not in _MEMBERSHIP}
+        quiet = {"client.id": "gatekeeper", "log_level": 0, "reconnect.backoff.max.ms": 2000, "error_cb": self._note}
+        try:
+            return kind({**quiet, **defaults, **shared, **fixed})
+        except KafkaException as error:
+            problem = self.redact(error.args[0].str())
+            raise UnusableInput(f"Kafka's client refuses its settings: {problem}", "use librdkafka's names") from None
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self.last_error = error
+
+
+def connect(
+    bootstrap: str | None, registry_url: str | None, config_file: Path | None, properties: Iterable[str] | None
+) -> Connection:
+    """From the connection flags. Nothing is contacted yet."""
+    kafka, registry = {}, {}
+    for key, value in read_properties(config_file, properties or ()).items():
+        if key.startswith((_REGISTRY_PREFIX, *_REGISTRY_KEYS)):
+            registry[key.removeprefix(_REGISTRY_PREFIX)] = value
+        elif key in _INSTEAD or value.lower() != _FIXED.get(key, value.lower()):
+            hint = _INSTEAD.get(key, "remove it: the delivery guarantee depends on it")
+            raise UnusableInput(f"the property {key} is Gatekeeper's to set", hint)
+        elif key.endswith((".ms", ".bytes", ".size")) and not value.removeprefix("-").replace(".", "", 1).isdecimal():
+            raise UnusableInput(f"the property {key} must be a number")
+        else:
+            kafka[key] = value
+    kafka |= {"bootstrap.servers": bootstrap} if bootstrap else {}
+    registry |= {"url": registry_url} if registry_url else {}
+    if not kafka.get("bootstrap.servers"):
+        raise UnusableInput("Kafka's address is not given", "add --bootstrap-servers HOST:PORT")
+    return Connection(kafka, registry)

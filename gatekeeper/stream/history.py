@@ -1,0 +1,56 @@
+"""What a topic holds now, as columns, for learning from it."""
+
+from collections.abc import Iterator
+
+from gatekeeper.avro.columns import Columns, ColumnSpec, Expectation
+from gatekeeper.avro.decoder import Decoder
+from gatekeeper.avro.schema import Schema
+from gatekeeper.errors import UnusableInput
+from gatekeeper.files.inference import _from_schemas
+from gatekeeper.stream.connection import Connection
+from gatekeeper.stream.log_reader import LogReader
+from gatekeeper.stream.records import Records
+from gatekeeper.stream.registry import Registry
+
+_GROUP = "gatekeeper.learn"
+_SAMPLE_OFFSETS = 1000
+
+
+class TopicHistory:
+    """Every read gives the same records: those that were there when this was made. No group is joined."""
+
+    def __init__(self, connection: Connection, topic: str) -> None:
+        self._connection = connection
+        self._topic = topic
+        self._registry = Registry(connection, topic)
+        with LogReader(connection, _GROUP) as reader:
+            partitions = reader.partitions(topic)
+            starts, ends = reader.starts(topic, partitions), reader.ends(topic, partitions)
+        self._spans = {partition: range(starts[partition], ends[partition]) for partition in partitions}
+
+    def infer_columns(self) -> list[ColumnSpec]:
+        """The fields of the schema that wrote the newest readable record."""
+        newest: tuple[int, Schema] | None = None
+        for _, records in self._read({partition: span[-_SAMPLE_OFFSETS:] for partition, span in self._spans.items()}):
+            for timestamp_ms, frame in zip(records.timestamps_ms, records.frames, strict=True):
+                if isinstance(frame, tuple) and (newest is None or timestamp_ms >= newest[0]):
+                    schema = self._registry.lookup(frame.schema_id)
+                    newest = (timestamp_ms, schema) if isinstance(schema, Schema) else newest
+        if newest is None:
+            raise UnusableInput(f"{self._topic} has no recent record in registry-encoded Avro", "learn from a file")
+        return list(_from_schemas([newest[1]], (), 0, ()))
+
+    def read_columns(self, expectation: Expectation) -> Iterator[tuple[int, Columns]]:
+        """Chunks with their partition. One partition is read to its end before the next begins."""
+        decoder = Decoder(expectation, self._registry.lookup)
+        for partition, records in self._read(self._spans):
+            yield partition, records.columns(decoder)
+
+    def _read(self, spans: dict[int, range]) -> Iterator[tuple[int, Records]]:
+        with LogReader(self._connection, _GROUP) as reader:
+            for partition, span in spans.items():
+                for chunk in reader.read(self._topic, {partition: span}):
+                    records = Records.of(chunk)
+                    while not self._registry.prefetch(records.schema_ids):
+                        pass
+                    yield partition, records

@@ -1,0 +1,86 @@
+"""What a committed batch leaves in the log and the metrics: a line per incident, never per record."""
+
+import shlex
+from collections.abc import Collection, Sequence
+
+from gatekeeper.contract.model import Contract
+from gatekeeper.judge.verdicts import Halt, IncidentChange
+from gatekeeper.reasons import Action
+from gatekeeper.stream.logs import Logger
+from gatekeeper.stream.metrics import ContractMetrics
+from gatekeeper.stream.partition import Partition
+from gatekeeper.stream.step import Step
+
+_PROGRESS_EVERY_S = 60
+
+
+class Journal:
+    def __init__(self, metrics: ContractMetrics, log: Logger, group_flag: str | None, shadow: bool) -> None:
+        self.totals = {"validated": 0, "quarantined": 0}
+        self._metrics = metrics
+        self._log = log
+        self._group_flag = f" --group {shlex.quote(group_flag)}" if group_flag else ""
+        self._shadow = shadow
+        self._progress_at: float | None = None
+
+    def committed(self, contract: Contract, steps: Sequence[Step], owned: Collection[Partition], now: float) -> None:
+        """Call before the partitions take their new checkpoints."""
+        open_on: dict[str, set[int]] = {}
+        for partition in owned:
+            for incident in partition.checkpoint.state.incidents:
+                open_on.setdefault(incident.id, set()).add(partition.number)
+        for step in steps:
+            number = step.partition.number
+            if step.columns:
+                quarantined = self._metrics.judged(contract, step.columns, step.verdicts)
+                self.totals["quarantined"] += quarantined
+                self.totals["validated"] += step.verdicts.count - quarantined
+            for change in step.verdicts.changes:
+                partitions = open_on.setdefault(change.incident.id, set())
+                # One cause on several partitions is one incident: only its first opening and last closing are news.
+                if partitions <= {number}:
+                    self._incident(contract, number, change)
+                (partitions.add if change.opened else partitions.discard)(number)
+            if step.verdicts.halt:
+                self._halt(contract, number, step.verdicts.halt)
+        self._progress_at = self._progress_at or now + _PROGRESS_EVERY_S
+        if now >= self._progress_at:
+            self._progress_at = None
+            self._log.info("progress", **self.totals)
+
+    def _incident(self, contract: Contract, partition: int, change: IncidentChange) -> None:
+        incident, owner = change.incident, contract.owner
+        log = self._log.bind(incident=incident.id, reason=str(incident.cause.reason), field=incident.cause.field)
+        log = log.bind(schema_id=incident.cause.writer, partition=partition, offset=change.offset)
+        if not change.opened:
+            log.info("incident_closed")
+            return
+        stops = incident.action is not Action.WARN and not self._shadow
+        (log.error if stops else log.warning)(
+            "incident_opened",
+            action=str(incident.action),
+            detail=incident.detail,
+            likely_cause=incident.likely_cause,
+            team=owner.team,
+            on_call=owner.on_call,
+            escalation=owner.escalation,
+            runbook=owner.runbook,
+            next=self._command("quarantine summary", contract) if stops else None,
+        )
+
+    def _halt(self, contract: Contract, partition: int, halt: Halt) -> None:
+        self._log.error(
+            "partition_halted",
+            partition=partition,
+            offset=halt.offset,
+            reason=str(halt.violation.reason),
+            field=halt.violation.field,
+            rule=halt.violation.rule,
+            detail=halt.violation.detail,
+            team=contract.owner.team,
+            on_call=contract.owner.on_call,
+            next=f"change the contract, or run: {self._command('resume', contract)}",
+        )
+
+    def _command(self, name: str, contract: Contract) -> str:
+        return f"gatekeeper {name} {shlex.quote(str(contract.path))}{self._group_flag}"

@@ -1,0 +1,143 @@
+"""Reading stretches of partitions, and asking where they begin and end, without joining any group."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, Self
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.stream.connection import Connection
+from gatekeeper.stream.outage import Outage
+
+_CHUNK = 5000
+_SETTINGS = {"fetch.wait.max.ms": 20, "fetch.queue.backoff.ms": 10, "queued.max.messages.kbytes": 8192}
+
+
+def number(value: int | None) -> int:
+    """A consumed message always has a partition and an offset, though the client's types allow None."""
+    assert value is not None
+    return value
+
+
+class LogReader:
+    """`group` is never joined or committed to. It is named so that the group's ACL covers this client too."""
+
+    def __init__(self, connection: Connection, group: str) -> None:
+        self._connection = connection
+        self._group = group
+        self._consumer = connection.consumer(_SETTINGS, {"group.id": group, "auto.offset.reset": "earliest"})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def partition_count(self, topic: str) -> int | None:
+        """None where the topic does not exist."""
+        try:
+            found = self._consumer.list_topics(topic, self._connection.patience_s).topics[topic]
+        except KafkaException as error:
+            # Polling delivers the cause, such as a refused password.
+            with suppress(KafkaException):
+                self._consumer.poll(0)
+            raise self._connection.outage("answer", error.args[0]) from None
+        if found.error is None:
+            return len(found.partitions)
+        if found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            return None
+        raise self._connection.outage(f"describe the topic {topic}", found.error)
+
+    def partitions(self, topic: str) -> range:
+        count = self.partition_count(topic)
+        if count is None:
+            raise EnvironmentFailure(f"the topic {topic} does not exist", "check its name, and which cluster this is")
+        return range(count)
+
+    def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+        return self.collect(self._ask(topic, partitions, OffsetSpec.earliest()))
+
+    def ends(self, topic: str, partitions: Iterable[int], *, stable: bool = True) -> dict[int, int]:
+        """The stable end stops before the first open transaction; the other is the high watermark."""
+        return self.collect(self.ask_ends(topic, partitions, stable=stable))
+
+    def at_time(self, topic: str, partitions: Iterable[int], timestamp_ms: int) -> dict[int, int]:
+        """The first offset at or after a time, or the end."""
+        ends = self.ends(topic, partitions)
+        found = self.collect(self._ask(topic, ends, OffsetSpec.for_timestamp(timestamp_ms)))
+        return {partition: ends[partition] if offset < 0 else offset for partition, offset in found.items()}
+
+    def ask_ends(self, topic: str, partitions: Iterable[int], *, stable: bool = True) -> dict[int, Future[Any]]:
+        """Returns at once. `collect` gives the answers."""
+        return self._ask(topic, partitions, OffsetSpec.latest(), stable)
+
+    def collect(self, asked: Mapping[int, Future[Any]]) -> dict[int, int]:
+        try:
+            return {partition: future.result().offset for partition, future in asked.items()}
+        except KafkaException as error:
+            raise self._connection.outage("list offsets", error.args[0]) from None
+        finally:
+            self._connection.admin.poll(0)
+
+    def committed(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+        """The group's offsets, where it has any. This waits for transactions that are about to change them."""
+        wanted = [TopicPartition(topic, partition) for partition in partitions]
+        try:
+            found = self._consumer.committed(wanted, self._connection.patience_s)
+            if error := next((each.error for each in found if each.error), None):
+                raise KafkaException(error)
+        except KafkaException as error:
+            raise self._connection.outage(f"give the offsets of the group {self._group}", error.args[0]) from None
+        return {each.partition: each.offset for each in found if each.offset >= 0}
+
+    def read(self, topic: str, spans: Mapping[int, range]) -> Iterator[list[Message]]:
+        """The committed records in a span of each partition, in chunks. One reader does one read at a time."""
+        ends = {partition: span.stop for partition, span in spans.items() if span}
+        self._consumer.assign([TopicPartition(topic, partition, spans[partition].start) for partition in ends])
+        try:
+            deadline = time.monotonic() + self._connection.patience_s
+            while ends:
+                messages = self._consumer.consume(1, 0.1)
+                messages += self._consumer.consume(_CHUNK, 0) if messages else []
+                if chunk := [message for message in messages if self._wanted(message, topic, ends)]:
+                    yield chunk
+                    deadline = time.monotonic() + self._connection.patience_s
+                elif ends and time.monotonic() > deadline:
+                    problem = (
+                        f"{topic}/{min(ends)} cannot be read to its end: its broker is away, or a transaction is open"
+                    )
+                    raise Outage(
+                        "kafka", problem, "an open transaction ends within its producer's transaction.timeout.ms"
+                    )
+        finally:
+            self._consumer.unassign()
+
+    def _wanted(self, message: Message, topic: str, ends: dict[int, int]) -> bool:
+        """Whether the message is a record in its span. Partitions that are finished leave `ends`."""
+        error, partition = message.error(), message.partition()
+        if error and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise self._connection.outage(f"let {topic} be read", error)
+        if partition not in ends or (error and error.code() != KafkaError._PARTITION_EOF):
+            return False
+        offset, end = number(message.offset()), ends[partition]
+        if offset + (not error) >= end:
+            del ends[partition]
+            if ends:
+                self._consumer.incremental_unassign([TopicPartition(topic, partition)])
+        return not error and offset < end
+
+    def _ask(self, topic: str, partitions: Iterable[int], spec: Any, stable: bool = True) -> dict[int, Future[Any]]:
+        request = {TopicPartition(topic, partition): spec for partition in partitions}
+        if not request:
+            return {}
+        level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
+        timeout_s = self._connection.patience_s
+        asked = self._connection.admin.list_offsets(request, isolation_level=level, request_timeout=timeout_s)
+        return {place.partition: future for place, future in asked.items()}

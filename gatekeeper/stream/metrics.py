@@ -1,0 +1,219 @@
+"""The Prometheus metrics. No label takes its value from a record, and outcomes are counted after their commit."""
+
+import collections
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import polars as pl
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from gatekeeper.avro.columns import TIMESTAMP_MS, Columns
+from gatekeeper.contract.model import Contract
+from gatekeeper.judge.verdicts import Verdicts
+from gatekeeper.reasons import Action, Reason
+from gatekeeper.stream.outage import SERVICES, Outage
+from gatekeeper.stream.status import Status
+
+PREFIX = "kafka_gatekeeper_"
+_FRESHNESS_BOUNDS_S = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400)
+_BATCH_BOUNDS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
+_SLOW_TURN_S = 15
+_RESPONSES = ("retry", "abort", "refused", "fatal")
+GAUGES = {
+    "contract_info": ("The contract in force, and who answers for it.", "version", "team", "on_call"),
+    "shadow": ("1 where the gate only watches.",),
+    "contract_reload_failed": ("1 while the contract's file is unusable and the old contract stays in force.",),
+    "waiting": ("1 while the gate waits for this service.", "service"),
+    "assigned_partitions": ("Partitions that this gate owns.",),
+    "halted_partitions": ("Partitions that are stopped until the contract changes or someone resumes them.",),
+    "lag_records": ("Offsets between the last verdict and the end of the source.", "partition"),
+    "open_incidents": ("Incidents that are stopping records.", "field", "reason"),
+    "open_warnings": ("Incidents of rules that only warn.", "field", "reason"),
+    "last_record_timestamp_seconds": ("The newest Kafka timestamp that has been judged.",),
+    "silence_limit_seconds": ("The contract's max_silence.",),
+    "freshness_limit_seconds": ("The contract's freshness at this percentile.", "percentile"),
+    "volume_records": ("Records in a period of the volume guarantee; NaN if only partly counted.", "period"),
+    "volume_limit_records": ("The contract's volume per period.", "bound"),
+    "field_psi": ("The population stability index of the last window, against the profile.", "field"),
+    "field_median_shift": ("How far the last window's median has moved, as a share of its baseline.", "field"),
+    "field_mean_ratio": ("The last window's mean over the profile's.", "field"),
+    "field_null_share": ("The share of nulls in the last window.", "field"),
+}
+"""Each gauge's help, and its labels after `contract`."""
+
+_Sample = tuple[str, tuple[str, ...], float]
+
+
+class Metrics(Collector):
+    """The metrics of a process."""
+
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        self.contracts: list[ContractMetrics] = []
+        ProcessCollector(registry=self.registry)
+        self.registry.register(self)
+        self.records = self._counter("records", "Records that got a verdict.", "verdict")
+        self.violations = self._counter(
+            "violations", "Broken rules; a record may break several.", "field", "reason", "action"
+        )
+        self.late_records = self._counter("late_records", "Records sent later than the contract's `late` allows.")
+        self.lost_offsets = self._counter("lost_offsets", "Source offsets that were deleted before they were judged.")
+        self.registry_errors = self._counter("registry_errors", "Failed attempts to use the schema registry.")
+        self.transaction_errors = self._counter(
+            "transaction_errors", "Transaction errors, by what the gate did.", "response"
+        )
+        self.batch_seconds = Histogram(
+            f"{PREFIX}batch_seconds",
+            "Time to decode, judge and commit a batch.",
+            ["contract"],
+            buckets=_BATCH_BOUNDS_S,
+            registry=self.registry,
+        )
+
+    def collect(self) -> Iterable[Metric]:
+        gauges = {
+            name: GaugeMetricFamily(PREFIX + name, text, labels=["contract", *labels])
+            for name, (text, *labels) in GAUGES.items()
+        }
+        text = "Time from a record's event_time to its Kafka timestamp."
+        freshness = HistogramMetricFamily(f"{PREFIX}freshness_seconds", text, labels=["contract"])
+        for each in self.contracts:
+            for name, labels, value in _samples(each.current_status(), each.field_gauges):
+                gauges[name].add_metric([each.name, *labels], value)
+            if each.status.contract.event_time:
+                delays = each.delays
+                buckets = [
+                    (floatToGoString(bound), count)
+                    for bound, count in zip(delays.bounds_s, accumulate(delays.counts), strict=True)
+                ]
+                freshness.add_metric([each.name], buckets, delays.sum_s)
+        return [*gauges.values(), freshness]
+
+    def _counter(self, name: str, text: str, *labels: str) -> Counter:
+        return Counter(PREFIX + name, text, ["contract", *labels], registry=self.registry)
+
+
+@dataclass(frozen=True)
+class _Delays:
+    """A histogram that takes a column at a time. Its bounds include the contract's, so that alerts are exact."""
+
+    bounds_s: tuple[float, ...]
+    counts: tuple[int, ...]
+    sum_s: float = 0.0
+
+    def after(self, delays_s: pl.Series) -> "_Delays":
+        places = collections.Counter(
+            pl.Series(self.bounds_s, dtype=pl.Float64).search_sorted(delays_s, "left").to_list()
+        )
+        counts = tuple(count + places[place] for place, count in enumerate(self.counts))
+        return replace(self, counts=counts, sum_s=self.sum_s + float(delays_s.sum()))
+
+
+class ContractMetrics:
+    """One gate's metrics. Its thread replaces attributes whole, so the server's thread reads them without a lock."""
+
+    def __init__(self, metrics: Metrics, status: Status) -> None:
+        self.name = status.contract.name
+        self.status = status
+        self.busy_since: float | None = None
+        self.field_gauges: Mapping[tuple[str, str], float] = {}
+        self.delays = _Delays((), ())
+        self._metrics = metrics
+        self._fields: set[str] = set()
+        self.use(status.contract)
+        # A counter that first appears above zero shows no increase, and would raise no alert.
+        for counter in (metrics.late_records, metrics.lost_offsets, metrics.registry_errors):
+            counter.labels(self.name)
+        for verdict in ("validated", "quarantined"):
+            metrics.records.labels(self.name, verdict)
+        for response in _RESPONSES:
+            metrics.transaction_errors.labels(self.name, response)
+        metrics.contracts.append(self)
+
+    def busy_s(self) -> float:
+        since = self.busy_since
+        return 0 if since is None else time.monotonic() - since
+
+    def current_status(self) -> Status:
+        """A gate that is blocked inside a transaction cannot publish that it waits, so its silence says it."""
+        if self.status.outage is None and self.busy_s() > _SLOW_TURN_S:
+            return replace(self.status, outage=Outage("kafka", f"a batch has been under way for {self.busy_s():.0f} s"))
+        return self.status
+
+    def use(self, contract: Contract) -> None:
+        self._fields = {field.name for field in contract.fields}
+        self.field_gauges = {}
+        limits_s = (limit.total_seconds() for limit in contract.guarantees.freshness.values())
+        bounds_s = tuple(sorted({*_FRESHNESS_BOUNDS_S, *limits_s, float("inf")}))
+        if bounds_s != self.delays.bounds_s:
+            self.delays = _Delays(bounds_s, (0,) * len(bounds_s))
+
+    def judged(self, contract: Contract, columns: Columns, verdicts: Verdicts) -> int:
+        """Returns how many were quarantined."""
+        metrics = self._metrics
+        quarantined = sum(map(verdicts.quarantined, verdicts.violations))
+        metrics.records.labels(self.name, "validated").inc(verdicts.count - quarantined)
+        metrics.records.labels(self.name, "quarantined").inc(quarantined)
+        broken = collections.Counter(
+            (v.field, v.reason, v.action) for found in verdicts.violations.values() for v in found
+        )
+        for (field, reason, action), count in broken.items():
+            # A path outside the contract can follow the shape of a record, and would make labels without end.
+            metrics.violations.labels(self.name, field if field in self._fields else "", reason, action).inc(count)
+            metrics.late_records.labels(self.name).inc(count if reason is Reason.LATE else 0)
+        if contract.event_time:
+            frame = columns.frame[: verdicts.count]
+            delays_ms = frame[TIMESTAMP_MS] - frame[contract.event_time.name].to_physical() // 1000
+            self.delays = self.delays.after(delays_ms.drop_nulls().clip(0) / 1000)
+        self.field_gauges = {**self.field_gauges, **verdicts.gauges}
+        return quarantined
+
+    def batch_took(self, seconds: float) -> None:
+        self._metrics.batch_seconds.labels(self.name).observe(seconds)
+
+    def lost_offsets(self, count: int) -> None:
+        self._metrics.lost_offsets.labels(self.name).inc(count)
+
+    def registry_error(self) -> None:
+        self._metrics.registry_errors.labels(self.name).inc()
+
+    def transaction_error(self, response: str) -> None:
+        self._metrics.transaction_errors.labels(self.name, response).inc()
+
+
+def _samples(status: Status, field_gauges: Mapping[tuple[str, str], float]) -> Iterator[_Sample]:
+    contract, guarantees = status.contract, status.contract.guarantees
+    yield "contract_info", (contract.version, contract.owner.team, contract.owner.on_call or ""), 1
+    yield "shadow", (), status.shadow
+    yield "contract_reload_failed", (), status.reload_failed
+    yield from (
+        ("waiting", (service,), bool(status.outage and status.outage.service == service)) for service in SERVICES
+    )
+    yield "assigned_partitions", (), status.partitions
+    yield "halted_partitions", (), status.halted
+    yield from (("lag_records", (str(partition),), lag) for partition, lag in status.lag.items())
+    causes = collections.Counter(
+        (
+            "open_warnings" if each.action is Action.WARN else "open_incidents",
+            (each.cause.field or "", str(each.cause.reason)),
+        )
+        for each in status.incidents
+    )
+    yield from ((name, labels, count) for (name, labels), count in causes.items())
+    if status.last_record_ms is not None:
+        yield "last_record_timestamp_seconds", (), status.last_record_ms / 1000
+    if guarantees.max_silence:
+        yield "silence_limit_seconds", (), guarantees.max_silence.total_seconds()
+    yield from (
+        ("freshness_limit_seconds", (key[1:],), limit.total_seconds()) for key, limit in guarantees.freshness.items()
+    )
+    yield from (("volume_records", (period,), count) for period, count in status.volume.items())
+    if volume := guarantees.volume:
+        bounds = {"min": volume.min, "max": volume.max}
+        yield from (("volume_limit_records", (bound,), limit) for bound, limit in bounds.items() if limit is not None)
+    yield from ((f"field_{measure}", (field,), value) for (measure, field), value in field_gauges.items())

@@ -1,0 +1,104 @@
+"""One partition that this gate owns: its checkpoint, and the records that wait for a verdict."""
+
+from collections import deque
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from confluent_kafka import Message
+
+from gatekeeper.avro.columns import Fault
+from gatekeeper.stream.checkpoint import Checkpoint
+from gatekeeper.stream.log_reader import number
+
+MAX_WINDOW_BYTES = 32 * 2**20
+"""Records that would make a partition hold more than this get an early verdict."""
+_OVERHEAD_BYTES = 200
+
+
+def _size(message: Message) -> int:
+    return len(message) + _OVERHEAD_BYTES
+
+
+@dataclass
+class Partition:
+    number: int
+    checkpoint: Checkpoint
+    stored: Checkpoint | None
+    """What the state topic holds, which differs from `checkpoint` until the first commit after a restore."""
+    stale_keys: Collection[str] = ()
+    settled: bool = False
+    """Whether the group's offset and the state topic are known to agree with `checkpoint`."""
+    pending: list[Message] = field(default_factory=list)
+    pending_bytes: int = 0
+    end_offset: int | None = None
+    """Set while the consumer stands at the partition's end."""
+    resumed_offset: int | None = None
+    incident_activity: dict[str, float] = field(default_factory=dict)
+    """By id, when each open incident last applied to a record, in seconds since 1970."""
+    refused: dict[int, Fault] = field(default_factory=dict)
+    """By offset, the pending records that the validated topic will not take."""
+    oversized: set[int] = field(default_factory=set)
+    """The pending records that the quarantine topic will not take either."""
+    _arrivals: deque[tuple[int, float]] = field(default_factory=deque)
+
+    def __post_init__(self) -> None:
+        last_active = (self.checkpoint.traffic.last_record_ms or 0) / 1000
+        self.incident_activity = {incident.id: last_active for incident in self.checkpoint.state.incidents}
+
+    @property
+    def halted(self) -> bool:
+        halt = self.checkpoint.halt
+        return halt is not None and halt.offset != self.resumed_offset
+
+    @property
+    def fetch_offset(self) -> int:
+        return number(self.pending[-1].offset()) + 1 if self.pending else self.checkpoint.next_offset
+
+    @property
+    def waiting_since(self) -> float | None:
+        return self._arrivals[0][1] if self._arrivals else None
+
+    def receive(self, messages: list[Message], now: float) -> None:
+        """A fetch that was under way when the partition was paused may repeat some, and those are dropped."""
+        if messages and number(messages[0].offset()) < self.fetch_offset:
+            messages = [message for message in messages if number(message.offset()) >= self.fetch_offset]
+        if messages:
+            self.pending += messages
+            self.pending_bytes += sum(map(_size, messages))
+            self._arrivals.append((number(messages[-1].offset()), now))
+            self.end_offset = None
+
+    def due(self, window_size: int, flush: bool) -> int:
+        """How many pending records to judge now: those in full windows or, to flush, all."""
+        seen = self.checkpoint.state.seen
+        if self.pending_bytes > MAX_WINDOW_BYTES:
+            # The cut depends only on the records, so that it falls in the same place however they were polled.
+            held_bytes = 0
+            for count, message in enumerate(self.pending, start=1):
+                held_bytes += _size(message)
+                if held_bytes > MAX_WINDOW_BYTES:
+                    return count
+                if (seen + count) % window_size == 0:
+                    held_bytes = 0
+        return len(self.pending) if flush else max(0, len(self.pending) - (seen + len(self.pending)) % window_size)
+
+    def committed(self, checkpoint: Checkpoint, count: int, now: float) -> None:
+        """The first `count` pending records are done with."""
+        seen_before = self.checkpoint.state.seen
+        self.incident_activity = {
+            incident.id: now if incident.last_position >= seen_before else self.incident_activity.get(incident.id, now)
+            for incident in checkpoint.state.incidents
+        }
+        self.checkpoint = self.stored = checkpoint
+        self.stale_keys, self.settled = (), True
+        del self.pending[:count]
+        if self.halted:
+            # A halt may last for days. What follows it is fetched again afterwards.
+            self.pending.clear()
+            self._arrivals.clear()
+            self.end_offset = None
+        self.pending_bytes = sum(map(_size, self.pending))
+        while self._arrivals and self._arrivals[0][0] < checkpoint.next_offset:
+            self._arrivals.popleft()
+        self.refused = {offset: fault for offset, fault in self.refused.items() if offset >= checkpoint.next_offset}
+        self.oversized = {offset for offset in self.oversized if offset >= checkpoint.next_offset}

@@ -1,0 +1,94 @@
+"""Whether the registry is fit to start with, and what a run will need: the answers to give before any record moves."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from gatekeeper.contract.model import Contract
+from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.stream.connection import Connection
+from gatekeeper.stream.log_reader import LogReader
+from gatekeeper.stream.logs import Logger
+from gatekeeper.stream.registry import Registry, RegistryError
+from gatekeeper.stream.settings import Settings, topics_of, transactional_id
+from gatekeeper.stream.topics import TopicAdmin, TopicSpec, output_specs
+
+
+@dataclass(frozen=True)
+class Grant:
+    resource: str
+    name: str
+    operations: tuple[str, ...]
+    prefixed: bool = False
+    optional_for: str | None = None
+    """What is given up without it, where the gate can do without."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    contract: str
+    source: str
+    group: str
+    topics: list[tuple[TopicSpec, bool | None]]
+    """Each output topic and whether it exists. None where that could not be found out."""
+    subjects: list[Grant]
+    acls: list[Grant]
+    notes: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        topics = [asdict(spec) | {"exists": exists, "command": spec.command} for spec, exists in self.topics]
+        return asdict(self) | {"topics": topics}
+
+
+def check_registry(registry: Registry, log: Logger) -> None:
+    """A wrong address or password stops the start. A registry that is there but unwell is waited for later."""
+    try:
+        if not registry.probe():
+            log.warning("subject_missing", effect="an unknown schema id makes the gate wait until a known one is seen")
+    except RegistryError as error:
+        if error.status is None or error.status in (401, 404) or error.status < 400:
+            hint = "check --schema-registry, and the schema.registry.* properties that log in to it"
+            raise EnvironmentFailure(error.message, hint) from None
+        log.warning("registry_unwell", error=error.message)
+
+
+def make_plan(contract: Contract, connection: Connection | None, settings: Settings, log: Logger) -> Plan:
+    """Nothing is written. Without a connection, partition counts are unknown and so left out."""
+    topics, group = topics_of(contract), settings.group_of(contract)
+    subjects = [Grant("subject", f"{topics.source}-value", ("read",))]
+    subjects += [Grant("subject", reader.subject, ("read",)) for reader in contract.reader_subjects]
+    acls = [Grant("topic", topics.source, ("read",)), Grant("group", group, ("read",))]
+    if settings.shadow:
+        return Plan(contract.label, topics.source, group, [], subjects, acls, [])
+    if settings.register_schemas:
+        subjects.append(
+            Grant("subject", f"{topics.validated}-value", ("write",), False, "lookups by Connect and ksqlDB")
+        )
+    stated = connection is not None and "transactional.id" in connection.kafka
+    outputs = (topics.validated, topics.quarantine, topics.state)
+    acls += [
+        Grant("topic", topics.validated, ("write",)),
+        Grant("topic", topics.quarantine, ("write",)),
+        Grant("topic", topics.state, ("read", "write")),
+        Grant(
+            "transactional_id",
+            transactional_id(connection, contract, group) if connection and stated else f"{group}.",
+            ("write",),
+            not stated,
+        ),
+        Grant("topic", topics.source, ("describe_configs",), False, "copying its settings"),
+        *(Grant("topic", name, ("create", "describe_configs"), False, "creating and checking it") for name in outputs),
+        Grant("topic", topics.validated, ("alter",), False, "following new partitions"),
+    ]
+    found: list[tuple[TopicSpec, bool | None]] = [(spec, None) for spec in output_specs(topics)]
+    notes = []
+    if connection is None:
+        notes.append("With --bootstrap-servers the plan also gives the source's partition count and settings.")
+    else:
+        with LogReader(connection, group) as reader:
+            try:
+                found = [(spec, None) for spec in TopicAdmin(connection, reader, topics, log).specs()]
+                found = [(spec, reader.partition_count(spec.name) is not None) for spec, _ in found]
+            except EnvironmentFailure as error:
+                # The plan is how people learn which ACLs to ask for, so it must not need them itself.
+                notes.append(f"Not everything could be looked up. {error.message}")
+    return Plan(contract.label, topics.source, group, found, subjects, acls, notes)

@@ -1,0 +1,106 @@
+"""Taking over partitions: where each goes on from, and the state that it had there."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from confluent_kafka import Message
+
+from gatekeeper.stream.checkpoint import Checkpoint, from_records
+from gatekeeper.stream.log_reader import LogReader, number
+from gatekeeper.stream.logs import Logger
+from gatekeeper.stream.metrics import ContractMetrics
+from gatekeeper.stream.outage import Outage
+from gatekeeper.stream.partition import Partition
+from gatekeeper.stream.records import Records
+from gatekeeper.stream.rulebook import Rulebook
+from gatekeeper.stream.settings import Start
+from gatekeeper.stream.state_topic import StateTopic
+
+
+class Restorer:
+    def __init__(
+        self,
+        reader: LogReader,
+        source: str,
+        state_topic: StateTopic | None,
+        start: Start,
+        metrics: ContractMetrics,
+        log: Logger,
+    ) -> None:
+        self._reader = reader
+        self._source = source
+        self._state_topic = state_topic
+        self._metrics = metrics
+        self._log = log
+        self._first_offsets = self._offsets_of_first_run(start)
+
+    def restore(self, numbers: Collection[int], rulebook: Rulebook) -> list[Partition]:
+        # Offsets first: that call waits for a predecessor's last transaction, and the state is then read past it.
+        committed = self._reader.committed(self._source, numbers)
+        records = self._state_topic.read(numbers) if self._state_topic else {each: {} for each in numbers}
+        starts = self._reader.starts(self._source, numbers)
+        ends = self._reader.ends(self._source, numbers, stable=False)
+        stored = {each: from_records(records[each]) for each in numbers}
+        kept = {
+            each: found
+            for each, found in stored.items()
+            if found and committed.get(each, found.next_offset) == found.next_offset
+        }
+        tails = self._tails(kept, starts)
+        partitions = []
+        for each in numbers:
+            if each in kept:
+                checkpoint = rulebook.adopt(kept[each], tails[each])
+                partition = Partition(each, checkpoint, kept[each], settled=each in committed and not kept[each].halt)
+            else:
+                offset = committed.get(each, self._first_offsets.get(each, starts[each]))
+                checkpoint = Checkpoint(offset, rulebook.judge.first_state(each), contract_digest=rulebook.digest)
+                partition = Partition(each, checkpoint, None, stale_keys=list(records[each]))
+            if checkpoint.next_offset > ends[each]:
+                raise Outage(
+                    "kafka",
+                    f"the group is at {checkpoint.next_offset} of {self._source}/{each}, which ends at {ends[each]}",
+                    "if the topic was made anew, stop the gates and reset the group's offsets",
+                )
+            partitions.append(partition)
+        for partition in partitions:
+            self._report(partition, stored[partition.number], committed.get(partition.number), starts[partition.number])
+        return partitions
+
+    def _report(self, partition: Partition, stored: Checkpoint | None, committed: int | None, start: int) -> None:
+        log, offset = self._log.bind(partition=partition.number), partition.checkpoint.next_offset
+        if stored and committed is None:
+            log.warning("offsets_expired", goes_on_from=offset)
+        elif stored and partition.stored is None:
+            log.warning(
+                "offsets_reset", was=stored.next_offset, goes_on_from=offset, effect="windows and keys start afresh"
+            )
+        if offset < start:
+            log.error("source_records_lost", first_offset=offset, goes_on_from=start, cause="retention or deletion")
+            self._metrics.lost_offsets(start - offset)
+            partition.checkpoint = replace(partition.checkpoint, next_offset=start)
+            partition.settled = False
+
+    def _tails(self, kept: dict[int, Checkpoint], starts: dict[int, int]) -> dict[int, Records]:
+        spans = {
+            each: range(max(found.tail_offset, starts[each]), found.next_offset)
+            for each, found in kept.items()
+            if found.tail_offset is not None
+        }
+        ends = self._reader.ends(self._source, spans)
+        messages: dict[int, list[Message]] = {each: [] for each in kept}
+        for chunk in self._reader.read(
+            self._source, {each: range(span.start, min(span.stop, ends[each])) for each, span in spans.items()}
+        ):
+            for message in chunk:
+                messages[number(message.partition())].append(message)
+        return {each: Records.of(found) for each, found in messages.items()}
+
+    def _offsets_of_first_run(self, start: Start) -> dict[int, int]:
+        """Empty once the group has run: a partition that is added later is read from its beginning."""
+        numbers = self._reader.partitions(self._source)
+        if start == "earliest" or self._reader.committed(self._source, numbers):
+            return {}
+        if isinstance(start, int):
+            return self._reader.at_time(self._source, numbers, start)
+        return self._reader.ends(self._source, numbers)

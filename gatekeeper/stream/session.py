@@ -1,0 +1,128 @@
+"""The gate's membership of its group. This one object owns the consumer, the transaction and the rebalance."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.stream.connection import Connection
+from gatekeeper.stream.transaction import Aborted, Output, Transactions
+
+MAX_POLL_RECORDS = 10_000
+_DEFAULTS = {
+    "group.protocol": "classic",
+    "fetch.wait.max.ms": 100,
+    "fetch.queue.backoff.ms": 10,
+    "queued.max.messages.kbytes": 16_384,
+    "topic.metadata.refresh.interval.ms": 30_000,
+}
+_CLASSIC_DEFAULTS = {"partition.assignment.strategy": "cooperative-sticky", "session.timeout.ms": 10_000}
+_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+
+
+class Session:
+    """A partition arrives paused, and flows only from an offset that the gate has named."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        group: str,
+        topic: str,
+        transactions: Transactions | None,
+        on_change: Callable[[Collection[int], bool], None],
+    ) -> None:
+        """`on_change` gets partitions, and whether they came or went. Without `transactions` nothing is produced."""
+        self.joined = False
+        self._connection = connection
+        self._group = group
+        self._topic = topic
+        self._transactions = transactions
+        self._on_change = on_change
+        self._flowing: set[int] = set()
+        kafka = connection.kafka
+        classic = kafka.get("group.protocol", "classic") == "classic"
+        defaults = _DEFAULTS | (_CLASSIC_DEFAULTS if classic else {})
+        if classic:
+            defaults["heartbeat.interval.ms"] = min(1000, int(kafka.get("session.timeout.ms", 10_000)) // 3)
+        self._incremental = not classic or "cooperative" in str((defaults | kafka)["partition.assignment.strategy"])
+        static = {key: kafka[key] for key in ["group.instance.id"] if key in kafka}
+        self._consumer = connection.consumer(defaults, {"group.id": group, **static})
+        self._consumer.subscribe([topic], on_assign=self._assigned, on_revoke=self._gone, on_lost=self._gone)
+
+    def poll(self, timeout_s: float) -> list[Message]:
+        """Records, and events such as a partition's end. It returns as soon as there is anything."""
+        try:
+            messages = self._consumer.consume(1, timeout_s)
+            return messages + self._consumer.consume(MAX_POLL_RECORDS, 0) if messages else messages
+        except KafkaException as failure:
+            raise self._failure(failure.args[0]) from None
+
+    def check_event(self, error: KafkaError) -> None:
+        """Stop on the errors that waiting does not cure. The client recovers from the others by itself."""
+        if error.fatal() or error.code() in (*_DENIED, KafkaError._FATAL, KafkaError.INVALID_SESSION_TIMEOUT):
+            raise self._failure(error)
+
+    def flow(self, next_offsets: Mapping[int, int]) -> None:
+        """Let exactly these partitions flow. One that was paused goes on from its offset here."""
+        stopping, starting = self._flowing - next_offsets.keys(), next_offsets.keys() - self._flowing
+        try:
+            if stopping:
+                self._consumer.pause(self._places(stopping))
+                self._flowing -= stopping
+            for partition in starting:
+                self._consumer.seek(TopicPartition(self._topic, partition, next_offsets[partition]))
+            if starting:
+                self._consumer.resume(self._places(starting))
+                self._flowing |= starting
+        except KafkaException as failure:
+            raise self._connection.outage("move to an offset", failure.args[0]) from None
+
+    def reached_end(self, partition: int, next_offset: int) -> bool:
+        """Whether the last fetch found nothing beyond what was delivered."""
+        place = TopicPartition(self._topic, partition)
+        high = self._consumer.get_watermark_offsets(place, cached=True)[1]
+        return 0 <= high <= max(next_offset, self._consumer.position([place])[0].offset)
+
+    def commit(self, outputs: Sequence[Output], next_offsets: Mapping[int, int]) -> None:
+        offsets = [TopicPartition(self._topic, partition, offset) for partition, offset in next_offsets.items()]
+        if self._transactions:
+            self._transactions.commit(outputs, offsets, self._consumer.consumer_group_metadata())
+            return
+        try:
+            self._consumer.commit(offsets=offsets, asynchronous=False)
+        except KafkaException as failure:
+            raise Aborted(failure.args[0].str()) from None
+
+    def close(self) -> None:
+        self._consumer.close()
+        if self._transactions:
+            self._transactions.close()
+
+    def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        # Any definite offset will do: it stops the client from looking one up, and `flow` replaces it.
+        for place in places:
+            place.offset = 0
+        if self._incremental:
+            consumer.incremental_assign(places)
+        else:
+            consumer.assign(places)
+        consumer.pause(places)
+        self.joined = True
+        self._on_change([place.partition for place in places], True)
+
+    def _gone(self, _: Consumer, places: list[TopicPartition]) -> None:
+        """No transaction is open while the consumer is polled, so there is nothing to finish, only to drop."""
+        partitions = {place.partition for place in places}
+        self._flowing -= partitions
+        self._on_change(partitions, False)
+
+    def _places(self, partitions: Collection[int]) -> list[TopicPartition]:
+        return [TopicPartition(self._topic, partition) for partition in partitions]
+
+    def _failure(self, error: Any) -> EnvironmentFailure:
+        text = self._connection.redact(error.str())
+        hint = "`gatekeeper run --plan` lists the ACLs that the gate needs" if error.code() in _DENIED else None
+        if "instance" in text.lower():
+            hint = "give each gate its own group.instance.id"
+        return EnvironmentFailure(f"Kafka does not let the group {self._group} read {self._topic}: {text}", hint)

@@ -1,0 +1,99 @@
+"""Everything that a gate writes to: its three topics and the validated subject. A shadow has none."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from gatekeeper.contract.model import Contract
+from gatekeeper.stream.connection import Connection
+from gatekeeper.stream.log_reader import LogReader
+from gatekeeper.stream.logs import Logger
+from gatekeeper.stream.metrics import ContractMetrics
+from gatekeeper.stream.outage import Outage
+from gatekeeper.stream.partition import Partition
+from gatekeeper.stream.registry import Registry
+from gatekeeper.stream.routing import Router
+from gatekeeper.stream.rulebook import Rulebook
+from gatekeeper.stream.settings import Settings, topics_of, transactional_id
+from gatekeeper.stream.state_topic import RESUME, StateTopic
+from gatekeeper.stream.step import Step
+from gatekeeper.stream.subjects import SubjectMirror
+from gatekeeper.stream.topics import Layout, TopicAdmin
+from gatekeeper.stream.transaction import Output, Transactions
+
+_GROW_EVERY_S = 5.0
+_ORDERS_EVERY_S = 60.0
+"""How often orders are read when nothing waits for one, so that there is never much to catch up on."""
+
+
+class Sink:
+    def __init__(
+        self,
+        contract: Contract,
+        connection: Connection,
+        settings: Settings,
+        reader: LogReader,
+        registry: Registry,
+        metrics: ContractMetrics,
+        log: Logger,
+    ) -> None:
+        self.shortage: Outage | None = None
+        """Set while some partition has no place in the validated topic."""
+        self._topics = topics = topics_of(contract)
+        self._log = log
+        self._admin = TopicAdmin(connection, reader, topics, log)
+        if settings.manage_topics:
+            self._layout = self._admin.prepare()
+        else:
+            self._layout = Layout(len(reader.partitions(topics.validated)), len(reader.partitions(topics.quarantine)))
+        group = settings.group_of(contract)
+        self.state_topic = StateTopic(reader, topics.state, group)
+        self.transactions = Transactions(
+            connection,
+            transactional_id(connection, contract, group),
+            (topics.validated, topics.quarantine, topics.state),
+            self._layout.batch_bytes,
+            metrics.transaction_error,
+        )
+        self.transactions.open()
+        self._mirror = SubjectMirror(registry, topics.validated, log) if settings.register_schemas else None
+        self._grow_at = self._orders_at = 0.0
+
+    def ready_for(self, numbers: Sequence[int], now: float) -> list[int]:
+        """Those of these source partitions that can be written, once any transaction left open is settled."""
+        needed = max(numbers) + 1
+        if needed > self._layout.validated_partitions and now >= self._grow_at:
+            self._grow_at = now + _GROW_EVERY_S
+            self._layout = replace(self._layout, validated_partitions=self._admin.grow_validated(needed))
+            # The producer would not look for new partitions for minutes.
+            self.transactions.close()
+        short = needed > self._layout.validated_partitions
+        if short and not self.shortage:
+            self._log.warning("waiting", service="kafka", error=self._admin.too_few_partitions(needed))
+        self.shortage = Outage("kafka", self._admin.too_few_partitions(needed)) if short else None
+        self.transactions.open()
+        return [each for each in numbers if each < self._layout.validated_partitions]
+
+    def outputs(self, steps: Sequence[Step], rulebook: Rulebook, now: float) -> list[Output]:
+        """The records and the state of a batch."""
+        if self._mirror:
+            self._mirror.register(steps, now)
+        router = Router(rulebook.contract, self._topics, rulebook.decoder, self._layout.quarantine_partitions)
+        outputs = []
+        for step in steps:
+            partition = step.partition
+            outputs += router.route(partition.number, step.records, step.verdicts, partition.oversized)
+            outputs += self.state_topic.outputs(
+                partition.number, partition.stored, step.checkpoint, partition.stale_keys
+            )
+        return outputs
+
+    def follow_orders(self, owned: Mapping[int, Partition], now: float) -> None:
+        if now < self._orders_at and not any(partition.halted for partition in owned.values()):
+            return
+        self._orders_at = now + _ORDERS_EVERY_S
+        for order in self.state_topic.orders():
+            partition = owned.get(order.partition)
+            halt = partition.checkpoint.halt if partition and partition.halted else None
+            if partition and halt and order.kind == RESUME and order.offset == halt.offset:
+                partition.resumed_offset = order.offset
+                self._log.info("partition_resumed", partition=order.partition, offset=order.offset, by=order.by)

@@ -1,0 +1,73 @@
+"""One partition's share of a batch: its due records judged and routed, with nothing changed until the commit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from gatekeeper.avro.columns import Columns
+from gatekeeper.judge.verdicts import Halt, Verdicts, Violation
+from gatekeeper.reasons import Action, Reason
+from gatekeeper.stream.checkpoint import Checkpoint
+from gatekeeper.stream.partition import Partition
+from gatekeeper.stream.records import Records
+from gatekeeper.stream.rulebook import Rulebook
+
+BREAKER_RULE = "breaker"
+
+
+@dataclass(frozen=True)
+class Step:
+    partition: Partition
+    records: Records
+    columns: Columns | None
+    verdicts: Verdicts
+    checkpoint: Checkpoint
+
+
+def take_step(partition: Partition, records: Records, rulebook: Rulebook, breaker: int | None, now_ms: int) -> Step:
+    before = partition.checkpoint
+    columns, verdicts, state, streak = None, Verdicts(0, {}), before.state, before.streak
+    if records.messages:
+        tripped = bool(breaker and streak and streak >= breaker)
+        if tripped and records.offsets[0] != partition.resumed_offset:
+            detail = f"the last {streak:,} records were all quarantined, and the breaker allows {breaker:,}"
+            verdicts = Verdicts(
+                0, {}, halt=Halt(records.offsets[0], Violation(Reason.RULE, Action.HALT, detail, None, BREAKER_RULE))
+            )
+        else:
+            columns = records.columns(rulebook.decoder)
+            verdicts, state = rulebook.judge.judge(columns, before.state, partition.resumed_offset)
+        if columns and breaker:
+            size = rulebook.contract.window.size
+            count, streak = _until_tripped(verdicts, None if tripped else streak, breaker, before.state.seen, size)
+            if count < verdicts.count:
+                verdicts, state = rulebook.judge.judge(columns.slice(0, count), before.state, partition.resumed_offset)
+    volume = rulebook.contract.guarantees.volume
+    period_ms = volume.per // timedelta(milliseconds=1) if volume else None
+    checkpoint = replace(
+        before.with_state(state) if columns else before,
+        next_offset=_next_offset(partition, records.offsets, verdicts),
+        traffic=before.traffic.after(records.timestamps_ms[: verdicts.count], period_ms, now_ms),
+        halt=verdicts.halt,
+        streak=streak,
+    )
+    return Step(partition, records, columns, verdicts, checkpoint)
+
+
+def _next_offset(partition: Partition, offsets: Sequence[int], verdicts: Verdicts) -> int:
+    if verdicts.halt:
+        return verdicts.halt.offset
+    after_last = offsets[verdicts.count - 1] + 1 if verdicts.count else partition.checkpoint.next_offset
+    # Transaction markers take offsets too. Stepping over them lets the group's lag reach zero.
+    return max(after_last, partition.end_offset or 0) if verdicts.count == len(partition.pending) else after_last
+
+
+def _until_tripped(
+    verdicts: Verdicts, streak: int | None, breaker: int, seen: int, size: int
+) -> tuple[int, int | None]:
+    """How many records pass before the breaker trips, and the streak then. It trips only where a window ends."""
+    for row in range(verdicts.count):
+        streak = 0 if not verdicts.quarantined(row) else None if streak is None else streak + 1
+        if streak and streak >= breaker and (seen + row + 1) % size == 0:
+            return row + 1, streak
+    return verdicts.count, streak

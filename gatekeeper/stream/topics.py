@@ -1,0 +1,178 @@
+"""The gate's output topics: what they must look like, checking them, and creating those that are missing."""
+
+import shlex
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import ConfigResource, ConfigSource, NewPartitions, NewTopic, ResourceType
+
+from gatekeeper.contract.model import Topics
+from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.stream.connection import Connection
+from gatekeeper.stream.log_reader import LogReader
+from gatekeeper.stream.logs import Logger
+from gatekeeper.stream.routing import HEADER_ROOM_BYTES
+from gatekeeper.stream.transaction import DEFAULT_BATCH_BYTES
+
+QUARANTINE_RETENTION_MS = 30 * 86_400_000
+MAX_STATE_PARTITIONS = 16
+_SIZE_LIMIT = "max.message.bytes"
+_BROKER_SIZE_LIMIT = 1_048_588
+_NOT_COPIED = (
+    "leader.replication.",
+    "follower.replication.",
+    "message.timestamp.",
+    "confluent.value.",
+    "confluent.key.",
+)
+"""Throttles name the source's replicas, a record keeps its own timestamp however old, and validation is per subject."""
+
+
+@dataclass(frozen=True)
+class TopicSpec:
+    name: str
+    partitions: int
+    config: dict[str, str]
+    replicas: int = -1
+
+    @property
+    def command(self) -> str:
+        words = ["--create", "--topic", self.name, "--partitions", str(self.partitions or "PARTITIONS")]
+        words += ["--replication-factor", str(self.replicas)] if self.replicas > 0 else []
+        return _command(
+            *words, *(word for key, value in self.config.items() for word in ("--config", f"{key}={value}"))
+        )
+
+
+@dataclass(frozen=True)
+class Layout:
+    validated_partitions: int
+    quarantine_partitions: int
+    batch_bytes: int = DEFAULT_BATCH_BYTES
+    """The most that one request may carry, to stay under the output topics' limits."""
+
+
+def output_specs(
+    topics: Topics,
+    partitions: int = 0,
+    replicas: int = -1,
+    source_config: Mapping[str, str] | None = None,
+    size_limit: int = _BROKER_SIZE_LIMIT,
+) -> list[TopicSpec]:
+    """The validated, quarantine and state topics for a source like this. 0 partitions means unknown."""
+    copied = {key: value for key, value in (source_config or {}).items() if not key.startswith(_NOT_COPIED)}
+    shared = {key: value for key, value in copied.items() if key == "min.insync.replicas"}
+    room = {_SIZE_LIMIT: str(min(2**31 - 1, size_limit + HEADER_ROOM_BYTES))}
+    kept = {"cleanup.policy": "delete", "retention.ms": str(QUARANTINE_RETENTION_MS), "retention.bytes": "-1"}
+    # Only closed segments are compacted, and a restore reads all that has not been.
+    compacted = {"cleanup.policy": "compact", "segment.ms": "3600000", "segment.bytes": str(16 * 2**20)}
+    return [
+        TopicSpec(topics.validated, partitions, copied | room | {"message.timestamp.type": "CreateTime"}, replicas),
+        TopicSpec(topics.quarantine, partitions, shared | kept | room, replicas),
+        TopicSpec(topics.state, min(partitions, MAX_STATE_PARTITIONS), shared | compacted, replicas),
+    ]
+
+
+class TopicAdmin:
+    """Every admin call here may be denied. The gate then goes by metadata alone, which reading a topic allows."""
+
+    def __init__(self, connection: Connection, reader: LogReader, topics: Topics, log: Logger) -> None:
+        self._connection = connection
+        self._reader = reader
+        self._topics = topics
+        self._log = log
+
+    def specs(self) -> list[TopicSpec]:
+        topics = self._topics
+        count = len(self._reader.partitions(topics.source))
+        source = self._connection.admin.list_topics(topics.source, self._connection.patience_s).topics[topics.source]
+        config = self._config(topics.source)
+        own = {key: value for key, (value, is_own) in config.items() if is_own}
+        limit = int(config.get(_SIZE_LIMIT, (_BROKER_SIZE_LIMIT,))[0])
+        return output_specs(topics, count, len(source.partitions[0].replicas), own, limit)
+
+    def prepare(self) -> Layout:
+        """Create what is missing. Raises EnvironmentFailure with the commands for whatever is still wrong."""
+        validated, quarantine, state = specs = self.specs()
+        problems = [problem for spec in specs if (problem := self._ensure(spec))]
+        counts = [0 if problems else self._reader.partition_count(spec.name) or 0 for spec in specs]
+        if not problems and counts[0] < validated.partitions:
+            problems.append(self.too_few_partitions(validated.partitions))
+        configs = [{key: value for key, (value, _) in self._config(spec.name).items()} for spec in specs]
+        if "compact" in configs[1].get("cleanup.policy", ""):
+            change = f"--alter --topic {quarantine.name} --add-config cleanup.policy=delete"
+            problems.append(
+                f"{quarantine.name} is compacted, which would drop quarantined records. Change it with:\n"
+                f"  kafka-configs.sh --bootstrap-server BROKER {change}"
+            )
+        if problems:
+            raise EnvironmentFailure("\n".join(problems))
+        if counts[0] > validated.partitions:
+            self._log.warning(
+                "topic_unsuitable", topic=validated.name, problem="it has more partitions than the source"
+            )
+        if configs[0].get("message.timestamp.type") == "LogAppendTime":
+            self._log.warning("topic_unsuitable", topic=validated.name, problem="LogAppendTime replaces timestamps")
+        if configs[2].get("cleanup.policy", "compact") != "compact":
+            self._log.warning("topic_unsuitable", topic=state.name, problem="without compaction alone, state expires")
+        limits = [int(config.get(_SIZE_LIMIT, DEFAULT_BATCH_BYTES)) * 9 // 10 for config in configs]
+        return Layout(counts[0], counts[1], min(DEFAULT_BATCH_BYTES, *limits))
+
+    def grow_validated(self, partitions: int) -> int:
+        """Follow a source that has gained partitions, where that is allowed. Returns how many there now are."""
+        name = self._topics.validated
+        if (self._reader.partition_count(name) or 0) < partitions:
+            asked = self._connection.admin.create_partitions(
+                [NewPartitions(name, partitions)], request_timeout=self._connection.patience_s
+            )
+            try:
+                asked[name].result()
+                self._log.info("partitions_added", topic=name, partitions=partitions)
+            except KafkaException as failure:
+                self._log.debug("partitions_not_added", topic=name, error=failure.args[0].str())
+        return self._reader.partition_count(name) or 0
+
+    def too_few_partitions(self, needed: int) -> str:
+        name = self._topics.validated
+        return (
+            f"{name} has fewer partitions than the {needed} of {self._topics.source}, and a record keeps its partition."
+            f" Add them with:\n  {_command('--alter', '--topic', name, '--partitions', str(needed))}"
+        )
+
+    def _ensure(self, spec: TopicSpec) -> str | None:
+        if self._reader.partition_count(spec.name) is not None:
+            return None
+        new = NewTopic(spec.name, spec.partitions, spec.replicas, config=spec.config)
+        try:
+            self._connection.admin.create_topics([new], request_timeout=30)[spec.name].result()
+            self._log.info("topic_created", topic=spec.name, partitions=spec.partitions)
+        except KafkaException as failure:
+            if failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                cause = failure.args[0].str().rstrip(".")
+                return (
+                    f"{spec.name} does not exist, and creating it failed ({cause}). Create it with:\n  {spec.command}"
+                )
+        # Brokers hear of a new topic a moment after the controller has made it.
+        for _ in range(100):
+            if self._reader.partition_count(spec.name):
+                return None
+            time.sleep(0.1)
+        return f"{spec.name} was created, but the brokers do not list it yet"
+
+    def _config(self, topic: str) -> dict[str, tuple[str, bool]]:
+        """Each setting, and whether the topic has it of its own. Empty where it cannot be seen."""
+        resource = ConfigResource(ResourceType.TOPIC, topic)
+        try:
+            asked = self._connection.admin.describe_configs([resource], request_timeout=self._connection.patience_s)
+            entries = asked[resource].result().values()
+        except KafkaException as failure:
+            self._log.info("settings_unknown", topic=topic, error=failure.args[0].str())
+            return {}
+        own = ConfigSource.DYNAMIC_TOPIC_CONFIG.value
+        return {entry.name: (entry.value, entry.source == own) for entry in entries if entry.value is not None}
+
+
+def _command(*words: str) -> str:
+    return shlex.join(["kafka-topics.sh", "--bootstrap-server", "BROKER", *words])

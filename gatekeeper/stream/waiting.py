@@ -1,0 +1,48 @@
+"""Backing off while a service is away, and saying so once."""
+
+from gatekeeper.stream.logs import Logger
+from gatekeeper.stream.outage import Outage
+
+_FIRST_DELAY_S = 0.1
+_LONGEST_DELAY_S = 5.0
+_REMIND_EVERY_S = 60.0
+_ABORTS_BEFORE_OUTAGE = 4
+"""A rebalance aborts a batch or two, which is no news."""
+
+
+class Waiting:
+    def __init__(self, log: Logger) -> None:
+        self.outage: Outage | None = None
+        self._log = log
+        self._failures = self._aborts = 0
+        self._retry_at = self._remind_at = 0.0
+
+    def over(self, now: float) -> bool:
+        return now >= self._retry_at
+
+    def failed(self, outage: Outage, now: float) -> None:
+        if self.outage is None or self.outage.service != outage.service or now >= self._remind_at:
+            self._log.warning("waiting", service=outage.service, error=outage.message, hint=outage.hint)
+            self._remind_at = now + _REMIND_EVERY_S
+        self.outage = outage
+        self._failures += 1
+        self._retry_at = now + _delay_s(max(self._failures, self._aborts))
+
+    def aborted(self, cause: str, now: float) -> None:
+        self._aborts += 1
+        if self._aborts >= _ABORTS_BEFORE_OUTAGE:
+            raise Outage("kafka", f"{self._aborts} transactions in a row were aborted: {cause}")
+        self._log.warning("batch_aborted", error=cause)
+        self._retry_at = now + _delay_s(self._aborts)
+
+    def succeeded(self) -> None:
+        if self.outage:
+            self._log.info("wait_over", service=self.outage.service)
+        self.outage, self._failures = None, 0
+
+    def committed(self) -> None:
+        self._aborts = 0
+
+
+def _delay_s(failures: int) -> float:
+    return min(_LONGEST_DELAY_S, _FIRST_DELAY_S * 2.0 ** min(failures - 1, 10))
