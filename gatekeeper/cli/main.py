@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli import check, lint, resume, run
+from gatekeeper.cli import check, lint, quarantine, resume, run
 from gatekeeper.cli.exits import Exit
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 
@@ -22,6 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command()(run.run)
+app.add_typer(quarantine.app, name="quarantine")
 app.command()(resume.resume)
 app.command()(check.check)
 app.command()(lint.lint)

@@ -1,0 +1,1 @@
+"""Reading back what the gate wrote: summary, report, console, redrive and audit."""
