@@ -1,0 +1,159 @@
+"""What became of quarantined records, and who decided it, as kept in the state topic.
+
+Records are named by their place in the source, so one that was quarantined twice is still released once.
+"""
+
+from array import array
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from itertools import accumulate, pairwise
+from typing import Any, Self
+
+from gatekeeper.contract.model import Topics
+from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.stream.checkpoint import unversioned, versioned
+from gatekeeper.stream.log_reader import LogReader
+from gatekeeper.stream.outage import Outage
+from gatekeeper.stream.transaction import Output
+
+Place = tuple[int, int]
+"""A partition of the source topic, and an offset in it."""
+
+_HOME = 0
+"""The partition of the state topic that holds the whole ledger."""
+
+
+class Outcome(StrEnum):
+    REDRIVEN = "redriven"
+    FIXED = "fixed"
+    DISMISSED = "dismissed"
+    SUPERSEDED = "superseded"
+    """Skipped, because a later record of its key had been validated."""
+
+    @property
+    def released(self) -> bool:
+        return self in (Outcome.REDRIVEN, Outcome.FIXED)
+
+
+@dataclass(frozen=True)
+class LedgerEntry:
+    """What one command did to some records."""
+
+    outcome: Outcome
+    by: str
+    at: str
+    """ISO 8601, in UTC."""
+    note: str = ""
+    contract: str = ""
+    """`name@version`."""
+    fixes: tuple[str, ...] = ()
+    run: str = ""
+    """Tells apart commands that are alike in all else."""
+    count: int = field(default=0, compare=False)
+
+
+class Ledger:
+    def __init__(self, pages: Iterable[tuple[LedgerEntry, Mapping[int, Sequence[int]]]] = ()) -> None:
+        """Each page gives, by partition, where its ranges of offsets start and stop, in turn."""
+        numbers: dict[LedgerEntry, int] = {}
+        counts: defaultdict[int, int] = defaultdict(int)
+        # A dismissal is the only outcome that another can follow, so dismissals are kept apart and asked last.
+        layers: tuple[dict[int, _Ranges], ...] = (defaultdict(_Ranges), defaultdict(_Ranges))
+        for entry, edges_by_partition in pages:
+            number = numbers.setdefault(entry, len(numbers))
+            for partition, edges in edges_by_partition.items():
+                layers[entry.outcome is Outcome.DISMISSED][partition].extend(edges, number)
+                counts[number] += sum(edges[1::2]) - sum(edges[::2])
+        self.entries: list[LedgerEntry] = [replace(entry, count=counts[number]) for entry, number in numbers.items()]
+        """Oldest first."""
+        self._ranges: dict[int, list[_Ranges]] = {}
+        for layer in layers:
+            for partition, ranges in layer.items():
+                self._ranges.setdefault(partition, []).append(ranges.in_order())
+
+    @classmethod
+    def load(cls, reader: LogReader, topics: Topics, *, settled: bool = False) -> Self:
+        """Where an open transaction hides the end, `settled` raises Outage; without it, what is visible will do."""
+        if reader.partition_count(topics.state) is None:
+            return cls()
+        try:
+            return cls(_pages(reader, topics, stable=False))
+        except Outage:
+            if settled:
+                raise
+            return cls(_pages(reader, topics, stable=True))
+
+    def entry(self, source_partition: int, source_offset: int) -> LedgerEntry | None:
+        """None for a record that is still waiting."""
+        for ranges in self._ranges.get(source_partition, ()):
+            index = bisect_right(ranges.starts, source_offset) - 1
+            if index >= 0 and source_offset < ranges.stops[index]:
+                return self.entries[ranges.numbers[index]]
+        return None
+
+
+def ledger_output(topics: Topics, entry: LedgerEntry, page: int, places: Iterable[Place]) -> Output:
+    """The record that enters some places. `page` counts the records of one run, so that compaction keeps them all."""
+    edges: defaultdict[int, list[int]] = defaultdict(list)
+    for partition, offset in sorted(set(places)):
+        own = edges[partition]
+        if own and own[-1] == offset:
+            own[-1] += 1
+        else:
+            own += [offset, offset + 1]
+    steps = {partition: [b - a for a, b in pairwise([0, *own])] for partition, own in edges.items()}
+    content = {name: value for name, value in vars(entry).items() if name != "count"}
+    key = f"{_prefix(topics)}{entry.run}/{entry.outcome}/{page}"
+    return Output(topics.state, versioned({**content, "steps": steps}), key.encode(), _HOME)
+
+
+class _Ranges:
+    """Ranges of one partition's offsets, each with the number of its entry, in 20 bytes apiece."""
+
+    def __init__(self) -> None:
+        self.starts, self.stops, self.numbers = array("q"), array("q"), array("i")
+
+    def extend(self, edges: Sequence[int], number: int) -> None:
+        self.starts.extend(edges[::2])
+        self.stops.extend(edges[1::2])
+        self.numbers.extend([number] * (len(edges) // 2))
+
+    def in_order(self) -> "_Ranges":
+        """Sorted, and with no overlap, which a search relies on."""
+        if all(stop <= start for stop, start in zip(self.stops, self.starts[1:], strict=False)):
+            return self
+        ordered, reached = _Ranges(), 0
+        for index in sorted(range(len(self.starts)), key=self.starts.__getitem__):
+            if self.stops[index] > reached:
+                ordered.extend((max(reached, self.starts[index]), self.stops[index]), self.numbers[index])
+                reached = self.stops[index]
+        return ordered
+
+
+def _prefix(topics: Topics) -> str:
+    """The keys of a gate start with its group, which is never empty and has no slash."""
+    return f"/ledger/{topics.source}/{topics.validated}/"
+
+
+def _pages(reader: LogReader, topics: Topics, *, stable: bool) -> Iterator[tuple[LedgerEntry, dict[int, list[int]]]]:
+    prefix = _prefix(topics).encode()
+    end = reader.ends(topics.state, [_HOME], stable=stable)[_HOME]
+    for chunk in reader.read(topics.state, {_HOME: range(end)}):
+        for message in chunk:
+            if (message.key() or b"").startswith(prefix) and (value := message.value()):
+                yield _page(unversioned(value), topics)
+
+
+def _page(content: dict[str, Any], topics: Topics) -> tuple[LedgerEntry, dict[int, list[int]]]:
+    try:
+        texts: dict[str, Any] = {name: str(content[name]) for name in ("by", "at", "note", "contract", "run")}
+        entry = LedgerEntry(Outcome(content["outcome"]), fixes=tuple(map(str, content["fixes"])), **texts)
+        return entry, {int(partition): list(accumulate(map(int, own))) for partition, own in content["steps"].items()}
+    except (KeyError, TypeError, ValueError, AttributeError):
+        # Passing over it could release its records a second time.
+        raise EnvironmentFailure(
+            f"the record of what was redriven, in {topics.state}, cannot be read", "only Gatekeeper may write there"
+        ) from None
