@@ -1,0 +1,204 @@
+"""The records of a quarantine topic with what their headers say, and the filters that choose among them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from confluent_kafka import Message
+
+from gatekeeper.avro.columns import Fault
+from gatekeeper.avro.framing import SCHEMA_ID_HEADER, Framed, SchemaId, read_frame
+from gatekeeper.contract.model import Topics
+from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.reasons import Reason
+from gatekeeper.stream import routing
+from gatekeeper.stream.log_reader import LogReader, number
+from gatekeeper.stream.records import Headers, frame_of, headers_of
+
+_ADDED = frozenset(
+    {
+        routing.SOURCE,
+        routing.REASON,
+        routing.FIELD,
+        routing.RULE,
+        routing.DETAIL,
+        routing.CONTRACT,
+        routing.TIMESTAMP,
+        routing.INCIDENT,
+    }
+)
+_REASONS = {reason.encode(): reason for reason in Reason}
+_LONGS = range(2**63)
+
+
+class Entry(NamedTuple):
+    """One quarantined record. It is a tuple that decodes its texts on demand, because a summary makes millions."""
+
+    message: Message
+    source_partition: int
+    source_offset: int
+    reason: Reason
+    timestamp_ms: int | None
+    """The record's timestamp in the source topic, if it had one."""
+    texts: Mapping[str, bytes | None]
+    """All of its headers, by name."""
+
+    @property
+    def place(self) -> str:
+        """Where it is in the quarantine topic, as `topic/partition/offset`."""
+        return f"{self.message.topic()}/{self.partition}/{self.offset}"
+
+    @property
+    def partition(self) -> int:
+        return number(self.message.partition())
+
+    @property
+    def offset(self) -> int:
+        return number(self.message.offset())
+
+    @property
+    def quarantined_ms(self) -> int:
+        return self.message.timestamp()[1]
+
+    @property
+    def time_ms(self) -> int:
+        """The time that filters and timelines go by: when it was produced, or failing that, quarantined."""
+        return self.quarantined_ms if self.timestamp_ms is None else self.timestamp_ms
+
+    @property
+    def key(self) -> bytes | None:
+        return self.message.key()
+
+    @property
+    def field(self) -> str | None:
+        return self._text(routing.FIELD)
+
+    @property
+    def rule(self) -> str | None:
+        return self._text(routing.RULE)
+
+    @property
+    def detail(self) -> str:
+        return self._text(routing.DETAIL) or ""
+
+    @property
+    def incident(self) -> str | None:
+        return self._text(routing.INCIDENT)
+
+    @property
+    def contract(self) -> str | None:
+        """The `name@version` that judged it."""
+        return self._text(routing.CONTRACT)
+
+    @property
+    def own_headers(self) -> Headers:
+        """The headers that the producer gave it, in their order."""
+        return [header for header in headers_of(self.message) or () if header[0] not in _ADDED]
+
+    @property
+    def is_pointer(self) -> bool:
+        """The record was too large for the quarantine topic, so its bytes are only in the source."""
+        return self.reason is Reason.TOO_LARGE and self.message.value() == b""
+
+    @property
+    def frame(self) -> Framed | Fault:
+        if self.reason is Reason.TOO_LARGE:
+            if self.is_pointer:
+                return Fault(Reason.TOO_LARGE, "the record was too large to copy, and is only in the source topic")
+        elif SCHEMA_ID_HEADER not in self.texts:
+            return read_frame(self.message.value())
+        return frame_of(self.message.value(), self.own_headers)
+
+    @property
+    def schema_id(self) -> SchemaId | None:
+        frame = self.frame
+        return frame.schema_id if isinstance(frame, Framed) else None
+
+    def _text(self, name: str) -> str | None:
+        found = self.texts.get(name)
+        return found.decode(errors="replace") if found else None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A record is selected when it passes every filter. One that lists nothing passes all; otherwise any will do."""
+
+    since_ms: int | None = None
+    until_ms: int | None = None
+    """Exclusive, so that adjoining stretches of time share no record."""
+    reasons: frozenset[Reason] = frozenset()
+    fields: frozenset[str] = frozenset()
+    incidents: frozenset[str] = frozenset()
+    keys: frozenset[bytes] = frozenset()
+    partitions: frozenset[int] = frozenset()
+    """Of the source topic, as the offsets are."""
+    first_offset: int | None = None
+    last_offset: int | None = None
+    """Inclusive."""
+    schema_ids: frozenset[SchemaId] = frozenset()
+
+    def matches(self, entry: Entry) -> bool:
+        return (
+            (not self.partitions or entry.source_partition in self.partitions)
+            and (self.first_offset is None or entry.source_offset >= self.first_offset)
+            and (self.last_offset is None or entry.source_offset <= self.last_offset)
+            and (not self.reasons or entry.reason in self.reasons)
+            and (self.since_ms is None or entry.time_ms >= self.since_ms)
+            and (self.until_ms is None or entry.time_ms < self.until_ms)
+            and (not self.fields or entry.field in self.fields)
+            and (not self.incidents or entry.incident in self.incidents)
+            and (not self.keys or entry.key in self.keys)
+            and (not self.schema_ids or entry.schema_id in self.schema_ids)
+        )
+
+
+EVERYTHING = Selection()
+
+
+def stored_spans(reader: LogReader, topics: Topics) -> dict[int, range]:
+    """The committed offsets that each partition of the quarantine topic holds at this moment."""
+    count = reader.partition_count(topics.quarantine)
+    if count is None:
+        raise EnvironmentFailure(
+            f"the topic {topics.quarantine} does not exist",
+            "`gatekeeper run` creates it; check the contract's `topic`, and which cluster this is",
+        )
+    starts, ends = reader.starts(topics.quarantine, range(count)), reader.ends(topics.quarantine, range(count))
+    return {partition: range(starts[partition], ends[partition]) for partition in range(count)}
+
+
+def read_entries(
+    reader: LogReader,
+    topics: Topics,
+    selection: Selection = EVERYTHING,
+    *,
+    spans: Mapping[int, range] | None = None,
+    on_foreign: Callable[[int], None] | None = None,
+) -> Iterator[list[Entry]]:
+    """The selected records in chunks, in order within each partition, up to the ends that the topic has at the start.
+
+    The reader is busy until the iterator ends or is closed. `spans` reads the same stretch twice, or only what is new.
+    Records that no gate of this source wrote are left out, and `on_foreign` is told how many each chunk had.
+    """
+    source, filtered = topics.source.encode(), selection != EVERYTHING
+    for chunk in reader.read(topics.quarantine, stored_spans(reader, topics) if spans is None else spans):
+        entries = _parse(chunk, source)
+        if on_foreign and len(entries) < len(chunk):
+            on_foreign(len(chunk) - len(entries))
+        if entries := list(filter(selection.matches, entries)) if filtered else entries:
+            yield entries
+
+
+def _parse(messages: Sequence[Message], source: bytes) -> list[Entry]:
+    entries = []
+    for message in messages:
+        texts = dict(headers_of(message) or ())
+        try:
+            topic, partition, offset = texts[routing.SOURCE].split(b"/")
+            partition, offset, reason = int(partition), int(offset), _REASONS[texts[routing.REASON]]
+            stamp = int(texts.get(routing.TIMESTAMP) or -1)
+        except (KeyError, ValueError, AttributeError):
+            continue
+        if topic == source and 0 <= partition < 2**31 and offset in _LONGS:
+            entries.append(Entry(message, partition, offset, reason, stamp if stamp in _LONGS else None, texts))
+    return entries
