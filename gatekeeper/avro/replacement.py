@@ -41,6 +41,9 @@ def plan_patch(schema: Schema, spec: ColumnSpec, readings: Sequence[Reading]) ->
         steps.append(name)
         schema = schema.fields[name].schema
     for step in steps:
+        if any(reading.never for reading in readings):
+            # The reader fails on the record that holds the field, whatever the field's value.
+            return None
         readings = [reading.parts[step] for reading in readings if step in reading.parts]
     for raw in _candidates(schema, spec, spec.replacement.value):
         cells = Cells([0], [raw])

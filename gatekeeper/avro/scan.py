@@ -8,8 +8,11 @@ from gatekeeper.avro.columns import EACH, path_text
 from gatekeeper.avro.schema import Collection, Enum, Record, Scalar, Schema, Union
 
 MAX_DEPTH = 200
-MAX_FREE_VALUES = 100_000
-"""How many more values a body may hold than its length pays for, at `_VALUES_PER_BYTE`."""
+MAX_FREE_VALUES = 1_000
+"""How many more values a body may hold than its length pays for, at `_VALUES_PER_BYTE`.
+
+A whole batch is decoded at once, so a few bytes may cost this many values in each of thousands of records.
+"""
 
 _VALUES_PER_BYTE = 8
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
@@ -45,7 +48,8 @@ def needs_guard(schema: Schema) -> bool:
                 parts = [size(field.schema) for field in node.fields.values()]
                 result = sum(width for width, _ in parts), 1 + sum(values for _, values in parts)
             case Union():
-                result = 1, max((values // max(1, width) for width, values in map(size, node.branches)), default=1)
+                unpaid = [values - _VALUES_PER_BYTE * width for width, values in map(size, node.branches)]
+                result = 1, max([1, *unpaid])
             case Collection():
                 width, values = size(node.items)
                 hazard |= values > _VALUES_PER_BYTE * (width + (node.kind == "map"))
@@ -54,7 +58,7 @@ def needs_guard(schema: Schema) -> bool:
                 result = node.size, 1
             case _:
                 result = _WIDTHS.get(node.kind, 1), 1
-        hazard |= result[1] > MAX_FREE_VALUES
+        hazard |= result[1] > MAX_FREE_VALUES + _VALUES_PER_BYTE * result[0]
         sizes[id(node)] = result
         return result
 

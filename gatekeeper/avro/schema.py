@@ -121,7 +121,9 @@ def _load_json(text: str) -> Any:
     # Comments keep their line breaks, so that an error still points at the right line.
     plain = _STRING_OR_COMMENT.sub(lambda m: m[0] if m[0][0] == '"' else "\n" * m[0].count("\n"), text)
     try:
-        return json.loads(plain.removeprefix("\ufeff"))
+        loaded = json.loads(plain.removeprefix("\ufeff"))
+        # JSON can spell half a surrogate pair, which no column, header or log line can hold.
+        return json.loads(json.dumps(loaded, ensure_ascii=False).encode(errors="replace"))
     except json.JSONDecodeError as error:
         raise InvalidSchema(f"it is not JSON: {error.msg} at line {error.lineno}") from None
     except (RecursionError, ValueError):

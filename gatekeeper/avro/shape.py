@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from gatekeeper.avro.columns import EACH, ColumnSpec, Expectation, Extent, Fault, FieldType, path_text
-from gatekeeper.avro.schema import Collection, Field, Record, Scalar, Schema, Union, describe
+from gatekeeper.avro.schema import Collection, Field, Record, Scalar, Schema, Union, describe, short_name
 from gatekeeper.avro.values import stands_for
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import listing, nearest
@@ -30,6 +30,12 @@ def types_at(schema: Schema, path: Sequence[str]) -> list[Schema]:
 def fields_at(schema: Schema, path: Sequence[str]) -> list[Field]:
     """The fields of the records that the path leads to."""
     return [field for found in types_at(schema, path) if isinstance(found, Record) for field in found.fields.values()]
+
+
+def entry_for(schema: Schema, entries: Sequence[str]) -> str | None:
+    """The entry of a contract's `records` that names this record, in full or else without its namespace."""
+    names = (schema.name, short_name(schema.name)) if isinstance(schema, Record) else ()
+    return next((name for name in names if name in entries), None)
 
 
 def mismatch(schema: Schema, spec: ColumnSpec, depth: int, expectation: Expectation, extent: Extent) -> Fault | None:

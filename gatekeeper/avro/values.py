@@ -1,7 +1,6 @@
 """Which Avro types can stand for which contract types, and the conversion of their values in both directions."""
 
 import math
-import struct
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import MAX_PREC, ROUND_HALF_EVEN, Context, Decimal
 from typing import Any
@@ -48,7 +47,7 @@ def to_series(schema: Schema, spec: ColumnSpec, values: list[Any]) -> pl.Series:
         case FieldType.ARRAY | FieldType.MAP:
             return outline(pl.Series([None if value is None else len(value) for value in values], dtype=pl.UInt32))
         case FieldType.BOOLEAN:
-            return pl.Series(values, dtype=pl.Binary) == TRUE
+            return pl.Series([None if value is None else value == TRUE for value in values], dtype=pl.Boolean)
     if isinstance(schema, Enum):
         return pl.Series(schema.symbols, dtype=pl.String).gather(pl.Series(values, dtype=pl.UInt32))
     assert isinstance(schema, Scalar)
@@ -130,10 +129,11 @@ def to_raw(schema: Schema, spec: ColumnSpec, value: object) -> Any:
     """A non-null value of the contract's type as the writer would write it. Raises ValueError where it cannot."""
     try:
         raw = _to_raw(schema, spec, value) if stands_for(schema, spec) else None
-    except (OverflowError, struct.error) as error:
+    except OverflowError as error:
         raise ValueError(error) from None
+    fits = raw is not None and (not isinstance(raw, int) or -(2**63) <= raw < 2**63)
     # Reading it back catches every lossy case at once: a fraction in an int, a millisecond cut off, a scale too small.
-    if raw is None or to_series(schema, spec, [raw]).item() != value:
+    if not fits or not to_series(schema, spec, [raw]).equals(pl.Series([value], dtype=spec.value_dtype)):
         raise ValueError("the writer's type cannot hold the value")
     return raw
 
@@ -149,9 +149,11 @@ def _to_raw(schema: Schema, spec: ColumnSpec, value: object) -> Any:
             return _ticks(schema, spec, value)
         case Decimal():
             unscaled = int(value.scaleb(schema.scale, _EXACT))
-            return unscaled.to_bytes(schema.size or unscaled.bit_length() // 8 + 1, signed=True)
+            return unscaled.to_bytes(
+                schema.size if schema.kind == "fixed" else unscaled.bit_length() // 8 + 1, signed=True
+            )
         case int() | float() if schema.kind in ("int", "long"):
-            return struct.unpack("q", struct.pack("q", math.floor(value)))[0]
+            return math.floor(value)
         case int() | float():
             return float(value)
         case str() if schema.kind != "string":

@@ -10,8 +10,8 @@ from gatekeeper.avro.columns import ANY_RECORD, RECORD, WRITER, Columns, Expecta
 from gatekeeper.avro.extraction import extract
 from gatekeeper.avro.replacement import plan_patch
 from gatekeeper.avro.resolution import Obstacle, obstacles, resolve
-from gatekeeper.avro.schema import Record, Schema, Union, describe, short_name
-from gatekeeper.avro.shape import layout_faults, mismatch, written_paths
+from gatekeeper.avro.schema import Schema, Union, describe
+from gatekeeper.avro.shape import entry_for, layout_faults, mismatch, written_paths
 from gatekeeper.avro.soundness import unsound_values
 from gatekeeper.avro.wire import Cells, Codec, branch_of, in_branch, parts
 from gatekeeper.reasons import Reason
@@ -98,7 +98,7 @@ class _Kind:
         self._schema = schema
         self._label = label
         self._expectation = expectation
-        self._record = _entry_for(schema, expectation.records) if expectation.records else ANY_RECORD
+        self._record = entry_for(schema, expectation.records) if expectation.records else ANY_RECORD
         wanted = expectation.columns_of(self._record)
         unmet = {spec: mismatch(schema, spec, 0, expectation, Extent.SCHEMA) for spec in wanted}
         self._specs = [spec for spec in wanted if not unmet[spec]]
@@ -138,17 +138,12 @@ class _Kind:
                 yield row, self._unreadable(reader, obstacle, Extent.VALUE)
 
     def _unreadable(self, reader: str, obstacle: Obstacle, extent: Extent) -> Fault:
-        specs, path = self._expectation.columns_of(self._record), obstacle.path[:8]
-        field = next((spec.name for spec in specs if spec.path == path), path_text(path) if path else None)
+        specs, path = self._expectation.columns_of(self._record), obstacle.path
+        field = next((spec.name for spec in specs if spec.path == path), path_text(path[:8]) if path else None)
         hidden = any(spec.sensitive and spec.path == path[: len(spec.path)] for spec in specs)
         symbol = f" ({show(obstacle.symbol)})" if obstacle.symbol and not hidden else ""
         detail = f"{reader} cannot read the record: {field or 'the value'}{symbol} {obstacle.problem}"
         return Fault(Reason.UNREADABLE, detail, field, extent)
-
-
-def _entry_for(schema: Schema, entries: Sequence[str]) -> str | None:
-    names = (schema.name, short_name(schema.name)) if isinstance(schema, Record) else ()
-    return next((name for name in names if name in entries), None)
 
 
 def _without(cells: Cells, rows: dict[int, Fault]) -> Cells:

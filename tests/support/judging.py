@@ -6,12 +6,13 @@ from io import BytesIO
 from textwrap import dedent
 
 import fastavro
+from hypothesis import HealthCheck, settings
 
 from gatekeeper.avro.columns import Fault
 from gatekeeper.avro.decoder import Decoder
 from gatekeeper.avro.framing import read_frame
 from gatekeeper.avro.schema import parse_schema
-from gatekeeper.contract.loader import load_contract
+from gatekeeper.contract.loader import inspect_contract, load_contract
 from gatekeeper.judge.judge import Judge
 from gatekeeper.reasons import Reason
 
@@ -101,3 +102,37 @@ class Bench:
 
     def run(self, schema, rows, **placing):
         return self.send(self.encode(schema, rows), **placing)
+
+
+def bench(folder, text, **files):
+    return Bench(write_contract(folder, text, **files))
+
+
+def logical(kind, name, **more):
+    return {"type": kind, "logicalType": name, **more}
+
+
+def enum(name, *symbols, **more):
+    return {"type": "enum", "name": name, "symbols": list(symbols), **more}
+
+
+def array(items):
+    return {"type": "array", "items": items}
+
+
+def varint(number):
+    """A number as Avro writes an int, a long, a length or an index."""
+    return body("long", number)
+
+
+def examples(count):
+    """Settings for a property that gives the same examples on every run and machine."""
+    return settings(
+        max_examples=count, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    )
+
+
+def lint_findings(folder, text, **files):
+    """The code and message of everything that is wrong with a contract."""
+    _, diagnostics = inspect_contract(write_contract(folder, text, **files))
+    return [f"{found.code}: {found.message}" for found in diagnostics]
