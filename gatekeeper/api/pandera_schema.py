@@ -59,6 +59,11 @@ def to_pandera(contract: Contract | str | PathLike[str], *, record: str | None =
 
 
 class ContractSchema(pa.DataFrameSchema):
+    @classmethod
+    def get_backend(cls, *arguments: Any, **options: Any) -> Any:
+        """pandera finds a backend by the exact class of a schema."""
+        return pa.DataFrameSchema.get_backend(*arguments, **options)
+
     def validate(self, check_obj: Any, *arguments: Any, **options: Any) -> Any:
         """A LazyFrame is collected, since pandera would otherwise skip every check of its values."""
         lazy = isinstance(check_obj, pl.LazyFrame)

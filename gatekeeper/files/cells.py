@@ -62,13 +62,13 @@ def converted(
     if values.null_count() == raw.null_count():
         return Cells(rows, values)
     bad = raw.is_not_null() & values.is_null()
-    found = raw.filter(bad)
-    # Python has no value for a time beyond the year 9999.
-    shown = (found.to_physical() if found.dtype == pl.Date else found).to_list() if _showable(found) else None
-    faults = [
-        (row, wrong_value(spec, show(shown[at]), advice(str(shown[at]))) if shown else wrong_value(spec, "a time"))
-        for at, row in enumerate(rows.filter(bad))
-    ]
+    if raw.dtype.is_temporal():
+        # Python has no value for a time beyond the year 9999, so none is fetched.
+        fault = wrong_value(spec, "a time that is not a midnight in the years 1 to 9999")
+        faults = [(row, fault) for row in rows.filter(bad)]
+    else:
+        found = zip(rows.filter(bad), raw.filter(bad), strict=True)
+        faults = [(row, wrong_value(spec, show(value), advice(str(value)))) for row, value in found]
     return Cells(rows.filter(~bad), values.filter(~bad), faults)
 
 
@@ -145,7 +145,3 @@ def _column(height: int, spec: ColumnSpec, cells: Cells) -> list[pl.Series]:
     every_row = pl.select(row=pl.int_range(height))
     joined = every_row.join(present.with_columns(applies=True), on="row", how="left", maintain_order="left")
     return [joined["value"].alias(spec.name), joined["applies"].alias(spec.applies)]
-
-
-def _showable(values: pl.Series) -> bool:
-    return not isinstance(values.dtype, pl.Datetime)

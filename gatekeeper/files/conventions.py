@@ -14,7 +14,7 @@ from gatekeeper.files.times import HAS_FULL_YEAR, NEEDS_ORDER, read_times
 from gatekeeper.wording import HIDDEN, show
 
 Survey = Callable[[], Iterable[Mapping[ColumnSpec, pl.Series]]]
-"""Reads the file from its start, as the texts of each field. Its pieces are always the same, whatever the chunk size."""
+"""Reads the file from its start, as the texts of each field. Its pieces do not depend on the chunk size."""
 
 _VOTERS = 5000
 """How many values of a column in one piece are asked about the decimal mark."""

@@ -7,14 +7,16 @@ import polars as pl
 from gatekeeper.avro.columns import EACH, Columns, ColumnSpec, Expectation, Fault, FieldType, path_text
 from gatekeeper.files.cells import CONTAINERS, TEXTS, Cells, entry, with_broken, wrong_value
 from gatekeeper.files.conventions import Ambiguous, Conventions, FixedConventions
-from gatekeeper.files.csv_layout import Layout, column_names, find_layout
-from gatekeeper.files.csv_rows import csv_tables
+from gatekeeper.files.csv_layout import Layout, column_names, find_layout, loose
+from gatekeeper.files.csv_rows import Table, csv_tables
 from gatekeeper.files.frames import FrameReader, Reached
 from gatekeeper.files.json_values import JsonField, json_decoder
 from gatekeeper.files.json_values import Reached as ReachedInJson
 from gatekeeper.files.options import CHUNK_BYTES
 from gatekeeper.files.source import Source
 from gatekeeper.files.text_values import read_texts, without_nulls
+
+_TOTALS = ("total", "totals", "grand_total", "sum", "summe", "gesamt")
 
 
 def read_csv(source: Source, expectation: Expectation) -> Iterator[Columns]:
@@ -24,12 +26,23 @@ def read_csv(source: Source, expectation: Expectation) -> Iterator[Columns]:
     layout = find_layout(source, wanted)
     names = column_names(source, layout, wanted)
     reader = _TextReader(source, expectation, csv_conventions(source, layout, names, specs))
+    last: Table | None = None
     for table in csv_tables(source, layout, names, source.options.chunk_bytes):
+        last = table if table.cells.height else last
         try:
             columns = reader.columns(table.cells)
         except Ambiguous as doubt:
             raise source.unusable(doubt.problem, doubt.hint, table.lines[doubt.row]) from None
         yield with_broken(columns, table.broken, expectation)
+    if not any(name.partition(".")[0] in wanted for name in names):
+        if last is None:
+            hint = "if the file is not CSV, say what it is with --input-format"
+            raise source.unusable(
+                "this line names none of the contract's fields, and no row follows", hint, layout.line
+            )
+        source.note(f"No name on line {layout.line} is in the contract; is it the header (--header-line, --delimiter)?")
+    if last and loose(last.cells.row(-1)[0] or "") in _TOTALS:
+        source.note(f"Line {last.lines[-1]} looks like a row of totals, and was judged as a record.")
 
 
 def csv_conventions(source: Source, layout: Layout, names: list[str], specs: Sequence[ColumnSpec]) -> Conventions:

@@ -20,6 +20,7 @@ MAX_ROW_LINES = 1000
 """A quote that is still open after this many lines is taken for a stray one."""
 
 _LINE = "line"
+_CODE_FENCE = "```"
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class _Splitter:
         self._well_quoted = f"^{cell}(?:{delimiter}{cell})*$"
         self._padding = f"{delimiter}{{{layout.padding}}}$"
         first_name = re.sub(r"[^\w ]", ".", layout.header[0])
-        self._special = f'^[\\s"{delimiter}\\x1a]*$|{BAD_BYTES}|^\ufeff'
+        self._special = f'^[\\s"{delimiter}\\x1a]*$|{BAD_BYTES}|^\ufeff|^{_CODE_FENCE}'
         self._like_header = f'^\\s*"?{first_name}\\s*"?(?:{delimiter}|$)' if first_name else f'^(?:"")?{delimiter}'
 
     def split(self, lines: pl.Series, first_line: int, last: bool) -> tuple[Table, int]:
@@ -68,7 +69,8 @@ class _Splitter:
         plain = self._plain(trimmed)
         used, rows, problems = len(lines), [], {}
         if not plain.all():
-            texts, end, inside = lines.to_list(), 0, []
+            texts, end = lines.to_list(), 0
+            inside: list[int] = []
             for at in (~plain).arg_true():
                 if at < end:
                     continue
@@ -110,6 +112,8 @@ class _Splitter:
     def _row(self, lines: list[str], at: int, last: bool) -> tuple[list[str] | str, int] | None:
         """A row's cells or its problem, and the line after it. No cells for a line that is no record."""
         layout, width = self._layout, len(self._names)
+        if lines[at].strip() == _CODE_FENCE:
+            return [], at + 1
         following = (lines[index].lstrip("\ufeff") + "\n" for index in range(at, len(lines)))
         reader = csv.reader(
             islice(following, MAX_ROW_LINES),

@@ -30,6 +30,7 @@ MAX_DEPTH = 8
 MAX_KEYS = 500
 """A nested JSON object with more different keys than this is a map."""
 
+_MAX_SCALE = 30
 _T = FieldType
 _BY_DTYPE = {pl.Boolean: _T.BOOLEAN, pl.Binary: _T.BYTES, pl.Date: _T.DATE, pl.Time: _T.TIME, pl.Datetime: _T.TIMESTAMP}
 
@@ -88,7 +89,8 @@ def _spec(path: Path, kind: FieldType, **details: Any) -> ColumnSpec:
 def _is_flat_name(name: str, others: tuple[str, ...]) -> bool:
     steps = tuple(name.split("."))
     clashes = any(name.startswith(f"{other}.") for other in others)
-    return can_be_named(_spec(steps, _T.STRING)) and all(step == step.strip() for step in steps) and not clashes
+    tidy = all(step == step.strip() and step != EACH for step in steps)
+    return tidy and not clashes and can_be_named(_spec(steps, _T.STRING))
 
 
 class _JsonShape:
@@ -160,7 +162,7 @@ def _columns(column: pl.Series, path: Path) -> Iterator[tuple[Path, pl.Series, b
 
 def _from_dtype(path: Path, dtype: pl.DataType) -> ColumnSpec | None:
     if isinstance(dtype, pl.Decimal):
-        return _spec(path, _T.DECIMAL, scale=dtype.scale)
+        return _spec(path, _T.DECIMAL, scale=min(dtype.scale, _MAX_SCALE))
     if dtype.is_integer():
         return _spec(path, _T.INT if re.fullmatch(r"U?Int(8|16)|Int32", str(dtype)) else _T.LONG)
     if dtype.is_float():
@@ -181,8 +183,9 @@ def _from_schemas(schemas: list[Schema], path: Path, optional: int, above: tuple
         return
     (kind,) = kinds
     if path or kind is not _T.RECORD:
-        scale = {"scale": min(37, b.scale) for b in branches if isinstance(b, Scalar) and kind is _T.DECIMAL}
-        yield _spec(path, kind, optional_steps=optional, **scale)
+        spec = _spec(path, kind, optional_steps=optional)
+        scales = [branch.scale for branch in branches if isinstance(branch, Scalar) and kind is _T.DECIMAL]
+        yield replace(spec, scale=min(max(scales), _MAX_SCALE)) if scales else spec
     if len(path) >= MAX_DEPTH or any(branch in above for branch in branches):
         return
     if items := [branch.items for branch in branches if isinstance(branch, Collection)]:

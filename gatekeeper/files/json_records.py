@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gatekeeper.files.options import FileFormat
-from gatekeeper.files.source import BAD_BYTES, MAX_RECORD_CHARS, Source
+from gatekeeper.files.source import BAD_BYTES, JSON_ASIDE, MAX_RECORD_CHARS, Source
 
-_BETWEEN = re.compile(r"[\s,]*")
+_BETWEEN = re.compile(rf"(?:[\s,]+|{JSON_ASIDE}\n)*+")
+_ASIDE = re.compile(JSON_ASIDE)
 _STRUCTURE = re.compile(r'"(?:[^"\\\n]++|\\.)*+(?:"|\\?$)|[\[\]{},]', re.MULTILINE)
 
 
@@ -50,7 +51,8 @@ def json_pieces(source: Source, decoder: json.JSONDecoder, chars: int) -> Iterat
         for line in block.split("\n"):
             number += 1
             # Files that were joined keep their byte order marks, and lines cut from an array their commas.
-            if text := line.lstrip("\ufeff").strip().removesuffix(","):
+            text = line.lstrip("\ufeff").strip().removesuffix(",")
+            if text and (text[0] == "{" or not _ASIDE.match(text)):
                 piece.add(text, number, decoder)
         yield piece
 
@@ -72,10 +74,11 @@ class _Document:
             if len(rest) > MAX_RECORD_CHARS:
                 problem = f"the value that starts here has not ended after {MAX_RECORD_CHARS:,} characters"
                 raise self._source.unusable(problem, "write an array of records, or one record per line", self._line)
-        piece, rest = self._take(rest + ",")
+        piece, rest = self._take(rest + "\n,")
         if rest or self._in_array:
             problem = "the value that starts here never ends" if rest else "the array has no closing bracket"
-            raise self._source.unusable(problem, "the file may be cut short; export it again", self._line)
+            hint = "the file may be cut short; export it again"
+            raise self._source.unusable(problem, hint, self._line if rest else self._line - 1)
         yield piece
 
     def _take(self, text: str) -> tuple[Piece, str]:
@@ -105,6 +108,8 @@ class _Document:
                     piece.values.append(value)
                     piece.lines.append(self._line)
                     return end
+        elif text[start] in "/`" and text.find("\n", start) < 0:
+            return None
         elif not self._in_array:
             hint = "a JSON file holds an array of records, or records one after another"
             raise self._source.unusable("there is text outside any record", hint, self._line)

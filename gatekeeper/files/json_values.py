@@ -116,8 +116,10 @@ def _usable(found: Reached, spec: ColumnSpec) -> tuple[list[int], list[Any], lis
             rows.append(row)
             values.append(value)
         else:
-            shown = f"the text {show(value)}" if text else _kind(value) if isinstance(value, list | dict) else None
-            faults.append((row, wrong_value(spec, shown or str(show(value))[:60])))
+            # What stands in for a container may hold a sensitive field.
+            opaque = spec.type in CONTAINERS or isinstance(value, list | dict)
+            shown = _kind(value) if opaque else f"the text {show(value)}" if text else show(value)[:60]
+            faults.append((row, wrong_value(spec, shown)))
     return rows, values, faults
 
 

@@ -19,6 +19,8 @@ from gatekeeper.wording import printable
 
 BAD_BYTES = "\ufdd0"
 """Stands where bytes are not text. Unicode keeps this code point for a program's own use."""
+JSON_ASIDE = r"(?://|```)[^\n]*"
+"""A comment, or the fence around text that was copied from a chat. Neither can start a JSON value."""
 MAX_RECORD_CHARS = 64_000_000
 
 _MARK_BAD_BYTES = "gatekeeper.mark"
@@ -132,15 +134,15 @@ class Source:
         return self._text_format()
 
     def _text_format(self) -> FileFormat:
-        head = self.head.lstrip()
+        head = re.sub(rf"\A(?:\s+|{JSON_ASIDE})*+", "", self.head)
         suffixes = {suffix.lower() for suffix in self.path.suffixes[-2:]}
         named_json = bool(suffixes & _JSON_SUFFIXES)
         if re.match(r"\[.*\] *\n\s*\[", head) and named_json:
             return FileFormat.JSON_LINES
-        if re.match(r"\[\s*[{\]]|\{ *\n|\{.*[,{\[] *\n +\S", head) or (named_json and head[0] == "["):
+        if re.match(r"\[\s*[{\]]|\{ *\n|\{.*[,{\[] *\n +\S", head) or (named_json and head.startswith("[")):
             return FileFormat.JSON
         # A log may start in the middle of a line.
-        if re.match(r'\{\s*["}\']|.*\}\n\{"', head) or (named_json and re.search(r"(?m)^\s*(\{|[^,;\t|]+\Z)", head)):
+        if re.match(r'\{\s*["}\']|.*\}\n\{"', head) or (named_json and re.search(r"(?m)^\s*([{\[]|[^,;\t|]+\Z)", head)):
             return FileFormat.JSON_LINES
         return FileFormat.CSV
 
