@@ -12,6 +12,7 @@ import pytest
 from tests.servers.apicurio import Apicurio
 from tests.servers.java import missing_tool
 from tests.servers.kafka import KafkaServer
+from tests.servers.prometheus import Prometheus, missing_package, program
 from tests.servers.registry import FaultyRegistry
 from tests.support.gate import GateProcess
 from tests.support.stream import Stream
@@ -38,6 +39,21 @@ def apicurio() -> Iterator[Apicurio]:
     if missing := missing_tool():
         _unavailable(f"needs a real schema registry, but {missing}")
     with Apicurio() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def prometheus_program() -> Callable[[str], Path]:
+    """Gives the path of prometheus, promtool or amtool."""
+    if missing := missing_package():
+        _unavailable(f"needs a real Prometheus, but {missing}")
+    return program
+
+
+@pytest.fixture
+def prometheus(prometheus_program: Callable[[str], Path]) -> Iterator[Prometheus]:
+    """Call its `scrape` with the ports of the gates to start it."""
+    with Prometheus() as server:
         yield server
 
 
