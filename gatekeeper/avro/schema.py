@@ -118,6 +118,8 @@ def describe(schema: Schema) -> str:
 def _load_json(text: str) -> Any:
     if len(text) > MAX_SCHEMA_CHARS:
         raise InvalidSchema(f"it has {len(text):,} characters, and the limit is {MAX_SCHEMA_CHARS:,}")
+    if not text.strip():
+        raise InvalidSchema("it is empty")
     # Comments keep their line breaks, so that an error still points at the right line.
     plain = _STRING_OR_COMMENT.sub(lambda m: m[0] if m[0][0] == '"' else "\n" * m[0].count("\n"), text)
     try:

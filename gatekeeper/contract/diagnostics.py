@@ -1,5 +1,6 @@
 """What is wrong with a contract, as data that can be printed in any format."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -10,6 +11,22 @@ from gatekeeper.wording import printable
 Severity = Literal["error", "warning"]
 Where = tuple[str | int, ...]
 """The keys and list positions that lead to a place in a contract."""
+
+_BY_TYPE = ("min", "max", "values", "sentinels", "default")
+_FOLLOW_ONS: dict[str, tuple[str | tuple[str, str], ...]] = {
+    **dict.fromkeys(("epoch", "scale"), tuple(("bad_value", key) for key in _BY_TYPE)),
+    **dict.fromkeys(("sql", "unique"), (("bad_rule", "unique"), "bad_sql")),
+    **dict.fromkeys(("file", "subject"), ("bad_reader",)),
+    **dict.fromkeys(("values", "sentinels"), (("bad_default", "default"),)),
+    **dict.fromkeys(("on_fail", "optional"), ("unused_default",)),
+    "nullable": (("bad_key", "max_null_share"), ("bad_value", "values"), ("bad_default", "default")),
+    "default": ("bad_default", "hidden_default"),
+    "event_time": ("bad_event_time",),
+    "fields": ("bad_sql", ("bad_rule", "unique"), ("bad_event_time", "event_time"), "bad_pandera"),
+    "records": (("missing_key", "fields"),),
+}
+"""For a key whose value was lost to one mistake, the findings beside it that only say so again: a code, or a code and
+the key that it is about."""
 
 
 @dataclass(frozen=True, order=True)
@@ -53,17 +70,35 @@ class Findings:
         self.keys: dict[Where, tuple[int, int]] = {}
         self.values: dict[Where, tuple[int, int]] = {}
         self._found: set[Diagnostic] = set()
+        self._lost: set[Where] = set()
+
+    def lose(self, where: Where) -> None:
+        """Note that a reported mistake leaves the key at this place without the value that was meant."""
+        while where and isinstance(where[-1], int):
+            where = where[:-1]
+        self._lost.add(where)
 
     def add(
         self, where: Where, code: str, message: str, hint: str, *, at_key: bool = False, severity: Severity = "error"
     ) -> None:
-        places = self.values | self.keys if at_key else self.values
+        if self._follows(where, code):
+            return
+        if code == "bad_value":
+            self.lose(where)
+        places = ChainMap(self.keys, self.values) if at_key else self.values
         while where and where not in places:
             where = where[:-1]
         self.add_at(places.get(where, (1, 1)), code, message, hint, severity)
 
     def add_at(self, place: tuple[int, int], code: str, message: str, hint: str, severity: Severity = "error") -> None:
         self._found.add(Diagnostic(self.file, *place, code, message, hint, severity))
+
+    def _follows(self, where: Where, code: str) -> bool:
+        if code == "missing_key" and where in self._lost:
+            return True
+        about = next((step for step in reversed(where) if isinstance(step, str)), "")
+        causes = [key for key, effects in _FOLLOW_ONS.items() if code in effects or (code, about) in effects]
+        return any((*where[:length], key) in self._lost for key in causes for length in range(len(where) + 1))
 
     @property
     def diagnostics(self) -> list[Diagnostic]:

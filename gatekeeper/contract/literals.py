@@ -91,6 +91,8 @@ def _parse(text: str, spec: ColumnSpec) -> Any:
         case FieldType.DATE:
             return date.fromisoformat(text)
         case FieldType.TIME:
+            if time.fromisoformat(text).utcoffset():
+                raise ValueError(text)
             return time.fromisoformat(text).replace(tzinfo=None)
         case FieldType.TIMESTAMP:
             return _parse_instant(text, spec)

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gatekeeper.avro.columns import EACH, ReaderSchema
-from gatekeeper.avro.schema import MAX_SCHEMA_CHARS, parse_schema
-from gatekeeper.avro.shape import fields_at
+from gatekeeper.avro.columns import EACH, ColumnSpec, ReaderSchema
+from gatekeeper.avro.schema import MAX_SCHEMA_CHARS, Schema, Union, parse_schema
+from gatekeeper.avro.schema import Field as AvroField
+from gatekeeper.avro.shape import entry_for, fields_at
+from gatekeeper.avro.values import to_raw
 from gatekeeper.contract.diagnostics import Findings, Mistake
 from gatekeeper.contract.document import ReaderSection
-from gatekeeper.contract.literals import parse_value
 from gatekeeper.contract.model import Field, ReaderSubject
 from gatekeeper.contract.yaml_text import read_text
 from gatekeeper.wording import show
@@ -46,7 +47,7 @@ def hidden_defaults(field: Field, readers: Sequence[ReaderSchema]) -> Iterator[M
     if not spec.path or spec.optional_steps != len(spec.path) or spec.path[-1] == EACH:
         return
     for reader in readers:
-        for read in fields_at(reader.schema, spec.path[:-1]):
+        for read in fields_at(_branch_for(reader.schema, spec.record), spec.path[:-1]):
             if read.name != spec.path[-1]:
                 continue
             if not read.has_default:
@@ -54,15 +55,34 @@ def hidden_defaults(field: Field, readers: Sequence[ReaderSchema]) -> Iterator[M
                     f"{field.name} is optional, but {reader.label} has no default to read in its place",
                     'give it `"default": null` in the reader, or remove `optional`',
                 )
-            elif read.default is not None and not _is_stated_default(read.default, field):
+            elif read.default is not None and not _is_stated_default(read, field):
                 yield Mistake(
                     f"{field.name} is optional, and {reader.label} would make up {show(read.default)} for it",
                     "make the reader's default null, or accept it by stating the same `default` here",
                 )
 
 
-def _is_stated_default(default: object, field: Field) -> bool:
-    try:
-        return field.default is not None and bool(parse_value(str(default), field.column) == field.default.value)
-    except Mistake:
+def _branch_for(schema: Schema, record: str | None) -> Schema:
+    """The part of a reader's schema that an entry of `records` is about."""
+    if record is None:
+        return schema
+    branches = schema.branches if isinstance(schema, Union) else (schema,)
+    return Union(tuple(branch for branch in branches if entry_for(branch, [record])))
+
+
+def _is_stated_default(read: AvroField, field: Field) -> bool:
+    if field.default is None or field.default.value is None:
         return False
+    branches = read.schema.branches if isinstance(read.schema, Union) else (read.schema,)
+    return any(_spells(read.default, branch, field.column, field.default.value) for branch in branches)
+
+
+def _spells(default: object, schema: Schema, spec: ColumnSpec, value: object) -> bool:
+    """A schema gives a default in its type's raw form: days for a date, and a character for each byte of a decimal."""
+    if default == value or schema.kind in ("boolean", "enum"):
+        return default == value
+    try:
+        raw = to_raw(schema, spec, value)
+    except ValueError:
+        return False
+    return bool(default == (raw.decode("latin-1") if isinstance(raw, bytes) else raw))

@@ -1,6 +1,5 @@
 """The `rules` of a document, and each field's `unique`, as typed rules."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -9,7 +8,7 @@ from gatekeeper.avro.columns import ColumnSpec
 from gatekeeper.contract.diagnostics import Findings, Mistake, Where
 from gatekeeper.contract.document import HARMLESS_ITEMS, FieldSection, RuleSection
 from gatekeeper.contract.model import DEFAULT_HORIZON_RECORDS, TIMED_HORIZON_RECORDS, Field, SqlRule, UniqueRule
-from gatekeeper.contract.sql import compile_predicate
+from gatekeeper.contract.sql import compile_predicate, names_in
 from gatekeeper.reasons import Action
 from gatekeeper.wording import nearest
 
@@ -49,7 +48,7 @@ class Rules:
             try:
                 self._add_rule(rule, columns, record)
             except Mistake as mistake:
-                if self.broken_fields.isdisjoint(rule.unique or re.findall(r"[\w.\[\]]+", rule.sql or "")):
+                if self.broken_fields.isdisjoint(rule.unique or names_in(rule.sql or "")):
                     key, code = ("unique", "bad_rule") if rule.sql is None else ("sql", "bad_sql")
                     self.findings.add((*where, index, key), code, f"{rule.name}: {mistake.message}", mistake.hint)
 

@@ -5,7 +5,7 @@ which gives a record the same verdict twice. So it only ever sees text put toget
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -33,11 +33,12 @@ _TOKEN = re.compile(
     |(?P<quoted>"(?:[^"]|"")++")
     |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
     |(?P<word>(?:[^\W\d]\w*|\$)(?:\[\]|\.[^\W\d]\w*)*)
-    |(?P<sign><=|>=|<>|!=|==|\|\||::|[-+*/%=<>(),~])
+    |(?P<sign><=|>=|<>|!=|==|!?~\*?|\|\||::|[-+*/%=<>(),])
     |(?P<other>.)""",
     re.VERBOSE | re.DOTALL,
 )
 _INTEGERS = (FieldType.INT, FieldType.LONG)
+_SAMPLES = {FieldType.STRING: "1", FieldType.UUID: "1", FieldType.BYTES: b"1"}
 
 
 @dataclass(frozen=True)
@@ -60,25 +61,59 @@ def compile_predicate(text: str, fields: Mapping[str, ColumnSpec]) -> Predicate:
     try:
         predicate = Predicate(text, tuple(used), pl.sql_expr(f"({safe})"))
         result = predicate.evaluate(pl.DataFrame(schema={spec.name: spec.dtype for spec in used}).clear(1))
-    except pl.exceptions.PolarsError as error:
-        names = [spec.name for spec in used]
-        problem = re.sub(r"\bc(\d+)\b", lambda m: "".join(names[int(m[1]) :][:1]), str(error).splitlines()[0])
-        raise Mistake(
-            f"the SQL cannot be evaluated: {problem}", "check its syntax and the types of its fields"
-        ) from None
+        _try_casts(predicate)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise _explained(error, tuple(used)) from None
     if result.dtype != pl.Boolean:
         raise Mistake(f"the SQL gives {result.dtype}, not true or false", "compare it with something, such as `… >= 0`")
     return predicate
 
 
+def names_in(text: str) -> set[str]:
+    """Every word of the SQL that could be a field's name."""
+    return {_unquoted(match[0]) for match in _TOKEN.finditer(text) if match.lastgroup in ("word", "quoted")}
+
+
+def problem_in(error: BaseException, columns: Sequence[ColumnSpec]) -> str:
+    """What polars said, with the fields under their own names."""
+    names = {f"c{index}": spec.name for index, spec in enumerate(columns)}
+    problem = re.split(r"\n| for \d+ out of \d+ values", str(error), maxsplit=1)[0]
+    return re.sub(r"\bc\d+\b", lambda match: names.get(match[0], match[0]), problem)
+
+
+def _explained(error: BaseException, columns: Sequence[ColumnSpec]) -> Mistake:
+    problem = problem_in(error, columns)
+    if problem.startswith("unable to parse"):
+        return Mistake("the SQL is not one whole expression", "write it as you would after WHERE")
+    if "to a string value" in problem:
+        hint = "name the literal's type, as in date '2026-01-31' or timestamp '2026-01-31 13:45:00'"
+        return Mistake("the SQL compares a date or a time with text", hint)
+    return Mistake(f"the SQL cannot be evaluated: {problem}", "check its syntax and the types of its fields")
+
+
+def _try_casts(predicate: Predicate) -> None:
+    """Null can be cast to anything, so it takes a value to find a cast that would fail for every record."""
+    samples = [
+        pl.Series(spec.name, [_SAMPLES.get(spec.type, 1)]).cast(spec.value_dtype, strict=False)
+        if not spec.dtype.is_nested()
+        else pl.Series(spec.name, [None], spec.dtype)
+        for spec in predicate.columns
+    ]
+    try:
+        predicate.evaluate(pl.DataFrame(samples))
+    except pl.exceptions.PolarsError as error:
+        if "not supported" in str(error):
+            raise
+
+
 def _widened(spec: ColumnSpec) -> pl.Expr:
-    column = pl.col(spec.name)
+    wide: pl.DataType = spec.value_dtype
     if spec.type in _INTEGERS:
-        return column.cast(pl.List(pl.Int128) if spec.repeated else pl.Int128)
-    if spec.type is FieldType.TIMESTAMP and not spec.repeated:
+        wide = pl.Int128()
+    elif spec.type is FieldType.TIMESTAMP:
         # A SQL timestamp literal has no zone, and polars will not compare the two kinds.
-        return column.dt.replace_time_zone(None)
-    return column
+        wide = pl.Datetime("us")
+    return pl.col(spec.name).cast(pl.List(wide) if spec.repeated else wide)
 
 
 def _checked_tokens(text: str, fields: Mapping[str, ColumnSpec], used: dict[ColumnSpec, None]) -> list[str]:
@@ -86,6 +121,7 @@ def _checked_tokens(text: str, fields: Mapping[str, ColumnSpec], used: dict[Colu
     if len(tokens) > MAX_SQL_TOKENS:
         raise Mistake(f"the SQL has more than {MAX_SQL_TOKENS} tokens", "split it into several rules")
     words = ["", "", *(token.lower() for _, token in tokens), ""]
+    _check_patterns(words)
     safe = []
     depth = 0
     for index, (kind, token) in enumerate(tokens):
@@ -93,11 +129,30 @@ def _checked_tokens(text: str, fields: Mapping[str, ColumnSpec], used: dict[Colu
         if kind == "other" or not 0 <= depth <= 32:
             raise Mistake(f"the SQL has a stray {token!r}", "write one expression, with its quotes and brackets closed")
         if kind == "quoted" or (kind == "word" and not _is_syntax(*words[index : index + 4])):
-            spec = _field(token[1:-1].replace('""', '"') if kind == "quoted" else token, fields)
+            spec = _field(_unquoted(token), fields)
             used[spec] = None
             token = f"c{list(used).index(spec)}"
-        safe.append(token)
+        safe.append(_wide_form(words[index + 1], token))
     return safe
+
+
+def _check_patterns(words: Sequence[str]) -> None:
+    """Given a null and a broken pattern from a field, polars fails or gives null according to the records beside it."""
+    calls: list[str] = []
+    for previous, word, following, two_on in zip(words, words[1:], words[2:], [*words[3:], ""], strict=False):
+        if word == "(":
+            calls.append(previous)
+        elif word == ")":
+            del calls[-1:]
+        elif word == "," and calls[-1:] == ["regexp_like"] and not (following[:1] == "'" and two_on in (",", ")")):
+            raise Mistake("the pattern of regexp_like() is not plain text", "write it in 'single quotes'")
+
+
+def _wide_form(previous: str, token: str) -> str:
+    """Integers wrap around without an error, so casts give 128 bits and powers are taken of floats."""
+    if previous in ("as", "::") and token.lower() in ("int", "integer", "bigint"):
+        return "hugeint"
+    return "( 1e0 *" if previous in ("pow", "power") and token == "(" else token
 
 
 def _is_syntax(two_back: str, previous: str, word: str, following: str) -> bool:
@@ -115,6 +170,10 @@ def _is_syntax(two_back: str, previous: str, word: str, following: str) -> bool:
     return (two_back, previous, following) == ("extract", "(", "from") or (
         word in _TYPED_LITERALS and following.startswith("'")
     )
+
+
+def _unquoted(token: str) -> str:
+    return token[1:-1].replace('""', '"') if token.startswith('"') else token
 
 
 def _field(name: str, fields: Mapping[str, ColumnSpec]) -> ColumnSpec:

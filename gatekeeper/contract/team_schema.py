@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import sys
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,6 +27,13 @@ _TYPES = {
     pl.Time: FieldType.TIME,
     pl.Datetime: FieldType.TIMESTAMP,
 }
+_HOLDS: dict[FieldType | None, tuple[FieldType, ...]] = {
+    FieldType.LONG: (FieldType.INT,),
+    FieldType.DOUBLE: (FieldType.INT, FieldType.LONG, FieldType.FLOAT, FieldType.DECIMAL),
+    FieldType.DECIMAL: (FieldType.INT, FieldType.LONG),
+    FieldType.STRING: (FieldType.UUID,),
+    FieldType.ARRAY: (FieldType.MAP,),
+}
 
 
 def load_team_schema(reference: str, folder: Path) -> TeamSchema:
@@ -44,6 +52,10 @@ def load_team_schema(reference: str, folder: Path) -> TeamSchema:
         raise Mistake(f"{reference} cannot be loaded: {type(error).__name__}: {error}", hint) from None
     if not isinstance(schema, pa.DataFrameSchema):
         raise Mistake(f"{reference} is not a pandera schema for polars", "build it with `import pandera.polars as pa`")
+    # A schema that drops its bad rows reports none, and the gate would forward them.
+    schema = deepcopy(schema)
+    for part in (schema, *schema.columns.values()):
+        part.drop_invalid_rows = False
     return TeamSchema(reference, schema)
 
 
@@ -61,6 +73,7 @@ def implied_fields(team: TeamSchema, listed: Mapping[str, Field]) -> Iterator[Fi
         )
         for field_name, kind in wanted.items():
             if field_name in listed and (dtype is None or kind is not None):
+                _check_agreement(team, listed[field_name], kind)
                 continue
             if kind is None:
                 hint = "give it a plain type or a list of one, and name nested values as parent.child"
@@ -71,6 +84,16 @@ def implied_fields(team: TeamSchema, listed: Mapping[str, Field]) -> Iterator[Fi
                 field_name, path, kind, optional_steps=0 if column.required else len(path), sensitive=hidden
             )
             yield Field(spec, nullable=True, implied=True)
+
+
+def _check_agreement(team: TeamSchema, field: Field, declared: FieldType | None) -> None:
+    """The gate casts its column to the schema's type, and a cast that cuts 1.5 to 1 would hide it from the checks."""
+    listed = field.column.type
+    if declared not in (None, listed) and listed not in _HOLDS.get(declared, ()):
+        raise Mistake(
+            f"{team.label} takes {field.name} as {declared}, and the contract says {listed}",
+            "give it the same type in both",
+        )
 
 
 def _field_type(dtype: Any) -> FieldType | None:
@@ -89,9 +112,11 @@ def _module(name: str, folder: Path) -> ModuleType:
     unique_name = f"{file.stem}_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
     module = sys.modules[unique_name] = ModuleType(unique_name)
     module.__file__ = str(file)
-    sys.path.append(str(folder.resolve()))
+    beside = str(folder.resolve())
+    sys.path.append(beside)
     try:
         exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), module.__dict__)
     finally:
-        sys.path.pop()
+        # The module may have added to the path as well, and keeps what it added.
+        sys.path[:] = [entry for entry in sys.path if entry is not beside]
     return module

@@ -16,7 +16,6 @@ _SYNONYMS = {
     "regex": "pattern",
     "minimum": "min",
     "maximum": "max",
-    "required": "optional",
     "columns": "fields",
     "integer": "int",
     "bool": "boolean",
@@ -49,7 +48,8 @@ def validate(data: dict[str, Any], findings: Findings) -> Document:
         except ValidationError as failure:
             errors = failure.errors()
         # Later rounds only meet the consequences of what the first one removed.
-        for error in () if reported else errors:
+        # A misspelt key is also a missing one, so unknown keys go first and the second finding is left out.
+        for error in () if reported else sorted(errors, key=lambda error: error["type"] != "extra_forbidden"):
             _report(error, findings)
         reported = True
         for where in sorted({_existing(data, _where(error)) for error in errors}, key=len, reverse=True):
@@ -58,7 +58,10 @@ def validate(data: dict[str, Any], findings: Findings) -> Document:
 
 
 def _where(error: ErrorDetails) -> Where:
-    return tuple(step for step in error["loc"] if step != "[key]")
+    where = error["loc"]
+    # pydantic marks a complaint about a mapping's key in this way, and a user may type the same text.
+    about_key = where[-2:] == (error["input"], "[key]") and error["type"] != "extra_forbidden"
+    return where[:-1] if about_key else where
 
 
 def _existing(data: Any, where: Where) -> Where:
@@ -88,19 +91,19 @@ def _remove(data: Any, where: Where) -> None:
 def _report(error: ErrorDetails, findings: Findings) -> None:
     where, kind, context = _where(error), error["type"], error.get("ctx", {})
     key = next(step for step in reversed(where) if isinstance(step, str))
-    if kind == "extra_forbidden":
+    if kind == "extra_forbidden" and key == "required" and "optional" in _section_at(where[:-1]).model_fields:
+        # The nearest key means the opposite, so "did you mean" would turn the rule around.
+        hint = "remove it: a field is required unless it says `optional: true` or `nullable: true`"
+        findings.add(where, "unknown_key", f"{key} is not a known key here", hint, at_key=True)
+    elif kind == "extra_forbidden":
         known = list(_section_at(where[:-1]).model_fields)
         findings.add(where, "unknown_key", f"{key} is not a known key here", _suggest(key, known), at_key=True)
+        if (meant := _closest(key, known)) and (*where[:-1], meant) not in findings.keys:
+            findings.lose((*where[:-1], meant))
     elif kind == "missing":
-        if where not in findings.keys:
-            holder = (
-                where[-2]
-                if len(where) > 1 and isinstance(where[-2], str)
-                else "the rule"
-                if where[1:]
-                else "the contract"
-            )
-            findings.add(where[:-1], "missing_key", f"{holder} has no {key}", f"add `{key}:`", at_key=True)
+        holder = where[-2] if where[1:] else "the contract"
+        message = f"{holder if isinstance(holder, str) else 'the rule'} has no {key}"
+        findings.add(where, "missing_key", message, f"add `{key}:`", at_key=True)
     elif isinstance(mistake := context.get("error"), Mistake):
         findings.add(where, "bad_value", f"{key}: {mistake.message}", mistake.hint)
     elif kind in ("enum", "literal_error"):
@@ -117,8 +120,12 @@ def _found(value: object) -> str:
     return {dict: "a mapping", list: "a list", type(None): "null"}.get(type(value)) or repr(value)
 
 
+def _closest(word: str, known: list[str]) -> str | None:
+    return _SYNONYMS[word.lower()] if _SYNONYMS.get(word.lower()) in known else nearest(word, known)
+
+
 def _suggest(word: str, known: list[str]) -> str:
-    close = _SYNONYMS[word.lower()] if _SYNONYMS.get(word.lower()) in known else nearest(word, known)
+    close = _closest(word, known)
     return f"did you mean {close}?" if close else f"use one of {listing(known, 30)}"
 
 

@@ -4,7 +4,8 @@ Scalars stay as they were typed, and the key that they stand under decides what 
 not 1.1, and `007` keeps its zeros.
 """
 
-import codecs
+import json
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -29,44 +30,64 @@ def read_text(path: Path, most_bytes: int) -> str:
         data = file.read(most_bytes + 1)
     if len(data) > most_bytes:
         raise ValueError(f"it is larger than the limit of {most_bytes:,} bytes")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
     try:
-        return data.decode("utf-8-sig")
+        # YAML and JSON tell their encoding the same way: by a BOM, or by the zero bytes beside the first character.
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8, and its encoding cannot be told; save it as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_yaml(text: str, findings: Findings) -> dict[str, Any] | None:
     """None, with a finding, where the text is not one YAML mapping."""
     try:
-        root = YAML(typ="safe", pure=True).compose(text)
+        with warnings.catch_warnings(action="ignore"):
+            # An anchor may be given again, and ruamel would warn of it on stderr.
+            root = YAML(typ="safe", pure=True).compose(text)
         if isinstance(root, MappingNode):
             parsed: dict[str, Any] = _Converter(text, findings).convert(root, ())
             return parsed
         findings.add((), "not_a_contract", "the file holds no keys", "start with name, version, owner and fields")
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        line = "".join(text.splitlines()[mark.line : mark.line + 1])
-        hint = (
-            "indent with spaces, not tabs"
-            if "\t" in line
-            else "check the indentation, and quote text that holds : # [ { or ,"
-        )
-        findings.add_at(
-            (mark.line + 1, mark.column + 1), "bad_yaml", f"{error.context or ''} {error.problem}".strip(), hint
-        )
+        message = f"{error.context or ''} {error.problem}".strip()
+        nearby = text.split("\n")[max(0, mark.line - 1) : mark.line + 1]
+        findings.add_at((mark.line + 1, mark.column + 1), "bad_yaml", message, _syntax_hint(message, nearby))
     except YAMLError as error:
         findings.add((), "bad_yaml", str(error).splitlines()[0], "save the file as plain UTF-8 text")
+    except (AssertionError, OverflowError, ValueError):
+        # ruamel lets these escape for a %YAML version that it does not know, and for a \U beyond Unicode.
+        message = "the file has a directive or an escape that is not valid"
+        findings.add((), "bad_yaml", message, "remove any %YAML line, and put text with a \\ in 'single quotes'")
     except (_TooBig, RecursionError):
         limits = f"{MAX_CONTRACT_VALUES:,} values or {MAX_CONTRACT_DEPTH} levels"
         findings.add((), "too_large", f"with its aliases expanded the contract exceeds {limits}", "use fewer aliases")
     return None
 
 
+def _syntax_hint(message: str, nearby: list[str]) -> str:
+    """`nearby` are the line at fault and the one before it, where the cause often lies."""
+    if "escape" in message:
+        return "put text that holds a \\ in 'single quotes'"
+    if "another document" in message:
+        return "keep one contract in each file"
+    if any("\t" in line for line in nearby):
+        return "indent with spaces, not tabs"
+    if any("\xa0" in line for line in nearby):
+        return "this line or the one above holds a no-break space, as text pasted from a page does; type a plain one"
+    if any(line.startswith("```") for line in nearby):
+        return "remove the ``` lines that were pasted with the contract"
+    return "check the indentation, and quote text that holds : # [ { or ,"
+
+
 def _place(node: Node) -> tuple[int, int]:
     return node.start_mark.line + 1, node.start_mark.column + 1
+
+
+def _whole_characters(text: str) -> str:
+    """JSON spells an emoji as two \\u escapes, which ruamel leaves apart and nothing after it can hold."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 class _Converter:
@@ -81,7 +102,7 @@ class _Converter:
         if isinstance(node, SequenceNode):
             return [self.convert(item, (*where, index)) for index, item in enumerate(node.value)]
         if not isinstance(node, MappingNode):
-            return None if str(node.tag).endswith(":null") else node.value
+            return None if str(node.tag).endswith(":null") else _whole_characters(node.value)
         converted = {}
         for name, (key, value) in self._entries(node, len(where)).items():
             # Under `fields`, a key is a field's name, and a header such as x-request-id is a fair one.
@@ -89,7 +110,8 @@ class _Converter:
                 continue
             self._findings.keys[*where, name] = _place(key)
             if str(value.tag).endswith(":null") and not value.value:
-                self._report_empty(key)
+                self._report_empty(key, node)
+                self._findings.lose((*where, name))
             else:
                 converted[name] = self.convert(value, (*where, name))
         return converted
@@ -102,19 +124,25 @@ class _Converter:
             sources = value.value if isinstance(value, SequenceNode) else [value]
             if key.tag.endswith(":merge") and all(isinstance(source, MappingNode) for source in sources):
                 for source in sources:
+                    self._spend(depth)
                     merged = self._entries(source, depth + 1) | merged
             elif not isinstance(key.value, str):
                 self._findings.add_at(_place(key), "bad_yaml", "a key must be text", "put it in quotes")
-            elif key.value in own:
-                message = f"{key.value} is given twice, first on line {_place(own[key.value][0])[0]}"
+            elif (name := _whole_characters(key.value)) in own:
+                message = f"{name} is given twice, first on line {_place(own[name][0])[0]}"
                 self._findings.add_at(_place(key), "repeated_key", message, "keep one of them")
             else:
-                own[key.value] = key, value
+                own[name] = key, value
         return merged | own
 
-    def _report_empty(self, key: Node) -> None:
+    def _report_empty(self, key: Node, holder: MappingNode) -> None:
         line = "".join(self._lines[key.start_mark.line : key.start_mark.line + 1])
-        hint = "# starts a comment, so put such a value in quotes" if "#" in line else "give it one, or remove the key"
+        after_key = line[key.end_mark.column :].lstrip()
+        hint = "give it one, or remove the key"
+        if holder.flow_style and not after_key.startswith(":"):
+            hint = "inside { } a comma ends a value and a colon needs a space after it; quote text that holds a comma"
+        elif "#" in after_key:
+            hint = "# starts a comment, so put such a value in quotes"
         self._findings.add_at(_place(key), "empty_value", f"{key.value} has no value", hint)
 
     def _spend(self, depth: int) -> None:

@@ -136,7 +136,7 @@ def test_mutated_bodies_get_a_verdict_each_and_those_validated_can_be_read(tmp_p
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("", "not JSON"),
+        ("", "it is empty"),
         ('syntax = "proto3";', "not JSON"),
         ('{"type": "int" /* never closed', "not JSON"),
         ("7", "a type must be"),
