@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 
 import polars as pl
 
-from gatekeeper.avro.columns import RECORD, TIMESTAMP_MS, Columns, Extent, Fault
+from gatekeeper.avro.columns import LAST_INSTANT_US, RECORD, TIMESTAMP_MS, Columns, Extent, Fault
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.judge.row_checks import Failures, sql_failures, team_failures
 from gatekeeper.judge.value_rules import cleaned, literal, value_rules
@@ -18,6 +18,9 @@ from gatekeeper.wording import duration
 
 SOUND = "__gk_sound"
 """True where the contract applies to a record, and its bytes and shape are in order."""
+
+_ABOUT_THE_FIELD = (Reason.MISSING_FIELD, Reason.UNREADABLE, Reason.WRONG_TYPE)
+"""Other faults name a field only as a place, such as the one where a cut-off record ends."""
 
 
 def failed(field: Field) -> str:
@@ -119,7 +122,8 @@ class RecordRules:
             return None
         # A field's `warn` never softens a fault of shape: the record would reach a reader that cannot use it.
         field = self._fields.get(fault.field or "")
-        action = Action.HALT if field and field.on_fail is Action.HALT else Action.QUARANTINE
+        halts = field and field.on_fail is Action.HALT and fault.reason in _ABOUT_THE_FIELD
+        action = Action.HALT if halts else Action.QUARANTINE
         if fault.reason is Reason.UNKNOWN_FIELD:
             action = Action(contract.unknown_fields)
         return Violation(fault.reason, action, fault.detail, fault.field)
@@ -140,7 +144,9 @@ class RecordRules:
         late, event_time = self._contract.guarantees.late, self._contract.event_time
         assert late
         assert event_time
-        delays_ms = frame[TIMESTAMP_MS] - frame[event_time.name].to_physical() // 1000
+        # Kafka gives -1 for a record without a timestamp, and lets a producer set any other.
+        sent_ms = pl.when(pl.col(TIMESTAMP_MS) >= 0).then(pl.col(TIMESTAMP_MS).clip(0, LAST_INSTANT_US // 1000))
+        delays_ms = frame.select(sent_ms - pl.col(event_time.name).to_physical() // 1000).to_series()
         rows = (delays_ms > late.after / timedelta(milliseconds=1)).arg_true()
         limit = f"expected within {duration(late.after)}"
         failures = []

@@ -1,12 +1,15 @@
 """Checks that users write, in SQL or pandera, run so that an error in one costs only the record that caused it."""
 
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from gatekeeper.avro.columns import FieldType
 from gatekeeper.contract.model import Field, SqlRule, TeamSchema
+from gatekeeper.contract.sql import problem_in
 from gatekeeper.judge.value_rules import shown
 from gatekeeper.judge.verdicts import Violation
 from gatekeeper.reasons import Action, Reason
@@ -26,22 +29,21 @@ def sql_failures(rule: SqlRule, frame: pl.DataFrame) -> Failures:
     predicate = rule.predicate
     field = predicate.columns[0].name if len(predicate.columns) == 1 else None
 
-    def violation(detail: str) -> Violation:
-        return Violation(Reason.RULE, rule.on_fail, f"{rule.name}: {detail}", field, rule.name)
+    def violations(problem: str, part: pl.DataFrame) -> list[Violation]:
+        found = [[f"{spec.name} is {v}" for v in shown(part[spec.name], spec.sensitive)] for spec in predicate.columns]
+        head = f"{rule.name}: {predicate.text} {problem}"
+        details = (", ".join(words) for words in zip([head] * part.height, *found, strict=True))
+        return [Violation(Reason.RULE, rule.on_fail, detail, field, rule.name) for detail in details]
 
     def check(part: pl.DataFrame) -> Failures:
         try:
             rows = (~predicate.evaluate(part)).arg_true()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            # The error's text quotes the value.
-            cause = "" if any(spec.sensitive for spec in predicate.columns) else f" ({_first_line(error)})"
-            raise _Unplaced([violation(f"{predicate.text} cannot be evaluated for this record{cause}")]) from None
-        found = [
-            [f"{spec.name} is {value}" for value in shown(part[spec.name].gather(rows), spec.sensitive)]
-            for spec in predicate.columns
-        ]
-        details = (", ".join([f"{predicate.text} is false", *values]) for _, *values in zip(rows, *found, strict=True))
-        return [(row, violation(detail)) for row, detail in zip(rows, details, strict=True)]
+            # The error's text may quote the value.
+            hidden = any(spec.sensitive for spec in predicate.columns)
+            cause = "" if hidden else f" ({problem_in(error, predicate.columns)[:120]})"
+            raise _Unplaced(violations(f"cannot be evaluated for this record{cause}", part.head(1))) from None
+        return list(zip(rows, violations("is false", part[rows]), strict=True)) if len(rows) else []
 
     return list(_narrowed(check, frame, 0))
 
@@ -58,22 +60,46 @@ def team_failures(team: TeamSchema, fields: Sequence[Field], frame: pl.DataFrame
         detail = f"{team.label}: {column or 'the record'} {problem} {check}"
         return Violation(Reason.RULE, Action.QUARANTINE, detail, column, team.label)
 
-    def check(part: pl.DataFrame) -> Failures:
+    def check(absent: Collection[str], part: pl.DataFrame) -> Failures:
         try:
-            # The environment may turn pandera off for the whole process, which must not open the gate.
-            with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
-                team.schema.validate(_team_frame(team, fields, part), lazy=True)
+            with (
+                # The environment may turn pandera off for the whole process, which must not open the gate.
+                config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA),
+                # pandera's warnings quote values, and would come once for every window.
+                warnings.catch_warnings(action="ignore"),
+            ):
+                team.schema.validate(_team_frame(team, fields, part).drop(absent), lazy=True)
         except SchemaErrors as failure:
             placed = [(_failing_rows(error, part.height), violation(error)) for error in failure.schema_errors]
             if not all(rows for rows, _ in placed):
                 raise _Unplaced([found for _, found in placed]) from None
             return [(row, found) for rows, found in placed for row in rows]
-        except (Exception, pl.exceptions.PanicException) as error:  # noqa: BLE001 - the team's code may raise anything
+        except (Exception, SystemExit, pl.exceptions.PanicException) as error:  # noqa: BLE001 - the team's code
             detail = f"{team.label} raised {type(error).__name__} for this record"
             raise _Unplaced([Violation(Reason.RULE, Action.QUARANTINE, detail, None, team.label)]) from None
         return []
 
-    return list(_narrowed(check, frame, 0))
+    return [
+        (rows[position], found)
+        for absent, rows in _by_absent_columns(team, fields, frame).items()
+        for position, found in _narrowed(partial(check, absent), frame[rows], 0)
+    ]
+
+
+def _by_absent_columns(
+    team: TeamSchema, fields: Sequence[Field], frame: pl.DataFrame
+) -> dict[tuple[str, ...], list[int]]:
+    """The rows, by the columns that they lack among those that the schema does not require."""
+    columns = team.schema.columns
+    optional = [f for f in fields if f.name in columns and not columns[f.name].required and not f.column.repeated]
+    if not optional:
+        return {(): list(range(frame.height))}
+    groups: dict[tuple[str, ...], list[int]] = {}
+    has = frame.select(pl.col(field.column.applies) | pl.col(field.name).is_not_null() for field in optional)
+    for row, flags in enumerate(has.iter_rows()):
+        absent = tuple(field.name for field, present in zip(optional, flags, strict=True) if not present)
+        groups.setdefault(absent, []).append(row)
+    return groups
 
 
 def _narrowed(
@@ -117,8 +143,5 @@ def _team_frame(team: TeamSchema, fields: Sequence[Field], frame: pl.DataFrame) 
             value = value.dt.convert_time_zone(dtype.time_zone) if dtype.time_zone else value.dt.replace_time_zone(None)
         declared[name] = value if dtype is None else value.cast(dtype)
     only_declared = team.schema.strict and not any(column.regex for column in team.schema.columns.values())
-    return frame.select(**declared, **{} if only_declared else {k: v for k, v in columns.items() if k not in declared})
-
-
-def _first_line(error: BaseException) -> str:
-    return "".join(str(error).splitlines()[:1])[:120]
+    others = {} if only_declared else {name: value for name, value in columns.items() if name not in declared}
+    return frame.select(value.alias(name) for name, value in (declared | others).items())

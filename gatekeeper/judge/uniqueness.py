@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from gatekeeper.avro.columns import OFFSET, TIMESTAMP_MS
+from gatekeeper.avro.columns import OFFSET, TIMESTAMP_MS, ColumnSpec
 from gatekeeper.contract.model import Contract, UniqueRule
 from gatekeeper.judge.record_rules import in_record
 from gatekeeper.judge.state import State, digest
@@ -119,23 +119,30 @@ class _Ledger:
         fresh = settled.filter(validated & settled["key"].is_not_null())
         claims = pl.concat([self._claims, fresh], rechunk=self._claims.n_chunks() > 64)
         # Only a leading stretch is forgotten, so that a store can drop its oldest pieces whole.
-        expired = int(claims["position"].search_sorted(self._seen + len(validated) - self.rule.within_records))
-        if self._within_ms is not None:
-            live = claims["clock_ms"] >= floor_ms - self._within_ms
-            expired = max(expired, live.arg_max() or 0) if live.any() else claims.height
-        return claims[expired:]
+        claims = claims[claims["position"].search_sorted(self._seen + len(validated) - self.rule.within_records) :]
+        if self._within_ms is None:
+            return claims
+        live = claims["clock_ms"] >= floor_ms - self._within_ms
+        return claims[live.arg_max() if live.any() else claims.height :]
 
 
 def _keys(rule: UniqueRule, frame: pl.DataFrame) -> pl.Series:
     """Null where the rule does not apply or, as in SQL, any part of the key is null."""
-    parts = [pl.col(spec.name).to_physical() for spec in rule.columns]
+    parts = [_key_part(spec) for spec in rule.columns]
     usable = pl.all_horizontal(in_record(rule.record), *(part.is_not_null() for part in parts))
     rows = frame.select(
         usable.alias("usable"), *(part.alias(str(index)) for index, part in enumerate(parts))
     ).iter_rows()
     # polars has a faster hash, but it may change between releases, and these digests are stored.
+    # So may `repr`, which prints a character or escapes it by the Unicode tables of the Python that runs.
     keys = [
-        int.from_bytes(hashlib.blake2b(repr(row[1:]).encode(), digest_size=8).digest()) if row[0] else None
+        int.from_bytes(hashlib.blake2b(ascii(row[1:]).encode(), digest_size=8).digest()) if row[0] else None
         for row in rows
     ]
     return pl.Series(keys, dtype=pl.UInt64)
+
+
+def _key_part(spec: ColumnSpec) -> pl.Expr:
+    value = pl.col(spec.name).to_physical()
+    # Minus zero equals zero, and is spelt differently.
+    return pl.when(value == 0).then(0.0).otherwise(value) if spec.dtype.is_float() else value
