@@ -71,8 +71,12 @@ def parquet_fields(source: Source) -> list[ColumnSpec]:
 
 
 def avro_fields(source: Source) -> list[ColumnSpec]:
-    """Of a file with several kinds of record, the fields that not all of them have are optional."""
-    return list(_from_schemas([avro_schema(source)], (), 0, ()))
+    return schema_fields(avro_schema(source))
+
+
+def schema_fields(schema: Schema) -> list[ColumnSpec]:
+    """Of a schema with several kinds of record, the fields that not all of them have are optional."""
+    return list(_from_schemas([schema], (), 0, ()))
 
 
 def can_be_named(spec: ColumnSpec) -> bool:

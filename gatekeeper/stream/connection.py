@@ -91,8 +91,8 @@ def connect(
         elif key in _INSTEAD or value.lower() != _FIXED.get(key, value.lower()):
             hint = _INSTEAD.get(key, "remove it: the delivery guarantee depends on it")
             raise UnusableInput(f"the property {key} is Gatekeeper's to set", hint)
-        elif key.endswith((".ms", ".bytes", ".size")) and not value.removeprefix("-").replace(".", "", 1).isdecimal():
-            raise UnusableInput(f"the property {key} must be a number")
+        elif key.endswith((".ms", ".bytes", ".size")) and not value.removeprefix("-").isdecimal():
+            raise UnusableInput(f"the property {key} must be a whole number")
         else:
             kafka[key] = value
     kafka |= {"bootstrap.servers": bootstrap} if bootstrap else {}

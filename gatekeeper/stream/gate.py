@@ -140,7 +140,7 @@ class Gate:
         self._journal.committed(rulebook.contract, steps, self._holdings.restored.values(), began)
         for step in steps:
             step.partition.committed(step.checkpoint, step.verdicts.count, now_ms / 1000)
-        self._registry.forget_misses()
+        self._registry.forget_misses(time.monotonic())
         self._waiting.committed()
         self.metrics.batch_took(time.monotonic() - began)
 
@@ -164,14 +164,17 @@ class Gate:
         if numbers and self._sink:
             numbers = self._sink.ready_for(numbers, time.monotonic())
         if numbers:
-            self._holdings.add(self._restorer.restore(numbers[:_RESTORED_AT_ONCE], self._rulebook))
+            restored = self._restorer.restore(numbers[:_RESTORED_AT_ONCE], self._rulebook)
+            if self._sink:
+                self._sink.follow_orders({partition.number: partition for partition in restored})
+            self._holdings.add(restored)
             self._log.info("partitions_restored", partitions=numbers[:_RESTORED_AT_ONCE])
 
     def _chores(self, now: float) -> None:
         if now < self._chores_at:
             return
         if self._sink:
-            self._sink.follow_orders(self._holdings.restored, now)
+            self._sink.poll_orders(self._holdings.restored, now)
         if self._settings.until_end:
             others = self._ends_at_start.keys() - self._holdings.restored.keys() - self._holdings.unrestored
             committed = self._reader.committed(self._source, others) if others and self._session.joined else {}
@@ -191,7 +194,7 @@ class Gate:
             raise Outage("kafka", f"{output.topic} refuses a record that has nowhere else to go: {refusal}")
 
     def _flow(self) -> None:
-        self._session.flow({} if self._waiting.outage else self._holdings.may_flow())
+        self._session.flow({} if self._waiting.paused else self._holdings.may_flow())
 
     def _poll_timeout_s(self) -> float:
         """Just long enough to wake when the next early verdict falls due."""

@@ -6,7 +6,7 @@ from gatekeeper.avro.columns import Columns, ColumnSpec, Expectation
 from gatekeeper.avro.decoder import Decoder
 from gatekeeper.avro.schema import Schema
 from gatekeeper.errors import UnusableInput
-from gatekeeper.files.inference import _from_schemas
+from gatekeeper.files.inference import can_be_named, schema_fields
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.records import Records
@@ -38,7 +38,7 @@ class TopicHistory:
                     newest = (timestamp_ms, schema) if isinstance(schema, Schema) else newest
         if newest is None:
             raise UnusableInput(f"{self._topic} has no recent record in registry-encoded Avro", "learn from a file")
-        return list(_from_schemas([newest[1]], (), 0, ()))
+        return [spec for spec in schema_fields(newest[1]) if can_be_named(spec)]
 
     def read_columns(self, expectation: Expectation) -> Iterator[tuple[int, Columns]]:
         """Chunks with their partition. One partition is read to its end before the next begins."""

@@ -25,10 +25,11 @@ class Journal:
 
     def committed(self, contract: Contract, steps: Sequence[Step], owned: Collection[Partition], now: float) -> None:
         """Call before the partitions take their new checkpoints."""
-        open_on: dict[str, set[int]] = {}
-        for partition in owned:
-            for incident in partition.checkpoint.state.incidents:
-                open_on.setdefault(incident.id, set()).add(partition.number)
+        states = {partition.number: partition.checkpoint.state for partition in owned}
+        announced = {incident.id for state in states.values() for incident in state.incidents}
+        states |= {step.partition.number: step.checkpoint.state for step in steps}
+        lasting = {incident.id for state in states.values() for incident in state.incidents}
+        closings = {}
         for step in steps:
             number = step.partition.number
             if step.columns:
@@ -36,13 +37,16 @@ class Journal:
                 self.totals["quarantined"] += quarantined
                 self.totals["validated"] += step.verdicts.count - quarantined
             for change in step.verdicts.changes:
-                partitions = open_on.setdefault(change.incident.id, set())
                 # One cause on several partitions is one incident: only its first opening and last closing are news.
-                if partitions <= {number}:
+                if change.opened and change.incident.id not in announced:
+                    announced.add(change.incident.id)
                     self._incident(contract, number, change)
-                (partitions.add if change.opened else partitions.discard)(number)
+                elif not change.opened and change.incident.id not in lasting:
+                    closings[change.incident.id] = number, change
             if step.verdicts.halt:
                 self._halt(contract, number, step.verdicts.halt)
+        for number, change in closings.values():
+            self._incident(contract, number, change)
         self._progress_at = self._progress_at or now + _PROGRESS_EVERY_S
         if now >= self._progress_at:
             self._progress_at = None

@@ -96,9 +96,8 @@ class Registry:
                 self._confirm_missing(schema_id)
         return not fresh or time.monotonic() <= deadline
 
-    def forget_misses(self) -> None:
+    def forget_misses(self, now: float) -> None:
         """Call between batches, so that a batch with many unknown ids never outlasts what it has learnt."""
-        now = time.monotonic()
         self._missing = {schema_id: until for schema_id, until in self._missing.items() if until > now}
 
     def reader(self, wanted: ReaderSubject) -> ReaderSchema:

@@ -1,9 +1,10 @@
 """The gate's membership of its group. This one object owns the consumer, the transaction and the rebalance."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.stream.connection import Connection
@@ -17,8 +18,18 @@ _DEFAULTS = {
     "queued.max.messages.kbytes": 16_384,
     "topic.metadata.refresh.interval.ms": 30_000,
 }
-_CLASSIC_DEFAULTS = {"partition.assignment.strategy": "cooperative-sticky", "session.timeout.ms": 10_000}
+_SESSION_TIMEOUT_MS = 10_000
 _DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+
+
+def _classic_defaults(kafka: Mapping[str, str]) -> dict[str, object]:
+    """The newer group protocol takes these from the broker, and refuses them here."""
+    timeout_ms = min(_SESSION_TIMEOUT_MS, int(kafka.get("max.poll.interval.ms", _SESSION_TIMEOUT_MS)))
+    return {
+        "partition.assignment.strategy": "cooperative-sticky",
+        "session.timeout.ms": timeout_ms,
+        "heartbeat.interval.ms": min(1000, int(kafka.get("session.timeout.ms", timeout_ms)) // 3),
+    }
 
 
 class Session:
@@ -40,15 +51,14 @@ class Session:
         self._transactions = transactions
         self._on_change = on_change
         self._flowing: set[int] = set()
+        self._started: set[int] = set()
         kafka = connection.kafka
         classic = kafka.get("group.protocol", "classic") == "classic"
-        defaults = _DEFAULTS | (_CLASSIC_DEFAULTS if classic else {})
-        if classic:
-            defaults["heartbeat.interval.ms"] = min(1000, int(kafka.get("session.timeout.ms", 10_000)) // 3)
+        defaults = _DEFAULTS | (_classic_defaults(kafka) if classic else {})
         self._incremental = not classic or "cooperative" in str((defaults | kafka)["partition.assignment.strategy"])
         static = {key: kafka[key] for key in ["group.instance.id"] if key in kafka}
-        self._consumer = connection.consumer(defaults, {"group.id": group, **static})
-        self._consumer.subscribe([topic], on_assign=self._assigned, on_revoke=self._gone, on_lost=self._gone)
+        self._new_consumer = partial(connection.consumer, defaults, {"group.id": group, **static})
+        self._consumer = self._join()
 
     def poll(self, timeout_s: float) -> list[Message]:
         """Records, and events such as a partition's end. It returns as soon as there is anything."""
@@ -75,8 +85,15 @@ class Session:
             if starting:
                 self._consumer.resume(self._places(starting))
                 self._flowing |= starting
+                self._started |= starting
         except KafkaException as failure:
-            raise self._connection.outage("move to an offset", failure.args[0]) from None
+            if failure.args[0].code() != KafkaError._STATE:
+                raise self._connection.outage("move to an offset", failure.args[0]) from None
+            # A partition that was only just assigned will take the next call. One whose offset fell out of the log is
+            # stopped by the client for good, and only a new assignment starts it again.
+            if starting & self._started:
+                self._consumer.close()
+                self._consumer = self._join()
 
     def reached_end(self, partition: int, next_offset: int) -> bool:
         """Whether the last fetch found nothing beyond what was delivered."""
@@ -99,10 +116,16 @@ class Session:
         if self._transactions:
             self._transactions.close()
 
+    def _join(self) -> Consumer:
+        self.joined = False
+        consumer = self._new_consumer()
+        consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._gone, on_lost=self._gone)
+        return consumer
+
     def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:
-        # Any definite offset will do: it stops the client from looking one up, and `flow` replaces it.
+        # This stops the client from looking up the group's offset, and `flow` replaces it before anything is fetched.
         for place in places:
-            place.offset = 0
+            place.offset = OFFSET_BEGINNING
         if self._incremental:
             consumer.incremental_assign(places)
         else:
@@ -115,6 +138,7 @@ class Session:
         """No transaction is open while the consumer is polled, so there is nothing to finish, only to drop."""
         partitions = {place.partition for place in places}
         self._flowing -= partitions
+        self._started -= partitions
         self._on_change(partitions, False)
 
     def _places(self, partitions: Collection[int]) -> list[TopicPartition]:

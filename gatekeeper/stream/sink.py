@@ -87,13 +87,16 @@ class Sink:
             )
         return outputs
 
-    def follow_orders(self, owned: Mapping[int, Partition], now: float) -> None:
-        if now < self._orders_at and not any(partition.halted for partition in owned.values()):
-            return
-        self._orders_at = now + _ORDERS_EVERY_S
+    def poll_orders(self, owned: Mapping[int, Partition], now: float) -> None:
+        if now >= self._orders_at or any(partition.halted for partition in owned.values()):
+            self.follow_orders(owned)
+            self._orders_at = now + _ORDERS_EVERY_S
+
+    def follow_orders(self, owned: Mapping[int, Partition]) -> None:
+        """An order may have been given while no gate ran, so it is noted even where the halt is yet to be found."""
         for order in self.state_topic.orders():
             partition = owned.get(order.partition)
-            halt = partition.checkpoint.halt if partition and partition.halted else None
-            if partition and halt and order.kind == RESUME and order.offset == halt.offset:
+            if partition and order.kind == RESUME and partition.checkpoint.next_offset == order.offset:
+                if partition.resumed_offset != order.offset:
+                    self._log.info("partition_resumed", partition=order.partition, offset=order.offset, by=order.by)
                 partition.resumed_offset = order.offset
-                self._log.info("partition_resumed", partition=order.partition, offset=order.offset, by=order.by)

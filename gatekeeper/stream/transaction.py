@@ -126,6 +126,7 @@ class Transactions:
             self._produce(producer, outputs, alone)
             if offsets:
                 self._retrying(lambda: producer.send_offsets_to_transaction(offsets, group))
+            self._drain(producer)
             self._retrying(producer.commit_transaction)
         except Refused:
             self._abort(producer, "refused")
@@ -144,14 +145,17 @@ class Transactions:
             if index not in alone:
                 self._send(producer, output)
                 continue
-            if producer.flush(self._timeout_s) or self._undelivered:
-                raise KafkaException(
-                    KafkaError(KafkaError._INCONSISTENT, "an earlier record was not delivered", txn_requires_abort=True)
-                )
+            self._drain(producer)
             self._send(producer, output)
             producer.flush(self._timeout_s)
             if self._undelivered and self._undelivered[0][0].code() in _REFUSALS:
                 raise Refused(output, self._undelivered[0][0])
+
+    def _drain(self, producer: Producer) -> None:
+        """The client checks this too when it commits, but nothing as grave as a lost record rests on one check."""
+        if producer.flush(self._timeout_s) or self._undelivered:
+            cause = self._undelivered[0][0].str() if self._undelivered else "it timed out"
+            raise KafkaException(KafkaError(KafkaError._INCONSISTENT, f"a record was not delivered: {cause}"))
 
     def _send(self, producer: Producer, output: Output) -> None:
         """An error here does not fail the transaction by itself, which would commit without the record."""
@@ -192,7 +196,8 @@ class Transactions:
             if error.code() in _DENIED or (error.fatal() and error.code() in _FENCED and not self._overdue()):
                 raise self._fatal(error)
         self._on_error(response)
-        if self._in_doubt or any(not error.txn_requires_abort() for error in errors):
+        # A producer that has dropped records goes on to drop the first of its next transaction as well.
+        if self._in_doubt or self._undelivered or any(not error.txn_requires_abort() for error in errors):
             self.close()
 
     def _suspects(self, outputs: Sequence[Output]) -> set[int]:

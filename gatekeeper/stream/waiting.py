@@ -13,6 +13,8 @@ _ABORTS_BEFORE_OUTAGE = 4
 class Waiting:
     def __init__(self, log: Logger) -> None:
         self.outage: Outage | None = None
+        self.paused = False
+        """Whether fetching should stop. Aborts are only cured by a commit, which needs records."""
         self._log = log
         self._failures = self._aborts = 0
         self._retry_at = self._remind_at = 0.0
@@ -24,7 +26,7 @@ class Waiting:
         if self.outage is None or self.outage.service != outage.service or now >= self._remind_at:
             self._log.warning("waiting", service=outage.service, error=outage.message, hint=outage.hint)
             self._remind_at = now + _REMIND_EVERY_S
-        self.outage = outage
+        self.outage, self.paused = outage, True
         self._failures += 1
         self._retry_at = now + _delay_s(max(self._failures, self._aborts))
 
@@ -36,9 +38,10 @@ class Waiting:
         self._retry_at = now + _delay_s(self._aborts)
 
     def succeeded(self) -> None:
-        if self.outage:
+        self.paused, self._failures = False, 0
+        if self.outage and self._aborts < _ABORTS_BEFORE_OUTAGE:
             self._log.info("wait_over", service=self.outage.service)
-        self.outage, self._failures = None, 0
+            self.outage = None
 
     def committed(self) -> None:
         self._aborts = 0
