@@ -23,6 +23,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Code = bool | int | str
 Levels = tuple[Number, Number, Number]
 """The p10, p50 and p90 of a window's values, zeros left out."""
+Summary = tuple[tuple[Number, Annotated[int, Field(ge=1)]], ...]
+"""Rising values, each with the number of values that it stands for."""
 Kind = Literal["number", "text", "flag", "instant", "other"]
 
 _KINDS: dict[FieldType, Kind] = {
@@ -62,8 +64,9 @@ class Scale:
     """Where a measure's values lie, zeros left out."""
 
     low: Number
-    middle: Number
     high: Number
+    """The p0.1 and the p99.9."""
+    levels: Levels
     span: Positive
     """From p1 to p99."""
     small: Number
@@ -176,8 +179,33 @@ class Baseline:
     held: int = 0
     """How many windows in a row have failed."""
     held_levels: Levels | None = None
+    shifted: bool = False
+    """The hold began with a change of level."""
     jump: Number = 0
     """The jump that began the hold, until it is undone."""
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The accepted windows of one stretch of time."""
+
+    from_ms: int
+    values: int
+    nulls: int
+    summary: Summary = ()
+
+
+@dataclass(frozen=True)
+class Trailing:
+    """What the fixed checks of one field keep."""
+
+    slices: tuple[Slice, ...] = ()
+    quantiles: Levels | None = None
+    """The p5, median and p95 of all the slices."""
+    training: Training | None = None
+    """Takes the place of the profile's, after a change was declared real."""
+    settling: int = 0
+    held: int = 0
 
 
 @dataclass(frozen=True)
@@ -192,7 +220,8 @@ class Profile:
     """The time that a window usually spans; 0 where history had no clock."""
     fields: dict[str, FieldProfile]
     baselines: dict[int, dict[str, Baseline]] = field(default_factory=dict)
-    """Where each partition's history ended."""
+    trailing: dict[int, dict[str, Trailing]] = field(default_factory=dict)
+    """Where each partition's history ended, for learned and for fixed checks."""
     columns: tuple[str, ...] = ()
     """Every column of the history, so that an update can tell a new one from one that was left out on purpose."""
 

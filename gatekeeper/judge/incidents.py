@@ -1,17 +1,17 @@
 """Opening, holding and closing the incidents of one partition while one batch is judged."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
 
 from gatekeeper.avro.columns import OFFSET
 from gatekeeper.judge.record_rules import SOUND, failed
-from gatekeeper.judge.state import Cause, Incident
+from gatekeeper.judge.state import EVERYONE, Cause, Incident
 from gatekeeper.judge.verdicts import IncidentChange, Violation
-from gatekeeper.judge.window_rules import Level, WindowRule
+from gatekeeper.judge.window_rules import Assessment, Level, WindowRule
 from gatekeeper.judge.windows import Window, in_scope
-from gatekeeper.reasons import Action
+from gatekeeper.reasons import Action, Reason
 
 PASSES_TO_CLOSE = 3
 _OF_WRITER = "writer"
@@ -20,11 +20,22 @@ _OF_WRITER = "writer"
 
 class Incidents:
     def __init__(
-        self, contract_name: str, rules: Sequence[WindowRule], open_before: Sequence[Incident], offset: int
+        self,
+        contract_name: str,
+        rules: Sequence[WindowRule],
+        open_before: Sequence[Incident],
+        excused: Mapping[str, str],
+        offset: int,
     ) -> None:
+        """`excused` has the rule's digest for each accepted incident, by id. The rule rests until a window is clear."""
         self.changes: list[IncidentChange] = []
         self._contract_name = contract_name
         self._rules = {Cause(rule.reason, rule.field.name): rule for rule in rules}
+        self._excused = {
+            cause: rule.rule_digest
+            for cause, rule in (self._rules.items() if excused else ())
+            if excused.get(cause.incident_id(contract_name)) == rule.rule_digest
+        }
         self._open = {incident.cause: incident for incident in open_before}
         for cause, incident in list(self._open.items()):
             rule = self._rules.get(cause)
@@ -35,24 +46,41 @@ class Incidents:
     def open(self) -> tuple[Incident, ...]:
         return tuple(self._open.values())
 
+    @property
+    def excused(self) -> dict[str, str]:
+        return {cause.incident_id(self._contract_name): rule_digest for cause, rule_digest in self._excused.items()}
+
+    @property
+    def failed_fields(self) -> set[str | None]:
+        """The fields whose baselines the window must not enter."""
+        return {
+            cause.field
+            for cause, incident in self._open.items()
+            if incident.rule_digest != _OF_WRITER
+            and not incident.advisory
+            and (incident.action.stops or cause.reason is Reason.DRIFT)
+        }
+
     def halting(self, window: Window) -> Violation | None:
         """What the window would open that halts. An incident that is already open was resumed, and only holds."""
         for cause, rule in self._rules.items():
-            if rule.action is Action.HALT and cause not in self._open:
+            if rule.action is Action.HALT and not self._holding(cause) and cause not in self._excused:
                 assessment = rule.assess(window, None)
                 if assessment.level is Level.FAILED:
-                    return Violation(rule.reason, Action.HALT, assessment.detail, cause.field)
+                    return Violation(
+                        rule.reason, Action.HALT, _with_cause(assessment.detail, assessment.likely_cause), cause.field
+                    )
         return None
 
     def assess(self, window: Window, end_position: int) -> dict[int, list[Violation]]:
         """The violations that the window gives its new records, by their number among those."""
-        fresh = window.rows[-window.new :]
         held: dict[int, list[Violation]] = {}
         for cause, rule in self._rules.items():
             incident = self._advance(cause, rule, window, end_position)
             if incident is None:
                 continue
-            detail = f"{incident.detail} (since offset {incident.since_offset})"
+            fresh = window.rows[-window.new :]
+            detail = _with_cause(f"{incident.detail} (since offset {incident.since_offset})", incident.likely_cause)
             violation = Violation(cause.reason, incident.action, detail, cause.field, None, incident.id)
             has_field = pl.col(SOUND) & (pl.col(rule.field.column.applies) | pl.col(failed(rule.field)))
             for row in fresh.select(has_field & in_scope(incident.scope, fresh)).to_series().arg_true():
@@ -76,28 +104,84 @@ class Incidents:
             if incident.rule_digest == _OF_WRITER and incident.last_position < window_position:
                 self._close(cause, offset)
 
-    def _advance(self, cause: Cause, rule: WindowRule, window: Window, end_position: int) -> Incident | None:
+    def _holding(self, cause: Cause) -> Incident | None:
         incident = self._open.get(cause)
+        return None if incident is None or incident.advisory else incident
+
+    def _is_explained(self, cause: Cause) -> bool:
+        """Whether a rule that the contract states already holds all of this field. Drift would only repeat it."""
+        return any(
+            other.field == cause.field
+            and other != cause
+            and incident.action.stops
+            and incident.scope == EVERYONE
+            and incident.rule_digest != _OF_WRITER
+            for other, incident in self._open.items()
+        )
+
+    def _advance(self, cause: Cause, rule: WindowRule, window: Window, end_position: int) -> Incident | None:
+        incident = self._holding(cause)
         assessment = rule.assess(window, incident.scope if incident else None)
-        if incident is None and assessment.level is not Level.FAILED:
+        if cause in self._excused:
+            if window.full and assessment.level is Level.CLEAR:
+                del self._excused[cause]
+            return None
+        if incident is None and assessment.level is Level.CLEAR and not assessment.warning and cause not in self._open:
             return None
         offset = window.rows[OFFSET][-window.new]
-        if incident is None:
-            action = Action.WARN if rule.action is Action.WARN else Action.QUARANTINE
-            incident_id = cause.incident_id(self._contract_name)
-            incident = Incident(
-                incident_id, cause, action, offset, assessment.detail, rule.rule_digest, 0, assessment.scope
-            )
-            self.changes.append(IncidentChange(incident, True, offset))
+        if (
+            incident is None
+            and cause.reason is Reason.DRIFT
+            and rule.action is not Action.HALT
+            and self._is_explained(cause)
+        ):
+            assessment = Assessment(Level.CLEAR)
         if assessment.level is Level.FAILED:
-            incident = replace(incident, passes=0, scope=assessment.scope, detail=assessment.detail or incident.detail)
-        else:
+            incident = incident or self._begin(cause, rule, assessment, offset)
+            incident = replace(
+                incident,
+                passes=0,
+                scope=assessment.scope,
+                detail=assessment.detail or incident.detail,
+                likely_cause=assessment.likely_cause or incident.likely_cause,
+            )
+        elif incident and assessment.level is Level.PASSED and incident.passes + window.full < PASSES_TO_CLOSE:
             incident = replace(incident, passes=incident.passes + window.full)
-        if assessment.level is Level.CLEAR or incident.passes >= PASSES_TO_CLOSE:
-            self._close(cause, offset)
-            return None
+        else:
+            # A warning ends only with a full window, so that early verdicts near its level do not make it flicker.
+            if incident or (cause in self._open and window.full and not assessment.warning):
+                self._close(cause, offset)
+            if not assessment.warning:
+                return None
+            incident = replace(
+                self._open.get(cause) or self._begin(cause, rule, assessment, offset), detail=assessment.warning
+            )
         self._open[cause] = replace(incident, last_position=end_position - 1)
         return self._open[cause]
 
+    def _begin(self, cause: Cause, rule: WindowRule, assessment: Assessment, offset: int) -> Incident:
+        if cause in self._open:
+            self._close(cause, offset)
+        advisory = assessment.level is not Level.FAILED
+        incident = Incident(
+            id=cause.incident_id(self._contract_name),
+            cause=cause,
+            action=Action.WARN if advisory or rule.action is Action.WARN else Action.QUARANTINE,
+            since_offset=offset,
+            detail=assessment.warning if advisory else assessment.detail,
+            rule_digest=rule.rule_digest,
+            last_position=0,
+            scope=assessment.scope,
+            likely_cause=assessment.likely_cause,
+            advisory=advisory,
+            checks=assessment.checks,
+        )
+        self.changes.append(IncidentChange(incident, True, offset))
+        return incident
+
     def _close(self, cause: Cause, offset: int) -> None:
         self.changes.append(IncidentChange(self._open.pop(cause), False, offset))
+
+
+def _with_cause(detail: str, likely_cause: str | None) -> str:
+    return f"{detail}; likely cause: {likely_cause}" if likely_cause else detail

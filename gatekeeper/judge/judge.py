@@ -8,16 +8,20 @@ import polars as pl
 
 from gatekeeper.avro.columns import OFFSET, WRITER, Columns, Extent
 from gatekeeper.contract.model import Contract
+from gatekeeper.judge.drift.samples import BatchValues
+from gatekeeper.judge.drift.watch import Drift, Memory, Watch, stored
 from gatekeeper.judge.incidents import Incidents
 from gatekeeper.judge.record_rules import RecordRules
 from gatekeeper.judge.state import State
 from gatekeeper.judge.uniqueness import Uniqueness, clock_ms
 from gatekeeper.judge.verdicts import Halt, Verdicts, Violation, in_order
-from gatekeeper.judge.window_rules import window_rules
+from gatekeeper.judge.window_rules import WindowRule, window_rules
 from gatekeeper.judge.windows import DUPLICATE, Window, measure, spans
 from gatekeeper.reasons import Action
 
 _EARLIEST_MS = "earliest_ms"
+_DRIFT, _EXCUSED = "drift", "excused"
+"""The keys of a state's baselines."""
 
 
 class Judge:
@@ -27,12 +31,31 @@ class Judge:
         self.contract = contract
         self.record_rules = RecordRules(contract)
         self.window_rules = list(window_rules(contract))
+        self.drift = Drift(contract)
         self.measures = {name: expr for rule in self.window_rules for name, expr in rule.measures().items()}
         self.measures[_EARLIEST_MS] = clock_ms(contract).min()
 
     def first_state(self, partition: int = 0) -> State:
         """The state of a partition that has not been judged before. A file is partition 0."""
-        return State()
+        return State(baselines={_DRIFT: stored(Memory(partition))} if self.drift.checks else {})
+
+    def accept(self, state: State, incident_id: str) -> State:
+        """Close an incident because its change is real. An id that is not open changes nothing.
+
+        The field's drift checks take what it does next as normal, and a rule that the contract states rests until a
+        window meets it again. Record rules still apply, so values out of range need a new contract.
+        """
+        incident = next((one for one in state.incidents if one.id == incident_id), None)
+        if incident is None:
+            return state
+        baselines, cause = dict(state.baselines), incident.cause
+        if any((rule.reason, rule.field.name) == (cause.reason, cause.field) for rule in self.window_rules):
+            baselines[_EXCUSED] = {**baselines.get(_EXCUSED, {}), incident.id: incident.rule_digest}
+        if cause.writer is None and cause.field in self.drift.checks:
+            baselines[_DRIFT] = stored(self.drift.accepted(baselines.get(_DRIFT), cause.field))
+        return replace(
+            state, incidents=tuple(one for one in state.incidents if one is not incident), baselines=baselines
+        )
 
     def whole_windows(self, state: State, available: int) -> int:
         """How many of `available` further records complete a window."""
@@ -70,7 +93,10 @@ class _Batch:
         judge.record_rules.check_rows(examined, self._spans)
         self._violations = examined.violations
         self._stopped = {row for row, found in self._violations.items() if any(v.action.stops for v in found)}
-        self._incidents = Incidents(contract.name, judge.window_rules, state.incidents, self._offsets[0])
+        self._watch = Watch(judge.drift, state.baselines.get(_DRIFT)) if judge.drift.checks else None
+        rules: list[WindowRule] = [*judge.window_rules, *(self._watch.rules() if self._watch else ())]
+        excused = state.baselines.get(_EXCUSED, {})
+        self._incidents = Incidents(contract.name, rules, state.incidents, excused, self._offsets[0])
         self._uniqueness = Uniqueness(contract, examined.forwarded, state)
         # Duplicates are in no statistic, but whether a record is one depends on the verdicts of earlier windows.
         # So all windows are measured on a guess that none is held, and one where the guess fails is measured again.
@@ -78,6 +104,7 @@ class _Batch:
         frame = examined.frame.with_columns(pl.int_range(pl.len()).is_in(list(self._guess)).alias(DUPLICATE))
         self._rows = frame if state.tail is None else pl.concat([state.tail, frame])
         self._first = self._rows.height - frame.height
+        self._values = BatchValues(self._rows, contract.event_time, self._size)
         self._readings = dict(zip(self._spans, self._measure(self._spans), strict=True))
 
     def judge(self) -> tuple[Verdicts, State]:
@@ -87,15 +114,19 @@ class _Batch:
             if halt:
                 break
         violations = {row: in_order(self._violations[row]) for row in sorted(self._violations) if row < count}
+        baselines = {_DRIFT: self._watch and self._watch.kept, _EXCUSED: self._incidents.excused}
         state = replace(
             self._state,
             seen=self._state.seen + count,
             incidents=self._incidents.open,
             claims=self._uniqueness.claims(self._stopped, self._floor_ms),
             clock_floor_ms=self._floor_ms,
+            baselines={key: value for key, value in baselines.items() if value},
             tail=self._rows[: self._first + count].tail(self._size - 1).rechunk(),
         )
-        return Verdicts(count, violations, self._incidents.changes, halt), state
+        return Verdicts(
+            count, violations, self._incidents.changes, halt, self._watch.gauges() if self._watch else {}
+        ), state
 
     def _judge_span(self, span: range) -> tuple[int, Halt | None]:
         """Settle the rows of one window that have no verdict yet. Returns where the verdicts now end."""
@@ -129,6 +160,8 @@ class _Batch:
         self._add(self._uniqueness.settle(span, self._floor_ms, self._stopped))
         if window and window.full:
             self._floor_ms = max(self._floor_ms, window.readings[_EARLIEST_MS])
+            if self._watch:
+                self._watch.move_on(window, self._incidents.failed_fields)
 
     def _add(self, violations: dict[int, list[Violation]]) -> None:
         for row, found in violations.items():
@@ -164,7 +197,10 @@ class _Batch:
         if end_position < self._size:
             return None
         readings = self._readings.get(span) or self._measure([span])[0]
-        return Window(self._window_rows(span), len(span), end_position % self._size == 0, readings)
+        rows, end, full = self._window_rows(span), self._first + span.stop, end_position % self._size == 0
+        duplicates = rows[DUPLICATE].arg_true().to_list() if self._watch and self._judge.contract.unique_rules else ()
+        values = self._values.window(end - rows.height, end, full=full, skipped=duplicates)
+        return Window(rows, len(span), full, readings, values)
 
     def _window_rows(self, span: range) -> pl.DataFrame:
         end = self._first + span.stop

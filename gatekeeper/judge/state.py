@@ -53,6 +53,10 @@ class Incident:
     passes: int = 0
     """Full windows in a row that passed without clearing it."""
     likely_cause: str | None = None
+    advisory: bool = False
+    """Its rule has only warned. It holds nothing, and gives way to a real one if the rule fails."""
+    checks: tuple[str, ...] = ()
+    """Which of a field's drift checks failed first."""
 
 
 @dataclass(frozen=True)

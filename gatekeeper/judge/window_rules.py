@@ -8,15 +8,15 @@ from typing import Protocol
 import polars as pl
 
 from gatekeeper.contract.model import Contract, Field
+from gatekeeper.contract.profile import kind_of
+from gatekeeper.judge.drift import causes
+from gatekeeper.judge.drift.samples import enough_values
 from gatekeeper.judge.record_rules import SOUND, failed
 from gatekeeper.judge.state import EVERYONE, Scope, digest
 from gatekeeper.judge.value_rules import shown, value_rules
 from gatekeeper.judge.windows import DUPLICATE, Window, counted, in_scope, narrowest_scope
 from gatekeeper.reasons import Action, Reason
 from gatekeeper.wording import percent
-
-ENOUGH_VALUES = 20
-"""A window with fewer values of a field than this, or than half its size, cannot fail: its shares are noise."""
 
 
 class Level(Enum):
@@ -31,6 +31,10 @@ class Assessment:
     level: Level
     detail: str = ""
     scope: Scope = EVERYONE
+    likely_cause: str | None = None
+    checks: tuple[str, ...] = ()
+    warning: str = ""
+    """What is worth a word about a window that did not fail."""
 
 
 class WindowRule(Protocol):
@@ -47,15 +51,12 @@ class WindowRule(Protocol):
     def rule_digest(self) -> str:
         """Changes when the rule's meaning does."""
 
-    def measures(self) -> dict[str, pl.Expr]:
-        """Aggregations over a window's rows, under names that no other rule uses for something else."""
-
     def assess(self, window: Window, held: Scope | None) -> Assessment:
         """`held` is the scope of the rule's open incident, if it has one."""
 
 
-def window_rules(contract: Contract) -> Iterator[WindowRule]:
-    enough = min(ENOUGH_VALUES, max(1, contract.window.size // 2))
+def window_rules(contract: Contract) -> Iterator["FailShare | NullShare | Varies"]:
+    enough = enough_values(contract.window.size)
     for field in contract.fields:
         if contract.window.max_fail_share < 1 and (any(value_rules(field)) or field.column.replacement):
             yield FailShare(field, enough, contract.window.max_fail_share)
@@ -112,7 +113,7 @@ class FailShare(_FieldRule):
                 f"{self.field.name} breaks its rules in {failing} of {total} records{source}, over the limit of"
                 f" {percent(self.limit)}, so its meaning may have changed"
             )
-            return Assessment(Level.FAILED, detail, scope)
+            return Assessment(Level.FAILED, detail, scope, self._likely_cause(rows))
         if held and held != EVERYONE:
             rows = window.rows.filter(in_scope(held, window.rows) & (counted(self.field) | self._failing()))
             total, failing = rows.height, rows.filter(self._failing()).height
@@ -120,6 +121,26 @@ class FailShare(_FieldRule):
                 # The culprit is as broken as before, and only has a smaller part of the traffic.
                 return Assessment(Level.FAILED, scope=held)
         return _passing(failing, total, self.limit)
+
+    def _likely_cause(self, rows: pl.DataFrame) -> str | None:
+        field = self.field
+        values = rows.filter(self._failing())[field.name]
+        values = values.explode() if field.column.repeated else values
+        if values.null_count() > len(values) / 2:
+            return f"{field.name} may no longer be filled in"
+        if field.column.sensitive or values.dtype.is_nested():
+            return None
+        values = values.drop_nulls()
+        if values.n_unique() == 1 and field.values is None:
+            return causes.stuck(field, shown(values[:1], False)[0])
+        if field.values is not None:
+            gone = set(field.values).difference(rows.select(self._values()).to_series().to_list())
+            return causes.renamed(field, values.mode().min(), [value for value in field.values if value in gone])
+        if kind_of(field.column) != "number":
+            return None
+        numbers = values.cast(pl.Float64)
+        conversion = causes.range_conversion(field, numbers.filter(numbers.is_finite()).to_list())
+        return causes.converted(field, conversion) if conversion else None
 
     def _failing(self) -> pl.Expr:
         # A value that a default cured has no column of its own, so it is not among the counted rows.
@@ -167,7 +188,8 @@ class Varies(_FieldRule):
         if filled < self.enough:
             return Assessment(Level.PASSED)
         value = shown(window.rows.select(self._values().drop_nulls().first()).to_series(), self.field.column.sensitive)
-        return Assessment(Level.FAILED, f"{name} is stuck at {value[0]} in all {filled} values, expected to vary")
+        detail = f"{name} is stuck at {value[0]} in all {filled} values, expected to vary"
+        return Assessment(Level.FAILED, detail, likely_cause=causes.stuck(self.field, value[0]))
 
 
 def _passing(bad: int, total: int, limit: float) -> Assessment:

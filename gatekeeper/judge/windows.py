@@ -8,6 +8,7 @@ import polars as pl
 
 from gatekeeper.avro.columns import KEY, WRITER
 from gatekeeper.contract.model import Field
+from gatekeeper.judge.drift.samples import Values
 from gatekeeper.judge.record_rules import SOUND
 from gatekeeper.judge.state import Scope, digest
 
@@ -30,6 +31,8 @@ class Window:
     """False for an early verdict."""
     readings: Mapping[str, Any]
     """The value of every rule's measures."""
+    values: Values
+    """The same rows, for rules that need more than an aggregation."""
 
 
 def spans(seen: int, count: int, size: int) -> list[range]:

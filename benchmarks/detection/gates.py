@@ -1,0 +1,80 @@
+"""A stream's contract, made by the product's own `learn`, and the records that are left to serve."""
+
+import zlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from benchmarks.detection.streams import Stream
+from gatekeeper.avro.columns import KEY, OFFSET, Columns
+from gatekeeper.contract.loader import load_contract
+from gatekeeper.contract.model import Contract
+from gatekeeper.contract.profile import profile_text
+from gatekeeper.files.reading import FileOptions, infer_columns, read_columns
+from gatekeeper.judge.learning.learner import Request, learn
+
+WINDOW = 150
+Checks = Literal["learned", "fixed", "ranges"]
+
+
+@dataclass(frozen=True)
+class Gate:
+    stream: Stream
+    contract: Contract
+    history: pl.DataFrame
+    served: dict[int, Columns]
+    """By partition."""
+
+
+def learned_gate(stream: Stream, folder: Path, history_share: float, partitions: int = 1) -> Gate:
+    rows, options = stream.load(), FileOptions()
+    cut = int(rows.height * history_share)
+    whole, past, path = folder / "whole.csv", folder / "past.csv", folder / f"{stream.name}.yaml"
+    rows.write_csv(whole)
+    rows[:cut].write_csv(past)
+
+    def read(file: Path, contract: Contract) -> Columns:
+        chunks = read_columns(file, contract.expectation, options.for_contract(contract))
+        columns = next(chunks)
+        for chunk in chunks:
+            columns = columns.followed_by(chunk)
+        return columns
+
+    request = Request(path, infer_columns(past, options), stream.name if partitions > 1 else None, WINDOW)
+    lesson = learn(request, lambda contract: _partitioned(read(past, contract), stream, partitions).items())
+    path.write_text(lesson.text)
+    path.with_suffix(".profile.json").write_text(profile_text(lesson.profile))
+    contract = load_contract(path)
+    columns = read(whole, contract)
+    served = _partitioned(columns.slice(cut, len(columns)), stream, partitions)
+    return Gate(stream, contract, columns.frame[:cut], served)
+
+
+def with_checks(gate: Gate, checks: Checks) -> Gate:
+    """The same gate with `drift: fixed`, or with no drift checks and history's own range and codes as rules."""
+    fields = []
+    for field in gate.contract.fields:
+        field = replace(field, drift=field.drift.model_copy(update={"mode": "none" if checks == "ranges" else checks}))
+        values = gate.history[field.name].drop_nulls()
+        if checks == "ranges" and field.name in gate.stream.measures:
+            field = replace(field, min=values.min(), max=values.max())
+        if checks == "ranges" and field.name in gate.stream.codes:
+            field = replace(field, values=tuple(values.unique().sort()))
+        fields.append(field)
+    return replace(gate, contract=replace(gate.contract, fields=tuple(fields)))
+
+
+def _partitioned(columns: Columns, stream: Stream, partitions: int) -> dict[int, Columns]:
+    """By a hash of the stream's first code, as a producer would place them."""
+    if partitions == 1:
+        return {0: Columns(columns.frame.rechunk(), columns.faults)}
+    frame = columns.frame.with_columns(pl.col(stream.codes[0]).cast(pl.Binary).alias(KEY))
+    places = pl.Series([zlib.crc32(key or b"") % partitions for key in frame[KEY]])
+    found = {}
+    for partition in places.unique().sort():
+        rows = (places == partition).arg_true().to_list()
+        faults = {new: columns.faults[old] for new, old in enumerate(rows) if old in columns.faults}
+        found[partition] = Columns(frame[rows].with_columns(pl.int_range(pl.len()).alias(OFFSET)), faults)
+    return found

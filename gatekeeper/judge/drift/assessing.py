@@ -1,0 +1,151 @@
+"""What the drift checks of all fields together say about one window: which field is to blame, and which producer."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from gatekeeper.contract.profile import Baseline, Trailing
+from gatekeeper.judge.drift import culprits
+from gatekeeper.judge.drift.diagnosis import Diagnosis, fixed_cause
+from gatekeeper.judge.drift.fixed import FixedChecks
+from gatekeeper.judge.drift.gauges import fixed_gauges, learned_gauges
+from gatekeeper.judge.drift.learned import Finding, LearnedChecks
+from gatekeeper.judge.drift.runs import NullRun, Run
+from gatekeeper.judge.drift.samples import Values
+from gatekeeper.judge.drift.steps import Jump
+from gatekeeper.judge.state import EVERYONE, Scope
+from gatekeeper.judge.window_rules import Assessment, Level
+
+_QUIET = Assessment(Level.CLEAR)
+
+
+class WindowDrift:
+    def __init__(
+        self,
+        window: Values,
+        learned: Mapping[str, tuple[LearnedChecks, Baseline]],
+        fixed: Mapping[str, tuple[FixedChecks, Trailing]],
+        *,
+        sliced: bool,
+        first: bool,
+    ) -> None:
+        """`first` is true while the baselines are still those of the profile."""
+        self.sliced = sliced
+        self._window = window
+        self._stored = {name: baseline for name, (_, baseline) in learned.items()}
+        self._learned = {
+            name: (checks, Baseline() if sliced and first else checks.baseline_for(window, baseline))
+            for name, (checks, baseline) in learned.items()
+        }
+        self._fixed = {name: (checks, checks.current(window, trailing)) for name, (checks, trailing) in fixed.items()}
+        self._found = {
+            name: checks.findings(window, baseline, sliced=sliced) for name, (checks, baseline) in self._learned.items()
+        }
+
+    def assess(self, name: str, held: Scope | None) -> Assessment:
+        return self._by_fixed(name) if name in self._fixed else self._by_learned(name, held)
+
+    def next_baselines(self, held: Collection[str | None]) -> tuple[dict[str, Baseline], dict[str, Trailing]]:
+        window = self._window
+        learned = {
+            name: checks.holding(window, self._stored[name], self._found[name])
+            if name in held
+            else checks.accepting(window, baseline, self._blamed(name))
+            for name, (checks, baseline) in self._learned.items()
+        }
+        fixed = {
+            name: replace(trailing, held=trailing.held + 1) if name in held else checks.accepting(window, trailing)
+            for name, (checks, trailing) in self._fixed.items()
+        }
+        return learned, fixed
+
+    def gauges(self) -> Iterator[tuple[tuple[str, str], float]]:
+        for checks, baseline in self._learned.values():
+            yield from learned_gauges(self._window.of(checks.field.column), checks.learned.training, baseline)
+        for fixed, trailing in self._fixed.values():
+            yield from fixed_gauges(self._window.of(fixed.field.column), fixed.training(trailing), trailing)
+
+    def _by_fixed(self, name: str) -> Assessment:
+        checks, trailing = self._fixed[name]
+        excesses = [] if trailing.settling else checks.excesses(self._window, trailing)
+        if failed := [excess for excess in excesses if excess.failed]:
+            cause = fixed_cause(checks, trailing, self._window, failed)
+            return Assessment(Level.FAILED, failed[0].detail, EVERYONE, cause, tuple(one.check for one in failed))
+        level = Level.PASSED if any(excess.holds for excess in excesses) else Level.CLEAR
+        return Assessment(level, warning=next((excess.detail for excess in excesses if excess.warns), ""))
+
+    def _by_learned(self, name: str, held: Scope | None) -> Assessment:
+        checks, baseline = self._learned[name]
+        window, findings = self._window, self._blamed(name)
+        if baseline.settling:
+            return _QUIET
+        if any(finding.failed for finding in findings):
+            scope = self._culprit(name, findings)
+            if scope == EVERYONE:
+                return self._failed(name, window, findings, scope)
+            # The cause is plainer in the culprit's own records.
+            inside = culprits.split(window, scope)[0]
+            cause = Diagnosis(inside, self._learned).likely_cause(name, findings)
+            return replace(self._failed(name, window, findings, scope), likely_cause=cause)
+        holds = any(finding.near and finding.stops for finding in findings)
+        for scope, part in self._sources(held):
+            own = checks.findings(part, baseline, of_one_source=True)
+            if any(finding.failed for finding in own):
+                return self._failed(name, part, own, scope)
+            holds = holds or (scope == held and any(finding.near and finding.stops for finding in own))
+        if held is not None:
+            # A window without the field says nothing either way.
+            holds = holds or checks.awaits_repair(window, baseline) or not window.of(checks.field.column).values
+        near = [finding for finding in findings if finding.near]
+        warning = checks.explain(near, window, baseline) if near else checks.slow_drift(baseline)
+        return Assessment(Level.PASSED if holds else Level.CLEAR, warning=warning) if holds or warning else _QUIET
+
+    def _failed(self, name: str, window: Values, findings: list[Finding], scope: Scope) -> Assessment:
+        checks, baseline = self._learned[name]
+        failed = [finding for finding in findings if finding.failed]
+        source = ", through one key" if scope.key_digest else f", through schema id {scope.writer}" * bool(scope.writer)
+        cause = Diagnosis(window, self._learned).likely_cause(name, findings)
+        detail = checks.explain(failed, window, baseline) + source
+        return Assessment(Level.FAILED, detail, scope, cause, tuple(finding.check.name for finding in failed))
+
+    def _blamed(self, name: str) -> list[Finding]:
+        """A broken pair counts against both its fields, unless one of them shows a change of its own."""
+        return [
+            finding
+            for finding in self._found[name]
+            if not (partner := finding.check.partner) or self._suspicion(partner) <= self._suspicion(name)
+        ]
+
+    def _suspicion(self, name: str) -> int:
+        """A field that is already held stays the suspect, so that an incident does not spread to its partners."""
+        own = [finding for finding in self._found.get(name, ()) if not finding.check.partner]
+        if any(finding.failed for finding in own):
+            return 3
+        return 2 if name in self._learned and self._learned[name][1].held else any(finding.near for finding in own)
+
+    def _culprit(self, name: str, findings: list[Finding]) -> Scope:
+        """The one source whose records fail by themselves, while the rest of the window is clear without them."""
+        checks, baseline = self._learned[name]
+        # These depend on which records are neighbours, so taking out any source may clear them.
+        failed = {f.check.name for f in findings if f.failed and not isinstance(f.check, Jump | Run | NullRun)}
+        for scope in culprits.sources(self._window) if failed else ():
+            inside, others = culprits.split(self._window, scope)
+            rest = others.of(checks.field.column)
+            if len(rest.values) < rest.enough:
+                continue
+            left = [f.check for f in checks.findings(others, baseline) if f.near and f.stops]
+            if any(check.name in failed or not check.by_mix for check in left):
+                continue
+            if any(f.failed and f.check.name in failed for f in checks.findings(inside, baseline)):
+                return scope
+        return EVERYONE
+
+    def _sources(self, held: Scope | None) -> Iterator[tuple[Scope, Values]]:
+        yield from self._writers.items()
+        if held is not None and held != EVERYONE and held not in self._writers:
+            yield held, culprits.split(self._window, held)[0]
+
+    @cached_property
+    def _writers(self) -> dict[Scope, Values]:
+        """A new schema that writes only a few of the records would be lost among the others."""
+        return {scope: culprits.split(self._window, scope)[0] for scope in culprits.writers(self._window)}

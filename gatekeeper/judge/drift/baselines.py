@@ -1,0 +1,64 @@
+"""How a field's baseline moves on with each full window. Learning replays history through the same steps."""
+
+from dataclasses import replace
+from typing import Any
+
+from gatekeeper.contract.profile import Baseline, FieldProfile, Scale
+from gatekeeper.judge.drift.clocks import steady_lag_ms
+from gatekeeper.judge.drift.runs import trailing_run
+from gatekeeper.judge.drift.samples import Sample, Values, quantile
+from gatekeeper.judge.drift.steps import RECENT_WINDOWS
+
+_LEAST_GAP_MS = 86_400_000
+"""A shorter pause is no excuse for a step: faults come with deployments, and so do pauses."""
+_LEAST_RUN = 5
+FADE = 0.995
+"""What is left, after each window, of how far the stream has gone beyond its profile."""
+
+
+def after_gap(baseline: Baseline, at_ms: int | None, window_ms: int) -> Baseline:
+    """Without its recent levels, if the window does not follow on from them in time."""
+    if baseline.at_ms is None or baseline.held:
+        return baseline
+    usual_ms = max(baseline.elapsed_ms, window_ms)
+    if at_ms is not None and -max(usual_ms, 1) < at_ms - baseline.at_ms <= max(4 * usual_ms, _LEAST_GAP_MS):
+        return baseline
+    return replace(baseline, recent=(), edge=None)
+
+
+def passed_by(baseline: Baseline, sample: Sample, window: Values, *, smooth: bool) -> dict[str, Any]:
+    """What any window changes, failed or not: where the stream stands, but nothing that says what is normal."""
+    at_ms = window.at_ms
+    run = trailing_run(sample.present, baseline.run)
+    null_run = trailing_run(sample.values, baseline.null_run) if sample.values and sample.values[-1] is None else 0
+    return {
+        "run": run if run >= _LEAST_RUN else 0,
+        "null_run": null_run if sample.values else baseline.null_run,
+        "edge": float(sample.blocks[-1]) if smooth and sample.blocks else None,
+        "at_ms": at_ms,
+        "elapsed_ms": 0 if at_ms is None or baseline.at_ms is None else max(0, at_ms - baseline.at_ms),
+    }
+
+
+def taken_in(baseline: Baseline, sample: Sample, window: Values, learned: FieldProfile) -> dict[str, Any]:
+    """What an accepted window changes besides."""
+    changes: dict[str, Any] = {"held": 0, "held_levels": None, "shifted": False, "jump": 0}
+    if sample.column.sensitive:
+        return changes
+    if learned.scale and sample.levels:
+        kept = () if baseline.held >= RECENT_WINDOWS else baseline.recent[1 - RECENT_WINDOWS :]
+        changes |= {"recent": (*kept, sample.levels), "reach": reach(baseline, sample, learned.scale)}
+    elif learned.kind == "instant" and not sample.column.repeated and window.sent_ms:
+        changes["lag_ms"] = steady_lag_ms(sample, window)
+    return changes
+
+
+def reach(baseline: Baseline, sample: Sample, scale: Scale) -> tuple[float, float] | None:
+    """Stretched by the bulk of a window and not by its outliers, or a trickle of bad values would open the fence."""
+    low, high = quantile(sample.nonzero, 0.05), quantile(sample.nonzero, 0.95)
+    if baseline.reach:
+        low = min(low, scale.low + (baseline.reach[0] - scale.low) * FADE)
+        high = max(high, scale.high + (baseline.reach[1] - scale.high) * FADE)
+    if low > scale.low - scale.span / 100 and high < scale.high + scale.span / 100:
+        return None
+    return float(f"{min(low, scale.low):.8g}"), float(f"{max(high, scale.high):.8g}")

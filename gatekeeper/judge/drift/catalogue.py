@@ -1,0 +1,86 @@
+"""Which checks suit a field, given its role and what was learned about it."""
+
+from collections.abc import Iterator, Mapping
+
+from gatekeeper.contract.model import Field
+from gatekeeper.contract.profile import FieldProfile, Role, kind_of
+from gatekeeper.judge.drift.check import Check
+from gatekeeper.judge.drift.clocks import OddHours, ZoneShift
+from gatekeeper.judge.drift.grids import Coarser, Translated
+from gatekeeper.judge.drift.pairs import Excluded, OffLine, has_tokens
+from gatekeeper.judge.drift.runs import NullRun, Run
+from gatekeeper.judge.drift.shares import CodeShare, Empty, Far, NewCodes, Nulls, OffCalendar, Sign, Tiny, Zeros
+from gatekeeper.judge.drift.steps import Jump, Spread, Step
+
+Known = Mapping[str, tuple[Field, FieldProfile]]
+"""The fields of a contract that its profile describes."""
+
+
+def known_fields(fields: tuple[Field, ...], profiles: Mapping[str, FieldProfile]) -> Known:
+    return {
+        field.name: (field, profiles[field.name])
+        for field in fields
+        if field.name in profiles and profiles[field.name].kind == kind_of(field.column)
+    }
+
+
+def checks_of(name: str, known: Known) -> Iterator[Check]:
+    field, learned = known[name]
+    yield from (Nulls(), NullRun())
+    if learned.kind == "other":
+        return
+    usual = learned.codes[0] if learned.role is Role.CODE and learned.codes else learned.usual
+    yield Run(usual, of_usual=False)
+    if learned.grid and learned.kind == "number":
+        yield Coarser(learned.grid)
+    # The rest would put values into state or messages.
+    if field.column.sensitive:
+        return
+    if usual is not None:
+        yield Run(usual, of_usual=True)
+    if learned.kind == "number":
+        yield from _number_checks(learned)
+    elif learned.kind == "instant" and not field.column.repeated:
+        yield ZoneShift()
+        if learned.hours:
+            yield OddHours(frozenset(learned.hours))
+    elif learned.kind == "text" and not learned.codes:
+        yield Empty()
+    if learned.codes and learned.kind != "flag" and not learned.domain:
+        yield NewCodes(learned.codes)
+    yield from map(CodeShare, learned.codes[: learned.common_codes])
+    yield from _pair_checks(name, known)
+
+
+def _number_checks(learned: FieldProfile) -> Iterator[Check]:
+    scale = learned.scale
+    if learned.domain:
+        yield OffCalendar(*learned.domain)
+    if learned.role in (Role.MEASURE, Role.COUNTER, Role.ID):
+        yield Zeros()
+        if not (scale and scale.crosses_zero):
+            yield Sign(negative=not scale or scale.levels[1] > 0)
+    if learned.grid and len(learned.grid.values) > 1:
+        yield Translated(learned.grid)
+    if scale:
+        yield from (Far(scale), Step(scale), Jump(scale))
+        if not scale.crosses_zero:
+            yield Tiny(scale)
+        if not scale.by_ratio:
+            yield Spread()
+
+
+def _pair_checks(name: str, known: Known) -> Iterator[Check]:
+    def usable(*names: str) -> bool:
+        columns = [known[one][0].column for one in names if one in known]
+        return name in names and len(columns) == 2 and not any(c.sensitive or c.repeated for c in columns)
+
+    for first, (field, learned) in known.items():
+        for line in learned.lines:
+            if usable(first, line.other) and learned.kind == known[line.other][1].kind == "number":
+                yield OffLine(field.column, known[line.other][0].column, first == name, line)
+        for exclusion in learned.exclusions:
+            if usable(first, exclusion.other):
+                second, its = known[exclusion.other]
+                if has_tokens(learned) and has_tokens(its):
+                    yield Excluded(field.column, second.column, first == name, exclusion, (learned, its))

@@ -1,0 +1,145 @@
+"""Guesses at why a field changed, worded as guesses."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from gatekeeper.contract.model import Field
+from gatekeeper.contract.profile import Levels, Training
+from gatekeeper.judge.drift.conversions import CONVERSIONS, KNOWN_UNITS, TEMPERATURE_WORDS, Conversion, words_of
+from gatekeeper.judge.drift.samples import Sample
+from gatekeeper.wording import nearest, show
+
+_LEFT_OF_GAP = 0.4
+"""A guess is offered if undoing it leaves at most this much of the distance to the usual values."""
+
+
+def stuck(field: Field, value: str) -> str:
+    default = ", which may be a default" if value in ("0", "''") else ""
+    return f"{field.name} looks stuck at {value}{default}"
+
+
+def converted(field: Field, conversion: Conversion) -> str:
+    if conversion.factor == -1:
+        return f"{field.name} looks as if its sign is flipped (×-1)"
+    names = conversion.becomes or {}
+    result = next(iter(names.values())) if conversion.offset else names.get(_unit(field))
+    if result:
+        return f"{field.name} looks like {result} ({conversion.formula})"
+    return f"{field.name} looks like its usual values {conversion.formula}"
+
+
+def best_conversion(
+    field: Field, parts: Iterable[Levels], usual: Levels, by_ratio: bool
+) -> tuple[float, Conversion] | None:
+    """The conversion that, undone, brings the window or a part of it nearest to the usual levels; and how near."""
+    found = []
+    for number, levels in enumerate(parts):
+        before = gap(levels, usual, by_ratio)
+        for conversion, doubt in _plausible(field):
+            low, middle, high = sorted(map(conversion.undo, levels))
+            after = gap((low, middle, high), usual, by_ratio)
+            if after <= _LEFT_OF_GAP * before:
+                # A part is a worse witness than the whole, and one that hardly moved is none.
+                found.append((after + doubt + 0.1 * bool(number) + after / before, conversion))
+    return min(found, key=lambda one: one[0], default=None)
+
+
+def exact_conversion(field: Field, before: float, now: float) -> Conversion | None:
+    """The conversion that turns one known value into another."""
+    fitting = [one for one in _plausible(field) if math.isclose(one[0].undo(now), before, rel_tol=1e-3)]
+    return min(fitting, key=lambda one: one[1])[0] if fitting else None
+
+
+def gap(now: Levels, usual: Levels, by_ratio: bool) -> float:
+    if by_ratio and usual[0] > 0:
+        # The low end is what rounding spoils first.
+        weighted = zip((0.1, 0.4, 0.5), now, usual, strict=True)
+        return sum(weight * (abs(math.log(a) - math.log(b)) if a > 0 else 10) for weight, a, b in weighted)
+    spread, usual_spread = now[2] - now[0], usual[2] - usual[0]
+    moved = sum(abs(a - b) for a, b in zip(now, usual, strict=True)) / 3
+    shape = abs(math.log(spread) - math.log(usual_spread)) / 2 if spread and usual_spread else 0
+    return math.log1p(moved / (usual_spread + abs(usual[1]) / 20 or 1)) + shape
+
+
+def range_conversion(field: Field, values: Sequence[float]) -> Conversion | None:
+    """With no profile: the conversion that, undone, puts failing values back between the field's bounds."""
+    low = -math.inf if field.min is None else float(field.min)
+    high = math.inf if field.max is None else float(field.max)
+    ordered = sorted(values)
+    if len(ordered) < 3 or ordered[0] == ordered[-1]:
+        return None
+    ends = ordered[len(ordered) // 50], ordered[-1 - len(ordered) // 50]
+    found = []
+    for conversion, doubt in _plausible(field):
+        least, most = sorted(map(conversion.undo, ends))
+        slack = 1e-9 * max(abs(least), abs(most))
+        if low - slack <= least and most <= high + slack:
+            # Dividing by enough brings anything into range, so a guess must leave the values a fair part of it.
+            used = (most - least) / (high - low) if math.inf > high - low > 0 else None
+            if used is not None or doubt < 0 or conversion.factor == -1:
+                found.append((5 * doubt + abs(math.log(max(used or 0.4, 1e-9) / 0.4)), conversion))
+    score, best = min(found, key=lambda one: one[0], default=(math.inf, None))
+    return best if score < 3 else None
+
+
+def swapped_with(
+    name: str, now: Mapping[str, Levels], usual: Mapping[str, Levels], by_ratio: bool
+) -> tuple[float, str] | None:
+    """The field that has this one's usual levels, while this one has its; and how near."""
+    found = []
+    for other in now.keys() & usual.keys() - {name}:
+        before = gap(now[name], usual[name], by_ratio) + gap(now[other], usual[other], by_ratio)
+        after = gap(now[name], usual[other], by_ratio) + gap(now[other], usual[name], by_ratio)
+        moved = gap(now[other], usual[other], by_ratio) > 2 * gap(now[other], usual[name], by_ratio)
+        if moved and after < _LEFT_OF_GAP * before:
+            found.append((after / 2, other))
+    return min(found, default=None)
+
+
+def renamed(field: Field, new: object, gone: Sequence[object], missed: object = None) -> str:
+    """`gone` are the known codes that the window lacks, and `missed` one of them that it should have had."""
+    by_text = {str(code): code for code in gone}
+    old = by_text.get(nearest(str(new), by_text) or "", missed)
+    if old is None:
+        return f"{field.name} may have gained the code {show(new)}"
+    return f"{field.name} may have renamed {show(old)} to {show(new)}"
+
+
+def recoded(field: Field, sample: Sample, training: Training, new_codes: Sequence[object]) -> str | None:
+    """A code that took another's place, or two that changed places."""
+    if not sample.present or not training.codes:
+        return None
+    usual = dict(zip(training.codes, training.shares, strict=False))
+    moves = {code: sample.counts.get(code, 0) / len(sample.present) - share for code, share in usual.items()}
+    lost, gained = min(moves, key=moves.__getitem__), max(moves, key=moves.__getitem__)
+    if new_codes:
+        gone = [code for code in usual if code not in sample.counts]
+        return renamed(field, new_codes[0], gone, lost if moves[lost] < -0.1 and lost in gone else None)
+    if usual[lost] > usual[gained] and min(moves[gained], -moves[lost]) > (usual[lost] - usual[gained]) / 2:
+        return f"{field.name} may have {show(lost)} and {show(gained)} swapped"
+    return None
+
+
+def _unit(field: Field) -> str:
+    """The stated unit, or one that ends the field's name, as in distance_km."""
+    if field.unit:
+        return field.unit.strip().lower().removeprefix("degrees ")
+    words = words_of(field.name)
+    return words[-1] if len(words) > 1 and words[-1] in KNOWN_UNITS - {"in", "min", "s", "b", "d", "share"} else ""
+
+
+def _plausible(field: Field) -> Iterator[tuple[Conversion, float]]:
+    """Each with how much worse a fit it counts as, since some mistakes are commoner than others."""
+    unit = _unit(field)
+    is_temperature = not TEMPERATURE_WORDS.isdisjoint(words_of(field.name))
+    for conversion in CONVERSIONS:
+        if unit in (conversion.becomes or ()):
+            yield conversion, -0.3
+        elif conversion.any_unit:
+            yield conversion, 0 if abs(conversion.factor) in (1, 100, 0.01) else 0.1
+        elif field.unit and unit in KNOWN_UNITS:
+            continue
+        elif conversion.offset:
+            yield conversion, -0.2 if is_temperature else 0.5
+        else:
+            yield conversion, 0.15 if conversion.common else 0.7

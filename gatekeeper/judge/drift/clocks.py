@@ -1,0 +1,83 @@
+"""Checks for a time that is written in another zone than before."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import timedelta
+
+from gatekeeper.contract.profile import Baseline
+from gatekeeper.judge.drift.samples import ABSENT, Sample, Values
+from gatekeeper.judge.drift.shares import ShareCheck
+from gatekeeper.wording import duration
+
+HOUR_US = 3_600_000_000
+_QUARTER_MS = 900_000
+_ZONES = range(2, 26 * 4 + 1)
+"""In quarters of an hour, how far apart two time zones can be."""
+_TOLERANCE_MS = 60_000
+_PROBES = 40
+
+
+def _lags_ms(sample: Sample, window: Values) -> list[int]:
+    """From the instant to the Kafka timestamp, for records spread over the window."""
+    # An odd stride meets each of two, four or eight producers that take turns.
+    stride = len(sample.by_row) // _PROBES | 1
+    return [
+        sent - instant_us // 1000
+        for instant_us, sent in zip(sample.by_row[::stride], window.sent_ms[::stride], strict=False)
+        if sent is not None and instant_us is not None and instant_us is not ABSENT
+    ]
+
+
+def steady_lag_ms(sample: Sample, window: Values) -> int | None:
+    """None where records are late by such different times that a shift could not be told from a backlog."""
+    lags = sorted(_lags_ms(sample, window))
+    if len(lags) < sample.enough:
+        return None
+    low, middle, high = (lags[len(lags) * quarter // 4] for quarter in (1, 2, 3))
+    return middle if high - low <= _TOLERANCE_MS else None
+
+
+class ZoneShift(ShareCheck):
+    """The Kafka timestamp is a second clock. A delay takes any length, but a wrong zone is off by a round one."""
+
+    name = guards = "time zone"
+    by_order = True
+
+    def shift(self, sample: Sample, baseline: Baseline, window: Values) -> tuple[int, float] | None:
+        """The commonest round shift in quarters of an hour, and its share."""
+        if baseline.lag_ms is None or len(lags := _lags_ms(sample, window)) < sample.enough:
+            return None
+        moves = [baseline.lag_ms - lag for lag in lags if abs(baseline.lag_ms - lag) > _QUARTER_MS]
+        nearest = [(round(move / _QUARTER_MS), move) for move in moves]
+        shifts = Counter(q for q, move in nearest if abs(q) in _ZONES and abs(move - q * _QUARTER_MS) <= _TOLERANCE_MS)
+        if not shifts:
+            return 0, 0
+        quarters, count = shifts.most_common(1)[0]
+        # Records that come out of a backlog are late by many lengths, of which some are round by chance.
+        return quarters, count / len(lags) if count > 0.75 * len(moves) else 0
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        shift = self.shift(sample, baseline, window)
+        return shift and shift[1]
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        return "a round number of hours or half hours off its usual distance from the Kafka timestamp"
+
+
+def shift_text(quarters: int) -> str:
+    return f"{duration(timedelta(milliseconds=abs(quarters) * _QUARTER_MS))} {'ahead' if quarters > 0 else 'behind'}"
+
+
+@dataclass(frozen=True)
+class OddHours(ShareCheck):
+    """For a stream that rests at night."""
+
+    hours: frozenset[int]
+    name = guards = "hours of the day"
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        hours = self.hours
+        return sample.share([instant_us // HOUR_US % 24 in hours for instant_us in sample.present].count(False))
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        return "at an hour of the day that history did not have"

@@ -1,0 +1,130 @@
+"""The likely cause of a failed window, from the checks that failed and the values themselves."""
+
+from collections.abc import Collection, Mapping
+
+from gatekeeper.contract.model import Field
+from gatekeeper.contract.profile import Baseline, Levels, Trailing, kind_of
+from gatekeeper.judge.drift import causes
+from gatekeeper.judge.drift.clocks import OddHours, ZoneShift, shift_text
+from gatekeeper.judge.drift.fixed import Excess, FixedChecks
+from gatekeeper.judge.drift.grids import Coarser, Translated
+from gatekeeper.judge.drift.learned import Finding, LearnedChecks
+from gatekeeper.judge.drift.runs import NullRun, Run
+from gatekeeper.judge.drift.samples import Sample, Values, levels_of, quantile
+from gatekeeper.judge.drift.shares import Far, NewCodes, Nulls
+from gatekeeper.judge.drift.steps import usual_levels
+from gatekeeper.wording import show
+
+_FEW = 8
+
+
+class Diagnosis:
+    def __init__(self, window: Values, fields: Mapping[str, tuple[LearnedChecks, Baseline]]) -> None:
+        self._window = window
+        self._fields = fields
+
+    def likely_cause(self, name: str, findings: Collection[Finding]) -> str | None:
+        checks, baseline = self._fields[name]
+        field, sample = checks.field, self._window.of(checks.field.column)
+        near = {type(finding.check): finding.check for finding in findings if finding.near}
+        if Nulls in near or NullRun in near:
+            return _lost(field, sample)
+        if isinstance(zone := near.get(ZoneShift), ZoneShift) and (shift := zone.shift(sample, baseline, self._window)):
+            return f"{name} looks {shift_text(shift[0])}, as if written in another time zone"
+        if OddHours in near:
+            return f"{name} may be written in another time zone"
+        new_codes = checks.check(NewCodes)
+        unknown = new_codes.unknown(sample, baseline) if new_codes and NewCodes in near else []
+        run = near.get(Run)
+        stuck = causes.stuck(field, run.value(sample)) if isinstance(run, Run) and not unknown else None
+        if field.column.sensitive and stuck:
+            return stuck
+        if checks.learned.codes:
+            return stuck or causes.recoded(field, sample, checks.learned.training, unknown)
+        if checks.learned.kind != "number" or not sample.present:
+            return stuck
+        # The value that a measure rests at makes long runs in any unit.
+        rest, commonest = checks.learned.usual, sample.counts.most_common(1)[0][0]
+        if rest and not field.column.sensitive and (exact := causes.exact_conversion(field, rest, commonest)):
+            return causes.converted(field, exact)
+        if stuck and len(set(sample.present[-2 * _FEW :])) == 1 and not _is_off_scale(checks, baseline, sample):
+            return stuck
+        return self._of_number(checks, baseline, sample) or stuck
+
+    def _of_number(self, checks: LearnedChecks, baseline: Baseline, sample: Sample) -> str | None:
+        field, scale, usual = checks.field, checks.learned.scale, _usual(checks, baseline)
+        swap = self._swap(field.name, scale.by_ratio) if scale and usual and sample.levels else None
+        swapped = swap and f"{field.name} may be swapped with {swap[1]}"
+        translated, coarser = checks.check(Translated), checks.check(Coarser)
+        evidence, conversion = translated.evidence(sample) if translated else (0, None)
+        if conversion and evidence > 10:
+            return causes.converted(field, conversion)
+        evidence, spacing = coarser.evidence(sample) if coarser else (0, None)
+        spacing = spacing if evidence > 10 else None
+        if field.column.sensitive or not (scale and usual):
+            return f"{field.name} may be rounded, or {spacing.conversion.formula}" if spacing else None
+        # Round values may have been multiplied, but may as well have lost digits. No other grid has a second meaning.
+        if spacing and not spacing.conversion.any_unit:
+            return swapped or causes.converted(field, spacing.conversion)
+        best = causes.best_conversion(field, _parts(sample, Far(scale).fence(baseline)), usual, scale.by_ratio)
+        if swap and (best is None or swap[0] < best[0]):
+            return swapped
+        if spacing and not (best and (best[1].any_unit or best[1].offset)):
+            return f"{field.name} may be rounded to fewer digits"
+        return causes.converted(field, best[1]) if best else constant(field, sample)
+
+    def _swap(self, name: str, by_ratio: bool) -> tuple[float, str] | None:
+        now, usual = {}, {}
+        for other, (checks, baseline) in self._fields.items():
+            if (before := _usual(checks, baseline)) and (levels := self._window.of(checks.field.column).levels):
+                now[other], usual[other] = levels, before
+        return causes.swapped_with(name, now, usual, by_ratio)
+
+
+def fixed_cause(checks: FixedChecks, trailing: Trailing, window: Values, failed: Collection[Excess]) -> str | None:
+    field, sample, training = checks.field, window.of(checks.field.column), checks.training(trailing)
+    if any(excess.check == "null_ratio" for excess in failed):
+        return _lost(field, sample)
+    if stuck := constant(field, sample):
+        return stuck
+    if training and training.codes:
+        others = sum(sample.counts.values()) - sum(sample.counts.get(code, 0) for code in training.codes)
+        grown = others / len(sample.present) > 2 * training.shares[-1] + 0.1
+        new = [code for code, _ in sample.counts.most_common() if grown and code not in training.codes]
+        return causes.recoded(field, sample, training, new)
+    if not trailing.quantiles:
+        return None
+    low, middle, high = (quantile(sample.ordered, share) for share in (0.05, 0.5, 0.95))
+    by_ratio = 0 < 3 * trailing.quantiles[0] < trailing.quantiles[1] < trailing.quantiles[2] / 2
+    best = causes.best_conversion(field, [(low, middle, high)], trailing.quantiles, by_ratio)
+    return causes.converted(field, best[1]) if best else None
+
+
+def _lost(field: Field, sample: Sample) -> str:
+    return f"{field.name} may be lost in some records" if sample.present else f"{field.name} may no longer be filled in"
+
+
+def constant(field: Field, sample: Sample) -> str | None:
+    plain = kind_of(field.column) in ("number", "text", "flag") and not field.column.sensitive
+    return causes.stuck(field, show(sample.present[0])) if plain and len(sample.counts) == 1 else None
+
+
+def _is_off_scale(checks: LearnedChecks, baseline: Baseline, sample: Sample) -> bool:
+    """Whether the values vary, but have become too small for the field's decimals to show much of it."""
+    usual = _usual(checks, baseline)
+    return bool(usual and sample.levels and len(sample.counts) > 1 and abs(sample.levels[2]) < abs(usual[0]) / 5)
+
+
+def _usual(checks: LearnedChecks, baseline: Baseline) -> Levels | None:
+    scale = checks.learned.scale
+    if scale is None or checks.field.column.sensitive:
+        return None
+    return usual_levels(baseline) or scale.levels
+
+
+def _parts(sample: Sample, fence: tuple[float, float]) -> list[Levels]:
+    """The whole window; its end, where a fault began late; and its far values, where only some records have it."""
+    values = list(filter(None, sample.present))
+    far = [value for value in values if not fence[0] <= value <= fence[1]]
+    parts = [values, values[-max(2 * _FEW, len(values) // 5) :], far if len(far) < len(values) / 2 else []]
+    return [levels_of(sorted(part)) for part in parts if len(part) >= _FEW and min(part) < max(part)]

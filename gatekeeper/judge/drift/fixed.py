@@ -1,0 +1,142 @@
+"""One field's fixed checks: thresholds that a policy names, whatever the field's own history says."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from gatekeeper.contract.drift_section import Levels as Thresholds
+from gatekeeper.contract.model import Field
+from gatekeeper.contract.profile import FieldProfile, Levels, Role, Slice, Trailing, Training, kind_of
+from gatekeeper.judge.drift.check import figure
+from gatekeeper.judge.drift.samples import Sample, Values, quantile
+from gatekeeper.judge.drift.summaries import merged, quantiles, summary_of
+from gatekeeper.judge.drift.training import bin_counts, mean_ratio, psi, relative_shift
+from gatekeeper.judge.state import digest
+from gatekeeper.wording import duration, percent
+
+_SLICES = 6
+"""The trailing time is kept in this many parts, and the oldest drops out whole."""
+_QUANTILES = {"p5": 0.05, "median": 0.5, "p95": 0.95}
+
+
+@dataclass(frozen=True)
+class Excess:
+    """A reading above half of the level that stops, or above the one that warns."""
+
+    check: str
+    detail: str
+    warns: bool
+    holds: bool
+    failed: bool
+
+
+class FixedChecks:
+    def __init__(self, field: Field, learned: FieldProfile | None) -> None:
+        self.field = field
+        self._settings = field.drift
+        self._trailing_ms = field.drift.trailing // timedelta(milliseconds=1)
+        self._training = learned.training if learned else None
+        if self._training and field.column.sensitive:
+            self._training = Training(self._training.null_share)
+        is_measure = learned.role is Role.MEASURE if learned else kind_of(field.column) == "number"
+        self._is_measure = is_measure and not field.column.sensitive
+        self.rule_digest = digest(field.drift, self._training, self._is_measure)
+
+    def training(self, trailing: Trailing) -> Training | None:
+        return trailing.training or self._training
+
+    def current(self, window: Values, trailing: Trailing) -> Trailing:
+        """Without the slices that have passed. A held baseline stays, or a fault would only have to outlast it."""
+        at_ms = window.at_ms
+        if trailing.held or at_ms is None:
+            return trailing
+        slack_ms = self._trailing_ms // _SLICES
+        slices = tuple(
+            one for one in trailing.slices if -slack_ms <= at_ms - one.from_ms < self._trailing_ms + slack_ms
+        )
+        if len(slices) == len(trailing.slices):
+            return trailing
+        return replace(trailing, slices=slices, quantiles=_quantiles_of(slices))
+
+    def excesses(self, window: Values, trailing: Trailing) -> list[Excess]:
+        sample = window.of(self.field.column)
+        found = []
+        for check, reading, levels, detail in self._readings(sample, trailing):
+            warns = levels.warn is not None and reading > levels.warn
+            failed = levels.stop is not None and reading > levels.stop
+            # A ratio is at rest at 1.
+            rest = 1 if check.endswith("ratio") else 0
+            holds = levels.stop is not None and reading > (levels.stop + rest) / 2
+            if warns or holds:
+                limit = levels.stop if failed or levels.warn is None else levels.warn
+                expected = percent(limit or 0) if check in _QUANTILES else f"{limit:g}"
+                found.append(
+                    Excess(check, f"{self.field.name} {detail}, over the limit of {expected}", warns, holds, failed)
+                )
+        return found
+
+    def _readings(self, sample: Sample, trailing: Trailing) -> Iterator[tuple[str, float, Thresholds, str]]:
+        settings, training = self._settings, self.training(trailing)
+        if self.field.nullable and len(sample.values) >= sample.enough:
+            usual = training.null_share if training else _null_share(trailing.slices)
+            if usual is not None and sample.nulls:
+                # Where less than one null is expected, a single one would otherwise be any number of times too many.
+                ratio = sample.nulls / max(usual * len(sample.values), 1)
+                detail = f"is null in {sample.nulls} of {len(sample.values)} values, {ratio:.1f} times its usual rate"
+                yield "null_ratio", ratio, Thresholds(stop=settings.null_ratio), detail
+        if len(sample.present) < sample.enough:
+            return
+        if self._is_measure and trailing.quantiles:
+            for (check, share), before in zip(_QUANTILES.items(), trailing.quantiles, strict=True):
+                now = quantile(sample.ordered, share)
+                if shift := relative_shift(now, before):
+                    moved = f"{percent(abs(shift))} from the {figure(before)} of the last {duration(settings.trailing)}"
+                    yield check, abs(shift), getattr(settings, check), f"has a {check} of {figure(now)}, {moved}"
+        if training and self._is_measure and (found := mean_ratio(sample, training)) is not None:
+            detail = f"has a mean of {found:.3g} times its training mean of {figure(training.mean or 0)}"
+            yield "mean_ratio", max(found, 1 / max(found, 1e-9)), Thresholds(stop=settings.mean_ratio), detail
+        if training and len(sample.present) >= settings.min_sample and (index := psi(sample, training)):
+            yield "psi", index, settings.psi, f"has a PSI of {index:.3g} against its training data"
+
+    def accepting(self, window: Values, trailing: Trailing) -> Trailing:
+        """The baseline after a full window that passed."""
+        sample = window.of(self.field.column)
+        if trailing.settling:
+            trailing = Trailing(training=self._retrained(sample), settling=trailing.settling - 1)
+        summary = summary_of(sample.ordered) if self._is_measure else ()
+        slices = self.current(window, replace(trailing, held=0)).slices
+        at_ms = window.at_ms if window.at_ms is not None else slices[-1].from_ms if slices else 0
+        new = Slice(at_ms, len(sample.values), sample.nulls, summary)
+        if slices and at_ms - slices[-1].from_ms < self._trailing_ms / _SLICES:
+            slices, new = slices[:-1], joined([slices[-1], new], slices[-1].from_ms)
+        slices = (*slices, new)
+        return replace(trailing, slices=slices, quantiles=_quantiles_of(slices), held=0)
+
+    def _retrained(self, sample: Sample) -> Training | None:
+        """After a change was declared real, the window stands in for the training data."""
+        if self._training is None or not sample.values:
+            return None
+        training = Training(sample.nulls / len(sample.values))
+        if not self._training.shares or not sample.present:
+            return training
+        if self._is_measure:
+            edges = tuple(dict.fromkeys(quantile(sample.ordered, tenth / 10) for tenth in range(1, 10)))
+            training = replace(training, mean=sum(sample.present) / len(sample.present), edges=edges)
+        else:
+            training = replace(training, codes=self._training.codes)
+        return replace(training, shares=tuple(count / len(sample.present) for count in bin_counts(sample, training)))
+
+
+def joined(slices: list[Slice], from_ms: int) -> Slice:
+    values, nulls = sum(one.values for one in slices), sum(one.nulls for one in slices)
+    return Slice(from_ms, values, nulls, merged(one.summary for one in slices))
+
+
+def _quantiles_of(slices: tuple[Slice, ...]) -> Levels | None:
+    found = quantiles((one.summary for one in slices), list(_QUANTILES.values()))
+    return (found[0], found[1], found[2]) if found else None
+
+
+def _null_share(slices: tuple[Slice, ...]) -> float | None:
+    values = sum(one.values for one in slices)
+    return sum(one.nulls for one in slices) / values if values else None

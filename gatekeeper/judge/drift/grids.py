@@ -1,0 +1,164 @@
+"""Checks for the fingerprint that a conversion leaves on rounded values.
+
+Whole kilograms turned into pounds can be 2, 4, 7 or 9, but never 3, 5 or 8. Each distinct value that fits such a grid
+is a little evidence, and a few dozen are proof, however much the field moves by itself. A conversion made before the
+producer rounds leaves no fingerprint, and is left to the other checks.
+"""
+
+import math
+import struct
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from gatekeeper.contract.profile import Baseline, Grid
+from gatekeeper.judge.drift.check import BLIND, MUTED, Check, figure
+from gatekeeper.judge.drift.conversions import CONVERSIONS, Conversion
+from gatekeeper.judge.drift.samples import Sample, Values
+
+_PROOF = 16.0
+"""Evidence is the negative logarithm of a chance. This is one in nine million."""
+_MOST = 120.0
+_HALF_TICK = 0.5001
+_FLOAT_TICKS = 2e6
+_LIKELY = 0.8
+"""A factor that this share of history's values fit says nothing."""
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """The values that one conversion, with its factor spelt one way, can give."""
+
+    conversion: Conversion
+    factor: float
+
+    @property
+    def key(self) -> str:
+        return f"{self.factor:g}{self.conversion.offset:+g}".removesuffix("+0")
+
+    def fits(self, value: float, ticks_per_unit: float) -> bool:
+        return abs(math.remainder((value - self.conversion.offset) * ticks_per_unit, self.factor)) <= _HALF_TICK
+
+
+SPACINGS = tuple(
+    Spacing(conversion, factor)
+    for conversion in CONVERSIONS
+    if conversion.factor > 1.5
+    for factor in (conversion.factor, *conversion.spellings)
+)
+
+
+def _is_float32(value: float) -> bool:
+    return isinstance(value, float) and struct.unpack("f", struct.pack("f", value))[0] == value
+
+
+class _Fingerprint(Check):
+    guards = "conversions"
+    adapts = False
+
+    def limit(self, worst: float, margin: float) -> float:
+        return BLIND if 2 * worst >= _MOST else max(_PROOF, 2 * worst)
+
+    def granted(self, reading: float) -> float:
+        return MUTED
+
+
+@dataclass(frozen=True)
+class Coarser(_Fingerprint):
+    """The newest values all lie on a coarser grid than the field's own: it was multiplied, or has lost digits."""
+
+    grid: Grid
+    name = "grid"
+
+    @cached_property
+    def _candidates(self) -> list[tuple[float, float, float, Spacing]]:
+        chances = [(self.grid.chances.get(spacing.key, 1 / spacing.factor), spacing) for spacing in SPACINGS]
+        return [
+            (spacing.factor, spacing.conversion.offset * 10**self.grid.decimals, -math.log(chance), spacing)
+            for chance, spacing in chances
+            if chance < _LIKELY
+        ]
+
+    def evidence(self, sample: Sample) -> tuple[float, Spacing | None]:
+        """For the grid that the longest stretch of newest values fits."""
+        alive, per_unit, remainder = self._candidates, 10**self.grid.decimals, math.remainder
+        best: tuple[float, Spacing | None] = 0, None
+        seen = {0.0}
+        for value in reversed(sample.present):
+            ticks = value * per_unit
+            # Digits that no longer count make a value no more distinct, and large floats fit any grid or none.
+            if abs(ticks) > 1e14 or (tick := abs(round(ticks))) in seen:
+                continue
+            alive = [one for one in alive if -_HALF_TICK <= remainder(ticks - one[1], one[0]) <= _HALF_TICK]
+            if tick > _FLOAT_TICKS and _is_float32(value):
+                # A 32-bit float has lost these digits by itself.
+                alive = [one for one in alive if one[0] > tick / _FLOAT_TICKS]
+            if not alive:
+                break
+            seen.add(tick)
+            if len(seen) > 4:
+                strongest = max(alive, key=lambda one: one[2])
+                if (found := strongest[2] * (len(seen) - 1)) > best[0]:
+                    best = min(found, _MOST), strongest[3]
+                if found >= _MOST:
+                    break
+        return best
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        return self.evidence(sample)[0]
+
+    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+        spacing = self.evidence(sample)[1]
+        assert spacing
+        tick = 10.0**-self.grid.decimals
+        return f"now moves in steps of {figure(spacing.factor * tick)}, expected steps of {figure(tick)}"
+
+
+@dataclass(frozen=True)
+class Translated(_Fingerprint):
+    """A field with few possible values has new ones, which are the old ones once a conversion is undone."""
+
+    grid: Grid
+    name = "known values"
+
+    @cached_property
+    def _known(self) -> frozenset[float]:
+        return frozenset(self.grid.values)
+
+    def evidence(self, sample: Sample) -> tuple[float, Conversion | None]:
+        strange = set(sample.present) - self._known
+        if len(strange) < 4:
+            return 0, None
+        half_tick = _HALF_TICK * 10.0**-self.grid.decimals
+        strangers = sorted(value for value in strange if value and not self._nearness(value, half_tick))
+        found = [(self._support(conversion, strangers, half_tick), conversion) for conversion in CONVERSIONS]
+        return max(found, key=lambda one: one[0])
+
+    def _support(self, conversion: Conversion, strangers: Iterable[float], half_tick: float) -> float:
+        """History need not have had every value, so a miss is evidence against, but no refutation."""
+        total = 0.0
+        for value in strangers:
+            # The second term covers a factor that was shortened to four digits.
+            error = half_tick / min(1, abs(conversion.factor)) + 3e-4 * abs(value / conversion.factor)
+            total += self._nearness(conversion.undo(value), error) or -2
+            if not -5 < total < _MOST:
+                break
+        return min(max(total, 0), _MOST)
+
+    def _nearness(self, value: float, error: float) -> float:
+        """The evidence that lies in being this close to a known value; 0 if it is not."""
+        known = self.grid.values
+        at = min(max(1, bisect_left(known, value)), len(known) - 1)
+        if min(abs(value - known[at - 1]), abs(value - known[at])) > error:
+            return 0
+        first, last = max(0, at - 3), min(len(known) - 1, at + 2)
+        return min(4, max(1e-6, math.log((known[last] - known[first]) / (last - first) / (2 * error))))
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        return self.evidence(sample)[0]
+
+    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+        conversion = self.evidence(sample)[1]
+        assert conversion
+        return f"has values that history never had, and they are its usual ones {conversion.formula}"

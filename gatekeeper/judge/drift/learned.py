@@ -1,0 +1,178 @@
+"""One field's learned checks, with their limits and the latch."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from gatekeeper.contract.profile import Baseline, Limit, Profile
+from gatekeeper.judge.drift.baselines import FADE, after_gap, passed_by, reach, taken_in
+from gatekeeper.judge.drift.catalogue import Known, checks_of
+from gatekeeper.judge.drift.check import BLIND, Check, margin_for
+from gatekeeper.judge.drift.runs import NullRun, Run
+from gatekeeper.judge.drift.samples import Sample, Values
+from gatekeeper.judge.drift.shares import Far, NewCodes, Nulls
+from gatekeeper.judge.drift.steps import RECENT_WINDOWS, Jump, Step, distance, slow_drift, usual_levels
+from gatekeeper.judge.state import digest
+
+_Kind = TypeVar("_Kind", bound=Check)
+_MOST_NEW_CODES = 32
+_LONGEST_CODE = 100
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A reading above the worst that history had."""
+
+    check: Check
+    reading: float
+    worst: float
+    limit: float
+    stops: bool
+
+    @property
+    def over(self) -> bool:
+        return self.reading > self.limit
+
+    @property
+    def failed(self) -> bool:
+        return self.stops and self.reading > self.limit
+
+    @property
+    def near(self) -> bool:
+        """Past the level at which a check warns, and under which it lets go."""
+        return self.reading > (self.worst + self.limit) / 2
+
+
+class LearnedChecks:
+    def __init__(self, name: str, known: Known, profile: Profile) -> None:
+        self.field, self.learned = known[name]
+        self._margin = margin_for(profile.windows)
+        self._window_ms = profile.window_ms
+        limits = self.learned.limits
+        self.guards: list[tuple[Check, Limit]] = [
+            (check, limits[check.name])
+            for check in checks_of(name, known)
+            if check.name in limits and self._is_needed(check, limits[check.name])
+        ]
+        self.rule_digest = digest(self.learned, profile.window_size, profile.windows, self.field.column.sensitive)
+        self._step, self._jump = self.check(Step), self.check(Jump)
+
+    def _is_needed(self, check: Check, limit: Limit) -> bool:
+        """What the contract's own rules decide is left to them."""
+        if isinstance(check, Nulls | NullRun) and (not self.field.nullable or self.field.max_null_share is not None):
+            return False
+        if isinstance(check, NewCodes) and self.field.values is not None:
+            return False
+        return check.limit(limit.worst, self._margin) < BLIND
+
+    def check(self, kind: type[_Kind]) -> _Kind | None:
+        return next((check for check, _ in self.guards if isinstance(check, kind)), None)
+
+    def baseline_for(self, window: Values, baseline: Baseline) -> Baseline:
+        """The baseline, less whatever has gone stale."""
+        if baseline.held < RECENT_WINDOWS:
+            return after_gap(baseline, window.at_ms, self._window_ms)
+        sample, frozen = window.of(self.field.column), usual_levels(baseline)
+        if not (self._step and sample.levels and frozen):
+            return baseline
+        # A measure goes on moving while it is held, so after a long hold its repair need not land where it left.
+        scale, held = self._step.scale, baseline.held_levels
+        limit = self._step.limit(self.learned.limits[self._step.name].worst, self._margin)
+        gap = distance(scale, sample.levels, frozen)
+        repaired = not (baseline.shifted and held) or (
+            gap < distance(scale, held, frozen) / 2 and distance(scale, sample.levels, held) > limit
+        )
+        if repaired and gap < limit * min(1 + baseline.held / RECENT_WINDOWS, 4):
+            return replace(baseline, recent=(), reach=reach(baseline, sample, scale))
+        return baseline
+
+    def findings(
+        self, window: Values, baseline: Baseline, *, sliced: bool = False, of_one_source: bool = False
+    ) -> list[Finding]:
+        """`sliced` says that the window has only some of the sources whose mix the profile describes.
+
+        The records `of_one_source` are asked only what holds for any: that their values are possible ones.
+        """
+        sample, found = window.of(self.field.column), []
+        for check, limit in self.guards:
+            if (sliced and check.by_mix) or (of_one_source and (check.by_mix or check.by_order or check.partner)):
+                continue
+            reading = check.read(sample, baseline, window)
+            if reading and reading > limit.worst:
+                worst = limit.worst * 2 if sliced and check.by_order else limit.worst
+                worst = max(worst, baseline.raised.get(check.name, 0), baseline.granted.get(check.name, 0))
+                if reading > worst:
+                    found.append(Finding(check, reading, worst, check.limit(worst, self._margin), limit.stops))
+        return found
+
+    def awaits_repair(self, window: Values, baseline: Baseline) -> bool:
+        """Whether the measure is still where a jump took it, even if that is within its steps."""
+        if not (baseline.jump and self._jump):
+            return False
+        return not self._jump.undone(window.of(self.field.column), baseline, window)
+
+    def explain(self, findings: Iterable[Finding], window: Values, baseline: Baseline) -> str:
+        sample = window.of(self.field.column)
+        finding = min(findings, key=lambda one: (bool(one.check.partner), isinstance(one.check, Jump)))
+        return f"{self.field.name} {finding.check.explain(finding.reading, finding.limit, sample, baseline)}"
+
+    def slow_drift(self, baseline: Baseline) -> str:
+        drifted = self._step and slow_drift(self._step.scale, baseline)
+        return f"{self.field.name} {drifted}" if drifted else ""
+
+    def accepting(self, window: Values, baseline: Baseline, findings: Collection[Finding]) -> Baseline:
+        """The baseline after a full window that passed."""
+        sample = window.of(self.field.column)
+        changes = passed_by(baseline, sample, window, smooth=bool(self._jump))
+        changes |= taken_in(baseline, sample, window, self.learned)
+        if findings or baseline.raised:
+            changes["raised"] = self._raised(baseline, findings)
+        moved = replace(baseline, **changes)
+        return self._settled(moved, sample, window) if baseline.settling else moved
+
+    def holding(self, window: Values, baseline: Baseline, findings: Collection[Finding]) -> Baseline:
+        """The baseline after a full window that was held. What it takes as normal stays as it was."""
+        sample = window.of(self.field.column)
+        near = {type(finding.check) for finding in findings if finding.near}
+        shifted = baseline.shifted or (baseline.held < 2 and bool(near & {Step, Jump, Far}) and Run not in near)
+        jump = baseline.jump if self.awaits_repair(window, baseline) else 0
+        # A step that fails holds the field by itself, and knows better when to let go.
+        if (
+            self._jump
+            and not baseline.held
+            and Jump in near
+            and not any(isinstance(f.check, Step) and f.failed for f in findings)
+        ):
+            jump = round(self._jump.lasting(sample, baseline), 4)
+        return replace(
+            baseline,
+            **passed_by(baseline, sample, window, smooth=bool(self._jump)),
+            held=baseline.held + 1,
+            held_levels=sample.levels if self._step else None,
+            shifted=shifted,
+            jump=jump,
+        )
+
+    def _raised(self, baseline: Baseline, findings: Iterable[Finding]) -> dict[str, float]:
+        """A season that history did not have comes on gradually, so limits give way to it, by half of each excess."""
+        limits = self.learned.limits
+        faded = {name: worst * FADE for name, worst in baseline.raised.items() if name in limits}
+        faded |= {
+            one.check.name: (one.worst + one.reading) / 2 for one in findings if one.check.adapts and not one.over
+        }
+        return {name: float(f"{worst:.4g}") for name, worst in faded.items() if worst > limits[name].worst + 0.005}
+
+    def _settled(self, baseline: Baseline, sample: Sample, window: Values) -> Baseline:
+        """Make the window's behaviour normal for good."""
+        if sample.levels and self._step:
+            low, high = self._step.scale.medians
+            median = sample.levels[1]
+            room = (high - low) * (abs(median / self._step.scale.levels[1]) if self._step.scale.by_ratio else 1)
+            medians = None if low <= median <= high else (median - room, median + room)
+            baseline = replace(baseline, recent=(sample.levels,), medians=medians)
+        if new_codes := self.check(NewCodes):
+            new = [code for code in new_codes.unknown(sample, baseline) if len(str(code)) <= _LONGEST_CODE]
+            baseline = replace(baseline, codes=(*new, *baseline.codes)[:_MOST_NEW_CODES])
+        near = [finding for finding in self.findings(window, baseline) if finding.near]
+        granted = {one.check.name: worst for one in near if (worst := one.check.granted(one.reading))}
+        return replace(baseline, granted=baseline.granted | granted, settling=baseline.settling - 1)

@@ -1,0 +1,104 @@
+"""Checks of two fields that belong together. Either may be the one that changed."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from gatekeeper.avro.columns import ColumnSpec
+from gatekeeper.contract.profile import Baseline, Exclusion, FieldProfile, Line
+from gatekeeper.judge.drift.check import around, figure
+from gatekeeper.judge.drift.clocks import HOUR_US
+from gatekeeper.judge.drift.samples import ABSENT, Sample, Values
+from gatekeeper.judge.drift.shares import ShareCheck
+
+AT_USUAL, ELSEWHERE = "usual", "other"
+
+
+def has_tokens(learned: FieldProfile) -> bool:
+    return bool(learned.codes) or learned.kind in ("instant", "number")
+
+
+def tokens(sample: Sample, learned: FieldProfile) -> list[Any]:
+    """A few classes of value for each row: a code, a time's hour, or whether a measure is null or piled up."""
+    if learned.codes:
+        return sample.by_row
+    if learned.kind == "instant":
+        return [us if us is None or us is ABSENT else us // HOUR_US % 24 for us in sample.by_row]
+    low, high = (1, 0) if learned.usual is None else around(learned.usual)
+    return [
+        value if value is None or value is ABSENT else AT_USUAL if low <= value <= high else ELSEWHERE
+        for value in sample.by_row
+    ]
+
+
+@dataclass(frozen=True)
+class _Pair(ShareCheck):
+    """Both fields have the check, and the second to ask gets the first one's reading."""
+
+    first: ColumnSpec
+    second: ColumnSpec
+    of_first: bool
+
+    @property
+    def partner(self) -> str:
+        return (self.second if self.of_first else self.first).name
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        key = (self.guards, self.first.name, self.second.name)
+        if key not in window.shared:
+            window.shared[key] = self._share(window.of(self.first), window.of(self.second))
+        return window.shared[key]
+
+    @abstractmethod
+    def _share(self, first: Sample, second: Sample) -> float | None: ...
+
+
+@dataclass(frozen=True)
+class OffLine(_Pair):
+    line: Line
+    guards = "related fields"
+
+    @cached_property
+    def name(self) -> str:
+        return f"line with {self.partner}"
+
+    def _share(self, first: Sample, second: Sample) -> float | None:
+        slope, intercept, (low, high) = self.line.slope, self.line.intercept, self.line.within
+        pairs: Iterable[tuple[Any, Any]] = zip(second.by_row, first.by_row, strict=True)
+        if len(first.present) + len(second.present) < 2 * len(first.by_row):
+            pairs = [(x, y) for x, y in pairs if not (x is None or y is None or x is ABSENT or y is ABSENT)]
+        tolerance = self.line.tolerance
+        off = [abs(slope * x + intercept - y) > tolerance for x, y in pairs if low <= x <= high]
+        return off.count(True) / max(len(off), len(first.present) / 2) if len(off) >= first.enough else None
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        line = self.line
+        formula = f"{self.first.name} = {figure(line.slope)} × {self.second.name} {line.intercept:+.4g}"
+        return f"more than {figure(line.tolerance)} off the line {formula}"
+
+
+@dataclass(frozen=True)
+class Excluded(_Pair):
+    exclusion: Exclusion
+    profiles: tuple[FieldProfile, FieldProfile]
+    guards = "combinations"
+
+    @cached_property
+    def name(self) -> str:
+        return f"combinations with {self.partner}"
+
+    @cached_property
+    def _pairs(self) -> frozenset[tuple[Any, Any]]:
+        return frozenset(self.exclusion.pairs)
+
+    def _share(self, first: Sample, second: Sample) -> float | None:
+        count = min(len(first.values), len(second.values))
+        if count < first.enough:
+            return None
+        rows = zip(tokens(first, self.profiles[0]), tokens(second, self.profiles[1]), strict=True)
+        return sum(map(self._pairs.__contains__, rows)) / count
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        return f"at odds with {self.partner}, in a combination that history did not have,"

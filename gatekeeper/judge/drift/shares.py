@@ -1,0 +1,181 @@
+"""Checks of how much of a window is null, zero, far from the usual values, or one code."""
+
+from abc import abstractmethod
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+
+from gatekeeper.contract.profile import Baseline, Code, Scale
+from gatekeeper.judge.drift.check import BLIND, SLACK, Check, figure
+from gatekeeper.judge.drift.samples import Sample, Values
+from gatekeeper.wording import listing, percent, show
+
+_BLIND_FROM = 0.9
+_LEAST_ROOM = 0.1
+
+
+class ShareCheck(Check):
+    def limit(self, worst: float, margin: float) -> float:
+        if worst >= _BLIND_FROM:
+            return BLIND
+        return min(2 * worst + _LEAST_ROOM * margin, (1 + worst) / 2)
+
+    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+        return f"is {self.what(sample, baseline)} in {percent(reading)} of values, expected at most {percent(limit)}"
+
+    @abstractmethod
+    def what(self, sample: Sample, baseline: Baseline) -> str: ...
+
+
+class Nulls(ShareCheck):
+    name = guards = "nulls"
+    by_mix = True
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        return sample.nulls / len(sample.values) if len(sample.values) >= sample.enough else None
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        return "null"
+
+
+class Zeros(ShareCheck):
+    name = guards = "zeros"
+    by_mix = True
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        return sample.share(len(sample.present) - len(sample.nonzero))
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        return "0"
+
+
+class Empty(ShareCheck):
+    name = guards = "empty text"
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        return sample.share(sample.present.count(""))
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        return "empty"
+
+
+def _of_nonzero(count: int, sample: Sample) -> float:
+    """A field that is mostly zero is judged by its other values, unless they are only a handful."""
+    return count / max(len(sample.nonzero), 2 * sample.enough)
+
+
+@dataclass(frozen=True)
+class Sign(ShareCheck):
+    """Of the rarer sign. That all values have the commoner one is only a quiet spell."""
+
+    negative: bool
+    guards = "sign"
+
+    @property
+    def name(self) -> str:
+        return "negative" if self.negative else "positive"
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        below = bisect_left(sample.nonzero, 0)
+        return _of_nonzero(below if self.negative else len(sample.nonzero) - below, sample)
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Far(ShareCheck):
+    """Values well beyond all that history and the accepted windows have had."""
+
+    scale: Scale
+    name = guards = "range"
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        low, high = self.fence(baseline)
+        values = sample.nonzero
+        return _of_nonzero(bisect_left(values, low) + len(values) - bisect_right(values, high), sample)
+
+    def fence(self, baseline: Baseline) -> tuple[float, float]:
+        scale = self.scale
+        low, high = baseline.reach or (scale.low, scale.high)
+        if scale.by_ratio:
+            return -high * 2, high * 2
+        below, above = max(scale.levels[1] - low, scale.span / 3), max(high - scale.levels[1], scale.span / 3)
+        return low - below - SLACK * abs(low), high + above + SLACK * abs(high)
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        low, high = self.fence(baseline)
+        return f"beyond {figure(high)}" if self.scale.by_ratio else f"outside {figure(low)} to {figure(high)}"
+
+    def granted(self, reading: float) -> float:
+        return 0
+
+
+@dataclass(frozen=True)
+class Tiny(ShareCheck):
+    scale: Scale
+    name = guards = "tiny values"
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        bound = self._bound(baseline)
+        return _of_nonzero(bisect_left(sample.nonzero, bound) - bisect_right(sample.nonzero, -bound), sample)
+
+    def _bound(self, baseline: Baseline) -> float:
+        lately = baseline.recent[-1][0] if baseline.recent else 0
+        return (lately if 0 < lately < self.scale.small else self.scale.small) / 5
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        return f"smaller than {figure(self._bound(baseline))}"
+
+
+@dataclass(frozen=True)
+class OffCalendar(ShareCheck):
+    low: float
+    high: float
+    name = "domain"
+    guards = "range"
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        values = sample.ordered
+        return sample.share(bisect_left(values, self.low) + len(values) - bisect_right(values, self.high))
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        return f"outside {figure(self.low)} to {figure(self.high)}"
+
+
+@dataclass(frozen=True)
+class NewCodes(ShareCheck):
+    codes: tuple[Code, ...]
+    name = guards = "new codes"
+
+    @cached_property
+    def _known(self) -> frozenset[Code]:
+        return frozenset(self.codes)
+
+    def unknown(self, sample: Sample, baseline: Baseline) -> list[Code]:
+        """Commonest first."""
+        new = sample.counts.keys() - self._known
+        return sorted(new.difference(baseline.codes), key=lambda code: (-sample.counts[code], code)) if new else []
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        return sample.share(sum(map(sample.counts.__getitem__, self.unknown(sample, baseline))))
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        return f"a code that history did not have ({listing([*map(show, self.unknown(sample, baseline))], 3)})"
+
+
+@dataclass(frozen=True)
+class CodeShare(ShareCheck):
+    code: Code
+    guards = "code shares"
+    by_mix = True
+
+    @cached_property
+    def name(self) -> str:
+        return f"share of {self.code!r}"
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        return sample.share(sample.counts.get(self.code, 0))
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        return show(self.code)

@@ -1,0 +1,153 @@
+"""Checks of how far a measure has moved since the last accepted windows, which lets them follow seasons and growth."""
+
+import math
+from dataclasses import dataclass
+from operator import sub
+
+from gatekeeper.contract.profile import Baseline, Levels, Scale
+from gatekeeper.judge.drift.check import BLIND, SLACK, Check, figure
+from gatekeeper.judge.drift.samples import Sample, Values
+
+RECENT_WINDOWS = 3
+
+
+def usual_levels(baseline: Baseline) -> Levels | None:
+    """The median of each level over the recent windows; of two, the later."""
+    recent = baseline.recent
+    if len(recent) < RECENT_WINDOWS:
+        return recent[-1] if recent else None
+    low, middle, high = (sorted(level)[1] for level in zip(*recent[-RECENT_WINDOWS:], strict=True))
+    return low, middle, high
+
+
+def _log(value: float) -> float:
+    return math.log(abs(value) or 1e-300)
+
+
+def _unit(scale: Scale, level: float) -> float:
+    """What a difference is measured in. A measure that has outgrown its history moves by more, in proportion."""
+    return scale.span * max(1, abs(level) / max(abs(scale.low), abs(scale.high), scale.span))
+
+
+def distance(scale: Scale, now: Levels, before: Levels) -> float:
+    if scale.by_ratio:
+        return abs(sum(map(_log, now)) - sum(map(_log, before))) / 3
+    moved = abs(sum(now) - sum(before)) / 3 - SLACK * abs(before[1])
+    return max(0, moved) / _unit(scale, before[1])
+
+
+def _spelt(levels: Levels) -> str:
+    return f"{figure(levels[1])} (p10 to p90: {figure(levels[0])} to {figure(levels[2])})"
+
+
+@dataclass(frozen=True)
+class Step(Check):
+    scale: Scale
+    name = "step"
+    guards = "steps"
+    by_order = True
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        before = usual_levels(baseline)
+        return distance(self.scale, sample.levels, before) if sample.levels and before else None
+
+    def limit(self, worst: float, margin: float) -> float:
+        return max(1.5 * worst, math.log(1.25) if self.scale.by_ratio else 0.25) * margin
+
+    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+        before = usual_levels(baseline)
+        assert sample.levels
+        assert before
+        return f"has stepped to a median of {_spelt(sample.levels)}, expected near {_spelt(before)}"
+
+
+class Spread(Check):
+    """Near zero a change of scale hardly moves the level, but it does move the spread."""
+
+    name = guards = "spread"
+    by_order = by_mix = True
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        now, before = sample.levels, usual_levels(baseline)
+        if not now or not before or now[0] == now[2] or before[0] == before[2]:
+            return None
+        return abs(_log(now[2] - now[0]) - _log(before[2] - before[0]))
+
+    def limit(self, worst: float, margin: float) -> float:
+        return max(1.5 * worst, math.log(3)) * margin
+
+    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+        before = usual_levels(baseline)
+        assert sample.levels
+        assert before
+        return f"has changed its spread: the median is {_spelt(sample.levels)}, expected near {_spelt(before)}"
+
+
+@dataclass(frozen=True)
+class Jump(Check):
+    """A smooth measure moves far in a window but little between records, so a fault shows where it starts."""
+
+    scale: Scale
+    name = "jump"
+    guards = "jumps"
+    by_order = True
+
+    def moves(self, points: list[float]) -> list[float]:
+        """From each point to the next, with its sign."""
+        if self.scale.by_ratio:
+            logs = list(map(_log, points))
+            return list(map(sub, logs[1:], logs))
+        unit = _unit(self.scale, min(points[0], points[-1], key=abs)) if points else 1
+        return [move / unit for move in map(sub, points[1:], points)]
+
+    def points(self, sample: Sample, baseline: Baseline, adjoining: bool) -> list[float]:
+        # After a held window, a jump at the boundary is the repair.
+        linked = adjoining and baseline.edge is not None and not baseline.held
+        return [baseline.edge or 0, *sample.blocks] if linked else sample.blocks
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        points = self.points(sample, baseline, window.full)
+        if len(points) < 2:
+            return None
+        slack = 0 if self.scale.by_ratio else SLACK * abs(points[0]) / _unit(self.scale, points[0])
+        moves = self.moves(points)
+        return max(0, max(moves) - slack, -min(moves) - slack)
+
+    def lasting(self, sample: Sample, baseline: Baseline) -> float:
+        """The window's largest jump, unless it came back."""
+        moves = self.moves(self.points(sample, baseline, True))
+        largest = max(moves, key=abs, default=0)
+        return 0 if any(move * largest < 0 and abs(move) > abs(largest) / 2 for move in moves) else largest
+
+    def undone(self, sample: Sample, baseline: Baseline, window: Values) -> bool:
+        """Whether the window takes back the jump that began the hold."""
+        edge = [baseline.edge] if window.full and baseline.edge is not None else []
+        return any(move / baseline.jump < -0.4 for move in self.moves([*edge, *sample.blocks]))
+
+    def limit(self, worst: float, margin: float) -> float:
+        if worst > (math.log(2) if self.scale.by_ratio else 0.5):
+            return BLIND
+        return max(1.75 * worst, math.log(1.25) if self.scale.by_ratio else 0.25) * margin
+
+    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+        points = self.points(sample, baseline, True)
+        sizes = list(map(abs, self.moves(points)))
+        at = sizes.index(max(sizes))
+        moved = f"from {figure(points[at])} to {figure(points[at + 1])}"
+        return f"jumps {moved} within a few records, which is {reading / limit:.1f} times its limit"
+
+
+def slow_drift(scale: Scale, baseline: Baseline) -> str:
+    """What to warn of, if the baseline has followed the measure to where history never was."""
+    usual = usual_levels(baseline)
+    if usual is None or len(baseline.recent) < RECENT_WINDOWS:
+        return ""
+    low, high = baseline.medians or scale.medians
+    if scale.by_ratio:
+        within = low / 1.25 <= usual[1] <= high * 1.25
+    else:
+        room = scale.span / 4 + SLACK * max(abs(low), abs(high))
+        within = low - room <= usual[1] <= high + room
+    if within:
+        return ""
+    return f"has drifted slowly to a median of {figure(usual[1])}; its profile had {figure(low)} to {figure(high)}"

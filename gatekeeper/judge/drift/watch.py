@@ -1,0 +1,158 @@
+"""The drift checks of a contract, and the baselines of one partition while one batch is judged."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from gatekeeper.contract.model import Contract, Field
+from gatekeeper.contract.profile import Baseline, Trailing
+from gatekeeper.judge.drift.assessing import WindowDrift
+from gatekeeper.judge.drift.catalogue import known_fields
+from gatekeeper.judge.drift.culprits import is_sliced
+from gatekeeper.judge.drift.fixed import FixedChecks
+from gatekeeper.judge.drift.learned import LearnedChecks
+from gatekeeper.judge.state import Scope, digest
+from gatekeeper.judge.window_rules import Assessment
+from gatekeeper.judge.windows import Window
+from gatekeeper.reasons import Action, Reason
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A partition's baselines, as they are stored."""
+
+    partition: int | None = None
+    rules: dict[str, str] = field(default_factory=dict)
+    """For each field, the digest of the rule and profile under which its baseline was made."""
+    learned: dict[str, Baseline] = field(default_factory=dict)
+    fixed: dict[str, Trailing] = field(default_factory=dict)
+    sliced: bool | None = None
+    """The profile is of a file, and this partition has only some of its keys. The first full window decides."""
+
+
+@cache
+def _adapter() -> TypeAdapter[Memory]:
+    return TypeAdapter(Memory)
+
+
+def stored(memory: Memory) -> Any:
+    return _adapter().dump_python(memory, mode="json", exclude_defaults=True)
+
+
+class Drift:
+    """Prepared once. It holds no state of any stream."""
+
+    def __init__(self, contract: Contract) -> None:
+        self.profile = profile = contract.profile
+        self.known = known_fields(contract.fields, profile.fields if profile else {})
+        self.learned = {
+            name: LearnedChecks(name, self.known, profile)
+            for name, (one, _) in self.known.items()
+            if profile and one.drift.mode == "learned"
+        }
+        self.fixed = {
+            one.name: FixedChecks(one, self.known[one.name][1] if one.name in self.known else None)
+            for one in contract.fields
+            if one.drift.mode == "fixed"
+        }
+        self.checks: dict[str, LearnedChecks | FixedChecks] = {**self.learned, **self.fixed}
+        self._digests = {name: checks.rule_digest for name, checks in self.checks.items()}
+
+    def recall(self, kept: Any) -> Memory:
+        """The stored baselines that still hold. A field without one starts where its history ended."""
+        try:
+            memory = _adapter().validate_python(kept or {})
+        except ValidationError:
+            memory = Memory()
+        if memory.rules == self._digests:
+            return memory
+        valid = {name for name, made_under in memory.rules.items() if self._digests.get(name) == made_under}
+        profile, partition = self.profile, -1 if memory.partition is None else memory.partition
+        learned = profile.baselines.get(partition, {}) if profile else {}
+        fixed = profile.trailing.get(partition, {}) if profile else {}
+        usable = {name for name, (one, _) in self.known.items() if not one.column.sensitive}
+
+        def origin(name: str, own: Mapping[str, Any], of_history: Mapping[str, Any]) -> Any:
+            return own.get(name) if name in valid else of_history.get(name) if name in usable else None
+
+        return Memory(
+            memory.partition,
+            self._digests,
+            {name: origin(name, memory.learned, learned) or Baseline() for name in self.learned},
+            {name: origin(name, memory.fixed, fixed) or Trailing() for name in self.fixed},
+            memory.sliced if valid else None,
+        )
+
+    def accepted(self, kept: Any, name: str) -> Memory:
+        """With the field's next windows taken as normal. Unless two were held, the next may have the change in part."""
+        memory = self.recall(kept)
+        if baseline := memory.learned.get(name):
+            baseline = replace(baseline, settling=1 if baseline.held > 1 else 2)
+            return replace(memory, learned=memory.learned | {name: baseline})
+        if trailing := memory.fixed.get(name):
+            return replace(memory, fixed=memory.fixed | {name: Trailing(settling=1 if trailing.held > 1 else 2)})
+        return memory
+
+
+class Watch:
+    def __init__(self, drift: Drift, kept: Any) -> None:
+        self._drift = drift
+        self._kept = kept
+        self._memory = drift.recall(kept)
+        self._changed = False
+        self._last: tuple[Window, WindowDrift] | None = None
+
+    @property
+    def kept(self) -> Any:
+        return stored(self._memory) if self._changed else self._kept
+
+    def rules(self) -> Iterator["DriftRule"]:
+        for checks in self._drift.checks.values():
+            yield DriftRule(checks.field, checks.rule_digest, self)
+
+    def of(self, window: Window) -> WindowDrift:
+        if self._last is None or self._last[0] is not window:
+            drift, memory = self._drift, self._memory
+            sliced = memory.sliced
+            if sliced is None:
+                sliced = bool(drift.profile and drift.profile.source == "file") and is_sliced(
+                    window.values, drift.known
+                )
+            learned = {name: (checks, memory.learned.get(name, Baseline())) for name, checks in drift.learned.items()}
+            fixed = {name: (checks, memory.fixed.get(name, Trailing())) for name, checks in drift.fixed.items()}
+            self._last = window, WindowDrift(window.values, learned, fixed, sliced=sliced, first=memory.sliced is None)
+        return self._last[1]
+
+    def move_on(self, window: Window, held: Collection[str | None]) -> None:
+        """After a full window. `held` are the fields on which it failed, and whose baselines it does not enter."""
+        seen = self.of(window)
+        learned, fixed = seen.next_baselines(held)
+        self._memory = replace(self._memory, learned=learned, fixed=fixed, sliced=seen.sliced)
+        self._changed = True
+
+    def gauges(self) -> dict[tuple[str, str], float]:
+        return dict(self._last[1].gauges()) if self._last else {}
+
+
+@dataclass(frozen=True)
+class DriftRule:
+    """All of one field's drift checks are one rule, so that one change is one incident."""
+
+    field: Field
+    checks_digest: str
+    watch: Watch
+    reason = Reason.DRIFT
+
+    @property
+    def action(self) -> Action:
+        return self.field.drift.on_fail
+
+    @property
+    def rule_digest(self) -> str:
+        return digest(self.checks_digest, str(self.action))
+
+    def assess(self, window: Window, held: Scope | None) -> Assessment:
+        return self.watch.of(window).assess(self.field.name, held)

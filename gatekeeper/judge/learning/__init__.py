@@ -1,0 +1,1 @@
+"""From history to a contract and its profile."""

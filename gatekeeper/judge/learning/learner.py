@@ -1,0 +1,188 @@
+"""`learn` from end to end: history in; a contract's text, its profile and the backtests out."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from gatekeeper.avro.columns import Columns, ColumnSpec, FieldType
+from gatekeeper.contract.diagnostics import Mistake
+from gatekeeper.contract.loader import contract_to_refit
+from gatekeeper.contract.model import Contract
+from gatekeeper.contract.profile import Limit, Profile, read_profile
+from gatekeeper.errors import UnusableInput
+from gatekeeper.judge.learning import backtest
+from gatekeeper.judge.learning.drafting import Draft, DraftField, with_fields, with_key
+from gatekeeper.judge.learning.fitting import fit
+from gatekeeper.judge.learning.history import History, Stretch
+from gatekeeper.judge.learning.outline import draft_field, event_time_of, window_size_of
+from gatekeeper.judge.learning.past import Past
+from gatekeeper.judge.learning.roles import looks_sensitive, purpose_of
+from gatekeeper.wording import listing, nearest
+
+Read = Callable[[Contract], Iterable[tuple[int, Columns]]]
+"""Gives history in chunks, each with its partition, as the columns of a contract."""
+_LEAST_TRIAL_WINDOWS = 8
+_WIDER = {FieldType.INT: FieldType.LONG, FieldType.FLOAT: FieldType.DOUBLE}
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    """Where the contract is, or will be."""
+    columns: Sequence[ColumnSpec]
+    """The fields that history seems to have."""
+    topic: str | None = None
+    """Set where history is a topic's."""
+    window_size: int | None = None
+    event_time: str | None = None
+    written: str | None = None
+    """The contract's present text, for an update."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    text: str
+    contract: Contract
+    """With the new profile."""
+    profile: Profile
+    kept: int
+    """How many of history's records were learned from."""
+    learned: backtest.Trial | None
+    fixed: backtest.Trial | None
+    """Both are None where history is too short for a backtest."""
+    added: Sequence[str] = ()
+    unlisted: Sequence[str] = ()
+    """The fields of history that an update added to the contract, and those that it left out."""
+
+
+def learn(request: Request, read: Read) -> Lesson:
+    if not request.columns:
+        raise UnusableInput("history has no field to learn from", "give a file or a topic that has records")
+    text, new = _first_draft(request) if request.written is None else _reopened(request, request.written)
+    unfinished = with_fields(text, [DraftField(column, nullable=True) for column in new] if request.written else [])
+    contract = contract_to_refit(unfinished, request.path)
+    history = History(contract.expectation.columns, request.window_size or contract.window.size)
+    for partition, columns in read(contract):
+        history.add(partition, columns)
+    stretches = history.stretches()
+    past = _usable_past(contract, stretches)
+    if request.written is None:
+        text = _drafted(request, new, past, history)
+    else:
+        text = with_fields(text, [draft_field(column, purpose_of(column, past), past, history) for column in new])
+    del past
+    lesson = _fitted(request, text, stretches, history.records)
+    listed = {field.column.path for field in contract.fields}
+    unlisted = [column.name for column in request.columns if column.path not in listed]
+    return replace(lesson, added=[column.name for column in new] if request.written else [], unlisted=unlisted)
+
+
+def _first_draft(request: Request) -> tuple[str, list[ColumnSpec]]:
+    """A contract that only says how to read history."""
+    columns = [_as_learned(column, request) for column in request.columns]
+    if request.event_time is not None:
+        columns = _with_clock(columns, request.event_time)
+    fields = [DraftField(column, nullable=True) for column in columns]
+    return _draft(request, request.event_time, request.window_size or 1000, fields), columns
+
+
+def _as_learned(column: ColumnSpec, request: Request) -> ColumnSpec:
+    """A file does not show how wide its writer's numbers are, and the wider type admits both."""
+    kind = column.type if request.topic else _WIDER.get(column.type, column.type)
+    return replace(column, type=kind, sensitive=looks_sensitive(column))
+
+
+def _with_clock(columns: list[ColumnSpec], name: str) -> list[ColumnSpec]:
+    names = [column.name for column in columns]
+    if name not in names:
+        close = nearest(name, names)
+        raise UnusableInput(
+            f"history has no field {name}", f"did you mean {close}?" if close else f"it has {listing(names)}"
+        )
+    column = columns[names.index(name)]
+    if column.type is not FieldType.TIMESTAMP or column.repeated:
+        hint = "leave out --event-time; for a number, then give it `type: timestamp` and its `epoch`, and use --update"
+        raise UnusableInput(f"{name} is {column.type}, not one timestamp per record", hint)
+    return columns
+
+
+def _reopened(request: Request, text: str) -> tuple[str, list[ColumnSpec]]:
+    """The contract with what the flags change, and the fields that have appeared since it was last learned."""
+    contract = contract_to_refit(text, request.path)
+    if request.window_size not in (None, contract.window.size):
+        text = with_key(text, ["window", "size"], str(request.window_size))
+    if request.event_time is not None:
+        text = with_key(text, ["event_time"], request.event_time)
+    if contract.profile_path is None:
+        return with_key(text, ["profile"], _profile_name(request.path)), []
+    try:
+        before = set(read_profile(contract.profile_path).columns)
+    except Mistake:
+        return text, []
+    listed = {field.column.path for field in contract.fields}
+    new = [one for one in request.columns if before and one.name not in before and one.path not in listed]
+    # Records that were written before the field appeared are still good.
+    new = [replace(_as_learned(one, request), optional_steps=len(one.path)) for one in new]
+    return text, new if not contract.records else []
+
+
+def _usable_past(contract: Contract, stretches: Sequence[Stretch]) -> Past:
+    if not stretches:
+        raise UnusableInput("history has no records", "give a file or a topic that has some")
+    past = Past(contract, stretches)
+    if past.sound.is_empty():
+        faults = (fault for one in stretches for faults in one.columns.faults.values() for fault in faults)
+        first = next((fault.detail for fault in faults), "none is of a kind that the contract has rules for")
+        raise UnusableInput(
+            f"no record of history can be learned from: {first}", "correct the contract, or the history"
+        )
+    return past
+
+
+def _drafted(request: Request, columns: Sequence[ColumnSpec], past: Past, history: History) -> str:
+    event_time = request.event_time or event_time_of(columns, past)
+    past.contract = replace(past.contract, event_time=next((one for one in columns if one.name == event_time), None))
+    size = request.window_size or window_size_of(past)
+    past.contract = replace(past.contract, window=past.contract.window.model_copy(update={"size": size}))
+    return _draft(
+        request, event_time, size, [draft_field(one, purpose_of(one, past), past, history) for one in columns]
+    )
+
+
+def _draft(request: Request, event_time: str | None, size: int, fields: Sequence[DraftField]) -> str:
+    name = re.sub(r"[^\w.-]+", "_", request.path.stem).lstrip(".-")[:100] or "learned"
+    return Draft(name, request.topic, event_time, size, _profile_name(request.path), fields).text()
+
+
+def _profile_name(path: Path) -> str:
+    return f"{path.stem}.profile.json"
+
+
+def _fitted(request: Request, text: str, stretches: Sequence[Stretch], records: int) -> Lesson:
+    contract = contract_to_refit(text, request.path)
+    source: Literal["file", "topic"] = "topic" if request.topic else "file"
+    past = Past(contract, stretches)
+    purposes = {field.name: purpose_of(field.column, past) for field in contract.fields}
+    profile = replace(fit(past, purposes, source, records), columns=tuple(column.name for column in request.columns))
+    learned = fixed = None
+    if profile.windows >= _LEAST_TRIAL_WINDOWS:
+        earlier, later = backtest.split(stretches)
+        provisional = fit(Past(contract, earlier), purposes, source, records)
+        learned = backtest.trial(contract, provisional, "learned", earlier, later)
+        fixed = backtest.trial(contract, provisional, "fixed", earlier, later)
+        profile = _with_warnings(profile, learned.distrusted())
+    kept = sum(len(stretch.columns) for stretch in stretches)
+    return Lesson(text, replace(contract, profile=profile), profile, kept, learned, fixed)
+
+
+def _with_warnings(profile: Profile, distrusted: set[tuple[str | None, str]]) -> Profile:
+    fields = {
+        name: replace(
+            learned,
+            limits={check: Limit(one.worst, (name, check) not in distrusted) for check, one in learned.limits.items()},
+        )
+        for name, learned in profile.fields.items()
+    }
+    return replace(profile, fields=fields)
