@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli import check, lint, quarantine, resume, run
+from gatekeeper.cli import check, console, lint, quarantine, resume, run
 from gatekeeper.cli.exits import Exit
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 
@@ -24,6 +24,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.add_typer(quarantine.app, name="quarantine")
 app.command()(resume.resume)
+app.command()(console.console)
 app.command()(check.check)
 app.command()(lint.lint)
 

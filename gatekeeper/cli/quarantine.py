@@ -2,4 +2,11 @@
 
 import typer
 
+from gatekeeper.cli import inspection, records
+
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Inspect, repair and release quarantined records.")
+app.command()(inspection.summary)
+app.command("list")(records.list_records)
+app.command()(records.show)
+app.command()(records.export)
+app.command()(inspection.report)

@@ -1,0 +1,65 @@
+"""`gatekeeper console`."""
+
+import signal
+import threading
+from contextlib import ExitStack, closing
+from typing import Annotated
+
+import typer
+
+from gatekeeper.cli.options import (
+    BootstrapOption,
+    ContractsArgument,
+    GroupOption,
+    KafkaConfigOption,
+    PropertiesOption,
+    RegistryOption,
+)
+from gatekeeper.cli.parsing import parse_address
+from gatekeeper.errors import UnusableInput
+
+
+def console(
+    contract_files: ContractsArgument,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where to serve. Port 0 takes a free one.")
+    ] = "127.0.0.1:9465",
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--allow-host", metavar="NAME", help="A host name that browsers reach it by. Repeatable."),
+    ] = None,
+    bootstrap: BootstrapOption = None,
+    registry_url: RegistryOption = None,
+    config_file: KafkaConfigOption = None,
+    properties: PropertiesOption = None,
+    group: GroupOption = None,
+) -> None:
+    """Show the incidents in a browser, live and read-only."""
+    from gatekeeper.contract.loader import contract_files as find_files
+    from gatekeeper.contract.loader import load_contract
+    from gatekeeper.quarantine.pages.console import serving
+    from gatekeeper.quarantine.pages.watch import Watch
+    from gatekeeper.stream.connection import connect
+    from gatekeeper.stream.settings import group_name
+
+    host, port = parse_address(listen, "--listen")
+    contracts = [load_contract(file) for file in find_files(contract_files)]
+    connection = connect(bootstrap, registry_url, config_file, properties)
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    with ExitStack() as stack:
+        watches: dict[str, Watch] = {}
+        for contract in contracts:
+            if other := watches.get(contract.name):
+                problem = f"{other.contract.path} and {contract.path} are both named {contract.name}"
+                raise UnusableInput(problem, "leave one out, or rename it")
+            watch = Watch(connection, contract, group_name(contract, group))
+            watches[contract.name] = stack.enter_context(closing(watch))
+        port = stack.enter_context(serving(host, port, watches, names or ()))
+        for watch in watches.values():
+            watch.snapshot(0)
+        if host not in ("localhost", "::1") and not host.startswith("127."):
+            typer.echo("The console has no login: whoever can reach this address can read its records.", err=True)
+        typer.echo(f"The console is at http://{f'[{host}]' if ':' in host else host}:{port}/ until Ctrl-C.")
+        stop.wait()

@@ -1,0 +1,192 @@
+"""`gatekeeper quarantine list`, `show` and `export`."""
+
+import json
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gatekeeper.cli import selection as by
+from gatekeeper.cli.options import (
+    BootstrapOption,
+    ContractArgument,
+    Format,
+    FormatOption,
+    GroupOption,
+    KafkaConfigOption,
+    PropertiesOption,
+    RegistryOption,
+)
+from gatekeeper.wording import counted, printable
+
+if TYPE_CHECKING:
+    from gatekeeper.quarantine.entries import Entry, Selection
+    from gatekeeper.quarantine.viewing import View, Viewer
+
+LimitOption = Annotated[int, typer.Option(min=0, metavar="N", help="Stop after this many records; 0 for all.")]
+WaitingOption = Annotated[bool, typer.Option("--waiting", help="Leave out records that were released or dismissed.")]
+SensitiveOption = Annotated[
+    bool, typer.Option("--show-sensitive", help="Do not mask sensitive fields, keys, headers and bytes.")
+]
+_Reach = tuple[str | None, str | None, Path | None, list[str] | None]
+"""The values of the connection flags."""
+
+
+def list_records(
+    contract_file: ContractArgument,
+    since: by.SinceOption = None,
+    until: by.UntilOption = None,
+    reasons: by.ReasonOption = None,
+    fields: by.FieldOption = None,
+    incidents: by.IncidentOption = None,
+    keys: by.KeyOption = None,
+    partitions: by.PartitionOption = None,
+    offsets: by.OffsetsOption = None,
+    schema_ids: by.SchemaIdOption = None,
+    waiting: WaitingOption = False,
+    limit: LimitOption = 20,
+    sensitive: SensitiveOption = False,
+    bootstrap: BootstrapOption = None,
+    registry_url: RegistryOption = None,
+    config_file: KafkaConfigOption = None,
+    properties: PropertiesOption = None,
+    group: GroupOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """List quarantined records, three lines each."""
+    from gatekeeper.quarantine.record_output import list_lines
+
+    selection = by.select(since, until, reasons, fields, incidents, keys, partitions, offsets, schema_ids)
+    reach = bootstrap, registry_url, config_file, properties
+    with _reading(contract_file, reach, group, selection, waiting, sensitive) as (chunks, viewer):
+        _print(chunks, viewer, limit, output, list_lines)
+
+
+def show(
+    contract_file: ContractArgument,
+    since: by.SinceOption = None,
+    until: by.UntilOption = None,
+    reasons: by.ReasonOption = None,
+    fields: by.FieldOption = None,
+    incidents: by.IncidentOption = None,
+    keys: by.KeyOption = None,
+    partitions: by.PartitionOption = None,
+    offsets: by.OffsetsOption = None,
+    schema_ids: by.SchemaIdOption = None,
+    waiting: WaitingOption = False,
+    limit: LimitOption = 3,
+    sensitive: SensitiveOption = False,
+    bootstrap: BootstrapOption = None,
+    registry_url: RegistryOption = None,
+    config_file: KafkaConfigOption = None,
+    properties: PropertiesOption = None,
+    group: GroupOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Show quarantined records whole, beside all their violations."""
+    from gatekeeper.quarantine.record_output import show_lines
+
+    selection = by.select(since, until, reasons, fields, incidents, keys, partitions, offsets, schema_ids)
+    reach = bootstrap, registry_url, config_file, properties
+    with _reading(contract_file, reach, group, selection, waiting, sensitive) as (chunks, viewer):
+        _print(chunks, viewer, limit, output, show_lines, gap="\n")
+
+
+def export(
+    contract_file: ContractArgument,
+    file: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="A name that ends .jsonl, .csv or .parquet.")
+    ],
+    since: by.SinceOption = None,
+    until: by.UntilOption = None,
+    reasons: by.ReasonOption = None,
+    fields: by.FieldOption = None,
+    incidents: by.IncidentOption = None,
+    keys: by.KeyOption = None,
+    partitions: by.PartitionOption = None,
+    offsets: by.OffsetsOption = None,
+    schema_ids: by.SchemaIdOption = None,
+    waiting: WaitingOption = False,
+    sensitive: SensitiveOption = False,
+    bootstrap: BootstrapOption = None,
+    registry_url: RegistryOption = None,
+    config_file: KafkaConfigOption = None,
+    properties: PropertiesOption = None,
+    group: GroupOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Write quarantined records to JSON Lines, CSV or Parquet."""
+    from gatekeeper.quarantine.export import replacing, writer_for
+
+    selection = by.select(since, until, reasons, fields, incidents, keys, partitions, offsets, schema_ids)
+    write, reach = writer_for(file), (bootstrap, registry_url, config_file, properties)
+    with (
+        replacing(file) as draft,
+        _reading(contract_file, reach, group, selection, waiting, sensitive) as (chunks, viewer),
+    ):
+        count = write(chunks, viewer, draft)
+    if output is Format.JSON:
+        typer.echo(json.dumps({"file": str(file), "records": count, "masked": viewer.masking}))
+    else:
+        masked = ", with sensitive values masked" if viewer.masking else ""
+        typer.echo(printable(f"Wrote {counted(count, 'record')} to {file}{masked}."))
+
+
+@contextmanager
+def _reading(
+    contract_file: Path, reach: _Reach, group: str | None, selection: "Selection", waiting: bool, sensitive: bool
+) -> Iterator[tuple[Iterator[list["Entry"]], "Viewer"]]:
+    from gatekeeper.contract.loader import load_contract
+    from gatekeeper.quarantine.entries import read_entries, stored_spans
+    from gatekeeper.quarantine.ledger import Ledger
+    from gatekeeper.quarantine.viewing import Audience, Viewer
+    from gatekeeper.stream.connection import connect
+    from gatekeeper.stream.log_reader import LogReader
+    from gatekeeper.stream.registry import Registry
+    from gatekeeper.stream.settings import group_name, topics_of
+
+    contract = load_contract(contract_file)
+    topics, connection = topics_of(contract), connect(*reach)
+    registry = Registry(connection, topics.source)
+    with LogReader(connection, group_name(contract, group)) as reader:
+        ledger, spans = Ledger.load(reader, topics), stored_spans(reader, topics)
+
+        def chunks() -> Generator[list["Entry"], None, None]:
+            # One partition after another, so that the same command prints the same lines.
+            for partition, span in spans.items():
+                for entries in read_entries(reader, topics, selection, spans={partition: span}):
+                    yield [e for e in entries if not (waiting and ledger.entry(e.source_partition, e.source_offset))]
+
+        with closing(chunks()) as opened:
+            yield opened, Viewer(contract, registry, ledger, Audience.TRUSTED if sensitive else Audience.TERMINAL)
+
+
+def _print(
+    chunks: Iterator[list["Entry"]],
+    viewer: "Viewer",
+    limit: int,
+    output: Format,
+    lines: Callable[["View"], list[str]],
+    gap: str = "",
+) -> None:
+    """Each record is printed as it is read, in JSON too."""
+    as_json, count, more = output is Format.JSON, 0, False
+    opening = '{"records": ['
+    for entries in chunks:
+        wanted = entries[: limit - count] if limit else entries
+        for view in viewer.views(wanted):
+            if as_json:
+                typer.echo(f"{',' if count else opening}\n{json.dumps(view.as_json())}", nl=False)
+            else:
+                typer.echo((gap if count else "") + "\n".join(lines(view)))
+            count += 1
+        if more := len(wanted) < len(entries):
+            break
+    if as_json:
+        typer.echo(f'{"" if count else opening}\n], "more": {json.dumps(more)}}}')
+    elif more:
+        typer.echo(f"{gap}There are more than {count:,}: narrow the selection, or raise --limit (0 for all).")
+    elif not count:
+        typer.echo("No quarantined record is selected.")

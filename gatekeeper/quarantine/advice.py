@@ -1,0 +1,111 @@
+"""The commands to run next for a problem in the quarantine."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from gatekeeper.contract.model import Contract
+from gatekeeper.judge.drift.causes import converted
+from gatekeeper.judge.drift.conversions import CONVERSIONS, Conversion
+from gatekeeper.quarantine.entries import Selection
+from gatekeeper.quarantine.plain_values import MASK, text_or_hex
+from gatekeeper.quarantine.summary import Problem, Status, Summary
+from gatekeeper.quarantine.tally import Group
+from gatekeeper.quarantine.timeline import exact_time_text
+from gatekeeper.reasons import REASON_RANK, Reason
+from gatekeeper.stream.settings import group_name
+
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+
+
+@dataclass(frozen=True)
+class Step:
+    purpose: str
+    command: str
+
+
+def next_steps(summary: Summary, problem: Problem) -> list[Step]:
+    """None of them changes anything without `--apply`, except `accept`, which is never the first."""
+    steps = []
+    if problem.group and problem.waiting:
+        selection = _narrowed(summary, problem, problem.group)
+        if selection.keys and any(field.column.sensitive for field in summary.contract.fields):
+            selection = replace(selection, keys=frozenset({MASK.encode()}))
+        filters = list(_flags(selection))
+        steps.append(Step("See the records", command(summary, "quarantine show", *filters)))
+        if fixes := [word for fix in _fixes(summary.contract, problem.beside or problem) for word in ("--fix", fix)]:
+            purpose = "If the guess is right, try a repair (a dry run)"
+            steps.append(Step(purpose, command(summary, "quarantine redrive", *filters, *fixes)))
+        elif REASON_RANK[problem.breach.reason] <= REASON_RANK[Reason.TOMBSTONE]:
+            words = command(summary, "quarantine dismiss", *filters, "--note", "WHY")
+            steps.append(Step("If they are of no use, dismiss them", words))
+        else:
+            purpose = "Once the contract allows them, release them (a dry run)"
+            steps.append(Step(purpose, command(summary, "quarantine redrive", *filters)))
+    if problem.breach.reason is Reason.DRIFT and problem.status in (Status.OPEN, Status.WARNING):
+        steps.append(Step("If the change is real, accept it", command(summary, "accept", str(problem.incident))))
+    return steps
+
+
+def command(summary: Summary, name: str, *words: str) -> str:
+    """Connection flags are left to the environment, since they may hold a password and pages get passed on."""
+    contract = summary.contract
+    group = [] if summary.group_name == group_name(contract, None) else ["--group", summary.group_name]
+    return f"gatekeeper {name} {shlex.join([str(contract.path), *words, *group])}"
+
+
+def _narrowed(summary: Summary, problem: Problem, group: Group) -> Selection:
+    """The summary's own selection, cut down to one problem."""
+    selection, breach = summary.selection, problem.breach
+    if problem.incident:
+        selection = replace(selection, incidents=frozenset({problem.incident}))
+        if problem.recurs:
+            return replace(selection, since_ms=group.first_ms, until_ms=group.last_ms + 1)
+        return selection
+    selection = replace(selection, reasons=frozenset({breach.reason}), fields=frozenset(filter(None, [breach.field])))
+    if any(each.group and breach in each.group.breaches for each in summary.incidents):
+        firsts, lasts = zip(*group.offsets.values(), strict=True)
+        return replace(selection, first_offset=min(firsts), last_offset=max(lasts))
+    return selection
+
+
+def _flags(selection: Selection) -> Iterator[str]:
+    ends = ["" if end is None else str(end) for end in (selection.first_offset, selection.last_offset)]
+    values: dict[str, Iterable[object]] = {
+        "--incident": selection.incidents,
+        "--reason": selection.reasons,
+        "--field": selection.fields,
+        "--partition": selection.partitions,
+        "--offsets": ["..".join(ends)] if any(ends) else [],
+        "--schema-id": selection.schema_ids,
+        "--since": [] if selection.since_ms is None else [exact_time_text(selection.since_ms)],
+        "--until": [] if selection.until_ms is None else [exact_time_text(selection.until_ms)],
+        "--key": map(text_or_hex, selection.keys),
+    }
+    for flag, given in values.items():
+        for text in sorted(map(str, given)):
+            yield from (flag, text)
+
+
+def _fixes(contract: Contract, problem: Problem) -> Iterator[str]:
+    """The inverse of each guess that has one. Names that SQL would need quoted are left to the person."""
+    for field in contract.fields:
+        if field.name not in problem.fields or not re.fullmatch(rf"{_NAME}(\.{_NAME})*", field.name):
+            continue
+        inverses = {converted(field, each): _inverse(field.name, each) for each in reversed(CONVERSIONS)}
+        renamed = re.compile(rf"{re.escape(field.name)} may have been renamed to ({_NAME}(?:\.{_NAME})*)")
+        for cause in problem.likely_causes:
+            match = renamed.fullmatch(cause)
+            if source := match[1] if match else inverses.get(cause):
+                yield f"{field.name} = {source}"
+                break
+
+
+def _inverse(name: str, conversion: Conversion) -> str:
+    factor, offset = conversion.factor, conversion.offset
+    shifted = f"{name} {'-' if offset > 0 else '+'} {abs(offset):.15g}" if offset else name
+    if factor == 1:
+        return shifted
+    scaled = f"/ {factor:.15g}" if abs(factor) > 1 else f"* {1 / factor:.15g}"
+    return f"({shifted}) {scaled}" if offset else f"{name} {scaled}"

@@ -1,0 +1,1 @@
+"""The quarantine as HTML: a report to send, and the same pages served live."""
