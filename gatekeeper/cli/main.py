@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli import check, console, lint, quarantine, resume, run
+from gatekeeper.cli import accept, check, console, lint, quarantine, resume, run
 from gatekeeper.cli.exits import Exit
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 
@@ -23,6 +23,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.add_typer(quarantine.app, name="quarantine")
+app.command()(accept.accept)
 app.command()(resume.resume)
 app.command()(console.console)
 app.command()(check.check)

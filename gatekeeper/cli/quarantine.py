@@ -2,7 +2,7 @@
 
 import typer
 
-from gatekeeper.cli import inspection, records
+from gatekeeper.cli import inspection, records, redrive
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Inspect, repair and release quarantined records.")
 app.command()(inspection.summary)
@@ -10,3 +10,5 @@ app.command("list")(records.list_records)
 app.command()(records.show)
 app.command()(records.export)
 app.command()(inspection.report)
+app.command()(redrive.redrive)
+app.command()(redrive.dismiss)

@@ -205,6 +205,7 @@ class Document(Section):
     unknown_fields: Literal["allow", "warn", "quarantine"] = "allow"
     field_order: Literal["any", "exact"] = "any"
     tombstones: Literal["forward", "quarantine"] = "forward"
+    changelog: bool = False
     fields: Fields = {}
     rules: list[RuleSection] = []
     records: dict[str, RecordSection] = {}

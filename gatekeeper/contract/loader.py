@@ -103,6 +103,7 @@ class _Assembly:
             unknown_fields=document.unknown_fields,
             field_order=document.field_order,
             tombstones=document.tombstones,
+            changelog=document.changelog,
             fields=self._distinct([*fields, *implied]),
             sql_rules=tuple(self._rules.sql),
             unique_rules=tuple(self._rules.unique),

@@ -107,6 +107,7 @@ class Contract:
     unknown_fields: Literal["allow", "warn", "quarantine"]
     field_order: Literal["any", "exact"]
     tombstones: Literal["forward", "quarantine"]
+    changelog: bool
     fields: tuple[Field, ...]
     sql_rules: tuple[SqlRule, ...]
     unique_rules: tuple[UniqueRule, ...]

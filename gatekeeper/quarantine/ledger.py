@@ -50,6 +50,10 @@ class LedgerEntry:
     contract: str = ""
     """`name@version`."""
     fixes: tuple[str, ...] = ()
+    exact: bool = False
+    """The command said exactly which records were bad, and so that the rest of their windows were not."""
+    forced: bool = False
+    """Window rules were not applied."""
     run: str = ""
     """Tells apart commands that are alike in all else."""
     count: int = field(default=0, compare=False)
@@ -150,7 +154,8 @@ def _pages(reader: LogReader, topics: Topics, *, stable: bool) -> Iterator[tuple
 def _page(content: dict[str, Any], topics: Topics) -> tuple[LedgerEntry, dict[int, list[int]]]:
     try:
         texts: dict[str, Any] = {name: str(content[name]) for name in ("by", "at", "note", "contract", "run")}
-        entry = LedgerEntry(Outcome(content["outcome"]), fixes=tuple(map(str, content["fixes"])), **texts)
+        flags: dict[str, Any] = {name: bool(content[name]) for name in ("exact", "forced")}
+        entry = LedgerEntry(Outcome(content["outcome"]), fixes=tuple(map(str, content["fixes"])), **texts, **flags)
         return entry, {int(partition): list(accumulate(map(int, own))) for partition, own in content["steps"].items()}
     except (KeyError, TypeError, ValueError, AttributeError):
         # Passing over it could release its records a second time.

@@ -20,7 +20,7 @@ from gatekeeper.judge.windows import DUPLICATE
 from gatekeeper.stream.volume import Traffic
 
 STATE_FORMAT = 1
-PROGRESS, BASELINES, CLAIMS = "progress", "baselines", "claims"
+PROGRESS, BASELINES, CLAIMS, ACCEPTED = "progress", "baselines", "claims", "accepted"
 """The last steps of a record's key. Claims are followed by their rule and their page."""
 
 _PAGE_POSITIONS = 64
@@ -29,6 +29,19 @@ _LONGS = {"type": "array", "items": "long"}
 _PAGE = fastavro.parse_schema(
     {"type": "record", "name": "Page", "fields": [{"name": name, "type": _LONGS} for name in CLAIM_SCHEMA]}
 )
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """The last order of `gatekeeper accept` that a partition obeyed for one field."""
+
+    order: str
+    held: tuple[int, int]
+    """From and to which offset the incident had held records."""
+    baseline: Any
+    """The field's baseline from before. None once it is back in use."""
+    from_ms: int
+    until_ms: int | None = None
 
 
 @with_config(arbitrary_types_allowed=True)
@@ -46,6 +59,7 @@ class Checkpoint:
     tail_offset: int | None = None
     """Where the state's tail begins in the source. With the next, it lets a new owner rebuild the tail."""
     tail_duplicates: tuple[int, ...] = ()
+    accepted: Mapping[str, Acceptance] = field(default_factory=dict)
 
     def with_state(self, state: State) -> "Checkpoint":
         tail = state.tail
@@ -56,7 +70,8 @@ class Checkpoint:
 
 
 _PROGRESS = TypeAdapter(Checkpoint)
-_APART = {"state": {"tail", "claims", "baselines"}}
+_ACCEPTED = TypeAdapter(Mapping[str, Acceptance])
+_APART: Any = {"state": {"tail", "claims", "baselines"}, "accepted": True}
 
 
 def changes(old: Checkpoint | None, new: Checkpoint) -> Iterator[tuple[str, bytes | None]]:
@@ -66,6 +81,8 @@ def changes(old: Checkpoint | None, new: Checkpoint) -> Iterator[tuple[str, byte
         yield PROGRESS, progress
     if new.state.baselines != (old.state.baselines if old else {}):
         yield BASELINES, versioned({"baselines": new.state.baselines})
+    if new.accepted != (old.accepted if old else {}):
+        yield ACCEPTED, versioned({"fields": _ACCEPTED.dump_python(new.accepted, mode="json")})
     before = old.state.claims if old else {}
     for name in sorted({*before, *new.state.claims}):
         empty = CLAIM_SCHEMA.to_frame()
@@ -80,6 +97,7 @@ def from_records(records: Mapping[str, bytes]) -> Checkpoint | None:
     try:
         checkpoint = _PROGRESS.validate_python(unversioned(records[PROGRESS]))
         baselines = unversioned(records[BASELINES])["baselines"] if BASELINES in records else {}
+        accepted = _ACCEPTED.validate_python(unversioned(records[ACCEPTED])["fields"] if ACCEPTED in records else {})
         pages: dict[str, list[bytes]] = {}
         for key, value in records.items():
             if key.startswith(f"{CLAIMS}/"):
@@ -87,7 +105,7 @@ def from_records(records: Mapping[str, bytes]) -> Checkpoint | None:
         claims = {name: _claims_from(values) for name, values in pages.items()}
     except (ValueError, KeyError, EOFError, IndexError) as error:
         raise _unreadable(type(error).__name__) from None
-    return replace(checkpoint, state=replace(checkpoint.state, baselines=baselines, claims=claims))
+    return replace(checkpoint, state=replace(checkpoint.state, baselines=baselines, claims=claims), accepted=accepted)
 
 
 def versioned(content: Mapping[str, Any]) -> bytes:

@@ -9,6 +9,7 @@ from confluent_kafka import Message
 from gatekeeper.avro.columns import Fault
 from gatekeeper.stream.checkpoint import Checkpoint
 from gatekeeper.stream.log_reader import number
+from gatekeeper.stream.state_topic import Order
 
 MAX_WINDOW_BYTES = 32 * 2**20
 """Records that would make a partition hold more than this get an early verdict."""
@@ -33,6 +34,8 @@ class Partition:
     end_offset: int | None = None
     """Set while the consumer stands at the partition's end."""
     resumed_offset: int | None = None
+    accepts: dict[str, Order] = field(default_factory=dict)
+    """By field, the last order of `gatekeeper accept`."""
     incident_activity: dict[str, float] = field(default_factory=dict)
     """By id, when each open incident last applied to a record, in seconds since 1970."""
     refused: dict[int, Fault] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from gatekeeper.contract.model import Contract
+from gatekeeper.stream.acceptance import is_due
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.logs import Logger
@@ -14,15 +15,15 @@ from gatekeeper.stream.registry import Registry
 from gatekeeper.stream.routing import Router
 from gatekeeper.stream.rulebook import Rulebook
 from gatekeeper.stream.settings import Settings, topics_of, transactional_id
-from gatekeeper.stream.state_topic import RESUME, StateTopic
+from gatekeeper.stream.state_topic import ACCEPT, RESUME, Order, StateTopic
 from gatekeeper.stream.step import Step
 from gatekeeper.stream.subjects import SubjectMirror
 from gatekeeper.stream.topics import Layout, TopicAdmin
 from gatekeeper.stream.transaction import Output, Transactions
 
 _GROW_EVERY_S = 5.0
-_ORDERS_EVERY_S = 60.0
-"""How often orders are read when nothing waits for one, so that there is never much to catch up on."""
+ORDERS_EVERY_S = 5.0
+"""How often orders are read while no halt or incident waits for one."""
 
 
 class Sink:
@@ -88,15 +89,26 @@ class Sink:
         return outputs
 
     def poll_orders(self, owned: Mapping[int, Partition], now: float) -> None:
-        if now >= self._orders_at or any(partition.halted for partition in owned.values()):
+        if now >= self._orders_at or any(one.halted or one.checkpoint.state.incidents for one in owned.values()):
             self.follow_orders(owned)
-            self._orders_at = now + _ORDERS_EVERY_S
+            self._orders_at = now + ORDERS_EVERY_S
 
     def follow_orders(self, owned: Mapping[int, Partition]) -> None:
         """An order may have been given while no gate ran, so it is noted even where the halt is yet to be found."""
         for order in self.state_topic.orders():
             partition = owned.get(order.partition)
+            if partition and order.kind == ACCEPT:
+                self._note_acceptance(partition, order)
             if partition and order.kind == RESUME and partition.checkpoint.next_offset == order.offset:
                 if partition.resumed_offset != order.offset:
                     self._log.info("partition_resumed", partition=order.partition, offset=order.offset, by=order.by)
                 partition.resumed_offset = order.offset
+
+    def _note_acceptance(self, partition: Partition, order: Order) -> None:
+        is_news, partition.accepts[order.subject] = partition.accepts.get(order.subject) != order, order
+        if is_due(order, partition.checkpoint):
+            # An unsettled partition gets a batch even without records, and that batch carries the answer.
+            partition.settled = False
+            if is_news:
+                event = "acceptance_undone" if order.undo else "change_accepted"
+                self._log.info(event, partition=order.partition, field=order.subject, by=order.by, note=order.note)

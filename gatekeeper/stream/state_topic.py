@@ -7,20 +7,26 @@ from gatekeeper.stream.checkpoint import Checkpoint, changes, unversioned, versi
 from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.transaction import Output
 
-RESUME = "resume"
+RESUME, ACCEPT = "resume", "accept"
 _ORDERS_PARTITION = 0
 
 
 @dataclass(frozen=True)
 class Order:
-    """Something that a person told a group's gates to do. Each names an offset, so obeying twice is harmless."""
+    """Something that a person told a group's gates to do. A later one of the same kind and subject replaces it."""
 
     kind: str
     partition: int
     offset: int
+    """That of the halt, or where the incident opened. It makes an order harmless once it is out of date."""
     by: str
     at: str
     subject: str = ""
+    """The field whose drift is accepted. The rest is for such orders only."""
+    id: str = ""
+    until_ms: int | None = None
+    undo: bool = False
+    note: str = ""
 
 
 class StateTopic:

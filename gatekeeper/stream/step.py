@@ -7,6 +7,7 @@ from datetime import timedelta
 from gatekeeper.avro.columns import Columns
 from gatekeeper.judge.verdicts import Halt, Verdicts, Violation
 from gatekeeper.reasons import Action, Reason
+from gatekeeper.stream.acceptance import obeyed
 from gatekeeper.stream.checkpoint import Checkpoint
 from gatekeeper.stream.partition import Partition
 from gatekeeper.stream.records import Records
@@ -25,7 +26,8 @@ class Step:
 
 
 def take_step(partition: Partition, records: Records, rulebook: Rulebook, breaker: int | None, now_ms: int) -> Step:
-    before = partition.checkpoint
+    orders = partition.accepts.values()
+    before, most = obeyed(partition.checkpoint, orders, rulebook.judge, records.timestamps_ms, now_ms)
     columns, verdicts, state, streak = None, Verdicts(0, {}), before.state, before.streak
     if records.messages:
         tripped = bool(breaker and streak and streak >= breaker)
@@ -36,6 +38,7 @@ def take_step(partition: Partition, records: Records, rulebook: Rulebook, breake
             )
         else:
             columns = records.columns(rulebook.decoder)
+            columns = columns.slice(0, most) if most < len(columns) else columns
             verdicts, state = rulebook.judge.judge(columns, before.state, partition.resumed_offset)
         if columns and breaker:
             size = rulebook.contract.window.size

@@ -1,0 +1,95 @@
+"""What `redrive` and `dismiss` print for people."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import typer
+
+from gatekeeper.contract.model import Contract
+from gatekeeper.quarantine.dismiss import Dismissal
+from gatekeeper.quarantine.ledger import Outcome
+from gatekeeper.quarantine.redrive_replay import WINDOW_REASONS
+from gatekeeper.quarantine.redrive_report import Group, Report
+from gatekeeper.reasons import Reason
+from gatekeeper.wording import counted, listing, printable
+
+_DRY_RUN = "This was a dry run. Add --apply to do it."
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[Report], None]]:
+    """A line on a terminal that counts records, and is gone at the end."""
+
+    def show(text: str) -> None:
+        if sys.stderr.isatty():
+            typer.echo(f"\r\x1b[K{text}", nl=False, err=True)
+
+    try:
+        yield lambda report: show(f"{counted(report.selected, 'record')} judged")
+    finally:
+        show("")
+
+
+def redrive_text(report: Report, contract: Contract) -> str:
+    return "\n".join(map(printable, _redrive_lines(report, contract)))
+
+
+def dismissal_text(done: Dismissal) -> str:
+    total = done.reasons.total()
+    lines = [f"{'Dismissed' if done.applied else 'Would dismiss'} {counted(total, 'record')}."]
+    lines += [f"  {count:,} {reason}" for reason, count in done.reasons.most_common()]
+    lines += _earlier(done.earlier)
+    return "\n".join([*lines, *([_DRY_RUN] if total and not done.applied else [])])
+
+
+def _redrive_lines(report: Report, contract: Contract) -> Iterator[str]:
+    if report.selected:
+        verb = "Released" if report.applied else "Would release"
+        yield f"{verb} {report.released:,} of {counted(report.selected, 'record')} to {report.validated_topic}."
+    else:
+        yield "No selected record is waiting."
+    yield from _group("As they were", report.redriven, samples=False)
+    yield from _group("Fixed", report.fixed)
+    yield from _group("Of those, fixed though they broke no record rule", report.fixed_clean)
+    yield from _group("Skipped, as the validated topic has the same or a later record", report.superseded, False)
+    if report.spared.count:
+        yield from _group("Not fixed, as they broke no record rule and may be good", report.spared)
+        yield "  hint: to fix those that are bad, select them with --offsets, --schema-id or --where"
+    for (reason, field), cause in report.failing.items():
+        yield from _group(f"Still {reason}{f' on {field}' if field else ''}", cause.records)
+        yield f"  {cause.first.detail}"
+        if reason is Reason.DRIFT and cause.first.incident:
+            yield f"  hint: if the change is real, run `gatekeeper accept {contract.path} {cause.first.incident}`"
+        elif reason in WINDOW_REASONS:
+            yield "  hint: fix or dismiss the bad records of these windows by their --offsets, or add --force"
+    notes = [*_earlier(report.earlier)]
+    if report.unselected:
+        notes.append(f"Waiting, but not selected: {report.unselected:,}.")
+    if report.released:
+        notes.append("Released records arrive out of order, after records that were produced later.")
+        if report.changelog is None:
+            notes.append("Kafka did not say whether the topic is compacted. If it is, set `changelog: true`.")
+    if not report.applied and (report.released or report.superseded.count):
+        notes.append(_DRY_RUN)
+    yield from ["", *notes] if notes else []
+
+
+def _group(title: str, group: Group, samples: bool = True) -> Iterator[str]:
+    if not group.count:
+        return
+    places = [
+        f"{first if first == last else f'{first}..{last}'} of partition {partition}"
+        for partition, (first, last) in group.offsets.items()
+    ]
+    yield ""
+    yield f"{title}: {group.count:,}, at offset{'s' if group.count > 1 else ''} {listing(places, 4)}"
+    for sample in group.samples if samples else ():
+        changes = ", ".join(f"{one['field']} {one['before']} → {one['after']}" for one in sample["changes"])
+        yield f"  {sample['partition']}/{sample['offset']}  {changes}"
+
+
+def _earlier(outcomes: Counter[Outcome]) -> list[str]:
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
+    return [f"Dealt with before: {counts}."] if outcomes else []

@@ -1,0 +1,48 @@
+"""Giving up on quarantined records: they stay in their topic, and no longer count as waiting."""
+
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import islice
+
+from gatekeeper.contract.model import Contract
+from gatekeeper.errors import UnusableInput
+from gatekeeper.quarantine.entries import Selection, stored_spans
+from gatekeeper.quarantine.ledger import Ledger, LedgerEntry, Outcome
+from gatekeeper.quarantine.ledger_writer import LedgerWriter
+from gatekeeper.quarantine.redrive_request import checked_note, names_records
+from gatekeeper.quarantine.redrive_survey import survey
+from gatekeeper.reasons import Reason
+from gatekeeper.stream.connection import Connection
+from gatekeeper.stream.log_reader import LogReader
+from gatekeeper.stream.settings import topics_of
+
+_PAGE_RECORDS = 10_000
+
+
+@dataclass(frozen=True)
+class Dismissal:
+    applied: bool
+    reasons: Counter[Reason]
+    """How many records were dismissed, or would be, by the reason that they were quarantined for."""
+    earlier: Counter[Outcome]
+    """Selected records that were dealt with before."""
+
+
+def dismiss(
+    connection: Connection, contract: Contract, group: str, selection: Selection, note: str, *, apply: bool
+) -> Dismissal:
+    if not checked_note(note):
+        raise UnusableInput("--note is empty", "say why these records are not needed; it is kept with your name")
+    topics = topics_of(contract)
+    with ExitStack() as stack:
+        reader = stack.enter_context(LogReader(connection, group))
+        spans = stored_spans(reader, topics)
+        writer = stack.enter_context(LedgerWriter(connection, reader, contract)) if apply else None
+        ledger = writer.ledger if writer else Ledger.load(reader, topics)
+        found = survey(reader, topics, spans, ledger, selection.matches, contract.window.size)
+        like = LedgerEntry(Outcome.DISMISSED, "", "", note.strip(), exact=names_records(selection))
+        places = ((shelf.partition, offset) for shelf in found.shelves for offset in shelf.wanted)
+        while writer and (page := list(islice(places, _PAGE_RECORDS))):
+            writer.commit([], {Outcome.DISMISSED: page}, like)
+    return Dismissal(apply, found.reasons, found.earlier)

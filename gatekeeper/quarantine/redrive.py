@@ -1,0 +1,183 @@
+"""Judging quarantined records again, and releasing those that pass to the validated topic, each once."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import ConfigResource, ResourceType
+
+from gatekeeper.avro.framing import Framed
+from gatekeeper.contract.model import Contract
+from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.judge.verdicts import Violation
+from gatekeeper.quarantine.entries import stored_spans
+from gatekeeper.quarantine.ledger import Ledger, LedgerEntry, Outcome, Place
+from gatekeeper.quarantine.ledger_writer import LedgerWriter
+from gatekeeper.quarantine.redrive_examining import Candidate, Examiner, Standing
+from gatekeeper.quarantine.redrive_originals import load
+from gatekeeper.quarantine.redrive_report import Report
+from gatekeeper.quarantine.redrive_request import Request
+from gatekeeper.quarantine.redrive_survey import Shelf, survey
+from gatekeeper.quarantine.redrive_validated import REDRIVEN, Validated
+from gatekeeper.quarantine.redrive_windows import WindowJudge
+from gatekeeper.quarantine.repair_schema import RepairRegistry
+from gatekeeper.reasons import Action, Reason
+from gatekeeper.stream import routing
+from gatekeeper.stream.connection import Connection
+from gatekeeper.stream.log_reader import LogReader
+from gatekeeper.stream.records import Headers
+from gatekeeper.stream.rulebook import Rulebook
+from gatekeeper.stream.settings import group_name, topics_of
+from gatekeeper.stream.transaction import DEFAULT_BATCH_BYTES, Output, Refused
+
+FIXED = "gatekeeper.fixed"
+
+
+def redrive(
+    connection: Connection,
+    contract: Contract,
+    request: Request,
+    *,
+    group: str | None = None,
+    describe_topics: bool = True,
+    on_progress: Callable[[Report], None] = lambda _: None,
+) -> Report:
+    """Only records that were quarantined before it began are looked at, and nothing is written without `apply`.
+
+    `group` is never joined; ACLs ask for one. Turn `describe_topics` off for a broker that answers no admin call.
+    """
+    topics, group = topics_of(contract), group_name(contract, group)
+    registry = RepairRegistry(connection, contract, may_register=request.apply)
+    examiner = Examiner(Rulebook(contract, registry, may_halt=False), registry, request)
+    with ExitStack() as stack:
+        reader = stack.enter_context(LogReader(connection, group))
+        spans = stored_spans(reader, topics)
+        partitions = reader.partitions(topics.validated)
+        compacted, batch_bytes = _settings(connection, topics.validated) if describe_topics else (False, None)
+        report = Report(request.apply, topics.validated, changelog=contract.changelog or compacted)
+        writer = None
+        if request.apply:
+            writer = stack.enter_context(LedgerWriter(connection, reader, contract, batch_bytes or DEFAULT_BATCH_BYTES))
+        ledger = writer.ledger if writer else Ledger.load(reader, topics)
+        size, keys = contract.window.size, bool(report.changelog)
+        found = survey(reader, topics, spans, ledger, request.selects, size, dismissed=request.dismissed, keys=keys)
+        report.earlier, report.unselected = found.earlier, found.unselected
+        if found.shelves and found.shelves[-1].partition not in partitions:
+            raise EnvironmentFailure(
+                f"{topics.validated} has no partition {found.shelves[-1].partition}, and a record keeps its partition",
+                "give it as many partitions as the source has",
+            )
+        while not registry.prefetch(found.schema_ids):
+            pass
+        examiner.repairer.check(found.schema_ids)
+        windows = WindowJudge((reader, stack.enter_context(LogReader(connection, group))), examiner, ledger, request)
+        run = _Run(reader, registry, examiner, windows, writer, request, report)
+        for shelf in found.shelves:
+            for _ in run.release(shelf):
+                on_progress(report)
+    return report
+
+
+@dataclass(frozen=True)
+class _Run:
+    reader: LogReader
+    registry: RepairRegistry
+    examiner: Examiner
+    windows: WindowJudge
+    writer: LedgerWriter | None
+    request: Request
+    report: Report
+
+    def release(self, shelf: Shelf) -> Iterator[None]:
+        """Settle one partition's records in their order, a transaction at a time."""
+        rulebook, partition, report = self.examiner.rulebook, shelf.partition, self.report
+        holds = self.windows.holds(shelf)
+        chunks = self._examined(shelf) if rulebook.contract.unique_rules else ()
+        claims = {claim for chunk in chunks for candidate in chunk for claim in candidate.claims}
+        validated = Validated(self.reader, rulebook, shelf, claims, settled=self.request.apply)
+        for chunk in self._examined(shelf):
+            validated.catch_up()
+            passed, superseded = [], []
+            for one in chunk:
+                if one.standing is Standing.UNSELECTED:
+                    report.unselected += 1
+                elif one.standing is Standing.SPARED:
+                    report.spared.add(partition, one)
+                elif violation := one.stop or holds.get(one.record.offset):
+                    report.fail(partition, one, violation)
+                elif validated.supersedes(one.record):
+                    superseded.append(one)
+                elif violation := validated.duplicate(one):
+                    report.fail(partition, one, violation)
+                else:
+                    validated.claim(one.record, one.claims)
+                    passed.append(one)
+            for one in self._commit(self.writer, partition, passed, superseded) if self.writer else passed:
+                (report.fixed if one.fixed else report.redriven).add(partition, one)
+                if one.fixed and one.was_clean:
+                    report.fixed_clean.add(partition, one)
+            for one in superseded:
+                report.superseded.add(partition, one)
+            yield
+
+    def _examined(self, shelf: Shelf) -> Iterator[list[Candidate]]:
+        topics = topics_of(self.examiner.rulebook.contract)
+        return map(self.examiner.examine, load(self.reader, topics, shelf, shelf.index.filter("wanted")))
+
+    def _commit(
+        self, writer: LedgerWriter, partition: int, passed: Sequence[Candidate], superseded: Sequence[Candidate]
+    ) -> list[Candidate]:
+        """Returns those that were released, which are all but any that the validated topic refuses."""
+        request, contract = self.request, self.examiner.rulebook.contract
+        fixes = tuple(fix.shown(contract) for fix in request.fixes)
+        like = LedgerEntry(Outcome.FIXED, "", "", request.note, fixes=fixes, exact=request.exact, forced=request.force)
+        pending = {one.record.offset: (one, self._output(partition, one)) for one in passed}
+        while True:
+            places: defaultdict[Outcome, list[Place]] = defaultdict(list)
+            places[Outcome.SUPERSEDED] = [(partition, one.record.offset) for one in superseded]
+            for offset, (one, _) in pending.items():
+                places[Outcome.FIXED if one.fixed else Outcome.REDRIVEN].append((partition, offset))
+            try:
+                writer.commit([output for _, output in pending.values()], places, like)
+                return [one for one, _ in pending.values()]
+            except Refused as refusal:
+                reason = Reason.TOO_LARGE if refusal.too_large else Reason.RULE
+                violation = Violation(reason, Action.QUARANTINE, f"{refusal.output.topic} refuses it: {refusal}")
+                offset = next(offset for offset, (_, output) in pending.items() if output is refusal.output)
+                self.report.fail(partition, pending.pop(offset)[0], violation)
+
+    def _output(self, partition: int, candidate: Candidate) -> Output:
+        record, rulebook = candidate.record, self.examiner.rulebook
+        topics, value = topics_of(rulebook.contract), record.value
+        assert record.entry
+        added: Headers = [
+            (routing.SOURCE, f"{topics.source}/{partition}/{record.offset}"),
+            (REDRIVEN, record.entry.place),
+        ]
+        changed = {
+            FIXED: [change.spec.name for change in candidate.changes if candidate.fixed],
+            routing.DEFAULTED: [v.field for v in candidate.violations if v.action is Action.DEFAULT and v.field],
+        }
+        for name, fields in changed.items():
+            if fields:
+                added.append((name, routing.bounded(",".join(dict.fromkeys(fields)), routing.MAX_DETAIL_BYTES)))
+        if isinstance(record.frame, Framed):
+            self.registry.mirror(record.frame.schema_id)
+            if defaulted := changed[routing.DEFAULTED]:
+                value = rulebook.decoder.with_defaults(record.frame, dict.fromkeys(defaulted))
+        headers = routing.merged(record.headers, added, {*dict(added), *self.request.dropped_headers})
+        timestamp_ms = -1 if record.timestamp_ms is None else record.timestamp_ms
+        return Output(topics.validated, value, record.key, partition, timestamp_ms, headers, (partition, record.offset))
+
+
+def _settings(connection: Connection, topic: str) -> tuple[bool | None, int | None]:
+    """Whether the topic is compacted, and the most that one request to it may carry. None where that is not told."""
+    resource = ConfigResource(ResourceType.TOPIC, topic)
+    try:
+        found = connection.admin.describe_configs([resource], request_timeout=connection.patience_s)[resource].result()
+        limit = int(found["max.message.bytes"].value)
+        return "compact" in found["cleanup.policy"].value, min(DEFAULT_BATCH_BYTES, limit * 9 // 10)
+    except (KafkaException, KeyError, TypeError):
+        return None, None

@@ -1,0 +1,109 @@
+"""One stretch of a partition put through the window rules again, cut into the windows that the gate had."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gatekeeper.avro.decoder import Decoder
+from gatekeeper.judge.drift.steps import RECENT_WINDOWS
+from gatekeeper.judge.judge import Judge
+from gatekeeper.judge.verdicts import Violation
+from gatekeeper.quarantine.redrive_originals import Original, columns_of
+from gatekeeper.quarantine.redrive_request import Request
+from gatekeeper.quarantine.redrive_survey import CHUNK_BYTES, CHUNK_RECORDS
+from gatekeeper.reasons import Action, Reason
+
+WINDOW_REASONS = (Reason.FAIL_SHARE, Reason.NULL_SHARE, Reason.STUCK, Reason.DRIFT)
+_EARLY_VERDICTS = 8
+"""On a slow stream the gate judged a window at many places. An incident's first is judged at this many."""
+
+
+class Row(NamedTuple):
+    record: Original
+    wanted: bool
+    mended: bool
+    """It is fixed or left out, so its window is not the one that the gate saw."""
+
+
+class Replay:
+    def __init__(self, judge: Judge, decoder: Decoder, request: Request, partition: int, *, blind: bool) -> None:
+        """`blind` says that the source no longer has the records before the stretch."""
+        self._judge, self._decoder, self._request = judge, decoder, request
+        self._partition, self._blind = partition, blind
+        self._size = judge.contract.window.size
+        self._state = replace(judge.first_state(partition), seen=self._size)
+
+    def recall(self, history: list[Row]) -> None:
+        """Go through what the gate had seen before."""
+        self._state = replace(self._state, seen=self._size + -len(history) % self._size)
+        recent = max(0, len(history) - RECENT_WINDOWS * self._size)
+        self._feed(history[:recent])
+        for incident in self._state.incidents:
+            # The gate let these through, so it had moved on from the profile, or been told to.
+            if incident.cause.reason is Reason.DRIFT:
+                self._state = self._judge.accept(self._state, incident.id)
+        self._feed(history[recent:])
+
+    def incident(self, rows: Iterable[Row]) -> Iterator[tuple[int, Violation]]:
+        """The offsets that are still held, among rows that begin with an incident's first window."""
+        self._state = replace(self._state, seen=self._state.seen + -self._state.seen % self._size)
+        for number, piece in enumerate(_pieces(rows, self._size)):
+            found = self._feed(piece) if number else self._feed_in_parts(piece)
+            mended = {at // self._size for at, row in enumerate(piece) if row.mended}
+            for at, row in enumerate(piece):
+                if row.wanted:
+                    violation = self._holding(row.record.offset, found.get(at, ()))
+                    if violation is None and at // self._size not in mended:
+                        violation = self._standing_verdict(row.record)
+                    if violation:
+                        yield row.record.offset, violation
+
+    def _holding(self, offset: int, violations: Sequence[Violation]) -> Violation | None:
+        holding = (one for one in violations if one.action.stops and one.reason in WINDOW_REASONS)
+        return next((one for one in holding if not self._request.waives(one.incident, self._partition, offset)), None)
+
+    def _standing_verdict(self, record: Original) -> Violation | None:
+        """The gate's own, where nothing has changed and it knew more of the stream's past than can be read again."""
+        entry = record.entry
+        if entry is None or entry.reason not in WINDOW_REASONS or entry.contract != self._judge.contract.label:
+            return None
+        checks = self._judge.drift.checks.get(entry.field or "")
+        stands = bool(checks and checks.field.drift.on_fail.stops) if entry.reason is Reason.DRIFT else self._blind
+        if not stands or self._request.waives(entry.incident, self._partition, record.offset):
+            return None
+        detail = f"{entry.detail}; neither the window nor the contract's version has changed since"
+        return Violation(entry.reason, Action.QUARANTINE, detail, entry.field, None, entry.incident)
+
+    def _feed_in_parts(self, window: list[Row]) -> Mapping[int, Sequence[Violation]]:
+        """A record is held if its early verdict holds it, or the whole window's does."""
+        before, part = self._state, -(-self._size // _EARLY_VERDICTS)
+        early: dict[int, Sequence[Violation]] = {}
+        whole = self._feed(window)
+        after, self._state = self._state, before
+        for start in range(0, len(window), part):
+            early |= {start + at: found for at, found in self._feed(window[start : start + part]).items()}
+        # Where only an early verdict failed, its incident may outlast the window.
+        self._state = self._state if len(self._state.incidents) > len(after.incidents) else after
+        return {at: [*whole.get(at, ()), *early.get(at, ())] for at in {*whole, *early}}
+
+    def _feed(self, rows: list[Row]) -> Mapping[int, Sequence[Violation]]:
+        if not rows:
+            return {}
+        columns = columns_of([row.record for row in rows], self._decoder)
+        verdicts, self._state = self._judge.judge(columns, self._state)
+        return verdicts.violations
+
+
+def _pieces(rows: Iterable[Row], size: int) -> Iterator[list[Row]]:
+    """The first window, and then many at a time."""
+    piece: list[Row] = []
+    held_bytes = 0
+    for count, row in enumerate(rows, start=1):
+        piece.append(row)
+        held_bytes += len(row.record.value or b"")
+        window_ends = count % size == 0 and (count == size or len(piece) >= CHUNK_RECORDS or held_bytes > CHUNK_BYTES)
+        if window_ends or held_bytes > 3 * CHUNK_BYTES:
+            yield piece
+            piece, held_bytes = [], 0
+    if piece:
+        yield piece
