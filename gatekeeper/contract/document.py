@@ -1,13 +1,15 @@
 """The keys that a contract file may hold, and the form of each value."""
 
 import re
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
+import polars as pl
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from gatekeeper.avro.columns import FieldType
+from gatekeeper.avro.compatibility.modes import Mode
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.drift_section import Drift
 from gatekeeper.contract.literals import parse_duration
@@ -42,12 +44,31 @@ def _format(number: int) -> int:
 
 
 def _timezone(name: str) -> str:
+    if _is_zone(name):
+        return name
+    close = nearest(name, filter(_is_zone, sorted(available_timezones())))
+    hint = f"did you mean {close}?" if close else "use an IANA name, such as UTC or Asia/Kolkata"
+    raise Mistake(f"{name!r} is not a time zone", hint)
+
+
+def _is_zone(name: str) -> bool:
+    """The machine's database has entries, such as `localtime`, that the one built into polars lacks."""
     try:
-        return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
-        close = nearest(name, available_timezones())
-        hint = f"did you mean {close}?" if close else "use an IANA name, such as UTC or Asia/Kolkata"
-        raise Mistake(f"{name!r} is not a time zone", hint) from None
+        pl.Series(dtype=pl.Datetime).dt.replace_time_zone(ZoneInfo(name).key)
+    except (KeyError, ValueError, OSError, pl.exceptions.PolarsError):
+        return False
+    return True
+
+
+def _day(text: object) -> date:
+    try:
+        return date.fromisoformat(str(text))
+    except ValueError:
+        raise Mistake(f"{text!r} is not a date", "write it like 2026-01-31") from None
+
+
+def _mode(text: object) -> object:
+    return text.upper().replace("-", "_") if isinstance(text, str) else text
 
 
 def _positive(span: timedelta) -> timedelta:
@@ -93,6 +114,8 @@ Period = Annotated[Duration, AfterValidator(_positive)]
 Horizon = Annotated[int | timedelta, PlainValidator(_horizon)]
 Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+Day = Annotated[date, PlainValidator(_day)]
+Pin = Annotated[str, _matching(r"v?\d{1,9}(\.\d{1,9}){0,2}", "a pin", "write a version or its start: 2, 2.1 or 2.1.0")]
 Quantile = Annotated[str, _matching(r"p[1-9]\d?(\.\d+)?", "a percentile", "write it like p50, p99 or p99.9")]
 
 
@@ -106,6 +129,24 @@ class Owner(Section):
     escalation: str | None = None
     repo: str | None = None
     runbook: str | None = None
+
+
+class Consumer(Section):
+    team: Annotated[str, Field(min_length=1)]
+    contact: str | None = None
+    use: str | None = None
+    pins: Pin | None = None
+    fields: Annotated[list[str] | None, _listed] = None
+
+
+class ChangePolicy(Section):
+    notice: Period | None = None
+
+
+class Deprecation(Section):
+    since: Day
+    remove_after: Day | None = None
+    use: str | None = None
 
 
 class TopicSection(Section):
@@ -150,6 +191,7 @@ class FieldSection(Section):
     scale: Annotated[int, Field(ge=0, le=30)] = 9
     on_fail: Action = Action.QUARANTINE
     default: str | None = None
+    deprecated: Deprecation | None = None
 
 
 class RuleSection(Section):
@@ -186,11 +228,17 @@ class Volume(Section):
     max: Count | None = None
 
 
+class Completeness(Section):
+    per: Period
+    min: Share
+
+
 class Guarantees(Section):
     freshness: dict[Quantile, Period] = {}
     max_silence: Period | None = None
     late: Late | None = None
     volume: Volume | None = None
+    completeness: Completeness | None = None
 
 
 class Document(Section):
@@ -199,8 +247,11 @@ class Document(Section):
     version: Annotated[str, AfterValidator(_version)]
     description: str | None = None
     owner: Owner
+    consumers: list[Consumer] = []
     topic: Annotated[TopicSection | None, _short_for("source")] = None
     reader_schemas: Annotated[list[Annotated[ReaderSection, _short_for("file")]], _listed] = []
+    compatibility: Annotated[Mode | None, BeforeValidator(_mode)] = None
+    change_policy: ChangePolicy = ChangePolicy()
     event_time: str | None = None
     unknown_fields: Literal["allow", "warn", "quarantine"] = "allow"
     field_order: Literal["any", "exact"] = "any"
@@ -219,5 +270,9 @@ class Document(Section):
 
 STAND_INS: dict[str, Any] = {"name": "unnamed", "version": "0", "owner": {"team": "unknown"}}
 """Put in place of a required key that is missing or wrong, so that the rest of the file can still be checked."""
-HARMLESS_ITEMS: dict[str, Any] = {"rules": {"name": "_", "sql": "true"}, "reader_schemas": {"subject": "_"}}
+HARMLESS_ITEMS: dict[str, Any] = {
+    "rules": {"name": "_", "sql": "true"},
+    "reader_schemas": {"subject": "_"},
+    "consumers": {"team": "_"},
+}
 """The same for a faulty item of these lists."""
