@@ -1,6 +1,7 @@
 """The Prometheus metrics. No label takes its value from a record, and outcomes are counted after their commit."""
 
 import collections
+import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -20,7 +21,7 @@ from gatekeeper.stream.outage import SERVICES, Outage
 from gatekeeper.stream.status import Status
 
 PREFIX = "kafka_gatekeeper_"
-_FRESHNESS_BOUNDS_S = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400)
+_FRESHNESS_BOUNDS_S = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400, math.inf)
 _BATCH_BOUNDS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
 _SLOW_TURN_S = 15
 _RESPONSES = ("retry", "abort", "refused", "fatal")
@@ -37,6 +38,7 @@ GAUGES = {
     "last_record_timestamp_seconds": ("The newest Kafka timestamp that has been judged.",),
     "silence_limit_seconds": ("The contract's max_silence.",),
     "freshness_limit_seconds": ("The contract's freshness at this percentile.", "percentile"),
+    "freshness_target_ratio": ("The share of records that must be within that limit.", "percentile"),
     "volume_records": ("Records in a period of the volume guarantee; NaN if only partly counted.", "period"),
     "volume_limit_records": ("The contract's volume per period.", "bound"),
     "field_psi": ("The population stability index of the last window, against the profile.", "field"),
@@ -55,13 +57,15 @@ class Metrics(Collector):
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         self.contracts: list[ContractMetrics] = []
-        ProcessCollector(registry=self.registry)
-        self.registry.register(self)
+        self._counted: list[Counter | Histogram] = []
         self.records = self._counter("records", "Records that got a verdict.", "verdict")
         self.violations = self._counter(
             "violations", "Broken rules; a record may break several.", "field", "reason", "action"
         )
         self.late_records = self._counter("late_records", "Records sent later than the contract's `late` allows.")
+        self.freshness_missed = self._counter(
+            "freshness_missed", "Records sent later than the freshness limit of this percentile.", "percentile"
+        )
         self.lost_offsets = self._counter("lost_offsets", "Source offsets that were deleted before they were judged.")
         self.registry_errors = self._counter("registry_errors", "Failed attempts to use the schema registry.")
         self.transaction_errors = self._counter(
@@ -72,8 +76,11 @@ class Metrics(Collector):
             "Time to decode, judge and commit a batch.",
             ["contract"],
             buckets=_BATCH_BOUNDS_S,
-            registry=self.registry,
+            registry=None,
         )
+        self._counted.append(self.batch_seconds)
+        ProcessCollector(registry=self.registry)
+        self.registry.register(self)
 
     def collect(self) -> Iterable[Metric]:
         gauges = {
@@ -89,29 +96,34 @@ class Metrics(Collector):
                 delays = each.delays
                 buckets = [
                     (floatToGoString(bound), count)
-                    for bound, count in zip(delays.bounds_s, accumulate(delays.counts), strict=True)
+                    for bound, count in zip(_FRESHNESS_BOUNDS_S, accumulate(delays.counts), strict=True)
                 ]
                 freshness.add_metric([each.name], buckets, delays.sum_s)
-        return [*gauges.values(), freshness]
+        counted = [family for each in self._counted for family in each.collect()]
+        for family in counted:
+            # The client's `_created` series would double the count of series, and its switch is process-wide.
+            family.samples = [sample for sample in family.samples if not sample.name.endswith("_created")]
+        return [*gauges.values(), freshness, *counted]
 
     def _counter(self, name: str, text: str, *labels: str) -> Counter:
-        return Counter(PREFIX + name, text, ["contract", *labels], registry=self.registry)
+        counter = Counter(PREFIX + name, text, ["contract", *labels], registry=None)
+        self._counted.append(counter)
+        return counter
 
 
 @dataclass(frozen=True)
 class _Delays:
-    """A histogram that takes a column at a time. Its bounds include the contract's, so that alerts are exact."""
+    """A histogram that takes a column at a time."""
 
-    bounds_s: tuple[float, ...]
-    counts: tuple[int, ...]
+    counts: tuple[int, ...] = (0,) * len(_FRESHNESS_BOUNDS_S)
     sum_s: float = 0.0
 
-    def after(self, delays_s: pl.Series) -> "_Delays":
-        places = collections.Counter(
-            pl.Series(self.bounds_s, dtype=pl.Float64).search_sorted(delays_s, "left").to_list()
-        )
-        counts = tuple(count + places[place] for place, count in enumerate(self.counts))
-        return replace(self, counts=counts, sum_s=self.sum_s + float(delays_s.sum()))
+    def after(self, delays_ms: pl.Series) -> "_Delays":
+        delays_ms = delays_ms.cast(pl.Float64)
+        bounds_ms = pl.Series(_FRESHNESS_BOUNDS_S, dtype=pl.Float64) * 1000
+        places = dict(bounds_ms.search_sorted(delays_ms, "left").value_counts().iter_rows())
+        counts = tuple(count + places.get(place, 0) for place, count in enumerate(self.counts))
+        return _Delays(counts, self.sum_s + float(delays_ms.sum()) / 1000)
 
 
 class ContractMetrics:
@@ -122,7 +134,7 @@ class ContractMetrics:
         self.status = status
         self.busy_since: float | None = None
         self.field_gauges: Mapping[tuple[str, str], float] = {}
-        self.delays = _Delays((), ())
+        self.delays = _Delays()
         self._metrics = metrics
         self._fields: set[str] = set()
         self.use(status.contract)
@@ -148,10 +160,8 @@ class ContractMetrics:
     def use(self, contract: Contract) -> None:
         self._fields = {field.name for field in contract.fields}
         self.field_gauges = {}
-        limits_s = (limit.total_seconds() for limit in contract.guarantees.freshness.values())
-        bounds_s = tuple(sorted({*_FRESHNESS_BOUNDS_S, *limits_s, float("inf")}))
-        if bounds_s != self.delays.bounds_s:
-            self.delays = _Delays(bounds_s, (0,) * len(bounds_s))
+        for percentile in _freshness_limits_s(contract):
+            self._metrics.freshness_missed.labels(self.name, percentile)
 
     def judged(self, contract: Contract, columns: Columns, verdicts: Verdicts) -> int:
         """Returns how many were quarantined."""
@@ -169,7 +179,11 @@ class ContractMetrics:
         if contract.event_time:
             frame = columns.frame[: verdicts.count]
             delays_ms = frame[TIMESTAMP_MS] - frame[contract.event_time.name].to_physical() // 1000
-            self.delays = self.delays.after(delays_ms.drop_nulls().clip(0) / 1000)
+            delays_ms = delays_ms.drop_nulls().clip(0)
+            self.delays = self.delays.after(delays_ms)
+            # Counted apart from the histogram, because PromQL cannot pick a bucket by another series' value.
+            for percentile, limit_s in _freshness_limits_s(contract).items():
+                metrics.freshness_missed.labels(self.name, percentile).inc((delays_ms > round(limit_s * 1000)).sum())
         self.field_gauges = {**self.field_gauges, **verdicts.gauges}
         return quarantined
 
@@ -184,6 +198,10 @@ class ContractMetrics:
 
     def transaction_error(self, response: str) -> None:
         self._metrics.transaction_errors.labels(self.name, response).inc()
+
+
+def _freshness_limits_s(contract: Contract) -> dict[str, float]:
+    return {key.removeprefix("p"): limit.total_seconds() for key, limit in contract.guarantees.freshness.items()}
 
 
 def _samples(status: Status, field_gauges: Mapping[tuple[str, str], float]) -> Iterator[_Sample]:
@@ -209,10 +227,12 @@ def _samples(status: Status, field_gauges: Mapping[tuple[str, str], float]) -> I
         yield "last_record_timestamp_seconds", (), status.last_record_ms / 1000
     if guarantees.max_silence:
         yield "silence_limit_seconds", (), guarantees.max_silence.total_seconds()
-    yield from (
-        ("freshness_limit_seconds", (key[1:],), limit.total_seconds()) for key, limit in guarantees.freshness.items()
-    )
-    yield from (("volume_records", (period,), count) for period, count in status.volume.items())
+    for percentile, limit_s in _freshness_limits_s(contract).items():
+        yield "freshness_limit_seconds", (percentile,), limit_s
+        yield "freshness_target_ratio", (percentile,), round(float(percentile) / 100, 12)
+    for period, count in status.volume.items():
+        # A gate that is cut off, or has yet to take over a partition, cannot know what it has not counted.
+        yield "volume_records", (period,), count if status.ready and not status.outage else math.nan
     if volume := guarantees.volume:
         bounds = {"min": volume.min, "max": volume.max}
         yield from (("volume_limit_records", (bound,), limit) for bound, limit in bounds.items() if limit is not None)

@@ -51,7 +51,7 @@ def last_record_ms(traffic: Collection[Traffic]) -> int | None:
 
 def volumes(contract: Contract, partitions: Collection[Partition], now_ms: int) -> dict[str, float]:
     """Records in the current period and the one before. The latter is NaN unless it was counted whole."""
-    if contract.guarantees.volume is None:
+    if contract.guarantees.volume is None or not partitions:
         return {}
     period_ms = contract.guarantees.volume.per // timedelta(milliseconds=1)
     current = now_ms // period_ms

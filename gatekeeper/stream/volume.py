@@ -17,7 +17,8 @@ class Traffic:
     def after(self, timestamps_ms: Sequence[int], period_ms: int | None, now_ms: int) -> "Traffic":
         stamps = [stamp for stamp in timestamps_ms if stamp >= 0]
         same = period_ms == self.period_ms
-        since_ms = self.since_ms if same and self.since_ms is not None else min(stamps[:1] or [now_ms])
+        # Not the first record's timestamp: one that is backdated would pass periods off as counted whole.
+        since_ms = self.since_ms if same and self.since_ms is not None else now_ms
         counts: dict[int, int] = {}
         if period_ms:
             current = now_ms // period_ms
