@@ -99,6 +99,7 @@ def run(
     from gatekeeper.cli.plan import print_plans
     from gatekeeper.contract.diagnostics import ContractError
     from gatekeeper.contract.loader import contract_files, inspect_contract
+    from gatekeeper.quarantine.retention import watching_expiry
     from gatekeeper.stream.connection import connect
     from gatekeeper.stream.fleet import Fleet
     from gatekeeper.stream.logs import make_logger
@@ -123,7 +124,8 @@ def run(
     connection = connect(bootstrap, registry_url, config_file, properties)
     log = make_logger(sys.stderr, connection.redact, as_json, getattr(logging, log_level.name))
     fleet = Fleet(loaded, connection, settings, log)
-    _serve_and_run(fleet, listen, log)
+    with watching_expiry(fleet.metrics, connection, settings, log):
+        _serve_and_run(fleet, listen, log)
     raise typer.Exit(Exit.FINDINGS if until_end and fleet.halted else Exit.CLEAN)
 
 

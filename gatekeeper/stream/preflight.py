@@ -78,6 +78,7 @@ def make_plan(contract: Contract, connection: Connection | None, settings: Setti
         Grant("topic", topics.source, ("describe_configs",), False, "copying its settings"),
         *(Grant("topic", name, ("create", "describe_configs"), False, "creating and checking it") for name in outputs),
         Grant("topic", topics.validated, ("alter",), False, "following new partitions"),
+        Grant("topic", topics.quarantine, ("read",), False, "warning before waiting records expire"),
     ]
     found: list[tuple[TopicSpec, bool | None]] = [(spec, None) for spec in output_specs(topics)]
     notes = []

@@ -1,0 +1,175 @@
+"""How long topics keep their records, and a metric for when the oldest quarantined record that waits may go."""
+
+import math
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import ConfigResource, ResourceType
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from gatekeeper.contract.model import Topics
+from gatekeeper.errors import GatekeeperError
+from gatekeeper.quarantine.entries import read_entries, stored_spans
+from gatekeeper.quarantine.ledger import Ledger, Place
+from gatekeeper.stream.connection import Connection
+from gatekeeper.stream.log_reader import LogReader
+from gatekeeper.stream.logs import Logger
+from gatekeeper.stream.metrics import PREFIX, Metrics
+from gatekeeper.stream.settings import Settings, topics_of
+
+LOOK_EVERY_S = 300.0
+_WAKE_EVERY_S = 0.5
+_STOP_WITHIN_S = 2.0
+
+
+@dataclass(frozen=True)
+class Retention:
+    kept_ms: int | None
+    """None where age deletes nothing."""
+    limited_in_size: bool
+    compacted: bool
+
+
+def retention_of(connection: Connection, topic: str) -> Retention:
+    """Raises Outage where the settings cannot be seen."""
+    resource = ConfigResource(ResourceType.TOPIC, topic)
+    try:
+        asked = connection.admin.describe_configs([resource], request_timeout=connection.patience_s)
+        entries = asked[resource].result()
+    except KafkaException as error:
+        raise connection.outage(f"give the settings of {topic}", error.args[0]) from None
+    settings = {name: entry.value for name, entry in entries.items() if entry.value is not None}
+    policy = settings.get("cleanup.policy", "delete")
+    kept_ms, kept_bytes = (
+        int(settings.get(name, -1)) if "delete" in policy else -1 for name in ("retention.ms", "retention.bytes")
+    )
+    return Retention(kept_ms if kept_ms >= 0 else None, kept_bytes >= 0, "compact" in policy)
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    offset: int
+    source: Place
+    quarantined_ms: int
+
+
+class OldestWaiting:
+    """Finds the oldest record of a quarantine topic that is neither released nor dismissed.
+
+    A record that has left the queue never returns to it, so each look reads on from where the last one stopped.
+    """
+
+    def __init__(self, topics: Topics, stop: threading.Event) -> None:
+        self._topics = topics
+        self._stop = stop
+        self._settled_before: dict[int, int] = {}
+        self._first: dict[int, _Waiting] = {}
+
+    def quarantined_ms(self, reader: LogReader) -> int | None:
+        spans = stored_spans(reader, self._topics)
+        unsettled = {
+            partition: rest
+            for partition, span in spans.items()
+            if (rest := range(max(span.start, self._settled_before.get(partition, 0)), span.stop))
+        }
+        ledger = Ledger.load(reader, self._topics) if unsettled else Ledger()
+        known, self._first = self._first, {}
+        for partition, span in unsettled.items():
+            first = known.get(partition)
+            if first is None or first.offset not in span or ledger.entry(*first.source):
+                first = self._search(reader, ledger, partition, span)
+            if first:
+                self._first[partition] = first
+        return min((first.quarantined_ms for first in self._first.values()), default=None)
+
+    def _search(self, reader: LogReader, ledger: Ledger, partition: int, span: range) -> _Waiting | None:
+        for entries in () if self._stop.is_set() else read_entries(reader, self._topics, spans={partition: span}):
+            for entry in entries:
+                if ledger.entry(entry.source_partition, entry.source_offset) is None:
+                    self._settled_before[partition] = entry.offset
+                    return _Waiting(entry.offset, (entry.source_partition, entry.source_offset), entry.quarantined_ms)
+            if self._stop.is_set():
+                break
+        if not self._stop.is_set():
+            self._settled_before[partition] = span.stop
+        return None
+
+
+class ExpiryWatch(Collector):
+    """Looks on a thread of its own, so that neither a gate's loop nor a scrape waits for Kafka on its account."""
+
+    def __init__(self, metrics: Metrics, connection: Connection, settings: Settings, log: Logger) -> None:
+        self.stop = threading.Event()
+        self._metrics = metrics
+        # Its own clients, so that an ACL denied here is never given as the cause of a gate's outage.
+        self._connection = Connection(connection.kafka, {})
+        self._settings = settings
+        self._log = log
+        self._finders: dict[str, OldestWaiting] = {}
+        self._look_at: dict[str, float] = {}
+        self._problems: dict[str, str] = {}
+        self._expiries_s: dict[str, float] = {}
+
+    def collect(self) -> Iterable[Metric]:
+        text = "When retention may delete the oldest quarantined record that is still waiting."
+        family = GaugeMetricFamily(f"{PREFIX}quarantine_expiry_timestamp_seconds", text, labels=["contract"])
+        for name, expiry_s in self._expiries_s.copy().items():
+            family.add_metric([name], expiry_s)
+        return [family]
+
+    def run(self) -> None:
+        while not self.stop.wait(_WAKE_EVERY_S):
+            self.look(time.monotonic())
+
+    def look(self, now: float) -> None:
+        for gate in self._metrics.contracts:
+            status, name = gate.status, gate.name
+            # One replica is enough, and the group has already chosen one: the owner of the first partition.
+            if 0 not in status.lag:
+                self._expiries_s.pop(name, None)
+                self._look_at.pop(name, None)
+            elif now >= self._look_at.get(name, -math.inf):
+                self._look_at[name] = now + LOOK_EVERY_S
+                expiry_s = self._expiry_s(name, topics_of(status.contract), self._settings.group_of(status.contract))
+                if expiry_s is None:
+                    self._expiries_s.pop(name, None)
+                else:
+                    self._expiries_s[name] = expiry_s
+
+    def _expiry_s(self, name: str, topics: Topics, group: str) -> float | None:
+        finder = self._finders.setdefault(name, OldestWaiting(topics, self.stop))
+        try:
+            kept_ms = retention_of(self._connection, topics.quarantine).kept_ms
+            if kept_ms is None:
+                return None
+            with LogReader(self._connection, group) as reader:
+                oldest_ms = finder.quarantined_ms(reader)
+        except (GatekeeperError, KafkaException) as error:
+            if self._problems.get(name) != str(error):
+                self._log.info("quarantine_expiry_unknown", contract=name, error=str(error))
+            self._problems[name] = str(error)
+            return None
+        self._problems.pop(name, None)
+        return None if oldest_ms is None else (oldest_ms + kept_ms) / 1000
+
+
+@contextmanager
+def watching_expiry(metrics: Metrics, connection: Connection, settings: Settings, log: Logger) -> Iterator[None]:
+    """Export the metric for the length of the block. A shadow has no quarantine, and a single pass is not scraped."""
+    if settings.shadow or settings.until_end:
+        yield
+        return
+    watch = ExpiryWatch(metrics, connection, settings, log)
+    metrics.registry.register(watch)
+    thread = threading.Thread(target=watch.run, name="expiry", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        watch.stop.set()
+        thread.join(_STOP_WITHIN_S)
