@@ -1,0 +1,266 @@
+"""`promtool` cases: each alert fires when it should, once, with its owner, and is otherwise quiet.
+
+A gate's series are written in promtool's notation, a sample a minute. Every case names all the alerts that fire.
+"""
+
+import json
+import subprocess
+from dataclasses import dataclass, field
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.servers.prometheus import RULES
+
+NOW = "40m"
+OWNER = {"contract": "rides", "team": "rides-backend", "on_call": "#rides"}
+INFO = 'contract_info{version="1.0.0",team="rides-backend",on_call="#rides"}'
+VALIDATED, QUARANTINED = 'records_total{verdict="validated"}', 'records_total{verdict="quarantined"}'
+CURRENT, PREVIOUS = 'volume_records{period="current"}', 'volume_records{period="previous"}'
+LAG, MISSED = 'lag_records{partition="0"}', 'freshness_missed_total{percentile="99"}'
+INCIDENT = 'open_incidents{field="fare",reason="fail_share"}'
+WARNING = 'open_warnings{field="fare",reason="drift"}'
+LAST_RECORD, EXPIRY = "last_record_timestamp_seconds", "quarantine_expiry_timestamp_seconds"
+KAFKA, REGISTRY = 'waiting{service="kafka"}', 'waiting{service="registry"}'
+HEALTHY = {
+    INFO: "1x200",
+    "shadow": "0x200",
+    "assigned_partitions": "1x200",
+    "halted_partitions": "0x200",
+    "contract_reload_failed": "0x200",
+    "lost_offsets_total": "0x200",
+    KAFKA: "0x200",
+    REGISTRY: "0x200",
+    LAG: "0x200",
+    VALIDATED: "0+1000x200",
+    QUARANTINED: "0x200",
+    LAST_RECORD: "0+60x200",
+    "silence_limit_seconds": "900x200",
+    "freshness_seconds_count": "0+1000x200",
+    MISSED: "0x200",
+    'freshness_target_ratio{percentile="99"}': "0.99x200",
+    CURRENT: "200x200",
+    PREVIOUS: "400x200",
+    'volume_limit_records{bound="min"}': "300x200",
+    'volume_limit_records{bound="max"}': "1000x200",
+    EXPIRY: "2000000x200",
+}
+GONE_AFTER_10_MINUTES = {name: f"{values.rpartition('x')[0]}x10 stale" for name, values in HEALTHY.items()}
+
+
+@dataclass(frozen=True)
+class Firing:
+    series: dict[str, str]
+    summary: str
+    labels: dict[str, str] = field(default_factory=dict)
+    also: tuple[str, ...] = ()
+
+
+FIRING = {
+    "IncidentOpen": Firing(
+        {INCIDENT: "_x38 1x9"},
+        "an incident is stopping records (fail_share on fare)",
+        {"field": "fare", "reason": "fail_share"},
+    ),
+    "MostRecordsQuarantined": Firing(
+        {QUARANTINED: "0+3000x40"}, "75% of records are being quarantined", also=("QuarantineShareHigh",)
+    ),
+    "PartitionHalted": Firing({"halted_partitions": "0x37 1x9"}, "halted on 1 of its partitions"),
+    "ProducerSilent": Firing({LAST_RECORD: "1200x40"}, "no record for 20m 0s"),
+    "Down": Firing(GONE_AFTER_10_MINUTES, "no gate is guarding the topic"),
+    "Waiting": Firing({REGISTRY: "0x35 1x9"}, "the gate is waiting for registry", {"service": "registry"}),
+    "SourceRecordsLost": Firing(
+        {"lost_offsets_total": "0x38 7x9"}, "source records were deleted before they were judged"
+    ),
+    "QuarantineShareHigh": Firing({QUARANTINED: "0+250x40"}, "20% of records are being quarantined"),
+    "DriftWarning": Firing(
+        {WARNING: "_x30 1x20"}, "fare has changed (drift), and is still forwarded", {"field": "fare", "reason": "drift"}
+    ),
+    "FreshnessMissed": Firing(
+        {MISSED: "0+11x40"}, "1.1% of records miss the p99 freshness limit", {"percentile": "99"}
+    ),
+    "VolumeLow": Firing({PREVIOUS: "100x40"}, "the last period had 100 records, under the promised minimum"),
+    "VolumeHigh": Firing({CURRENT: "1001x40"}, "1.001k records in one period, over the promised maximum"),
+    "QuarantineExpiring": Firing(
+        {EXPIRY: "200000x40"}, "quarantined records that still wait will be deleted within three days"
+    ),
+    "LagGrowing": Firing({LAG: "0+500x40"}, "the gate is 20k records behind, and losing ground"),
+    "ContractReloadFailed": Firing(
+        {"contract_reload_failed": "0x35 1x9"}, "the new contract is unusable, and the old one stays in force"
+    ),
+}
+QUIET = {
+    "IncidentOpen": {"it closed by itself": {INCIDENT: "_x30 1x7 stale"}, "it is seconds old": {INCIDENT: "_x40 1"}},
+    "MostRecordsQuarantined": {"a few bad records on a slow topic": {VALIDATED: "0x40", QUARANTINED: "0x33 3x9"}},
+    "PartitionHalted": {"it was resumed": {"halted_partitions": "1x38 0x9"}},
+    "ProducerSilent": {
+        "inside its limit": {LAST_RECORD: "1560x40"},
+        "a backlog is replayed": {LAST_RECORD: "0+1x40", LAG: "900000-1000x40"},
+        "no limit is promised": {LAST_RECORD: "0x40", "silence_limit_seconds": None},
+    },
+    "Down": {"a restart": {"assigned_partitions": "1x37 stale 0 1x9"}},
+    "Waiting": {"a short outage": {KAFKA: "0x38 1x9"}},
+    "SourceRecordsLost": {"a restart with no loss": {"lost_offsets_total": "0x20 stale _x5 0x20"}},
+    "QuarantineShareHigh": {
+        "under one in a hundred": {QUARANTINED: "0+9x40"},
+        "one burst": {QUARANTINED: "0x31 2000x9"},
+    },
+    "DriftWarning": {"it passed": {WARNING: "_x35 1x2 stale"}},
+    "FreshnessMissed": {
+        "within the percentile": {MISSED: "0+9x40"},
+        "no records": {"freshness_seconds_count": "5x40", MISSED: "5x40"},
+    },
+    "VolumeLow": {
+        "the period is not over": {CURRENT: "0x40"},
+        "it was only partly counted": {PREVIOUS: "NaN " * 41},
+        "at the minimum": {PREVIOUS: "300x40"},
+    },
+    "VolumeHigh": {"at the maximum": {CURRENT: "1000x40", PREVIOUS: "NaN " * 41}},
+    "QuarantineExpiring": {"four days are left": {EXPIRY: "348000x40"}, "nothing waits": {EXPIRY: None}},
+    "LagGrowing": {
+        "a backlog shrinks": {LAG: "900000-1000x40"},
+        "it is seconds of work": {LAG: "2000+100x40", VALIDATED: "0+600000x40"},
+        "it is a window's worth": {LAG: "0+20x40", VALIDATED: "0x40"},
+    },
+    "ContractReloadFailed": {"it was put right": {"contract_reload_failed": "0x30 1x5 0x9"}},
+}
+ALERTS = {
+    rule["alert"].removeprefix("Gatekeeper"): rule
+    for rule in YAML(typ="safe").load(RULES / "alerts.yaml")["groups"][0]["rules"]
+    if "alert" in rule
+}
+
+
+def gate(instance, changes=(), *, shadow=False, **target):
+    """A healthy gate, apart from the changes. None leaves a series out."""
+    values = HEALTHY | dict(changes)
+    if shadow:
+        values["shadow"] = "1" + values["shadow"][1:]
+    labels = {"job": "gatekeeper", "instance": instance, "contract": "rides", **target}
+    shared = ",".join(f'{name}="{value}"' for name, value in labels.items())
+    return [
+        {"series": f"kafka_gatekeeper_{name}{{{shared},{own or '}'}", "values": samples.strip()}
+        for series, samples in values.items()
+        for name, _, own in [series.partition("{")]
+        if samples
+    ]
+
+
+def case(name, series, *firing, at=NOW, **more):
+    """Each of `firing` is an alert's name and the labels that it has beside, or in place of, its owner's."""
+    expected = [
+        {"alertname": f"Gatekeeper{alert}", **OWNER, **ALERTS[alert]["labels"], **labels} for alert, labels in firing
+    ]
+    samples = [
+        {"labels": "{" + ",".join(f'{key}="{value}"' for key, value in each.items()) + "}", "value": 1}
+        for each in expected
+    ]
+    query = {"expr": 'sum without (alertstate) (ALERTS{alertstate="firing"})', "eval_time": at, "exp_samples": samples}
+    return {"name": name, "interval": "1m", "input_series": series, "promql_expr_test": [query], **more}
+
+
+@pytest.fixture
+def promtool(prometheus_program, tmp_path):
+    def run(*cases, every="1m"):
+        file = tmp_path / "cases.yaml"
+        content = {"rule_files": [str(RULES / "alerts.yaml")], "evaluation_interval": every, "tests": cases}
+        file.write_text(json.dumps(content))
+        done = subprocess.run([prometheus_program("promtool"), "test", "rules", file], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return run
+
+
+def test_every_alert_has_cases_for_firing_and_for_staying_quiet():
+    assert ALERTS.keys() == FIRING.keys() == QUIET.keys()
+
+
+@pytest.mark.parametrize("alert", FIRING)
+def test_an_alert_fires_once_with_its_owner_and_never_for_a_shadow(promtool, alert):
+    firing = FIRING[alert]
+    expected = [(alert, firing.labels), *((name, {}) for name in firing.also)]
+    annotations = {"summary": f"rides: {firing.summary}", "runbook_url": f"docs/runbooks.md#gatekeeper{alert.lower()}"}
+    whole = {"exp_labels": OWNER | ALERTS[alert]["labels"] | firing.labels, "exp_annotations": annotations}
+    wording = [{"alertname": f"Gatekeeper{alert}", "eval_time": NOW, "exp_alerts": [whole]}]
+    troubled, shadow = gate("a", firing.series), gate("s", firing.series, shadow=True)
+
+    promtool(
+        case("one gate", troubled, *expected, alert_rule_test=wording),
+        case("two replicas", troubled + gate("b", firing.series), *expected),
+        case("beside a healthy shadow", troubled + gate("s", shadow=True), *expected, alert_rule_test=wording),
+        case("a shadow alone", shadow),
+        case("a shadow beside a healthy gate", shadow + gate("a")),
+    )
+
+
+@pytest.mark.parametrize("alert", QUIET)
+def test_an_alert_stays_quiet_on_what_only_resembles_its_cause(promtool, alert):
+    promtool(*(case(name, gate("a", series)) for name, series in QUIET[alert].items()))
+
+
+def test_a_gate_is_down_only_when_no_replica_works(promtool):
+    failing = {"assigned_partitions": "1x10 " + "stale 0 " * 20, LAST_RECORD: None}
+    promtool(
+        case("one of two is gone", gate("a", GONE_AFTER_10_MINUTES) + gate("b")),
+        case("a spare replica", gate("a", {"assigned_partitions": "0x40"}) + gate("b")),
+        case("it fails as it starts", gate("a", failing), ("Down", {})),
+    )
+
+
+def test_a_gate_that_has_been_down_for_days_still_names_its_owner(promtool):
+    promtool(case("over a weekend", gate("a", GONE_AFTER_10_MINUTES), ("Down", {}), at="3d"), every="2h")
+
+
+def test_a_gate_that_is_cut_off_is_waiting_and_neither_down_nor_blaming_the_producer(promtool):
+    cut_off = {KAFKA: "0x9 1x40", "assigned_partitions": "1x10 0x40", LAST_RECORD: "540x40"}
+    promtool(case("no brokers", gate("a", cut_off), ("Waiting", {"service": "kafka"})))
+
+
+def test_a_loss_found_before_the_first_scrape_pages_for_an_hour(promtool):
+    series = gate("a", {"lost_offsets_total": "_x70 7x130"})
+    promtool(case("at once", series, ("SourceRecordsLost", {}), at="71m"), case("later", series, at="135m"))
+
+
+def test_volume_is_the_sum_of_the_replicas_and_unknown_if_one_does_not_know(promtool):
+    share = {PREVIOUS: "200x40"}
+    promtool(
+        case("each has too few alone", gate("a", share) + gate("b", share)),
+        case("one is new", gate("a", share) + gate("b", {PREVIOUS: "NaN " * 41})),
+    )
+
+
+def test_a_new_owner_takes_over_the_alerts_even_while_replicas_disagree(promtool):
+    new = INFO.replace("rides-backend", "fares")
+    old_gate = gate("a", {INFO: "1x30 stale", new: "_x31 1x9"})
+    new_gate = gate("b", {INFO: None, new: "_x20 1x20", "halted_partitions": "1x40"})
+    one_alert = [{"expr": "count(ALERTS)", "eval_time": "25m", "exp_samples": [{"labels": "{}", "value": 1}]}]
+    promtool(
+        case("in the rollout", old_gate + new_gate, promql_expr_test=one_alert),
+        case("after it", old_gate + new_gate, ("PartitionHalted", {"team": "fares"})),
+    )
+
+
+def test_a_healthy_gate_in_another_namespace_hides_nothing(promtool):
+    series = gate("a", GONE_AFTER_10_MINUTES, namespace="live") + gate("b", namespace="staging")
+    promtool(case("two namespaces", series, ("Down", {"namespace": "live"})))
+
+
+@pytest.mark.parametrize(
+    ("team", "severity", "concerns", "receivers"),
+    [
+        ("rides-backend", "page", "data", "rides-pager"),
+        ("rides-backend", "warning", "data", "rides-chat"),
+        ("rides-backend", "page", "gate", "platform-pager,rides-chat"),
+        ("rides-backend", "warning", "gate", "platform-chat,rides-chat"),
+        ("unlisted", "page", "data", "platform-pager"),
+        ("unlisted", "warning", "data", "platform-chat"),
+        ("unlisted", "page", "gate", "platform-pager"),
+    ],
+)
+def test_the_example_routes_by_team_and_severity(prometheus_program, team, severity, concerns, receivers):
+    labels = ["alertname=GatekeeperAny", f"team={team}", f"severity={severity}", f"concerns={concerns}"]
+    command = [prometheus_program("amtool"), "config", "routes", "test", f"--config.file={RULES / 'alertmanager.yaml'}"]
+
+    done = subprocess.run([*command, *labels], capture_output=True, text=True)
+
+    assert (done.returncode, done.stdout.strip()) == (0, receivers), done.stderr
