@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli import accept, check, console, lint, quarantine, resume, run
+from gatekeeper.cli import accept, audit, check, console, cutover, lint, quarantine, resume, run
 from gatekeeper.cli.exits import Exit
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 
@@ -25,6 +25,8 @@ app.command()(run.run)
 app.add_typer(quarantine.app, name="quarantine")
 app.command()(accept.accept)
 app.command()(resume.resume)
+app.command()(audit.audit)
+app.command()(cutover.cutover)
 app.command()(console.console)
 app.command()(check.check)
 app.command()(lint.lint)

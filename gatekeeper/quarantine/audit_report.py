@@ -1,0 +1,137 @@
+"""What an audit finds: one account for each source record, and their sum."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import NamedTuple
+
+MAX_FINDINGS = 1000
+"""Of each kind. Records beyond these are still counted."""
+
+
+class Fate(StrEnum):
+    VALIDATED = "validated"
+    DEFAULTED = "defaulted"
+    REDRIVEN = "redriven"
+    FIXED = "fixed"
+    WAITING = "waiting"
+    DISMISSED = "dismissed"
+    SUPERSEDED = "superseded"
+    PENDING = "pending"
+    SKIPPED = "skipped"
+    UNVERIFIABLE = "unverifiable"
+    LOST = "lost"
+    DOUBLED = "doubled"
+    CHANGED = "changed"
+    REORDERED = "reordered"
+    STRAY = "stray"
+    """Not a source record: something in an output topic that is a copy of none."""
+
+
+DELIVERED = (Fate.VALIDATED, Fate.DEFAULTED, Fate.REDRIVEN, Fate.FIXED)
+FAULTS = (Fate.LOST, Fate.DOUBLED, Fate.CHANGED, Fate.REORDERED, Fate.STRAY)
+
+
+class Doubt(StrEnum):
+    """Why a record is unverifiable."""
+
+    SOURCE_GONE = "source_gone"
+    COPY_EXPIRED = "copy_expired"
+    COPY_COMPACTED = "copy_compacted"
+
+
+class Account(NamedTuple):
+    fate: Fate
+    detail: str = ""
+    """A Doubt, or what is wrong. It names no offset, so that neighbours with one fault make one finding."""
+    copies: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Records in a row that have the same fault."""
+
+    kind: Fate
+    topic: str
+    partition: int
+    first_offset: int
+    last_offset: int
+    records: int
+    detail: str
+    copies: tuple[str, ...]
+    """Where the copies of the first are, as `topic/partition/offset`."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The part of one source partition that was audited."""
+
+    partition: int
+    first_offset: int | None
+    last_offset: int | None
+    gate_offset: int | None
+    """The first offset that has no verdict yet."""
+
+
+@dataclass(frozen=True)
+class Completeness:
+    expected: int
+    delivered: int
+    share: float
+    min: float
+    met: bool
+    undecided: int
+    """Records that are pending or unverifiable, and so may yet make up the difference."""
+
+
+@dataclass
+class Report:
+    counts: Counter[Fate] = field(default_factory=Counter)
+    doubts: Counter[str] = field(default_factory=Counter)
+    findings: list[Finding] = field(default_factory=list)
+    stretches: list[Stretch] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    validated_from: dict[int, int] = field(default_factory=dict)
+    """By partition, the offset of the validated topic that no copy of an audited record lies before."""
+    _listed: Counter[Fate] = field(default_factory=Counter)
+    _in_a_run: bool = False
+
+    @property
+    def records(self) -> int:
+        return self.counts.total() - self.counts[Fate.STRAY]
+
+    @property
+    def faults(self) -> int:
+        return sum(self.counts[fate] for fate in FAULTS)
+
+    def add(self, topic: str, partition: int, offset: int, account: Account) -> None:
+        fate, detail, copies = account
+        self.counts[fate] += 1
+        if fate is Fate.UNVERIFIABLE:
+            self.doubts[detail] += 1
+        last = self.findings[-1] if self._in_a_run else None
+        if last and (last.kind, last.topic, last.partition, last.detail) == (fate, topic, partition, detail):
+            self.findings[-1] = replace(last, last_offset=offset, records=last.records + 1)
+            return
+        self._in_a_run = fate in FAULTS and self._listed[fate] < MAX_FINDINGS
+        if self._in_a_run:
+            self._listed[fate] += 1
+            self.findings.append(Finding(fate, topic, partition, offset, offset, 1, detail, copies))
+
+    def add_stretch(self, topic: str, partition: int, offsets: range, account: Account) -> None:
+        """For offsets that cannot be read any more. Each counts as a record, though some may have been markers."""
+        self.counts[account.fate] += len(offsets)
+        self.findings.append(
+            Finding(account.fate, topic, partition, offsets[0], offsets[-1], len(offsets), account.detail, ())
+        )
+        self.end_run()
+
+    def end_run(self) -> None:
+        self._in_a_run = False
+
+    def completeness(self, expected: int, least_share: float) -> Completeness:
+        delivered = sum(self.counts[fate] for fate in DELIVERED)
+        share = delivered / expected if expected else 1.0
+        undecided = self.counts[Fate.PENDING] + self.counts[Fate.UNVERIFIABLE]
+        # 99.9% is a hair over 0.999 once it has been divided by 100.
+        return Completeness(expected, delivered, share, least_share, share >= least_share - 1e-12, undecided)
