@@ -101,6 +101,7 @@ class _Builder:
             max_null_share=section.max_null_share,
             drift=section.drift,
             on_fail=section.on_fail,
+            deprecated=section.deprecated,
         )
         for key, code, problem, hint in self._contradictions(field):
             self._report(key, code, problem, hint)
@@ -155,6 +156,9 @@ class _Builder:
             yield "max_null_share", "bad_key", "is not nullable, so every null fails", "add `nullable: true`"
         if field.varies and field.values is not None and len(field.values) == 1:
             yield "varies", "bad_key", "allows one value, so it can never vary", "remove `varies`"
+        if (plan := field.deprecated) and plan.remove_after and plan.remove_after < plan.since:
+            problem = f"may be removed after {plan.remove_after}, before it is deprecated on {plan.since}"
+            yield "deprecated", "bad_deprecation", problem, "swap the dates"
         if section.unique and self._column.repeated:
             yield "unique", "bad_key", "has many values per record, so it is no key", "use `unique` on a single value"
 

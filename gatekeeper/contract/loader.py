@@ -17,6 +17,7 @@ from gatekeeper.contract.validation import validate
 from gatekeeper.contract.yaml_text import MAX_CONTRACT_BYTES, parse_yaml, read_text
 from gatekeeper.errors import UnusableInput
 from gatekeeper.reasons import Action
+from gatekeeper.wording import nearest
 
 
 def load_contract(path: Path) -> Contract:
@@ -96,6 +97,9 @@ class _Assembly:
             version=document.version,
             description=document.description,
             owner=document.owner,
+            consumers=tuple(document.consumers),
+            compatibility=document.compatibility,
+            change_policy=document.change_policy,
             topics=self._topics(document.topic) if document.topic else None,
             readers=readers,
             reader_subjects=subjects,
@@ -114,6 +118,8 @@ class _Assembly:
             profile_path=self._drift.path,
             profile=self._drift.profile,
             guarantees=document.guarantees,
+            document=document,
+            places=self._findings.values | self._findings.keys,
         )
 
     def _scope(
@@ -133,6 +139,11 @@ class _Assembly:
             if name in common:
                 message = f"{name} is listed both for every record and for {record}"
                 self._findings.add(place, "repeated_key", message, "keep one of them", at_key=True)
+            others = [other for other in {**common, **fields} if other != name]
+            if (use := field.deprecated and field.deprecated.use) and use not in {*others, *self._broken}:
+                message = f"{name} gives way to {use}, which is not another field of the contract"
+                hint = f"did you mean {close}?" if (close := nearest(use, others)) else "list it under `fields`"
+                self._findings.add((*place, "deprecated", "use"), "bad_deprecation", message, hint)
             for mistake in hidden_defaults(field, readers):
                 self._findings.add((*place, "optional"), "hidden_default", mistake.message, mistake.hint, at_key=True)
             if field.default and field.on_fail is not Action.DEFAULT and not field.column.optional_steps:

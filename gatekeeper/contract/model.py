@@ -1,5 +1,6 @@
 """A contract, checked and with every value in its field's type."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -7,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from gatekeeper.avro.columns import ColumnSpec, Expectation, ReaderSchema, Replacement
-from gatekeeper.contract.document import Guarantees, Owner, Window
+from gatekeeper.avro.compatibility.modes import Mode
+from gatekeeper.contract.diagnostics import Where
+from gatekeeper.contract.document import ChangePolicy, Consumer, Deprecation, Document, Guarantees, Owner, Window
 from gatekeeper.contract.drift_section import Drift
 from gatekeeper.contract.profile import Profile
 from gatekeeper.contract.sql import Predicate
@@ -40,12 +43,20 @@ class Field:
     drift: Drift = _NO_DRIFT
     on_fail: Action = Action.QUARANTINE
     default: Replacement | None = None
+    deprecated: Deprecation | None = None
     implied: bool = False
     """The contract does not list it. It is read only because the team's pandera schema needs it."""
 
     @property
     def name(self) -> str:
         return self.column.name
+
+    @property
+    def where(self) -> Where:
+        record = self.column.record
+        if record is None:
+            return "fields", self.name
+        return "records", record, "fields", self.name.removeprefix(f"{record}.")
 
 
 @dataclass(frozen=True)
@@ -100,6 +111,9 @@ class Contract:
     version: str
     description: str | None
     owner: Owner
+    consumers: tuple[Consumer, ...]
+    compatibility: Mode | None
+    change_policy: ChangePolicy
     topics: Topics | None
     readers: tuple[ReaderSchema, ...]
     reader_subjects: tuple[ReaderSubject, ...]
@@ -118,10 +132,20 @@ class Contract:
     profile_path: Path | None
     profile: Profile | None
     guarantees: Guarantees
+    document: Document
+    """The keys as the file states them."""
+    places: Mapping[Where, tuple[int, int]]
+    """The line and column of each key and list item."""
 
     @property
     def label(self) -> str:
         return f"{self.name}@{self.version}"
+
+    def place_of(self, where: Where) -> tuple[int, int]:
+        """The line and column of a key or, where the file leaves it out, of the nearest one that holds it."""
+        while where and where not in self.places:
+            where = where[:-1]
+        return self.places.get(where, (1, 1))
 
     @cached_property
     def expectation(self) -> Expectation:

@@ -102,7 +102,7 @@ def _report(error: ErrorDetails, findings: Findings) -> None:
             findings.lose((*where[:-1], meant))
     elif kind == "missing":
         holder = where[-2] if where[1:] else "the contract"
-        message = f"{holder if isinstance(holder, str) else 'the rule'} has no {key}"
+        message = f"{holder if isinstance(holder, str) else 'the ' + str(where[-3]).removesuffix('s')} has no {key}"
         findings.add(where, "missing_key", message, f"add `{key}:`", at_key=True)
     elif isinstance(mistake := context.get("error"), Mistake):
         findings.add(where, "bad_value", f"{key}: {mistake.message}", mistake.hint)
