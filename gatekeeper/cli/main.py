@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli import accept, audit, check, console, cutover, lint, quarantine, resume, run
+from gatekeeper.cli import accept, audit, check, console, cutover, learn, lint, quarantine, resume, run
 from gatekeeper.cli.exits import Exit
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 
@@ -29,6 +29,7 @@ app.command()(audit.audit)
 app.command()(cutover.cutover)
 app.command()(console.console)
 app.command()(check.check)
+app.command()(learn.learn)
 app.command()(lint.lint)
 
 

@@ -88,6 +88,8 @@ class Grid:
     """For the factors whose multiples are commoner than chance has it, their share of the distinct values."""
     values: Annotated[tuple[Number, ...], AfterValidator(lambda values: tuple(sorted(set(values))))] = ()
     """All that history had, where they are few and far between."""
+    sparse: bool = False
+    """Its values keep to a pattern of their own, as those of a converted reading do."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,8 @@ class Exclusion:
 
     other: str
     pairs: tuple[tuple[Code | None, Code | None], ...]
+    spell: Share = 0
+    """The share of a window for which both keep their values. An odd spell or two, as on holidays, is no fault."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,18 @@ from gatekeeper.judge.drift.clocks import OddHours, ZoneShift
 from gatekeeper.judge.drift.grids import Coarser, Translated
 from gatekeeper.judge.drift.pairs import Excluded, OffLine, has_tokens
 from gatekeeper.judge.drift.runs import NullRun, Run
-from gatekeeper.judge.drift.shares import CodeShare, Empty, Far, NewCodes, Nulls, OffCalendar, Sign, Tiny, Zeros
+from gatekeeper.judge.drift.shares import (
+    CodeShare,
+    CodesSwapped,
+    Empty,
+    Far,
+    NewCodes,
+    Nulls,
+    OffCalendar,
+    Sign,
+    Tiny,
+    Zeros,
+)
 from gatekeeper.judge.drift.steps import Jump, Spread, Step
 
 Known = Mapping[str, tuple[Field, FieldProfile]]
@@ -49,6 +60,8 @@ def checks_of(name: str, known: Known) -> Iterator[Check]:
     if learned.codes and learned.kind != "flag" and not learned.domain:
         yield NewCodes(learned.codes)
     yield from map(CodeShare, learned.codes[: learned.common_codes])
+    if len(learned.training.codes) > 1:
+        yield CodesSwapped(tuple(zip(learned.training.codes, learned.training.shares, strict=False)))
     yield from _pair_checks(name, known)
 
 

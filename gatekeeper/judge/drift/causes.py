@@ -1,7 +1,7 @@
 """Guesses at why a field changed, worded as guesses."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import Levels, Training
@@ -38,10 +38,23 @@ def best_conversion(
         for conversion, doubt in _plausible(field):
             low, middle, high = sorted(map(conversion.undo, levels))
             after = gap((low, middle, high), usual, by_ratio)
-            if after <= _LEFT_OF_GAP * before:
+            if after < _LEFT_OF_GAP * before:
                 # A part is a worse witness than the whole, and one that hardly moved is none.
                 found.append((after + doubt + 0.1 * bool(number) + after / before, conversion))
     return min(found, key=lambda one: one[0], default=None)
+
+
+def nearest_conversion(
+    field: Field, among: Collection[Conversion], now: Levels, usual: Levels, by_ratio: bool
+) -> Conversion | None:
+    """Of conversions that other evidence points to, the best fit, if it is a better one than none at all."""
+    found = []
+    for conversion, doubt in _plausible(field):
+        if conversion in among:
+            low, middle, high = sorted(map(conversion.undo, now))
+            found.append((gap((low, middle, high), usual, by_ratio), doubt, conversion))
+    after, _, best = min(found, key=lambda one: one[0] + one[1], default=(math.inf, 0, None))
+    return best if best and (after < gap(now, usual, by_ratio) or best.factor % 10) else None
 
 
 def exact_conversion(field: Field, before: float, now: float) -> Conversion | None:

@@ -41,6 +41,11 @@ class Check(ABC):
         """Its key in the profile."""
 
     @property
+    def label(self) -> str:
+        """What it guards, for a report."""
+        return self.guards
+
+    @property
     def partner(self) -> str | None:
         """The other field of a pair, which may be the one at fault."""
         return None

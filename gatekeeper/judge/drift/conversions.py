@@ -9,7 +9,7 @@ _KELVIN = ("kelvin", "k")
 TEMPERATURE_WORDS = frozenset(("temp", "temperature", "dew", "dewp", "dewpoint", "tmp", "tmin", "tmax", "tavg"))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Conversion:
     factor: float
     offset: float = 0

@@ -16,6 +16,8 @@ from gatekeeper.judge.drift.steps import usual_levels
 from gatekeeper.wording import show
 
 _FEW = 8
+_HINT = 10
+"""Less of a fingerprint than would stop a window is enough for a guess."""
 
 
 class Diagnosis:
@@ -57,19 +59,26 @@ class Diagnosis:
         swapped = swap and f"{field.name} may be swapped with {swap[1]}"
         translated, coarser = checks.check(Translated), checks.check(Coarser)
         evidence, conversion = translated.evidence(sample) if translated else (0, None)
-        if conversion and evidence > 10:
+        if conversion and evidence > _HINT:
             return causes.converted(field, conversion)
-        evidence, spacing = coarser.evidence(sample) if coarser else (0, None)
-        spacing = spacing if evidence > 10 else None
+        grids = (
+            sorted((one for one in coarser.evidence(sample) if one[0] > _HINT), key=lambda one: -one[0])
+            if coarser
+            else []
+        )
         if field.column.sensitive or not (scale and usual):
-            return f"{field.name} may be rounded, or {spacing.conversion.formula}" if spacing else None
-        # Round values may have been multiplied, but may as well have lost digits. No other grid has a second meaning.
-        if spacing and not spacing.conversion.any_unit:
-            return swapped or causes.converted(field, spacing.conversion)
-        best = causes.best_conversion(field, _parts(sample, Far(scale).fence(baseline)), usual, scale.by_ratio)
+            return f"{field.name} may be rounded, or {grids[0][1].conversion.formula}" if grids else None
+        parts = _parts(sample, Far(scale).fence(baseline))
+        best = causes.best_conversion(field, parts, usual, scale.by_ratio)
         if swap and (best is None or swap[0] < best[0]):
             return swapped
-        if spacing and not (best and (best[1].any_unit or best[1].offset)):
+        if grids and parts:
+            among = [spacing.conversion for weight, spacing in grids if weight > grids[0][0] / 3]
+            newest = parts[1] if grids[0][0] < len(sample.present) / 4 and len(parts) > 1 else parts[0]
+            if conversion := causes.nearest_conversion(field, among, newest, usual, scale.by_ratio):
+                return causes.converted(field, conversion)
+        # Round values may have lost digits, or may be in a unit in which the sensor's own steps are round.
+        if grids and not (best and (best[1].any_unit or best[1].offset)):
             return f"{field.name} may be rounded to fewer digits"
         return causes.converted(field, best[1]) if best else constant(field, sample)
 

@@ -20,13 +20,14 @@ from gatekeeper.judge.drift.samples import Sample, Values
 _PROOF = 16.0
 """Evidence is the negative logarithm of a chance. This is one in nine million."""
 _MOST = 120.0
+_FEW = 4
 _HALF_TICK = 0.5001
 _FLOAT_TICKS = 2e6
 _LIKELY = 0.8
 """A factor that this share of history's values fit says nothing."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Spacing:
     """The values that one conversion, with its factor spelt one way, can give."""
 
@@ -50,7 +51,7 @@ SPACINGS = tuple(
 
 
 def _is_float32(value: float) -> bool:
-    return isinstance(value, float) and struct.unpack("f", struct.pack("f", value))[0] == value
+    return isinstance(value, float) and (value,) == struct.unpack("f", struct.pack("f", value))
 
 
 class _Fingerprint(Check):
@@ -77,40 +78,36 @@ class Coarser(_Fingerprint):
         return [
             (spacing.factor, spacing.conversion.offset * 10**self.grid.decimals, -math.log(chance), spacing)
             for chance, spacing in chances
-            if chance < _LIKELY
+            # One pattern can keep in step with another for dozens of values, unless that one is a whole multiple.
+            if chance < _LIKELY and not (self.grid.sparse and spacing.factor % 1)
         ]
 
-    def evidence(self, sample: Sample) -> tuple[float, Spacing | None]:
-        """For the grid that the longest stretch of newest values fits."""
+    def evidence(self, sample: Sample) -> list[tuple[float, Spacing]]:
+        """For each grid that more than a few of the newest values fit."""
         alive, per_unit, remainder = self._candidates, 10**self.grid.decimals, math.remainder
-        best: tuple[float, Spacing | None] = 0, None
-        seen = {0.0}
+        found: list[tuple[float, Spacing]] = []
+        seen = {0}
         for value in reversed(sample.present):
             ticks = value * per_unit
             # Digits that no longer count make a value no more distinct, and large floats fit any grid or none.
             if abs(ticks) > 1e14 or (tick := abs(round(ticks))) in seen:
                 continue
-            alive = [one for one in alive if -_HALF_TICK <= remainder(ticks - one[1], one[0]) <= _HALF_TICK]
-            if tick > _FLOAT_TICKS and _is_float32(value):
-                # A 32-bit float has lost these digits by itself.
-                alive = [one for one in alive if one[0] > tick / _FLOAT_TICKS]
-            if not alive:
-                break
+            # A 32-bit float has lost some digits by itself.
+            least = tick / _FLOAT_TICKS if tick > _FLOAT_TICKS and _is_float32(value) else 0
+            left = [one for one in alive if abs(remainder(ticks - one[1], one[0])) <= _HALF_TICK and one[0] > least]
+            if len(seen) > _FEW and len(left) < len(alive):
+                found += [(one[2] * (len(seen) - 1), one[3]) for one in alive if one not in left]
+            alive = left
             seen.add(tick)
-            if len(seen) > 4:
-                strongest = max(alive, key=lambda one: one[2])
-                if (found := strongest[2] * (len(seen) - 1)) > best[0]:
-                    best = min(found, _MOST), strongest[3]
-                if found >= _MOST:
-                    break
-        return best
+            if not alive or len(seen) > _MOST:
+                break
+        return found + [(one[2] * (len(seen) - 1), one[3]) for one in alive if len(seen) > _FEW]
 
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
-        return self.evidence(sample)[0]
+        return min(_MOST, max((weight for weight, _ in self.evidence(sample)), default=0))
 
     def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
-        spacing = self.evidence(sample)[1]
-        assert spacing
+        _, spacing = max(self.evidence(sample), key=lambda one: one[0])
         tick = 10.0**-self.grid.decimals
         return f"now moves in steps of {figure(spacing.factor * tick)}, expected steps of {figure(tick)}"
 

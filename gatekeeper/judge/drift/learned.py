@@ -8,10 +8,10 @@ from gatekeeper.contract.profile import Baseline, Limit, Profile
 from gatekeeper.judge.drift.baselines import FADE, after_gap, passed_by, reach, taken_in
 from gatekeeper.judge.drift.catalogue import Known, checks_of
 from gatekeeper.judge.drift.check import BLIND, Check, margin_for
-from gatekeeper.judge.drift.runs import NullRun, Run
+from gatekeeper.judge.drift.runs import NullRun
 from gatekeeper.judge.drift.samples import Sample, Values
-from gatekeeper.judge.drift.shares import Far, NewCodes, Nulls
-from gatekeeper.judge.drift.steps import RECENT_WINDOWS, Jump, Step, distance, slow_drift, usual_levels
+from gatekeeper.judge.drift.shares import Far, NewCodes, Nulls, Tiny
+from gatekeeper.judge.drift.steps import RECENT_WINDOWS, Jump, Spread, Step, distance, slow_drift, usual_levels
 from gatekeeper.judge.state import digest
 
 _Kind = TypeVar("_Kind", bound=Check)
@@ -134,7 +134,9 @@ class LearnedChecks:
         """The baseline after a full window that was held. What it takes as normal stays as it was."""
         sample = window.of(self.field.column)
         near = {type(finding.check) for finding in findings if finding.near}
-        shifted = baseline.shifted or (baseline.held < 2 and bool(near & {Step, Jump, Far}) and Run not in near)
+        shifted = baseline.shifted or (
+            baseline.held < 2 and bool(near & {Step, Jump, Spread, Far, Tiny}) and len(sample.counts) > 1
+        )
         jump = baseline.jump if self.awaits_repair(window, baseline) else 0
         # A step that fails holds the field by itself, and knows better when to let go.
         if (

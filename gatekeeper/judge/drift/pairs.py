@@ -45,6 +45,10 @@ class _Pair(ShareCheck):
     def partner(self) -> str:
         return (self.second if self.of_first else self.first).name
 
+    @property
+    def label(self) -> str:
+        return self.name
+
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
         key = (self.guards, self.first.name, self.second.name)
         if key not in window.shared:
@@ -92,6 +96,10 @@ class Excluded(_Pair):
     @cached_property
     def _pairs(self) -> frozenset[tuple[Any, Any]]:
         return frozenset(self.exclusion.pairs)
+
+    def limit(self, worst: float, margin: float) -> float:
+        spell = self.exclusion.spell
+        return max(super().limit(worst, margin), min(2.1 * spell, (1 + spell) / 2))
 
     def _share(self, first: Sample, second: Sample) -> float | None:
         count = min(len(first.values), len(second.values))

@@ -65,6 +65,10 @@ class Run(_RunCheck):
     def name(self) -> str:
         return "usual run" if self.of_usual else "run"
 
+    @property
+    def label(self) -> str:
+        return f"stuck at {show(self.usual)}" if self.of_usual else self.guards
+
     def longest(self, sample: Sample, runs: list[tuple[int, Any]]) -> tuple[int, Any]:
         return max((run for run in runs if self._is_usual(run[1]) == self.of_usual), default=(0, None), key=_length)
 
@@ -94,7 +98,7 @@ class NullRun(_RunCheck):
     """For a field that is often null for a whole window."""
 
     name = "null run"
-    guards = "nulls"
+    guards = "all null"
 
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
         if not sample.nulls:

@@ -179,3 +179,29 @@ class CodeShare(ShareCheck):
 
     def what(self, sample: Sample, baseline: Baseline) -> str:
         return show(self.code)
+
+
+@dataclass(frozen=True)
+class CodesSwapped(ShareCheck):
+    """A burst raises one code at the cost of all others. A swap moves two, each to the other's share."""
+
+    usual: tuple[tuple[Code, float], ...]
+    name = guards = "swapped codes"
+    by_mix = True
+
+    def swap(self, sample: Sample) -> tuple[float, Code, Code]:
+        """The share of the window that the likeliest swap explains, less the share that it leaves unexplained."""
+        total, counts = len(sample.present), sample.counts
+        moves = [counts.get(code, 0) / total - share for code, share in self.usual]
+        lost, gained = moves.index(min(moves)), moves.index(max(moves))
+        between = self.usual[lost][1] - self.usual[gained][1]
+        before = sum(map(abs, moves)) / 2
+        after = before + (abs(moves[lost] + between) + abs(moves[gained] - between) + moves[lost] - moves[gained]) / 2
+        return max(0, before - 2 * after), self.usual[lost][0], self.usual[gained][0]
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        return self.swap(sample)[0] if len(sample.present) >= sample.enough else None
+
+    def what(self, sample: Sample, baseline: Baseline) -> str:
+        _, lost, gained = self.swap(sample)
+        return f"{show(gained)} in place of {show(lost)}"

@@ -36,6 +36,10 @@ def distance(scale: Scale, now: Levels, before: Levels) -> float:
     return max(0, moved) / _unit(scale, before[1])
 
 
+def _spread(levels: Levels) -> float:
+    return max(levels[2] - levels[0], SLACK * abs(levels[1]))
+
+
 def _spelt(levels: Levels) -> str:
     return f"{figure(levels[1])} (p10 to p90: {figure(levels[0])} to {figure(levels[2])})"
 
@@ -62,25 +66,23 @@ class Step(Check):
 
 
 class Spread(Check):
-    """Near zero a change of scale hardly moves the level, but it does move the spread."""
+    """Near zero, dividing hardly moves the level, but the spread collapses."""
 
     name = guards = "spread"
     by_order = by_mix = True
 
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
         now, before = sample.levels, usual_levels(baseline)
-        if not now or not before or now[0] == now[2] or before[0] == before[2]:
-            return None
-        return abs(_log(now[2] - now[0]) - _log(before[2] - before[0]))
+        return max(0, _log(_spread(before)) - _log(_spread(now))) if now and before else None
 
     def limit(self, worst: float, margin: float) -> float:
-        return max(1.5 * worst, math.log(3)) * margin
+        return max(worst + math.log(3), math.log(6)) + math.log(margin)
 
     def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
         before = usual_levels(baseline)
         assert sample.levels
         assert before
-        return f"has changed its spread: the median is {_spelt(sample.levels)}, expected near {_spelt(before)}"
+        return f"has lost its spread: the median is {_spelt(sample.levels)}, expected near {_spelt(before)}"
 
 
 @dataclass(frozen=True)

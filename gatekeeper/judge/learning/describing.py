@@ -34,7 +34,7 @@ def describe(column: ColumnSpec, purpose: Purpose, past: Past) -> FieldProfile:
         return learned
     if column.sensitive:
         grid = _grid(values.cast(pl.Float64), size) if purpose.role is Role.MEASURE else None
-        return replace(learned, grid=grid and Grid(grid.decimals, grid.chances))
+        return replace(learned, grid=grid and replace(grid, values=()))
     if purpose.role is Role.MEASURE:
         return _measure(learned, column, frame.with_columns(pl.col(VALUE).cast(pl.Float64)), size)
     if purpose.role is Role.TIME:
@@ -107,7 +107,7 @@ def _grid(values: pl.Series, size: int) -> Grid | None:
         # A 32-bit float is only near the decimal that it stands for.
         near = (ticks - ticks.round()).abs() <= (ticks.abs() * 1.2e-7).clip(1e-9, 0.05)
         if near.sum() >= 0.99 * len(values):
-            return Grid(decimals, _chances(values, decimals, size), _known_values(values, decimals))
+            return _rounded_grid(values, decimals, size)
     # Values that were never rounded may be, without harm, as long as four digits are left.
     decimals = 3 - math.floor(math.log10(_at(values.abs().sort(), 0.5)))
     return Grid(decimals, _chances(values, decimals, size)) if 0 <= decimals <= 9 else None
@@ -125,12 +125,13 @@ def _chances(values: pl.Series, decimals: int, size: int) -> dict[str, float]:
     return chances
 
 
-def _known_values(values: pl.Series, decimals: int) -> tuple[float, ...]:
+def _rounded_grid(values: pl.Series, decimals: int, size: int) -> Grid:
     counts = values.round(decimals).value_counts().sort(VALUE)
-    known = tuple(counts[VALUE]) if 5 <= counts.height <= _MOST_KNOWN_VALUES else ()
-    if not known or (counts["count"] == 1).sum() > 0.01 * len(values):
-        return ()
-    return known if (counts[VALUE].diff().drop_nulls() * 10**decimals > 3.5).sum() > len(known) / 2 else ()
+    seen_once = int((counts["count"] == 1).sum()) / len(values)
+    gapped = (counts[VALUE].diff().drop_nulls() * 10**decimals > 3.5).sum() >= counts.height / 2
+    sparse = gapped and seen_once < 0.1 and counts.height <= _MOST_KNOWN_VALUES
+    complete = sparse and seen_once < 0.02 and counts.height >= 4
+    return Grid(decimals, _chances(values, decimals, size), tuple(counts[VALUE]) if complete else (), sparse)
 
 
 def _hours(instants: pl.Series, past: Past) -> tuple[int, ...]:

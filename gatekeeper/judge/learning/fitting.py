@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from statistics import fmean
 from typing import Literal
 
 from gatekeeper.contract.profile import PROFILE_FORMAT, Baseline, FieldProfile, Limit, Profile, Role, Trailing
@@ -10,6 +11,7 @@ from gatekeeper.judge.drift.baselines import after_gap, passed_by, taken_in
 from gatekeeper.judge.drift.catalogue import checks_of, known_fields
 from gatekeeper.judge.drift.fixed import FixedChecks, joined
 from gatekeeper.judge.drift.samples import BatchValues, Values
+from gatekeeper.judge.drift.shares import CodeShare, CodesSwapped
 from gatekeeper.judge.learning.describing import describe
 from gatekeeper.judge.learning.past import PARTITION, Past
 from gatekeeper.judge.learning.relations import with_relations
@@ -83,7 +85,18 @@ class _Replay:
         for run in ("run", "usual run"):
             if run in limits and (purpose.slow or (ticks and limits[run].worst > self._size / 3)):
                 del limits[run]
-        return limits
+        if purpose.slow:
+            limits.pop(CodesSwapped.name, None)
+        return limits | self._with_bursts(name, limits)
+
+    def _with_bursts(self, name: str, limits: Mapping[str, Limit]) -> dict[str, Limit]:
+        """Any code may burst as far as one has."""
+        shares = [check.name for check in self._checks[name] if isinstance(check, CodeShare) and check.name in limits]
+        usual = {share: fmean(self._readings[name][share]) for share in shares}
+        burst = max(
+            ((limits[one].worst - usual[one]) / (1 - usual[one]) for one in shares if usual[one] < 0.5), default=0
+        )
+        return {one: Limit(round(max(limits[one].worst, usual[one] + burst * (1 - usual[one])), 4)) for one in shares}
 
     def _is_secret(self, name: str) -> bool:
         return self._known[name][0].column.sensitive

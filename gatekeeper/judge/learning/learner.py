@@ -33,8 +33,8 @@ class Request:
     """Where the contract is, or will be."""
     columns: Sequence[ColumnSpec]
     """The fields that history seems to have."""
+    source: Literal["file", "topic"] = "file"
     topic: str | None = None
-    """Set where history is a topic's."""
     window_size: int | None = None
     event_time: str | None = None
     written: str | None = None
@@ -90,7 +90,7 @@ def _first_draft(request: Request) -> tuple[str, list[ColumnSpec]]:
 
 def _as_learned(column: ColumnSpec, request: Request) -> ColumnSpec:
     """A file does not show how wide its writer's numbers are, and the wider type admits both."""
-    kind = column.type if request.topic else _WIDER.get(column.type, column.type)
+    kind = column.type if request.source == "topic" else _WIDER.get(column.type, column.type)
     return replace(column, type=kind, sensitive=looks_sensitive(column))
 
 
@@ -162,7 +162,7 @@ def _profile_name(path: Path) -> str:
 
 def _fitted(request: Request, text: str, stretches: Sequence[Stretch], records: int) -> Lesson:
     contract = contract_to_refit(text, request.path)
-    source: Literal["file", "topic"] = "topic" if request.topic else "file"
+    source = request.source
     past = Past(contract, stretches)
     purposes = {field.name: purpose_of(field.column, past) for field in contract.fields}
     profile = replace(fit(past, purposes, source, records), columns=tuple(column.name for column in request.columns))

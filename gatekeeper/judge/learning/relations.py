@@ -1,5 +1,6 @@
 """Finding the pairs of fields that belong together."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations
@@ -45,7 +46,10 @@ def _strongest(found: list[tuple[float, str, _Relation]]) -> Iterator[tuple[str,
 
 def _lines(fields: Mapping[str, FieldProfile], past: Past) -> Iterator[tuple[float, str, Line]]:
     scales = dict([(name, learned.scale) for name, learned in fields.items() if learned.scale][:_MOST_FIELDS])
-    bounds = {name: (min(scale.low, 0) if scale.by_ratio else scale.low, scale.high) for name, scale in scales.items()}
+    bounds = {
+        name: (min(scale.low, 0) if fields[name].usual == 0 else scale.low, scale.high)
+        for name, scale in scales.items()
+    }
     rows = past.sound.select(pl.col(name).cast(pl.Float64) for name in scales)
     rows = rows.gather_every(rows.height // _SAMPLE_RECORDS | 1)
     for first, second in combinations(scales, 2):
@@ -91,7 +95,7 @@ def _exclusions(fields: Mapping[str, FieldProfile], past: Past) -> Iterator[tupl
                 if b is not None
             }
         # Records of one spell are one observation, or a rare code would seem to exclude whatever it happened to miss.
-        observations = min(spells[first.name], spells[second.name])
+        observations = math.sqrt(spells[first.name] * spells[second.name])
         chances = {(a, b): share * other for a, share in shares[first.name] for b, other in shares[second.name]}
         pairs = [
             pair
@@ -100,8 +104,9 @@ def _exclusions(fields: Mapping[str, FieldProfile], past: Past) -> Iterator[tupl
             if chance * observations >= 5 and together.get(pair, 0) <= 0.01 * chance * records
         ]
         power = sum(chances[pair] for pair in pairs)
-        if power >= 0.02:
-            yield power, first.name, Exclusion(second.name, tuple(pairs[:_MOST_PAIRS]))
+        spell = records / max(spells[first.name], spells[second.name], 1) / past.contract.window.size
+        if power >= 0.02 and spell < 0.9:
+            yield power, first.name, Exclusion(second.name, tuple(pairs[:_MOST_PAIRS]), min(1, round(spell, 3)))
 
 
 def _shares(tokens: pl.Series) -> list[tuple[str | int | bool | None, float]]:

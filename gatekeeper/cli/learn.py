@@ -1,0 +1,170 @@
+"""`gatekeeper learn`."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gatekeeper.cli import file_options as flags
+from gatekeeper.cli.options import (
+    BootstrapOption,
+    Format,
+    FormatOption,
+    KafkaConfigOption,
+    PropertiesOption,
+    RegistryOption,
+)
+from gatekeeper.errors import UnusableInput
+from gatekeeper.wording import printable
+
+if TYPE_CHECKING:
+    from gatekeeper.avro.columns import Columns
+    from gatekeeper.contract.model import Contract
+
+HistoryArgument = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="[FILE]", help="History in order: CSV, JSON Lines, JSON, Parquet or Avro.", show_default=False
+    ),
+]
+OutputOption = Annotated[
+    Path, typer.Option("--output", "-o", metavar="CONTRACT", help="The contract to write. Its profile goes beside it.")
+]
+TopicOption = Annotated[
+    str | None,
+    typer.Option("--topic", metavar="NAME", help="Learn from this topic. Beside FILE, it only names the contract's."),
+]
+WindowOption = Annotated[
+    int | None,
+    typer.Option(
+        "--window", metavar="N", min=1, max=100_000, help="Records in a window; by default, to suit their rate."
+    ),
+]
+EventTimeOption = Annotated[
+    str | None, typer.Option("--event-time", metavar="FIELD", help="The timestamp that says when a record happened.")
+]
+UpdateOption = Annotated[bool, typer.Option("--update", help="Refit the profile of a contract, and keep what it says.")]
+
+
+def learn(
+    path: OutputOption,
+    file: HistoryArgument = None,
+    topic: TopicOption = None,
+    window: WindowOption = None,
+    event_time: EventTimeOption = None,
+    update: UpdateOption = False,
+    output: FormatOption = Format.TEXT,
+    bootstrap: BootstrapOption = None,
+    registry_url: RegistryOption = None,
+    config_file: KafkaConfigOption = None,
+    properties: PropertiesOption = None,
+    input_format: flags.InputFormatOption = None,
+    encoding: flags.EncodingOption = None,
+    delimiter: flags.DelimiterOption = None,
+    header_line: flags.HeaderLineOption = None,
+    decimal: flags.DecimalOption = None,
+    date_order: flags.DateOrderOption = None,
+    null: flags.NullOption = None,
+    keep_spaces: flags.KeepSpacesOption = False,
+    absent_as_null: flags.AbsentAsNullOption = False,
+    record: flags.RecordOption = None,
+) -> None:
+    """Write a contract and its profile from good history, and show what they would have stopped."""
+    from gatekeeper.cli.check_output import progress_bar
+    from gatekeeper.cli.learn_report import report_json, report_text
+    from gatekeeper.contract.profile import profile_text
+    from gatekeeper.files.reading import infer_columns, read_columns
+    from gatekeeper.judge.learning import learner
+
+    if file is None and topic is None:
+        raise UnusableInput("there is no history to learn from", "name a FILE, or a topic with --topic")
+    written, notes = _present_text(path, file, update), set[str]()
+    if file is None:
+        from gatekeeper.stream.connection import connect
+        from gatekeeper.stream.history import TopicHistory
+
+        history = TopicHistory(connect(bootstrap, registry_url, config_file, properties), str(topic))
+        request = learner.Request(path, history.infer_columns(), "topic", topic, window, event_time, written)
+        lesson = learner.learn(request, lambda contract: history.read_columns(contract.expectation))
+    else:
+        options = flags.file_options(
+            input_format,
+            encoding,
+            delimiter,
+            header_line,
+            decimal,
+            date_order,
+            null,
+            keep_spaces,
+            absent_as_null,
+            record,
+        )
+
+        def read(contract: "Contract") -> Iterator[tuple[int, "Columns"]]:
+            with progress_bar(file.name) as on_progress:
+                for columns in read_columns(
+                    file, contract.expectation, options.for_contract(contract), on_progress, notes.add
+                ):
+                    yield 0, columns
+
+        request = learner.Request(path, infer_columns(file, options), "file", topic, window, event_time, written)
+        lesson = learner.learn(request, read)
+    profile_path = lesson.contract.profile_path
+    assert profile_path
+    _refuse_overwriting(profile_path, [path, *([file] if file else [])])
+    _write(profile_path, profile_text(lesson.profile))
+    if lesson.text != written:
+        _write(path, lesson.text)
+    text = (
+        json.dumps(report_json(lesson, sorted(notes))) if output is Format.JSON else report_text(lesson, sorted(notes))
+    )
+    # A name in another script must not crash the report where the locale cannot write it.
+    charset = sys.stdout.encoding or "utf-8"
+    typer.echo(text.encode(charset, "backslashreplace").decode(charset))
+
+
+def _present_text(path: Path, file: Path | None, update: bool) -> str | None:
+    """What an update starts from. Mistakes about the output are found here, before history is read."""
+    from gatekeeper.contract.yaml_text import MAX_CONTRACT_BYTES, read_text
+
+    _refuse_overwriting(path, [file] if file else [])
+    if not path.parent.is_dir() or path.is_dir():
+        raise UnusableInput(printable(f"{path} cannot be written"), "give -o a file in a folder that exists")
+    if not update:
+        if path.exists() and path.stat().st_size:
+            raise UnusableInput(printable(f"{path} exists"), "pass --update to refit it and keep what it says")
+        return None
+    try:
+        return read_text(path, MAX_CONTRACT_BYTES)
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise UnusableInput(
+            printable(f"{path} cannot be read: {cause}"), "for a new contract, leave out --update"
+        ) from None
+
+
+def _refuse_overwriting(path: Path, inputs: Sequence[Path]) -> None:
+    for other in inputs:
+        if path.resolve() == other.resolve():
+            raise UnusableInput(
+                printable(f"learn would overwrite {other}"), "give the contract and its profile new names"
+            )
+
+
+def _write(path: Path, text: str) -> None:
+    """Whole or not at all, since a running gate may load it at any moment. An older file's line ends are kept."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        newline = "\r\n" if target.exists() and b"\r\n" in target.read_bytes() else "\n"
+        draft.write_text(text, encoding="utf-8", newline=newline)
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise UnusableInput(printable(f"{path} cannot be written: {error.strerror}"), "check its folder") from None
