@@ -3,7 +3,6 @@
 import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import polars as pl
 
@@ -16,7 +15,6 @@ from gatekeeper.files.reading import FileOptions, infer_columns, read_columns
 from gatekeeper.judge.learning.learner import Request, learn
 
 WINDOW = 150
-Checks = Literal["learned", "fixed", "ranges"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Gate:
     """By partition."""
 
 
-def learned_gate(stream: Stream, folder: Path, history_share: float, partitions: int = 1) -> Gate:
+def learned_gate(stream: Stream, folder: Path, history_share: float, partitions: int = 1, window: int = WINDOW) -> Gate:
     rows, options = stream.load(), FileOptions()
     cut = int(rows.height * history_share)
     whole, past, path = folder / "whole.csv", folder / "past.csv", folder / f"{stream.name}.yaml"
@@ -42,7 +40,7 @@ def learned_gate(stream: Stream, folder: Path, history_share: float, partitions:
             columns = columns.followed_by(chunk)
         return columns
 
-    request = Request(path, infer_columns(past, options), stream.name if partitions > 1 else None, WINDOW)
+    request = Request(path, infer_columns(past, options), "topic" if partitions > 1 else "file", window_size=window)
     lesson = learn(request, lambda contract: _partitioned(read(past, contract), stream, partitions).items())
     path.write_text(lesson.text)
     path.with_suffix(".profile.json").write_text(profile_text(lesson.profile))
@@ -52,8 +50,8 @@ def learned_gate(stream: Stream, folder: Path, history_share: float, partitions:
     return Gate(stream, contract, columns.frame[:cut], served)
 
 
-def with_checks(gate: Gate, checks: Checks) -> Gate:
-    """The same gate with `drift: fixed`, or with no drift checks and history's own range and codes as rules."""
+def with_checks(gate: Gate, checks: str) -> Gate:
+    """The same gate with another mode of drift, or with none and history's own "ranges" and codes as rules."""
     fields = []
     for field in gate.contract.fields:
         field = replace(field, drift=field.drift.model_copy(update={"mode": "none" if checks == "ranges" else checks}))
