@@ -24,8 +24,8 @@ _FIXED = {
 }
 """Consumer settings that the delivery guarantee rests on."""
 _INSTEAD = {"group.id": "use --group", "auto.offset.reset": "use --start"}
-_MEMBERSHIP = ("group.instance.id", "transactional.id")
-"""Settings that name one client. Only the gate's own consumer and producer get them."""
+MEMBER_KEYS = ("group.instance.id", "max.poll.interval.ms", "session.timeout.ms")
+"""Settings of a group's member, which the clients that only read beside it must not get."""
 
 
 class Connection:
@@ -67,7 +67,7 @@ class Connection:
     def _client(
         self, kind: Callable[[dict[str, Any]], _Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
     ) -> _Client:
-        shared = {key: value for key, value in self.kafka.items() if key not in _MEMBERSHIP}
+        shared = {key: value for key, value in self.kafka.items() if key not in (*MEMBER_KEYS, "transactional.id")}
         quiet = {"client.id": "gatekeeper", "log_level": 0, "reconnect.backoff.max.ms": 2000, "error_cb": self._note}
         try:
             return kind({**quiet, **defaults, **shared, **fixed})

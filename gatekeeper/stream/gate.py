@@ -184,6 +184,7 @@ class Gate:
     def _refused(self, refusal: Refused) -> None:
         """Mark the record, so that the next turn judges the same batch with it quarantined."""
         output = refusal.output
+        self._log.warning("record_refused", topic=output.topic, source=output.source, error=str(refusal))
         partition = self._holdings.restored[output.source[0]] if output.source else None
         if partition and output.source and output.topic == topics_of(self._rulebook.contract).validated:
             reason = Reason.TOO_LARGE if refusal.too_large else Reason.RULE

@@ -7,7 +7,7 @@ from typing import Any
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.stream.connection import Connection
+from gatekeeper.stream.connection import MEMBER_KEYS, Connection
 from gatekeeper.stream.transaction import Aborted, Output, Transactions
 
 MAX_POLL_RECORDS = 10_000
@@ -56,8 +56,8 @@ class Session:
         classic = kafka.get("group.protocol", "classic") == "classic"
         defaults = _DEFAULTS | (_classic_defaults(kafka) if classic else {})
         self._incremental = not classic or "cooperative" in str((defaults | kafka)["partition.assignment.strategy"])
-        static = {key: kafka[key] for key in ["group.instance.id"] if key in kafka}
-        self._new_consumer = partial(connection.consumer, defaults, {"group.id": group, **static})
+        member = {key: kafka[key] for key in MEMBER_KEYS if key in kafka}
+        self._new_consumer = partial(connection.consumer, defaults, {"group.id": group, **member})
         self._consumer = self._join()
 
     def poll(self, timeout_s: float) -> list[Message]:

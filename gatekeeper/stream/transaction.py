@@ -132,7 +132,7 @@ class Transactions:
             self._abort(producer, "refused")
             raise
         except KafkaException as failure:
-            error = failure.args[0]
+            error = _spoiled_by(producer) or failure.args[0]
             self._abort(producer, "abort", error)
             suspects = self._suspects(outputs) - alone
             if not suspects:
@@ -147,15 +147,21 @@ class Transactions:
                 continue
             self._drain(producer)
             self._send(producer, output)
-            producer.flush(self._timeout_s)
+            self._flush(producer)
             if self._undelivered and self._undelivered[0][0].code() in _REFUSALS:
                 raise Refused(output, self._undelivered[0][0])
 
     def _drain(self, producer: Producer) -> None:
         """The client checks this too when it commits, but nothing as grave as a lost record rests on one check."""
-        if producer.flush(self._timeout_s) or self._undelivered:
+        if not self._flush(producer):
             cause = self._undelivered[0][0].str() if self._undelivered else "it timed out"
             raise KafkaException(KafkaError(KafkaError._INCONSISTENT, f"a record was not delivered: {cause}"))
+
+    def _flush(self, producer: Producer) -> bool:
+        """Whether all was delivered. After one failure the rest may sit in the queue until they time out."""
+        while (queued := producer.flush(0.05)) and not self._undelivered and not self._overdue():
+            pass
+        return not queued and not self._undelivered
 
     def _send(self, producer: Producer, output: Output) -> None:
         """An error here does not fail the transaction by itself, which would commit without the record."""
@@ -243,3 +249,13 @@ class Transactions:
             "on_delivery": lambda error, message: undelivered.append((error, message)),
         }
         return self._connection.producer(defaults, fixed)
+
+
+def _spoiled_by(producer: Producer) -> KafkaError | None:
+    """The error that doomed the open transaction. Later calls report only its effects, except this one."""
+    try:
+        producer.begin_transaction()
+    except KafkaException as failure:
+        error: KafkaError = failure.args[0]
+        return error if error.fatal() or error.txn_requires_abort() else None
+    return None

@@ -1,0 +1,1 @@
+"""Gates under random faults, and a checker that shares no code with them."""

@@ -1,0 +1,67 @@
+"""A seeded stream of sensor readings with faults in its data, and the contract that guards it."""
+
+import json
+import random
+
+import fastavro
+
+from tests.support.judging import body, framed, record
+from tests.support.topics import Raw
+
+RULES = """
+fields:
+  id: {type: long, unique: {within: 20000}}
+  station: {type: string, values: [north, south, east, west]}
+  temp: {type: double, unit: celsius, min: -20, max: 45, varies: true}
+  humidity: {type: double, min: 0, max: 1, nullable: true, max_null_share: 0.4}
+rules:
+  - {name: no_frozen_fog, sql: "temp > -15 or humidity < 0.99"}
+window: {size: 200, max_wait: 1h}
+"""
+"""With so long a wait no verdict is early, so a live stream is judged exactly as its backlog would be."""
+
+_FIELDS = {"id": "long", "station": "string", "temp": "double", "humidity": ["null", "double"]}
+_SPELLS = ("fahrenheit", "stuck", "nulls", "renamed")
+
+
+class Workload:
+    def __init__(self, seed, partitions, registry, topic):
+        self._random = random.Random(seed)
+        self._partitions = partitions
+        self._register = lambda schema: (
+            registry.register(f"{topic}-value", json.dumps(schema)).id,
+            fastavro.parse_schema(schema),
+        )
+        self._renamed = self._register(record(**{("temperature" if k == "temp" else k): v for k, v in _FIELDS.items()}))
+        self._spells = dict.fromkeys(range(partitions), (None, 0))
+        self._next_id = 0
+        self.evolve()
+
+    def evolve(self):
+        """A harmless new schema, whose id the gates must ask the registry for."""
+        self._usual = self._register(record(**_FIELDS) | {"doc": f"from record {self._next_id}"})
+
+    def records(self, count):
+        return [self._record() for _ in range(count)]
+
+    def _record(self):
+        chance, partition = self._random.random, self._random.randrange(self._partitions)
+        spell, left = self._spells[partition]
+        if left == 0:
+            spell, left = self._random.choice(_SPELLS) if chance() < 0.15 else None, self._random.randrange(100, 1500)
+        self._spells[partition] = spell, left - 1
+        self._next_id += 1
+        temp = round(self._random.gauss(12, 10), 1)
+        row = {
+            "id": self._next_id - (self._random.randrange(1, 3000) if chance() < 0.03 else 0),
+            "station": "nowhere" if chance() < 0.005 else self._random.choice(("north", "south", "east", "west")),
+            "temp": {"fahrenheit": temp * 1.8 + 32, "stuck": 0.0}.get(spell, temp),
+            "temperature": temp,
+            "humidity": None if chance() < (0.7 if spell == "nulls" else 0.1) else round(chance(), 2),
+        }
+        schema_id, schema = self._renamed if spell == "renamed" else self._usual
+        value = framed(schema_id, body(schema, row))
+        if chance() < 0.004:
+            value = self._random.choice((None, b"", b'{"temp": 1}', value[:-3], value + b"!"))
+        headers = [("trace", b"%d" % self._next_id), ("trace", None)] if chance() < 0.1 else []
+        return Raw(value, b"sensor-%d" % self._random.randrange(50), headers, partition)

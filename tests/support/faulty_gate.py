@@ -1,0 +1,99 @@
+"""The real gate with a producer that misbehaves. Its arguments are FAULT CONTRACT GROUP KAFKA REGISTRY.
+
+FAULT is one of
+  before:METHOD:N, after:METHOD:N   die at once, around the N-th call of a producer's method
+  stall:METHOD:N                    sleep past the transaction's timeout before that call
+  error:METHOD:N                    raise a local error in place of that call
+  no-transactions                   write plainly and commit offsets afterwards, as a gate without transactions would
+Further arguments are KEY=VALUE properties, or --follow to keep running after the backlog.
+"""
+
+import os
+import signal
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+from confluent_kafka import KafkaError, KafkaException
+
+from gatekeeper.contract.loader import load_contract
+from gatekeeper.stream.connection import Connection
+from gatekeeper.stream.fleet import Fleet
+from gatekeeper.stream.logs import make_logger
+from gatekeeper.stream.settings import Settings
+
+STALL_S = 5
+
+
+class Sabotaged:
+    def __init__(self, producer, fault, calls):
+        self._producer, self._calls = producer, calls
+        self._kind, self._method, self._nth = fault.split(":")
+
+    def __getattr__(self, name):
+        def call(*arguments, **keywords):
+            self._calls[name] += 1
+            kind = self._kind if (name, str(self._calls[name])) == (self._method, self._nth) else None
+            if kind == "error":
+                raise KafkaException(KafkaError(KafkaError._UNKNOWN_PARTITION))
+            if kind:
+                # What was produced so far reaches the broker, which is the worse case.
+                self._producer.flush()
+                time.sleep(STALL_S if kind == "stall" else 0)
+            if kind == "before":
+                os.kill(os.getpid(), signal.SIGKILL)
+            result = getattr(self._producer, name)(*arguments, **keywords)
+            if kind == "after":
+                self._producer.flush()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return result
+
+        return call
+
+
+class WithoutTransactions:
+    def __init__(self, producer, connection):
+        self._producer, self._connection = producer, connection
+
+    def __getattr__(self, name):
+        return (lambda *_: None) if "transaction" in name else getattr(self._producer, name)
+
+    def send_offsets_to_transaction(self, offsets, _):
+        self._producer.flush()
+        self._connection.member.commit(offsets=offsets, asynchronous=False)
+
+
+class FaultyConnection(Connection):
+    def __init__(self, fault, kafka, registry):
+        super().__init__(kafka, registry)
+        self._fault, self._calls = fault, Counter()
+
+    def consumer(self, defaults, fixed):
+        self.member = super().consumer(defaults, fixed)  # the group's member is the last one made
+        return self.member
+
+    def producer(self, defaults, fixed):
+        if "no-transactions" not in self._fault:
+            return Sabotaged(super().producer(defaults, fixed), self._fault, self._calls)
+        plain = {key: value for key, value in fixed.items() if key != "transactional.id"}
+        producer = WithoutTransactions(super().producer({"enable.idempotence": True}, plain), self)
+        further = self._fault.removeprefix("no-transactions").removeprefix("+")
+        return Sabotaged(producer, further, self._calls) if further else producer
+
+
+def command(fault, contract, group, bootstrap, registry_url, *more):
+    return [sys.executable, "-m", __spec__.name, fault, str(contract), group, bootstrap, registry_url, *more]
+
+
+def main(fault, contract, group, bootstrap, registry_url, *more):
+    properties = dict(pair.split("=", 1) for pair in more if "=" in pair)
+    connection = FaultyConnection(fault, {"bootstrap.servers": bootstrap, **properties}, {"url": registry_url})
+    settings = Settings(group=group, until_end="--follow" not in more)
+    fleet = Fleet([load_contract(Path(contract))], connection, settings, make_logger(sys.stderr, str, as_json=True))
+    signal.signal(signal.SIGTERM, lambda *_: fleet.stop.set())
+    fleet.run()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
