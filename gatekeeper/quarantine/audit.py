@@ -4,7 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import UnusableInput
-from gatekeeper.quarantine.audit_index import QUARANTINED, RELEASED, Copy, Index, Kind, Original, temporary_index
+from gatekeeper.quarantine.audit_index import (
+    QUARANTINED,
+    RELEASED,
+    Copy,
+    Index,
+    Kind,
+    Original,
+    only_drops_headers,
+    temporary_index,
+)
 from gatekeeper.quarantine.audit_reading import NO_END, Reading
 from gatekeeper.quarantine.audit_report import Account, Doubt, Fate, Report, Stretch
 from gatekeeper.quarantine.entries import EVERYTHING, Selection
@@ -159,14 +168,14 @@ class _Accountant:
 
     def _changed(self, original: Original, copies: Sequence[Copy]) -> Account | None:
         for copy in copies:
-            if parts := _differences(original, copy):
+            if parts := _differences(original, copy, copies):
                 where = "quarantined" if copy.kind in QUARANTINED else "validated"
                 return self._fault(Fate.CHANGED, f"its {where} copy differs in: {', '.join(parts)}", copies)
         return None
 
     def _reordered(self, copies: Sequence[Copy]) -> Account | None:
         for copy in copies:
-            if copy.follows is not None:
+            if copy.out_of_order:
                 return self._fault(Fate.REORDERED, "its copy comes after that of a later record", copies)
         return None
 
@@ -228,7 +237,7 @@ class _Accountant:
         return Account(fate, detail, places)
 
 
-def _differences(original: Original, copy: Copy) -> list[str]:
+def _differences(original: Original, copy: Copy, copies: Sequence[Copy]) -> list[str]:
     parts = []
     if copy.kind != Kind.POINTER:
         if copy.key != original.key:
@@ -236,7 +245,9 @@ def _differences(original: Original, copy: Copy) -> list[str]:
         if copy.value != original.value and copy.kind not in _MAY_ALTER_VALUE:
             parts.append("value")
         if copy.headers != original.headers and original.headers is not None:
-            parts.append("headers")
+            held = (each for each in copies if each.kind == Kind.QUARANTINED)
+            if copy.kind not in RELEASED or not all(only_drops_headers(copy, each) for each in held):
+                parts.append("headers")
     if copy.at_partition != original.partition and copy.kind not in QUARANTINED:
         parts.append("partition")
     # Kafka's client cannot write a timestamp of 0, and puts the present time in its place.

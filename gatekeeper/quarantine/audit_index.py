@@ -1,6 +1,7 @@
 """Fingerprints of source records and of their copies, paired up on disk so that memory does not grow with the range."""
 
 import sqlite3
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
@@ -11,16 +12,18 @@ from typing import Any, NamedTuple
 
 from gatekeeper.avro.framing import SCHEMA_ID_HEADER
 from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.quarantine.redrive import FIXED
+from gatekeeper.quarantine.redrive_validated import REDRIVEN
 from gatekeeper.stream import routing
 from gatekeeper.stream.records import Headers
 
-REDRIVEN, FIXED = "gatekeeper.redriven", "gatekeeper.fixed"
 _GATES_OWN = frozenset(
     {
         *(routing.SOURCE, routing.REASON, routing.FIELD, routing.RULE, routing.DETAIL, routing.CONTRACT),
         *(routing.TIMESTAMP, routing.INCIDENT, routing.DEFAULTED, REDRIVEN, FIXED),
     }
 )
+_NOT_LISTED = _GATES_OWN | {SCHEMA_ID_HEADER}
 _PLACE = itemgetter(0, 1)
 
 
@@ -65,8 +68,9 @@ class Copy(NamedTuple):
     headers: int | None
     timestamp_ms: int | None
     """None where the copy does not tell the source's."""
-    follows: int | None
-    """The later source offset that it comes after, if it is out of order."""
+    each_header: bytes = b""
+    """Kept only for quarantined and released copies. See `header_list`."""
+    out_of_order: bool = False
 
 
 def fingerprints(key: bytes | None, value: bytes | None, headers: Headers | None) -> tuple[int, int, int | None]:
@@ -80,6 +84,16 @@ def fingerprints(key: bytes | None, value: bytes | None, headers: Headers | None
     ids = tuple(header for header in own if header[0] == SCHEMA_ID_HEADER)
     rest = tuple(header for header in own if header[0] != SCHEMA_ID_HEADER)
     return hash(key), hash((value, ids) if ids else value), hash(rest) if rest else 0
+
+
+def header_list(headers: Headers) -> bytes:
+    """A fingerprint for each header, since a redrive may be told to leave some off."""
+    return array("q", [hash(header) for header in headers if header[0] not in _NOT_LISTED]).tobytes()
+
+
+def only_drops_headers(released: Copy, quarantined: Copy) -> bool:
+    before = iter(array("q", quarantined.each_header))
+    return all(header in before for header in array("q", released.each_header))
 
 
 class Index:

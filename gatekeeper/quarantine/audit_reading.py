@@ -7,9 +7,11 @@ from collections.abc import Iterator, Mapping
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 
 from gatekeeper.contract.model import Topics
-from gatekeeper.quarantine.audit_index import FIXED, REDRIVEN, RELEASED, Copy, Index, Kind, Original, fingerprints
+from gatekeeper.quarantine.audit_index import RELEASED, Copy, Index, Kind, Original, fingerprints, header_list
 from gatekeeper.quarantine.audit_report import Account, Fate, Report
 from gatekeeper.quarantine.entries import Selection, read_entries
+from gatekeeper.quarantine.redrive import FIXED
+from gatekeeper.quarantine.redrive_validated import REDRIVEN
 from gatekeeper.stream import routing
 from gatekeeper.stream.log_reader import LogReader, number
 from gatekeeper.stream.records import headers_of
@@ -107,11 +109,11 @@ class Reading:
                     int(Kind.POINTER if entry.is_pointer else Kind.QUARANTINED),
                     entry.partition,
                     entry.offset,
-                    *fingerprints(entry.key, entry.message.value(), entry.own_headers),
+                    *fingerprints(entry.key, entry.message.value(), headers),
                     entry.timestamp_ms,
-                    None,
+                    header_list(headers),
                 )
-                for entry in entries
+                for entry, headers in ((entry, entry.own_headers) for entry in entries)
             ]
             self._keep(topic, copies)
 
@@ -139,7 +141,7 @@ class Reading:
             previous, self._previous[lane] = self._previous.get(lane, -1), copy.offset
             if copy.offset < self.first_copied.get(home, NO_END):
                 self.first_copied[home] = copy.offset
-            yield copy._replace(follows=previous) if previous > copy.offset else copy
+            yield copy._replace(out_of_order=True) if previous > copy.offset else copy
 
     def _concerns(self, copy: Copy) -> bool:
         return copy.offset in self._wanted.get(copy.partition, ()) and (
@@ -166,7 +168,7 @@ class Reading:
             number(message.offset()),
             *fingerprints(message.key(), message.value(), headers),
             None if clock == TIMESTAMP_LOG_APPEND_TIME else stamp_ms,
-            None,
+            header_list(headers) if kind in RELEASED else b"",
         )
 
     def _source_spans(self) -> dict[int, range]:
