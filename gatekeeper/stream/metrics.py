@@ -183,7 +183,8 @@ class ContractMetrics:
             self.delays = self.delays.after(delays_ms)
             # Counted apart from the histogram, because PromQL cannot pick a bucket by another series' value.
             for percentile, limit_s in _freshness_limits_s(contract).items():
-                metrics.freshness_missed.labels(self.name, percentile).inc((delays_ms > round(limit_s * 1000)).sum())
+                missed = int((delays_ms > round(limit_s * 1000)).sum())
+                metrics.freshness_missed.labels(self.name, percentile).inc(missed)
         self.field_gauges = {**self.field_gauges, **verdicts.gauges}
         return quarantined
 
