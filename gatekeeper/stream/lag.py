@@ -18,13 +18,15 @@ class EndWatch:
         self._topic = topic
         self._asked: dict[int, Future[Any]] = {}
         self._ask_at = 0.0
+        self._failed = False
 
     def poll(self, partitions: Collection[int], now: float) -> None:
         if self._asked and all(future.done() for future in self._asked.values()):
             try:
-                self.ends, self.outage = self._reader.collect(self._asked), None
+                self.ends, self.outage, self._failed = self._reader.collect(self._asked), None, False
             except Outage as outage:
-                self.outage = outage
+                # One failure is an ordinary change of leader.
+                self.outage, self._failed = outage if self._failed else None, True
             self._asked = {}
         if not self._asked and now >= self._ask_at:
             self._asked = self._reader.ask_ends(self._topic, partitions or [0])

@@ -14,6 +14,7 @@ from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.outage import Outage
 
 _CHUNK = 5000
+_LEADER_MOVED = (KafkaError.FENCED_LEADER_EPOCH, KafkaError.NOT_LEADER_FOR_PARTITION)
 _SETTINGS = {"fetch.wait.max.ms": 20, "fetch.queue.backoff.ms": 10, "queued.max.messages.kbytes": 8192}
 
 
@@ -29,6 +30,7 @@ class LogReader:
     def __init__(self, connection: Connection, group: str) -> None:
         self._connection = connection
         self._group = group
+        self._leaders_in_doubt = False
         self._consumer = connection.consumer(_SETTINGS, {"group.id": group, "auto.offset.reset": "earliest"})
 
     def __enter__(self) -> Self:
@@ -62,26 +64,27 @@ class LogReader:
         return range(count)
 
     def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
-        return self.collect(self._ask(topic, partitions, OffsetSpec.earliest()))
+        return self._offsets(topic, partitions, OffsetSpec.earliest())
 
     def ends(self, topic: str, partitions: Iterable[int], *, stable: bool = True) -> dict[int, int]:
         """The stable end stops before the first open transaction; the other is the high watermark."""
-        return self.collect(self.ask_ends(topic, partitions, stable=stable))
+        return self._offsets(topic, partitions, OffsetSpec.latest(), stable)
 
     def at_time(self, topic: str, partitions: Iterable[int], timestamp_ms: int) -> dict[int, int]:
         """The first offset at or after a time, or the end."""
         ends = self.ends(topic, partitions)
-        found = self.collect(self._ask(topic, ends, OffsetSpec.for_timestamp(timestamp_ms)))
+        found = self._offsets(topic, ends, OffsetSpec.for_timestamp(timestamp_ms))
         return {partition: ends[partition] if offset < 0 else offset for partition, offset in found.items()}
 
-    def ask_ends(self, topic: str, partitions: Iterable[int], *, stable: bool = True) -> dict[int, Future[Any]]:
+    def ask_ends(self, topic: str, partitions: Iterable[int]) -> dict[int, Future[Any]]:
         """Returns at once. `collect` gives the answers."""
-        return self._ask(topic, partitions, OffsetSpec.latest(), stable)
+        return self._ask(topic, partitions, OffsetSpec.latest())
 
     def collect(self, asked: Mapping[int, Future[Any]]) -> dict[int, int]:
         try:
             return {partition: future.result().offset for partition, future in asked.items()}
         except KafkaException as error:
+            self._leaders_in_doubt = True
             raise self._connection.outage("list offsets", error.args[0]) from None
         finally:
             self._connection.admin.poll(0)
@@ -133,10 +136,26 @@ class LogReader:
                 self._consumer.incremental_unassign([TopicPartition(topic, partition)])
         return not error and offset < end
 
+    def _offsets(self, topic: str, partitions: Iterable[int], spec: Any, stable: bool = True) -> dict[int, int]:
+        partitions = list(partitions)
+        asked = self._ask(topic, partitions, spec, stable)
+        try:
+            return self.collect(asked)
+        except Outage:
+            errors = [future.exception() for future in asked.values()]
+            if not any(error.args[0].code() in _LEADER_MOVED for error in errors if error):
+                raise
+        return self.collect(self._ask(topic, partitions, spec, stable))
+
     def _ask(self, topic: str, partitions: Iterable[int], spec: Any, stable: bool = True) -> dict[int, Future[Any]]:
         request = {TopicPartition(topic, partition): spec for partition in partitions}
         if not request:
             return {}
+        if self._leaders_in_doubt:
+            # The admin client goes on asking a former leader until it is made to look again.
+            self._leaders_in_doubt = False
+            with suppress(KafkaException):
+                self._connection.admin.list_topics(topic, 1)
         level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
         timeout_s = self._connection.patience_s
         asked = self._connection.admin.list_offsets(request, isolation_level=level, request_timeout=timeout_s)
