@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli import accept, audit, check, console, cutover, learn, lint, quarantine, resume, run
+from gatekeeper.cli import accept, audit, check, console, cutover, demo, learn, lint, quarantine, resume, run
 from gatekeeper.cli.exits import Exit
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 
@@ -21,6 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.command()(demo.demo)
 app.command()(run.run)
 app.add_typer(quarantine.app, name="quarantine")
 app.command()(accept.accept)

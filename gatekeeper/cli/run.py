@@ -137,15 +137,14 @@ def _serve_and_run(fleet: "Fleet", listen: str | None, log: "Logger") -> None:
         signal.signal(stopping, lambda number, _: _stop(fleet, number))
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: fleet.reload())
-    probes = {"/healthz": fleet.unhealthy, "/readyz": fleet.unready}
     with ExitStack() as stack:
         try:
-            port = stack.enter_context(serving(host, port, fleet.metrics.registry, probes))
+            port = stack.enter_context(serving(host, port, fleet.metrics.registry, fleet.probes))
         except EnvironmentFailure:
             if listen:
                 raise
             # A second gate on one machine should not fail over a port that nobody asked for.
-            port = stack.enter_context(serving(host, 0, fleet.metrics.registry, probes))
+            port = stack.enter_context(serving(host, 0, fleet.metrics.registry, fleet.probes))
         log.info("listening", host=host, port=port)
         fleet.run()
 

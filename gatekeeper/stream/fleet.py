@@ -13,6 +13,7 @@ from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.gate import Gate
 from gatekeeper.stream.logs import Logger
 from gatekeeper.stream.metrics import Metrics
+from gatekeeper.stream.server import Probe
 from gatekeeper.stream.settings import Settings, topics_of
 
 STOP_WITHIN_S = 25.0
@@ -34,6 +35,10 @@ class Fleet:
     @property
     def halted(self) -> bool:
         return any(gate.halted for gate in self._gates)
+
+    @property
+    def probes(self) -> dict[str, Probe]:
+        return {"/healthz": self._unhealthy, "/readyz": self.unready}
 
     def run(self) -> None:
         """Returns when every gate has ended. The failure of one stops the others, and is raised."""
@@ -66,7 +71,7 @@ class Fleet:
         for gate in self._gates:
             gate.reloader.asked.set()
 
-    def unhealthy(self) -> list[str]:
+    def _unhealthy(self) -> list[str]:
         """Only what a restart would cure. An outage or a halt is not that."""
         stuck = [each for each in self.metrics.contracts if each.busy_s() > _STUCK_AFTER_S]
         return [f"{each.name}: its loop has stood still for {each.busy_s():.0f} s" for each in stuck]

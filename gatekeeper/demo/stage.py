@@ -1,0 +1,112 @@
+"""Where the demo plays: librdkafka's built-in broker, a loopback registry, a producer, and the real gate."""
+
+import json
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from io import BytesIO, StringIO
+from pathlib import Path
+from typing import Any
+
+import fastavro
+from confluent_kafka import Producer
+
+from gatekeeper.contract.loader import load_contract
+from gatekeeper.contract.model import Contract
+from gatekeeper.demo.hours import Hour
+from gatekeeper.demo.registry import LoopbackRegistry
+from gatekeeper.errors import EnvironmentFailure, UnusableInput
+from gatekeeper.stream.connection import Connection
+from gatekeeper.stream.fleet import Fleet
+from gatekeeper.stream.logs import make_logger
+from gatekeeper.stream.metrics import PREFIX
+from gatekeeper.stream.server import serving
+from gatekeeper.stream.settings import Settings, topics_of
+
+CONTRACT_FILE = Path(__file__).with_name("bike_hours.yaml")
+SCHEMA_FILE = CONTRACT_FILE.with_suffix(".avsc")
+_PATIENCE_S = 120
+
+
+@dataclass(frozen=True)
+class Passage:
+    """What became of some records that were sent together."""
+
+    offsets: range
+    validated: int
+    quarantined: int
+
+
+@dataclass
+class Stage:
+    contract: Contract
+    connection: Connection
+    metrics_url: str
+    _registry: LoopbackRegistry
+    _producer: Producer
+    _fleet: Fleet
+    _gate_ended: Future[None]
+    _sent: int = 0
+
+    def register(self, schema: dict[str, Any]) -> int:
+        return self._registry.register(f"{topics_of(self.contract).source}-value", json.dumps(schema)).id
+
+    def encode(self, schema: dict[str, Any], hours: Iterable[Hour]) -> list[bytes]:
+        """As a registry serializer would."""
+        frame, parsed, values = b"\0" + self.register(schema).to_bytes(4), fastavro.parse_schema(schema), []
+        for hour in hours:
+            body = BytesIO()
+            try:
+                fastavro.schemaless_writer(body, parsed, hour)
+            except (ValueError, TypeError) as error:
+                raise UnusableInput(f"the hour {hour['event_time']} does not fit the demo's schema: {error}") from None
+            values.append(frame + body.getvalue())
+        return values
+
+    def send(self, values: list[bytes]) -> Passage:
+        """Returns once the gate has given each its verdict."""
+        before, first = self._verdicts(), self._sent
+        for value in values:
+            self._producer.produce(topics_of(self.contract).source, value, partition=0)
+        self._producer.flush()
+        self._sent += len(values)
+        deadline = time.monotonic() + _PATIENCE_S
+        while sum(after := self._verdicts()) < self._sent:
+            if self._gate_ended.done() or time.monotonic() > deadline:
+                cause = self._gate_ended.exception() if self._gate_ended.done() else "; ".join(self._fleet.unready())
+                raise EnvironmentFailure(f"the demo's gate gave no verdicts: {cause}")
+            time.sleep(0.02)
+        return Passage(range(first, self._sent), after[0] - before[0], after[1] - before[1])
+
+    def _verdicts(self) -> tuple[int, int]:
+        def count(verdict: str) -> int:
+            labels = {"contract": self.contract.name, "verdict": verdict}
+            return int(self._fleet.metrics.registry.get_sample_value(f"{PREFIX}records_total", labels) or 0)
+
+        return count("validated"), count("quarantined")
+
+
+@contextmanager
+def open_stage() -> Iterator[Stage]:
+    with ExitStack() as stack:
+        # A copy, so that whoever keeps the demo running can edit it and watch the gate reload.
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gatekeeper-demo-")))
+        shutil.copy(SCHEMA_FILE, folder)
+        contract = load_contract(Path(shutil.copy(CONTRACT_FILE, folder)))
+        registry = stack.enter_context(LoopbackRegistry())
+        # The broker lives inside this client, and makes a topic when a producer first asks about it.
+        producer = Producer({"test.mock.num.brokers": 1, "log_level": 0})
+        for topic in vars(topics_of(contract)).values():
+            (broker,) = producer.list_topics(topic, 10).brokers.values()
+        # With the newer protocol a member joins this broker at once, and not after three seconds.
+        kafka = {"bootstrap.servers": f"{broker.host}:{broker.port}", "group.protocol": "consumer"}
+        connection = Connection(kafka, {"url": registry.url})
+        fleet = Fleet([contract], connection, Settings(manage_topics=False), make_logger(StringIO(), str, as_json=True))
+        port = stack.enter_context(serving("127.0.0.1", 0, fleet.metrics.registry, fleet.probes))
+        ended = stack.enter_context(ThreadPoolExecutor(1)).submit(fleet.run)
+        stack.callback(fleet.stop.set)
+        yield Stage(contract, connection, f"http://127.0.0.1:{port}/metrics", registry, producer, fleet, ended)
