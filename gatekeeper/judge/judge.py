@@ -32,8 +32,8 @@ class Judge:
         self.record_rules = RecordRules(contract)
         self.window_rules = list(window_rules(contract))
         self.drift = Drift(contract)
-        self.measures = {name: expr for rule in self.window_rules for name, expr in rule.measures().items()}
-        self.measures[_EARLIEST_MS] = clock_ms(contract).min()
+        self.measures = {(rule.reason, rule.field.name): rule.measures() for rule in self.window_rules}
+        self.earliest_ms = clock_ms(contract).min()
 
     def first_state(self, partition: int = 0) -> State:
         """The state of a partition that has not been judged before. A file is partition 0."""
@@ -93,10 +93,6 @@ class _Batch:
         judge.record_rules.check_rows(examined, self._spans)
         self._violations = examined.violations
         self._stopped = {row for row, found in self._violations.items() if any(v.action.stops for v in found)}
-        self._watch = Watch(judge.drift, state.baselines.get(_DRIFT)) if judge.drift.checks else None
-        rules: list[WindowRule] = [*judge.window_rules, *(self._watch.rules() if self._watch else ())]
-        excused = state.baselines.get(_EXCUSED, {})
-        self._incidents = Incidents(contract.name, rules, state.incidents, excused, self._offsets[0])
         self._uniqueness = Uniqueness(contract, examined.forwarded, state)
         # Duplicates are in no statistic, but whether a record is one depends on the verdicts of earlier windows.
         # So all windows are measured on a guess that none is held, and one where the guess fails is measured again.
@@ -104,6 +100,18 @@ class _Batch:
         frame = examined.frame.with_columns(pl.int_range(pl.len()).is_in(list(self._guess)).alias(DUPLICATE))
         self._rows = frame if state.tail is None else pl.concat([state.tail, frame])
         self._first = self._rows.height - frame.height
+        self._watch = Watch(judge.drift, state.baselines.get(_DRIFT)) if judge.drift.checks else None
+        excused = state.baselines.get(_EXCUSED, {})
+        pending = {incident.cause.field for incident in state.incidents}
+        stated = [
+            rule for rule in judge.window_rules if excused or rule.field.name in pending or not rule.is_idle(self._rows)
+        ]
+        self._measures = {
+            name: expr for rule in stated for name, expr in judge.measures[rule.reason, rule.field.name].items()
+        }
+        self._measures[_EARLIEST_MS] = judge.earliest_ms
+        rules: list[WindowRule] = [*stated, *(self._watch.rules() if self._watch else ())]
+        self._incidents = Incidents(contract.name, rules, state.incidents, excused, self._offsets[0])
         self._values = BatchValues(self._rows, contract.event_time, self._size)
         self._readings = dict(zip(self._spans, self._measure(self._spans), strict=True))
 
@@ -207,4 +215,4 @@ class _Batch:
         return self._rows[max(0, end - self._size) : end]
 
     def _measure(self, wanted: Sequence[range]) -> list[dict[str, Any]]:
-        return measure([self._window_rows(span) for span in wanted], self._judge.measures)
+        return measure([self._window_rows(span) for span in wanted], self._measures)

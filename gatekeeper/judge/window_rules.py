@@ -76,6 +76,10 @@ class _FieldRule:
         # A default replaces a bad value; it cannot mend a window.
         return Action.QUARANTINE if self.field.on_fail is Action.DEFAULT else self.field.on_fail
 
+    def is_idle(self, rows: pl.DataFrame) -> bool:
+        """Whether no window of these rows can fail, so that they need no measuring."""
+        return False
+
     def _values(self) -> pl.Expr:
         values = pl.col(self.field.name).filter(counted(self.field))
         return values.explode() if self.field.column.repeated else values
@@ -97,6 +101,9 @@ class FailShare(_FieldRule):
     def rule_digest(self) -> str:
         expected = [rule.expected for rule in value_rules(self.field)]
         return digest(expected, self.field.values, self.field.sentinels, self.limit, str(self.action))
+
+    def is_idle(self, rows: pl.DataFrame) -> bool:
+        return not rows.get_column(failed(self.field)).any()
 
     def measures(self) -> dict[str, pl.Expr]:
         name, rows = self.field.name, counted(self.field) | self._failing()

@@ -21,7 +21,7 @@ from gatekeeper.judge.drift.shares import (
     Tiny,
     Zeros,
 )
-from gatekeeper.judge.drift.steps import Jump, Spread, Step
+from gatekeeper.judge.drift.steps import Jump, Lean, Spread, Step
 
 Known = Mapping[str, tuple[Field, FieldProfile]]
 """The fields of a contract that its profile describes."""
@@ -41,14 +41,16 @@ def checks_of(name: str, known: Known) -> Iterator[Check]:
     if learned.kind == "other":
         return
     usual = learned.codes[0] if learned.role is Role.CODE and learned.codes else learned.usual
-    yield Run(usual, of_usual=False)
+    # A run warns from twice its worst on.
+    least = {name: 2 * limit.worst for name, limit in learned.limits.items()}
+    yield Run(usual, of_usual=False, least=least.get("run", 0))
     if learned.grid and learned.kind == "number":
         yield Coarser(learned.grid)
     # The rest would put values into state or messages.
     if field.column.sensitive:
         return
     if usual is not None:
-        yield Run(usual, of_usual=True)
+        yield Run(usual, of_usual=True, least=least.get("usual run", 0))
     if learned.kind == "number":
         yield from _number_checks(learned)
     elif learned.kind == "instant" and not field.column.repeated:
@@ -81,6 +83,9 @@ def _number_checks(learned: FieldProfile) -> Iterator[Check]:
             yield Tiny(scale)
         if not scale.by_ratio:
             yield Spread()
+        below, above = scale.levels[1] - scale.low, scale.high - scale.levels[1]
+        if scale.levels[0] < 0 < scale.levels[2] and max(below, above) > 2 * min(below, above):
+            yield Lean(upwards=above > below)
 
 
 def _pair_checks(name: str, known: Known) -> Iterator[Check]:

@@ -5,7 +5,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import Levels, Training
-from gatekeeper.judge.drift.conversions import CONVERSIONS, KNOWN_UNITS, TEMPERATURE_WORDS, Conversion, words_of
+from gatekeeper.judge.drift.conversions import (
+    CONVERSIONS,
+    KNOWN_UNITS,
+    SIGN_FLIP,
+    TEMPERATURE_WORDS,
+    Conversion,
+    words_of,
+)
 from gatekeeper.judge.drift.samples import Sample
 from gatekeeper.wording import nearest, show
 
@@ -19,7 +26,7 @@ def stuck(field: Field, value: str) -> str:
 
 
 def converted(field: Field, conversion: Conversion) -> str:
-    if conversion.factor == -1:
+    if conversion is SIGN_FLIP:
         return f"{field.name} looks as if its sign is flipped (×-1)"
     names = conversion.becomes or {}
     result = next(iter(names.values())) if conversion.offset else names.get(_unit(field))
@@ -89,7 +96,7 @@ def range_conversion(field: Field, values: Sequence[float]) -> Conversion | None
         if low - slack <= least and most <= high + slack:
             # Dividing by enough brings anything into range, so a guess must leave the values a fair part of it.
             used = (most - least) / (high - low) if math.inf > high - low > 0 else None
-            if used is not None or doubt < 0 or conversion.factor == -1:
+            if used is not None or doubt < 0 or conversion is SIGN_FLIP:
                 found.append((5 * doubt + abs(math.log(max(used or 0.4, 1e-9) / 0.4)), conversion))
     score, best = min(found, key=lambda one: one[0], default=(math.inf, None))
     return best if score < 3 else None

@@ -54,6 +54,7 @@ _SECONDS, _MILLIS = "seconds second s sec secs", "milliseconds millis ms"
 _METRES, _KM, _KG = "metres meters metre meter m", "kilometres kilometers km", "kilograms kilogram kg"
 _KMH = "km/h kph kmh"
 
+SIGN_FLIP = Conversion(-1, any_unit=True, common=True)
 CONVERSIONS = (
     *_both_ways(
         100,
@@ -77,7 +78,7 @@ CONVERSIONS = (
     ),
     *_both_ways(10, any_unit=True, common=True),
     *_both_ways(1e6, (_SECONDS, "microseconds micros us"), any_unit=True, common=True),
-    Conversion(-1, any_unit=True, common=True),
+    SIGN_FLIP,
     _temperature(1.8, 32, _CELSIUS, "Fahrenheit"),
     _temperature(1 / 1.8, -32 / 1.8, _FAHRENHEIT, "Celsius"),
     _temperature(1, 273.15, _CELSIUS, "Kelvin"),

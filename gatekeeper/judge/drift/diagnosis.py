@@ -6,13 +6,14 @@ from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import Baseline, Levels, Trailing, kind_of
 from gatekeeper.judge.drift import causes
 from gatekeeper.judge.drift.clocks import OddHours, ZoneShift, shift_text
+from gatekeeper.judge.drift.conversions import SIGN_FLIP
 from gatekeeper.judge.drift.fixed import Excess, FixedChecks
 from gatekeeper.judge.drift.grids import Coarser, Translated
 from gatekeeper.judge.drift.learned import Finding, LearnedChecks
 from gatekeeper.judge.drift.runs import NullRun, Run
 from gatekeeper.judge.drift.samples import Sample, Values, levels_of, quantile
 from gatekeeper.judge.drift.shares import Far, NewCodes, Nulls
-from gatekeeper.judge.drift.steps import usual_levels
+from gatekeeper.judge.drift.steps import Lean, usual_levels
 from gatekeeper.wording import show
 
 _FEW = 8
@@ -41,6 +42,8 @@ class Diagnosis:
         stuck = causes.stuck(field, run.value(sample)) if isinstance(run, Run) and not unknown else None
         if field.column.sensitive and stuck:
             return stuck
+        if Lean in near:
+            return causes.converted(field, SIGN_FLIP)
         if checks.learned.codes:
             return stuck or causes.recoded(field, sample, checks.learned.training, unknown)
         if checks.learned.kind != "number" or not sample.present:

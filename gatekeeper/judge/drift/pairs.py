@@ -10,7 +10,7 @@ from gatekeeper.avro.columns import ColumnSpec
 from gatekeeper.contract.profile import Baseline, Exclusion, FieldProfile, Line
 from gatekeeper.judge.drift.check import around, figure
 from gatekeeper.judge.drift.clocks import HOUR_US
-from gatekeeper.judge.drift.samples import ABSENT, Sample, Values
+from gatekeeper.judge.drift.samples import ABSENT, Sample, Values, probes
 from gatekeeper.judge.drift.shares import ShareCheck
 
 AT_USUAL, ELSEWHERE = "usual", "other"
@@ -21,15 +21,15 @@ def has_tokens(learned: FieldProfile) -> bool:
 
 
 def tokens(sample: Sample, learned: FieldProfile) -> list[Any]:
-    """A few classes of value for each row: a code, a time's hour, or whether a measure is null or piled up."""
+    """A few classes of value for the rows probed: a code, a time's hour, or whether a measure is null or piled up."""
+    rows = probes(sample.by_row)
     if learned.codes:
-        return sample.by_row
+        return rows
     if learned.kind == "instant":
-        return [us if us is None or us is ABSENT else us // HOUR_US % 24 for us in sample.by_row]
+        return [us if us is None or us is ABSENT else us // HOUR_US % 24 for us in rows]
     low, high = (1, 0) if learned.usual is None else around(learned.usual)
     return [
-        value if value is None or value is ABSENT else AT_USUAL if low <= value <= high else ELSEWHERE
-        for value in sample.by_row
+        value if value is None or value is ABSENT else AT_USUAL if low <= value <= high else ELSEWHERE for value in rows
     ]
 
 
@@ -70,12 +70,14 @@ class OffLine(_Pair):
 
     def _share(self, first: Sample, second: Sample) -> float | None:
         slope, intercept, (low, high) = self.line.slope, self.line.intercept, self.line.within
-        pairs: Iterable[tuple[Any, Any]] = zip(second.by_row, first.by_row, strict=True)
+        xs = probes(second.by_row)
+        pairs: Iterable[tuple[Any, Any]] = zip(xs, probes(first.by_row), strict=True)
         if len(first.present) + len(second.present) < 2 * len(first.by_row):
             pairs = [(x, y) for x, y in pairs if not (x is None or y is None or x is ABSENT or y is ABSENT)]
         tolerance = self.line.tolerance
         off = [abs(slope * x + intercept - y) > tolerance for x, y in pairs if low <= x <= high]
-        return off.count(True) / max(len(off), len(first.present) / 2) if len(off) >= first.enough else None
+        filled = len(xs) * len(first.present) / max(1, len(first.by_row))
+        return off.count(True) / max(len(off), filled / 2) if len(off) >= first.enough else None
 
     def what(self, sample: Sample, baseline: Baseline) -> str:
         line = self.line
@@ -105,8 +107,9 @@ class Excluded(_Pair):
         count = min(len(first.values), len(second.values))
         if count < first.enough:
             return None
-        rows = zip(tokens(first, self.profiles[0]), tokens(second, self.profiles[1]), strict=True)
-        return sum(map(self._pairs.__contains__, rows)) / count
+        firsts, seconds = tokens(first, self.profiles[0]), tokens(second, self.profiles[1])
+        found = sum(map(self._pairs.__contains__, zip(firsts, seconds, strict=True)))
+        return min(1, found / len(firsts) * len(first.by_row) / count)
 
     def what(self, sample: Sample, baseline: Baseline) -> str:
         return f"at odds with {self.partner}, in a combination that history did not have,"

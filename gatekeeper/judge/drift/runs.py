@@ -1,8 +1,7 @@
 """Checks of how long a field repeats one value, counted across windows."""
 
-import re
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from operator import eq
 from typing import Any
 
@@ -12,8 +11,7 @@ from gatekeeper.judge.drift.samples import Sample, Values
 from gatekeeper.wording import HIDDEN, show
 
 _LEAST_LIMIT = 30
-_STRIDE = 5
-_LONG_RUN = re.compile(b"\x01{%d,}" % (2 * _STRIDE - 1))
+_LEAST_STRIDE = 5
 """Shorter runs than ten are not looked for: three times that is the least limit."""
 
 
@@ -25,22 +23,30 @@ def trailing_run(values: list[Any], carried: int) -> int:
     if not values:
         return carried
     last = values[-1]
-    for count, value in enumerate(reversed(values)):
-        if value != last:
-            return count
-    return len(values) + carried
+    if values[0] == last == values[len(values) // 2] and values.count(last) == len(values):
+        return len(values) + carried
+    return next(count for count, value in enumerate(reversed(values)) if value != last)
 
 
-def long_runs(values: list[Any], carried: int, full: bool) -> list[tuple[int, Any]]:
-    """The length and value of each."""
-    probes = values[::_STRIDE]
-    if not any(map(eq, probes, islice(probes, 1, None))):
-        return []
-    same = bytes(map(eq, values, islice(values, 1, None)))
-    if 0 not in same:
+def long_runs(values: list[Any], carried: int, full: bool, stride: int) -> list[tuple[int, Any]]:
+    """The length and value of every run of twice `stride` or more, and of some shorter ones."""
+    marks, runs, end = values[::stride], [], 0
+    for start in compress(range(0, len(values), stride), map(eq, marks, islice(marks, 1, None))):
+        value = values[start]
+        if start < end or values[start + 1] != value or values[start : start + stride].count(value) < stride:
+            continue
+        end = start + stride
+        while values[end : end + stride].count(value) == stride:
+            end += stride
+        while end < len(values) and values[end] == value:
+            end += 1
+        while start and values[start - 1] == value:
+            start -= 1
+        runs.append((end - start, value))
+    if runs and runs[0][0] == len(values):
         # An early window overlaps the one that the carried run ends in.
         return [(len(values) + carried if full else max(len(values), carried), values[0])]
-    return [(match.end() - match.start() + 1, values[match.start()]) for match in _LONG_RUN.finditer(same)]
+    return runs
 
 
 class _RunCheck(Check):
@@ -59,6 +65,8 @@ class Run(_RunCheck):
 
     usual: Any
     of_usual: bool
+    least: float = 0
+    """Shorter runs than this are of no interest, which lets most values go unread."""
     guards = "stuck values"
 
     @property
@@ -69,8 +77,17 @@ class Run(_RunCheck):
     def label(self) -> str:
         return f"stuck at {show(self.usual)}" if self.of_usual else self.guards
 
-    def longest(self, sample: Sample, runs: list[tuple[int, Any]]) -> tuple[int, Any]:
+    def _longest(self, sample: Sample, carried: int, full: bool) -> tuple[int, Any]:
+        stride = max(_LEAST_STRIDE, int(min(self.least, len(sample.present)) / 2))
+        runs = long_runs(sample.present, carried, full, stride)
+        if not runs:
+            return 0, None
         return max((run for run in runs if self._is_usual(run[1]) == self.of_usual), default=(0, None), key=_length)
+
+    def limit(self, worst: float, margin: float) -> float:
+        # A field that repeats itself at all does so in spells of very different lengths.
+        repeats = worst or self.usual is not None
+        return super().limit(max(worst, 20) if repeats else 0, margin)
 
     def _is_usual(self, value: Any) -> bool:
         if not isinstance(self.usual, float):
@@ -79,16 +96,14 @@ class Run(_RunCheck):
         return bool(low <= value <= high)
 
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
-        if sample.runs is None:
-            sample.runs = long_runs(sample.present, baseline.run, window.full)
-        return self.longest(sample, sample.runs)[0] if sample.runs else 0
+        return self._longest(sample, baseline.run, window.full)[0]
 
     def value(self, sample: Sample) -> str:
         """The repeated value, as it may appear in a message."""
         if sample.column.sensitive:
             return HIDDEN
         dtype = sample.column.value_dtype
-        return "one value" if dtype.is_temporal() else show(self.longest(sample, sample.runs or [])[1])
+        return "one value" if dtype.is_temporal() else show(self._longest(sample, 0, True)[1])
 
     def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
         return f"is {self.value(sample)} in {reading:,.0f} values in a row, expected at most {limit:,.0f}"
@@ -101,9 +116,9 @@ class NullRun(_RunCheck):
     guards = "all null"
 
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
-        if not sample.nulls:
+        if sample.nulls < 2 * _LEAST_STRIDE:
             return 0
-        runs = long_runs([value is None for value in sample.values], baseline.null_run, window.full)
+        runs = long_runs([value is None for value in sample.values], baseline.null_run, window.full, _LEAST_STRIDE)
         return max((length for length, null in runs if null), default=0)
 
     def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:

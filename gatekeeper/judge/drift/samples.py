@@ -25,6 +25,7 @@ ABSENT: Any = object()
 _LARGEST = 1e100
 """Magnitudes are cut to this, so that no sum or square overflows."""
 _BLOCK = 5
+_PROBES, _STRETCH = 200, 20
 
 
 def enough_values(window_size: int) -> int:
@@ -41,6 +42,17 @@ def levels_of(ordered: Sequence[float]) -> Levels:
     return float(ordered[tenth]), float(ordered[last // 2]), float(ordered[last - tenth])
 
 
+def probes(values: list[Any]) -> list[Any]:
+    """A few hundred of a window's rows at most: enough for a share, at a fraction of the cost.
+
+    They come in stretches, since every n-th would miss some of n producers that take turns.
+    """
+    stride = _STRETCH * len(values) // _PROBES
+    if stride < 2 * _STRETCH:
+        return values
+    return list(chain.from_iterable(values[end - _STRETCH : end] for end in range(len(values), _STRETCH - 1, -stride)))
+
+
 class Sample:
     """One field in one window."""
 
@@ -55,8 +67,6 @@ class Sample:
         self.values = values
         self.present = [value for value in values if value is not None] if nulls or column.repeated else values
         self.nulls = len(values) - len(self.present)
-        self.runs: list[tuple[int, Any]] | None = None
-        """Its long runs of one value, once a check has looked for them."""
 
     def share(self, count: int) -> float | None:
         return count / len(self.present) if len(self.present) >= self.enough else None
@@ -186,7 +196,11 @@ def _plain(series: pl.Series, column: ColumnSpec) -> pl.Series:
 
 
 def _is_wild(series: pl.Series) -> bool:
-    return series.dtype.is_float() and not series.abs().sum() <= _LARGEST
+    if not series.dtype.is_float():
+        return False
+    # Only the sum shows a NaN.
+    extremes: list[Any] = [series.sum(), series.min(), series.max()]
+    return not all(abs(value or 0) <= _LARGEST for value in extremes)
 
 
 def _tamed(values: list[Any], repeated: bool) -> list[Any]:

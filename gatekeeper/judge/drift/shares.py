@@ -79,6 +79,9 @@ class Sign(ShareCheck):
         below = bisect_left(sample.nonzero, 0)
         return _of_nonzero(below if self.negative else len(sample.nonzero) - below, sample)
 
+    def limit(self, worst: float, margin: float) -> float:
+        return BLIND if worst > 0.6 else super().limit(worst, margin)
+
     def what(self, sample: Sample, baseline: Baseline) -> str:
         return self.name
 

@@ -6,7 +6,7 @@ from operator import sub
 
 from gatekeeper.contract.profile import Baseline, Levels, Scale
 from gatekeeper.judge.drift.check import BLIND, SLACK, Check, figure
-from gatekeeper.judge.drift.samples import Sample, Values
+from gatekeeper.judge.drift.samples import Sample, Values, quantile
 
 RECENT_WINDOWS = 3
 
@@ -83,6 +83,34 @@ class Spread(Check):
         assert sample.levels
         assert before
         return f"has lost its spread: the median is {_spelt(sample.levels)}, expected near {_spelt(before)}"
+
+
+@dataclass(frozen=True)
+class Lean(Check):
+    """Where both signs are usual, a flip hardly moves the level, but the long tail changes sides."""
+
+    upwards: bool
+    name = "lean"
+    guards = "sign"
+
+    def _tails(self, sample: Sample) -> tuple[float, float, float]:
+        return quantile(sample.nonzero, 0.03), quantile(sample.nonzero, 0.5), quantile(sample.nonzero, 0.97)
+
+    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+        if len(sample.nonzero) < 2 * sample.enough:
+            return None
+        low, middle, high = self._tails(sample)
+        if not low < middle < high:
+            return None
+        return max(0, (_log(middle - low) - _log(high - middle)) * (1 if self.upwards else -1))
+
+    def limit(self, worst: float, margin: float) -> float:
+        return worst + math.log(1.75) * margin
+
+    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+        low, middle, high = map(figure, self._tails(sample))
+        side = "above" if self.upwards else "below"
+        return f"runs from {low} to {high} around a median of {middle}, expected its long tail {side} the median"
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ def _scale(column: ColumnSpec, frame: pl.DataFrame, zeros: float, size: int) -> 
     ranks = frame.select(pl.col(VALUE).rank()).with_columns(before=pl.col(VALUE).shift())
     smooth = p1 < p99 and (ranks.select(pl.corr(VALUE, "before")).item() or 0) > 0.8
     skewed = p99 - middle > 2 * (middle - p1)
-    floored = low > 0 and (skewed or zeros > 0.02)
+    floored = low > 0 and (skewed or zeros > 0.02 or p1 < 0.03 * span)
     temperature = not TEMPERATURE_WORDS.isdisjoint(words_of(column.name))
     crosses_zero = (temperature or (smooth and not floored)) and low - 3 * span < 0 < high + 3 * span
     windows = frame.group_by(PARTITION, window=pl.int_range(pl.len()) // size)

@@ -105,6 +105,8 @@ def _exclusions(fields: Mapping[str, FieldProfile], past: Past) -> Iterator[tupl
         ]
         power = sum(chances[pair] for pair in pairs)
         spell = records / max(spells[first.name], spells[second.name], 1) / past.contract.window.size
+        # Among many combinations new ones come up, as new routes do among carriers and airports.
+        spell = max(spell, 0.1 * (len(pairs) > 50))
         if power >= 0.02 and spell < 0.9:
             yield power, first.name, Exclusion(second.name, tuple(pairs[:_MOST_PAIRS]), min(1, round(spell, 3)))
 
