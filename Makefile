@@ -8,12 +8,13 @@ BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test chaos kafka lock
+.PHONY: help demo test chaos kafka lock benchmark-summary
 
 help:
 	@echo "make demo    watch the gate stop bad records; needs only Python 3.11 or newer"
 	@echo "make test    run the linters and the tests; those on real servers need Java 17 and Maven"
 	@echo "make chaos   kill, freeze and restart gates and their broker, and check every record; about 15 minutes"
+	@echo "make benchmark-summary   time a summary of 1,000,000 quarantined records; needs Java 17 and Maven"
 	@echo "make kafka   run a Kafka broker on loopback until Ctrl-C; needs Java 17 and Maven"
 	@echo "make lock    pin the dependencies again after a change to pyproject.toml; needs uv"
 
@@ -29,6 +30,9 @@ test: $(VENV)/dev.stamp
 
 chaos: $(VENV)/dev.stamp
 	$(BIN)/python -u -m tests.chaos $(ARGS)
+
+benchmark-summary: $(VENV)/dev.stamp
+	$(BIN)/python -m benchmarks.summary $(ARGS)
 
 kafka: $(VENV)/dev.stamp
 	@$(BIN)/python -m tests.servers

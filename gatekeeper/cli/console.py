@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from gatekeeper.cli.collector import collect_rarely
 from gatekeeper.cli.options import (
     BootstrapOption,
     ContractsArgument,
@@ -42,6 +43,7 @@ def console(
     from gatekeeper.stream.connection import connect
     from gatekeeper.stream.settings import group_name
 
+    collect_rarely()
     host, port = parse_address(listen, "--listen")
     contracts = [load_contract(file) for file in find_files(contract_files)]
     connection = connect(bootstrap, registry_url, config_file, properties)

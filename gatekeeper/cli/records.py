@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gatekeeper.cli import selection as by
+from gatekeeper.cli.collector import collect_rarely
 from gatekeeper.cli.options import (
     BootstrapOption,
     ContractArgument,
@@ -139,18 +140,18 @@ def _reading(
     contract_file: Path, reach: _Reach, group: str | None, selection: "Selection", waiting: bool, sensitive: bool
 ) -> Iterator[tuple[Iterator[list["Entry"]], "Viewer"]]:
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.quarantine.entries import read_entries, stored_spans
+    from gatekeeper.quarantine.entries import open_reader, read_entries, stored_spans
     from gatekeeper.quarantine.ledger import Ledger
     from gatekeeper.quarantine.viewing import Audience, Viewer
     from gatekeeper.stream.connection import connect
-    from gatekeeper.stream.log_reader import LogReader
     from gatekeeper.stream.registry import Registry
     from gatekeeper.stream.settings import group_name, topics_of
 
+    collect_rarely()
     contract = load_contract(contract_file)
     topics, connection = topics_of(contract), connect(*reach)
     registry = Registry(connection, topics.source)
-    with LogReader(connection, group_name(contract, group)) as reader:
+    with open_reader(connection, group_name(contract, group)) as reader:
         ledger, spans = Ledger.load(reader, topics), stored_spans(reader, topics)
 
         def chunks() -> Generator[list["Entry"], None, None]:

@@ -12,6 +12,7 @@ from gatekeeper.contract.model import Topics
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.reasons import Reason
 from gatekeeper.stream import routing
+from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.log_reader import LogReader, number
 from gatekeeper.stream.records import Headers, frame_of, headers_of
 
@@ -29,6 +30,12 @@ _ADDED = frozenset(
 )
 _REASONS = {reason.encode(): reason for reason in Reason}
 _LONGS = range(2**63)
+_SMALL_FETCHES = {
+    "max.partition.fetch.bytes": "262144",
+    "queued.max.messages.kbytes": "1024",
+    "queued.min.messages": "10000",
+}
+"""The client's limits count compressed bytes and leave out headers, and these records are mostly repeated headers."""
 
 
 class Entry(NamedTuple):
@@ -153,6 +160,11 @@ class Selection:
 
 
 EVERYTHING = Selection()
+
+
+def open_reader(connection: Connection, group: str) -> LogReader:
+    """A reader that fetches little at a time. The user's own properties still come first."""
+    return LogReader(Connection({**_SMALL_FETCHES, **connection.kafka}, connection.registry), group)
 
 
 def stored_spans(reader: LogReader, topics: Topics) -> dict[int, range]:

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import NamedTuple, TypeVar
 from zlib import crc32
 
-from gatekeeper.avro.framing import SchemaId
+from gatekeeper.avro.framing import SCHEMA_ID_HEADER, SchemaId
 from gatekeeper.quarantine.details import WINDOW_MARK, finding_and_cause, sentences
 from gatekeeper.quarantine.entries import Entry
 from gatekeeper.quarantine.ledger import Ledger, Outcome
@@ -164,12 +164,26 @@ def _counted(entries: list[Entry], incident: str | None, breach: Breach, ledger:
         min(times_ms),
         max(times_ms),
         {partition: (min(offsets), max(offsets))},
-        _commonest(Counter([found for entry in entries if (found := entry.schema_id) is not None])),
+        _commonest(_schema_ids(entries)),
         _guesses(entries),
         entries[times_ms.index(min(times_ms))].detail,
         Timeline.of(times_ms, breach.reason in WINDOW_REASONS),
         _sampled(stretches),
     )
+
+
+def _schema_ids(entries: list[Entry]) -> Counter[SchemaId]:
+    """Reading a frame is slow, so one record stands for all that start with the same id."""
+    starts = [
+        value[:5] if (value := entry.message.value()) and not value[0] and SCHEMA_ID_HEADER not in entry.texts else row
+        for row, entry in enumerate(entries)
+    ]
+    examples = dict(zip(starts, entries, strict=True))
+    found: Counter[SchemaId] = Counter()
+    for start, count in Counter(starts).items():
+        if (schema_id := examples[start].schema_id) is not None:
+            found[schema_id] += count
+    return found
 
 
 def _guesses(entries: list[Entry]) -> Counter[str]:

@@ -1,6 +1,7 @@
 """The geometry of charts, in percent, so that they fit any screen and their text keeps its size."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,9 +10,11 @@ from gatekeeper.quarantine.timeline import Timeline, moment
 from gatekeeper.wording import counted, duration
 
 _MIN_BUCKETS = 24
+_LANE_SLOTS = 48
 _LEAST_HEIGHT = 2.0
 """A bar with anything in it stays visible beside a far larger one."""
-_TICK_EVERY_S = (5, 10, 30, 60, 300, 600, 1800, 3600, 10_800, 21_600, 43_200, *(86_400 * 2**n for n in range(42)))
+_TICK_EVERY_S = (5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
+_TICK_EVERY_DAYS = tuple(2**n for n in range(42))
 _DAY_MS = 86_400_000
 
 
@@ -32,7 +35,7 @@ class Tick:
 
     @property
     def anchor(self) -> str:
-        return "start" if self.x < 7 else "end" if self.x > 93 else "middle"
+        return "start" if self.x < 9 else "end" if self.x > 91 else "middle"
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,19 @@ def time_chart(timeline: Timeline) -> TimeChart:
     return TimeChart(bars, ticks, peak, duration(timedelta(milliseconds=min(width_ms, 10**8 * _DAY_MS))))
 
 
+def lane(timeline: Timeline, first_ms: int, last_ms: int) -> list[Bar]:
+    """A small timeline on an axis that others share, so that they show what came when."""
+    slots: Counter[int] = Counter()
+    for (bucket, _), count in timeline.counts.items():
+        ends_ms = (bucket * timeline.width_ms, (bucket + 1) * timeline.width_ms - 1)
+        first, last = (
+            (min(max(ms, first_ms), last_ms) - first_ms) * _LANE_SLOTS // (last_ms - first_ms + 1) for ms in ends_ms
+        )
+        slots.update(dict.fromkeys(range(first, last + 1), -(-count // (last - first + 1))))
+    peak = max(slots.values())
+    return [bar(slot, _LANE_SLOTS, 0, count / peak, "bad", "") for slot, count in sorted(slots.items())]
+
+
 def round_ticks(low: float, high: float) -> list[float]:
     """Three to six round numbers between two others."""
     rough = (high - low) / 6
@@ -96,10 +112,13 @@ def short_number_text(value: float, step: float) -> str:
 
 
 def _time_ticks(start_ms: int, span_ms: int) -> list[Tick]:
-    step_ms = next(seconds * 1000 for seconds in _TICK_EVERY_S if span_ms <= 5000 * seconds)
+    steps_ms = [*(seconds * 1000 for seconds in _TICK_EVERY_S), *(days * _DAY_MS for days in _TICK_EVERY_DAYS)]
+    step_ms = next(each for each in steps_ms if span_ms <= 4.2 * each)
     if step_ms >= _DAY_MS:
         form = "%b %Y" if span_ms > 300 * _DAY_MS else "%d %b"
     else:
         form = "%a %H:%M" if span_ms > _DAY_MS else "%H:%M" if step_ms >= 60_000 else "%H:%M:%S"
     times_ms = range(-(-start_ms // step_ms) * step_ms, start_ms + span_ms + 1, step_ms)
-    return [Tick(round(100 * (ms - start_ms) / span_ms, 2), moment(ms).strftime(form)) for ms in times_ms]
+    ticks = [Tick(round(100 * (ms - start_ms) / span_ms, 2), moment(ms).strftime(form)) for ms in times_ms]
+    # At an edge a label has to shift inwards, and on a phone it would meet its neighbour.
+    return [tick for tick in ticks if tick.anchor == "middle" or len(ticks) <= 3]

@@ -33,8 +33,8 @@ class Comparison:
     schema_id: SchemaId
     name: str
     rows: Sequence[Row]
-    unlisted: Sequence[tuple[str, str]]
-    """The names and types of the writer's other fields."""
+    unlisted: Sequence[tuple[str, str, bool]]
+    """The names and types of the writer's other fields, and whether each is new to every reader."""
     unreadable: Sequence[str]
     """Why a consumer's schema could read none of its records."""
 
@@ -61,12 +61,20 @@ def compare(
         specs = [field.column for field in fields]
         listed = {spec.path[:length] for spec in specs for length in range(len(spec.path) + 1)}
         others = [path for path in written_paths(kind, specs) if path not in listed][:_MAX_UNLISTED]
+        unlisted = [
+            (
+                path_text(path),
+                _written(kind, path),
+                bool(readers) and not any(_written(r.schema, path) for r in readers),
+            )
+            for path in others
+        ]
         obstacles = [(each.label, found.never) for each in readers if (found := resolve(kind, each.schema))]
         yield Comparison(
             schema_id,
             describe(kind),
             [_row(kind, field, contract, readers, field.name in concerned) for field in fields],
-            [(path_text(path), _written(kind, path)) for path in others],
+            sorted(unlisted, key=lambda each: not each[2]),
             [
                 f"{label} cannot read it: {path_text(never.path) if never.path else 'the value'} {never.problem}"
                 for label, never in obstacles

@@ -103,14 +103,14 @@ def names_this_server(header: str, allowed: Collection[str]) -> bool:
         return False
 
 
-def answer(path: str, watches: Mapping[str, Watch]) -> Answer:
+def answer(path: str, watches: Mapping[str, Watch], patience_s: float = _PATIENCE_S) -> Answer:
     name, _, slug = unquote(path.partition("?")[0]).strip("/").partition("/")
     if not name and len(watches) > 1:
-        return HTTPStatus.OK, _index(watches)
+        return HTTPStatus.OK, _index(watches, patience_s)
     watch = watches.get(name or next(iter(watches)))
     if watch is None:
         return HTTPStatus.NOT_FOUND, rendering.message_page("No such page", "The console has no contract of that name.")
-    snapshot, busy = watch.snapshot(_PATIENCE_S)
+    snapshot, busy = watch.snapshot(patience_s)
     summary, notice = snapshot.summary, _notice(snapshot, busy)
     if summary is None:
         title = "The quarantine cannot be read" if snapshot.failure else "Reading the quarantine"
@@ -127,10 +127,10 @@ def answer(path: str, watches: Mapping[str, Watch]) -> Answer:
     return HTTPStatus.OK, rendering.problem_page(summary, found[0], evidence, snapshot.as_of_ms, notice)
 
 
-def _index(watches: Mapping[str, Watch]) -> str:
+def _index(watches: Mapping[str, Watch], patience_s: float) -> str:
     for watch in watches.values():
         watch.snapshot(0)
-    deadline = time.monotonic() + _PATIENCE_S
+    deadline = time.monotonic() + patience_s
     taken = {name: watch.snapshot(max(0.0, deadline - time.monotonic())) for name, watch in watches.items()}
     return rendering.index_page([(name, each.summary, _notice(each, busy)) for name, (each, busy) in taken.items()])
 

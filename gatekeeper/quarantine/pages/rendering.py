@@ -15,7 +15,7 @@ from gatekeeper.quarantine import summary_output
 from gatekeeper.quarantine.advice import command, next_steps
 from gatekeeper.quarantine.details import finding_and_cause, without_sensitive
 from gatekeeper.quarantine.entries import EVERYTHING
-from gatekeeper.quarantine.pages.charts import time_chart
+from gatekeeper.quarantine.pages.charts import lane, time_chart
 from gatekeeper.quarantine.pages.evidence import Evidence
 from gatekeeper.quarantine.record_output import is_of
 from gatekeeper.quarantine.summary import Problem, Summary
@@ -67,6 +67,11 @@ def _render(name: str, **values: Any) -> str:
     return _environment().get_template(f"{name}.html").render({"notice": None, "reload_s": None} | values)
 
 
+def _short_value(value: object, most_chars: int) -> str:
+    """Without the last digits of a float, which are the noise of arithmetic. A violation's sentence keeps them."""
+    return value_text(float(f"{value:.14g}") if isinstance(value, float) else value, most_chars)
+
+
 def _inert(value: object) -> object:
     """Escaping stops markup. This stops what is left, such as the marks that reverse the text after them."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
@@ -87,10 +92,10 @@ def _environment() -> Environment:
         "counted": counted,
         "percent": percent,
         "time": lambda time_ms: f"{moment(time_ms):%Y-%m-%d %H:%M:%S}",
-        "value": value_text,
+        "value": _short_value,
     }
     environment.tests["web_address"] = lambda text: text.startswith(("https://", "http://")) and " " not in text
-    helpers = (bytes_text, command, finding_and_cause, is_of, next_steps, time_chart, without_sensitive)
+    helpers = (bytes_text, command, finding_and_cause, is_of, lane, next_steps, time_chart, without_sensitive)
     environment.globals |= {helper.__name__: helper for helper in helpers}
     environment.globals |= {
         "words": summary_output,

@@ -1,5 +1,6 @@
 """One contract's summary, kept fresh for a console by reading only what is new."""
 
+import math
 import threading
 import time
 from dataclasses import dataclass, replace
@@ -8,13 +9,12 @@ from cachetools import TTLCache
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import GatekeeperError
-from gatekeeper.quarantine.entries import EVERYTHING, read_entries, stored_spans
+from gatekeeper.quarantine.entries import EVERYTHING, open_reader, read_entries, stored_spans
 from gatekeeper.quarantine.ledger import Ledger
 from gatekeeper.quarantine.pages.evidence import Evidence, Investigator
 from gatekeeper.quarantine.summary import Problem, Summary, conclude, gate_states
 from gatekeeper.quarantine.tally import Tally
 from gatekeeper.stream.connection import Connection
-from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.registry import Registry
 from gatekeeper.stream.settings import topics_of
 
@@ -33,18 +33,19 @@ class Snapshot:
 class Watch:
     """Kafka is read only when someone looks, and by one thread, however many look."""
 
-    def __init__(self, connection: Connection, contract: Contract, group_name: str) -> None:
+    def __init__(self, connection: Connection, contract: Contract, group_name: str, fresh_s: float = FRESH_S) -> None:
         self.contract = contract
+        self._fresh_s = fresh_s
         self._group_name = group_name
         self._topics = topics_of(contract)
         self._registry = Registry(connection, self._topics.source)
-        self._reader = LogReader(connection, group_name)
-        self._evidence_reader = LogReader(connection, group_name)
+        self._reader = open_reader(connection, group_name)
+        self._evidence_reader = open_reader(connection, group_name)
         self._snapshot = Snapshot()
         self._tally: Tally | None = None
         self._counted: dict[int, range] = {}
         self._decided: list[tuple[object, int]] = []
-        self._refreshed_at = -FRESH_S
+        self._refreshed_at = -math.inf
         self._refresher: threading.Thread | None = None
         self._closing = False
         self._starting = threading.Lock()
@@ -55,7 +56,7 @@ class Watch:
         """The latest, after waiting a little for a fresh one; and whether that is still being read."""
         with self._starting:
             idle = self._refresher is None or not self._refresher.is_alive()
-            if idle and not self._closing and time.monotonic() - self._refreshed_at >= FRESH_S:
+            if idle and not self._closing and time.monotonic() - self._refreshed_at >= self._fresh_s:
                 self._refresher = threading.Thread(target=self._refresh, name="refresh", daemon=True)
                 self._refresher.start()
             refresher = self._refresher
