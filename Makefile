@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test chaos kafka lock benchmark-summary
+.PHONY: bench-detection help demo test chaos kafka lock benchmark-summary
 
 help:
 	@echo "make demo    watch the gate stop bad records; needs only Python 3.11 or newer"
@@ -16,6 +16,7 @@ help:
 	@echo "make chaos   kill, freeze and restart gates and their broker, and check every record; about 15 minutes"
 	@echo "make benchmark-summary   time a summary of 1,000,000 quarantined records; needs Java 17 and Maven"
 	@echo "make kafka   run a Kafka broker on loopback until Ctrl-C; needs Java 17 and Maven"
+	@echo "make bench-detection  measure the drift checks on the streams in GATEKEEPER_TEST_DATA (../shared)"
 	@echo "make lock    pin the dependencies again after a change to pyproject.toml; needs uv"
 
 demo: $(VENV)/runtime.stamp
@@ -36,6 +37,9 @@ benchmark-summary: $(VENV)/dev.stamp
 
 kafka: $(VENV)/dev.stamp
 	@$(BIN)/python -m tests.servers
+
+bench-detection: $(VENV)/runtime.stamp
+	@POLARS_MAX_THREADS=1 $(BIN)/python -m benchmarks.detection $(ARGS)
 
 # The second file is held to the first, so that users run the versions that the tests ran.
 lock:
