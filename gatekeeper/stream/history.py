@@ -51,6 +51,5 @@ class TopicHistory:
             for partition, span in spans.items():
                 for chunk in reader.read(self._topic, {partition: span}):
                     records = Records.of(chunk)
-                    while not self._registry.prefetch(records.schema_ids):
-                        pass
+                    self._registry.fetch_all(records.schema_ids)
                     yield partition, records

@@ -96,6 +96,11 @@ class Registry:
                 self._confirm_missing(schema_id)
         return not fresh or time.monotonic() <= deadline
 
+    def fetch_all(self, ids: Collection[SchemaId]) -> None:
+        """The same, for a caller that has no group to keep its place in, or only a few ids."""
+        while not self.prefetch(ids):
+            pass
+
     def forget_misses(self, now: float) -> None:
         """Call between batches, so that a batch with many unknown ids never outlasts what it has learnt."""
         self._missing = {schema_id: until for schema_id, until in self._missing.items() if until > now}

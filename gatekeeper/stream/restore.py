@@ -1,6 +1,7 @@
 """Taking over partitions: where each goes on from, and the state that it had there."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
 from confluent_kafka import Message
@@ -15,6 +16,8 @@ from gatekeeper.stream.records import Records
 from gatekeeper.stream.rulebook import Rulebook
 from gatekeeper.stream.settings import Start
 from gatekeeper.stream.state_topic import StateTopic
+
+_TRIES_AT_START = 8
 
 
 class Restorer:
@@ -99,8 +102,15 @@ class Restorer:
     def _offsets_of_first_run(self, start: Start) -> dict[int, int]:
         """Empty once the group has run: a partition that is added later is read from its beginning."""
         numbers = self._reader.partitions(self._source)
-        if start == "earliest" or self._reader.committed(self._source, numbers):
+        if start == "earliest" or self._has_run(numbers):
             return {}
         if isinstance(start, int):
             return self._reader.at_time(self._source, numbers, start)
         return self._reader.ends(self._source, numbers)
+
+    def _has_run(self, numbers: Collection[int]) -> bool:
+        """After a crash the answer is held back until the dead gate's transaction has timed out."""
+        for _ in range(_TRIES_AT_START - 1):
+            with suppress(Outage):
+                return bool(self._reader.committed(self._source, numbers))
+        return bool(self._reader.committed(self._source, numbers))

@@ -1,6 +1,7 @@
 """Everything that a gate writes to: its three topics and the validated subject. A shadow has none."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from gatekeeper.contract.model import Contract
@@ -55,7 +56,9 @@ class Sink:
             self._layout.batch_bytes,
             metrics.transaction_error,
         )
-        self.transactions.open()
+        # A refusal shows now. A coordinator that is only slow is waited for once the gate runs.
+        with suppress(Outage):
+            self.transactions.open()
         self._mirror = SubjectMirror(registry, topics.validated, log) if settings.register_schemas else None
         self._grow_at = self._orders_at = 0.0
 

@@ -21,13 +21,13 @@ MAX_STATE_PARTITIONS = 16
 _SIZE_LIMIT = "max.message.bytes"
 _BROKER_SIZE_LIMIT = 1_048_588
 _NOT_COPIED = (
-    "leader.replication.",
-    "follower.replication.",
-    "message.timestamp.",
-    "confluent.value.",
-    "confluent.key.",
+    # Throttles name the source's replicas.
+    *("leader.replication.", "follower.replication."),
+    # A record keeps its timestamp, however long it has waited.
+    *("message.timestamp.before.", "message.timestamp.difference."),
+    # The broker would look for schemas under the new topic's subject, which may not be allowed to have them.
+    *("confluent.value.", "confluent.key."),
 )
-"""Throttles name the source's replicas, a record keeps its own timestamp however old, and validation is per subject."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import base64
 import json
 import ssl
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -16,6 +17,37 @@ from tests.servers.certificates import Authority
 from tests.support.stream import READING, offsets, readings
 
 PASSWORD = "correct-horse-battery"
+
+
+def basic(user):
+    return "Basic " + base64.b64encode(f"{user}:{PASSWORD}".encode()).decode()
+
+
+@contextmanager
+def answering(answer, tls=None):
+    """A loopback server. `answer` turns a request's Authorization header into a status and a JSON body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, content = answer(self.headers.get("Authorization"))
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(content).encode())
+
+        do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
 
 
 def logged_in(stream, properties):
@@ -51,6 +83,39 @@ def test_the_plans_required_acls_are_enough_once_the_topics_it_names_exist(strea
 
     assert (offsets(stream.validated()), offsets(stream.quarantined())) == ([0], [1])
     assert PASSWORD not in refused.output + process.output
+
+
+@contextmanager
+def token_endpoint(user):
+    """Gives an unsigned token for the user to a client that knows the password."""
+
+    def encoded(part):
+        return base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=")
+
+    def answer(authorization):
+        claims = {"sub": user, "iat": int(time.time()) - 1, "exp": int(time.time()) + 3600}
+        known = authorization == basic(user)
+        return (200, {"access_token": f"{encoded({'alg': 'none'})}.{encoded(claims)}."}) if known else (401, {})
+
+    with answering(answer) as port:
+        yield f"http://127.0.0.1:{port}/token"
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "OAUTHBEARER"])
+def test_the_other_sasl_mechanisms_log_in_too(stream, kafka, mechanism):
+    stream.create().run()
+    stream.send(readings([1, 500]))
+    user = "plain" if mechanism == "PLAIN" else stream.topic
+    grant_what_the_plan_requires(stream, user)
+    secure = {"security.protocol": "SASL_SSL", "ssl.ca.location": kafka.ca_file, "sasl.mechanism": mechanism}
+
+    with token_endpoint(user) as url:
+        oauth = {"method": "oidc", "client.id": user, "client.secret": PASSWORD, "token.endpoint.url": url}
+        login = {f"sasl.oauthbearer.{key}": value for key, value in oauth.items()}
+        login = {"sasl.username": user, "sasl.password": "plain-password"} if mechanism == "PLAIN" else login
+        stream.run(*logged_in(stream, secure | login), bootstrap=kafka.secure_bootstrap)
+
+    assert (offsets(stream.validated()), offsets(stream.quarantined())) == ([0], [1])
 
 
 def test_a_shadow_needs_no_write_acl(stream, kafka):
@@ -96,36 +161,22 @@ def test_a_wrong_password_is_named_as_the_cause_and_not_shown(stream, kafka):
 def guarded_registry(folder, authorization):
     """Serves one schema over TLS, to a client with this Authorization header or, if that is None, a certificate."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            given = self.headers.get("Authorization")
-            answer = (
-                {"schema": json.dumps(READING)} if given == authorization else {"error_code": 401, "message": given}
-            )
-            self.send_response(200 if given == authorization else 401)
-            self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
-
-        def log_message(self, *_):
-            pass
+    def answer(given):
+        known = given == authorization
+        return (200, {"schema": json.dumps(READING)}) if known else (401, {"error_code": 401, "message": given})
 
     authority = Authority(folder)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority.ca_file)
     context.load_cert_chain(authority.issue("registry"))
     context.verify_mode = ssl.CERT_NONE if authorization else ssl.CERT_REQUIRED
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield f"https://127.0.0.1:{server.server_port}", authority
-        finally:
-            server.shutdown()
+    with answering(answer, context) as port:
+        yield f"https://127.0.0.1:{port}", authority
 
 
 @pytest.mark.parametrize(
     ("authorization", "login"),
     [
-        ("Basic " + base64.b64encode(f"gate:{PASSWORD}".encode()).decode(), "basic.auth.user.info=gate:${env:SECRET}"),
+        (basic("gate"), "basic.auth.user.info=gate:${env:SECRET}"),
         (f"Bearer {PASSWORD}", "schema.registry.bearer.auth.token=${env:SECRET}"),
         (None, "schema.registry.ssl.certificate.location={certificate}"),
     ],
