@@ -81,7 +81,8 @@ def _number_checks(learned: FieldProfile) -> Iterator[Check]:
         yield from (Far(scale), Step(scale), Jump(scale))
         if not scale.crosses_zero:
             yield Tiny(scale)
-        if not scale.by_ratio:
+        # A measure that rests at one value loses its spread whenever it does.
+        if not scale.by_ratio and not learned.usual:
             yield Spread()
         below, above = scale.levels[1] - scale.low, scale.high - scale.levels[1]
         if scale.levels[0] < 0 < scale.levels[2] and max(below, above) > 2 * min(below, above):

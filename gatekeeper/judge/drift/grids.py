@@ -14,7 +14,7 @@ from functools import cached_property
 
 from gatekeeper.contract.profile import Baseline, Grid
 from gatekeeper.judge.drift.check import BLIND, MUTED, Check, figure
-from gatekeeper.judge.drift.conversions import CONVERSIONS, Conversion
+from gatekeeper.judge.drift.conversions import CONVERSIONS, SIGN_FLIP, Conversion
 from gatekeeper.judge.drift.samples import Sample, Values
 
 _PROOF = 16.0
@@ -123,22 +123,31 @@ class Translated(_Fingerprint):
     def _known(self) -> frozenset[float]:
         return frozenset(self.grid.values)
 
+    @cached_property
+    def _conversions(self) -> list[Conversion]:
+        """Values on both sides of zero are often mirror images anyway."""
+        mirrored = self.grid.values[0] < 0 < self.grid.values[-1]
+        return [conversion for conversion in CONVERSIONS if not (mirrored and conversion is SIGN_FLIP)]
+
     def evidence(self, sample: Sample) -> tuple[float, Conversion | None]:
         strange = set(sample.present) - self._known
         if len(strange) < 4:
             return 0, None
         half_tick = _HALF_TICK * 10.0**-self.grid.decimals
         strangers = sorted(value for value in strange if value and not self._nearness(value, half_tick))
-        found = [(self._support(conversion, strangers, half_tick), conversion) for conversion in CONVERSIONS]
+        found = [(self._support(conversion, strangers, half_tick), conversion) for conversion in self._conversions]
         return max(found, key=lambda one: one[0])
 
     def _support(self, conversion: Conversion, strangers: Iterable[float], half_tick: float) -> float:
         """History need not have had every value, so a miss is evidence against, but no refutation."""
-        total = 0.0
+        total, last = 0.0, math.inf
         for value in strangers:
             # The second term covers a factor that was shortened to four digits.
-            error = half_tick / min(1, abs(conversion.factor)) + 3e-4 * abs(value / conversion.factor)
-            total += self._nearness(conversion.undo(value), error) or -2
+            error = (half_tick + 3e-4 * abs(value - conversion.offset)) / abs(conversion.factor)
+            undone = conversion.undo(value)
+            # Two values that come back to the same one are one witness.
+            total += 0 if abs(undone - last) <= 2 * error else self._nearness(undone, error) or -2
+            last = undone
             if not -5 < total < _MOST:
                 break
         return min(max(total, 0), _MOST)

@@ -11,7 +11,8 @@ from gatekeeper.judge.drift.check import figure
 from gatekeeper.judge.learning.drafting import DraftField
 from gatekeeper.judge.learning.history import History
 from gatekeeper.judge.learning.past import PARTITION, VALUE, Past
-from gatekeeper.judge.learning.roles import Purpose, sentinels_of
+from gatekeeper.judge.learning.roles import Purpose
+from gatekeeper.judge.learning.sentinels import sentinels_of
 from gatekeeper.wording import listing, show
 
 _SIZES = (50, 100, 150, 250, 500, 1000)

@@ -1,6 +1,5 @@
 """What a field is for, told from its values and its name, so that it is only held to what suits it."""
 
-import re
 from dataclasses import dataclass
 
 import polars as pl
@@ -128,25 +127,3 @@ def _is_label(values: pl.Series, words: list[str]) -> bool:
     # A count of rare events is also mostly 0 and 1, but it has no reason to stop there.
     counts = values.value_counts()
     return counts.height == 2 and values.is_between(-1, 2).all() and (counts["count"] > len(values) / 50).all()
-
-
-def sentinels_of(values: pl.Series) -> list[float]:
-    """The odd round values, apart from all the others, that stand for "no reading": -200, -1, 9999."""
-    counts = values.drop_nulls().value_counts(name="count").sort(values.name)
-    found: list[float] = []
-    for end in (0, 0, -1, -1):
-        if counts.height < 5:
-            break
-        value, count = counts.row(end)
-        rest = counts[1:] if end == 0 else counts[:-1]
-        (near, near_count), (far, _) = rest.row(end), rest.row(-1 - end)
-        special = re.fullmatch(r"-?9+(\.9+)?|-[1-9]0*|255|65535|-?3276[78]|-?214748364[78]|4294967295", f"{value:.12g}")
-        apart = abs(value - near) > abs(near - far) / 2
-        # A lone negative value may be the tail of a temperature, but then it is no commoner than its neighbour.
-        lone_negative = value < 0 <= near and (
-            value < -9 or (count > 2 * near_count and (near > 0 or counts.height > 10))
-        )
-        if special and count >= 3 and (apart or lone_negative):
-            found.append(value)
-            counts = rest
-    return found
