@@ -1,28 +1,43 @@
 """`gatekeeper lint`."""
 
 import json
-from dataclasses import asdict
+from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.exits import Exit
-from gatekeeper.cli.options import ContractsArgument, Format, FormatOption
+from gatekeeper.cli.findings import Checked, FindingsFormat, FindingsFormatOption, Report, StrictOption, finish, today
+from gatekeeper.cli.options import ContractsArgument
 from gatekeeper.wording import counted
 
 
-def lint(contracts: ContractsArgument, output: FormatOption = Format.TEXT) -> None:
+def _print_json_schema(wanted: bool) -> None:
+    if wanted:
+        from gatekeeper.contract.json_schema import json_schema
+
+        typer.echo(json.dumps(json_schema(), indent=2))
+        raise typer.Exit
+
+
+def lint(
+    contracts: ContractsArgument,
+    output: FindingsFormatOption = FindingsFormat.TEXT,
+    strict: StrictOption = False,
+    json_schema: Annotated[
+        bool,
+        typer.Option(
+            "--json-schema",
+            is_eager=True,
+            callback=_print_json_schema,
+            help="Print the contract's JSON Schema instead.",
+        ),
+    ] = False,
+) -> None:
     """Find the mistakes in contracts, all at once. Exits 1 on an error; warnings alone exit 0."""
+    from gatekeeper.contract.advice import advise
     from gatekeeper.contract.loader import contract_files, inspect_contract
 
-    files = contract_files(contracts)
-    diagnostics = [found for file in files for found in inspect_contract(file)[1]]
-    errors = sum(found.severity == "error" for found in diagnostics)
-    warnings = len(diagnostics) - errors
-    if output is Format.JSON:
-        report = {"contracts": len(files), "errors": errors, "warnings": warnings}
-        typer.echo(json.dumps(report | {"findings": [asdict(found) for found in diagnostics]}))
-    else:
-        for found in diagnostics:
-            typer.echo(str(found))
-        typer.echo(f"{counted(len(files), 'contract')}: {counted(errors, 'error')}, {counted(warnings, 'warning')}")
-    raise typer.Exit(Exit.FINDINGS if errors else Exit.CLEAN)
+    checked = []
+    for file in contract_files(contracts):
+        contract, findings = inspect_contract(file)
+        checked.append(Checked(str(file), sorted([*findings, *(advise(contract, today()) if contract else ())])))
+    finish(Report("lint", checked, counted(len(checked), "contract"), {"contracts": len(checked)}, strict), output)

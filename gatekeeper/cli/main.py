@@ -9,7 +9,23 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli import accept, audit, check, console, cutover, demo, learn, lint, quarantine, resume, run
+from gatekeeper.cli import (
+    accept,
+    audit,
+    catalog,
+    check,
+    compat,
+    console,
+    cutover,
+    demo,
+    diff,
+    export,
+    learn,
+    lint,
+    quarantine,
+    resume,
+    run,
+)
 from gatekeeper.cli.exits import Exit
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 
@@ -32,6 +48,11 @@ app.command()(console.console)
 app.command()(check.check)
 app.command()(learn.learn)
 app.command()(lint.lint)
+app.command()(diff.diff)
+app.command()(compat.compat)
+app.command()(catalog.publish)
+app.command()(catalog.catalog)
+app.command()(export.export)
 
 
 def _print_version(wanted: bool) -> None:

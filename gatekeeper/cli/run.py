@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gatekeeper.cli.catalog import RunCatalogOption, published_files
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options import (
     BootstrapOption,
@@ -43,6 +44,7 @@ def run(
     config_file: KafkaConfigOption = None,
     properties: PropertiesOption = None,
     group: GroupOption = None,
+    catalog: RunCatalogOption = None,
     start: Annotated[
         str,
         typer.Option(
@@ -106,7 +108,7 @@ def run(
     from gatekeeper.stream.preflight import make_plan
     from gatekeeper.stream.settings import Settings, Start
 
-    inspected = [inspect_contract(file) for file in contract_files(contracts)]
+    inspected = [inspect_contract(file) for file in contract_files(published_files(contracts, catalog))]
     if errors := [found for _, findings in inspected for found in findings if found.severity == "error"]:
         raise ContractError(errors)
     loaded = [contract for contract, _ in inspected if contract]
@@ -123,6 +125,8 @@ def run(
         return
     connection = connect(bootstrap, registry_url, config_file, properties)
     log = make_logger(sys.stderr, connection.redact, as_json, getattr(logging, log_level.name))
+    for found in (found for contract in loaded for found in contract.unenforced):
+        log.warning("not_enforced", place=f"{found.file}:{found.line}", problem=found.message)
     fleet = Fleet(loaded, connection, settings, log)
     with watching_expiry(fleet.metrics, connection, settings, log):
         _serve_and_run(fleet, listen, log)

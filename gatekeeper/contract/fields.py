@@ -173,7 +173,7 @@ class _Builder:
             )
         elif field.on_fail is Action.DEFAULT and (self._column.repeated or self._column.type not in _SCALARS):
             self._report("on_fail", "bad_default", "is not one plain value", "use quarantine, warn or halt")
-        elif (value is not None or self._section.default is None) and not _allows(field, value):
+        elif (value is not None or self._section.default is None) and not allows(field, value):
             self._report(
                 "default",
                 "bad_default",
@@ -189,7 +189,7 @@ class _Builder:
         self._findings.add(where, code, f"{self._column.name} {problem}", hint, at_key=True)
 
 
-def _allows(field: Field, value: Any) -> bool:
+def allows(field: Field, value: Any) -> bool:
     if value is None or value in field.sentinels:
         return field.nullable
     sized = isinstance(value, str | bytes)

@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from gatekeeper.avro.columns import ColumnSpec, Expectation, ReaderSchema, Replacement
+from gatekeeper.avro.columns import ColumnSpec, Expectation, ReaderSchema, Replacement, path_text
 from gatekeeper.avro.compatibility.modes import Mode
-from gatekeeper.contract.diagnostics import Where
+from gatekeeper.contract.diagnostics import Diagnostic, Where
 from gatekeeper.contract.document import ChangePolicy, Consumer, Deprecation, Document, Guarantees, Owner, Window
 from gatekeeper.contract.drift_section import Drift
 from gatekeeper.contract.profile import Profile
@@ -50,6 +50,13 @@ class Field:
     @property
     def name(self) -> str:
         return self.column.name
+
+    @property
+    def names(self) -> set[str]:
+        """What a consumer may call this field or anything that holds it, with or without its record's name."""
+        path, record = self.column.path, self.column.record
+        plain = {path_text(path[:length]) for length in range(1, len(path) + 1)}
+        return {self.name, *plain, *(f"{record}.{name}" for name in plain if record)}
 
     @property
     def where(self) -> Where:
@@ -136,6 +143,8 @@ class Contract:
     """The keys as the file states them."""
     places: Mapping[Where, tuple[int, int]]
     """The line and column of each key and list item."""
+    unenforced: tuple[Diagnostic, ...] = ()
+    """What an ODCS file promises and the gate cannot hold a record to."""
 
     @property
     def label(self) -> str:

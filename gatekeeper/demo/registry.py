@@ -68,6 +68,7 @@ class LoopbackRegistry:
     def __init__(self) -> None:
         self._schemas: list[_Schema] = []  # a schema's id is its position, counted from 1
         self._subjects: dict[str, list[int]] = {}  # and so is a version's number
+        self.modes: dict[str, str] = {}  # what it says when asked for a subject's compatibility mode
         self._lock = threading.RLock()
         self._server = _Server(self._answer)
         self.url = f"http://127.0.0.1:{self._server.server_address[1]}"
@@ -113,6 +114,12 @@ class LoopbackRegistry:
                 return self._uses(self._known_id(schema_id))
             case ["schemas", "guids", guid]:
                 return self._describe(self._id_of_guid(guid))
+            case ["config"]:
+                return {"compatibilityLevel": "NONE"}
+            case ["config", subject]:
+                if subject not in self.modes:
+                    raise RefusedError(40408, f"Subject '{subject}' has no compatibility mode of its own")
+                return {"compatibilityLevel": self.modes[subject]}
             case ["subjects"]:
                 return sorted(self._subjects)
             case ["subjects", subject, "versions"]:

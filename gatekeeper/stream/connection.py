@@ -81,7 +81,12 @@ class Connection:
 
 
 def connect(
-    bootstrap: str | None, registry_url: str | None, config_file: Path | None, properties: Iterable[str] | None
+    bootstrap: str | None,
+    registry_url: str | None,
+    config_file: Path | None,
+    properties: Iterable[str] | None,
+    *,
+    kafka_needed: bool = True,
 ) -> Connection:
     """From the connection flags. Nothing is contacted yet."""
     kafka, registry = {}, {}
@@ -97,6 +102,6 @@ def connect(
             kafka[key] = value
     kafka |= {"bootstrap.servers": bootstrap} if bootstrap else {}
     registry |= {"url": registry_url} if registry_url else {}
-    if not kafka.get("bootstrap.servers"):
+    if kafka_needed and not kafka.get("bootstrap.servers"):
         raise UnusableInput("Kafka's address is not given", "add --bootstrap-servers HOST:PORT")
     return Connection(kafka, registry)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gatekeeper.avro.columns import Fault
 from gatekeeper.contract.model import Contract
+from gatekeeper.files.catalog import verify_if_published
 from gatekeeper.reasons import Reason
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.holdings import Holdings
@@ -16,7 +17,7 @@ from gatekeeper.stream.logs import Logger
 from gatekeeper.stream.metrics import ContractMetrics, Metrics
 from gatekeeper.stream.outage import Outage
 from gatekeeper.stream.partition import Partition
-from gatekeeper.stream.preflight import check_registry
+from gatekeeper.stream.preflight import check_mode, check_registry
 from gatekeeper.stream.records import Records
 from gatekeeper.stream.registry import Registry
 from gatekeeper.stream.reloading import Reloader
@@ -216,7 +217,10 @@ class Gate:
         return all(reached) and (self._others_done or self._ends_at_start.keys() <= owned.keys())
 
     def _prepare(self, contract: Contract) -> Rulebook:
-        return Rulebook(contract, self._registry, may_halt=not self._settings.shadow)
+        verify_if_published(contract)
+        rulebook = Rulebook(contract, self._registry, may_halt=not self._settings.shadow)
+        check_mode(self._registry, contract, self._log)
+        return rulebook
 
     def _publish(self) -> None:
         contract, owned, now = self._rulebook.contract, self._holdings.restored.values(), time.time()

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from gatekeeper.avro.compatibility.modes import Mode
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.stream.connection import Connection
@@ -49,6 +50,26 @@ def check_registry(registry: Registry, log: Logger) -> None:
             hint = "check --schema-registry, and the schema.registry.* properties that log in to it"
             raise EnvironmentFailure(error.message, hint) from None
         log.warning("registry_unwell", error=error.message)
+
+
+def check_mode(registry: Registry, contract: Contract, log: Logger) -> None:
+    """Only a warning: the gate stops what a lax registry lets in, and may not be allowed to read its settings."""
+    promised = contract.compatibility
+    if promised is None or promised is Mode.NONE:
+        return
+    try:
+        enforced = registry.mode()
+    except RegistryError as error:
+        log.info("registry_mode_unknown", error=error.message)
+        return
+    if not enforced.covers(promised):
+        log.warning(
+            "registry_mode_weaker",
+            subject=f"{topics_of(contract).source}-value",
+            registry=str(enforced),
+            promised=str(promised),
+            effect="the registry accepts schemas that the contract rules out; set the subject's compatibility",
+        )
 
 
 def make_plan(contract: Contract, connection: Connection | None, settings: Settings, log: Logger) -> Plan:

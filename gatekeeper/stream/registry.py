@@ -10,6 +10,7 @@ from confluent_kafka.schema_registry import Schema as StoredSchema
 from confluent_kafka.schema_registry import SchemaRegistryClient, SchemaRegistryError
 
 from gatekeeper.avro.columns import Extent, Fault, ReaderSchema
+from gatekeeper.avro.compatibility.modes import Mode
 from gatekeeper.avro.framing import SchemaId
 from gatekeeper.avro.schema import InvalidSchema, Schema, parse_schema
 from gatekeeper.contract.model import ReaderSubject
@@ -25,6 +26,7 @@ _REPLICA_LAG_S = 0.5
 _LIKELY_IDS = 2**24
 """Registries count up from small numbers. An id above this is stray bytes, and not worth asking for twice."""
 _NO_SUBJECT, _NO_VERSION, _NO_SCHEMA = 40401, 40402, 40403
+_NO_OWN_MODE = 40408
 _NOT_JSON = -1
 _NO_CLOUD = {"bearer.auth.logical.cluster": "none", "bearer.auth.identity.pool.id": "none"}
 """The client insists on these with any token, though only Confluent Cloud reads them."""
@@ -121,6 +123,28 @@ class Registry:
     def latest(self) -> Schema | None:
         """The newest schema under the topic's subject."""
         return self.reader(ReaderSubject(self._subject, "latest")).schema if self.probe() else None
+
+    def versions(self, subject: str) -> list[int]:
+        """The numbers of a subject's live versions, oldest first. A mistyped subject must not pass for a new one."""
+        try:
+            numbers = self._call(lambda: sorted(map(int, self._client.get_versions(subject))))
+        except RegistryError as error:
+            if not error.says(_NO_SUBJECT):
+                raise
+            numbers = []
+        if not numbers:
+            hint = "check its name, which is usually TOPIC-value; a first schema has no history to be checked against"
+            raise UnusableInput(f"the registry has no subject {subject}", hint)
+        return numbers
+
+    def mode(self, subject: str | None = None) -> Mode:
+        """The compatibility mode in force for a subject, by default the topic's: its own, or else the registry's."""
+        try:
+            return self._call(lambda: Mode(self._client.get_compatibility(subject or self._subject)))
+        except RegistryError as error:
+            if not error.says(_NO_SUBJECT, _NO_OWN_MODE):
+                raise
+        return self._call(lambda: Mode(self._client.get_compatibility()))
 
     def copy_to(self, subject: str, schema_id: SchemaId) -> None:
         """Register a schema under another subject as well, with its text unchanged so that it keeps its id."""

@@ -1,0 +1,128 @@
+"""The findings of `lint`, `compat`, `diff` and `publish`, as text, JSON, JUnit or GitHub annotations."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, date, datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+
+from gatekeeper.cli.exits import Exit
+from gatekeeper.wording import counted, printable
+
+if TYPE_CHECKING:
+    from gatekeeper.contract.diagnostics import Diagnostic
+
+
+class FindingsFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    JUNIT = "junit"
+    GITHUB = "github"
+
+
+FindingsFormatOption = Annotated[
+    FindingsFormat, typer.Option("--format", help="Print for people, programs, test reports or GitHub Actions.")
+]
+StrictOption = Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")]
+
+
+@dataclass(frozen=True)
+class Checked:
+    """One file, and all that a command has to say about it."""
+
+    file: str
+    findings: Sequence["Diagnostic"]
+    lines: Sequence[str] = ()
+    """What people are told besides the findings."""
+
+
+@dataclass(frozen=True)
+class Report:
+    command: str
+    checked: Sequence[Checked]
+    subject: str
+    """The start of the last line, such as `3 contracts`."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """What programs are told besides the findings."""
+    strict: bool = False
+
+    def fails(self, found: "Diagnostic") -> bool:
+        return self.strict or found.severity == "error"
+
+
+def today() -> date:
+    """In UTC, so that a laptop and a pipeline agree."""
+    return datetime.now(UTC).date()
+
+
+def finish(report: Report, output: FindingsFormat) -> NoReturn:
+    findings = [found for each in report.checked for found in each.findings]
+    errors = sum(found.severity == "error" for found in findings)
+    warnings = len(findings) - errors
+    total = printable(f"{report.subject}: {counted(errors, 'error')}, {counted(warnings, 'warning')}")
+    if output is FindingsFormat.JSON:
+        counts = {"errors": errors, "warnings": warnings, "findings": [asdict(found) for found in findings]}
+        say(json.dumps({**report.facts, **counts}))
+    elif output is FindingsFormat.JUNIT:
+        say(_junit(report))
+    elif output is FindingsFormat.GITHUB:
+        say("\n".join(_annotations(report, total)))
+    else:
+        lines = [line for each in report.checked for line in (*map(printable, each.lines), *map(str, each.findings))]
+        say("\n".join([*lines, total]))
+    raise typer.Exit(Exit.FINDINGS if any(map(report.fails, findings)) else Exit.CLEAN)
+
+
+def say(text: str) -> None:
+    """A name in another script must not crash the report where the locale cannot write it."""
+    charset = sys.stdout.encoding or "utf-8"
+    typer.echo(text.encode(charset, "backslashreplace").decode(charset))
+
+
+def _junit(report: Report) -> str:
+    """A test case for each finding that fails the command, and a passing one for a file that has none."""
+    from xml.etree import ElementTree as xml
+
+    name = f"gatekeeper {report.command}"
+    root = xml.Element("testsuites")
+    suite = xml.SubElement(root, "testsuite", name=name)
+    for each in report.checked:
+        file = printable(each.file)
+        cases = []
+        for found in filter(report.fails, each.findings):
+            title = printable(f"{found.file}:{found.line}:{found.column} {found.code}")
+            cases.append(xml.SubElement(suite, "testcase", classname=name, name=title, file=file, line=str(found.line)))
+            xml.SubElement(cases[-1], "failure", type=found.code, message=printable(found.message)).text = str(found)
+        cases = cases or [xml.SubElement(suite, "testcase", classname=name, name=file, file=file)]
+        if rest := [*map(printable, each.lines), *(str(found) for found in each.findings if not report.fails(found))]:
+            xml.SubElement(cases[0], "system-out").text = "\n".join(rest)
+    suite.set("tests", str(len(suite)))
+    suite.set("failures", str(len(suite.findall("testcase/failure"))))
+    xml.indent(root)
+    # As ASCII it is well formed whichever encoding the shell saves it in.
+    return xml.tostring(root, encoding="unicode").encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _annotations(report: Report, total: str) -> list[str]:
+    """Every line is one workflow command, so that nothing in a contract can be read as another."""
+    commands = []
+    for each in report.checked:
+        if each.lines:
+            commands.append(_command("notice", each.lines, file=each.file, title=f"gatekeeper {report.command}"))
+        for found in each.findings:
+            place = {"file": found.file, "line": str(found.line), "col": str(found.column), "title": found.code}
+            kind = "error" if report.fails(found) else "warning"
+            commands.append(_command(kind, [found.message, f"hint: {found.hint}"], **place))
+    return [*commands, _command("notice", [total], title=f"gatekeeper {report.command}")]
+
+
+def _command(kind: str, lines: Sequence[str], **properties: str) -> str:
+    def escaped(text: str) -> str:
+        return printable(text).replace("%", "%25")
+
+    pairs = (f"{key}={escaped(value).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items())
+    return f"::{kind} {','.join(pairs)}::{'%0A'.join(map(escaped, lines))}"

@@ -1,0 +1,86 @@
+"""What the gate would make of a writer's records, as far as the schema alone can tell."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gatekeeper.avro.columns import ANY_RECORD, Extent, path_text
+from gatekeeper.avro.compatibility.breaks import breaks
+from gatekeeper.avro.resolution import resolve
+from gatekeeper.avro.schema import Enum, Schema, Union, describe
+from gatekeeper.avro.shape import entry_for, layout_faults, mismatch, step_into, types_at, written_paths
+from gatekeeper.avro.values import stands_for
+from gatekeeper.contract.model import Contract, Field
+from gatekeeper.reasons import Reason
+from gatekeeper.wording import listing
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: Reason
+    path: tuple[str, ...]
+    detail: str
+    certain: bool
+    """It stops every record of its kind. Otherwise it stops those that hold some value which the schema allows."""
+
+
+def refusals(contract: Contract, writer: Schema) -> list[Refusal]:
+    kinds = writer.branches if isinstance(writer, Union) else (writer,)
+    return list(dict.fromkeys(found for kind in kinds if kind.kind != "null" for found in _of_kind(contract, kind)))
+
+
+def may_be_null(schema: Schema, path: tuple[str, ...]) -> bool:
+    """Whether the value at the end of the path can itself be null."""
+    ends = [step_into(holder, path[-1]) for holder in types_at(schema, path[:-1])] if path else [schema]
+    branches = [branch for end in ends if end for branch in (end.branches if isinstance(end, Union) else (end,))]
+    return any(branch.kind == "null" for branch in branches)
+
+
+def _of_kind(contract: Contract, schema: Schema) -> Iterator[Refusal]:
+    expectation = contract.expectation
+    record = entry_for(schema, expectation.records) if expectation.records else ANY_RECORD
+    if record is None and not expectation.forward_other_records:
+        detail = f"the value is {describe(schema)}, and the contract lists only {listing(expectation.records)}"
+        yield Refusal(Reason.WRONG_TYPE, (), detail, certain=True)
+    wanted = expectation.columns_of(record)
+    fields = [field for field in contract.fields if field.column in wanted]
+    for field in fields:
+        if fault := mismatch(schema, field.column, 0, expectation, Extent.SCHEMA):
+            yield Refusal(fault.reason, field.column.path, fault.detail, certain=True)
+        else:
+            yield from _of_values(field, schema)
+    mended = {field.column.path for field in fields if field.column.replacement}
+    for reader in contract.readers:
+        reading = resolve(schema, reader.schema)
+        if reading and (obstacle := reading.never):
+            detail = f"{reader.label} cannot read it: {named(obstacle.path)} {obstacle.problem}"
+            yield Refusal(Reason.UNREADABLE, obstacle.path, detail, certain=True)
+        elif reading:
+            for each in breaks(reader.schema, schema):
+                if each.path not in mended:
+                    detail = f"{reader.label} cannot read it: {named(each.path)} {each.problem}"
+                    yield Refusal(Reason.UNREADABLE, each.path, detail, certain=False)
+    for fault in layout_faults(written_paths(schema, wanted), wanted, expectation):
+        if fault.reason is not Reason.UNKNOWN_FIELD or contract.unknown_fields == "quarantine":
+            yield Refusal(fault.reason, tuple((fault.field or "").split(".")), fault.detail, certain=True)
+
+
+def named(path: tuple[str, ...]) -> str:
+    return path_text(path) if path else "the value"
+
+
+def _of_values(field: Field, schema: Schema) -> Iterator[Refusal]:
+    path, types = field.column.path, types_at(schema, field.column.path)
+    wrong = [describe(kind) for kind in types if not stands_for(kind, field.column)]
+    if wrong and not field.column.replacement:
+        detail = f"{field.name} may be {listing(wrong)}, and the contract says {field.column.type}"
+        yield Refusal(Reason.WRONG_TYPE, path, detail, certain=False)
+    if not field.on_fail.stops:
+        return
+    if not field.nullable and may_be_null(schema, path):
+        yield Refusal(Reason.NULL_VALUE, path, f"{field.name} may be null, and is not nullable", certain=False)
+    if field.values is not None:
+        allowed = {*field.values, *field.sentinels}
+        symbols = [symbol for kind in types if isinstance(kind, Enum) for symbol in kind.symbols]
+        if others := [symbol for symbol in symbols if symbol not in allowed]:
+            detail = f"{field.name} may be {listing(others)}, which the contract does not allow"
+            yield Refusal(Reason.NOT_ALLOWED, path, detail, certain=False)

@@ -1,0 +1,156 @@
+"""What `lint` says beyond what stops a contract from loading: weak spots, and disagreements with its readers."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date
+
+from gatekeeper.avro.columns import FieldType, ReaderSchema, path_text
+from gatekeeper.avro.compatibility.hazards import passes_for_real
+from gatekeeper.avro.resolution import PROMOTIONS
+from gatekeeper.avro.schema import Enum, Schema, Union, describe
+from gatekeeper.avro.schema import Field as AvroField
+from gatekeeper.avro.shape import entry_for, fields_at, types_at, written_paths
+from gatekeeper.avro.values import stands_for
+from gatekeeper.contract.admission import may_be_null
+from gatekeeper.contract.diagnostics import Diagnostic, Where
+from gatekeeper.contract.fields import allows
+from gatekeeper.contract.literals import parse_value
+from gatekeeper.contract.model import Contract, Field
+from gatekeeper.contract.versions import selects
+from gatekeeper.wording import duration, listing, nearest, show
+
+_Note = tuple[Where, str, str, str]
+_NUMBERS = (FieldType.INT, FieldType.LONG, FieldType.FLOAT, FieldType.DOUBLE, FieldType.DECIMAL)
+_NOT_MEASURES = re.compile(
+    r"(^|_)(ids?|key|code|count|number|no|index|version|lsn|seq|sequence|offset|year|month|day|weekday|hour)$|^(n|num)_"
+)
+_ERRORS = {"schema_conflict"}
+
+
+def advise(contract: Contract, today: date) -> list[Diagnostic]:
+    fields = [field for field in contract.fields if not field.implied]
+    notes = [*_people(contract), *_reader_defaults(contract)]
+    for field in fields:
+        notes += [*_unit(field, contract), *_deprecation(field, contract, today), *_against_readers(field, contract)]
+    file = str(contract.path)
+    found = {
+        Diagnostic(file, *contract.place_of(where), code, message, hint, "error" if code in _ERRORS else "warning")
+        for where, code, message, hint in notes
+    }
+    return sorted(found)
+
+
+def _people(contract: Contract) -> Iterator[_Note]:
+    if not contract.owner.on_call:
+        yield ("owner",), "no_on_call", "alerts will not say whom to call", "add `on_call:` with a channel or a rota"
+    known = {name for field in contract.fields for name in field.names}
+    for index, consumer in enumerate(contract.consumers):
+        if consumer.pins and not selects(consumer.pins, contract.version):
+            continue
+        for name in consumer.fields or ():
+            if name not in known:
+                message = f"{consumer.team} reads {name}, which the contract promises nothing about"
+                hint = f"did you mean {close}?" if (close := nearest(name, known)) else "list it under `fields`"
+                yield ("consumers", index, "fields"), "unlisted_field", message, hint
+
+
+def _unit(field: Field, contract: Contract) -> Iterator[_Note]:
+    if field.column.type not in _NUMBERS or field.unit or field.values:
+        return
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[. -]", "_", field.name.replace("[]", "")).lower()
+    is_key = any(rule.columns == (field.column,) for rule in contract.unique_rules)
+    if not is_key and not _NOT_MEASURES.search(words):
+        message = f"{field.name} is a number without a unit, so `diff` cannot see its unit change"
+        yield field.where, "no_unit", message, "add `unit:`, such as celsius, paise or count"
+
+
+def _deprecation(field: Field, contract: Contract, today: date) -> Iterator[_Note]:
+    plan, notice = field.deprecated, contract.change_policy.notice
+    if plan is None or plan.remove_after is None:
+        return
+    where = (*field.where, "deprecated", "remove_after")
+    if today > plan.remove_after:
+        message = f"{field.name} was due to go after {plan.remove_after}"
+        yield where, "overdue_deprecation", message, "remove it in a major version, or move the date"
+    if notice and plan.remove_after - plan.since < notice:
+        message = f"{field.name} gets {(plan.remove_after - plan.since).days}d of notice, not {duration(notice)}"
+        yield where, "short_notice", message, "move `remove_after`, as `change_policy` asks"
+
+
+def _against_readers(field: Field, contract: Contract) -> Iterator[_Note]:
+    spec = field.column
+    views = [(reader, _view(reader, spec.record)) for reader in contract.readers]
+    views = [(reader, view) for reader, view in views if view.branches]
+    for reader, view in views:
+        types = types_at(view, spec.path)
+        if not types:
+            continue
+        if not any(_agrees(kind, field) for kind in types):
+            message = f"{field.name} is {spec.type}, but {reader.label} reads it as {describe(Union(tuple(types)))}"
+            hint = "give the field its `epoch`" if spec.type == "timestamp" else "correct one of them"
+            # Java's readers ignore a logical type that they do not share, so such a pair can still meet.
+            certain = not any(kind.kind in _WRITTEN_AS.get(spec.type, ()) for kind in types)
+            yield (*field.where, "type"), "schema_conflict" if certain else "schema_mismatch", message, hint
+        if field.nullable and not field.sentinels and not may_be_null(view, spec.path):
+            message = f"{field.name} is nullable, but {reader.label} cannot read a null, so one is quarantined"
+            yield (*field.where, "nullable"), "schema_mismatch", message, "add null to its type in the reader"
+        enums = [kind for kind in types if isinstance(kind, Enum)]
+        symbols = {symbol for kind in enums for symbol in kind.symbols}
+        if len(enums) == len(types) and (lacking := [str(each) for each in field.values or () if each not in symbols]):
+            fate = "reads as its default" if enums[0].has_default else "cannot read"
+            message = f"{field.name} allows {listing(lacking)}, which {reader.label} {fate}"
+            yield (*field.where, "values"), "schema_mismatch", message, "add it to the reader's enum, or remove it here"
+    if views and not spec.optional_steps and not any(types_at(view, spec.path) for _, view in views):
+        close = nearest(spec.path[-1], [each.name for _, view in views for each in fields_at(view, spec.path[:-1])])
+        hint = f"did you mean {close}?" if close else "check its name, or list a schema that has it in `reader_schemas`"
+        yield field.where, "schema_mismatch", f"{field.name} is in none of the reader schemas", hint
+
+
+_ANY_NUMBER = ("int", "long", "float", "double")
+_WRITTEN_AS = {
+    **dict.fromkeys((FieldType.DATE, FieldType.TIME, FieldType.TIMESTAMP), _ANY_NUMBER),
+    **dict.fromkeys((FieldType.DECIMAL, FieldType.UUID, FieldType.STRING), ("bytes", "fixed", "string")),
+}
+"""The plain types with which a reader could read some writer that meets the contract's type."""
+
+
+def _agrees(read: Schema, field: Field) -> bool:
+    return stands_for(read, field.column) or read.kind in PROMOTIONS.get(field.column.type, ())
+
+
+def _view(reader: ReaderSchema, record: str | None) -> Union:
+    branches = reader.schema.branches if isinstance(reader.schema, Union) else (reader.schema,)
+    return Union(tuple(branch for branch in branches if record is None or entry_for(branch, [record])))
+
+
+def _reader_defaults(contract: Contract) -> Iterator[_Note]:
+    hint = 'remove the default from the reader, or make it a union with null and `"default": null`'
+    indexes = {section.file: index for index, section in enumerate(contract.document.reader_schemas)}
+    for reader in contract.readers:
+        for record in contract.records or (None,):
+            view = _view(reader, record)
+            listed = {field.column.path: field for field in contract.fields if field.column.record in (None, record)}
+            for path in written_paths(view, [field.column for field in listed.values()]):
+                field = listed.get(path)
+                for read in fields_at(view, path[:-1]):
+                    if read.name != path[-1] or not passes_for_real(read) or (field and not _mistakable(read, field)):
+                        continue
+                    message = (
+                        f"{reader.label} defaults {path_text(path)} to {show(read.default)}, which passes for real"
+                    )
+                    if field:
+                        yield field.where, "real_default", f"{message}, so a registry lets the field be dropped", hint
+                    else:
+                        where = ("reader_schemas", indexes.get(reader.label, 0))
+                        yield where, "real_default", f"{message}, and the contract does not require the field", hint
+
+
+def _mistakable(read: AvroField, field: Field) -> bool:
+    """A default that the contract states is meant, and one that it forbids or takes for null stands out."""
+    if field.default:
+        return False
+    try:
+        return allows(replace(field, nullable=False), parse_value(str(read.default), field.column))
+    except ValueError:
+        return True

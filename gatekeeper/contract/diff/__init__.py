@@ -1,0 +1,1 @@
+"""What changed between two versions of a contract, as a consumer sees it, and whether the change may ship."""
