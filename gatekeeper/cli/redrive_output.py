@@ -63,10 +63,12 @@ def _redrive_lines(report: Report, contract: Contract) -> Iterator[str]:
         if reason is Reason.DRIFT and cause.first.incident:
             yield f"  hint: if the change is real, run `gatekeeper accept {contract.path} {cause.first.incident}`"
         elif reason in WINDOW_REASONS:
-            yield "  hint: fix or dismiss the bad records of these windows by their --offsets, or add --force"
+            yield "  hint: fix or dismiss the bad records of these windows by their --offsets, and the rest will pass;"
+            yield "        if that is done, name the good ones with --offsets; --force releases them regardless"
     notes = [*_earlier(report.earlier)]
     if report.unselected:
-        notes.append(f"Waiting, but not selected: {report.unselected:,}.")
+        rest = " A redrive without --fix judges them as they are." if report.fixed.count else ""
+        notes.append(f"Waiting, but not selected: {report.unselected:,}.{rest}")
     if report.released:
         notes.append("Released records arrive out of order, after records that were produced later.")
         if report.changelog is None:

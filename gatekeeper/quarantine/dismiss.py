@@ -8,9 +8,9 @@ from itertools import islice
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
 from gatekeeper.quarantine.entries import Selection, stored_spans
-from gatekeeper.quarantine.ledger import Ledger, LedgerEntry, Outcome
+from gatekeeper.quarantine.ledger import Ledger, Outcome
 from gatekeeper.quarantine.ledger_writer import LedgerWriter
-from gatekeeper.quarantine.redrive_request import checked_note, names_records
+from gatekeeper.quarantine.redrive_request import Request
 from gatekeeper.quarantine.redrive_survey import survey
 from gatekeeper.reasons import Reason
 from gatekeeper.stream.connection import Connection
@@ -32,7 +32,8 @@ class Dismissal:
 def dismiss(
     connection: Connection, contract: Contract, group: str, selection: Selection, note: str, *, apply: bool
 ) -> Dismissal:
-    if not checked_note(note):
+    like = Request(selection, note=note).manner(contract)
+    if not like.note:
         raise UnusableInput("--note is empty", "say why these records are not needed; it is kept with your name")
     topics = topics_of(contract)
     with ExitStack() as stack:
@@ -41,7 +42,6 @@ def dismiss(
         writer = stack.enter_context(LedgerWriter(connection, reader, contract)) if apply else None
         ledger = writer.ledger if writer else Ledger.load(reader, topics)
         found = survey(reader, topics, spans, ledger, selection.matches, contract.window.size)
-        like = LedgerEntry(Outcome.DISMISSED, "", "", note.strip(), exact=names_records(selection))
         places = ((shelf.partition, offset) for shelf in found.shelves for offset in shelf.wanted)
         while writer and (page := list(islice(places, _PAGE_RECORDS))):
             writer.commit([], {Outcome.DISMISSED: page}, like)

@@ -52,11 +52,20 @@ class LedgerEntry:
     fixes: tuple[str, ...] = ()
     exact: bool = False
     """The command said exactly which records were bad, and so that the rest of their windows were not."""
+    offsets: tuple[int, ...] = ()
+    """The first and the last source offset that it said so of, where it went by offsets alone."""
+    partitions: tuple[int, ...] = ()
+    """Of which partitions. Empty stands for all."""
     forced: bool = False
     """Window rules were not applied."""
     run: str = ""
     """Tells apart commands that are alike in all else."""
     count: int = field(default=0, compare=False)
+
+    def names(self, partition: int, offset: int) -> bool:
+        """Whether its selection covered a record, even one that an earlier command had dealt with."""
+        inside = len(self.offsets) == 2 and self.offsets[0] <= offset <= self.offsets[1]
+        return inside and (not self.partitions or partition in self.partitions)
 
 
 class Ledger:
@@ -155,6 +164,7 @@ def _page(content: dict[str, Any], topics: Topics) -> tuple[LedgerEntry, dict[in
     try:
         texts: dict[str, Any] = {name: str(content[name]) for name in ("by", "at", "note", "contract", "run")}
         flags: dict[str, Any] = {name: bool(content[name]) for name in ("exact", "forced")}
+        flags |= {name: tuple(map(int, content[name])) for name in ("offsets", "partitions")}
         entry = LedgerEntry(Outcome(content["outcome"]), fixes=tuple(map(str, content["fixes"])), **texts, **flags)
         return entry, {int(partition): list(accumulate(map(int, own))) for partition, own in content["steps"].items()}
     except (KeyError, TypeError, ValueError, AttributeError):

@@ -74,11 +74,12 @@ class LedgerWriter:
 
     def commit(self, records: Sequence[Output], places: Mapping[Outcome, Sequence[Place]], like: LedgerEntry) -> None:
         """`like` gives the note and the manner. Raises Refused, with nothing written, for one of `records`."""
-        signed = replace(self._signed, note=like.note, fixes=like.fixes, exact=like.exact, forced=like.forced)
+        own = self._signed
+        signed = replace(like, by=own.by, at=own.at, contract=own.contract, run=own.run)
         pages = [
-            ledger_output(self._topics, replace(signed, outcome=outcome), self._page, own)
-            for outcome, own in places.items()
-            if own
+            ledger_output(self._topics, replace(signed, outcome=outcome), self._page, entered)
+            for outcome, entered in places.items()
+            if entered
         ]
         if not pages:
             return

@@ -13,7 +13,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.judge.verdicts import Violation
 from gatekeeper.quarantine.entries import stored_spans
-from gatekeeper.quarantine.ledger import Ledger, LedgerEntry, Outcome, Place
+from gatekeeper.quarantine.ledger import Ledger, Outcome, Place
 from gatekeeper.quarantine.ledger_writer import LedgerWriter
 from gatekeeper.quarantine.redrive_examining import Candidate, Examiner, Standing
 from gatekeeper.quarantine.redrive_originals import load
@@ -130,9 +130,7 @@ class _Run:
         self, writer: LedgerWriter, partition: int, passed: Sequence[Candidate], superseded: Sequence[Candidate]
     ) -> list[Candidate]:
         """Returns those that were released, which are all but any that the validated topic refuses."""
-        request, contract = self.request, self.examiner.rulebook.contract
-        fixes = tuple(fix.shown(contract) for fix in request.fixes)
-        like = LedgerEntry(Outcome.FIXED, "", "", request.note, fixes=fixes, exact=request.exact, forced=request.force)
+        like = self.request.manner(self.examiner.rulebook.contract)
         pending = {one.record.offset: (one, self._output(partition, one)) for one in passed}
         while True:
             places: defaultdict[Outcome, list[Place]] = defaultdict(list)

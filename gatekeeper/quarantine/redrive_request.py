@@ -1,12 +1,14 @@
 """What a redrive is asked to do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gatekeeper.avro.framing import SCHEMA_ID_HEADER
+from gatekeeper.contract.model import Contract
 from gatekeeper.contract.sql import names_in
 from gatekeeper.errors import UnusableInput
 from gatekeeper.quarantine.entries import EVERYTHING, Entry, Selection
+from gatekeeper.quarantine.ledger import LedgerEntry, Outcome
 from gatekeeper.quarantine.repair_sql import Fix
 
 MAX_NOTE_CHARS = 1000
@@ -38,7 +40,9 @@ class Request:
     apply: bool = False
 
     def __post_init__(self) -> None:
-        checked_note(self.note)
+        if len(self.note) > MAX_NOTE_CHARS:
+            hint = f"keep to {MAX_NOTE_CHARS:,}, and link to the rest"
+            raise UnusableInput(f"--note has {len(self.note):,} characters", hint)
         if self.where is not None and not self.where.strip():
             raise UnusableInput("--where is empty", "give a condition, such as \"city = 'Tura'\"")
         for name in self.dropped_headers.intersection(_NEEDED_HEADERS):
@@ -56,7 +60,7 @@ class Request:
     @property
     def explicit(self) -> bool:
         """Whether a fix may change records that broke no record rule."""
-        return self.where is not None or names_records(self.selection)
+        return self.where is not None or _names_records(self.selection)
 
     @cached_property
     def exact(self) -> bool:
@@ -65,15 +69,23 @@ class Request:
         One by the suspect value does not: `temp > 50` leaves out the Fahrenheit readings of a cold day.
         """
         fixed = {name for fix in self.fixes for name in (fix.field, *names_in(fix.sql))}
-        return names_records(self.selection) or (self.where is not None and not names_in(self.where) & fixed)
+        if self.where is None:
+            return _names_records(self.selection)
+        return not names_in(self.where) & fixed
+
+    def manner(self, contract: Contract) -> LedgerEntry:
+        """What the ledger keeps of this request. The outcome and the signature are filled in later."""
+        selection = self.selection
+        fixes = tuple(fix.shown(contract) for fix in self.fixes)
+        entry = LedgerEntry(
+            Outcome.REDRIVEN, "", "", self.note.strip(), fixes=fixes, exact=self.exact, forced=self.force
+        )
+        if not self.exact or self.where is not None or selection.schema_ids or selection.keys:
+            return entry
+        offsets = selection.first_offset or 0, 2**63 if selection.last_offset is None else selection.last_offset
+        return replace(entry, offsets=offsets, partitions=tuple(sorted(selection.partitions)))
 
 
-def names_records(selection: Selection) -> bool:
+def _names_records(selection: Selection) -> bool:
     """Whether it goes by something that the producer did, and not only by what the gate made of it."""
     return selection.first_offset is not None or selection.last_offset is not None or bool(selection.schema_ids)
-
-
-def checked_note(note: str) -> str:
-    if len(note) > MAX_NOTE_CHARS:
-        raise UnusableInput(f"--note has {len(note):,} characters", f"keep to {MAX_NOTE_CHARS:,}, and link to the rest")
-    return note.strip()

@@ -67,6 +67,7 @@ class WindowJudge:
         self._readers, self._examiner, self._ledger, self._request = readers, examiner, ledger, request
         self._contract = contract = examiner.rulebook.contract
         self._judge = Judge(_for_windows(examiner.rulebook.judge.contract))
+        self._naming = [entry for entry in ledger.entries if entry.offsets and entry.outcome is not Outcome.REDRIVEN]
         self._size = size = contract.window.size
         self._history = 2 * RECENT_WINDOWS * size if self._judge.drift.checks else size - 1
 
@@ -125,7 +126,9 @@ class WindowJudge:
         done, request = self._ledger.entry(partition, offset), self._request
         if done is None or done.outcome is Outcome.REDRIVEN or not (done.fixes or done.outcome is Outcome.DISMISSED):
             return False
-        return done.exact or request.exact or bool(request.fixes)
+        if done.exact or request.exact or request.fixes:
+            return True
+        return any(later.names(partition, offset) for later in self._naming)
 
 
 def _stretches(incidents: Iterable[range], gap: int) -> list[_Stretch]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import polars as pl
@@ -17,6 +18,7 @@ from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import nearest
 
 _ASSIGNMENT = re.compile(r'\s*(?:"((?:[^"]|"")+)"|([^\s="]+))\s*=(?!=)(.*\S.*)', re.DOTALL)
+_UNQUOTED_BRACKETS = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|([()])""", re.DOTALL)
 _CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
 _TEXTS = (FieldType.STRING, FieldType.UUID)
 _MAX_DEPTH = 8
@@ -82,11 +84,12 @@ def readable_fields(schema: Schema, wanted: Sequence[ColumnSpec], expectation: E
 
 def compile_value(sql: str, target: ColumnSpec, fields: Mapping[str, ColumnSpec]) -> Predicate:
     """Raises Mistake. It is checked as a rule's SQL is, inside a test for null that is then taken off."""
-    wrapped = compile_predicate(f"({sql}\n) is null", fields)
-    inner = wrapped.expression.meta.pop()
-    if len(inner) != 1:
+    # Inside a second pair of brackets, one that the SQL closes too early would go unnoticed.
+    depths = accumulate((sign == "(") - (sign == ")") for sign in _UNQUOTED_BRACKETS.findall(sql))
+    if any(depth < 0 for depth in depths):
         raise Mistake("the SQL is not one whole expression", "write it as you would after SET field =")
-    value = replace(wrapped, text=sql, expression=inner[0])
+    wrapped = compile_predicate(f"({sql}\n) is null", fields)
+    value = replace(wrapped, text=sql, expression=wrapped.expression.meta.pop()[0])
     found = value.evaluate(pl.DataFrame(schema={spec.name: spec.dtype for spec in value.columns}).clear(1)).dtype
     wanted = target.value_dtype
     numbers = found.is_numeric() and wanted.is_numeric()
