@@ -10,11 +10,13 @@ from gatekeeper.contract.document import Document, RecordSection, TopicSection
 from gatekeeper.contract.drift import DriftSettings
 from gatekeeper.contract.fields import build_fields
 from gatekeeper.contract.model import Contract, Field, TeamSchema, Topics
+from gatekeeper.contract.odcs.reading import parse_contract
+from gatekeeper.contract.odcs.translation import NOT_ENFORCED
 from gatekeeper.contract.readers import hidden_defaults, load_readers
 from gatekeeper.contract.rules import Rules, single_column
 from gatekeeper.contract.team_schema import implied_fields, load_team_schema
 from gatekeeper.contract.validation import validate
-from gatekeeper.contract.yaml_text import MAX_CONTRACT_BYTES, parse_yaml, read_text
+from gatekeeper.contract.yaml_text import MAX_CONTRACT_BYTES, read_text
 from gatekeeper.errors import UnusableInput
 from gatekeeper.reasons import Action
 from gatekeeper.wording import nearest
@@ -32,7 +34,7 @@ def inspect_contract(path: Path) -> tuple[Contract | None, list[Diagnostic]]:
     findings = Findings(str(path))
     data = None
     try:
-        data = parse_yaml(read_text(path, MAX_CONTRACT_BYTES), findings)
+        data = parse_contract(read_text(path, MAX_CONTRACT_BYTES), findings)
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         findings.add((), "unreadable_file", f"the file cannot be read: {cause}", "give the path of a contract in YAML")
@@ -43,7 +45,7 @@ def inspect_contract(path: Path) -> tuple[Contract | None, list[Diagnostic]]:
 def contract_to_refit(text: str, path: Path) -> Contract:
     """The contract that `path` holds or will hold, without the profile that is about to be learned for it."""
     findings = Findings(str(path))
-    data = parse_yaml(text, findings)
+    data = parse_contract(text, findings)
     contract = None if data is None else _Assembly(path, data, findings, refitting=True).contract()
     if contract is None or findings.failed:
         raise ContractError([found for found in findings.diagnostics if found.severity == "error"])
@@ -120,6 +122,7 @@ class _Assembly:
             guarantees=document.guarantees,
             document=document,
             places=self._findings.values | self._findings.keys,
+            unenforced=tuple(found for found in self._findings.diagnostics if found.code == NOT_ENFORCED),
         )
 
     def _scope(

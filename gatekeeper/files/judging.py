@@ -42,7 +42,8 @@ def not_applied(contract: Contract, file_format: FileFormat) -> list[str]:
         "needs the registry": [f"reader schema {reader.subject}" for reader in contract.reader_subjects],
         "needs an Avro file": [f"reader schema {r.label}" for r in contract.readers if file_format != FileFormat.AVRO],
     }
-    return [f"{rule} ({need})" for need, named in needs.items() for rule in named]
+    unenforced = [f"{found.message} (line {found.line})" for found in contract.unenforced]
+    return [*(f"{rule} ({need})" for need, named in needs.items() for rule in named), *unenforced]
 
 
 def _needs_clock(contract: Contract, rule: UniqueRule) -> bool:
