@@ -177,19 +177,33 @@ def test_every_alert_has_cases_for_firing_and_for_staying_quiet():
 
 @pytest.mark.parametrize("alert", FIRING)
 def test_an_alert_fires_once_with_its_owner_and_never_for_a_shadow(promtool, alert):
+    """Each arrangement has a namespace of its own, so that one run of the rules tries them all."""
     firing = FIRING[alert]
-    expected = [(alert, firing.labels), *((name, {}) for name in firing.also)]
+    trouble = firing.series
+    arrangements = {
+        "one-gate": [(trouble, False)],
+        "beside-a-healthy-shadow": [(trouble, False), ({}, True)],
+        "two-replicas": [(trouble, False), (trouble, False)],
+        "a-shadow-alone": [(trouble, True)],
+        "a-shadow-beside-a-healthy-gate": [(trouble, True), ({}, False)],
+    }
+    series = [
+        each
+        for namespace, gates in arrangements.items()
+        for number, (changes, shadow) in enumerate(gates)
+        for each in gate(f"{namespace}-{number}", changes, shadow=shadow, namespace=namespace)
+    ]
+    troubled = [{"namespace": namespace} for namespace in list(arrangements)[:3]]
+    expected = [(alert, firing.labels | where) for where in troubled]
+    expected += [(name, where) for name in firing.also for where in troubled]
     annotations = {"summary": f"rides: {firing.summary}", "runbook_url": f"docs/runbooks.md#gatekeeper{alert.lower()}"}
-    whole = {"exp_labels": OWNER | ALERTS[alert]["labels"] | firing.labels, "exp_annotations": annotations}
-    wording = [{"alertname": f"Gatekeeper{alert}", "eval_time": NOW, "exp_alerts": [whole]}]
-    troubled, shadow = gate("a", firing.series), gate("s", firing.series, shadow=True)
+    worded = {"exp_labels": OWNER | ALERTS[alert]["labels"] | firing.labels, "exp_annotations": annotations}
+    wording = [{"alertname": f"Gatekeeper{alert}", "eval_time": NOW, "exp_alerts": [worded]}]
+    alone = [(alert, firing.labels), *((name, {}) for name in firing.also)]
 
     promtool(
-        case("one gate", troubled, *expected, alert_rule_test=wording),
-        case("two replicas", troubled + gate("b", firing.series), *expected),
-        case("beside a healthy shadow", troubled + gate("s", shadow=True), *expected, alert_rule_test=wording),
-        case("a shadow alone", shadow),
-        case("a shadow beside a healthy gate", shadow + gate("a")),
+        case("each arrangement", series, *expected),
+        case("its wording", gate("a", trouble), *alone, alert_rule_test=wording),
     )
 
 

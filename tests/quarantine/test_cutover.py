@@ -164,6 +164,29 @@ def test_a_group_that_has_gone_on_since_its_move_is_not_wound_back(books, model)
     assert model.on_validated() == 4
 
 
+def test_the_documented_acls_are_enough_for_audit_and_cutover(books, model, kafka, topic):
+    books.create(validated={"cleanup.policy": "compact"})
+    books.write([0, books.original(1, key=b"key 0"), 2], [books.copy(1, key=b"key 0"), 2])
+    books.judged_to(3)
+    model.has_read(2)
+    login = kafka.add_user(topic, "a-password")
+    for name in vars(books.topics).values():
+        kafka.allow(topic, "topic", name, "read")
+    flags = [word for key, value in login.items() for word in ("-X", f"{key}={value}")]
+    books.bootstrap = kafka.secure_bootstrap
+
+    blind = books.report("audit", *flags, exit_code=1)
+
+    assert (blind["validated"], blind["lost"]) == (2, 1)
+    assert blind["notes"][0].startswith("Whether rides.validated is compacted or expires is unknown.")
+    assert "describe the group rides.model" in books.command(*model.flags, *flags, "--apply", exit_code=3)
+
+    kafka.allow(topic, "group", model.group, "read")
+
+    assert books.report(*model.flags, *flags, "--apply")["applied"]
+    assert model.on_validated() == 1
+
+
 @pytest.mark.parametrize(
     ("name", "problem"),
     [("{}.typo", "has no offsets on rides"), ("{}", "is the gate's own group"), (" ", "cannot name a group")],
