@@ -1,5 +1,6 @@
 """How to reach Kafka and the registry, and the clients that are made from it."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from gatekeeper.stream.outage import Outage
 from gatekeeper.stream.properties import read_properties, secrets_in
 
 _Client = TypeVar("_Client")
+_SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
 _REGISTRY_PREFIX = "schema.registry."
 _REGISTRY_KEYS = ("basic.auth.", "bearer.auth.")
 _FIXED = {
@@ -69,6 +71,9 @@ class Connection:
     ) -> _Client:
         shared = {key: value for key, value in self.kafka.items() if key not in (*MEMBER_KEYS, "transactional.id")}
         quiet = {"client.id": "gatekeeper", "log_level": 0, "reconnect.backoff.max.ms": 2000, "error_cb": self._note}
+        if "debug" not in shared:
+            # Even at level 0 the client writes some lines to standard error, in the middle of a JSON log.
+            quiet["logger"] = _SILENT
         try:
             return kind({**quiet, **defaults, **shared, **fixed})
         except KafkaException as error:

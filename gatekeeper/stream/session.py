@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.stream.connection import MEMBER_KEYS, Connection
@@ -18,6 +18,7 @@ _DEFAULTS = {
     "queued.max.messages.kbytes": 16_384,
     "topic.metadata.refresh.interval.ms": 30_000,
 }
+_SEEKS_BEFORE_REJOINING = 20
 _SESSION_TIMEOUT_MS = 10_000
 _DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
@@ -51,7 +52,7 @@ class Session:
         self._transactions = transactions
         self._on_change = on_change
         self._flowing: set[int] = set()
-        self._started: set[int] = set()
+        self._failed_seeks = 0
         kafka = connection.kafka
         classic = kafka.get("group.protocol", "classic") == "classic"
         defaults = _DEFAULTS | (_classic_defaults(kafka) if classic else {})
@@ -85,13 +86,14 @@ class Session:
             if starting:
                 self._consumer.resume(self._places(starting))
                 self._flowing |= starting
-                self._started |= starting
+                self._failed_seeks = 0
         except KafkaException as failure:
             if failure.args[0].code() != KafkaError._STATE:
                 raise self._connection.outage("move to an offset", failure.args[0]) from None
-            # A partition that was only just assigned will take the next call. One whose offset fell out of the log is
+            # A partition that was only just assigned will soon take the call. One whose offset fell out of the log is
             # stopped by the client for good, and only a new assignment starts it again.
-            if starting & self._started:
+            self._failed_seeks += 1
+            if self._failed_seeks >= _SEEKS_BEFORE_REJOINING:
                 self._consumer.close()
                 self._consumer = self._join()
 
@@ -117,15 +119,15 @@ class Session:
             self._transactions.close()
 
     def _join(self) -> Consumer:
-        self.joined = False
+        self.joined, self._failed_seeks = False, 0
         consumer = self._new_consumer()
         consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._gone, on_lost=self._gone)
         return consumer
 
     def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:
-        # This stops the client from looking up the group's offset, and `flow` replaces it before anything is fetched.
+        # A definite offset, which `flow` replaces. One that the client had to look up could arrive later, and win.
         for place in places:
-            place.offset = OFFSET_BEGINNING
+            place.offset = 0
         if self._incremental:
             consumer.incremental_assign(places)
         else:
@@ -138,7 +140,6 @@ class Session:
         """No transaction is open while the consumer is polled, so there is nothing to finish, only to drop."""
         partitions = {place.partition for place in places}
         self._flowing -= partitions
-        self._started -= partitions
         self._on_change(partitions, False)
 
     def _places(self, partitions: Collection[int]) -> list[TopicPartition]:

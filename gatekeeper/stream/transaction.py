@@ -6,6 +6,7 @@ one at fault), or EnvironmentFailure (stop). docs/delivery.md argues why each is
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -125,7 +126,7 @@ class Transactions:
             producer.begin_transaction()
             self._produce(producer, outputs, alone)
             if offsets:
-                self._retrying(lambda: producer.send_offsets_to_transaction(offsets, group))
+                self._retrying(partial(producer.send_offsets_to_transaction, offsets, group))
             self._drain(producer)
             self._retrying(producer.commit_transaction)
         except Refused:
@@ -177,10 +178,11 @@ class Transactions:
                     raise Refused(output, failure.args[0]) from None
                 raise
 
-    def _retrying(self, call: Callable[[], None]) -> None:
+    def _retrying(self, call: Callable[[float], None]) -> None:
+        """Without a timeout the client can wait for ever. With one, calling again takes up the same request."""
         while True:
             try:
-                return call()
+                return call(self._connection.patience_s)
             except KafkaException as failure:
                 if not failure.args[0].retriable() or self._overdue():
                     raise
@@ -194,7 +196,7 @@ class Transactions:
             try:
                 # Delivery reports that are still queued would hold the abort up.
                 producer.poll(0)
-                producer.abort_transaction(self._timeout_s)
+                producer.abort_transaction(self._connection.patience_s)
             except KafkaException as failure:
                 errors.append(failure.args[0])
         for error in (*errors, *(error for error, _ in self._undelivered)):
@@ -241,6 +243,9 @@ class Transactions:
             "compression.type": "lz4",
             "message.max.bytes": 2 * MAX_RECORD_BYTES,
             "queue.buffering.max.kbytes": 65_536,
+            # When it bootstraps again by itself, the client keeps a dead handle to the group's coordinator and hangs
+            # in the next transaction. A producer that cannot go on is replaced here anyway.
+            "metadata.recovery.strategy": "none",
         }
         fixed = {
             "transactional.id": self._id,

@@ -174,7 +174,7 @@ def test_partitions_added_while_running_are_guarded_from_their_first_record(stre
 
 def test_a_broker_outage_is_a_wait(stream, kafka):
     stream.create(RULES)
-    process = stream.start("-X", "max.poll.interval.ms=6000")
+    process = stream.start()
     stream.send(ROWS[:25])
     stream.await_verdicts(process, 20)
 

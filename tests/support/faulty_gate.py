@@ -59,7 +59,7 @@ class WithoutTransactions:
     def __getattr__(self, name):
         return (lambda *_: None) if "transaction" in name else getattr(self._producer, name)
 
-    def send_offsets_to_transaction(self, offsets, _):
+    def send_offsets_to_transaction(self, offsets, *_):
         self._producer.flush()
         self._connection.member.commit(offsets=offsets, asynchronous=False)
 
