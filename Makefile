@@ -2,21 +2,25 @@
 
 PYTHON ?= python3
 UV ?= uv
+FUZZ_SECONDS ?= 300
 
 VENV := .venv
 BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: bench-detection help demo test chaos kafka lock benchmark-summary
+.PHONY: fuzz test-fastavro bench-detection help demo test chaos soak kafka lock benchmark-summary
 
 help:
 	@echo "make demo    watch the gate stop bad records; needs only Python 3.11 or newer"
 	@echo "make test    run the linters and the tests; those on real servers need Java 17 and Maven"
 	@echo "make chaos   kill, freeze and restart gates and their broker, and check every record; about 15 minutes"
 	@echo "make benchmark-summary   time a summary of 1,000,000 quarantined records; needs Java 17 and Maven"
+	@echo "make soak    measure memory over 10 million records and over 300 partitions, and state traffic"
 	@echo "make kafka   run a Kafka broker on loopback until Ctrl-C; needs Java 17 and Maven"
 	@echo "make bench-detection  measure the drift checks on the streams in GATEKEEPER_TEST_DATA (../shared)"
+	@echo "make test-fastavro  run the tests that decode Avro again, without the compiled decoder"
+	@echo "make fuzz    fuzz the compiled decoder under sanitizers for FUZZ_SECONDS (300); needs clang"
 	@echo "make lock    pin the dependencies again after a change to pyproject.toml; needs uv"
 
 demo: $(VENV)/runtime.stamp
@@ -29,11 +33,22 @@ test: $(VENV)/dev.stamp
 	$(BIN)/lint-imports
 	$(BIN)/pytest
 
+# The two files left out choose their decoders themselves.
+test-fastavro: $(VENV)/dev.stamp
+	GATEKEEPER_DECODER=fastavro $(BIN)/pytest tests/avro tests/judge tests/files/test_avro_files.py \
+		--ignore tests/avro/test_both_decoders.py --ignore tests/avro/test_build.py
+
+fuzz: $(VENV)/dev.stamp
+	fuzz/run $(BIN)/python $(FUZZ_SECONDS)
+
 chaos: $(VENV)/dev.stamp
 	$(BIN)/python -u -m tests.chaos $(ARGS)
 
 benchmark-summary: $(VENV)/dev.stamp
 	$(BIN)/python -m benchmarks.summary $(ARGS)
+
+soak: $(VENV)/dev.stamp
+	$(BIN)/python -u -m benchmarks.soak $(ARGS)
 
 kafka: $(VENV)/dev.stamp
 	@$(BIN)/python -m tests.servers
@@ -55,7 +70,7 @@ $(BIN)/pip:
 
 $(VENV)/runtime.stamp: requirements.txt
 $(VENV)/dev.stamp: requirements-dev.txt
-$(VENV)/runtime.stamp $(VENV)/dev.stamp: pyproject.toml | $(BIN)/pip
+$(VENV)/runtime.stamp $(VENV)/dev.stamp: pyproject.toml setup.py $(wildcard gatekeeper/avro/c/*.[ch]) | $(BIN)/pip
 	@echo "Installing $(filter %.txt,$^) into $(VENV)"
 	@$(PIP_INSTALL) --requirement $(filter %.txt,$^)
 	@$(PIP_INSTALL) --no-deps --editable .
