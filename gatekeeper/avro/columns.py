@@ -178,10 +178,17 @@ class Columns:
     def complete(cls, found: pl.DataFrame, expectation: Expectation, faults: Mapping[int, Sequence[Fault]]) -> Self:
         """Fill in whatever `found` lacks as "does not apply", so that the judge always sees the same columns."""
         schema = expectation.frame_schema
-        absent = [pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in found.columns]
-        flags = [name for name, dtype in schema.items() if name.startswith(RESERVED_PREFIX) and dtype == pl.Boolean]
-        frame = found.with_columns(absent).with_columns(pl.col(flags).fill_null(False))
-        return cls(frame.select(list(schema)), faults)
+        given = found.to_dict()
+        columns = [
+            given[name] if name in given else pl.Series(name, dtype=dtype).clear(found.height)
+            for name, dtype in schema.items()
+        ]
+        # A query has a fixed cost that shows on a small batch, and most batches have no flag to fill.
+        gaps = [
+            c.name for c in columns if c.has_nulls() and c.name.startswith(RESERVED_PREFIX) and c.dtype == pl.Boolean
+        ]
+        frame = pl.DataFrame(columns)
+        return cls(frame.with_columns(pl.col(gaps).fill_null(False)) if gaps else frame, faults)
 
     def placed(
         self,

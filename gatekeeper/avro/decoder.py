@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from gatekeeper.avro.columns import Columns, Expectation, Extent, Fault
+from gatekeeper.avro.compiled import Bodies
+from gatekeeper.avro.found import Found
 from gatekeeper.avro.framing import BARE_AVRO, Framed, SchemaId
 from gatekeeper.avro.schema import Record, Schema
 from gatekeeper.avro.soundness import unsound_values
 from gatekeeper.avro.wire import Cells, Codec
-from gatekeeper.avro.writer import Found, Writer
+from gatekeeper.avro.writer import Writer
 from gatekeeper.reasons import Reason
 
 MAX_WRITERS = 1000
@@ -42,8 +44,8 @@ class Decoder:
                     bare = writer.reason is Reason.UNKNOWN_SCHEMA and self._is_bare(frame)
                     found.faults[row].append(BARE_AVRO if bare else writer)
             else:
-                read = writer.codec.read_body
-                writer.collect(Cells(list(group), [read(value, start) for _, value, start in group.values()]), found)
+                framed = group.values()
+                writer.read(Bodies(list(group), [each[1] for each in framed], [each[2] for each in framed]), found)
         return found.columns()
 
     def with_defaults(self, frame: Framed, fields: Iterable[str]) -> bytes:

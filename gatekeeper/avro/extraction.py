@@ -28,16 +28,23 @@ def extract(
     """The field's column and its `applies` column, and the records whose own value cannot supply it."""
     count = len(records)
     found = _Walk(spec, expectation).find(schema, Cells(range(count), records), 0)
-    if not spec.repeated and len(found.rows) == count:
-        column, applies = found.values, pl.repeat(True, count, eager=True)
-    else:
-        present = pl.DataFrame({"row": pl.Series(found.rows, dtype=pl.Int64), "value": found.values})
-        if spec.repeated:
-            present = present.group_by("row", maintain_order=True).agg("value")
-        every_row = pl.select(row=pl.int_range(count))
-        joined = every_row.join(present.with_columns(applies=True), on="row", how="left", maintain_order="left")
-        column, applies = joined["value"], joined["applies"]
-    return [column.alias(spec.name), applies.alias(spec.applies)], found.faults
+    return by_row(found.rows, found.values, count, spec), found.faults
+
+
+def by_row(rows: Sequence[int] | pl.Series, values: pl.Series, count: int, spec: ColumnSpec) -> list[pl.Series]:
+    """The field's column and its `applies` column, from its values and the ascending rows that they came from."""
+    if spec.repeated:
+        present = pl.DataFrame({"row": pl.Series(rows, dtype=pl.Int64).set_sorted(), "value": values})
+        rows, values = present.group_by("row", maintain_order=True).agg("value")
+    if len(rows) == count:
+        return [values.alias(spec.name), pl.Series(spec.applies, [True]).new_from_index(0, count)]
+    places = places_of(pl.Series(rows, dtype=pl.Int64), count)
+    return [values.gather(places).alias(spec.name), places.is_not_null().alias(spec.applies)]
+
+
+def places_of(rows: pl.Series, count: int) -> pl.Series:
+    """For each of `count` rows its position in `rows`, or null."""
+    return pl.Series(dtype=pl.UInt32).clear(count).scatter(rows, pl.int_range(len(rows), dtype=pl.UInt32, eager=True))
 
 
 class _Walk:

@@ -9,12 +9,13 @@ from gatekeeper.avro.schema import Collection, Enum, Record, Scalar, Schema, Uni
 
 MAX_DEPTH = 200
 MAX_FREE_VALUES = 1_000
-"""How many more values a body may hold than its length pays for, at `_VALUES_PER_BYTE`.
+"""How many more values a body may hold than its length pays for, at `VALUES_PER_BYTE`.
 
 A whole batch is decoded at once, so a few bytes may cost this many values in each of thousands of records.
 """
 
-_VALUES_PER_BYTE = 8
+VALUES_PER_BYTE = 8
+
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
 
 
@@ -48,17 +49,17 @@ def needs_guard(schema: Schema) -> bool:
                 parts = [size(field.schema) for field in node.fields.values()]
                 result = sum(width for width, _ in parts), 1 + sum(values for _, values in parts)
             case Union():
-                unpaid = [values - _VALUES_PER_BYTE * width for width, values in map(size, node.branches)]
+                unpaid = [values - VALUES_PER_BYTE * width for width, values in map(size, node.branches)]
                 result = 1, max([1, *unpaid])
             case Collection():
                 width, values = size(node.items)
-                hazard |= values > _VALUES_PER_BYTE * (width + (node.kind == "map"))
+                hazard |= values > VALUES_PER_BYTE * (width + (node.kind == "map"))
                 result = 1, 1
             case Scalar(kind="fixed"):
                 result = node.size, 1
             case _:
                 result = _WIDTHS.get(node.kind, 1), 1
-        hazard |= result[1] > MAX_FREE_VALUES + _VALUES_PER_BYTE * result[0]
+        hazard |= result[1] > MAX_FREE_VALUES + VALUES_PER_BYTE * result[0]
         sizes[id(node)] = result
         return result
 
@@ -73,6 +74,16 @@ def scan(schema: Schema, data: bytes, start: int) -> int:
     return scanner.position
 
 
+def leading_number(data: bytes, start: int) -> int | None:
+    """The long that begins at `start`, if one does."""
+    if start < len(data) and (byte := data[start]) < 0x80:
+        return (byte >> 1) ^ -(byte & 1)
+    try:
+        return _Scanner(data, start).long()
+    except Malformed:
+        return None
+
+
 class _Scanner:
     def __init__(self, data: bytes, start: int) -> None:
         self.position = start
@@ -82,7 +93,7 @@ class _Scanner:
 
     def value(self, schema: Schema, depth: int) -> None:
         self._values += 1
-        if self._values > MAX_FREE_VALUES + _VALUES_PER_BYTE * (self.position - self._start):
+        if self._values > MAX_FREE_VALUES + VALUES_PER_BYTE * (self.position - self._start):
             raise Malformed(f"it claims over {MAX_FREE_VALUES:,} values that take no bytes")
         if depth > MAX_DEPTH:
             raise Malformed(f"it is nested more than {MAX_DEPTH} levels deep")
@@ -111,28 +122,28 @@ class _Scanner:
 
     def _scalar(self, schema: Scalar) -> None:
         if schema.kind in ("int", "long"):
-            self._long()
+            self.long()
         elif schema.kind == "string":
             self._text()
         elif schema.kind == "bytes":
-            self._skip(self._long())
+            self._skip(self.long())
         else:
             self._skip(_WIDTHS.get(schema.kind, schema.size))
 
     def _block(self) -> int:
-        count = self._long()
+        count = self.long()
         if count < 0:
-            self._long()
+            self.long()
         return abs(count)
 
     def _index(self, choices: int, what: str) -> int:
-        index = self._long()
+        index = self.long()
         if not 0 <= index < choices:
             raise Malformed(f"it picks a {what} that the schema does not have")
         return index
 
     def _text(self) -> None:
-        length = self._long()
+        length = self.long()
         self._skip(length)
         try:
             self._data[self.position - length : self.position].decode()
@@ -146,7 +157,7 @@ class _Scanner:
             raise Malformed("the bytes end too early")
         self.position += length
 
-    def _long(self) -> int:
+    def long(self) -> int:
         number = 0
         for shift in range(0, 70, 7):
             self._skip(1)

@@ -39,6 +39,18 @@ def unsound_values(schema: Schema, cells: Cells) -> dict[int, Fault]:
     return faults
 
 
+def sound_integers(schema: Scalar) -> tuple[int, int]:
+    """The least and the greatest value of an int or a long, given its logical type."""
+    name, _, unit = (schema.logical or "").rpartition("-")
+    if schema.logical == "date":
+        return FIRST_INSTANT_US // _DAY_US, LAST_INSTANT_US // _DAY_US
+    if name == "time":
+        return 0, _DAY_US // int(MICROS_PER[unit]) - 1
+    if "timestamp" in name and unit != "nanos":
+        return FIRST_INSTANT_US // int(MICROS_PER[unit]), LAST_INSTANT_US // int(MICROS_PER[unit])
+    return (-(2**31), 2**31 - 1) if schema.kind == "int" else (-(2**63), 2**63 - 1)
+
+
 def unit_slip(instant_us: float) -> str:
     """A clause that names the factor by which a timestamp seems to be off, or nothing."""
     for factor in (1_000, 1_000_000):
@@ -63,13 +75,11 @@ def _check(schema: Scalar | Enum, values: list[Any]) -> _Problem | None:
         case "boolean" if not set(values) <= {TRUE, FALSE}:
             return lambda value: None if value in (TRUE, FALSE) else "is a boolean that is neither 0 nor 1"
         case "int":
-            return _within(values, -(2**31), 2**31 - 1, lambda _: "is an int that does not fit in 32 bits")
+            return _within(values, *sound_integers(schema), lambda _: "is an int that does not fit in 32 bits")
         case "date":
-            first, last = FIRST_INSTANT_US // _DAY_US, LAST_INSTANT_US // _DAY_US
-            return _within(values, first, last, lambda _: "is a date outside the years 1 to 9999")
+            return _within(values, *sound_integers(schema), lambda _: "is a date outside the years 1 to 9999")
         case "time-millis" | "time-micros" as name:
-            day = _DAY_US // int(MICROS_PER[name.removeprefix("time-")])
-            return _within(values, 0, day - 1, lambda _: f"is a {name} that is not within a day")
+            return _within(values, *sound_integers(schema), lambda _: f"is a {name} that is not within a day")
         case "uuid" if schema.kind == "string":
             return lambda value: None if _UUID.fullmatch(value) else "is declared a uuid but is not one"
         case "decimal":
@@ -78,9 +88,7 @@ def _check(schema: Scalar | Enum, values: list[Any]) -> _Problem | None:
         case name if "timestamp" in name and not name.endswith("nanos"):
             unit = int(MICROS_PER[name.rpartition("-")[2]])
             problem = f"is a {name} outside the years 1 to 9999"
-            return _within(
-                values, FIRST_INSTANT_US // unit, LAST_INSTANT_US // unit, lambda n: problem + unit_slip(n * unit)
-            )
+            return _within(values, *sound_integers(schema), lambda n: problem + unit_slip(n * unit))
     return None
 
 

@@ -48,17 +48,21 @@ def to_series(schema: Schema, spec: ColumnSpec, values: list[Any]) -> pl.Series:
             return outline(pl.Series([None if value is None else len(value) for value in values], dtype=pl.UInt32))
         case FieldType.BOOLEAN:
             return pl.Series([None if value is None else value == TRUE for value in values], dtype=pl.Boolean)
-    if isinstance(schema, Enum):
-        return pl.Series(schema.symbols, dtype=pl.String).gather(pl.Series(values, dtype=pl.UInt32))
+    if schema.kind in ("enum", "int", "long", "float"):
+        return from_numbers(schema, spec, pl.Series(values, dtype=pl.Float32 if schema.kind == "float" else pl.Int64))
     assert isinstance(schema, Scalar)
-    if schema.kind in ("int", "long"):
-        return _from_integers(schema, spec, pl.Series(values, dtype=pl.Int64))
-    if schema.kind == "float":
-        return widen_floats(pl.Series(values, dtype=pl.Float32))
     if schema.kind in ("double", "string"):
         return pl.Series(values, dtype=pl.Float64 if schema.kind == "double" else pl.String).cast(spec.value_dtype)
     converted = [None if value is None else _from_bytes(schema, spec, value) for value in values]
     return pl.Series(converted, dtype=spec.value_dtype)
+
+
+def from_numbers(schema: Schema, spec: ColumnSpec, numbers: pl.Series) -> pl.Series:
+    """The raw values of an enum, an int, a long or a float in the contract's type."""
+    if isinstance(schema, Enum):
+        return pl.Series(schema.symbols, dtype=pl.String).gather(numbers)
+    assert isinstance(schema, Scalar)
+    return widen_floats(numbers) if schema.kind == "float" else _from_integers(schema, spec, numbers)
 
 
 def outline(lengths: pl.Series) -> pl.Series:
@@ -91,7 +95,7 @@ def instants(ticks: pl.Series, unit: str) -> pl.Series:
 def in_utc(local: pl.Series, timezone: str) -> pl.Series:
     """Wall-clock times as instants. A repeated hour is taken as its first, and a skipped one as if it had not been."""
     if timezone == "UTC":
-        return local.dt.replace_time_zone("UTC")
+        return local.cast(pl.Datetime("us", "UTC"))
     plausible = pl.col("t").to_physical().is_between(FIRST_INSTANT_US, LAST_INSTANT_US)
     clock, day = pl.when(plausible).then("t"), pl.duration(days=1)
 

@@ -37,14 +37,14 @@ class Codec:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._guarded = needs_guard(schema)
+        self.guarded = needs_guard(schema)
         # Registry serializers write a top-level `bytes` as it is, with no length before it.
-        self._verbatim = schema.kind == "bytes"
+        self.verbatim = schema.kind == "bytes"
         self._stand_in = fastavro.parse_schema(_box("root", "root", _StandIn().of(schema)))
 
     def read_body(self, data: bytes, start: int) -> Any:
         """The raw value of a Kafka record, or a Fault."""
-        if self._verbatim:
+        if self.verbatim:
             return data[start:]
         value, end = self.read_at(data, start)
         if end != len(data) and not isinstance(value, Fault):
@@ -57,7 +57,7 @@ class Codec:
         stream = BytesIO(data)
         stream.seek(start)
         try:
-            if self._guarded:
+            if self.guarded:
                 scan(self._schema, data, start)
             boxed: Any = fastavro.schemaless_reader(stream, self._stand_in, None)
         except Exception:  # noqa: BLE001 - corrupt bytes raise half a dozen unrelated types
@@ -65,7 +65,7 @@ class Codec:
         return boxed["root"], stream.tell()
 
     def write_body(self, value: Any) -> bytes:
-        if self._verbatim:
+        if self.verbatim:
             return bytes(value)
         stream = BytesIO()
         fastavro.schemaless_writer(stream, self._stand_in, {"root": value})

@@ -59,14 +59,16 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        typer.echo(f"gatekeeper {version('kafka-gatekeeper')}")
+        from gatekeeper.avro.choice import decoder_in_use
+
+        typer.echo(f"gatekeeper {version('kafka-gatekeeper')}\nAvro decoder: {decoder_in_use()}")
         raise typer.Exit
 
 
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version.")
+        bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version and decoder.")
     ] = False,
 ) -> None:
     """Stop Kafka records whose meaning has changed before a model reads them.

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gatekeeper.avro.schema import InvalidSchema, parse_schema
+from tests.avro.cases import mutated
 from tests.avro.generated import Model, random_schema
 from tests.avro.test_columns import bench_for, fields_of
 from tests.support.judging import array, bench, enum, examples, framed, logical, record, varint
@@ -106,12 +107,6 @@ def test_many_small_records_cannot_add_up_to_millions_of_values(gate):
 )
 def test_an_unusual_but_valid_body_is_validated(gate, field_type, data):
     assert send_between_good_records(gate, field_type, data).reasons[1] is None
-
-
-def mutated(rng, data):
-    at = rng.randint(0, len(data))
-    noise = rng.choice([rng.randbytes(rng.randint(1, 3)), varint(2**40), varint(-1), b"\xff" * 12, b""])
-    return rng.choice([data[:at], data[:at] + noise + data[at + rng.randint(0, 2) :], rng.randbytes(at)])
 
 
 @examples(80)

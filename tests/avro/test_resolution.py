@@ -14,35 +14,9 @@ from gatekeeper.avro.columns import Expectation, ReaderSchema
 from gatekeeper.avro.decoder import Decoder
 from gatekeeper.avro.framing import read_frame
 from gatekeeper.avro.schema import parse_schema
-from tests.avro.generated import PRIMITIVES, Model, random_schema
+from tests.avro.cases import evolved
+from tests.avro.generated import Model, random_schema
 from tests.support.judging import array, bench, enum, examples, framed, record
-
-
-def evolved(rng, node):
-    """A schema after a few of the changes that teams make."""
-    change = rng.random() < 0.25
-    if isinstance(node, str):
-        return rng.choice([*PRIMITIVES, ["null", "long"]]) if change and node in PRIMITIVES else node
-    if isinstance(node, list):
-        branches = [b if isinstance(b, str) else evolved(rng, b) for b in rng.sample(node, len(node))]
-        # Given both, fastavro reads bytes as the string, where Java takes the exact match.
-        branches.sort(key=lambda branch: branch == "string")
-        return rng.choice([branches[0], branches[1:] or branches]) if change else branches
-    if node["type"] == "record":
-        fields = [field | {"type": evolved(rng, field["type"])} for field in node["fields"] if rng.random() > 0.1]
-        if change:
-            added = rng.choice([{}, {"default": 0}, {"default": 0}])
-            fields.append({"name": "added", "type": "int"} | added)
-        if fields and rng.random() < 0.2:
-            fields[0] |= {"name": "renamed", "aliases": [fields[0]["name"]]}
-        return node | {"fields": rng.sample(fields, len(fields))}
-    if node["type"] == "enum":
-        symbols = rng.sample("PQRS", rng.randint(2, 4))
-        return node | {"symbols": symbols} | ({"default": symbols[0]} if change else {})
-    if node["type"] == "fixed":
-        return node | {"size": node["size"] + change}
-    key = "items" if node["type"] == "array" else "values"
-    return node | {key: evolved(rng, node[key])}
 
 
 def fastavro_reads(data, writer, reader):
