@@ -70,7 +70,7 @@ def _csv(chunks: Chunks, viewer: Viewer, path: Path) -> int:
     with path.open("wb") as file:
         _as_cells(_table([], viewer)).write_csv(file)
         for entries in chunks:
-            _as_cells(_table(entries, viewer)).write_csv(file, include_header=False)
+            _as_cells(_table(entries, viewer)).write_csv(file, include_header=False, quote_style="non_numeric")
             count += len(entries)
     return count
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import chain
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.judge.state import Cause, Incident, digest
@@ -101,6 +102,20 @@ class Summary:
     def open_incidents(self) -> int:
         return sum(problem.status is Status.OPEN for problem in self.incidents)
 
+    def find(self, name: str) -> Problem | None:
+        """By its slug. An incident's id gives its latest episode, or else the incident that holds the same records."""
+
+        def ids(problem: Problem) -> list[str]:
+            causes = (Cause(reason, field) for field in problem.fields for reason in WINDOW_REASONS)
+            return [cause.incident_id(self.contract.name) for cause in causes]
+
+        found = chain(
+            (each for each in self.problems if each.slug == name),
+            (each for each in self.incidents if each.incident == name),
+            (each for each in self.incidents if len(each.fields) > 1 and name in ids(each)),
+        )
+        return next(found, None)
+
     @property
     def clean(self) -> bool:
         return not (self.waiting or self.halts or self.open_incidents)
@@ -180,6 +195,8 @@ def _problem(contract: Contract, group: Group, status: Status | None, current: I
     least = _MINOR_SHARE * max(group.guesses.values(), default=0)
     guesses = [guess for guess, count in group.guesses.most_common() if count >= least]
     guesses += [current.likely_cause] if current and current.likely_cause else []
+    # The rest are the guesses of other incidents that hold the same records.
+    guesses.sort(key=lambda guess: subject_of(guess, names) != breach.field)
     causes = tuple(dict.fromkeys(without_sensitive(guess, contract) for guess in guesses))
     held = [each for each in said if WINDOW_MARK in each]
     mentioned = [breach.field, *(subject_of(each, names) for each in (*causes, *held))]

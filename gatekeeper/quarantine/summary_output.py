@@ -8,7 +8,7 @@ from gatekeeper.quarantine.advice import command, next_steps
 from gatekeeper.quarantine.details import without_sensitive
 from gatekeeper.quarantine.entries import EVERYTHING
 from gatekeeper.quarantine.ledger import Outcome
-from gatekeeper.quarantine.summary import Problem, Summary
+from gatekeeper.quarantine.summary import Problem, Status, Summary
 from gatekeeper.quarantine.tally import MAX_LISTED, Group
 from gatekeeper.quarantine.timeline import exact_time_text, time_text
 from gatekeeper.stream.settings import topics_of
@@ -80,7 +80,9 @@ def beside_text(problem: Problem) -> str | None:
         return f"They border on incident {near.incident}, and probably have its cause." if near else None
     if problem.beside:
         return f"Its records are counted under incident {problem.beside.incident}, which holds them too."
-    return "No quarantined record names it."
+    if problem.status is Status.WARNING:
+        return "It only warns, so its records are validated."
+    return "None of these records names it. A record names only the first incident that holds it."
 
 
 def _headline(summary: Summary) -> str:

@@ -84,7 +84,8 @@ def lane(timeline: Timeline, first_ms: int, last_ms: int) -> list[Bar]:
         first, last = (
             (min(max(ms, first_ms), last_ms) - first_ms) * _LANE_SLOTS // (last_ms - first_ms + 1) for ms in ends_ms
         )
-        slots.update(dict.fromkeys(range(first, last + 1), -(-count // (last - first + 1))))
+        covered = range(first, last + 1)[:count]
+        slots.update(dict.fromkeys(covered, count // len(covered)))
     peak = max(slots.values())
     return [bar(slot, _LANE_SLOTS, 0, count / peak, "bad", "") for slot, count in sorted(slots.items())]
 

@@ -117,14 +117,12 @@ def answer(path: str, watches: Mapping[str, Watch], patience_s: float = _PATIENC
         return HTTPStatus.SERVICE_UNAVAILABLE, rendering.message_page(title, notice or "", reload=True)
     if not slug:
         return HTTPStatus.OK, rendering.overview_page(summary, snapshot.as_of_ms, notice)
-    # An id alone leads to its latest episode, so that a link from an alert or a chat always works.
-    found = [each for each in summary.problems if each.slug == slug]
-    found = found or [each for each in summary.incidents if each.incident == slug]
-    if not found:
+    problem = summary.find(slug)
+    if problem is None:
         text = "The quarantine holds no such incident. Its records may have expired."
         return HTTPStatus.NOT_FOUND, rendering.message_page("No such incident", text)
-    evidence = watch.evidence(summary, found[0])
-    return HTTPStatus.OK, rendering.problem_page(summary, found[0], evidence, snapshot.as_of_ms, notice)
+    evidence = watch.evidence(summary, problem)
+    return HTTPStatus.OK, rendering.problem_page(summary, problem, evidence, snapshot.as_of_ms, notice)
 
 
 def _index(watches: Mapping[str, Watch], patience_s: float) -> str:
