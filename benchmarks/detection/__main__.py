@@ -12,7 +12,7 @@ from benchmarks.detection import cost, streams
 from benchmarks.detection.faults import GROSS, HARMLESS, MODERATE, PARTIAL, UNROUNDED
 from benchmarks.detection.gates import WINDOW, learned_gate, with_checks
 from benchmarks.detection.scores import Figure, Scores
-from benchmarks.detection.trials import clean_run, trials
+from benchmarks.detection.trials import clean_run, live_run, trials
 
 COLUMNS = ("Backlog", "Live", "Fixed", "Ranges")
 _LIVE_SHARE = 0.1
@@ -39,23 +39,30 @@ def scenarios(seed: int) -> dict[str, Scenario]:
     }
 
 
-def run(scenario: Scenario, columns: Sequence[str], each: float, seed: int) -> dict[str, Scores]:
-    scores = {column: Scores() for column in columns}
-    groups = (GROSS, MODERATE, HARMLESS, PARTIAL, UNROUNDED) if scenario.every_fault else (GROSS,)
+def run(scenario: Scenario, options: argparse.Namespace) -> dict[str, Scores]:
+    scores, seed, brief = {column: Scores() for column in COLUMNS}, options.seed, not scenario.every_fault
+    groups = (GROSS,) if brief else (GROSS, MODERATE, HARMLESS, PARTIAL, UNROUNDED)
+    backlog, live, *rivals = scores.values()
     # Trials are counted per field, and a scenario of one stream has few.
-    each *= 1 if scenario.every_fault else 0.4 if len(scenario.streams) > 1 else 1.5
+    each = options.trials * (1 if not brief else 0.5 if len(scenario.streams) > 1 else 2)
     for stream in scenario.streams:
         print(f"{scenario.title}: {stream.name}", file=sys.stderr)
         with TemporaryDirectory() as folder:
-            learned = learned_gate(stream, Path(folder), scenario.history_share, scenario.partitions)
-        for column, found in scores.items():
-            live = column == "Live"
-            gate = with_checks(learned, column.lower()) if column in ("Fixed", "Ranges") else learned
-            count = each * {"Backlog": 1, "Live": _LIVE_SHARE}.get(column, 0.2)
-            found.clean[stream.name] = clean = clean_run(gate, live)
-            found.trials += trials(gate, clean, groups[:3] if live else groups, count, seed, live=live)
-            if scenario.every_fault and column == "Backlog":
-                found.late_onsets += trials(gate, clean, (GROSS, MODERATE), count / 4, seed, onset=WINDOW // 2)
+            gate = learned_gate(stream, Path(folder), scenario.history_share, scenario.partitions)
+        backlog.clean[stream.name] = clean = clean_run(gate)
+        backlog.trials += trials(gate, clean, groups, each, seed, brief=brief)
+        if options.live_windows:
+            live.clean[stream.name] = early = live_run(gate, clean, options.live_windows, seed)
+            live.trials += trials(
+                gate, early, groups[:3], each * _LIVE_SHARE * (1 + brief), seed, live=True, brief=brief
+            )
+        if brief:
+            continue
+        backlog.late_onsets += trials(gate, clean, (GROSS, MODERATE), each / 4, seed, onset=WINDOW // 2, brief=True)
+        for checks, found in zip(("fixed", "ranges"), rivals, strict=True):
+            rival = with_checks(gate, checks)
+            found.clean[stream.name] = clean = clean_run(rival)
+            found.trials += trials(rival, clean, groups, each / 5, seed)
     return scores
 
 
@@ -96,24 +103,25 @@ def main() -> None:
     parts = [*scenarios(0), "cost"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="run only these parts")
-    parser.add_argument("--columns", nargs="+", choices=COLUMNS, default=COLUMNS)
-    parser.add_argument("--trials", type=float, default=5, help="for each fault and field of a backlog")
+    parser.add_argument("--live-windows", type=int, default=30, help="of each clean stream; 0 for no live run")
+    parser.add_argument("--trials", type=float, default=2, help="for each fault and field of a backlog")
     parser.add_argument("--seed", type=int, default=2)
     options = parser.parse_args()
     if not (streams.data_folder() / "bike_hours.csv.gz").exists():
         parser.error(
             f"{streams.data_folder()} lacks the streams; set GATEKEEPER_TEST_DATA to the folder that holds data/"
         )
-    table, faults = [], []
     for name, scenario in scenarios(options.seed).items():
         if name in options.only:
-            scores = run(scenario, options.columns, options.trials, options.seed)
-            table += [(title, target, *map(figure, scores.values())) for title, target, figure in rows(scenario)]
-            faults += by_fault(scores["Backlog"]) if scenario.every_fault and "Backlog" in scores else ()
-    if table:
-        print_table(("Measure", "Target", *options.columns), table)
-    if faults:
-        print_table(("Group", "Fault", "Caught in the first window", "Records validated"), faults)
+            scores = run(scenario, options)
+            table = [
+                (title, target, *(figure(found) if found.clean else "" for found in scores.values()))
+                for title, target, figure in rows(scenario)
+            ]
+            print_table(("Measure", "Target", *COLUMNS), table)
+            if scenario.every_fault:
+                head = "Group", "Fault", "Caught in the first window", "Records validated"
+                print_table(head, list(by_fault(scores["Backlog"])))
     if "cost" in options.only:
         print_table(cost.HEAD, list(cost.rows(options.seed)))
 

@@ -12,7 +12,7 @@ from gatekeeper.judge.judge import Judge
 
 HEAD = ("Window", "Checks", "µs a record, in batches", "ms an early verdict")
 _BATCH_RECORDS = 9000
-_EARLY_VERDICTS = 200
+_EARLY_VERDICTS = 50
 
 
 def rows(seed: int) -> Iterator[Sequence[str]]:
@@ -21,7 +21,7 @@ def rows(seed: int) -> Iterator[Sequence[str]]:
             learned = learned_gate(streams.busy(seed), Path(folder), 0.65, window=size)
         for checks in ("none", "learned", "fixed"):
             gate = with_checks(learned, checks)
-            batch_s = min(_seconds(gate, 0, 3, _BATCH_RECORDS) for _ in range(5)) / _BATCH_RECORDS
+            batch_s = min(_seconds(gate, 0, 3, _BATCH_RECORDS) for _ in range(3)) / _BATCH_RECORDS
             early_s = min(_seconds(gate, 3 * size, _EARLY_VERDICTS, LIVE_STEP) for _ in range(2))
             yield f"{size:,}", checks, f"{batch_s * 1e6:.1f}", f"{early_s * 1e3:.1f}"
 

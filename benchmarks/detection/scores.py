@@ -60,5 +60,5 @@ def _rate(outcomes: Iterable[bool]) -> str:
     return f"{_share(sum(listed), len(listed))} of {len(listed):,}" if listed else ""
 
 
-def _share(part: int, whole: int, digits: int = 1) -> str:
+def _share(part: float, whole: int, digits: int = 1) -> str:
     return f"{part / whole:.{digits}%}" if whole else ""

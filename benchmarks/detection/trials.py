@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -38,7 +38,7 @@ def serve(judge: Judge, columns: Columns, state: State, live: bool) -> Served:
 @dataclass(frozen=True)
 class CleanRun:
     records: int
-    quarantined: int
+    quarantined: float
     incidents: list[Incident]
     states: dict[tuple[int, int], State]
     """Before each window, by partition and row."""
@@ -46,18 +46,37 @@ class CleanRun:
     """The windows in which a record was stopped."""
 
 
-def clean_run(gate: Gate, live: bool) -> CleanRun:
+def clean_run(gate: Gate) -> CleanRun:
     judge, quarantined, incidents, states, stopped = Judge(gate.contract), 0, [], {}, set()
     for partition, columns in gate.served.items():
         state = judge.first_state(partition)
         for start in range(0, len(columns), WINDOW):
             states[partition, start] = state
-            served = serve(judge, columns.slice(start, start + WINDOW), state, live)
+            served = serve(judge, columns.slice(start, start + WINDOW), state, live=False)
             state, quarantined = served.state, quarantined + len(served.stops)
             incidents += served.incidents
             if served.stops:
                 stopped.add((partition, start))
     return CleanRun(sum(map(len, gate.served.values())), quarantined, incidents, states, stopped)
+
+
+def live_run(gate: Gate, backlog: CleanRun, windows: int, seed: int) -> CleanRun:
+    """An estimate from every window in or after which the backlog had a stop, and from a sample of the others.
+
+    Each starts from the backlog's state, whose baselines are those of a live stream: only full windows change them.
+    """
+    judge, stopped = Judge(gate.contract), set(backlog.stopped)
+    troubled = [(p, start) for p, start in backlog.states if {(p, start), (p, start - WINDOW)} & backlog.stopped]
+    others = sorted(backlog.states.keys() - set(troubled))
+    sample = random.Random(seed).sample(others, min(windows, len(others)))
+    quarantined = 0.0
+    for places, weight in ((troubled, 1.0), (sample, len(others) / max(1, len(sample)))):
+        for partition, start in places:
+            columns = gate.served[partition].slice(start, start + WINDOW)
+            if stops := serve(judge, columns, backlog.states[partition, start], live=True).stops:
+                quarantined += weight * len(stops)
+                stopped.add((partition, start))
+    return replace(backlog, quarantined=quarantined, stopped=stopped)
 
 
 @dataclass(frozen=True)
@@ -75,9 +94,20 @@ class Trial:
 
 
 def trials(
-    gate: Gate, clean: CleanRun, groups: Collection[str], each: float, seed: int, *, live: bool = False, onset: int = 0
+    gate: Gate,
+    clean: CleanRun,
+    groups: Collection[str],
+    each: float,
+    seed: int,
+    *,
+    live: bool = False,
+    onset: int = 0,
+    brief: bool = False,
 ) -> Iterator[Trial]:
-    """`each` is the number of trials for each fault and field. Under 1, it is the chance of a single one."""
+    """`each` is the number of trials for each fault and field. Under 1, it is the chance of a single one.
+
+    A `brief` trial ends with its first window, and says only whether the fault was caught.
+    """
     judge, length = Judge(gate.contract), (FAULT_WINDOWS + 1) * WINDOW
     places = [(p, start) for p, start in clean.states if start + length <= len(gate.served[p])]
     passing = [place for place in places if place not in clean.stopped]
@@ -92,7 +122,7 @@ def trials(
             columns, fields, changed = _with_fault(gate, fault, partition, start, onset, rng)
             if fault.group != HARMLESS and sum(row < WINDOW for row in changed) < (WINDOW - onset) / 10:
                 continue
-            served = serve(judge, columns, clean.states[partition, start], live)
+            served = serve(judge, columns.slice(0, WINDOW) if brief else columns, clean.states[partition, start], live)
             after_passes = (partition, start + length - WINDOW) not in clean.stopped
             yield _scored(gate, fault, served, fields, changed, after_passes)
 

@@ -117,11 +117,16 @@ class WindowDrift:
         ]
 
     def _suspicion(self, name: str) -> int:
-        """A field that is already held stays the suspect, so that an incident does not spread to its partners."""
-        own = [finding for finding in self._found.get(name, ()) if not finding.check.partner]
+        """A field that is held, or whose change was accepted, stays the suspect, so that no incident spreads."""
+        baseline = self._learned[name][1]
+        if baseline.settling or any(
+            check.partner and check.name in baseline.granted for check, _ in self._learned[name][0].guards
+        ):
+            return 4
+        own = [finding for finding in self._found[name] if not finding.check.partner]
         if any(finding.failed for finding in own):
             return 3
-        return 2 if name in self._learned and self._learned[name][1].held else any(finding.near for finding in own)
+        return 2 if baseline.held else any(finding.near for finding in own)
 
     def _culprit(self, name: str, findings: list[Finding]) -> Scope:
         """The one source whose records fail by themselves, while the rest of the window is clear without them."""

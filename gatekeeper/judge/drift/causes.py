@@ -96,7 +96,7 @@ def range_conversion(field: Field, values: Sequence[float]) -> Conversion | None
         if low - slack <= least and most <= high + slack:
             # Dividing by enough brings anything into range, so a guess must leave the values a fair part of it.
             used = (most - least) / (high - low) if math.inf > high - low > 0 else None
-            if used is not None or doubt < 0 or conversion is SIGN_FLIP:
+            if used is not None or doubt < 0 or (conversion is SIGN_FLIP and low == 0):
                 found.append((5 * doubt + abs(math.log(max(used or 0.4, 1e-9) / 0.4)), conversion))
     score, best = min(found, key=lambda one: one[0], default=(math.inf, None))
     return best if score < 3 else None

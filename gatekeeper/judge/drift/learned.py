@@ -7,7 +7,7 @@ from typing import TypeVar
 from gatekeeper.contract.profile import Baseline, Limit, Profile
 from gatekeeper.judge.drift.baselines import FADE, after_gap, passed_by, reach, taken_in
 from gatekeeper.judge.drift.catalogue import Known, checks_of
-from gatekeeper.judge.drift.check import BLIND, Check, margin_for
+from gatekeeper.judge.drift.check import BLIND, MUTED, Check, margin_for
 from gatekeeper.judge.drift.runs import NullRun
 from gatekeeper.judge.drift.samples import Sample, Values
 from gatekeeper.judge.drift.shares import Far, NewCodes, Nulls, Tiny
@@ -53,6 +53,8 @@ class LearnedChecks:
             (check, limits[check.name])
             for check in checks_of(name, known)
             if check.name in limits and self._is_needed(check, limits[check.name])
+            # A field whose drift is not judged this way may change freely, and its partner must not pay for that.
+            if check.partner is None or known[check.partner][0].drift.mode == "learned"
         ]
         self.rule_digest = digest(self.learned, profile.window_size, profile.windows, self.field.column.sensitive)
         self._step, self._jump = self.check(Step), self.check(Jump)
@@ -166,7 +168,7 @@ class LearnedChecks:
 
     def _settled(self, baseline: Baseline, sample: Sample, window: Values) -> Baseline:
         """Make the window's behaviour normal for good."""
-        if sample.levels and self._step:
+        if self._step and sample.levels:
             low, high = self._step.scale.medians
             median = sample.levels[1]
             room = (high - low) * (abs(median / self._step.scale.levels[1]) if self._step.scale.by_ratio else 1)
@@ -177,4 +179,6 @@ class LearnedChecks:
             baseline = replace(baseline, codes=(*new, *baseline.codes)[:_MOST_NEW_CODES])
         near = [finding for finding in self.findings(window, baseline) if finding.near]
         granted = {one.check.name: worst for one in near if (worst := one.check.granted(one.reading))}
+        # How the field now relates to others is unknown until it is learned again.
+        granted |= {check.name: MUTED for check, _ in self.guards if check.partner}
         return replace(baseline, granted=baseline.granted | granted, settling=baseline.settling - 1)

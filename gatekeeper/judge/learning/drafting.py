@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import CollectionNode, MappingNode, Node
 
 from gatekeeper.avro.columns import ColumnSpec, FieldType
+from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import printable, show
 
 _WIDEST_KEY = 28
@@ -89,24 +91,30 @@ def with_fields(text: str, fields: Sequence[DraftField]) -> str:
 
 def _with_entries(text: str, mapping: Node, entries: Sequence[str]) -> str:
     assert isinstance(mapping, MappingNode)
-    last = mapping.value[-1][1] if mapping.value else None
-    if mapping.flow_style or last is None:
-        at = last.end_mark.index if last else mapping.end_mark.index - 1
-        return text[:at] + ", " * bool(last) + ", ".join(entries) + text[at:]
+    if mapping.flow_style:
+        head = text[: mapping.end_mark.index - 1].rstrip(" ")
+        comma = "" if not mapping.value or head.rstrip().endswith(",") else ","
+        return f"{head}{comma}{' ' * bool(mapping.value)}{', '.join(entries)}{text[len(head) :]}"
     # A block ends where the next key starts, so its last line is found by its innermost value.
+    # An alias has the place of its anchor, so the keys on the way count too.
+    last: Node = mapping
+    end = 0
     while isinstance(last, CollectionNode) and not last.flow_style:
-        last = last.value[-1][1] if isinstance(last, MappingNode) else last.value[-1]
-    # An alias has the place of its anchor.
-    end = max(last.end_mark.index, mapping.value[-1][0].end_mark.index)
-    at = text.find("\n", end - 1) + 1 or len(text)
+        key, last = last.value[-1] if isinstance(last, MappingNode) else (last.value[-1], last.value[-1])
+        end = max(end, key.start_mark.index + 1)
+    at = text.find("\n", max(end, last.end_mark.index) - 1) + 1 or len(text)
     indent = " " * mapping.value[0][0].start_mark.column
     head = text[:at] if text[:at].endswith("\n") else text[:at] + "\n"
     return head + "".join(indent + entry + "\n" for entry in entries) + text[at:]
 
 
 def _root(text: str) -> Node:
-    with warnings.catch_warnings(action="ignore"):
-        root: Node = YAML(typ="safe", pure=True).compose(text)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            root: Node = YAML(typ="safe", pure=True).compose(text)
+    except YAMLError:
+        hint = "write `profile:`, `window:` and `event_time:` into it yourself, and run --update again"
+        raise UnusableInput("the contract's layout cannot be edited in place", hint) from None
     return root
 
 

@@ -16,7 +16,7 @@ from gatekeeper.judge.learning import backtest
 from gatekeeper.judge.learning.drafting import Draft, DraftField, with_fields, with_key
 from gatekeeper.judge.learning.fitting import fit
 from gatekeeper.judge.learning.history import History, Stretch
-from gatekeeper.judge.learning.outline import draft_field, event_time_of, window_size_of
+from gatekeeper.judge.learning.outline import draft_field, epoch_of, event_time_of, window_size_of
 from gatekeeper.judge.learning.past import Past
 from gatekeeper.judge.learning.roles import looks_sensitive, purpose_of
 from gatekeeper.wording import listing, nearest
@@ -60,7 +60,7 @@ class Lesson:
 def learn(request: Request, read: Read) -> Lesson:
     if not request.columns:
         raise UnusableInput("history has no field to learn from", "give a file or a topic that has records")
-    text, new = _first_draft(request) if request.written is None else _reopened(request, request.written)
+    text, new = _first_draft(request, read) if request.written is None else _reopened(request, request.written)
     unfinished = with_fields(text, [DraftField(column, nullable=True) for column in new] if request.written else [])
     contract = contract_to_refit(unfinished, request.path)
     history = History(contract.expectation.columns, request.window_size or contract.window.size)
@@ -79,11 +79,11 @@ def learn(request: Request, read: Read) -> Lesson:
     return replace(lesson, added=[column.name for column in new] if request.written else [], unlisted=unlisted)
 
 
-def _first_draft(request: Request) -> tuple[str, list[ColumnSpec]]:
+def _first_draft(request: Request, read: Read) -> tuple[str, list[ColumnSpec]]:
     """A contract that only says how to read history."""
     columns = [_as_learned(column, request) for column in request.columns]
     if request.event_time is not None:
-        columns = _with_clock(columns, request.event_time)
+        columns = _with_clock(request, columns, request.event_time, read)
     fields = [DraftField(column, nullable=True) for column in columns]
     return _draft(request, request.event_time, request.window_size or 1000, fields), columns
 
@@ -94,7 +94,7 @@ def _as_learned(column: ColumnSpec, request: Request) -> ColumnSpec:
     return replace(column, type=kind, sensitive=looks_sensitive(column))
 
 
-def _with_clock(columns: list[ColumnSpec], name: str) -> list[ColumnSpec]:
+def _with_clock(request: Request, columns: list[ColumnSpec], name: str, read: Read) -> list[ColumnSpec]:
     names = [column.name for column in columns]
     if name not in names:
         close = nearest(name, names)
@@ -102,8 +102,13 @@ def _with_clock(columns: list[ColumnSpec], name: str) -> list[ColumnSpec]:
             f"history has no field {name}", f"did you mean {close}?" if close else f"it has {listing(names)}"
         )
     column = columns[names.index(name)]
+    if column.type is FieldType.LONG and not column.repeated:
+        alone = contract_to_refit(_draft(request, None, 1000, [DraftField(column, nullable=True)]), request.path)
+        medians = (chunk.frame[name].median() for _, chunk in read(alone))
+        if epoch := epoch_of(next((median for median in medians if isinstance(median, float)), 0)):
+            return [replace(one, type=FieldType.TIMESTAMP, epoch=epoch) if one is column else one for one in columns]
     if column.type is not FieldType.TIMESTAMP or column.repeated:
-        hint = "leave out --event-time; for a number, then give it `type: timestamp` and its `epoch`, and use --update"
+        hint = "name a timestamp, or a number of seconds, millis, micros or nanos since 1970"
         raise UnusableInput(f"{name} is {column.type}, not one timestamp per record", hint)
     return columns
 

@@ -1,11 +1,12 @@
 """The choices that go into a new contract: its clock, its window's size, and each field's rules."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
-from gatekeeper.avro.columns import ColumnSpec, FieldType
+from gatekeeper.avro.columns import MICROS_PER, ColumnSpec, FieldType
 from gatekeeper.contract.profile import Role, kind_of
 from gatekeeper.judge.drift.check import figure
 from gatekeeper.judge.learning.drafting import DraftField
@@ -35,6 +36,11 @@ def event_time_of(columns: Sequence[ColumnSpec], past: Past) -> str | None:
     return min(found)[2] if found else None
 
 
+def epoch_of(number: float) -> str | None:
+    """The unit in which a number is a time between 1990 and 2100. There is at most one."""
+    return next((unit for unit, micros in MICROS_PER.items() if 6.3e14 < number * micros < 4.1e15), None)
+
+
 def window_size_of(past: Past) -> int:
     """About ten minutes of a partition's records, within what statistics need and what history can fill."""
     spans_ms = past.spans_ms(_SLOW_SIZE)
@@ -55,7 +61,9 @@ def draft_field(column: ColumnSpec, purpose: Purpose, past: Past, history: Histo
         return replace(field, remark=f"code, seen {listing([*map(show, codes)], 4)}")
     if kind_of(column) != "number" or purpose.role is Role.CALENDAR:
         return field
-    sentinels = tuple(sentinels_of(values))
+    # Many writers put NaN where they have no reading.
+    written = past.sound[column.name]
+    sentinels = (*sentinels_of(values), *[math.nan] * int(written.dtype.is_float() and written.is_nan().sum() >= 3))
     values = values.filter(~values.is_in(pl.Series(sentinels, dtype=values.dtype).implode())).sort()
     seen = f", seen {figure(values[0])} to {figure(values[-1])}" * (purpose.role is Role.MEASURE)
     # Values that pile up at zero and never pass it have a floor there. A temperature only touches it.

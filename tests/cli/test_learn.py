@@ -1,0 +1,203 @@
+"""`gatekeeper learn`, from a file and from a topic."""
+
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from gatekeeper.cli.main import main
+from gatekeeper.contract.loader import load_contract
+from tests.drift.stations import readings
+from tests.support.judging import record
+from tests.support.topics import send_avro
+
+REPORT = """\
+Learned from 2,000 records: 40 windows of 50, each of up to 8h 20m.
+
+at        time      guards nulls, stuck values, time zone
+seq       counter   guards nulls, stuck values, zeros, sign
+station   code      guards nulls, new codes, code shares, swapped codes
+                    blind to stuck values for under 75 records, stuck at 'north' for under 75 records
+temp      measure   guards nulls, stuck values, conversions, zeros, range, steps, jumps, spread
+humidity  measure   guards nulls, all null, stuck values, conversions, zeros, sign, range, steps, tiny values,
+                      spread
+
+Backtest: fitted to the first two thirds of history, and tried on the last 667 records.
+  Learned checks would have stopped 0 (0%).
+  Fixed checks would have stopped 100 (15%), most for humidity (15%).
+
+Wrote stations.yaml and stations.profile.json.
+Next: gatekeeper check stations.yaml FILE, or gatekeeper run stations.yaml --shadow
+"""
+CONTRACT = """\
+# Written by `gatekeeper learn`, and yours to edit: `gatekeeper learn --update` keeps what you write.
+# Drift is judged by the profile. Add `min`, `max` or `values` for what must hold in every record,
+# and `unit` for better guesses at a cause.
+name: stations
+version: 1.0.0
+owner: {team: unassigned}  # who is paged when records are stopped
+topic: stations  # the topic to guard
+event_time: at
+window: {size: 50}
+profile: stations.profile.json
+fields:
+  at:       {type: timestamp}               # time
+  seq:      {type: long}                    # counter
+  station:  {type: string}                  # code, seen 'north', 'south', 'east', 'west'
+  temp:     {type: double}                  # measure, seen 6.7 to 24.1
+  humidity: {type: double, nullable: true}  # measure, seen 0.3 to 0.9
+"""
+LEARN = ("learn", "past.csv", "-o", "stations.yaml")
+
+
+def rows(first=0, count=2000, *more):
+    return readings().slice(first, count).select("at", "seq", "station", "temp", "humidity", *more)
+
+
+@pytest.fixture
+def gatekeeper(tmp_path, monkeypatch, capsys):
+    """Call it with arguments, for the exit code and everything printed. History is in past.csv."""
+    monkeypatch.chdir(tmp_path)
+    rows().write_csv("past.csv")
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(arguments))
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_it_writes_a_contract_and_says_what_that_guards(gatekeeper):
+    assert gatekeeper(*LEARN) == (0, REPORT)
+    assert Path("stations.yaml").read_text() == CONTRACT
+
+
+def test_the_contract_is_usable_unedited(gatekeeper):
+    gatekeeper(*LEARN)
+    rows(2000, 500).write_csv("good.csv")
+    rows(2000, 500).with_columns((pl.col("temp") * 1.8 + 32).round(1)).write_csv("bad.csv")
+
+    assert gatekeeper("lint", "stations.yaml")[0] == 0
+    assert gatekeeper("check", "stations.yaml", "good.csv")[0] == 0
+    code, text = gatekeeper("check", "stations.yaml", "bad.csv")
+    assert code == 1
+    assert "500 quarantined" in text
+    assert "temp looks like Fahrenheit (×1.8 + 32)" in text
+
+
+def test_a_number_since_1970_can_be_the_event_time(gatekeeper):
+    rows(0, 300).with_columns(pl.col("at").dt.epoch("ms")).write_csv("past.csv")
+
+    gatekeeper(*LEARN, "--event-time", "at")
+
+    assert load_contract(Path("stations.yaml")).event_time.epoch == "millis"
+
+
+def test_the_same_history_gives_the_same_profile(gatekeeper):
+    gatekeeper(*LEARN)
+    first = Path("stations.profile.json").read_text()
+
+    gatekeeper(*LEARN, "--update")
+
+    assert Path("stations.profile.json").read_text() == first
+
+
+def test_json_has_the_coverage_and_both_backtests(gatekeeper):
+    report = json.loads(gatekeeper(*LEARN, "--window", "100", "--format", "json")[1])
+
+    assert (report["records"], report["window"], report["event_time"]) == (2000, 100, "at")
+    assert [field["role"] for field in report["fields"]] == ["time", "counter", "code", "measure", "measure"]
+    assert report["backtest"]["learned"]["quarantined"] == 0 < report["backtest"]["fixed"]["quarantined"]
+
+
+def test_an_update_keeps_what_people_wrote_and_adds_only_what_is_new(gatekeeper):
+    gatekeeper(*LEARN)
+    lines = [line for line in Path("stations.yaml").read_text().splitlines(keepends=True) if " seq:" not in line]
+    written = "".join(lines).replace("unassigned", "weather") + "\n# Agreed in March.\nx-ticket:   'W-1'\n"
+    Path("stations.yaml").write_text(written)
+    rows(0, 3000, "load").write_csv("past.csv")
+
+    code, text = gatekeeper(*LEARN, "--update", "--window", "100")
+
+    loads = rows(0, 3000, "load")["load"]
+    added = f"  load: {{type: long, optional: true}}  # measure, seen {loads.min()} to {loads.max():,}\n"
+    expected = written.replace("size: 50", "size: 100").replace("\n# Agreed", added + "\n# Agreed")
+    assert (code, Path("stations.yaml").read_text()) == (0, expected)
+    assert "not guarded: seq." in text
+    assert load_contract(Path("stations.yaml")).profile.records == 3000
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "name: s\r\nversion: 1\r\nowner: {team: t}\r\nfields:\r\n  temp:\r\n    type: double # in °C",
+        "{name: s, version: 1, owner: {team: t}, window: {}, fields: {temp: double}}",
+        "name: s\nversion: 1\nx-t: &t double\nowner: {team: t}\nwindow:\n  max_wait: 2s\nfields:\n  temp: *t\n",
+        "name: s\nversion: 1\nowner: {team: t}\nfields: {temp: double}\ndescription: |\n  Two\n  lines.\n",
+        "name: s\nversion: 1\nowner: {team: t}\nprofile: lost.json\nfields: {temp: {type: double, drift: learned}}\n",
+    ],
+    ids=range(5),
+)
+def test_an_update_gives_a_profile_to_a_contract_that_people_wrote(gatekeeper, written):
+    Path("stations.yaml").write_bytes(written.encode())
+
+    assert gatekeeper(*LEARN, "--update", "--window", "80")[0] == 0
+
+    contract, text = load_contract(Path("stations.yaml")), iter(Path("stations.yaml").read_bytes().decode())
+    assert (list(contract.profile.fields), contract.window.size) == (["temp"], 80)
+    assert all(character in text for character in written), "only insertions"
+
+
+def test_nested_and_repeated_fields_are_learned(gatekeeper):
+    records = [
+        {"pickup": {"lat": row["temp"]}, "stops": [{"load": row["load"]}] * (row["seq"] % 3), "tags": [row["station"]]}
+        for row in readings()[:1500].to_dicts()
+    ]
+    Path("past.jsonl").write_text("".join(json.dumps(one) + "\n" for one in records[:1200]))
+    Path("bad.jsonl").write_text("".join(json.dumps(one | {"stops": [{"load": 0}]}) + "\n" for one in records[1200:]))
+
+    assert gatekeeper("learn", "past.jsonl", "-o", "rides.yaml")[0] == 0
+    assert gatekeeper("check", "rides.yaml", "past.jsonl")[0] == 0
+    assert "stops[].load looks stuck at 0" in gatekeeper("check", "rides.yaml", "bad.jsonl")[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("learn", "-o", "a.yaml"), "there is no history to learn from"),
+        (("learn", "gone.csv", "-o", "a.yaml"), "gone.csv"),
+        (("learn", "empty.csv", "-o", "a.yaml"), "no record"),
+        (("learn", "past.csv", "-o", "past.csv"), "learn would overwrite past.csv"),
+        (("learn", "past.csv", "-o", "empty.csv"), "empty.csv exists"),
+        (("learn", "past.csv", "-o", "gone/a.yaml"), "cannot be written"),
+        (("learn", "past.csv", "-o", "a.yaml", "--update"), "a.yaml cannot be read"),
+        (("learn", "past.csv", "-o", "a.yaml", "--event-time", "att"), "did you mean at?"),
+        (("learn", "past.csv", "-o", "a.yaml", "--event-time", "temp"), "temp is double"),
+    ],
+)
+def test_a_mistake_exits_2_and_writes_nothing(gatekeeper, arguments, message):
+    Path("empty.csv").write_text("a,b\n")
+
+    code, text = gatekeeper(*arguments)
+
+    assert (code, sorted(path.name for path in Path().iterdir())) == (2, ["empty.csv", "past.csv"])
+    assert message in text
+
+
+def test_a_topic_is_learned_by_partition(gatekeeper, kafka, registry, topic):
+    kafka.create_topic(topic, partitions=2)
+    history = readings()[:3000].select("station", "load").to_dicts()
+    schema = record(station="string", load="int")
+    send_avro(
+        kafka.bootstrap, registry.url, topic, schema, history, partition=lambda row: int(row["station"] == "north")
+    )
+    servers = "--bootstrap-servers", kafka.bootstrap, "--schema-registry", registry.url
+
+    code, text = gatekeeper("learn", "--topic", topic, "-o", "t.yaml", *servers)
+
+    contract = load_contract(Path("t.yaml"))
+    assert (code, contract.topics.source, contract.profile.records) == (0, topic, 3000)
+    assert sorted(contract.profile.baselines) == [0, 1]
+    assert "Learned checks would have stopped 0 (0%)." in text
