@@ -8,7 +8,8 @@ import pytest
 from gatekeeper.cli.main import main
 from tests.support.judging import HEAD
 
-CLEAN = HEAD + "fields: {x: int}\n"
+OWNED = HEAD.replace("testers", "testers, on_call: '#testers'")
+CLEAN = OWNED + "fields: {x: {type: int, unit: count}}\n"
 FAULTY = """\
 name: rides
 version: one
@@ -66,7 +67,9 @@ rides.yaml:10:24: bad_sql: cheap: the SQL uses fare, which is not a field of the
 
 
 def test_json_holds_the_same_findings_and_a_warning_alone_exits_0(lint):
-    code, output, _ = lint({"a.yaml": HEAD + "fields: {x: {type: int, default: 0}}"}, "a.yaml", "--format", "json")
+    code, output, _ = lint(
+        {"a.yaml": OWNED + "fields: {x: {type: int, default: 0, unit: count}}"}, "a.yaml", "--format", "json"
+    )
 
     assert code == 0
     assert json.loads(output) == {

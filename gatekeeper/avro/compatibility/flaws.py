@@ -15,8 +15,11 @@ _FLOAT_WORDS = re.compile(r"\s*[+-]?(NaN|Infinity|(\d+\.?\d*|\.\d+)([eE][+-]?\d+
 
 
 def flaws(schema: Schema) -> Iterator[Hazard]:
+    defined: dict[str, Schema] = {}
     for path, node in types_in(schema):
-        for place, problem in _problems(path, node):
+        name = getattr(node, "name", "")
+        again = [(path, f"defines {name} a second time")] if name and defined.setdefault(name, node) is not node else []
+        for place, problem in (*again, *_problems(path, node)):
             yield Hazard(
                 "invalid_schema", place, problem, "correct it: Java's parser refuses it, so a registry may too"
             )

@@ -95,7 +95,8 @@ def _records(old: Contract, new: Contract) -> Iterator[Change]:
 
 def _rules(old: Contract, new: Contract) -> Iterator[Change]:
     before, after = _rules_of(old), _rules_of(new)
-    fields = listed(old) | listed(new)
+    kept = listed(new)
+    fields = listed(old) | kept
 
     def change(level: Level, rule: _Rule, words: str) -> Change:
         reaches = tuple(fields[column.name] for column in rule.columns if column.name in fields)
@@ -105,7 +106,10 @@ def _rules(old: Contract, new: Contract) -> Iterator[Change]:
         alike = [rule for rule in after if rule.says == was.says or rule.label == was.label]
         now = max(alike, key=lambda rule: (rule.says == was.says, rule.label == was.label), default=None)
         if now is None or (now.says != was.says and any(rule.says == now.says for rule in before)):
-            yield change(action(was.on_fail, None), replace(was, where=was.where[:-1]), "is removed")
+            # A rule cannot outlive its field, and those who read only the fields that stay have lost nothing.
+            orphaned = any(column.name not in kept for column in was.columns)
+            level = Level.PATCH if orphaned else action(was.on_fail, None)
+            yield change(level, replace(was, where=was.where[:-1]), "is removed")
             continue
         after.remove(now)
         if now.says != was.says:
