@@ -30,7 +30,7 @@ _LONGEST = timedelta(days=366)
 def accept(
     contract_file: ContractArgument,
     incident: Annotated[
-        str | None, typer.Argument(metavar="[INCIDENT]", help="The incident's id.", show_default=False)
+        str | None, typer.Argument(metavar="INCIDENT", help="The incident's id.", show_default=False)
     ] = None,
     field: Annotated[
         str | None, typer.Option("--field", metavar="FIELD", help="This field's drift, in place of an incident.")

@@ -8,6 +8,7 @@ from gatekeeper.avro.decoder import Decoder
 from gatekeeper.judge.drift.steps import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.verdicts import Violation
+from gatekeeper.quarantine.details import without_sensitive
 from gatekeeper.quarantine.redrive_originals import Original, columns_of
 from gatekeeper.quarantine.redrive_request import Request
 from gatekeeper.quarantine.redrive_survey import CHUNK_BYTES, CHUNK_RECORDS
@@ -71,7 +72,8 @@ class Replay:
         stands = bool(checks and checks.field.drift.on_fail.stops) if entry.reason is Reason.DRIFT else self._blind
         if not stands or self._request.waives(entry.incident, self._partition, record.offset):
             return None
-        detail = f"{entry.detail}; neither the window nor the contract's version has changed since"
+        detail = without_sensitive(entry.detail, self._judge.contract)
+        detail += "; neither the window nor the contract's version has changed since"
         return Violation(entry.reason, Action.QUARANTINE, detail, entry.field, None, entry.incident)
 
     def _feed_in_parts(self, window: list[Row]) -> Mapping[int, Sequence[Violation]]:

@@ -100,7 +100,7 @@ def survey(
                     own.key_hashes.add(hash(entry.key))
     for partition in sorted(notes):
         shelf = notes.pop(partition).shelf(partition)
-        if reasons := shelf.index.filter("wanted")["reason"].value_counts().rows():
+        if reasons := sorted(shelf.index.filter("wanted")["reason"].value_counts().rows()):
             found.shelves.append(shelf)
             found.reasons.update({_REASONS[number]: count for number, count in reasons})
     return found
