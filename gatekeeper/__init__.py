@@ -7,19 +7,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from gatekeeper.api.assertions import assert_compliant, assert_parity
+    from gatekeeper.api.checking import Checked, check
     from gatekeeper.api.contracts import Contract, ContractError, load
     from gatekeeper.api.pandera_schema import to_pandera
 
-__all__ = ["Contract", "ContractError", "load", "to_pandera"]
+__all__ = ["Checked", "Contract", "ContractError", "assert_compliant", "assert_parity", "check", "load", "to_pandera"]
+_MODULES = {
+    **dict.fromkeys(("Checked", "check"), "checking"),
+    **dict.fromkeys(("assert_compliant", "assert_parity"), "assertions"),
+    "to_pandera": "pandera_schema",
+}
 
 if not TYPE_CHECKING:
     # Hidden from type checkers, which would otherwise accept any misspelt name.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(
-            import_module(f"gatekeeper.api.{'pandera_schema' if name == 'to_pandera' else 'contracts'}"), name
-        )
+        return getattr(import_module(f"gatekeeper.api.{_MODULES.get(name, 'contracts')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -29,7 +29,7 @@ def read_json(source: Source, expectation: Expectation) -> Iterator[Columns]:
             yield {spec: _texts(field.reach(_start(piece.values), 0).values) for spec, field in dated.items()}
 
     surveyed, fixed = Conventions(options, survey, source.note), FixedConventions()
-    layout = _Layout(specs, expectation)
+    layout = KeyLayout(specs, expectation)
     for piece in json_pieces(source, decoder, options.chunk_bytes):
         start = _start(piece.values)
         try:
@@ -42,7 +42,7 @@ def read_json(source: Source, expectation: Expectation) -> Iterator[Columns]:
         yield with_broken(columns, piece.broken, expectation)
 
 
-class _Layout:
+class KeyLayout:
     """`unknown_fields` and `field_order`, decided once for each set of keys."""
 
     def __init__(self, specs: Sequence[ColumnSpec], expectation: Expectation) -> None:

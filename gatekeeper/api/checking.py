@@ -1,0 +1,115 @@
+"""`gatekeeper.check`: the gate's verdicts for a table that is already in memory."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import Any, Generic, Protocol, TypeVar, overload
+
+import polars as pl
+
+from gatekeeper.api.contracts import Contract, load
+from gatekeeper.api.tables import Notes, as_table
+from gatekeeper.avro.columns import Columns, ColumnSpec
+from gatekeeper.files.judging import judge_file, not_applied
+from gatekeeper.files.options import FileFormat
+from gatekeeper.files.report import Report
+from gatekeeper.files.tally import Tally, in_rows
+from gatekeeper.judge.verdicts import Violation
+
+ContractLike = Contract | str | PathLike[str]
+Rows_co = TypeVar("Rows_co", covariant=True)
+
+
+class _PandasFrame(Protocol):
+    """Stands for pandas' DataFrame, whose package may not be installed."""
+
+    @property
+    def iloc(self) -> Any: ...
+
+
+_Pandas = TypeVar("_Pandas", bound=_PandasFrame)
+
+
+@dataclass(frozen=True)
+class Checked(Generic[Rows_co]):
+    """The rows of a table by their verdicts, each part as the kind of table that was given. `str()` is the report."""
+
+    validated: Rows_co = field(repr=False)
+    """With defaults put in."""
+    quarantined: Rows_co = field(repr=False)
+    """With `gatekeeper_reason`, `gatekeeper_field`, `gatekeeper_rule` and `gatekeeper_detail` added."""
+    unjudged: Rows_co = field(repr=False)
+    """The row at which a rule halted, and those after it."""
+    ok: bool
+    reasons: Mapping[str, int]
+    """Each quarantined row once, under its first reason."""
+    _report: Report = field(repr=False, compare=False)
+
+    def __bool__(self) -> bool:
+        # Without this, `assert check(...)` would always pass.
+        return self.ok
+
+    def __str__(self) -> str:
+        return self._report.as_text()
+
+
+@overload
+def check(
+    contract: ContractLike, data: pl.DataFrame | pl.LazyFrame, *, record: str | None = None, windows: bool = True
+) -> Checked[pl.DataFrame]: ...
+@overload
+def check(
+    contract: ContractLike, data: _Pandas, *, record: str | None = None, windows: bool = True
+) -> Checked[_Pandas]: ...
+@overload
+def check(
+    contract: ContractLike, data: Iterable[Any], *, record: str | None = None, windows: bool = True
+) -> Checked[list[Any]]: ...
+def check(contract: ContractLike, data: object, *, record: str | None = None, windows: bool = True) -> Checked[Any]:
+    """Judge a polars or pandas frame, or a list of records, as the gate would judge one partition.
+
+    `record` says which of the contract's `records` the rows are. With `windows=False` only record rules apply, which
+    suits rows that are sorted, shuffled or sampled.
+    """
+    return judge_table(contract, data, record, windows)
+
+
+def judge_table(contract: ContractLike, data: object, record: str | None, windows: bool) -> Checked[Any]:
+    loaded = contract if isinstance(contract, Contract) else load(contract)
+    table = as_table(data)
+    columns = table.columns(loaded.expectation, record)
+    specs = {one.name: one.column for one in loaded.fields}
+    tally, stopped = Tally(), dict[int, list[Violation]]()
+    mends: defaultdict[ColumnSpec, list[int]] = defaultdict(list)
+    for verdicts in judge_file(_judged_by(loaded, columns, windows), [columns.placed(range(len(columns)))]):
+        for row, violations in verdicts.violations.items():
+            if verdicts.quarantined(row):
+                stopped[tally.records + row] = [found for found in violations if found.action.stops]
+            for name in () if verdicts.quarantined(row) else verdicts.defaulted(row):
+                mends[specs[name]].append(tally.records + row)
+        tally.add(verdicts)
+    notes: Notes = {
+        "gatekeeper_reason": [str(found[0].reason) for found in stopped.values()],
+        "gatekeeper_field": [found[0].field for found in stopped.values()],
+        "gatekeeper_rule": [found[0].rule for found in stopped.values()],
+        "gatekeeper_detail": ["; ".join(in_rows(one.detail) for one in found) for found in stopped.values()],
+    }
+    short = windows and len(columns) < loaded.window.size
+    remarks = [f"There are fewer rows than a window of {loaded.window.size:,}, so only record rules applied."] * short
+    report = Report(loaded, "The data", tally, remarks, not_applied(loaded, FileFormat.PARQUET))
+    return Checked(
+        validated=table.take([row for row in range(tally.records) if row not in stopped], mends, {}),
+        quarantined=table.take(list(stopped), {}, notes),
+        unjudged=table.take(range(tally.records, len(columns)), {}, {}),
+        ok=report.clean,
+        reasons={str(reason): count for reason, count in tally.reasons.most_common()},
+        _report=report,
+    )
+
+
+def _judged_by(contract: Contract, columns: Columns, windows: bool) -> Contract:
+    """Window rules wait for a first full window, so they never apply if a window is longer than the table."""
+    if windows:
+        return contract
+    return replace(contract, window=contract.window.model_copy(update={"size": len(columns) + 1}))

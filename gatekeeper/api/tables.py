@@ -1,0 +1,187 @@
+"""The kinds of table that users hold, behind the few things that the API does with one."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Literal, Protocol
+
+import polars as pl
+
+from gatekeeper.avro.columns import Columns, ColumnSpec, Expectation, path_text
+from gatekeeper.files.frames import conform
+from gatekeeper.files.records import record_columns
+
+Mends = Mapping[ColumnSpec, Sequence[int]]
+"""For each field, the rows that take its default."""
+Notes = Mapping[str, Sequence[str | None]]
+"""Further columns, with a value for each row that is taken."""
+_EPOCHS: dict[str, Literal["s", "ms", "us", "ns"]] = {"seconds": "s", "millis": "ms", "micros": "us", "nanos": "ns"}
+
+
+class Table(Protocol):
+    def columns(self, expectation: Expectation, record: str | None) -> Columns: ...
+
+    def take(self, rows: Sequence[int], mends: Mends, notes: Notes) -> Any:
+        """These rows, as the same kind of table. The user's own is never changed."""
+
+    def frame(self) -> pl.DataFrame: ...
+
+
+def as_table(data: object) -> Table:
+    # pandas is never imported here: whoever holds one of its frames has done so already.
+    pandas = sys.modules.get("pandas")
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return _Polars(data.lazy().collect())
+    if pandas and isinstance(data, pandas.DataFrame):
+        return _Pandas(data)
+    if isinstance(data, Iterable) and not isinstance(data, str | bytes | Mapping | pl.Series):
+        return _Records(list(data))
+    raise TypeError(f"expected a polars or pandas DataFrame, or a list of records, not {type(data).__name__}")
+
+
+class _Polars:
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._frame = frame
+
+    def columns(self, expectation: Expectation, record: str | None) -> Columns:
+        return conform(self._frame, expectation, record)
+
+    def take(self, rows: Sequence[int], mends: Mends, notes: Notes) -> pl.DataFrame:
+        frame = self._frame
+        for spec, mended in mends.items():
+            depth = next(n for n in range(len(spec.path), -1, -1) if path_text(spec.path[:n]) in frame.schema)
+            column = frame[path_text(spec.path[:depth])]
+            frame = frame.with_columns(_mended_column(column, spec.path[depth:], spec, mended))
+        taken = frame[pl.Series(rows, dtype=pl.Int64)]
+        return taken.with_columns(pl.Series(name, values, pl.String) for name, values in notes.items())
+
+    def frame(self) -> pl.DataFrame:
+        return self._frame
+
+
+class _Pandas:
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+        named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        flat = frame.reset_index(named) if named else frame
+        if not flat.columns.is_unique:
+            raise ValueError("the frame has two columns with one name")
+        self._values = {str(name): column for name, column in flat.items()}
+
+    def columns(self, expectation: Expectation, record: str | None) -> Columns:
+        with suppress(TypeError):
+            typed = self.frame()
+            if not any(dtype.is_nested() for dtype in typed.dtypes):
+                return conform(typed, expectation, record)
+        # Mixed objects have no one type, and dicts no one set of keys. Only the odd values among them should fail.
+        columns = [_objects(column) for column in self._values.values()]
+        records = [dict(zip(self._values, row, strict=True)) for row in zip(*columns, strict=True)]
+        return record_columns(records, expectation, record)
+
+    def take(self, rows: Sequence[int], mends: Mends, notes: Notes) -> Any:
+        frame = self._frame
+        for spec, mended in mends.items():
+            depth = next((n for n in range(len(spec.path), 0, -1) if path_text(spec.path[:n]) in frame.columns), None)
+            if depth is None:
+                raise ValueError(f"{spec.name} needs its default, and is not a column of the frame; use reset_index()")
+            name = path_text(spec.path[:depth])
+            column = frame[name].astype(object)
+            values = column.to_numpy(copy=True)
+            for row in mended:
+                values[row] = _mended(values[row], spec.path[depth:], _default(spec))
+            frame = frame.assign(**{name: type(column)(values, index=frame.index).infer_objects()})
+        return frame.iloc[list(rows)].assign(**{name: list(values) for name, values in notes.items()})
+
+    def frame(self) -> pl.DataFrame:
+        return pl.DataFrame([_from_pandas(name, column) for name, column in self._values.items()])
+
+
+class _Records:
+    def __init__(self, records: list[Any]) -> None:
+        self._records = records
+
+    def columns(self, expectation: Expectation, record: str | None) -> Columns:
+        return record_columns(self._records, expectation, record)
+
+    def take(self, rows: Sequence[int], mends: Mends, notes: Notes) -> list[Any]:
+        records = list(self._records)
+        for spec, mended in mends.items():
+            for row in mended:
+                records[row] = _mended(records[row], spec.path, _default(spec))
+        if not notes:
+            return [records[row] for row in rows]
+        return [
+            {**_as_mapping(records[row]), **{name: values[at] for name, values in notes.items()}}
+            for at, row in enumerate(rows)
+        ]
+
+    def frame(self) -> pl.DataFrame:
+        return pl.DataFrame(list(map(_as_mapping, self._records)), infer_schema_length=None)
+
+
+def _default(spec: ColumnSpec) -> Any:
+    return spec.replacement and spec.replacement.value
+
+
+def _as_mapping(record: Any) -> Mapping[str, Any]:
+    if isinstance(record, Mapping):
+        return record
+    if hasattr(record, "_asdict"):
+        return dict(record._asdict())
+    slots = getattr(record, "__dataclass_fields__", None) or getattr(record, "__dict__", None)
+    return {name: getattr(record, name) for name in slots} if slots else {"$": record}
+
+
+def _mended(holder: Any, path: Sequence[str], value: Any) -> Any:
+    if not path:
+        return value
+    keys = _as_mapping(holder)
+    length = next(n for n in range(1, len(path) + 1) if ".".join(path[:n]) in keys)
+    key = ".".join(path[:length])
+    return {**keys, key: _mended(keys[key], path[length:], value)}
+
+
+def _mended_column(column: pl.Series, path: Sequence[str], spec: ColumnSpec, rows: Sequence[int]) -> pl.Series:
+    if path:
+        inner = _mended_column(column.struct.field(path[0]), path[1:], spec, rows)
+        return pl.select(pl.lit(column).struct.with_fields(inner)).to_series().alias(column.name)
+    default = pl.Series([_default(spec)], dtype=spec.value_dtype)
+    if isinstance(default.dtype, pl.Datetime) and spec.epoch and column.dtype.is_numeric():
+        default = default.dt.convert_time_zone(spec.timezone).dt.replace_time_zone(None).dt.epoch(_EPOCHS[spec.epoch])
+    elif isinstance(default.dtype, pl.Datetime) and isinstance(column.dtype, pl.Datetime):
+        default = default.dt.convert_time_zone(column.dtype.time_zone or spec.timezone)
+        default = default if column.dtype.time_zone else default.dt.replace_time_zone(None)
+    fitted = default.cast(column.dtype, strict=False)
+    if fitted.null_count() > default.null_count() or (default.dtype.is_numeric() and fitted.item() != default.item()):
+        # The column is widened where its own type cannot hold the default.
+        column, fitted = column.cast(default.dtype, strict=False), default
+    chosen = pl.int_range(len(column)).is_in(list(rows))
+    return pl.select(pl.when(chosen).then(fitted).otherwise(column).alias(column.name)).to_series()
+
+
+def _objects(column: Any) -> list[Any]:
+    """pandas has three spellings of a missing value, and NaN is one of them."""
+    gaps = column.isna().tolist()
+    values = (value.tolist() if hasattr(value, "tolist") else value for value in column.tolist())
+    return [None if gap else value for gap, value in zip(gaps, values, strict=True)]
+
+
+def _from_pandas(name: str, column: Any) -> pl.Series:
+    """Without pyarrow, which `pl.from_pandas` needs for anything but plain numbers. Raises TypeError on mixed types."""
+    if type(column.dtype).__module__.startswith("numpy") and column.dtype.kind in "biuf":
+        return pl.Series(name, column.to_numpy(), nan_to_null=True)
+    if column.dtype.kind == "M":
+        zone = getattr(column.dtype, "tz", None)
+        times = pl.Series(name, (column.dt.tz_convert(None) if zone else column).to_numpy("datetime64[us]"))
+        return times.dt.replace_time_zone("UTC") if zone else times
+    values = _objects(column)
+    kinds = {type(value) for value in values if value is not None}
+    if len(kinds) > 1 and kinds != {int, float}:
+        raise TypeError(f"the column {name} holds values of several types")
+    try:
+        series = pl.Series(name, values, dtype=pl.Float64 if float in kinds else None)
+    except (pl.exceptions.PolarsError, OverflowError, ValueError):
+        raise TypeError(f"the column {name} holds values of several types") from None
+    if series.dtype == pl.Object:
+        return pl.Series(name, [None if value is None else str(value) for value in values])
+    return series
