@@ -20,8 +20,10 @@ from gatekeeper.cli import (
     demo,
     diff,
     export,
+    fixtures,
     learn,
     lint,
+    parity,
     quarantine,
     resume,
     run,
@@ -53,6 +55,8 @@ app.command()(compat.compat)
 app.command()(catalog.publish)
 app.command()(catalog.catalog)
 app.command()(export.export)
+app.command()(fixtures.fixtures)
+app.command()(parity.parity)
 
 
 def _print_version(wanted: bool) -> None:
