@@ -2,6 +2,8 @@
 
 PYTHON ?= python3
 UV ?= uv
+# Most of the slow tests wait for a broker, so more workers than cores still pay. Each starts its own broker.
+WORKERS ?= 3
 FUZZ_SECONDS ?= 300
 
 VENV := .venv
@@ -31,7 +33,7 @@ test: $(VENV)/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile
 
 # The two files left out choose their decoders themselves.
 test-fastavro: $(VENV)/dev.stamp

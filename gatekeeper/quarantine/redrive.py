@@ -69,8 +69,7 @@ def redrive(
                 f"{topics.validated} has no partition {found.shelves[-1].partition}, and a record keeps its partition",
                 "give it as many partitions as the source has",
             )
-        while not registry.prefetch(found.schema_ids):
-            pass
+        registry.fetch_all(found.schema_ids)
         examiner.repairer.check(found.schema_ids)
         windows = WindowJudge((reader, stack.enter_context(LogReader(connection, group))), examiner, ledger, request)
         run = _Run(reader, registry, examiner, windows, writer, request, report)

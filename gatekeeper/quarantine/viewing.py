@@ -111,8 +111,7 @@ class Viewer:
     def _prefetch(self, frames: Sequence[Framed | Fault]) -> None:
         ids = {frame.schema_id for frame in frames if isinstance(frame, Framed)}
         self._registry.forget_misses(time.monotonic())
-        while not self._registry.prefetch(ids):
-            pass
+        self._registry.fetch_all(ids)
 
     def _view(self, entry: Entry, frame: Framed | Fault) -> View:
         record, obstacle = self._decoded(frame)

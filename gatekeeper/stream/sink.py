@@ -113,5 +113,8 @@ class Sink:
             # An unsettled partition gets a batch even without records, and that batch carries the answer.
             partition.settled = False
             if is_news:
-                event = "acceptance_undone" if order.undo else "change_accepted"
-                self._log.info(event, partition=order.partition, field=order.subject, by=order.by, note=order.note)
+                log = self._log.bind(partition=order.partition, field=order.subject, by=order.by, note=order.note)
+                if order.undo:
+                    log.info("acceptance_undone")
+                else:
+                    log.info("change_accepted")
