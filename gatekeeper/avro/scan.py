@@ -98,7 +98,7 @@ class _Scanner:
         if depth > MAX_DEPTH:
             raise Malformed(f"it is nested more than {MAX_DEPTH} levels deep")
         if isinstance(schema, Union):
-            schema = schema.branches[self._index(len(schema.branches), "union branch")]
+            schema = schema.branches[self._index(len(schema.branches), "a union branch")]
         step = None
         try:
             if isinstance(schema, Record):
@@ -112,7 +112,7 @@ class _Scanner:
                             self._text()
                         self.value(schema.items, depth + 1)
             elif isinstance(schema, Enum):
-                self._index(len(schema.symbols), "enum symbol")
+                self._index(len(schema.symbols), "an enum symbol")
             elif isinstance(schema, Scalar):
                 self._scalar(schema)
         except Malformed as error:
@@ -139,7 +139,7 @@ class _Scanner:
     def _index(self, choices: int, what: str) -> int:
         index = self.long()
         if not 0 <= index < choices:
-            raise Malformed(f"it picks a {what} that the schema does not have")
+            raise Malformed(f"it picks {what} that the schema does not have")
         return index
 
     def _text(self) -> None:

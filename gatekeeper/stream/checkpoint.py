@@ -59,6 +59,8 @@ class Checkpoint:
     tail_offset: int | None = None
     """Where the state's tail begins in the source. With the next, it lets a new owner rebuild the tail."""
     tail_duplicates: tuple[int, ...] = ()
+    incident_times_ms: Mapping[str, int] = field(default_factory=dict)
+    """By id, the timestamp of the last record that each open incident applied to. It keeps a stale one stale."""
     accepted: Mapping[str, Acceptance] = field(default_factory=dict)
 
     def with_state(self, state: State) -> "Checkpoint":

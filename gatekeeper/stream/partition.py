@@ -45,8 +45,8 @@ class Partition:
     _arrivals: deque[tuple[int, float]] = field(default_factory=deque)
 
     def __post_init__(self) -> None:
-        last_active = (self.checkpoint.traffic.last_record_ms or 0) / 1000
-        self.incident_activity = {incident.id: last_active for incident in self.checkpoint.state.incidents}
+        times_ms = self.checkpoint.incident_times_ms
+        self.incident_activity = {each.id: times_ms.get(each.id, 0) / 1000 for each in self.checkpoint.state.incidents}
 
     @property
     def halted(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from gatekeeper.avro.columns import Columns
+from gatekeeper.judge.state import Incident
 from gatekeeper.judge.verdicts import Halt, Verdicts, Violation
 from gatekeeper.reasons import Action, Reason
 from gatekeeper.stream.acceptance import obeyed
@@ -53,8 +54,18 @@ def take_step(partition: Partition, records: Records, rulebook: Rulebook, breake
         traffic=before.traffic.after(records.timestamps_ms[: verdicts.count], period_ms, now_ms),
         halt=verdicts.halt,
         streak=streak,
+        incident_times_ms={
+            incident.id: _last_time_ms(incident, before, records.timestamps_ms, now_ms) for incident in state.incidents
+        },
     )
     return Step(partition, records, columns, verdicts, checkpoint)
+
+
+def _last_time_ms(incident: Incident, before: Checkpoint, timestamps_ms: Sequence[int], now_ms: int) -> int:
+    row = incident.last_position - before.state.seen
+    if row < 0:
+        return before.incident_times_ms.get(incident.id, now_ms)
+    return timestamps_ms[row] if 0 <= timestamps_ms[row] <= now_ms else now_ms
 
 
 def _next_offset(partition: Partition, offsets: Sequence[int], verdicts: Verdicts) -> int:

@@ -196,6 +196,15 @@ def test_an_idle_incident_is_stale_until_it_stops_another_record(stream):
     assert process.logs("incident_opened") == []
 
 
+def test_a_restart_does_not_revive_the_incident_of_a_schema_that_has_gone_quiet(stream):
+    stream.create(SMALL_WINDOWS)
+    stream.send([{"id": 0}], record("Reading", id="long"), timestamp=now_ms() - 2 * HOUR_MS)
+    stream.send(readings([1, 2]))
+    assert len(stream.run().logs("incident_opened")) == 1
+
+    assert samples(stream.start().wait_ready(), "open_incidents") == []
+
+
 def test_a_rule_that_only_warns_opens_a_warning_and_no_incident(stream):
     stream.create("fields: {level: {type: double, varies: true, on_fail: warn}}\nwindow: {size: 10}")
     stream.send(readings([7] * 10))
