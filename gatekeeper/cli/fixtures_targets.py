@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gatekeeper.avro.columns import Extent
-from gatekeeper.avro.schema import MAX_SCHEMA_CHARS, Schema, Union, parse_schema
+from gatekeeper.avro.schema import Schema, Union, parse_schema
 from gatekeeper.avro.shape import entry_for, mismatch
 from gatekeeper.contract.exports.avro import to_avro
 from gatekeeper.contract.fixtures.records import RecordMaker
 from gatekeeper.contract.model import Contract
-from gatekeeper.contract.yaml_text import read_text
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.cells import entry
 from gatekeeper.files.fixture_formats import AvroMedium, Medium, TableMedium
 from gatekeeper.files.fixture_search import Search
 from gatekeeper.files.fixtures import FixtureSet, make_fixtures
 from gatekeeper.files.options import FileFormat
+from gatekeeper.files.schema_contract import schema_file
 from gatekeeper.wording import listing, printable
 
 if TYPE_CHECKING:
@@ -85,24 +85,15 @@ def _writer(request: Request) -> tuple[Schema, str]:
     """A reader's schema goes before the contract's own, since readers may need fields that it does not list."""
     contract = request.contract
     if request.schema_path:
-        schema, text = _schema_file(request.schema_path)
+        schema, text = schema_file(request.schema_path)
         if problem := _problem(schema, request):
             raise UnusableInput(printable(f"{request.schema_path} cannot meet the contract: {problem}"), _OWN_SCHEMA)
         return schema, text
     for reader in contract.readers:
         if not _problem(reader.schema, request):
-            return _schema_file(contract.path.parent / reader.label)
+            return schema_file(contract.path.parent / reader.label)
     text = json.dumps(to_avro(contract, all_nullable=request.invalid))
     return parse_schema(text), text
-
-
-def _schema_file(path: Path) -> tuple[Schema, str]:
-    try:
-        text = read_text(path, MAX_SCHEMA_CHARS)
-        return parse_schema(text), text
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise UnusableInput(printable(f"{path} is not a usable Avro schema: {cause}"), "give a whole .avsc") from None
 
 
 def _problem(schema: Schema, request: Request) -> str | None:

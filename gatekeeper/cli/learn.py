@@ -38,6 +38,9 @@ TopicOption = Annotated[
     str | None,
     typer.Option("--topic", metavar="NAME", help="Learn from this topic. Beside FILE, it only names the contract's."),
 ]
+SubjectOption = Annotated[
+    str | None, typer.Option("--subject", metavar="NAME", help="Start from this subject's schema, or an .avsc as FILE.")
+]
 WindowOption = Annotated[
     int | None,
     typer.Option(
@@ -54,6 +57,7 @@ def learn(
     path: OutputOption,
     file: HistoryArgument = None,
     topic: TopicOption = None,
+    subject: SubjectOption = None,
     window: WindowOption = None,
     event_time: EventTimeOption = None,
     update: UpdateOption = False,
@@ -74,15 +78,21 @@ def learn(
     record: flags.RecordOption = None,
 ) -> None:
     """Write a contract and its profile from good history, and show what they would have stopped."""
+    from gatekeeper.cli import learn_schema
     from gatekeeper.cli.check_output import progress_bar
     from gatekeeper.cli.learn_report import report_json, report_text
     from gatekeeper.contract.profile import profile_text
     from gatekeeper.files.reading import infer_columns, read_columns
     from gatekeeper.judge.learning import learner
 
-    if file is None and topic is None:
+    if file is None and topic is None and subject is None:
         raise UnusableInput("there is no history to learn from", "name a FILE, or a topic with --topic")
     written, notes = _present_text(path, file, update), set[str]()
+    if source := learn_schema.source_of(file, subject, update):
+        schema = learn_schema.fetch(source, registry_url, config_file, properties)
+        learn_schema.learn_from(schema, source, path, learn_schema.Keys(topic, event_time, window), output)
+        return
+    learn_schema.refuse_editing_odcs(written or "", path, flagged=bool(window or event_time))
     if file is None:
         from gatekeeper.stream.connection import connect
         from gatekeeper.stream.history import TopicHistory

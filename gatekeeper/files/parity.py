@@ -10,7 +10,7 @@ from gatekeeper.errors import UnusableInput
 from gatekeeper.files.parity_causes import Cause, likely_cause
 from gatekeeper.files.parity_sides import Side
 from gatekeeper.judge.value_rules import shown
-from gatekeeper.wording import listing, nearest, printable
+from gatekeeper.wording import counted, listing, nearest, printable
 
 _A, _B, _ROW = "training", "serving", "row"
 _POSITION = "__gk_position"
@@ -170,7 +170,7 @@ def _difference(
         return None
     if uneven.height > differing[_ROW].n_unique():
         row, *sizes = uneven.row(0)
-        values = [f"{size} values" for size in sizes]
+        values = [counted(size, "value") for size in sizes]
         return Difference(name, rows, Cause("the lists differ in length"), _key_text(keys, row, hidden), *values)
     values = [shown(differing[side][:1], sensitive)[0] for side in (_A, _B)]
     cause = likely_cause(differing[_A], differing[_B], sensitive)

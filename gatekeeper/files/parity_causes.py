@@ -6,7 +6,7 @@ from datetime import timedelta
 import polars as pl
 
 from gatekeeper.judge.value_rules import shown
-from gatekeeper.wording import duration
+from gatekeeper.wording import counted, duration
 
 _MOST = 0.9
 """The share of the differing values that a relation must explain."""
@@ -49,10 +49,13 @@ def _of_numbers(training: pl.Series, serving: pl.Series, sensitive: bool) -> Cau
     if not _mostly(finite):
         return Cause("one side is NaN or infinite") if _mostly(~finite) else None
     first, second = training.filter(finite), serving.filter(finite)
+    if _mostly(first == second):
+        # Whole numbers that differ only beyond the digits of a float.
+        return None
     for side, rounded, exact in (("serving", second, first), ("training", first, second)):
         for places in range(7) if len(first) >= _ENOUGH else ():
             if _mostly((rounded - exact.round(places)).abs() <= 1e-12):
-                return Cause(f"{side} is rounded to {f'{places} decimal places' if places else 'whole numbers'}")
+                return Cause(f"{side} is rounded to {counted(places, 'decimal place') if places else 'whole numbers'}")
         if len(first) >= _ENOUGH and _mostly(rounded == exact.floor()):
             return Cause(f"{side} is rounded down to whole numbers")
     gaps, ratios = second - first, (second / first).filter(first != 0)
