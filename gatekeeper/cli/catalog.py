@@ -38,10 +38,8 @@ def publish(
     from gatekeeper.files import publishing
     from gatekeeper.files.catalog import Catalog
 
-    # A catalog may lie inside the folder that is published.
-    files = [
-        file for file in contract_files(contracts) if file in contracts or root.resolve() not in file.resolve().parents
-    ]
+    # A catalog may lie inside the folder that is published, and what it holds is no candidate.
+    files = [file for file in contract_files(contracts) if file in contracts or not _lies_in(file, root)]
     loaded = sorted(map(load_contract, files), key=lambda contract: (contract.name, rank(contract.version)))
     if not root.exists():
         root.mkdir(parents=True)
@@ -102,6 +100,14 @@ def published_files(arguments: list[Path], root: Path | None) -> list[Path]:
             )
         files.append(Catalog(root).find(name, pin).verified_path())
     return files
+
+
+def _lies_in(file: Path, root: Path) -> bool:
+    from gatekeeper.files.catalog import MANIFEST
+
+    return any(
+        above.parent.parent == root.resolve() and (above / MANIFEST).exists() for above in file.resolve().parents
+    )
 
 
 def _row(manifest: "Manifest") -> list[str]:

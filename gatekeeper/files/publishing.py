@@ -12,7 +12,7 @@ from gatekeeper.contract.diff.review import Review, review
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.sources import named_files
-from gatekeeper.contract.versions import bumped, is_version, rank
+from gatekeeper.contract.versions import bumped, rank
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.catalog import CATALOG_FORMAT, MANIFEST, Catalog, Manifest, digest
 
@@ -27,8 +27,6 @@ class Publication:
 
 def publish(contract: Contract, catalog: Catalog, today: date) -> Publication:
     """A fix to an older line, such as 1.2.1 after 2.0.0, is held against the newest version below it."""
-    if not is_version(contract.version):
-        raise UnusableInput(f"{contract.path}: {contract.version} cannot be put in order", "write it like 2.1.0-rc.1")
     versions = catalog.versions(contract.name)
     not_above = [version for version in versions if rank(version) <= rank(contract.version)]
     checked = None

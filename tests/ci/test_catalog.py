@@ -211,3 +211,12 @@ def test_a_gate_runs_a_published_version_warns_of_a_lax_registry_and_loads_no_ed
         ("BACKWARD_TRANSITIVE", "FULL")
     ]
     assert "has changed since it was published" in process.logs("contract_reload_failed")[0]["error"]
+
+
+@pytest.mark.parametrize(("folder", "catalog"), [(".", "cat"), ("contracts", ".")])
+def test_the_catalog_and_the_contracts_may_lie_inside_each_other(shell, folder, catalog):
+    shell.write({"contracts/c.yaml": "name: a\nversion: 1\nowner: {team: t}\n" + X})
+
+    reports = [shell.json("publish", folder, "--catalog", catalog)[1] for _ in range(2)]
+
+    assert [[each["outcome"] for each in report["contracts"]] for report in reports] == [["published"], ["unchanged"]]

@@ -302,3 +302,21 @@ def test_an_old_side_that_cannot_be_had_exits_2_and_changes_nothing(shell, old, 
     assert (code, output) == (2, "")
     assert said in errors
     assert sorted(file.name for file in Path().iterdir()) == [".git", "bad.yaml", "c.yaml", "folder"]
+
+
+def test_pandera_code_is_taken_from_the_ref_with_what_it_imports(shell):
+    checks = "import pandera.polars as pa\nimport diff_test_limits\nclass Checks(pa.DataFrameModel):\n    x: int"
+    shell.write(
+        {"c.yaml": contract(XY + "pandera: checks:Checks"), "checks.py": checks, "diff_test_limits.py": "A = 1"}
+    )
+    shell.commit()
+
+    assert shell.json("diff", "main:c.yaml", "c.yaml")[1]["contracts"][0]["needs"] == "none"
+    shell.write({"diff_test_limits.py": "A = 2"})
+    assert shell.json("diff", "main:c.yaml", "c.yaml")[1]["contracts"][0]["needs"] == "minor"
+
+
+def test_a_reader_that_cannot_read_itself_is_no_change(shell):
+    shell.write({"r.avsc": record() | {"fields": [{"name": "x", "type": "int", "aliases": ["x"]}]}})
+
+    assert compare(shell, XY + "reader_schemas: r.avsc", XY + "reader_schemas: r.avsc")[1]["changes"] == []

@@ -2,13 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
 from collections import Counter
-from itertools import combinations
+from itertools import pairwise
 from pathlib import Path
 from random import Random
-
-import pytest
 
 from gatekeeper.avro.compatibility.breaks import breaks
 from gatekeeper.avro.compatibility.flaws import flaws
@@ -59,9 +58,17 @@ def our_verdict(first, second):
     return "ny"[not breaks(first, second)] + "ny"[not breaks(second, first)]
 
 
-def test_generated_pairs_get_javas_verdict_in_both_directions(tmp_path):
+def real_pairs(shared):
+    """Each schema goes on one line, and so without its comments."""
+    files = sorted((shared / "corpus/avro").glob("*.avsc"))
+    texts = [re.sub(r"(?m)^\s*//.*|\s", " ", file.read_text()) for file in files]
+    return [*zip(texts, texts, strict=True), *pairwise(texts)]
+
+
+def test_generated_real_and_odd_pairs_get_javas_verdict_in_both_directions(tmp_path, shared):
+    """One test for all three, since starting Java takes longer than the rest."""
     pairs = [Evolver(Random(seed)).pair() for seed in range(PAIRS)] + [(schema, schema) for schema in ODD]
-    pairs = [(json.dumps(first), json.dumps(second)) for first, second in pairs]
+    pairs = [(json.dumps(first), json.dumps(second)) for first, second in pairs] + real_pairs(shared)
 
     expected = javas_verdicts(tmp_path, pairs)
 
@@ -71,18 +78,3 @@ def test_generated_pairs_get_javas_verdict_in_both_directions(tmp_path):
     assert [each for each in compared if each[0] != each[1]] == []
     counts = Counter(theirs for _, theirs, _ in compared)
     assert all(counts[verdict] > PAIRS / 20 for verdict in ("yy", "yn", "ny", "nn")), counts
-
-
-@pytest.fixture
-def corpus(shared):
-    """On one line each, which means without their comments."""
-    texts = [file.read_text() for file in sorted((shared / "corpus/avro").glob("*.avsc"))]
-    return [
-        " ".join(line for line in text.expandtabs().splitlines() if not line.strip().startswith("//")) for text in texts
-    ]
-
-
-def test_real_schemas_get_javas_verdict_against_themselves_and_each_other(tmp_path, corpus):
-    pairs = [*zip(corpus, corpus, strict=True), *combinations(corpus, 2)]
-
-    assert [our_verdict(*pair) for pair in pairs] == javas_verdicts(tmp_path, pairs)

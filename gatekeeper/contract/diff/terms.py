@@ -188,6 +188,9 @@ def _readers(old: Contract, new: Contract) -> Iterator[Change]:
 
 
 def _trouble(was: Schema, now: Schema) -> str | None:
+    # By Java's rules a schema with an ambiguous alias cannot read even itself, and that is no change.
+    if _outline(was) == _outline(now):
+        return None
     problems = [(each.path, each.problem) for each in breaks(was, now)]
     problems += [
         (each.path, each.problem) for each in hazards(now, was) if each.code in ("logical_type", "decimal_scale")
