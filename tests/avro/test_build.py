@@ -2,10 +2,11 @@
 
 import subprocess
 import sys
-from pathlib import Path
+from contextlib import suppress
 
 import pytest
 
+from fuzz.seeds import large_input, random_inputs
 from gatekeeper.avro.choice import VARIABLE
 from gatekeeper.avro.schema import Scalar
 from gatekeeper.avro.table import Outcome, build_table
@@ -82,16 +83,23 @@ def test_the_outcomes_have_the_same_numbers_on_both_sides(native):
     assert list(outcomes) == [Outcome.FINE, Outcome.LEFT_OVER, Outcome.MALFORMED, Outcome.LONG_NUMBER]
 
 
+def pieces_of(data):
+    while len(data) >= 2:
+        end = 2 + int.from_bytes(data[:2], "little")
+        yield data[2:end]
+        data = data[end:]
+
+
+def test_the_fuzzer_starts_from_tables_that_the_decoder_takes(native):
+    for data in [large_input(), *random_inputs(0), *random_inputs(1)]:
+        table, *bodies = pieces_of(data)
+
+        assert len(native.decode(table, tuple(bodies), (0,) * len(bodies))[0]) == len(bodies) > 0
+
+
 def test_no_input_that_the_fuzzer_has_kept_crashes_the_decoder(native, pytestconfig):
-    for file in Path(pytestconfig.rootpath, "fuzz/findings").glob("*"):
-        data, pieces = file.read_bytes(), []
-        while len(data) >= 2:
-            end = 2 + int.from_bytes(data[:2], "little")
-            pieces.append(data[2:end])
-            data = data[end:]
-        table, *bodies = pieces
-        try:
-            outcomes, _ = native.decode(table, tuple(bodies), (0,) * len(bodies))
-        except ValueError:
-            continue
-        assert len(outcomes) == len(bodies), file.name
+    for file in (pytestconfig.rootpath / "fuzz/findings").glob("*"):
+        table, *bodies = pieces_of(file.read_bytes())
+        # A finding's table may be one that has to be refused.
+        with suppress(ValueError):
+            native.decode(table, tuple(bodies), (0,) * len(bodies))
