@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
-from gatekeeper.contract.fixtures.cases import Case, boundary_cases, violation_cases, window_cases
+from gatekeeper.contract.fixtures.cases import MAX_LENGTH, Case, boundary_cases, violation_cases, window_cases
 from gatekeeper.contract.fixtures.records import Forced, Mark, reach
 from gatekeeper.contract.model import UniqueRule
 from gatekeeper.errors import UnusableInput
@@ -96,6 +96,8 @@ class _Planner:
         return [one for one in found if one]
 
     def _lacks(self, case: Case) -> str | None:
+        if case.oversized:
+            return f"longer than {MAX_LENGTH:,}"
         if case.reason is Reason.LATE and not self._live:
             return _NEEDS_TOPIC
         return "needs JSON" if case.shapeless and not self._search.medium.shapeless else None

@@ -6,9 +6,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from gatekeeper.avro.columns import ColumnSpec
 from gatekeeper.errors import UnusableInput
+from gatekeeper.files.cells import TIMES
+from gatekeeper.files.conventions import FixedConventions
 from gatekeeper.files.parity_causes import Cause, likely_cause
 from gatekeeper.files.parity_sides import Side
+from gatekeeper.files.text_values import read_texts
 from gatekeeper.judge.value_rules import shown
 from gatekeeper.wording import counted, listing, nearest, printable
 
@@ -143,11 +147,23 @@ def _in_one_type(first: pl.Series, second: pl.Series) -> tuple[pl.Series, pl.Ser
     if all(kind.is_numeric() or kind == pl.Boolean for kind in kinds):
         wide = pl.Float64 if any(kind.is_float() or kind.is_decimal() for kind in kinds) else pl.Int128
         return first.cast(wide), second.cast(wide)
+    if kinds[0] == pl.String and (times := _as_times(first, kinds[1])) is not None:
+        return times, second
+    if kinds[1] == pl.String and (times := _as_times(second, kinds[0])) is not None:
+        return first, times
     if all(isinstance(kind, pl.Date | pl.Datetime) for kind in kinds):
         return first.cast(pl.Datetime("us", "UTC")), second.cast(pl.Datetime("us", "UTC"))
     if all(isinstance(kind, pl.Duration) for kind in kinds):
         return first.cast(pl.Duration("us")), second.cast(pl.Duration("us"))
     return None
+
+
+def _as_times(texts: pl.Series, dtype: pl.DataType) -> pl.Series | None:
+    """A file's text is read as times where it looks like them, and the same text in a frame is not."""
+    specs = (ColumnSpec(texts.name, (), kind) for kind in TIMES)
+    spec = next((one for one in specs if one.dtype == dtype), None)
+    cells = spec and read_texts(pl.int_range(len(texts), eager=True), texts, spec, FixedConventions())
+    return cells.values.alias(texts.name) if cells and not cells.faults else None
 
 
 def _difference(

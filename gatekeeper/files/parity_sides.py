@@ -11,13 +11,14 @@ from gatekeeper.avro.shape import Path as FieldPath
 from gatekeeper.avro.values import in_utc, widen_floats
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.files.cells import CONTAINERS, NUMBERS
+from gatekeeper.files.csv_layout import loose
 from gatekeeper.files.frames import conform
 from gatekeeper.files.options import FileFormat, FileOptions
 from gatekeeper.files.reading import file_format, infer_columns, read_columns
 from gatekeeper.files.typed_values import plain
 from gatekeeper.judge.value_rules import cleaned
 
-_TEXT_FORMATS = (FileFormat.CSV, FileFormat.JSON, FileFormat.JSON_LINES)
+_WIDER = {FieldType.INT: FieldType.LONG, FieldType.UUID: FieldType.STRING}
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,12 @@ def read_sides(
     options = options.for_contract(contract) if contract else options
     sources = {"training": training, "serving": serving}
     own = {role: _fields(source, options) for role, source in sources.items()}
+    in_csv = [r for r, one in sources.items() if isinstance(one, Path) and file_format(one, options) is FileFormat.CSV]
+    for role in reversed(in_csv):
+        own[role] = _renamed(own[role], [*own["serving" if role == "training" else "training"], *listed])
     sides = []
     for (role, source), other in zip(sources.items(), reversed(own.values()), strict=True):
-        guessed = isinstance(source, Path) and file_format(source, options) in _TEXT_FORMATS
+        guessed = role in in_csv
         fields = [_settled(spec, other.get(path) if guessed else None, listed) for path, spec in own[role].items()]
         side = _from_file(source, fields, options) if isinstance(source, Path) else _from_frame(source, fields, listed)
         sensitive = frozenset(one.name for one in fields if one.column.sensitive)
@@ -60,8 +64,19 @@ def _fields(source: Path | pl.DataFrame, options: FileOptions) -> dict[FieldPath
     return {spec.path: spec for spec in kept if not any(spec.path[: len(up)] == up != spec.path for up in maps)}
 
 
+def _renamed(specs: dict[FieldPath, ColumnSpec], known: list[FieldPath]) -> dict[FieldPath, ColumnSpec]:
+    """A CSV header may spell a name in another case, or with other punctuation. The last known spelling is taken."""
+    spellings = {loose(path_text(path)): path for path in known if EACH not in path}
+    renamed: dict[FieldPath, ColumnSpec] = {}
+    for path, spec in specs.items():
+        other = spellings.get(loose(spec.name), path)
+        other = path if other in specs or other in renamed else other
+        renamed[other] = replace(spec, name=path_text(other), path=other)
+    return renamed
+
+
 def _settled(spec: ColumnSpec, other: ColumnSpec | None, listed: Mapping[FieldPath, Field]) -> Field:
-    """The type of text is a guess, and one stray cell or an empty column should not keep the rest from comparing."""
+    """The type of a CSV column is a guess, and one stray cell should not keep the rest from being compared."""
     sensitive = any(one.column.sensitive and spec.path[: len(path)] == path for path, one in listed.items())
     if known := listed.get(spec.path):
         # The point is to compare a value that the contract would refuse, such as 2.5 for an int.
@@ -70,8 +85,7 @@ def _settled(spec: ColumnSpec, other: ColumnSpec | None, listed: Mapping[FieldPa
         column = replace(known.column, name=spec.name, type=kind, record=None, optional_steps=len(spec.path))
         return Field(replace(column, replacement=None), sentinels=known.sentinels)
     kind = other.type if other and spec.type is FieldType.STRING else spec.type
-    kind = FieldType.LONG if kind is FieldType.INT else kind
-    return Field(replace(spec, type=kind, sensitive=sensitive, optional_steps=len(spec.path)))
+    return Field(replace(spec, type=_WIDER.get(kind, kind), sensitive=sensitive, optional_steps=len(spec.path)))
 
 
 def _from_file(path: Path, fields: list[Field], options: FileOptions) -> Side:

@@ -145,3 +145,10 @@ def test_assert_parity_shows_no_sensitive_value_of_a_frame(tmp_path):
 
     assert "2 differ" in str(failure.value)
     assert not any(value in str(failure.value) for value in ("555", "777", "Abc", "Xyz"))
+
+
+def test_assert_parity_reads_the_same_text_alike_in_a_file_and_a_frame(tmp_path):
+    frame = pl.DataFrame({"id": ["ABCDEF00-0000-4000-8000-000000000000"], "day": ["2026-01-31"]})
+    frame.write_csv(tmp_path / "served.csv")
+
+    gatekeeper.assert_parity(frame, tmp_path / "served.csv", key="id")

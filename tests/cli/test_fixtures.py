@@ -162,6 +162,12 @@ def test_a_rule_that_cannot_be_broken_is_listed(agreed):
     assert {"case": "always is false", "cause": "no such record was found"} in report["not_made"]
 
 
+def test_a_huge_length_is_listed_and_not_made(agreed):
+    _, report = agreed(HEAD + "fields: {text: {type: string, max_length: 1000000000}}")
+
+    assert report["not_made"] == [{"case": "text at its max_length", "cause": "longer than 10,000"}]
+
+
 def test_too_few_keys_give_the_records_that_exist_and_exit_1(agreed):
     _, report = agreed(HEAD + "fields: {id: {type: int, min: 1, max: 5, unique: true}}", exit_code=1)
 

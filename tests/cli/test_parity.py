@@ -170,3 +170,8 @@ def test_a_contract_hides_sensitive_values_and_reads_sentinels_as_null(parity):
 )
 def test_a_comparison_that_cannot_be_made_exits_2(parity, serving, flags, message):
     assert parity("id,x\n1,1\n", serving, *flags) == (2, message)
+
+
+@pytest.mark.parametrize("serving", ["ID,Pay Day\n1,2026-01-31\n", '{"id": "1", "pay_day": "2026-01-31"}'])
+def test_a_header_in_another_case_and_a_key_in_quotes_still_match(parity, serving):
+    assert parity("id,pay_day\n1,2026-01-31\n", serving)[0] == 0

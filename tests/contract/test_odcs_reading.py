@@ -227,6 +227,11 @@ def test_another_version_of_the_standard_is_refused(read):
     )
 
 
+@pytest.mark.parametrize("kind", ["", "kind: datacontract"])
+def test_a_missing_or_misspelt_kind_is_still_read_as_odcs(read, kind):
+    assert read("- {name: a, logicalType: string}", head=HEAD.replace("kind: DataContract", kind))[1] == []
+
+
 def test_one_of_several_objects_is_chosen_by_name_or_by_being_a_topic(read):
     first, second = "- {name: a, logicalType: string}", "  - {name: Other, properties: [{name: b, logicalType: date}]"
     choice = "\ncustomProperties: [{property: gatekeeper, value: {object: Other}}]"

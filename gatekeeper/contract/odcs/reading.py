@@ -42,7 +42,8 @@ def is_odcs(text: str) -> bool:
 
 def _odcs_data(text: str, findings: Findings) -> dict[str, Any] | None:
     data = (parse_yaml(text, findings) if "DataContract" in text or "apiVersion" in text else None) or {}
-    unmarked = "kind" not in data and "apiVersion" in data and "fields" not in data
+    # A `kind` that is missing or misspelt changes no rule, and should not make every key an unknown one.
+    unmarked = str(data.get("apiVersion")).lower().startswith("v3.") and "fields" not in data
     return data if data.get("kind") == "DataContract" or unmarked else None
 
 
