@@ -17,6 +17,7 @@ from gatekeeper.judge.drift.steps import Lean, usual_levels
 from gatekeeper.wording import show
 
 _FEW = 8
+_LATEST = 5
 _HINT = 10
 """Less of a fingerprint than would stop a window is enough for a guess."""
 
@@ -73,11 +74,17 @@ class Diagnosis:
             return f"{field.name} may be rounded, or {grids[0][1].conversion.formula}" if grids else None
         parts = _parts(sample, Far(scale).fence(baseline))
         best = causes.best_conversion(field, parts, usual, scale.by_ratio)
+        # An early verdict may have seen only the first few records of a fault.
+        latest = (
+            [] if self._window.full else [_newest(sample, count) for count in (2 * _LATEST, _LATEST) if sample.nonzero]
+        )
+        best = best or causes.best_conversion(field, latest, usual, scale.by_ratio)
         if swap and (best is None or swap[0] < best[0]):
             return swapped
         if grids and parts:
             among = [spacing.conversion for weight, spacing in grids if weight > grids[0][0] / 3]
             newest = parts[1] if grids[0][0] < len(sample.present) / 4 and len(parts) > 1 else parts[0]
+            newest = latest[-1] if latest and grids[0][0] < 3 * _HINT else newest
             if conversion := causes.nearest_conversion(field, among, newest, usual, scale.by_ratio):
                 return causes.converted(field, conversion)
         # Round values may have lost digits, or may be in a unit in which the sensor's own steps are round.
@@ -132,6 +139,10 @@ def _usual(checks: LearnedChecks, baseline: Baseline) -> Levels | None:
     if scale is None or checks.field.column.sensitive:
         return None
     return usual_levels(baseline) or scale.levels
+
+
+def _newest(sample: Sample, count: int) -> Levels:
+    return levels_of(sorted(list(filter(None, sample.present))[-count:]))
 
 
 def _parts(sample: Sample, fence: tuple[float, float]) -> list[Levels]:

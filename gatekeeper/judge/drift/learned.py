@@ -1,7 +1,8 @@
 """One field's learned checks, with their limits and the latch."""
 
+import json
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import TypeVar
 
 from gatekeeper.contract.profile import Baseline, Limit, Profile
@@ -56,7 +57,9 @@ class LearnedChecks:
             # A field whose drift is not judged this way may change freely, and its partner must not pay for that.
             if check.partner is None or known[check.partner][0].drift.mode == "learned"
         ]
-        self.rule_digest = digest(self.learned, profile.window_size, profile.windows, self.field.column.sensitive)
+        # A profile whose keys were only reordered is the same profile.
+        content = json.dumps(asdict(self.learned), sort_keys=True)
+        self.rule_digest = digest(content, profile.window_size, profile.windows, self.field.column.sensitive)
         self._step, self._jump = self.check(Step), self.check(Jump)
 
     def _is_needed(self, check: Check, limit: Limit) -> bool:
