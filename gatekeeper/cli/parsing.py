@@ -10,7 +10,8 @@ def parse_time_ms(text: str, flag: str) -> int:
     from gatekeeper.contract.literals import parse_duration
 
     try:
-        moment = datetime.fromisoformat(text)
+        # Milliseconds since 1970 would read as a date in the eighteenth century.
+        moment = datetime.fromisoformat("" if text.isdecimal() and len(text) > 8 else text)
     except ValueError:
         try:
             moment = datetime.now(UTC) - parse_duration(text)

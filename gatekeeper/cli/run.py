@@ -117,13 +117,11 @@ def run(
     )
     settings = Settings(group, first, until_end, shadow, register_schemas, breaker)
     as_json = output is Format.JSON or (output is None and not sys.stderr.isatty())
+    connection = connect(bootstrap, registry_url, config_file, properties, kafka_needed=not plan)
     if plan:
-        offline = not (bootstrap or config_file or properties)
-        reachable = None if offline else connect(bootstrap, registry_url, config_file, properties)
         quiet = make_logger(sys.stderr, str, as_json, logging.ERROR)
-        print_plans([make_plan(contract, reachable, settings, quiet) for contract in loaded], output or Format.TEXT)
+        print_plans([make_plan(contract, connection, settings, quiet) for contract in loaded], output or Format.TEXT)
         return
-    connection = connect(bootstrap, registry_url, config_file, properties)
     log = make_logger(sys.stderr, connection.redact, as_json, getattr(logging, log_level.name))
     for found in (found for contract in loaded for found in contract.unenforced):
         log.warning("not_enforced", place=f"{found.file}:{found.line}", problem=found.message)

@@ -1,6 +1,7 @@
 """A contract file to a Contract, or to every finding at once."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from gatekeeper.contract.odcs.reading import parse_contract
 from gatekeeper.contract.odcs.translation import NOT_ENFORCED
 from gatekeeper.contract.readers import hidden_defaults, load_readers
 from gatekeeper.contract.rules import Rules, single_column
+from gatekeeper.contract.snapshot import Snapshot, content_of
+from gatekeeper.contract.sources import named_files
 from gatekeeper.contract.team_schema import implied_fields, load_team_schema
 from gatekeeper.contract.validation import validate
 from gatekeeper.contract.yaml_text import MAX_CONTRACT_BYTES, read_text
@@ -32,14 +35,17 @@ def load_contract(path: Path) -> Contract:
 def inspect_contract(path: Path) -> tuple[Contract | None, list[Diagnostic]]:
     """The contract, unless one of the diagnostics is an error."""
     findings = Findings(str(path))
-    data = None
+    data, content = None, content_of(path)
     try:
         data = parse_contract(read_text(path, MAX_CONTRACT_BYTES), findings)
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         findings.add((), "unreadable_file", f"the file cannot be read: {cause}", "give the path of a contract in YAML")
     contract = None if data is None else _Assembly(path, data, findings).contract()
-    return None if findings.failed else contract, findings.diagnostics
+    if contract is None or findings.failed:
+        return None, findings.diagnostics
+    others = (path.parent / name for name in named_files(contract))
+    return replace(contract, snapshot=Snapshot.of(path, content, others)), findings.diagnostics
 
 
 def contract_to_refit(text: str, path: Path) -> Contract:

@@ -13,6 +13,7 @@ from gatekeeper.contract.diagnostics import Diagnostic, Where
 from gatekeeper.contract.document import ChangePolicy, Consumer, Deprecation, Document, Guarantees, Owner, Window
 from gatekeeper.contract.drift_section import Drift
 from gatekeeper.contract.profile import Profile
+from gatekeeper.contract.snapshot import Snapshot
 from gatekeeper.contract.sql import Predicate
 from gatekeeper.reasons import Action
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 DEFAULT_HORIZON_RECORDS = 100_000
 TIMED_HORIZON_RECORDS = 1_000_000
 """A horizon given as a time also ends after this many records, which bounds its memory."""
+_NO_SNAPSHOT = Snapshot()
 _NO_DRIFT = Drift(mode="none")
 
 
@@ -145,6 +147,7 @@ class Contract:
     """The line and column of each key and list item."""
     unenforced: tuple[Diagnostic, ...] = ()
     """What an ODCS file promises and the gate cannot hold a record to."""
+    snapshot: Snapshot = _NO_SNAPSHOT
 
     @property
     def label(self) -> str:

@@ -17,7 +17,7 @@ from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.stream.checkpoint import unversioned, versioned
 from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.outage import Outage
-from gatekeeper.stream.transaction import Output
+from gatekeeper.stream.output import Output
 
 Place = tuple[int, int]
 """A partition of the source topic, and an offset in it."""

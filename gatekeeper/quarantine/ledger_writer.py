@@ -19,8 +19,10 @@ from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.orders import signature
 from gatekeeper.stream.outage import Outage
+from gatekeeper.stream.output import Output
+from gatekeeper.stream.refusals import Refused
 from gatekeeper.stream.settings import topics_of
-from gatekeeper.stream.transaction import DEFAULT_BATCH_BYTES, Aborted, Output, Refused, Transactions
+from gatekeeper.stream.transaction import DEFAULT_BATCH_BYTES, Aborted, Transactions
 
 _SETTLE_S = 35
 """Long enough for the broker to abort the transaction of a gate that died."""

@@ -27,10 +27,12 @@ from gatekeeper.reasons import Action, Reason
 from gatekeeper.stream import routing
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.log_reader import LogReader
+from gatekeeper.stream.output import Output
 from gatekeeper.stream.records import Headers
+from gatekeeper.stream.refusals import Refused
 from gatekeeper.stream.rulebook import Rulebook
 from gatekeeper.stream.settings import group_name, topics_of
-from gatekeeper.stream.transaction import DEFAULT_BATCH_BYTES, Output, Refused
+from gatekeeper.stream.transaction import DEFAULT_BATCH_BYTES
 
 FIXED = "gatekeeper.fixed"
 

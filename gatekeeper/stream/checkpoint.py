@@ -56,6 +56,7 @@ class Checkpoint:
     streak: int | None = 0
     """Quarantined records in a row, for the breaker. None after `resume`, until a record is validated."""
     contract_digest: str = ""
+    topic_id: str | None = None
     tail_offset: int | None = None
     """Where the state's tail begins in the source. With the next, it lets a new owner rebuild the tail."""
     tail_duplicates: tuple[int, ...] = ()

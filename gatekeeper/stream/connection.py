@@ -76,8 +76,8 @@ class Connection:
             quiet["logger"] = _SILENT
         try:
             return kind({**quiet, **defaults, **shared, **fixed})
-        except KafkaException as error:
-            problem = self.redact(error.args[0].str())
+        except (KafkaException, TypeError, ValueError) as error:
+            problem = self.redact(error.args[0].str() if isinstance(error, KafkaException) else str(error))
             raise UnusableInput(f"Kafka's client refuses its settings: {problem}", "use librdkafka's names") from None
 
     def _note(self, error: KafkaError) -> None:

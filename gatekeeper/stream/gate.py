@@ -12,13 +12,14 @@ from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.holdings import Holdings
 from gatekeeper.stream.journal import Journal
 from gatekeeper.stream.lag import EndWatch
-from gatekeeper.stream.log_reader import LogReader
+from gatekeeper.stream.log_reader import LogReader, number
 from gatekeeper.stream.logs import Logger
 from gatekeeper.stream.metrics import ContractMetrics, Metrics
 from gatekeeper.stream.outage import Outage
 from gatekeeper.stream.partition import Partition
 from gatekeeper.stream.preflight import check_mode, check_registry
 from gatekeeper.stream.records import Records
+from gatekeeper.stream.refusals import Refused
 from gatekeeper.stream.registry import Registry
 from gatekeeper.stream.reloading import Reloader
 from gatekeeper.stream.restore import Restorer
@@ -28,7 +29,7 @@ from gatekeeper.stream.settings import Settings, topics_of
 from gatekeeper.stream.sink import Sink
 from gatekeeper.stream.status import Status, last_record_ms, live_incidents, volumes
 from gatekeeper.stream.step import take_step
-from gatekeeper.stream.transaction import Aborted, Refused
+from gatekeeper.stream.transaction import Aborted
 from gatekeeper.stream.waiting import Waiting
 
 _IDLE_POLL_S = 0.2
@@ -58,7 +59,7 @@ class Gate:
             else Sink(contract, connection, settings, self._reader, self._registry, self.metrics, log)
         )
         self._restorer = Restorer(
-            self._reader, source, self._sink.state_topic if self._sink else None, settings.start, self.metrics, log
+            self._reader, source, self._sink.state_topic if self._sink else None, settings, self.metrics, log
         )
         self._holdings = Holdings()
         self._waiting = Waiting(log)
@@ -112,6 +113,8 @@ class Gate:
     def _work(self, now: float) -> None:
         self._restore()
         self._chores(now)
+        if not self._holdings.restored and not self._holdings.unrestored:
+            self._waiting.forget_aborts()
         due = [
             (partition, count)
             for partition in self._holdings.restored.values()
@@ -129,6 +132,7 @@ class Gate:
     def _commit(self, due: list[tuple[Partition, int]]) -> None:
         began, rulebook = time.monotonic(), self._rulebook
         batch = [(partition, Records.of(partition.pending[:count], partition.refused)) for partition, count in due]
+        self._registry.forget_misses(began)
         # Schemas are fetched before the transaction begins, so that a slow registry cannot make it time out.
         if not self._registry.prefetch(dict.fromkeys(each for _, records in batch for each in records.schema_ids)):
             return
@@ -141,8 +145,7 @@ class Gate:
         self._journal.committed(rulebook.contract, steps, self._holdings.restored.values(), began)
         for step in steps:
             step.partition.committed(step.checkpoint, step.verdicts.count, now_ms / 1000)
-        self._registry.forget_misses(time.monotonic())
-        self._waiting.committed()
+        self._waiting.forget_aborts()
         self.metrics.batch_took(time.monotonic() - began)
 
     def _due(self, partition: Partition, now: float) -> int | None:
@@ -189,7 +192,10 @@ class Gate:
         partition = self._holdings.restored[output.source[0]] if output.source else None
         if partition and output.source and output.topic == topics_of(self._rulebook.contract).validated:
             reason = Reason.TOO_LARGE if refusal.too_large else Reason.RULE
-            partition.refused[output.source[1]] = Fault(reason, f"{output.topic} refuses the record: {refusal}")
+            fault, now_ms = Fault(reason, f"{output.topic} refuses the record: {refusal}"), time.time_ns() // 1_000_000
+            partition.refused[output.source[1]] = fault
+            for each in self._holdings.restored.values():
+                each.refused |= {number(m.offset()): fault for m in each.pending if refusal.applies_to(m, now_ms)}
         elif partition and output.source and refusal.too_large and output.source[1] not in partition.oversized:
             partition.oversized.add(output.source[1])
         else:

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, Self
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, Message, TopicCollection, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from gatekeeper.errors import EnvironmentFailure
@@ -14,6 +14,10 @@ from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.outage import Outage
 
 _CHUNK = 5000
+_OPEN_TRANSACTION = (
+    "a transaction ends within its producer's transaction.timeout.ms; if it lasts longer, the broker has lost"
+    " track of it: see `kafka-transactions.sh find-hanging`"
+)
 _LEADER_MOVED = (KafkaError.FENCED_LEADER_EPOCH, KafkaError.NOT_LEADER_FOR_PARTITION)
 _SETTINGS = {"fetch.wait.max.ms": 20, "fetch.queue.backoff.ms": 10, "queued.max.messages.kbytes": 8192}
 
@@ -44,24 +48,29 @@ class LogReader:
 
     def partition_count(self, topic: str) -> int | None:
         """None where the topic does not exist."""
-        try:
-            found = self._consumer.list_topics(topic, self._connection.patience_s).topics[topic]
-        except KafkaException as error:
-            # Polling delivers the cause, such as a refused password.
-            with suppress(KafkaException):
-                self._consumer.poll(0)
-            raise self._connection.outage("answer", error.args[0]) from None
-        if found.error is None:
-            return len(found.partitions)
-        if found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-            return None
-        raise self._connection.outage(f"describe the topic {topic}", found.error)
+        return len(self._partition_metadata(topic)) or None
+
+    def replica_count(self, topic: str) -> int:
+        return max((len(each.replicas) for each in self._partition_metadata(topic).values()), default=-1)
 
     def partitions(self, topic: str) -> range:
         count = self.partition_count(topic)
         if count is None:
             raise EnvironmentFailure(f"the topic {topic} does not exist", "check its name, and which cluster this is")
         return range(count)
+
+    def topic_id(self, topic: str) -> str | None:
+        """What tells a topic from an earlier one of the same name. None from a broker that has no such ids."""
+        asked = self._connection.admin.describe_topics(
+            TopicCollection([topic]), request_timeout=self._connection.patience_s
+        )
+        try:
+            found = asked[topic].result().topic_id
+        except KafkaException as error:
+            raise self._connection.outage(f"describe the topic {topic}", error.args[0]) from None
+        return (
+            str(found) if found and (found.get_most_significant_bits() or found.get_least_significant_bits()) else None
+        )
 
     def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         return self._offsets(topic, partitions, OffsetSpec.earliest())
@@ -116,17 +125,28 @@ class LogReader:
                     problem = (
                         f"{topic}/{min(ends)} cannot be read to its end: its broker is away, or a transaction is open"
                     )
-                    raise Outage(
-                        "kafka", problem, "an open transaction ends within its producer's transaction.timeout.ms"
-                    )
+                    raise Outage("kafka", problem, _OPEN_TRANSACTION)
         finally:
             self._consumer.unassign()
+
+    def _partition_metadata(self, topic: str) -> Mapping[int, Any]:
+        try:
+            found = self._consumer.list_topics(topic, self._connection.patience_s).topics[topic]
+        except KafkaException as error:
+            # Polling delivers the cause, such as a refused password.
+            with suppress(KafkaException):
+                self._consumer.poll(0)
+            raise self._connection.outage("answer", error.args[0]) from None
+        if found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+            raise self._connection.outage(f"describe the topic {topic}", found.error)
+        return dict(found.partitions)
 
     def _wanted(self, message: Message, topic: str, ends: dict[int, int]) -> bool:
         """Whether the message is a record in its span. Partitions that are finished leave `ends`."""
         error, partition = message.error(), message.partition()
         if error and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-            raise self._connection.outage(f"let {topic} be read", error)
+            hint = "it needs a Read ACL; `gatekeeper run --plan` lists the ACLs of a gate"
+            raise EnvironmentFailure(f"Kafka does not let {topic} be read: {error.str()}", hint)
         if partition not in ends or (error and error.code() != KafkaError._PARTITION_EOF):
             return False
         offset, end = number(message.offset()), ends[partition]

@@ -10,9 +10,9 @@ from gatekeeper.judge.verdicts import Halt
 from gatekeeper.stream.checkpoint import Checkpoint, from_records
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.log_reader import LogReader
+from gatekeeper.stream.output import Output
 from gatekeeper.stream.settings import topics_of
 from gatekeeper.stream.state_topic import RESUME, Order, StateTopic
-from gatekeeper.stream.transaction import Output
 
 
 def signature() -> tuple[str, str]:

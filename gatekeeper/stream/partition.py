@@ -9,6 +9,7 @@ from confluent_kafka import Message
 from gatekeeper.avro.columns import Fault
 from gatekeeper.stream.checkpoint import Checkpoint
 from gatekeeper.stream.log_reader import number
+from gatekeeper.stream.records import size_of
 from gatekeeper.stream.state_topic import Order
 
 MAX_WINDOW_BYTES = 32 * 2**20
@@ -17,7 +18,7 @@ _OVERHEAD_BYTES = 200
 
 
 def _size(message: Message) -> int:
-    return len(message) + _OVERHEAD_BYTES
+    return size_of(message) + _OVERHEAD_BYTES
 
 
 @dataclass

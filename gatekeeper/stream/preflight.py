@@ -72,8 +72,8 @@ def check_mode(registry: Registry, contract: Contract, log: Logger) -> None:
         )
 
 
-def make_plan(contract: Contract, connection: Connection | None, settings: Settings, log: Logger) -> Plan:
-    """Nothing is written. Without a connection, partition counts are unknown and so left out."""
+def make_plan(contract: Contract, connection: Connection, settings: Settings, log: Logger) -> Plan:
+    """Nothing is written. Without brokers, partition counts are unknown and so left out."""
     topics, group = topics_of(contract), settings.group_of(contract)
     subjects = [Grant("subject", f"{topics.source}-value", ("read",))]
     subjects += [Grant("subject", reader.subject, ("read",)) for reader in contract.reader_subjects]
@@ -84,7 +84,7 @@ def make_plan(contract: Contract, connection: Connection | None, settings: Setti
         subjects.append(
             Grant("subject", f"{topics.validated}-value", ("write",), False, "lookups by Connect and ksqlDB")
         )
-    stated = connection is not None and "transactional.id" in connection.kafka
+    stated = "transactional.id" in connection.kafka
     outputs = (topics.validated, topics.quarantine, topics.state)
     acls += [
         Grant("topic", topics.validated, ("write",)),
@@ -92,7 +92,7 @@ def make_plan(contract: Contract, connection: Connection | None, settings: Setti
         Grant("topic", topics.state, ("read", "write")),
         Grant(
             "transactional_id",
-            transactional_id(connection, contract, group) if connection and stated else f"{group}.",
+            transactional_id(connection, contract, group) if stated else f"{group}.",
             ("write",),
             not stated,
         ),
@@ -103,7 +103,7 @@ def make_plan(contract: Contract, connection: Connection | None, settings: Setti
     ]
     found: list[tuple[TopicSpec, bool | None]] = [(spec, None) for spec in output_specs(topics)]
     notes = []
-    if connection is None:
+    if not connection.kafka.get("bootstrap.servers"):
         notes.append("With --bootstrap-servers the plan also gives the source's partition count and settings.")
     else:
         with LogReader(connection, group) as reader:

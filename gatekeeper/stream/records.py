@@ -14,6 +14,7 @@ from gatekeeper.reasons import Reason
 MAX_RECORD_BYTES = 16 * 2**20
 Headers = list[tuple[str, Any]]
 
+_UNREADABLE: Headers = []
 _BAD_HEADER = Fault(Reason.UNDECODABLE, "a header's name is not UTF-8, so this copy has none of the record's headers")
 _OVER_LIMIT = Fault(Reason.TOO_LARGE, f"the value is over the gate's limit of {MAX_RECORD_BYTES:,} bytes")
 
@@ -23,8 +24,16 @@ def headers_of(message: Message) -> Headers | None:
     try:
         found: Any = message.headers()
     except (SystemError, UnicodeDecodeError):
+        # The client keeps the list that it failed to finish, and touching that again crashes the interpreter.
+        message.set_headers(_UNREADABLE)
         return None
-    return found or []
+    return None if found is _UNREADABLE else found or []
+
+
+def size_of(message: Message) -> int:
+    headers = headers_of(message)
+    added = sum(len(name) + len(value or b"") for name, value in headers) if headers else 0
+    return len(message) + len(message.key() or b"") + added
 
 
 def frame_of(value: bytes | None, headers: Headers | None) -> Framed | Fault:

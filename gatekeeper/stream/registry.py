@@ -61,6 +61,7 @@ class Registry:
         self._references: LRUCache[tuple[str, int], StoredSchema] = LRUCache(MAX_SCHEMAS)
         self._missing: dict[SchemaId, float] = {}
         self._trusted_until = 0.0
+        self._unfinished = False
 
     def probe(self) -> bool:
         """Whether the registry has the topic's subject. Raises RegistryError where it does not answer as one."""
@@ -96,7 +97,8 @@ class Registry:
         for schema_id in absent:
             if schema_id not in doubtful or not self._fetch(schema_id):
                 self._confirm_missing(schema_id)
-        return not fresh or time.monotonic() <= deadline
+        self._unfinished = bool(fresh) and time.monotonic() > deadline
+        return not self._unfinished
 
     def fetch_all(self, ids: Collection[SchemaId]) -> None:
         """The same, for a caller that has no group to keep its place in, or only a few ids."""
@@ -104,8 +106,9 @@ class Registry:
             pass
 
     def forget_misses(self, now: float) -> None:
-        """Call between batches, so that a batch with many unknown ids never outlasts what it has learnt."""
-        self._missing = {schema_id: until for schema_id, until in self._missing.items() if until > now}
+        """Call before each batch. One whose ids take several calls to fetch must not outlast what it has learnt."""
+        if not self._unfinished:
+            self._missing = {schema_id: until for schema_id, until in self._missing.items() if until > now}
 
     def reader(self, wanted: ReaderSubject) -> ReaderSchema:
         label = f"{wanted.subject} version {wanted.version}"
@@ -181,7 +184,7 @@ class Registry:
             no_route = not isinstance(schema_id, int) and error.status == 404 and error.code not in (None, _NOT_JSON)
             if error.says(_NO_SCHEMA) or no_route:
                 return None
-            raise
+            raise RegistryError(f"{error.message} (asked for schema {schema_id})", error.status, error.code) from None
 
     def _confirm_missing(self, schema_id: SchemaId) -> None:
         """An empty or wrong registry knows no id at all, and trusting it would quarantine the whole topic."""

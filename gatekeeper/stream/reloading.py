@@ -7,7 +7,7 @@ from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import GatekeeperError, UnusableInput
 from gatekeeper.stream.logs import Logger
-from gatekeeper.stream.rulebook import Rulebook, files_digest
+from gatekeeper.stream.rulebook import Rulebook
 
 _LOOK_EVERY_S = 1.0
 _RETRY_EVERY_S = 10.0
@@ -28,7 +28,7 @@ class Reloader:
         if now < self._look_at and not self.asked.is_set():
             return None
         self._look_at = now + _LOOK_EVERY_S
-        previous, self._last_seen = self._last_seen, files_digest(current.contract)
+        previous, self._last_seen = self._last_seen, current.contract.snapshot.digest_now()
         # A file that is being written may parse, with half its rules. So it must look the same twice.
         steady = previous == self._last_seen
         changed = self._last_seen != (self._last_tried if self.error else current.digest)

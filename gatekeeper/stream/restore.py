@@ -3,18 +3,17 @@
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 
-from confluent_kafka import Message
-
+from gatekeeper.avro.columns import Columns
 from gatekeeper.stream.checkpoint import Checkpoint, from_records
 from gatekeeper.stream.log_reader import LogReader, number
 from gatekeeper.stream.logs import Logger
 from gatekeeper.stream.metrics import ContractMetrics
 from gatekeeper.stream.outage import Outage
 from gatekeeper.stream.partition import Partition
-from gatekeeper.stream.records import Records
 from gatekeeper.stream.rulebook import Rulebook
-from gatekeeper.stream.settings import Start
+from gatekeeper.stream.settings import Settings, Start
 from gatekeeper.stream.state_topic import StateTopic
 
 _TRIES_AT_START = 8
@@ -26,7 +25,7 @@ class Restorer:
         reader: LogReader,
         source: str,
         state_topic: StateTopic | None,
-        start: Start,
+        settings: Settings,
         metrics: ContractMetrics,
         log: Logger,
     ) -> None:
@@ -35,7 +34,8 @@ class Restorer:
         self._state_topic = state_topic
         self._metrics = metrics
         self._log = log
-        self._first_offsets = self._offsets_of_first_run(start)
+        self._may_describe = settings.manage_topics
+        self._first_offsets = self._offsets_of_first_run(settings.start)
 
     def restore(self, numbers: Collection[int], rulebook: Rulebook) -> list[Partition]:
         # Offsets first: that call waits for a predecessor's last transaction, and the state is then read past it.
@@ -43,21 +43,22 @@ class Restorer:
         records = self._state_topic.read(numbers) if self._state_topic else {each: {} for each in numbers}
         starts = self._reader.starts(self._source, numbers)
         ends = self._reader.ends(self._source, numbers, stable=False)
+        topic_id = self._reader.topic_id(self._source) if self._may_describe else None
         stored = {each: from_records(records[each]) for each in numbers}
         kept = {
-            each: found
-            for each, found in stored.items()
-            if found and committed.get(each, found.next_offset) == found.next_offset
+            each: found for each, found in stored.items() if found and _goes_on(found, committed.get(each), topic_id)
         }
-        tails = self._tails(kept, starts)
+        tails = self._tails(kept, starts, rulebook)
         partitions = []
         for each in numbers:
             if each in kept:
-                checkpoint = rulebook.adopt(kept[each], tails[each])
+                checkpoint = replace(rulebook.adopt(kept[each], tails.get(each)), topic_id=topic_id)
                 partition = Partition(each, checkpoint, kept[each], settled=each in committed and not kept[each].halt)
             else:
                 offset = committed.get(each, self._first_offsets.get(each, starts[each]))
-                checkpoint = Checkpoint(offset, rulebook.judge.first_state(each), contract_digest=rulebook.digest)
+                checkpoint = Checkpoint(
+                    offset, rulebook.judge.first_state(each), contract_digest=rulebook.digest, topic_id=topic_id
+                )
                 partition = Partition(each, checkpoint, None, stale_keys=list(records[each]))
             if checkpoint.next_offset > ends[each]:
                 raise Outage(
@@ -72,32 +73,32 @@ class Restorer:
 
     def _report(self, partition: Partition, stored: Checkpoint | None, committed: int | None, start: int) -> None:
         log, offset = self._log.bind(partition=partition.number), partition.checkpoint.next_offset
-        if stored and committed is None:
+        if stored and partition.stored is None:
+            cause = "the topic was made anew" if committed is None else "the group was moved"
+            log.warning("offsets_reset", cause=cause, was=stored.next_offset, goes_on_from=offset)
+        elif stored and committed is None:
             log.warning("offsets_expired", goes_on_from=offset)
-        elif stored and partition.stored is None:
-            log.warning(
-                "offsets_reset", was=stored.next_offset, goes_on_from=offset, effect="windows and keys start afresh"
-            )
         if offset < start:
             log.error("source_records_lost", first_offset=offset, goes_on_from=start, cause="retention or deletion")
             self._metrics.lost_offsets(start - offset)
             partition.checkpoint = replace(partition.checkpoint, next_offset=start)
             partition.settled = False
 
-    def _tails(self, kept: dict[int, Checkpoint], starts: dict[int, int]) -> dict[int, Records]:
+    def _tails(self, kept: dict[int, Checkpoint], starts: dict[int, int], rulebook: Rulebook) -> dict[int, Columns]:
         spans = {
             each: range(max(found.tail_offset, starts[each]), found.next_offset)
             for each, found in kept.items()
             if found.tail_offset is not None
         }
         ends = self._reader.ends(self._source, spans)
-        messages: dict[int, list[Message]] = {each: [] for each in kept}
-        for chunk in self._reader.read(
-            self._source, {each: range(span.start, min(span.stop, ends[each])) for each, span in spans.items()}
-        ):
-            for message in chunk:
-                messages[number(message.partition())].append(message)
-        return {each: Records.of(found) for each, found in messages.items()}
+        spans = {each: range(span.start, min(span.stop, ends[each])) for each, span in spans.items()}
+        tails: dict[int, Columns] = {}
+        # Decoded as they come: the raw records of many windows at once could fill the memory.
+        for chunk in self._reader.read(self._source, spans):
+            for each, messages in groupby(chunk, lambda message: number(message.partition())):
+                columns = rulebook.decode(list(messages))
+                tails[each] = tails[each].followed_by(columns) if each in tails else columns
+        return tails
 
     def _offsets_of_first_run(self, start: Start) -> dict[int, int]:
         """Empty once the group has run: a partition that is added later is read from its beginning."""
@@ -114,3 +115,14 @@ class Restorer:
             with suppress(Outage):
                 return bool(self._reader.committed(self._source, numbers))
         return bool(self._reader.committed(self._source, numbers))
+
+
+def _goes_on(stored: Checkpoint, committed: int | None, topic_id: str | None) -> bool:
+    """Whether stored state belongs where the group now stands.
+
+    Deleting a topic deletes its offsets, as expiry does, and only the topic's id tells the two apart. Where the offsets
+    agree the id is not asked, since a topic that was mirrored to another cluster has a new one.
+    """
+    if committed is not None:
+        return committed == stored.next_offset
+    return None in (topic_id, stored.topic_id) or topic_id == stored.topic_id

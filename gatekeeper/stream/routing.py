@@ -7,8 +7,8 @@ from gatekeeper.avro.framing import Framed
 from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.judge.verdicts import Verdicts, Violation
 from gatekeeper.reasons import Action, Reason
+from gatekeeper.stream.output import Output
 from gatekeeper.stream.records import Headers, Records
-from gatekeeper.stream.transaction import Output
 
 SOURCE = "gatekeeper.source"
 REASON = "gatekeeper.reason"

@@ -1,10 +1,12 @@
 """One version of a contract, made ready to judge a topic. A reload swaps it whole."""
 
-import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
+from confluent_kafka import Message
+
+from gatekeeper.avro.columns import Columns
 from gatekeeper.avro.decoder import Decoder
 from gatekeeper.contract.document import Late
 from gatekeeper.contract.drift_section import Drift
@@ -26,37 +28,21 @@ class Rulebook:
         for mistake in (found for field in contract.fields for found in hidden_defaults(field, fetched)):
             raise UnusableInput(f"{contract.path}: {mistake.message}", mistake.hint)
         self._registry = registry
-        self.digest = files_digest(contract)
+        self.digest = contract.snapshot.digest
         self.contract = replace(contract, readers=contract.readers + fetched)
         self.decoder = Decoder(self.contract.expectation, registry.lookup)
         self.judge = Judge(self.contract if may_halt else _without_halts(self.contract))
 
-    def adopt(self, stored: Checkpoint, tail: Records) -> Checkpoint:
+    def decode(self, messages: Sequence[Message]) -> Columns:
+        records = Records.of(messages)
+        self._registry.fetch_all(records.schema_ids)
+        return records.columns(self.decoder)
+
+    def adopt(self, stored: Checkpoint, tail: Columns | None) -> Checkpoint:
         """Go on from a stored checkpoint. If a halt still holds, judging its record finds it again."""
-        state = stored.state
-        if tail.messages:
-            self._registry.fetch_all(tail.schema_ids)
-            state = self.judge.with_tail(state, tail.columns(self.decoder), stored.tail_duplicates)
+        state = self.judge.with_tail(stored.state, tail, stored.tail_duplicates) if tail else stored.state
         streak = stored.streak if stored.contract_digest == self.digest else 0
         return replace(stored, state=state, halt=None, streak=streak, contract_digest=self.digest)
-
-
-def files_digest(contract: Contract) -> str:
-    """Changes with the content of the contract's file or of any that it names. Links are followed."""
-    folder = contract.path.parent
-    files = [contract.path, *(folder / reader.label for reader in contract.readers)]
-    if contract.profile_path:
-        files.append(contract.profile_path)
-    if contract.team_schema:
-        files.append(folder / f"{contract.team_schema.label.partition(':')[0].replace('.', '/')}.py")
-    return hashlib.blake2b(b"\0".join(map(_content, files)), digest_size=8).hexdigest()
-
-
-def _content(file: Path) -> bytes:
-    try:
-        return file.read_bytes()
-    except OSError:
-        return b""
 
 
 def _without_halts(contract: Contract) -> Contract:

@@ -8,7 +8,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.stream.connection import MEMBER_KEYS, Connection
-from gatekeeper.stream.transaction import Aborted, Output, Transactions
+from gatekeeper.stream.output import Output
+from gatekeeper.stream.transaction import Aborted, Transactions
 
 MAX_POLL_RECORDS = 10_000
 _DEFAULTS = {

@@ -11,6 +11,7 @@ from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.logs import Logger
 from gatekeeper.stream.metrics import ContractMetrics
 from gatekeeper.stream.outage import Outage
+from gatekeeper.stream.output import Output
 from gatekeeper.stream.partition import Partition
 from gatekeeper.stream.registry import Registry
 from gatekeeper.stream.routing import Router
@@ -20,7 +21,7 @@ from gatekeeper.stream.state_topic import ACCEPT, RESUME, Order, StateTopic
 from gatekeeper.stream.step import Step
 from gatekeeper.stream.subjects import SubjectMirror
 from gatekeeper.stream.topics import Layout, TopicAdmin
-from gatekeeper.stream.transaction import Output, Transactions
+from gatekeeper.stream.transaction import Transactions
 
 _GROW_EVERY_S = 5.0
 ORDERS_EVERY_S = 5.0

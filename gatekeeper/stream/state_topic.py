@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gatekeeper.stream.checkpoint import Checkpoint, changes, unversioned, versioned
 from gatekeeper.stream.log_reader import LogReader
-from gatekeeper.stream.transaction import Output
+from gatekeeper.stream.output import Output
 
 RESUME, ACCEPT = "resume", "accept"
 _ORDERS_PARTITION = 0

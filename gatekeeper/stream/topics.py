@@ -87,11 +87,10 @@ class TopicAdmin:
     def specs(self) -> list[TopicSpec]:
         topics = self._topics
         count = len(self._reader.partitions(topics.source))
-        source = self._connection.admin.list_topics(topics.source, self._connection.patience_s).topics[topics.source]
         config = self._config(topics.source)
         own = {key: value for key, (value, is_own) in config.items() if is_own}
         limit = int(config.get(_SIZE_LIMIT, (_BROKER_SIZE_LIMIT,))[0])
-        return output_specs(topics, count, len(source.partitions[0].replicas), own, limit)
+        return output_specs(topics, count, self._reader.replica_count(topics.source), own, limit)
 
     def prepare(self) -> Layout:
         """Create what is missing. Raises EnvironmentFailure with the commands for whatever is still wrong."""

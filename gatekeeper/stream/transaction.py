@@ -7,18 +7,19 @@ one at fault), or EnvironmentFailure (stop). docs/delivery.md argues why each is
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.stream.connection import Connection
-from gatekeeper.stream.records import MAX_RECORD_BYTES, Headers
+from gatekeeper.stream.output import Output
+from gatekeeper.stream.records import MAX_RECORD_BYTES
+from gatekeeper.stream.refusals import REFUSALS, TOO_LARGE, Refused, breaks_between, suspects_among
 
 DEFAULT_TIMEOUT_MS = 20_000
 DEFAULT_BATCH_BYTES = 1_000_000
-_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
-_REFUSALS = (*_TOO_LARGE, KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP, KafkaError.INVALID_MSG)
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 _DENIED = (
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
@@ -28,29 +29,8 @@ _DENIED = (
 )
 
 
-class Output(NamedTuple):
-    topic: str
-    value: bytes | None
-    key: bytes | None
-    partition: int
-    timestamp_ms: int = 0
-    """0 means now."""
-    headers: Headers | None = None
-    source: tuple[int, int] | None = None
-    """The partition and offset that it is a copy of."""
-
-
 class Aborted(Exception):
     """The batch may not count on anything that it did. The broker knows what was committed."""
-
-
-class Refused(Exception):
-    """The broker will never take this record. Nothing of its batch was committed."""
-
-    def __init__(self, output: Output, error: KafkaError) -> None:
-        super().__init__(error.str())
-        self.output = output
-        self.too_large = error.code() in _TOO_LARGE
 
 
 class Transactions:
@@ -99,14 +79,19 @@ class Transactions:
 
     def commit(self, outputs: Sequence[Output], offsets: list[TopicPartition], group: Any) -> None:
         """All of it or none of it. `group` is the consumer's group metadata, which fences a former owner."""
-        alone: set[int] = set()
-        while suspects := self._attempt(outputs, offsets, group, alone):
-            # A broker refuses a request whole. Sent on their own, the records show which of them it meant.
-            alone |= suspects
-        if alone:
+        breaks: set[int] = set()
+        too_large = False
+        while refusal := self._attempt(outputs, offsets, group, breaks):
+            error, suspects = refusal
+            if len(suspects) == 1:
+                raise Refused(outputs[suspects[0]], error)
+            # A broker refuses a request whole. Smaller requests show which record it meant.
+            breaks |= breaks_between(suspects)
+            too_large = error.code() in TOO_LARGE
+        if too_large:
             # No record was at fault, so it was their sum.
             self._batch_bytes = max(1, self._batch_bytes // 4)
-        if alone or self._in_doubt:
+        if too_large or self._in_doubt:
             # A request that timed out may still arrive. A new epoch stops it from ending a later transaction.
             self.close()
 
@@ -116,53 +101,47 @@ class Transactions:
         self._producer, self._in_doubt = None, False
 
     def _attempt(
-        self, outputs: Sequence[Output], offsets: list[TopicPartition], group: Any, alone: set[int]
-    ) -> set[int]:
-        """Empty once committed. Otherwise the outputs, by index, that were in a request that the broker refused."""
+        self, outputs: Sequence[Output], offsets: list[TopicPartition], group: Any, breaks: set[int]
+    ) -> tuple[KafkaError, list[int]] | None:
+        """None once committed. Otherwise the broker's refusal, and the places of the outputs that it fell on."""
         producer = self.open()
         self._undelivered.clear()
         self._began = time.monotonic()
+        in_flight = range(0)
         try:
             producer.begin_transaction()
-            self._produce(producer, outputs, alone)
+            for start, end in pairwise([0, *sorted(breaks - {0, len(outputs)}), len(outputs)]):
+                self._drain(producer)
+                in_flight = range(start, end)
+                for output in outputs[start:end]:
+                    self._send(producer, output)
             if offsets:
                 self._retrying(partial(producer.send_offsets_to_transaction, offsets, group))
             self._drain(producer)
             self._retrying(producer.commit_transaction)
         except Refused:
-            self._abort(producer, "refused")
+            self._abort(producer)
+            self._on_error("refused")
             raise
         except KafkaException as failure:
             error = _spoiled_by(producer) or failure.args[0]
-            self._abort(producer, "abort", error)
-            suspects = self._suspects(outputs) - alone
+            self._abort(producer, error)
+            refused = [(cause, message) for cause, message in self._undelivered if cause.code() in REFUSALS]
+            suspects = suspects_among(outputs, in_flight, (message for _, message in refused))
+            self._on_error("refused" if suspects else "abort")
             if not suspects:
                 raise Aborted(self._connection.redact(error.str())) from None
-            return suspects
-        return set()
-
-    def _produce(self, producer: Producer, outputs: Sequence[Output], alone: set[int]) -> None:
-        for index, output in enumerate(outputs):
-            if index not in alone:
-                self._send(producer, output)
-                continue
-            self._drain(producer)
-            self._send(producer, output)
-            self._flush(producer)
-            if self._undelivered and self._undelivered[0][0].code() in _REFUSALS:
-                raise Refused(output, self._undelivered[0][0])
+            return refused[0][0], suspects
+        return None
 
     def _drain(self, producer: Producer) -> None:
         """The client checks this too when it commits, but nothing as grave as a lost record rests on one check."""
-        if not self._flush(producer):
-            cause = self._undelivered[0][0].str() if self._undelivered else "it timed out"
-            raise KafkaException(KafkaError(KafkaError._INCONSISTENT, f"a record was not delivered: {cause}"))
-
-    def _flush(self, producer: Producer) -> bool:
-        """Whether all was delivered. After one failure the rest may sit in the queue until they time out."""
+        # After one failure the rest may sit in the queue until they time out, so it does not wait for them.
         while (queued := producer.flush(0.05)) and not self._undelivered and not self._overdue():
             pass
-        return not queued and not self._undelivered
+        if queued or self._undelivered:
+            cause = self._undelivered[0][0].str() if self._undelivered else "it timed out"
+            raise KafkaException(KafkaError(KafkaError._INCONSISTENT, f"a record was not delivered: {cause}"))
 
     def _send(self, producer: Producer, output: Output) -> None:
         """An error here does not fail the transaction by itself, which would commit without the record."""
@@ -174,7 +153,7 @@ class Transactions:
                 # The queue drains or its records time out, so this ends.
                 producer.poll(0.05)
             except KafkaException as failure:
-                if failure.args[0].code() in _TOO_LARGE:
+                if failure.args[0].code() in TOO_LARGE:
                     raise Refused(output, failure.args[0]) from None
                 raise
 
@@ -190,7 +169,7 @@ class Transactions:
                 self._in_doubt = True
                 time.sleep(0.1)
 
-    def _abort(self, producer: Producer, response: str, cause: KafkaError | None = None) -> None:
+    def _abort(self, producer: Producer, cause: KafkaError | None = None) -> None:
         errors = [cause] if cause else []
         if not (cause and (cause.fatal() or cause.retriable())):
             try:
@@ -203,22 +182,9 @@ class Transactions:
             # A transaction that outlived its timeout is fenced by the broker, which is no sign of a second gate.
             if error.code() in _DENIED or (error.fatal() and error.code() in _FENCED and not self._overdue()):
                 raise self._fatal(error)
-        self._on_error(response)
         # A producer that has dropped records goes on to drop the first of its next transaction as well.
         if self._in_doubt or self._undelivered or any(not error.txn_requires_abort() for error in errors):
             self.close()
-
-    def _suspects(self, outputs: Sequence[Output]) -> set[int]:
-        refused = {
-            (message.topic(), message.partition(), message.key() or None, message.value() or None)
-            for error, message in self._undelivered
-            if error.code() in _REFUSALS
-        }
-        return {
-            i
-            for i, o in enumerate(outputs if refused else ())
-            if (o.topic, o.partition, o.key or None, o.value or None) in refused
-        }
 
     def _overdue(self) -> bool:
         return time.monotonic() - self._began > self._timeout_s

@@ -43,7 +43,8 @@ class Waiting:
             self._log.info("wait_over", service=self.outage.service)
             self.outage = None
 
-    def committed(self) -> None:
+    def forget_aborts(self) -> None:
+        """After a commit, or when there is no partition left to commit for."""
         self._aborts = 0
 
 

@@ -9,6 +9,7 @@ from confluent_kafka import Producer
 from confluent_kafka.schema_registry import Schema, SchemaReference
 
 from tests.support.judging import body, framed, record
+from tests.support.protocol import send_with_header_name
 from tests.support.stream import READING, offsets, readings, reasons
 from tests.support.topics import Raw, headers_of, read_avro
 
@@ -194,6 +195,32 @@ def test_a_batch_that_the_broker_refuses_is_narrowed_to_the_records_at_fault(str
     assert offsets(stream.validated()) == [offset for offset in range(30) if offset not in (3, 17)]
     assert offsets(stream.quarantined()) == [3, 17]
     assert f"{stream.topic}.validated refuses the record" in headers_of(stream.quarantined()[0])["gatekeeper.detail"]
+
+
+def test_many_records_that_are_refused_for_one_cause_are_found_together(stream):
+    stream.create()
+    stream.kafka.create_topic(f"{stream.topic}.validated", 1, {"cleanup.policy": "compact"})
+    stream.send(readings([1] * 3000), key=lambda row: None if row["id"] % 2 else b"%d" % row["id"])
+
+    process = stream.run()
+
+    assert (offsets(stream.validated()), len(stream.quarantined())) == (list(range(0, 3000, 2)), 1500)
+    assert len(process.logs("record_refused")) == 1
+
+
+def test_a_header_name_that_is_not_text_costs_one_record_however_often_it_is_read(stream, registry):
+    stream.create()
+    first, second = stream.encode(readings([1, 2]))
+    send_with_header_name(stream.kafka.bootstrap, stream.topic, first.value, b"\xff\xfe")
+    stream.send_raw([second])
+    registry.fail(503, only=lambda _, path: path.startswith("/schemas/"))
+    process = stream.start()
+
+    process.wait_for(lambda: process.logs("waiting") and process.metric("registry_errors_total") >= 2)
+    registry.heal()
+
+    stream.await_verdicts(process, 2)
+    assert (reasons(stream.quarantined()), offsets(stream.validated())) == (["undecodable"], [1])
 
 
 def test_the_detail_is_cut_to_a_bounded_size(stream):

@@ -7,7 +7,7 @@ import pytest
 
 from gatekeeper.avro.columns import Fault
 from gatekeeper.stream.connection import Connection
-from gatekeeper.stream.registry import Registry, RegistryError
+from gatekeeper.stream.registry import MISS_TTL_S, Registry, RegistryError
 from tests.servers.registry import FaultyRegistry
 from tests.support.judging import body, framed, record
 from tests.support.stream import READING, offsets, readings
@@ -174,3 +174,19 @@ def test_a_reader_can_be_named_by_its_subject(stream, registry):
     stream.run()
 
     assert b"model version 1 cannot read the record" in dict(stream.quarantined()[0].headers())["gatekeeper.detail"]
+
+
+def test_an_id_that_was_unknown_long_ago_is_asked_for_again(stream, registry):
+    stream.create("fields: {level: double}\nwindow: {max_wait: 0}")
+    stream.send(readings([1]))
+    early = framed(2, body(READING, readings([1])[0]))
+    stream.send_raw([early])
+    process = stream.start()
+    stream.await_verdicts(process, 2)
+    assert registry.register(f"{stream.topic}-value", json.dumps(READING | {"doc": "new"})).id == 2
+    time.sleep(MISS_TTL_S)
+
+    stream.send_raw([early])
+
+    stream.await_verdicts(process, 3)
+    assert (offsets(stream.validated()), offsets(stream.quarantined())) == ([0, 2], [1])

@@ -129,7 +129,7 @@ def test_a_shadow_needs_no_write_acl(stream, kafka):
     assert [(line["validated"], line["quarantined"]) for line in process.logs("stopped")] == [(1, 1)]
 
 
-@pytest.mark.parametrize("withheld", ["group", "transactional_id", ".validated", "source"])
+@pytest.mark.parametrize("withheld", ["group", "transactional_id", ".validated", ".gatekeeper-state", "source"])
 def test_a_missing_acl_stops_the_gate_with_its_name_and_loses_nothing(stream, kafka, withheld):
     stream.create().run()
     stream.send(readings([1]))
@@ -197,7 +197,7 @@ def test_a_secret_that_the_registry_echoes_is_blanked_out(tmp_path):
     with guarded_registry(tmp_path, "Bearer another") as (url, authority):
         properties = [f"schema.registry.ssl.ca.location={authority.ca_file}", f"bearer.auth.token={PASSWORD}"]
 
-        with pytest.raises(RegistryError, match=r"^the registry answered 401: Bearer \*\*\*$"):
+        with pytest.raises(RegistryError, match=r"^the registry answered 401: Bearer \*\*\* \(asked for schema 1\)$"):
             Registry(connect("unused:1", url, None, properties), "t").lookup(1)
 
 

@@ -6,7 +6,7 @@ import signal
 from confluent_kafka import Consumer, TopicPartition
 
 from tests.support.stream import LEVEL_RULES, offsets, readings, reasons
-from tests.support.topics import Raw, send
+from tests.support.topics import Raw, send, wait_until
 
 WINDOWED = LEVEL_RULES + "window: {size: 10, max_wait: 50ms}"
 UNIQUE = "fields: {id: {type: long, unique: true}}"
@@ -68,6 +68,21 @@ def test_after_its_offsets_expire_a_group_goes_on_from_its_state(stream, kafka):
 
     assert (offsets(stream.validated()), offsets(stream.quarantined())) == ([0, 1, 2, 4], [3])
     assert process.logs("offsets_expired")[0]["goes_on_from"] == 3
+
+
+def test_a_source_that_was_made_anew_is_judged_from_its_first_record(stream, kafka):
+    stream.create(UNIQUE)
+    stream.send(readings([FINE] * 3))
+    stream.run()
+    kafka.admin.delete_topics([stream.topic])[stream.topic].result()
+    wait_until(lambda: stream.topic not in kafka.admin.list_topics(timeout=10).topics, 30, "the topic to go")
+    stream.create(UNIQUE)
+    stream.send(readings([FINE] * 5))
+
+    process = stream.run()
+
+    assert offsets(stream.validated()) == [0, 1, 2, 0, 1, 2, 3, 4]
+    assert process.logs("offsets_reset")[0]["cause"] == "the topic was made anew"
 
 
 def test_a_reset_of_the_offsets_is_obeyed_with_fresh_state(stream):
