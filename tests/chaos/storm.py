@@ -111,8 +111,8 @@ class Storm:
         self._later(FREEZE_S, lambda: (gate.signal(signal.SIGCONT), self._frozen.discard(gate)))
 
     def _broker(self):
-        self._random.choice([self._kafka.stop, self._kafka.kill])()
-        self._kafka.start()
+        # Not a kill: a lone broker that is recovering may skip a transaction's markers, and leave it open for ever.
+        self._kafka.restart()
 
     def _registry(self):
         self._workload.evolve()
