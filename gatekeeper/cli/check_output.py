@@ -1,6 +1,5 @@
 """What `gatekeeper check` writes while it works: the file of verdicts, and a progress bar."""
 
-import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from gatekeeper.errors import UnusableInput
+from gatekeeper.cli.writing import drafting, refuse_overwriting
 from gatekeeper.files.options import OnProgress
 from gatekeeper.wording import printable
 
@@ -21,30 +20,12 @@ QUIET_SECONDS = 0.5
 
 @contextmanager
 def verdicts_file(path: Path | None, inputs: Sequence[Path]) -> Iterator[TextIO | None]:
-    """It takes its name only once it is complete, so a failure leaves neither half a file nor a lost older one."""
     if path is None:
         yield None
         return
-    for other in inputs:
-        if path.exists() and other.exists() and path.samefile(other):
-            raise UnusableInput(printable(f"--verdicts would overwrite {other}"), "name a new file")
-    # A device or a pipe, such as /dev/stdout, must not be replaced.
-    direct = path.exists() and (not path.is_file() or path.absolute().is_relative_to("/dev"))
-    target = path if direct else path.resolve()
-    draft = target if direct else target.with_name(f".{target.name}.{os.getpid()}.tmp")
-    try:
-        stream = draft.open("a" if direct else "w", encoding="utf-8")
-    except OSError as error:
-        problem = printable(f"{path}: it cannot be written: {error.strerror}")
-        raise UnusableInput(problem, "give --verdicts a file in a folder that exists") from None
-    try:
-        with stream:
-            yield stream
-        if not direct:
-            draft.replace(target)
-    finally:
-        if not direct:
-            draft.unlink(missing_ok=True)
+    refuse_overwriting(path, "--verdicts", inputs)
+    with drafting(path, "--verdicts") as draft, draft.open("a", encoding="utf-8") as stream:
+        yield stream
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from gatekeeper.cli.options import (
     PropertiesOption,
     RegistryOption,
 )
+from gatekeeper.cli.writing import drafting
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import counted, printable
 
@@ -84,7 +85,6 @@ def report(
     """Write one HTML file to send to the producer. Sensitive values are always masked."""
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.quarantine.entries import open_reader
-    from gatekeeper.quarantine.export import replacing
     from gatekeeper.quarantine.pages.report import report_html
     from gatekeeper.quarantine.summary import summarise
     from gatekeeper.stream.connection import connect
@@ -99,7 +99,7 @@ def report(
         raise UnusableInput(printable(f"{file} would not open in a browser"), "end the name with .html")
     connection = connect(bootstrap, registry_url, config_file, properties)
     registry = Registry(connection, topics_of(contract).source)
-    with replacing(file) as draft, open_reader(connection, group) as reader:
+    with drafting(file, "-o", private=True) as draft, open_reader(connection, group) as reader:
         found = summarise(reader, contract, group, selection)
         draft.write_text(report_html(reader, registry, found), encoding="utf-8", errors="replace")
     if output is Format.JSON:

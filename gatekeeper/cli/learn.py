@@ -1,9 +1,8 @@
 """`gatekeeper learn`."""
 
 import json
-import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,6 +17,7 @@ from gatekeeper.cli.options import (
     PropertiesOption,
     RegistryOption,
 )
+from gatekeeper.cli.writing import refuse_overwriting, write_file
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import printable
 
@@ -125,7 +125,7 @@ def learn(
         lesson = learner.learn(request, read)
     profile_path = lesson.contract.profile_path
     assert profile_path
-    _refuse_overwriting(profile_path, [path, *([file] if file else [])])
+    refuse_overwriting(profile_path, "learn", [path, file])
     _write(profile_path, profile_text(lesson.profile))
     if lesson.text != written:
         _write(path, lesson.text)
@@ -141,7 +141,7 @@ def _present_text(path: Path, file: Path | None, update: bool) -> str | None:
     """What an update starts from. Mistakes about the output are found here, before history is read."""
     from gatekeeper.contract.yaml_text import MAX_CONTRACT_BYTES, read_text
 
-    _refuse_overwriting(path, [file] if file else [])
+    refuse_overwriting(path, "learn", [file])
     if not path.parent.is_dir() or path.is_dir():
         raise UnusableInput(printable(f"{path} cannot be written"), "give -o a file in a folder that exists")
     if not update:
@@ -157,24 +157,7 @@ def _present_text(path: Path, file: Path | None, update: bool) -> str | None:
         ) from None
 
 
-def _refuse_overwriting(path: Path, inputs: Sequence[Path]) -> None:
-    for other in inputs:
-        if path.resolve() == other.resolve():
-            raise UnusableInput(
-                printable(f"learn would overwrite {other}"), "give the contract and its profile new names"
-            )
-
-
 def _write(path: Path, text: str) -> None:
-    """Whole or not at all, since a running gate may load it at any moment. An older file's line ends are kept."""
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-    try:
-        newline = "\r\n" if target.exists() and b"\r\n" in target.read_bytes() else "\n"
-        draft.write_text(text, encoding="utf-8", newline=newline)
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise UnusableInput(printable(f"{path} cannot be written: {error.strerror}"), "check its folder") from None
+    """An older file's line ends are kept."""
+    newline = "\r\n" if path.is_file() and b"\r\n" in path.read_bytes() else "\n"
+    write_file(path, text.replace("\n", newline).encode(), "-o")

@@ -20,6 +20,7 @@ from gatekeeper.cli.options import (
     PropertiesOption,
     RegistryOption,
 )
+from gatekeeper.cli.writing import drafting
 from gatekeeper.wording import counted, printable
 
 if TYPE_CHECKING:
@@ -119,12 +120,12 @@ def export(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write quarantined records to JSON Lines, CSV or Parquet."""
-    from gatekeeper.quarantine.export import replacing, writer_for
+    from gatekeeper.quarantine.export import writer_for
 
     selection = by.select(since, until, reasons, fields, incidents, keys, partitions, offsets, schema_ids)
     write, reach = writer_for(file), (bootstrap, registry_url, config_file, properties)
     with (
-        replacing(file) as draft,
+        drafting(file, "-o", private=True) as draft,
         _reading(contract_file, reach, group, selection, waiting, sensitive) as (chunks, viewer),
     ):
         count = write(chunks, viewer, draft)

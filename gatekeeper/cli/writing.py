@@ -1,7 +1,8 @@
 """Writing a command's result to the file that a flag names."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gatekeeper.errors import UnusableInput
@@ -14,20 +15,38 @@ def refuse_overwriting(path: Path | None, flag: str, inputs: Iterable[Path | Non
             raise UnusableInput(printable(f"{flag} would overwrite {other}"), "name another file")
 
 
-def write_file(path: Path, data: bytes, flag: str) -> None:
-    """The file takes its name only once it is complete. A device or a pipe is written to, not replaced."""
+@contextmanager
+def drafting(path: Path, flag: str, *, private: bool = False) -> Iterator[Path]:
+    """Where to write. It takes the file's name once complete, so a failure leaves no half file and loses no older one.
+
+    A device or a pipe, such as /dev/stdout, is yielded itself. A `private` file is for its owner's eyes only.
+    """
+    if _is_stream(path):
+        yield path
+        return
     target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp") if target.name else target
+    draft = target.parent / f".{target.name}.{os.getpid()}.tmp"
     try:
-        if path.exists() and (not path.is_file() or path.absolute().is_relative_to("/dev")):
-            with path.open("ab") as stream:
-                stream.write(data)
-            return
-        try:
-            draft.write_bytes(data)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        if target.is_dir():
+            raise IsADirectoryError(0, "Is a directory")
+        draft.touch(0o600 if private else 0o666)
+    except OSError as error:
         problem = printable(f"{path} cannot be written: {error.strerror}")
         raise UnusableInput(problem, f"give {flag} a file in a folder that exists") from None
+    try:
+        yield draft
+        if private or target.exists():
+            draft.chmod(0o600 if private else target.stat().st_mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_file(path: Path, data: bytes, flag: str) -> None:
+    # Appending, since standard output may be a file that holds something already.
+    with drafting(path, flag) as draft, draft.open("ab") as stream:
+        stream.write(data)
+
+
+def _is_stream(path: Path) -> bool:
+    return path.exists() and not path.is_dir() and (not path.is_file() or path.absolute().is_relative_to("/dev"))

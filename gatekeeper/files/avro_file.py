@@ -100,7 +100,8 @@ class _Container:
                 data = self._unpack(packed)
             except (ValueError, EOFError, OSError, zlib.error, lzma.LZMAError, cramjam.DecompressionError):
                 data = None
-            if not sound or not 0 <= count <= max(MAX_EMPTY_RECORDS, len(data or b"")):
+            # A block that holds bytes and claims no record has lost its count.
+            if not sound or not bool(data) <= count <= max(MAX_EMPTY_RECORDS, len(data or b"")):
                 raise self._source.unusable(f"the file is cut short or damaged in {place}", _AGAIN)
             if count:
                 yield count, data

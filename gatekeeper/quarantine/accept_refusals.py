@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 
 from gatekeeper.avro.columns import path_text
-from gatekeeper.contract.diagnostics import Findings
 from gatekeeper.contract.model import Contract, Field
-from gatekeeper.contract.yaml_text import MAX_CONTRACT_BYTES, parse_yaml, read_text
 from gatekeeper.errors import UnusableInput
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
@@ -64,14 +62,12 @@ def drifting_field(
 
 
 def _what_to_edit(contract: Contract, cause: Cause) -> str:
-    findings = Findings(str(contract.path))
-    parse_yaml(read_text(contract.path, MAX_CONTRACT_BYTES), findings)
     field = next((one for one in contract.fields if one.name == cause.field), None)
     places: list[tuple[str, ...]] = [(_CONTRACT_KEYS[cause.reason],)] if cause.reason in _CONTRACT_KEYS else []
     if field and not places:
         own = _place_of(field)
-        places = [(*own, key) for key in _FIELD_KEYS.get(cause.reason, ()) if (*own, key) in findings.keys] or [own]
-    lines = [findings.keys[place][0] for place in places if place in findings.keys]
+        places = [(*own, key) for key in _FIELD_KEYS.get(cause.reason, ()) if (*own, key) in contract.places] or [own]
+    lines = [contract.places[place][0] for place in places if place in contract.places]
     if not lines:
         return f"change {contract.path}"
     keys = " or ".join(f"`{place[-1]}`" for place in places)

@@ -1,9 +1,7 @@
 """Quarantined records to a file of JSON Lines, CSV or Parquet, a chunk at a time."""
 
 import json
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,26 +32,6 @@ def writer_for(path: Path) -> Callable[[Chunks, Viewer, Path], int]:
     if path.suffix.lower() not in writers:
         raise UnusableInput(printable(f"{path} does not say its format"), "end the name with .jsonl, .csv or .parquet")
     return writers[path.suffix.lower()]
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft, for its owner's eyes only, that takes the file's name once it is complete."""
-    target = path.resolve()
-    if target.exists() and not target.is_file():
-        raise UnusableInput(printable(f"{path} is not a regular file"), "give -o the name of a file")
-    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-    try:
-        draft.touch(0o600, exist_ok=False)
-    except OSError as error:
-        problem = printable(f"{path} cannot be written: {error.strerror}")
-        raise UnusableInput(problem, "give -o a file in a folder that exists") from None
-    try:
-        yield draft
-        draft.chmod(0o600)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _json_lines(chunks: Chunks, viewer: Viewer, path: Path) -> int:

@@ -88,7 +88,10 @@ def test_an_incident_is_shown_once_with_where_it_began_and_ended(check):
     incident = output.split("Incidents\n")[1].split("\n\n")[0].splitlines()
     assert code == 1
     assert incident[0].endswith(" stuck n: since row 2, closed at row 6")
-    assert incident[1:] == ["    n is stuck at 7 in all 2 values, expected to vary"]
+    assert incident[1:] == [
+        "    n is stuck at 7 in all 2 values, expected to vary",
+        "    likely cause: n looks stuck at 7",
+    ]
 
 
 def test_json_and_verdicts_account_for_every_record(check):
@@ -138,7 +141,7 @@ def test_verdicts_never_overwrite_an_input_even_through_a_link(check, target):
     for name in (target, "link"):
         assert check(AGES, "age\n1\n", "--verdicts", name) == (
             2,
-            f"--verdicts would overwrite {target}\n  hint: name a new file\n",
+            f"--verdicts would overwrite {target}\n  hint: name another file\n",
         )
 
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from gatekeeper.judge.drift.summaries import merged, quantiles, summary_of
+from gatekeeper.judge.drift.summaries import at_share, merged, quantiles, summary_of
 from gatekeeper.reasons import Action
 from tests.drift.stations import SIZE, Gate, served
 from tests.support.judging import Bench, record, write_contract
@@ -106,3 +106,10 @@ def test_summaries_stay_bounded_and_accurate_however_often_they_merge():
 
     assert len(summary) <= 130
     assert ranks == pytest.approx([0.05, 0.5, 0.95], abs=0.015)
+
+
+@pytest.mark.parametrize("windows", [1, 2, 3])
+def test_a_window_has_the_quantiles_of_a_baseline_made_of_its_copies(windows):
+    window, shares = [float(value) for value in range(1, 11)], (0.05, 0.5, 0.95)
+
+    assert quantiles([summary_of(window)] * windows, shares) == [at_share(window, share) for share in shares]

@@ -57,6 +57,11 @@ def test_a_file_that_is_cut_short_is_refused(read, kept):
         read(FIELDS, container([1, 2])[:kept])
 
 
+def test_a_block_that_holds_bytes_and_claims_no_record_is_not_skipped(read):
+    with pytest.raises(UnusableInput, match="damaged in the block that starts at row 0"):
+        read(FIELDS, container([1, 2]).replace(SYNC + b"\x02", SYNC + b"\x00", 1))
+
+
 def test_the_files_schema_is_held_to_the_contract_as_a_writers_is(read):
     found = read("n: {type: string}", container([1]))
     assert found.faults == {0: ["wrong_type: n is written as int, and the contract says string"]}

@@ -9,7 +9,7 @@ from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import FieldProfile, Levels, Role, Slice, Trailing, Training, kind_of
 from gatekeeper.judge.drift.check import figure
 from gatekeeper.judge.drift.samples import Sample, Values, quantile
-from gatekeeper.judge.drift.summaries import merged, quantiles, summary_of
+from gatekeeper.judge.drift.summaries import at_share, merged, quantiles, summary_of
 from gatekeeper.judge.drift.training import bin_counts, mean_ratio, psi, relative_shift
 from gatekeeper.judge.state import digest
 from gatekeeper.wording import duration, percent
@@ -88,7 +88,7 @@ class FixedChecks:
             return
         if self._is_measure and trailing.quantiles:
             for (check, share), before in zip(_QUANTILES.items(), trailing.quantiles, strict=True):
-                now = quantile(sample.ordered, share)
+                now = at_share(sample.ordered, share)
                 if shift := relative_shift(now, before):
                     moved = f"{percent(abs(shift))} from the {figure(before)} of the last {duration(settings.trailing)}"
                     yield check, abs(shift), getattr(settings, check), f"has a {check} of {figure(now)}, {moved}"

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 
 from gatekeeper.contract.profile import Baseline, Trailing, Training
-from gatekeeper.judge.drift.samples import Sample, quantile
+from gatekeeper.judge.drift.samples import Sample
 from gatekeeper.judge.drift.steps import usual_levels
+from gatekeeper.judge.drift.summaries import at_share
 from gatekeeper.judge.drift.training import mean_ratio, psi, relative_shift
 
 Gauges = Iterator[tuple[tuple[str, str], float]]
@@ -18,7 +19,7 @@ def learned_gauges(sample: Sample, training: Training, baseline: Baseline) -> Ga
 
 def fixed_gauges(sample: Sample, training: Training | None, trailing: Trailing) -> Gauges:
     usual = trailing.quantiles
-    shift = relative_shift(quantile(sample.ordered, 0.5), usual[1]) if usual and sample.present else None
+    shift = relative_shift(at_share(sample.ordered, 0.5), usual[1]) if usual and sample.present else None
     return _gauges(sample, training, shift)
 
 

@@ -32,6 +32,11 @@ def merged(summaries: Iterable[Summary]) -> Summary:
     return tuple(kept)
 
 
+def at_share(ordered: Sequence[float], share: float) -> float:
+    """A window's quantile, picked as `quantiles` picks it, so that a window like its baseline shows no shift."""
+    return ordered[int(share * len(ordered))]
+
+
 def quantiles(summaries: Iterable[Summary], shares: Sequence[float]) -> list[float]:
     """For rising shares; nothing where the summaries are empty."""
     points = sorted(chain.from_iterable(summaries))
