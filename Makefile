@@ -11,19 +11,19 @@ BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: fuzz test-fastavro bench-detection help demo test chaos soak kafka lock benchmark-summary
+.PHONY: help demo test test-fastavro chaos soak fuzz bench-detection bench-summary kafka lock
 
 help:
-	@echo "make demo    watch the gate stop bad records; needs only Python 3.11 or newer"
-	@echo "make test    run the linters and the tests; those on real servers need Java 17 and Maven"
-	@echo "make chaos   kill, freeze and restart gates and their broker, and check every record; about 15 minutes"
-	@echo "make benchmark-summary   time a summary of 1,000,000 quarantined records; needs Java 17 and Maven"
-	@echo "make soak    measure memory over 10 million records and over 300 partitions, and state traffic"
-	@echo "make kafka   run a Kafka broker on loopback until Ctrl-C; needs Java 17 and Maven"
+	@echo "make demo             watch the gate stop bad records; needs only Python 3.11 or newer"
+	@echo "make test             run the linters and the tests; those on real servers need Java 17 and Maven"
+	@echo "make test-fastavro    run the tests that decode Avro again, without the compiled decoder"
+	@echo "make chaos            kill and freeze gates, restart their broker, and check every record"
+	@echo "make soak             measure memory over 10 million records and 300 partitions, and state traffic"
+	@echo "make fuzz             fuzz the compiled decoder under sanitizers for FUZZ_SECONDS (300); needs clang"
 	@echo "make bench-detection  measure the drift checks on the streams in GATEKEEPER_TEST_DATA (../shared)"
-	@echo "make test-fastavro  run the tests that decode Avro again, without the compiled decoder"
-	@echo "make fuzz    fuzz the compiled decoder under sanitizers for FUZZ_SECONDS (300); needs clang"
-	@echo "make lock    pin the dependencies again after a change to pyproject.toml; needs uv"
+	@echo "make bench-summary    time a summary of 1,000,000 quarantined records"
+	@echo "make kafka            run a Kafka broker on loopback until Ctrl-C"
+	@echo "make lock             pin the dependencies again after a change to pyproject.toml; needs uv"
 
 demo: $(VENV)/runtime.stamp
 	@$(BIN)/gatekeeper demo
@@ -46,7 +46,7 @@ fuzz: $(VENV)/dev.stamp
 chaos: $(VENV)/dev.stamp
 	$(BIN)/python -u -m tests.chaos $(ARGS)
 
-benchmark-summary: $(VENV)/dev.stamp
+bench-summary: $(VENV)/dev.stamp
 	$(BIN)/python -m benchmarks.summary $(ARGS)
 
 soak: $(VENV)/dev.stamp

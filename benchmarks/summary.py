@@ -1,6 +1,6 @@
 """Times `quarantine summary`, and the other readers, on a quarantine that a real gate filled on a real broker.
 
-Run it with `make benchmark-summary`. It exits 1 where a summary takes more than MAX_SECONDS or MAX_MB.
+Run it with `make bench-summary`. It exits 1 where a summary takes more than MAX_SECONDS or MAX_MB.
 """
 
 import argparse

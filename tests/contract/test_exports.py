@@ -46,7 +46,8 @@ def export(tmp_path, monkeypatch, capsys):
 def meaning(path):
     """Everything that a contract says, apart from how its file spells it."""
     contract = load_contract(Path(path))
-    loaded = {key: value for key, value in vars(contract).items() if key not in ("path", "places", "document")}
+    about_the_file = ("path", "places", "document", "snapshot")
+    loaded = {key: value for key, value in vars(contract).items() if key not in about_the_file}
     described = contract.document.model_dump(include={"rules", "records"})
     return repr((loaded, [rule["description"] for rule in described["rules"]]))
 
