@@ -187,6 +187,8 @@ class Baseline:
     """The hold began with a change of level."""
     jump: Number = 0
     """The jump that began the hold, until it is undone."""
+    warming: bool = False
+    """`recent` began from nothing, and is still too short, or too far from the profile, to be trusted over it."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import polars as pl
 
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import kind_of
+from gatekeeper.judge.discretion import UNQUOTED, is_discreet, is_withheld
 from gatekeeper.judge.drift import causes
 from gatekeeper.judge.drift.samples import enough_values
 from gatekeeper.judge.record_rules import SOUND, failed
@@ -56,20 +57,21 @@ class WindowRule(Protocol):
 
 
 def window_rules(contract: Contract) -> Iterator["FailShare | NullShare | Varies"]:
-    enough = enough_values(contract.window.size)
+    enough, discreet = enough_values(contract.window.size), is_discreet(contract)
     for field in contract.fields:
         if contract.window.max_fail_share < 1 and (any(value_rules(field)) or field.column.replacement):
-            yield FailShare(field, enough, contract.window.max_fail_share)
+            yield FailShare(field, enough, discreet, contract.window.max_fail_share)
         if field.max_null_share is not None:
-            yield NullShare(field, enough, field.max_null_share)
+            yield NullShare(field, enough, discreet, field.max_null_share)
         if field.varies and contract.window.size > 1:
-            yield Varies(field, max(2, enough))
+            yield Varies(field, max(2, enough), discreet)
 
 
 @dataclass(frozen=True)
 class _FieldRule:
     field: Field
     enough: int
+    discreet: bool
 
     @property
     def action(self) -> Action:
@@ -79,6 +81,13 @@ class _FieldRule:
     def is_idle(self, rows: pl.DataFrame) -> bool:
         """Whether no window of these rows can fail, so that they need no measuring."""
         return False
+
+    def _stuck_at(self, values: pl.Series) -> str:
+        sensitive = self.field.column.sensitive
+        is_text = values.dtype in (pl.String, pl.Binary)
+        if is_text and not sensitive and is_withheld(values[0], self.discreet):
+            return UNQUOTED
+        return shown(values[:1], sensitive)[0]
 
     def _values(self) -> pl.Expr:
         values = pl.col(self.field.name).filter(counted(self.field))
@@ -139,10 +148,14 @@ class FailShare(_FieldRule):
             return None
         values = values.drop_nulls()
         if values.n_unique() == 1 and field.values is None:
-            return causes.stuck(field, shown(values[:1], False)[0])
+            return causes.stuck(field, self._stuck_at(values))
         if field.values is not None:
             gone = set(field.values).difference(rows.select(self._values()).to_series().to_list())
-            return causes.renamed(field, values.mode().min(), [value for value in field.values if value in gone])
+            commonest = values.mode().min()
+            new = [commonest, *(value for value in values.unique() if value != commonest)]
+            return causes.renamed(
+                field, new, [value for value in field.values if value in gone], discreet=self.discreet
+            )
         if kind_of(field.column) != "number":
             return None
         numbers = values.cast(pl.Float64)
@@ -194,9 +207,9 @@ class Varies(_FieldRule):
             return Assessment(Level.CLEAR)
         if filled < self.enough:
             return Assessment(Level.PASSED)
-        value = shown(window.rows.select(self._values().drop_nulls().first()).to_series(), self.field.column.sensitive)
-        detail = f"{name} is stuck at {value[0]} in all {filled} values, expected to vary"
-        return Assessment(Level.FAILED, detail, likely_cause=causes.stuck(self.field, value[0]))
+        value = self._stuck_at(window.rows.select(self._values().drop_nulls().first()).to_series())
+        detail = f"{name} is stuck at {value} in all {filled} values, expected to vary"
+        return Assessment(Level.FAILED, detail, likely_cause=causes.stuck(self.field, value))
 
 
 def _passing(bad: int, total: int, limit: float) -> Assessment:

@@ -34,7 +34,7 @@ class WindowDrift:
         self._window = window
         self._stored = {name: baseline for name, (_, baseline) in learned.items()}
         self._learned = {
-            name: (checks, Baseline() if sliced and first else checks.baseline_for(window, baseline))
+            name: (checks, checks.baseline_for(window, Baseline() if sliced and first else baseline))
             for name, (checks, baseline) in learned.items()
         }
         self._fixed = {name: (checks, checks.current(window, trailing)) for name, (checks, trailing) in fixed.items()}

@@ -7,7 +7,7 @@ from gatekeeper.contract.profile import Baseline, FieldProfile, Scale
 from gatekeeper.judge.drift.clocks import steady_lag_ms
 from gatekeeper.judge.drift.runs import trailing_run
 from gatekeeper.judge.drift.samples import Sample, Values, quantile
-from gatekeeper.judge.drift.steps import RECENT_WINDOWS
+from gatekeeper.judge.drift.steps import RECENT_WINDOWS, near_profile, off_profile, usual_levels
 
 _LEAST_GAP_MS = 86_400_000
 """A shorter pause is no excuse for a step: faults come with deployments, and so do pauses."""
@@ -24,6 +24,21 @@ def after_gap(baseline: Baseline, at_ms: int | None, window_ms: int) -> Baseline
     if at_ms is not None and -max(usual_ms, 1) < at_ms - baseline.at_ms <= max(4 * usual_ms, _LEAST_GAP_MS):
         return baseline
     return replace(baseline, recent=(), edge=None)
+
+
+def is_unproven(baseline: Baseline, scale: Scale) -> bool:
+    """Whether a warm-up goes on. Windows that agree with each other, but not with the profile, may share a fault."""
+    usual = usual_levels(baseline)
+    return usual is None or len(baseline.recent) < RECENT_WINDOWS or off_profile(scale, baseline, usual[1]) > 0
+
+
+def outranks_warm_up(median: float, baseline: Baseline, scale: Scale) -> bool:
+    """Whether the profile speaks for a window with this median at least as much as for the warm-up."""
+    usual = usual_levels(baseline)
+    if usual is None or off_profile(scale, baseline, median) > off_profile(scale, baseline, usual[1]) / 2:
+        return False
+    # A measure may have outgrown its profile, and then a fault that divides it also brings it closer.
+    return len(baseline.recent) < RECENT_WINDOWS or near_profile(scale, baseline, median)
 
 
 def passed_by(baseline: Baseline, sample: Sample, window: Values, *, smooth: bool) -> dict[str, Any]:

@@ -35,7 +35,7 @@ def known_fields(fields: tuple[Field, ...], profiles: Mapping[str, FieldProfile]
     }
 
 
-def checks_of(name: str, known: Known) -> Iterator[Check]:
+def checks_of(name: str, known: Known, *, discreet: bool = False) -> Iterator[Check]:
     field, learned = known[name]
     yield from (Nulls(), NullRun())
     if learned.kind == "other":
@@ -43,7 +43,7 @@ def checks_of(name: str, known: Known) -> Iterator[Check]:
     usual = learned.codes[0] if learned.role is Role.CODE and learned.codes else learned.usual
     # A run warns from twice its worst on.
     least = {name: 2 * limit.worst for name, limit in learned.limits.items()}
-    yield Run(usual, of_usual=False, least=least.get("run", 0))
+    yield Run(usual, of_usual=False, least=least.get("run", 0), discreet=discreet)
     if learned.grid and learned.kind == "number":
         yield Coarser(learned.grid)
     # The rest would put values into state or messages.
@@ -60,7 +60,7 @@ def checks_of(name: str, known: Known) -> Iterator[Check]:
     elif learned.kind == "text" and not learned.codes:
         yield Empty()
     if learned.codes and learned.kind != "flag" and not learned.domain:
-        yield NewCodes(learned.codes)
+        yield NewCodes(learned.codes, discreet)
     yield from map(CodeShare, learned.codes[: learned.common_codes])
     if len(learned.training.codes) > 1:
         yield CodesSwapped(tuple(zip(learned.training.codes, learned.training.shares, strict=False)))

@@ -14,7 +14,7 @@ from gatekeeper.judge.drift.conversions import (
     words_of,
 )
 from gatekeeper.judge.drift.samples import Sample
-from gatekeeper.wording import nearest, show
+from gatekeeper.wording import counted, nearest, show
 
 _LEFT_OF_GAP = 0.4
 """A guess is offered if undoing it leaves at most this much of the distance to the usual values."""
@@ -116,16 +116,27 @@ def swapped_with(
     return min(found, default=None)
 
 
-def renamed(field: Field, new: object, gone: Sequence[object], missed: object = None) -> str:
-    """`gone` are the known codes that the window lacks, and `missed` one of them that it should have had."""
+def renamed(
+    field: Field, new: Sequence[object], gone: Sequence[object], missed: object = None, *, discreet: bool
+) -> str:
+    """`new` has the commonest first. `gone` are the known codes that the window lacks, `missed` one it should have."""
     by_text = {str(code): code for code in gone}
-    old = by_text.get(nearest(str(new), by_text) or "", missed)
+    old = by_text.get(nearest(str(new[0]), by_text) or "", missed)
+    if discreet:
+        codes = counted(len(new), "unknown code")
+        return (
+            f"{field.name} may have gained {codes}"
+            if old is None
+            else f"{field.name} may have {codes} in place of {show(old)}"
+        )
     if old is None:
-        return f"{field.name} may have gained the code {show(new)}"
-    return f"{field.name} may have renamed {show(old)} to {show(new)}"
+        return f"{field.name} may have gained the code {show(new[0])}"
+    return f"{field.name} may have renamed {show(old)} to {show(new[0])}"
 
 
-def recoded(field: Field, sample: Sample, training: Training, new_codes: Sequence[object]) -> str | None:
+def recoded(
+    field: Field, sample: Sample, training: Training, new_codes: Sequence[object], *, discreet: bool
+) -> str | None:
     """A code that took another's place, or two that changed places."""
     if not sample.present or not training.codes:
         return None
@@ -134,7 +145,7 @@ def recoded(field: Field, sample: Sample, training: Training, new_codes: Sequenc
     lost, gained = min(moves, key=moves.__getitem__), max(moves, key=moves.__getitem__)
     if new_codes:
         gone = [code for code in usual if code not in sample.counts]
-        return renamed(field, new_codes[0], gone, lost if moves[lost] < -0.1 and lost in gone else None)
+        return renamed(field, new_codes, gone, lost if moves[lost] < -0.1 and lost in gone else None, discreet=discreet)
     if usual[lost] > usual[gained] and min(moves[gained], -moves[lost]) > (usual[lost] - usual[gained]) / 2:
         return f"{field.name} may have {show(lost)} and {show(gained)} swapped"
     return None

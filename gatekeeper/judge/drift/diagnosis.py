@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import Baseline, Levels, Trailing, kind_of
+from gatekeeper.judge.discretion import UNQUOTED, is_withheld
 from gatekeeper.judge.drift import causes
 from gatekeeper.judge.drift.clocks import OddHours, ZoneShift, shift_text
 from gatekeeper.judge.drift.conversions import SIGN_FLIP
@@ -46,7 +47,7 @@ class Diagnosis:
         if Lean in near:
             return causes.converted(field, SIGN_FLIP)
         if checks.learned.codes:
-            return stuck or causes.recoded(field, sample, checks.learned.training, unknown)
+            return stuck or causes.recoded(field, sample, checks.learned.training, unknown, discreet=checks.discreet)
         if checks.learned.kind != "number" or not sample.present:
             return stuck
         # The value that a measure rests at makes long runs in any unit.
@@ -90,7 +91,7 @@ class Diagnosis:
         # Round values may have lost digits, or may be in a unit in which the sensor's own steps are round.
         if grids and not (best and (best[1].any_unit or best[1].offset)):
             return f"{field.name} may be rounded to fewer digits"
-        return causes.converted(field, best[1]) if best else constant(field, sample)
+        return causes.converted(field, best[1]) if best else constant(field, sample, checks.discreet)
 
     def _swap(self, name: str, by_ratio: bool) -> tuple[float, str] | None:
         now, usual = {}, {}
@@ -104,13 +105,13 @@ def fixed_cause(checks: FixedChecks, trailing: Trailing, window: Values, failed:
     field, sample, training = checks.field, window.of(checks.field.column), checks.training(trailing)
     if any(excess.check == "null_ratio" for excess in failed):
         return _lost(field, sample)
-    if stuck := constant(field, sample):
+    if stuck := constant(field, sample, checks.discreet):
         return stuck
     if training and training.codes:
         others = sum(sample.counts.values()) - sum(sample.counts.get(code, 0) for code in training.codes)
         grown = others / len(sample.present) > 2 * training.shares[-1] + 0.1
         new = [code for code, _ in sample.counts.most_common() if grown and code not in training.codes]
-        return causes.recoded(field, sample, training, new)
+        return causes.recoded(field, sample, training, new, discreet=checks.discreet)
     if not trailing.quantiles:
         return None
     low, middle, high = (quantile(sample.ordered, share) for share in (0.05, 0.5, 0.95))
@@ -123,9 +124,11 @@ def _lost(field: Field, sample: Sample) -> str:
     return f"{field.name} may be lost in some records" if sample.present else f"{field.name} may no longer be filled in"
 
 
-def constant(field: Field, sample: Sample) -> str | None:
+def constant(field: Field, sample: Sample, discreet: bool) -> str | None:
     plain = kind_of(field.column) in ("number", "text", "flag") and not field.column.sensitive
-    return causes.stuck(field, show(sample.present[0])) if plain and len(sample.counts) == 1 else None
+    if not plain or len(sample.counts) != 1:
+        return None
+    return causes.stuck(field, UNQUOTED if is_withheld(sample.present[0], discreet) else show(sample.present[0]))
 
 
 def _is_off_scale(checks: LearnedChecks, baseline: Baseline, sample: Sample) -> bool:

@@ -31,8 +31,9 @@ class Excess:
 
 
 class FixedChecks:
-    def __init__(self, field: Field, learned: FieldProfile | None) -> None:
+    def __init__(self, field: Field, learned: FieldProfile | None, *, discreet: bool = False) -> None:
         self.field = field
+        self.discreet = discreet
         self._settings = field.drift
         self._trailing_ms = field.drift.trailing // timedelta(milliseconds=1)
         self._training = learned.training if learned else None

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import TypeVar
 
 from gatekeeper.contract.profile import Baseline, Limit, Profile
-from gatekeeper.judge.drift.baselines import FADE, after_gap, passed_by, reach, taken_in
+from gatekeeper.judge.drift.baselines import FADE, after_gap, is_unproven, outranks_warm_up, passed_by, reach, taken_in
 from gatekeeper.judge.drift.catalogue import Known, checks_of
 from gatekeeper.judge.drift.check import BLIND, MUTED, Check, margin_for
 from gatekeeper.judge.drift.runs import NullRun
@@ -45,14 +45,15 @@ class Finding:
 
 
 class LearnedChecks:
-    def __init__(self, name: str, known: Known, profile: Profile) -> None:
+    def __init__(self, name: str, known: Known, profile: Profile, *, discreet: bool) -> None:
+        self.discreet = discreet
         self.field, self.learned = known[name]
         self._margin = margin_for(profile.windows)
         self._window_ms = profile.window_ms
         limits = self.learned.limits
         self.guards: list[tuple[Check, Limit]] = [
             (check, limits[check.name])
-            for check in checks_of(name, known)
+            for check in checks_of(name, known, discreet=discreet)
             if check.name in limits and self._is_needed(check, limits[check.name])
             # A field whose drift is not judged this way may change freely, and its partner must not pay for that.
             if check.partner is None or known[check.partner][0].drift.mode == "learned"
@@ -75,8 +76,11 @@ class LearnedChecks:
 
     def baseline_for(self, window: Values, baseline: Baseline) -> Baseline:
         """The baseline, less whatever has gone stale."""
+        baseline = self._resumed(window, baseline)
+        if baseline.warming and self._ends_false_start(window, baseline):
+            return replace(baseline, recent=(), edge=baseline.edge if baseline.jump else None)
         if baseline.held < RECENT_WINDOWS:
-            return after_gap(baseline, window.at_ms, self._window_ms)
+            return baseline
         sample, frozen = window.of(self.field.column), usual_levels(baseline)
         if not (self._step and sample.levels and frozen):
             return baseline
@@ -90,6 +94,22 @@ class LearnedChecks:
         if repaired and gap < limit * min(1 + baseline.held / RECENT_WINDOWS, 4):
             return replace(baseline, recent=(), reach=reach(baseline, sample, scale))
         return baseline
+
+    def _resumed(self, window: Values, baseline: Baseline) -> Baseline:
+        baseline = after_gap(baseline, window.at_ms, self._window_ms)
+        return replace(baseline, warming=True) if self._step and not baseline.recent else baseline
+
+    def _ends_false_start(self, window: Values, baseline: Baseline) -> bool:
+        """Whether the window breaks with a warm-up that is as likely to be the odd one. Nothing has vouched for it."""
+        levels = window.of(self.field.column).levels
+        if not (self._step and levels and outranks_warm_up(levels[1], baseline, self._step.scale)):
+            return False
+        near = {type(finding.check) for finding in self.findings(window, baseline) if finding.near}
+        if Spread in near:
+            # A spread that has collapsed by the profile's measure too is a fault, wherever its median lies.
+            by_profile = self.findings(window, replace(baseline, recent=(self._step.scale.levels,)))
+            return not any(isinstance(finding.check, Spread) and finding.over for finding in by_profile)
+        return bool(near & {Step, Jump})
 
     def findings(
         self, window: Values, baseline: Baseline, *, sliced: bool = False, of_one_source: bool = False
@@ -133,11 +153,13 @@ class LearnedChecks:
         if findings or baseline.raised:
             changes["raised"] = self._raised(baseline, findings)
         moved = replace(baseline, **changes)
+        if moved.warming and self._step:
+            moved = replace(moved, warming=is_unproven(moved, self._step.scale))
         return self._settled(moved, sample, window) if baseline.settling else moved
 
     def holding(self, window: Values, baseline: Baseline, findings: Collection[Finding]) -> Baseline:
         """The baseline after a full window that was held. What it takes as normal stays as it was."""
-        sample = window.of(self.field.column)
+        sample, baseline = window.of(self.field.column), self._resumed(window, baseline)
         near = {type(finding.check) for finding in findings if finding.near}
         shifted = baseline.shifted or (
             baseline.held < 2 and bool(near & {Step, Jump, Spread, Far, Tiny}) and len(sample.counts) > 1
@@ -149,6 +171,8 @@ class LearnedChecks:
             and not baseline.held
             and Jump in near
             and not any(isinstance(f.check, Step) and f.failed for f in findings)
+            # A jump that ends a false start is itself the repair.
+            and not (baseline.warming and self._jump.comes_back(sample, baseline))
         ):
             jump = round(self._jump.lasting(sample, baseline), 4)
         return replace(
@@ -176,7 +200,7 @@ class LearnedChecks:
             median = sample.levels[1]
             room = (high - low) * (abs(median / self._step.scale.levels[1]) if self._step.scale.by_ratio else 1)
             medians = None if low <= median <= high else (median - room, median + room)
-            baseline = replace(baseline, recent=(sample.levels,), medians=medians)
+            baseline = replace(baseline, recent=(sample.levels,), medians=medians, warming=False)
         if new_codes := self.check(NewCodes):
             new = [code for code in new_codes.unknown(sample, baseline) if len(str(code)) <= _LONGEST_CODE]
             baseline = replace(baseline, codes=(*new, *baseline.codes)[:_MOST_NEW_CODES])

@@ -6,6 +6,7 @@ from operator import eq
 from typing import Any
 
 from gatekeeper.contract.profile import Baseline
+from gatekeeper.judge.discretion import UNQUOTED, is_withheld
 from gatekeeper.judge.drift.check import BLIND, MUTED, Check, around
 from gatekeeper.judge.drift.samples import Sample, Values
 from gatekeeper.wording import HIDDEN, show
@@ -67,6 +68,7 @@ class Run(_RunCheck):
     of_usual: bool
     least: float = 0
     """Shorter runs than this are of no interest, which lets most values go unread."""
+    discreet: bool = False
     guards = "stuck values"
 
     @property
@@ -102,8 +104,8 @@ class Run(_RunCheck):
         """The repeated value, as it may appear in a message."""
         if sample.column.sensitive:
             return HIDDEN
-        dtype = sample.column.value_dtype
-        return "one value" if dtype.is_temporal() else show(self._longest(sample, 0, True)[1])
+        value = self._longest(sample, 0, True)[1]
+        return UNQUOTED if sample.column.value_dtype.is_temporal() or is_withheld(value, self.discreet) else show(value)
 
     def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
         return f"is {self.value(sample)} in {reading:,.0f} values in a row, expected at most {limit:,.0f}"

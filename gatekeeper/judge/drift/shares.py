@@ -8,7 +8,7 @@ from functools import cached_property
 from gatekeeper.contract.profile import Baseline, Code, Scale
 from gatekeeper.judge.drift.check import BLIND, SLACK, Check, figure
 from gatekeeper.judge.drift.samples import Sample, Values
-from gatekeeper.wording import listing, percent, show
+from gatekeeper.wording import counted, listing, percent, show
 
 _BLIND_FROM = 0.9
 _LEAST_ROOM = 0.1
@@ -149,6 +149,7 @@ class OffCalendar(ShareCheck):
 @dataclass(frozen=True)
 class NewCodes(ShareCheck):
     codes: tuple[Code, ...]
+    discreet: bool = False
     name = guards = "new codes"
 
     @cached_property
@@ -164,7 +165,9 @@ class NewCodes(ShareCheck):
         return sample.share(sum(map(sample.counts.__getitem__, self.unknown(sample, baseline))))
 
     def what(self, sample: Sample, baseline: Baseline) -> str:
-        return f"a code that history did not have ({listing([*map(show, self.unknown(sample, baseline))], 3)})"
+        unknown = self.unknown(sample, baseline)
+        which = counted(len(unknown), "unknown code") if self.discreet else listing([*map(show, unknown)], 3)
+        return f"a code that history did not have ({which})"
 
 
 @dataclass(frozen=True)

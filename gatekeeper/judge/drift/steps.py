@@ -36,6 +36,13 @@ def distance(scale: Scale, now: Levels, before: Levels) -> float:
     return max(0, moved) / _unit(scale, before[1])
 
 
+def off_profile(scale: Scale, baseline: Baseline, median: float) -> float:
+    """The distance to the range of medians that history had, or that was accepted in its place."""
+    low, high = baseline.medians or scale.medians
+    nearest = min(max(median, low), high)
+    return distance(scale, (median, median, median), (nearest, nearest, nearest))
+
+
 def _spread(levels: Levels) -> float:
     return max(levels[2] - levels[0], SLACK * abs(levels[1]))
 
@@ -149,6 +156,15 @@ class Jump(Check):
         largest = max(moves, key=abs, default=0)
         return 0 if any(move * largest < 0 and abs(move) > abs(largest) / 2 for move in moves) else largest
 
+    def comes_back(self, sample: Sample, baseline: Baseline) -> bool:
+        """Whether the window's largest jump leads from outside the profile's medians most of the way to them."""
+        points = self.points(sample, baseline, True)
+        sizes = list(map(abs, self.moves(points)))
+        if not sizes:
+            return False
+        at = sizes.index(max(sizes))
+        return off_profile(self.scale, baseline, points[at + 1]) < off_profile(self.scale, baseline, points[at]) / 2
+
     def undone(self, sample: Sample, baseline: Baseline, window: Values) -> bool:
         """Whether the window takes back the jump that began the hold."""
         edge = [baseline.edge] if window.full and baseline.edge is not None else []
@@ -167,17 +183,20 @@ class Jump(Check):
         return f"jumps {moved} within a few records, which is {reading / limit:.1f} times its limit"
 
 
+def near_profile(scale: Scale, baseline: Baseline, median: float) -> bool:
+    low, high = baseline.medians or scale.medians
+    if scale.by_ratio:
+        return low / 1.25 <= median <= high * 1.25
+    room = scale.span / 4 + SLACK * max(abs(low), abs(high))
+    return low - room <= median <= high + room
+
+
 def slow_drift(scale: Scale, baseline: Baseline) -> str:
     """What to warn of, if the baseline has followed the measure to where history never was."""
     usual = usual_levels(baseline)
     if usual is None or len(baseline.recent) < RECENT_WINDOWS:
         return ""
-    low, high = baseline.medians or scale.medians
-    if scale.by_ratio:
-        within = low / 1.25 <= usual[1] <= high * 1.25
-    else:
-        room = scale.span / 4 + SLACK * max(abs(low), abs(high))
-        within = low - room <= usual[1] <= high + room
-    if within:
+    if near_profile(scale, baseline, usual[1]):
         return ""
+    low, high = baseline.medians or scale.medians
     return f"has drifted slowly to a median of {figure(usual[1])}; its profile had {figure(low)} to {figure(high)}"

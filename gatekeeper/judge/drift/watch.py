@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import Baseline, Trailing
+from gatekeeper.judge.discretion import is_discreet
 from gatekeeper.judge.drift.assessing import WindowDrift
 from gatekeeper.judge.drift.catalogue import known_fields
 from gatekeeper.judge.drift.culprits import is_sliced
@@ -48,13 +49,14 @@ class Drift:
     def __init__(self, contract: Contract) -> None:
         self.profile = profile = contract.profile
         self.known = known_fields(contract.fields, profile.fields if profile else {})
+        discreet = is_discreet(contract)
         self.learned = {
-            name: LearnedChecks(name, self.known, profile)
+            name: LearnedChecks(name, self.known, profile, discreet=discreet)
             for name, (one, _) in self.known.items()
             if profile and one.drift.mode == "learned"
         }
         self.fixed = {
-            one.name: FixedChecks(one, self.known[one.name][1] if one.name in self.known else None)
+            one.name: FixedChecks(one, self.known[one.name][1] if one.name in self.known else None, discreet=discreet)
             for one in contract.fields
             if one.drift.mode == "fixed"
         }
