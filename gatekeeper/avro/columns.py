@@ -91,6 +91,8 @@ class ColumnSpec:
     scale: int = 9
     sensitive: bool = False
     replacement: Replacement | None = None
+    untyped: bool = False
+    """Its file declares no type for it and has no value to tell one by, so `type` only serves to read it."""
 
     @property
     def repeated(self) -> bool:

@@ -108,5 +108,8 @@ def _remarks(lesson: Lesson) -> Iterator[str]:
         yield "History has no clock or no full window, so step checks will warm up on the first window that they see."
     if lesson.added:
         yield f"Added as optional, since they are new in history: {listing(lesson.added)}."
+    if lesson.untyped:
+        names = listing(lesson.untyped, len(lesson.untyped))
+        yield f"Left out, as history has no value to tell their type by: {names}. --update adds them once it has."
     if lesson.unlisted:
         yield f"In history but not in the contract, so not guarded: {listing(lesson.unlisted)}."

@@ -46,7 +46,7 @@ def csv_fields(source: Source) -> list[ColumnSpec]:
     for table in csv_tables(source, layout, names, CHUNK_BYTES):
         for spec, seen in types.items():
             seen.add(without_nulls(table.cells[spec.name], replace(spec, type=_T.LONG), source.options, source.note))
-    return [replace(spec, type=seen.likeliest) for spec, seen in types.items()]
+    return [replace(spec, type=seen.likeliest, untyped=seen.is_empty) for spec, seen in types.items()]
 
 
 def json_fields(source: Source) -> list[ColumnSpec]:
@@ -134,7 +134,7 @@ class _JsonShape:
     def fields(self, path: Path, optional_steps: int, absent_as_null: bool) -> Iterator[ColumnSpec]:
         kind = self._type()
         if path or (self._kinds and kind is not _T.RECORD):
-            yield _spec(path, kind, optional_steps=optional_steps)
+            yield _spec(path, kind, optional_steps=optional_steps, untyped=not self._kinds)
         if kind is _T.ARRAY and self._items and self._items._kinds:
             yield from self._items.fields((*path, EACH), optional_steps, absent_as_null)
         for key, shape in self._keys.items() if kind is _T.RECORD else ():
@@ -173,7 +173,7 @@ def _from_dtype(path: Path, dtype: pl.DataType) -> ColumnSpec | None:
         return _spec(path, _T.DOUBLE if dtype == pl.Float64 else _T.FLOAT)
     kinds: dict[object, FieldType] = {pl.String: _T.STRING, pl.Null: _T.STRING, pl.List: _T.ARRAY, pl.Struct: _T.RECORD}
     kind = kinds.get(dtype.base_type()) or _BY_DTYPE.get(dtype.base_type())
-    return _spec(path, kind) if kind else None
+    return _spec(path, kind, untyped=dtype == pl.Null) if kind else None
 
 
 def _from_schemas(schemas: list[Schema], path: Path, optional: int, above: tuple[Schema, ...]) -> Iterator[ColumnSpec]:

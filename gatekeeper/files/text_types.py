@@ -47,6 +47,10 @@ class TextTypes:
                 del self._misses[kind]
 
     @property
+    def is_empty(self) -> bool:
+        return not self._total
+
+    @property
     def likeliest(self) -> FieldType:
         fitting = [kind for kind, misses in self._misses.items() if misses <= self._total * STRAY_SHARE]
         kind = min(fitting, key=self._misses.__getitem__) if fitting and self._total else _T.STRING

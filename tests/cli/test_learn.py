@@ -150,6 +150,65 @@ def test_an_update_gives_a_profile_to_a_contract_that_people_wrote(gatekeeper, w
     assert all(character in text for character in written), "only insertions"
 
 
+WRITERS = {"csv": pl.DataFrame.write_csv, "jsonl": pl.DataFrame.write_ndjson, "parquet": pl.DataFrame.write_parquet}
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_column_of_unknown_type_is_left_out_until_it_has_values(gatekeeper, suffix):
+    past, empty = f"past.{suffix}", rows(0, 300).with_columns(coupon=None)
+    learn, filled = ("learn", past, "-o", "stations.yaml"), empty.with_columns(coupon=pl.col("seq") % 7)
+    WRITERS[suffix](empty, past)
+    filled.write_parquet("typed.parquet")
+
+    for flags in ((), ("--update",)):
+        assert "no value to tell their type by: coupon." in gatekeeper(*learn, *flags)[1]
+        assert "coupon" not in Path("stations.yaml").read_text()
+    assert gatekeeper("check", "stations.yaml", "typed.parquet")[0] == 0
+
+    WRITERS[suffix](filled, past)
+    assert "new in history: coupon." in gatekeeper(*learn, "--update")[1]
+    assert "coupon: {type: long, optional: true}" in Path("stations.yaml").read_text()
+
+
+def test_a_column_with_a_declared_type_needs_no_values(gatekeeper):
+    rows(0, 300).with_columns(coupon=pl.lit(None, pl.String)).write_parquet("past.parquet")
+
+    assert "Left out" not in gatekeeper("learn", "past.parquet", "-o", "stations.yaml")[1]
+    assert "{type: string, nullable: true}" in Path("stations.yaml").read_text()
+
+
+def test_a_field_that_was_taken_out_does_not_return_after_a_spell_of_nulls(gatekeeper):
+    gatekeeper(*LEARN)
+    written = "".join(line for line in CONTRACT.splitlines(keepends=True) if " seq:" not in line)
+    Path("stations.yaml").write_text(written)
+
+    for history in (rows(0, 300).with_columns(seq=None), rows(0, 300)):
+        history.write_csv("past.csv")
+        assert gatekeeper(*LEARN, "--update")[0] == 0
+
+    assert Path("stations.yaml").read_text() == written
+
+
+def test_a_column_without_values_cannot_be_the_event_time(gatekeeper):
+    rows(0, 300).with_columns(at=None).write_csv("past.csv")
+
+    code, text = gatekeeper(*LEARN, "--event-time", "at")
+
+    assert code == 2
+    assert "at has no value in history" in text
+
+
+def test_parity_compares_a_column_of_unknown_type(gatekeeper):
+    Path("a.csv").write_text("id,coupon\n1,\n2,\n")
+    Path("b.csv").write_text("id,coupon\n1,\n2,5\n")
+
+    assert gatekeeper("parity", "a.csv", "a.csv", "--key", "id")[0] == 0
+    for sides in (("a.csv", "b.csv"), ("b.csv", "a.csv")):
+        code, text = gatekeeper("parity", *sides, "--key", "id")
+        assert code == 1
+        assert "coupon" in text
+
+
 def test_nested_and_repeated_fields_are_learned(gatekeeper):
     records = [
         {"pickup": {"lat": row["temp"]}, "stops": [{"load": row["load"]}] * (row["seq"] % 3), "tags": [row["station"]]}

@@ -55,11 +55,15 @@ class Lesson:
     added: Sequence[str] = ()
     unlisted: Sequence[str] = ()
     """The fields of history that an update added to the contract, and those that it left out."""
+    untyped: Sequence[str] = ()
+    """The fields that are left out because history does not show their type."""
 
 
 def learn(request: Request, read: Read) -> Lesson:
     if not request.columns:
         raise UnusableInput("history has no field to learn from", "give a file or a topic that has records")
+    if request.written is None and all(column.untyped for column in request.columns):
+        raise UnusableInput("history has no record with a value", "give a file or a topic that has some")
     text, new = _first_draft(request, read) if request.written is None else _reopened(request, request.written)
     unfinished = with_fields(text, [DraftField(column, nullable=True) for column in new] if request.written else [])
     contract = contract_to_refit(unfinished, request.path)
@@ -75,13 +79,18 @@ def learn(request: Request, read: Read) -> Lesson:
     del past
     lesson = _fitted(request, text, stretches, history.records)
     listed = {field.column.path for field in contract.fields}
-    unlisted = [column.name for column in request.columns if column.path not in listed]
-    return replace(lesson, added=[column.name for column in new] if request.written else [], unlisted=unlisted)
+    left_out = [column for column in request.columns if column.path not in listed]
+    return replace(
+        lesson,
+        added=[column.name for column in new] if request.written else [],
+        unlisted=[column.name for column in left_out if not column.untyped],
+        untyped=[column.name for column in left_out if column.untyped],
+    )
 
 
 def _first_draft(request: Request, read: Read) -> tuple[str, list[ColumnSpec]]:
     """A contract that only says how to read history."""
-    columns = [_as_learned(column, request) for column in request.columns]
+    columns = [_as_learned(column, request) for column in request.columns if not column.untyped]
     if request.event_time is not None:
         columns = _with_clock(request, columns, request.event_time, read)
     fields = [DraftField(column, nullable=True) for column in columns]
@@ -96,6 +105,8 @@ def _as_learned(column: ColumnSpec, request: Request) -> ColumnSpec:
 
 def _with_clock(request: Request, columns: list[ColumnSpec], name: str, read: Read) -> list[ColumnSpec]:
     names = [column.name for column in columns]
+    if any(column.untyped and column.name == name for column in request.columns):
+        raise UnusableInput(f"{name} has no value in history", "name a timestamp that is filled in")
     if name not in names:
         close = nearest(name, names)
         raise UnusableInput(
@@ -122,15 +133,20 @@ def _reopened(request: Request, text: str) -> tuple[str, list[ColumnSpec]]:
         text = with_key(text, ["event_time"], request.event_time)
     if contract.profile_path is None:
         return with_key(text, ["profile"], _profile_name(request.path)), []
-    try:
-        before = set(read_profile(contract.profile_path).columns)
-    except Mistake:
-        return text, []
+    before = _columns_before(contract)
     listed = {field.column.path for field in contract.fields}
     new = [one for one in request.columns if before and one.name not in before and one.path not in listed]
     # Records that were written before the field appeared are still good.
-    new = [replace(_as_learned(one, request), optional_steps=len(one.path)) for one in new]
+    new = [replace(_as_learned(one, request), optional_steps=len(one.path)) for one in new if not one.untyped]
     return text, new if not contract.records else []
+
+
+def _columns_before(contract: Contract) -> set[str]:
+    """Those of the history that the present profile was learned from."""
+    try:
+        return set(read_profile(contract.profile_path).columns) if contract.profile_path else set()
+    except Mistake:
+        return set()
 
 
 def _usable_past(contract: Contract, stretches: Sequence[Stretch]) -> Past:
@@ -170,7 +186,10 @@ def _fitted(request: Request, text: str, stretches: Sequence[Stretch], records: 
     source = request.source
     past = Past(contract, stretches)
     purposes = {field.name: purpose_of(field.column, past) for field in contract.fields}
-    profile = replace(fit(past, purposes, source, records), columns=tuple(column.name for column in request.columns))
+    # A column that has never had a type stays unknown to the profile, so that an update adds it once it has values.
+    met = {*purposes, *(_columns_before(contract) if request.written else ())}
+    columns = tuple(column.name for column in request.columns if not column.untyped or column.name in met)
+    profile = replace(fit(past, purposes, source, records), columns=columns)
     learned = fixed = None
     if profile.windows >= _LEAST_TRIAL_WINDOWS:
         earlier, later = backtest.split(stretches)
