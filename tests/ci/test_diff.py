@@ -320,3 +320,24 @@ def test_a_reader_that_cannot_read_itself_is_no_change(shell):
     shell.write({"r.avsc": record() | {"fields": [{"name": "x", "type": "int", "aliases": ["x"]}]}})
 
     assert compare(shell, XY + "reader_schemas: r.avsc", XY + "reader_schemas: r.avsc")[1]["changes"] == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("values: [s3cret, a]", "values: [a]", "values no longer include 1 sensitive value"),
+        ("values: [a]", "values: [a, s3cret, b]", "values now include 2 sensitive values"),
+        ("", "values: [s3cret]", "values is now 1 sensitive value"),
+        ("values: [s3cret]", "", "values is no longer stated (was 1 sensitive value)"),
+        ("", "sentinels: [s3cret]", "sentinels now include 1 sensitive value"),
+        ("sentinels: [s3cret]", "sentinels: [a]", "sentinels no longer include 1 sensitive value, and now include 1"),
+        ("on_fail: default, default: s3cret", "on_fail: default, default: s3cret2", "default is changed"),
+        ("", "on_fail: default, default: s3cret", "default is now stated"),
+        ("on_fail: default, default: s3cret", "", "default is no longer stated"),
+    ],
+)
+def test_no_value_is_shown_of_a_field_that_is_sensitive_in_either_version(shell, old, new, words):
+    for was, now in (("true", "false"), ("false", "true")):
+        texts = field(f"sensitive: {was}, {old}", "string"), field(f"sensitive: {now}, {new}", "string")
+        shown = str(compare(shell, *texts))
+        assert (f"x: {words}" in shown, "s3cret" in shown) == (True, False)

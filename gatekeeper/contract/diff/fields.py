@@ -8,6 +8,7 @@ from gatekeeper.contract.document import Deprecation
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.versions import Level
 from gatekeeper.reasons import Action
+from gatekeeper.wording import counted
 
 MEANING = ("type", "unit", "timezone", "epoch", "scale", "nullable")
 """Keys whose change makes the same field say something else."""
@@ -22,6 +23,7 @@ _GRADES: dict[str, Grade] = {
     "on_fail": action,
 }
 _VALUE_RULES = ("min", "max", "min_length", "max_length", "max_null_share", "pattern", "varies")
+_HOLD_VALUES = ("sentinels", "default")
 
 
 def field_changes(old: Contract, new: Contract) -> Iterator[Change]:
@@ -55,8 +57,10 @@ def _differences(was: Field, now: Field) -> Iterator[tuple[Level, str, str]]:
         grades["sentinels"] = always(Level.MINOR)
     drift_actions = [None if field.drift.mode == "none" else field.drift.on_fail for field in (was, now)]
     grades["drift.mode"] = grades["drift.on_fail"] = always(action(*drift_actions))
-    yield from graded(before, after, grades)
-    yield from _values(was.values, now.values)
+    hidden = was.column.sensitive or now.column.sensitive
+    for level, key, words in graded(before, after, grades):
+        yield level, key, _masked(key, before[key], after[key]) if hidden and key in _HOLD_VALUES else words
+    yield from _values(was.values, now.values, hidden)
     if was.deprecated != now.deprecated:
         yield _deprecation(was.deprecated, now.deprecated)
 
@@ -73,14 +77,28 @@ def _facts(field: Field) -> dict[str, Any]:
     }
 
 
-def _values(old: tuple[Any, ...] | None, new: tuple[Any, ...] | None) -> Iterator[tuple[Level, str, str]]:
+def _masked(key: str, old: Any, new: Any) -> str:
+    """The words for a change to a sensitive field's sentinels or default."""
+    if key == "default":
+        return f"default is {'now stated' if old is None else 'no longer stated' if new is None else 'changed'}"
+    moves = (("no longer include", old - new), ("now include", new - old))
+    return "sentinels " + ", and ".join(f"{verb} {_count(values)}" for verb, values in moves if values)
+
+
+def _count(values: frozenset[Any]) -> str:
+    return counted(len(values), "sensitive value")
+
+
+def _values(old: tuple[Any, ...] | None, new: tuple[Any, ...] | None, hidden: bool) -> Iterator[tuple[Level, str, str]]:
+    told = _count if hidden else spelt
     if old is None or new is None:
-        yield from graded({"values": old and frozenset(old)}, {"values": new and frozenset(new)}, {"values": promise})
+        before, after = ({"values": None if each is None else told(frozenset(each))} for each in (old, new))
+        yield from graded(before, after, {"values": promise})
         return
     if lost := frozenset(old).difference(new):
-        yield Level.MAJOR, "values", f"values no longer include {spelt(lost)}"
+        yield Level.MAJOR, "values", f"values no longer include {told(lost)}"
     if gained := frozenset(new).difference(old):
-        yield Level.MINOR, "values", f"values now include {spelt(gained)}"
+        yield Level.MINOR, "values", f"values now include {told(gained)}"
 
 
 def _deprecation(old: Deprecation | None, new: Deprecation | None) -> tuple[Level, str, str]:
