@@ -60,9 +60,11 @@ def _redrive_lines(report: Report, contract: Contract) -> Iterator[str]:
     for (reason, field), cause in report.failing.items():
         yield from _group(f"Still {reason}{f' on {field}' if field else ''}", cause.records)
         yield f"  {cause.first.detail}"
-        if reason is Reason.DRIFT and cause.first.incident:
+        if cause.acceptable and cause.first.incident:
             yield f"  hint: if the change is real, run `gatekeeper accept {contract.path} {cause.first.incident}`;"
             yield "        once the incident has closed, --force releases them"
+        elif reason is Reason.DRIFT:
+            yield "  hint: no open incident holds them; if the change is real, `redrive --force` releases them"
         elif reason in WINDOW_REASONS:
             yield "  hint: fix or dismiss the bad records of these windows by their --offsets, and the rest will pass;"
             yield "        if that is done, name the good ones with --offsets; --force releases them regardless"

@@ -119,7 +119,8 @@ def _refuse_change_of_unit(contract: Contract, incidents: Sequence[Incident]) ->
             raise UnusableInput(
                 f"the likely cause of {incident.id} is a change of unit: {incident.likely_cause}",
                 "consumers would misread these records. Have the producer put it right, and repair them with"
-                f" `gatekeeper quarantine redrive {contract.path} --fix`. If the change is real, add --force",
+                f" `gatekeeper quarantine redrive {contract.path} --fix`, naming the faulty ones with --offsets."
+                " If the change is real, add --force",
             )
 
 

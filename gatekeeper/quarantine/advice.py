@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from gatekeeper.contract.model import Contract
+from gatekeeper.avro.columns import FieldType
+from gatekeeper.contract.model import Contract, Field
 from gatekeeper.judge.drift.causes import converted
 from gatekeeper.judge.drift.conversions import CONVERSIONS, Conversion
 from gatekeeper.quarantine.entries import Selection
@@ -17,6 +18,8 @@ from gatekeeper.reasons import REASON_RANK, Reason
 from gatekeeper.stream.settings import group_name
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_REPAIR = "If the guess is right, try a repair (a dry run)"
+_MOST_PARTITIONS = 4
 
 
 @dataclass(frozen=True)
@@ -28,22 +31,28 @@ class Step:
 def next_steps(summary: Summary, problem: Problem) -> list[Step]:
     """None of them changes anything without `--apply`, except `accept`, which is never the first."""
     steps = []
+    drifted = problem.breach.reason is Reason.DRIFT
     if problem.group and problem.waiting:
         selection = _narrowed(summary, problem, problem.group)
         if selection.keys and any(field.column.sensitive for field in summary.contract.fields):
             selection = replace(selection, keys=frozenset({MASK.encode()}))
         filters = list(_flags(selection))
         steps.append(Step("See the records", command(summary, "quarantine show", *filters)))
-        if fixes := [word for fix in _fixes(summary.contract, problem.beside or problem) for word in ("--fix", fix)]:
-            purpose = "If the guess is right, try a repair (a dry run)"
-            steps.append(Step(purpose, command(summary, "quarantine redrive", *filters, *fixes)))
+        fixes = [word for fix in _fixes(summary.contract, problem.beside or problem) for word in ("--fix", fix)]
+        if drifted:
+            steps += _repairs_by_offset(summary, selection, problem.group, fixes) if fixes else []
+            if problem.status is not Status.OPEN:
+                purpose = "If the change was real, release them as they are (a dry run)"
+                steps.append(Step(purpose, command(summary, "quarantine redrive", *filters, "--force")))
+        elif fixes:
+            steps.append(Step(_REPAIR, command(summary, "quarantine redrive", *filters, *fixes)))
         elif REASON_RANK[problem.breach.reason] <= REASON_RANK[Reason.TOMBSTONE]:
             words = command(summary, "quarantine dismiss", *filters, "--note", "WHY")
             steps.append(Step("If they are of no use, dismiss them", words))
         else:
             purpose = "Once the contract allows them, release them (a dry run)"
             steps.append(Step(purpose, command(summary, "quarantine redrive", *filters)))
-    if problem.breach.reason is Reason.DRIFT and problem.status in (Status.OPEN, Status.WARNING):
+    if drifted and problem.status in (Status.OPEN, Status.WARNING):
         steps.append(Step("If the change is real, accept it", command(summary, "accept", str(problem.incident))))
     return steps
 
@@ -53,6 +62,18 @@ def command(summary: Summary, name: str, *words: str) -> str:
     contract = summary.contract
     group = [] if summary.group_name == group_name(contract, None) else ["--group", summary.group_name]
     return f"gatekeeper {name} {shlex.join([str(contract.path), *words, *group])}"
+
+
+def _repairs_by_offset(summary: Summary, selection: Selection, group: Group, fixes: list[str]) -> Iterator[Step]:
+    """Drift holds records that broke no record rule, and a fix changes those only where they are named."""
+    spans = sorted(group.offsets.items())
+    purpose = f"{_REPAIR}. Narrow --offsets to the faulty records, as those at the edges may be good"
+    for number, (partition, (first, last)) in enumerate(spans[:_MOST_PARTITIONS], start=1):
+        if number == _MOST_PARTITIONS < len(spans):
+            purpose += f", and in the {len(spans) - number:,} more that it held"
+        own = replace(selection, partitions=frozenset({partition}), first_offset=first, last_offset=last)
+        yield Step(purpose, command(summary, "quarantine redrive", *_flags(own), *fixes))
+        purpose = "Likewise in the next partition"
 
 
 def _narrowed(summary: Summary, problem: Problem, group: Group) -> Selection:
@@ -93,13 +114,20 @@ def _fixes(contract: Contract, problem: Problem) -> Iterator[str]:
     for field in contract.fields:
         if field.name not in problem.fields or not re.fullmatch(rf"{_NAME}(\.{_NAME})*", field.name):
             continue
-        inverses = {converted(field, each): _inverse(field.name, each) for each in reversed(CONVERSIONS)}
+        inverses = {converted(field, each): _undoing(field, each) for each in reversed(CONVERSIONS)}
         renamed = re.compile(rf"{re.escape(field.name)} may have been renamed to ({_NAME}(?:\.{_NAME})*)")
         for cause in problem.likely_causes:
             match = renamed.fullmatch(cause)
             if source := match[1] if match else inverses.get(cause):
                 yield f"{field.name} = {source}"
                 break
+
+
+def _undoing(field: Field, conversion: Conversion) -> str:
+    """An integer field takes only a whole number."""
+    sql = _inverse(field.name, conversion)
+    stays_whole = conversion.offset % 1 == 0 and round(1 / conversion.factor, 9) % 1 == 0
+    return f"round({sql})" if field.column.type in (FieldType.INT, FieldType.LONG) and not stays_whole else sql
 
 
 def _inverse(name: str, conversion: Conversion) -> str:

@@ -11,6 +11,7 @@ from confluent_kafka.admin import ConfigResource, ResourceType
 from gatekeeper.avro.framing import Framed
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.judge.acceptance import drift_incident
 from gatekeeper.judge.verdicts import Violation
 from gatekeeper.quarantine.entries import stored_spans
 from gatekeeper.quarantine.ledger import Ledger, Outcome, Place
@@ -23,6 +24,7 @@ from gatekeeper.quarantine.redrive_survey import Shelf, survey
 from gatekeeper.quarantine.redrive_validated import REDRIVEN, Validated
 from gatekeeper.quarantine.redrive_windows import WindowJudge
 from gatekeeper.quarantine.repair_schema import RepairRegistry
+from gatekeeper.quarantine.summary import gate_states
 from gatekeeper.reasons import Action, Reason
 from gatekeeper.stream import routing
 from gatekeeper.stream.connection import Connection
@@ -78,7 +80,19 @@ def redrive(
         for shelf in found.shelves:
             for _ in run.release(shelf):
                 on_progress(report)
+        _mark_acceptable(report, reader, contract, group)
     return report
+
+
+def _mark_acceptable(report: Report, reader: LogReader, contract: Contract, group: str) -> None:
+    drifts = {field: cause for (reason, field), cause in report.failing.items() if reason is Reason.DRIFT and field}
+    states = gate_states(reader, contract, group) if drifts else {}
+    for field, cause in drifts.items():
+        cause.acceptable = any(
+            (incident := drift_incident(states[partition].state, field)) and incident.since_offset <= last
+            for partition, (_, last) in cause.records.offsets.items()
+            if partition in states
+        )
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """One stretch of a partition put through the window rules again, cut into the windows that the gate had."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from gatekeeper.avro.decoder import Decoder
 from gatekeeper.judge.drift.steps import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
+from gatekeeper.judge.state import State
 from gatekeeper.judge.verdicts import Violation
 from gatekeeper.quarantine.details import without_sensitive
 from gatekeeper.quarantine.redrive_originals import Original, columns_of
@@ -43,13 +45,16 @@ class Replay:
             # The gate let these through, so it had moved on from the profile, or been told to.
             if incident.cause.reason is Reason.DRIFT:
                 self._state = self._judge.accept(self._state, incident.id)
-        self._feed(history[recent:])
+        self._feed_conceding(history[recent:], 0)
 
-    def incident(self, rows: Iterable[Row]) -> Iterator[tuple[int, Violation]]:
-        """The offsets that are still held, among rows that begin with an incident's first window."""
+    def incident(self, rows: Iterable[Row], closed_at: int) -> Iterator[tuple[int, Violation]]:
+        """The offsets that are still held, among rows that begin with an incident's first window.
+
+        From the offset `closed_at` on, no incident of the gate's held any of them.
+        """
         self._state = replace(self._state, seen=self._state.seen + -self._state.seen % self._size)
         for number, piece in enumerate(_pieces(rows, self._size)):
-            found = self._feed(piece) if number else self._feed_in_parts(piece)
+            found = self._feed_conceding(piece, closed_at) if number else self._feed_in_parts(piece)
             mended = {at // self._size for at, row in enumerate(piece) if row.mended}
             for at, row in enumerate(piece):
                 if row.wanted:
@@ -88,12 +93,44 @@ class Replay:
         self._state = self._state if len(self._state.incidents) > len(after.incidents) else after
         return {at: [*whole.get(at, ()), *early.get(at, ())] for at in {*whole, *early}}
 
+    def _feed_conceding(self, rows: list[Row], closed_at: int) -> Mapping[int, Sequence[Violation]]:
+        """Whole windows from `closed_at` on go one at a time, since each may end a drift."""
+        first = bisect_left(rows, closed_at, key=lambda row: row.record.offset)
+        first += -(self._state.seen + first) % self._size
+        found = dict(self._feed(rows[:first]))
+        for start in range(first, len(rows), self._size):
+            found |= {start + at: own for at, own in self._feed_passed(rows[start : start + self._size]).items()}
+        return found
+
+    def _feed_passed(self, window: list[Row]) -> Mapping[int, Sequence[Violation]]:
+        """A drift that outlasts a window which the gate let through is accepted, as the gate had moved on.
+
+        One that opens in the window is not, because that may be the start of the fault that the gate held next.
+        """
+        before = self._state
+        found = self._feed(window)
+        lasting = _drifts(before) & _drifts(self._state)
+        if not lasting or len(window) < self._size or any(row.wanted and row.mended for row in window):
+            return found
+        for incident_id in sorted(lasting):
+            before = self._judge.accept(before, incident_id)
+        self._state = before
+        self._feed(window)
+        # Accepting takes up to two windows as normal. This one stands for both, as the next may be a faulty one.
+        self._state = replace(before, baselines=self._state.baselines)
+        return self._feed(window)
+
     def _feed(self, rows: list[Row]) -> Mapping[int, Sequence[Violation]]:
         if not rows:
             return {}
         columns = columns_of([row.record for row in rows], self._decoder)
         verdicts, self._state = self._judge.judge(columns, self._state)
         return verdicts.violations
+
+
+def _drifts(state: State) -> set[str]:
+    """The ids of the drift incidents that hold records."""
+    return {one.id for one in state.incidents if one.cause.reason is Reason.DRIFT and one.action.stops}
 
 
 def _pieces(rows: Iterable[Row], size: int) -> Iterator[list[Row]]:

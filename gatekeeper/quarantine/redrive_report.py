@@ -55,6 +55,8 @@ class Cause:
 
     first: Violation
     records: Group = field(default_factory=Group)
+    acceptable: bool = False
+    """It is a drift whose incident is open at the gate, and has been since before some of these records."""
 
 
 @dataclass

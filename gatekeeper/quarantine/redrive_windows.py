@@ -8,7 +8,7 @@ import heapq
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -56,7 +56,8 @@ class _Stretch:
     """Incidents that overlap, or follow so closely that one lies in the history of the next."""
 
     starts: list[int]
-    stop: int
+    stops: list[int]
+    """For each incident, the offset after the last that it or an earlier one held."""
 
 
 class WindowJudge:
@@ -76,13 +77,14 @@ class WindowJudge:
         if self._request.force or not (self._judge.window_rules or self._judge.drift.checks):
             return holds
         for stretch in _stretches(shelf.incidents, 2 * self._history):
-            inside = wanted.filter(wanted.is_between(stretch.starts[0], stretch.stop - 1))
+            inside = wanted.filter(wanted.is_between(stretch.starts[0], stretch.stops[-1] - 1))
             if len(inside):
                 # Transaction markers can take every other offset.
-                self._replay(shelf, stretch.starts, min(stretch.stop, inside[-1] + 2 * self._size), holds)
+                self._replay(shelf, stretch, min(stretch.stops[-1], inside[-1] + 2 * self._size), holds)
         return holds
 
-    def _replay(self, shelf: Shelf, starts: Sequence[int], stop: int, holds: Holds) -> None:
+    def _replay(self, shelf: Shelf, stretch: _Stretch, stop: int, holds: Holds) -> None:
+        starts = stretch.starts
         source = stored_offsets(self._readers[1], topics_of(self._contract).source, shelf.partition)
         blind = not source or source.start > max(0, starts[0] - self._size)
         replay = Replay(self._judge, self._examiner.rulebook.decoder, self._request, shelf.partition, blind=blind)
@@ -91,7 +93,7 @@ class WindowJudge:
             if not incident:
                 replay.recall(list(deque(own, self._history)))
                 continue
-            for offset, violation in replay.incident(own):
+            for offset, violation in replay.incident(own, stretch.stops[incident - 1]):
                 holds.add(offset, violation)
 
     def _rows(self, shelf: Shelf, offsets: range, source: range) -> Iterator[Row]:
@@ -134,10 +136,11 @@ class WindowJudge:
 def _stretches(incidents: Iterable[range], gap: int) -> list[_Stretch]:
     stretches: list[_Stretch] = []
     for held in incidents:
-        if stretches and held.start <= stretches[-1].stop + gap:
-            stretches[-1] = _Stretch([*stretches[-1].starts, held.start], max(stretches[-1].stop, held.stop))
+        if stretches and held.start <= stretches[-1].stops[-1] + gap:
+            stretches[-1].starts.append(held.start)
+            stretches[-1].stops.append(max(stretches[-1].stops[-1], held.stop))
         else:
-            stretches.append(_Stretch([held.start], held.stop))
+            stretches.append(_Stretch([held.start], [held.stop]))
     return stretches
 
 

@@ -1,5 +1,12 @@
 """`gatekeeper accept`, with a gate that keeps running."""
 
+import random
+import shlex
+
+import pytest
+
+from gatekeeper.cli.main import main
+from tests.support.judging import record
 from tests.support.on_call import ask, failing, judge, redrive, say
 from tests.support.stream import LEVEL_RULES, offsets, readings
 
@@ -102,3 +109,94 @@ def test_a_stated_rule_is_changed_in_the_contract_and_mistakes_are_explained(str
 
     for flags, expected in mistakes.items():
         assert expected in say(stream, "accept", *flags, exit_code=2)
+
+
+PAIR = record("Pair", level="double", count="long")
+BOTH_DRIFT = """
+window: {size: 40}
+fields:
+  level: {type: double, drift: {mode: fixed}}
+  count: {type: long, drift: {mode: fixed}}
+"""
+
+
+def send_pairs(stream, windows, level=1.0, count=1.0):
+    stream.send([{"level": level * price, "count": round(count * price)} for price in prices(windows)], PAIR)
+    judge(stream)
+
+
+def rise_unheeded(stream, held, validated):
+    """The gate holds a rise of `level` for some windows, and then takes it as normal, as its rule has changed."""
+    stream.create(BOTH_DRIFT)
+    send_pairs(stream, 6)
+    if held:
+        send_pairs(stream, held, RISE)
+    stream.rewrite(BOTH_DRIFT.replace("mode: fixed", "mode: fixed, trailing: 3d", 1))
+    send_pairs(stream, validated, RISE)
+    assert offsets(stream.quarantined()) == list(range(240, 240 + 40 * held))
+
+
+@pytest.mark.parametrize(("held", "validated"), [(1, 1), (2, 4), (0, 2)])
+def test_a_drift_that_the_gate_had_moved_on_from_holds_no_record_of_a_later_incident(stream, held, validated):
+    rise_unheeded(stream, held, validated)
+    send_pairs(stream, 2, RISE, count=RISE)
+    later = ("--offsets", f"{240 + 40 * (held + validated)}..")
+
+    assert [each["field"] for each in redrive(stream, *later, exit_code=1)["failing"]] == ["count"]
+    assert redrive(stream, *later, "--fix", f"count = round(count / {RISE})")["released"] == 80
+    assert ask(stream, "accept", "--field", "count", "--force")["release"]["released"] == 80
+    assert redrive(stream, exit_code=min(held, 1))["remaining"] == 40 * held
+
+
+def test_under_a_learned_profile_an_accepted_drift_holds_no_record_of_the_next_incident(stream):
+    chance = random.Random(1)
+
+    def rows(windows, level=100, count=500):
+        return [{"level": chance.gauss(level, 5), "count": int(chance.gauss(count, 30))} for _ in range(40 * windows)]
+
+    stream.create(BOTH_DRIFT.replace(", drift: {mode: fixed}", ""))
+    history = stream.folder / "history.csv"
+    history.write_text("level,count\n" + "".join(f"{row['level']},{row['count']}\n" for row in rows(100)))
+    with pytest.raises(SystemExit, match="0"):
+        main(["learn", str(history), "--update", "-o", str(stream.contract)])
+    stream.send(rows(6) + rows(1, 170), PAIR)
+    judge(stream)
+    assert ask(stream, "accept", "--field", "level", "--force")["release"]["released"] == 40
+    stream.send(rows(3, 170) + rows(2, 170, 870), PAIR)
+    judge(stream)
+
+    assert [(each["field"], each["count"]) for each in redrive(stream, exit_code=1)["failing"]] == [("count", 80)]
+    assert redrive(stream, "--offsets", "400..", "--fix", "count = count - 370")["released"] == 80
+    assert ask(stream, "accept", "--field", "count", "--force")["release"]["released"] == 80
+
+
+def test_the_level_that_the_gate_moved_on_to_is_what_a_fix_of_the_next_window_must_meet(stream):
+    rise_unheeded(stream, 1, 1)
+    send_pairs(stream, 2, RISE * 100)
+
+    for wrong in ("level / 10", f"level / {RISE * 100}"):
+        assert failing(redrive(stream, "--offsets", "320..", "--fix", f"level = {wrong}", exit_code=1)) == {"drift": 80}
+    assert redrive(stream, "--offsets", "320..", "--fix", "level = level / 100")["released"] == 80
+
+
+def test_what_is_suggested_for_a_drift_releases_its_records_while_it_is_open_and_after(stream):
+    def suggested():
+        [incident] = ask(stream, "quarantine summary", exit_code=1)["incidents"]
+        return [shlex.split(line)[:-2] for line in incident["next"][1:]]
+
+    stream.create(BOTH_DRIFT)
+    send_pairs(stream, 3)
+    send_pairs(stream, 2, count=100.01)
+    repair, acceptance = suggested()
+    assert (redrive(stream, *repair[4:])["fixed"]["count"], acceptance[1]) == (80, "accept")
+    assert "gatekeeper accept" in say(stream, "quarantine redrive", exit_code=1)
+
+    send_pairs(stream, 2)
+
+    assert [redrive(stream, *words[4:])["released"] for words in suggested()] == [80, 80]
+    refusal = say(stream, "quarantine redrive", exit_code=1)
+    assert ("gatekeeper accept" in refusal, "--force" in refusal) == (False, True)
+
+    send_pairs(stream, 1, count=100)
+
+    assert "gatekeeper accept" not in say(stream, "quarantine redrive", "--offsets", "..199", exit_code=1)

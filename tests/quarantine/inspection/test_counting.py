@@ -116,6 +116,31 @@ def test_the_suggested_fix_undoes_every_conversion_that_the_gate_can_guess(contr
         assert wrong.select(pl.sql_expr(sql)).item() == pytest.approx(21.5, abs=1e-9)
 
 
+def test_the_suggested_fix_of_an_integer_field_gives_whole_numbers(contract):
+    for conversion in CONVERSIONS:
+        summary = summary_of(contract, [held(1, START_MS, converted(contract.fields[1], conversion))])
+        sql = next_steps(summary, summary.incidents[0])[1].command.partition("'n = ")[2].removesuffix("'")
+        fixed = pl.DataFrame({"n": [1237.0]}).select(pl.sql_expr(sql)).item()
+        assert fixed == round(conversion.undo(1237))
+
+
+def test_a_drift_is_repaired_by_the_offsets_of_each_partition(contract):
+    drift = Cause(Reason.DRIFT, "temp").incident_id(contract.name)
+    detail = "temp has stepped (since offset 0); likely cause: temp looks like Kelvin (+ 273.15)"
+    texts = {"incident": drift, "field": "temp", "detail": detail}
+    entries = [entry(n + at, START_MS, Reason.DRIFT, n, **texts) for n in range(6) for at in (0, 9)]
+    summary = summary_of(contract, entries)
+
+    _, *repairs, release = next_steps(summary, summary.incidents[0])
+
+    assert [step.command.partition(f"{drift} ")[2] for step in repairs] == [
+        f"--partition {n} --offsets {n}..{n + 9} --fix 'temp = temp - 273.15'" for n in range(4)
+    ]
+    assert "Narrow --offsets to the faulty records" in repairs[0].purpose
+    assert "2 more" in repairs[-1].purpose
+    assert release.command.endswith(f"--incident {drift} --force")
+
+
 @QUICK
 @given(st.lists(st.sampled_from(["'", '"', "\\", " ", "; ", "; likely cause: ", "; it looks ", "x"])).map("".join))
 def test_a_value_cannot_pose_as_a_violation_or_a_cause(text):
