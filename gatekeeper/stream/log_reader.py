@@ -34,7 +34,8 @@ class LogReader:
     def __init__(self, connection: Connection, group: str) -> None:
         self._connection = connection
         self._group = group
-        self._leaders_in_doubt = False
+        # A new admin client can spend its whole first request's timeout on finding the leaders.
+        self._leaders_in_doubt = True
         self._consumer = connection.consumer(_SETTINGS, {"group.id": group, "auto.offset.reset": "earliest"})
 
     def __enter__(self) -> Self:
