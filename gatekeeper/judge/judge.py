@@ -16,7 +16,7 @@ from gatekeeper.judge.state import State
 from gatekeeper.judge.uniqueness import Uniqueness, clock_ms
 from gatekeeper.judge.verdicts import Halt, Verdicts, Violation, in_order
 from gatekeeper.judge.window_rules import WindowRule, window_rules
-from gatekeeper.judge.windows import DUPLICATE, Window, measure, spans
+from gatekeeper.judge.windows import DUPLICATE, Window, in_whole_windows, measure, spans
 from gatekeeper.reasons import Action
 
 _EARLIEST_MS = "earliest_ms"
@@ -59,7 +59,7 @@ class Judge:
 
     def whole_windows(self, state: State, available: int) -> int:
         """How many of `available` further records complete a window."""
-        return max(0, available - (state.seen + available) % self.contract.window.size)
+        return in_whole_windows(state.seen, available, self.contract.window.size)
 
     def judge(self, columns: Columns, state: State, resumed_offset: int | None = None) -> tuple[Verdicts, State]:
         """Judge consecutive records of one partition. Any after the last full window get an early verdict.

@@ -35,6 +35,11 @@ class Window:
     """The same rows, for rules that need more than an aggregation."""
 
 
+def in_whole_windows(seen: int, available: int, size: int) -> int:
+    """How many of `available` records, after `seen` others, lie in windows that they complete."""
+    return max(0, available - (seen + available) % size)
+
+
 def spans(seen: int, count: int, size: int) -> list[range]:
     """Cut `count` new rows where windows end. Only the last span can stop short of an end."""
     ends = [*range(size - seen % size, count, size), count] if count else []

@@ -22,11 +22,10 @@ from gatekeeper.stream.outage import Outage
 from gatekeeper.stream.output import Output
 from gatekeeper.stream.refusals import Refused
 from gatekeeper.stream.settings import topics_of
-from gatekeeper.stream.transaction import DEFAULT_BATCH_BYTES, Aborted, Transactions
+from gatekeeper.stream.transaction import DEFAULT_BATCH_BYTES, FENCED, Aborted, Transactions
 
 _SETTLE_S = 35
 """Long enough for the broker to abort the transaction of a gate that died."""
-_FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 _AGAIN = "run the command again: it leaves out whatever was done"
 _Result = TypeVar("_Result")
 
@@ -127,7 +126,7 @@ class _Exclusive(Transactions):
 
     def _fatal(self, error: KafkaError) -> EnvironmentFailure:
         failure = super()._fatal(error)
-        if error.code() in _FENCED:
+        if error.code() in FENCED:
             return _taken_over(self._id)
         hint = f"it needs to write the transactional id {self._id}, the validated topic and the state topic"
         return EnvironmentFailure(failure.message, hint if failure.hint else None)

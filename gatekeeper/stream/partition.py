@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from confluent_kafka import Message
 
 from gatekeeper.avro.columns import Fault
+from gatekeeper.judge.windows import in_whole_windows
 from gatekeeper.stream.checkpoint import Checkpoint
 from gatekeeper.stream.log_reader import number
 from gatekeeper.stream.records import size_of
@@ -84,7 +85,7 @@ class Partition:
                     return count
                 if (seen + count) % window_size == 0:
                     held_bytes = 0
-        return len(self.pending) if flush else max(0, len(self.pending) - (seen + len(self.pending)) % window_size)
+        return len(self.pending) if flush else in_whole_windows(seen, len(self.pending), window_size)
 
     def committed(self, checkpoint: Checkpoint, count: int, now: float) -> None:
         """The first `count` pending records are done with."""

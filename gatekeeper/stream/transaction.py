@@ -20,7 +20,7 @@ from gatekeeper.stream.refusals import REFUSALS, TOO_LARGE, Refused, breaks_betw
 
 DEFAULT_TIMEOUT_MS = 20_000
 DEFAULT_BATCH_BYTES = 1_000_000
-_FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
+FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 _DENIED = (
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -180,7 +180,7 @@ class Transactions:
                 errors.append(failure.args[0])
         for error in (*errors, *(error for error, _ in self._undelivered)):
             # A transaction that outlived its timeout is fenced by the broker, which is no sign of a second gate.
-            if error.code() in _DENIED or (error.fatal() and error.code() in _FENCED and not self._overdue()):
+            if error.code() in _DENIED or (error.fatal() and error.code() in FENCED and not self._overdue()):
                 raise self._fatal(error)
         # A producer that has dropped records goes on to drop the first of its next transaction as well.
         if self._in_doubt or self._undelivered or any(not error.txn_requires_abort() for error in errors):
@@ -192,7 +192,7 @@ class Transactions:
     def _fatal(self, error: KafkaError) -> EnvironmentFailure:
         self._on_error("fatal")
         self.close()
-        if error.code() in _FENCED:
+        if error.code() in FENCED:
             return EnvironmentFailure(
                 f"another process has taken over the transactional id {self._id}, so this one stops; nothing was lost",
                 "give each gate its own transactional.id, or leave it unset",
