@@ -22,7 +22,7 @@ help:
 	@echo "make fuzz             fuzz the compiled decoder under sanitizers for FUZZ_SECONDS (300); needs clang"
 	@echo "make bench-detection  measure the drift checks on the streams in GATEKEEPER_TEST_DATA (../shared)"
 	@echo "make bench-summary    time a summary of 1,000,000 quarantined records"
-	@echo "make kafka            run a Kafka broker on loopback until Ctrl-C"
+	@echo "make kafka            run a Kafka broker and a schema registry on loopback until Ctrl-C"
 	@echo "make lock             pin the dependencies again after a change to pyproject.toml; needs uv"
 
 demo: $(VENV)/runtime.stamp
