@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.flag_groups import with_flag_groups
 from gatekeeper.cli.options import (
-    BootstrapOption,
+    ConnectionFlags,
     ContractArgument,
     Format,
     FormatOption,
     GroupOption,
-    KafkaConfigOption,
-    PropertiesOption,
-    RegistryOption,
 )
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import listing, printable
@@ -27,11 +25,13 @@ if TYPE_CHECKING:
 _LONGEST = timedelta(days=366)
 
 
+@with_flag_groups
 def accept(
     contract_file: ContractArgument,
     incident: Annotated[
         str | None, typer.Argument(metavar="INCIDENT", help="The incident's id.", show_default=False)
     ] = None,
+    *,
     field: Annotated[
         str | None, typer.Option("--field", metavar="FIELD", help="This field's drift, in place of an incident.")
     ] = None,
@@ -42,10 +42,7 @@ def accept(
     undo: Annotated[bool, typer.Option("--undo", help="Go back to the baseline from before it was accepted.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Accept what looks like a change of unit.")] = False,
     note: Annotated[str, typer.Option("--note", metavar="TEXT", help="Why. It is kept with your name.")] = "",
-    bootstrap: BootstrapOption = None,
-    registry_url: RegistryOption = None,
-    config_file: KafkaConfigOption = None,
-    properties: PropertiesOption = None,
+    reach: ConnectionFlags,
     group: GroupOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
@@ -54,7 +51,6 @@ def accept(
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.quarantine.accept import Decision
     from gatekeeper.quarantine.accept import accept as run
-    from gatekeeper.stream.connection import connect
     from gatekeeper.stream.registry import Registry
     from gatekeeper.stream.settings import group_name, topics_of
 
@@ -65,7 +61,7 @@ def accept(
         raise UnusableInput("--undo and --for do not go together", "remove one")
     decision = Decision(incident and incident.lower(), field, _period(period), undo, force, note)
     contract = load_contract(contract_file)
-    connection = connect(bootstrap, registry_url, config_file, properties)
+    connection = reach.connect()
     if not undo and period is None:
         # Releasing needs the registry, and it is better to hear that before any gate has been told.
         Registry(connection, topics_of(contract).source)

@@ -10,17 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.flag_groups import with_flag_groups
 from gatekeeper.cli.options import (
-    BootstrapOption,
+    ConnectionFlags,
     ContractArgument,
     Format,
     FormatOption,
     GroupOption,
-    KafkaConfigOption,
-    PropertiesOption,
-    RegistryOption,
 )
-from gatekeeper.cli.selection import OffsetsOption, PartitionOption, SinceOption, UntilOption, select
+from gatekeeper.cli.selection import Filters, OffsetsOption, PartitionOption, SinceOption, UntilOption
 from gatekeeper.wording import counted, duration, printable
 
 if TYPE_CHECKING:
@@ -45,8 +43,10 @@ _DOUBTS = {
 }
 
 
+@with_flag_groups
 def audit(
     contract_file: ContractArgument,
+    *,
     since: SinceOption = None,
     until: UntilOption = None,
     partitions: PartitionOption = None,
@@ -55,23 +55,19 @@ def audit(
         int | None,
         typer.Option(min=0, metavar="N", help="How many records there should be, by a count from elsewhere."),
     ] = None,
-    bootstrap: BootstrapOption = None,
-    registry_url: RegistryOption = None,
-    config_file: KafkaConfigOption = None,
-    properties: PropertiesOption = None,
+    reach: ConnectionFlags,
     group: GroupOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Account for every source record, and list any that is lost, doubled, changed or out of order."""
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.quarantine.audit import audit as run_audit
-    from gatekeeper.stream.connection import connect
     from gatekeeper.stream.settings import group_name, topics_of
 
     now_ms = time.time_ns() // 1_000_000
     contract = load_contract(contract_file)
-    selection = select(since, until, partitions=partitions, offsets=offsets)
-    topics, connection = topics_of(contract), connect(bootstrap, registry_url, config_file, properties)
+    selection = Filters(since, until, partitions=partitions, offsets=offsets).selection()
+    topics, connection = topics_of(contract), reach.connect()
     report = run_audit(connection, topics, group_name(contract, group), selection, now_ms)
     completeness, promise = None, contract.guarantees.completeness
     if expected is not None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gatekeeper.cli.diff import review_json, review_lines
-from gatekeeper.cli.findings import Checked, FindingsFormat, FindingsFormatOption, Report, finish, say, today
+from gatekeeper.cli.findings import Checked, FindingsFormat, FindingsFormatOption, Report, finish, today
 from gatekeeper.cli.options import ContractsArgument, Format, FormatOption
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import counted, listing, printable
@@ -74,12 +74,12 @@ def catalog(
     if output is Format.JSON:
         hidden = {"format", "contract", "files"}
         listed = [each.manifest.model_dump(mode="json", exclude=hidden) | {"path": str(each.path)} for each in entries]
-        say(json.dumps({"contracts": listed}))
+        typer.echo(json.dumps({"contracts": listed}))
         return
     rows = [["CONTRACT", "PUBLISHED", "OWNER", "READ FROM", "DEPRECATED"], *(_row(each.manifest) for each in entries)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    say("\n".join(table) if entries else printable(f"Nothing is published in {root}."))
+    typer.echo("\n".join(table) if entries else printable(f"Nothing is published in {root}."))
 
 
 def published_files(arguments: list[Path], root: Path | None) -> list[Path]:

@@ -1,14 +1,14 @@
 """`gatekeeper check`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gatekeeper.cli import file_options as flags
 from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.file_options import FileArgument, FileFlags
+from gatekeeper.cli.flag_groups import with_flag_groups
 from gatekeeper.cli.options import ContractArgument, Format, FormatOption
 from gatekeeper.files.options import FileFormat
 from gatekeeper.reasons import Reason
@@ -22,21 +22,14 @@ VerdictsOption = Annotated[
 ]
 
 
+@with_flag_groups
 def check(
     contract_path: ContractArgument,
-    file: flags.FileArgument,
+    file: FileArgument,
+    *,
     verdicts_path: VerdictsOption = None,
     output: FormatOption = Format.TEXT,
-    input_format: flags.InputFormatOption = None,
-    encoding: flags.EncodingOption = None,
-    delimiter: flags.DelimiterOption = None,
-    header_line: flags.HeaderLineOption = None,
-    decimal: flags.DecimalOption = None,
-    date_order: flags.DateOrderOption = None,
-    null: flags.NullOption = None,
-    keep_spaces: flags.KeepSpacesOption = False,
-    absent_as_null: flags.AbsentAsNullOption = False,
-    record: flags.RecordOption = None,
+    file_flags: FileFlags,
 ) -> None:
     """Judge a file as the gate would. Exits 1 if a record is quarantined, or at a halt."""
     from gatekeeper.cli.check_output import progress_bar, verdicts_file
@@ -47,9 +40,7 @@ def check(
     from gatekeeper.files.tally import Tally
 
     contract = load_contract(contract_path)
-    options = flags.file_options(
-        input_format, encoding, delimiter, header_line, decimal, date_order, null, keep_spaces, absent_as_null, record
-    ).for_contract(contract)
+    options = file_flags.options().for_contract(contract)
     kind = file_format(file, options)
     inputs = [file, contract_path, *(contract_path.parent / reader.label for reader in contract.readers)]
     tally, notes = Tally(), set[str]()
@@ -61,9 +52,7 @@ def check(
     remarks = [*sorted(notes), *_remarks(contract, tally, kind)]
     report = Report(contract, str(file), tally, remarks, not_applied(contract, kind))
     text = json.dumps(report.as_json()) if output is Format.JSON else report.as_text()
-    # A value in another script must not crash the report where the locale cannot write it.
-    charset = sys.stdout.encoding or "utf-8"
-    typer.echo(text.encode(charset, "backslashreplace").decode(charset))
+    typer.echo(text)
     raise typer.Exit(Exit.CLEAN if report.clean else Exit.FINDINGS)
 
 

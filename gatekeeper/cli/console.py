@@ -8,20 +8,20 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.collector import collect_rarely
+from gatekeeper.cli.flag_groups import with_flag_groups
 from gatekeeper.cli.options import (
-    BootstrapOption,
+    ConnectionFlags,
     ContractsArgument,
     GroupOption,
-    KafkaConfigOption,
-    PropertiesOption,
-    RegistryOption,
 )
 from gatekeeper.cli.parsing import parse_address
 from gatekeeper.errors import UnusableInput
 
 
+@with_flag_groups
 def console(
     contract_files: ContractsArgument,
+    *,
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where to serve. Port 0 takes a free one.")
     ] = "127.0.0.1:9465",
@@ -29,10 +29,7 @@ def console(
         list[str] | None,
         typer.Option("--allow-host", metavar="NAME", help="A host name that browsers reach it by. Repeatable."),
     ] = None,
-    bootstrap: BootstrapOption = None,
-    registry_url: RegistryOption = None,
-    config_file: KafkaConfigOption = None,
-    properties: PropertiesOption = None,
+    reach: ConnectionFlags,
     group: GroupOption = None,
 ) -> None:
     """Show the incidents in a browser, live and read-only."""
@@ -40,13 +37,12 @@ def console(
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.quarantine.pages.console import serving
     from gatekeeper.quarantine.pages.watch import Watch
-    from gatekeeper.stream.connection import connect
     from gatekeeper.stream.settings import group_name
 
     collect_rarely()
     host, port = parse_address(listen, "--listen")
     contracts = [load_contract(file) for file in find_files(contract_files)]
-    connection = connect(bootstrap, registry_url, config_file, properties)
+    connection = reach.connect()
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.flag_groups import with_flag_groups
 from gatekeeper.cli.options import (
-    BootstrapOption,
+    ConnectionFlags,
     ContractArgument,
     Format,
     FormatOption,
     GroupOption,
-    KafkaConfigOption,
-    PropertiesOption,
-    RegistryOption,
 )
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import counted, printable
@@ -32,29 +30,27 @@ _REMINDER = (
 )
 
 
+@with_flag_groups
 def cutover(
     contract_file: ContractArgument,
+    *,
     consumer_group: Annotated[
         str, typer.Option(metavar="GROUP", help="The stopped consumer group to move.", show_default=False)
     ],
     apply: Annotated[bool, typer.Option("--apply", help="Store the offsets. Without it nothing is changed.")] = False,
-    bootstrap: BootstrapOption = None,
-    registry_url: RegistryOption = None,
-    config_file: KafkaConfigOption = None,
-    properties: PropertiesOption = None,
+    reach: ConnectionFlags,
     group: GroupOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Move a stopped consumer group from the source to the same place on the validated topic."""
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.quarantine.cutover import cut_over
-    from gatekeeper.stream.connection import connect
     from gatekeeper.stream.settings import group_name, topics_of
 
     if not consumer_group.strip() or not consumer_group.isprintable():
         raise UnusableInput(f"--consumer-group {consumer_group!r} cannot name a group", "give the consumer's group.id")
     contract = load_contract(contract_file)
-    topics, connection = topics_of(contract), connect(bootstrap, registry_url, config_file, properties)
+    topics, connection = topics_of(contract), reach.connect()
     now_ms = time.time_ns() // 1_000_000
     result = cut_over(connection, topics, group_name(contract, group), consumer_group, now_ms, apply=apply)
     if output is Format.JSON:

@@ -1,5 +1,6 @@
 """The flags that settle what a file's content leaves open, for every command that reads one."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -39,28 +40,40 @@ RecordOption = Annotated[
 ]
 
 
-def file_options(
-    input_format: FileFormat | None = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    header_line: int | None = None,
-    decimal: DecimalMark | None = None,
-    date_order: DateOrder | None = None,
-    null: list[str] | None = None,
-    keep_spaces: bool = False,
-    absent_as_null: bool = False,
-    record: str | None = None,
-) -> FileOptions:
-    """The values of the flags above, in their order."""
-    return FileOptions(
-        format=input_format,
-        encoding=encoding,
-        delimiter=delimiter,
-        header_line=header_line,
-        decimal=decimal,
-        date_order=date_order,
-        nulls=tuple(null) if null else None,
-        keep_spaces=keep_spaces,
-        absent_as_null=absent_as_null,
-        record=record,
-    )
+@dataclass(frozen=True)
+class TextFlags:
+    """How values are spelt, which two files of different formats can share."""
+
+    encoding: EncodingOption = None
+    delimiter: DelimiterOption = None
+    header_line: HeaderLineOption = None
+    decimal: DecimalOption = None
+    date_order: DateOrderOption = None
+    null: NullOption = None
+
+    def options(self) -> FileOptions:
+        return FileOptions(
+            encoding=self.encoding,
+            delimiter=self.delimiter,
+            header_line=self.header_line,
+            decimal=self.decimal,
+            date_order=self.date_order,
+            nulls=tuple(self.null) if self.null else None,
+        )
+
+
+@dataclass(frozen=True)
+class FileFlags(TextFlags):
+    input_format: InputFormatOption = None
+    keep_spaces: KeepSpacesOption = False
+    absent_as_null: AbsentAsNullOption = False
+    record: RecordOption = None
+
+    def options(self) -> FileOptions:
+        return replace(
+            super().options(),
+            format=self.input_format,
+            keep_spaces=self.keep_spaces,
+            absent_as_null=self.absent_as_null,
+            record=self.record,
+        )

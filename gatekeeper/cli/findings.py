@@ -1,7 +1,6 @@
 """The findings of `lint`, `compat`, `diff` and `publish`, as text, JSON, JUnit or GitHub annotations."""
 
 import json
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, date, datetime
@@ -66,21 +65,15 @@ def finish(report: Report, output: FindingsFormat) -> NoReturn:
     total = printable(f"{report.subject}: {counted(errors, 'error')}, {counted(warnings, 'warning')}")
     if output is FindingsFormat.JSON:
         counts = {"errors": errors, "warnings": warnings, "findings": [asdict(found) for found in findings]}
-        say(json.dumps({**report.facts, **counts}))
+        typer.echo(json.dumps({**report.facts, **counts}))
     elif output is FindingsFormat.JUNIT:
-        say(_junit(report))
+        typer.echo(_junit(report))
     elif output is FindingsFormat.GITHUB:
-        say("\n".join(_annotations(report, total)))
+        typer.echo("\n".join(_annotations(report, total)))
     else:
         lines = [line for each in report.checked for line in (*map(printable, each.lines), *map(str, each.findings))]
-        say("\n".join([*lines, total]))
+        typer.echo("\n".join([*lines, total]))
     raise typer.Exit(Exit.FINDINGS if any(map(report.fails, findings)) else Exit.CLEAN)
-
-
-def say(text: str) -> None:
-    """A name in another script must not crash the report where the locale cannot write it."""
-    charset = sys.stdout.encoding or "utf-8"
-    typer.echo(text.encode(charset, "backslashreplace").decode(charset))
 
 
 def _junit(report: Report) -> str:

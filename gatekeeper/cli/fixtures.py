@@ -7,14 +7,12 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.flag_groups import with_flag_groups
 from gatekeeper.cli.options import (
-    BootstrapOption,
+    ConnectionFlags,
     ContractArgument,
     Format,
     FormatOption,
-    KafkaConfigOption,
-    PropertiesOption,
-    RegistryOption,
 )
 from gatekeeper.cli.writing import refuse_overwriting, write_file
 from gatekeeper.errors import UnusableInput
@@ -43,8 +41,10 @@ RecordOption = Annotated[
 ]
 
 
+@with_flag_groups
 def fixtures(
     contract_path: ContractArgument,
+    *,
     path: OutputOption = None,
     topic: TopicOption = None,
     count: CountOption = None,
@@ -54,10 +54,7 @@ def fixtures(
     schema_path: SchemaOption = None,
     record: RecordOption = None,
     output: FormatOption = Format.TEXT,
-    bootstrap: BootstrapOption = None,
-    registry_url: RegistryOption = None,
-    config_file: KafkaConfigOption = None,
-    properties: PropertiesOption = None,
+    reach: ConnectionFlags,
 ) -> None:
     """Make test records for a contract: valid ones, those at its limits and, if asked, one past each.
 
@@ -78,9 +75,7 @@ def fixtures(
         raise UnusableInput("the folder of --labels does not exist", "create it first")
     request = Request(contract, record, count, seed, invalid, schema_path)
     if topic:
-        from gatekeeper.stream.connection import connect
-
-        made = to_topic(request, connect(bootstrap, registry_url, config_file, properties), topic)
+        made = to_topic(request, reach.connect(), topic)
     else:
         made, content = to_file(request, path)
         if path:
@@ -91,5 +86,5 @@ def fixtures(
         write_file(labels_path, "".join(f"{json.dumps(label)}\n" for label in made.labels).encode(), "--labels")
     target = topic or (str(path) if path else None)
     report = json.dumps(report_json(made)) if output is Format.JSON else report_text(made, contract.label, target)
-    typer.echo(report.encode(), err=target is None)
+    typer.echo(report, err=target is None)
     raise typer.Exit(Exit.CLEAN if made.complete else Exit.FINDINGS)

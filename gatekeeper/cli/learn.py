@@ -1,21 +1,18 @@
 """`gatekeeper learn`."""
 
 import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gatekeeper.cli import file_options as flags
+from gatekeeper.cli.file_options import FileFlags
+from gatekeeper.cli.flag_groups import with_flag_groups
 from gatekeeper.cli.options import (
-    BootstrapOption,
+    ConnectionFlags,
     Format,
     FormatOption,
-    KafkaConfigOption,
-    PropertiesOption,
-    RegistryOption,
 )
 from gatekeeper.cli.writing import refuse_overwriting, write_file
 from gatekeeper.errors import UnusableInput
@@ -53,29 +50,19 @@ EventTimeOption = Annotated[
 UpdateOption = Annotated[bool, typer.Option("--update", help="Refit the profile of a contract, and keep what it says.")]
 
 
+@with_flag_groups
 def learn(
-    path: OutputOption,
     file: HistoryArgument = None,
+    *,
+    path: OutputOption,
     topic: TopicOption = None,
     subject: SubjectOption = None,
     window: WindowOption = None,
     event_time: EventTimeOption = None,
     update: UpdateOption = False,
     output: FormatOption = Format.TEXT,
-    bootstrap: BootstrapOption = None,
-    registry_url: RegistryOption = None,
-    config_file: KafkaConfigOption = None,
-    properties: PropertiesOption = None,
-    input_format: flags.InputFormatOption = None,
-    encoding: flags.EncodingOption = None,
-    delimiter: flags.DelimiterOption = None,
-    header_line: flags.HeaderLineOption = None,
-    decimal: flags.DecimalOption = None,
-    date_order: flags.DateOrderOption = None,
-    null: flags.NullOption = None,
-    keep_spaces: flags.KeepSpacesOption = False,
-    absent_as_null: flags.AbsentAsNullOption = False,
-    record: flags.RecordOption = None,
+    reach: ConnectionFlags,
+    file_flags: FileFlags,
 ) -> None:
     """Write a contract and its profile from good history, and show what they would have stopped."""
     from gatekeeper.cli import learn_schema
@@ -89,30 +76,18 @@ def learn(
         raise UnusableInput("there is no history to learn from", "name a FILE, or a topic with --topic")
     written, notes = _present_text(path, file, update), set[str]()
     if source := learn_schema.source_of(file, subject, update):
-        schema = learn_schema.fetch(source, registry_url, config_file, properties)
+        schema = learn_schema.fetch(source, reach)
         learn_schema.learn_from(schema, source, path, learn_schema.Keys(topic, event_time, window), output)
         return
     learn_schema.refuse_editing_odcs(written or "", path, flagged=bool(window or event_time))
     if file is None:
-        from gatekeeper.stream.connection import connect
         from gatekeeper.stream.history import TopicHistory
 
-        history = TopicHistory(connect(bootstrap, registry_url, config_file, properties), str(topic))
+        history = TopicHistory(reach.connect(), str(topic))
         request = learner.Request(path, history.infer_columns(), "topic", topic, window, event_time, written)
         lesson = learner.learn(request, lambda contract: history.read_columns(contract.expectation))
     else:
-        options = flags.file_options(
-            input_format,
-            encoding,
-            delimiter,
-            header_line,
-            decimal,
-            date_order,
-            null,
-            keep_spaces,
-            absent_as_null,
-            record,
-        )
+        options = file_flags.options()
 
         def read(contract: "Contract") -> Iterator[tuple[int, "Columns"]]:
             with progress_bar(file.name) as on_progress:
@@ -132,9 +107,7 @@ def learn(
     text = (
         json.dumps(report_json(lesson, sorted(notes))) if output is Format.JSON else report_text(lesson, sorted(notes))
     )
-    # A name in another script must not crash the report where the locale cannot write it.
-    charset = sys.stdout.encoding or "utf-8"
-    typer.echo(text.encode(charset, "backslashreplace").decode(charset))
+    typer.echo(text)
 
 
 def _present_text(path: Path, file: Path | None, update: bool) -> str | None:

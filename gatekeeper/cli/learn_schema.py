@@ -10,7 +10,7 @@ from pathlib import Path
 import typer
 
 from gatekeeper.avro.schema import Schema
-from gatekeeper.cli.options import Format
+from gatekeeper.cli.options import ConnectionFlags, Format
 from gatekeeper.cli.writing import write_file
 from gatekeeper.contract.diagnostics import ContractError
 from gatekeeper.contract.loader import contract_to_refit
@@ -40,15 +40,14 @@ def source_of(file: Path | None, subject: str | None, update: bool) -> Path | st
     return source
 
 
-def fetch(source: Path | str, url: str | None, config_file: Path | None, properties: list[str] | None) -> Schema:
-    return schema_file(source)[0] if isinstance(source, Path) else _of_subject(source, url, config_file, properties)
+def fetch(source: Path | str, reach: ConnectionFlags) -> Schema:
+    return schema_file(source)[0] if isinstance(source, Path) else _of_subject(source, reach)
 
 
-def _of_subject(subject: str, url: str | None, config_file: Path | None, properties: list[str] | None) -> Schema:
-    from gatekeeper.stream.connection import connect
+def _of_subject(subject: str, reach: ConnectionFlags) -> Schema:
     from gatekeeper.stream.registry import Registry
 
-    registry = Registry(connect(None, url, config_file, properties, kafka_needed=False), subject)
+    registry = Registry(reach.connect(kafka_needed=False), subject)
     try:
         return registry.reader(ReaderSubject(subject, "latest")).schema
     except UnusableInput as error:
@@ -77,7 +76,7 @@ def learn_from(schema: Schema, source: Path | str, path: Path, given: Keys, outp
     lines = [f"Wrote {path} from {source}: {counted(len(draft.fields), 'field')}, with no bounds and no profile."]
     lines += [f"Left out, as no one type stands for them: {listing(draft.left_out)}"] if draft.left_out else []
     lines.append("Add units and bounds. Once there is history, `gatekeeper learn --update` adds a profile.")
-    typer.echo("\n".join(map(printable, lines)).encode())
+    typer.echo("\n".join(map(printable, lines)))
 
 
 def refuse_editing_odcs(text: str, path: Path, *, flagged: bool) -> None:

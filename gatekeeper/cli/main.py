@@ -3,6 +3,7 @@
 Command modules import what they need inside their functions, so that `--help` does not wait for polars.
 """
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -82,6 +83,9 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A value in another script, or a report's own arrows, must not crash it where the locale cannot write them.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="gatekeeper")
     except UnusableInput as error:

@@ -1,10 +1,14 @@
 """Arguments and flags that several commands share."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from gatekeeper.stream.connection import Connection
 
 
 class Format(StrEnum):
@@ -55,3 +59,16 @@ GroupOption = Annotated[
         help="The gate's consumer group; {name} stands for the contract's name. [default: gatekeeper.{name}]",
     ),
 ]
+
+
+@dataclass(frozen=True)
+class ConnectionFlags:
+    bootstrap: BootstrapOption = None
+    registry_url: RegistryOption = None
+    config_file: KafkaConfigOption = None
+    properties: PropertiesOption = None
+
+    def connect(self, *, kafka_needed: bool = True) -> "Connection":
+        from gatekeeper.stream.connection import connect
+
+        return connect(self.bootstrap, self.registry_url, self.config_file, self.properties, kafka_needed=kafka_needed)

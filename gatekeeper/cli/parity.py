@@ -1,14 +1,14 @@
 """`gatekeeper parity`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gatekeeper.cli import file_options as flags
 from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.file_options import TextFlags
+from gatekeeper.cli.flag_groups import with_flag_groups
 from gatekeeper.cli.options import Format, FormatOption
 
 KeyOption = Annotated[
@@ -35,9 +35,11 @@ ContractOption = Annotated[
 ]
 
 
+@with_flag_groups
 def parity(
     training: Annotated[Path, typer.Argument(metavar="TRAINING", help="The features as training computed them.")],
     serving: Annotated[Path, typer.Argument(metavar="SERVING", help="The same features as serving computed them.")],
+    *,
     keys: KeyOption,
     tolerance: ToleranceOption = None,
     abs_tolerance: AbsToleranceOption = 1e-9,
@@ -45,12 +47,7 @@ def parity(
     partial: PartialOption = False,
     contract_path: ContractOption = None,
     output: FormatOption = Format.TEXT,
-    encoding: flags.EncodingOption = None,
-    delimiter: flags.DelimiterOption = None,
-    header_line: flags.HeaderLineOption = None,
-    decimal: flags.DecimalOption = None,
-    date_order: flags.DateOrderOption = None,
-    null: flags.NullOption = None,
+    text_flags: TextFlags,
 ) -> None:
     """Compare the features of training and serving, key by key. Exits 1 where they differ."""
     from gatekeeper.contract.loader import load_contract
@@ -59,12 +56,11 @@ def parity(
     from gatekeeper.files.parity_sides import read_sides
 
     contract = load_contract(contract_path) if contract_path else None
-    options = flags.file_options(None, encoding, delimiter, header_line, decimal, date_order, null)
+    options = text_flags.options()
     comparison = Comparison(_names(keys), tolerance, abs_tolerance, _names(ignore or []), partial)
     result = compare(*read_sides(training, serving, options, contract), comparison)
     text = json.dumps(as_json(result)) if output is Format.JSON else as_text(result)
-    charset = sys.stdout.encoding or "utf-8"
-    typer.echo(text.encode(charset, "backslashreplace").decode(charset))
+    typer.echo(text)
     raise typer.Exit(Exit.CLEAN if result.agrees else Exit.FINDINGS)
 
 

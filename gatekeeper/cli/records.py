@@ -8,18 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gatekeeper.cli import selection as by
 from gatekeeper.cli.collector import collect_rarely
+from gatekeeper.cli.flag_groups import with_flag_groups
 from gatekeeper.cli.options import (
-    BootstrapOption,
+    ConnectionFlags,
     ContractArgument,
     Format,
     FormatOption,
     GroupOption,
-    KafkaConfigOption,
-    PropertiesOption,
-    RegistryOption,
 )
+from gatekeeper.cli.selection import Filters
 from gatekeeper.cli.writing import drafting
 from gatekeeper.wording import counted, printable
 
@@ -32,98 +30,67 @@ WaitingOption = Annotated[bool, typer.Option("--waiting", help="Leave out record
 SensitiveOption = Annotated[
     bool, typer.Option("--show-sensitive", help="Do not mask sensitive fields, keys, headers and bytes.")
 ]
-_Reach = tuple[str | None, str | None, Path | None, list[str] | None]
-"""The values of the connection flags."""
 
 
+@with_flag_groups
 def list_records(
     contract_file: ContractArgument,
-    since: by.SinceOption = None,
-    until: by.UntilOption = None,
-    reasons: by.ReasonOption = None,
-    fields: by.FieldOption = None,
-    incidents: by.IncidentOption = None,
-    keys: by.KeyOption = None,
-    partitions: by.PartitionOption = None,
-    offsets: by.OffsetsOption = None,
-    schema_ids: by.SchemaIdOption = None,
+    *,
+    filters: Filters,
     waiting: WaitingOption = False,
     limit: LimitOption = 20,
     sensitive: SensitiveOption = False,
-    bootstrap: BootstrapOption = None,
-    registry_url: RegistryOption = None,
-    config_file: KafkaConfigOption = None,
-    properties: PropertiesOption = None,
+    reach: ConnectionFlags,
     group: GroupOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """List quarantined records, three lines each."""
     from gatekeeper.quarantine.record_output import list_lines
 
-    selection = by.select(since, until, reasons, fields, incidents, keys, partitions, offsets, schema_ids)
-    reach = bootstrap, registry_url, config_file, properties
+    selection = filters.selection()
     with _reading(contract_file, reach, group, selection, waiting, sensitive) as (chunks, viewer):
         _print(chunks, viewer, limit, output, list_lines)
 
 
+@with_flag_groups
 def show(
     contract_file: ContractArgument,
-    since: by.SinceOption = None,
-    until: by.UntilOption = None,
-    reasons: by.ReasonOption = None,
-    fields: by.FieldOption = None,
-    incidents: by.IncidentOption = None,
-    keys: by.KeyOption = None,
-    partitions: by.PartitionOption = None,
-    offsets: by.OffsetsOption = None,
-    schema_ids: by.SchemaIdOption = None,
+    *,
+    filters: Filters,
     waiting: WaitingOption = False,
     limit: LimitOption = 3,
     sensitive: SensitiveOption = False,
-    bootstrap: BootstrapOption = None,
-    registry_url: RegistryOption = None,
-    config_file: KafkaConfigOption = None,
-    properties: PropertiesOption = None,
+    reach: ConnectionFlags,
     group: GroupOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show quarantined records whole, beside all their violations."""
     from gatekeeper.quarantine.record_output import show_lines
 
-    selection = by.select(since, until, reasons, fields, incidents, keys, partitions, offsets, schema_ids)
-    reach = bootstrap, registry_url, config_file, properties
+    selection = filters.selection()
     with _reading(contract_file, reach, group, selection, waiting, sensitive) as (chunks, viewer):
         _print(chunks, viewer, limit, output, show_lines, gap="\n")
 
 
+@with_flag_groups
 def export(
     contract_file: ContractArgument,
+    *,
     file: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="A name that ends .jsonl, .csv or .parquet.")
     ],
-    since: by.SinceOption = None,
-    until: by.UntilOption = None,
-    reasons: by.ReasonOption = None,
-    fields: by.FieldOption = None,
-    incidents: by.IncidentOption = None,
-    keys: by.KeyOption = None,
-    partitions: by.PartitionOption = None,
-    offsets: by.OffsetsOption = None,
-    schema_ids: by.SchemaIdOption = None,
+    filters: Filters,
     waiting: WaitingOption = False,
     sensitive: SensitiveOption = False,
-    bootstrap: BootstrapOption = None,
-    registry_url: RegistryOption = None,
-    config_file: KafkaConfigOption = None,
-    properties: PropertiesOption = None,
+    reach: ConnectionFlags,
     group: GroupOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write quarantined records to JSON Lines, CSV or Parquet."""
     from gatekeeper.quarantine.export import writer_for
 
-    selection = by.select(since, until, reasons, fields, incidents, keys, partitions, offsets, schema_ids)
-    write, reach = writer_for(file), (bootstrap, registry_url, config_file, properties)
+    selection = filters.selection()
+    write = writer_for(file)
     with (
         drafting(file, "-o", private=True) as draft,
         _reading(contract_file, reach, group, selection, waiting, sensitive) as (chunks, viewer),
@@ -138,19 +105,23 @@ def export(
 
 @contextmanager
 def _reading(
-    contract_file: Path, reach: _Reach, group: str | None, selection: "Selection", waiting: bool, sensitive: bool
+    contract_file: Path,
+    reach: ConnectionFlags,
+    group: str | None,
+    selection: "Selection",
+    waiting: bool,
+    sensitive: bool,
 ) -> Iterator[tuple[Iterator[list["Entry"]], "Viewer"]]:
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.quarantine.entries import open_reader, read_entries, stored_spans
     from gatekeeper.quarantine.ledger import Ledger
     from gatekeeper.quarantine.viewing import Audience, Viewer
-    from gatekeeper.stream.connection import connect
     from gatekeeper.stream.registry import Registry
     from gatekeeper.stream.settings import group_name, topics_of
 
     collect_rarely()
     contract = load_contract(contract_file)
-    topics, connection = topics_of(contract), connect(*reach)
+    topics, connection = topics_of(contract), reach.connect()
     registry = Registry(connection, topics.source)
     with open_reader(connection, group_name(contract, group)) as reader:
         ledger, spans = Ledger.load(reader, topics), stored_spans(reader, topics)

@@ -6,34 +6,23 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.flag_groups import with_flag_groups
 from gatekeeper.cli.options import (
-    BootstrapOption,
+    ConnectionFlags,
     ContractArgument,
     Format,
     FormatOption,
     GroupOption,
-    KafkaConfigOption,
-    PropertiesOption,
-    RegistryOption,
 )
-from gatekeeper.cli.selection import (
-    FieldOption,
-    IncidentOption,
-    KeyOption,
-    OffsetsOption,
-    PartitionOption,
-    ReasonOption,
-    SchemaIdOption,
-    SinceOption,
-    UntilOption,
-    select,
-)
+from gatekeeper.cli.selection import Filters
 
 ApplyOption = Annotated[bool, typer.Option("--apply", help="Do it. Without this, nothing is written.")]
 
 
+@with_flag_groups
 def redrive(
     contract_file: ContractArgument,
+    *,
     apply: ApplyOption = False,
     fixes: Annotated[
         list[str] | None,
@@ -42,15 +31,7 @@ def redrive(
     where: Annotated[
         str | None, typer.Option("--where", metavar="SQL", help="Only records for which this is true.")
     ] = None,
-    since: SinceOption = None,
-    until: UntilOption = None,
-    reasons: ReasonOption = None,
-    fields: FieldOption = None,
-    incidents: IncidentOption = None,
-    keys: KeyOption = None,
-    partitions: PartitionOption = None,
-    offsets: OffsetsOption = None,
-    schema_ids: SchemaIdOption = None,
+    filters: Filters,
     dismissed: Annotated[bool, typer.Option("--dismissed", help="Take dismissed records too.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Release records that only a window rule holds.")] = False,
     dropped_headers: Annotated[
@@ -58,10 +39,7 @@ def redrive(
         typer.Option("--drop-header", metavar="NAME", help="Leave this header off released records. Repeatable."),
     ] = None,
     note: Annotated[str, typer.Option("--note", metavar="TEXT", help="Why. It is kept with your name.")] = "",
-    bootstrap: BootstrapOption = None,
-    registry_url: RegistryOption = None,
-    config_file: KafkaConfigOption = None,
-    properties: PropertiesOption = None,
+    reach: ConnectionFlags,
     group: GroupOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
@@ -74,10 +52,9 @@ def redrive(
     from gatekeeper.quarantine.redrive import redrive as run
     from gatekeeper.quarantine.redrive_request import Request
     from gatekeeper.quarantine.repair_sql import Fix
-    from gatekeeper.stream.connection import connect
 
     request = Request(
-        select(since, until, reasons, fields, incidents, keys, partitions, offsets, schema_ids),
+        filters.selection(),
         where,
         tuple(map(Fix.parse, fixes or ())),
         frozenset(dropped_headers or ()),
@@ -87,30 +64,21 @@ def redrive(
         apply=apply,
     )
     contract = load_contract(contract_file)
-    connection = connect(bootstrap, registry_url, config_file, properties)
+    connection = reach.connect()
     with progress() as on_progress:
         report = run(connection, contract, request, group=group, on_progress=on_progress)
     typer.echo(json.dumps(report.as_json()) if output is Format.JSON else redrive_text(report, contract))
     raise typer.Exit(Exit.FINDINGS if report.remaining else Exit.CLEAN)
 
 
+@with_flag_groups
 def dismiss(
     contract_file: ContractArgument,
+    *,
     note: Annotated[str, typer.Option("--note", metavar="TEXT", help="Why. It is kept with your name.")],
     apply: ApplyOption = False,
-    since: SinceOption = None,
-    until: UntilOption = None,
-    reasons: ReasonOption = None,
-    fields: FieldOption = None,
-    incidents: IncidentOption = None,
-    keys: KeyOption = None,
-    partitions: PartitionOption = None,
-    offsets: OffsetsOption = None,
-    schema_ids: SchemaIdOption = None,
-    bootstrap: BootstrapOption = None,
-    registry_url: RegistryOption = None,
-    config_file: KafkaConfigOption = None,
-    properties: PropertiesOption = None,
+    filters: Filters,
+    reach: ConnectionFlags,
     group: GroupOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
@@ -121,12 +89,11 @@ def dismiss(
     from gatekeeper.cli.redrive_output import dismissal_text
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.quarantine.dismiss import dismiss as run
-    from gatekeeper.stream.connection import connect
     from gatekeeper.stream.settings import group_name
 
-    selection = select(since, until, reasons, fields, incidents, keys, partitions, offsets, schema_ids)
+    selection = filters.selection()
     contract = load_contract(contract_file)
-    connection = connect(bootstrap, registry_url, config_file, properties)
+    connection = reach.connect()
     done = run(connection, contract, group_name(contract, group), selection, note, apply=apply)
     counts = {"dismissed": done.reasons.total(), "reasons": done.reasons, "earlier": done.earlier}
     typer.echo(json.dumps({"applied": apply, **counts}) if output is Format.JSON else dismissal_text(done))

@@ -5,38 +5,34 @@ from typing import Annotated
 
 import typer
 
+from gatekeeper.cli.flag_groups import with_flag_groups
 from gatekeeper.cli.options import (
-    BootstrapOption,
+    ConnectionFlags,
     ContractArgument,
     Format,
     FormatOption,
     GroupOption,
-    KafkaConfigOption,
-    PropertiesOption,
-    RegistryOption,
 )
 from gatekeeper.wording import printable
 
 
+@with_flag_groups
 def resume(
     contract_file: ContractArgument,
+    *,
     partition: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this partition.")] = None,
-    bootstrap: BootstrapOption = None,
-    registry_url: RegistryOption = None,
-    config_file: KafkaConfigOption = None,
-    properties: PropertiesOption = None,
+    reach: ConnectionFlags,
     group: GroupOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Go on past a halt. The record that caused it is quarantined."""
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.stream import orders
-    from gatekeeper.stream.connection import connect
     from gatekeeper.stream.settings import group_name
 
     contract = load_contract(contract_file)
     group = group_name(contract, group)
-    halts = orders.resume(connect(bootstrap, registry_url, config_file, properties), contract, group, partition)
+    halts = orders.resume(reach.connect(), contract, group, partition)
     if output is Format.JSON:
         resumed = [
             {"partition": each, "offset": halt.offset, "detail": halt.violation.detail} for each, halt in halts.items()

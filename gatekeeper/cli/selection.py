@@ -1,6 +1,7 @@
 """The flags that choose among quarantined records."""
 
 import re
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 from uuid import UUID
 
@@ -50,37 +51,38 @@ SchemaIdOption = Annotated[
 ]
 
 
-def select(
-    since: str | None = None,
-    until: str | None = None,
-    reasons: list[str] | None = None,
-    fields: list[str] | None = None,
-    incidents: list[str] | None = None,
-    keys: list[str] | None = None,
-    partitions: list[int] | None = None,
-    offsets: str | None = None,
-    schema_ids: list[str] | None = None,
-) -> "Selection":
-    """From the values of the flags above, in their order."""
-    from gatekeeper.quarantine.entries import Selection
+@dataclass(frozen=True)
+class Filters:
+    since: SinceOption = None
+    until: UntilOption = None
+    reasons: ReasonOption = None
+    fields: FieldOption = None
+    incidents: IncidentOption = None
+    keys: KeyOption = None
+    partitions: PartitionOption = None
+    offsets: OffsetsOption = None
+    schema_ids: SchemaIdOption = None
 
-    since_ms = None if since is None else parse_time_ms(since, "--since")
-    until_ms = None if until is None else parse_time_ms(until, "--until")
-    if since_ms is not None and until_ms is not None and since_ms >= until_ms:
-        raise UnusableInput(f"--since {since} is not before --until {until}", "swap them, or remove one")
-    first, last = (None, None) if offsets is None else _offsets(offsets)
-    return Selection(
-        since_ms,
-        until_ms,
-        frozenset(map(_reason, reasons or ())),
-        frozenset(fields or ()),
-        frozenset(map(_incident, incidents or ())),
-        frozenset(map(_key, keys or ())),
-        frozenset(partitions or ()),
-        first,
-        last,
-        frozenset(map(_schema_id, schema_ids or ())),
-    )
+    def selection(self) -> "Selection":
+        from gatekeeper.quarantine.entries import Selection
+
+        since_ms = None if self.since is None else parse_time_ms(self.since, "--since")
+        until_ms = None if self.until is None else parse_time_ms(self.until, "--until")
+        if since_ms is not None and until_ms is not None and since_ms >= until_ms:
+            raise UnusableInput(f"--since {self.since} is not before --until {self.until}", "swap them, or remove one")
+        first, last = (None, None) if self.offsets is None else _offsets(self.offsets)
+        return Selection(
+            since_ms,
+            until_ms,
+            frozenset(map(_reason, self.reasons or ())),
+            frozenset(self.fields or ()),
+            frozenset(map(_incident, self.incidents or ())),
+            frozenset(map(_key, self.keys or ())),
+            frozenset(self.partitions or ()),
+            first,
+            last,
+            frozenset(map(_schema_id, self.schema_ids or ())),
+        )
 
 
 def _reason(text: str) -> Reason:
