@@ -11,7 +11,7 @@ BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test test-fastavro chaos soak fuzz bench-detection bench-summary kafka lock
+.PHONY: help demo test test-fastavro chaos soak fuzz bench bench-detection bench-summary kafka lock
 
 help:
 	@echo "make demo             watch the gate stop bad records; needs only Python 3.11 or newer"
@@ -20,6 +20,7 @@ help:
 	@echo "make chaos            kill and freeze gates, restart their broker, and check every record"
 	@echo "make soak             measure memory over 10 million records and 300 partitions, and state traffic"
 	@echo "make fuzz             fuzz the compiled decoder under sanitizers for FUZZ_SECONDS (300); needs clang"
+	@echo "make bench            measure the gate on a real broker, beside a bare copy and its peers; needs Linux and a JDK"
 	@echo "make bench-detection  measure the drift checks on the streams in GATEKEEPER_TEST_DATA (../shared)"
 	@echo "make bench-summary    time a summary of 1,000,000 quarantined records"
 	@echo "make kafka            run a Kafka broker and a schema registry on loopback until Ctrl-C"
@@ -45,6 +46,9 @@ fuzz: $(VENV)/dev.stamp
 
 chaos: $(VENV)/dev.stamp
 	$(BIN)/python -u -m tests.chaos $(ARGS)
+
+bench: $(VENV)/dev.stamp
+	@$(BIN)/python -u -m benchmarks.loop $(ARGS)
 
 bench-summary: $(VENV)/dev.stamp
 	$(BIN)/python -m benchmarks.summary $(ARGS)

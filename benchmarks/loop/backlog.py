@@ -1,0 +1,81 @@
+"""Puts a workload in a topic, once for each stage, and has `gatekeeper learn` make its profile."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain, repeat
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+
+from benchmarks.loop.stage import Stage
+from benchmarks.loop.workload import HISTORY_RECORDS, Record, Workload, contract_text
+from benchmarks.shapes import Shape
+
+
+@dataclass(frozen=True)
+class Backlog:
+    shape: Shape
+    topic: str
+    labels: list[str]
+    """For each partition, a character for each offset: 1 where the record is bad, else 0."""
+    mean_bytes: float
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.labels))
+
+
+def filled(stage: Stage, workload: Workload, copies: int = 1) -> Backlog:
+    """Several copies repeat the records, which suits only a contender that does not look for duplicates."""
+    topic = f"{workload.name}-x{copies}"
+    manifest = stage.folder / f"{topic}.json"
+    if not manifest.exists():
+        print(f"Filling {topic}", file=sys.stderr)
+        stage.delete_topics(topic)
+        stage.create_topics([topic], workload.partitions)
+        records: Iterable[Record] = workload.records(stage.register(topic, workload.shape.schema))
+        if copies > 1:
+            records = chain.from_iterable(repeat(list(records), copies))
+        manifest.write_text(json.dumps(_send(stage, topic, records, workload.partitions)))
+    return Backlog(workload.shape, topic, *json.loads(manifest.read_text()))
+
+
+def learn(stage: Stage, shape: Shape) -> None:
+    """Leave the shape's schema and profile in the stage's folder, where its contracts look for them."""
+    if (stage.folder / f"{shape.name}.profile.json").exists():
+        return
+    history = filled(stage, Workload(shape, HISTORY_RECORDS, "history"))
+    (stage.folder / f"{shape.name}.avsc").write_text(json.dumps(shape.schema))
+    contract = stage.folder / f"{shape.name}.yaml"
+    contract.write_text(contract_text(shape, shape.name, {"source": history.topic}))
+    command = [sys.executable, "-m", "gatekeeper", "learn", "--topic", history.topic, "--update", "-o", contract]
+    command += ["--bootstrap-servers", stage.bootstrap, "--schema-registry", stage.registry_url]
+    with (stage.folder / f"{shape.name}.learned.txt").open("w") as report:
+        subprocess.run(command, stdout=report, check=True)
+
+
+def _send(stage: Stage, topic: str, records: Iterable[Record], partitions: int) -> tuple[list[str], float]:
+    errors: list[KafkaError] = []
+    producer = Producer(
+        {
+            "bootstrap.servers": stage.bootstrap,
+            "log_level": 3,
+            "enable.idempotence": True,
+            "compression.type": "lz4",
+            "linger.ms": 50,
+            "queue.buffering.max.messages": 0,
+            "delivery.report.only.error": True,
+            "on_delivery": lambda error, _: errors.append(error),
+        }
+    )
+    labels, value_bytes = [bytearray() for _ in range(partitions)], 0
+    for value, key, partition, timestamp_ms, headers, bad in records:
+        producer.produce(topic, value, key, partition, None, None, timestamp_ms, headers)
+        labels[partition] += b"1" if bad else b"0"
+        value_bytes += len(value)
+    producer.flush()
+    if errors:
+        raise KafkaException(errors[0])
+    return [each.decode() for each in labels], value_bytes / sum(map(len, labels))

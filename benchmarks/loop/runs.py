@@ -1,0 +1,127 @@
+"""Measures contenders on a backlog, in turns, each between two marks that its committed offsets pass."""
+
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from benchmarks.loop.backlog import Backlog
+from benchmarks.loop.contenders import Contender
+from benchmarks.loop.outputs import WrongRecords, compare, place_of, read
+from benchmarks.loop.process import Process, Usage, running
+from benchmarks.loop.stage import Stage
+
+WARM_SHARE, END_SHARE = 0.15, 0.75
+"""The end mark leaves more records than a client fetches ahead, so that it is as far ahead at both marks."""
+_POLL_S = 0.02
+_MOST_S = 900
+
+
+@dataclass(frozen=True)
+class Entry:
+    contender: Contender
+    backlog: Backlog
+    contracts: int = 1
+    rounds: int | None = None
+    """The most that it takes part in."""
+
+
+@dataclass(frozen=True)
+class Run:
+    records: int
+    """Between the marks."""
+    cpu_us: float
+    wall_us: float
+    peak_mb: float
+    start_s: float
+    """From the start of the process to its first commit."""
+    start_cpu_s: float
+    stopped: int
+    """Bad records that it was seen to stop."""
+
+
+@dataclass(frozen=True)
+class _Sample:
+    done: int
+    usage: Usage
+
+
+def in_turns(
+    stage: Stage, entries: Mapping[str, Entry], rounds: int, prefixes: Mapping[str, Sequence[str]]
+) -> dict[str, list[Run]]:
+    """Every other round goes backwards, so that a machine that speeds up or slows down favours nobody."""
+    runs: dict[str, list[Run]] = {label: [] for label in entries}
+    for turn in range(rounds):
+        for label, entry in reversed(entries.items()) if turn % 2 else entries.items():
+            if turn < (entry.rounds or rounds):
+                run = measure(stage, entry, thorough=turn == 0, prefix=prefixes.get(entry.contender.name, ()))
+                runs[label].append(run)
+                figures = f"{run.cpu_us:.2f} µs CPU, {run.wall_us:.2f} µs wall, {run.peak_mb:.0f} MB"
+                print(f"{entry.backlog.topic}, round {turn + 1}, {label}: {figures}", file=sys.stderr)
+    return runs
+
+
+def measure(stage: Stage, entry: Entry, *, thorough: bool, prefix: Sequence[str] = ()) -> Run:
+    """A `thorough` run checks both output topics; any other, the one that should hold fewer records."""
+    contender, backlog = entry.contender, entry.backlog
+    total = backlog.count * entry.contracts
+    warm_mark, end_mark = round(total * WARM_SHARE), round(total * END_SHARE)
+    if contender.marks:
+        warm_mark, end_mark = min(warm_mark, contender.marks[0]), min(end_mark, contender.marks[1])
+    elif contender.copies > 1:
+        warm_mark, end_mark = round(total * (1 - 1 / contender.copies)), total
+    with running(stage, contender, backlog, contracts=entry.contracts, prefix=prefix) as process:
+        samples, peak_mb = _follow(stage, process, end_mark if contender.marks else total)
+        done = [stage.committed(job.group) for job in process.jobs]
+        if contender.marks or contender.copies > 1:
+            process.child.kill()
+        elif process.child.wait(120):
+            raise ChildProcessError(f"{contender.name} failed:\n{process.child.output[-4000:]}")
+        stopped = check(stage, contender, backlog, process, done, thorough)
+    warm, end = (next(sample for sample in samples if sample.done >= mark) for mark in (warm_mark, end_mark))
+    if not (records := end.done - warm.done):
+        raise SystemExit(f"{contender.name} passed both marks in one commit. Give it more records.")
+    cpu_s, wall_s, first = end.usage.cpu_s - warm.usage.cpu_s, end.usage.wall_s - warm.usage.wall_s, samples[0].usage
+    return Run(records, cpu_s / records * 1e6, wall_s / records * 1e6, peak_mb, first.wall_s, first.cpu_s, stopped)
+
+
+def check(
+    stage: Stage,
+    contender: Contender,
+    backlog: Backlog,
+    process: Process,
+    done: Sequence[Mapping[int, int]],
+    thorough: bool,
+) -> int:
+    """Hold the outputs to the workload's labels, as the gate's are held, and count the records stopped."""
+    bad = sum(marks.count("1") for marks in backlog.labels)
+    mostly_stopped = contender.stops == "all" or (contender.stops == "bad" and bad > backlog.count / 2)
+    count = 0
+    for job, offsets in zip(process.jobs, done, strict=True):
+        for stopped in (True, False) if thorough else (not mostly_stopped,):
+            topic = job.quarantine if stopped else job.validated
+            places = [place_of(message) for message in read(stage.bootstrap, topic, len(backlog.labels))]
+            try:
+                compare(places, backlog.labels, offsets, contender.stops, stopped)
+            except WrongRecords as wrong:
+                raise WrongRecords(f"{contender.name} on {backlog.topic}: {wrong}") from None
+            count += len(places) if stopped else 0
+    return count
+
+
+def _follow(stage: Stage, process: Process, until: int) -> tuple[list[_Sample], float]:
+    """A sample just after each commit, and the peak memory."""
+    samples, peak_mb, done = [], 0.0, 0
+    while done < until:
+        time.sleep(_POLL_S)
+        before, done = done, sum(sum(stage.committed(job.group).values()) for job in process.jobs)
+        usage = process.usage()
+        peak_mb = max(peak_mb, usage.peak_mb)
+        if done > before:
+            samples.append(_Sample(done, usage))
+        elif not usage.peak_mb or usage.wall_s > _MOST_S:
+            # Only a process that has ended has no memory. Its last commit may take a moment more to show.
+            time.sleep(1)
+            if sum(sum(stage.committed(job.group).values()) for job in process.jobs) == done:
+                raise ChildProcessError(f"stopped at {done:,} of {until:,} records:\n{process.child.output[-4000:]}")
+    return samples, peak_mb
