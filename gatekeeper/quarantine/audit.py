@@ -18,12 +18,12 @@ from gatekeeper.quarantine.audit_reading import NO_END, Reading
 from gatekeeper.quarantine.audit_report import Account, Doubt, Fate, Report, Stretch
 from gatekeeper.quarantine.entries import EVERYTHING, Selection
 from gatekeeper.quarantine.ledger import Ledger
-from gatekeeper.quarantine.retention import Retention, retention_of
 from gatekeeper.stream.checkpoint import PROGRESS, Checkpoint, from_records
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.outage import Outage
 from gatekeeper.stream.state_topic import StateTopic
+from gatekeeper.stream.topic_settings import Retention, settings_of
 
 _MAY_ALTER_VALUE = frozenset({Kind.DEFAULTED, Kind.REDRIVEN_WITH_DEFAULTS, Kind.FIXED})
 _MOST_COPIES_NAMED = 10
@@ -222,7 +222,7 @@ class _Accountant:
         """Asked only once something is missing, so a clean audit needs neither the ACL nor a broker that answers."""
         if topic not in self._retentions:
             try:
-                self._retentions[topic] = retention_of(self._connection, topic)
+                self._retentions[topic] = settings_of(self._connection, topic).retention
             except Outage as outage:
                 self._retentions[topic] = None
                 self._report.notes.append(f"Whether {topic} is compacted or expires is unknown. {outage.message}")

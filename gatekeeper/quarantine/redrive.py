@@ -5,9 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from confluent_kafka import KafkaException
-from confluent_kafka.admin import ConfigResource, ResourceType
-
 from gatekeeper.avro.framing import Framed
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure
@@ -29,11 +26,13 @@ from gatekeeper.reasons import Action, Reason
 from gatekeeper.stream import routing
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.log_reader import LogReader
+from gatekeeper.stream.outage import Outage
 from gatekeeper.stream.output import Output
 from gatekeeper.stream.records import Headers
 from gatekeeper.stream.refusals import Refused
 from gatekeeper.stream.rulebook import Rulebook
 from gatekeeper.stream.settings import group_name, topics_of
+from gatekeeper.stream.topic_settings import settings_of
 from gatekeeper.stream.transaction import DEFAULT_BATCH_BYTES
 
 FIXED = "gatekeeper.fixed"
@@ -187,10 +186,8 @@ class _Run:
 
 def _settings(connection: Connection, topic: str) -> tuple[bool | None, int | None]:
     """Whether the topic is compacted, and the most that one request to it may carry. None where that is not told."""
-    resource = ConfigResource(ResourceType.TOPIC, topic)
     try:
-        found = connection.admin.describe_configs([resource], request_timeout=connection.patience_s)[resource].result()
-        limit = int(found["max.message.bytes"].value)
-        return "compact" in found["cleanup.policy"].value, min(DEFAULT_BATCH_BYTES, limit * 9 // 10)
-    except (KafkaException, KeyError, TypeError):
+        settings = settings_of(connection, topic)
+    except Outage:
         return None, None
+    return settings.retention.compacted if "cleanup.policy" in settings.values else None, settings.batch_bytes

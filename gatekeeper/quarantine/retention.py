@@ -1,4 +1,4 @@
-"""How long topics keep their records, and a metric for when the oldest quarantined record that waits may go."""
+"""A metric for when retention may delete the oldest quarantined record that is still waiting."""
 
 import math
 import threading
@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaException
-from confluent_kafka.admin import ConfigResource, ResourceType
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -21,34 +20,11 @@ from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.logs import Logger
 from gatekeeper.stream.metrics import PREFIX, Metrics
 from gatekeeper.stream.settings import Settings, topics_of
+from gatekeeper.stream.topic_settings import settings_of
 
 LOOK_EVERY_S = 300.0
 _WAKE_EVERY_S = 0.5
 _STOP_WITHIN_S = 2.0
-
-
-@dataclass(frozen=True)
-class Retention:
-    kept_ms: int | None
-    """None where age deletes nothing."""
-    limited_in_size: bool
-    compacted: bool
-
-
-def retention_of(connection: Connection, topic: str) -> Retention:
-    """Raises Outage where the settings cannot be seen."""
-    resource = ConfigResource(ResourceType.TOPIC, topic)
-    try:
-        asked = connection.admin.describe_configs([resource], request_timeout=connection.patience_s)
-        entries = asked[resource].result()
-    except KafkaException as error:
-        raise connection.outage(f"give the settings of {topic}", error.args[0]) from None
-    settings = {name: entry.value for name, entry in entries.items() if entry.value is not None}
-    policy = settings.get("cleanup.policy", "delete")
-    kept_ms, kept_bytes = (
-        int(settings.get(name, -1)) if "delete" in policy else -1 for name in ("retention.ms", "retention.bytes")
-    )
-    return Retention(kept_ms if kept_ms >= 0 else None, kept_bytes >= 0, "compact" in policy)
 
 
 @dataclass(frozen=True)
@@ -144,7 +120,7 @@ class ExpiryWatch(Collector):
     def _expiry_s(self, name: str, topics: Topics, group: str) -> float | None:
         finder = self._finders.setdefault(name, OldestWaiting(topics, self.stop))
         try:
-            kept_ms = retention_of(self._connection, topics.quarantine).kept_ms
+            kept_ms = settings_of(self._connection, topics.quarantine).retention.kept_ms
             if kept_ms is None:
                 return None
             with LogReader(self._connection, group) as reader:

@@ -6,19 +6,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import ConfigResource, ConfigSource, NewPartitions, NewTopic, ResourceType
+from confluent_kafka.admin import NewPartitions, NewTopic
 
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.logs import Logger
+from gatekeeper.stream.outage import Outage
 from gatekeeper.stream.routing import HEADER_ROOM_BYTES
+from gatekeeper.stream.topic_settings import SIZE_LIMIT, TopicSettings, settings_of
 from gatekeeper.stream.transaction import DEFAULT_BATCH_BYTES
 
 QUARANTINE_RETENTION_MS = 30 * 86_400_000
 MAX_STATE_PARTITIONS = 16
-_SIZE_LIMIT = "max.message.bytes"
 _BROKER_SIZE_LIMIT = 1_048_588
 _NOT_COPIED = (
     # Throttles name the source's replicas.
@@ -64,7 +65,7 @@ def output_specs(
     """The validated, quarantine and state topics for a source like this. 0 partitions means unknown."""
     copied = {key: value for key, value in (source_config or {}).items() if not key.startswith(_NOT_COPIED)}
     shared = {key: value for key, value in copied.items() if key == "min.insync.replicas"}
-    room = {_SIZE_LIMIT: str(min(2**31 - 1, size_limit + HEADER_ROOM_BYTES))}
+    room = {SIZE_LIMIT: str(min(2**31 - 1, size_limit + HEADER_ROOM_BYTES))}
     kept = {"cleanup.policy": "delete", "retention.ms": str(QUARANTINE_RETENTION_MS), "retention.bytes": "-1"}
     # Only closed segments are compacted, and a restore reads all that has not been.
     compacted = {"cleanup.policy": "compact", "segment.ms": "3600000", "segment.bytes": str(16 * 2**20)}
@@ -87,10 +88,9 @@ class TopicAdmin:
     def specs(self) -> list[TopicSpec]:
         topics = self._topics
         count = len(self._reader.partitions(topics.source))
-        config = self._config(topics.source)
-        own = {key: value for key, (value, is_own) in config.items() if is_own}
-        limit = int(config.get(_SIZE_LIMIT, (_BROKER_SIZE_LIMIT,))[0])
-        return output_specs(topics, count, self._reader.replica_count(topics.source), own, limit)
+        source = self._settings(topics.source)
+        limit = int(source.values.get(SIZE_LIMIT, _BROKER_SIZE_LIMIT))
+        return output_specs(topics, count, self._reader.replica_count(topics.source), source.own, limit)
 
     def prepare(self) -> Layout:
         """Create what is missing. Raises EnvironmentFailure with the commands for whatever is still wrong."""
@@ -99,8 +99,8 @@ class TopicAdmin:
         counts = [0 if problems else self._reader.partition_count(spec.name) or 0 for spec in specs]
         if not problems and counts[0] < validated.partitions:
             problems.append(self.too_few_partitions(validated.partitions))
-        configs = [{key: value for key, (value, _) in self._config(spec.name).items()} for spec in specs]
-        if "compact" in configs[1].get("cleanup.policy", ""):
+        settings = [self._settings(spec.name) for spec in specs]
+        if settings[1].retention.compacted:
             change = f"--alter --topic {quarantine.name} --add-config cleanup.policy=delete"
             problems.append(
                 f"{quarantine.name} is compacted, which would drop quarantined records. Change it with:\n"
@@ -112,12 +112,11 @@ class TopicAdmin:
             self._log.warning(
                 "topic_unsuitable", topic=validated.name, problem="it has more partitions than the source"
             )
-        if configs[0].get("message.timestamp.type") == "LogAppendTime":
+        if settings[0].values.get("message.timestamp.type") == "LogAppendTime":
             self._log.warning("topic_unsuitable", topic=validated.name, problem="LogAppendTime replaces timestamps")
-        if configs[2].get("cleanup.policy", "compact") != "compact":
+        if settings[2].values.get("cleanup.policy", "compact") != "compact":
             self._log.warning("topic_unsuitable", topic=state.name, problem="without compaction alone, state expires")
-        limits = [int(config.get(_SIZE_LIMIT, DEFAULT_BATCH_BYTES)) * 9 // 10 for config in configs]
-        return Layout(counts[0], counts[1], min(DEFAULT_BATCH_BYTES, *limits))
+        return Layout(counts[0], counts[1], min(each.batch_bytes for each in settings))
 
     def grow_validated(self, partitions: int) -> int:
         """Follow a source that has gained partitions, where that is allowed. Returns how many there now are."""
@@ -160,17 +159,13 @@ class TopicAdmin:
             time.sleep(0.1)
         return f"{spec.name} was created, but the brokers do not list it yet"
 
-    def _config(self, topic: str) -> dict[str, tuple[str, bool]]:
-        """Each setting, and whether the topic has it of its own. Empty where it cannot be seen."""
-        resource = ConfigResource(ResourceType.TOPIC, topic)
+    def _settings(self, topic: str) -> TopicSettings:
+        """Empty where they cannot be seen."""
         try:
-            asked = self._connection.admin.describe_configs([resource], request_timeout=self._connection.patience_s)
-            entries = asked[resource].result().values()
-        except KafkaException as failure:
-            self._log.info("settings_unknown", topic=topic, error=failure.args[0].str())
-            return {}
-        own = ConfigSource.DYNAMIC_TOPIC_CONFIG.value
-        return {entry.name: (entry.value, entry.source == own) for entry in entries if entry.value is not None}
+            return settings_of(self._connection, topic)
+        except Outage as outage:
+            self._log.info("settings_unknown", topic=topic, error=outage.message)
+            return TopicSettings()
 
 
 def _command(*words: str) -> str:

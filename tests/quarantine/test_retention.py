@@ -7,10 +7,11 @@ from confluent_kafka import TopicPartition
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.quarantine.ledger import LedgerEntry, Outcome, ledger_output
-from gatekeeper.quarantine.retention import OldestWaiting, Retention, retention_of
+from gatekeeper.quarantine.retention import OldestWaiting
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.orders import deliver
+from gatekeeper.stream.topic_settings import Retention, settings_of
 from tests.support.stream import readings
 from tests.support.topics import Raw, send
 
@@ -74,7 +75,7 @@ def test_only_records_that_still_wait_count(stream, connection):
 def test_a_topics_retention_follows_its_policy(kafka, topic, connection, config, expected):
     kafka.create_topic(topic, 1, config)
 
-    assert retention_of(connection, topic) == expected
+    assert settings_of(connection, topic).retention == expected
 
 
 def test_the_metric_appears_once_the_plans_optional_acl_is_granted_and_the_gate_works_without(stream, topic):
