@@ -52,7 +52,10 @@ def _redrive_lines(report: Report, contract: Contract) -> Iterator[str]:
         yield "No selected record is waiting."
     yield from _group("As they were", report.redriven, samples=False)
     yield from _group("Fixed", report.fixed)
-    yield from _group("Of those, fixed though they broke no record rule", report.fixed_clean)
+    if 0 < report.fixed_clean.count == report.fixed.count:
+        yield "  None of them broke a record rule, so make sure that the first and the last needed the fix."
+    else:
+        yield from _group("Of those, fixed though they broke no record rule", report.fixed_clean)
     yield from _group("Skipped, as the validated topic has the same or a later record", report.superseded, False)
     if report.spared.count:
         yield from _group("Not fixed, as they broke no record rule and may be good", report.spared)
@@ -60,7 +63,9 @@ def _redrive_lines(report: Report, contract: Contract) -> Iterator[str]:
     for (reason, field), cause in report.failing.items():
         yield from _group(f"Still {reason}{f' on {field}' if field else ''}", cause.records)
         yield f"  {cause.first.detail}"
-        if cause.acceptable and cause.first.incident:
+        if reason is Reason.DRIFT and cause.records.samples:
+            yield "  hint: they drift as fixed, so the fix is wrong or some did not need it; narrow --offsets"
+        elif cause.acceptable and cause.first.incident:
             yield f"  hint: if the change is real, run `gatekeeper accept {contract.path} {cause.first.incident}`;"
             yield "        once the incident has closed, --force releases them"
         elif reason is Reason.DRIFT:

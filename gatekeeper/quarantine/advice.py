@@ -18,6 +18,7 @@ from gatekeeper.reasons import REASON_RANK, Reason
 from gatekeeper.stream.settings import group_name
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_PATH = rf"{_NAME}(?:\.{_NAME})*"
 _REPAIR = "If the guess is right, try a repair (a dry run)"
 _MOST_PARTITIONS = 4
 
@@ -50,6 +51,10 @@ def next_steps(summary: Summary, problem: Problem) -> list[Step]:
             words = command(summary, "quarantine dismiss", *filters, "--note", "WHY")
             steps.append(Step("If they are of no use, dismiss them", words))
         else:
+            if problem.breach.reason is Reason.MISSING_FIELD and re.fullmatch(_PATH, problem.breach.field or ""):
+                fix = f"{problem.breach.field} = NEW_NAME"
+                purpose = "If they have it under another name, try a repair (a dry run)"
+                steps.append(Step(purpose, command(summary, "quarantine redrive", *filters, "--fix", fix)))
             purpose = "Once the contract allows them, release them (a dry run)"
             steps.append(Step(purpose, command(summary, "quarantine redrive", *filters)))
     if drifted and problem.status in (Status.OPEN, Status.WARNING):
@@ -112,10 +117,10 @@ def _flags(selection: Selection) -> Iterator[str]:
 def _fixes(contract: Contract, problem: Problem) -> Iterator[str]:
     """The inverse of each guess that has one. Names that SQL would need quoted are left to the person."""
     for field in contract.fields:
-        if field.name not in problem.fields or not re.fullmatch(rf"{_NAME}(\.{_NAME})*", field.name):
+        if field.name not in problem.fields or not re.fullmatch(_PATH, field.name):
             continue
         inverses = {converted(field, each): _undoing(field, each) for each in reversed(CONVERSIONS)}
-        renamed = re.compile(rf"{re.escape(field.name)} may have been renamed to ({_NAME}(?:\.{_NAME})*)")
+        renamed = re.compile(rf"{re.escape(field.name)} may have been renamed to ({_PATH})")
         for cause in problem.likely_causes:
             match = renamed.fullmatch(cause)
             if source := match[1] if match else inverses.get(cause):
@@ -131,9 +136,14 @@ def _undoing(field: Field, conversion: Conversion) -> str:
 
 
 def _inverse(name: str, conversion: Conversion) -> str:
+    """In the form whose numbers are exact, such as `* 1.8 + 32`, since a cut fraction would end up in every value."""
     factor, offset = conversion.factor, conversion.offset
-    shifted = f"{name} {'-' if offset > 0 else '+'} {abs(offset):.15g}" if offset else name
     if factor == 1:
-        return shifted
-    scaled = f"/ {factor:.15g}" if abs(factor) > 1 else f"* {1 / factor:.15g}"
-    return f"({shifted}) {scaled}" if offset else f"{name} {scaled}"
+        return name + _less(offset)
+    if abs(factor) > 1:
+        return f"({name}{_less(offset)}) / {factor:.15g}" if offset else f"{name} / {factor:.15g}"
+    return f"{name} * {1 / factor:.15g}{_less(offset / factor)}"
+
+
+def _less(amount: float) -> str:
+    return f" {'-' if amount > 0 else '+'} {abs(amount):.15g}" if amount else ""

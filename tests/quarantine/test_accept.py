@@ -200,3 +200,17 @@ def test_what_is_suggested_for_a_drift_releases_its_records_while_it_is_open_and
     send_pairs(stream, 1, count=100)
 
     assert "gatekeeper accept" not in say(stream, "quarantine redrive", "--offsets", "..199", exit_code=1)
+
+
+def test_records_that_a_fix_would_spoil_are_not_offered_a_release_by_force(stream):
+    stream.create(DRIFTING)
+    stream.send(readings(prices(3) + prices(2, 100) + prices(2)))
+    judge(stream)
+
+    right = say(stream, "quarantine redrive", "--offsets", "120..", "--fix", "level = level / 100")
+    wrong = say(stream, "quarantine redrive", "--offsets", "120..", "--fix", "level = level / 10000", exit_code=1)
+
+    assert right.count("0/120  level 10000 → 100\n") == 1
+    assert "None of them broke a record rule" in right
+    assert "the fix is wrong or some did not need it" in wrong
+    assert "--force" not in wrong

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -114,6 +115,16 @@ def test_the_suggested_fix_undoes_every_conversion_that_the_gate_can_guess(contr
         sql = next_steps(summary, summary.incidents[0])[1].command.partition("'temp = ")[2].removesuffix("'")
         wrong = pl.DataFrame({"temp": [21.5 * conversion.factor + conversion.offset]})
         assert wrong.select(pl.sql_expr(sql)).item() == pytest.approx(21.5, abs=1e-9)
+        assert not re.search(r"\d{9}", sql), "no fraction is cut short"
+
+
+def test_a_missing_field_without_a_guess_is_offered_a_repair_by_its_new_name(contract):
+    detail = "temp is not in the writer's schema"
+    summary = summary_of(contract, [entry(1, reason=Reason.MISSING_FIELD, field="temp", incident="0a", detail=detail)])
+
+    _, repair, release = next_steps(summary, summary.incidents[0])
+
+    assert repair.command == f"{release.command} --fix 'temp = NEW_NAME'"
 
 
 def test_the_suggested_fix_of_an_integer_field_gives_whole_numbers(contract):
