@@ -1,6 +1,7 @@
 """`gatekeeper check`."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,12 +11,16 @@ from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.file_options import FileArgument, FileFlags
 from gatekeeper.cli.flag_groups import with_flag_groups
 from gatekeeper.cli.options import ContractArgument, Format, FormatOption
+from gatekeeper.errors import UnusableInput
 from gatekeeper.files.options import FileFormat
 from gatekeeper.reasons import Reason
+from gatekeeper.wording import printable
 
 if TYPE_CHECKING:
     from gatekeeper.contract.model import Contract
     from gatekeeper.files.tally import Tally
+
+_YAML = (".yaml", ".yml")
 
 VerdictsOption = Annotated[
     Path | None, typer.Option("--verdicts", metavar="FILE", help="Write one line of JSON for each record.")
@@ -39,6 +44,9 @@ def check(
     from gatekeeper.files.report import Report, verdict_lines
     from gatekeeper.files.tally import Tally
 
+    if file.suffix.lower() in _YAML and contract_path.suffix.lower() not in _YAML:
+        swapped = shlex.join([str(file), str(contract_path)])
+        raise UnusableInput(printable(f"{file} looks like the contract"), printable(f"gatekeeper check {swapped}"))
     contract = load_contract(contract_path)
     options = file_flags.options().for_contract(contract)
     kind = file_format(file, options)

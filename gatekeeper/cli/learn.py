@@ -14,6 +14,7 @@ from gatekeeper.cli.options import (
     Format,
     FormatOption,
 )
+from gatekeeper.cli.selection import Filters, SinceOption, UntilOption
 from gatekeeper.cli.writing import refuse_overwriting, write_file
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import printable
@@ -57,6 +58,8 @@ def learn(
     path: OutputOption,
     topic: TopicOption = None,
     subject: SubjectOption = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
     window: WindowOption = None,
     event_time: EventTimeOption = None,
     update: UpdateOption = False,
@@ -74,6 +77,8 @@ def learn(
 
     if file is None and topic is None and subject is None:
         raise UnusableInput("there is no history to learn from", "name a FILE, or a topic with --topic")
+    if (file or subject) and (since or until):
+        raise UnusableInput("--since and --until are for a topic's history", "leave them out")
     written, notes = _present_text(path, file, update), set[str]()
     if source := learn_schema.source_of(file, subject, update):
         schema = learn_schema.fetch(source, reach)
@@ -83,7 +88,8 @@ def learn(
     if file is None:
         from gatekeeper.stream.history import TopicHistory
 
-        history = TopicHistory(reach.connect(), str(topic))
+        period = Filters(since, until).selection()
+        history = TopicHistory(reach.connect(), str(topic), period.since_ms, period.until_ms)
         request = learner.Request(path, history.infer_columns(), "topic", topic, window, event_time, written)
         lesson = learner.learn(request, lambda contract: history.read_columns(contract.expectation))
     else:

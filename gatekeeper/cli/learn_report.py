@@ -92,10 +92,12 @@ def _backtest_lines(lesson: Lesson) -> Iterator[str]:
     if len(learned.incidents) > _MOST_INCIDENTS:
         yield f"    and {len(learned.incidents) - _MOST_INCIDENTS} more"
     if learned.incidents:
-        yield "    The profile takes these as normal. If one was a fault, learn again from history without it."
+        how = ", with --since or --until" if lesson.profile.source == "topic" else ""
+        yield f"    The profile takes these as normal. If one was a fault, learn again from history without it{how}."
     fields = listing([f"{name} ({percent(count / fixed.records)})" for name, count in fixed.by_field.most_common()], 3)
     share = percent(fixed.stopped / fixed.records)
-    yield f"  Fixed checks would have stopped {fixed.stopped:,} ({share}){f', most for {fields}' if fields else ''}."
+    most = f", most for {fields}" if fields else ""
+    yield f"  For comparison, `drift: fixed` would have stopped {fixed.stopped:,} ({share}){most}."
 
 
 def _remarks(lesson: Lesson) -> Iterator[str]:

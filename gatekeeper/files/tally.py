@@ -95,4 +95,8 @@ class Tally:
 
 def in_rows(detail: str) -> str:
     """The judge names another record by its offset, which in a file is its row."""
-    return re.sub(r"\b(at|since) offset (\d+\)?)$", r"\1 row \2", detail) if "offset" in detail else detail
+    return (
+        re.sub(r"\b(at|since) offset (\d+\)?)(?=$|; likely cause: )", r"\1 row \2", detail)
+        if "offset" in detail
+        else detail
+    )

@@ -19,14 +19,21 @@ _SAMPLE_OFFSETS = 1000
 class TopicHistory:
     """Every read gives the same records: those that were there when this was made. No group is joined."""
 
-    def __init__(self, connection: Connection, topic: str) -> None:
+    def __init__(
+        self, connection: Connection, topic: str, since_ms: int | None = None, until_ms: int | None = None
+    ) -> None:
         self._connection = connection
         self._topic = topic
         self._registry = Registry(connection, topic)
         with LogReader(connection, _GROUP) as reader:
             partitions = reader.partitions(topic)
-            starts, ends = reader.starts(topic, partitions), reader.ends(topic, partitions)
+            starts = (
+                reader.starts(topic, partitions) if since_ms is None else reader.at_time(topic, partitions, since_ms)
+            )
+            ends = reader.ends(topic, partitions) if until_ms is None else reader.at_time(topic, partitions, until_ms)
         self._spans = {partition: range(starts[partition], ends[partition]) for partition in partitions}
+        if not any(self._spans.values()) and (since_ms, until_ms) != (None, None):
+            raise UnusableInput(f"{topic} has no record in that time", "--since and --until go by Kafka's timestamps")
 
     def infer_columns(self) -> list[ColumnSpec]:
         """The fields of the schema that wrote the newest readable record."""

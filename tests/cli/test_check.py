@@ -7,6 +7,7 @@ from textwrap import dedent
 import pytest
 
 from gatekeeper.cli.main import main
+from tests.support.examples import run
 
 HEAD = 'name: people\nversion: 1.0.0\nowner: {team: census, on_call: "#census"}\n'
 AGES = "fields: {age: {type: int, min: 0, max: 120}}"
@@ -173,3 +174,10 @@ def test_only_the_three_hours_of_heavy_rain_fail_in_the_bike_file(shared, capsys
         main(["check", f"{shared}/lab/bike_hours.yaml", f"{shared}/data/bike_hours.csv.gz", "--format", "json"])
     report = json.loads(capsys.readouterr().out)
     assert (report["records"], report["reasons"], report["findings"][0]["row"]) == (17_379, {"not_allowed": 3}, 585)
+
+
+def test_arguments_in_the_wrong_order_are_put_right(capsys):
+    assert run(capsys, "check", "my data.csv", "people.yaml") == (
+        2,
+        "people.yaml looks like the contract\n  hint: gatekeeper check people.yaml 'my data.csv'\n",
+    )

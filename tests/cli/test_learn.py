@@ -25,7 +25,7 @@ humidity  measure   guards nulls, all null, stuck values, conversions, zeros, si
 
 Backtest: fitted to the first two thirds of history, and tried on the last 667 records.
   Learned checks would have stopped 0 (0%).
-  Fixed checks would have stopped 100 (15%), most for humidity (15%).
+  For comparison, `drift: fixed` would have stopped 100 (15%), most for humidity (15%).
 
 Wrote stations.yaml and stations.profile.json.
 Next: gatekeeper check stations.yaml FILE, or gatekeeper run stations.yaml --shadow
@@ -84,7 +84,7 @@ def test_the_contract_is_usable_unedited(gatekeeper):
     code, text = gatekeeper("check", "stations.yaml", "bad.csv")
     assert code == 1
     assert "500 quarantined" in text
-    assert "temp looks like Fahrenheit (×1.8 + 32)" in text
+    assert "(since row 0); likely cause: temp looks like Fahrenheit (×1.8 + 32)" in text
 
 
 def test_a_number_since_1970_can_be_the_event_time(gatekeeper):
@@ -234,6 +234,7 @@ def test_nested_and_repeated_fields_are_learned(gatekeeper):
         (("learn", "past.csv", "-o", "a.yaml", "--update"), "a.yaml cannot be read"),
         (("learn", "past.csv", "-o", "a.yaml", "--event-time", "att"), "did you mean at?"),
         (("learn", "past.csv", "-o", "a.yaml", "--event-time", "temp"), "temp is double"),
+        (("learn", "past.csv", "-o", "a.yaml", "--since", "2h"), "--since and --until are for a topic"),
     ],
 )
 def test_a_mistake_exits_2_and_writes_nothing(gatekeeper, arguments, message):
@@ -260,3 +261,20 @@ def test_a_topic_is_learned_by_partition(gatekeeper, kafka, registry, topic):
     assert (code, contract.topics.source, contract.profile.records) == (0, topic, 3000)
     assert sorted(contract.profile.baselines) == [0, 1]
     assert "Learned checks would have stopped 0 (0%)." in text
+
+
+def test_a_topics_history_can_be_cut_to_a_good_stretch_of_time(gatekeeper, kafka, registry, topic):
+    kafka.create_topic(topic)
+    good = [{"hour": hour, "load": hour % 7} for hour in range(24, 48)]
+    history = [{"hour": 23, "old": 1}], good, [{"hour": 48, "renamed": 1}]
+    for part in history:
+        schema = record(**dict.fromkeys(part[0], "int"))
+        send_avro(kafka.bootstrap, registry.url, topic, schema, part, timestamp=lambda row: row["hour"] * 3_600_000)
+    learn = "learn", "--topic", topic, "--bootstrap-servers", kafka.bootstrap, "--schema-registry", registry.url
+
+    assert gatekeeper(*learn, "-o", "t.yaml", "--since", "1970-01-02", "--until", "1970-01-03")[0] == 0
+
+    contract = load_contract(Path("t.yaml"))
+    assert ([field.name for field in contract.fields], contract.profile.records) == (["hour", "load"], len(good))
+    code, text = gatekeeper(*learn, "-o", "u.yaml", "--since", "1971-01-01")
+    assert (code, text.splitlines()[0]) == (2, f"{topic} has no record in that time")
