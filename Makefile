@@ -11,12 +11,14 @@ BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test test-fastavro chaos soak fuzz bench bench-detection bench-summary kafka lock
+.PHONY: help demo test test-fastavro test-package test-image chaos soak fuzz bench bench-detection bench-summary kafka lock
 
 help:
 	@echo "make demo             watch the gate stop bad records; needs only Python 3.11 or newer"
 	@echo "make test             run the linters and the tests; those on real servers need Java 17 and Maven"
 	@echo "make test-fastavro    run the tests that decode Avro again, without the compiled decoder"
+	@echo "make test-package     install the last commit as a wheel, an sdist and a git URL on Python 3.11 to 3.13"
+	@echo "make test-image       build the Dockerfile and run it; needs root, buildah, crun and debootstrap"
 	@echo "make chaos            kill and freeze gates, restart their broker, and check every record"
 	@echo "make soak             measure memory over 10 million records and 300 partitions, and state traffic"
 	@echo "make fuzz             fuzz the compiled decoder under sanitizers for FUZZ_SECONDS (300); needs clang"
@@ -40,6 +42,10 @@ test: $(VENV)/dev.stamp
 test-fastavro: $(VENV)/dev.stamp
 	GATEKEEPER_DECODER=fastavro $(BIN)/pytest tests/avro tests/judge tests/files/test_avro_files.py \
 		--ignore tests/avro/test_both_decoders.py --ignore tests/avro/test_build.py
+
+# Asked for by name, these fail where they lack a tool, as in CI.
+test-package test-image: test-%: $(VENV)/dev.stamp
+	CI=true $(BIN)/pytest --verbose tests/deploy/check_$*.py $(ARGS)
 
 fuzz: $(VENV)/dev.stamp
 	fuzz/run $(BIN)/python $(FUZZ_SECONDS)
