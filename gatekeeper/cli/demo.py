@@ -1,28 +1,49 @@
-"""`gatekeeper demo`."""
+"""`gatekeeper demo` and `gatekeeper demo produce`."""
 
 import shlex
 import signal
 import sys
 import time
 from contextlib import suppress
+from enum import StrEnum
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from gatekeeper.cli.flag_groups import with_flag_groups
+from gatekeeper.cli.options import ConnectionFlags
+from gatekeeper.errors import UnusableInput
+from gatekeeper.wording import counted
 
 if TYPE_CHECKING:
     from gatekeeper.demo.stage import Stage
 
 _TO_TRY = ("quarantine summary", "quarantine list", "console", "audit")
 
+app = typer.Typer(rich_markup_mode=None, subcommand_metavar="[produce]")
 
+
+class Unit(StrEnum):
+    CELSIUS = "celsius"
+    FAHRENHEIT = "fahrenheit"
+
+
+@app.callback(invoke_without_command=True)
 def demo(
+    context: typer.Context,
     data: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Real hours to use: event_time, weather, temp, humidity, count.")
     ] = None,
     keep: Annotated[bool, typer.Option("--keep", help="Leave it all running, and print commands to try.")] = False,
 ) -> None:
     """Watch the gate at work, on an embedded broker and registry."""
+    if context.invoked_subcommand:
+        if data or keep:
+            raise UnusableInput("--data and --keep belong to the embedded demo", "leave them out, or `produce`")
+        return
+
     from gatekeeper.demo.hours import generated_hours, hours_from
     from gatekeeper.demo.stage import open_stage
     from gatekeeper.demo.story import Story
@@ -40,6 +61,30 @@ def demo(
             _stay(stage)
         else:
             typer.echo("To look around for yourself, run `gatekeeper demo --keep`.")
+
+
+@app.command()
+@with_flag_groups
+def produce(
+    flags: ConnectionFlags,
+    topic: Annotated[str, typer.Option(metavar="NAME", help="It is created if it is missing.")] = "bike.hours",
+    rate: Annotated[int, typer.Option(min=1, max=10_000, metavar="N", help="Records a second.")] = 50,
+    count: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Stop after N records. [default: go on until Ctrl-C]")
+    ] = None,
+    unit: Annotated[Unit, typer.Option(help="Of temp. The demo's contract promises Celsius.")] = Unit.CELSIUS,
+) -> None:
+    """Send the demo's bike hours to a real broker and registry."""
+    from gatekeeper.demo.hours import hours_without_end, in_fahrenheit
+    from gatekeeper.demo.producer import HourProducer
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    producer = HourProducer(flags.connect(), topic)
+    hours = islice(hours_without_end(producer.first_offset), count)
+    with suppress(KeyboardInterrupt):
+        typer.echo(f"Sending {rate:,} hours a second to {topic} in {unit.title()}.")
+        producer.send(map(in_fahrenheit, hours) if unit is Unit.FAHRENHEIT else hours, rate)
+    typer.echo(f"Sent {counted(producer.finish(), 'hour')}.")
 
 
 def _stay(stage: "Stage") -> None:

@@ -5,10 +5,12 @@ Command modules import what they need inside their functions, so that `--help` d
 
 import io
 import os
+import re
 import sys
 from typing import Annotated
 
 import typer
+from typer.core import TyperGroup
 
 from gatekeeper.cli import (
     accept,
@@ -32,15 +34,24 @@ from gatekeeper.cli import (
 from gatekeeper.cli.exits import Exit
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 
+
+class _DemoFirst(TyperGroup):
+    """Typer lists the commands that have subcommands last, but a newcomer starts with the demo."""
+
+    def list_commands(self, ctx: object) -> list[str]:
+        return sorted(self.commands, key=lambda name: name != "demo")
+
+
 app = typer.Typer(
     name="gatekeeper",
+    cls=_DemoFirst,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command()(demo.demo)
+app.add_typer(demo.app, name="demo")
 app.command()(run.run)
 app.add_typer(quarantine.app, name="quarantine")
 app.command()(accept.accept)
@@ -58,6 +69,9 @@ app.command()(catalog.catalog)
 app.command()(export.export)
 app.command()(fixtures.fixtures)
 app.command()(parity.parity)
+for _command in (*app.registered_commands, *quarantine.app.registered_commands):
+    # Left to itself, the list of commands cuts each description at the terminal's edge.
+    _command.short_help = re.split(r"(?<=\.)\s", _command.callback.__doc__ or "")[0]
 
 
 def _print_version(wanted: bool) -> None:

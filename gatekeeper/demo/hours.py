@@ -1,11 +1,15 @@
 """The demo's records: two generated years of a bike-share scheme, or the hours in a user's file."""
 
+import itertools
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
+from io import BytesIO
 from pathlib import Path
 from typing import Any
+
+import fastavro
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
@@ -13,9 +17,12 @@ from gatekeeper.files.reading import FileOptions, read_columns
 from gatekeeper.wording import listing
 
 Hour = dict[str, Any]
+SCHEMA_FILE = Path(__file__).with_name("bike_hours.avsc")
 FEWEST_HOURS = 2000
 MOST_HOURS = 20_000
 """The embedded broker silently drops what goes beyond 5 MiB in a partition."""
+_CALENDAR_HOURS = 200 * 365 * 24
+"""The clock then starts again, short of what nanoseconds can hold and long after `unique` has forgotten."""
 
 
 def generated_hours() -> Iterator[Hour]:
@@ -38,6 +45,14 @@ def generated_hours() -> Iterator[Hour]:
         }
 
 
+def hours_without_end(first: int) -> Iterator[Hour]:
+    """The generated years again and again under a clock that goes on, from the hour of this number."""
+    years = list(generated_hours())
+    for index in itertools.count(first):
+        moment = years[0]["event_time"] + timedelta(hours=index % _CALENDAR_HOURS)
+        yield years[index % len(years)] | {"event_time": moment}
+
+
 def hours_from(file: Path, contract: Contract) -> list[Hour]:
     names = [field.name for field in contract.fields]
     hint = f"the demo needs {FEWEST_HOURS:,} or more rows with {listing(names)}"
@@ -51,3 +66,19 @@ def hours_from(file: Path, contract: Contract) -> list[Hour]:
     if len(hours) < FEWEST_HOURS:
         raise UnusableInput(f"{file} has only {len(hours):,} rows", hint)
     return hours[:MOST_HOURS]
+
+
+def in_fahrenheit(hour: Hour) -> Hour:
+    return hour | {"temp": round(hour["temp"] * 1.8 + 32, 10)}
+
+
+def encoded(hours: Iterable[Hour], schema: dict[str, Any], schema_id: int) -> Iterator[bytes]:
+    """As a registry serializer would."""
+    frame, parsed = b"\0" + schema_id.to_bytes(4), fastavro.parse_schema(schema)
+    for hour in hours:
+        body = BytesIO()
+        try:
+            fastavro.schemaless_writer(body, parsed, hour)
+        except (ValueError, TypeError) as error:
+            raise UnusableInput(f"the hour {hour['event_time']} does not fit the demo's schema: {error}") from None
+        yield frame + body.getvalue()

@@ -8,18 +8,17 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from io import BytesIO, StringIO
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
-import fastavro
 from confluent_kafka import Producer
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.model import Contract
-from gatekeeper.demo.hours import Hour
+from gatekeeper.demo.hours import SCHEMA_FILE, Hour, encoded
 from gatekeeper.demo.registry import LoopbackRegistry
-from gatekeeper.errors import EnvironmentFailure, UnusableInput
+from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.fleet import Fleet
 from gatekeeper.stream.logs import make_logger
@@ -28,7 +27,6 @@ from gatekeeper.stream.server import serving
 from gatekeeper.stream.settings import Settings, topics_of
 
 CONTRACT_FILE = Path(__file__).with_name("bike_hours.yaml")
-SCHEMA_FILE = CONTRACT_FILE.with_suffix(".avsc")
 _PATIENCE_S = 120
 
 
@@ -56,16 +54,7 @@ class Stage:
         return self._registry.register(f"{topics_of(self.contract).source}-value", json.dumps(schema)).id
 
     def encode(self, schema: dict[str, Any], hours: Iterable[Hour]) -> list[bytes]:
-        """As a registry serializer would."""
-        frame, parsed, values = b"\0" + self.register(schema).to_bytes(4), fastavro.parse_schema(schema), []
-        for hour in hours:
-            body = BytesIO()
-            try:
-                fastavro.schemaless_writer(body, parsed, hour)
-            except (ValueError, TypeError) as error:
-                raise UnusableInput(f"the hour {hour['event_time']} does not fit the demo's schema: {error}") from None
-            values.append(frame + body.getvalue())
-        return values
+        return list(encoded(hours, schema, self.register(schema)))
 
     def send(self, values: list[bytes]) -> Passage:
         """Returns once the gate has given each its verdict."""

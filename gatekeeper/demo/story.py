@@ -6,8 +6,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from gatekeeper.demo.hours import Hour
-from gatekeeper.demo.stage import SCHEMA_FILE, Passage, Stage
+from gatekeeper.demo.hours import SCHEMA_FILE, Hour, in_fahrenheit
+from gatekeeper.demo.stage import Passage, Stage
 from gatekeeper.quarantine.audit import audit
 from gatekeeper.quarantine.entries import EVERYTHING, Selection, read_entries
 from gatekeeper.quarantine.redrive import redrive
@@ -52,7 +52,7 @@ class Story:
         self._act("3. It rolls back, and a stray script sends garbage.", _GARBAGE + stage.encode(schema, rolled_back))
         wrong_unit = self._act(
             "4. It switches to Fahrenheit. The schema does not change at all.",
-            stage.encode(schema, (hour | {"temp": round(hour["temp"] * 1.8 + 32, 10)} for hour in fahrenheit)),
+            stage.encode(schema, map(in_fahrenheit, fahrenheit)),
         )
         self._act("5. It is mended, and the incident closes by itself.", stage.encode(schema, mended))
 
