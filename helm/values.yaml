@@ -1,0 +1,133 @@
+# The chart's settings. An image, Kafka, a registry and contracts must be given; docs/deployment.md has an example.
+
+image:
+  # Where you pushed the image that the Dockerfile builds. None is published.
+  repository: ""
+  # The chart's appVersion if empty. A digest, as sha256:…, wins over it.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+kafka:
+  bootstrapServers: ""
+  schemaRegistry: ""
+  # Properties of librdkafka and of the registry's client. A secret must be a reference:
+  #   sasl.password: ${file:/etc/gatekeeper/secrets/kafka-login/password}
+  properties: {}
+
+# Names of Secrets. Each is mounted at /etc/gatekeeper/secrets/NAME, with a file for each key.
+secrets: []
+# Further variables, as in a container. ${env:NAME} in a property reads one.
+env: []
+
+contracts:
+  # Contracts with their schemas, profiles and pandera modules, as path: text. A path may have folders in it.
+  files: {}
+  # Or a ConfigMap of your own, with a key for each file.
+  existingConfigMap: ""
+  # The files to run. If empty, every .yaml and .yml file.
+  run: []
+
+# These are the flags of `gatekeeper run`.
+gate:
+  group: gatekeeper.{name}
+  start: earliest
+  shadow: false
+  registerSchemas: true
+  # 0 is off.
+  breaker: 0
+  logLevel: info
+
+# More than the source has partitions stand idle.
+replicas: 2
+# Part of each transactional id. Set it where two Kubernetes clusters run this release against one Kafka.
+clusterName: ""
+staticMembership:
+  # A pod that restarts keeps its partitions and causes no rebalance, but they stand still until it is back.
+  enabled: false
+  # How long they may stand still. Under group.protocol=consumer the broker sets this.
+  sessionTimeoutSeconds: 45
+
+# A gate uses one core at most. It has no CPU limit, because being throttled lengthens its transactions.
+resources:
+  requests: {cpu: 500m, memory: 512Mi}
+  limits: {memory: 1Gi}
+# Without a CPU limit, polars would start threads for every core of the node.
+polarsThreads: 1
+# A gate gives its last transaction up to 25 seconds.
+terminationGracePeriodSeconds: 40
+# Where metrics and probes are served. In a cluster that has only IPv6, "::".
+listenHost: 0.0.0.0
+
+disruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# Needs the Prometheus Operator. `labels` are those that your Prometheus selects by.
+serviceMonitor:
+  enabled: false
+  interval: 15s
+  labels: {}
+# The alerts cover every gate that a Prometheus scrapes, so enable them in one release only.
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where your copy of the repository is browsed. It goes before docs/runbooks.md in each alert's link.
+  repositoryUrl: ""
+# A ConfigMap for the sidecar of Grafana's chart. One release is enough here too.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # The peers that may read the metrics. If empty, none may.
+  metricsFrom:
+    - namespaceSelector:
+        matchLabels: {kubernetes.io/metadata.name: monitoring}
+  # Egress rules that reach every broker, the registry and any token endpoint. DNS is allowed besides.
+  egress: []
+
+# Needs KEDA, and a Prometheus that scrapes the gates with the labels `namespace` and `pod`.
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 6
+  # Records that wait for their window are lag too, so keep this well above window.size × partitions.
+  lagPerReplica: 100000
+  prometheusUrl: ""
+  # For a Prometheus with a login: KEDA's authModes, and the name of a TriggerAuthentication.
+  authModes: ""
+  triggerAuthentication: ""
+
+# It has no login, so it listens on its pod's loopback alone and is reached by `kubectl port-forward`.
+console:
+  enabled: false
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
+fullnameOverride: ""
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+# Where the platform assigns the ids, as OpenShift does, set the three to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  seccompProfile: {type: RuntimeDefault}
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# If empty, the gates are spread over nodes and zones where that is possible.
+topologySpreadConstraints: []
+extraVolumes: []
+extraVolumeMounts: []
