@@ -13,7 +13,7 @@ import time
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from benchmarks.loop import throughput
+from benchmarks.loop import live, scaling, starting, throughput
 from benchmarks.loop.options import Options
 from benchmarks.loop.outputs import WrongRecords
 from benchmarks.loop.report import Report, print_targets
@@ -21,8 +21,15 @@ from benchmarks.loop.stage import kept, started
 from benchmarks.shapes import SHAPES
 from tests.servers.kafka import VERSION
 
-SECTIONS = {"backlog": throughput.backlog, "quarantined": throughput.quarantined}
-CONTENDERS = ("floor", "floor+headers", "gate")
+SECTIONS = {
+    "backlog": throughput.backlog,
+    "quarantined": throughput.quarantined,
+    "delay": live.delay,
+    "idle": live.idle,
+    "scaling": scaling.scaling,
+    "starting": starting.starting,
+}
+CONTENDERS = ("floor", "floor+headers", "gate", "script", "quix", "cel", "streams")
 _MOST_SERVED_S = 12 * 3600
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, repeat
+from pathlib import Path
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
@@ -38,25 +39,27 @@ def filled(stage: Stage, workload: Workload, copies: int = 1) -> Backlog:
         records: Iterable[Record] = workload.records(stage.register(topic, workload.shape.schema))
         if copies > 1:
             records = chain.from_iterable(repeat(list(records), copies))
-        manifest.write_text(json.dumps(_send(stage, topic, records, workload.partitions)))
+        manifest.write_text(json.dumps(send(stage, topic, records, workload.partitions)))
     return Backlog(workload.shape, topic, *json.loads(manifest.read_text()))
 
 
-def learn(stage: Stage, shape: Shape) -> None:
-    """Leave the shape's schema and profile in the stage's folder, where its contracts look for them."""
+def learn(stage: Stage, shape: Shape) -> Path:
+    """Leave the shape's schema and profile in the stage's folder, where its contracts look for them. Returns one."""
+    contract = stage.folder / f"{shape.name}.yaml"
     if (stage.folder / f"{shape.name}.profile.json").exists():
-        return
+        return contract
     history = filled(stage, Workload(shape, HISTORY_RECORDS, "history"))
     (stage.folder / f"{shape.name}.avsc").write_text(json.dumps(shape.schema))
-    contract = stage.folder / f"{shape.name}.yaml"
     contract.write_text(contract_text(shape, shape.name, {"source": history.topic}))
     command = [sys.executable, "-m", "gatekeeper", "learn", "--topic", history.topic, "--update", "-o", contract]
     command += ["--bootstrap-servers", stage.bootstrap, "--schema-registry", stage.registry_url]
     with (stage.folder / f"{shape.name}.learned.txt").open("w") as report:
         subprocess.run(command, stdout=report, check=True)
+    return contract
 
 
-def _send(stage: Stage, topic: str, records: Iterable[Record], partitions: int) -> tuple[list[str], float]:
+def send(stage: Stage, topic: str, records: Iterable[Record], partitions: int) -> tuple[list[str], float]:
+    """Returns the labels, and the mean size of a value."""
     errors: list[KafkaError] = []
     producer = Producer(
         {

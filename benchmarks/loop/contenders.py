@@ -21,10 +21,6 @@ class Contender:
     command: Callable[[Stage, Shape, Sequence[Job]], Command]
     """Only the gate takes more than one job."""
     stops: Literal["bad", "none", "all"] = "bad"
-    marks: tuple[int, int] | None = None
-    """For one too slow to finish a backlog: the records after which it counts as warm, and after which it is ended."""
-    copies: int = 1
-    """For one that needs more than a backlog to warm up: how many times over it gets the records."""
     folder: Path | None = None
     """Its working directory, if not this process's."""
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from benchmarks.loop.backlog import Backlog
 from benchmarks.loop.contenders import Contender
@@ -22,6 +23,9 @@ class Usage:
     cpu_s: float
     """User and system time, of all threads."""
     peak_mb: float
+
+    def cpu_share_since(self, earlier: Self) -> float:
+        return (self.cpu_s - earlier.cpu_s) / (self.wall_s - earlier.wall_s)
 
 
 @dataclass(frozen=True)

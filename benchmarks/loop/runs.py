@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from benchmarks.loop.backlog import Backlog
 from benchmarks.loop.contenders import Contender
+from benchmarks.loop.job import Job
 from benchmarks.loop.outputs import WrongRecords, compare, place_of, read
 from benchmarks.loop.process import Process, Usage, running
 from benchmarks.loop.stage import Stage
@@ -21,6 +22,8 @@ _MOST_S = 900
 class Entry:
     contender: Contender
     backlog: Backlog
+    marks: tuple[int, int] | None = None
+    """The records after which it counts as warm, and after which it is ended. With none, it finishes the backlog."""
     contracts: int = 1
     rounds: int | None = None
     """The most that it takes part in."""
@@ -36,8 +39,6 @@ class Run:
     start_s: float
     """From the start of the process to its first commit."""
     start_cpu_s: float
-    stopped: int
-    """Bad records that it was seen to stop."""
 
 
 @dataclass(frozen=True)
@@ -65,48 +66,34 @@ def measure(stage: Stage, entry: Entry, *, thorough: bool, prefix: Sequence[str]
     """A `thorough` run checks both output topics; any other, the one that should hold fewer records."""
     contender, backlog = entry.contender, entry.backlog
     total = backlog.count * entry.contracts
-    warm_mark, end_mark = round(total * WARM_SHARE), round(total * END_SHARE)
-    if contender.marks:
-        warm_mark, end_mark = min(warm_mark, contender.marks[0]), min(end_mark, contender.marks[1])
-    elif contender.copies > 1:
-        warm_mark, end_mark = round(total * (1 - 1 / contender.copies)), total
+    warm_mark, end_mark = entry.marks or (round(total * WARM_SHARE), round(total * END_SHARE))
     with running(stage, contender, backlog, contracts=entry.contracts, prefix=prefix) as process:
-        samples, peak_mb = _follow(stage, process, end_mark if contender.marks else total)
+        samples, peak_mb = _follow(stage, process, end_mark if entry.marks else total)
         done = [stage.committed(job.group) for job in process.jobs]
-        if contender.marks or contender.copies > 1:
+        if entry.marks:
             process.child.kill()
         elif process.child.wait(120):
             raise ChildProcessError(f"{contender.name} failed:\n{process.child.output[-4000:]}")
-        stopped = check(stage, contender, backlog, process, done, thorough)
+        _check(stage, entry, process.jobs, done, thorough)
     warm, end = (next(sample for sample in samples if sample.done >= mark) for mark in (warm_mark, end_mark))
     if not (records := end.done - warm.done):
         raise SystemExit(f"{contender.name} passed both marks in one commit. Give it more records.")
     cpu_s, wall_s, first = end.usage.cpu_s - warm.usage.cpu_s, end.usage.wall_s - warm.usage.wall_s, samples[0].usage
-    return Run(records, cpu_s / records * 1e6, wall_s / records * 1e6, peak_mb, first.wall_s, first.cpu_s, stopped)
+    return Run(records, cpu_s / records * 1e6, wall_s / records * 1e6, peak_mb, first.wall_s, first.cpu_s)
 
 
-def check(
-    stage: Stage,
-    contender: Contender,
-    backlog: Backlog,
-    process: Process,
-    done: Sequence[Mapping[int, int]],
-    thorough: bool,
-) -> int:
-    """Hold the outputs to the workload's labels, as the gate's are held, and count the records stopped."""
-    bad = sum(marks.count("1") for marks in backlog.labels)
-    mostly_stopped = contender.stops == "all" or (contender.stops == "bad" and bad > backlog.count / 2)
-    count = 0
-    for job, offsets in zip(process.jobs, done, strict=True):
+def _check(stage: Stage, entry: Entry, jobs: Sequence[Job], done: Sequence[Mapping[int, int]], thorough: bool) -> None:
+    """Every contender is held to the workload's labels, and so to the same records as the gate."""
+    stops, labels = entry.contender.stops, entry.backlog.labels
+    bad = sum(each.count("1") for each in labels)
+    mostly_stopped = stops == "all" or (stops == "bad" and bad > entry.backlog.count / 2)
+    for job, offsets in zip(jobs, done, strict=True):
         for stopped in (True, False) if thorough else (not mostly_stopped,):
-            topic = job.quarantine if stopped else job.validated
-            places = [place_of(message) for message in read(stage.bootstrap, topic, len(backlog.labels))]
+            messages = read(stage.bootstrap, job.quarantine if stopped else job.validated, len(labels))
             try:
-                compare(places, backlog.labels, offsets, contender.stops, stopped)
+                compare(map(place_of, messages), labels, offsets, stops, stopped)
             except WrongRecords as wrong:
-                raise WrongRecords(f"{contender.name} on {backlog.topic}: {wrong}") from None
-            count += len(places) if stopped else 0
-    return count
+                raise WrongRecords(f"{entry.contender.name} on {entry.backlog.topic}: {wrong}") from None
 
 
 def _follow(stage: Stage, process: Process, until: int) -> tuple[list[_Sample], float]:

@@ -1,15 +1,16 @@
 """The sections on a backlog: 1% bad, and everything quarantined."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.loop.backlog import Backlog, filled
-from benchmarks.loop.contenders import FLOOR, GATE, Contender, floor_adding, gate_in
+from benchmarks.loop.contenders import FLOOR, GATE, floor_adding
 from benchmarks.loop.job import SOURCE_HEADER
 from benchmarks.loop.options import Options
 from benchmarks.loop.outputs import read
+from benchmarks.loop.peers.lineup import BATCH_SIZES, CEL, JVM_FLAGS, QUIX, STREAMS, STREAMS_COPIES, Peer, script
 from benchmarks.loop.process import running
 from benchmarks.loop.report import Report, Target, print_table, ratios, spread
 from benchmarks.loop.runs import Entry, Run, in_turns
@@ -24,11 +25,13 @@ Runs = Mapping[str, Sequence[Run]]
 
 
 def backlog(stage: Stage, options: Options, report: Report) -> None:
-    """CPU, wall time and memory on a backlog that is 1% bad."""
+    """CPU, wall time and memory on a backlog that is 1% bad, beside the floor and the peers."""
     targets = []
     for shape in options.shapes:
-        source = filled(stage, Workload(shape, options.records or RECORDS[shape.name]))
-        entries = {each.name: Entry(each, source) for each in _chosen(options, [FLOOR, GATE])}
+        workload = Workload(shape, options.records or RECORDS[shape.name])
+        source, peers = filled(stage, workload), _peers(stage, workload, options, report)
+        entries = {each.name: Entry(each, source) for each in options.chosen([FLOOR, GATE])}
+        entries |= {peer.contender.name: peer.entry(stage, workload) for peer in peers}
         runs = in_turns(stage, entries, options.rounds or ROUNDS, options.prefixes)
         _show(report, source, runs)
         if found := _cpu_ratios(runs, "gate", "floor"):
@@ -36,6 +39,11 @@ def backlog(stage: Stage, options: Options, report: Report) -> None:
         if "gate" in runs:
             peaks_mb = [run.peak_mb for run in runs["gate"]]
             targets.append(Target(f"Memory at full load, {shape.name}", peaks_mb, "≤", 300, " MB", 0))
+            targets += _against(peers, runs, shape.name)
+    if options.wants("streams"):
+        print(
+            f"Kafka Streams runs with `{' '.join(JVM_FLAGS)}`, and is timed on the last of {STREAMS_COPIES} passes.\n"
+        )
     report.hold_to(targets)
 
 
@@ -45,7 +53,7 @@ def quarantined(stage: Stage, options: Options, report: Report) -> None:
     for shape in options.shapes:
         source = filled(stage, Workload(shape, options.records or RECORDS[shape.name] // 2, "all-bad"))
         contenders = [FLOOR, GATE, floor_adding(_quarantine_headers(stage, shape))]
-        entries = {each.name: Entry(each, source) for each in _chosen(options, contenders)}
+        entries = {each.name: Entry(each, source) for each in options.chosen(contenders)}
         runs = in_turns(stage, entries, options.rounds or 3, options.prefixes)
         _show(report, source, runs)
         for floor, words in (("floor", "the floor"), ("floor+headers", "the floor with the same headers")):
@@ -57,11 +65,28 @@ def quarantined(stage: Stage, options: Options, report: Report) -> None:
     report.hold_to(targets)
 
 
-def _chosen(options: Options, contenders: Sequence[Contender]) -> list[Contender]:
-    if options.contenders is None:
-        return list(contenders)
-    others = [gate_in(name.removeprefix("gate@")) for name in options.contenders if name.startswith("gate@")]
-    return [each for each in contenders if each.name in options.contenders] + others
+def _peers(stage: Stage, workload: Workload, options: Options, report: Report) -> list[Peer]:
+    peers = [peer for peer in (QUIX, CEL, STREAMS) if options.wants(peer.contender.name)]
+    if options.wants("script"):
+        sizes = [size for size in BATCH_SIZES if size <= workload.count / 5] or BATCH_SIZES[:1]
+        sweep = in_turns(stage, {f"{size:,}": script(size).entry(stage, workload) for size in sizes}, 1, {})
+        costs_us = {size: runs[0].cpu_us for size, runs in zip(sizes, sweep.values(), strict=True)}
+        report.raw[f"{workload.name}, the script by batch size"] = costs_us
+        best = min(costs_us, key=costs_us.__getitem__)
+        listed = "; ".join(f"{size:,}: {cost_us:.1f}" for size, cost_us in costs_us.items())
+        print(f"The script's CPU µs on {workload.shape.name} records, by batch size: {listed}. It runs at {best:,}.\n")
+        peers.insert(0, script(best))
+    return peers
+
+
+def _against(peers: Sequence[Peer], runs: Runs, shape: str) -> Iterator[Target]:
+    for peer in peers:
+        speedups = _cpu_ratios(runs, peer.contender.name, "gate")
+        measure = f"Records per CPU second against {peer.title}, {shape}"
+        yield Target(measure, speedups, "≥", peer.least_speedup[shape], "×")
+    if STREAMS in peers:
+        shares = ratios((run.peak_mb for run in runs["gate"]), (run.peak_mb for run in runs["streams"]))
+        yield Target(f"Memory against Kafka Streams, {shape}", shares, "≤", 0.5, "×")
 
 
 def _quarantine_headers(stage: Stage, shape: Shape) -> Path:
