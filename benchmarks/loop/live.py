@@ -1,5 +1,6 @@
 """The sections on a gate that has caught up: the delay that it adds to a steady stream, and its cost when idle."""
 
+import gc
 import secrets
 import statistics
 import sys
@@ -47,7 +48,7 @@ def delay(stage: Stage, options: Options, report: Report) -> None:
         for _ in range(options.rounds or 3):
             for contender, delays in runs.items():
                 delays.append(_stream(stage, contender, shape, records, options.prefixes.get(contender.name, ())))
-                print(f"{shape.name}, {contender.name}: {delays[-1]}", file=sys.stderr)
+                print(f"{shape.name}, {contender.name}: {delays[-1].p99_ms:.0f} ms at p99", file=sys.stderr)
         for contender, delays in runs.items():
             figures = report.raw[f"delay, {shape.name}, {contender.name}"] = [asdict(each) for each in delays]
             rows.append((shape.name, contender.name, *(spread((f[key] for f in figures), 0) for key in figures[0])))
@@ -93,6 +94,8 @@ def _stream(stage: Stage, contender: Contender, shape: Shape, records: list[Reco
             arrivals: list[tuple[Place, str, float]] = []
             receive = partial(_receive, consumer, arrivals)
             process.child.wait_for(lambda: receive(_WARM_RECORDS, 0.05) >= _WARM_RECORDS, 120, "the first records")
+            # A full collection of the records held here would be counted as the contender's delay.
+            gc.freeze()
             before, began, sent = process.usage(), time.monotonic(), _WARM_RECORDS
             while receive(1000, 0.002) < len(records):
                 due = _WARM_RECORDS + int((time.monotonic() - began) * RECORDS_PER_SECOND)
@@ -100,8 +103,11 @@ def _stream(stage: Stage, contender: Contender, shape: Shape, records: list[Reco
                     raise TimeoutError(f"{contender.name} fell a minute behind:\n{process.child.output[-4000:]}")
                 for value, key, partition, timestamp_ms, headers, _ in records[sent:due]:
                     producer.produce(topic, value, key, partition, None, None, timestamp_ms, headers)
+                producer.poll(0)
                 sent = due
             after = process.usage()
+    gc.unfreeze()
+    producer.flush()
     stage.delete_topics(topic)
     done = dict(enumerate(map(len, labels)))
     for output in (job.validated, job.quarantine):
