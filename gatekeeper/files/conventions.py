@@ -8,7 +8,7 @@ import polars as pl
 
 from gatekeeper.avro.columns import ColumnSpec, FieldType
 from gatekeeper.files.cells import INTEGERS, NUMBERS
-from gatekeeper.files.numbers import EITHER_WAY, written_with
+from gatekeeper.files.numbers import reads_either_way, written_with
 from gatekeeper.files.options import DateOrder, DecimalMark, FileOptions, OnNote
 from gatekeeper.files.times import HAS_FULL_YEAR, NEEDS_ORDER, read_times
 from gatekeeper.wording import HIDDEN, show
@@ -45,7 +45,7 @@ class Conventions:
             return DecimalMark.POINT
         if self.known_mark:
             return self.known_mark
-        doubtful = texts.str.contains(EITHER_WAY)
+        doubtful = reads_either_way(texts)
         if self._delimiter != ";" and spec.type not in INTEGERS:
             doubtful &= texts.str.contains(",")
         for at in doubtful.arg_true().head(1):

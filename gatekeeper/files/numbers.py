@@ -7,9 +7,9 @@ from gatekeeper.avro.values import widen_floats
 from gatekeeper.files.cells import INTEGERS
 from gatekeeper.files.options import DecimalMark
 
-EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
-"""1.234 and 1,234: a fraction, or a thousand times as much."""
-
+_EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_IN_A_LEDGER = r"^(?:\(([0-9][0-9.,'’ ]*)\)|([0-9][0-9.,'’ ]*)-)$"
+"""(12) and 12-, as accounts write a negative number."""
 _EXACT_IN_A_DOUBLE = 2**53
 _EXACT_WITH_EXPONENT = 10**11
 """From here on a spreadsheet writes 1.23457E+11, having dropped the other digits."""
@@ -27,6 +27,11 @@ _WRITTEN_WITH = {DecimalMark.POINT: _pattern(".", ","), DecimalMark.COMMA: _patt
 def written_with(texts: pl.Series, mark: DecimalMark) -> pl.Series:
     """Whether each text is a number to someone who uses this decimal mark."""
     return _tidy(texts).str.contains(_WRITTEN_WITH[mark])
+
+
+def reads_either_way(texts: pl.Series) -> pl.Series:
+    """Whether each text is like 1.234 or 1,234: a fraction, or a thousand times as much."""
+    return _tidy(texts).str.contains(_EITHER_WAY)
 
 
 def read_numbers(texts: pl.Series, spec: ColumnSpec, mark: DecimalMark) -> pl.Series:
@@ -71,9 +76,9 @@ def _in_range(values: pl.Series, spec: ColumnSpec) -> pl.Series:
 
 
 def _tidy(texts: pl.Series) -> pl.Series:
-    """Full-width digits, no-break spaces and the typographic minus as their plain forms."""
-    if not texts.str.contains(r"[^\x00-\x7f]").any():
-        return texts
-    # Unicode's own normal form would also turn 10² into 102.
-    plain = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789+-.,"} | {"\u2212": "-"}
-    return texts.str.replace_many(plain | dict.fromkeys("\u00a0\u202f\u2009", " "))
+    """Full-width digits, no-break spaces and other ways to write a minus as their plain forms."""
+    if texts.str.contains(r"[^\x00-\x7f]").any():
+        # Unicode's own normal form would also turn 10² into 102.
+        plain = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789+-.,"} | {"\u2212": "-"}
+        texts = texts.str.replace_many(plain | dict.fromkeys("\u00a0\u202f\u2009", " "))
+    return texts.str.replace(_IN_A_LEDGER, "-${1}${2}") if texts.str.contains("[)-]$").any() else texts

@@ -70,13 +70,13 @@ class TextTypes:
             words = texts.str.to_lowercase()
             self._words.update(words.filter(words.is_in(_WORDS)))
             return words.is_in(_WORDS)
-        plausible = texts.str.contains(r"[0-9].*[-/.: ].*[0-9]") & ~texts.str.contains(_VERSION)
+        plausible = texts.str.contains(r"[0-9].*[-/.: T].*[0-9]") & ~texts.str.contains(_VERSION)
         fits = plausible & False
         for order in (DateOrder.DMY, DateOrder.MDY):
             if len(left := (plausible & ~fits).arg_true()):
                 fits.scatter(left, read_times(texts.gather(left), _spec(kind), order).is_not_null())
         # A timestamp that happens to fall on midnight is still written as one.
-        return fits & ~texts.str.contains(":") if kind is _T.DATE else fits
+        return fits & ~texts.str.contains(":|[0-9]T[0-9]") if kind is _T.DATE else fits
 
     def _numbers(self, texts: pl.Series) -> pl.Series:
         marked = texts.filter(texts.str.contains("[.,]"))

@@ -16,6 +16,8 @@ TEXT_NULLS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N", "Na
 """In a text field, and in this case only: None is a fine holiday, and Null and Nan are people's names."""
 OTHER_NULLS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "null", "(null)", "\\n", "none", "nil", "nat", "-", "–", "—")
 """In any other field, and in any case. So is NaN, unless the field can hold it."""
+_PERHAPS_NULL = ("None", "nan", "(null)", "-")
+"""Text that stays text, though it is how some programs write a null."""
 BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "wahr", "vrai", "verdadero"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "falsch", "faux", "falso"), False),
@@ -46,6 +48,9 @@ def without_nulls(cells: pl.Series, spec: ColumnSpec, options: FileOptions, note
         if options.nulls is None and not spec.sensitive:
             for word in texts.filter(null & (texts != "")).unique().sort():
                 note(f"{word} in {spec.name} was read as null (--null).")
+            listed = {value for field in options.fields if field.name == spec.name for value in field.values or ()}
+            for word in sorted(set(texts.filter(texts.is_in(_PERHAPS_NULL)).unique()) - listed):
+                note(f"{word!r} in {spec.name} was read as text, not as null (--null).")
     elif options.nulls is not None:
         texts, null = stripped, stripped.is_in(["", *options.nulls])
     elif spec.type in NUMBERS and stripped.cast(pl.Int64, strict=False).null_count() == stripped.null_count():
@@ -53,6 +58,8 @@ def without_nulls(cells: pl.Series, spec: ColumnSpec, options: FileOptions, note
     else:
         nan = [] if spec.type in (FieldType.FLOAT, FieldType.DOUBLE) else ["nan"]
         texts, null = stripped, stripped.str.to_lowercase().is_in([*OTHER_NULLS, *nan])
+        if not nan and (stripped.str.to_lowercase() == "nan").any():
+            note(f"NaN in {spec.name} was read as a value, not as null (--null).")
     return where(~null, texts) if null.any() else texts
 
 

@@ -30,6 +30,7 @@ _ORDERED_DATES = {
     DateOrder.YMD: {_SHORT_YEAR: "%y-%m-%d"},
 }
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,9})?"
+_ISO_WITHOUT_COLONS = r"^([0-9]{8}t[0-9]{2})([0-9]{2})([0-9]{2})"
 _DAY_US = 86_400_000_000
 
 NEEDS_ORDER = r"^(?:[A-Za-z]+,? )?[0-9]{1,2}[-/. ]+[0-9]{1,2}[-/. ]+(?:[0-9]{4}|[0-9]{2})(?:$|[T ,])"
@@ -84,7 +85,8 @@ def _timestamps(texts: pl.Series, timezone: str, order: DateOrder | None) -> pl.
 
 def _wall_clock(texts: pl.Series, order: DateOrder | None) -> pl.DataFrame:
     """The columns `local`, and `offset_us` where the text names its zone."""
-    parts = texts.str.to_lowercase().str.extract_groups(_MOMENT).struct.unnest()
+    spelt = texts.str.to_lowercase().str.replace(_ISO_WITHOUT_COLONS, "${1}:${2}:${3}")
+    parts = spelt.str.extract_groups(_MOMENT).struct.unnest()
     date = pl.col("date")
     layouts = _CLEAR_DATES | (_ORDERED_DATES[order] if order else {})
     day = pl.coalesce(

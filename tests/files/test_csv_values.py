@@ -23,6 +23,9 @@ def column(*cells, delimiter=","):
         ("int", ["3000", " +3000 ", "3000.0", "3e3", "3,000", "3'000", "３０００"], 3000),
         ("long", ["9007199254740993", "9007199254740993.0"], 2**53 + 1),
         ("double", ["-123456.5", "-123,456.5", "-1,23,456.5", "−123 456.5", "-1.234565E5"], -123456.5),
+        ("double", ["(1,234.5)", "1234.5-"], -1234.5),
+        ("int", ["(12)", "12-"], -12),
+        ("timestamp", ["20260131T134500Z", "20260131T191500+0530", "20260131T134500.000"], INSTANT),
         ("decimal", ["1234567890123456789.10", "1,234,567,890,123,456,789.1"], Decimal("1234567890123456789.1")),
         ("boolean", ["true", "TRUE", "t", "Yes", "1"], True),
         ("boolean", ["false", "F", "no", "0"], False),
@@ -47,7 +50,7 @@ def test_the_usual_spellings_give_one_value(read, field, cells, value, chunk_byt
 @pytest.mark.parametrize(
     ("field", "cells"),
     [
-        ("int", ["3.5", "2147483648", "about 3", "10²", "#DIV/0!", "1 2"]),
+        ("int", ["3.5", "2147483648", "about 3", "10²", "#DIV/0!", "1 2", "(-3)", "-3-", "(3"]),
         ("long", ["1.23457E+15", "9223372036854775808"]),
         ("double", ["1.2.3", "12%", "$5"]),
         ("boolean", ["2", "maybe"]),
@@ -131,3 +134,21 @@ def test_a_value_with_two_readings_stops_with_its_line_and_the_flag(read, field,
     with pytest.raises(UnusableInput, match=f"data:2: x is '.*', and .*\n  hint: pass --{flag}"):
         read(f"x: {{type: {field}}}", content)
     assert read(f"x: {{type: {field}}}", content, **option).values[0] == value
+
+
+@pytest.mark.parametrize("cell", ["(1,234)", "1,234-", "−1,234"])
+def test_a_minus_of_any_kind_does_not_settle_whether_a_comma_marks_thousands(read, cell):
+    with pytest.raises(UnusableInput, match="--decimal"):
+        read("x: {type: double}", column(cell))
+
+
+@pytest.mark.parametrize(
+    ("field", "cell", "notes"),
+    [
+        ("string", "None", {"'None' in x was read as text, not as null (--null)."}),
+        ("string, values: [None]", "None", set()),
+        ("double", "nan", {"NaN in x was read as a value, not as null (--null)."}),
+    ],
+)
+def test_what_another_program_may_have_meant_as_null_is_pointed_out(read, field, cell, notes):
+    assert read(f"x: {{type: {field}}}", column(cell)).notes == notes
