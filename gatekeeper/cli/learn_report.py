@@ -9,6 +9,7 @@ from typing import Any
 from gatekeeper.judge.learning.backtest import Trial
 from gatekeeper.judge.learning.coverage import Coverage, coverage
 from gatekeeper.judge.learning.learner import Lesson
+from gatekeeper.reasons import Reason
 from gatekeeper.wording import counted, duration, listing, percent, printable
 
 _WIDTH = 116
@@ -104,6 +105,12 @@ def _remarks(lesson: Lesson) -> Iterator[str]:
     profile = lesson.profile
     if lesson.kept < profile.records:
         yield f"History is long, so {lesson.kept:,} of its records were used, in stretches spread over all of it."
+    if lesson.unreadable:
+        first = lesson.unreadable[0]
+        yield f"Not learned from, as the contract cannot read them: {counted(len(lesson.unreadable), 'record')}."
+        yield f"  The first: {first.detail}"
+        if first.reason is Reason.MISSING_FIELD:
+            yield f"  A gate would stop them too. If they are good, give {first.field} `optional: true` and --update."
     if profile.windows < _SHORT_HISTORY_WINDOWS:
         yield "With so few windows the limits are wide. Learn again with --update once there is more history."
     if not profile.baselines:

@@ -95,6 +95,14 @@ def test_a_number_since_1970_can_be_the_event_time(gatekeeper):
     assert load_contract(Path("stations.yaml")).event_time.epoch == "millis"
 
 
+def test_a_timestamp_without_dashes_or_colons_is_learned_as_one(gatekeeper):
+    rows(0, 300).write_csv("past.csv", datetime_format="%Y%m%dT%H%M%SZ")
+
+    gatekeeper(*LEARN)
+
+    assert load_contract(Path("stations.yaml")).event_time.name == "at"
+
+
 def test_the_same_history_gives_the_same_profile(gatekeeper):
     gatekeeper(*LEARN)
     first = Path("stations.profile.json").read_text()
@@ -261,6 +269,22 @@ def test_a_topic_is_learned_by_partition(gatekeeper, kafka, registry, topic):
     assert (code, contract.topics.source, contract.profile.records) == (0, topic, 3000)
     assert sorted(contract.profile.baselines) == [0, 1]
     assert "Learned checks would have stopped 0 (0%)." in text
+
+
+def test_history_from_before_a_field_was_added_is_not_left_out_in_silence(gatekeeper, kafka, registry, topic):
+    kafka.create_topic(topic)
+    send_avro(kafka.bootstrap, registry.url, topic, record(a="int"), [{"a": n} for n in range(30)])
+    send_avro(kafka.bootstrap, registry.url, topic, record(a="int", b="int"), [{"a": n, "b": n} for n in range(10)])
+    servers = "--bootstrap-servers", kafka.bootstrap, "--schema-registry", registry.url
+    learn, contract = ("learn", "--topic", topic, "-o", "t.yaml", *servers), Path("t.yaml")
+
+    text = gatekeeper(*learn)[1]
+
+    assert "cannot read them: 30 records.\n  The first: b is not in the writer's schema\n" in text
+    assert "give b `optional: true` and --update" in text
+    contract.write_text(contract.read_text().replace("b: {type: int", "b: {optional: true, type: int"))
+    code, text = gatekeeper(*learn, "--update")
+    assert (code, "cannot read" in text) == (0, False)
 
 
 def test_a_topics_history_can_be_cut_to_a_good_stretch_of_time(gatekeeper, kafka, registry, topic):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from gatekeeper.avro.columns import Columns, ColumnSpec, FieldType
+from gatekeeper.avro.columns import Columns, ColumnSpec, Fault, FieldType
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.loader import contract_to_refit
 from gatekeeper.contract.model import Contract
@@ -19,6 +19,7 @@ from gatekeeper.judge.learning.history import History, Stretch
 from gatekeeper.judge.learning.outline import draft_field, epoch_of, event_time_of, window_size_of
 from gatekeeper.judge.learning.past import Past
 from gatekeeper.judge.learning.roles import looks_sensitive, purpose_of
+from gatekeeper.judge.record_rules import SOUND
 from gatekeeper.wording import listing, nearest
 
 Read = Callable[[Contract], Iterable[tuple[int, Columns]]]
@@ -52,6 +53,8 @@ class Lesson:
     learned: backtest.Trial | None
     fixed: backtest.Trial | None
     """Both are None where history is too short for a backtest."""
+    unreadable: Sequence[Fault] = ()
+    """The first fault of each kept record that is in no statistic, for its bytes or its shape."""
     added: Sequence[str] = ()
     unlisted: Sequence[str] = ()
     """The fields of history that an update added to the contract, and those that it left out."""
@@ -198,7 +201,16 @@ def _fitted(request: Request, text: str, stretches: Sequence[Stretch], records: 
         fixed = backtest.trial(contract, provisional, "fixed", earlier, later)
         profile = _with_warnings(profile, learned.distrusted())
     kept = sum(len(stretch.columns) for stretch in stretches)
-    return Lesson(text, replace(contract, profile=profile), profile, kept, learned, fixed)
+    return Lesson(text, replace(contract, profile=profile), profile, kept, learned, fixed, _unreadable(stretches, past))
+
+
+def _unreadable(stretches: Sequence[Stretch], past: Past) -> list[Fault]:
+    return [
+        stretch.columns.faults[row][0]
+        for stretch, frame in zip(stretches, past.frames, strict=True)
+        for row in (~frame[SOUND]).arg_true()
+        if row in stretch.columns.faults
+    ]
 
 
 def _with_warnings(profile: Profile, distrusted: set[tuple[str | None, str]]) -> Profile:
