@@ -18,7 +18,7 @@ help:
 	@echo "make test             run the linters and the tests; those on real servers need Java 17 and Maven"
 	@echo "make test-fastavro    run the tests that decode Avro again, without the compiled decoder"
 	@echo "make test-package     install the last commit as a wheel, an sdist and a git URL on Python 3.11 to 3.13"
-	@echo "make test-image       build the Dockerfile and run it; needs root, buildah, crun and debootstrap"
+	@echo "make test-image       build the Dockerfile and run it; needs root, buildah and debootstrap"
 	@echo "make chaos            kill and freeze gates, restart their broker, and check every record"
 	@echo "make soak             measure memory over 10 million records and 300 partitions, and state traffic"
 	@echo "make fuzz             fuzz the compiled decoder under sanitizers for FUZZ_SECONDS (300); needs clang"
