@@ -3,13 +3,13 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, repeat
 from pathlib import Path
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
+from benchmarks.loop.outputs import read
 from benchmarks.loop.stage import Stage
 from benchmarks.loop.workload import HISTORY_RECORDS, Record, Workload, contract_text
 from benchmarks.shapes import Shape
@@ -36,9 +36,8 @@ def filled(stage: Stage, workload: Workload, copies: int = 1) -> Backlog:
         print(f"Filling {topic}", file=sys.stderr)
         stage.delete_topics(topic)
         stage.create_topics([topic], workload.partitions)
-        records: Iterable[Record] = workload.records(stage.register(topic, workload.shape.schema))
-        if copies > 1:
-            records = chain.from_iterable(repeat(list(records), copies))
+        schema_id = stage.register(topic, workload.shape.schema)
+        records = workload.records(schema_id) if copies == 1 else _repeated(stage, filled(stage, workload), copies)
         manifest.write_text(json.dumps(send(stage, topic, records, workload.partitions)))
     return Backlog(workload.shape, topic, *json.loads(manifest.read_text()))
 
@@ -82,3 +81,12 @@ def send(stage: Stage, topic: str, records: Iterable[Record], partitions: int) -
     if errors:
         raise KafkaException(errors[0])
     return [each.decode() for each in labels], value_bytes / sum(map(len, labels))
+
+
+def _repeated(stage: Stage, once: Backlog, copies: int) -> Iterator[Record]:
+    """Reading records back is several times quicker than generating them."""
+    for _ in range(copies):
+        for message in read(stage.bootstrap, once.topic, len(once.labels)):
+            partition, timestamp_ms = message.partition(), message.timestamp()[1]
+            bad = once.labels[partition][message.offset()] == "1"
+            yield Record(message.value(), message.key(), partition, timestamp_ms, message.headers() or [], bad)

@@ -45,8 +45,10 @@ def delay(stage: Stage, options: Options, report: Report) -> None:
         count = _WARM_RECORDS + _SETTLING_RECORDS + round((options.seconds or 8) * RECORDS_PER_SECOND)
         records = list(Workload(shape, count, partitions=PARTITIONS).records(stage.register("live", shape.schema)))
         runs: dict[Contender, list[Delay]] = {each: [] for each in options.chosen([FLOOR, GATE])}
-        for _ in range(options.rounds or 3):
+        for turn in range(options.rounds or 3):
             for contender, delays in runs.items():
+                if turn and contender is FLOOR and not options.rounds:
+                    continue  # It is only there for reference.
                 delays.append(_stream(stage, contender, shape, records, options.prefixes.get(contender.name, ())))
                 print(f"{shape.name}, {contender.name}: {delays[-1].p99_ms:.0f} ms at p99", file=sys.stderr)
         for contender, delays in runs.items():

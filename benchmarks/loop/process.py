@@ -24,6 +24,11 @@ class Usage:
     """User and system time, of all threads."""
     peak_mb: float
 
+    @property
+    def ended(self) -> bool:
+        """Only a process that has ended has no memory."""
+        return not self.peak_mb
+
     def cpu_share_since(self, earlier: Self) -> float:
         return (self.cpu_s - earlier.cpu_s) / (self.wall_s - earlier.wall_s)
 

@@ -98,17 +98,23 @@ def _check(stage: Stage, entry: Entry, jobs: Sequence[Job], done: Sequence[Mappi
 
 def _follow(stage: Stage, process: Process, until: int) -> tuple[list[_Sample], float]:
     """A sample just after each commit, and the peak memory."""
+
+    def committed() -> list[int]:
+        return [sum(stage.committed(job.group).values()) for job in process.jobs]
+
+    head_start = 0
+    if process.jobs[1:]:
+        # Contracts start one after another, so records count only from when the last is under way.
+        process.child.wait_for(lambda: all(committed()), _MOST_S, "every contract's first commit")
+        head_start = sum(committed())
     samples, peak_mb, done = [], 0.0, 0
     while done < until:
         time.sleep(_POLL_S)
-        before, done = done, sum(sum(stage.committed(job.group).values()) for job in process.jobs)
+        before, done = done, sum(committed()) - head_start
         usage = process.usage()
         peak_mb = max(peak_mb, usage.peak_mb)
         if done > before:
             samples.append(_Sample(done, usage))
-        elif not usage.peak_mb or usage.wall_s > _MOST_S:
-            # Only a process that has ended has no memory. Its last commit may take a moment more to show.
-            time.sleep(1)
-            if sum(sum(stage.committed(job.group).values()) for job in process.jobs) == done:
-                raise ChildProcessError(f"stopped at {done:,} of {until:,} records:\n{process.child.output[-4000:]}")
+        elif usage.wall_s > _MOST_S or (usage.ended and sum(committed()) - head_start == done):
+            raise ChildProcessError(f"stopped at {done:,} of {until:,} records:\n{process.child.output[-4000:]}")
     return samples, peak_mb

@@ -11,7 +11,7 @@ from benchmarks.loop.stage import Stage
 from benchmarks.loop.workload import Workload
 from benchmarks.shapes import FLAT, widened
 
-RECORDS = 200_000
+RECORDS = 100_000
 LIMIT = 1.1
 """Cost that grows as the work does gives 1. The rest allows for the noise between two runs."""
 _ONCE = "1×"
@@ -27,7 +27,7 @@ def scaling(stage: Stage, options: Options, report: Report) -> None:
         "records": Entry(GATE, long, (warm, warm + 10 * count)),
         "fields": Entry(GATE, filled(stage, Workload(widened(FLAT, 10), count)), (count // 5, 3 * count // 4)),
         "partitions": Entry(GATE, filled(stage, Workload(FLAT, 6 * count, partitions=120)), (count, 4 * count)),
-        "contracts": Entry(GATE, long, (2 * count, 5 * count), contracts=10),
+        "contracts": Entry(GATE, long, (count // 2, 3 * count), contracts=10),
     }
     runs = in_turns(stage, entries, options.rounds or 3, options.prefixes)
     report.raw["scaling"] = {name: [asdict(run) for run in each] for name, each in runs.items()}

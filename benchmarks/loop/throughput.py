@@ -10,7 +10,7 @@ from benchmarks.loop.contenders import FLOOR, GATE, floor_adding
 from benchmarks.loop.job import SOURCE_HEADER
 from benchmarks.loop.options import Options
 from benchmarks.loop.outputs import read
-from benchmarks.loop.peers.lineup import BATCH_SIZES, CEL, JVM_FLAGS, QUIX, STREAMS, STREAMS_COPIES, Peer, script
+from benchmarks.loop.peers.lineup import BATCH_SIZES, CEL, JVM_FLAGS, QUIX, STREAMS, STREAMS_WARM_RECORDS, Peer, script
 from benchmarks.loop.process import running
 from benchmarks.loop.report import Report, Target, print_table, ratios, spread
 from benchmarks.loop.runs import Entry, Run, in_turns
@@ -41,9 +41,8 @@ def backlog(stage: Stage, options: Options, report: Report) -> None:
             targets.append(Target(f"Memory at full load, {shape.name}", peaks_mb, "≤", 300, " MB", 0))
             targets += _against(peers, runs, shape.name)
     if options.wants("streams"):
-        print(
-            f"Kafka Streams runs with `{' '.join(JVM_FLAGS)}`, and is timed on the last of {STREAMS_COPIES} passes.\n"
-        )
+        flags = " ".join(JVM_FLAGS)
+        print(f"Kafka Streams has `{flags}`, and {STREAMS_WARM_RECORDS:,} records to warm up on.\n")
     report.hold_to(targets)
 
 

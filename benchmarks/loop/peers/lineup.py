@@ -1,5 +1,6 @@
 """How each peer is started, how many records it is timed on, and the gate's target against it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,7 +14,9 @@ from benchmarks.loop.workload import Workload
 from benchmarks.shapes import Shape
 
 JVM_FLAGS = ("-Xmx256m", "-XX:+UseSerialGC", "-XX:-UsePerfData")
-STREAMS_COPIES = 3
+STREAMS_WARM_RECORDS = 1_800_000
+"""Its cost falls to a third over the first million records, as the JIT compiles it."""
+_STREAMS_TIMED_RECORDS = 600_000
 BATCH_SIZES = (3_000, 10_000, 30_000, 90_000)
 _ROUNDS = 3
 
@@ -29,8 +32,9 @@ class Peer:
 
     def entry(self, stage: Stage, workload: Workload) -> Entry:
         if self.marks is None:
-            marks = ((STREAMS_COPIES - 1) * workload.count, STREAMS_COPIES * workload.count)
-            return Entry(self.contender, filled(stage, workload, STREAMS_COPIES), marks, rounds=_ROUNDS)
+            end = STREAMS_WARM_RECORDS + _STREAMS_TIMED_RECORDS
+            source = filled(stage, workload, math.ceil(end / workload.count))
+            return Entry(self.contender, source, (STREAMS_WARM_RECORDS, end), rounds=_ROUNDS)
         warm, end = self.marks
         marks = (min(warm, round(WARM_SHARE * workload.count)), min(end, round(END_SHARE * workload.count)))
         return Entry(self.contender, filled(stage, workload), marks, rounds=_ROUNDS)
