@@ -32,7 +32,7 @@ def keys_in(annotation):
     ids=["keys", "reasons", "actions", "types", "functions", "lint-codes"],
 )
 def test_every_name_is_documented(names):
-    text = "".join(page.read_text() for page in DOCS.glob("*.md"))
+    text = (DOCS / "contracts.md").read_text()
 
     assert [name for name in names if f"`{name}`" not in text] == []
 
