@@ -1,0 +1,111 @@
+"""docker-compose.yml: as Compose reads it, and with its own commands run against the real broker."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from gatekeeper.stream.fleet import STOP_WITHIN_S
+from tests.deploy.chart import ROOT, documents
+from tests.support import web
+from tests.support.topics import headers_of, read_all
+
+
+@pytest.fixture(scope="module")
+def configured(tool):
+    """Gives the services as `docker compose config` resolves them. It needs no engine."""
+
+    def services(**variables):
+        command = [tool("docker-compose"), "--file", ROOT / "docker-compose.yml", "config", "--format", "json"]
+        done = subprocess.run(command, env=variables, capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (0, "")
+        return json.loads(done.stdout)["services"]
+
+    return services
+
+
+@pytest.fixture(scope="module")
+def services(configured):
+    return configured()
+
+
+def mounts(service):
+    """The file or folder of this checkout that each path in the container is."""
+    return {each["target"]: Path(each["source"]) for each in service.get("volumes", ()) if each["type"] == "bind"}
+
+
+def test_every_port_is_published_on_loopback_and_every_server_is_checked(services):
+    assert {port["host_ip"] for service in services.values() for port in service.get("ports", ())} == {"127.0.0.1"}
+    assert {name for name, service in services.items() if "healthcheck" not in service} == {"setup", "producer"}
+    assert int(services["gate"]["stop_grace_period"].removesuffix("s")) > STOP_WITHIN_S
+
+
+def test_prometheus_accepts_its_settings_and_finds_the_alerts(services, prometheus_program, tmp_path):
+    for target, source in mounts(services["prometheus"]).items():
+        shutil.copy(source, tmp_path / Path(target).relative_to("/etc/prometheus"))
+    alerts = documents((ROOT / "rules/alerts.yaml").read_text())[0]["groups"][0]["rules"]
+
+    command = [prometheus_program("promtool"), "check", "config", tmp_path / "prometheus.yml"]
+    done = subprocess.run(command, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert f"{len(alerts)} rules found" in done.stdout
+
+
+def test_grafanas_files_lead_to_the_dashboard_and_to_prometheus(services):
+    files = mounts(services["grafana"])
+    home = services["grafana"]["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
+    provisioned = {
+        Path(target).parent.name: documents(source.read_text())[0]
+        for target, source in files.items()
+        if target.startswith("/etc/grafana/provisioning/")
+    }
+    (provider,) = provisioned["dashboards"]["providers"]
+    (datasource,) = provisioned["datasources"]["datasources"]
+    (scraping,) = documents(mounts(services["prometheus"])["/etc/prometheus/prometheus.yml"].read_text())
+
+    assert files[home] == ROOT / "rules/dashboard.json"
+    assert provider["options"]["path"] == str(Path(home).parent)
+    assert datasource["url"] == f"http://prometheus:{services['prometheus']['ports'][0]['target']}"
+    assert datasource["jsonData"]["timeInterval"] == scraping["global"]["scrape_interval"]
+
+
+def test_the_stack_forwards_celsius_and_shows_fahrenheit_in_the_console(
+    services, configured, containers, kafka, registry
+):
+    def start(service):
+        containers.places |= {target: str(source) for target, source in mounts(service).items()}
+        return containers.start(service["command"], service["environment"])
+
+    def healthy(name):
+        return containers.passes(services[name]["healthcheck"]["test"])
+
+    inside = services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"].split(",")[0].partition("://")[2]
+    registry_url = f"http://registry:{services['registry']['ports'][0]['target']}"
+    containers.places |= {inside: kafka.bootstrap, registry_url: registry.url}
+    (scraping,) = documents(mounts(services["prometheus"])["/etc/prometheus/prometheus.yml"].read_text())
+    metrics_port = containers.publish(scraping["scrape_configs"][0]["dns_sd_configs"][0]["port"])
+    console_port = containers.publish(services["console"]["ports"][0]["target"])
+    assert not healthy("gate")
+
+    assert start(services["setup"]).wait() == 0
+    producer, gate = start(services["producer"]), start(services["gate"])
+    gate.wait_for(lambda: "partitions_restored" in gate.output and healthy("gate"), 60, "a healthy gate")
+    console = start(services["console"])
+    gate.wait_for(lambda: read_all(kafka.bootstrap, "bike.hours.validated"), 60, "validated hours")
+    assert producer.terminate() == 0
+    in_celsius = len(read_all(kafka.bootstrap, "bike.hours"))
+    assert producer.output.endswith(f"Sent {in_celsius:,} hours.\n")
+
+    start(configured(DEMO_UNIT="fahrenheit")["producer"])
+    stopped = gate.wait_for(lambda: read_all(kafka.bootstrap, "bike.hours.quarantine"), 60, "quarantined hours")
+    console.wait_for(lambda: healthy("console") and "temp" in web.get(console_port, "/")[1], 60, "the console")
+
+    headers = [headers_of(message) for message in stopped]
+    assert {each["gatekeeper.field"] for each in headers} == {"temp"}
+    # Hours in Celsius that share a window with the change may be held with it, but none is out of range.
+    first = next(each for each in headers if each["gatekeeper.reason"] == "out_of_range")
+    assert int(first["gatekeeper.source"].rpartition("/")[2]) >= in_celsius
+    assert 'contract="bike_hours"' in web.get(metrics_port, "/metrics")[1]
