@@ -2,8 +2,10 @@
 
 import json
 import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
@@ -11,6 +13,7 @@ from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.file_options import FileArgument, FileFlags
 from gatekeeper.cli.flag_groups import with_flag_groups
 from gatekeeper.cli.options import ContractArgument, Format, FormatOption
+from gatekeeper.cli.writing import drafting, refuse_overwriting
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.options import FileFormat
 from gatekeeper.reasons import Reason
@@ -37,8 +40,9 @@ def check(
     file_flags: FileFlags,
 ) -> None:
     """Judge a file as the gate would. Exits 1 if a record is quarantined, or at a halt."""
-    from gatekeeper.cli.check_output import progress_bar, verdicts_file
+    from gatekeeper.cli.progress import progress_bar
     from gatekeeper.contract.loader import load_contract
+    from gatekeeper.contract.sources import all_files
     from gatekeeper.files.judging import judge_file, not_applied
     from gatekeeper.files.reading import file_format, read_columns
     from gatekeeper.files.report import Report, verdict_lines
@@ -50,18 +54,27 @@ def check(
     contract = load_contract(contract_path)
     options = file_flags.options().for_contract(contract)
     kind = file_format(file, options)
-    inputs = [file, contract_path, *(contract_path.parent / reader.label for reader in contract.readers)]
+    inputs = [file, *all_files(contract)]
     tally, notes = Tally(), set[str]()
-    with verdicts_file(verdicts_path, inputs) as lines, progress_bar(file.name) as on_progress:
+    with _verdicts_file(verdicts_path, inputs) as lines, progress_bar(file.name) as on_progress:
         for verdicts in judge_file(contract, read_columns(file, contract.expectation, options, on_progress, notes.add)):
             if lines:
                 lines.writelines(verdict_lines(verdicts, tally.records))
             tally.add(verdicts)
     remarks = [*sorted(notes), *_remarks(contract, tally, kind)]
     report = Report(contract, str(file), tally, remarks, not_applied(contract, kind))
-    text = json.dumps(report.as_json()) if output is Format.JSON else report.as_text()
-    typer.echo(text)
+    typer.echo(json.dumps(report.as_json()) if output is Format.JSON else report.as_text())
     raise typer.Exit(Exit.CLEAN if report.clean else Exit.FINDINGS)
+
+
+@contextmanager
+def _verdicts_file(path: Path | None, inputs: Sequence[Path]) -> Iterator[TextIO | None]:
+    if path is None:
+        yield None
+        return
+    refuse_overwriting(path, "--verdicts", inputs)
+    with drafting(path, "--verdicts") as draft, draft.open("a", encoding="utf-8") as stream:
+        yield stream
 
 
 def _remarks(contract: "Contract", tally: "Tally", kind: FileFormat) -> list[str]:

@@ -54,7 +54,7 @@ def compat(
     """Check a schema as a registry would, and warn of what a registry passes. Exits 1 on a break."""
     from gatekeeper.avro.compatibility.history import against_history
     from gatekeeper.avro.compatibility.places import Places
-    from gatekeeper.cli.compat_report import compat_report
+    from gatekeeper.cli.compat_output import compat_report
     from gatekeeper.contract.loader import load_contract
 
     if old and subject:

@@ -9,11 +9,7 @@ import typer
 
 from gatekeeper.cli.collector import collect_rarely
 from gatekeeper.cli.flag_groups import with_flag_groups
-from gatekeeper.cli.options import (
-    ConnectionFlags,
-    ContractsArgument,
-    GroupOption,
-)
+from gatekeeper.cli.options import ConnectionFlags, ContractsArgument, GroupOption
 from gatekeeper.cli.parsing import parse_address
 from gatekeeper.errors import UnusableInput
 

@@ -10,13 +10,7 @@ import typer
 
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.flag_groups import with_flag_groups
-from gatekeeper.cli.options import (
-    ConnectionFlags,
-    ContractArgument,
-    Format,
-    FormatOption,
-    GroupOption,
-)
+from gatekeeper.cli.options import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import counted, printable
 

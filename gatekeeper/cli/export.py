@@ -32,11 +32,11 @@ def export(
     from gatekeeper.contract.exports.markdown import to_markdown
     from gatekeeper.contract.exports.odcs import to_odcs
     from gatekeeper.contract.loader import load_contract
+    from gatekeeper.contract.sources import all_files
     from gatekeeper.contract.yaml_text import MAX_CONTRACT_BYTES, read_text
 
     contract = load_contract(contract_path)
-    readers = [contract_path.parent / reader.label for reader in contract.readers]
-    refuse_overwriting(output_path, "-o", [contract_path, contract.profile_path, *readers])
+    refuse_overwriting(output_path, "-o", all_files(contract))
     match target:
         case Target.ODCS:
             text = to_odcs(contract, read_text(contract_path, MAX_CONTRACT_BYTES), output_path and output_path.parent)

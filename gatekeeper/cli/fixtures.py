@@ -8,12 +8,7 @@ import typer
 
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.flag_groups import with_flag_groups
-from gatekeeper.cli.options import (
-    ConnectionFlags,
-    ContractArgument,
-    Format,
-    FormatOption,
-)
+from gatekeeper.cli.options import ConnectionFlags, ContractArgument, Format, FormatOption
 from gatekeeper.cli.writing import refuse_overwriting, write_file
 from gatekeeper.errors import UnusableInput
 
@@ -63,12 +58,12 @@ def fixtures(
     from gatekeeper.cli.fixtures_output import report_json, report_text
     from gatekeeper.cli.fixtures_targets import Request, to_file, to_topic
     from gatekeeper.contract.loader import load_contract
+    from gatekeeper.contract.sources import all_files
 
     if path and topic:
         raise UnusableInput("the records go to a file or to a topic, not to both", "leave out -o or --topic")
     contract = load_contract(contract_path)
-    readers = [contract_path.parent / reader.label for reader in contract.readers]
-    inputs = [contract_path, schema_path, contract.profile_path, *readers]
+    inputs = [schema_path, *all_files(contract)]
     refuse_overwriting(path, "-o", inputs)
     refuse_overwriting(labels_path, "--labels", [path, *inputs])
     if labels_path and not labels_path.parent.is_dir():

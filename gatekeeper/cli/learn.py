@@ -9,19 +9,17 @@ import typer
 
 from gatekeeper.cli.file_options import FileFlags
 from gatekeeper.cli.flag_groups import with_flag_groups
-from gatekeeper.cli.options import (
-    ConnectionFlags,
-    Format,
-    FormatOption,
-)
+from gatekeeper.cli.options import ConnectionFlags, Format, FormatOption
 from gatekeeper.cli.selection import Filters, SinceOption, UntilOption
 from gatekeeper.cli.writing import refuse_overwriting, write_file
 from gatekeeper.errors import UnusableInput
+from gatekeeper.files.options import FileOptions, OnNote
 from gatekeeper.wording import printable
 
 if TYPE_CHECKING:
     from gatekeeper.avro.columns import Columns
     from gatekeeper.contract.model import Contract
+    from gatekeeper.judge.learning.learner import Lesson
 
 HistoryArgument = Annotated[
     Path | None,
@@ -69,10 +67,8 @@ def learn(
 ) -> None:
     """Write a contract and its profile from good history, and show what they would have stopped."""
     from gatekeeper.cli import learn_schema
-    from gatekeeper.cli.check_output import progress_bar
-    from gatekeeper.cli.learn_report import report_json, report_text
-    from gatekeeper.contract.profile import profile_text
-    from gatekeeper.files.reading import infer_columns, read_columns
+    from gatekeeper.cli.learn_output import report_json, report_text
+    from gatekeeper.files.reading import infer_columns
     from gatekeeper.judge.learning import learner
 
     if file is None and topic is None and subject is None:
@@ -84,7 +80,7 @@ def learn(
         schema = learn_schema.fetch(source, reach)
         learn_schema.learn_from(schema, source, path, learn_schema.Keys(topic, event_time, window), output)
         return
-    learn_schema.refuse_editing_odcs(written or "", path, flagged=bool(window or event_time))
+    _refuse_editing_odcs(written or "", path, flagged=bool(window or event_time))
     if file is None:
         from gatekeeper.stream.history import TopicHistory
 
@@ -94,26 +90,32 @@ def learn(
         lesson = learner.learn(request, lambda contract: history.read_columns(contract.expectation))
     else:
         options = file_flags.options()
-
-        def read(contract: "Contract") -> Iterator[tuple[int, "Columns"]]:
-            with progress_bar(file.name) as on_progress:
-                for columns in read_columns(
-                    file, contract.expectation, options.for_contract(contract), on_progress, notes.add
-                ):
-                    yield 0, columns
-
         request = learner.Request(path, infer_columns(file, options), "file", topic, window, event_time, written)
-        lesson = learner.learn(request, read)
-    profile_path = lesson.contract.profile_path
+        lesson = learner.learn(request, lambda contract: _read_file(file, options, contract, notes.add))
+    _save(lesson, written, file)
+    remarks = sorted(notes)
+    typer.echo(json.dumps(report_json(lesson, remarks)) if output is Format.JSON else report_text(lesson, remarks))
+
+
+def _read_file(file: Path, options: FileOptions, contract: "Contract", note: OnNote) -> Iterator[tuple[int, "Columns"]]:
+    """As one partition."""
+    from gatekeeper.cli.progress import progress_bar
+    from gatekeeper.files.reading import read_columns
+
+    with progress_bar(file.name) as on_progress:
+        for columns in read_columns(file, contract.expectation, options.for_contract(contract), on_progress, note):
+            yield 0, columns
+
+
+def _save(lesson: "Lesson", written: str | None, file: Path | None) -> None:
+    from gatekeeper.contract.profile import profile_text
+
+    path, profile_path = lesson.contract.path, lesson.contract.profile_path
     assert profile_path
     refuse_overwriting(profile_path, "learn", [path, file])
     _write(profile_path, profile_text(lesson.profile))
     if lesson.text != written:
         _write(path, lesson.text)
-    text = (
-        json.dumps(report_json(lesson, sorted(notes))) if output is Format.JSON else report_text(lesson, sorted(notes))
-    )
-    typer.echo(text)
 
 
 def _present_text(path: Path, file: Path | None, update: bool) -> str | None:
@@ -134,6 +136,17 @@ def _present_text(path: Path, file: Path | None, update: bool) -> str | None:
         raise UnusableInput(
             printable(f"{path} cannot be read: {cause}"), "for a new contract, leave out --update"
         ) from None
+
+
+def _refuse_editing_odcs(text: str, path: Path, *, flagged: bool) -> None:
+    """An update writes keys where a contract has them, which is not where an ODCS file does."""
+    from gatekeeper.contract.loader import contract_to_refit
+    from gatekeeper.contract.odcs.reading import is_odcs
+
+    if is_odcs(text) and (flagged or contract_to_refit(text, path).profile_path is None):
+        keys = "`window` and `event_time`" if flagged else f"`profile: {path.stem}.profile.json`"
+        hint = f"put {keys} in its top-level `gatekeeper` custom property; --update then writes only the profile"
+        raise UnusableInput(printable(f"{path} is an ODCS file, which learn does not edit"), hint)
 
 
 def _write(path: Path, text: str) -> None:

@@ -1,4 +1,4 @@
-"""`gatekeeper learn` from a schema alone, and what it can do with a contract in ODCS."""
+"""`gatekeeper learn` from a schema alone."""
 
 import json
 import os
@@ -15,7 +15,6 @@ from gatekeeper.cli.writing import write_file
 from gatekeeper.contract.diagnostics import ContractError
 from gatekeeper.contract.loader import contract_to_refit
 from gatekeeper.contract.model import ReaderSubject
-from gatekeeper.contract.odcs.reading import is_odcs
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.schema_contract import draft_contract, schema_file
 from gatekeeper.wording import counted, listing, printable
@@ -77,11 +76,3 @@ def learn_from(schema: Schema, source: Path | str, path: Path, given: Keys, outp
     lines += [f"Left out, as no one type stands for them: {listing(draft.left_out)}"] if draft.left_out else []
     lines.append("Add units and bounds. Once there is history, `gatekeeper learn --update` adds a profile.")
     typer.echo("\n".join(map(printable, lines)))
-
-
-def refuse_editing_odcs(text: str, path: Path, *, flagged: bool) -> None:
-    """An update writes keys where a contract has them, which is not where an ODCS file does."""
-    if is_odcs(text) and (flagged or contract_to_refit(text, path).profile_path is None):
-        keys = "`window` and `event_time`" if flagged else f"`profile: {path.stem}.profile.json`"
-        hint = f"put {keys} in its top-level `gatekeeper` custom property; --update then writes only the profile"
-        raise UnusableInput(printable(f"{path} is an ODCS file, which learn does not edit"), hint)

@@ -59,8 +59,7 @@ def parity(
     options = text_flags.options()
     comparison = Comparison(_names(keys), tolerance, abs_tolerance, _names(ignore or []), partial)
     result = compare(*read_sides(training, serving, options, contract), comparison)
-    text = json.dumps(as_json(result)) if output is Format.JSON else as_text(result)
-    typer.echo(text)
+    typer.echo(json.dumps(as_json(result)) if output is Format.JSON else as_text(result))
     raise typer.Exit(Exit.CLEAN if result.agrees else Exit.FINDINGS)
 
 

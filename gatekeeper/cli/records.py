@@ -10,13 +10,7 @@ import typer
 
 from gatekeeper.cli.collector import collect_rarely
 from gatekeeper.cli.flag_groups import with_flag_groups
-from gatekeeper.cli.options import (
-    ConnectionFlags,
-    ContractArgument,
-    Format,
-    FormatOption,
-    GroupOption,
-)
+from gatekeeper.cli.options import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
 from gatekeeper.cli.selection import Filters
 from gatekeeper.cli.writing import drafting
 from gatekeeper.wording import counted, printable

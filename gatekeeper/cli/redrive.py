@@ -7,14 +7,9 @@ import typer
 
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.flag_groups import with_flag_groups
-from gatekeeper.cli.options import (
-    ConnectionFlags,
-    ContractArgument,
-    Format,
-    FormatOption,
-    GroupOption,
-)
+from gatekeeper.cli.options import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
 from gatekeeper.cli.selection import Filters
+from gatekeeper.wording import counted
 
 ApplyOption = Annotated[bool, typer.Option("--apply", help="Do it. Without this, nothing is written.")]
 
@@ -47,7 +42,8 @@ def redrive(
 
     It is a dry run without --apply, and exits 1 if any selected record stays in quarantine.
     """
-    from gatekeeper.cli.redrive_output import progress, redrive_text
+    from gatekeeper.cli.progress import progress_line
+    from gatekeeper.cli.redrive_output import redrive_text
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.quarantine.redrive import redrive as run
     from gatekeeper.quarantine.redrive_request import Request
@@ -65,8 +61,14 @@ def redrive(
     )
     contract = load_contract(contract_file)
     connection = reach.connect()
-    with progress() as on_progress:
-        report = run(connection, contract, request, group=group, on_progress=on_progress)
+    with progress_line() as show:
+        report = run(
+            connection,
+            contract,
+            request,
+            group=group,
+            on_progress=lambda so_far: show(f"{counted(so_far.selected, 'record')} judged"),
+        )
     typer.echo(json.dumps(report.as_json()) if output is Format.JSON else redrive_text(report, contract))
     raise typer.Exit(Exit.FINDINGS if report.remaining else Exit.CLEAN)
 

@@ -1,11 +1,7 @@
 """What `redrive` and `dismiss` print for people."""
 
-import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
-import typer
+from collections.abc import Iterator
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.quarantine.dismiss import Dismissal
@@ -16,20 +12,6 @@ from gatekeeper.reasons import Reason
 from gatekeeper.wording import counted, listing, printable
 
 _DRY_RUN = "This was a dry run. Add --apply to do it."
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[Report], None]]:
-    """A line on a terminal that counts records, and is gone at the end."""
-
-    def show(text: str) -> None:
-        if sys.stderr.isatty():
-            typer.echo(f"\r\x1b[K{text}", nl=False, err=True)
-
-    try:
-        yield lambda report: show(f"{counted(report.selected, 'record')} judged")
-    finally:
-        show("")
 
 
 def redrive_text(report: Report, contract: Contract) -> str:

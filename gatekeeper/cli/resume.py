@@ -6,13 +6,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.flag_groups import with_flag_groups
-from gatekeeper.cli.options import (
-    ConnectionFlags,
-    ContractArgument,
-    Format,
-    FormatOption,
-    GroupOption,
-)
+from gatekeeper.cli.options import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
 from gatekeeper.wording import printable
 
 

@@ -130,6 +130,11 @@ class Owner(Section):
     repo: str | None = None
     runbook: str | None = None
 
+    def lines(self) -> list[str]:
+        """As a report ends with it."""
+        contacts = self.model_dump(exclude_none=True, exclude={"team"})
+        return [f"Owner: {self.team}", *(f"  {key.replace('_', ' ')}: {value}" for key, value in contacts.items())]
+
 
 class Consumer(Section):
     team: Annotated[str, Field(min_length=1)]

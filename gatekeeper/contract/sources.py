@@ -1,4 +1,4 @@
-"""The files that a contract is made of, besides its own."""
+"""The files that a contract is made of."""
 
 import ast
 import warnings
@@ -8,8 +8,12 @@ from pathlib import Path
 from gatekeeper.contract.model import Contract
 
 
+def all_files(contract: Contract) -> list[Path]:
+    return [contract.path, *(contract.path.parent / name for name in named_files(contract))]
+
+
 def named_files(contract: Contract) -> list[str]:
-    """As paths from the contract's folder."""
+    """All but its own, as paths from the contract's folder."""
     document = contract.document
     files = [reader.file for reader in document.reader_schemas if reader.file]
     return [*files, *filter(None, [document.profile]), *team_modules(contract)]

@@ -46,10 +46,6 @@ class Cells:
     values: pl.Series
     faults: Sequence[tuple[int, Fault]] = ()
 
-    @classmethod
-    def none(cls, spec: ColumnSpec, faults: Sequence[tuple[int, Fault]] = ()) -> "Cells":
-        return cls(pl.Series(dtype=pl.Int64), pl.Series(dtype=spec.value_dtype), faults)
-
 
 def converted(
     spec: ColumnSpec,

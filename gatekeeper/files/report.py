@@ -83,9 +83,7 @@ class Report:
         yield _section("Notes", [[note] for note in self.notes])
         yield _section("Not applied", [[rule] for rule in self.not_applied])
         if findings or halt:
-            owner = self.contract.owner.model_dump(exclude_none=True)
-            team = owner.pop("team")
-            yield [f"Owner: {team}", *(f"  {key.replace('_', ' ')}: {value}" for key, value in owner.items())]
+            yield self.contract.owner.lines()
 
 
 def verdict_lines(verdicts: Verdicts, first_row: int) -> Iterator[str]:

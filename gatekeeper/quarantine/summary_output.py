@@ -27,8 +27,7 @@ def summary_text(summary: Summary) -> str:
             blocks.append([f"And {counted(more, noun)} more, which --format json lists."])
     blocks.append(list(summary.notes))
     if summary.problems or summary.halts:
-        owner = summary.contract.owner.model_dump(exclude_none=True)
-        blocks.append([f"Owner: {owner.pop('team')}", *(f"  {k.replace('_', ' ')}: {v}" for k, v in owner.items())])
+        blocks.append(summary.contract.owner.lines())
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
 
 

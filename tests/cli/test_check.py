@@ -136,6 +136,18 @@ def test_users_text_stays_text_and_sensitive_values_stay_out(check):
     assert "47" not in output + Path("out.jsonl").read_text()
 
 
+def test_verdicts_never_overwrite_a_file_that_the_contract_names(check, capsys):
+    Path("past.csv").write_text("age\n1\n2\n")
+    run(capsys, "learn", "past.csv", "-o", "p.yaml")
+
+    assert check(
+        f"{AGES}\nprofile: p.profile.json\nwindow: {{size: 50}}", "age\n1\n", "--verdicts", "p.profile.json"
+    ) == (
+        2,
+        "--verdicts would overwrite p.profile.json\n  hint: name another file\n",
+    )
+
+
 @pytest.mark.parametrize("target", ["data.csv", "people.yaml"])
 def test_verdicts_never_overwrite_an_input_even_through_a_link(check, target):
     Path("link").symlink_to(target)

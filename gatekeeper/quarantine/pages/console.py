@@ -31,6 +31,11 @@ Answer = tuple[HTTPStatus, str]
 
 
 class _Server(ThreadingHTTPServer):
+    def __init__(self, address: tuple[str, int], watches: Mapping[str, Watch], allowed: Collection[str]) -> None:
+        self.watches = watches
+        self.allowed = allowed
+        super().__init__(address, _Handler)
+
     def server_bind(self) -> None:
         # The base class looks up its own host name here, which takes seconds where DNS is slow.
         TCPServer.server_bind(self)
@@ -40,49 +45,50 @@ class _Server6(_Server):
     address_family = socket.AF_INET6
 
 
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = 10
+
+    def do_GET(self) -> None:
+        hosts = self.headers.get_all("Host") or []
+        if len(hosts) == 1 and names_this_server(hosts[0], self.server.allowed):
+            self._send(*answer(self.path, self.server.watches))
+        else:
+            text = "Use localhost or an IP address, or start the console with --allow-host NAME."
+            self._send(HTTPStatus.MISDIRECTED_REQUEST, rendering.message_page("Unknown host name", text))
+
+    def do_POST(self) -> None:
+        text = "Records are released and dismissed on the command line."
+        self._send(HTTPStatus.METHOD_NOT_ALLOWED, rendering.message_page("The console is read-only", text))
+
+    do_HEAD = do_GET
+    do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_POST
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):
+            super().handle()
+
+    def version_string(self) -> str:
+        return "gatekeeper"
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Pages reload by themselves and would fill the terminal."""
+
+    def _send(self, status: HTTPStatus, page: str) -> None:
+        body = page.encode(errors="replace")
+        self.send_response(status)
+        for name, value in {**_HEADERS, "Content-Length": str(len(body))}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else body)
+
+
 @contextmanager
 def serving(host: str, port: int, watches: Mapping[str, Watch], names: Collection[str] = ()) -> Iterator[int]:
     """Serve for the length of the block. Yields the port. `names` are further host names that requests may use."""
     allowed = {name.lower() for name in ("localhost", host, *names)}
-
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
-
-        def do_GET(self) -> None:
-            hosts = self.headers.get_all("Host") or []
-            if len(hosts) == 1 and names_this_server(hosts[0], allowed):
-                self._send(*answer(self.path, watches))
-            else:
-                text = "Use localhost or an IP address, or start the console with --allow-host NAME."
-                self._send(HTTPStatus.MISDIRECTED_REQUEST, rendering.message_page("Unknown host name", text))
-
-        def do_POST(self) -> None:
-            text = "Records are released and dismissed on the command line."
-            self._send(HTTPStatus.METHOD_NOT_ALLOWED, rendering.message_page("The console is read-only", text))
-
-        do_HEAD = do_GET
-        do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_POST
-
-        def handle(self) -> None:
-            with suppress(ConnectionError):
-                super().handle()
-
-        def version_string(self) -> str:
-            return "gatekeeper"
-
-        def log_message(self, format: str, *args: Any) -> None:
-            """Pages reload by themselves and would fill the terminal."""
-
-        def _send(self, status: HTTPStatus, page: str) -> None:
-            body = page.encode(errors="replace")
-            self.send_response(status)
-            for name, value in {**_HEADERS, "Content-Length": str(len(body))}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(b"" if self.command == "HEAD" else body)
-
     try:
-        server = (_Server6 if ":" in host else _Server)((host, port), Handler)
+        server = (_Server6 if ":" in host else _Server)((host, port), watches, allowed)
     except OSError as error:
         problem = f"cannot listen on {host}:{port}: {error.strerror}"
         raise EnvironmentFailure(problem, "choose another with --listen") from None

@@ -1,31 +1,19 @@
-"""What `gatekeeper check` writes while it works: the file of verdicts, and a progress bar."""
+"""How far a command has come, shown only on a terminal and gone at the end."""
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TextIO
 
+import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from gatekeeper.cli.writing import drafting, refuse_overwriting
 from gatekeeper.files.options import OnProgress
 from gatekeeper.wording import printable
 
 QUIET_SECONDS = 0.5
 """A file that is done by then gets no bar."""
-
-
-@contextmanager
-def verdicts_file(path: Path | None, inputs: Sequence[Path]) -> Iterator[TextIO | None]:
-    if path is None:
-        yield None
-        return
-    refuse_overwriting(path, "--verdicts", inputs)
-    with drafting(path, "--verdicts") as draft, draft.open("a", encoding="utf-8") as stream:
-        yield stream
 
 
 @contextmanager
@@ -47,3 +35,17 @@ def progress_bar(label: str) -> Iterator[OnProgress | None]:
     finally:
         if progress.live.is_started:
             progress.stop()
+
+
+@contextmanager
+def progress_line() -> Iterator[Callable[[str], None]]:
+    """For work whose end is not known. Each text replaces the last."""
+
+    def show(text: str) -> None:
+        if sys.stderr.isatty():
+            typer.echo(f"\r\x1b[K{text}", nl=False, err=True)
+
+    try:
+        yield show
+    finally:
+        show("")
