@@ -30,6 +30,13 @@ def show(value: object) -> str:
             return repr(value)
 
 
+def show_all(values: Sequence[object]) -> list[str]:
+    """The same for many values. Numbers take a shorter way, since a change of unit has them shown by the million."""
+    if {*map(type, values)} <= {int, float}:
+        return [repr(value).removesuffix(".0") for value in values]
+    return [*map(show, values)]
+
+
 def printable(text: str) -> str:
     """The text with everything that a terminal would act on spelt out."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

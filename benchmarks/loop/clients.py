@@ -4,7 +4,13 @@ from confluent_kafka import Consumer, Producer
 
 from benchmarks.loop.job import Job
 
-CONSUMER_TUNING = {"fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10, "queued.max.messages.kbytes": 16_384}
+CONSUMER_TUNING = {
+    "fetch.wait.max.ms": 100,
+    "fetch.queue.backoff.ms": 10,
+    "queued.max.messages.kbytes": 16_384,
+    "queued.min.messages": 20_000,
+    "fetch.max.bytes": 2**20,
+}
 PRODUCER_TUNING = {"compression.type": "lz4", "batch.size": 1_000_000, "queue.buffering.max.kbytes": 65_536}
 
 

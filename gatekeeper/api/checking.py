@@ -15,7 +15,7 @@ from gatekeeper.files.judging import judge_file, not_applied
 from gatekeeper.files.options import FileFormat
 from gatekeeper.files.report import Report
 from gatekeeper.files.tally import Tally, in_rows
-from gatekeeper.judge.verdicts import Violation
+from gatekeeper.judge.breaches import Violation
 
 ContractLike = Contract | str | PathLike[str]
 Rows_co = TypeVar("Rows_co", covariant=True)

@@ -21,11 +21,12 @@ from gatekeeper.files.cells import entry
 from gatekeeper.files.frames import conform
 from gatekeeper.files.judging import outside_kafka
 from gatekeeper.files.tally import in_rows
+from gatekeeper.judge.breaches import Violation
+from gatekeeper.judge.keys import key_columns
 from gatekeeper.judge.record_rules import RecordRules
 from gatekeeper.judge.state import State
 from gatekeeper.judge.uniqueness import Uniqueness
 from gatekeeper.judge.value_rules import value_rules
-from gatekeeper.judge.verdicts import Violation
 from gatekeeper.judge.windows import spans
 from gatekeeper.reasons import Reason
 
@@ -133,7 +134,9 @@ def _violations(
         return {}
     examined = rules.examine(conform(frame, contract.expectation, record).placed(rows))
     rules.check_rows(examined, spans(0, frame.height, contract.window.size))
-    stopped = {row for row, found in examined.violations.items() if any(each.action.stops for each in found)}
-    for row, found in Uniqueness(contract, examined.forwarded, State()).settle(rows, 0, stopped).items():
-        examined.violations[row] += found
-    return examined.violations
+    violations, stopped = examined.breaches.by_row(), examined.breaches.stopped_rows()
+    for row, found in (
+        Uniqueness(contract, key_columns(contract, examined.forwarded), State()).settle(rows, 0, stopped).items()
+    ):
+        violations[row] += found
+    return violations

@@ -1,13 +1,12 @@
 """A batch of Kafka values, from any mix of writer schemas, to columns."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from gatekeeper.avro.columns import Columns, Expectation, Extent, Fault
 from gatekeeper.avro.compiled import Bodies
 from gatekeeper.avro.found import Found
-from gatekeeper.avro.framing import BARE_AVRO, Framed, SchemaId
+from gatekeeper.avro.framing import BARE_AVRO, Framed, Grouped, SchemaId, group_frames
 from gatekeeper.avro.schema import Record, Schema
 from gatekeeper.avro.soundness import unsound_values
 from gatekeeper.avro.wire import Cells, Codec
@@ -29,23 +28,23 @@ class Decoder:
         self._usual = {reader.schema: Codec(reader.schema) for reader in expectation.readers}
 
     def decode(self, frames: Sequence[Framed | Fault]) -> Columns:
-        found = Found(len(frames), self._expectation)
-        groups: defaultdict[SchemaId, dict[int, Framed]] = defaultdict(dict)
-        for row, frame in enumerate(frames):
-            if isinstance(frame, Fault):
-                found.faults[row].append(frame)
-            else:
-                groups[frame.schema_id][row] = frame
-        writers = {schema_id: self._writer(schema_id) for schema_id in groups}
-        for schema_id, group in groups.items():
+        return self.decode_grouped(group_frames(frames))
+
+    def decode_grouped(self, grouped: Grouped) -> Columns:
+        values = grouped.values
+        found = Found(len(values), self._expectation)
+        for row, fault in grouped.faults.items():
+            found.faults[row].append(fault)
+        writers = {schema_id: self._writer(schema_id) for schema_id in grouped.schema_ids}
+        for (schema_id, start), rows in grouped.rows.items():
             writer = writers[schema_id]
             if isinstance(writer, Fault):
-                for row, frame in group.items():
-                    bare = writer.reason is Reason.UNKNOWN_SCHEMA and self._is_bare(frame)
+                for row in rows:
+                    bare = writer.reason is Reason.UNKNOWN_SCHEMA and start and self._is_bare(values[row])
                     found.faults[row].append(BARE_AVRO if bare else writer)
             else:
-                framed = group.values()
-                writer.read(Bodies(list(group), [each[1] for each in framed], [each[2] for each in framed]), found)
+                own = values if len(rows) == len(values) else [values[row] for row in rows]
+                writer.read(Bodies(rows, own, (start,) * len(rows)), found)
         return found.columns()
 
     def with_defaults(self, frame: Framed, fields: Iterable[str]) -> bytes:
@@ -67,11 +66,11 @@ class Decoder:
             self._usual[schema] = writer.codec
         return writer
 
-    def _is_bare(self, frame: Framed) -> bool:
+    def _is_bare(self, value: bytes) -> bool:
         """A body with no frame that happens to start with a zero reads as a frame with a made-up id."""
         for schema, codec in self._usual.items():
-            if frame.body_start and schema.kind != "bytes":
-                value = codec.read_body(frame.value, 0)
-                if not isinstance(value, Fault) and not unsound_values(schema, Cells([0], [value])):
+            if schema.kind != "bytes":
+                body = codec.read_body(value, 0)
+                if not isinstance(body, Fault) and not unsound_values(schema, Cells([0], [body])):
                     return True
         return False

@@ -1,7 +1,8 @@
 """Which schema a Kafka value was written with, and where its Avro body starts."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from gatekeeper.avro.columns import Fault
@@ -15,7 +16,8 @@ BARE_AVRO = Fault(
     Reason.NOT_FRAMED, "the value has no schema id; it looks like Avro written without a registry serializer"
 )
 
-_ID_BYTES = {0: 5, 1: 17}
+_CLASSIC_BYTES = 5
+_ID_BYTES = {0: _CLASSIC_BYTES, 1: 17}
 _LOOKALIKES = (
     ((b"Obj\x01",), "an Avro file"),
     ((b"\xc3\x01",), "Avro's single-object encoding"),
@@ -28,6 +30,56 @@ class Framed(NamedTuple):
     schema_id: SchemaId
     value: bytes
     body_start: int
+
+
+class Grouped(NamedTuple):
+    """Many values, sorted by their frames."""
+
+    values: Sequence[Any]
+    rows: Mapping[tuple[SchemaId, int], Sequence[int]]
+    """By schema id and the start of the body, ascending."""
+    faults: Mapping[int, Fault]
+
+    @property
+    def schema_ids(self) -> list[SchemaId]:
+        return list(dict.fromkeys(schema_id for schema_id, _ in self.rows))
+
+
+def group_frames(frames: Sequence[Framed | Fault]) -> Grouped:
+    values = [frame.value if isinstance(frame, Framed) else None for frame in frames]
+    return group_values(values, dict(enumerate(frames)))
+
+
+def group_values(values: Sequence[bytes | None], framed: Mapping[int, Framed | Fault]) -> Grouped:
+    """As `read_frame` would, but for the rows that are `framed` already. Each prefix is read only once."""
+    prefixes = [value and value[:_CLASSIC_BYTES] for value in values]
+    for row in framed:
+        prefixes[row] = None
+    rows: defaultdict[tuple[SchemaId, int], Sequence[int]] = defaultdict(list)
+    singly: list[int] = []
+    for prefix, its_rows in _rows_by(prefixes).items():
+        if prefix and prefix[0] == 0 and len(prefix) == _CLASSIC_BYTES:
+            rows[_schema_id(prefix), _CLASSIC_BYTES] = its_rows
+        else:
+            singly += its_rows
+    others, faults = defaultdict(list), {}
+    for row in sorted(singly):
+        frame = framed.get(row) or read_frame(values[row])
+        if isinstance(frame, Fault):
+            faults[row] = frame
+        else:
+            others[frame.schema_id, frame.body_start].append(row)
+    rows |= {head: sorted([*rows[head], *its_rows]) for head, its_rows in others.items()}
+    return Grouped(values, rows, faults)
+
+
+def _rows_by(prefixes: list[bytes | None]) -> Mapping[bytes | None, Sequence[int]]:
+    if prefixes and prefixes.count(prefixes[0]) == len(prefixes):
+        return {prefixes[0]: range(len(prefixes))}
+    rows = defaultdict(list)
+    for row, prefix in enumerate(prefixes):
+        rows[prefix].append(row)
+    return rows
 
 
 def read_frame(value: bytes | None, id_headers: Sequence[bytes] = ()) -> Framed | Fault:

@@ -100,6 +100,8 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A value in another script, or a report's own arrows, must not crash it where the locale cannot write them.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # numpy would start a thread for each core to multiply matrices with, which nothing here does.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(arguments, prog_name="gatekeeper")
     except UnusableInput as error:

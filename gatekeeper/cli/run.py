@@ -1,6 +1,7 @@
 """`gatekeeper run`."""
 
 import logging
+import os
 import signal
 import sys
 from contextlib import ExitStack
@@ -98,6 +99,8 @@ def run(
     ] = LogLevel.INFO,
 ) -> None:
     """Guard topics: forward what meets its contract, and quarantine the rest."""
+    # A gate's queries are too small to share out, and handing them to other threads costs more than it saves.
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
     from gatekeeper.cli.plan import print_plans
     from gatekeeper.contract.diagnostics import ContractError
     from gatekeeper.contract.loader import contract_files, inspect_contract

@@ -49,7 +49,7 @@ class Field:
     implied: bool = False
     """The contract does not list it. It is read only because the team's pandera schema needs it."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.column.name
 

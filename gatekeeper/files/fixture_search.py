@@ -11,8 +11,8 @@ from gatekeeper.contract.fixtures.cases import Case
 from gatekeeper.contract.fixtures.records import RecordMaker, reach
 from gatekeeper.contract.fixtures.solving import Solver
 from gatekeeper.files.fixture_formats import Medium
+from gatekeeper.judge.breaches import Violation, in_order
 from gatekeeper.judge.record_rules import RecordRules
-from gatekeeper.judge.verdicts import Violation, in_order
 from gatekeeper.judge.windows import spans
 from gatekeeper.reasons import Reason
 
@@ -147,7 +147,7 @@ class Search:
     def _judged(self, items: Sequence[Any]) -> dict[int, list[Violation]]:
         examined = self._rules.examine(self.placed(items))
         self._rules.check_rows(examined, spans(0, len(items), len(items)))
-        return examined.violations
+        return examined.breaches.by_row()
 
 
 def _obstacle(found: Violation) -> str:

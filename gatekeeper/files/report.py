@@ -7,7 +7,8 @@ from typing import Any
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.files.tally import Episode, Finding, Tally, in_rows
-from gatekeeper.judge.verdicts import Verdicts, Violation
+from gatekeeper.judge.breaches import Violation
+from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.reasons import Action
 from gatekeeper.wording import counted, printable
 

@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.state import Incident
-from gatekeeper.judge.verdicts import Halt, IncidentChange, Verdicts, Violation
+from gatekeeper.judge.verdicts import Halt, IncidentChange, Verdicts
 from gatekeeper.reasons import REASON_RANK, Action, Reason
 
 MAX_FINDINGS = 10_000

@@ -6,10 +6,9 @@ from typing import Any
 from gatekeeper.contract.profile import Baseline, Trailing
 from gatekeeper.judge.drift.watch import Memory, stored
 from gatekeeper.judge.judge import Judge
-from gatekeeper.judge.state import Cause, Incident, State
+from gatekeeper.judge.state import DRIFT, Cause, Incident, State
 from gatekeeper.reasons import Reason
 
-_DRIFT = "drift"
 """Where a state's baselines have those of the drift checks."""
 _UNTIL_FURTHER_NOTICE = 10**9
 
@@ -55,8 +54,8 @@ def with_baseline(judge: Judge, state: State, field: str, kept: Any) -> State:
 
 
 def _memory(judge: Judge, state: State) -> Memory:
-    return judge.drift.recall(state.baselines.get(_DRIFT))
+    return judge.drift.recall(state.baselines.get(DRIFT))
 
 
 def _with(state: State, memory: Memory) -> State:
-    return replace(state, baselines={**state.baselines, _DRIFT: stored(memory)}) if memory.rules else state
+    return replace(state, baselines={**state.baselines, DRIFT: stored(memory)}) if memory.rules else state

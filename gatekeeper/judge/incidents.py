@@ -1,15 +1,16 @@
 """Opening, holding and closing the incidents of one partition while one batch is judged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
 
 from gatekeeper.avro.columns import OFFSET
+from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.record_rules import SOUND, failed
 from gatekeeper.judge.state import EVERYONE, Cause, Incident
-from gatekeeper.judge.verdicts import IncidentChange, Violation
-from gatekeeper.judge.window_rules import Assessment, Level, WindowRule
+from gatekeeper.judge.verdicts import IncidentChange
+from gatekeeper.judge.window_rules import CLEAR, Assessment, Level, WindowRule
 from gatekeeper.judge.windows import Window, in_scope
 from gatekeeper.reasons import Action, Reason
 
@@ -72,23 +73,22 @@ class Incidents:
                     )
         return None
 
-    def assess(self, window: Window, end_position: int) -> dict[int, list[Violation]]:
-        """The violations that the window gives its new records, by their number among those."""
-        held: dict[int, list[Violation]] = {}
+    def assess(self, window: Window, end_position: int) -> Iterator[tuple[Violation, pl.Series]]:
+        """The violations that the window gives its new records, each with a mark for those that get it."""
         for cause, rule in self._rules.items():
             incident = self._advance(cause, rule, window, end_position)
             if incident is None:
                 continue
             fresh = window.rows[-window.new :]
             detail = _with_cause(f"{incident.detail} (since offset {incident.since_offset})", incident.likely_cause)
+            held = fresh[SOUND] & (fresh[rule.field.column.applies] | fresh[failed(rule.field)])
+            if incident.scope != EVERYONE:
+                held &= fresh.select(in_scope(incident.scope, fresh)).to_series()
             violation = Violation(cause.reason, incident.action, detail, cause.field, None, incident.id)
-            has_field = pl.col(SOUND) & (pl.col(rule.field.column.applies) | pl.col(failed(rule.field)))
-            for row in fresh.select(has_field & in_scope(incident.scope, fresh)).to_series().arg_true():
-                held.setdefault(row, []).append(violation)
-        return held
+            yield violation, held
 
-    def note_writer(self, violation: Violation, writer: str | None, offset: int, position: int) -> Violation:
-        """Count a record against the schema that stopped it. Returns its violation with the incident's id."""
+    def note_writer(self, violation: Violation, writer: str | None, offset: int, position: int) -> None:
+        """Count records, from an offset to a position, against the schema that stopped them."""
         cause = Cause(violation.reason, violation.field, writer)
         incident = self._open.get(cause)
         if incident is None:
@@ -96,7 +96,6 @@ class Incidents:
             incident = Incident(incident_id, cause, Action.QUARANTINE, offset, violation.detail, _OF_WRITER, position)
             self.changes.append(IncidentChange(incident, True, offset))
         self._open[cause] = replace(incident, last_position=position)
-        return violation._replace(incident=incident.id)
 
     def close_writers(self, window_position: int, offset: int) -> None:
         """End the incidents of schemas that have no record in the window that starts at this position."""
@@ -108,8 +107,10 @@ class Incidents:
         incident = self._open.get(cause)
         return None if incident is None or incident.advisory else incident
 
-    def _is_explained(self, cause: Cause) -> bool:
+    def _is_explained(self, cause: Cause, rule: WindowRule) -> bool:
         """Whether a rule that the contract states already holds all of this field. Drift would only repeat it."""
+        if cause.reason is not Reason.DRIFT or rule.action is Action.HALT:
+            return False
         return any(
             other.field == cause.field
             and other != cause
@@ -120,8 +121,11 @@ class Incidents:
         )
 
     def _advance(self, cause: Cause, rule: WindowRule, window: Window, end_position: int) -> Incident | None:
-        incident = self._holding(cause)
-        assessment = rule.assess(window, incident.scope if incident else None)
+        incident = self._holding(cause) if self._open else None
+        is_moot = incident is None and self._open and cause not in self._excused and self._is_explained(cause, rule)
+        assessment = CLEAR if is_moot else rule.assess(window, incident.scope if incident else None)
+        if assessment is CLEAR and not self._open and not self._excused:
+            return None
         if cause in self._excused:
             if window.full and assessment.level is Level.CLEAR:
                 del self._excused[cause]
@@ -129,13 +133,6 @@ class Incidents:
         if incident is None and assessment.level is Level.CLEAR and not assessment.warning and cause not in self._open:
             return None
         offset = window.rows[OFFSET][-window.new]
-        if (
-            incident is None
-            and cause.reason is Reason.DRIFT
-            and rule.action is not Action.HALT
-            and self._is_explained(cause)
-        ):
-            assessment = Assessment(Level.CLEAR)
         if assessment.level is Level.FAILED:
             incident = incident or self._begin(cause, rule, assessment, offset)
             incident = replace(

@@ -1,18 +1,20 @@
 """Everything that can be said about a record without looking at any other."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import lru_cache, partial
+from functools import partial
+from itertools import repeat
 
 import polars as pl
 
-from gatekeeper.avro.columns import LAST_INSTANT_US, RECORD, TIMESTAMP_MS, Columns, Extent, Fault
+from gatekeeper.avro.columns import LAST_INSTANT_US, RECORD, TIMESTAMP_MS, WRITER, Columns, Extent, Fault
 from gatekeeper.contract.model import Contract, Field
+from gatekeeper.judge.breaches import Breaches, Violation, rank
 from gatekeeper.judge.row_checks import Failures, sql_failures, team_failures
-from gatekeeper.judge.value_rules import cleaned, literal, value_rules
-from gatekeeper.judge.verdicts import Violation
+from gatekeeper.judge.state import Cause
+from gatekeeper.judge.value_rules import ValueRule, cleaned, literal, needs_cleaning, value_rules
 from gatekeeper.reasons import Action, Reason
 from gatekeeper.wording import duration
 
@@ -21,6 +23,7 @@ SOUND = "__gk_sound"
 
 _ABOUT_THE_FIELD = (Reason.MISSING_FIELD, Reason.UNREADABLE, Reason.WRONG_TYPE)
 """Other faults name a field only as a place, such as the one where a cut-off record ends."""
+_RowCheck = Callable[[pl.DataFrame], Failures]
 
 
 def failed(field: Field) -> str:
@@ -39,7 +42,9 @@ class Examined:
     """The columns as the producer wrote them, cleaned, with SOUND and each field's `failed`."""
     forwarded: pl.DataFrame
     """The same with defaults put in: what a consumer would read."""
-    violations: defaultdict[int, list[Violation]]
+    breaches: Breaches
+    of_schema: Mapping[tuple[Violation, str | None], Sequence[int]]
+    """The rows that their writer's whole schema stops, by the violation that comes first and by that writer."""
 
 
 class RecordRules:
@@ -47,74 +52,85 @@ class RecordRules:
         self._contract = contract
         self._fields = {field.name: field for field in contract.fields}
         self._rules = [rule for field in contract.fields for rule in value_rules(field)]
-        self._cleaned = [cleaned(field) for field in contract.fields]
+        self._cleaned = [cleaned(field) for field in contract.fields if needs_cleaning(field)]
         self._flags = [rule.failing().alias(f"{index}") for index, rule in enumerate(self._rules)]
-        self._as_violation = lru_cache(1024)(self._violation_of)
 
     def examine(self, columns: Columns) -> Examined:
         """Apply the rules of bytes, shape and single values."""
-        violations: defaultdict[int, list[Violation]] = defaultdict(list)
-        frame = columns.frame.with_columns(self._cleaned)
-        unsound, cured = self._read_faults(columns, violations)
-        marks = {name: _marked(frame.height, cured.get(name, ())) for name in self._fields}
-        flags = frame.select(self._flags)
-        for rule, flag in zip(self._rules, flags, strict=True):
+        breaches = Breaches()
+        frame = columns.frame.with_columns(self._cleaned) if self._cleaned else columns.frame
+        unsound, cured, of_schema = self._read_faults(columns, breaches)
+        none = _marked(frame.height, ())
+        marks = {name: _marked(frame.height, cured[name]) if name in cured else none for name in self._fields}
+        for rule, flag in zip(self._rules, frame.select(self._flags).get_columns(), strict=True):
             if flag.any():
                 marks[rule.field.name] |= flag
-                failing = frame.filter(flag)
-                for row, action, detail in zip(
-                    flag.arg_true(), _actions(rule.field, failing), rule.explain(failing), strict=True
-                ):
-                    refused = action is not rule.field.on_fail
-                    detail += ", and its default cannot be written in this schema" if refused else ""
-                    violations[row].append(Violation(rule.reason, action, detail, rule.field.name))
+                _add_breach(breaches, rule, frame, flag)
         sound = frame[RECORD].is_not_null() & ~_marked(frame.height, unsound)
-        frame = frame.with_columns(
-            sound.alias(SOUND), *(mark.alias(failed(self._fields[n])) for n, mark in marks.items())
-        )
-        return Examined(frame, self._with_defaults(frame), violations)
+        frame = frame.hstack([sound.alias(SOUND), *(mark.alias(failed(self._fields[n])) for n, mark in marks.items())])
+        return Examined(frame, self._with_defaults(frame), breaches, of_schema)
 
     def check_rows(self, examined: Examined, spans: Iterable[range]) -> None:
-        """Add the rules that look at a whole record.
+        """Add the rules that look at a whole record, the team's schema among them."""
+        self.check_own_rules(examined)
+        self.check_team_schema(examined.forwarded, spans, examined.breaches)
 
-        The team's schema gets one span at a time. Spans end with windows, so even a check that wrongly looks across
-        records gives the same verdicts however the stream was cut into polls.
+    def check_own_rules(self, examined: Examined) -> None:
+        """Add the `sql` rules and `late`."""
+        checks: list[tuple[str | None, _RowCheck]]
+        checks = [(rule.record, partial(sql_failures, rule)) for rule in self._contract.sql_rules]
+        if self._contract.guarantees.late:
+            checks.append((None, self._late_failures))
+        for record, check in checks:
+            examined.breaches.add_each(_failures_in(examined.forwarded, record, check))
+
+    def check_team_schema(self, forwarded: pl.DataFrame, spans: Iterable[range], breaches: Breaches) -> None:
+        """The schema gets one span at a time.
+
+        Spans end with windows, so even a check that wrongly looks across records gives the same verdicts however the
+        stream was cut into polls.
         """
-        contract, frame = self._contract, examined.forwarded
-        everything = range(frame.height)
-        checks: list[tuple[range, str | None, Callable[[pl.DataFrame], Failures]]]
-        checks = [(everything, rule.record, partial(sql_failures, rule)) for rule in contract.sql_rules]
-        if contract.guarantees.late:
-            checks.append((everything, None, self._late_failures))
-        if contract.team_schema:
-            checks += [(span, None, partial(team_failures, contract.team_schema, contract.fields)) for span in spans]
-        for span, record, check in checks:
-            part = frame[span.start : span.stop]
-            chosen = part.select(in_record(record)).to_series()
-            rows = chosen.arg_true()
-            for position, violation in check(part.filter(chosen)):
-                examined.violations[span.start + rows[position]].append(violation)
+        if team := self._contract.team_schema:
+            check = partial(team_failures, team, self._contract.fields)
+            breaches.add_each(
+                (span.start + row, violation)
+                for span in spans
+                for row, violation in _failures_in(forwarded[span.start : span.stop], None, check)
+            )
 
     def _read_faults(
-        self, columns: Columns, violations: defaultdict[int, list[Violation]]
-    ) -> tuple[list[int], dict[str, list[int]]]:
-        """Returns the rows that fail on bytes or shape, and by field the rows whose fault a default cures."""
+        self, columns: Columns, breaches: Breaches
+    ) -> tuple[list[int], dict[str, list[int]], dict[tuple[Violation, str | None], list[int]]]:
+        """Returns the rows that fail on bytes or shape, by field those that a default cures, and `of_schema`."""
         unsound: list[int] = []
         cured: defaultdict[str, list[int]] = defaultdict(list)
-        for row, faults in columns.faults.items():
-            for fault in faults:
-                violation = self._as_violation(fault)
-                if violation is None:
-                    continue
-                field = self._fields.get(fault.field or "")
-                curable = fault.extent is Extent.VALUE and field and field.column.replacement
-                if curable and field and columns.frame[field.column.replaceable][row]:
-                    violation = violation._replace(action=Action.DEFAULT)
-                    cured[field.name].append(row)
-                if violation.action.stops:
-                    unsound.append(row)
-                violations[row].append(violation)
-        return unsound, cured
+        of_schema: defaultdict[tuple[Violation, str | None], list[int]] = defaultdict(list)
+        singly: list[tuple[int, Violation]] = []
+        for faults, writer, rows in _alike(columns):
+            judged = [(fault, found) for fault in faults if (found := self._violation_of(fault))]
+            lasting = [found for fault, found in judged if fault.extent is Extent.SCHEMA and found.action.stops]
+            first = min(lasting, key=rank, default=None)
+            for fault, violation in judged:
+                if violation is first:
+                    of_schema[violation, writer] += rows
+                    incident = Cause(violation.reason, violation.field, writer).incident_id(self._contract.name)
+                    violation = violation._replace(incident=incident)
+                curable = self._curable(fault, rows, columns.frame)
+                if curable and fault.field:
+                    cured[fault.field] += curable
+                    singly += zip(curable, repeat(violation._replace(action=Action.DEFAULT)))
+                left = sorted({*rows}.difference(curable)) if curable else rows
+                singly += zip(left, repeat(violation))
+                unsound += left if violation.action.stops else ()
+        breaches.add_each(singly)
+        return unsound, cured, {cause: sorted(rows) for cause, rows in of_schema.items()}
+
+    def _curable(self, fault: Fault, rows: Sequence[int], frame: pl.DataFrame) -> list[int]:
+        field = self._fields.get(fault.field or "")
+        if fault.extent is not Extent.VALUE or not field or not field.column.replacement:
+            return []
+        replaceable = frame[field.column.replaceable]
+        return [row for row in rows if replaceable[row]]
 
     def _violation_of(self, fault: Fault) -> Violation | None:
         contract = self._contract
@@ -162,7 +178,40 @@ def _marked(height: int, rows: Sequence[int]) -> pl.Series:
     return marks.scatter(sorted(set(rows)), True) if rows else marks
 
 
-def _actions(field: Field, failing: pl.DataFrame) -> list[Action]:
-    if field.on_fail is not Action.DEFAULT:
-        return [field.on_fail] * failing.height
-    return [Action.DEFAULT if fits else Action.QUARANTINE for fits in failing[field.column.replaceable]]
+def _alike(columns: Columns) -> Iterable[tuple[Sequence[Fault], str | None, list[int]]]:
+    """The rows that have the same writer and the very same faults, as all the records of an unfit schema do."""
+    groups: dict[tuple[object, ...], tuple[Sequence[Fault], str | None, list[int]]] = {}
+    writers = columns.frame[WRITER].gather(list(columns.faults)).to_list() if columns.faults else ()
+    for (row, faults), writer in zip(columns.faults.items(), writers, strict=True):
+        key = writer, *map(id, faults)
+        (groups.get(key) or groups.setdefault(key, (faults, writer, [])))[2].append(row)
+    return groups.values()
+
+
+def _add_breach(breaches: Breaches, rule: ValueRule, frame: pl.DataFrame, flag: pl.Series) -> None:
+    field = rule.field
+
+    def add(action: Action, chosen: pl.Series, remark: str = "") -> None:
+        details = rule.explain(frame.get_column(field.name).filter(chosen).to_frame())
+        rows = chosen.to_numpy().nonzero()[0].tolist()
+        breaches.add(
+            Violation(rule.reason, action, "", field.name),
+            rows,
+            [text + remark for text in details] if remark else details,
+        )
+
+    if field.on_fail is Action.DEFAULT:
+        fits = frame[field.column.replaceable]
+        add(Action.DEFAULT, flag & fits)
+        add(Action.QUARANTINE, flag & ~fits, ", and its default cannot be written in this schema")
+    else:
+        add(field.on_fail, flag)
+
+
+def _failures_in(frame: pl.DataFrame, record: str | None, check: _RowCheck) -> Failures:
+    """Run a check on the rows that it applies to."""
+    chosen = frame.select(in_record(record)).to_series()
+    if chosen.all():
+        return check(frame)
+    rows = chosen.arg_true()
+    return [(rows[position], violation) for position, violation in check(frame.filter(chosen))]

@@ -10,8 +10,8 @@ import polars as pl
 from gatekeeper.avro.columns import FieldType
 from gatekeeper.contract.model import Field, SqlRule, TeamSchema
 from gatekeeper.contract.sql import problem_in
+from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.value_rules import shown
-from gatekeeper.judge.verdicts import Violation
 from gatekeeper.reasons import Action, Reason
 
 Failures = list[tuple[int, Violation]]

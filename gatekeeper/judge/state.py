@@ -7,7 +7,11 @@ from typing import Any
 
 import polars as pl
 
+from gatekeeper.judge.claims import Claims
 from gatekeeper.reasons import Action, Reason
+
+DRIFT, EXCUSED = "drift", "excused"
+"""The keys of a state's baselines."""
 
 
 def digest(*parts: object) -> str:
@@ -64,7 +68,7 @@ class State:
     seen: int = 0
     """How many records have had their verdict. Windows end at the multiples of their size."""
     incidents: tuple[Incident, ...] = ()
-    claims: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    claims: Mapping[str, Claims] = field(default_factory=dict)
     """For each uniqueness rule, the keys of the validated records inside its horizon, oldest first."""
     clock_floor_ms: int = 0
     """A time that the stream has surely reached. See `uniqueness`."""

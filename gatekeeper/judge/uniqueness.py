@@ -5,29 +5,22 @@ floor: the earliest time in the last full window, or an earlier window's if that
 move such a floor, and forgetting the keys that lie a horizon below it can never change a verdict.
 """
 
-import hashlib
 from bisect import bisect_left
 from collections import ChainMap
-from collections.abc import Container, MutableMapping, Sequence
+from collections.abc import Collection, Container, MutableMapping, Sequence
 from datetime import timedelta
-from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from gatekeeper.avro.columns import OFFSET, TIMESTAMP_MS, ColumnSpec
+from gatekeeper.avro.columns import OFFSET
 from gatekeeper.contract.model import Contract, UniqueRule
-from gatekeeper.judge.record_rules import in_record
+from gatekeeper.judge.breaches import Violation
+from gatekeeper.judge.claims import Claim, Claims, Numbers
+from gatekeeper.judge.keys import CLOCK_MS, NO_KEY
 from gatekeeper.judge.state import State, digest
-from gatekeeper.judge.verdicts import Violation
 from gatekeeper.reasons import Reason
-
-CLAIM_SCHEMA = pl.Schema({"key": pl.UInt64, "position": pl.Int64, "offset": pl.Int64, "clock_ms": pl.Int64})
-
-
-class _Claim(NamedTuple):
-    position: int
-    offset: int
-    clock_ms: int
 
 
 def claims_name(rule: UniqueRule) -> str:
@@ -35,19 +28,17 @@ def claims_name(rule: UniqueRule) -> str:
     return digest(rule.name, rule.record, [(spec.path, str(spec.dtype)) for spec in rule.columns])
 
 
-def clock_ms(contract: Contract) -> pl.Expr:
-    """A record's time: its Kafka timestamp or, in a file, its `event_time`."""
-    event_ms = [pl.col(contract.event_time.name).to_physical() // 1000] if contract.event_time else []
-    return pl.coalesce(TIMESTAMP_MS, *event_ms, 0)
-
-
 class Uniqueness:
     """All the uniqueness rules while one batch is judged. Only rows whose key occurs twice are looked at singly."""
 
-    def __init__(self, contract: Contract, frame: pl.DataFrame, state: State) -> None:
-        self._ledgers = [_Ledger(rule, frame, clock_ms(contract), state) for rule in contract.unique_rules]
+    def __init__(self, contract: Contract, keys: pl.DataFrame, state: State) -> None:
+        """`keys` are the rows' `key_columns`."""
+        self._ledgers = [
+            _Ledger(rule, keys[str(place)], keys, state) for place, rule in enumerate(contract.unique_rules)
+        ]
         self._contested = sorted({row for ledger in self._ledgers for row in ledger.contested})
-        self._floors_ms: list[int] = []
+        self._floors_ms = np.zeros(keys.height, np.int64)
+        self._settled = 0
 
     def duplicates(self, span: range, floor_ms: int, stopped: Container[int]) -> dict[int, list[Violation]]:
         """The duplicates in a span of rows, given which of them are stopped for other reasons."""
@@ -55,19 +46,20 @@ class Uniqueness:
 
     def settle(self, span: range, floor_ms: int, stopped: Container[int]) -> dict[int, list[Violation]]:
         """The same, once `stopped` is final: the records that pass now claim their keys."""
-        self._floors_ms += [floor_ms] * len(span)
+        self._floors_ms[span.start : span.stop], self._settled = floor_ms, span.stop
         return self._walk(span, floor_ms, stopped, [ledger.latest for ledger in self._ledgers])
 
-    def claims(self, stopped: Container[int], floor_ms: int) -> dict[str, pl.DataFrame]:
+    def claims(self, stopped: Collection[int], floor_ms: int) -> dict[str, Claims]:
         """What to remember after the settled rows."""
         if not self._ledgers:
             return {}
-        validated = pl.Series([row not in stopped for row in range(len(self._floors_ms))], dtype=pl.Boolean)
-        floors_ms = pl.Series(self._floors_ms, dtype=pl.Int64)
+        validated = np.ones(len(self._floors_ms), np.bool_)
+        validated[list(stopped)] = False
+        validated, floors_ms = validated[: self._settled], self._floors_ms[: self._settled]
         return {claims_name(each.rule): each.claims_after(validated, floors_ms, floor_ms) for each in self._ledgers}
 
     def _walk(
-        self, span: range, floor_ms: int, stopped: Container[int], claimed: Sequence[MutableMapping[int, _Claim]]
+        self, span: range, floor_ms: int, stopped: Container[int], claimed: Sequence[MutableMapping[int, Claim]]
     ) -> dict[int, list[Violation]]:
         duplicates = {}
         # Rules are taken together, row by row, since a record that one rule stops claims no key of another.
@@ -76,7 +68,7 @@ class Uniqueness:
             for ledger, latest in zip(self._ledgers, claimed, strict=True):
                 if row in ledger.contested:
                     key, position, offset, time_ms = ledger.contested[row]
-                    claim = _Claim(position, offset, max(time_ms, floor_ms))
+                    claim = Claim(key, position, offset, max(time_ms, floor_ms))
                     wanted.append((latest, key, claim))
                     if key in latest and ledger.within_horizon(latest[key], claim):
                         found.append(ledger.violation(latest[key]))
@@ -91,58 +83,36 @@ class Uniqueness:
 class _Ledger:
     """The keys of one rule."""
 
-    def __init__(self, rule: UniqueRule, frame: pl.DataFrame, times_ms: pl.Expr, state: State) -> None:
+    def __init__(self, rule: UniqueRule, keys: pl.Series, places: pl.DataFrame, state: State) -> None:
         self.rule = rule
         self._seen = state.seen
-        self._claims = state.claims.get(claims_name(rule), CLAIM_SCHEMA.to_frame())
+        self._claims = state.claims.get(claims_name(rule)) or Claims()
         self._within_ms = None if rule.within is None else rule.within // timedelta(milliseconds=1)
-        positions = pl.int_range(state.seen, state.seen + frame.height)
-        self._rows = frame.select(key=_keys(rule, frame), position=positions, offset=OFFSET, clock_ms=times_ms)
-        keys = self._rows["key"]
-        known = self._claims.filter(pl.col("key").is_in(keys.implode()))
-        self.latest = {key: _Claim(*claim) for key, *claim in known.iter_rows()}
-        contested = self._rows.filter(keys.is_not_null() & (keys.is_duplicated() | keys.is_in(known["key"].implode())))
-        self.contested = {row[1] - state.seen: row for row in contested.iter_rows()}
+        positions = np.arange(state.seen, state.seen + len(keys))
+        self._wanted = np.array([keys.to_numpy(), positions, places[OFFSET].to_numpy(), places[CLOCK_MS].to_numpy()])
+        ordered = np.sort(self._wanted[0])
+        self.latest = {claim.key: claim for claim in self._claims.on(ordered)}
+        repeated = {*ordered[1:][ordered[1:] == ordered[:-1]].tolist(), *self.latest} - {NO_KEY}
+        rows = np.flatnonzero(np.isin(self._wanted[0], list(repeated))).tolist() if repeated else []
+        self.contested = dict(zip(rows, map(Claim._make, self._wanted[:, rows].T.tolist()), strict=True))
 
-    def within_horizon(self, first: _Claim, second: _Claim) -> bool:
+    def within_horizon(self, first: Claim, second: Claim) -> bool:
         in_time = self._within_ms is None or second.clock_ms - first.clock_ms <= self._within_ms
         return in_time and second.position - first.position <= self.rule.within_records
 
-    def violation(self, first: _Claim) -> Violation:
+    def violation(self, first: Claim) -> Violation:
         rule = self.rule
         names = [spec.name for spec in rule.columns]
         detail = f"{f'{rule.name}: ' if rule.name else ''}the same {' and '.join(names)} came at offset {first.offset}"
         return Violation(Reason.DUPLICATE, rule.on_fail, detail, names[0] if len(names) == 1 else None, rule.name)
 
-    def claims_after(self, validated: pl.Series, floors_ms: pl.Series, floor_ms: int) -> pl.DataFrame:
-        settled = self._rows[: len(validated)].with_columns(clock_ms=pl.max_horizontal("clock_ms", floors_ms))
-        fresh = settled.filter(validated & settled["key"].is_not_null())
-        claims = pl.concat([self._claims, fresh], rechunk=self._claims.n_chunks() > 64)
+    def claims_after(self, validated: NDArray[np.bool_], floors_ms: Numbers, floor_ms: int) -> Claims:
+        settled = self._wanted[:, : len(validated)].copy()
+        np.maximum(settled[3], floors_ms, out=settled[3])
+        claims = self._claims.followed_by(settled.compress(validated & (settled[0] != NO_KEY), axis=1))
         # Only a leading stretch is forgotten, so that a store can drop its oldest pieces whole.
-        claims = claims[claims["position"].search_sorted(self._seen + len(validated) - self.rule.within_records) :]
+        claims = claims.since(self._seen + len(validated) - self.rule.within_records)
         if self._within_ms is None:
             return claims
-        live = claims["clock_ms"] >= floor_ms - self._within_ms
-        return claims[live.arg_max() if live.any() else claims.height :]
-
-
-def _keys(rule: UniqueRule, frame: pl.DataFrame) -> pl.Series:
-    """Null where the rule does not apply or, as in SQL, any part of the key is null."""
-    parts = [_key_part(spec) for spec in rule.columns]
-    usable = pl.all_horizontal(in_record(rule.record), *(part.is_not_null() for part in parts))
-    rows = frame.select(
-        usable.alias("usable"), *(part.alias(str(index)) for index, part in enumerate(parts))
-    ).iter_rows()
-    # polars has a faster hash, but it may change between releases, and these digests are stored.
-    # So may `repr`, which prints a character or escapes it by the Unicode tables of the Python that runs.
-    keys = [
-        int.from_bytes(hashlib.blake2b(ascii(row[1:]).encode(), digest_size=8).digest()) if row[0] else None
-        for row in rows
-    ]
-    return pl.Series(keys, dtype=pl.UInt64)
-
-
-def _key_part(spec: ColumnSpec) -> pl.Expr:
-    value = pl.col(spec.name).to_physical()
-    # Minus zero equals zero, and is spelt differently.
-    return pl.when(value == 0).then(0.0).otherwise(value) if spec.dtype.is_float() else value
+        live = claims.table[3] >= floor_ms - self._within_ms
+        return claims.after(int(live.argmax()) if live.any() else len(claims))

@@ -12,7 +12,7 @@ from gatekeeper.avro.columns import FIRST_INSTANT_US, LAST_INSTANT_US, FieldType
 from gatekeeper.avro.soundness import RECENT_US, UUID_PATTERN, unit_slip
 from gatekeeper.contract.model import Field
 from gatekeeper.reasons import Reason
-from gatekeeper.wording import HIDDEN, listing, show
+from gatekeeper.wording import HIDDEN, listing, show, show_all
 
 _FLOATS = (FieldType.FLOAT, FieldType.DOUBLE)
 
@@ -38,14 +38,15 @@ class ValueRule:
         value = pl.col(spec.name)
         if spec.repeated:
             value = value.list.filter(self.breaks(pl.element())).list.first()
-        values = rows.select(value).to_series()
+        values = rows.select(value).to_series() if spec.repeated else rows.get_column(spec.name)
         if self.reason is Reason.NULL_VALUE:
-            found = [f"is null{' or a sentinel' if self.field.sentinels else ''}"] * len(values)
+            verb, found = "is", [f"null{' or a sentinel' if self.field.sentinels else ''}"] * len(values)
         elif self.reason is Reason.LENGTH and not spec.sensitive:
-            found = [f"has length {length}" for length in rows.select(_length(self.field, value)).to_series()]
+            verb, found = "has length", rows.select(_length(self.field, value)).to_series().to_list()
         else:
-            found = [f"is {text}" for text in shown(values, spec.sensitive)]
-        sentences = [f"{spec.name} {text}, expected {self.expected}" for text in found]
+            verb, found = "is", shown(values, spec.sensitive)
+        head, tail = f"{spec.name} {verb} ", f", expected {self.expected}"
+        sentences = [f"{head}{text}{tail}" for text in found]
         if spec.type is FieldType.TIMESTAMP and self.reason is Reason.OUT_OF_RANGE:
             return [text + unit_slip(us) for text, us in zip(sentences, values.to_physical(), strict=True)]
         return sentences
@@ -57,7 +58,11 @@ def shown(values: pl.Series, sensitive: bool) -> list[str]:
         return [HIDDEN if sensitive else "a list"] * len(values)
     if isinstance(values.dtype, pl.Datetime):
         return [_show_instant(instant_us) for instant_us in values.to_physical()]
-    return [show(value) for value in values.to_list()]
+    return show_all(values.to_list())
+
+
+def needs_cleaning(field: Field) -> bool:
+    return bool(field.sentinels) or field.column.type is FieldType.UUID
 
 
 def cleaned(field: Field) -> pl.Expr:
@@ -69,7 +74,7 @@ def cleaned(field: Field) -> pl.Expr:
         return pl.when(~_among(value, field, field.sentinels)).then(value) if field.sentinels else value
 
     column = pl.col(field.name)
-    if not field.sentinels and field.column.type is not FieldType.UUID:
+    if not needs_cleaning(field):
         return column
     return (column.list.eval(clean(pl.element())) if field.column.repeated else clean(column)).alias(field.name)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Protocol
 
+import numpy as np
 import polars as pl
 
 from gatekeeper.contract.model import Contract, Field
@@ -38,6 +39,9 @@ class Assessment:
     """What is worth a word about a window that did not fail."""
 
 
+CLEAR = Assessment(Level.CLEAR)
+
+
 class WindowRule(Protocol):
     @property
     def field(self) -> Field: ...
@@ -56,7 +60,7 @@ class WindowRule(Protocol):
         """`held` is the scope of the rule's open incident, if it has one."""
 
 
-def window_rules(contract: Contract) -> Iterator["FailShare | NullShare | Varies"]:
+def window_rules(contract: Contract) -> Iterator["StatedRule"]:
     enough, discreet = enough_values(contract.window.size), is_discreet(contract)
     for field in contract.fields:
         if contract.window.max_fail_share < 1 and (any(value_rules(field)) or field.column.replacement):
@@ -114,22 +118,19 @@ class FailShare(_FieldRule):
     def is_idle(self, rows: pl.DataFrame) -> bool:
         return not rows.get_column(failed(self.field)).any()
 
-    def measures(self) -> dict[str, pl.Expr]:
-        name, rows = self.field.name, counted(self.field) | self._failing()
-        return {f"judged:{name}": rows.sum(), f"failing:{name}": self._failing().sum()}
-
     def assess(self, window: Window, held: Scope | None) -> Assessment:
-        total, failing = window.readings[f"judged:{self.field.name}"], window.readings[f"failing:{self.field.name}"]
+        marks = window.rows.get_column(failed(self.field)) & window.values.counted
+        applies = window.rows.get_column(self.field.column.applies) & window.values.counted
+        total, failing = int((applies | marks).sum()), int(marks.sum())
         if total >= self.enough and failing / total > self.limit:
-            rows = window.rows.filter(counted(self.field) | self._failing())
-            scope = narrowest_scope(rows, rows.filter(self._failing()))
+            scope = narrowest_scope(window.rows, applies | marks, marks)
             source = ", all with one key" if scope.key_digest else ""
             source += f", all with schema id {scope.writer}" if scope.writer else ""
             detail = (
                 f"{self.field.name} breaks its rules in {failing} of {total} records{source}, over the limit of"
                 f" {percent(self.limit)}, so its meaning may have changed"
             )
-            return Assessment(Level.FAILED, detail, scope, self._likely_cause(rows))
+            return Assessment(Level.FAILED, detail, scope, self._likely_cause(window, marks))
         if held and held != EVERYONE:
             rows = window.rows.filter(in_scope(held, window.rows) & (counted(self.field) | self._failing()))
             total, failing = rows.height, rows.filter(self._failing()).height
@@ -138,19 +139,19 @@ class FailShare(_FieldRule):
                 return Assessment(Level.FAILED, scope=held)
         return _passing(failing, total, self.limit)
 
-    def _likely_cause(self, rows: pl.DataFrame) -> str | None:
+    def _likely_cause(self, window: Window, failing: pl.Series) -> str | None:
         field = self.field
-        values = rows.filter(self._failing())[field.name]
+        values = window.rows[field.name].filter(failing)
         values = values.explode() if field.column.repeated else values
         if values.null_count() > len(values) / 2:
             return f"{field.name} may no longer be filled in"
         if field.column.sensitive or values.dtype.is_nested():
             return None
-        values = values.drop_nulls()
+        values = values.drop_nulls() if values.has_nulls() else values
         if values.n_unique() == 1 and field.values is None:
             return causes.stuck(field, self._stuck_at(values))
         if field.values is not None:
-            gone = set(field.values).difference(rows.select(self._values()).to_series().to_list())
+            gone = set(field.values).difference(window.rows.select(self._values()).to_series().to_list())
             commonest = values.mode().min()
             new = [commonest, *(value for value in values.unique() if value != commonest)]
             return causes.renamed(
@@ -158,8 +159,8 @@ class FailShare(_FieldRule):
             )
         if kind_of(field.column) != "number":
             return None
-        numbers = values.cast(pl.Float64)
-        conversion = causes.range_conversion(field, numbers.filter(numbers.is_finite()).to_list())
+        numbers = values.cast(pl.Float64).to_numpy()
+        conversion = causes.range_conversion(field, np.sort(numbers[np.isfinite(numbers)]).tolist())
         return causes.converted(field, conversion) if conversion else None
 
     def _failing(self) -> pl.Expr:
@@ -176,12 +177,9 @@ class NullShare(_FieldRule):
     def rule_digest(self) -> str:
         return digest(self.field.sentinels, self.limit, str(self.action))
 
-    def measures(self) -> dict[str, pl.Expr]:
-        name = self.field.name
-        return {f"values:{name}": self._values().len(), f"nulls:{name}": self._values().null_count()}
-
     def assess(self, window: Window, held: Scope | None) -> Assessment:
-        total, nulls = window.readings[f"values:{self.field.name}"], window.readings[f"nulls:{self.field.name}"]
+        sample = window.values.of(self.field.column)
+        total, nulls = sample.total, sample.nulls
         if total >= self.enough and nulls / total > self.limit:
             detail = f"{self.field.name} is null in {nulls} of {total} values, expected at most {percent(self.limit)}"
             return Assessment(Level.FAILED, detail)
@@ -196,22 +194,20 @@ class Varies(_FieldRule):
     def rule_digest(self) -> str:
         return digest(self.field.sentinels, str(self.action))
 
-    def measures(self) -> dict[str, pl.Expr]:
-        name, values = self.field.name, self._values().drop_nulls()
-        return {f"filled:{name}": values.len(), f"distinct:{name}": values.n_unique()}
-
     def assess(self, window: Window, held: Scope | None) -> Assessment:
-        name = self.field.name
-        filled, distinct = window.readings[f"filled:{name}"], window.readings[f"distinct:{name}"]
-        if distinct > 1:
-            return Assessment(Level.CLEAR)
-        if filled < self.enough:
+        sample = window.values.of(self.field.column)
+        if 0 in sample.repeats:
+            return CLEAR
+        if sample.count < self.enough:
             return Assessment(Level.PASSED)
         value = self._stuck_at(window.rows.select(self._values().drop_nulls().first()).to_series())
-        detail = f"{name} is stuck at {value} in all {filled} values, expected to vary"
+        detail = f"{self.field.name} is stuck at {value} in all {sample.count} values, expected to vary"
         return Assessment(Level.FAILED, detail, likely_cause=causes.stuck(self.field, value))
+
+
+StatedRule = FailShare | NullShare | Varies
 
 
 def _passing(bad: int, total: int, limit: float) -> Assessment:
     """A window without the field says nothing either way, so it takes three of them to end an incident."""
-    return Assessment(Level.CLEAR if total and bad / total <= limit / 2 else Level.PASSED)
+    return CLEAR if total and bad / total <= limit / 2 else Assessment(Level.PASSED)

@@ -1,6 +1,5 @@
-"""Where windows begin and end, and their statistics, measured for all the windows of a batch at once."""
+"""Where windows begin and end, and which of their records an incident is about."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,6 @@ from gatekeeper.judge.record_rules import SOUND
 from gatekeeper.judge.state import Scope, digest
 
 DUPLICATE = "__gk_duplicate"
-_WINDOW = "__gk_window"
 
 
 def counted(field: Field) -> pl.Expr:
@@ -29,10 +27,8 @@ class Window:
     """How many of those, at the end, are getting their verdict now."""
     full: bool
     """False for an early verdict."""
-    readings: Mapping[str, Any]
-    """The value of every rule's measures."""
     values: Values
-    """The same rows, for rules that need more than an aggregation."""
+    """The same rows, field by field."""
 
 
 def in_whole_windows(seen: int, available: int, size: int) -> int:
@@ -46,16 +42,6 @@ def spans(seen: int, count: int, size: int) -> list[range]:
     return [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
 
 
-def measure(windows: Sequence[pl.DataFrame], measures: Mapping[str, pl.Expr]) -> list[dict[str, Any]]:
-    if len(windows) == 1:
-        return windows[0].select(**measures).to_dicts()
-    numbers = pl.DataFrame({"n": [window.height for window in windows]}).select(
-        pl.int_range(pl.len()).repeat_by("n").explode().alias(_WINDOW)
-    )
-    joined = pl.concat(windows).with_columns(numbers.to_series())
-    return joined.group_by(_WINDOW, maintain_order=True).agg(**measures).to_dicts()
-
-
 def in_scope(scope: Scope, rows: pl.DataFrame) -> pl.Expr:
     """True for those of `rows` that an incident of this scope is about."""
     chosen = pl.lit(True) if scope.writer is None else pl.col(WRITER).eq_missing(scope.writer)
@@ -65,11 +51,13 @@ def in_scope(scope: Scope, rows: pl.DataFrame) -> pl.Expr:
     return chosen & pl.col(KEY).is_in(pl.Series(keys, dtype=pl.Binary).implode()).fill_null(False)
 
 
-def narrowest_scope(rows: pl.DataFrame, failing: pl.DataFrame) -> Scope:
-    """The one key or schema id among several in `rows` that all the failing rows share, if there is one."""
+def narrowest_scope(rows: pl.DataFrame, judged: pl.Series, failing: pl.Series) -> Scope:
+    """The one key or schema id among several in the judged rows that all the failing ones share, if there is one."""
 
     def culprit(column: str) -> Any:
-        return failing[column][0] if failing[column].n_unique() == 1 < rows[column].n_unique() else None
+        sources = rows[column].filter(failing)
+        is_one = sources[0] == sources[-1] and sources.n_unique() == 1
+        return sources[0] if is_one and rows[column].filter(judged).n_unique() > 1 else None
 
     key = culprit(KEY)
     return Scope(None if key is None else digest(key), culprit(WRITER))

@@ -9,7 +9,7 @@ from gatekeeper.avro.framing import Framed
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.judge.acceptance import drift_incident
-from gatekeeper.judge.verdicts import Violation
+from gatekeeper.judge.breaches import Violation
 from gatekeeper.quarantine.entries import stored_spans
 from gatekeeper.quarantine.ledger import Ledger, Outcome, Place
 from gatekeeper.quarantine.ledger_writer import LedgerWriter

@@ -9,8 +9,8 @@ import polars as pl
 
 from gatekeeper.avro.framing import SCHEMA_ID_HEADER, Framed
 from gatekeeper.contract.model import Contract
+from gatekeeper.judge.breaches import Violation, in_order
 from gatekeeper.judge.record_rules import Examined, in_record
-from gatekeeper.judge.verdicts import Violation, in_order
 from gatekeeper.judge.windows import spans
 from gatekeeper.quarantine.redrive_originals import Original, columns_of
 from gatekeeper.quarantine.redrive_request import Request
@@ -68,17 +68,18 @@ class Examiner:
             chosen, repairs = self.repairer.run([record.frame for record in records])
             selected = set(chosen)
         before = self._judge(records)
-        clean = [not _broke(before.violations.get(row, ()), repairs.get(row)) for row in range(len(records))]
+        broken_before = before.breaches.by_row()
+        clean = [not _broke(broken_before.get(row, ()), repairs.get(row)) for row in range(len(records))]
         spared = {row for row in selected if request.fixes and clean[row] and not request.explicit}
         mended = [
             _mended(record, repairs[row]) if row in repairs and row not in spared else record
             for row, record in enumerate(records)
         ]
         after = self._judge(mended) if repairs else before
-        claims = claims_of(self.rulebook.contract, after.forwarded)
+        broken_after, claims = after.breaches.by_row(), claims_of(self.rulebook.contract, after.forwarded)
         candidates = []
         for row, record in enumerate(mended):
-            repair, found = repairs.get(row, Repair()), in_order(after.violations.get(row, ()))
+            repair, found = repairs.get(row, Repair()), in_order(broken_after.get(row, ()))
             if fault := repair.fault:
                 found = [Violation(fault.reason, Action.QUARANTINE, fault.detail, fault.field), *found]
             standing = Standing.SPARED if row in spared else Standing.JUDGED if row in selected else Standing.UNSELECTED

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gatekeeper.avro.decoder import Decoder
+from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.drift.steps import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import State
-from gatekeeper.judge.verdicts import Violation
 from gatekeeper.quarantine.details import without_sensitive
 from gatekeeper.quarantine.redrive_originals import Original, columns_of
 from gatekeeper.quarantine.redrive_request import Request

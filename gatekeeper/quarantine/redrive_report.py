@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from gatekeeper.judge.verdicts import Violation
+from gatekeeper.judge.breaches import Violation
 from gatekeeper.quarantine.ledger import Outcome
 from gatekeeper.quarantine.redrive_examining import Candidate
 from gatekeeper.reasons import Reason

@@ -11,7 +11,7 @@ from typing import Any
 
 from confluent_kafka import Message
 
-from gatekeeper.judge.verdicts import Violation
+from gatekeeper.judge.breaches import Violation
 from gatekeeper.quarantine.ledger_writer import once_settled
 from gatekeeper.quarantine.redrive_examining import Candidate, Claim, claims_of
 from gatekeeper.quarantine.redrive_originals import Original, columns_of, from_message

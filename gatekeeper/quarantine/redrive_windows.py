@@ -16,9 +16,9 @@ import polars as pl
 
 from gatekeeper.avro.columns import Fault
 from gatekeeper.contract.model import Contract
+from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.drift.steps import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
-from gatekeeper.judge.verdicts import Violation
 from gatekeeper.quarantine.ledger import Ledger, Outcome
 from gatekeeper.quarantine.redrive_examining import Examiner, Standing
 from gatekeeper.quarantine.redrive_originals import from_message, load, stored_offsets

@@ -3,32 +3,22 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from io import BytesIO
-from itertools import accumulate
 from typing import Any
 
-import fastavro
-import polars as pl
 from pydantic import TypeAdapter, with_config
 
 from gatekeeper.avro.columns import OFFSET
 from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.judge.claims import Claims
 from gatekeeper.judge.state import State
-from gatekeeper.judge.uniqueness import CLAIM_SCHEMA
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.judge.windows import DUPLICATE
+from gatekeeper.stream.claim_pages import claims_from, page_changes
 from gatekeeper.stream.volume import Traffic
 
 STATE_FORMAT = 1
 PROGRESS, BASELINES, CLAIMS, ACCEPTED = "progress", "baselines", "claims", "accepted"
 """The last steps of a record's key. Claims are followed by their rule and their page."""
-
-_PAGE_POSITIONS = 64
-"""Claims are stored in pages of this many records. A batch rewrites one page and adds its own, whatever the horizon."""
-_LONGS = {"type": "array", "items": "long"}
-_PAGE = fastavro.parse_schema(
-    {"type": "record", "name": "Page", "fields": [{"name": name, "type": _LONGS} for name in CLAIM_SCHEMA]}
-)
 
 
 @dataclass(frozen=True)
@@ -68,7 +58,7 @@ class Checkpoint:
         tail = state.tail
         if tail is None or tail.is_empty():
             return replace(self, state=state, tail_offset=None, tail_duplicates=())
-        duplicates = tuple(tail[OFFSET].filter(tail[DUPLICATE]))
+        duplicates = tuple(tail[OFFSET].filter(tail[DUPLICATE]).to_list())
         return replace(self, state=state, tail_offset=tail[OFFSET][0], tail_duplicates=duplicates)
 
 
@@ -88,9 +78,9 @@ def changes(old: Checkpoint | None, new: Checkpoint) -> Iterator[tuple[str, byte
         yield ACCEPTED, versioned({"fields": _ACCEPTED.dump_python(new.accepted, mode="json")})
     before = old.state.claims if old else {}
     for name in sorted({*before, *new.state.claims}):
-        empty = CLAIM_SCHEMA.to_frame()
-        pages = _page_changes(before.get(name, empty), new.state.claims.get(name, empty), old.state.seen if old else 0)
-        yield from ((f"{CLAIMS}/{name}/{page}", value) for page, value in pages)
+        claims = before.get(name, Claims()), new.state.claims.get(name, Claims())
+        for page, content in page_changes(*claims, old.state.seen if old else 0):
+            yield f"{CLAIMS}/{name}/{page}", content and bytes([STATE_FORMAT]) + content
 
 
 def from_records(records: Mapping[str, bytes]) -> Checkpoint | None:
@@ -104,9 +94,10 @@ def from_records(records: Mapping[str, bytes]) -> Checkpoint | None:
         pages: dict[str, list[bytes]] = {}
         for key, value in records.items():
             if key.startswith(f"{CLAIMS}/"):
-                pages.setdefault(key.split("/")[1], []).append(value)
-        claims = {name: _claims_from(values) for name, values in pages.items()}
-    except (ValueError, KeyError, EOFError, IndexError) as error:
+                _require_format(value[0])
+                pages.setdefault(key.split("/")[1], []).append(value[1:])
+        claims = {name: claims_from(values) for name, values in pages.items()}
+    except (ValueError, KeyError, IndexError) as error:
         raise _unreadable(type(error).__name__) from None
     return replace(checkpoint, state=replace(checkpoint.state, baselines=baselines, claims=claims), accepted=accepted)
 
@@ -127,39 +118,6 @@ def unversioned(value: bytes) -> dict[str, Any]:
 def _progress(checkpoint: Checkpoint) -> bytes:
     small = replace(checkpoint, state=replace(checkpoint.state, tail=None, claims={}, baselines={}))
     return versioned(_PROGRESS.dump_python(small, mode="json", exclude=_APART))
-
-
-def _page_changes(old: pl.DataFrame, new: pl.DataFrame, old_seen: int) -> Iterator[tuple[int, bytes | None]]:
-    """Claims only ever leave at the front and join at the back, so only those two ends are looked at."""
-    first_live = new["position"][0] // _PAGE_POSITIONS * _PAGE_POSITIONS if new.height else 2**62
-    expired = old["position"][: int(old["position"].search_sorted(first_live))]
-    yield from ((page, None) for page in (expired // _PAGE_POSITIONS).unique(maintain_order=True))
-    fresh = int(new["position"].search_sorted(old_seen))
-    if fresh == new.height:
-        return
-    page_start = new["position"][fresh] // _PAGE_POSITIONS * _PAGE_POSITIONS
-    steps = [pl.col(name).diff().fill_null(pl.col(name)) for name in CLAIM_SCHEMA if name != "key"]
-    pages = (
-        new[int(new["position"].search_sorted(page_start)) :]
-        .group_by(page=pl.col("position") // _PAGE_POSITIONS, maintain_order=True)
-        .agg(pl.col("key").reinterpret(signed=True), *steps)
-    )
-    for page in pages.iter_rows(named=True):
-        stream = BytesIO()
-        stream.write(bytes([STATE_FORMAT]))
-        fastavro.schemaless_writer(stream, _PAGE, page)
-        yield page["page"], stream.getvalue()
-
-
-def _claims_from(pages: list[bytes]) -> pl.DataFrame:
-    columns: dict[str, list[int]] = {name: [] for name in CLAIM_SCHEMA}
-    for value in pages:
-        _require_format(value[0])
-        page: Any = fastavro.schemaless_reader(BytesIO(value[1:]), _PAGE, None)
-        for name, column in columns.items():
-            column += page[name] if name == "key" else accumulate(page[name])
-    frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.Int64))
-    return frame.with_columns(pl.col("key").reinterpret(signed=False)).sort("position")
 
 
 def _require_format(found: int) -> None:

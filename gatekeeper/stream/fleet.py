@@ -18,6 +18,8 @@ from gatekeeper.stream.settings import Settings, topics_of
 
 STOP_WITHIN_S = 25.0
 """Long enough for a transaction to end, and inside the 30 s that orchestrators usually allow."""
+_OBJECTS_BEFORE_COLLECTING = 100_000
+"""More than a batch holds, so that its records are gone again before the collector looks at them."""
 _STUCK_AFTER_S = 900.0
 """No call to Kafka blocks for longer than a transaction may last, and brokers allow 15 minutes."""
 
@@ -52,6 +54,7 @@ class Fleet:
                     threads[-1].start()
             # What start-up allocated stays for good. Left in, it makes each full collection take tens of milliseconds.
             gc.freeze()
+            gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
             while any(thread.is_alive() for thread in threads) and not self.stop.is_set():
                 # Not `stop.wait`: a signal handler sets the event on this thread, and would deadlock on its lock.
                 time.sleep(0.1)

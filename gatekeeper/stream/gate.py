@@ -8,17 +8,18 @@ from gatekeeper.avro.columns import Fault
 from gatekeeper.contract.model import Contract
 from gatekeeper.files.catalog import verify_if_published
 from gatekeeper.reasons import Reason
+from gatekeeper.stream.batch import Batch, first_batch
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.holdings import Holdings
+from gatekeeper.stream.intake import Intake
 from gatekeeper.stream.journal import Journal
 from gatekeeper.stream.lag import EndWatch
-from gatekeeper.stream.log_reader import LogReader, number
+from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.logs import Logger
 from gatekeeper.stream.metrics import ContractMetrics, Metrics
 from gatekeeper.stream.outage import Outage
 from gatekeeper.stream.partition import Partition
 from gatekeeper.stream.preflight import check_mode, check_registry
-from gatekeeper.stream.records import Records
 from gatekeeper.stream.refusals import Refused
 from gatekeeper.stream.registry import Registry
 from gatekeeper.stream.reloading import Reloader
@@ -28,7 +29,6 @@ from gatekeeper.stream.session import Session
 from gatekeeper.stream.settings import Settings, topics_of
 from gatekeeper.stream.sink import Sink
 from gatekeeper.stream.status import Status, last_record_ms, live_incidents, volumes
-from gatekeeper.stream.step import take_step
 from gatekeeper.stream.transaction import Aborted
 from gatekeeper.stream.waiting import Waiting
 
@@ -67,10 +67,11 @@ class Gate:
         self._journal = Journal(self.metrics, log, settings.group, settings.shadow)
         self.reloader = Reloader(self._prepare, log)
         self._chores_at = 0.0
-        self._others_done = False
+        self._others_done = self._has_more = False
         self._session = Session(
             connection, group, source, self._sink.transactions if self._sink else None, self._holdings.changed
         )
+        self._intake = Intake(self._session, self._holdings)
         log.info("started", version=contract.version, source=source, group=group, shadow=settings.shadow)
 
     @property
@@ -88,9 +89,10 @@ class Gate:
         self._log.info("stopped", **self._journal.totals)
 
     def _turn(self) -> None:
-        messages = self._session.poll(self._poll_timeout_s())
+        self._intake.take(
+            self._poll_timeout_s(), self._rulebook.contract.window.max_wait.total_seconds(), little=self._has_more
+        )
         self.metrics.busy_since = now = time.monotonic()
-        self._holdings.receive(messages, now, self._session.check_event)
         try:
             self._end_watch.poll(self._holdings.restored, now)
             if rulebook := self.reloader.poll(self._rulebook, now):
@@ -115,11 +117,10 @@ class Gate:
         self._chores(now)
         if not self._holdings.restored and not self._holdings.unrestored:
             self._waiting.forget_aborts()
-        due = [
-            (partition, count)
-            for partition in self._holdings.restored.values()
-            if (count := self._due(partition, now)) is not None
-        ]
+        owned = self._holdings.restored.values()
+        waiting = [(partition, count) for partition in owned if (count := self._due(partition, now)) is not None]
+        due = first_batch(waiting, self._rulebook.contract.window.size)
+        self._has_more = len(due) < len(waiting)
         try:
             if due:
                 self._commit(due)
@@ -131,18 +132,16 @@ class Gate:
 
     def _commit(self, due: list[tuple[Partition, int]]) -> None:
         began, rulebook = time.monotonic(), self._rulebook
-        batch = [(partition, Records.of(partition.pending[:count], partition.refused)) for partition, count in due]
+        batch = Batch(due)
         self._registry.forget_misses(began)
         # Schemas are fetched before the transaction begins, so that a slow registry cannot make it time out.
-        if not self._registry.prefetch(dict.fromkeys(each for _, records in batch for each in records.schema_ids)):
+        if not self._registry.prefetch(batch.grouped.schema_ids):
             return
         now_ms = time.time_ns() // 1_000_000
-        steps = [
-            take_step(partition, records, rulebook, self._settings.breaker, now_ms) for partition, records in batch
-        ]
-        outputs = self._sink.outputs(steps, rulebook, began) if self._sink else []
+        steps = batch.judge(rulebook, self._settings.breaker, now_ms)
+        outputs = self._sink.outputs(batch, rulebook, began) if self._sink else []
         self._session.commit(outputs, {step.partition.number: step.checkpoint.next_offset for step in steps})
-        self._journal.committed(rulebook.contract, steps, self._holdings.restored.values(), began)
+        self._journal.committed(rulebook.contract, batch, self._holdings.restored.values(), began)
         for step in steps:
             step.partition.committed(step.checkpoint, step.verdicts.count, now_ms / 1000)
         self._waiting.forget_aborts()
@@ -195,7 +194,10 @@ class Gate:
             fault, now_ms = Fault(reason, f"{output.topic} refuses the record: {refusal}"), time.time_ns() // 1_000_000
             partition.refused[output.source[1]] = fault
             for each in self._holdings.restored.values():
-                each.refused |= {number(m.offset()): fault for m in each.pending if refusal.applies_to(m, now_ms)}
+                pending = zip(each.pending.offsets, each.pending.keys, each.pending.timestamps_ms, strict=True)
+                each.refused |= {
+                    at: fault for at, key, stamp_ms in pending if refusal.applies_to(key, stamp_ms, now_ms)
+                }
         elif partition and output.source and refusal.too_large and output.source[1] not in partition.oversized:
             partition.oversized.add(output.source[1])
         else:
@@ -209,6 +211,8 @@ class Gate:
         now, max_wait_s = time.monotonic(), self._rulebook.contract.window.max_wait.total_seconds()
         if not self._waiting.over(now):
             return _IDLE_POLL_S / 2
+        if self._has_more:
+            return 0
         left_s = [p.waiting_since + max_wait_s - now for p in self._holdings.restored.values() if p.waiting_since]
         return max(0.005, min([0.02 if self._holdings.unrestored else _IDLE_POLL_S, *left_s]))
 

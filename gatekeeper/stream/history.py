@@ -51,12 +51,12 @@ class TopicHistory:
         """Chunks with their partition. One partition is read to its end before the next begins."""
         decoder = Decoder(expectation, self._registry.lookup)
         for partition, records in self._read(self._spans):
-            yield partition, records.columns(decoder)
+            yield partition, records.columns(decoder, records.grouped())
 
     def _read(self, spans: dict[int, range]) -> Iterator[tuple[int, Records]]:
         with LogReader(self._connection, _GROUP) as reader:
             for partition, span in spans.items():
                 for chunk in reader.read(self._topic, {partition: span}):
                     records = Records.of(chunk)
-                    self._registry.fetch_all(records.schema_ids)
+                    self._registry.fetch_all(records.grouped().schema_ids)
                     yield partition, records

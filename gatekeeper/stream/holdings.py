@@ -53,9 +53,13 @@ class Holdings:
             if each in self.restored and not self.restored[each].halted:
                 self.restored[each].receive(records, now)
 
+    @property
+    def held_bytes(self) -> int:
+        return sum(partition.pending_bytes for partition in self.restored.values())
+
     def may_flow(self) -> dict[int, int]:
         """The partitions that should be fetched, each with the offset that it needs next."""
         active = [partition for partition in self.restored.values() if not partition.halted]
-        if sum(partition.pending_bytes for partition in active) > MAX_HELD_BYTES:
+        if self.held_bytes > MAX_HELD_BYTES:
             active = sorted(active, key=lambda partition: -len(partition.pending))[:_FLOWING_UNDER_PRESSURE]
         return {partition.number: partition.fetch_offset for partition in active}

@@ -1,15 +1,15 @@
 """What a committed batch leaves in the log and the metrics: a line per incident, never per record."""
 
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.judge.verdicts import Halt, IncidentChange
 from gatekeeper.reasons import Action
+from gatekeeper.stream.batch import Batch
 from gatekeeper.stream.logs import Logger
 from gatekeeper.stream.metrics import ContractMetrics
 from gatekeeper.stream.partition import Partition
-from gatekeeper.stream.step import Step
 
 _PROGRESS_EVERY_S = 60
 
@@ -23,8 +23,11 @@ class Journal:
         self._shadow = shadow
         self._progress_at: float | None = None
 
-    def committed(self, contract: Contract, steps: Sequence[Step], owned: Collection[Partition], now: float) -> None:
+    def committed(self, contract: Contract, batch: Batch, owned: Collection[Partition], now: float) -> None:
         """Call before the partitions take their new checkpoints."""
+        steps = batch.steps
+        if (judged := batch.judged_frame()) is not None:
+            self._metrics.judged(contract, judged, [step.verdicts for step in steps])
         states = {partition.number: partition.checkpoint.state for partition in owned}
         announced = {incident.id for state in states.values() for incident in state.incidents}
         states |= {step.partition.number: step.checkpoint.state for step in steps}
@@ -32,10 +35,8 @@ class Journal:
         closings = {}
         for step in steps:
             number = step.partition.number
-            if step.columns:
-                quarantined = self._metrics.judged(contract, step.columns, step.verdicts)
-                self.totals["quarantined"] += quarantined
-                self.totals["validated"] += step.verdicts.count - quarantined
+            self.totals["quarantined"] += len(step.verdicts.quarantined_rows)
+            self.totals["validated"] += step.verdicts.count - len(step.verdicts.quarantined_rows)
             for change in step.verdicts.changes:
                 # One cause on several partitions is one incident: only its first opening and last closing are news.
                 if change.opened and change.incident.id not in announced:

@@ -3,9 +3,9 @@
 import collections
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import polars as pl
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -13,7 +13,7 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from gatekeeper.avro.columns import TIMESTAMP_MS, Columns
+from gatekeeper.avro.columns import TIMESTAMP_MS
 from gatekeeper.contract.model import Contract
 from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.reasons import Action, Reason
@@ -163,21 +163,20 @@ class ContractMetrics:
         for percentile in _freshness_limits_s(contract):
             self._metrics.freshness_missed.labels(self.name, percentile)
 
-    def judged(self, contract: Contract, columns: Columns, verdicts: Verdicts) -> int:
-        """Returns how many were quarantined."""
+    def judged(self, contract: Contract, frame: pl.DataFrame, verdicts: Sequence[Verdicts]) -> None:
+        """`frame` has the records that got these verdicts."""
         metrics = self._metrics
-        quarantined = sum(map(verdicts.quarantined, verdicts.violations))
-        metrics.records.labels(self.name, "validated").inc(verdicts.count - quarantined)
+        quarantined = sum(len(each.quarantined_rows) for each in verdicts)
+        metrics.records.labels(self.name, "validated").inc(frame.height - quarantined)
         metrics.records.labels(self.name, "quarantined").inc(quarantined)
-        broken = collections.Counter(
-            (v.field, v.reason, v.action) for found in verdicts.violations.values() for v in found
-        )
+        broken: collections.Counter[tuple[str | None, Reason, Action]] = collections.Counter()
+        for kind, rows, _ in chain.from_iterable(each.breaches for each in verdicts):
+            broken[kind.field, kind.reason, kind.action] += len(rows)
         for (field, reason, action), count in broken.items():
             # A path outside the contract can follow the shape of a record, and would make labels without end.
             metrics.violations.labels(self.name, field if field in self._fields else "", reason, action).inc(count)
             metrics.late_records.labels(self.name).inc(count if reason is Reason.LATE else 0)
         if contract.event_time:
-            frame = columns.frame[: verdicts.count]
             delays_ms = frame[TIMESTAMP_MS] - frame[contract.event_time.name].to_physical() // 1000
             delays_ms = delays_ms.drop_nulls().clip(0)
             self.delays = self.delays.after(delays_ms)
@@ -185,8 +184,8 @@ class ContractMetrics:
             for percentile, limit_s in _freshness_limits_s(contract).items():
                 missed = int((delays_ms > round(limit_s * 1000)).sum())
                 metrics.freshness_missed.labels(self.name, percentile).inc(missed)
-        self.field_gauges = {**self.field_gauges, **verdicts.gauges}
-        return quarantined
+        if gauges := next((each.gauges for each in reversed(verdicts) if each.gauges), None):
+            self.field_gauges = {**self.field_gauges, **gauges()}
 
     def batch_took(self, seconds: float) -> None:
         self._metrics.batch_seconds.labels(self.name).observe(seconds)

@@ -9,8 +9,7 @@ from confluent_kafka import Message
 from gatekeeper.avro.columns import Fault
 from gatekeeper.judge.windows import in_whole_windows
 from gatekeeper.stream.checkpoint import Checkpoint
-from gatekeeper.stream.log_reader import number
-from gatekeeper.stream.records import size_of
+from gatekeeper.stream.records import Records
 from gatekeeper.stream.state_topic import Order
 
 MAX_WINDOW_BYTES = 32 * 2**20
@@ -18,8 +17,8 @@ MAX_WINDOW_BYTES = 32 * 2**20
 _OVERHEAD_BYTES = 200
 
 
-def _size(message: Message) -> int:
-    return size_of(message) + _OVERHEAD_BYTES
+def _size(records: Records) -> int:
+    return records.size_bytes + len(records) * _OVERHEAD_BYTES
 
 
 @dataclass
@@ -31,7 +30,7 @@ class Partition:
     stale_keys: Collection[str] = ()
     settled: bool = False
     """Whether the group's offset and the state topic are known to agree with `checkpoint`."""
-    pending: list[Message] = field(default_factory=list)
+    pending: Records = field(default_factory=Records)
     pending_bytes: int = 0
     end_offset: int | None = None
     """Set while the consumer stands at the partition's end."""
@@ -57,7 +56,7 @@ class Partition:
 
     @property
     def fetch_offset(self) -> int:
-        return number(self.pending[-1].offset()) + 1 if self.pending else self.checkpoint.next_offset
+        return int(self.pending.offsets[-1]) + 1 if self.pending else self.checkpoint.next_offset
 
     @property
     def waiting_since(self) -> float | None:
@@ -65,12 +64,13 @@ class Partition:
 
     def receive(self, messages: list[Message], now: float) -> None:
         """A fetch that was under way when the partition was paused may repeat some, and those are dropped."""
-        if messages and number(messages[0].offset()) < self.fetch_offset:
-            messages = [message for message in messages if number(message.offset()) >= self.fetch_offset]
-        if messages:
-            self.pending += messages
-            self.pending_bytes += sum(map(_size, messages))
-            self._arrivals.append((number(messages[-1].offset()), now))
+        records, first = Records.of(messages), self.fetch_offset
+        if records and records.offsets[0] < first:
+            records = Records.of([m for m, offset in zip(messages, records.offsets, strict=True) if offset >= first])
+        if records:
+            self.pending.extend(records)
+            self.pending_bytes += _size(records)
+            self._arrivals.append((records.offsets[-1], now))
             self.end_offset = None
 
     def due(self, window_size: int, flush: bool) -> int:
@@ -79,8 +79,8 @@ class Partition:
         if self.pending_bytes > MAX_WINDOW_BYTES:
             # The cut depends only on the records, so that it falls in the same place however they were polled.
             held_bytes = 0
-            for count, message in enumerate(self.pending, start=1):
-                held_bytes += _size(message)
+            for count in range(1, len(self.pending) + 1):
+                held_bytes += _size(self.pending[count - 1 : count])
                 if held_bytes > MAX_WINDOW_BYTES:
                     return count
                 if (seen + count) % window_size == 0:
@@ -96,13 +96,13 @@ class Partition:
         }
         self.checkpoint = self.stored = checkpoint
         self.stale_keys, self.settled = (), True
-        del self.pending[:count]
+        self.pending = self.pending[count:]
         if self.halted:
             # A halt may last for days. What follows it is fetched again afterwards.
-            self.pending.clear()
+            self.pending = Records()
             self._arrivals.clear()
             self.end_offset = None
-        self.pending_bytes = sum(map(_size, self.pending))
+        self.pending_bytes = _size(self.pending)
         while self._arrivals and self._arrivals[0][0] < checkpoint.next_offset:
             self._arrivals.popleft()
         self.refused = {offset: fault for offset, fault in self.refused.items() if offset >= checkpoint.next_offset}

@@ -21,13 +21,13 @@ class Refused(Exception):
         self.too_large = error.code() in TOO_LARGE
         self._code = error.code()
 
-    def applies_to(self, message: Message, now_ms: int) -> bool:
+    def applies_to(self, key: bytes | None, stamp_ms: int, now_ms: int) -> bool:
         """Whether the same topic must refuse this record too. Finding each one costs a transaction or two."""
-        refused_ms, stamp_ms = self.output.timestamp_ms, message.timestamp()[1]
+        refused_ms = self.output.timestamp_ms
         if self._code == KafkaError.INVALID_TIMESTAMP:
             return stamp_ms >= refused_ms if refused_ms > now_ms else 0 < stamp_ms <= refused_ms
         # A compacted topic takes no record without a key.
-        return self._code == KafkaError.INVALID_RECORD and self.output.key is None and message.key() is None
+        return self._code == KafkaError.INVALID_RECORD and self.output.key is None and key is None
 
 
 def suspects_among(outputs: Sequence[Output], in_flight: range, refused: Iterable[Message]) -> list[int]:

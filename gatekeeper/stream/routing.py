@@ -1,13 +1,16 @@
 """Records and their verdicts to what is written, with the headers that say why."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import compress, filterfalse
 
 from gatekeeper.avro.decoder import Decoder
 from gatekeeper.avro.framing import Framed
 from gatekeeper.contract.model import Contract, Topics
-from gatekeeper.judge.verdicts import Verdicts, Violation
+from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.reasons import Action, Reason
-from gatekeeper.stream.output import Output
+from gatekeeper.stream.output import Copies, Copy
 from gatekeeper.stream.records import Headers, Records
 
 SOURCE = "gatekeeper.source"
@@ -25,6 +28,8 @@ MAX_DETAIL_BYTES = 2048
 MAX_HEADER_BYTES = 512
 HEADER_ROOM_BYTES = 8192
 """More than all the added headers can take together."""
+_Cause = tuple[Reason, str | None, str | None, str | None]
+"""The reason, field and rule of a record's first violation, and the first incident that stops it."""
 
 
 class Router:
@@ -34,65 +39,99 @@ class Router:
         self._decoder = decoder
         self._quarantine_partitions = quarantine_partitions
 
-    def route(self, partition: int, records: Records, verdicts: Verdicts, oversized: Collection[int]) -> list[Output]:
-        """One output for each record that has a verdict, in their order."""
-        prefix, validated, violations = (
-            f"{self._topics.source}/{partition}/",
-            self._topics.validated,
-            verdicts.violations,
-        )
-        outputs = []
-        for row in range(verdicts.count):
-            offset, message = records.offsets[row], records.messages[row]
-            added: Headers = [(SOURCE, f"{prefix}{offset}")]
-            value = message.value()
-            if row in violations:
-                if verdicts.quarantined(row):
-                    outputs.append(
-                        self._quarantined(partition, records, row, added, violations[row], offset in oversized)
-                    )
-                    continue
-                if fields := verdicts.defaulted(row):
-                    frame = records.frames[row]
-                    assert isinstance(frame, Framed)
-                    value = self._decoder.with_defaults(frame, fields)
-                    added.append((DEFAULTED, bounded(",".join(fields), MAX_DETAIL_BYTES)))
-            if incoming := records.headers[row]:
-                added = merged(incoming, added, {name for name, _ in added})
-            outputs.append(
-                Output(
-                    validated, value, message.key(), partition, records.timestamps_ms[row], added, (partition, offset)
-                )
-            )
-        return outputs
+    def route(self, partition: int, records: Records, verdicts: Verdicts, oversized: Collection[int]) -> list[Copies]:
+        """A copy of each record that has a verdict, in their order within each topic."""
+        place = f"{self._topics.source}/{partition}/".encode() + b"%d"
+        validated = partial(_validated, place, self._amended(records, verdicts), verdicts)
+        quarantined = partial(self._quarantined, place, records, verdicts, oversized)
+        return [
+            Copies(self._topics.validated, partition, partition, validated),
+            Copies(self._topics.quarantine, partition % self._quarantine_partitions, partition, quarantined),
+        ]
+
+    def _amended(self, records: Records, verdicts: Verdicts) -> Records:
+        """With defaults put in and marked, and without the source that an earlier gate gave them."""
+        defaulted: defaultdict[int, dict[str, None]] = defaultdict(dict)
+        for kind, rows, _ in verdicts.breaches:
+            if kind.action is Action.DEFAULT and kind.field:
+                for row in filterfalse(verdicts.quarantined, rows):
+                    defaulted[row][kind.field] = None
+        if not defaulted and not records.marked:
+            return records
+        amended = records[:]
+        if records.marked:
+            amended.headers[:] = [found and merged(found, [], {SOURCE}) for found in records.headers]
+        for row, fields in defaulted.items():
+            frame = records.frame(row)
+            assert isinstance(frame, Framed)
+            amended.values[row] = self._decoder.with_defaults(frame, fields)
+            mark = DEFAULTED, bounded(",".join(fields), MAX_DETAIL_BYTES)
+            amended.headers[row] = merged(amended.headers[row] or [], [mark], {DEFAULTED})
+        return amended
 
     def _quarantined(
-        self, partition: int, records: Records, row: int, added: Headers, found: Sequence[Violation], pointer: bool
-    ) -> Output:
-        message, place = records.messages[row], (partition, records.offsets[row])
-        value, key, incoming = message.value(), message.key(), records.headers[row] or []
-        if pointer:
-            detail = (
-                f"the record, of {len(message):,} bytes, is too large for this topic and stays only at {added[0][1]}"
+        self, place: bytes, records: Records, verdicts: Verdicts, oversized: Collection[int]
+    ) -> Iterator[Copy]:
+        causes, details = _explained(verdicts)
+        shared = {cause: self._headers_of(*cause) for cause in {*causes.values()}}
+        for row in sorted(causes):
+            offset, value, key, incoming = (
+                records.offsets[row],
+                records.values[row],
+                records.keys[row],
+                records.headers[row],
             )
-            found = [Violation(Reason.TOO_LARGE, Action.QUARANTINE, detail), *found]
-            value, key, incoming = b"", key if len(key or b"") <= MAX_HEADER_BYTES else None, []
-        first = found[0]
-        texts = {
-            REASON: first.reason,
-            FIELD: first.field,
-            RULE: first.rule,
-            CONTRACT: self._label,
-            TIMESTAMP: str(records.timestamps_ms[row]),
-            INCIDENT: next(
-                (violation.incident for violation in found if violation.incident and violation.action.stops), None
-            ),
-        }
-        added += [(name, bounded(text, MAX_HEADER_BYTES)) for name, text in texts.items() if text]
-        added.append((DETAIL, bounded("; ".join([violation.detail for violation in found]), MAX_DETAIL_BYTES)))
-        # All of these names are taken over: one left from an earlier verdict would be read as part of this one.
-        headers = merged(incoming, added, _QUARANTINE_HEADERS)
-        return Output(self._topics.quarantine, value, key, partition % self._quarantine_partitions, 0, headers, place)
+            headers, detail = shared[causes[row]], details[row]
+            if offset in oversized:
+                size, source = len(value or b""), (place % offset).decode()
+                detail = (
+                    f"the record, of {size:,} bytes, is too large for this topic and stays only at {source}; {detail}"
+                )
+                headers = self._headers_of(Reason.TOO_LARGE, None, None, causes[row][-1])
+                value, key, incoming = b"", key if len(key or b"") <= MAX_HEADER_BYTES else None, None
+            if incoming and records.marked:
+                # All these names are taken over: one left from an earlier verdict would be read as part of this one.
+                incoming = merged(incoming, [], _QUARANTINE_HEADERS)
+            stamp, text = b"%d" % records.timestamps_ms[row], bounded(detail, MAX_DETAIL_BYTES)
+            headers = [*(incoming or ()), (SOURCE, place % offset), *headers, (TIMESTAMP, stamp), (DETAIL, text)]
+            yield value, key, 0, headers, offset
+
+    def _headers_of(self, reason: Reason, field: str | None, rule: str | None, incident: str | None) -> Headers:
+        texts = {REASON: reason, FIELD: field, RULE: rule, CONTRACT: self._label, INCIDENT: incident}
+        return [(name, bounded(text, MAX_HEADER_BYTES)) for name, text in texts.items() if text]
+
+
+def _explained(verdicts: Verdicts) -> tuple[dict[int, _Cause], dict[int, str]]:
+    """By row, why each quarantined record was stopped, and the details of all its violations."""
+    causes: dict[int, _Cause] = {}
+    details: dict[int, str] = {}
+    # From the last breach to the first, so that an earlier one has the last word.
+    for kind, rows, texts in reversed([*verdicts.breaches]):
+        if details.keys().isdisjoint(rows):
+            details.update(zip(rows, texts, strict=True))
+        else:
+            details.update(
+                {
+                    row: f"{text}; {details[row]}" if row in details else text
+                    for row, text in zip(rows, texts, strict=True)
+                }
+            )
+        if kind.action.stops:
+            cause = kind.reason, kind.field, kind.rule, kind.incident
+            before = [*map(causes.get, rows)]
+            after = {old: (*cause[:3], old[3]) if old and not kind.incident else cause for old in {*before}}
+            causes.update(zip(rows, map(after.__getitem__, before), strict=True))
+    return causes, details
+
+
+def _validated(place: bytes, records: Records, verdicts: Verdicts) -> Iterator[Copy]:
+    passing = [True] * verdicts.count
+    for row in verdicts.quarantined_rows:
+        passing[row] = False
+    parts = records.values, records.keys, records.timestamps_ms, records.headers, records.offsets
+    for value, key, timestamp_ms, incoming, offset in compress(zip(*parts, strict=True), passing):
+        source = SOURCE, place % offset
+        yield value, key, timestamp_ms, [*incoming, source] if incoming else [source], offset
 
 
 def merged(incoming: Headers, added: Headers, replaced: Collection[str]) -> Headers:

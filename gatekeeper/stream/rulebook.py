@@ -35,8 +35,9 @@ class Rulebook:
 
     def decode(self, messages: Sequence[Message]) -> Columns:
         records = Records.of(messages)
-        self._registry.fetch_all(records.schema_ids)
-        return records.columns(self.decoder)
+        grouped = records.grouped()
+        self._registry.fetch_all(grouped.schema_ids)
+        return records.columns(self.decoder, grouped)
 
     def adopt(self, stored: Checkpoint, tail: Columns | None) -> Checkpoint:
         """Go on from a stored checkpoint. If a halt still holds, judging its record finds it again."""

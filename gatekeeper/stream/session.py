@@ -8,15 +8,17 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.stream.connection import MEMBER_KEYS, Connection
-from gatekeeper.stream.output import Output
+from gatekeeper.stream.output import Copies, Output
 from gatekeeper.stream.transaction import Aborted, Transactions
 
-MAX_POLL_RECORDS = 10_000
+_FETCH_BYTES = 2**20
+"""The client needs 400 bytes for each record that it holds, and one fetch can bring 30,000 small ones a megabyte."""
 _DEFAULTS = {
     "group.protocol": "classic",
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 10,
     "queued.max.messages.kbytes": 16_384,
+    "queued.min.messages": 20_000,
     "topic.metadata.refresh.interval.ms": 30_000,
 }
 _SEEKS_BEFORE_REJOINING = 20
@@ -57,16 +59,17 @@ class Session:
         kafka = connection.kafka
         classic = kafka.get("group.protocol", "classic") == "classic"
         defaults = _DEFAULTS | (_classic_defaults(kafka) if classic else {})
+        defaults["fetch.max.bytes"] = max(_FETCH_BYTES, int(kafka.get("message.max.bytes", 0)))
         self._incremental = not classic or "cooperative" in str((defaults | kafka)["partition.assignment.strategy"])
         member = {key: kafka[key] for key in MEMBER_KEYS if key in kafka}
         self._new_consumer = partial(connection.consumer, defaults, {"group.id": group, **member})
         self._consumer = self._join()
 
-    def poll(self, timeout_s: float) -> list[Message]:
+    def poll(self, timeout_s: float, most: int) -> list[Message]:
         """Records, and events such as a partition's end. It returns as soon as there is anything."""
         try:
-            messages = self._consumer.consume(1, timeout_s)
-            return messages + self._consumer.consume(MAX_POLL_RECORDS, 0) if messages else messages
+            first = self._consumer.consume(1, timeout_s) if timeout_s else []
+            return first + self._consumer.consume(most, 0)
         except KafkaException as failure:
             raise self._failure(failure.args[0]) from None
 
@@ -104,7 +107,7 @@ class Session:
         high = self._consumer.get_watermark_offsets(place, cached=True)[1]
         return 0 <= high <= max(next_offset, self._consumer.position([place])[0].offset)
 
-    def commit(self, outputs: Sequence[Output], next_offsets: Mapping[int, int]) -> None:
+    def commit(self, outputs: Sequence[Output | Copies], next_offsets: Mapping[int, int]) -> None:
         offsets = [TopicPartition(self._topic, partition, offset) for partition, offset in next_offsets.items()]
         if self._transactions:
             self._transactions.commit(outputs, offsets, self._consumer.consumer_group_metadata())

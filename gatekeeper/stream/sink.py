@@ -6,19 +6,19 @@ from dataclasses import replace
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.stream.acceptance import is_due
+from gatekeeper.stream.batch import Batch
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.logs import Logger
 from gatekeeper.stream.metrics import ContractMetrics
 from gatekeeper.stream.outage import Outage
-from gatekeeper.stream.output import Output
+from gatekeeper.stream.output import Copies, Output
 from gatekeeper.stream.partition import Partition
 from gatekeeper.stream.registry import Registry
 from gatekeeper.stream.routing import Router
 from gatekeeper.stream.rulebook import Rulebook
 from gatekeeper.stream.settings import Settings, topics_of, transactional_id
 from gatekeeper.stream.state_topic import ACCEPT, RESUME, Order, StateTopic
-from gatekeeper.stream.step import Step
 from gatekeeper.stream.subjects import SubjectMirror
 from gatekeeper.stream.topics import Layout, TopicAdmin
 from gatekeeper.stream.transaction import Transactions
@@ -78,13 +78,13 @@ class Sink:
         self.transactions.open()
         return [each for each in numbers if each < self._layout.validated_partitions]
 
-    def outputs(self, steps: Sequence[Step], rulebook: Rulebook, now: float) -> list[Output]:
+    def outputs(self, batch: Batch, rulebook: Rulebook, now: float) -> list[Output | Copies]:
         """The records and the state of a batch."""
         if self._mirror:
-            self._mirror.register(steps, now)
+            self._mirror.register(batch, now)
         router = Router(rulebook.contract, self._topics, rulebook.decoder, self._layout.quarantine_partitions)
-        outputs = []
-        for step in steps:
+        outputs: list[Output | Copies] = []
+        for step in batch.steps:
             partition = step.partition
             outputs += router.route(partition.number, step.records, step.verdicts, partition.oversized)
             outputs += self.state_topic.outputs(

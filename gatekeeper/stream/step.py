@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from gatekeeper.avro.columns import Columns
+from gatekeeper.judge.breaches import Violation
+from gatekeeper.judge.parts import Part
 from gatekeeper.judge.state import Incident
-from gatekeeper.judge.verdicts import Halt, Verdicts, Violation
+from gatekeeper.judge.verdicts import Halt, Verdicts
 from gatekeeper.reasons import Action, Reason
-from gatekeeper.stream.acceptance import obeyed
 from gatekeeper.stream.checkpoint import Checkpoint
 from gatekeeper.stream.partition import Partition
 from gatekeeper.stream.records import Records
@@ -18,38 +18,44 @@ BREAKER_RULE = "breaker"
 
 
 @dataclass(frozen=True)
+class Start:
+    partition: Partition
+    records: Records
+    checkpoint: Checkpoint
+    """The partition's, once it has obeyed its orders."""
+    most: int
+    """For how many of the records that holds."""
+
+
+@dataclass(frozen=True)
 class Step:
     partition: Partition
     records: Records
-    columns: Columns | None
     verdicts: Verdicts
     checkpoint: Checkpoint
 
 
-def take_step(partition: Partition, records: Records, rulebook: Rulebook, breaker: int | None, now_ms: int) -> Step:
-    orders = partition.accepts.values()
-    before, most = obeyed(partition.checkpoint, orders, rulebook.judge, records.timestamps_ms, now_ms)
-    columns, verdicts, state, streak = None, Verdicts(0, {}), before.state, before.streak
-    if records.messages:
+def take_step(start: Start, part: Part | None, rulebook: Rulebook, breaker: int | None, now_ms: int) -> Step:
+    partition, records, before = start.partition, start.records, start.checkpoint
+    verdicts, state, streak = Verdicts(0), before.state, before.streak
+    if records and part:
         tripped = bool(breaker and streak and streak >= breaker)
         if tripped and records.offsets[0] != partition.resumed_offset:
             detail = f"the last {streak:,} records were all quarantined, and the breaker allows {breaker:,}"
             verdicts = Verdicts(
-                0, {}, halt=Halt(records.offsets[0], Violation(Reason.RULE, Action.HALT, detail, None, BREAKER_RULE))
+                0, halt=Halt(records.offsets[0], Violation(Reason.RULE, Action.HALT, detail, None, BREAKER_RULE))
             )
         else:
-            columns = records.columns(rulebook.decoder)
-            columns = columns.slice(0, most) if most < len(columns) else columns
-            verdicts, state = rulebook.judge.judge(columns, before.state, partition.resumed_offset)
-        if columns and breaker:
-            size = rulebook.contract.window.size
-            count, streak = _until_tripped(verdicts, None if tripped else streak, breaker, before.state.seen, size)
-            if count < verdicts.count:
-                verdicts, state = rulebook.judge.judge(columns.slice(0, count), before.state, partition.resumed_offset)
+            verdicts, state = rulebook.judge.judge_part(part.first(start.most), partition.resumed_offset)
+            if breaker:
+                size = rulebook.contract.window.size
+                count, streak = _until_tripped(verdicts, None if tripped else streak, breaker, before.state.seen, size)
+                if count < verdicts.count:
+                    verdicts, state = rulebook.judge.judge_part(part.first(count), partition.resumed_offset)
     volume = rulebook.contract.guarantees.volume
     period_ms = volume.per // timedelta(milliseconds=1) if volume else None
     checkpoint = replace(
-        before.with_state(state) if columns else before,
+        before if state is before.state else before.with_state(state),
         next_offset=_next_offset(partition, records.offsets, verdicts),
         traffic=before.traffic.after(records.timestamps_ms[: verdicts.count], period_ms, now_ms),
         halt=verdicts.halt,
@@ -58,7 +64,7 @@ def take_step(partition: Partition, records: Records, rulebook: Rulebook, breake
             incident.id: _last_time_ms(incident, before, records.timestamps_ms, now_ms) for incident in state.incidents
         },
     )
-    return Step(partition, records, columns, verdicts, checkpoint)
+    return Step(partition, records, verdicts, checkpoint)
 
 
 def _last_time_ms(incident: Incident, before: Checkpoint, timestamps_ms: Sequence[int], now_ms: int) -> int:

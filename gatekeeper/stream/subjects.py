@@ -1,12 +1,11 @@
 """Registering forwarded schemas under the validated topic's subject, where Connect and ksqlDB look for them."""
 
 import math
-from collections.abc import Iterable
 
-from gatekeeper.avro.framing import Framed, SchemaId
+from gatekeeper.avro.framing import SchemaId
+from gatekeeper.stream.batch import Batch
 from gatekeeper.stream.logs import Logger
 from gatekeeper.stream.registry import Registry, RegistryError
-from gatekeeper.stream.step import Step
 
 _RETRY_AFTER_S = 60
 _PASSING_STATUSES = (408, 429)
@@ -21,13 +20,10 @@ class SubjectMirror:
         self._log = log
         self._not_before: dict[SchemaId, float] = {}
 
-    def register(self, steps: Iterable[Step], now: float) -> None:
-        for step in steps:
-            due = {each for each in step.records.schema_ids if self._not_before.get(each, 0) <= now}
-            for row, frame in enumerate(step.records.frames[: step.verdicts.count] if due else ()):
-                if isinstance(frame, Framed) and frame.schema_id in due and not step.verdicts.quarantined(row):
-                    self._copy(frame.schema_id, now)
-                    due.remove(frame.schema_id)
+    def register(self, batch: Batch, now: float) -> None:
+        for (schema_id, _), rows in batch.grouped.rows.items():
+            if self._not_before.get(schema_id, 0) <= now and not batch.validated_rows.isdisjoint(rows):
+                self._copy(schema_id, now)
 
     def _copy(self, schema_id: SchemaId, now: float) -> None:
         self._not_before[schema_id] = math.inf

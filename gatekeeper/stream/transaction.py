@@ -14,7 +14,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer, Topic
 
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.stream.connection import Connection
-from gatekeeper.stream.output import Output
+from gatekeeper.stream.output import Copies, Output, one_by_one
 from gatekeeper.stream.records import MAX_RECORD_BYTES
 from gatekeeper.stream.refusals import REFUSALS, TOO_LARGE, Refused, breaks_between, suspects_among
 
@@ -77,16 +77,16 @@ class Transactions:
             self._initialised = True
         return self._producer
 
-    def commit(self, outputs: Sequence[Output], offsets: list[TopicPartition], group: Any) -> None:
+    def commit(self, outputs: Sequence[Output | Copies], offsets: list[TopicPartition], group: Any) -> None:
         """All of it or none of it. `group` is the consumer's group metadata, which fences a former owner."""
         breaks: set[int] = set()
         too_large = False
         while refusal := self._attempt(outputs, offsets, group, breaks):
-            error, suspects = refusal
+            error, singly, suspects = refusal
             if len(suspects) == 1:
-                raise Refused(outputs[suspects[0]], error)
+                raise Refused(singly[suspects[0]], error)
             # A broker refuses a request whole. Smaller requests show which record it meant.
-            breaks |= breaks_between(suspects)
+            outputs, breaks = singly, breaks | breaks_between(suspects)
             too_large = error.code() in TOO_LARGE
         if too_large:
             # No record was at fault, so it was their sum.
@@ -101,9 +101,9 @@ class Transactions:
         self._producer, self._in_doubt = None, False
 
     def _attempt(
-        self, outputs: Sequence[Output], offsets: list[TopicPartition], group: Any, breaks: set[int]
-    ) -> tuple[KafkaError, list[int]] | None:
-        """None once committed. Otherwise the broker's refusal, and the places of the outputs that it fell on."""
+        self, outputs: Sequence[Output | Copies], offsets: list[TopicPartition], group: Any, breaks: set[int]
+    ) -> tuple[KafkaError, list[Output], list[int]] | None:
+        """None once committed. Otherwise the broker's refusal, the outputs one by one, and those that it fell on."""
         producer = self.open()
         self._undelivered.clear()
         self._began = time.monotonic()
@@ -114,7 +114,10 @@ class Transactions:
                 self._drain(producer)
                 in_flight = range(start, end)
                 for output in outputs[start:end]:
-                    self._send(producer, output)
+                    if isinstance(output, Copies):
+                        self._send_copies(producer, output)
+                    else:
+                        self._send(producer, output)
             if offsets:
                 self._retrying(partial(producer.send_offsets_to_transaction, offsets, group))
             self._drain(producer)
@@ -127,11 +130,13 @@ class Transactions:
             error = _spoiled_by(producer) or failure.args[0]
             self._abort(producer, error)
             refused = [(cause, message) for cause, message in self._undelivered if cause.code() in REFUSALS]
-            suspects = suspects_among(outputs, in_flight, (message for _, message in refused))
+            singly = list(one_by_one(outputs)) if refused else []
+            in_flight = in_flight if breaks else range(len(singly))
+            suspects = suspects_among(singly, in_flight, (message for _, message in refused))
             self._on_error("refused" if suspects else "abort")
             if not suspects:
                 raise Aborted(self._connection.redact(error.str())) from None
-            return refused[0][0], suspects
+            return refused[0][0], singly, suspects
         return None
 
     def _drain(self, producer: Producer) -> None:
@@ -143,6 +148,17 @@ class Transactions:
             cause = self._undelivered[0][0].str() if self._undelivered else "it timed out"
             raise KafkaException(KafkaError(KafkaError._INCONSISTENT, f"a record was not delivered: {cause}"))
 
+    def _send_copies(self, producer: Producer, copies: Copies) -> None:
+        produce, topic, partition = producer.produce, copies.topic, copies.partition
+        for value, key, timestamp_ms, headers, offset in copies.records():
+            try:
+                produce(topic, value, key, partition, None, None, timestamp_ms, headers)
+            except BufferError:
+                self._send(producer, copies.output((value, key, timestamp_ms, headers, offset)))
+            except KafkaException as failure:
+                _refuse_if_too_large(copies.output((value, key, timestamp_ms, headers, offset)), failure)
+                raise
+
     def _send(self, producer: Producer, output: Output) -> None:
         """An error here does not fail the transaction by itself, which would commit without the record."""
         topic, value, key, partition, timestamp_ms, headers, _ = output
@@ -153,8 +169,7 @@ class Transactions:
                 # The queue drains or its records time out, so this ends.
                 producer.poll(0.05)
             except KafkaException as failure:
-                if failure.args[0].code() in TOO_LARGE:
-                    raise Refused(output, failure.args[0]) from None
+                _refuse_if_too_large(output, failure)
                 raise
 
     def _retrying(self, call: Callable[[float], None]) -> None:
@@ -220,6 +235,11 @@ class Transactions:
             "on_delivery": lambda error, message: undelivered.append((error, message)),
         }
         return self._connection.producer(defaults, fixed)
+
+
+def _refuse_if_too_large(output: Output, failure: KafkaException) -> None:
+    if failure.args[0].code() in TOO_LARGE:
+        raise Refused(output, failure.args[0]) from None
 
 
 def _spoiled_by(producer: Producer) -> KafkaError | None:

@@ -97,7 +97,7 @@ class Gate:
             verdicts, self.state = self.judge.judge(columns.slice(start, start + (step or len(columns))), self.state)
             found += [list(verdicts.violations.get(row, ())) for row in range(verdicts.count)]
             changes += verdicts.changes
-            self.gauges, halt = verdicts.gauges, verdicts.halt
+            self.gauges, halt = verdicts.gauges() if verdicts.gauges else {}, verdicts.halt
         return Outcome(found, changes, halt)
 
     def restart(self, rows):

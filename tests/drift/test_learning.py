@@ -1,6 +1,5 @@
 """What learning makes of history: roles, sentinels, windows, the backtest, and how much of it is kept."""
 
-import random
 from datetime import timedelta
 
 import polars as pl
@@ -8,7 +7,6 @@ import pytest
 
 from benchmarks.detection import generated
 from gatekeeper.avro.columns import OFFSET
-from gatekeeper.judge.drift.runs import long_runs
 from gatekeeper.judge.learning.coverage import coverage
 from gatekeeper.judge.learning.history import History
 from gatekeeper.judge.learning.sentinels import sentinels_of
@@ -125,14 +123,3 @@ def test_a_long_history_is_kept_as_spaced_stretches_and_its_end():
     assert 200_000 <= sum(map(len, offsets)) <= 400_000
     assert (offsets[0][0], offsets[-1][-1]) == (0, 1_199_999)
     assert all(stretch[-1] - stretch[0] == len(stretch) - 1 for stretch in offsets)
-
-
-def test_skipping_values_misses_no_long_run():
-    rng = random.Random(5)
-    for _ in range(300):
-        lengths, stride = [rng.choice([1, 1, 3, 9, 10, 11, 40]) for _ in range(rng.randint(2, 9))], rng.choice([5, 8])
-        values = [number % 2 for number, length in enumerate(lengths) for _ in range(length)]
-
-        found = [length for length, _ in long_runs(values, 0, True, stride)]
-
-        assert [one for one in found if one >= 2 * stride] == [one for one in lengths if one >= 2 * stride]

@@ -82,7 +82,7 @@ def test_keys_beyond_the_horizon_are_forgotten(tmp_path, within):
     gate.run(PAIR, [{"a": str(n)} for n in range(100)], timestamps=[n * 1000 for n in range(100)])
 
     (claims,) = gate.state.claims.values()
-    assert 5 <= claims.height <= 7
+    assert 5 <= len(claims) <= 7
 
 
 KEYS = st.sampled_from([None, "p", "q", "r"])

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.judge.state import Cause, Scope
 from gatekeeper.stream.checkpoint import Checkpoint, changes, from_records
+from gatekeeper.stream.claim_pages import PAGE_POSITIONS
 from tests.support.judging import Bench, write_contract
 from tests.support.stream import READING, readings
 
@@ -26,7 +27,9 @@ FORMAT_1 = {
         b'"streak":3,"contract_digest":"c","tail_offset":32,"tail_duplicates":[33]}'
     ),
     "baselines": b'{"format":1,"baselines":{"level":[1.5]}}',
-    "claims/name/0": bytes.fromhex("01 04010e00 04040200 04060400 040a0000"),
+    "claims/name/0": bytes.fromhex(
+        "01 0200000000000000 0300000000000000 0500000000000000 010102 ffffffffffffffff 0700000000000000 01 02 00ff"
+    ),
 }
 
 
@@ -55,7 +58,7 @@ def test_state_stored_in_format_1_opens_whole():
     assert (checkpoint.halt.offset, checkpoint.halt.violation.field, checkpoint.streak) == (42, "level", 3)
     assert (checkpoint.tail_offset, checkpoint.tail_duplicates, checkpoint.traffic.counts) == (32, (33,), {3: 4})
     assert checkpoint.state.baselines == {"level": [1.5]}
-    assert checkpoint.state.claims["name"].rows() == [(2**64 - 1, 2, 3, 5), (7, 3, 5, 5)]
+    assert checkpoint.state.claims["name"].rows() == [(-1, 2, 3, 5), (7, 3, 5, -251)]
 
 
 def test_stored_keys_still_match_the_keys_of_new_records(tmp_path):
@@ -63,8 +66,8 @@ def test_stored_keys_still_match_the_keys_of_new_records(tmp_path):
 
     bench.run(READING, readings([1], first_id=12345))
 
-    assert {name: claims["key"].to_list() for name, claims in bench.state.claims.items()} == {
-        "2d744d21379ea706": [14443713658744525726]
+    assert {name: [claim.key for claim in claims.rows()] for name, claims in bench.state.claims.items()} == {
+        "2d744d21379ea706": [-918565076881156735]
     }
 
 
@@ -98,8 +101,8 @@ def test_what_is_written_batch_by_batch_adds_up_to_the_state(batches):
     for name, claims in expected.state.claims.items():
         found = restored.state.claims[name].rows() if name in restored.state.claims else []
         # A page is dropped whole, so a few keys from beyond the horizon come back with it, and are never matched.
-        assert found[len(found) - claims.height :] == claims.rows()
-        assert len(found) - claims.height < 64
+        assert found[len(found) - len(claims) :] == claims.rows()
+        assert len(found) - len(claims) < PAGE_POSITIONS
 
 
 def test_the_cost_of_a_batch_does_not_grow_with_the_horizon_and_the_store_is_bounded(tmp_path):
@@ -111,4 +114,4 @@ def test_the_cost_of_a_batch_does_not_grow_with_the_horizon_and_the_store_is_bou
         sizes[horizon] = len(store.records)
 
     assert costs[64_000] <= costs[640] < 640 * 16
-    assert sizes == {640: 1 + 10, 64_000: 1 + 110}
+    assert sizes == {640: 1 + 5, 64_000: 1 + 55}

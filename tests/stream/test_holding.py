@@ -52,7 +52,7 @@ def test_records_that_come_twice_or_for_a_partition_without_state_are_dropped():
     holdings.receive([*messages([0, 1, 2]), *messages([0], partition=1)], 0, pytest.fail)
     holdings.receive(messages([1, 2, 3]), 0, pytest.fail)
 
-    assert {number: [m.offset() for m in p.pending] for number, p in holdings.restored.items()} == {0: [0, 1, 2, 3]}
+    assert {number: p.pending.offsets for number, p in holdings.restored.items()} == {0: [0, 1, 2, 3]}
 
 
 def test_keys_and_headers_count_towards_what_is_held():

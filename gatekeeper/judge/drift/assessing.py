@@ -14,9 +14,7 @@ from gatekeeper.judge.drift.runs import NullRun, Run
 from gatekeeper.judge.drift.samples import Values
 from gatekeeper.judge.drift.steps import Jump
 from gatekeeper.judge.state import EVERYONE, Scope
-from gatekeeper.judge.window_rules import Assessment, Level
-
-_QUIET = Assessment(Level.CLEAR)
+from gatekeeper.judge.window_rules import CLEAR, Assessment, Level
 
 
 class WindowDrift:
@@ -59,11 +57,13 @@ class WindowDrift:
         }
         return learned, fixed
 
-    def gauges(self) -> Iterator[tuple[tuple[str, str], float]]:
+    def gauges(self) -> dict[tuple[str, str], float]:
+        found: dict[tuple[str, str], float] = {}
         for checks, baseline in self._learned.values():
-            yield from learned_gauges(self._window.of(checks.field.column), checks.learned.training, baseline)
+            found.update(learned_gauges(self._window.of(checks.field.column), checks.learned.training, baseline))
         for fixed, trailing in self._fixed.values():
-            yield from fixed_gauges(self._window.of(fixed.field.column), fixed.training(trailing), trailing)
+            found.update(fixed_gauges(self._window.of(fixed.field.column), fixed.training(trailing), trailing))
+        return found
 
     def _by_fixed(self, name: str) -> Assessment:
         checks, trailing = self._fixed[name]
@@ -78,7 +78,7 @@ class WindowDrift:
         checks, baseline = self._learned[name]
         window, findings = self._window, self._blamed(name)
         if baseline.settling:
-            return _QUIET
+            return CLEAR
         if any(finding.failed for finding in findings):
             scope = self._culprit(name, findings)
             if scope == EVERYONE:
@@ -95,10 +95,10 @@ class WindowDrift:
             holds = holds or (scope == held and any(finding.near and finding.stops for finding in own))
         if held is not None:
             # A window without the field says nothing either way.
-            holds = holds or checks.awaits_repair(window, baseline) or not window.of(checks.field.column).values
+            holds = holds or checks.awaits_repair(window, baseline) or not window.of(checks.field.column).total
         near = [finding for finding in findings if finding.near]
         warning = checks.explain(near, window, baseline) if near else checks.slow_drift(baseline)
-        return Assessment(Level.PASSED if holds else Level.CLEAR, warning=warning) if holds or warning else _QUIET
+        return Assessment(Level.PASSED if holds else Level.CLEAR, warning=warning) if holds or warning else CLEAR
 
     def _failed(self, name: str, window: Values, findings: list[Finding], scope: Scope) -> Assessment:
         checks, baseline = self._learned[name]
@@ -136,7 +136,7 @@ class WindowDrift:
         for scope in culprits.sources(self._window) if failed else ():
             inside, others = culprits.split(self._window, scope)
             rest = others.of(checks.field.column)
-            if len(rest.values) < rest.enough:
+            if rest.total < rest.enough:
                 continue
             left = [f.check for f in checks.findings(others, baseline) if f.near and f.stops]
             if any(check.name in failed or not check.by_mix for check in left):

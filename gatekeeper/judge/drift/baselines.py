@@ -1,11 +1,10 @@
 """How a field's baseline moves on with each full window. Learning replays history through the same steps."""
 
-from dataclasses import replace
 from typing import Any
 
 from gatekeeper.contract.profile import Baseline, FieldProfile, Scale
 from gatekeeper.judge.drift.clocks import steady_lag_ms
-from gatekeeper.judge.drift.runs import trailing_run
+from gatekeeper.judge.drift.runs import trailing_nulls, trailing_run
 from gatekeeper.judge.drift.samples import Sample, Values, quantile
 from gatekeeper.judge.drift.steps import RECENT_WINDOWS, near_profile, off_profile, usual_levels
 
@@ -23,7 +22,7 @@ def after_gap(baseline: Baseline, at_ms: int | None, window_ms: int) -> Baseline
     usual_ms = max(baseline.elapsed_ms, window_ms)
     if at_ms is not None and -max(usual_ms, 1) < at_ms - baseline.at_ms <= max(4 * usual_ms, _LEAST_GAP_MS):
         return baseline
-    return replace(baseline, recent=(), edge=None)
+    return baseline.but(recent=(), edge=None)
 
 
 def is_unproven(baseline: Baseline, scale: Scale) -> bool:
@@ -44,12 +43,11 @@ def outranks_warm_up(median: float, baseline: Baseline, scale: Scale) -> bool:
 def passed_by(baseline: Baseline, sample: Sample, window: Values, *, smooth: bool) -> dict[str, Any]:
     """What any window changes, failed or not: where the stream stands, but nothing that says what is normal."""
     at_ms = window.at_ms
-    run = trailing_run(sample.present, baseline.run)
-    null_run = trailing_run(sample.values, baseline.null_run) if sample.values and sample.values[-1] is None else 0
+    run = trailing_run(sample.repeats, baseline.run) if sample.count else baseline.run
     return {
         "run": run if run >= _LEAST_RUN else 0,
-        "null_run": null_run if sample.values else baseline.null_run,
-        "edge": float(sample.blocks[-1]) if smooth and sample.blocks else None,
+        "null_run": trailing_nulls(sample, baseline.null_run),
+        "edge": sample.blocks.item(-1) if smooth and len(sample.blocks) else None,
         "at_ms": at_ms,
         "elapsed_ms": 0 if at_ms is None or baseline.at_ms is None else max(0, at_ms - baseline.at_ms),
     }
@@ -63,7 +61,7 @@ def taken_in(baseline: Baseline, sample: Sample, window: Values, learned: FieldP
     if learned.scale and sample.levels:
         kept = () if baseline.held >= RECENT_WINDOWS else baseline.recent[1 - RECENT_WINDOWS :]
         changes |= {"recent": (*kept, sample.levels), "reach": reach(baseline, sample, learned.scale)}
-    elif learned.kind == "instant" and not sample.column.repeated and window.sent_ms:
+    elif learned.kind == "instant" and not sample.column.repeated and window.sent_ms.max() >= 0:
         changes["lag_ms"] = steady_lag_ms(sample, window)
     return changes
 

@@ -138,10 +138,10 @@ def recoded(
     field: Field, sample: Sample, training: Training, new_codes: Sequence[object], *, discreet: bool
 ) -> str | None:
     """A code that took another's place, or two that changed places."""
-    if not sample.present or not training.codes:
+    if not sample.count or not training.codes:
         return None
     usual = dict(zip(training.codes, training.shares, strict=False))
-    moves = {code: sample.counts.get(code, 0) / len(sample.present) - share for code, share in usual.items()}
+    moves = {code: sample.counts.get(code, 0) / sample.count - share for code, share in usual.items()}
     lost, gained = min(moves, key=moves.__getitem__), max(moves, key=moves.__getitem__)
     if new_codes:
         gone = [code for code in usual if code not in sample.counts]

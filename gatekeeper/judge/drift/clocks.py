@@ -4,8 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
 
+import numpy as np
+
 from gatekeeper.contract.profile import Baseline
-from gatekeeper.judge.drift.samples import ABSENT, Sample, Values
+from gatekeeper.judge.drift.field_values import ABSENT
+from gatekeeper.judge.drift.samples import Sample, Values
 from gatekeeper.judge.drift.shares import ShareCheck
 from gatekeeper.wording import duration
 
@@ -20,11 +23,12 @@ _PROBES = 40
 def _lags_ms(sample: Sample, window: Values) -> list[int]:
     """From the instant to the Kafka timestamp, for records spread over the window."""
     # An odd stride meets each of two, four or eight producers that take turns.
-    stride = len(sample.by_row) // _PROBES | 1
+    stride = sample.rows // _PROBES | 1
+    instants_us, sent_ms = sample.at(np.arange(0, sample.rows, stride)), window.sent_ms[::stride].tolist()
     return [
         sent - instant_us // 1000
-        for instant_us, sent in zip(sample.by_row[::stride], window.sent_ms[::stride], strict=False)
-        if sent is not None and instant_us is not None and instant_us is not ABSENT
+        for instant_us, sent in zip(instants_us, sent_ms, strict=True)
+        if sent >= 0 and instant_us is not None and instant_us is not ABSENT
     ]
 
 
@@ -76,8 +80,8 @@ class OddHours(ShareCheck):
     name = guards = "hours of the day"
 
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
-        hours = self.hours
-        return sample.share([instant_us // HOUR_US % 24 in hours for instant_us in sample.present].count(False))
+        by_hour = np.bincount(sample.numbers // HOUR_US % 24).tolist()
+        return sample.share(sum(count for hour, count in enumerate(by_hour) if hour not in self.hours))
 
     def what(self, sample: Sample, baseline: Baseline) -> str:
         return "at an hour of the day that history did not have"

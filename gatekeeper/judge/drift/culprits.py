@@ -4,8 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from gatekeeper.judge.drift.catalogue import Known
-from gatekeeper.judge.drift.samples import ABSENT, Values
+from gatekeeper.judge.drift.field_values import ABSENT
+from gatekeeper.judge.drift.samples import Values
 from gatekeeper.judge.state import Scope, digest
 
 _MOST_SOURCES = 16
@@ -13,7 +17,8 @@ _LEAST_RECORDS = 5
 
 
 def writers(window: Values) -> Iterator[Scope]:
-    yield from (Scope(writer=writer) for writer in _several(window.writers))
+    if window.may_mix_writers:
+        yield from (Scope(writer=writer) for writer in _several(window.writers))
 
 
 def sources(window: Values) -> Iterator[Scope]:
@@ -26,9 +31,9 @@ def split(window: Values, scope: Scope) -> tuple[Values, Values]:
     column: Sequence[Any]
     wanted: set[Any]
     if scope.writer is not None:
-        column, wanted = window.writers, {scope.writer}
+        column, wanted = window.writers.to_list(), {scope.writer}
     else:
-        column = window.keys
+        column = window.keys.to_list()
         wanted = {key for key in set(column) if digest(key) == scope.key_digest}
     inside = {row for row, source in enumerate(column) if source in wanted}
     return window.without([row for row in range(window.length) if row not in inside]), window.without(list(inside))
@@ -36,11 +41,12 @@ def split(window: Values, scope: Scope) -> tuple[Values, Values]:
 
 def is_sliced(window: Values, known: Known) -> bool:
     """Whether records are keyed by a code, and this partition has only some of those that history had."""
-    keys = window.keys
+    keys = window.keys.to_list() if window.keys.count() else []
     for field, learned in known.values() if keys else ():
         if not learned.training.codes or field.column.repeated:
             continue
-        pairs = {pair for pair in zip(keys, window.of(field.column).by_row, strict=True) if pair[1] is not ABSENT}
+        values = window.of(field.column).at(np.arange(window.length))
+        pairs = {pair for pair in zip(keys, values, strict=True) if pair[1] is not ABSENT}
         codes = {code for _, code in pairs}
         if not len(pairs) == len(codes) == len({key for key, _ in pairs}):
             continue
@@ -52,10 +58,8 @@ def is_sliced(window: Values, known: Known) -> bool:
     return False
 
 
-def _several(column: list[Any]) -> list[Any]:
-    if not column or column.count(column[0]) == len(column):
+def _several(column: pl.Series) -> list[Any]:
+    if not 1 < column.n_unique() <= _MOST_SOURCES:
         return []
-    counts = Counter(column)
-    if len(counts) > _MOST_SOURCES:
-        return []
+    counts = Counter(column.to_list())
     return [source for source, count in counts.items() if source is not None and count >= _LEAST_RECORDS]

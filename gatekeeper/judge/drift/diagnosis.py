@@ -48,10 +48,10 @@ class Diagnosis:
             return causes.converted(field, SIGN_FLIP)
         if checks.learned.codes:
             return stuck or causes.recoded(field, sample, checks.learned.training, unknown, discreet=checks.discreet)
-        if checks.learned.kind != "number" or not sample.present:
+        if checks.learned.kind != "number" or not sample.count:
             return stuck
         # The value that a measure rests at makes long runs in any unit.
-        rest, commonest = checks.learned.usual, sample.counts.most_common(1)[0][0]
+        rest, commonest = checks.learned.usual, sample.commonest_first()[0]
         if rest and not field.column.sensitive and (exact := causes.exact_conversion(field, rest, commonest)):
             return causes.converted(field, exact)
         if stuck and len(set(sample.present[-2 * _FEW :])) == 1 and not _is_off_scale(checks, baseline, sample):
@@ -84,7 +84,7 @@ class Diagnosis:
             return swapped
         if grids and parts:
             among = [spacing.conversion for weight, spacing in grids if weight > grids[0][0] / 3]
-            newest = parts[1] if grids[0][0] < len(sample.present) / 4 and len(parts) > 1 else parts[0]
+            newest = parts[1] if grids[0][0] < sample.count / 4 and len(parts) > 1 else parts[0]
             newest = latest[-1] if latest and grids[0][0] < 3 * _HINT else newest
             if conversion := causes.nearest_conversion(field, among, newest, usual, scale.by_ratio):
                 return causes.converted(field, conversion)
@@ -109,8 +109,8 @@ def fixed_cause(checks: FixedChecks, trailing: Trailing, window: Values, failed:
         return stuck
     if training and training.codes:
         others = sum(sample.counts.values()) - sum(sample.counts.get(code, 0) for code in training.codes)
-        grown = others / len(sample.present) > 2 * training.shares[-1] + 0.1
-        new = [code for code, _ in sample.counts.most_common() if grown and code not in training.codes]
+        grown = others / sample.count > 2 * training.shares[-1] + 0.1
+        new = [code for code in sample.commonest_first() if grown and code not in training.codes]
         return causes.recoded(field, sample, training, new, discreet=checks.discreet)
     if not trailing.quantiles:
         return None
@@ -121,14 +121,14 @@ def fixed_cause(checks: FixedChecks, trailing: Trailing, window: Values, failed:
 
 
 def _lost(field: Field, sample: Sample) -> str:
-    return f"{field.name} may be lost in some records" if sample.present else f"{field.name} may no longer be filled in"
+    return f"{field.name} may be lost in some records" if sample.count else f"{field.name} may no longer be filled in"
 
 
 def constant(field: Field, sample: Sample, discreet: bool) -> str | None:
     plain = kind_of(field.column) in ("number", "text", "flag") and not field.column.sensitive
     if not plain or len(sample.counts) != 1:
         return None
-    return causes.stuck(field, UNQUOTED if is_withheld(sample.present[0], discreet) else show(sample.present[0]))
+    return causes.stuck(field, UNQUOTED if is_withheld(sample.value(0), discreet) else show(sample.value(0)))
 
 
 def _is_off_scale(checks: LearnedChecks, baseline: Baseline, sample: Sample) -> bool:

@@ -78,14 +78,14 @@ class FixedChecks:
 
     def _readings(self, sample: Sample, trailing: Trailing) -> Iterator[tuple[str, float, Thresholds, str]]:
         settings, training = self._settings, self.training(trailing)
-        if self.field.nullable and len(sample.values) >= sample.enough:
+        if self.field.nullable and sample.total >= sample.enough:
             usual = training.null_share if training else _null_share(trailing.slices)
             if usual is not None and sample.nulls:
                 # Where less than one null is expected, a single one would otherwise be any number of times too many.
-                ratio = sample.nulls / max(usual * len(sample.values), 1)
-                detail = f"is null in {sample.nulls} of {len(sample.values)} values, {ratio:.1f} times its usual rate"
+                ratio = sample.nulls / max(usual * sample.total, 1)
+                detail = f"is null in {sample.nulls} of {sample.total} values, {ratio:.1f} times its usual rate"
                 yield "null_ratio", ratio, Thresholds(stop=settings.null_ratio), detail
-        if len(sample.present) < sample.enough:
+        if sample.count < sample.enough:
             return
         if self._is_measure and trailing.quantiles:
             for (check, share), before in zip(_QUANTILES.items(), trailing.quantiles, strict=True):
@@ -96,7 +96,7 @@ class FixedChecks:
         if training and self._is_measure and (found := mean_ratio(sample, training)) is not None:
             detail = f"has a mean of {found:.3g} times its training mean of {figure(training.mean or 0)}"
             yield "mean_ratio", max(found, 1 / max(found, 1e-9)), Thresholds(stop=settings.mean_ratio), detail
-        if training and len(sample.present) >= settings.min_sample and (index := psi(sample, training)):
+        if training and sample.count >= settings.min_sample and (index := psi(sample, training)):
             yield "psi", index, settings.psi, f"has a PSI of {index:.3g} against its training data"
 
     def accepting(self, window: Values, trailing: Trailing) -> Trailing:
@@ -107,7 +107,7 @@ class FixedChecks:
         summary = summary_of(sample.ordered) if self._is_measure else ()
         slices = self.current(window, replace(trailing, held=0)).slices
         at_ms = window.at_ms if window.at_ms is not None else slices[-1].from_ms if slices else 0
-        new = Slice(at_ms, len(sample.values), sample.nulls, summary)
+        new = Slice(at_ms, sample.total, sample.nulls, summary)
         if slices and at_ms - slices[-1].from_ms < self._trailing_ms / _SLICES:
             slices, new = slices[:-1], joined([slices[-1], new], slices[-1].from_ms)
         slices = (*slices, new)
@@ -115,17 +115,17 @@ class FixedChecks:
 
     def _retrained(self, sample: Sample) -> Training | None:
         """After a change was declared real, the window stands in for the training data."""
-        if self._training is None or not sample.values:
+        if self._training is None or not sample.total:
             return None
-        training = Training(sample.nulls / len(sample.values))
-        if not self._training.shares or not sample.present:
+        training = Training(sample.nulls / sample.total)
+        if not self._training.shares or not sample.count:
             return training
         if self._is_measure:
             edges = tuple(dict.fromkeys(quantile(sample.ordered, tenth / 10) for tenth in range(1, 10)))
-            training = replace(training, mean=sum(sample.present) / len(sample.present), edges=edges)
+            training = replace(training, mean=sample.mean, edges=edges)
         else:
             training = replace(training, codes=self._training.codes)
-        return replace(training, shares=tuple(count / len(sample.present) for count in bin_counts(sample, training)))
+        return replace(training, shares=tuple(count / sample.count for count in bin_counts(sample, training)))
 
 
 def joined(slices: list[Slice], from_ms: int) -> Slice:

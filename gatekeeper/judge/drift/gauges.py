@@ -19,12 +19,12 @@ def learned_gauges(sample: Sample, training: Training, baseline: Baseline) -> Ga
 
 def fixed_gauges(sample: Sample, training: Training | None, trailing: Trailing) -> Gauges:
     usual = trailing.quantiles
-    shift = relative_shift(at_share(sample.ordered, 0.5), usual[1]) if usual and sample.present else None
+    shift = relative_shift(at_share(sample.ordered, 0.5), usual[1]) if usual and sample.count else None
     return _gauges(sample, training, shift)
 
 
 def _gauges(sample: Sample, training: Training | None, median_shift: float | None) -> Gauges:
-    found = {"null_share": sample.nulls / len(sample.values) if sample.values else None}
+    found = {"null_share": sample.nulls / sample.total if sample.total else None}
     if not sample.column.sensitive:
         found["median_shift"] = median_shift
         found |= {"psi": psi(sample, training), "mean_ratio": mean_ratio(sample, training)} if training else {}

@@ -11,6 +11,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 
 from gatekeeper.contract.profile import Baseline, Grid
 from gatekeeper.judge.drift.check import BLIND, MUTED, Check, figure
@@ -87,7 +88,9 @@ class Coarser(_Fingerprint):
         alive, per_unit, remainder = self._candidates, 10**self.grid.decimals, math.remainder
         found: list[tuple[float, Spacing]] = []
         seen = {0}
-        for value in reversed(sample.present):
+        met: set[float] = set()
+        for value in filterfalse(met.__contains__, reversed(sample.present)):
+            met.add(value)
             ticks = value * per_unit
             # Digits that no longer count make a value no more distinct, and large floats fit any grid or none.
             if abs(ticks) > 1e14 or (tick := abs(round(ticks))) in seen:
@@ -130,7 +133,7 @@ class Translated(_Fingerprint):
         return [conversion for conversion in CONVERSIONS if not (mirrored and conversion is SIGN_FLIP)]
 
     def evidence(self, sample: Sample) -> tuple[float, Conversion | None]:
-        strange = set(sample.present) - self._known
+        strange = sample.counts.keys() - self._known
         if len(strange) < 4:
             return 0, None
         half_tick = _HALF_TICK * 10.0**-self.grid.decimals

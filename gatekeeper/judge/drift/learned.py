@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import TypeVar
 
 from gatekeeper.contract.profile import Baseline, Limit, Profile
@@ -78,7 +78,7 @@ class LearnedChecks:
         """The baseline, less whatever has gone stale."""
         baseline = self._resumed(window, baseline)
         if baseline.warming and self._ends_false_start(window, baseline):
-            return replace(baseline, recent=(), edge=baseline.edge if baseline.jump else None)
+            return baseline.but(recent=(), edge=baseline.edge if baseline.jump else None)
         if baseline.held < RECENT_WINDOWS:
             return baseline
         sample, frozen = window.of(self.field.column), usual_levels(baseline)
@@ -92,12 +92,12 @@ class LearnedChecks:
             gap < distance(scale, held, frozen) / 2 and distance(scale, sample.levels, held) > limit
         )
         if repaired and gap < limit * min(1 + baseline.held / RECENT_WINDOWS, 4):
-            return replace(baseline, recent=(), reach=reach(baseline, sample, scale))
+            return baseline.but(recent=(), reach=reach(baseline, sample, scale))
         return baseline
 
     def _resumed(self, window: Values, baseline: Baseline) -> Baseline:
         baseline = after_gap(baseline, window.at_ms, self._window_ms)
-        return replace(baseline, warming=True) if self._step and not baseline.recent else baseline
+        return baseline.but(warming=True) if self._step and not baseline.recent else baseline
 
     def _ends_false_start(self, window: Values, baseline: Baseline) -> bool:
         """Whether the window breaks with a warm-up that is as likely to be the odd one. Nothing has vouched for it."""
@@ -107,7 +107,7 @@ class LearnedChecks:
         near = {type(finding.check) for finding in self.findings(window, baseline) if finding.near}
         if Spread in near:
             # A spread that has collapsed by the profile's measure too is a fault, wherever its median lies.
-            by_profile = self.findings(window, replace(baseline, recent=(self._step.scale.levels,)))
+            by_profile = self.findings(window, baseline.but(recent=(self._step.scale.levels,)))
             return not any(isinstance(finding.check, Spread) and finding.over for finding in by_profile)
         return bool(near & {Step, Jump})
 
@@ -152,9 +152,9 @@ class LearnedChecks:
         changes |= taken_in(baseline, sample, window, self.learned)
         if findings or baseline.raised:
             changes["raised"] = self._raised(baseline, findings)
-        moved = replace(baseline, **changes)
+        moved = baseline.but(**changes)
         if moved.warming and self._step:
-            moved = replace(moved, warming=is_unproven(moved, self._step.scale))
+            moved = moved.but(warming=is_unproven(moved, self._step.scale))
         return self._settled(moved, sample, window) if baseline.settling else moved
 
     def holding(self, window: Values, baseline: Baseline, findings: Collection[Finding]) -> Baseline:
@@ -175,8 +175,7 @@ class LearnedChecks:
             and not (baseline.warming and self._jump.comes_back(sample, baseline))
         ):
             jump = round(self._jump.lasting(sample, baseline), 4)
-        return replace(
-            baseline,
+        return baseline.but(
             **passed_by(baseline, sample, window, smooth=bool(self._jump)),
             held=baseline.held + 1,
             held_levels=sample.levels if self._step else None,
@@ -200,12 +199,12 @@ class LearnedChecks:
             median = sample.levels[1]
             room = (high - low) * (abs(median / self._step.scale.levels[1]) if self._step.scale.by_ratio else 1)
             medians = None if low <= median <= high else (median - room, median + room)
-            baseline = replace(baseline, recent=(sample.levels,), medians=medians, warming=False)
+            baseline = baseline.but(recent=(sample.levels,), medians=medians, warming=False)
         if new_codes := self.check(NewCodes):
             new = [code for code in new_codes.unknown(sample, baseline) if len(str(code)) <= _LONGEST_CODE]
-            baseline = replace(baseline, codes=(*new, *baseline.codes)[:_MOST_NEW_CODES])
+            baseline = baseline.but(codes=(*new, *baseline.codes)[:_MOST_NEW_CODES])
         near = [finding for finding in self.findings(window, baseline) if finding.near]
         granted = {one.check.name: worst for one in near if (worst := one.check.granted(one.reading))}
         # How the field now relates to others is unknown until it is learned again.
         granted |= {check.name: MUTED for check, _ in self.guards if check.partner}
-        return replace(baseline, granted=baseline.granted | granted, settling=baseline.settling - 1)
+        return baseline.but(granted=baseline.granted | granted, settling=baseline.settling - 1)

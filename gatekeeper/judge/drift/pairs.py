@@ -1,16 +1,18 @@
 """Checks of two fields that belong together. Either may be the one that changed."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from gatekeeper.avro.columns import ColumnSpec
 from gatekeeper.contract.profile import Baseline, Exclusion, FieldProfile, Line
 from gatekeeper.judge.drift.check import around, figure
 from gatekeeper.judge.drift.clocks import HOUR_US
-from gatekeeper.judge.drift.samples import ABSENT, Sample, Values, probes
+from gatekeeper.judge.drift.field_values import ABSENT
+from gatekeeper.judge.drift.samples import Sample, Values, probes
 from gatekeeper.judge.drift.shares import ShareCheck
 
 AT_USUAL, ELSEWHERE = "usual", "other"
@@ -22,7 +24,7 @@ def has_tokens(learned: FieldProfile) -> bool:
 
 def tokens(sample: Sample, learned: FieldProfile) -> list[Any]:
     """A few classes of value for the rows probed: a code, a time's hour, or whether a measure is null or piled up."""
-    rows = probes(sample.by_row)
+    rows = sample.at(probes(sample.rows))
     if learned.codes:
         return rows
     if learned.kind == "instant":
@@ -70,14 +72,14 @@ class OffLine(_Pair):
 
     def _share(self, first: Sample, second: Sample) -> float | None:
         slope, intercept, (low, high) = self.line.slope, self.line.intercept, self.line.within
-        xs = probes(second.by_row)
-        pairs: Iterable[tuple[Any, Any]] = zip(xs, probes(first.by_row), strict=True)
-        if len(first.present) + len(second.present) < 2 * len(first.by_row):
-            pairs = [(x, y) for x, y in pairs if not (x is None or y is None or x is ABSENT or y is ABSENT)]
-        tolerance = self.line.tolerance
-        off = [abs(slope * x + intercept - y) > tolerance for x, y in pairs if low <= x <= high]
-        filled = len(xs) * len(first.present) / max(1, len(first.by_row))
-        return off.count(True) / max(len(off), filled / 2) if len(off) >= first.enough else None
+        rows = probes(first.rows)
+        xs, ys = second.floats_at(rows), first.floats_at(rows)
+        # NaN stands for a missing value, and fails every comparison.
+        inside = (low <= xs) & (xs <= high) & ~np.isnan(ys)
+        compared = np.count_nonzero(inside)
+        off = np.count_nonzero(inside & (np.abs(slope * xs + intercept - ys) > self.line.tolerance))
+        filled = len(rows) * first.count / max(1, first.rows)
+        return int(off) / max(int(compared), filled / 2) if compared >= first.enough else None
 
     def what(self, sample: Sample, baseline: Baseline) -> str:
         line = self.line
@@ -104,12 +106,12 @@ class Excluded(_Pair):
         return max(super().limit(worst, margin), min(2.1 * spell, (1 + spell) / 2))
 
     def _share(self, first: Sample, second: Sample) -> float | None:
-        count = min(len(first.values), len(second.values))
+        count = min(first.total, second.total)
         if count < first.enough:
             return None
         firsts, seconds = tokens(first, self.profiles[0]), tokens(second, self.profiles[1])
         found = sum(map(self._pairs.__contains__, zip(firsts, seconds, strict=True)))
-        return min(1, found / len(firsts) * len(first.by_row) / count)
+        return min(1, found / len(firsts) * first.rows / count)
 
     def what(self, sample: Sample, baseline: Baseline) -> str:
         return f"at odds with {self.partner}, in a combination that history did not have,"

@@ -1,8 +1,7 @@
 """Checks of how long a field repeats one value, counted across windows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import compress, islice
-from operator import eq
 from typing import Any
 
 from gatekeeper.contract.profile import Baseline
@@ -16,38 +15,34 @@ _LEAST_STRIDE = 5
 """Shorter runs than ten are not looked for: three times that is the least limit."""
 
 
-def trailing_run(values: list[Any], carried: int) -> int:
-    """The run with which the values end.
+def trailing_run(repeats: bytes, carried: int) -> int:
+    """The run with which a window's values end. `repeats` has a 1 for each value that the next one equals.
 
     One that fills the window is taken to go on from the window before. That way no value has to be stored.
     """
-    if not values:
-        return carried
-    last = values[-1]
-    if values[0] == last == values[len(values) // 2] and values.count(last) == len(values):
-        return len(values) + carried
-    return next(count for count, value in enumerate(reversed(values)) if value != last)
+    last_change = repeats.rfind(0)
+    return len(repeats) - last_change + (carried if last_change < 0 else 0)
 
 
-def long_runs(values: list[Any], carried: int, full: bool, stride: int) -> list[tuple[int, Any]]:
-    """The length and value of every run of twice `stride` or more, and of some shorter ones."""
-    marks, runs, end = values[::stride], [], 0
-    for start in compress(range(0, len(values), stride), map(eq, marks, islice(marks, 1, None))):
-        value = values[start]
-        if start < end or values[start + 1] != value or values[start : start + stride].count(value) < stride:
-            continue
-        end = start + stride
-        while values[end : end + stride].count(value) == stride:
-            end += stride
-        while end < len(values) and values[end] == value:
-            end += 1
-        while start and values[start - 1] == value:
-            start -= 1
-        runs.append((end - start, value))
-    if runs and runs[0][0] == len(values):
-        # An early window overlaps the one that the carried run ends in.
-        return [(len(values) + carried if full else max(len(values), carried), values[0])]
-    return runs
+def trailing_nulls(sample: Sample, carried: int) -> int:
+    """The same for a run of nulls, which is 0 where the window ends with a value."""
+    if not sample.nulls:
+        return 0 if sample.total else carried
+    return sample.total - 1 - sample.null_marks.rfind(0) + (0 if sample.count else carried)
+
+
+def _stretches(marks: bytes, least: int) -> Iterator[tuple[int, int]]:
+    """The start and length of every stretch of at least so many ones."""
+    wanted, end = b"\1" * least, 0
+    while (start := marks.find(wanted, end)) >= 0:
+        end = marks.find(0, start + least)
+        end = len(marks) if end < 0 else end
+        yield start, end - start
+
+
+def _with_carried(length: int, of: int, carried: int, full: bool) -> int:
+    """A run that fills its window goes on from the one before. An early window overlaps that one."""
+    return length if length < of else length + carried if full else max(length, carried)
 
 
 class _RunCheck(Check):
@@ -80,11 +75,16 @@ class Run(_RunCheck):
         return f"stuck at {show(self.usual)}" if self.of_usual else self.guards
 
     def _longest(self, sample: Sample, carried: int, full: bool) -> tuple[int, Any]:
-        stride = max(_LEAST_STRIDE, int(min(self.least, len(sample.present)) / 2))
-        runs = long_runs(sample.present, carried, full, stride)
-        if not runs:
-            return 0, None
-        return max((run for run in runs if self._is_usual(run[1]) == self.of_usual), default=(0, None), key=_length)
+        stride = max(_LEAST_STRIDE, int(min(self.least, sample.count) / 2))
+        longest, repeated = 0, None
+        for start, repeats in _stretches(sample.repeats, stride):
+            if (
+                repeats >= longest
+                and -start % stride + stride <= repeats
+                and self._is_usual(value := sample.value(start)) == self.of_usual
+            ):
+                longest, repeated = repeats + 1, value
+        return _with_carried(longest, sample.count, carried, full) if longest else 0, repeated
 
     def limit(self, worst: float, margin: float) -> float:
         # A field that repeats itself at all does so in spells of very different lengths.
@@ -120,12 +120,9 @@ class NullRun(_RunCheck):
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
         if sample.nulls < 2 * _LEAST_STRIDE:
             return 0
-        runs = long_runs([value is None for value in sample.values], baseline.null_run, window.full, _LEAST_STRIDE)
-        return max((length for length, null in runs if null), default=0)
+        runs = _stretches(sample.null_marks, _LEAST_STRIDE + 1)
+        longest = max((length for start, length in runs if -start % _LEAST_STRIDE + _LEAST_STRIDE < length), default=0)
+        return _with_carried(longest, sample.total, baseline.null_run, window.full)
 
     def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
         return f"is null in {reading:,.0f} values in a row, expected at most {limit:,.0f}"
-
-
-def _length(run: tuple[int, Any]) -> int:
-    return run[0]

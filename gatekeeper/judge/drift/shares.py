@@ -32,7 +32,7 @@ class Nulls(ShareCheck):
     by_mix = True
 
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
-        return sample.nulls / len(sample.values) if len(sample.values) >= sample.enough else None
+        return sample.nulls / sample.total if sample.total >= sample.enough else None
 
     def what(self, sample: Sample, baseline: Baseline) -> str:
         return "null"
@@ -43,7 +43,7 @@ class Zeros(ShareCheck):
     by_mix = True
 
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
-        return sample.share(len(sample.present) - len(sample.nonzero))
+        return sample.share(sample.count - len(sample.nonzero))
 
     def what(self, sample: Sample, baseline: Baseline) -> str:
         return "0"
@@ -53,7 +53,7 @@ class Empty(ShareCheck):
     name = guards = "empty text"
 
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
-        return sample.share(sample.present.count(""))
+        return sample.share(sample.empty)
 
     def what(self, sample: Sample, baseline: Baseline) -> str:
         return "empty"
@@ -197,7 +197,7 @@ class CodesSwapped(ShareCheck):
 
     def swap(self, sample: Sample) -> tuple[float, Code, Code]:
         """The share of the window that the likeliest swap explains, less the share that it leaves unexplained."""
-        total, counts = len(sample.present), sample.counts
+        total, counts = sample.count, sample.counts
         moves = [counts.get(code, 0) / total - share for code, share in self.usual]
         lost, gained = moves.index(min(moves)), moves.index(max(moves))
         between = self.usual[lost][1] - self.usual[gained][1]
@@ -206,7 +206,7 @@ class CodesSwapped(ShareCheck):
         return max(0, before - 2 * after), self.usual[lost][0], self.usual[gained][0]
 
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
-        return self.swap(sample)[0] if len(sample.present) >= sample.enough else None
+        return self.swap(sample)[0] if sample.count >= sample.enough else None
 
     def what(self, sample: Sample, baseline: Baseline) -> str:
         _, lost, gained = self.swap(sample)

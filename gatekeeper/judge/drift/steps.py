@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from operator import sub
+
+import numpy as np
 
 from gatekeeper.contract.profile import Baseline, Levels, Scale
 from gatekeeper.judge.drift.check import BLIND, SLACK, Check, figure
+from gatekeeper.judge.drift.field_values import Array
 from gatekeeper.judge.drift.samples import Sample, Values, quantile
 
 RECENT_WINDOWS = 3
+_TINY = 1e-300
 
 
 def usual_levels(baseline: Baseline) -> Levels | None:
@@ -16,12 +19,12 @@ def usual_levels(baseline: Baseline) -> Levels | None:
     recent = baseline.recent
     if len(recent) < RECENT_WINDOWS:
         return recent[-1] if recent else None
-    low, middle, high = (sorted(level)[1] for level in zip(*recent[-RECENT_WINDOWS:], strict=True))
-    return low, middle, high
+    low, middle, high = map(sorted, zip(*recent[-RECENT_WINDOWS:], strict=True))
+    return low[1], middle[1], high[1]
 
 
 def _log(value: float) -> float:
-    return math.log(abs(value) or 1e-300)
+    return math.log(abs(value) or _TINY)
 
 
 def _unit(scale: Scale, level: float) -> float:
@@ -129,46 +132,52 @@ class Jump(Check):
     guards = "jumps"
     by_order = True
 
-    def moves(self, points: list[float]) -> list[float]:
+    def moves(self, points: Array) -> Array:
         """From each point to the next, with its sign."""
         if self.scale.by_ratio:
-            logs = list(map(_log, points))
-            return list(map(sub, logs[1:], logs))
-        unit = _unit(self.scale, min(points[0], points[-1], key=abs)) if points else 1
-        return [move / unit for move in map(sub, points[1:], points)]
+            logs: Array = np.log(np.maximum(np.abs(points), _TINY))
+            return logs[1:] - logs[:-1]
+        unit = _unit(self.scale, min(points.item(0), points.item(-1), key=abs)) if len(points) else 1
+        moves: Array = (points[1:] - points[:-1]) / unit
+        return moves
 
-    def points(self, sample: Sample, baseline: Baseline, adjoining: bool) -> list[float]:
+    def points(self, sample: Sample, baseline: Baseline, adjoining: bool) -> Array:
         # After a held window, a jump at the boundary is the repair.
-        linked = adjoining and baseline.edge is not None and not baseline.held
-        return [baseline.edge or 0, *sample.blocks] if linked else sample.blocks
+        return _after_edge(sample, baseline) if adjoining and not baseline.held else sample.blocks
 
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
         points = self.points(sample, baseline, window.full)
         if len(points) < 2:
             return None
-        slack = 0 if self.scale.by_ratio else SLACK * abs(points[0]) / _unit(self.scale, points[0])
-        moves = self.moves(points)
-        return max(0, max(moves) - slack, -min(moves) - slack)
+        first = points.item(0)
+        slack = 0 if self.scale.by_ratio else SLACK * abs(first) / _unit(self.scale, first)
+        return max(0, float(np.abs(self.moves(points)).max()) - slack)
+
+    def _largest(self, sample: Sample, baseline: Baseline) -> tuple[float, float] | None:
+        """From and to where the window's largest jump leads."""
+        points = self.points(sample, baseline, True)
+        if len(points) < 2:
+            return None
+        at = int(np.abs(self.moves(points)).argmax())
+        return points.item(at), points.item(at + 1)
 
     def lasting(self, sample: Sample, baseline: Baseline) -> float:
         """The window's largest jump, unless it came back."""
-        moves = self.moves(self.points(sample, baseline, True))
+        moves: list[float] = self.moves(self.points(sample, baseline, True)).tolist()
         largest = max(moves, key=abs, default=0)
         return 0 if any(move * largest < 0 and abs(move) > abs(largest) / 2 for move in moves) else largest
 
     def comes_back(self, sample: Sample, baseline: Baseline) -> bool:
         """Whether the window's largest jump leads from outside the profile's medians most of the way to them."""
-        points = self.points(sample, baseline, True)
-        sizes = list(map(abs, self.moves(points)))
-        if not sizes:
+        jump = self._largest(sample, baseline)
+        if jump is None:
             return False
-        at = sizes.index(max(sizes))
-        return off_profile(self.scale, baseline, points[at + 1]) < off_profile(self.scale, baseline, points[at]) / 2
+        return off_profile(self.scale, baseline, jump[1]) < off_profile(self.scale, baseline, jump[0]) / 2
 
     def undone(self, sample: Sample, baseline: Baseline, window: Values) -> bool:
         """Whether the window takes back the jump that began the hold."""
-        edge = [baseline.edge] if window.full and baseline.edge is not None else []
-        return any(move / baseline.jump < -0.4 for move in self.moves([*edge, *sample.blocks]))
+        points = _after_edge(sample, baseline) if window.full else sample.blocks
+        return bool((self.moves(points) / baseline.jump < -0.4).any())
 
     def limit(self, worst: float, margin: float) -> float:
         if worst > (math.log(2) if self.scale.by_ratio else 0.5):
@@ -176,11 +185,15 @@ class Jump(Check):
         return max(1.75 * worst, math.log(1.25) if self.scale.by_ratio else 0.25) * margin
 
     def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
-        points = self.points(sample, baseline, True)
-        sizes = list(map(abs, self.moves(points)))
-        at = sizes.index(max(sizes))
-        moved = f"from {figure(points[at])} to {figure(points[at + 1])}"
+        jump = self._largest(sample, baseline)
+        assert jump
+        moved = f"from {figure(jump[0])} to {figure(jump[1])}"
         return f"jumps {moved} within a few records, which is {reading / limit:.1f} times its limit"
+
+
+def _after_edge(sample: Sample, baseline: Baseline) -> Array:
+    """The window's blocks, after the last one of the window before."""
+    return sample.blocks if baseline.edge is None else np.concatenate(((baseline.edge,), sample.blocks))
 
 
 def near_profile(scale: Scale, baseline: Baseline, median: float) -> bool:

@@ -1,6 +1,6 @@
 """The drift checks of a contract, and the baselines of one partition while one batch is judged."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -123,8 +123,8 @@ class Watch:
                 sliced = bool(drift.profile and drift.profile.source == "file") and is_sliced(
                     window.values, drift.known
                 )
-            learned = {name: (checks, memory.learned.get(name, Baseline())) for name, checks in drift.learned.items()}
-            fixed = {name: (checks, memory.fixed.get(name, Trailing())) for name, checks in drift.fixed.items()}
+            learned = {name: (checks, memory.learned.get(name) or Baseline()) for name, checks in drift.learned.items()}
+            fixed = {name: (checks, memory.fixed.get(name) or Trailing()) for name, checks in drift.fixed.items()}
             self._last = window, WindowDrift(window.values, learned, fixed, sliced=sliced, first=memory.sliced is None)
         return self._last[1]
 
@@ -135,8 +135,10 @@ class Watch:
         self._memory = replace(self._memory, learned=learned, fixed=fixed, sliced=seen.sliced)
         self._changed = True
 
-    def gauges(self) -> dict[tuple[str, str], float]:
-        return dict(self._last[1].gauges()) if self._last else {}
+    @property
+    def gauges(self) -> Callable[[], dict[tuple[str, str], float]] | None:
+        """Left to the caller to work out, who may have many windows to choose from."""
+        return self._last[1].gauges if self._last else None
 
 
 @dataclass(frozen=True)

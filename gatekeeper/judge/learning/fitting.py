@@ -113,7 +113,7 @@ class _Replay:
             if (reading := check.read(sample, baseline, window)) is not None:
                 readings[check.name].append(reading)
         changes = passed_by(baseline, sample, window, smooth=learned.scale is not None and not field.column.sensitive)
-        return replace(baseline, **changes, **taken_in(baseline, sample, window, learned))
+        return baseline.but(**changes, **taken_in(baseline, sample, window, learned))
 
     def _trailing(self, windows: list[Values]) -> Iterator[tuple[str, Trailing]]:
         """The end of history for fixed checks, as one slice to keep the profile small."""

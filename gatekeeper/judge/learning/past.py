@@ -8,11 +8,11 @@ import polars as pl
 from gatekeeper.avro.columns import TIMESTAMP_MS, ColumnSpec
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import kind_of
+from gatekeeper.judge.drift.field_values import LARGEST
 from gatekeeper.judge.learning.history import Stretch
 from gatekeeper.judge.record_rules import SOUND, RecordRules
 
 VALUE, PARTITION = "value", "__gk_partition"
-_LARGEST = 1e100
 
 
 class Past:
@@ -37,7 +37,7 @@ class Past:
             return frame
         frame = frame.with_columns(pl.col(VALUE).cast(pl.Float64))
         finite = frame.filter(pl.col(VALUE).is_finite().fill_null(True))
-        return finite.with_columns(pl.col(VALUE).clip(-_LARGEST, _LARGEST))
+        return finite.with_columns(pl.col(VALUE).clip(-LARGEST, LARGEST))
 
     def spans_ms(self, size: int) -> list[int]:
         """The time that each window takes, shortest first; nothing where history has no clock."""

@@ -1,0 +1,160 @@
+"""One partition's new records, taken through their windows in order: incidents open and close, and keys are claimed."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from operator import itemgetter
+from typing import Any
+
+from gatekeeper.avro.columns import OFFSET
+from gatekeeper.contract.model import Contract
+from gatekeeper.judge.breaches import Violation, in_order, places_within
+from gatekeeper.judge.drift.watch import Drift, Watch
+from gatekeeper.judge.incidents import Incidents
+from gatekeeper.judge.keys import CLOCK_MS
+from gatekeeper.judge.parts import Part, detached, laid_out
+from gatekeeper.judge.record_rules import RecordRules
+from gatekeeper.judge.state import DRIFT, EXCUSED, State
+from gatekeeper.judge.uniqueness import Uniqueness
+from gatekeeper.judge.verdicts import Halt, Verdicts
+from gatekeeper.judge.window_rules import StatedRule, WindowRule
+from gatekeeper.judge.windows import DUPLICATE, Window, spans
+from gatekeeper.reasons import Action
+
+
+@dataclass(frozen=True)
+class Rules:
+    contract: Contract
+    of_records: RecordRules
+    of_windows: Sequence[StatedRule]
+    drift: Drift
+
+
+class Walk:
+    """Rows are numbered from the first new one; the tail lies before row 0."""
+
+    def __init__(self, rules: Rules, part: Part, resumed_offset: int | None) -> None:
+        self._contract = contract = rules.contract
+        self._part = part
+        self._state = state = part.state
+        self._size = contract.window.size
+        self._resumed_offset = resumed_offset
+        self._floor_ms = state.clock_floor_ms
+        self._spans = spans(state.seen, len(part.rows), self._size)
+        self._breaches = part.examined.breaches.within(part.rows)
+        if contract.team_schema:
+            forwarded = part.examined.forwarded.slice(part.rows.start, len(part.rows))
+            rules.of_records.check_team_schema(forwarded, self._spans, self._breaches)
+        self._stopped = self._breaches.stopped_rows()
+        self._halting = sorted({row for one in self._breaches if one.kind.action is Action.HALT for row in one.rows})
+        self._uniqueness = Uniqueness(contract, part.keys.slice(part.rows.start, len(part.rows)), state)
+        self._first = 0 if state.tail is None else state.tail.height
+        self._values, self._origin = part.values, part.origin
+        self._rows = self._values.frame.slice(self._origin, self._first + len(part.rows))
+        self._offsets = self._rows.get_column(OFFSET).slice(self._first)
+        # Duplicates are in no statistic, but whether a record is one depends on the verdicts of earlier windows.
+        # So the columns are laid out on a guess that none is held, and again where the guess fails.
+        self._guess = list(self._duplicates(range(len(part.rows))))
+        self._mark_duplicates(self._guess, set(self._guess))
+        self._watch = Watch(rules.drift, state.baselines.get(DRIFT)) if rules.drift.checks else None
+        excused = state.baselines.get(EXCUSED, {})
+        pending = {incident.cause.field for incident in state.incidents}
+        active: list[WindowRule] = [
+            rule for rule in rules.of_windows if excused or rule.field.name in pending or not rule.is_idle(self._rows)
+        ]
+        active += self._watch.rules() if self._watch else ()
+        self._incidents = Incidents(contract.name, active, state.incidents, excused, self._offsets[0])
+
+    def judge(self) -> tuple[Verdicts, State]:
+        count, halt = 0, None
+        for span in self._spans:
+            count, halt = self._judge_span(span)
+            if halt:
+                break
+        breaches = self._breaches.within(range(count)) if halt else self._breaches
+        end = self._first + count
+        baselines = {DRIFT: self._watch and self._watch.kept, EXCUSED: self._incidents.excused}
+        state = replace(
+            self._state,
+            seen=self._state.seen + count,
+            incidents=self._incidents.open,
+            claims=self._uniqueness.claims(self._stopped, self._floor_ms),
+            clock_floor_ms=self._floor_ms,
+            baselines={key: value for key, value in baselines.items() if value},
+            tail=detached(self._rows[max(0, end - self._size + 1) : end]),
+        )
+        gauges = self._watch.gauges if self._watch else None
+        return Verdicts(count, breaches.ranked(), self._incidents.changes, halt, gauges), state
+
+    def _judge_span(self, span: range) -> tuple[int, Halt | None]:
+        """Settle the rows of one window that have no verdict yet. Returns where the verdicts now end."""
+        duplicates = self._duplicates(span)
+        if self._guess[places_within(self._guess, span)] != list(duplicates):
+            self._mark_duplicates(span, duplicates)
+        halt = None
+        for row in sorted({*self._halting[places_within(self._halting, span)], *duplicates}):
+            broken = self._breaches.of_row(row) if row in self._stopped and self._halting else ()
+            found = [one for one in (*broken, *duplicates.get(row, ())) if one.action is Action.HALT]
+            if found and self._offsets[row] != self._resumed_offset:
+                # What came before the halt gets an early verdict, whether or not later records are at hand.
+                halt, span = Halt(self._offsets[row], in_order(found)[0]), range(span.start, row)
+                break
+        if not span:
+            return span.start, halt
+        window = self._window(span)
+        if window and self._offsets[span.start] != self._resumed_offset and (cause := self._incidents.halting(window)):
+            return span.start, Halt(self._offsets[span.start], cause)
+        self._settle(span, window)
+        return span.stop, halt
+
+    def _settle(self, span: range, window: Window | None) -> None:
+        end_position = self._state.seen + span.stop
+        self._note_writers(span)
+        if window:
+            self._incidents.close_writers(end_position - self._size, self._offsets[span.stop - 1])
+            for violation, held in self._incidents.assess(window, end_position):
+                rows = (held.to_numpy().nonzero()[0] + span.start).tolist()
+                self._breaches.add(violation, rows)
+                self._stopped.update(rows if violation.action.stops else ())
+        # Asked again, because a held record claims no key.
+        if duplicates := self._uniqueness.settle(span, self._floor_ms, self._stopped):
+            repeats = [(row, violation) for row, found in duplicates.items() for violation in found]
+            self._breaches.add_each(repeats)
+            self._stopped.update(row for row, violation in repeats if violation.action.stops)
+        if window and window.full:
+            earliest_ms: Any = window.rows.get_column(CLOCK_MS).min()
+            self._floor_ms = max(self._floor_ms, earliest_ms)
+            if self._watch:
+                self._watch.move_on(window, self._incidents.failed_fields)
+
+    def _duplicates(self, span: range) -> dict[int, list[Violation]]:
+        return self._uniqueness.duplicates(span, self._floor_ms, self._stopped)
+
+    def _mark_duplicates(self, rows: Sequence[int], duplicates: Collection[int]) -> None:
+        """The layout that the batch's partitions share has none, so this one gets its own."""
+        if rows:
+            places, marks = [self._first + row for row in rows], [row in duplicates for row in rows]
+            self._rows = self._rows.with_columns(self._rows[DUPLICATE].scatter(places, marks))
+            self._values, self._origin = laid_out(self._rows, self._contract), 0
+
+    def _note_writers(self, span: range) -> None:
+        first = self._part.rows.start
+        noted = [
+            (own[0] - first, own[-1] - first, violation, writer)
+            for (violation, writer), rows in self._part.examined.of_schema.items()
+            if (own := rows[places_within(rows, self._part.rows[span.start : span.stop])])
+        ]
+        for earliest, _, violation, writer in sorted(noted, key=itemgetter(0)):
+            # Two kinds of record from one writer may lack the same field, and are then one cause.
+            same = (violation.reason, violation.field, writer)
+            latest = max(row for _, row, other, its in noted if (other.reason, other.field, its) == same)
+            self._incidents.note_writer(violation, writer, self._offsets[earliest], self._state.seen + latest)
+
+    def _window(self, span: range) -> Window | None:
+        """None until the partition has had a window's worth of records."""
+        end_position = self._state.seen + span.stop
+        if end_position < self._size:
+            return None
+        end, full = self._first + span.stop, end_position % self._size == 0
+        start = max(0, end - self._size)
+        values = self._values.window(self._origin + start, self._origin + end, full=full)
+        return Window(self._rows.slice(start, end - start), len(span), full, values)

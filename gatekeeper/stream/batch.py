@@ -1,0 +1,76 @@
+"""The due records of several partitions, decoded and examined together, and then judged a partition at a time."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate
+
+import polars as pl
+
+from gatekeeper.judge.parts import Part
+from gatekeeper.stream.acceptance import obeyed
+from gatekeeper.stream.partition import Partition
+from gatekeeper.stream.records import Records
+from gatekeeper.stream.rulebook import Rulebook
+from gatekeeper.stream.step import Start, Step, take_step
+
+BATCH_RECORDS, BATCH_BYTES = 20_000, 8 * 2**20
+"""A batch takes what has arrived, up to about this much. Beyond it, more memory buys hardly any speed."""
+
+
+def first_batch(due: Sequence[tuple[Partition, int]], window_size: int) -> list[tuple[Partition, int]]:
+    """Those that have waited longest. Each counts with the window before its records, which is laid out with them."""
+    taken, rows = [], 0
+    for partition, count in sorted(due, key=lambda each: each[0].waiting_since or 0):
+        if rows >= 2 * BATCH_RECORDS:
+            break
+        taken.append((partition, count))
+        rows += count and count + window_size
+    return taken
+
+
+class Batch:
+    def __init__(self, due: Sequence[tuple[Partition, int]]) -> None:
+        """`due` gives how many of each partition's pending records to take."""
+        self._shares = [(partition, partition.pending[:count]) for partition, count in due]
+        self._first_rows = list(accumulate((count for _, count in due), initial=0))[:-1]
+        self._records = Records.joined(records for _, records in self._shares)
+        refused = {
+            row: partition.refused[offset]
+            for (partition, records), first in zip(self._shares, self._first_rows, strict=True)
+            if partition.refused
+            for row, offset in enumerate(records.offsets, first)
+            if offset in partition.refused
+        }
+        self.grouped = self._records.grouped(refused)
+        self.steps: list[Step] = []
+        self._frame: pl.DataFrame | None = None
+
+    def judge(self, rulebook: Rulebook, breaker: int | None, now_ms: int) -> list[Step]:
+        """The schemas have to be at hand. Nothing changes until the steps are committed."""
+        judge = rulebook.judge
+        starts = [
+            Start(each, records, *obeyed(each.checkpoint, each.accepts.values(), judge, records.timestamps_ms, now_ms))
+            for each, records in self._shares
+        ]
+        parts: Sequence[Part | None] = [None] * len(starts)
+        if self._records:
+            columns = self._records.columns(rulebook.decoder, self.grouped)
+            shares = [(len(start.records), start.checkpoint.state) for start in starts]
+            self._frame, parts = columns.frame, judge.prepare(columns, shares)
+        self.steps = [take_step(*pair, rulebook, breaker, now_ms) for pair in zip(starts, parts, strict=True)]
+        return self.steps
+
+    def judged_frame(self) -> pl.DataFrame | None:
+        """The columns of the records that got a verdict, which after a halt are not all."""
+        frame, counts = self._frame, [step.verdicts.count for step in self.steps]
+        if frame is None or sum(counts) == frame.height:
+            return frame
+        return pl.concat(map(frame.slice, self._first_rows, counts))
+
+    @cached_property
+    def validated_rows(self) -> set[int]:
+        return {
+            first + row
+            for step, first in zip(self.steps, self._first_rows, strict=True)
+            for row in set(range(step.verdicts.count)) - step.verdicts.quarantined_rows
+        }
