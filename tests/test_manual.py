@@ -164,7 +164,7 @@ def test_every_flag_in_the_manuals_commands_exists():
 
 def test_every_header_is_documented():
     source = "\n".join(file.read_text() for file in (ROOT / "gatekeeper").rglob("*.py"))
-    headers = set(re.findall(r'^[A-Z]+ = "(gatekeeper\.[a-z]+)"$', source, re.MULTILINE))
+    headers = set(re.findall(r'^[A-Z][A-Z_]* = "(gatekeeper\.[a-z]+)"$', source, re.MULTILINE))
 
     assert len(headers) >= 11
     assert sorted(header for header in headers if f"`{header}`" not in MANUAL) == []

@@ -20,6 +20,7 @@ from gatekeeper.stream.settings import group_name
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _PATH = rf"{_NAME}(?:\.{_NAME})*"
 _REPAIR = "If the guess is right, try a repair (a dry run)"
+_DISMISS = "If they are of no use, dismiss them"
 _MOST_PARTITIONS = 4
 
 
@@ -40,6 +41,7 @@ def next_steps(summary: Summary, problem: Problem) -> list[Step]:
         filters = list(_flags(selection))
         steps.append(Step("See the records", command(summary, "quarantine show", *filters)))
         fixes = [word for fix in _fixes(summary.contract, problem.beside or problem) for word in ("--fix", fix)]
+        dismissal = Step(_DISMISS, command(summary, "quarantine dismiss", *filters, "--note", "WHY"))
         if drifted:
             steps += _repairs_by_offset(summary, selection, problem.group, fixes) if fixes else []
             if problem.status is not Status.OPEN:
@@ -48,8 +50,7 @@ def next_steps(summary: Summary, problem: Problem) -> list[Step]:
         elif fixes:
             steps.append(Step(_REPAIR, command(summary, "quarantine redrive", *filters, *fixes)))
         elif REASON_RANK[problem.breach.reason] <= REASON_RANK[Reason.TOMBSTONE]:
-            words = command(summary, "quarantine dismiss", *filters, "--note", "WHY")
-            steps.append(Step("If they are of no use, dismiss them", words))
+            steps.append(dismissal)
         else:
             if problem.breach.reason is Reason.MISSING_FIELD and re.fullmatch(_PATH, problem.breach.field or ""):
                 fix = f"{problem.breach.field} = NEW_NAME"
@@ -57,6 +58,7 @@ def next_steps(summary: Summary, problem: Problem) -> list[Step]:
                 steps.append(Step(purpose, command(summary, "quarantine redrive", *filters, "--fix", fix)))
             purpose = "Once the contract allows them, release them (a dry run)"
             steps.append(Step(purpose, command(summary, "quarantine redrive", *filters)))
+            steps += [] if problem.incident else [dismissal]
     if drifted and problem.status in (Status.OPEN, Status.WARNING):
         steps.append(Step("If the change is real, accept it", command(summary, "accept", str(problem.incident))))
     return steps

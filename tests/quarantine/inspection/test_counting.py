@@ -118,6 +118,14 @@ def test_the_suggested_fix_undoes_every_conversion_that_the_gate_can_guess(contr
         assert not re.search(r"\d{9}", sql), "no fraction is cut short"
 
 
+def test_stray_bad_values_can_be_released_or_given_up(contract):
+    summary = summary_of(contract, [entry(1, field="temp", detail="temp is -1, expected at least 0")])
+
+    steps = next_steps(summary, summary.others[0])
+
+    assert [step.command.split()[2] for step in steps] == ["show", "redrive", "dismiss"]
+
+
 def test_a_missing_field_without_a_guess_is_offered_a_repair_by_its_new_name(contract):
     detail = "temp is not in the writer's schema"
     summary = summary_of(contract, [entry(1, reason=Reason.MISSING_FIELD, field="temp", incident="0a", detail=detail)])
