@@ -11,7 +11,7 @@
 {{- if eq (empty $contracts.files) (empty $contracts.existingConfigMap) -}}
 {{- fail "give either contracts.files or contracts.existingConfigMap" -}}
 {{- end -}}
-{{- $run := $contracts.run -}}
+{{- $run := default list $contracts.run -}}
 {{- if $contracts.files -}}
 {{- range $run -}}
 {{- if not (hasKey $contracts.files .) -}}

@@ -67,6 +67,7 @@ def test_the_schema_knows_exactly_the_keys_that_have_defaults():
     [
         ({"replicaCount": 3}, "replicaCount"),
         ({"gate": {"shaddow": True}}, "shaddow"),
+        ({"gate": {"group": None}}, "missing property 'group'"),
         ({"resources": {"limit": {"cpu": 1}}}, "limit"),
         ({"terminationGracePeriodSeconds": int(STOP_WITHIN_S)}, "terminationGracePeriodSeconds"),
         ({"image": {"repository": ""}}, "image.repository is needed"),
