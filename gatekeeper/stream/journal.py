@@ -1,10 +1,11 @@
 """What a committed batch leaves in the log and the metrics: a line per incident, never per record."""
 
 import shlex
+from collections import Counter
 from collections.abc import Collection
 
 from gatekeeper.contract.model import Contract
-from gatekeeper.judge.verdicts import Halt, IncidentChange
+from gatekeeper.judge.verdicts import Halt, IncidentChange, Verdicts
 from gatekeeper.reasons import Action
 from gatekeeper.stream.batch import Batch
 from gatekeeper.stream.logs import Logger
@@ -16,12 +17,19 @@ _PROGRESS_EVERY_S = 60
 
 class Journal:
     def __init__(self, metrics: ContractMetrics, log: Logger, group_flag: str | None, shadow: bool) -> None:
-        self.totals = {"validated": 0, "quarantined": 0}
+        self._validated = self._quarantined = 0
+        self._reasons: Counter[str] = Counter()
         self._metrics = metrics
         self._log = log
         self._group_flag = f" --group {shlex.quote(group_flag)}" if group_flag else ""
         self._shadow = shadow
         self._progress_at: float | None = None
+
+    @property
+    def totals(self) -> dict[str, object]:
+        """The reasons are here because a shadow's only other trace, its metrics, ends with its process."""
+        reasons = dict(self._reasons.most_common())
+        return {"validated": self._validated, "quarantined": self._quarantined, "reasons": reasons or None}
 
     def committed(self, contract: Contract, batch: Batch, owned: Collection[Partition], now: float) -> None:
         """Call before the partitions take their new checkpoints."""
@@ -35,8 +43,7 @@ class Journal:
         closings = {}
         for step in steps:
             number = step.partition.number
-            self.totals["quarantined"] += len(step.verdicts.quarantined_rows)
-            self.totals["validated"] += step.verdicts.count - len(step.verdicts.quarantined_rows)
+            self._count(contract, step.verdicts)
             for change in step.verdicts.changes:
                 # One cause on several partitions is one incident: only its first opening and last closing are news.
                 if change.opened and change.incident.id not in announced:
@@ -52,6 +59,16 @@ class Journal:
         if now >= self._progress_at:
             self._progress_at = None
             self._log.info("progress", **self.totals)
+
+    def _count(self, contract: Contract, verdicts: Verdicts) -> None:
+        self._quarantined += len(verdicts.quarantined_rows)
+        self._validated += verdicts.count - len(verdicts.quarantined_rows)
+        # A path outside the contract can follow the shape of a record, and would make names without end.
+        listed = {field.name for field in contract.fields}
+        for kind, rows, _ in verdicts.breaches:
+            if kind.action.stops:
+                subject = kind.rule or (kind.field if kind.field in listed else "")
+                self._reasons[f"{kind.reason} {subject}".rstrip()] += len(rows)
 
     def _incident(self, contract: Contract, partition: int, change: IncidentChange) -> None:
         incident, owner = change.incident, contract.owner

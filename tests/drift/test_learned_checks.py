@@ -1,6 +1,7 @@
 """What learned checks stop, what they pass, and what they guess the cause to be."""
 
 import json
+import re
 from datetime import timedelta
 
 import polars as pl
@@ -235,3 +236,13 @@ def test_gauges_describe_the_last_window(tmp_path):
     assert gate.gauges["mean_ratio", "flow"] == pytest.approx(2, rel=0.1)
     assert gate.gauges["median_shift", "flow"] == pytest.approx(1, rel=0.25)
     assert gate.gauges["psi", "flow"] > 1 > 0.25 > gate.gauges["psi", "station"]
+
+
+def test_a_warning_quotes_the_level_that_it_passed(tmp_path):
+    stuck = pl.when(ROW.is_between(5, 29)).then(col("flow").first()).otherwise("flow")
+
+    outcome = Gate(tmp_path).send(served(windows=1, flow=stuck))
+
+    (found, allowed), *_ = re.findall(r"in (\d+) values in a row, expected at most (\d+)", outcome.details(0)[0])
+    assert (outcome.quarantined, found) == ([], "25")
+    assert int(allowed) < 25

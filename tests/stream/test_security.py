@@ -126,7 +126,8 @@ def test_a_shadow_needs_no_write_acl(stream, kafka):
     process = stream.run("--shadow", *flags, bootstrap=None)
 
     assert {operation for acl in plan["acls"] for operation in acl["operations"]} == {"read"}
-    assert [(line["validated"], line["quarantined"]) for line in process.logs("stopped")] == [(1, 1)]
+    totals = [(line["validated"], line["quarantined"], line["reasons"]) for line in process.logs("stopped")]
+    assert totals == [(1, 1, {"out_of_range level": 1})]
 
 
 @pytest.mark.parametrize("withheld", ["group", "transactional_id", ".validated", ".gatekeeper-state", "source"])

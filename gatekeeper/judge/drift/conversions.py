@@ -30,8 +30,14 @@ class Conversion:
         factor = factor.replace("1e+06", "1,000,000")
         if not self.offset:
             return factor
-        offset = f"{'+' if self.offset > 0 else '−'} {abs(self.offset):.5g}"
-        return offset if self.factor == 1 else f"{factor} {offset}"
+        if abs(self.factor) < 1:
+            # People know the way back from Fahrenheit as "less 32", and not as "less 17.778".
+            return f"{_added(self.offset / self.factor)}, then {factor}"
+        return _added(self.offset) if self.factor == 1 else f"{factor} {_added(self.offset)}"
+
+
+def _added(amount: float) -> str:
+    return f"{'+' if amount > 0 else '−'} {abs(amount):.5g}"
 
 
 def _both_ways(

@@ -39,9 +39,13 @@ class Finding:
         return self.stops and self.reading > self.limit
 
     @property
+    def warning_level(self) -> float:
+        """Past this a check warns, and under it, it lets go."""
+        return (self.worst + self.limit) / 2
+
+    @property
     def near(self) -> bool:
-        """Past the level at which a check warns, and under which it lets go."""
-        return self.reading > (self.worst + self.limit) / 2
+        return self.reading > self.warning_level
 
 
 class LearnedChecks:
@@ -139,7 +143,8 @@ class LearnedChecks:
     def explain(self, findings: Iterable[Finding], window: Values, baseline: Baseline) -> str:
         sample = window.of(self.field.column)
         finding = min(findings, key=lambda one: (bool(one.check.partner), isinstance(one.check, Jump)))
-        return f"{self.field.name} {finding.check.explain(finding.reading, finding.limit, sample, baseline)}"
+        passed = finding.limit if finding.over else finding.warning_level
+        return f"{self.field.name} {finding.check.explain(finding.reading, passed, sample, baseline)}"
 
     def slow_drift(self, baseline: Baseline) -> str:
         drifted = self._step and slow_drift(self._step.scale, baseline)
