@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import compress, filterfalse
 
 from gatekeeper.avro.decoder import Decoder
@@ -28,8 +28,8 @@ MAX_DETAIL_BYTES = 2048
 MAX_HEADER_BYTES = 512
 HEADER_ROOM_BYTES = 8192
 """More than all the added headers can take together."""
-_Cause = tuple[Reason, str | None, str | None, str | None]
-"""The reason, field and rule of a record's first violation, and the first incident that stops it."""
+_Cause = tuple[Reason, str | None, str | None]
+"""A violation's reason, field and rule."""
 
 
 class Router:
@@ -72,56 +72,45 @@ class Router:
     def _quarantined(
         self, place: bytes, records: Records, verdicts: Verdicts, oversized: Collection[int]
     ) -> Iterator[Copy]:
-        causes, details = _explained(verdicts)
-        shared = {cause: self._headers_of(*cause) for cause in {*causes.values()}}
-        for row in sorted(causes):
-            offset, value, key, incoming = (
-                records.offsets[row],
-                records.values[row],
-                records.keys[row],
-                records.headers[row],
-            )
-            headers, detail = shared[causes[row]], details[row]
+        firsts, incidents, details = _explained(verdicts)
+        shared = cache(self._headers_of)
+        parts = records.values, records.keys, records.timestamps_ms, records.headers, records.offsets
+        rows = sorted(verdicts.quarantined_rows)
+        explained = zip(*(map(part.__getitem__, rows) for part in (*parts, firsts, incidents, details)), strict=True)
+        for value, key, stamp_ms, incoming, offset, first, incident, detail in explained:
             if offset in oversized:
                 size, source = len(value or b""), (place % offset).decode()
                 detail = (
                     f"the record, of {size:,} bytes, is too large for this topic and stays only at {source}; {detail}"
                 )
-                headers = self._headers_of(Reason.TOO_LARGE, None, None, causes[row][-1])
+                first = Reason.TOO_LARGE, None, None
                 value, key, incoming = b"", key if len(key or b"") <= MAX_HEADER_BYTES else None, None
             if incoming and records.marked:
                 # All these names are taken over: one left from an earlier verdict would be read as part of this one.
                 incoming = merged(incoming, [], _QUARANTINE_HEADERS)
-            stamp, text = b"%d" % records.timestamps_ms[row], bounded(detail, MAX_DETAIL_BYTES)
-            headers = [*(incoming or ()), (SOURCE, place % offset), *headers, (TIMESTAMP, stamp), (DETAIL, text)]
-            yield value, key, 0, headers, offset
+            source_header, time_header = (SOURCE, place % offset), (TIMESTAMP, b"%d" % stamp_ms)
+            added = [source_header, *shared(first, incident), time_header, (DETAIL, bounded(detail, MAX_DETAIL_BYTES))]
+            yield value, key, 0, incoming + added if incoming else added, offset
 
-    def _headers_of(self, reason: Reason, field: str | None, rule: str | None, incident: str | None) -> Headers:
+    def _headers_of(self, first: _Cause, incident: str | None) -> Headers:
+        reason, field, rule = first
         texts = {REASON: reason, FIELD: field, RULE: rule, CONTRACT: self._label, INCIDENT: incident}
         return [(name, bounded(text, MAX_HEADER_BYTES)) for name, text in texts.items() if text]
 
 
-def _explained(verdicts: Verdicts) -> tuple[dict[int, _Cause], dict[int, str]]:
-    """By row, why each quarantined record was stopped, and the details of all its violations."""
-    causes: dict[int, _Cause] = {}
-    details: dict[int, str] = {}
+def _explained(verdicts: Verdicts) -> tuple[list[_Cause | None], list[str | None], list[str]]:
+    """For each row, the first violation that stops it, the first incident that does, and all its details."""
+    firsts: list[_Cause | None] = [None] * verdicts.count
+    incidents: list[str | None] = [None] * verdicts.count
+    details = [""] * verdicts.count
     # From the last breach to the first, so that an earlier one has the last word.
     for kind, rows, texts in reversed([*verdicts.breaches]):
-        if details.keys().isdisjoint(rows):
-            details.update(zip(rows, texts, strict=True))
-        else:
-            details.update(
-                {
-                    row: f"{text}; {details[row]}" if row in details else text
-                    for row, text in zip(rows, texts, strict=True)
-                }
-            )
-        if kind.action.stops:
-            cause = kind.reason, kind.field, kind.rule, kind.incident
-            before = [*map(causes.get, rows)]
-            after = {old: (*cause[:3], old[3]) if old and not kind.incident else cause for old in {*before}}
-            causes.update(zip(rows, map(after.__getitem__, before), strict=True))
-    return causes, details
+        for row, text in zip(rows, texts, strict=True):
+            details[row] = f"{text}; {later}" if (later := details[row]) else text
+        cause, incident = (kind.reason, kind.field, kind.rule), kind.incident
+        for row in rows if kind.action.stops else ():
+            firsts[row], incidents[row] = cause, incident or incidents[row]
+    return firsts, incidents, details
 
 
 def _validated(place: bytes, records: Records, verdicts: Verdicts) -> Iterator[Copy]:
@@ -139,5 +128,5 @@ def merged(incoming: Headers, added: Headers, replaced: Collection[str]) -> Head
 
 
 def bounded(text: str, most_bytes: int) -> bytes:
-    data = text.encode(errors="replace")
+    data = text.encode("utf-8", "replace")
     return data if len(data) <= most_bytes else (data[: most_bytes - 3].decode(errors="ignore") + "…").encode()

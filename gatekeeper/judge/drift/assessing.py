@@ -48,7 +48,7 @@ class WindowDrift:
         learned = {
             name: checks.holding(window, self._stored[name], self._found[name])
             if name in held
-            else checks.accepting(window, baseline, self._blamed(name))
+            else checks.accepting(window, baseline, self._found[name] and self._blamed(name))
             for name, (checks, baseline) in self._learned.items()
         }
         fixed = {
@@ -76,9 +76,11 @@ class WindowDrift:
 
     def _by_learned(self, name: str, held: Scope | None) -> Assessment:
         checks, baseline = self._learned[name]
-        window, findings = self._window, self._blamed(name)
         if baseline.settling:
             return CLEAR
+        if not self._found[name] and held is None and not self._writers:
+            return Assessment(Level.CLEAR, warning=warning) if (warning := checks.slow_drift(baseline)) else CLEAR
+        window, findings = self._window, self._blamed(name)
         if any(finding.failed for finding in findings):
             scope = self._culprit(name, findings)
             if scope == EVERYONE:

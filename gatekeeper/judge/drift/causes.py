@@ -81,11 +81,10 @@ def gap(now: Levels, usual: Levels, by_ratio: bool) -> float:
     return math.log1p(moved / (usual_spread + abs(usual[1]) / 20 or 1)) + shape
 
 
-def range_conversion(field: Field, values: Sequence[float]) -> Conversion | None:
+def range_conversion(field: Field, ordered: Sequence[float]) -> Conversion | None:
     """With no profile: the conversion that, undone, puts failing values back between the field's bounds."""
     low = -math.inf if field.min is None else float(field.min)
     high = math.inf if field.max is None else float(field.max)
-    ordered = sorted(values)
     if len(ordered) < 3 or ordered[0] == ordered[-1]:
         return None
     ends = ordered[len(ordered) // 50], ordered[-1 - len(ordered) // 50]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,7 +17,11 @@ _TINY = 1e-300
 
 def usual_levels(baseline: Baseline) -> Levels | None:
     """The median of each level over the recent windows; of two, the later."""
-    recent = baseline.recent
+    return _usual(baseline.recent)
+
+
+@lru_cache(256)
+def _usual(recent: tuple[Levels, ...]) -> Levels | None:
     if len(recent) < RECENT_WINDOWS:
         return recent[-1] if recent else None
     low, middle, high = map(sorted, zip(*recent[-RECENT_WINDOWS:], strict=True))
