@@ -31,13 +31,17 @@ def trailing_nulls(sample: Sample, carried: int) -> int:
     return sample.total - 1 - sample.null_marks.rfind(0) + (0 if sample.count else carried)
 
 
-def _stretches(marks: bytes, least: int) -> Iterator[tuple[int, int]]:
-    """The start and length of every stretch of at least so many ones."""
-    wanted, end = b"\1" * least, 0
+def _runs(marks: bytes, stride: int, beyond: int) -> Iterator[tuple[int, int]]:
+    """The start and length of the runs that cover two multiples of `stride`, as all do that are twice as long.
+
+    A run is a stretch of ones, and so many values `beyond` it.
+    """
+    wanted, end = b"\1" * (stride + 1 - beyond), 0
     while (start := marks.find(wanted, end)) >= 0:
-        end = marks.find(0, start + least)
+        end = marks.find(0, start)
         end = len(marks) if end < 0 else end
-        yield start, end - start
+        if -start % stride + stride < end - start + beyond:
+            yield start, end - start + beyond
 
 
 def _with_carried(length: int, of: int, carried: int, full: bool) -> int:
@@ -77,13 +81,9 @@ class Run(_RunCheck):
     def _longest(self, sample: Sample, carried: int, full: bool) -> tuple[int, Any]:
         stride = max(_LEAST_STRIDE, int(min(self.least, sample.count) / 2))
         longest, repeated = 0, None
-        for start, repeats in _stretches(sample.repeats, stride):
-            if (
-                repeats >= longest
-                and -start % stride + stride <= repeats
-                and self._is_usual(value := sample.value(start)) == self.of_usual
-            ):
-                longest, repeated = repeats + 1, value
+        for start, length in _runs(sample.repeats, stride, beyond=1):
+            if length > longest and self._is_usual(value := sample.value(start)) == self.of_usual:
+                longest, repeated = length, value
         return _with_carried(longest, sample.count, carried, full) if longest else 0, repeated
 
     def limit(self, worst: float, margin: float) -> float:
@@ -120,8 +120,7 @@ class NullRun(_RunCheck):
     def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
         if sample.nulls < 2 * _LEAST_STRIDE:
             return 0
-        runs = _stretches(sample.null_marks, _LEAST_STRIDE + 1)
-        longest = max((length for start, length in runs if -start % _LEAST_STRIDE + _LEAST_STRIDE < length), default=0)
+        longest = max((length for _, length in _runs(sample.null_marks, _LEAST_STRIDE, beyond=0)), default=0)
         return _with_carried(longest, sample.total, baseline.null_run, window.full)
 
     def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
