@@ -33,7 +33,7 @@ def audit(
     """Account for every source record, and list any that is lost, doubled, changed or out of order."""
     from gatekeeper.cli.audit_output import audit_json, audit_lines
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.quarantine.audit import audit as run_audit
+    from gatekeeper.quarantine.audit.auditing import audit as run_audit
     from gatekeeper.stream.settings import group_name, topics_of
 
     now_ms = time.time_ns() // 1_000_000

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from gatekeeper.quarantine.audit_report import FAULTS, Completeness, Fate, Finding, Report
+from gatekeeper.quarantine.audit.report import FAULTS, Completeness, Fate, Finding, Report
 from gatekeeper.wording import counted
 
 _MOST_SHOWN = 20

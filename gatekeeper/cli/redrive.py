@@ -45,9 +45,9 @@ def redrive(
     from gatekeeper.cli.progress import progress_line
     from gatekeeper.cli.redrive_output import redrive_text
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.quarantine.redrive import redrive as run
-    from gatekeeper.quarantine.redrive_request import Request
-    from gatekeeper.quarantine.repair_sql import Fix
+    from gatekeeper.quarantine.redrive.releasing import redrive as run
+    from gatekeeper.quarantine.redrive.request import Request
+    from gatekeeper.quarantine.repair.sql import Fix
 
     request = Request(
         filters.selection(),

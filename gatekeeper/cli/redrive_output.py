@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from gatekeeper.contract.model import Contract
 from gatekeeper.quarantine.dismiss import Dismissal
 from gatekeeper.quarantine.ledger import Outcome
-from gatekeeper.quarantine.redrive_replay import WINDOW_REASONS
-from gatekeeper.quarantine.redrive_report import Group, Report
+from gatekeeper.quarantine.redrive.replay import WINDOW_REASONS
+from gatekeeper.quarantine.redrive.report import Group, Report
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import counted, listing, printable
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 
 from gatekeeper.demo.hours import SCHEMA_FILE, Hour, in_fahrenheit
 from gatekeeper.demo.stage import Passage, Stage
-from gatekeeper.quarantine.audit import audit
+from gatekeeper.quarantine.audit.auditing import audit
 from gatekeeper.quarantine.entries import EVERYTHING, Selection, read_entries
-from gatekeeper.quarantine.redrive import redrive
-from gatekeeper.quarantine.redrive_request import Request
-from gatekeeper.quarantine.repair_sql import Fix
+from gatekeeper.quarantine.redrive.releasing import redrive
+from gatekeeper.quarantine.redrive.request import Request
+from gatekeeper.quarantine.repair.sql import Fix
 from gatekeeper.stream.history import TopicHistory
 from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.settings import group_name, topics_of

@@ -12,9 +12,9 @@ from gatekeeper.errors import UnusableInput
 from gatekeeper.judge.acceptance import drift_incident
 from gatekeeper.judge.state import Cause, Incident
 from gatekeeper.quarantine.accept_refusals import drifting_field
-from gatekeeper.quarantine.redrive import redrive
-from gatekeeper.quarantine.redrive_report import Report
-from gatekeeper.quarantine.redrive_request import Request, Waiver
+from gatekeeper.quarantine.redrive.releasing import redrive
+from gatekeeper.quarantine.redrive.report import Report
+from gatekeeper.quarantine.redrive.request import Request, Waiver
 from gatekeeper.reasons import Reason
 from gatekeeper.stream.acceptance import is_due
 from gatekeeper.stream.checkpoint import Checkpoint

@@ -7,9 +7,9 @@ from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaExcep
 
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import UnusableInput
-from gatekeeper.quarantine.audit import audit_offsets, gate_progress
-from gatekeeper.quarantine.audit_reading import NO_END
-from gatekeeper.quarantine.audit_report import Doubt, Fate, Report
+from gatekeeper.quarantine.audit.auditing import audit_offsets, gate_progress
+from gatekeeper.quarantine.audit.reading import NO_END
+from gatekeeper.quarantine.audit.report import Doubt, Fate, Report
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.wording import counted

@@ -10,8 +10,8 @@ from gatekeeper.errors import UnusableInput
 from gatekeeper.quarantine.entries import Selection, stored_spans
 from gatekeeper.quarantine.ledger import Ledger, Outcome
 from gatekeeper.quarantine.ledger_writer import LedgerWriter
-from gatekeeper.quarantine.redrive_request import Request
-from gatekeeper.quarantine.redrive_survey import survey
+from gatekeeper.quarantine.redrive.request import Request
+from gatekeeper.quarantine.redrive.survey import survey
 from gatekeeper.reasons import Reason
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.log_reader import LogReader

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from typer.main import get_command
 
 from gatekeeper.cli.main import app
-from gatekeeper.quarantine.audit_report import Doubt, Fate
+from gatekeeper.quarantine.audit.report import Doubt, Fate
 from gatekeeper.quarantine.retention import ExpiryWatch
 from gatekeeper.stream.connection import Connection
 from gatekeeper.stream.logs import make_logger

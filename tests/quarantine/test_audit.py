@@ -6,8 +6,8 @@ import tracemalloc
 import pytest
 from confluent_kafka import Producer
 
-from gatekeeper.quarantine.audit_index import Copy, Kind, Original, temporary_index
-from gatekeeper.quarantine.audit_report import MAX_FINDINGS, Account, Fate, Report
+from gatekeeper.quarantine.audit.index import Copy, Kind, Original, temporary_index
+from gatekeeper.quarantine.audit.report import MAX_FINDINGS, Account, Fate, Report
 from gatekeeper.quarantine.ledger import Outcome
 from tests.support.books import FIRST_MS, HOUR_MS, Books
 from tests.support.stream import readings

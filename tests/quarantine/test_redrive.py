@@ -16,9 +16,9 @@ from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.quarantine import redrive as library
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.quarantine.ledger import Ledger
-from gatekeeper.quarantine.redrive_request import Request
-from gatekeeper.quarantine.redrive_survey import CHUNK_RECORDS
-from gatekeeper.quarantine.repair_sql import Fix
+from gatekeeper.quarantine.redrive.request import Request
+from gatekeeper.quarantine.redrive.survey import CHUNK_RECORDS
+from gatekeeper.quarantine.repair.sql import Fix
 from gatekeeper.stream.connection import connect
 from gatekeeper.stream.gate import Gate
 from gatekeeper.stream.log_reader import LogReader

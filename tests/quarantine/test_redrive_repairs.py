@@ -9,11 +9,11 @@ import pytest
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import UnusableInput
-from gatekeeper.quarantine.redrive_examining import Examiner
-from gatekeeper.quarantine.redrive_originals import Original
-from gatekeeper.quarantine.redrive_request import Request
-from gatekeeper.quarantine.repair_schema import RepairRegistry
-from gatekeeper.quarantine.repair_sql import Fix
+from gatekeeper.quarantine.redrive.examining import Examiner
+from gatekeeper.quarantine.redrive.originals import Original
+from gatekeeper.quarantine.redrive.request import Request
+from gatekeeper.quarantine.repair.schema import RepairRegistry
+from gatekeeper.quarantine.repair.sql import Fix
 from gatekeeper.stream.connection import connect
 from gatekeeper.stream.records import frame_of
 from gatekeeper.stream.rulebook import Rulebook

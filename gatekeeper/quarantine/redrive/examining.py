@@ -12,10 +12,10 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.judge.breaches import Violation, in_order
 from gatekeeper.judge.record_rules import Examined, in_record
 from gatekeeper.judge.windows import spans
-from gatekeeper.quarantine.redrive_originals import Original, columns_of
-from gatekeeper.quarantine.redrive_request import Request
-from gatekeeper.quarantine.repair import Change, Repair, Repairer
-from gatekeeper.quarantine.repair_schema import RepairRegistry
+from gatekeeper.quarantine.redrive.originals import Original, columns_of
+from gatekeeper.quarantine.redrive.request import Request
+from gatekeeper.quarantine.repair.repairer import Change, Repair, Repairer
+from gatekeeper.quarantine.repair.schema import RepairRegistry
 from gatekeeper.reasons import Action
 from gatekeeper.stream.records import frame_of
 from gatekeeper.stream.rulebook import Rulebook

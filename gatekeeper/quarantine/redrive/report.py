@@ -6,7 +6,7 @@ from typing import Any
 
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.quarantine.ledger import Outcome
-from gatekeeper.quarantine.redrive_examining import Candidate
+from gatekeeper.quarantine.redrive.examining import Candidate
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import HIDDEN, show
 

@@ -11,9 +11,9 @@ from gatekeeper.judge.drift.steps import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import State
 from gatekeeper.quarantine.details import without_sensitive
-from gatekeeper.quarantine.redrive_originals import Original, columns_of
-from gatekeeper.quarantine.redrive_request import Request
-from gatekeeper.quarantine.redrive_survey import CHUNK_BYTES, CHUNK_RECORDS
+from gatekeeper.quarantine.redrive.originals import Original, columns_of
+from gatekeeper.quarantine.redrive.request import Request
+from gatekeeper.quarantine.redrive.survey import CHUNK_BYTES, CHUNK_RECORDS
 from gatekeeper.reasons import Action, Reason
 
 WINDOW_REASONS = (Reason.FAIL_SHARE, Reason.NULL_SHARE, Reason.STUCK, Reason.DRIFT)

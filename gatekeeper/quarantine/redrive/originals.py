@@ -11,7 +11,7 @@ from gatekeeper.avro.decoder import Decoder
 from gatekeeper.avro.framing import Framed
 from gatekeeper.contract.model import Topics
 from gatekeeper.quarantine.entries import Entry, read_entries
-from gatekeeper.quarantine.redrive_survey import Shelf
+from gatekeeper.quarantine.redrive.survey import Shelf
 from gatekeeper.reasons import Reason
 from gatekeeper.stream.log_reader import LogReader, number
 from gatekeeper.stream.records import Headers, frame_of, headers_of

@@ -13,9 +13,9 @@ from confluent_kafka import Message
 
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.quarantine.ledger_writer import once_settled
-from gatekeeper.quarantine.redrive_examining import Candidate, Claim, claims_of
-from gatekeeper.quarantine.redrive_originals import Original, columns_of, from_message
-from gatekeeper.quarantine.redrive_survey import Shelf
+from gatekeeper.quarantine.redrive.examining import Candidate, Claim, claims_of
+from gatekeeper.quarantine.redrive.originals import Original, columns_of, from_message
+from gatekeeper.quarantine.redrive.survey import Shelf
 from gatekeeper.reasons import Action, Reason
 from gatekeeper.stream import routing
 from gatekeeper.stream.log_reader import LogReader, number

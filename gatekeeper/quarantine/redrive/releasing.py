@@ -13,14 +13,14 @@ from gatekeeper.judge.breaches import Violation
 from gatekeeper.quarantine.entries import stored_spans
 from gatekeeper.quarantine.ledger import Ledger, Outcome, Place
 from gatekeeper.quarantine.ledger_writer import LedgerWriter
-from gatekeeper.quarantine.redrive_examining import Candidate, Examiner, Standing
-from gatekeeper.quarantine.redrive_originals import load
-from gatekeeper.quarantine.redrive_report import Report
-from gatekeeper.quarantine.redrive_request import Request
-from gatekeeper.quarantine.redrive_survey import Shelf, survey
-from gatekeeper.quarantine.redrive_validated import REDRIVEN, Validated
-from gatekeeper.quarantine.redrive_windows import WindowJudge
-from gatekeeper.quarantine.repair_schema import RepairRegistry
+from gatekeeper.quarantine.redrive.examining import Candidate, Examiner, Standing
+from gatekeeper.quarantine.redrive.originals import load
+from gatekeeper.quarantine.redrive.report import Report
+from gatekeeper.quarantine.redrive.request import Request
+from gatekeeper.quarantine.redrive.survey import Shelf, survey
+from gatekeeper.quarantine.redrive.validated import REDRIVEN, Validated
+from gatekeeper.quarantine.redrive.windows import WindowJudge
+from gatekeeper.quarantine.repair.schema import RepairRegistry
 from gatekeeper.quarantine.summary import gate_states
 from gatekeeper.reasons import Action, Reason
 from gatekeeper.stream import routing

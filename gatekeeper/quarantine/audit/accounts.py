@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from gatekeeper.contract.model import Topics
-from gatekeeper.quarantine.audit_index import (
+from gatekeeper.quarantine.audit.index import (
     QUARANTINED,
     RELEASED,
     Copy,
@@ -12,8 +12,8 @@ from gatekeeper.quarantine.audit_index import (
     Original,
     only_drops_headers,
 )
-from gatekeeper.quarantine.audit_reading import NO_END, Reading
-from gatekeeper.quarantine.audit_report import Account, Doubt, Fate, Report
+from gatekeeper.quarantine.audit.reading import NO_END, Reading
+from gatekeeper.quarantine.audit.report import Account, Doubt, Fate, Report
 from gatekeeper.quarantine.ledger import Ledger
 from gatekeeper.stream.checkpoint import Checkpoint
 from gatekeeper.stream.connection import Connection

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 
 from gatekeeper.contract.model import Topics
-from gatekeeper.quarantine.audit_index import RELEASED, Copy, Index, Kind, Original, fingerprints, header_list
-from gatekeeper.quarantine.audit_report import Account, Fate, Report
+from gatekeeper.quarantine.audit.index import RELEASED, Copy, Index, Kind, Original, fingerprints, header_list
+from gatekeeper.quarantine.audit.report import Account, Fate, Report
 from gatekeeper.quarantine.entries import Selection, read_entries
-from gatekeeper.quarantine.redrive import FIXED
-from gatekeeper.quarantine.redrive_validated import REDRIVEN
+from gatekeeper.quarantine.redrive.releasing import FIXED
+from gatekeeper.quarantine.redrive.validated import REDRIVEN
 from gatekeeper.stream import routing
 from gatekeeper.stream.log_reader import LogReader, number
 from gatekeeper.stream.records import headers_of

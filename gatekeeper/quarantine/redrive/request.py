@@ -9,7 +9,7 @@ from gatekeeper.contract.sql import names_in
 from gatekeeper.errors import UnusableInput
 from gatekeeper.quarantine.entries import EVERYTHING, Entry, Selection
 from gatekeeper.quarantine.ledger import LedgerEntry, Outcome
-from gatekeeper.quarantine.repair_sql import Fix
+from gatekeeper.quarantine.repair.sql import Fix
 
 MAX_NOTE_CHARS = 1000
 _NEEDED_HEADERS = (SCHEMA_ID_HEADER, "__key_schema_id")

@@ -20,9 +20,9 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.contract.sql import Predicate, compile_predicate
 from gatekeeper.errors import UnusableInput
 from gatekeeper.judge.value_rules import shown
-from gatekeeper.quarantine.repair_encoding import Setting, Unwritable, rewrite
-from gatekeeper.quarantine.repair_schema import RepairRegistry
-from gatekeeper.quarantine.repair_sql import (
+from gatekeeper.quarantine.repair.encoding import Setting, Unwritable, rewrite
+from gatekeeper.quarantine.repair.schema import RepairRegistry
+from gatekeeper.quarantine.repair.sql import (
     Fix,
     Unevaluable,
     check_targets,

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import UnusableInput
-from gatekeeper.quarantine.audit_accounts import Accountant
-from gatekeeper.quarantine.audit_index import (
+from gatekeeper.quarantine.audit.accounts import Accountant
+from gatekeeper.quarantine.audit.index import (
     temporary_index,
 )
-from gatekeeper.quarantine.audit_reading import NO_END, Reading
-from gatekeeper.quarantine.audit_report import Account, Fate, Report, Stretch
+from gatekeeper.quarantine.audit.reading import NO_END, Reading
+from gatekeeper.quarantine.audit.report import Account, Fate, Report, Stretch
 from gatekeeper.quarantine.entries import EVERYTHING, Selection
 from gatekeeper.quarantine.ledger import Ledger
 from gatekeeper.stream.checkpoint import PROGRESS, Checkpoint, from_records

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from gatekeeper.avro.framing import SCHEMA_ID_HEADER
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.quarantine.redrive import FIXED
-from gatekeeper.quarantine.redrive_validated import REDRIVEN
+from gatekeeper.quarantine.redrive.releasing import FIXED
+from gatekeeper.quarantine.redrive.validated import REDRIVEN
 from gatekeeper.stream import routing
 from gatekeeper.stream.records import Headers
 

@@ -20,11 +20,11 @@ from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.drift.steps import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
 from gatekeeper.quarantine.ledger import Ledger, Outcome
-from gatekeeper.quarantine.redrive_examining import Examiner, Standing
-from gatekeeper.quarantine.redrive_originals import from_message, load, stored_offsets
-from gatekeeper.quarantine.redrive_replay import Replay, Row
-from gatekeeper.quarantine.redrive_request import Request
-from gatekeeper.quarantine.redrive_survey import Shelf
+from gatekeeper.quarantine.redrive.examining import Examiner, Standing
+from gatekeeper.quarantine.redrive.originals import from_message, load, stored_offsets
+from gatekeeper.quarantine.redrive.replay import Replay, Row
+from gatekeeper.quarantine.redrive.request import Request
+from gatekeeper.quarantine.redrive.survey import Shelf
 from gatekeeper.reasons import Action, Reason
 from gatekeeper.stream.log_reader import LogReader
 from gatekeeper.stream.settings import topics_of

@@ -1,0 +1,1 @@
+"""Accounting for every source record."""

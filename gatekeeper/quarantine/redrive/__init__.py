@@ -1,0 +1,1 @@
+"""Judging quarantined records again, and releasing those that pass."""

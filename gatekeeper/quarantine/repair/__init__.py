@@ -1,0 +1,1 @@
+"""Changing a record's values as `--fix` says, and encoding it again."""
