@@ -42,7 +42,7 @@ def arguments() -> argparse.Namespace:
     add("sections", nargs="*", metavar="SECTION", help="by default, all but serve")
     add("--workload", choices=SHAPES, help="by default, both")
     add("--contenders", type=lambda text: text.split(","), help=f"some of {','.join(CONTENDERS)},gate@CHECKOUT")
-    add("--records", type=int, help="in a backlog; with under 500,000, fetching ahead hides some of the cost")
+    add("--records", type=int, help="in a backlog; too few give noisy figures")
     add("--rounds", type=int)
     add("--seconds", type=float, help="of a live or idle run")
     add("--prefix", action="append", default=[], metavar="CONTENDER=WORDS", help="such as a profiler; may be repeated")

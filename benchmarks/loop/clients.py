@@ -21,6 +21,7 @@ def connect(job: Job) -> tuple[Consumer, Producer]:
             "bootstrap.servers": job.bootstrap,
             "transactional.id": job.group,
             "delivery.report.only.error": True,
+            "queue.buffering.max.messages": 0,  # The largest batches hold more than the default allows.
         }
     )
     producer.init_transactions()

@@ -17,7 +17,7 @@ JVM_FLAGS = ("-Xmx256m", "-XX:+UseSerialGC", "-XX:-UsePerfData")
 STREAMS_WARM_RECORDS = 1_800_000
 """Its cost falls to a third over the first million records, as the JIT compiles it."""
 _STREAMS_TIMED_RECORDS = 600_000
-BATCH_SIZES = (3_000, 10_000, 30_000, 90_000)
+BATCH_SIZES = (3_000, 10_000, 30_000, 90_000, 200_000)
 _ROUNDS = 3
 
 
