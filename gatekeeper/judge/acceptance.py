@@ -9,7 +9,6 @@ from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import DRIFT, Cause, Incident, State
 from gatekeeper.reasons import Reason
 
-"""Where a state's baselines have those of the drift checks."""
 _UNTIL_FURTHER_NOTICE = 10**9
 
 

@@ -95,7 +95,8 @@ class Incidents:
             incident_id = cause.incident_id(self._contract_name)
             incident = Incident(incident_id, cause, Action.QUARANTINE, offset, violation.detail, _OF_WRITER, position)
             self.changes.append(IncidentChange(incident, True, offset))
-        self._open[cause] = replace(incident, last_position=position)
+        # Two kinds of record from one writer may lack the same field, and are noted in turn.
+        self._open[cause] = replace(incident, last_position=max(position, incident.last_position))
 
     def close_writers(self, window_position: int, offset: int) -> None:
         """End the incidents of schemas that have no record in the window that starts at this position."""

@@ -61,6 +61,5 @@ def laid_out(rows: pl.DataFrame, contract: Contract) -> BatchValues:
 
 def detached(rows: pl.DataFrame) -> pl.DataFrame:
     """A true copy. A slice would keep its whole batch in memory for as long as a quiet partition keeps its tail."""
-    middle = rows.height // 2
-    # Joining two halves copies all but the text, which polars shares until something is added to it.
-    return rows.slice(0, middle).vstack(rows.slice(middle)).rechunk().with_columns(_TEXT_COPIES)
+    # Joining copies all but the text, which polars shares until something is added to it.
+    return rows.vstack(rows.head(1)).rechunk().head(rows.height).with_columns(_TEXT_COPIES)

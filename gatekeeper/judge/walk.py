@@ -52,9 +52,12 @@ class Walk:
         self._rows = self._values.frame.slice(self._origin, self._first + len(part.rows))
         self._offsets = self._rows.get_column(OFFSET).slice(self._first)
         # Duplicates are in no statistic, but whether a record is one depends on the verdicts of earlier windows.
-        # So the columns are laid out on a guess that none is held, and again where the guess fails.
+        # So the columns are laid out on a guess that none is held, and a window at a time once that fails.
         self._guess = list(self._duplicates(range(len(part.rows))))
-        self._mark_duplicates(self._guess, set(self._guess))
+        if self._guess:
+            self._mark_duplicates(self._guess, set(self._guess))
+            self._values, self._origin = laid_out(self._rows, contract), 0
+        self._guess_holds = True
         self._watch = Watch(rules.drift, state.baselines.get(DRIFT)) if rules.drift.checks else None
         excused = state.baselines.get(EXCUSED, {})
         pending = {incident.cause.field for incident in state.incidents}
@@ -90,13 +93,17 @@ class Walk:
         duplicates = self._duplicates(span)
         if self._guess[places_within(self._guess, span)] != list(duplicates):
             self._mark_duplicates(span, duplicates)
+            self._guess_holds = False
         halt = None
         for row in sorted({*self._halting[places_within(self._halting, span)], *duplicates}):
             broken = self._breaches.of_row(row) if row in self._stopped and self._halting else ()
             found = [one for one in (*broken, *duplicates.get(row, ())) if one.action is Action.HALT]
             if found and self._offsets[row] != self._resumed_offset:
                 # What came before the halt gets an early verdict, whether or not later records are at hand.
-                halt, span = Halt(self._offsets[row], in_order(found)[0]), range(span.start, row)
+                halt, span = (
+                    Halt(self._offsets[row], in_order(found)[0]._replace(incident=None)),
+                    range(span.start, row),
+                )
                 break
         if not span:
             return span.start, halt
@@ -110,6 +117,9 @@ class Walk:
         end_position = self._state.seen + span.stop
         self._note_writers(span)
         if window:
+            if self._watch:
+                # Even if no rule asks, for the gauges.
+                self._watch.of(window)
             self._incidents.close_writers(end_position - self._size, self._offsets[span.stop - 1])
             for violation, held in self._incidents.assess(window, end_position):
                 rows = (held.to_numpy().nonzero()[0] + span.start).tolist()
@@ -130,23 +140,17 @@ class Walk:
         return self._uniqueness.duplicates(span, self._floor_ms, self._stopped)
 
     def _mark_duplicates(self, rows: Sequence[int], duplicates: Collection[int]) -> None:
-        """The layout that the batch's partitions share has none, so this one gets its own."""
-        if rows:
-            places, marks = [self._first + row for row in rows], [row in duplicates for row in rows]
-            self._rows = self._rows.with_columns(self._rows[DUPLICATE].scatter(places, marks))
-            self._values, self._origin = laid_out(self._rows, self._contract), 0
+        places, marks = [self._first + row for row in rows], [row in duplicates for row in rows]
+        self._rows = self._rows.with_columns(self._rows[DUPLICATE].scatter(places, marks))
 
     def _note_writers(self, span: range) -> None:
-        first = self._part.rows.start
+        first, rows_of_span = self._part.rows.start, self._part.rows[span.start : span.stop]
         noted = [
             (own[0] - first, own[-1] - first, violation, writer)
             for (violation, writer), rows in self._part.examined.of_schema.items()
-            if (own := rows[places_within(rows, self._part.rows[span.start : span.stop])])
+            if (own := rows[places_within(rows, rows_of_span)])
         ]
-        for earliest, _, violation, writer in sorted(noted, key=itemgetter(0)):
-            # Two kinds of record from one writer may lack the same field, and are then one cause.
-            same = (violation.reason, violation.field, writer)
-            latest = max(row for _, row, other, its in noted if (other.reason, other.field, its) == same)
+        for earliest, latest, violation, writer in sorted(noted, key=itemgetter(0)):
             self._incidents.note_writer(violation, writer, self._offsets[earliest], self._state.seen + latest)
 
     def _window(self, span: range) -> Window | None:
@@ -156,5 +160,6 @@ class Walk:
             return None
         end, full = self._first + span.stop, end_position % self._size == 0
         start = max(0, end - self._size)
-        values = self._values.window(self._origin + start, self._origin + end, full=full)
-        return Window(self._rows.slice(start, end - start), len(span), full, values)
+        rows = self._rows.slice(start, end - start)
+        layout, origin = (self._values, self._origin) if self._guess_holds else (laid_out(rows, self._contract), -start)
+        return Window(rows, len(span), full, layout.window(origin + start, origin + end, full=full))

@@ -180,6 +180,8 @@ class NullShare(_FieldRule):
     def assess(self, window: Window, held: Scope | None) -> Assessment:
         sample = window.values.of(self.field.column)
         total, nulls = sample.total, sample.nulls
+        if sample.may_lack_values:
+            total = window.rows.select(self._values().len()).item()
         if total >= self.enough and nulls / total > self.limit:
             detail = f"{self.field.name} is null in {nulls} of {total} values, expected at most {percent(self.limit)}"
             return Assessment(Level.FAILED, detail)
@@ -198,10 +200,16 @@ class Varies(_FieldRule):
         sample = window.values.of(self.field.column)
         if 0 in sample.repeats:
             return CLEAR
-        if sample.count < self.enough:
+        if not sample.count and not sample.may_lack_values:
             return Assessment(Level.PASSED)
-        value = self._stuck_at(window.rows.select(self._values().drop_nulls().first()).to_series())
-        detail = f"{self.field.name} is stuck at {value} in all {sample.count} values, expected to vary"
+        # A sample rounds decimals and leaves out what is not finite, so it can only show that values differ.
+        values = window.rows.select(self._values().drop_nulls()).to_series()
+        if values.n_unique() > 1:
+            return CLEAR
+        if len(values) < self.enough:
+            return Assessment(Level.PASSED)
+        value = self._stuck_at(values)
+        detail = f"{self.field.name} is stuck at {value} in all {len(values)} values, expected to vary"
         return Assessment(Level.FAILED, detail, likely_cause=causes.stuck(self.field, value))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gatekeeper.avro.columns import Columns, ColumnSpec, Expectation
 from gatekeeper.avro.decoder import Decoder
+from gatekeeper.avro.framing import Grouped
 from gatekeeper.avro.schema import Schema
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.inference import can_be_named, schema_fields
@@ -38,7 +39,9 @@ class TopicHistory:
     def infer_columns(self) -> list[ColumnSpec]:
         """The fields of the schema that wrote the newest readable record."""
         newest: tuple[int, Schema] | None = None
-        for _, records in self._read({partition: span[-_SAMPLE_OFFSETS:] for partition, span in self._spans.items()}):
+        for _, records, _ in self._read(
+            {partition: span[-_SAMPLE_OFFSETS:] for partition, span in self._spans.items()}
+        ):
             for timestamp_ms, frame in zip(records.timestamps_ms, records.frames, strict=True):
                 if isinstance(frame, tuple) and (newest is None or timestamp_ms >= newest[0]):
                     schema = self._registry.lookup(frame.schema_id)
@@ -50,13 +53,14 @@ class TopicHistory:
     def read_columns(self, expectation: Expectation) -> Iterator[tuple[int, Columns]]:
         """Chunks with their partition. One partition is read to its end before the next begins."""
         decoder = Decoder(expectation, self._registry.lookup)
-        for partition, records in self._read(self._spans):
-            yield partition, records.columns(decoder, records.grouped())
+        for partition, records, grouped in self._read(self._spans):
+            yield partition, records.columns(decoder, grouped)
 
-    def _read(self, spans: dict[int, range]) -> Iterator[tuple[int, Records]]:
+    def _read(self, spans: dict[int, range]) -> Iterator[tuple[int, Records, Grouped]]:
         with LogReader(self._connection, _GROUP) as reader:
             for partition, span in spans.items():
                 for chunk in reader.read(self._topic, {partition: span}):
                     records = Records.of(chunk)
-                    self._registry.fetch_all(records.grouped().schema_ids)
-                    yield partition, records
+                    grouped = records.grouped()
+                    self._registry.fetch_all(grouped.schema_ids)
+                    yield partition, records, grouped

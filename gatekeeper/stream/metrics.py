@@ -184,8 +184,7 @@ class ContractMetrics:
             for percentile, limit_s in _freshness_limits_s(contract).items():
                 missed = int((delays_ms > round(limit_s * 1000)).sum())
                 metrics.freshness_missed.labels(self.name, percentile).inc(missed)
-        if gauges := next((each.gauges for each in reversed(verdicts) if each.gauges), None):
-            self.field_gauges = {**self.field_gauges, **gauges()}
+        self.field_gauges = {**self.field_gauges, **_latest_gauges(contract, verdicts)}
 
     def batch_took(self, seconds: float) -> None:
         self._metrics.batch_seconds.labels(self.name).observe(seconds)
@@ -198,6 +197,17 @@ class ContractMetrics:
 
     def transaction_error(self, response: str) -> None:
         self._metrics.transaction_errors.labels(self.name, response).inc()
+
+
+def _latest_gauges(contract: Contract, verdicts: Sequence[Verdicts]) -> Mapping[tuple[str, str], float]:
+    """One partition's usually do, but it may have had no record with some field."""
+    found: Mapping[tuple[str, str], float] = {}
+    watched = {field.name for field in contract.fields if field.drift.mode != "none"}
+    for each in reversed(verdicts):
+        found = {**each.gauges(), **found} if each.gauges else found
+        if watched <= {field for _, field in found}:
+            break
+    return found
 
 
 def _freshness_limits_s(contract: Contract) -> dict[str, float]:

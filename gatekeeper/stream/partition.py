@@ -79,8 +79,8 @@ class Partition:
         if self.pending_bytes > MAX_WINDOW_BYTES:
             # The cut depends only on the records, so that it falls in the same place however they were polled.
             held_bytes = 0
-            for count in range(1, len(self.pending) + 1):
-                held_bytes += _size(self.pending[count - 1 : count])
+            for count, size_bytes in enumerate(self.pending.sizes_bytes(), start=1):
+                held_bytes += size_bytes + _OVERHEAD_BYTES
                 if held_bytes > MAX_WINDOW_BYTES:
                     return count
                 if (seen + count) % window_size == 0:

@@ -1,6 +1,6 @@
 """Kafka messages to frames and columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -37,6 +37,10 @@ def headers_of(message: Message) -> Headers | None:
 def _forget_headers(message: Message) -> None:
     """The client keeps the list that it failed to finish, and touching that again crashes the interpreter."""
     message.set_headers(UNREADABLE)
+
+
+def _size_of(bodies: Iterable[bytes | None], headers: Iterable[tuple[str, Any]]) -> int:
+    return sum(map(len, filter(None, chain(bodies, chain.from_iterable(headers)))))
 
 
 def _is_marked(headers: list[Any]) -> bool:
@@ -107,8 +111,11 @@ class Records:
 
     @property
     def size_bytes(self) -> int:
-        pieces = chain(self.keys, self.values, chain.from_iterable(chain.from_iterable(filter(None, self.headers))))
-        return sum(map(len, filter(None, pieces)))
+        return _size_of(chain(self.keys, self.values), chain.from_iterable(filter(None, self.headers)))
+
+    def sizes_bytes(self) -> Iterator[int]:
+        for key, value, headers in zip(self.keys, self.values, self.headers, strict=True):
+            yield _size_of((key, value), headers or ())
 
     def frame(self, row: int) -> Framed | Fault:
         headers = self.headers[row]

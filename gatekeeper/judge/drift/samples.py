@@ -68,6 +68,11 @@ class Sample:
         """How many of them are present."""
         self.nulls = self.total - self.count
 
+    @property
+    def may_lack_values(self) -> bool:
+        """Those that are not finite."""
+        return self._source.is_tamed
+
     def share(self, count: int) -> float | None:
         return count / self.count if self.count >= self.enough else None
 

@@ -1,0 +1,43 @@
+"""Partitions taken through batches and routed, as a gate does it but with no Kafka."""
+
+from types import SimpleNamespace
+
+from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
+
+from gatekeeper.stream.batch import Batch
+from gatekeeper.stream.checkpoint import Checkpoint, changes
+from gatekeeper.stream.output import one_by_one
+from gatekeeper.stream.partition import Partition
+from gatekeeper.stream.routing import Router
+from gatekeeper.stream.rulebook import Rulebook
+
+NOW_MS = 10**6
+
+
+def message(offset, value, key=None, headers=None):
+    timestamp = TIMESTAMP_CREATE_TIME, 1000 * (offset + 1)
+    return Message(topic="t", offset=offset, key=key, value=value, headers=headers, timestamp=timestamp)
+
+
+class Loop:
+    """For the contract and the schemas of a bench."""
+
+    def __init__(self, bench, breaker=None):
+        self._rulebook = Rulebook(bench.contract, SimpleNamespace(lookup=bench.schemas.__getitem__))
+        self._router = Router(bench.contract, bench.contract.topics, self._rulebook.decoder, 1)
+        self._breaker = breaker
+
+    def partition(self, number=0):
+        return Partition(number, Checkpoint(0, self._rulebook.judge.first_state(number)), None)
+
+    def commit(self, partitions):
+        """Judge all that is pending in one batch. Returns each partition's outputs and records of state."""
+        written = []
+        for step in Batch([(each, len(each.pending)) for each in partitions]).judge(
+            self._rulebook, self._breaker, NOW_MS
+        ):
+            partition = step.partition
+            copies = self._router.route(partition.number, step.records, step.verdicts, partition.oversized)
+            written.append((list(one_by_one(copies)), list(changes(partition.stored, step.checkpoint))))
+            partition.committed(step.checkpoint, step.verdicts.count, 0)
+        return written
