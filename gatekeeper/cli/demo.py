@@ -3,10 +3,11 @@
 import shlex
 import signal
 import sys
+import threading
 import time
 from contextlib import suppress
 from enum import StrEnum
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -78,12 +79,14 @@ def produce(
     from gatekeeper.demo.hours import hours_without_end, in_fahrenheit
     from gatekeeper.demo.producer import HourProducer
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     producer = HourProducer(flags.connect(), topic)
-    hours = islice(hours_without_end(producer.first_offset), count)
-    with suppress(KeyboardInterrupt):
-        typer.echo(f"Sending {rate:,} hours a second to {topic} in {unit.title()}.")
-        producer.send(map(in_fahrenheit, hours) if unit is Unit.FAHRENHEIT else hours, rate)
+    # A flag, because the client turns an exception that is raised inside one of its calls into a SystemError.
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    hours = takewhile(lambda _: not stop.is_set(), islice(hours_without_end(producer.first_offset), count))
+    typer.echo(f"Sending {rate:,} hours a second to {topic} in {unit.title()}.")
+    producer.send(map(in_fahrenheit, hours) if unit is Unit.FAHRENHEIT else hours, rate)
     typer.echo(f"Sent {counted(producer.finish(), 'hour')}.")
 
 

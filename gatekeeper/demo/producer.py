@@ -38,8 +38,10 @@ class HourProducer:
 
     def send(self, hours: Iterable[Hour], per_second: int) -> None:
         """Returns early if a record is refused, which `finish` then reports."""
-        began = time.monotonic()
+        began = 0.0
         for sent, value in enumerate(encoded(hours, json.loads(SCHEMA_FILE.read_text()), self._schema_id)):
+            # From the first record, since the time taken to make it would be caught up in a burst.
+            began = began or time.monotonic()
             time.sleep(max(0.0, began + sent / per_second - time.monotonic()))
             self._producer.poll(0)
             if self._error:
