@@ -199,7 +199,7 @@ class Columns:
         keys: Sequence[bytes | None] | None = None,
     ) -> "Columns":
         """The same records with their place in a partition or a file, which the judge needs."""
-        frame = self.frame.with_columns(
+        frame = self.frame.with_columns_seq(
             pl.Series(OFFSET, offsets, pl.Int64),
             pl.Series(TIMESTAMP_MS, timestamps_ms, pl.Int64)
             if timestamps_ms

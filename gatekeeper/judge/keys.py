@@ -22,7 +22,7 @@ def clock_ms(contract: Contract) -> pl.Expr:
 def key_columns(contract: Contract, frame: pl.DataFrame) -> pl.DataFrame:
     """OFFSET, CLOCK_MS, and a column of digests for each uniqueness rule, named by the rule's place among them."""
     texts = [_text(rule).alias(str(place)) for place, rule in enumerate(contract.unique_rules)]
-    offsets, times_ms, *keys = frame.select(OFFSET, clock_ms(contract), *texts).get_columns()
+    offsets, times_ms, *keys = frame.select_seq(OFFSET, clock_ms(contract), *texts).get_columns()
     return pl.DataFrame([offsets, times_ms, *map(_digests, keys)])
 
 

@@ -39,7 +39,7 @@ class Part:
 
 def parts_of(contract: Contract, examined: Examined, shares: Sequence[tuple[int, State]]) -> list[Part]:
     """`shares` gives how many of the records each partition has, and its state."""
-    new = examined.frame.with_columns(clock_ms(contract), pl.lit(False).alias(DUPLICATE))
+    new = examined.frame.with_columns_seq(clock_ms(contract), pl.lit(False).alias(DUPLICATE))
     ranges = [range(*ends) for ends in pairwise(accumulate((count for count, _ in shares), initial=0))]
     whole, origins = new.clear(), []
     for rows, (_, state) in zip(ranges, shares, strict=True):
@@ -62,4 +62,4 @@ def laid_out(rows: pl.DataFrame, contract: Contract) -> BatchValues:
 def detached(rows: pl.DataFrame) -> pl.DataFrame:
     """A true copy. A slice would keep its whole batch in memory for as long as a quiet partition keeps its tail."""
     # Joining copies all but the text, which polars shares until something is added to it.
-    return rows.vstack(rows.head(1)).rechunk().head(rows.height).with_columns(_TEXT_COPIES)
+    return rows.vstack(rows.head(1)).rechunk().head(rows.height).with_columns_seq(_TEXT_COPIES)

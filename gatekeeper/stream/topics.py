@@ -19,7 +19,8 @@ from gatekeeper.stream.topic_settings import SIZE_LIMIT, TopicSettings, settings
 from gatekeeper.stream.transaction import DEFAULT_BATCH_BYTES
 
 QUARANTINE_RETENTION_MS = 30 * 86_400_000
-MAX_STATE_PARTITIONS = 16
+MAX_STATE_PARTITIONS = 4
+"""Each partition that a batch writes to costs it a request, and each that is shared lengthens a restore."""
 _BROKER_SIZE_LIMIT = 1_048_588
 _NOT_COPIED = (
     # Throttles name the source's replicas.
