@@ -8,7 +8,7 @@ CONSUMER_TUNING = {
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 10,
     "queued.max.messages.kbytes": 16_384,
-    "queued.min.messages": 20_000,
+    "queued.min.messages": 10_000,
     "fetch.max.bytes": 2**20,
 }
 PRODUCER_TUNING = {"compression.type": "lz4", "batch.size": 1_000_000, "queue.buffering.max.kbytes": 65_536}

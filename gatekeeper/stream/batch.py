@@ -13,7 +13,7 @@ from gatekeeper.stream.records import Records
 from gatekeeper.stream.rulebook import Rulebook
 from gatekeeper.stream.step import Start, Step, take_step
 
-BATCH_RECORDS, BATCH_BYTES = 20_000, 8 * 2**20
+BATCH_RECORDS, BATCH_BYTES = 20_000, 5 * 2**20
 """A batch takes what has arrived, up to about this much. Beyond it, more memory buys hardly any speed."""
 
 

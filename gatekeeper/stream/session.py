@@ -18,7 +18,7 @@ _DEFAULTS = {
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 10,
     "queued.max.messages.kbytes": 16_384,
-    "queued.min.messages": 20_000,
+    "queued.min.messages": 10_000,
     "topic.metadata.refresh.interval.ms": 30_000,
 }
 _SEEKS_BEFORE_REJOINING = 20
