@@ -26,7 +26,7 @@ groups:
 
       - record: contract:kafka_gatekeeper_waiting:max
         expr: |
-          max by (namespace, contract, service) (
+          max by (namespace, contract, dependency) (
             kafka_gatekeeper_waiting and on (job, instance, contract) instance:kafka_gatekeeper_enforcing:info
           )
 
@@ -147,7 +147,7 @@ groups:
         for: 3m
         labels: {severity: page, concerns: gate}
         annotations:
-          summary: "{{ $labels.contract }}: the gate is waiting for {{ $labels.service }}"
+          summary: "{{ $labels.contract }}: the gate is waiting for {{ $labels.dependency }}"
           runbook_url: docs/runbooks.md#gatekeeperwaiting
 
       # A gate finds a loss as it starts, usually before its first scrape, and `increase` does not see a first value.

@@ -29,7 +29,7 @@ GAUGES = {
     "contract_info": ("The contract in force, and who answers for it.", "version", "team", "on_call"),
     "shadow": ("1 where the gate only watches.",),
     "contract_reload_failed": ("1 while the contract's file is unusable and the old contract stays in force.",),
-    "waiting": ("1 while the gate waits for this service.", "service"),
+    "waiting": ("1 while the gate waits for this service.", "dependency"),
     "assigned_partitions": ("Partitions that this gate owns.",),
     "halted_partitions": ("Partitions that are stopped until the contract changes or someone resumes them.",),
     "lag_records": ("Offsets between the last verdict and the end of the source.", "partition"),

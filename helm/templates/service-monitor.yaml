@@ -12,7 +12,4 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval }}
-      relabelings:
-        {{- /* The operator's label of this name would displace the gate's, which says what it is waiting for. */}}
-        - {action: labeldrop, regex: service}
 {{- end }}

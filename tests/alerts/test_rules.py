@@ -21,7 +21,7 @@ LAG, MISSED = 'lag_records{partition="0"}', 'freshness_missed_total{percentile="
 INCIDENT = 'open_incidents{field="fare",reason="fail_share"}'
 WARNING = 'open_warnings{field="fare",reason="drift"}'
 LAST_RECORD, EXPIRY = "last_record_timestamp_seconds", "quarantine_expiry_timestamp_seconds"
-KAFKA, REGISTRY = 'waiting{service="kafka"}', 'waiting{service="registry"}'
+KAFKA, REGISTRY = 'waiting{dependency="kafka"}', 'waiting{dependency="registry"}'
 HEALTHY = {
     INFO: "1x200",
     "shadow": "0x200",
@@ -68,7 +68,7 @@ FIRING = {
     "PartitionHalted": Firing({"halted_partitions": "0x37 1x9"}, "halted on 1 of its partitions"),
     "ProducerSilent": Firing({LAST_RECORD: "1200x40"}, "no record for 20m 0s"),
     "Down": Firing(GONE_AFTER_10_MINUTES, "no gate is guarding the topic"),
-    "Waiting": Firing({REGISTRY: "0x35 1x9"}, "the gate is waiting for registry", {"service": "registry"}),
+    "Waiting": Firing({REGISTRY: "0x35 1x9"}, "the gate is waiting for registry", {"dependency": "registry"}),
     "SourceRecordsLost": Firing(
         {"lost_offsets_total": "0x38 7x9"}, "source records were deleted before they were judged"
     ),
@@ -227,7 +227,7 @@ def test_a_gate_that_has_been_down_for_days_still_names_its_owner(promtool):
 
 def test_a_gate_that_is_cut_off_is_waiting_and_neither_down_nor_blaming_the_producer(promtool):
     cut_off = {KAFKA: "0x9 1x40", "assigned_partitions": "1x10 0x40", LAST_RECORD: "540x40"}
-    promtool(case("no brokers", gate("a", cut_off), ("Waiting", {"service": "kafka"})))
+    promtool(case("no brokers", gate("a", cut_off), ("Waiting", {"dependency": "kafka"})))
 
 
 def test_a_loss_found_before_the_first_scrape_pages_for_an_hour(promtool):

@@ -178,7 +178,7 @@ def test_autoscaling_counts_only_the_lag_that_more_gates_would_cure(everything, 
         series("lag_records", "gatekeeper-1", "20 20 20", 'partition="1"'),
         series("lag_records", "gatekeeper-shadow-0", "7 7 7", 'partition="2"'),
         series("halted_partitions", "gatekeeper-1", "0 1 0"),
-        series("waiting", "gatekeeper-0", "0 0 1", 'service="kafka"'),
+        series("waiting", "gatekeeper-0", "0 0 1", 'dependency="kafka"'),
     ]
     expected = [
         {"expr": query, "eval_time": f"{minute}m", "exp_samples": [{"labels": "{}", "value": lag} for lag in lags]}

@@ -84,8 +84,8 @@ def test_a_pod_logs_in_reloads_outlasts_an_outage_and_stops(helm, containers, ka
     assert probes(container, port) == {"startup": True, "liveness": True, "readiness": False}
     families = text_string_to_metric_families(web.get(port, "/metrics")[1])
     labels = {label for family in families for sample in family.samples for label in sample.labels}
-    relabelings = one(objects, "ServiceMonitor")["spec"]["endpoints"][0]["relabelings"]
-    assert labels & OPERATORS_LABELS == {each["regex"] for each in relabelings if each["action"] == "labeldrop"}
+    assert "dependency" in labels
+    assert labels.isdisjoint(OPERATORS_LABELS)
     registry.heal()
     wait_for_verdicts(gate, kafka, topic, 2, 1)
 

@@ -180,7 +180,7 @@ def test_a_broker_outage_is_a_wait(stream, kafka):
 
     kafka.stop()
     try:
-        process.wait_for(lambda: process.metric("waiting", service="kafka") == 1, what="the wait to show")
+        process.wait_for(lambda: process.metric("waiting", dependency="kafka") == 1, what="the wait to show")
         assert (process.get("/healthz")[0], process.get("/readyz")[0]) == (200, 503)
     finally:
         kafka.start()

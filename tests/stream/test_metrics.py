@@ -237,9 +237,9 @@ def test_trouble_around_the_gate_shows_while_it_lasts(stream, registry):
     )
     registry.fail(503)
     stream.send_raw(unseen)
-    await_metric(process, "waiting", 1, service="registry")
+    await_metric(process, "waiting", 1, dependency="registry")
     assert process.metric("registry_errors_total") >= 1
-    assert process.metric("waiting", service="kafka") == 0
+    assert process.metric("waiting", dependency="kafka") == 0
     registry.heal()
     await_metric(process, "waiting", 0)
 

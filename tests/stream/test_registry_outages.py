@@ -84,7 +84,7 @@ def test_the_gate_waits_out_a_failure_to_resolve_a_new_id(stream, registry, answ
     process.wait_for(lambda: process.logs("waiting"), what="the wait to begin")
     process.wait_for(lambda: process.metric("registry_errors_total") >= 3, what="retries")
     assert (process.get("/healthz")[0], process.get("/readyz")[0]) == (200, 503)
-    assert (process.metric("waiting", service="registry"), process.metric("records_total")) == (1, 0)
+    assert (process.metric("waiting", dependency="registry"), process.metric("records_total")) == (1, 0)
     assert stream.validated() == stream.quarantined() == []
     registry.heal()
 
