@@ -16,6 +16,7 @@ from pathlib import Path
 from benchmarks.loop import live, scaling, starting, throughput
 from benchmarks.loop.options import Options
 from benchmarks.loop.outputs import WrongRecords
+from benchmarks.loop.process import machine_ticks
 from benchmarks.loop.report import Report, print_targets
 from benchmarks.loop.stage import kept, started
 from benchmarks.shapes import SHAPES
@@ -85,12 +86,15 @@ def main() -> None:
     print(f"{report.raw['surroundings']}\nFigures are medians, then the least and the most.\n")
     with nullcontext(kept(given.reuse)) if given.reuse else started() as stage:
         for name in names:
-            began = time.monotonic()
+            began, (ran_before, stolen_before) = time.monotonic(), machine_ticks()
             print(f"## {name}\n\n{SECTIONS[name].__doc__}\n", flush=True)
             try:
                 SECTIONS[name](stage, options, report)
             except WrongRecords as wrong:
                 sys.exit(f"Not the same records: {wrong}")
+            ran, stolen = machine_ticks()
+            share = (stolen - stolen_before) / max(1, ran - ran_before + stolen - stolen_before)
+            print(f"The machine's host withheld {share:.0%} of the CPU time that this section asked for.\n")
             print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
             if given.out:
                 given.out.write_text(json.dumps(report.raw, indent=1))

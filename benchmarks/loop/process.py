@@ -86,3 +86,9 @@ def running(
     finally:
         child.kill()
         stage.delete_topics(name)
+
+
+def machine_ticks() -> tuple[int, int]:
+    """How long all cores have run, and how long a virtual machine's have waited for their host."""
+    user, nice, system, _, _, irq, softirq, stolen = map(int, Path("/proc/stat").read_text().split()[1:9])
+    return user + nice + system + irq + softirq, stolen
