@@ -13,9 +13,9 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.quarantine import redrive as library
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.quarantine.ledger import Ledger
+from gatekeeper.quarantine.redrive import releasing as library
 from gatekeeper.quarantine.redrive.request import Request
 from gatekeeper.quarantine.redrive.survey import CHUNK_RECORDS
 from gatekeeper.quarantine.repair.sql import Fix

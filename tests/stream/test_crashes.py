@@ -49,7 +49,7 @@ def with_first_window_judged(stream):
     "fault",
     [
         "after:begin_transaction:1",
-        "after:produce:12",
+        "after:produce:20",
         "before:send_offsets_to_transaction:1",
         "after:send_offsets_to_transaction:1",
         "before:commit_transaction:1",
@@ -68,10 +68,11 @@ def test_a_crash_at_any_step_of_a_commit_loses_and_doubles_nothing(stream, fault
 def test_without_transactions_the_same_crash_doubles_records(stream):
     with_first_window_judged(stream)
 
-    assert run_faulty(stream, "no-transactions+after:produce:12", STABLE)[0] == -signal.SIGKILL
+    assert run_faulty(stream, "no-transactions+after:produce:20", STABLE)[0] == -signal.SIGKILL
     stream.run(*flags(STABLE))
 
-    assert offsets(stream.quarantined()) == [*range(10, 20), *STOPPED]
+    assert offsets(stream.validated()) == [*PASSED, *PASSED[10:]]
+    assert offsets(stream.quarantined()) == [*STOPPED[:6], *STOPPED]
 
 
 def test_a_successor_under_another_id_waits_for_the_open_transaction_to_time_out(stream):
