@@ -16,6 +16,8 @@ from tests.support.topics import read_all
 
 _DISTINCT_RECORDS = 600_000
 """Sent over and over. Each partition's share is longer than the uniqueness horizon, so a repeat is no duplicate."""
+_BROKER = {"log.cleaner.min.compaction.lag.ms": 86_400_000}
+"""State is counted by reading it back, so none may be compacted away meanwhile."""
 
 
 def fill(kafka: KafkaServer, registry: FaultyRegistry, topic: str, partitions: int, count: int) -> int:
@@ -64,7 +66,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=10_000_000, help="for the long run; the others take a tenth")
     count = parser.parse_args().records
-    with KafkaServer() as kafka, FaultyRegistry() as registry, tempfile.TemporaryDirectory() as folder:
+    with KafkaServer(_BROKER) as kafka, FaultyRegistry() as registry, tempfile.TemporaryDirectory() as folder:
         soak(kafka, registry, Path(folder), 12, count // 10, unique=False)
         soak(kafka, registry, Path(folder), 300, count // 10, unique=True)
         soak(kafka, registry, Path(folder), 12, count, unique=True)
