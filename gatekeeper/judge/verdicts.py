@@ -46,7 +46,15 @@ class Verdicts:
     def quarantined(self, row: int) -> bool:
         return row in self.quarantined_rows
 
+    @cached_property
+    def defaults(self) -> Mapping[int, list[str]]:
+        """By row, the fields that take their default if the record is validated."""
+        fields: dict[int, dict[str, None]] = {}
+        for kind, rows, _ in self.breaches:
+            if kind.action is Action.DEFAULT and kind.field:
+                for row in rows:
+                    fields.setdefault(row, {})[kind.field] = None
+        return {row: list(names) for row, names in fields.items()}
+
     def defaulted(self, row: int) -> list[str]:
-        """The fields of a validated record that take their default."""
-        found = self.violations.get(row, ())
-        return list(dict.fromkeys(v.field for v in found if v.action is Action.DEFAULT and v.field))
+        return self.defaults.get(row, [])

@@ -1,15 +1,14 @@
 """Records and their verdicts to what is written, with the headers that say why."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache, partial
-from itertools import compress, filterfalse
+from itertools import compress
 
 from gatekeeper.avro.decoder import Decoder
 from gatekeeper.avro.framing import Framed
 from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.judge.verdicts import Verdicts
-from gatekeeper.reasons import Action, Reason
+from gatekeeper.reasons import Reason
 from gatekeeper.stream.output import Copies, Copy
 from gatekeeper.stream.records import Headers, Records
 
@@ -51,11 +50,7 @@ class Router:
 
     def _amended(self, records: Records, verdicts: Verdicts) -> Records:
         """With defaults put in and marked, and without the source that an earlier gate gave them."""
-        defaulted: defaultdict[int, dict[str, None]] = defaultdict(dict)
-        for kind, rows, _ in verdicts.breaches:
-            if kind.action is Action.DEFAULT and kind.field:
-                for row in filterfalse(verdicts.quarantined, rows):
-                    defaulted[row][kind.field] = None
+        defaulted = {row: fields for row, fields in verdicts.defaults.items() if not verdicts.quarantined(row)}
         if not defaulted and not records.marked:
             return records
         amended = records[:]
