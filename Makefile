@@ -11,8 +11,8 @@ BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LOWEST := .cache/lowest
 LOWEST_TESTS := tests/cli/test_main.py tests/cli/test_lint.py tests/contract/test_findings.py tests/contract/test_loading.py \
-	tests/files/test_avro_files.py tests/api/test_to_pandera.py tests/judge/test_uniqueness.py \
-	tests/alerts/test_docs.py tests/demo/test_registry.py \
+	tests/files/test_avro_files.py tests/api/test_to_pandera.py tests/judge/records/test_uniqueness.py \
+	tests/monitoring/test_docs.py tests/demo/test_registry.py \
 	tests/demo/test_demo.py::test_the_demo_stops_each_mistake_repairs_it_and_can_be_kept_running \
 	tests/surface/test_surface.py::test_flags_contract_keys_python_names_and_the_commands_on_files_are_as_released
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
@@ -56,8 +56,8 @@ test-cluster: $(VENV)/dev.stamp
 
 # The two files left out choose their decoders themselves.
 test-fastavro: $(VENV)/dev.stamp
-	GATEKEEPER_DECODER=fastavro $(BIN)/pytest tests/avro tests/judge tests/files/test_avro_files.py \
-		--ignore tests/avro/test_both_decoders.py --ignore tests/avro/test_build.py
+	GATEKEEPER_DECODER=fastavro $(BIN)/pytest tests/formats tests/judge tests/files/test_avro_files.py \
+		--ignore tests/formats/avro/test_both_decoders.py --ignore tests/formats/avro/test_build.py
 
 # Asked for by name, these fail where they lack a tool, as in CI.
 test-package test-image: test-%: $(VENV)/dev.stamp
@@ -115,7 +115,7 @@ $(BIN)/pip:
 
 $(VENV)/runtime.stamp: requirements.txt
 $(VENV)/dev.stamp: requirements-dev.txt
-$(VENV)/runtime.stamp $(VENV)/dev.stamp: pyproject.toml setup.py $(wildcard gatekeeper/avro/c/*.[ch]) | $(BIN)/pip
+$(VENV)/runtime.stamp $(VENV)/dev.stamp: pyproject.toml setup.py $(wildcard gatekeeper/formats/avro/c/*.[ch]) | $(BIN)/pip
 	@echo "Installing $(filter %.txt,$^) into $(VENV)"
 	@$(PIP_INSTALL) --requirement $(filter %.txt,$^)
 	@$(PIP_INSTALL) --no-deps --editable .

@@ -6,7 +6,7 @@ from typing import Any
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-SOURCE = Path("gatekeeper/avro/c")
+SOURCE = Path("gatekeeper/formats/avro/c")
 
 
 class BuildDecoder(build_ext):
@@ -32,7 +32,7 @@ setup(
     cmdclass={"build_ext": BuildDecoder},
     ext_modules=[
         Extension(
-            "gatekeeper.avro._native",
+            "gatekeeper.formats.avro._native",
             sources=sorted(map(str, SOURCE.glob("*.c"))),
             depends=sorted(map(str, SOURCE.glob("*.h"))),
             extra_compile_args=["-std=c11", "-O3", "-Wall", "-Wextra", "-fvisibility=hidden"],

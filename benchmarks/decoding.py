@@ -18,11 +18,11 @@ os.environ.setdefault("POLARS_MAX_THREADS", "1")
 import fastavro
 
 from benchmarks.shapes import FLAT, RICH, Shape
-from gatekeeper.avro.choice import VARIABLE, why_not_compiled
-from gatekeeper.avro.columns import EACH, ColumnSpec, Expectation, FieldType, ReaderSchema
-from gatekeeper.avro.decoder import Decoder
-from gatekeeper.avro.framing import read_frame
-from gatekeeper.avro.schema import parse_schema
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType, ReaderSchema
+from gatekeeper.formats.avro.choice import VARIABLE, why_not_compiled
+from gatekeeper.formats.avro.schema import parse_schema
+from gatekeeper.formats.decoder import Decoder
+from gatekeeper.formats.framing import read_frame
 
 ROUNDS = 9
 RECORDS = 10_000

@@ -5,10 +5,10 @@ import random
 import sys
 from pathlib import Path
 
-from gatekeeper.avro.columns import ColumnSpec, Expectation, FieldType
-from gatekeeper.avro.schema import parse_schema
-from gatekeeper.avro.writer import Writer
-from tests.avro.cases import random_case
+from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType
+from gatekeeper.formats.avro.schema import parse_schema
+from gatekeeper.formats.avro.writer import Writer
+from tests.formats.avro.cases import random_case
 from tests.support.judging import body, logical, record
 
 CASES = 400

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gatekeeper.api.assertions import assert_compliant, assert_parity
     from gatekeeper.api.checking import Checked, check
-    from gatekeeper.api.contracts import Contract, ContractError, load
+    from gatekeeper.api.contracts import load
     from gatekeeper.api.pandera_schema import to_pandera
+    from gatekeeper.contract.diagnostics import ContractError
+    from gatekeeper.contract.model import Contract
 
 __all__ = ["Checked", "Contract", "ContractError", "assert_compliant", "assert_parity", "check", "load", "to_pandera"]
 _MODULES = {

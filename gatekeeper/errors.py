@@ -1,4 +1,6 @@
-"""The two ways in which a command cannot do its job. Bad data is neither: it gets a verdict."""
+"""How a command can fail, each way named for the response. Bad data is not among them: it gets a verdict."""
+
+from typing import Literal
 
 
 class GatekeeperError(Exception):
@@ -16,3 +18,33 @@ class UnusableInput(GatekeeperError):
 
 class EnvironmentFailure(GatekeeperError):
     """Kafka, the registry or the machine failed in a way that waiting does not cure."""
+
+
+Service = Literal["kafka", "registry"]
+SERVICES: tuple[Service, ...] = ("kafka", "registry")
+
+
+class Outage(EnvironmentFailure):
+    """A running gate waits and tries again. A command that runs once ends with it."""
+
+    def __init__(self, service: Service, message: str, hint: str | None = None, *, shut_out: bool = False) -> None:
+        super().__init__(message, hint)
+        self.service = service
+        self.shut_out = shut_out
+        """No broker has answered, or one denied the request. At a start that is more often a wrong setting."""
+
+
+class TopicMissing(EnvironmentFailure):
+    """A mistake at the start. Under a gate that has run, it is a wait for the topic to be made again."""
+
+
+class StartAgain(Exception):
+    """The gate's clients and memory are of no more use. A new gate goes on from the last commit."""
+
+
+class Stalled(StartAgain):
+    """Kafka answers, and yet the gate gets nowhere."""
+
+
+class Fenced(EnvironmentFailure):
+    """Another process has this one's identity, so the whole process stops."""

@@ -5,7 +5,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import pytest
 
@@ -15,22 +15,18 @@ from tests.servers.java import missing_tool
 from tests.servers.kafka import KafkaServer
 from tests.servers.prometheus import Prometheus, missing_package, program
 from tests.servers.registry import FaultyRegistry
+from tests.support.availability import unavailable
 from tests.support.gate import GateProcess
 from tests.support.stream import Stream
 
-
-def _unavailable(reason: str) -> NoReturn:
-    """In CI a skip would pass for a success."""
-    if os.environ.get("CI", "").lower() == "true":
-        pytest.fail(f"{reason}, and CI=true allows no skipping", pytrace=False)
-    pytest.skip(reason)
+pytest_plugins = ["tests.support.scene_fixtures"]
 
 
 @pytest.fixture(scope="session")
 def kafka() -> Iterator[KafkaServer]:
     """One broker for the whole run. A test that stops it must start it again."""
     if missing := missing_tool():
-        _unavailable(f"needs a real Kafka broker, but {missing}")
+        unavailable(f"needs a real Kafka broker, but {missing}")
     with KafkaServer() as server:
         yield server
 
@@ -39,7 +35,7 @@ def kafka() -> Iterator[KafkaServer]:
 def cluster() -> Iterator[Cluster]:
     """Three brokers for one file's tests. Each test must leave them whole."""
     if missing := missing_tool():
-        _unavailable(f"needs real Kafka brokers, but {missing}")
+        unavailable(f"needs real Kafka brokers, but {missing}")
     with Cluster() as brokers:
         yield brokers
 
@@ -47,7 +43,7 @@ def cluster() -> Iterator[Cluster]:
 @pytest.fixture(scope="session")
 def apicurio() -> Iterator[Apicurio]:
     if missing := missing_tool():
-        _unavailable(f"needs a real schema registry, but {missing}")
+        unavailable(f"needs a real schema registry, but {missing}")
     with Apicurio() as server:
         yield server
 
@@ -56,7 +52,7 @@ def apicurio() -> Iterator[Apicurio]:
 def prometheus_program() -> Callable[[str], Path]:
     """Gives the path of prometheus, promtool or amtool."""
     if missing := missing_package():
-        _unavailable(f"needs a real Prometheus, but {missing}")
+        unavailable(f"needs a real Prometheus, but {missing}")
     return program
 
 
@@ -84,7 +80,7 @@ def shared(pytestconfig: pytest.Config) -> Path:
     """The folder of data sets and schemas that belong to other people, and so are kept outside the repository."""
     folder = (pytestconfig.rootpath / (os.environ.get("GATEKEEPER_TEST_DATA") or "../shared")).resolve()
     if not folder.is_dir():
-        _unavailable(f"needs the test data, but {folder} does not exist (GATEKEEPER_TEST_DATA names the folder)")
+        unavailable(f"needs the test data, but {folder} does not exist (GATEKEEPER_TEST_DATA names the folder)")
     return folder
 
 

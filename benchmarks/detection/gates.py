@@ -7,12 +7,13 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.detection.streams import Stream
-from gatekeeper.avro.columns import KEY, OFFSET, Columns
+from gatekeeper.columns.columns import KEY, OFFSET, Columns
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import profile_text
-from gatekeeper.files.reading import FileOptions, infer_columns, read_columns
-from gatekeeper.judge.learning.learner import Request, learn
+from gatekeeper.files.options import FileOptions
+from gatekeeper.files.reading import infer_columns, read_columns
+from gatekeeper.learn.learner import Request, learn
 
 WINDOW = 150
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from benchmarks.detection.faults import HARMLESS, Fault, applied, faults_of
 from benchmarks.detection.gates import WINDOW, Gate
-from gatekeeper.avro.columns import Columns
+from gatekeeper.columns.columns import Columns
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Incident, State
 

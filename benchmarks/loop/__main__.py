@@ -20,7 +20,7 @@ from benchmarks.loop.process import machine_ticks
 from benchmarks.loop.report import Report, print_targets
 from benchmarks.loop.stage import kept, started
 from benchmarks.shapes import SHAPES
-from tests.servers.kafka import VERSION
+from tests.servers.broker import VERSION
 
 SECTIONS = {
     "backlog": throughput.backlog,

@@ -5,12 +5,13 @@ from os import PathLike
 from pathlib import Path
 
 from gatekeeper.api.checking import ContractLike, judge_table
-from gatekeeper.api.contracts import Contract, load
+from gatekeeper.api.contracts import load
 from gatekeeper.api.tables import as_table
+from gatekeeper.ci.parity.comparing import Comparison, compare
+from gatekeeper.ci.parity.report import as_text
+from gatekeeper.ci.parity.sides import read_sides
+from gatekeeper.contract.model import Contract
 from gatekeeper.files.options import FileOptions
-from gatekeeper.files.parity import Comparison, compare
-from gatekeeper.files.parity_report import as_text
-from gatekeeper.files.parity_sides import read_sides
 
 
 def assert_compliant(contract: ContractLike, data: object, *, record: str | None = None, windows: bool = True) -> None:

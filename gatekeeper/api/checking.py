@@ -8,9 +8,10 @@ from typing import Any, Generic, Protocol, TypeVar, overload
 
 import polars as pl
 
-from gatekeeper.api.contracts import Contract, load
+from gatekeeper.api.contracts import load
 from gatekeeper.api.tables import Notes, as_table
-from gatekeeper.avro.columns import Columns, ColumnSpec
+from gatekeeper.columns.columns import Columns, ColumnSpec
+from gatekeeper.contract.model import Contract
 from gatekeeper.files.judging import judge_file, not_applied
 from gatekeeper.files.options import FileFormat
 from gatekeeper.files.report import Report

@@ -3,10 +3,10 @@
 from os import PathLike, fspath
 from pathlib import Path
 
+from gatekeeper.contract.catalog import Catalog
 from gatekeeper.contract.diagnostics import ContractError
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.model import Contract
-from gatekeeper.files.catalog import Catalog
 
 __all__ = ["Contract", "ContractError", "load"]
 

@@ -16,18 +16,19 @@ import polars as pl
 from pandera.api.base.checks import CheckResult
 from pandera.constants import CHECK_OUTPUT_KEY
 
-from gatekeeper.api.contracts import Contract, load
+from gatekeeper.api.contracts import load
+from gatekeeper.contract.model import Contract
 from gatekeeper.files.cells import entry
 from gatekeeper.files.frames import conform
 from gatekeeper.files.judging import outside_kafka
 from gatekeeper.files.tally import in_rows
 from gatekeeper.judge.breaches import Violation
-from gatekeeper.judge.keys import key_columns
-from gatekeeper.judge.record_rules import RecordRules
+from gatekeeper.judge.records.keys import key_columns
+from gatekeeper.judge.records.rules import RecordRules
+from gatekeeper.judge.records.uniqueness import Uniqueness
+from gatekeeper.judge.records.value_rules import value_rules
 from gatekeeper.judge.state import State
-from gatekeeper.judge.uniqueness import Uniqueness
-from gatekeeper.judge.value_rules import value_rules
-from gatekeeper.judge.windows import spans
+from gatekeeper.judge.windows.bounds import spans
 from gatekeeper.reasons import Reason
 
 _SHAPE = "the contract's fields"

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 
 import polars as pl
 
-from gatekeeper.avro.columns import Columns, ColumnSpec, Expectation, path_text
+from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation, path_text
 from gatekeeper.files.frames import conform
 from gatekeeper.files.records import record_columns
 

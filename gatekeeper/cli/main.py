@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 from typer.core import TyperGroup
 
-from gatekeeper.cli import (
+from gatekeeper.cli.commands import (
     accept,
     audit,
     catalog,
@@ -78,7 +78,7 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        from gatekeeper.avro.choice import decoder_in_use
+        from gatekeeper.formats.avro.choice import decoder_in_use
 
         typer.echo(f"gatekeeper {version('kafka-gatekeeper')}\nAvro decoder: {decoder_in_use()}")
         raise typer.Exit

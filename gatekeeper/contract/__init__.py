@@ -1,1 +1,1 @@
-"""What was promised: the model, its YAML and ODCS forms, lint, diff, exports and fixtures."""
+"""What was promised: the model, its YAML and ODCS forms, profiles and the catalog."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.avro.columns import ColumnSpec, FieldType, Replacement, path_text
+from gatekeeper.columns.columns import ColumnSpec, FieldType, Replacement, path_text
 from gatekeeper.contract.diagnostics import Findings, Mistake, Where
 from gatekeeper.contract.document import FieldSection
 from gatekeeper.contract.literals import parse_path, parse_value

@@ -8,9 +8,9 @@ from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from gatekeeper.avro.columns import EACH, MICROS_PER, RESERVED_PREFIX, ColumnSpec, FieldType
-from gatekeeper.avro.values import fit_decimal
+from gatekeeper.columns.columns import EACH, MICROS_PER, RESERVED_PREFIX, ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import Mistake
+from gatekeeper.formats.avro.values import fit_decimal
 
 _SECONDS_PER = {
     **dict.fromkeys(("ms", "milli", "millis", "millisecond", "milliseconds"), 0.001),

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gatekeeper.avro.columns import ColumnSpec, FieldType, ReaderSchema
+from gatekeeper.columns.columns import ColumnSpec, FieldType, ReaderSchema
 from gatekeeper.contract.diagnostics import ContractError, Diagnostic, Findings, Mistake, Where
 from gatekeeper.contract.document import Document, RecordSection, TopicSection
 from gatekeeper.contract.drift import DriftSettings

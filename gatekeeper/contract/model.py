@@ -7,14 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from gatekeeper.avro.columns import ColumnSpec, Expectation, ReaderSchema, Replacement, path_text
-from gatekeeper.avro.compatibility.modes import Mode
+from gatekeeper.columns.columns import ColumnSpec, Expectation, ReaderSchema, Replacement, path_text
 from gatekeeper.contract.diagnostics import Diagnostic, Where
 from gatekeeper.contract.document import ChangePolicy, Consumer, Deprecation, Document, Guarantees, Owner, Window
 from gatekeeper.contract.drift_section import Drift
 from gatekeeper.contract.profile import Profile
 from gatekeeper.contract.snapshot import Snapshot
 from gatekeeper.contract.sql import Predicate
+from gatekeeper.formats.avro.compatibility.modes import Mode
 from gatekeeper.reasons import Action
 
 if TYPE_CHECKING:

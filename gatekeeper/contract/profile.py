@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
-from gatekeeper.avro.columns import ColumnSpec, FieldType
+from gatekeeper.columns.columns import ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.profile_format import StoredProfile
 from gatekeeper.contract.yaml_text import read_text

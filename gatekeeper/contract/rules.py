@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from gatekeeper.avro.columns import ColumnSpec
+from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.contract.diagnostics import Findings, Mistake, Where
 from gatekeeper.contract.document import HARMLESS_ITEMS, FieldSection, RuleSection
 from gatekeeper.contract.model import DEFAULT_HORIZON_RECORDS, Field, SqlRule, UniqueRule

@@ -13,7 +13,7 @@ from itertools import islice
 import polars as pl
 import polars.selectors as cs
 
-from gatekeeper.avro.columns import ColumnSpec, FieldType
+from gatekeeper.columns.columns import ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.pattern_size import SMALLER_PATTERNS, pattern_size
 from gatekeeper.contract.sql_steps import Step, in_steps

@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.avro.columns import ColumnSpec, FieldType
+from gatekeeper.columns.columns import ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.literals import parse_path
 from gatekeeper.contract.model import Field, TeamSchema

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from gatekeeper.avro.columns import EACH, FieldType
+from gatekeeper.columns.columns import EACH, FieldType
 from gatekeeper.contract.model import Contract, Field
 
 

@@ -13,7 +13,8 @@ import fastavro
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
-from gatekeeper.files.reading import FileOptions, read_columns
+from gatekeeper.files.options import FileOptions
+from gatekeeper.files.reading import read_columns
 from gatekeeper.wording import listing
 
 Hour = dict[str, Any]

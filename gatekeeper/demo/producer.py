@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from confluent_kafka import KafkaError, KafkaException, Message
 from confluent_kafka.admin import NewTopic
 
+from gatekeeper.ci.fixtures.producing import FixtureTopic
 from gatekeeper.demo.hours import SCHEMA_FILE, Hour, encoded
-from gatekeeper.stream.connection import Connection
-from gatekeeper.stream.fixtures import FixtureTopic
-from gatekeeper.stream.log_reader import LogReader
-from gatekeeper.stream.registry import Registry
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.registry.client import Registry
 
 _DELIVERY_S = 8
 """Inside the ten seconds that Docker gives a container to stop."""

@@ -19,12 +19,12 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.demo.hours import SCHEMA_FILE, Hour, encoded
 from gatekeeper.demo.registry import LoopbackRegistry
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.stream.connection import Connection
-from gatekeeper.stream.fleet import Fleet
-from gatekeeper.stream.logs import make_logger
-from gatekeeper.stream.metrics import PREFIX
-from gatekeeper.stream.server import serving
-from gatekeeper.stream.settings import Settings, topics_of
+from gatekeeper.gate.fleet import Fleet
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.settings import Settings, topics_of
+from gatekeeper.monitoring.logs import make_logger
+from gatekeeper.monitoring.metrics import PREFIX
+from gatekeeper.monitoring.probes import serving
 
 CONTRACT_FILE = Path(__file__).with_name("bike_hours.yaml")
 _PATIENCE_S = 120

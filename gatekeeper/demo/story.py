@@ -6,16 +6,16 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from gatekeeper.audit.auditing import audit
 from gatekeeper.demo.hours import SCHEMA_FILE, Hour, in_fahrenheit
 from gatekeeper.demo.stage import Passage, Stage
-from gatekeeper.quarantine.audit.auditing import audit
+from gatekeeper.kafka.history import TopicHistory
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.settings import group_name, topics_of
+from gatekeeper.quarantine.actions.redrive.releasing import redrive
+from gatekeeper.quarantine.actions.redrive.request import Request
+from gatekeeper.quarantine.actions.repair.sql import Fix
 from gatekeeper.quarantine.entries import EVERYTHING, Selection, read_entries
-from gatekeeper.quarantine.redrive.releasing import redrive
-from gatekeeper.quarantine.redrive.request import Request
-from gatekeeper.quarantine.repair.sql import Fix
-from gatekeeper.stream.history import TopicHistory
-from gatekeeper.stream.log_reader import LogReader
-from gatekeeper.stream.settings import group_name, topics_of
 from gatekeeper.wording import counted, printable
 
 _GARBAGE = [b'{"temp": 21.5}', b"\x1f\x8b\x08\x00 half a zip", b"\x00\x00\x0f\x42\x3f\x02"]

@@ -1,1 +1,1 @@
-"""Users' files to columns, and what works on files alone: parity, fixtures and the catalog."""
+"""Users' files and frames to columns, and checking them."""

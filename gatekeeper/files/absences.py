@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from gatekeeper.avro.columns import ColumnSpec, Expectation, Extent, Fault, path_text
-from gatekeeper.avro.shape import Path
+from gatekeeper.columns.columns import ColumnSpec, Expectation, Extent, Fault, path_text
+from gatekeeper.formats.avro.shape import Path
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import nearest, unguessed
 

@@ -6,13 +6,13 @@ from typing import IO, Any
 
 import fastavro
 
-from gatekeeper.avro.columns import Columns, Expectation, Fault
-from gatekeeper.avro.schema import InvalidSchema, Schema, parse_schema
-from gatekeeper.avro.writer import LOST, Writer
+from gatekeeper.columns.columns import Columns, Expectation, Fault
 from gatekeeper.files.avro_codecs import CODECS, DAMAGE, BlockTooLarge
 from gatekeeper.files.options import CHUNK_BYTES
 from gatekeeper.files.record_size import TOO_LONG
 from gatekeeper.files.source import Source
+from gatekeeper.formats.avro.schema import InvalidSchema, Schema, parse_schema
+from gatekeeper.formats.avro.writer import LOST, Writer
 from gatekeeper.limits import MAX_BLOCK_BYTES, MAX_EMPTY_RECORDS, MAX_RECORD_CHARS
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import listing, show

@@ -5,16 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from gatekeeper.avro.columns import (
-    ANY_RECORD,
-    RECORD,
-    Columns,
-    ColumnSpec,
-    Expectation,
-    Extent,
-    Fault,
-    FieldType,
-)
+from gatekeeper.columns.columns import ANY_RECORD, RECORD, Columns, ColumnSpec, Expectation, Extent, Fault, FieldType
 from gatekeeper.errors import UnusableInput
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import HIDDEN, listing, show

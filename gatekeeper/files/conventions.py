@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from gatekeeper.avro.columns import ColumnSpec, FieldType
+from gatekeeper.columns.columns import ColumnSpec, FieldType
 from gatekeeper.files.cells import INTEGERS, NUMBERS
 from gatekeeper.files.numbers import reads_either_way, written_with
 from gatekeeper.files.options import DateOrder, DecimalMark, FileOptions, OnNote

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from gatekeeper.avro.columns import EACH, Columns, ColumnSpec, Expectation, Fault, FieldType, path_text
+from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, Fault, FieldType, path_text
 from gatekeeper.files.cells import CONTAINERS, TEXTS, Cells, entry, with_broken, wrong_value
 from gatekeeper.files.conventions import Ambiguous, Conventions, FixedConventions
 from gatekeeper.files.csv_layout import Layout, column_names, find_layout, loose

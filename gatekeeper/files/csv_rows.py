@@ -12,7 +12,7 @@ from itertools import chain
 
 import polars as pl
 
-from gatekeeper.avro.columns import Fault
+from gatekeeper.columns.columns import Fault
 from gatekeeper.files.csv_layout import Layout
 from gatekeeper.files.record_size import LONG_JSON_CHARS, TOO_LONG, json_fault
 from gatekeeper.files.source import BAD_BYTES, LONG_LINE, Source

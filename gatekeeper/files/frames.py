@@ -7,8 +7,7 @@ from operator import and_
 
 import polars as pl
 
-from gatekeeper.avro.columns import EACH, Columns, ColumnSpec, Expectation, Extent, Fault, FieldType, path_text
-from gatekeeper.avro.shape import Path, layout_faults
+from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, Extent, Fault, FieldType, path_text
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.absences import Absences
 from gatekeeper.files.cells import Cells, assemble, entry, with_broken
@@ -16,6 +15,7 @@ from gatekeeper.files.conventions import Conventions, FixedConventions
 from gatekeeper.files.numbers import where
 from gatekeeper.files.record_size import FEWER_FIELDS, RowSizes, field_names, names_problem
 from gatekeeper.files.typed_values import plain, read_typed
+from gatekeeper.formats.avro.shape import Path, layout_faults
 from gatekeeper.reasons import Reason
 
 

@@ -9,9 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.avro.columns import EACH, ColumnSpec, Fault, FieldType, path_text
-from gatekeeper.avro.schema import Collection, Record, Scalar, Schema, Union
-from gatekeeper.avro.shape import Path
+from gatekeeper.columns.columns import EACH, ColumnSpec, Fault, FieldType, path_text
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.literals import parse_path
 from gatekeeper.errors import UnusableInput
@@ -27,6 +25,8 @@ from gatekeeper.files.source import Source
 from gatekeeper.files.text_types import IN_CSV, IN_QUOTES, TextTypes
 from gatekeeper.files.text_values import without_nulls
 from gatekeeper.files.typed_values import plain
+from gatekeeper.formats.avro.schema import Collection, Record, Scalar, Schema, Union
+from gatekeeper.formats.avro.shape import Path
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS
 
 MAX_DEPTH = 8

@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.avro.columns import EACH, Columns, ColumnSpec, Expectation, Fault, FieldType
-from gatekeeper.avro.shape import Path, layout_faults
+from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, Fault, FieldType
 from gatekeeper.files.cells import assemble, entry, with_broken
 from gatekeeper.files.conventions import Ambiguous, Conventions, FixedConventions
 from gatekeeper.files.json_records import json_pieces
 from gatekeeper.files.json_values import JsonField, Reached, json_decoder
 from gatekeeper.files.options import CHUNK_BYTES
 from gatekeeper.files.source import Source
+from gatekeeper.formats.avro.shape import Path, layout_faults
 from gatekeeper.limits import MAX_NAME_CHARS
 
 

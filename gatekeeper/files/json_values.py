@@ -8,14 +8,14 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.avro.columns import EACH, ColumnSpec, Expectation, Extent, Fault, FieldType, path_text
-from gatekeeper.avro.shape import Path
-from gatekeeper.avro.values import outline
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Extent, Fault, FieldType, path_text
 from gatekeeper.files.absences import Absences
 from gatekeeper.files.cells import CONTAINERS, INTEGERS, NUMBERS, TIMES, Cells, converted, wrong_value
 from gatekeeper.files.conventions import Conventions
 from gatekeeper.files.numbers import by_value
 from gatekeeper.files.text_values import read_texts
+from gatekeeper.formats.avro.shape import Path
+from gatekeeper.formats.avro.values import outline
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import show
 

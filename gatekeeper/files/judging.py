@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from gatekeeper.avro.columns import Columns
+from gatekeeper.columns.columns import Columns
 from gatekeeper.contract.model import Contract, UniqueRule
 from gatekeeper.files.options import FileFormat
 from gatekeeper.judge.judge import Judge

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from gatekeeper.avro.columns import ColumnSpec, FieldType
-from gatekeeper.avro.values import widen_floats
+from gatekeeper.columns.columns import ColumnSpec, FieldType
 from gatekeeper.files.cells import INTEGERS
 from gatekeeper.files.options import DecimalMark
+from gatekeeper.formats.avro.values import widen_floats
 
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _IN_A_LEDGER = r"^(?:\(([0-9][0-9.,'’ ]*)\)|([0-9][0-9.,'’ ]*)-)$"

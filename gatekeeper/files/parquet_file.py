@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from gatekeeper.avro.columns import Columns, ColumnSpec, Expectation, Fault, FieldType
+from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation, Fault, FieldType
 from gatekeeper.files.cells import with_broken
 from gatekeeper.files.conventions import Ambiguous, Conventions
 from gatekeeper.files.frames import FrameReader, Named, Reached

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from gatekeeper.avro.columns import Columns, ColumnSpec, Expectation
+from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation
 from gatekeeper.files.avro_file import read_avro
 from gatekeeper.files.csv_file import read_csv
 from gatekeeper.files.inference import avro_fields, can_be_named, csv_fields, json_fields, parquet_fields

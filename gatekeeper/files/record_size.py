@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gatekeeper.avro.columns import TOO_MANY_VALUES, Fault
+from gatekeeper.columns.columns import TOO_MANY_VALUES, Fault
 from gatekeeper.files.typed_values import plain
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_RECORD_VALUES
 from gatekeeper.reasons import Reason

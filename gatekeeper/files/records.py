@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.avro.columns import Columns, ColumnSpec, Expectation, FieldType
+from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation, FieldType
 from gatekeeper.files.cells import Cells, assemble, entry, with_broken, wrong_value
 from gatekeeper.files.conventions import FixedConventions
 from gatekeeper.files.json_file import KeyLayout

@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from gatekeeper.avro.columns import ColumnSpec, FieldType
+from gatekeeper.columns.columns import ColumnSpec, FieldType
 from gatekeeper.files.cells import NUMBERS, TEXTS, TIMES, Cells, converted
 from gatekeeper.files.conventions import Conventions
 from gatekeeper.files.numbers import read_numbers, where

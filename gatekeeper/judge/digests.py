@@ -13,7 +13,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
-from gatekeeper.avro.columns import ColumnSpec
+from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.contract.drift_section import Levels
 from gatekeeper.contract.model import Field, UniqueRule
 from gatekeeper.contract.profile import FieldProfile, Profile, Training

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import polars as pl
 
-from gatekeeper.avro.columns import OFFSET, Columns
+from gatekeeper.columns.columns import OFFSET, Columns
 from gatekeeper.contract.model import Contract
 from gatekeeper.judge.drift.watch import Drift
-from gatekeeper.judge.keys import clock_ms
 from gatekeeper.judge.parts import Part, parts_of
-from gatekeeper.judge.record_rules import RecordRules
+from gatekeeper.judge.records.keys import clock_ms
+from gatekeeper.judge.records.rules import RecordRules
 from gatekeeper.judge.state import Baselines, Memory, State
 from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.judge.walk import Rules, Walk
-from gatekeeper.judge.window_rules import window_rules
-from gatekeeper.judge.windows import DUPLICATE, in_whole_windows
+from gatekeeper.judge.windows.bounds import DUPLICATE, in_whole_windows
+from gatekeeper.judge.windows.rules import window_rules
 
 
 class Judge:

@@ -8,10 +8,10 @@ import polars as pl
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.judge.drift.samples import BatchValues
-from gatekeeper.judge.keys import clock_ms, key_columns
-from gatekeeper.judge.record_rules import SOUND, Examined
+from gatekeeper.judge.records.keys import clock_ms, key_columns
+from gatekeeper.judge.records.rules import SOUND, Examined
 from gatekeeper.judge.state import State
-from gatekeeper.judge.windows import DUPLICATE
+from gatekeeper.judge.windows.bounds import DUPLICATE
 
 _TEXT_COPIES = [
     copy

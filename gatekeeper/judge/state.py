@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from gatekeeper.contract.profile import Baseline, Trailing
-from gatekeeper.judge.claims import Claims
 from gatekeeper.judge.digests import digest
+from gatekeeper.judge.records.claims import Claims
 from gatekeeper.reasons import Action, Reason
 
 

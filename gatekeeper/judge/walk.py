@@ -4,20 +4,20 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
-from gatekeeper.avro.columns import OFFSET
+from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.model import Contract
 from gatekeeper.judge.breaches import Violation, in_order, places_within
 from gatekeeper.judge.drift.watch import Drift, Watch
-from gatekeeper.judge.incidents import Incidents
-from gatekeeper.judge.keys import CLOCK_MS
-from gatekeeper.judge.lookback import Lookback
+from gatekeeper.judge.incidents.tracking import Incidents
 from gatekeeper.judge.parts import Part, detached, laid_out
-from gatekeeper.judge.record_rules import RecordRules
+from gatekeeper.judge.records.keys import CLOCK_MS
+from gatekeeper.judge.records.rules import RecordRules
+from gatekeeper.judge.records.uniqueness import Uniqueness
 from gatekeeper.judge.state import Baselines, State
-from gatekeeper.judge.uniqueness import Uniqueness
 from gatekeeper.judge.verdicts import Halt, Verdicts
-from gatekeeper.judge.window_rules import StatedRule, WindowRule
-from gatekeeper.judge.windows import DUPLICATE, Window, spans
+from gatekeeper.judge.windows.bounds import DUPLICATE, Window, spans
+from gatekeeper.judge.windows.lookback import Lookback
+from gatekeeper.judge.windows.rules import StatedRule, WindowRule
 from gatekeeper.reasons import Action
 
 

@@ -1,1 +1,1 @@
-"""Reading back what the gate wrote: summary, report, console, redrive and audit."""
+"""Reading the quarantine, and acting on it."""

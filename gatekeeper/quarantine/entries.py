@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from confluent_kafka import Message
 
-from gatekeeper.avro.columns import Fault
-from gatekeeper.avro.framing import SCHEMA_ID_HEADER, Framed, SchemaId, read_frame
+from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.formats.framing import SCHEMA_ID_HEADER, Framed, SchemaId, read_frame
+from gatekeeper.kafka import headers as gate_headers
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.log_reader import LogReader, number
+from gatekeeper.kafka.records import Headers, frame_of, headers_of
 from gatekeeper.reasons import Reason
-from gatekeeper.stream import routing
-from gatekeeper.stream.connection import Connection
-from gatekeeper.stream.log_reader import LogReader, number
-from gatekeeper.stream.records import Headers, frame_of, headers_of
 
 _REASONS = {reason.encode(): reason for reason in Reason}
 _LONGS = range(2**63)
@@ -66,40 +66,40 @@ class Entry(NamedTuple):
 
     @property
     def field(self) -> str | None:
-        return self._text(routing.FIELD)
+        return self._text(gate_headers.FIELD)
 
     @property
     def rule(self) -> str | None:
-        return self._text(routing.RULE)
+        return self._text(gate_headers.RULE)
 
     @property
     def detail(self) -> str:
-        return self._text(routing.DETAIL) or ""
+        return self._text(gate_headers.DETAIL) or ""
 
     @property
     def incident(self) -> str | None:
-        return self._text(routing.INCIDENT)
+        return self._text(gate_headers.INCIDENT)
 
     @property
     def contract(self) -> str | None:
         """The `name@version` that judged it."""
-        return self._text(routing.CONTRACT)
+        return self._text(gate_headers.CONTRACT)
 
     @property
     def trips(self) -> int:
         """How often it has been quarantined. More than once where some tool sent it to the source again."""
-        return routing.trips_of(self.texts)
+        return gate_headers.trips_of(self.texts)
 
     @property
     def origin(self) -> str | None:
         """Where it was first read, as `topic/partition/offset`, if this is not its first trip."""
-        found = routing.origin_of(self.texts)
+        found = gate_headers.origin_of(self.texts)
         return found.decode() if found else None
 
     @property
     def own_headers(self) -> Headers:
         """The headers that the producer gave it, in their order."""
-        return [header for header in headers_of(self.message) or () if header[0] not in routing.VERDICT_HEADERS]
+        return [header for header in headers_of(self.message) or () if header[0] not in gate_headers.VERDICT_HEADERS]
 
     @property
     def is_pointer(self) -> bool:
@@ -205,9 +205,9 @@ def _parse(messages: Sequence[Message], source: bytes) -> list[Entry]:
     for message in messages:
         texts = dict(headers_of(message) or ())
         try:
-            topic, partition, offset = texts[routing.SOURCE].split(b"/")
-            partition, offset, reason = int(partition), int(offset), _REASONS[texts[routing.REASON]]
-            stamp = int(texts.get(routing.TIMESTAMP) or -1)
+            topic, partition, offset = texts[gate_headers.SOURCE].split(b"/")
+            partition, offset, reason = int(partition), int(offset), _REASONS[texts[gate_headers.REASON]]
+            stamp = int(texts.get(gate_headers.TIMESTAMP) or -1)
         except (KeyError, ValueError, AttributeError):
             continue
         if topic == source and 0 <= partition < 2**31 and offset in _LONGS:

@@ -13,14 +13,14 @@ from prometheus_client.registry import Collector
 
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import GatekeeperError
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.settings import Settings, topics_of
+from gatekeeper.kafka.topic_settings import settings_of
+from gatekeeper.monitoring.logs import Logger
+from gatekeeper.monitoring.metrics import PREFIX, Metrics
 from gatekeeper.quarantine.entries import read_entries, stored_spans
-from gatekeeper.quarantine.ledger import Ledger, Place
-from gatekeeper.stream.connection import Connection
-from gatekeeper.stream.log_reader import LogReader
-from gatekeeper.stream.logs import Logger
-from gatekeeper.stream.metrics import PREFIX, Metrics
-from gatekeeper.stream.settings import Settings, topics_of
-from gatekeeper.stream.topic_settings import settings_of
+from gatekeeper.state.ledger import Ledger, Place
 
 LOOK_EVERY_S = 300.0
 _WAKE_EVERY_S = 0.5

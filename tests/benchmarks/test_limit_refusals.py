@@ -3,8 +3,8 @@
 import pytest
 
 from benchmarks.limits.cases import CASES, names_limit
-from gatekeeper.avro.choice import VARIABLE
 from gatekeeper.cli.main import main
+from gatekeeper.formats.avro.choice import VARIABLE
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.quick], ids=lambda case: f"{case.limit}, {case.title}")

@@ -8,7 +8,7 @@ from textwrap import dedent
 
 import pytest
 
-from gatekeeper.cli import catalog, diff, lint
+from gatekeeper.cli.commands import catalog, diff, lint
 from gatekeeper.cli.main import main
 
 TODAY = date(2026, 12, 1)

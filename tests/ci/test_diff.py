@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gatekeeper.contract.diff import fields, terms
+from gatekeeper.ci.diff import fields, terms
 from gatekeeper.contract.document import Document, FieldSection
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.versions import bump_between, rank, selects

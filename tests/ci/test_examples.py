@@ -156,7 +156,7 @@ def test_the_example_workflow_passes_actionlint():
 
 
 def test_every_code_of_these_commands_is_documented():
-    sources = [*(ROOT / "gatekeeper/avro/compatibility").glob("*.py"), ROOT / "gatekeeper/contract/diff/review.py"]
+    sources = [*(ROOT / "gatekeeper/formats/avro/compatibility").glob("*.py"), ROOT / "gatekeeper/ci/diff/review.py"]
     found = r'(?:Break|Hazard)\(\s*"(\w+)"|_found\([^"]*(?:"version",\), )?"(\w+)"'
     codes = {"".join(groups) for file in sources for groups in re.findall(found, file.read_text())}
     codes |= {code for _, _, code in ADVICE} | {"no_on_call", "quarantined", "contract_removed", "already_published"}

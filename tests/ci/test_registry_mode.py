@@ -7,10 +7,10 @@ from io import StringIO
 import pytest
 
 from gatekeeper.contract.loader import load_contract
-from gatekeeper.stream.connection import Connection
-from gatekeeper.stream.logs import make_logger
-from gatekeeper.stream.preflight import check_mode
-from gatekeeper.stream.registry import Registry
+from gatekeeper.gate.preflight import check_mode
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.registry.client import Registry
+from gatekeeper.monitoring.logs import make_logger
 from tests.support.judging import write_contract
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from gatekeeper.cli.main import main
 from gatekeeper.contract.loader import load_contract
-from tests.drift.stations import readings
+from tests.judge.drift.stations import readings
 from tests.support.judging import record
 from tests.support.topics import send_avro
 

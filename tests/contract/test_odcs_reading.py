@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from gatekeeper.contract.exports.yaml_output import as_yaml
+from gatekeeper.ci.export.yaml_output import as_yaml
 from gatekeeper.contract.loader import inspect_contract
 from tests.support.examples import RIDES, run
 from tests.support.judging import examples

@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 from pydantic import BaseModel
 
-from gatekeeper.avro.columns import FieldType
+from gatekeeper.columns.columns import FieldType
 from gatekeeper.contract.document import Document
 from gatekeeper.contract.loader import inspect_contract
 from gatekeeper.contract.sql import FUNCTIONS

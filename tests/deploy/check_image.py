@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import _unavailable
 from tests.deploy.chart import ROOT
 from tests.deploy.images import Images, first_process, missing_builder
 from tests.support import web
+from tests.support.availability import unavailable
 from tests.support.child import free_port
 from tests.support.stream import readings, reasons
 
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.timeout(1200)
 @pytest.fixture(scope="module")
 def images(tmp_path_factory):
     if missing := missing_builder():
-        _unavailable(f"needs to build an image, but {missing}")
+        unavailable(f"needs to build an image, but {missing}")
     with closing(Images(tmp_path_factory.mktemp("images"))) as store:
         yield store
 
@@ -87,7 +87,7 @@ def test_the_build_fails_when_the_decoder_does_not_compile(images, image, tmp_pa
     shutil.copytree(ROOT / "gatekeeper", tmp_path / "gatekeeper")
     for file in filter(Path.is_file, ROOT.iterdir()):
         shutil.copy(file, tmp_path)
-    (tmp_path / "gatekeeper/avro/c/walk.c").write_text("#error This does not compile.\n")
+    (tmp_path / "gatekeeper/formats/avro/c/walk.c").write_text("#error This does not compile.\n")
 
     with pytest.raises(ChildProcessError, match=r"Avro decoder: fastavro \(the compiled one was not built"):
         images.build(tmp_path, "localhost/broken")

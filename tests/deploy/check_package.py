@@ -52,8 +52,10 @@ def test_it_installs_whole_and_runs_the_demo(tool, clone, forms, python, form, t
 
     packages = tmp_path / "venv/lib" / python / "site-packages"
     installed = {file.relative_to(packages) for file in (packages / "gatekeeper").rglob("*") if file.is_file()}
-    tracked = set(map(Path, run("git", "ls-files", "gatekeeper", ":!gatekeeper/avro/c", cwd=clone).splitlines()))
-    assert installed == tracked | {Path("gatekeeper/avro/_native.abi3.so")}
+    tracked = set(
+        map(Path, run("git", "ls-files", "gatekeeper", ":!gatekeeper/formats/avro/c", cwd=clone).splitlines())
+    )
+    assert installed == tracked | {Path("gatekeeper/formats/avro/_native.abi3.so")}
     assert run(programs / "gatekeeper", "--version", cwd=tmp_path).endswith("Avro decoder: compiled\n")
     story = " ".join(run(programs / "gatekeeper", "demo", cwd=tmp_path).split())
     assert "the true temperature of 17,520 of the 17,520 hours" in story

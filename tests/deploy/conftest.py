@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from tests.conftest import _unavailable
 from tests.deploy.chart import Helm
 from tests.deploy.containers import Containers
 from tests.servers.conda import missing_program, program
+from tests.support.availability import unavailable
 
 
 @pytest.fixture(scope="session")
@@ -16,7 +16,7 @@ def tool():
 
     def find(name):
         if missing := missing_program(name):
-            _unavailable(f"needs {name}, but {missing}")
+            unavailable(f"needs {name}, but {missing}")
         return program(name)
 
     return find

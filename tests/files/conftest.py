@@ -5,9 +5,10 @@ from functools import reduce
 
 import pytest
 
-from gatekeeper.avro.columns import Columns
+from gatekeeper.columns.columns import Columns
 from gatekeeper.contract.loader import load_contract
-from gatekeeper.files.reading import FileOptions, read_columns
+from gatekeeper.files.options import FileOptions
+from gatekeeper.files.reading import read_columns
 from tests.support.judging import write_contract
 
 

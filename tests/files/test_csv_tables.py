@@ -12,7 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gatekeeper.errors import UnusableInput
-from gatekeeper.files.reading import FileOptions, infer_columns
+from gatekeeper.files.options import FileOptions
+from gatekeeper.files.reading import infer_columns
 
 FIELDS = "city_name: {type: string}, temp: {type: double}, n: {type: int}"
 CLEAN = "city_name,temp,n\nZürich,1.5,1200\nOslo,-2.25,3\n"

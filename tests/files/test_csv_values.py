@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from gatekeeper.avro.columns import Extent
+from gatekeeper.columns.columns import Extent
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.options import DateOrder, DecimalMark
 

@@ -7,8 +7,9 @@ import fastavro
 import polars as pl
 import pytest
 
-from gatekeeper.avro.columns import Expectation
-from gatekeeper.files.reading import FileOptions, infer_columns, read_columns
+from gatekeeper.columns.columns import Expectation
+from gatekeeper.files.options import FileOptions
+from gatekeeper.files.reading import infer_columns, read_columns
 from tests.support.judging import record
 
 

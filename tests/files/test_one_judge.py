@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 
 from gatekeeper.files.judging import judge_file
-from gatekeeper.files.reading import FileOptions, read_columns
+from gatekeeper.files.options import FileOptions
+from gatekeeper.files.reading import read_columns
 from tests.support.judging import Bench, record, write_contract
 
 CONTRACT = """

@@ -9,14 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatekeeper.avro.choice import VARIABLE
-from gatekeeper.avro.columns import Expectation
+from gatekeeper.columns.columns import Expectation
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.frames import conform
+from gatekeeper.files.options import FileOptions
 from gatekeeper.files.parquet_footer import row_groups
-from gatekeeper.files.reading import FileOptions, infer_columns
+from gatekeeper.files.reading import infer_columns
 from gatekeeper.files.record_size import JsonMeter, RowSizes
 from gatekeeper.files.records import record_columns
+from gatekeeper.formats.avro.choice import VARIABLE
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_RECORD_VALUES, MAX_ROW_LINES
 from tests.support.judging import array, examples, record, varint
 

@@ -6,9 +6,9 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatekeeper.avro.columns import OFFSET
+from gatekeeper.columns.columns import OFFSET
 from gatekeeper.judge.judge import Judge
-from gatekeeper.judge.windows import DUPLICATE
+from gatekeeper.judge.windows.bounds import DUPLICATE
 from tests.support.judging import array, bench, enum, examples, record
 
 V1 = record(id="int", tag="string", x=["null", "int"], w=enum("W", "dry", "wet"), stops=array(["null", "int"]))

@@ -6,12 +6,12 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from gatekeeper.contract.loader import load_contract
-from gatekeeper.quarantine.ledger import LedgerEntry, Outcome, ledger_output
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.topic_settings import Retention, settings_of
 from gatekeeper.quarantine.retention import OldestWaiting
-from gatekeeper.stream.connection import Connection
-from gatekeeper.stream.log_reader import LogReader
-from gatekeeper.stream.orders import deliver
-from gatekeeper.stream.topic_settings import Retention, settings_of
+from gatekeeper.state.commands import deliver
+from gatekeeper.state.ledger import LedgerEntry, Outcome, ledger_output
 from tests.support.stream import readings
 from tests.support.topics import Raw, send
 

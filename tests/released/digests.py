@@ -1,19 +1,16 @@
-"""Every digest that a contract's state is stored under. It runs with the release's code as well as with today's."""
+"""Every digest that a contract's state is stored under."""
 
-import json
-import sys
-import tempfile
 from pathlib import Path
 
 import polars as pl
 
-from gatekeeper.avro.columns import KEY, WRITER
+from gatekeeper.columns.columns import KEY, WRITER
 from gatekeeper.contract.loader import inspect_contract
+from gatekeeper.judge.digests import claims_name
 from gatekeeper.judge.drift.watch import Watch
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
-from gatekeeper.judge.uniqueness import claims_name
-from gatekeeper.judge.windows import narrowest_scope
+from gatekeeper.judge.windows.bounds import narrowest_scope
 from gatekeeper.reasons import Reason
 
 
@@ -36,8 +33,3 @@ def digests_of(case, folder):
         "writer": Cause(Reason(case["reason"]), contract.fields[-1].name, "7").incident_id(contract.name),
         "scope": narrowest_scope(rows, pl.Series([True, True]), pl.Series([True, False])).key_digest,
     }
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        json.dump([digests_of(case, scratch) for case in json.loads(Path(sys.argv[1]).read_text())], sys.stdout)

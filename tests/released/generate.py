@@ -23,7 +23,7 @@ from pathlib import Path
 
 from confluent_kafka import Consumer, TopicPartition
 
-from tests.released import archive, digests
+from tests.released import archive
 from tests.released import meters as m
 from tests.released.archive import CONTRACT, GOLDEN, GROUP, PARTITIONS, QUARANTINE, SOURCE, STATE, VALIDATED
 from tests.released.contracts import made_up_contract
@@ -188,7 +188,9 @@ def write_digests(checkout, count=200):
     cases = [made_up_contract(random.Random(seed)) for seed in range(count)]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "cases.json").write_text(json.dumps(cases))
-        done = Release(checkout, folder, None, None).python(digests.__file__, "cases.json")
+        done = Release(checkout, folder, None, None).python(
+            Path(__file__).with_name("release_digests.py"), "cases.json"
+        )
     archive.write("digests", [pair for pair in zip(cases, json.loads(done.stdout), strict=True) if pair[1]])
 
 

@@ -11,17 +11,17 @@ import pytest
 from confluent_kafka import Message
 
 import gatekeeper
+from gatekeeper.contract.catalog import Catalog
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.profile import profile_text, read_profile
-from gatekeeper.files.catalog import Catalog
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
 from gatekeeper.quarantine.entries import read_entries
-from gatekeeper.quarantine.ledger import Ledger, ledger_output
 from gatekeeper.reasons import Reason
-from gatekeeper.stream.claim_pages import claims_from
-from gatekeeper.stream.state_topic import StateTopic
+from gatekeeper.state.claim_pages import claims_from
+from gatekeeper.state.ledger import Ledger, ledger_output
+from gatekeeper.state.topic import StateTopic
 from tests.released import archive, meters
 from tests.released.archive import CONTRACT, GOLDEN, GROUP, PARTITIONS, QUARANTINE, STATE
 from tests.released.digests import digests_of
@@ -157,17 +157,10 @@ def test_keys_of_a_later_release_in_a_profile_or_a_manifest_are_skipped(tmp_path
 
 
 GROWING = {
-    "contract/profile.py": "Limit Scale Grid Training Line Exclusion FieldProfile Baseline Slice Trailing Profile",
-    "contract/drift_section.py": "Levels Drift",
-    "contract/model.py": "Field UniqueRule",
-    "avro/columns.py": "ColumnSpec",
-    "judge/state.py": "Cause Scope Incident Memory Baselines State",
-    "judge/breaches.py": "Violation",
-    "judge/verdicts.py": "Halt",
-    "stream/checkpoint.py": "Acceptance Checkpoint",
-    "stream/volume.py": "Traffic",
-    "stream/state_topic.py": "Order",
-    "quarantine/ledger.py": "LedgerEntry",
+    *("Limit", "Scale", "Grid", "Training", "Line", "Exclusion", "FieldProfile", "Baseline", "Slice", "Trailing"),
+    *("Profile", "Levels", "Drift", "Field", "UniqueRule", "ColumnSpec"),
+    *("Cause", "Scope", "Incident", "Memory", "Baselines", "State", "Violation", "Halt"),
+    *("Acceptance", "Checkpoint", "Traffic", "Order", "LedgerEntry"),
 }
 
 
@@ -175,14 +168,16 @@ def test_new_attributes_and_new_words_change_no_digest_and_no_stored_byte(tmp_pa
     """It runs the tests above on a copy of the package that has been edited as a later release might be."""
     package = tmp_path / "gatekeeper"
     shutil.copytree(Path(gatekeeper.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    for name, classes in GROWING.items():
-        tree = ast.parse((package / name).read_text())
-        grown = [node for node in tree.body if isinstance(node, ast.ClassDef) and node.name in classes.split()]
-        assert len(grown) == len(classes.split()), name
-        for node in grown:
-            node.body += ast.parse("added_later: int = 7").body
-        (package / name).write_text(ast.unparse(tree))
-    with (package / "judge/value_rules.py").open("a") as file:
+    found = set()
+    for file in package.rglob("*.py"):
+        tree = ast.parse(file.read_text())
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef) and node.name in GROWING:
+                node.body += ast.parse("added_later: int = 7").body
+                found.add(node.name)
+                file.write_text(ast.unparse(tree))
+    assert found == GROWING
+    with (package / "judge/records/value_rules.py").open("a") as file:
         file.write(REWORDING)
     (tmp_path / "tests").symlink_to(Path(__file__).parents[1])
 

@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatekeeper.avro.columns import ColumnSpec, Expectation, FieldType
-from gatekeeper.avro.schema import Scalar
-from gatekeeper.avro.values import is_plainly_exact, reads_back, to_raw
+from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType
 from gatekeeper.files.frames import conform
 from gatekeeper.files.text_types import IN_CSV, TextTypes
+from gatekeeper.formats.avro.schema import Scalar
+from gatekeeper.formats.avro.values import is_plainly_exact, reads_back, to_raw
 from gatekeeper.judge.drift.causes import LEFT_OF_GAP, gap
 from gatekeeper.judge.drift.grids import SPACINGS
 from gatekeeper.judge.drift.swaps import Swaps

@@ -6,8 +6,9 @@ import sys
 import time
 
 from gatekeeper.demo.registry import LoopbackRegistry
+from tests.servers.broker import VERSION
 from tests.servers.java import missing_tool
-from tests.servers.kafka import VERSION, KafkaServer
+from tests.servers.kafka import KafkaServer
 
 
 def main() -> None:

@@ -21,11 +21,9 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from tests.servers.broker import VERSION, Broker, new_cluster_id
+from tests.servers.broker import Broker, new_cluster_id
 from tests.servers.certificates import Authority
 from tests.support.child import free_port
-
-__all__ = ["VERSION", "KafkaServer"]
 
 _PROTOCOLS = {"OPEN": "PLAINTEXT", "SCRAM": "SASL_SSL", "MTLS": "SSL", "CONTROLLER": "PLAINTEXT"}
 _PROPERTIES = {

@@ -3,8 +3,9 @@
 import subprocess
 from pathlib import Path
 
+from tests.servers.broker import VERSION
 from tests.servers.java import jars, java
-from tests.servers.kafka import VERSION, KafkaServer
+from tests.servers.kafka import KafkaServer
 
 _PROPERTIES = {"create.topic.policy.class.name": "ManagedPolicy", "log.message.timestamp.before.max.ms": 3_600_000}
 

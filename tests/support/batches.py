@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
 
-from gatekeeper.stream.batch import Batch
-from gatekeeper.stream.checkpoint import Checkpoint, changes
-from gatekeeper.stream.output import one_by_one
-from gatekeeper.stream.partition import Partition
-from gatekeeper.stream.routing import Router
-from gatekeeper.stream.rulebook import Rulebook
+from gatekeeper.gate.batch import Batch
+from gatekeeper.gate.partition import Partition
+from gatekeeper.gate.routing import Router
+from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.kafka.output import one_by_one
+from gatekeeper.state.checkpoint import Checkpoint, changes
 
 NOW_MS = 10**6
 

@@ -8,10 +8,11 @@ from confluent_kafka import Producer, TopicPartition
 from gatekeeper.cli.main import main
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.judge.state import State
-from gatekeeper.quarantine.ledger import LedgerEntry, ledger_output
-from gatekeeper.stream.checkpoint import Checkpoint, changes
+from gatekeeper.state.checkpoint import Checkpoint, changes
+from gatekeeper.state.ledger import LedgerEntry, ledger_output
 from tests.support.judging import write_contract
-from tests.support.topics import Raw, read_all, send, wait_until
+from tests.support.topics import Raw, read_all, send
+from tests.support.waiting import wait_until
 
 FIRST_MS = 1_700_000_000_000
 """2023-11-14T22:13:20Z. Records follow at one an hour."""

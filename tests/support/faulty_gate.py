@@ -26,11 +26,11 @@ from polars.exceptions import PanicException
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.stream.connection import Connection
-from gatekeeper.stream.fleet import Fleet
-from gatekeeper.stream.logs import make_logger
-from gatekeeper.stream.server import serving
-from gatekeeper.stream.settings import Settings
+from gatekeeper.gate.fleet import Fleet
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.settings import Settings
+from gatekeeper.monitoring.logs import make_logger
+from gatekeeper.monitoring.probes import serving
 
 STALL_S = 5
 LATE_S = 9

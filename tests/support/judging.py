@@ -8,11 +8,11 @@ from textwrap import dedent
 import fastavro
 from hypothesis import HealthCheck, settings
 
-from gatekeeper.avro.columns import Fault
-from gatekeeper.avro.decoder import Decoder
-from gatekeeper.avro.framing import read_frame
-from gatekeeper.avro.schema import parse_schema
+from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.loader import inspect_contract, load_contract
+from gatekeeper.formats.avro.schema import parse_schema
+from gatekeeper.formats.decoder import Decoder
+from gatekeeper.formats.framing import read_frame
 from gatekeeper.judge.judge import Judge
 from gatekeeper.reasons import Reason
 

@@ -7,10 +7,10 @@ from contextlib import redirect_stderr, redirect_stdout
 
 from gatekeeper.cli.main import main
 from gatekeeper.contract.loader import load_contract
-from gatekeeper.stream.connection import connect
-from gatekeeper.stream.fleet import Fleet
-from gatekeeper.stream.logs import make_logger
-from gatekeeper.stream.settings import Settings
+from gatekeeper.gate.fleet import Fleet
+from gatekeeper.kafka.connection import connect
+from gatekeeper.kafka.settings import Settings
+from gatekeeper.monitoring.logs import make_logger
 from tests.support.topics import read_avro
 
 

@@ -5,9 +5,9 @@ import time
 from io import StringIO
 from types import SimpleNamespace
 
-from gatekeeper.stream.connection import Connection
-from gatekeeper.stream.logs import make_logger
-from gatekeeper.stream.registry import Registry
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.registry.client import Registry
+from gatekeeper.monitoring.logs import make_logger
 from tests.support.waiting import wait_until
 
 

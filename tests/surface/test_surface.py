@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from tests.conftest import _unavailable
 from tests.deploy.chart import Helm
 from tests.servers import conda
+from tests.support.availability import unavailable
 from tests.support.release import TODAY
 from tests.surface.chart import observe_chart
 from tests.surface.facts import RELEASED, Program, gone
@@ -42,7 +42,7 @@ def test_the_log_of_a_bad_day_is_as_released(program, kafka, registry):
 
 def test_the_charts_values_are_as_released(program):
     if missing := conda.missing_program("helm"):
-        _unavailable(f"needs helm, but {missing}")
+        unavailable(f"needs helm, but {missing}")
 
     observe_chart(program, Helm(conda.program("helm"), program.folder))
 

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.servers.broker import VERSION
 from tests.servers.java import CACHE, jars
-from tests.servers.kafka import VERSION
 
 _HERE = Path(__file__).resolve().parent
 _AVRO = "org.apache.avro:avro:1.12.2"

@@ -2,7 +2,7 @@
 
 import re
 
-from gatekeeper.avro.columns import FieldType
+from gatekeeper.columns.columns import FieldType
 
 _T = FieldType
 LOGICAL_TYPES = {

@@ -14,7 +14,7 @@ from gatekeeper.judge.drift.runs import NullRun, Run
 from gatekeeper.judge.drift.samples import Values
 from gatekeeper.judge.drift.steps import Jump
 from gatekeeper.judge.state import EVERYONE, Scope
-from gatekeeper.judge.window_rules import CLEAR, Assessment, Level
+from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level
 
 
 class WindowDrift:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gatekeeper.avro.columns import ColumnSpec
+from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.contract.profile import kind_of
 
 ABSENT: Any = object()

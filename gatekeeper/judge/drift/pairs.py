@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gatekeeper.avro.columns import ColumnSpec
+from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.contract.profile import Baseline, Exclusion, FieldProfile, Line
 from gatekeeper.judge.drift.check import around, figure
 from gatekeeper.judge.drift.clocks import HOUR_US

@@ -14,8 +14,8 @@ from gatekeeper.judge.drift.culprits import is_sliced
 from gatekeeper.judge.drift.fixed import FixedChecks
 from gatekeeper.judge.drift.learned import LearnedChecks
 from gatekeeper.judge.state import Memory, Scope
-from gatekeeper.judge.window_rules import Assessment
-from gatekeeper.judge.windows import Window
+from gatekeeper.judge.windows.bounds import Window
+from gatekeeper.judge.windows.rules import Assessment
 from gatekeeper.reasons import Action, Reason
 
 

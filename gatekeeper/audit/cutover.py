@@ -1,0 +1,140 @@
+"""Moving a stopped consumer group from the source to the same place on the validated topic."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+
+from gatekeeper.audit.auditing import audit_offsets, gate_progress
+from gatekeeper.audit.reading import NO_END
+from gatekeeper.audit.report import Doubt, Fate, Report
+from gatekeeper.contract.model import Topics
+from gatekeeper.errors import UnusableInput
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.wording import counted
+
+_HAS_MEMBERS = (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS, KafkaError.NON_EMPTY_GROUP)
+
+
+@dataclass(frozen=True)
+class Move:
+    partition: int
+    source_offset: int | None
+    """None where the group has none. It then gets all that the source still holds."""
+    validated_offset: int
+
+
+@dataclass(frozen=True)
+class Refusal:
+    code: str
+    problem: str
+    hint: str
+
+
+@dataclass(frozen=True)
+class Cutover:
+    """Either moves or refusals."""
+
+    moves: tuple[Move, ...] = ()
+    refusals: tuple[Refusal, ...] = ()
+    withheld: int = 0
+    """Records that the group has yet to read and that are in quarantine."""
+    applied: bool = False
+
+
+def cut_over(
+    connection: Connection, topics: Topics, gate_group: str, consumer_group: str, now_ms: int, *, apply: bool
+) -> Cutover:
+    if consumer_group in (gate_group, f"{gate_group}.shadow"):
+        raise UnusableInput(f"{consumer_group} is the gate's own group", "name the group of a consumer of the topic")
+    if _is_running(connection, consumer_group):
+        return Cutover(refusals=(_running(consumer_group),))
+    with LogReader(connection, consumer_group) as reader:
+        partitions = reader.partitions(topics.source)
+        offsets = reader.committed(topics.source, partitions)
+        if not offsets:
+            hint = f"check its name; a new consumer can simply subscribe to {topics.validated}"
+            raise UnusableInput(f"the group {consumer_group} has no offsets on {topics.source}", hint)
+        progress = gate_progress(reader, topics, gate_group)
+        starts = reader.starts(topics.source, partitions)
+        judged_to = {each: progress[each].next_offset if each in progress else starts[each] for each in partitions}
+        if ahead := tuple(_ahead(topics, offsets, judged_to)):
+            return Cutover(refusals=ahead)
+        # Where the first unread record's copy lies is not enough: a later one might never have been copied.
+        unread = {each: range(offsets.get(each, starts[each]), NO_END) for each in partitions}
+        report = audit_offsets(connection, reader, topics, progress, unread, now_ms)
+        if gaps := tuple(_gaps(topics, report)):
+            return Cutover(refusals=gaps)
+        # A partition that the gate has yet to add to the validated topic has no offset to give.
+        if len(report.validated_from) < len(partitions):
+            problem = f"{topics.validated} has fewer partitions than {topics.source}"
+            return Cutover(refusals=(Refusal("ahead", problem, "let the gate catch up, then try again"),))
+        moves = tuple(Move(each, offsets.get(each), report.validated_from[each]) for each in partitions)
+        present = reader.committed(topics.validated, partitions)
+        if any(present.get(move.partition, move.validated_offset) != move.validated_offset for move in moves):
+            return Cutover(refusals=(_already_there(topics, consumer_group),))
+        # A consumer that assigns itself partitions is no member, and shows only by what it commits.
+        if reader.committed(topics.source, partitions) != offsets:
+            return Cutover(refusals=(_running(consumer_group),))
+    if apply and not _commit(connection, consumer_group, topics.validated, moves):
+        return Cutover(refusals=(_running(consumer_group),))
+    return Cutover(moves, withheld=report.counts[Fate.WAITING], applied=apply)
+
+
+def _is_running(connection: Connection, group: str) -> bool:
+    try:
+        asked = connection.admin.describe_consumer_groups([group], request_timeout=connection.patience_s)
+        return bool(asked[group].result().members)
+    except KafkaException as error:
+        if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+            return False
+        raise connection.outage(f"describe the group {group}", error.args[0]) from None
+
+
+def _commit(connection: Connection, group: str, topic: str, moves: tuple[Move, ...]) -> bool:
+    """False where a consumer has joined in the meantime, which the broker itself checks."""
+    places = [TopicPartition(topic, move.partition, move.validated_offset) for move in moves]
+    request = [ConsumerGroupTopicPartitions(group, places)]
+    try:
+        asked = connection.admin.alter_consumer_group_offsets(request, request_timeout=connection.patience_s)
+        if error := next((each.error for each in asked[group].result().topic_partitions if each.error), None):
+            raise KafkaException(error)
+    except KafkaException as failure:
+        if failure.args[0].code() in _HAS_MEMBERS:
+            return False
+        raise connection.outage(f"store the offsets of the group {group}", failure.args[0]) from None
+    return True
+
+
+def _running(group: str) -> Refusal:
+    hint = "stop its consumers; one that was killed stays a member until its session times out"
+    return Refusal("running", f"the group {group} is running", hint)
+
+
+def _ahead(topics: Topics, offsets: Mapping[int, int], judged_to: Mapping[int, int]) -> Iterator[Refusal]:
+    for partition, offset in sorted(offsets.items()):
+        if offset > judged_to[partition]:
+            problem = f"the group is at {offset} of {topics.source}/{partition}, and the gate at {judged_to[partition]}"
+            yield Refusal("ahead", problem, "let the gate catch up, then try again")
+
+
+def _gaps(topics: Topics, report: Report) -> Iterator[Refusal]:
+    hint = f"let the consumer read past them on {topics.source} first; `gatekeeper audit` shows where they are"
+    causes = {
+        "from before the gate's first run": report.counts[Fate.SKIPPED],
+        "missing from the gate's output": report.counts[Fate.LOST],
+        "whose copy has expired": report.doubts[Doubt.COPY_EXPIRED],
+    }
+    for cause, count in causes.items():
+        if count:
+            yield Refusal("would_skip", f"the group would skip {counted(count, 'record')} {cause}", hint)
+
+
+def _already_there(topics: Topics, group: str) -> Refusal:
+    return Refusal(
+        "already_moved",
+        f"the group {group} already has other offsets on {topics.validated}",
+        f"to move it again, first run: kafka-consumer-groups.sh --delete-offsets --group {group}"
+        f" --topic {topics.validated}",
+    )

@@ -1,1 +1,0 @@
-"""Bytes to columns and back: framing, decoding, and what a reader can read."""

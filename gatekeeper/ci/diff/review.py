@@ -1,0 +1,171 @@
+"""Whether one version of a contract may follow another, and who has to be told."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from gatekeeper.ci.diff.changes import Change
+from gatekeeper.ci.diff.fields import MEANING, field_changes, listed
+from gatekeeper.ci.diff.migration import Migration, days_after, migrations
+from gatekeeper.ci.diff.terms import term_changes
+from gatekeeper.contract.diagnostics import Diagnostic, Severity, Where
+from gatekeeper.contract.document import Consumer, Deprecation
+from gatekeeper.contract.model import Contract, Field
+from gatekeeper.contract.versions import Level, bump_between, bumped, rank
+from gatekeeper.formats.avro.shape import fields_at
+from gatekeeper.wording import duration, listing
+
+_REVIEW_TIME = timedelta(days=14)
+"""How long a pull request may stay open before the `since` that it was written with looks backdated."""
+_NEED_NOTICE = ("removed", "optional", *MEANING)
+
+
+@dataclass(frozen=True)
+class Affected:
+    consumer: Consumer
+    level: Level
+    fields: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Review:
+    old: Contract
+    new: Contract
+    changes: tuple[Change, ...]
+    needs: Level
+    affected: tuple[Affected, ...]
+    migrations: tuple[Migration, ...]
+    findings: tuple[Diagnostic, ...]
+
+    @property
+    def passed(self) -> bool:
+        return not any(found.severity == "error" for found in self.findings)
+
+
+def review(old: Contract, new: Contract, today: date) -> Review:
+    changes = sorted([*field_changes(old, new), *term_changes(old, new)], key=lambda change: -change.level)
+    needs = changes[0].level if changes else Level.NONE
+    policy = _Policy(old, new, today)
+    findings = [*policy.version(changes, needs), *(found for change in changes for found in policy.timing(change))]
+    return Review(
+        old,
+        new,
+        tuple(changes),
+        needs,
+        tuple(_affected(old, new, changes)),
+        tuple(migrations(old, changes, today)),
+        tuple(sorted(set(findings))),
+    )
+
+
+class _Policy:
+    """The old contract's terms apply, so that a change cannot excuse itself by dropping them."""
+
+    def __init__(self, old: Contract, new: Contract, today: date) -> None:
+        self._old = old
+        self._new = new
+        self._today = today
+        self._before = listed(old)
+
+    def version(self, changes: list[Change], needs: Level) -> Iterator[Diagnostic]:
+        old, new = self._old.version, self._new.version
+        hint = f"set the version to {bumped(old, needs)}"
+        if rank(new) < rank(old):
+            yield self._found(("version",), "version_falls", f"{new} comes before {old}", hint)
+        elif (bump := bump_between(old, new)) < needs:
+            causes = [change.field.name if change.field else change.key for change in changes if change.level == needs]
+            step = f"{old} to {new} is a {bump} bump" if bump else f"the version is still {old}"
+            message = f"the change to {listing(list(dict.fromkeys(causes)))} needs a {needs} bump, but {step}"
+            yield self._found(("version",), "bump_too_small", message, hint)
+
+    def timing(self, change: Change) -> Iterator[Diagnostic]:
+        if change.field is None:
+            return
+        if change.key == "added":
+            yield from self._arrival(change.field)
+        elif change.key == "deprecated" and change.field.deprecated:
+            yield from self._announcement(change.field, change.field.deprecated)
+        elif change.key in _NEED_NOTICE and change.level is Level.MAJOR:
+            yield from self._break(change, self._before[change.field.name])
+
+    def _arrival(self, field: Field) -> Iterator[Diagnostic]:
+        spec = field.column
+        if spec.optional_steps or not spec.path or (spec.record and spec.record not in self._old.records):
+            return
+        # What a reader could not do without is in every validated record already.
+        read = [each for reader in self._old.readers for each in fields_at(reader.schema, spec.path[:-1])]
+        if not any(each.name == spec.path[-1] and not each.has_default for each in read):
+            message = f"{field.name} is new and required, so every record of a producer that lacks it is quarantined"
+            hint = "unless every producer sends it already, add it with `optional: true` and require it later"
+            yield self._found(field.where, "required_at_once", message, hint, "warning")
+
+    def _announcement(self, field: Field, plan: Deprecation) -> Iterator[Diagnostic]:
+        notice, was = self._old.change_policy.notice, self._before[field.name].deprecated
+        where = (*field.where, "deprecated")
+        if was and was.remove_after and (plan.remove_after or date.min) < was.remove_after >= self._today:
+            message = f"{field.name} was promised until {was.remove_after}"
+            yield self._found(where, "removed_early", message, "keep that `remove_after`, or a later one")
+        if notice is None:
+            return
+        if plan.remove_after and plan.remove_after < (earliest := days_after(plan.since, notice)):
+            message = f"{field.name} gets {(plan.remove_after - plan.since).days}d of notice, not {duration(notice)}"
+            yield self._found(where, "short_notice", message, f"set `remove_after` to {earliest} or later")
+        if was and plan.since < was.since:
+            message = f"{field.name} was deprecated on {was.since}, and an earlier date would cut the notice short"
+            yield self._found(where, "short_notice", message, f"keep `since: {was.since}`")
+        elif was is None and self._today - plan.since > _REVIEW_TIME:
+            message = f"{field.name} is deprecated only now, but its notice would count from {plan.since}"
+            yield self._found(where, "backdated", message, f"write `since: {self._today}`", "warning")
+
+    def _break(self, change: Change, was: Field) -> Iterator[Diagnostic]:
+        plan, notice = self._plan_for(was), self._old.change_policy.notice
+        what = f"{was.name} is removed" if change.key == "removed" else f"{was.name} changes its `{change.key}`"
+        if plan and plan.remove_after and self._today <= plan.remove_after:
+            message = f"{what}, but was promised until {plan.remove_after}"
+            yield self._found(change.where, "removed_early", message, "keep it as it was until that day has passed")
+        elif notice and plan is None:
+            message = f"{what} unannounced, and change_policy asks for {duration(notice)} of notice"
+            yield self._found(
+                change.where, "short_notice", message, "release a version that marks it `deprecated` first"
+            )
+        elif notice and plan and self._today < (earliest := days_after(plan.since, notice)):
+            message = f"{what}, but the {duration(notice)} of notice that began on {plan.since} have not run out"
+            yield self._found(change.where, "short_notice", message, f"keep it as it was until {earliest}")
+
+    def _plan_for(self, field: Field) -> Deprecation | None:
+        """A field goes with whatever holds it."""
+        holders = [self._before[name] for name in sorted(field.names, key=len, reverse=True) if name in self._before]
+        return next((holder.deprecated for holder in holders if holder.deprecated), None)
+
+    def _found(self, where: Where, code: str, message: str, hint: str, severity: Severity = "error") -> Diagnostic:
+        return Diagnostic(str(self._new.path), *self._new.place_of(where), code, message, hint, severity)
+
+
+def _affected(old: Contract, new: Contract, changes: list[Change]) -> Iterator[Affected]:
+    """Both lists count, so that deleting a consumer in the same change does not hide it."""
+    felt = [change for change in changes if _is_felt(change)]
+    entries: dict[tuple[str, str | None], list[Consumer]] = {}
+    for consumer in (*old.consumers, *new.consumers):
+        entries.setdefault((consumer.team, consumer.use), []).append(consumer)
+    for versions in entries.values():
+        hits = [
+            (change, read)
+            for change in felt
+            if (read := [field.name for field in change.reaches if any(_reads(each, field) for each in versions)])
+            or not change.reaches
+        ]
+        if hits:
+            fields = dict.fromkeys(name for _, read in hits for name in read)
+            yield Affected(versions[-1], max(change.level for change, _ in hits), tuple(fields))
+
+
+def _is_felt(change: Change) -> bool:
+    """Of the minor changes, only a deprecation and a new value ask anything of a consumer."""
+    return change.level is Level.MAJOR or change.key in ("deprecated", "values")
+
+
+def _reads(consumer: Consumer, field: Field) -> bool:
+    if consumer.fields is None:
+        return True
+    inside = (f"{field.name}.", f"{field.name}[]")
+    return any(name in field.names or name.startswith(inside) for name in consumer.fields)

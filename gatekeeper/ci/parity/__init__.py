@@ -1,0 +1,1 @@
+"""Whether training and serving computed the same features."""

@@ -1,0 +1,59 @@
+"""`gatekeeper console`."""
+
+import signal
+import threading
+from contextlib import ExitStack, closing
+from typing import Annotated
+
+import typer
+
+from gatekeeper.cli.collector import collect_rarely
+from gatekeeper.cli.options.groups import with_flag_groups
+from gatekeeper.cli.options.parsing import parse_address
+from gatekeeper.cli.options.shared import ConnectionFlags, ContractsArgument, GroupOption
+from gatekeeper.errors import UnusableInput
+
+
+@with_flag_groups
+def console(
+    contract_files: ContractsArgument,
+    *,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where to serve. Port 0 takes a free one.")
+    ] = "127.0.0.1:9465",
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--allow-host", metavar="NAME", help="A host name that browsers reach it by. Repeatable."),
+    ] = None,
+    reach: ConnectionFlags,
+    group: GroupOption = None,
+) -> None:
+    """Show the incidents in a browser, live and read-only."""
+    from gatekeeper.console.console import serving
+    from gatekeeper.console.watch import Watch
+    from gatekeeper.contract.loader import contract_files as find_files
+    from gatekeeper.contract.loader import load_contract
+    from gatekeeper.kafka.settings import group_name
+
+    collect_rarely()
+    host, port = parse_address(listen, "--listen")
+    contracts = [load_contract(file) for file in find_files(contract_files)]
+    connection = reach.connect()
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    with ExitStack() as stack:
+        watches: dict[str, Watch] = {}
+        for contract in contracts:
+            if other := watches.get(contract.name):
+                problem = f"{other.contract.path} and {contract.path} are both named {contract.name}"
+                raise UnusableInput(problem, "leave one out, or rename it")
+            watch = Watch(connection, contract, group_name(contract, group))
+            watches[contract.name] = stack.enter_context(closing(watch))
+        port = stack.enter_context(serving(host, port, watches, names or ()))
+        for watch in watches.values():
+            watch.snapshot(0)
+        if host not in ("localhost", "::1") and not host.startswith("127."):
+            typer.echo("The console has no login: whoever can reach this address can read its records.", err=True)
+        typer.echo(f"The console is at http://{f'[{host}]' if ':' in host else host}:{port}/ until Ctrl-C.")
+        stop.wait()

@@ -1,0 +1,110 @@
+"""`gatekeeper demo` and `gatekeeper demo produce`."""
+
+import shlex
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from enum import StrEnum
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gatekeeper.cli.options.groups import with_flag_groups
+from gatekeeper.cli.options.shared import ConnectionFlags
+from gatekeeper.errors import UnusableInput
+from gatekeeper.wording import counted
+
+if TYPE_CHECKING:
+    from gatekeeper.demo.stage import Stage
+
+_TO_TRY = ("quarantine summary", "quarantine list", "console", "audit")
+
+app = typer.Typer(rich_markup_mode=None, subcommand_metavar="[produce]")
+
+
+class Unit(StrEnum):
+    CELSIUS = "celsius"
+    FAHRENHEIT = "fahrenheit"
+
+
+@app.callback(invoke_without_command=True)
+def demo(
+    context: typer.Context,
+    data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Real hours to use: event_time, weather, temp, humidity, count.")
+    ] = None,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave it all running, and print commands to try.")] = False,
+) -> None:
+    """Watch the gate at work, on an embedded broker and registry."""
+    if context.invoked_subcommand:
+        if data or keep:
+            raise UnusableInput("--data and --keep belong to the embedded demo", "leave them out, or `produce`")
+        return
+
+    from gatekeeper.demo.hours import generated_hours, hours_from
+    from gatekeeper.demo.stage import open_stage
+    from gatekeeper.demo.story import Story
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with open_stage() as stage:
+        hours = hours_from(data, stage.contract) if data else list(generated_hours())
+        origin = f"from {data}" if data else "of generated data"
+        typer.echo(f"A bike-share scheme reports every hour: {len(hours):,} hours {origin}, under this contract.\n")
+        text = stage.contract.path.read_text()
+        typer.echo("".join(f"   {line}\n" for line in text[text.index("fields:") :].splitlines()), nl=False)
+        Story(stage, hours, typer.echo, lambda title: typer.secho(f"\n{title}", bold=True)).tell()
+        typer.echo("\nThe gate is the real one. The broker is librdkafka's mock, which only imitates transactions.")
+        if keep:
+            _stay(stage)
+        else:
+            typer.echo("To look around for yourself, run `gatekeeper demo --keep`.")
+
+
+@app.command()
+@with_flag_groups
+def produce(
+    flags: ConnectionFlags,
+    topic: Annotated[str, typer.Option(metavar="NAME", help="It is created if it is missing.")] = "bike.hours",
+    rate: Annotated[int, typer.Option(min=1, max=10_000, metavar="N", help="Records a second.")] = 50,
+    count: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Stop after N records. [default: go on until Ctrl-C]")
+    ] = None,
+    unit: Annotated[Unit, typer.Option(help="Of temp. The demo's contract promises Celsius.")] = Unit.CELSIUS,
+) -> None:
+    """Send the demo's bike hours to a real broker and registry."""
+    from gatekeeper.demo.hours import hours_without_end, in_fahrenheit
+    from gatekeeper.demo.producer import HourProducer
+
+    producer = HourProducer(flags.connect(), topic)
+    # A flag, because the client turns an exception that is raised inside one of its calls into a SystemError.
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    hours = takewhile(lambda _: not stop.is_set(), islice(hours_without_end(producer.first_offset), count))
+    typer.echo(f"Sending {rate:,} hours a second to {topic} in {unit.title()}.")
+    producer.send(map(in_fahrenheit, hours) if unit is Unit.FAHRENHEIT else hours, rate)
+    typer.echo(f"Sent {counted(producer.finish(), 'hour')}.")
+
+
+def _stay(stage: "Stage") -> None:
+    contract = shlex.quote(str(stage.contract.path))
+    # The program as it was started, since `make demo` leaves it off the PATH.
+    program = (
+        [sys.executable, "-m", "gatekeeper"] if sys.argv[0].endswith(".py") else [str(Path(sys.argv[0]).absolute())]
+    )
+    lines = [
+        f"export GATEKEEPER_BOOTSTRAP_SERVERS={stage.connection.kafka['bootstrap.servers']}",
+        f"export GATEKEEPER_SCHEMA_REGISTRY={stage.connection.registry['url']}",
+        *(f"{shlex.join(program)} {command} {contract}" for command in _TO_TRY),
+        f"curl {stage.metrics_url}",
+    ]
+    with suppress(KeyboardInterrupt):
+        typer.echo(
+            "\n".join(["\nIn another terminal, try:", *(f"   {line}" for line in lines), "Ctrl-C ends the demo."])
+        )
+        while True:
+            time.sleep(3600)

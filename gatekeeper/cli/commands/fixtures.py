@@ -1,0 +1,87 @@
+"""`gatekeeper fixtures`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.options.groups import with_flag_groups
+from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption
+from gatekeeper.cli.output.writing import refuse_overwriting, write_pieces
+from gatekeeper.errors import UnusableInput
+from gatekeeper.limits import MAX_FIXTURES
+
+OutputOption = Annotated[
+    Path | None,
+    typer.Option("-o", "--output", metavar="FILE", help="A .jsonl, .json, .csv, .parquet or .avro file to write."),
+]
+TopicOption = Annotated[str | None, typer.Option("--topic", metavar="NAME", help="Send the records to this topic.")]
+CountOption = Annotated[
+    int | None,
+    typer.Option("--count", "-n", metavar="N", min=1, max=MAX_FIXTURES, help="How many valid records. [default: 100]"),
+]
+SeedOption = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The same seed gives the same records.")]
+InvalidOption = Annotated[bool, typer.Option("--invalid", help="Add one violation of each rule.")]
+LabelsOption = Annotated[
+    Path | None, typer.Option("--labels", metavar="FILE", help="Write each record's case and verdict, as JSON Lines.")
+]
+SchemaOption = Annotated[
+    Path | None, typer.Option("--schema", metavar="FILE", help="The .avsc to write an Avro file or a topic with.")
+]
+RecordOption = Annotated[
+    str | None, typer.Option("--record", metavar="NAME", help="Which of the contract's `records` to make.")
+]
+
+
+@with_flag_groups
+def fixtures(
+    contract_path: ContractArgument,
+    *,
+    path: OutputOption = None,
+    topic: TopicOption = None,
+    count: CountOption = None,
+    seed: SeedOption = 0,
+    invalid: InvalidOption = False,
+    labels_path: LabelsOption = None,
+    schema_path: SchemaOption = None,
+    record: RecordOption = None,
+    output: FormatOption = Format.TEXT,
+    reach: ConnectionFlags,
+) -> None:
+    """Make test records for a contract: valid ones, those at its limits and, if asked, one past each.
+
+    Without -o or --topic they are printed as JSON Lines. Exits 1 if too few valid ones could be made.
+    """
+    from gatekeeper.cli.commands.fixtures_targets import Request, to_file, to_topic
+    from gatekeeper.cli.output.fixtures import report_json, report_text
+    from gatekeeper.contract.loader import load_contract
+    from gatekeeper.contract.sources import all_files
+
+    if path and topic:
+        raise UnusableInput("the records go to a file or to a topic, not to both", "leave out -o or --topic")
+    contract = load_contract(contract_path)
+    inputs = [schema_path, *all_files(contract)]
+    refuse_overwriting(path, "-o", inputs)
+    refuse_overwriting(labels_path, "--labels", [path, *inputs])
+    if labels_path and not labels_path.parent.is_dir():
+        raise UnusableInput("the folder of --labels does not exist", "create it first")
+    request = Request(contract, record, count, seed, invalid, schema_path)
+    if topic:
+        made = to_topic(request, reach.connect(), topic)
+    else:
+        made, content = to_file(request, path)
+        if path:
+            write_pieces(path, content, "-o")
+        else:
+            stdout = typer.get_binary_stream("stdout")
+            for piece in content:
+                stdout.write(piece)
+            stdout.flush()
+    if labels_path:
+        write_pieces(labels_path, (f"{json.dumps(label)}\n".encode() for label in made.labels()), "--labels")
+    target = topic or (str(path) if path else None)
+    report = json.dumps(report_json(made)) if output is Format.JSON else report_text(made, contract.label, target)
+    typer.echo(report, err=target is None)
+    raise typer.Exit(Exit.CLEAN if made.complete else Exit.FINDINGS)

@@ -1,0 +1,81 @@
+"""`gatekeeper quarantine summary` and `report`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gatekeeper.cli.collector import collect_rarely
+from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.options.groups import with_flag_groups
+from gatekeeper.cli.options.selection import Filters
+from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
+from gatekeeper.cli.output.writing import drafting
+from gatekeeper.errors import UnusableInput
+from gatekeeper.wording import counted, printable
+
+
+@with_flag_groups
+def summary(
+    contract_file: ContractArgument,
+    *,
+    filters: Filters,
+    reach: ConnectionFlags,
+    group: GroupOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Count what is quarantined, by incident and reason. Exits 1 while anything waits."""
+    from gatekeeper.contract.loader import load_contract
+    from gatekeeper.kafka.settings import group_name
+    from gatekeeper.quarantine.entries import open_reader
+    from gatekeeper.quarantine.inspect.summary import summarise
+    from gatekeeper.quarantine.inspect.summary_output import summary_json, summary_text
+
+    selection = filters.selection()
+    collect_rarely()
+    contract = load_contract(contract_file)
+    group = group_name(contract, group)
+    with open_reader(reach.connect(), group) as reader:
+        found = summarise(reader, contract, group, selection)
+    typer.echo(json.dumps(summary_json(found)) if output is Format.JSON else summary_text(found))
+    raise typer.Exit(Exit.CLEAN if found.clean else Exit.FINDINGS)
+
+
+@with_flag_groups
+def report(
+    contract_file: ContractArgument,
+    *,
+    file: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="The file to write. [default: NAME-quarantine.html]"),
+    ] = None,
+    filters: Filters,
+    reach: ConnectionFlags,
+    group: GroupOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Write one HTML file to send to the producer. Sensitive values are always masked."""
+    from gatekeeper.console.report import report_html
+    from gatekeeper.contract.loader import load_contract
+    from gatekeeper.kafka.registry.client import Registry
+    from gatekeeper.kafka.settings import group_name
+    from gatekeeper.quarantine.entries import open_reader
+    from gatekeeper.quarantine.inspect.summary import summarise
+
+    selection = filters.selection()
+    collect_rarely()
+    contract = load_contract(contract_file)
+    group, file = group_name(contract, group), file or Path(f"{contract.name}-quarantine.html")
+    if file.suffix.lower() not in (".html", ".htm"):
+        raise UnusableInput(printable(f"{file} would not open in a browser"), "end the name with .html")
+    connection = reach.connect()
+    registry = Registry.of(contract, connection, group)
+    with drafting(file, "-o", private=True) as draft, open_reader(connection, group) as reader:
+        found = summarise(reader, contract, group, selection)
+        draft.write_text(report_html(reader, registry, found), encoding="utf-8", errors="replace")
+    if output is Format.JSON:
+        typer.echo(json.dumps({"file": str(file), "records": found.records, "incidents": len(found.incidents)}))
+    else:
+        contents = f"{counted(found.records, 'record')}, {counted(len(found.incidents), 'incident')}"
+        typer.echo(printable(f"Wrote {file}: {contents}."))

@@ -1,0 +1,67 @@
+"""`gatekeeper parity`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.options.files import TextFlags
+from gatekeeper.cli.options.groups import with_flag_groups
+from gatekeeper.cli.options.shared import Format, FormatOption
+
+KeyOption = Annotated[
+    list[str], typer.Option("--key", metavar="FIELD", help="What matches a row with its twin; repeat it for several.")
+]
+ToleranceOption = Annotated[
+    float | None,
+    typer.Option(
+        "--tolerance",
+        metavar="SHARE",
+        help="How far two numbers may differ, as a share of the larger. [default: 1e-6 for floats, otherwise 0]",
+    ),
+]
+AbsToleranceOption = Annotated[
+    float, typer.Option("--abs-tolerance", metavar="NUMBER", help="A difference that is always allowed.")
+]
+IgnoreOption = Annotated[
+    list[str] | None, typer.Option("--ignore", metavar="FIELD", help="Leave a field out; repeat it for several.")
+]
+PartialOption = Annotated[bool, typer.Option("--partial", help="Allow keys that only one file has.")]
+ContractOption = Annotated[
+    Path | None,
+    typer.Option("--contract", metavar="FILE", help="Read its fields in their types, and hide the sensitive ones."),
+]
+
+
+@with_flag_groups
+def parity(
+    training: Annotated[Path, typer.Argument(metavar="TRAINING", help="The features as training computed them.")],
+    serving: Annotated[Path, typer.Argument(metavar="SERVING", help="The same features as serving computed them.")],
+    *,
+    keys: KeyOption,
+    tolerance: ToleranceOption = None,
+    abs_tolerance: AbsToleranceOption = 1e-9,
+    ignore: IgnoreOption = None,
+    partial: PartialOption = False,
+    contract_path: ContractOption = None,
+    output: FormatOption = Format.TEXT,
+    text_flags: TextFlags,
+) -> None:
+    """Compare the features of training and serving, key by key. Exits 1 where they differ."""
+    from gatekeeper.ci.parity.comparing import Comparison, compare
+    from gatekeeper.ci.parity.report import as_json, as_text
+    from gatekeeper.ci.parity.sides import read_sides
+    from gatekeeper.contract.loader import load_contract
+
+    contract = load_contract(contract_path) if contract_path else None
+    options = text_flags.options()
+    comparison = Comparison(_names(keys), tolerance, abs_tolerance, _names(ignore or []), partial)
+    result = compare(*read_sides(training, serving, options, contract), comparison)
+    typer.echo(json.dumps(as_json(result)) if output is Format.JSON else as_text(result))
+    raise typer.Exit(Exit.CLEAN if result.agrees else Exit.FINDINGS)
+
+
+def _names(given: list[str]) -> tuple[str, ...]:
+    return tuple(name.strip() for flag in given for name in flag.split(","))

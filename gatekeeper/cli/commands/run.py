@@ -1,0 +1,168 @@
+"""`gatekeeper run`."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+from contextlib import ExitStack
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gatekeeper.cli.commands.catalog import RunCatalogOption, published_files
+from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.options.parsing import parse_address, parse_time_ms
+from gatekeeper.cli.options.shared import (
+    BootstrapOption,
+    ContractsArgument,
+    Format,
+    GroupOption,
+    KafkaConfigOption,
+    PropertiesOption,
+    RegistryOption,
+)
+from gatekeeper.errors import EnvironmentFailure
+
+if TYPE_CHECKING:
+    from gatekeeper.gate.fleet import Fleet
+    from gatekeeper.monitoring.logs import Logger
+
+DEFAULT_LISTEN = "127.0.0.1:9464"
+_OBJECTS_BEFORE_COLLECTING = 100_000
+"""More than a batch holds, so that its records are gone again before the collector looks at them."""
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+def run(
+    contracts: ContractsArgument,
+    bootstrap: BootstrapOption = None,
+    registry_url: RegistryOption = None,
+    config_file: KafkaConfigOption = None,
+    properties: PropertiesOption = None,
+    group: GroupOption = None,
+    catalog: RunCatalogOption = None,
+    start: Annotated[
+        str,
+        typer.Option(
+            metavar="earliest|latest|TIME", envvar="GATEKEEPER_START", help="Where a group's first run begins."
+        ),
+    ] = "earliest",
+    until_end: Annotated[
+        bool, typer.Option("--until-end", envvar="GATEKEEPER_UNTIL_END", help="Exit once caught up: 0, or 1 at a halt.")
+    ] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", envvar="GATEKEEPER_WAIT", help="Wait for servers that are down at the start.")
+    ] = False,
+    plan: Annotated[
+        bool,
+        typer.Option("--plan", envvar="GATEKEEPER_PLAN", help="Print the topics, subjects and ACLs needed, and exit."),
+    ] = False,
+    shadow: Annotated[
+        bool,
+        typer.Option("--shadow", envvar="GATEKEEPER_SHADOW", help="Judge and count in a group apart; write no topic."),
+    ] = False,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            envvar="GATEKEEPER_LISTEN",
+            help=f"Serve /metrics, /healthz and /readyz. [default: {DEFAULT_LISTEN}]",
+        ),
+    ] = None,
+    register_schemas: Annotated[
+        bool,
+        typer.Option(
+            envvar="GATEKEEPER_REGISTER_SCHEMAS", help="Register forwarded schemas under the validated topic's subject."
+        ),
+    ] = True,
+    breaker: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            envvar="GATEKEEPER_BREAKER",
+            help="Halt a partition after N quarantined records in a row.",
+        ),
+    ] = None,
+    output: Annotated[
+        Format | None,
+        typer.Option(
+            "--format",
+            envvar="GATEKEEPER_FORMAT",
+            help="Of the plan and the log. [default: the log is JSON off a terminal]",
+        ),
+    ] = None,
+    log_level: Annotated[
+        LogLevel, typer.Option(envvar="GATEKEEPER_LOG_LEVEL", help="The least that is logged.")
+    ] = LogLevel.INFO,
+) -> None:
+    """Guard topics: forward what meets its contract, and quarantine the rest."""
+    # A gate's queries are too small to share out, and handing them to other threads costs more than it saves.
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    from gatekeeper.cli.output.plan import print_plans
+    from gatekeeper.contract.diagnostics import ContractError
+    from gatekeeper.contract.loader import contract_files, inspect_contract
+    from gatekeeper.gate.fleet import Fleet
+    from gatekeeper.gate.preflight import make_plan
+    from gatekeeper.kafka.connection import connect
+    from gatekeeper.kafka.settings import Settings, Start
+    from gatekeeper.monitoring.logs import make_logger
+    from gatekeeper.quarantine.retention import watching_expiry
+
+    paths = published_files(contracts, catalog)
+    inspected = [inspect_contract(file) for file in contract_files(paths)]
+    if errors := [found for _, findings in inspected for found in findings if found.severity == "error"]:
+        raise ContractError(errors)
+    loaded = [contract for contract, _ in inspected if contract]
+    first: Start = (
+        "earliest" if start == "earliest" else "latest" if start == "latest" else parse_time_ms(start, "--start")
+    )
+    settings = Settings(group, first, until_end, shadow, register_schemas, breaker, wait)
+    as_json = output is Format.JSON or (output is None and not sys.stderr.isatty())
+    connection = connect(bootstrap, registry_url, config_file, properties, kafka_needed=not plan)
+    if plan:
+        quiet = make_logger(sys.stderr, str, as_json, logging.ERROR)
+        print_plans([make_plan(contract, connection, settings, quiet) for contract in loaded], output or Format.TEXT)
+        return
+    log = make_logger(sys.stderr, connection.redact, as_json, getattr(logging, log_level.name))
+    fleet = Fleet(loaded, connection, settings, log, paths)
+    # What start-up allocated stays for good. Left in, it makes each full collection take tens of milliseconds.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
+    with watching_expiry(fleet.metrics, connection, settings, log):
+        _serve_and_run(fleet, listen, log)
+    raise typer.Exit(Exit.FINDINGS if until_end and fleet.halted else Exit.CLEAN)
+
+
+def _serve_and_run(fleet: "Fleet", listen: str | None, log: "Logger") -> None:
+    from gatekeeper.monitoring.probes import serving
+
+    host, port = parse_address(listen or DEFAULT_LISTEN, "--listen")
+    for stopping in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stopping, lambda number, _: _stop(fleet, number))
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda *_: fleet.reload())
+    with ExitStack() as stack:
+        try:
+            port = stack.enter_context(serving(host, port, fleet.metrics.registry, fleet.probes))
+        except EnvironmentFailure:
+            if listen:
+                raise
+            # A second gate on one machine should not fail over a port that nobody asked for.
+            port = stack.enter_context(serving(host, 0, fleet.metrics.registry, fleet.probes))
+        log.info("listening", host=host, port=port)
+        fleet.run()
+
+
+def _stop(fleet: "Fleet", number: int) -> None:
+    """A second signal ends the process at once, which is safe: an open transaction is aborted."""
+    signal.signal(number, signal.SIG_DFL)
+    fleet.stop.set()

@@ -1,0 +1,92 @@
+"""What `redrive` and `dismiss` print for people."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from gatekeeper.contract.model import Contract
+from gatekeeper.quarantine.actions.dismiss import Dismissal
+from gatekeeper.quarantine.actions.redrive.replay import WINDOW_REASONS
+from gatekeeper.quarantine.actions.redrive.report import Group, Report
+from gatekeeper.reasons import Reason
+from gatekeeper.state.ledger import Outcome
+from gatekeeper.wording import counted, listing, printable
+
+_DRY_RUN = "This was a dry run. Add --apply to do it."
+
+
+def redrive_text(report: Report, contract: Contract) -> str:
+    return "\n".join(map(printable, _redrive_lines(report, contract)))
+
+
+def dismissal_text(done: Dismissal) -> str:
+    total = done.reasons.total()
+    lines = [f"{'Dismissed' if done.applied else 'Would dismiss'} {counted(total, 'record')}."]
+    lines += [f"  {count:,} {reason}" for reason, count in done.reasons.most_common()]
+    lines += _earlier(done.earlier)
+    return "\n".join([*lines, *([_DRY_RUN] if total and not done.applied else [])])
+
+
+def _redrive_lines(report: Report, contract: Contract) -> Iterator[str]:
+    if report.selected:
+        verb = "Released" if report.applied else "Would release"
+        yield f"{verb} {report.released:,} of {counted(report.selected, 'record')} to {report.validated_topic}."
+    else:
+        yield "No selected record is waiting."
+    yield from _group("As they were", report.redriven, samples=False)
+    yield from _group("Fixed", report.fixed)
+    if 0 < report.fixed_clean.count == report.fixed.count:
+        yield "  None of them broke a record rule, so make sure that the first and the last needed the fix."
+    else:
+        yield from _group("Of those, fixed though they broke no record rule", report.fixed_clean)
+    yield from _group("Skipped, as the validated topic has the same or a later record", report.superseded, False)
+    if report.spared.count:
+        yield from _group("Not fixed, as they broke no record rule and may be good", report.spared)
+        yield "  hint: to fix those that are bad, select them with --offsets, --schema-id or --where"
+    for (reason, field), cause in report.failing.items():
+        yield from _group(f"Still {reason}{f' on {field}' if field else ''}", cause.records)
+        yield f"  {cause.first.detail}"
+        if reason is Reason.DRIFT and cause.records.samples:
+            yield "  hint: they drift as fixed, so the fix is wrong or some did not need it; narrow --offsets"
+        elif cause.acceptable and cause.first.incident:
+            yield f"  hint: if the change is real, run `gatekeeper accept {contract.path} {cause.first.incident}`;"
+            yield "        once the incident has closed, --force releases them"
+        elif reason is Reason.DRIFT:
+            yield "  hint: no open incident holds them; if the change is real, `redrive --force` releases them"
+        elif reason in WINDOW_REASONS:
+            yield "  hint: fix or dismiss the bad records of these windows by their --offsets, and the rest will pass;"
+            yield "        if that is done, name the good ones with --offsets; --force releases them regardless"
+    notes = [*_earlier(report.earlier)]
+    if report.unselected:
+        rest = " A redrive without --fix judges them as they are." if report.fixed.count else ""
+        notes.append(f"Waiting, but not selected: {report.unselected:,}.{rest}")
+    if report.released:
+        notes.append("Released records arrive out of order, after records that were produced later.")
+        if report.past_retention:
+            notes.append(
+                f"Older than the retention of {report.validated_topic}: {report.past_retention:,}. They keep their"
+                " timestamps, so they may expire before they are read, unless its retention.ms is raised."
+            )
+        if report.changelog is None:
+            notes.append("Kafka did not say whether the topic is compacted. If it is, set `changelog: true`.")
+    if not report.applied and (report.released or report.superseded.count):
+        notes.append(_DRY_RUN)
+    yield from ["", *notes] if notes else []
+
+
+def _group(title: str, group: Group, samples: bool = True) -> Iterator[str]:
+    if not group.count:
+        return
+    places = [
+        f"{first if first == last else f'{first}..{last}'} of partition {partition}"
+        for partition, (first, last) in group.offsets.items()
+    ]
+    yield ""
+    yield f"{title}: {group.count:,}, at offset{'s' if group.count > 1 else ''} {listing(places, 4)}"
+    for sample in group.samples if samples else ():
+        changes = ", ".join(f"{one['field']} {one['before']} → {one['after']}" for one in sample["changes"])
+        yield f"  {sample['partition']}/{sample['offset']}  {changes}"
+
+
+def _earlier(outcomes: Counter[Outcome]) -> list[str]:
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
+    return [f"Dealt with before: {counts}."] if outcomes else []

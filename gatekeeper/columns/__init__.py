@@ -1,0 +1,1 @@
+"""What the judge reads: field types, columns and faults. It knows no format."""

@@ -1,0 +1,255 @@
+"""The interface between whatever reads records and the judge: which columns are wanted, and what was found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum
+from functools import cached_property
+from itertools import accumulate
+from typing import Self
+
+import polars as pl
+
+from gatekeeper.formats.avro.schema import Schema
+from gatekeeper.limits import MAX_RECORD_VALUES
+from gatekeeper.reasons import Reason
+
+EACH = "[]"
+"""The step of a path that stands for every element of an array or map."""
+
+RESERVED_PREFIX = "__gk"
+OFFSET = "__gk_offset"
+"""The record's offset, or its row in a file."""
+TIMESTAMP_MS = "__gk_timestamp_ms"
+"""The Kafka timestamp; null in a file."""
+KEY = "__gk_key"
+WRITER = "__gk_writer"
+"""The id of the writer's schema, as text; null where there is none."""
+RECORD = "__gk_record"
+"""The entry of the contract's `records` that applies, ANY_RECORD where it has none, and null where no rule applies."""
+ANY_RECORD = ""
+ENCRYPTED = "__gk_encrypted"
+"""The fields that the record's writer encrypts, as a JSON array of their names; null where there is none."""
+
+MICROS_PER = {"seconds": 1e6, "millis": 1e3, "micros": 1.0, "nanos": 1e-3}
+FIRST_INSTANT_US = -62_135_596_800_000_000
+LAST_INSTANT_US = 253_402_300_799_999_999
+"""The years 1 to 9999, outside which most languages cannot make a date."""
+
+
+class FieldType(StrEnum):
+    BOOLEAN = "boolean"
+    INT = "int"
+    LONG = "long"
+    FLOAT = "float"
+    DOUBLE = "double"
+    DECIMAL = "decimal"
+    STRING = "string"
+    BYTES = "bytes"
+    UUID = "uuid"
+    DATE = "date"
+    TIME = "time"
+    TIMESTAMP = "timestamp"
+    ARRAY = "array"
+    MAP = "map"
+    RECORD = "record"
+
+
+_DTYPES: dict[FieldType, pl.DataType] = {
+    FieldType.BOOLEAN: pl.Boolean(),
+    FieldType.INT: pl.Int64(),
+    FieldType.LONG: pl.Int64(),
+    FieldType.FLOAT: pl.Float64(),
+    FieldType.DOUBLE: pl.Float64(),
+    FieldType.STRING: pl.String(),
+    FieldType.BYTES: pl.Binary(),
+    FieldType.UUID: pl.String(),
+    FieldType.DATE: pl.Date(),
+    FieldType.TIME: pl.Time(),
+    FieldType.TIMESTAMP: pl.Datetime("us", "UTC"),
+    # A container's column holds only its outline: `true` for a record, and one `true` per element for the others.
+    FieldType.ARRAY: pl.List(pl.Boolean()),
+    FieldType.MAP: pl.List(pl.Boolean()),
+    FieldType.RECORD: pl.Boolean(),
+}
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """The value that `on_fail: default` puts in. It is boxed because null is such a value too."""
+
+    value: object
+
+
+@dataclass(frozen=True)
+class ColumnSpec:
+    """One field of a contract, as far as a reader of records has to know it."""
+
+    name: str
+    path: tuple[str, ...]
+    type: FieldType
+    record: str | None = None
+    """Set where the field belongs to one entry of `records`."""
+    optional_steps: int = 0
+    """The writer may lack any of this many leading steps of the path."""
+    epoch: str | None = None
+    timezone: str = "UTC"
+    scale: int = 9
+    sensitive: bool = False
+    replacement: Replacement | None = None
+    untyped: bool = False
+    """Its file declares no type for it and has no value to tell one by, so `type` only serves to read it."""
+
+    @property
+    def repeated(self) -> bool:
+        return EACH in self.path
+
+    @property
+    def value_dtype(self) -> pl.DataType:
+        return pl.Decimal(38, self.scale) if self.type is FieldType.DECIMAL else _DTYPES[self.type]
+
+    @property
+    def dtype(self) -> pl.DataType:
+        """A repeated path gives one flat list per record, of the elements whose parents are present."""
+        return pl.List(self.value_dtype) if self.repeated else self.value_dtype
+
+    @property
+    def applies(self) -> str:
+        """The name of the column that is true where the record has this field, null or not, in a usable type."""
+        return f"__gk_applies:{self.name}"
+
+    @property
+    def replaceable(self) -> str:
+        """The name of the column that is true where `replacement` can be put in. Only such fields have it."""
+        return f"__gk_replaceable:{self.name}"
+
+
+@dataclass(frozen=True)
+class ReaderSchema:
+    label: str
+    schema: Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Expectation:
+    """All that a contract asks of a record's shape."""
+
+    columns: tuple[ColumnSpec, ...]
+    readers: tuple[ReaderSchema, ...] = ()
+    records: tuple[str, ...] = ()
+    forward_other_records: bool = False
+    report_unknown_fields: bool = False
+    exact_order: bool = False
+
+    def columns_of(self, record: str | None) -> tuple[ColumnSpec, ...]:
+        """The fields that apply to a value of the RECORD column."""
+        return () if record is None else tuple(spec for spec in self.columns if spec.record in (None, record))
+
+    def below(self, level: tuple[str, ...]) -> Sequence[ColumnSpec]:
+        """The fields whose paths go on from this one."""
+        return self._by_level.get(level, ())
+
+    @cached_property
+    def _by_level(self) -> dict[tuple[str, ...], list[ColumnSpec]]:
+        levels: dict[tuple[str, ...], list[ColumnSpec]] = {}
+        for spec in self.columns:
+            for depth in range(len(spec.path)):
+                levels.setdefault(spec.path[:depth], []).append(spec)
+        return levels
+
+    @cached_property
+    def frame_schema(self) -> Mapping[str, pl.DataType]:
+        schema: dict[str, pl.DataType] = {WRITER: pl.String(), RECORD: pl.String(), ENCRYPTED: pl.String()}
+        for spec in self.columns:
+            schema |= {spec.name: spec.dtype, spec.applies: pl.Boolean()}
+            if spec.replacement:
+                schema[spec.replaceable] = pl.Boolean()
+        return schema
+
+
+class Extent(Enum):
+    """How much a fault spoils."""
+
+    VALUE = "value"
+    """One field of one record, which a default can replace."""
+    RECORD = "record"
+    SCHEMA = "schema"
+    """Every record of its kind from this writer, which makes it an incident."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A failure of bytes or shape, found before any rule looks at a value."""
+
+    reason: Reason
+    detail: str
+    field: str | None = None
+    extent: Extent = Extent.RECORD
+
+
+TOO_MANY_VALUES = Fault(
+    Reason.TOO_LARGE, f"the record, with its arrays and maps, has more than the limit of {MAX_RECORD_VALUES:,} values"
+)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Consecutive records: a frame with a row for each, and the faults of some rows."""
+
+    frame: pl.DataFrame
+    faults: Mapping[int, Sequence[Fault]] = field(default_factory=dict)
+
+    @classmethod
+    def complete(cls, found: pl.DataFrame, expectation: Expectation, faults: Mapping[int, Sequence[Fault]]) -> Self:
+        """Fill in whatever `found` lacks as "does not apply", so that the judge always sees the same columns."""
+        schema = expectation.frame_schema
+        given = found.to_dict()
+        columns = [
+            given[name] if name in given else pl.Series(name, dtype=dtype).clear(found.height)
+            for name, dtype in schema.items()
+        ]
+        # A query has a fixed cost that shows on a small batch, and most batches have no flag to fill.
+        gaps = [
+            c.name for c in columns if c.has_nulls() and c.name.startswith(RESERVED_PREFIX) and c.dtype == pl.Boolean
+        ]
+        frame = pl.DataFrame(columns)
+        return cls(frame.with_columns(pl.col(gaps).fill_null(False)) if gaps else frame, faults)
+
+    def placed(
+        self,
+        offsets: Sequence[int],
+        timestamps_ms: Sequence[int | None] | None = None,
+        keys: Sequence[bytes | None] | None = None,
+    ) -> "Columns":
+        """The same records with their place in a partition or a file, which the judge needs."""
+        frame = self.frame.with_columns_seq(
+            pl.Series(OFFSET, offsets, pl.Int64),
+            pl.Series(TIMESTAMP_MS, timestamps_ms, pl.Int64)
+            if timestamps_ms
+            else pl.lit(None, pl.Int64).alias(TIMESTAMP_MS),
+            pl.Series(KEY, keys, pl.Binary) if keys else pl.lit(None, pl.Binary).alias(KEY),
+        )
+        return Columns(frame, self.faults)
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def slice(self, start: int, end: int) -> "Columns":
+        faults = {row - start: found for row, found in self.faults.items() if start <= row < end}
+        return Columns(self.frame[start:end], faults)
+
+    def followed_by(self, later: "Columns") -> "Columns":
+        return Columns.joined([self, later])
+
+    @staticmethod
+    def joined(parts: Sequence["Columns"]) -> "Columns":
+        starts = accumulate(map(len, parts), initial=0)
+        faults = {
+            start + row: found for part, start in zip(parts, starts, strict=False) for row, found in part.faults.items()
+        }
+        return Columns(pl.concat([part.frame for part in parts]), faults)
+
+
+def path_text(path: Sequence[str]) -> str:
+    """A path as a contract writes it."""
+    text = "".join(step if step == EACH else f".{step}" for step in path)
+    return text[1:] if text.startswith(".") else f"${text}"

@@ -1,0 +1,149 @@
+"""What a page shows about one problem: sample records, and its fields' values before it and during it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+
+import polars as pl
+
+from gatekeeper.columns.columns import Columns, ReaderSchema
+from gatekeeper.console.comparison import Comparison, compare
+from gatekeeper.console.distributions import Distribution, Values, distribution
+from gatekeeper.contract.model import Field
+from gatekeeper.errors import EnvironmentFailure, UnusableInput
+from gatekeeper.judge.records.value_rules import cleaned, value_rules
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.records import Records
+from gatekeeper.kafka.registry.client import Registry
+from gatekeeper.kafka.registry.http import RegistryError
+from gatekeeper.kafka.settings import topics_of
+from gatekeeper.quarantine.entries import Entry, read_entries
+from gatekeeper.quarantine.inspect.summary import Problem, Summary
+from gatekeeper.quarantine.inspect.tally import Breach, Group
+from gatekeeper.quarantine.inspect.viewing import Audience, View, Viewer
+from gatekeeper.reasons import REASON_RANK, Reason
+
+SAMPLES = 6
+_MAX_FIELDS, _MAX_SCHEMAS, _MAX_PARTITIONS = 4, 3, 4
+_EARLIER_OFFSETS = 2000
+
+
+@dataclass(frozen=True)
+class Evidence:
+    samples: Sequence[View] = ()
+    distributions: Sequence[Distribution] = ()
+    comparisons: Sequence[Comparison] = ()
+    notes: Sequence[str] = ()
+
+
+class Investigator:
+    """Reads a few thousand records for a problem, however many it has."""
+
+    def __init__(self, reader: LogReader, registry: Registry, summary: Summary) -> None:
+        self._reader = reader
+        self._registry = registry
+        self._summary = summary
+        self._topics = topics_of(summary.contract)
+        self._viewer = Viewer(summary.contract, registry, summary.ledger, Audience.PAGE)
+
+    def evidence(self, problem: Problem) -> Evidence:
+        try:
+            return self._gather(problem, problem.group) if problem.group else Evidence()
+        except RegistryError as error:
+            # The counts are still worth having, and a registry that is away may be why someone is looking.
+            return Evidence(notes=[f"Records and schemas cannot be shown, because {error.message}."])
+
+    def _gather(self, problem: Problem, group: Group) -> Evidence:
+        contract = self._summary.contract
+        readable = REASON_RANK[problem.breach.reason] > REASON_RANK[Reason.TOMBSTONE]
+        fields = [field for name in problem.fields for field in contract.fields if field.name == name and readable]
+        notes = [f"{each.name} is sensitive, so its values are not drawn." for each in fields if each.column.sensitive]
+        fields = [field for field in fields if not field.column.sensitive][:_MAX_FIELDS]
+        candidates: dict[tuple[Reason, str | None], list[View]] = {}
+        during = []
+        for entries in self._members(problem, group):
+            during += [self._viewer.columns([entry.frame for entry in entries]).frame] if fields else []
+            for kind, alike in _by_violation(entries).items():
+                kept = candidates.setdefault(kind, []) if len(candidates) < SAMPLES else candidates.get(kind, [])
+                kept += self._viewer.views(alike[:: max(1, len(alike) // SAMPLES)][: SAMPLES - len(kept)])
+        samples = [view for view in chain(*zip_longest(*candidates.values())) if view][:SAMPLES]
+        samples.sort(key=lambda view: (view.entry.source_partition, view.entry.source_offset))
+        label, before = self._before(group) if during else ("", [])
+        drawn = [
+            distribution(field, _values(field, label, before, sound=True), _values(field, "Quarantined", during))
+            for field in (fields if during else ())
+        ]
+        if during and not before:
+            notes.append("No earlier records could be read to compare with.")
+        comparisons = list(self._comparisons(problem, group)) if readable else []
+        return Evidence(samples, [each for each in drawn if each], comparisons, notes)
+
+    def _members(self, problem: Problem, group: Group) -> Iterator[list[Entry]]:
+        def belongs(entry: Entry) -> bool:
+            if problem.incident:
+                return entry.incident == problem.incident and group.first_ms <= entry.time_ms <= group.last_ms
+            return not entry.incident and Breach(entry.reason, entry.field, entry.rule) in group.breaches
+
+        spans: list[tuple[int, range]] = []
+        for partition, start, stop, _ in group.stretches:
+            adjoins = bool(spans) and spans[-1][0] == partition and start <= spans[-1][1].stop + 2
+            if adjoins:
+                spans[-1] = partition, range(spans[-1][1].start, max(stop, spans[-1][1].stop))
+            else:
+                spans.append((partition, range(start, stop)))
+        for partition, span in spans:
+            for entries in read_entries(self._reader, self._topics, self._summary.selection, spans={partition: span}):
+                if own := list(filter(belongs, entries)):
+                    yield own
+
+    def _before(self, group: Group) -> tuple[str, list[pl.DataFrame]]:
+        """The source's records up to the first one stopped. Where those are gone, the latest validated ones."""
+        firsts = {partition: first for partition, (first, _) in sorted(group.offsets.items())[:_MAX_PARTITIONS]}
+        with suppress(EnvironmentFailure):
+            if frames := self._leading_to(self._topics.source, firsts):
+                return "Before", frames
+        with suppress(EnvironmentFailure):
+            ends = self._reader.ends(self._topics.validated, firsts)
+            return "Validated lately", self._leading_to(self._topics.validated, ends)
+        return "Before", []
+
+    def _leading_to(self, topic: str, stops: Mapping[int, int]) -> list[pl.DataFrame]:
+        starts, reach = self._reader.starts(topic, stops), _EARLIER_OFFSETS // len(stops)
+        ends = self._reader.ends(topic, stops)
+        spans = {each: range(max(starts[each], stop - reach), min(stop, ends[each])) for each, stop in stops.items()}
+        frames = [_sound(self._viewer.columns(Records.of(chunk).frames)) for chunk in self._reader.read(topic, spans)]
+        return [frame for frame in frames if frame.height]
+
+    def _comparisons(self, problem: Problem, group: Group) -> Iterator[Comparison]:
+        contract = self._summary.contract
+        readers: list[ReaderSchema] = list(contract.readers)
+        for subject in contract.reader_subjects:
+            with suppress(UnusableInput):
+                readers.append(self._registry.reader(subject))
+        for schema_id, _ in group.schema_ids.most_common(_MAX_SCHEMAS):
+            yield from compare(schema_id, self._registry.lookup(schema_id), contract, readers, problem.fields)
+
+
+def _by_violation(entries: Iterable[Entry]) -> dict[tuple[Reason, str | None], list[Entry]]:
+    alike: dict[tuple[Reason, str | None], list[Entry]] = {}
+    for entry in entries:
+        alike.setdefault((entry.reason, entry.field), []).append(entry)
+    return alike
+
+
+def _sound(columns: Columns) -> pl.DataFrame:
+    return columns.frame.filter(~pl.int_range(pl.len()).is_in(list(columns.faults)))
+
+
+def _values(field: Field, label: str, frames: Sequence[pl.DataFrame], *, sound: bool = False) -> Values:
+    """With `sound`, rows that break the field's rules are dropped: a change begins before its first failed window."""
+    spec = field.column
+    if not frames:
+        return Values(label, pl.Series(dtype=spec.value_dtype), 0)
+    frame = pl.concat(frames).select(cleaned(field), spec.applies)
+    for rule in value_rules(field) if sound else ():
+        frame = frame.filter(~rule.failing())
+    present = frame.filter(spec.applies)[spec.name]
+    values = present.filter(present.list.len() > 0).explode() if spec.repeated else present
+    return Values(label, values, frame.height - present.len())

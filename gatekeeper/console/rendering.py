@@ -1,0 +1,106 @@
+"""Summaries and evidence to HTML pages that load nothing and run nothing."""
+
+import hashlib
+from base64 import b64encode
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from gatekeeper.console.charts import lane, time_chart
+from gatekeeper.console.evidence import Evidence
+from gatekeeper.quarantine.entries import EVERYTHING
+from gatekeeper.quarantine.inspect import summary_output
+from gatekeeper.quarantine.inspect.advice import command, next_steps
+from gatekeeper.quarantine.inspect.details import finding_and_cause, without_sensitive
+from gatekeeper.quarantine.inspect.record_output import is_of
+from gatekeeper.quarantine.inspect.summary import Problem, Summary
+from gatekeeper.quarantine.inspect.timeline import moment
+from gatekeeper.quarantine.inspect.viewing import bytes_text, value_text
+from gatekeeper.wording import counted, percent, printable
+
+DETAILED_INCIDENTS, DETAILED_OTHERS = 20, 10
+"""How many problems get a section of their own in a report. Its overview lists them all."""
+
+_STYLE = files(__package__).joinpath("templates/style.css").read_text(encoding="utf-8")
+POLICY = (
+    f"default-src 'none'; style-src 'sha256-{b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()}';"
+    " img-src data:; base-uri 'none'; form-action 'none'"
+)
+"""The Content-Security-Policy of every page: its own style sheet, its own icon, and nothing else."""
+
+
+def report_page(summary: Summary, evidence: Callable[[Problem], Evidence], now_ms: int) -> str:
+    detailed = [*summary.incidents[:DETAILED_INCIDENTS], *summary.others[:DETAILED_OTHERS]]
+    links = {problem.slug: f"#{problem.slug}" for problem in detailed}
+    sections = [(problem, evidence(problem)) for problem in detailed]
+    return _render("report", summary=summary, sections=sections, links=links, as_of_ms=now_ms)
+
+
+def overview_page(summary: Summary, as_of_ms: int, notice: str | None) -> str:
+    return _render("overview", summary=summary, links=_links(summary), as_of_ms=as_of_ms, notice=notice)
+
+
+def problem_page(summary: Summary, problem: Problem, evidence: Evidence, as_of_ms: int, notice: str | None) -> str:
+    values = {"summary": summary, "problem": problem, "evidence": evidence, "links": _links(summary)}
+    return _render("problem", **values, as_of_ms=as_of_ms, notice=notice)
+
+
+def index_page(rows: Sequence[tuple[str, Summary | None, str | None]]) -> str:
+    """Each contract's name, its summary if there is one yet, and any notice about that."""
+    return _render("index", rows=rows)
+
+
+def message_page(title: str, text: str, *, reload: bool = False) -> str:
+    return _render("message", title=title, text=text, reload_s=2 if reload else None)
+
+
+def _links(summary: Summary) -> Mapping[str, str]:
+    return {problem.slug: f"/{quote(summary.contract.name)}/{problem.slug}" for problem in summary.problems}
+
+
+def _render(name: str, **values: Any) -> str:
+    return _environment().get_template(f"{name}.html").render({"notice": None, "reload_s": None} | values)
+
+
+def _short_value(value: object, most_chars: int) -> str:
+    """Without the last digits of a float, which are the noise of arithmetic. A violation's sentence keeps them."""
+    return value_text(float(f"{value:.14g}") if isinstance(value, float) else value, most_chars)
+
+
+def _inert(value: object) -> object:
+    """Escaping stops markup. This stops what is left, such as the marks that reverse the text after them."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(str(__package__)),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_inert,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": "{:,}".format,
+        "counted": counted,
+        "percent": percent,
+        "time": lambda time_ms: f"{moment(time_ms):%Y-%m-%d %H:%M:%S}",
+        "value": _short_value,
+    }
+    environment.tests["web_address"] = lambda text: text.startswith(("https://", "http://")) and " " not in text
+    helpers = (bytes_text, command, finding_and_cause, is_of, lane, next_steps, time_chart, without_sensitive)
+    environment.globals |= {helper.__name__: helper for helper in helpers}
+    environment.globals |= {
+        "words": summary_output,
+        "EVERYTHING": EVERYTHING,
+        "POLICY": POLICY,
+        "STYLE": Markup(_STYLE),
+    }
+    return environment

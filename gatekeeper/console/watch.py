@@ -1,0 +1,119 @@
+"""One contract's summary, kept fresh for a console by reading only what is new."""
+
+import math
+import threading
+import time
+from dataclasses import dataclass, replace
+
+from cachetools import TTLCache
+
+from gatekeeper.console.evidence import Evidence, Investigator
+from gatekeeper.contract.model import Contract
+from gatekeeper.errors import GatekeeperError
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.registry.client import Registry
+from gatekeeper.kafka.settings import topics_of
+from gatekeeper.quarantine.entries import EVERYTHING, open_reader, read_entries, stored_spans
+from gatekeeper.quarantine.inspect.summary import Problem, Summary, conclude, gate_states
+from gatekeeper.quarantine.inspect.tally import Tally
+from gatekeeper.state.ledger import Ledger
+
+FRESH_S = 2.0
+_EVIDENCE_TTL_S = 30
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    summary: Summary | None = None
+    as_of_ms: int = 0
+    failure: str | None = None
+    """Why the latest reading failed. The summary is then that of an earlier one."""
+
+
+class Watch:
+    """Kafka is read only when someone looks, and by one thread, however many look."""
+
+    def __init__(self, connection: Connection, contract: Contract, group_name: str, fresh_s: float = FRESH_S) -> None:
+        self.contract = contract
+        self._fresh_s = fresh_s
+        self._group_name = group_name
+        self._topics = topics_of(contract)
+        self._registry = Registry.of(contract, connection, group_name)
+        self._reader = open_reader(connection, group_name)
+        self._evidence_reader = open_reader(connection, group_name)
+        self._snapshot = Snapshot()
+        self._tally: Tally | None = None
+        self._counted: dict[int, range] = {}
+        self._decided: list[tuple[object, int]] = []
+        self._refreshed_at = -math.inf
+        self._refresher: threading.Thread | None = None
+        self._closing = False
+        self._starting = threading.Lock()
+        self._investigating = threading.Lock()
+        self._evidence: TTLCache[tuple[str, int, int], Evidence] = TTLCache(32, _EVIDENCE_TTL_S)
+
+    def snapshot(self, patience_s: float) -> tuple[Snapshot, bool]:
+        """The latest, after waiting a little for a fresh one; and whether that is still being read."""
+        with self._starting:
+            idle = self._refresher is None or not self._refresher.is_alive()
+            if idle and not self._closing and time.monotonic() - self._refreshed_at >= self._fresh_s:
+                self._refresher = threading.Thread(target=self._refresh, name="refresh", daemon=True)
+                self._refresher.start()
+            refresher = self._refresher
+        if refresher:
+            refresher.join(patience_s)
+        busy = bool(refresher and refresher.is_alive())
+        return self._snapshot, busy
+
+    def evidence(self, summary: Summary, problem: Problem) -> Evidence:
+        key = problem.slug, problem.records, problem.waiting
+        with self._investigating:
+            if known := self._evidence.get(key):
+                return known
+            try:
+                found = Investigator(self._evidence_reader, self._registry, summary).evidence(problem)
+            except GatekeeperError as error:
+                return Evidence(notes=[f"Records cannot be shown: {error.message}."])
+            if found.samples:
+                self._evidence[key] = found
+            return found
+
+    def close(self) -> None:
+        with self._starting:
+            self._closing = True
+        if self._refresher:
+            self._refresher.join()
+        self._reader.close()
+        with self._investigating:
+            self._evidence_reader.close()
+
+    def _refresh(self) -> None:
+        as_of_ms = round(time.time() * 1000)
+        try:
+            self._snapshot = Snapshot(self._read(), as_of_ms)
+        except GatekeeperError as error:
+            self._snapshot = replace(self._snapshot, failure=error.message)
+        self._refreshed_at = time.monotonic()
+
+    def _read(self) -> Summary:
+        reader = self._reader
+        ledger, spans = Ledger.load(reader, self._topics), stored_spans(reader, self._topics)
+        decided: list[tuple[object, int]] = [(entry, entry.count) for entry in ledger.entries]
+        # Counts cannot be taken back, so a redrive or an expired segment means counting afresh.
+        goes_on = decided == self._decided and all(
+            each in spans and spans[each].start == span.start and spans[each].stop >= span.stop
+            for each, span in self._counted.items()
+        )
+        tally, counted = (self._tally, self._counted) if self._tally and goes_on else (Tally(ledger), {})
+        unread = {
+            each: range(counted[each].stop, span.stop) if each in counted else span for each, span in spans.items()
+        }
+        # A reading that fails halfway leaves a tally that matches no offsets.
+        self._tally = None
+        for entries in read_entries(reader, self._topics, spans=unread, on_foreign=tally.add_foreign):
+            if self._closing:
+                raise GatekeeperError("the console is stopping")
+            tally.add(entries)
+        self._tally, self._counted, self._decided = tally, spans, decided
+        states = gate_states(reader, self.contract, self._group_name)
+        return conclude(self.contract, self._group_name, EVERYTHING, tally, ledger, states)

@@ -1,0 +1,1 @@
+"""Bytes to columns and back, with one folder for each format."""

@@ -1,0 +1,1 @@
+"""Avro: its schemas, decoding, rewriting and compatibility."""

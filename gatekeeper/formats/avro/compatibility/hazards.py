@@ -1,0 +1,153 @@
+"""Changes that a registry passes and no reader fails on, but that hand a model wrong values."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gatekeeper.columns.columns import EACH
+from gatekeeper.formats.avro.compatibility.breaks import same_name, written_as
+from gatekeeper.formats.avro.resolution import PROMOTIONS
+from gatekeeper.formats.avro.schema import Collection, Enum, Field, Record, Scalar, Schema, Union, describe
+from gatekeeper.wording import listing, nearest, show
+
+Path = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Hazard:
+    code: str
+    path: Path
+    problem: str
+    """A phrase that follows the field's path."""
+    hint: str
+
+
+def hazards(new: Schema, old: Schema) -> Iterator[Hazard]:
+    """Each pair of named types is looked into once, at its shortest path."""
+    queue: deque[tuple[Path, Schema, Schema]] = deque([((), new, old)])
+    seen: set[tuple[Record, Record]] = set()
+    while queue:
+        path, after, before = queue.popleft()
+        if isinstance(after, Union) or isinstance(before, Union):
+            queue += [(path, *pair) for pair in _paired_branches(after, before)]
+        elif isinstance(after, Collection) and isinstance(before, Collection):
+            queue.append(((*path, EACH), after.items, before.items))
+        elif isinstance(after, Record) and isinstance(before, Record) and (after, before) not in seen:
+            seen.add((after, before))
+            queue += [((*path, now.name), now.schema, was.schema) for now, was in _paired_fields(after, before)]
+            yield from _fields(path, after, before)
+        elif isinstance(after, Enum) and isinstance(before, Enum):
+            yield from _symbols(path, after, before)
+        elif isinstance(after, Scalar) and isinstance(before, Scalar) and _convertible(after, before):
+            yield from _meaning(path, after, before)
+
+
+def passes_for_real(field: Field) -> bool:
+    """Whether a reader could take the field's default for a value that was sent. Null and nothing say "absent"."""
+    return field.has_default and field.default is not None and field.default not in ([], {})
+
+
+def _convertible(one: Schema, other: Schema) -> bool:
+    promoted = one.kind in PROMOTIONS.get(other.kind, ()) or other.kind in PROMOTIONS.get(one.kind, ())
+    return promoted or same_name(one, other) or same_name(other, one)
+
+
+def _paired_branches(after: Schema, before: Schema) -> Iterator[tuple[Schema, Schema]]:
+    now = after.branches if isinstance(after, Union) else (after,)
+    for was in before.branches if isinstance(before, Union) else (before,):
+        fitting = [branch for branch in now if _convertible(branch, was)]
+        if fitting:
+            # As in decoding, the same type goes before one that only converts.
+            yield (
+                max(fitting, key=lambda b: (b.kind == was.kind, getattr(b, "name", "") == getattr(was, "name", ""))),
+                was,
+            )
+
+
+def _paired_fields(after: Record, before: Record) -> list[tuple[Field, Field]]:
+    pairs = [(now, was) for now in after.fields.values() for was in written_as(now, before)[:1]]
+    pairs += [(now, was) for was in before.fields.values() for now in written_as(was, after)[:1]]
+    return list(dict.fromkeys(pairs))
+
+
+def _fields(path: Path, after: Record, before: Record) -> Iterator[Hazard]:
+    added = [now for now in after.fields.values() if now.name not in before.fields]
+    removed = [was for was in before.fields.values() if not written_as(was, after)]
+    renamed = set()
+    for was in removed:
+        successor = _successor(was, added, alone=len(removed) == 1)
+        if not was.has_default:
+            continue
+        reads = f"a consumer on the old schema reads {show(was.default)} for it in every new record, with no error"
+        if successor:
+            renamed.add(successor.name)
+            hint = f"send both {was.name} and {successor.name} until consumers have moved; an alias does not reach them"
+            yield Hazard("hidden_rename", (*path, was.name), f"seems renamed to {successor.name}, and {reads}", hint)
+        else:
+            hint = "keep sending it until no consumer reads it"
+            yield Hazard("hidden_removal", (*path, was.name), f"is removed, and {reads}", hint)
+    for now in after.fields.values():
+        was_written = written_as(now, before)
+        if not passes_for_real(now) or now.name in renamed:
+            continue
+        hint = 'make it a union with null, with `"default": null`'
+        if not was_written:
+            problem = f"is read as {show(now.default)} in every older record, which passes for a real value"
+            yield Hazard("real_default", (*path, now.name), problem, hint)
+        elif not _same_default(was_written[0], now):
+            problem = (
+                f"now defaults to {show(now.default)}, which will pass for a real value if the field is ever removed"
+            )
+            yield Hazard("real_default", (*path, now.name), problem, hint)
+
+
+def _same_default(was: Field, now: Field) -> bool:
+    """Two NaNs are one default, which `==` alone would deny."""
+    return was.has_default and (was.default == now.default or repr(was.default) == repr(now.default))
+
+
+def _successor(was: Field, added: list[Field], alone: bool) -> Field | None:
+    for now in added:
+        if was.name in now.aliases:
+            return now
+    alike = {now.name: now for now in added if _plain(now.schema) == _plain(was.schema)}
+    close = nearest(was.name, alike)
+    return alike[close] if close else next(iter(alike.values())) if alone and len(alike) == 1 else None
+
+
+def _plain(schema: Schema) -> set[str]:
+    branches = schema.branches if isinstance(schema, Union) else (schema,)
+    return {describe(branch) for branch in branches} - {"null"}
+
+
+def _symbols(path: Path, after: Enum, before: Enum) -> Iterator[Hazard]:
+    now, was = set(after.symbols), set(before.symbols)
+    if before.has_default and (added := [symbol for symbol in after.symbols if symbol not in was]):
+        problem = (
+            f"gains {listing(added)}, which a consumer on the old schema reads as its enum's default, with no error"
+        )
+        yield Hazard("swallowed_symbol", path, problem, "upgrade the consumers before the new symbol is sent")
+    if after.has_default and (removed := [symbol for symbol in before.symbols if symbol not in now]):
+        problem = f"loses {listing(removed)}, which in older records is now read as the enum's default, with no error"
+        yield Hazard("swallowed_symbol", path, problem, "keep the symbol for as long as such records are read")
+
+
+def _meaning(path: Path, after: Scalar, before: Scalar) -> Iterator[Hazard]:
+    hint = "add a field of the new type beside it; registries do not compare logical types"
+    if after.logical != before.logical:
+        # A uuid on a string is the same text either way.
+        if not (after.kind == before.kind == "string"):
+            problem = f"changes from {describe(before)} to {describe(after)}, so the same bytes mean something else"
+            yield Hazard("logical_type", path, problem, hint)
+    elif after.scale != before.scale:
+        factor = abs(after.scale - before.scale)
+        times = f"{10**factor:,}" if factor < 10 else f"10^{factor}"
+        problem = (
+            f"changes scale from {before.scale} to {after.scale}, so a reader on the other side can be out by {times}×"
+        )
+        yield Hazard("decimal_scale", path, problem, hint)
+    elif after.precision != before.precision:
+        problem = (
+            f"changes precision from {before.precision} to {after.precision}, and a reader may refuse the longer values"
+        )
+        yield Hazard("decimal_scale", path, problem, hint)

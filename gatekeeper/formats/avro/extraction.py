@@ -1,0 +1,98 @@
+"""One field of many decoded records, as a column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from gatekeeper.columns.columns import ColumnSpec, Expectation, Extent, Fault, FieldType
+from gatekeeper.formats.avro.schema import Schema, Union
+from gatekeeper.formats.avro.shape import mismatch, step_into
+from gatekeeper.formats.avro.values import stands_for, to_series
+from gatekeeper.formats.avro.wire import Cells, parts
+from gatekeeper.reasons import Reason
+
+
+@dataclass(frozen=True)
+class _Found:
+    """The values at the end of a path, in the order in which they were written."""
+
+    rows: Sequence[int]
+    values: pl.Series
+    faults: Sequence[tuple[int, Fault]] = ()
+
+
+def extract(
+    schema: Schema, records: list[object], spec: ColumnSpec, expectation: Expectation
+) -> tuple[list[pl.Series], Sequence[tuple[int, Fault]]]:
+    """The field's column and its `applies` column, and the records whose own value cannot supply it."""
+    count = len(records)
+    found = _Walk(spec, expectation).find(schema, Cells(range(count), records), 0)
+    return by_row(found.rows, found.values, count, spec), found.faults
+
+
+def by_row(rows: Sequence[int] | pl.Series, values: pl.Series, count: int, spec: ColumnSpec) -> list[pl.Series]:
+    """The field's column and its `applies` column, from its values and the ascending rows that they came from."""
+    if spec.repeated:
+        present = pl.DataFrame({"row": pl.Series(rows, dtype=pl.Int64).set_sorted(), "value": values})
+        rows, values = present.group_by("row", maintain_order=True).agg("value")
+    if len(rows) == count:
+        return [values.alias(spec.name), pl.Series(spec.applies, [True]).new_from_index(0, count)]
+    places = places_of(pl.Series(rows, dtype=pl.Int64), count)
+    return [values.gather(places).alias(spec.name), places.is_not_null().alias(spec.applies)]
+
+
+def places_of(rows: pl.Series, count: int) -> pl.Series:
+    """For each of `count` rows its position in `rows`, or null."""
+    return pl.Series(dtype=pl.UInt32).clear(count).scatter(rows, pl.int_range(len(rows), dtype=pl.UInt32, eager=True))
+
+
+class _Walk:
+    def __init__(self, spec: ColumnSpec, expectation: Expectation) -> None:
+        self._spec = spec
+        self._expectation = expectation
+
+    def find(self, schema: Schema, cells: Cells, depth: int) -> _Found:
+        spec = self._spec
+        at_end = depth == len(spec.path)
+        if isinstance(schema, Union):
+            filled = [schema.branches[index] for index in schema.non_null]
+            if at_end and len(filled) == 1 and stands_for(filled[0], spec):
+                return self._leaf(filled[0], cells)
+            return self._merge(schema, cells, depth)
+        if at_end and schema.kind == "null":
+            return _Found(cells.rows, pl.Series(cells.values, dtype=spec.value_dtype))
+        if at_end and stands_for(schema, spec):
+            return self._leaf(schema, cells)
+        if not at_end and step_into(schema, spec.path[depth]):
+            _, inner, below = next(parts(schema, cells, [spec.path[depth]]))
+            return self.find(inner, below, depth + 1)
+        fault = mismatch(schema, spec, depth, self._expectation, Extent.VALUE)
+        return _Found([], pl.Series(dtype=spec.value_dtype), [(row, fault) for row in cells.rows] if fault else [])
+
+    def _leaf(self, schema: Schema, cells: Cells) -> _Found:
+        spec = self._spec
+        series = to_series(schema, spec, cells.values)
+        if not series.null_count() or series.null_count() == cells.values.count(None):
+            return _Found(cells.rows, series)
+        problem = (
+            f"has more than the {38 - spec.scale} digits before the point that `scale: {spec.scale}` leaves room for"
+            if spec.type is FieldType.DECIMAL
+            else "holds bytes that are not UTF-8, and the contract says string"
+        )
+        fault = Fault(Reason.WRONG_TYPE, f"{spec.name} {problem}", spec.name, Extent.VALUE)
+        kept = series.is_not_null() | pl.Series([value is None for value in cells.values])
+        rows = pl.Series(cells.rows, dtype=pl.Int64)
+        return _Found(rows.filter(kept).to_list(), series.filter(kept), [(row, fault) for row in rows.filter(~kept)])
+
+    def _merge(self, union: Union, cells: Cells, depth: int) -> _Found:
+        # Branches are walked apart. Numbering the values first lets their order be put back afterwards.
+        numbered = Cells(range(len(cells.values)), cells.values)
+        found = [self.find(branch, inner, depth) for _, branch, inner in parts(union, numbered)]
+        positions = [position for part in found for position in part.rows]
+        order = sorted(range(len(positions)), key=positions.__getitem__)
+        values = pl.concat([pl.Series(dtype=self._spec.value_dtype), *(part.values.alias("") for part in found)])
+        faults = [(cells.rows[position], fault) for part in found for position, fault in part.faults]
+        return _Found(
+            [cells.rows[positions[at]] for at in order], values.gather(pl.Series(order, dtype=pl.UInt32)), faults
+        )

@@ -1,0 +1,171 @@
+"""Whether a reader's schema can read a writer's, by the rules of Java Avro's schema resolution.
+
+Java matches types without their logical types and then applies the reader's, so it can also read a wrong value.
+
+The pair is compared once. What is left over is a small tree of the places where the answer depends on the value.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from gatekeeper.columns.columns import EACH
+from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union, describe, short_name
+from gatekeeper.formats.avro.wire import Cells, Step, parts
+
+PROMOTIONS = {
+    "int": ("long", "float", "double"),
+    "long": ("float", "double"),
+    "float": ("double",),
+    "string": ("bytes",),
+    "bytes": ("string",),
+}
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a value cannot be read."""
+
+    path: tuple[str, ...]
+    problem: str
+    symbol: str | None = None
+    """The enum symbol at fault. It is a record's value, so the caller decides whether to show it."""
+    silent: bool = False
+    """The reader gets another value than was written, with no error, and registries pass the pair."""
+
+    def under(self, *steps: str) -> "Obstacle":
+        return replace(self, path=(*steps, *self.path))
+
+
+@dataclass(eq=False)
+class Reading:
+    """What stands between values of one writer type and the reader."""
+
+    never: Obstacle | None = None
+    unknown_symbols: frozenset[int] = frozenset()
+    needs_utf8: bool = False
+    parts: dict[Step, "Reading"] = field(default_factory=dict)
+
+
+def resolve(writer: Schema, reader: Schema) -> Reading | None:
+    """None where every value can be read."""
+    return _Resolver().resolve(writer, reader)
+
+
+def obstacles(reading: Reading, writer: Schema, cells: Cells) -> Iterator[tuple[int, Obstacle]]:
+    """Each record among `cells` that the reader would fail on, once for every value at fault."""
+    stack: list[tuple[tuple[str, ...], Reading, Schema, Cells]] = [((), reading, writer, cells)]
+    while stack:
+        path, node, schema, found = stack.pop()
+        if node.never:
+            obstacle = node.never.under(*path)
+            yield from ((row, obstacle) for row in found.rows)
+        elif isinstance(schema, Enum):
+            for row, index in zip(*found, strict=True):
+                if index in node.unknown_symbols:
+                    yield row, Obstacle(path, "is an enum symbol that the reader lacks", schema.symbols[index])
+        elif node.needs_utf8:
+            obstacle = Obstacle(path, "holds bytes that are not UTF-8, and the reader wants a string")
+            yield from ((row, obstacle) for row, value in zip(*found, strict=True) if as_text(value) is None)
+        elif found.values:
+            for step, part, inner in parts(schema, found, node.parts):
+                stack.append((path if isinstance(step, int) else (*path, step), node.parts[step], part, inner))
+
+
+def misreadings(reading: Reading) -> Iterator[Obstacle]:
+    """The places where some values would be read as others, each type at the first path that leads to it."""
+    queue: list[tuple[tuple[str, ...], Reading]] = [((), reading)]
+    seen = {reading}
+    for path, node in queue:
+        if node.never and node.never.silent and not node.parts:
+            yield node.never.under(*path)
+        fresh = {step: part for step, part in node.parts.items() if part not in seen}
+        seen.update(fresh.values())
+        queue += [(path if isinstance(step, int) else (*path, step), part) for step, part in fresh.items()]
+
+
+def as_text(value: bytes) -> str | None:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+class _Resolver:
+    def __init__(self) -> None:
+        self._records: dict[tuple[Record, Record], Reading | None] = {}
+
+    def resolve(self, writer: Schema, reader: Schema) -> Reading | None:
+        if isinstance(writer, Union):
+            return self._union(writer, reader)
+        match = _matching(writer, reader)
+        if isinstance(writer, Record) and isinstance(match, Record):
+            return self._record(writer, match)
+        if isinstance(writer, Collection) and isinstance(match, Collection):
+            items = self.resolve(writer.items, match.items)
+            # An empty array has nothing to misread.
+            never = items.never.under(EACH) if items and items.never and not items.never.silent else None
+            return items and Reading(never, parts={EACH: items})
+        if isinstance(writer, Enum) and isinstance(match, Enum):
+            known = set(match.symbols)
+            unknown = frozenset(index for index, symbol in enumerate(writer.symbols) if symbol not in known)
+            return Reading(unknown_symbols=unknown) if unknown and not match.has_default else None
+        if isinstance(writer, Scalar) and isinstance(match, Scalar):
+            if writer.size != match.size:
+                return Reading(Obstacle((), f"is a fixed of {writer.size} bytes, and the reader wants {match.size}"))
+            if _means_otherwise(writer, match):
+                problem = f"is written as {_meaning(writer)}, which the reader would take for {_meaning(match)}"
+                return Reading(Obstacle((), problem, silent=True))
+            return Reading(needs_utf8=True) if (writer.kind, match.kind) == ("bytes", "string") else None
+        return Reading(Obstacle((), f"is written as {describe(writer)}, and the reader wants {describe(reader)}"))
+
+    def _union(self, writer: Union, reader: Schema) -> Reading | None:
+        readings = [self.resolve(branch, reader) for branch in writer.branches]
+        blocked = [reading.never for reading in readings if reading and reading.never]
+        found: dict[Step, Reading] = {index: reading for index, reading in enumerate(readings) if reading}
+        return Reading(blocked[-1] if len(blocked) == len(readings) else None, parts=found) if found else None
+
+    def _record(self, writer: Record, reader: Record) -> Reading | None:
+        if (writer, reader) in self._records:
+            return self._records[writer, reader]
+        # Stored before it is filled, so that a recursive record refers back to it.
+        reading = self._records[writer, reader] = Reading()
+        for wanted in reader.fields.values():
+            names = [name for name in {wanted.name, *wanted.aliases} if name in writer.fields]
+            if len(names) == 1:
+                if part := self.resolve(writer.fields[names[0]].schema, wanted.schema):
+                    reading.parts[names[0]] = part
+                    reading.never = reading.never or (part.never and part.never.under(names[0]))
+            elif names:
+                reading.never = reading.never or Obstacle((wanted.name,), "is written under both its name and an alias")
+            elif not wanted.has_default:
+                reading.never = reading.never or Obstacle(
+                    (wanted.name,), "is not written, and the reader has no default"
+                )
+        if not reading.never and not reading.parts:
+            self._records[writer, reader] = None
+        return self._records[writer, reader]
+
+
+def _means_otherwise(writer: Scalar, reader: Scalar) -> bool:
+    """A plain number or plain bytes claim no unit, and a local timestamp shows the digits of a UTC one."""
+    if not writer.logical or not reader.logical:
+        return False
+    written, read = ((str(one.logical).removeprefix("local-"), one.scale) for one in (writer, reader))
+    return written != read
+
+
+def _meaning(schema: Scalar) -> str:
+    return f"a decimal of scale {schema.scale}" if schema.logical == "decimal" else describe(schema)
+
+
+def _matching(writer: Schema, reader: Schema) -> Schema | None:
+    """The reader's type for this value: the same full name first, then a short name or alias, then a promotion."""
+    choices = reader.branches if isinstance(reader, Union) else (reader,)
+    same_kind = [choice for choice in choices if choice.kind == writer.kind]
+    if isinstance(writer, Record | Enum | Scalar) and writer.name:
+        named = [choice for choice in same_kind if isinstance(choice, Record | Enum | Scalar)]
+        exact = [choice for choice in named if choice.name == writer.name]
+        near = [c for c in named if short_name(c.name) == short_name(writer.name) or writer.name in c.aliases]
+        return next(iter(exact + near), None)
+    promoted = [choice for choice in choices if choice.kind in PROMOTIONS.get(writer.kind, ())]
+    return next(iter(same_kind + promoted), None)

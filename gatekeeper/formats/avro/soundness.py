@@ -1,0 +1,98 @@
+"""Values that parse but that a consumer's Avro library would refuse or misread, in any field of the record."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from gatekeeper.columns.columns import FIRST_INSTANT_US, LAST_INSTANT_US, MICROS_PER, Fault, path_text
+from gatekeeper.formats.avro.schema import Enum, Scalar, Schema
+from gatekeeper.formats.avro.wire import FALSE, TRUE, Cells, parts
+from gatekeeper.reasons import Reason
+
+UUID_PATTERN = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_UUID = re.compile(UUID_PATTERN)
+_DAY_US = 86_400_000_000
+RECENT_US = range(946_684_800_000_000, 4_102_444_800_000_000)
+"""The years 2000 to 2099, where a timestamp is taken to belong when guessing its true unit."""
+
+_Problem = Callable[[Any], str | None]
+
+
+def unsound_values(schema: Schema, cells: Cells) -> dict[int, Fault]:
+    """The first such value of each record that has one."""
+    faults: dict[int, Fault] = {}
+    stack: list[tuple[tuple[str, ...], Schema, Cells]] = [((), schema, cells)]
+    while stack:
+        path, node, (rows, values) = stack.pop()
+        if not values:
+            continue
+        if isinstance(node, Scalar | Enum):
+            for position, problem in _problems(node, values):
+                field = path_text(path[:8])
+                faults.setdefault(rows[position], Fault(Reason.UNDECODABLE, f"{field} {problem}", field))
+        else:
+            below = [
+                (path if isinstance(step, int) else (*path, step), part, inner)
+                for step, part, inner in parts(node, Cells(rows, values))
+            ]
+            stack.extend(reversed(below))
+    return faults
+
+
+def sound_integers(schema: Scalar) -> tuple[int, int]:
+    """The least and the greatest value of an int or a long, given its logical type."""
+    name, _, unit = (schema.logical or "").rpartition("-")
+    if schema.logical == "date":
+        return FIRST_INSTANT_US // _DAY_US, LAST_INSTANT_US // _DAY_US
+    if name == "time":
+        return 0, _DAY_US // int(MICROS_PER[unit]) - 1
+    if "timestamp" in name and unit != "nanos":
+        return FIRST_INSTANT_US // int(MICROS_PER[unit]), LAST_INSTANT_US // int(MICROS_PER[unit])
+    return (-(2**31), 2**31 - 1) if schema.kind == "int" else (-(2**63), 2**63 - 1)
+
+
+def unit_slip(instant_us: float) -> str:
+    """A clause that names the factor by which a timestamp seems to be off, or nothing."""
+    for factor in (1_000, 1_000_000):
+        if int(instant_us / factor) in RECENT_US:
+            return f"; it looks {factor:,} times too large, as if written in a finer unit"
+        if int(instant_us * factor) in RECENT_US:
+            return f"; it looks {factor:,} times too small, as if written in a coarser unit"
+    return ""
+
+
+def _problems(schema: Scalar | Enum, values: list[Any]) -> Iterator[tuple[int, str]]:
+    problem = _check(schema, values)
+    if problem:
+        yield from ((position, found) for position, value in enumerate(values) if (found := problem(value)))
+
+
+def _check(schema: Scalar | Enum, values: list[Any]) -> _Problem | None:
+    """A test for single values, or None where the column as a whole shows that none is needed."""
+    if isinstance(schema, Enum):
+        return _within(values, 0, len(schema.symbols) - 1, lambda _: "picks an enum symbol that the schema lacks")
+    match schema.logical or schema.kind:
+        case "boolean" if not set(values) <= {TRUE, FALSE}:
+            return lambda value: None if value in (TRUE, FALSE) else "is a boolean that is neither 0 nor 1"
+        case "int":
+            return _within(values, *sound_integers(schema), lambda _: "is an int that does not fit in 32 bits")
+        case "date":
+            return _within(values, *sound_integers(schema), lambda _: "is a date outside the years 1 to 9999")
+        case "time-millis" | "time-micros" as name:
+            return _within(values, *sound_integers(schema), lambda _: f"is a {name} that is not within a day")
+        case "uuid" if schema.kind == "string":
+            return lambda value: None if _UUID.fullmatch(value) else "is declared a uuid but is not one"
+        case "decimal":
+            limit, problem = 10**schema.precision, f"is a decimal that does not fit its {schema.precision} digits"
+            return lambda value: None if value and abs(int.from_bytes(value, signed=True)) < limit else problem
+        case name if "timestamp" in name and not name.endswith("nanos"):
+            unit = int(MICROS_PER[name.rpartition("-")[2]])
+            problem = f"is a {name} outside the years 1 to 9999"
+            return _within(values, *sound_integers(schema), lambda n: problem + unit_slip(n * unit))
+    return None
+
+
+def _within(values: list[int], low: int, high: int, problem: Callable[[int], str]) -> _Problem | None:
+    if low <= min(values) and max(values) <= high:
+        return None
+    return lambda value: None if low <= value <= high else problem(value)

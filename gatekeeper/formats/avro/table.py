@@ -1,0 +1,210 @@
+"""A writer's schema and a contract's fields as the table that drives the compiled decoder.
+
+A type has a node of its own wherever a field's path or a reader's obstacle passes through it, and one shared node
+everywhere else. A node at which a value would earn a fault refers the record to Python, which words the fault.
+"""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum, IntFlag
+from typing import NamedTuple
+
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Extent, FieldType
+from gatekeeper.formats.avro.resolution import Reading
+from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union
+from gatekeeper.formats.avro.shape import mismatch, step_into, types_at
+from gatekeeper.formats.avro.soundness import sound_integers
+from gatekeeper.formats.avro.values import stands_for
+from gatekeeper.formats.avro.wire import Step
+from gatekeeper.limits import MAX_FREE_VALUES, MAX_RECORD_DEPTH, MAX_RECORD_VALUES, VALUES_PER_BYTE
+
+# These four follow the enums of c/decoder.h, in order.
+_Node = IntEnum("_Node", "NULL BOOLEAN INT LONG FLOAT DOUBLE BYTES STRING FIXED ENUM UNION RECORD ARRAY MAP", start=0)
+_Flag = IntFlag("_Flag", "REFER_ALWAYS REFER_UNLESS_UTF8 REFER_REPEATED_KEYS CHECK_UUID CHECK_DECIMAL")
+_Lane = IntEnum("_Lane", "TRUE ROW BOOLEAN INTEGER FLOAT DOUBLE DECIMAL TEXT BINARY", start=0)
+Outcome = IntEnum(
+    "Outcome", "FINE REFERRED UNSOUND PADDED_INT WRONG_BLOCK_SIZE LEFT_OVER MALFORMED LONG_NUMBER BAD_BRANCH", start=0
+)
+
+_LANE_OF_KIND = {"record": _Lane.TRUE, "boolean": _Lane.BOOLEAN, "float": _Lane.FLOAT, "double": _Lane.DOUBLE}
+ENDLESS = 2**61
+
+
+@dataclass(frozen=True)
+class Source:
+    """The lanes that make up one field's column."""
+
+    spec: ColumnSpec
+    presence: int | None
+    """For a repeated field each value's row; otherwise true where the record has it. None where every record does."""
+    values: dict[Schema, int]
+    """A lane for each of the writer's types that can supply the field. Each is null where another has the value."""
+
+
+@dataclass(frozen=True)
+class Table:
+    packed: bytes
+    sources: Sequence[Source]
+
+
+class _Place(NamedTuple):
+    """A type, and all that makes one use of it differ from another."""
+
+    schema: Schema
+    sources: tuple[int, ...] = ()
+    """The fields whose paths lead here, in `depth` steps."""
+    depth: int = 0
+    readings: frozenset[Reading] = frozenset()
+
+
+def build_table(
+    schema: Schema,
+    specs: Sequence[ColumnSpec] = (),
+    readings: Sequence[Reading] = (),
+    expectation: Expectation = Expectation(()),  # noqa: B008 - it is frozen
+    *,
+    guarded: bool,
+    branch: int | None = None,
+    most_values: int = MAX_RECORD_VALUES,
+) -> Table:
+    """With `branch`, bodies start with that union index.
+
+    A table has room for one limit on a body's values: on those that take no bytes if `guarded`, and else `most_values`.
+    """
+    builder = _Builder(schema, specs, expectation)
+    root = _Place(schema, tuple(range(len(specs))), 0, frozenset(readings))
+    nodes = builder.nodes_from(root, branch)
+    counts = [len(nodes), len(builder.lanes), len(builder.links)]
+    limits = [MAX_RECORD_DEPTH, *((MAX_FREE_VALUES, VALUES_PER_BYTE) if guarded else (most_values, 0))]
+    words = [word for part in (counts, limits, *nodes, *builder.lanes, builder.links) for word in part]
+    return Table(array("q", words).tobytes(), builder.sources)
+
+
+class _Builder:
+    def __init__(self, schema: Schema, specs: Sequence[ColumnSpec], expectation: Expectation) -> None:
+        self.lanes: list[Sequence[int]] = []
+        self.links: list[int] = []
+        self.sources = [self._source(schema, spec) for spec in specs]
+        self._expectation = expectation
+        self._numbers: dict[_Place, int] = {}
+        self._places: list[_Place] = []
+        self._first_number = 0
+
+    def nodes_from(self, root: _Place, branch: int | None) -> list[Sequence[int]]:
+        nodes: list[Sequence[int]] = []
+        if branch is not None:
+            self._first_number = 1
+            nodes.append([_Node.UNION, 0, branch, 0, *self._linked([1]), 0, 0])
+        self._number(root)
+        # Each node adds its unseen children to the list, so no schema is too deep or too cyclic for this loop.
+        nodes.extend(self._node(place) for place in self._places)
+        return nodes
+
+    def _source(self, schema: Schema, spec: ColumnSpec) -> Source:
+        def lane(kind: int, scale: int = 0, shift: int = 0) -> int:
+            self.lanes.append([kind, not spec.repeated, scale, shift])
+            return len(self.lanes) - 1
+
+        values: dict[Schema, int] = {}
+        for leaf in {_lane_key(leaf): leaf for leaf in types_at(schema, spec.path) if stands_for(leaf, spec)}.values():
+            if isinstance(leaf, Scalar) and spec.type is FieldType.DECIMAL:
+                values[leaf] = lane(_Lane.DECIMAL, spec.scale, spec.scale - leaf.scale)
+            else:
+                values[leaf] = lane(_lane_kind(leaf, spec))
+        presence = None if _is_certain(schema, spec.path) else lane(_Lane.ROW if spec.repeated else _Lane.TRUE)
+        return Source(spec, presence, values)
+
+    def _number(self, place: _Place) -> int:
+        if place not in self._numbers:
+            self._numbers[place] = self._first_number + len(self._places)
+            self._places.append(place)
+        return self._numbers[place]
+
+    def _linked(self, links: Sequence[int]) -> tuple[int, int]:
+        self.links += links
+        return len(self.links) - len(links), len(links)
+
+    def _node(self, place: _Place) -> Sequence[int]:
+        schema = place.schema
+        flags, low, high = _own_checks(schema)
+        if any(reading.never for reading in place.readings):
+            flags |= _Flag.REFER_ALWAYS
+        if any(reading.needs_utf8 for reading in place.readings):
+            flags |= _Flag.REFER_UNLESS_UTF8
+        taps: list[int] = []
+        for number in () if isinstance(schema, Union) else place.sources:
+            flags |= self._tap(self.sources[number], schema, place.depth, taps)
+        if isinstance(schema, Enum):
+            unknown = {index for reading in place.readings for index in reading.unknown_symbols}
+            links = [int(index in unknown) for index in range(len(schema.symbols))]
+        else:
+            links = [self._number(below) for below in self._below(place)]
+        return [_Node[schema.kind.upper()], flags, low, high, *self._linked(links), *self._linked(taps)]
+
+    def _tap(self, source: Source, schema: Schema, depth: int, taps: list[int]) -> int:
+        """Add the taps that one field needs at a node, and give the flags that it needs."""
+        spec = source.spec
+        # Python keeps only the last value of a repeated key, and the columns must not depend on the decoder.
+        flags = _Flag.REFER_REPEATED_KEYS if schema.kind == "map" else 0
+        if depth < len(spec.path) and step_into(schema, spec.path[depth]):
+            return flags
+        if mismatch(schema, spec, depth, self._expectation, Extent.VALUE):
+            return _Flag.REFER_ALWAYS
+        if depth == len(spec.path):
+            taps += [] if source.presence is None else [source.presence]
+            taps += [lane if _lane_key(leaf) == _lane_key(schema) else ~lane for leaf, lane in source.values.items()]
+            if schema.kind == "bytes" and spec.type is FieldType.STRING:
+                return _Flag.REFER_UNLESS_UTF8
+        return flags
+
+    def _below(self, place: _Place) -> list[_Place]:
+        schema, depth = place.schema, place.depth
+
+        def readings(step: Step) -> frozenset[Reading]:
+            return frozenset(reading.parts[step] for reading in place.readings if step in reading.parts)
+
+        if isinstance(schema, Union):
+            return [_Place(part, place.sources, depth, readings(index)) for index, part in enumerate(schema.branches)]
+        going_on: dict[str, list[int]] = {}
+        for number in place.sources:
+            for step in self.sources[number].spec.path[depth : depth + 1]:
+                if step_into(schema, step):
+                    going_on.setdefault(step, []).append(number)
+        parts = {name: field.schema for name, field in schema.fields.items()} if isinstance(schema, Record) else {}
+        if isinstance(schema, Collection):
+            parts = {EACH: schema.items}
+        return [
+            _Place(part, tuple(going_on.get(step, ())), depth + 1 if step in going_on else 0, readings(step))
+            for step, part in parts.items()
+        ]
+
+
+def _is_certain(schema: Schema, path: Sequence[str]) -> bool:
+    """Whether the path leads through records alone, so that every record reaches its end exactly once."""
+    return not path or (
+        path[0] != EACH and (inner := step_into(schema, path[0])) is not None and _is_certain(inner, path[1:])
+    )
+
+
+def _lane_key(leaf: Schema) -> object:
+    """Equal for types that can share a lane. Of a record or a collection, a column holds only the outline."""
+    return leaf.kind if isinstance(leaf, Record | Collection) else leaf
+
+
+def _lane_kind(leaf: Schema, spec: ColumnSpec) -> int:
+    if leaf.kind in ("string", "bytes", "fixed"):
+        return _Lane.BINARY if leaf.kind == "fixed" or spec.type is FieldType.BYTES else _Lane.TEXT
+    return _LANE_OF_KIND.get(leaf.kind, _Lane.INTEGER)
+
+
+def _own_checks(schema: Schema) -> tuple[int, int, int]:
+    """A node's flags, `low` and `high`, as far as the type alone sets them."""
+    if not isinstance(schema, Scalar):
+        return 0, 0, 0
+    if schema.kind in ("int", "long"):
+        return 0, *sound_integers(schema)
+    size = min(schema.size, ENDLESS)
+    if schema.logical == "decimal":
+        return _Flag.CHECK_DECIMAL, schema.precision, size
+    return _Flag.CHECK_UUID if (schema.kind, schema.logical) == ("string", "uuid") else 0, 0, size

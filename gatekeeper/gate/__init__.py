@@ -1,0 +1,1 @@
+"""The loop that guards a topic."""

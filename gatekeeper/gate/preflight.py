@@ -1,0 +1,171 @@
+"""Whether the registry is fit to start with, and what a run will need: the answers to give before any record moves."""
+
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from gatekeeper.contract.model import Contract, ReaderSubject
+from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.formats.avro.compatibility.modes import Mode
+from gatekeeper.formats.avro.schema import InvalidSchema
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.registry.api import RegistryApi, Stored, context_of
+from gatekeeper.kafka.registry.client import Registry
+from gatekeeper.kafka.registry.http import LOGIN_HINT, RegistryError, answer_to
+from gatekeeper.kafka.settings import Settings, topics_of, transactional_id
+from gatekeeper.kafka.topic_specs import TopicSpec
+from gatekeeper.kafka.topics import TopicAdmin, output_specs
+from gatekeeper.limits import MAX_MIRRORED_VERSIONS
+from gatekeeper.monitoring.logs import Logger
+
+
+@dataclass(frozen=True)
+class Grant:
+    resource: str
+    name: str
+    operations: tuple[str, ...]
+    prefixed: bool = False
+    optional_for: str | None = None
+    """What is given up without it, where the gate can do without."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    contract: str
+    source: str
+    group: str
+    topics: list[tuple[TopicSpec, bool | None]]
+    """Each output topic and whether it exists. None where that could not be found out."""
+    subjects: list[Grant]
+    acls: list[Grant]
+    notes: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        topics = [asdict(spec) | {"exists": exists, "command": spec.command} for spec, exists in self.topics]
+        return asdict(self) | {"topics": topics}
+
+
+def check_registry(registry: Registry, log: Logger) -> None:
+    """Raises RegistryError where nothing answers, which waiting may cure, and otherwise a plain EnvironmentFailure.
+
+    A registry that is there but unwell stops nothing: it is waited for when a schema is needed.
+    """
+    try:
+        newest = registry.newest()
+    except RegistryError as error:
+        if error.status is None:
+            raise RegistryError(error.message, hint=LOGIN_HINT) from None
+        if error.status in (401, 404) or error.status < 400:
+            raise EnvironmentFailure(error.message, LOGIN_HINT) from None
+        log.warning("registry_unwell", error=error.message)
+        return
+    if newest is None:
+        effect = "an unknown schema id waits until the registry is seen to know another id on the topic"
+        log.warning("subject_missing", effect=effect)
+    elif "ruleSet" in newest.definition:
+        # Whatever fails here is met again, and reported, when a record needs it.
+        with suppress(RegistryError):
+            registry.announce_encryption(answer_to(registry.search.parsed(newest, newest.id or 0)), log)
+
+
+def check_mode(registry: Registry, contract: Contract, log: Logger) -> None:
+    """Only a warning: the gate stops what a lax registry lets in, and may not be allowed to read its settings."""
+    promised = contract.compatibility
+    if promised is None or promised is Mode.NONE:
+        return
+    try:
+        enforced = registry.mode()
+    except RegistryError as error:
+        log.info("registry_mode_unknown", error=error.message)
+        return
+    if not enforced.covers(promised):
+        log.warning(
+            "registry_mode_weaker",
+            subject=f"{topics_of(contract).source}-value",
+            registry=str(enforced),
+            promised=str(promised),
+            effect="the registry accepts schemas that the contract rules out; set the subject's compatibility",
+        )
+
+
+def _subject_grants(contract: Contract, connection: Connection, mirrored: bool) -> tuple[list[Grant], list[str]]:
+    """With notes on what could not be found out. Only a registry can tell contexts and references."""
+    topics = topics_of(contract)
+    named = [ReaderSubject(f"{topics.source}-value", "latest"), *contract.reader_subjects]
+    full_names, referred, notes = [each.subject for each in named], set[str](), []
+    if connection.registry.get("url"):
+        api = RegistryApi(connection)
+        for place, wanted in enumerate(named):
+            full_names[place], errors = answer_to(_find_references(api, wanted, referred, every_version=not place))
+            notes += [f"Not every subject could be looked up. {error.message}" for error in errors]
+    else:
+        notes.append("With --schema-registry the plan also lists the subjects that the schemas refer to.")
+    grants = [Grant("subject", name, ("read",)) for name in dict.fromkeys([*full_names, *sorted(referred)])]
+    if mirrored:
+        mirror = f"{context_of(full_names[0])}{topics.validated}-value"
+        grants.append(Grant("subject", mirror, ("read", "write"), False, "lookups by Connect and ksqlDB"))
+    return grants, list(dict.fromkeys(notes))
+
+
+async def _find_references(
+    api: RegistryApi, wanted: ReaderSubject, referred: set[str], *, every_version: bool
+) -> tuple[str, list[RegistryError]]:
+    """Gives the subject's name with its context. A denied reference is listed, though not what lies behind it."""
+    name, errors = wanted.subject, []
+    try:
+        stored = await api.version(name, wanted.version)
+        name = (stored and stored.subject) or name
+        versions = await api.history(name, MAX_MIRRORED_VERSIONS) if every_version else [stored] if stored else []
+    except RegistryError as error:
+        return name, [error]
+    for reference in dict.fromkeys(reference for version in versions for reference in version.references):
+        try:
+            with suppress(InvalidSchema):
+                await api.references(Stored({}, (reference,)), context_of(name), referred)
+        except RegistryError as error:
+            errors.append(error)
+            if error.passing:
+                break
+    return name, errors
+
+
+def make_plan(contract: Contract, connection: Connection, settings: Settings, log: Logger) -> Plan:
+    """Nothing is written. Without brokers, partition counts are unknown and so left out."""
+    topics, group = topics_of(contract), settings.group_of(contract)
+    subjects, notes = _subject_grants(contract, connection, settings.register_schemas and not settings.shadow)
+    acls = [Grant("topic", topics.source, ("read",)), Grant("group", group, ("read",))]
+    if settings.shadow:
+        return Plan(contract.label, topics.source, group, [], subjects, acls, notes)
+    stated = "transactional.id" in connection.kafka
+    outputs = (topics.validated, topics.quarantine, topics.state)
+    acls += [
+        Grant("topic", topics.validated, ("write",)),
+        Grant("topic", topics.quarantine, ("write",)),
+        Grant("topic", topics.state, ("read", "write")),
+        Grant(
+            "transactional_id",
+            transactional_id(connection, contract, group) if stated else f"{group}.",
+            ("write",),
+            not stated,
+        ),
+        Grant("topic", topics.source, ("describe_configs",), False, "copying its settings"),
+        *(Grant("topic", name, ("create", "describe_configs"), False, "creating and checking it") for name in outputs),
+        Grant("topic", topics.validated, ("alter",), False, "following new partitions"),
+        Grant("topic", topics.validated, ("alter_configs",), False, "lifting the broker's limits on timestamps"),
+        Grant("topic", topics.quarantine, ("read",), False, "warning before waiting records expire"),
+    ]
+    found: list[tuple[TopicSpec, bool | None]] = [(spec, None) for spec in output_specs(topics)]
+    if not connection.kafka.get("bootstrap.servers"):
+        notes.append("With --bootstrap-servers the plan also gives the source's partition count and settings.")
+    else:
+        with LogReader(connection, group) as reader:
+            try:
+                admin = TopicAdmin(connection, reader, topics, log)
+                found = [(spec, None) for spec in admin.specs()]
+                notes += admin.advice
+                found = [(spec, reader.partition_count(spec.name) is not None) for spec, _ in found]
+            except EnvironmentFailure as error:
+                # The plan is how people learn which ACLs to ask for, so it must not need them itself.
+                notes.append(f"Not everything could be looked up. {error.message}")
+    return Plan(contract.label, topics.source, group, found, subjects, acls, notes)

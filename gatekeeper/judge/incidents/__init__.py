@@ -1,0 +1,1 @@
+"""Opening, holding, accepting and closing incidents."""

@@ -1,0 +1,178 @@
+"""Checks that users write, in SQL or pandera, run so that an error in one costs only the record that caused it."""
+
+import json
+import warnings
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from gatekeeper.columns.columns import ENCRYPTED, FieldType
+from gatekeeper.contract.model import Field, SqlRule, TeamSchema
+from gatekeeper.contract.sql import problem_in
+from gatekeeper.judge.breaches import Violation
+from gatekeeper.judge.records.value_rules import shown
+from gatekeeper.reasons import Action, Reason
+
+Failures = list[tuple[int, Violation]]
+"""Violations, each with its row in the frame that was checked."""
+_SHOWN_SQL_CHARS = 1000
+"""Each failing record has its own copy, and a header must have room for what went wrong."""
+
+
+class _Unplaced(Exception):
+    """Some row of a frame is at fault, and the check could not say which."""
+
+    def __init__(self, violations: Sequence[Violation]) -> None:
+        self.violations = violations
+
+
+def sql_failures(rule: SqlRule, frame: pl.DataFrame) -> Failures:
+    predicate = rule.predicate
+    text = predicate.text[:_SHOWN_SQL_CHARS] + "…" * (len(predicate.text) > _SHOWN_SQL_CHARS)
+    field = predicate.columns[0].name if len(predicate.columns) == 1 else None
+
+    def violations(problem: str, part: pl.DataFrame) -> list[Violation]:
+        found = [[f"{spec.name} is {v}" for v in shown(part[spec.name], spec.sensitive)] for spec in predicate.columns]
+        head = f"{rule.name}: {text} {problem}"
+        details = (", ".join(words) for words in zip([head] * part.height, *found, strict=True))
+        return [Violation(Reason.RULE, rule.on_fail, detail, field, rule.name) for detail in details]
+
+    def check(part: pl.DataFrame) -> Failures:
+        try:
+            rows = (~predicate.evaluate(part)).arg_true()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            # The error's text may quote the value.
+            hidden = any(spec.sensitive for spec in predicate.columns)
+            cause = "" if hidden else f" ({problem_in(error, predicate.columns)[:120]})"
+            raise _Unplaced(violations(f"cannot be evaluated for this record{cause}", part.head(1))) from None
+        return list(zip(rows, violations("is false", part[rows]), strict=True)) if len(rows) else []
+
+    read = {spec.name for spec in predicate.columns}
+    return _by_encryption(
+        frame, lambda hidden, part: list(_narrowed(check, part, 0)) if read.isdisjoint(hidden) else []
+    )
+
+
+def team_failures(team: TeamSchema, fields: Sequence[Field], frame: pl.DataFrame) -> Failures:
+    return _by_encryption(frame, partial(_team_failures, team, fields))
+
+
+def _by_encryption(frame: pl.DataFrame, check: Callable[[Collection[str], pl.DataFrame], Failures]) -> Failures:
+    """Run a check on each set of rows that have the same fields encrypted, and give it their names.
+
+    Such a field's column is null, which says nothing about the value that was sent.
+    """
+    marks = frame.get_column(ENCRYPTED)
+    if marks.null_count() == len(marks):
+        return check((), frame)
+    failures = []
+    for mark in marks.unique(maintain_order=True):
+        rows = marks.eq_missing(mark).arg_true()
+        failures += [(rows[position], found) for position, found in check({*json.loads(mark or "[]")}, frame[rows])]
+    return failures
+
+
+def _team_failures(team: TeamSchema, fields: Sequence[Field], hidden: Collection[str], frame: pl.DataFrame) -> Failures:
+    # Imported here because it is slow to import, and most contracts do without it.
+    from pandera.config import ValidationDepth, config_context
+    from pandera.errors import SchemaErrors
+
+    def violation(error: Any) -> Violation:
+        column = error.schema.name if error.schema.name in frame.columns else None
+        check = error.check if isinstance(error.check, str) else error.check.error or error.check.name
+        problem = "raised an error in" if error.reason_code.name == "CHECK_ERROR" else "fails"
+        detail = f"{team.label}: {column or 'the record'} {problem} {check}"
+        return Violation(Reason.RULE, Action.QUARANTINE, detail, column, team.label)
+
+    def check(absent: Collection[str], part: pl.DataFrame) -> Failures:
+        try:
+            with (
+                # The environment may turn pandera off for the whole process, which must not open the gate.
+                config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA),
+                # pandera's warnings quote values, and would come once for every window.
+                warnings.catch_warnings(action="ignore"),
+            ):
+                team.schema.validate(_team_frame(team, fields, part).drop(absent), lazy=True)
+        except SchemaErrors as failure:
+            errors = [
+                error
+                for error in failure.schema_errors
+                if not {error.schema.name, f"{error.schema.name}[]"} & {*hidden}
+            ]
+            placed = [(_failing_rows(error, part.height), violation(error)) for error in errors]
+            if not all(rows for rows, _ in placed):
+                raise _Unplaced([found for _, found in placed]) from None
+            return [(row, found) for rows, found in placed for row in rows]
+        except (Exception, SystemExit, pl.exceptions.PanicException) as error:  # noqa: BLE001 - the team's code
+            detail = f"{team.label} raised {type(error).__name__} for this record"
+            raise _Unplaced([Violation(Reason.RULE, Action.QUARANTINE, detail, None, team.label)]) from None
+        return []
+
+    return [
+        (rows[position], found)
+        for absent, rows in _by_absent_columns(team, fields, frame).items()
+        for position, found in _narrowed(partial(check, absent), frame[rows], 0)
+    ]
+
+
+def _by_absent_columns(
+    team: TeamSchema, fields: Sequence[Field], frame: pl.DataFrame
+) -> dict[tuple[str, ...], list[int]]:
+    """The rows, by the columns that they lack among those that the schema does not require."""
+    columns = team.schema.columns
+    optional = [f for f in fields if f.name in columns and not columns[f.name].required and not f.column.repeated]
+    if not optional:
+        return {(): list(range(frame.height))}
+    groups: dict[tuple[str, ...], list[int]] = {}
+    has = frame.select(pl.col(field.column.applies) | pl.col(field.name).is_not_null() for field in optional)
+    for row, flags in enumerate(has.iter_rows()):
+        absent = tuple(field.name for field, present in zip(optional, flags, strict=True) if not present)
+        groups.setdefault(absent, []).append(row)
+    return groups
+
+
+def _narrowed(
+    check: Callable[[pl.DataFrame], Failures], frame: pl.DataFrame, first: int
+) -> Iterator[tuple[int, Violation]]:
+    """Run a check, halving the frame for as long as it fails without naming a row."""
+    if frame.is_empty():
+        return
+    try:
+        failures = check(frame)
+    except _Unplaced as unplaced:
+        if frame.height > 1:
+            half = frame.height // 2
+            yield from _narrowed(check, frame[:half], first)
+            yield from _narrowed(check, frame[half:], first + half)
+            return
+        failures = [(0, violation) for violation in unplaced.violations]
+    yield from ((first + row, violation) for row, violation in failures)
+
+
+def _failing_rows(error: Any, height: int) -> list[int]:
+    passed = error.check_output
+    passed = passed.collect() if isinstance(passed, pl.LazyFrame) else passed
+    if not isinstance(passed, pl.DataFrame) or passed.height != height or "check_output" not in passed.columns:
+        return []
+    return (~passed["check_output"]).arg_true().to_list()
+
+
+def _team_frame(team: TeamSchema, fields: Sequence[Field], frame: pl.DataFrame) -> pl.DataFrame:
+    """The contract's columns, in the types that the team's schema declares."""
+    containers = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
+    columns = {field.name: pl.col(field.name) for field in fields if field.column.type not in containers}
+    declared = {}
+    for name, column in team.schema.columns.items():
+        if column.regex:
+            continue
+        value, dtype = pl.col(name), column.dtype and column.dtype.type
+        if isinstance(dtype, pl.List):
+            value = pl.when(value.is_not_null()).then(pl.col(f"{name}[]").fill_null([]))
+        if isinstance(dtype, pl.Datetime):
+            value = value.dt.convert_time_zone(dtype.time_zone) if dtype.time_zone else value.dt.replace_time_zone(None)
+        declared[name] = value if dtype is None else value.cast(dtype)
+    only_declared = team.schema.strict and not any(column.regex for column in team.schema.columns.values())
+    others = {} if only_declared else {name: value for name, value in columns.items() if name not in declared}
+    return frame.select(value.alias(name) for name, value in (declared | others).items())

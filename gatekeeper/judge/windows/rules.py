@@ -1,0 +1,226 @@
+"""The rules that judge a window as a whole: `max_fail_share`, `max_null_share` and `varies`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from gatekeeper.columns.columns import KEY, WRITER
+from gatekeeper.contract.model import Contract, Field
+from gatekeeper.contract.profile import kind_of
+from gatekeeper.judge.digests import fail_share_digest, null_share_digest, varies_digest
+from gatekeeper.judge.discretion import UNQUOTED, is_discreet, is_withheld
+from gatekeeper.judge.drift import causes
+from gatekeeper.judge.drift.samples import enough_values
+from gatekeeper.judge.records.rules import SOUND, failed, only
+from gatekeeper.judge.records.value_rules import shown, value_rules
+from gatekeeper.judge.state import EVERYONE, Scope
+from gatekeeper.judge.windows.bounds import DUPLICATE, Window, counted, in_scope, narrowest_scope
+from gatekeeper.reasons import Action, Reason
+from gatekeeper.wording import percent
+
+
+class Level(Enum):
+    FAILED = "failed"
+    PASSED = "passed"
+    """Within the limit, but not by enough to end an incident at once."""
+    CLEAR = "clear"
+
+
+@dataclass(frozen=True)
+class Assessment:
+    level: Level
+    detail: str = ""
+    scope: Scope = EVERYONE
+    likely_cause: str | None = None
+    checks: tuple[str, ...] = ()
+    warning: str = ""
+    """What is worth a word about a window that did not fail."""
+
+
+CLEAR = Assessment(Level.CLEAR)
+
+
+class WindowRule(Protocol):
+    @property
+    def field(self) -> Field: ...
+
+    @property
+    def reason(self) -> Reason: ...
+
+    @property
+    def action(self) -> Action: ...
+
+    @property
+    def rule_digest(self) -> str:
+        """Changes when the rule's meaning does."""
+
+    def assess(self, window: Window, held: Scope | None) -> Assessment:
+        """`held` is the scope of the rule's open incident, if it has one."""
+
+
+def window_rules(contract: Contract) -> Iterator["StatedRule"]:
+    enough, discreet = enough_values(contract.window.size), is_discreet(contract)
+    for field in contract.fields:
+        if contract.window.max_fail_share < 1 and (any(value_rules(field)) or field.column.replacement):
+            yield FailShare(field, enough, discreet, contract.window.max_fail_share)
+        if field.max_null_share is not None:
+            yield NullShare(field, enough, discreet, field.max_null_share)
+        if field.varies and contract.window.size > 1:
+            yield Varies(field, max(2, enough), discreet)
+
+
+@dataclass(frozen=True)
+class _FieldRule:
+    field: Field
+    enough: int
+    discreet: bool
+
+    @property
+    def action(self) -> Action:
+        # A default replaces a bad value; it cannot mend a window.
+        return Action.QUARANTINE if self.field.on_fail is Action.DEFAULT else self.field.on_fail
+
+    def is_idle(self, rows: pl.DataFrame) -> bool:
+        """Whether no window of these rows can fail, so that they need no measuring."""
+        return False
+
+    def _stuck_at(self, values: pl.Series) -> str:
+        sensitive = self.field.column.sensitive
+        is_text = values.dtype in (pl.String, pl.Binary)
+        if is_text and not sensitive and is_withheld(values[0], self.discreet):
+            return UNQUOTED
+        return shown(values[:1], sensitive)[0]
+
+    def _rows(self, window: Window) -> pl.DataFrame:
+        field = self.field
+        return only(window.rows, field.name, field.column.applies, failed(field), SOUND, DUPLICATE, KEY, WRITER)
+
+    def _values(self) -> pl.Expr:
+        values = pl.col(self.field.name).filter(counted(self.field))
+        return values.explode() if self.field.column.repeated else values
+
+
+@dataclass(frozen=True)
+class FailShare(_FieldRule):
+    """When most values break a field's rules, its meaning has changed, and the rest pass only by luck."""
+
+    limit: float
+    reason = Reason.FAIL_SHARE
+
+    @property
+    def action(self) -> Action:
+        # Where the field halts, each failing record has already done so.
+        return Action.WARN if self.field.on_fail is Action.WARN else Action.QUARANTINE
+
+    @property
+    def rule_digest(self) -> str:
+        return fail_share_digest(self.field, self.limit, self.action)
+
+    def is_idle(self, rows: pl.DataFrame) -> bool:
+        return not rows.get_column(failed(self.field)).any()
+
+    def assess(self, window: Window, held: Scope | None) -> Assessment:
+        marks = window.rows.get_column(failed(self.field)) & window.values.counted
+        applies = window.rows.get_column(self.field.column.applies) & window.values.counted
+        total, failing = int((applies | marks).sum()), int(marks.sum())
+        if total >= self.enough and failing / total > self.limit:
+            scope = narrowest_scope(window.rows, applies | marks, marks)
+            source = ", all with one key" if scope.key_digest else ""
+            source += f", all with schema id {scope.writer}" if scope.writer else ""
+            detail = (
+                f"{self.field.name} breaks its rules in {failing} of {total} records{source}, over the limit of"
+                f" {percent(self.limit)}, so its meaning may have changed"
+            )
+            return Assessment(Level.FAILED, detail, scope, self._likely_cause(window, marks))
+        if held and held != EVERYONE:
+            rows = self._rows(window).filter(in_scope(held, window.rows) & (counted(self.field) | self._failing()))
+            total, failing = rows.height, rows.filter(self._failing()).height
+            if total and failing / total > self.limit:
+                # The culprit is as broken as before, and only has a smaller part of the traffic.
+                return Assessment(Level.FAILED, scope=held)
+        return _passing(failing, total, self.limit)
+
+    def _likely_cause(self, window: Window, failing: pl.Series) -> str | None:
+        field = self.field
+        values = window.rows[field.name].filter(failing)
+        values = values.explode() if field.column.repeated else values
+        if values.null_count() > len(values) / 2:
+            return f"{field.name} may no longer be filled in"
+        if field.column.sensitive or values.dtype.is_nested():
+            return None
+        values = values.drop_nulls() if values.has_nulls() else values
+        if values.n_unique() == 1 and field.values is None:
+            return causes.stuck(field, self._stuck_at(values))
+        if field.values is not None:
+            gone = set(field.values).difference(self._rows(window).select(self._values()).to_series().to_list())
+            commonest = values.mode().min()
+            new = [commonest, *(value for value in values.unique() if value != commonest)]
+            return causes.renamed(
+                field, new, [value for value in field.values if value in gone], discreet=self.discreet
+            )
+        if kind_of(field.column) != "number":
+            return None
+        numbers = values.cast(pl.Float64).to_numpy()
+        conversion = causes.range_conversion(field, np.sort(numbers[np.isfinite(numbers)]).tolist())
+        return causes.converted(field, conversion) if conversion else None
+
+    def _failing(self) -> pl.Expr:
+        # A value that a default cured has no column of its own, so it is not among the counted rows.
+        return pl.col(failed(self.field)) & pl.col(SOUND) & ~pl.col(DUPLICATE)
+
+
+@dataclass(frozen=True)
+class NullShare(_FieldRule):
+    limit: float
+    reason = Reason.NULL_SHARE
+
+    @property
+    def rule_digest(self) -> str:
+        return null_share_digest(self.field, self.limit, self.action)
+
+    def assess(self, window: Window, held: Scope | None) -> Assessment:
+        sample = window.values.of(self.field.column)
+        total, nulls = sample.total, sample.nulls
+        if sample.may_lack_values:
+            total = self._rows(window).select(self._values().len()).item()
+        if total >= self.enough and nulls / total > self.limit:
+            detail = f"{self.field.name} is null in {nulls} of {total} values, expected at most {percent(self.limit)}"
+            return Assessment(Level.FAILED, detail)
+        return _passing(nulls, total, self.limit)
+
+
+@dataclass(frozen=True)
+class Varies(_FieldRule):
+    reason = Reason.STUCK
+
+    @property
+    def rule_digest(self) -> str:
+        return varies_digest(self.field, self.action)
+
+    def assess(self, window: Window, held: Scope | None) -> Assessment:
+        sample = window.values.of(self.field.column)
+        if 0 in sample.repeats:
+            return CLEAR
+        if not sample.count and not sample.may_lack_values:
+            return Assessment(Level.PASSED)
+        # A sample rounds decimals and leaves out what is not finite, so it can only show that values differ.
+        values = self._rows(window).select(self._values().drop_nulls()).to_series()
+        if values.n_unique() > 1:
+            return CLEAR
+        if len(values) < self.enough:
+            return Assessment(Level.PASSED)
+        value = self._stuck_at(values)
+        detail = f"{self.field.name} is stuck at {value} in all {len(values)} values, expected to vary"
+        return Assessment(Level.FAILED, detail, likely_cause=causes.stuck(self.field, value))
+
+
+StatedRule = FailShare | NullShare | Varies
+
+
+def _passing(bad: int, total: int, limit: float) -> Assessment:
+    """A window without the field says nothing either way, so it takes three of them to end an incident."""
+    return CLEAR if total and bad / total <= limit / 2 else Assessment(Level.PASSED)

@@ -1,0 +1,162 @@
+"""How to reach Kafka and the registry, and the clients that are made from it."""
+
+import copy
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from gatekeeper.errors import Outage, UnusableInput
+from gatekeeper.kafka.properties import read_properties, secrets_in
+from gatekeeper.limits import MAX_FETCH_BYTES, MAX_UNPACKED_BATCH_BYTES
+
+_Client = TypeVar("_Client")
+_SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
+_REGISTRY_PREFIX = "schema.registry."
+_REGISTRY_KEYS = ("basic.auth.", "bearer.auth.")
+_FIXED = {
+    "enable.auto.commit": "false",
+    "enable.auto.offset.store": "false",
+    "isolation.level": "read_committed",
+    "enable.partition.eof": "true",
+    "allow.auto.create.topics": "false",
+}
+"""Consumer settings that the delivery guarantee rests on."""
+_QUICK_RECONNECTS = {"reconnect.backoff.max.ms": 2000, "socket.connection.setup.timeout.ms": 10_000}
+_SHORT_REQUESTS = {"socket.timeout.ms": 10_000}
+"""A link that swallows packets is given up only when a request on it times out, by default after a minute."""
+DENIED = (
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+)
+UNREADABLE_BATCH = (KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
+_INSTEAD = {"group.id": "use --group", "auto.offset.reset": "use --start"}
+MEMBER_KEYS = ("group.instance.id", "max.poll.interval.ms", "session.timeout.ms")
+"""Settings of a group's member, which the clients that only read beside it must not get."""
+
+
+class Connection:
+    def __init__(self, kafka: Mapping[str, str], registry: Mapping[str, str]) -> None:
+        self.kafka = dict(kafka)
+        self.registry = dict(registry)
+        self.last_error: KafkaError | None = None
+        """Calls only say that they timed out. The cause, such as a refused password, arrives apart from them."""
+        self.reached = False
+        """Whether a broker has ever answered."""
+        self._admin: AdminClient | None = None
+        self._secrets = secrets_in({**kafka, **{_REGISTRY_PREFIX + key: value for key, value in registry.items()}})
+
+    @property
+    def patience_s(self) -> float:
+        """How long one call may block: short enough that a gate keeps its place in its group."""
+        return min(5.0, int(self.kafka.get("max.poll.interval.ms", 300_000)) / 3000)
+
+    @property
+    def admin(self) -> AdminClient:
+        if self._admin is None:
+            self._admin = self.new_admin()
+        return self._admin
+
+    def new_admin(self) -> AdminClient:
+        return self._client(AdminClient, _SHORT_REQUESTS, {"allow.auto.create.topics": "false"})
+
+    def forget_admin(self) -> None:
+        """The next one starts from the bootstrap servers, with no stale leader and no dead link."""
+        admin, self._admin = self._admin, None
+        self.discard(admin)
+
+    def discard(self, client: object) -> None:
+        """Call it before the last reference to a client is dropped."""
+
+    def fresh(self) -> "Connection":
+        """The same settings, with no client and no error."""
+        other = copy.copy(self)
+        other._admin, other.last_error, other.reached = None, None, False
+        return other
+
+    def consumer(self, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Consumer:
+        """The user's properties override `defaults`, and `fixed` overrides theirs."""
+        fetch_bytes = int(self.kafka.get("fetch.max.bytes", MAX_FETCH_BYTES))
+        # The client unpacks a whole fetch at once, and counts only its compressed size. A larger batch still arrives.
+        sizes = {
+            "fetch.max.bytes": fetch_bytes,
+            "receive.message.max.bytes": max(MAX_UNPACKED_BATCH_BYTES, fetch_bytes + 512),
+        }
+        # Only a producer has a use for `message.max.bytes`, but the client wants it to be no more than a fetch.
+        own = {**_FIXED, "auto.offset.reset": "error", "message.max.bytes": min(fetch_bytes, 10**6), **fixed}
+        return self._client(Consumer, {**_SHORT_REQUESTS, **sizes, **defaults}, own)
+
+    def unreadable_batch(self, topic: str, partition: int, offset: int, error: KafkaError) -> Outage:
+        most_bytes = int(self.kafka.get("receive.message.max.bytes", MAX_UNPACKED_BATCH_BYTES))
+        return Outage(
+            "kafka",
+            f"the batch at {topic}/{partition}/{offset} is damaged, or unpacks to more than the limit of"
+            f" {most_bytes:,} bytes for a producer's batch: {error.str()}",
+            "raise the limit with -X receive.message.max.bytes, or move the group's offset to skip the batch",
+        )
+
+    def producer(self, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Producer:
+        return self._client(Producer, defaults, fixed)
+
+    def redact(self, text: str) -> str:
+        for secret in self._secrets:
+            # A very short secret would match inside ordinary words, and the gaps would give it away.
+            text = text.replace(secret, "***") if len(secret) > 3 else text.replace(f":{secret}@", ":***@")
+        return text
+
+    def outage(self, doing: str, error: KafkaError | None = None) -> Outage:
+        """Kafka's failure to do something, with the best cause that is known."""
+        vague = error is None or error.code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT)
+        cause = (self.last_error if vague else None) or error
+        message = self.redact(f"Kafka did not {doing}: {cause.str() if cause else 'it timed out'}")
+        return Outage("kafka", message, shut_out=not self.reached or (error is not None and error.code() in DENIED))
+
+    def _client(
+        self, kind: Callable[[dict[str, Any]], _Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
+    ) -> _Client:
+        shared = {key: value for key, value in self.kafka.items() if key not in (*MEMBER_KEYS, "transactional.id")}
+        quiet = {"client.id": "gatekeeper", "log_level": 0, "error_cb": self._note, **_QUICK_RECONNECTS}
+        if "debug" not in shared:
+            # Even at level 0 the client writes some lines to standard error, in the middle of a JSON log.
+            quiet["logger"] = _SILENT
+        try:
+            return kind({**quiet, **defaults, **shared, **fixed})
+        except (KafkaException, TypeError, ValueError) as error:
+            problem = self.redact(error.args[0].str() if isinstance(error, KafkaException) else str(error))
+            raise UnusableInput(f"Kafka's client refuses its settings: {problem}", "use librdkafka's names") from None
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self.last_error = error
+
+
+def connect(
+    bootstrap: str | None,
+    registry_url: str | None,
+    config_file: Path | None,
+    properties: Iterable[str] | None,
+    *,
+    kafka_needed: bool = True,
+) -> Connection:
+    """From the connection flags. Nothing is contacted yet."""
+    kafka, registry = {}, {}
+    for key, value in read_properties(config_file, properties or ()).items():
+        if key.startswith((_REGISTRY_PREFIX, *_REGISTRY_KEYS)):
+            registry[key.removeprefix(_REGISTRY_PREFIX)] = value
+        elif key in _INSTEAD or value.lower() != _FIXED.get(key, value.lower()):
+            hint = _INSTEAD.get(key, "remove it: the delivery guarantee depends on it")
+            raise UnusableInput(f"the property {key} is Gatekeeper's to set", hint)
+        elif key.endswith((".ms", ".bytes", ".size")) and not value.removeprefix("-").isdecimal():
+            raise UnusableInput(f"the property {key} must be a whole number")
+        else:
+            kafka[key] = value
+    kafka |= {"bootstrap.servers": bootstrap} if bootstrap else {}
+    registry |= {"url": registry_url} if registry_url else {}
+    if kafka_needed and not kafka.get("bootstrap.servers"):
+        raise UnusableInput("Kafka's address is not given", "add --bootstrap-servers HOST:PORT")
+    return Connection(kafka, registry)

@@ -1,0 +1,62 @@
+"""The headers that the gate adds to a record."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from gatekeeper.kafka.records import Headers
+
+SOURCE = "gatekeeper.source"
+REASON = "gatekeeper.reason"
+FIELD = "gatekeeper.field"
+RULE = "gatekeeper.rule"
+DETAIL = "gatekeeper.detail"
+CONTRACT = "gatekeeper.contract"
+TIMESTAMP = "gatekeeper.timestamp"
+INCIDENT = "gatekeeper.incident"
+ORIGIN = "gatekeeper.origin"
+TRIPS = "gatekeeper.trips"
+DEFAULTED = "gatekeeper.defaulted"
+FIXED = "gatekeeper.fixed"
+REDRIVEN = "gatekeeper.redriven"
+
+VERDICT_HEADERS = frozenset({SOURCE, REASON, FIELD, RULE, DETAIL, CONTRACT, TIMESTAMP, INCIDENT, ORIGIN, TRIPS})
+"""They speak of one verdict, so none outlives the next: it would be read as part of that one."""
+ADDED_HEADERS = VERDICT_HEADERS | {DEFAULTED, FIXED, REDRIVEN}
+"""The other three say what was done to the record itself, which stays true behind any number of gates."""
+MAX_TRIPS = 999_999
+_PLACE = re.compile(rb"[A-Za-z0-9._-]{1,249}/[0-9]{1,10}/[0-9]{1,19}")
+_COUNT = re.compile(rb"[1-9][0-9]{0,5}")
+MAX_DETAIL_BYTES = 2048
+MAX_HEADER_BYTES = 512
+HEADER_ROOM_BYTES = 8192
+"""More than all the added headers can take together."""
+
+
+def origin_of(texts: Mapping[str, bytes | None]) -> bytes | None:
+    """Where a record that has been quarantined more than once was first read."""
+    return _matching(_PLACE, texts.get(ORIGIN))
+
+
+def trips_of(texts: Mapping[str, bytes | None]) -> int:
+    """How often a quarantined record has been quarantined, this time included."""
+    return int(_matching(_COUNT, texts.get(TRIPS)) or 1)
+
+
+def another_trip(incoming: Mapping[str, bytes | None]) -> Headers:
+    """Nothing for a record that has not been in a quarantine: an earlier gate's validated ones have no reason."""
+    origin = origin_of(incoming) or (incoming.get(REASON) and _matching(_PLACE, incoming.get(SOURCE)))
+    return [(ORIGIN, origin), (TRIPS, b"%d" % min(MAX_TRIPS, trips_of(incoming) + 1))] if origin else []
+
+
+def _matching(form: re.Pattern[bytes], text: bytes | None) -> bytes | None:
+    """Any producer can write these headers, so only what a gate could have written is believed."""
+    return text if text and form.fullmatch(text) else None
+
+
+def merged(incoming: Headers, added: Headers, replaced: Collection[str]) -> Headers:
+    return [header for header in incoming if header[0] not in replaced] + added
+
+
+def bounded(text: str, most_bytes: int) -> bytes:
+    data = text.encode("utf-8", "replace")
+    return data if len(data) <= most_bytes else (data[: most_bytes - 3].decode(errors="ignore") + "…").encode()

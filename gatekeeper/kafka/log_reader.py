@@ -1,0 +1,209 @@
+"""Reading stretches of partitions, and asking where they begin and end, without joining any group."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Any, Self
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, Message, TopicCollection, TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+from gatekeeper.errors import EnvironmentFailure, Outage, TopicMissing
+from gatekeeper.kafka.connection import UNREADABLE_BATCH, Connection
+
+_CHUNK = 5000
+_OPEN_TRANSACTION = (
+    "a transaction ends within its producer's transaction.timeout.ms; if it lasts longer, the broker has lost"
+    " track of it: see `kafka-transactions.sh find-hanging`"
+)
+_LEADER_MOVED = (KafkaError.FENCED_LEADER_EPOCH, KafkaError.NOT_LEADER_FOR_PARTITION)
+_SETTINGS = {"fetch.wait.max.ms": 20, "fetch.queue.backoff.ms": 10, "queued.max.messages.kbytes": 8192}
+
+
+def number(value: int | None) -> int:
+    """A consumed message always has a partition and an offset, though the client's types allow None."""
+    assert value is not None
+    return value
+
+
+def _missing(topic: str) -> TopicMissing:
+    return TopicMissing(f"the topic {topic} does not exist", "check its name, and which cluster this is")
+
+
+class LogReader:
+    """`group` is never joined or committed to. It is named so that the group's ACL covers this client too."""
+
+    def __init__(self, connection: Connection, group: str) -> None:
+        self._connection = connection
+        self._group = group
+        self.cluster_id: str | None = None
+        """Known once a topic has been asked about."""
+        # A new admin client can spend its whole first request's timeout on finding the leaders.
+        self._leaders_in_doubt = True
+        self._new_consumer = partial(
+            connection.consumer, _SETTINGS, {"group.id": group, "auto.offset.reset": "earliest"}
+        )
+        self._consumer = self._new_consumer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._consumer.close()
+        self._connection.discard(self._consumer)
+
+    def partition_count(self, topic: str) -> int | None:
+        """None where the topic does not exist."""
+        return len(self._partition_metadata(topic)) or None
+
+    def replica_count(self, topic: str) -> int:
+        return max((len(each.replicas) for each in self._partition_metadata(topic).values()), default=-1)
+
+    def partitions(self, topic: str) -> range:
+        count = self.partition_count(topic)
+        if count is None:
+            raise _missing(topic)
+        return range(count)
+
+    def ask_topic_ids(self, topics: Iterable[str]) -> Mapping[str, Future[Any]]:
+        """Returns at once. `topic_id_from` gives the answers."""
+        if not (names := list(topics)):
+            return {}
+        timeout_s = self._connection.patience_s
+        asked: Any = self._connection.admin.describe_topics(TopicCollection(names), request_timeout=timeout_s)
+        return dict(asked)
+
+    def topic_id_from(self, topic: str, answer: Future[Any]) -> str | None:
+        """What tells a topic from an earlier one of the same name. None from a broker that has no such ids."""
+        try:
+            found = answer.result().topic_id
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise _missing(topic) from None
+            self._leaders_in_doubt = True
+            raise self._connection.outage(f"describe the topic {topic}", error.args[0]) from None
+        return (
+            str(found) if found and (found.get_most_significant_bits() or found.get_least_significant_bits()) else None
+        )
+
+    def reconnect(self) -> None:
+        """Drop every link. Each dead one would cost a timeout of its own. Open questions may never be answered."""
+        self.close()
+        self._consumer = self._new_consumer()
+        self._connection.forget_admin()
+        self._leaders_in_doubt = True
+
+    def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+        return self._offsets(topic, partitions, OffsetSpec.earliest())
+
+    def ends(self, topic: str, partitions: Iterable[int], *, stable: bool = True) -> dict[int, int]:
+        """The stable end stops before the first open transaction; the other is the high watermark."""
+        return self._offsets(topic, partitions, OffsetSpec.latest(), stable)
+
+    def at_time(self, topic: str, partitions: Iterable[int], timestamp_ms: int) -> dict[int, int]:
+        """The first offset at or after a time, or the end."""
+        ends = self.ends(topic, partitions)
+        found = self._offsets(topic, ends, OffsetSpec.for_timestamp(timestamp_ms))
+        return {partition: ends[partition] if offset < 0 else offset for partition, offset in found.items()}
+
+    def ask_ends(self, topic: str, partitions: Iterable[int]) -> dict[int, Future[Any]]:
+        """Returns at once. `answers` gives the answers."""
+        return self._ask(topic, partitions, OffsetSpec.latest())
+
+    def answers(self, asked: Mapping[int, Future[Any]]) -> tuple[dict[int, int], Outage | None]:
+        """The offsets that were given, and why any were not."""
+        errors = {partition: error for partition, future in asked.items() if (error := future.exception())}
+        self._connection.admin.poll(0)
+        self._leaders_in_doubt |= bool(errors)
+        offsets = {partition: future.result().offset for partition, future in asked.items() if partition not in errors}
+        return offsets, next((self._connection.outage("list offsets", each.args[0]) for each in errors.values()), None)
+
+    def committed(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+        """The group's offsets, where it has any. This waits for transactions that are about to change them."""
+        wanted = [TopicPartition(topic, partition) for partition in partitions]
+        try:
+            found = self._consumer.committed(wanted, self._connection.patience_s)
+            if error := next((each.error for each in found if each.error), None):
+                raise KafkaException(error)
+        except KafkaException as error:
+            raise self._connection.outage(f"give the offsets of the group {self._group}", error.args[0]) from None
+        return {each.partition: each.offset for each in found if each.offset >= 0}
+
+    def read(self, topic: str, spans: Mapping[int, range]) -> Iterator[list[Message]]:
+        """The committed records in a span of each partition, in chunks. One reader does one read at a time."""
+        ends = {partition: span.stop for partition, span in spans.items() if span}
+        self._consumer.assign([TopicPartition(topic, partition, spans[partition].start) for partition in ends])
+        try:
+            deadline = time.monotonic() + self._connection.patience_s
+            while ends:
+                messages = self._consumer.consume(1, 0.1)
+                messages += self._consumer.consume(_CHUNK, 0) if messages else []
+                if chunk := [message for message in messages if self._wanted(message, topic, ends)]:
+                    yield chunk
+                    deadline = time.monotonic() + self._connection.patience_s
+                elif ends and time.monotonic() > deadline:
+                    problem = (
+                        f"{topic}/{min(ends)} cannot be read to its end: its broker is away, or a transaction is open"
+                    )
+                    raise Outage("kafka", problem, _OPEN_TRANSACTION)
+        finally:
+            self._consumer.unassign()
+
+    def _partition_metadata(self, topic: str) -> Mapping[int, Any]:
+        try:
+            cluster = self._consumer.list_topics(topic, self._connection.patience_s)
+        except KafkaException as error:
+            # Polling delivers the cause, such as a refused password.
+            with suppress(KafkaException):
+                self._consumer.poll(0)
+            raise self._connection.outage("answer", error.args[0]) from None
+        found, self.cluster_id, self._connection.reached = cluster.topics[topic], cluster.cluster_id, True
+        if found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+            raise self._connection.outage(f"describe the topic {topic}", found.error)
+        return dict(found.partitions)
+
+    def _wanted(self, message: Message, topic: str, ends: dict[int, int]) -> bool:
+        """Whether the message is a record in its span. Partitions that are finished leave `ends`."""
+        error, partition = message.error(), message.partition()
+        if error and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            hint = "it needs a Read ACL; `gatekeeper run --plan` lists the ACLs of a gate"
+            raise EnvironmentFailure(f"Kafka does not let {topic} be read: {error.str()}", hint)
+        if error and error.code() in UNREADABLE_BATCH and number(message.offset()) < ends.get(number(partition), 0):
+            raise self._connection.unreadable_batch(topic, number(partition), number(message.offset()), error)
+        if partition not in ends or (error and error.code() != KafkaError._PARTITION_EOF):
+            return False
+        offset, end = number(message.offset()), ends[partition]
+        if offset + (not error) >= end:
+            del ends[partition]
+            if ends:
+                self._consumer.incremental_unassign([TopicPartition(topic, partition)])
+        return not error and offset < end
+
+    def _offsets(self, topic: str, partitions: Iterable[int], spec: Any, stable: bool = True) -> dict[int, int]:
+        partitions = list(partitions)
+        asked = self._ask(topic, partitions, spec, stable)
+        offsets, outage = self.answers(asked)
+        if any(error.args[0].code() in _LEADER_MOVED for future in asked.values() if (error := future.exception())):
+            offsets, outage = self.answers(self._ask(topic, partitions, spec, stable))
+        if outage:
+            raise outage
+        return offsets
+
+    def _ask(self, topic: str, partitions: Iterable[int], spec: Any, stable: bool = True) -> dict[int, Future[Any]]:
+        request = {TopicPartition(topic, partition): spec for partition in partitions}
+        if not request:
+            return {}
+        if self._leaders_in_doubt:
+            # The admin client goes on asking a former leader until it is made to look again.
+            self._leaders_in_doubt = False
+            with suppress(KafkaException):
+                self._connection.admin.list_topics(topic, 1)
+        level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
+        timeout_s = self._connection.patience_s
+        asked = self._connection.admin.list_offsets(request, isolation_level=level, request_timeout=timeout_s)
+        return {place.partition: future for place, future in asked.items()}

@@ -1,0 +1,144 @@
+"""Kafka messages to frames and columns."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from confluent_kafka import Message
+
+from gatekeeper.columns.columns import Columns, Fault
+from gatekeeper.formats.decoder import Decoder
+from gatekeeper.formats.framing import SCHEMA_ID_HEADER, Framed, Grouped, group_values, read_frame
+from gatekeeper.limits import MAX_RECORD_BYTES
+from gatekeeper.reasons import Reason
+
+OWN_HEADERS = "gatekeeper."
+"""How the name of every header that a gate adds begins."""
+Headers = list[tuple[str, Any]]
+
+UNREADABLE: Headers = []
+_BAD_NAME = (SystemError, UnicodeDecodeError)
+"""How the client reports a header whose name is not UTF-8."""
+_BAD_HEADER = Fault(Reason.UNDECODABLE, "a header's name is not UTF-8, so this copy has none of the record's headers")
+_OVER_LIMIT = Fault(Reason.TOO_LARGE, f"the value is over the gate's limit of {MAX_RECORD_BYTES:,} bytes")
+
+
+def headers_of(message: Message) -> Headers | None:
+    """None where they cannot be read."""
+    try:
+        found: Any = message.headers()
+    except _BAD_NAME:
+        _forget_headers(message)
+        return None
+    return None if found is UNREADABLE else found or []
+
+
+def _forget_headers(message: Message) -> None:
+    """The client keeps the list that it failed to finish, and touching that again crashes the interpreter."""
+    message.set_headers(UNREADABLE)
+
+
+def _size_of(bodies: Iterable[bytes | None], headers: Iterable[tuple[str, Any]]) -> int:
+    return sum(map(len, filter(None, chain(bodies, chain.from_iterable(headers)))))
+
+
+def _is_marked(headers: list[Any]) -> bool:
+    if headers.count(None) == len(headers):
+        return False
+    names = {name for found in filter(None, headers) for name, _ in found}
+    return UNREADABLE in headers or any(name == SCHEMA_ID_HEADER or name.startswith(OWN_HEADERS) for name in names)
+
+
+def frame_of(value: bytes | None, headers: Headers | None) -> Framed | Fault:
+    if headers is None:
+        return _BAD_HEADER
+    if value is not None and len(value) > MAX_RECORD_BYTES:
+        return _OVER_LIMIT
+    if not headers:
+        return read_frame(value)
+    return read_frame(value, [text for name, text in headers if name == SCHEMA_ID_HEADER and text is not None])
+
+
+@dataclass
+class Records:
+    """Messages as a list for each of their parts, so that no step has to visit them one at a time."""
+
+    offsets: list[Any] = field(default_factory=list)
+    timestamps_ms: list[int] = field(default_factory=list)
+    keys: list[bytes | None] = field(default_factory=list)
+    values: list[bytes | None] = field(default_factory=list)
+    headers: list[Any] = field(default_factory=list)
+    """None for a record that has none, and UNREADABLE where they cannot be read."""
+    marked: bool = False
+    """False where all headers can be read, and none names a schema or comes from a gate."""
+
+    @classmethod
+    def of(cls, messages: Sequence[Message]) -> "Records":
+        headers: list[Any] = []
+        while len(headers) < len(messages):
+            try:
+                headers += map(Message.headers, messages[len(headers) :])
+            except _BAD_NAME:
+                _forget_headers(messages[len(headers)])
+        return cls(
+            [message.offset() for message in messages],
+            [message.timestamp()[1] for message in messages],
+            [message.key() for message in messages],
+            [message.value() for message in messages],
+            headers,
+            _is_marked(headers),
+        )
+
+    @classmethod
+    def joined(cls, parts: Iterable["Records"]) -> "Records":
+        whole = cls()
+        for part in parts:
+            whole.extend(part)
+        return whole
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def __getitem__(self, rows: slice) -> "Records":
+        offsets, timestamps_ms, keys, values, headers = (part[rows] for part in self._parts)
+        return Records(offsets, timestamps_ms, keys, values, headers, self.marked and _is_marked(headers))
+
+    def extend(self, later: "Records") -> None:
+        for part, more in zip(self._parts, later._parts, strict=True):
+            part.extend(more)
+        self.marked |= later.marked
+
+    @property
+    def size_bytes(self) -> int:
+        return _size_of(chain(self.keys, self.values), chain.from_iterable(filter(None, self.headers)))
+
+    def sizes_bytes(self) -> Iterator[int]:
+        for key, value, headers in zip(self.keys, self.values, self.headers, strict=True):
+            yield _size_of((key, value), headers or ())
+
+    def frame(self, row: int) -> Framed | Fault:
+        headers = self.headers[row]
+        return frame_of(self.values[row], None if headers is UNREADABLE else headers or [])
+
+    @property
+    def frames(self) -> list[Framed | Fault]:
+        return [*map(self.frame, range(len(self)))]
+
+    def grouped(self, refused: Mapping[int, Fault] | None = None) -> Grouped:
+        """`refused` gives, by row, the faults that only a broker could find."""
+        unusual = {row for row, found in enumerate(self.headers) if found is not None} if self.marked else set()
+        if max(map(len, filter(None, self.values)), default=0) > MAX_RECORD_BYTES:
+            unusual |= {row for row, value in enumerate(self.values) if value and len(value) > MAX_RECORD_BYTES}
+        return group_values(self.values, {**{row: self.frame(row) for row in unusual}, **(refused or {})})
+
+    def columns(self, decoder: Decoder, grouped: Grouped) -> Columns:
+        return decoder.decode_grouped(grouped).placed(self.offsets, self._known_timestamps_ms(), self.keys)
+
+    def _known_timestamps_ms(self) -> Sequence[int | None]:
+        stamps = self.timestamps_ms
+        return stamps if min(stamps, default=0) >= 0 else [stamp if stamp >= 0 else None for stamp in stamps]
+
+    @property
+    def _parts(self) -> tuple[list[Any], ...]:
+        return self.offsets, self.timestamps_ms, self.keys, self.values, self.headers

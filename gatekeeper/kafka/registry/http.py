@@ -1,0 +1,198 @@
+"""Requests to a schema registry, each with a deadline for the whole exchange and a bound on the answer's size.
+
+They run on one event loop, in a thread that the whole process shares. A socket's timeout starts again with every byte
+that arrives, and a thread cannot be interrupted, but a task can be cancelled wherever it stands.
+"""
+
+import asyncio
+import json
+import os
+import ssl
+import threading
+import weakref
+from collections.abc import Coroutine, Mapping
+from concurrent.futures import Future
+from functools import cache
+from typing import Any, TypeVar
+
+import httpx2
+from confluent_kafka.schema_registry import AsyncSchemaRegistryClient
+
+from gatekeeper.errors import Outage, UnusableInput
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.limits import MAX_REGISTRY_ANSWER_BYTES, MAX_REGISTRY_REQUEST_S
+
+LOGIN_HINT = "check --schema-registry, and the schema.registry.* properties that log in to it"
+
+_MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
+# Without the last, Confluent leaves the newer parts of a schema out of its answers.
+_HEADERS = {"Accept": f"{_MEDIA_TYPE}, application/json", "Confluent-Accept-Unknown-Properties": "true"}
+_NO_CLOUD = {"bearer.auth.logical.cluster": "none", "bearer.auth.identity.pool.id": "none"}
+"""The client insists on these with any token, though only Confluent Cloud reads them."""
+_NOT_JSON = -1
+_Result = TypeVar("_Result")
+_lock = threading.Lock()
+_pools: "weakref.WeakValueDictionary[frozenset[tuple[str, str]], _Pool]" = weakref.WeakValueDictionary()
+
+
+class RegistryError(Outage):
+    """`status` is None where nothing answered, and `code` is the registry's own number for the error."""
+
+    def __init__(
+        self, message: str, status: int | None = None, code: int | None = None, hint: str | None = None
+    ) -> None:
+        super().__init__("registry", message, hint)
+        self.status = status
+        self.code = code
+
+    def says(self, *codes: int) -> bool:
+        """Whether the registry itself, and not a proxy before it, said that something does not exist."""
+        return self.status == 404 and self.code in codes
+
+    @property
+    def is_page(self) -> bool:
+        return self.code == _NOT_JSON
+
+    @property
+    def passing(self) -> bool:
+        """Whether the same request may well succeed later, with nothing put right by anyone."""
+        return self.status is None or self.status >= 500 or self.status in (408, 429)
+
+    def about(self, remark: str, hint: str | None = None) -> "RegistryError":
+        return RegistryError(f"{self.message} ({remark})", self.status, self.code, hint or self.hint)
+
+
+def strange_answer() -> RegistryError:
+    return RegistryError("the registry cannot be reached: its answer is not a registry's", 200)
+
+
+def in_background(work: Coroutine[Any, Any, _Result]) -> Future[_Result]:
+    with _lock:
+        loop = _loop()
+    return asyncio.run_coroutine_threadsafe(work, loop)
+
+
+def answer_to(work: Coroutine[Any, Any, _Result]) -> _Result:
+    """For a caller that can wait. Every request in `work` has its deadline."""
+    return in_background(work).result()
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="registry-client", daemon=True).start()
+    return loop
+
+
+class _Pool:
+    """The logins, TLS context and open connections that every contract with the same settings shares."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        # Java's clients need this key, so it is in the files that cloud vendors hand out.
+        settings.pop("basic.auth.credentials.source", None)
+        if "bearer.auth.token" in settings:
+            settings = {"bearer.auth.credentials.source": "STATIC_TOKEN", **_NO_CLOUD, **settings}
+        # Confluent's client reads the properties and gets tokens. Its own requests read an answer of any size.
+        self.login = login = AsyncSchemaRegistryClient(settings | {"max.retries": 0})._rest_client
+        self.urls: list[str] = list(login.base_urls)
+        self.session = httpx2.AsyncClient(
+            verify=login.verify,
+            auth=login.auth,
+            proxy=login.proxy,
+            timeout=None,
+            # Each contract bounds its own requests, and must not queue behind those of another that hang.
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=8),
+        )
+        closing = weakref.finalize(self, _close, self.session, _loop())
+        closing.atexit = False
+
+
+def _close(session: httpx2.AsyncClient, loop: asyncio.AbstractEventLoop) -> None:
+    asyncio.run_coroutine_threadsafe(session.aclose(), loop)
+
+
+class RegistryHttp:
+    def __init__(self, connection: Connection) -> None:
+        self._redact = connection.redact
+        settings = dict(connection.registry)
+        if not settings.get("url", "").startswith(("http://", "https://")):
+            raise UnusableInput(
+                "the registry's address is not given as a URL", "add --schema-registry http://HOST:PORT"
+            )
+        try:
+            self.deadline_s = float(settings.pop("timeout", min(MAX_REGISTRY_REQUEST_S, connection.patience_s)))
+            with _lock:
+                key = frozenset(settings.items())
+                self._pool = _pools[key] = _pools.get(key) or _Pool(settings)
+        except (ValueError, TypeError, OSError) as error:
+            raise UnusableInput(connection.redact(f"the registry's client refuses its settings: {error}")) from None
+
+    async def ask(self, method: str, path: str, query: Mapping[str, str] | None = None, body: object = None) -> Any:
+        """The answer's JSON. Each address gets its own deadline, and one that fails goes to the back."""
+        urls = self._pool.urls
+        *earlier, last = urls
+        for url in earlier:
+            try:
+                return await self._ask_at(f"{url}/{path}", method, query, body)
+            except RegistryError as error:
+                if not error.passing:
+                    raise
+                urls.sort(key=url.__eq__)
+        return await self._ask_at(f"{last}/{path}", method, query, body)
+
+    async def _ask_at(self, url: str, method: str, query: Mapping[str, str] | None, body: object) -> Any:
+        try:
+            async with asyncio.timeout(self.deadline_s):
+                status, data = await self._exchange(url, method, query, body)
+        except RegistryError:
+            raise
+        except TimeoutError:
+            late = f"the registry cannot be reached: it gave no whole answer within {self.deadline_s:g} s"
+            raise RegistryError(late) from None
+        except Exception as error:  # noqa: BLE001 - the transport, TLS and the token's issuer each have their own
+            cause = f"{type(error).__name__}: {_first_cause(error)}"
+            raise RegistryError(self._redact(f"the registry cannot be reached: {cause}")[:300]) from None
+        try:
+            found = json.loads(data)
+        except (ValueError, RecursionError):
+            found = None
+        if status // 100 != 2:
+            raise self._refusal(status, found)
+        if not isinstance(found, dict | list):
+            raise strange_answer()
+        return found
+
+    async def _exchange(
+        self, url: str, method: str, query: Mapping[str, str] | None, body: object
+    ) -> tuple[int, bytes]:
+        pool, data = self._pool, bytearray()
+        headers = _HEADERS | ({} if body is None else {"Content-Type": _MEDIA_TYPE})
+        if pool.login.bearer_auth_credentials_source:
+            await pool.login.handle_bearer_auth(headers)
+        content = None if body is None else json.dumps(body)
+        async with pool.session.stream(method, url, params=query, headers=headers, content=content) as response:
+            async for chunk in response.aiter_bytes():
+                data += chunk
+                if len(data) > MAX_REGISTRY_ANSWER_BYTES:
+                    problem = f"the registry's answer is over the limit of {MAX_REGISTRY_ANSWER_BYTES:,} bytes"
+                    raise RegistryError(problem, response.status_code)
+        return response.status_code, bytes(data)
+
+    def _refusal(self, status: int, found: object) -> RegistryError:
+        if isinstance(found, dict):
+            code, text = found.get("error_code"), found.get("message") or found.get("detail")
+        elif isinstance(found, str):
+            code, text = None, found
+        else:
+            code, text = _NOT_JSON, "a page that is not the registry's"
+        message = self._redact(f"the registry answered {status}: {text}")[:300]
+        return RegistryError(message, status, code if isinstance(code, int) else None)
+
+
+def _first_cause(error: BaseException) -> str:
+    """The outer errors say only that every attempt to connect failed."""
+    while inner := (error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__ or error.__context__):
+        if isinstance(error, ssl.SSLError):
+            break
+        error = inner
+    return os.strerror(error.errno) if isinstance(error, ConnectionError) and error.errno else str(error)

@@ -1,0 +1,52 @@
+"""The rules that Confluent stores beside a schema, as far as they change the bytes on the topic."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from confluent_kafka.schema_registry.wildcard_matcher import wildcard_match
+
+from gatekeeper.formats.avro.schema import InvalidSchema, Schema, Sealed, parse_schema
+from gatekeeper.kafka.registry.api import Stored
+
+_MOST_WILDCARDS = 4
+"""Each one multiplies the time that a failing match takes by the length of the name."""
+
+
+def parse_as_written(stored: Stored, references: Sequence[str]) -> Schema:
+    """The schema of what a serializer puts on the topic once it has run the rules."""
+    try:
+        rules = stored.definition.get("ruleSet") or {}
+        by_field = [set(rule.get("tags") or ()) for rule in _running(rules, "domainRules", "ENCRYPT")]
+        whole = bool(_running(rules, "encodingRules", "ENCRYPT_PAYLOAD"))
+        tagged = (stored.definition.get("metadata") or {}).get("tags") or {}
+        wanted = set().union(*by_field)
+        paths = [str(path) for path, tags in tagged.items() if wanted and not wanted.isdisjoint(tags)]
+    except (AttributeError, TypeError):
+        raise InvalidSchema("its rule set or its tags are not in Confluent's form") from None
+    if any(len(re.findall(r"\*\*?", path)) > _MOST_WILDCARDS for path in paths):
+        raise InvalidSchema(f"a path in its tags has more than {_MOST_WILDCARDS} wildcards")
+    patterns, names = [path for path in paths if "*" in path or "?" in path], set(paths)
+
+    def encrypts(name: str, tags: Collection[str]) -> bool:
+        # A rule with no tags takes every field.
+        if not all(by_field) or not wanted.isdisjoint(tags) or name in names:
+            return True
+        return any(wildcard_match(name, pattern) for pattern in patterns)
+
+    try:
+        schema = parse_schema(stored.text, references, encrypts if by_field else None)
+    except re.error:
+        raise InvalidSchema("a path in its tags is not a name with wildcards") from None
+    return Sealed(holds=schema) if whole else schema
+
+
+def _running(rules: Mapping[str, Any], phase: str, kind: str) -> list[Mapping[str, Any]]:
+    return [
+        rule
+        for rule in rules.get(phase) or ()
+        if str(rule.get("type")).upper() == kind
+        and rule.get("mode") != "READ"
+        and not rule.get("disabled")
+        and rules.get("enableAt") != "NONE"
+    ]

@@ -1,0 +1,134 @@
+"""Finding the schema with one id, or that there is none, at a bounded rate of requests."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from gatekeeper.columns.columns import Extent, Fault
+from gatekeeper.formats.avro.schema import InvalidSchema, Schema, parse_schema
+from gatekeeper.formats.framing import SchemaId
+from gatekeeper.kafka.registry.api import RegistryApi, Stored, context_of
+from gatekeeper.kafka.registry.http import RegistryError
+from gatekeeper.kafka.registry.id_census import Census, is_plausible
+from gatekeeper.kafka.registry.rule_sets import parse_as_written
+from gatekeeper.kafka.registry.trust import Sample, Subjects, Trust
+from gatekeeper.limits import MAX_LOOKUPS_PER_S
+from gatekeeper.reasons import Reason
+
+_REPLICA_LAG_S = 0.5
+_NO_GUIDS_S = 5.0
+_BURST = 10
+_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Found:
+    stored: Stored
+    parsed: Schema | Fault
+
+
+class _Lane:
+    """Lets requests start in the order of their arrival, evenly spaced after a short burst."""
+
+    def __init__(self, share: float) -> None:
+        self._gap_s = 1 / (share * MAX_LOOKUPS_PER_S)
+        self._free_at = 0.0
+        self.places = asyncio.Semaphore(_AT_ONCE)
+
+    async def turn(self) -> None:
+        now = asyncio.get_running_loop().time()
+        self._free_at = max(self._free_at, now - _BURST * self._gap_s) + self._gap_s
+        await asyncio.sleep(self._free_at - now)
+
+
+class SchemaSearch:
+    def __init__(self, api: RegistryApi, subjects: Subjects, sample: Callable[[], Sample]) -> None:
+        self._api = api
+        self._subject = subjects.source
+        # Neither stray ids nor failing ones may hold up a producer's new schema.
+        self._plausible, self._strays, self._retries = _Lane(0.45), _Lane(0.45), _Lane(0.1)
+        self._census = Census(api, subjects.source, _REPLICA_LAG_S, self._strays.turn)
+        self._resolved: deque[SchemaId] = deque(maxlen=4)
+        self._sought: dict[SchemaId, None] = {}
+        self._trust = Trust(
+            api, subjects, lambda: [*self._resolved, *self._sought], sample, partial(self.parse, as_written=True)
+        )
+        self._no_guids_until = 0.0
+
+    async def find(
+        self, schema_id: SchemaId, *, again: bool, flood: bool, unframed: bool, likely: bool
+    ) -> Found | None:
+        """None where no schema has the id. Raises RegistryError where that cannot be told.
+
+        A `likely` id is not taken for one of a flood's made-up ones, and never queues behind them.
+        """
+        if isinstance(schema_id, int) and schema_id >= 2**31:
+            return None
+        self._sought[schema_id] = None
+        try:
+            ahead = likely or (is_plausible(schema_id) and not flood)
+            lane = self._strays if not ahead else self._retries if again else self._plausible
+            ruled_out = flood and await self._census.rules_out(schema_id)
+            stored = None if ruled_out else await self._ask(schema_id, lane)
+            if stored is None and not flood and (is_plausible(schema_id) or not isinstance(schema_id, int)):
+                # A replica may not have heard of a schema that was registered a moment ago. A census waits for that.
+                await asyncio.sleep(_REPLICA_LAG_S)
+                stored = await self._ask(schema_id, lane)
+            if stored is None:
+                await self._trust.confirm_absent(schema_id, unframed=unframed, likely=likely)
+                return None
+            self._resolved.appendleft(schema_id)
+            return await self.parsed(stored, schema_id)
+        finally:
+            self._sought.pop(schema_id, None)
+
+    async def parsed(self, stored: Stored, schema_id: SchemaId) -> Found:
+        try:
+            return Found(stored, await self.parse(stored, as_written=True))
+        except InvalidSchema as error:
+            detail = f"schema {schema_id} is unusable: {error}"
+            return Found(stored, Fault(Reason.UNSUPPORTED_FORMAT, detail, extent=Extent.SCHEMA))
+        except RegistryError as error:
+            raise error.about(f"needed for schema {schema_id}") from None
+
+    async def parse(self, stored: Stored, *, as_written: bool = False) -> Schema:
+        """`as_written` is the schema of the bytes on the topic. Without it, that of what a consumer gets."""
+        if (kind := stored.definition.get("schemaType", "AVRO")) != "AVRO":
+            raise InvalidSchema(f"it is {kind}, and only Avro can be judged")
+        referred = await self._api.references(stored, await self.context(stored)) if stored.references else []
+        # In a thread, since a large schema would keep every contract's requests waiting.
+        parse = partial(parse_as_written, stored) if as_written else partial(parse_schema, stored.text)
+        return await asyncio.to_thread(parse, [each.text for each in referred])
+
+    async def context(self, stored: Stored) -> str:
+        """Only the newer Confluent versions say where they found an id."""
+        if stored.subject is not None:
+            return context_of(stored.subject)
+        if stored.id is not None and (holders := await self._api.subjects_of(stored.id, self._subject)):
+            return context_of(holders[0])
+        try:
+            newest = await self._api.version(self._subject)
+        except RegistryError as error:
+            if error.passing:
+                raise
+            return ""
+        return context_of(newest.subject if newest else None)
+
+    async def _ask(self, schema_id: SchemaId, lane: _Lane) -> Stored | None:
+        now, by_guid = asyncio.get_running_loop().time, not isinstance(schema_id, int)
+        async with lane.places:
+            if by_guid and now() < self._no_guids_until:
+                return None
+            await lane.turn()
+            try:
+                return await self._api.schema(schema_id, self._subject)
+            except RegistryError as error:
+                refusal = error.about(f"asked for schema {schema_id}")
+            # A registry from before GUIDs has no such route, and any stray value that starts with 1 would ask for it.
+            if not by_guid or refusal.status != 404:
+                raise refusal
+            if await self._trust.confirm_no_guids(schema_id, refusal):
+                self._no_guids_until = now() + _NO_GUIDS_S
+            return None

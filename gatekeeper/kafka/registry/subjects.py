@@ -1,0 +1,211 @@
+"""Registering forwarded schemas under the validated topic's subject, where Connect and ksqlDB look for them."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from gatekeeper.contract.admission import refusals
+from gatekeeper.formats.avro.schema import InvalidSchema
+from gatekeeper.formats.framing import SchemaId
+from gatekeeper.gate.batch import Batch
+from gatekeeper.kafka.registry.api import Stored
+from gatekeeper.kafka.registry.client import Registry
+from gatekeeper.kafka.registry.http import RegistryError
+from gatekeeper.kafka.waiting import backoff_s
+from gatekeeper.limits import MAX_MIRRORED_VERSIONS
+from gatekeeper.monitoring.logs import Logger
+
+_REGISTERED_WITHIN_S = 0.8
+"""A consumer may look a schema up as soon as its first record arrives, so a batch gives the registry this long."""
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 30.0
+_INCOMPATIBLE = 409
+
+
+@dataclass
+class Copied:
+    """What stood in the way of one round of copying."""
+
+    refused: dict[SchemaId, RegistryError] = field(default_factory=dict)
+    mode_refused: RegistryError | None = None
+
+
+class SubjectMirror:
+    """Records never wait for this: consumers that go by the id in the record do not need it."""
+
+    def __init__(self, registry: Registry, validated_topic: str, log: Logger) -> None:
+        self._registry = registry
+        self._subject = f"{validated_topic}-value"
+        self._log = log
+        self._seen: set[SchemaId] = set()
+        self._wanted: dict[SchemaId, Stored] = {}
+        self._refused: dict[SchemaId, RegistryError] = {}
+        self._round: tuple[list[SchemaId], Future[Copied]] | None = None
+        self._retry_at, self._failures = 0.0, 0
+        self._told_of_mode = False
+
+    @property
+    def unregistered(self) -> int:
+        """How many forwarded schemas the registry refused, or failed to take, when it was last asked."""
+        return len(self._refused)
+
+    def register(self, batch: Batch, now: float) -> None:
+        is_new = False
+        for (schema_id, _), rows in batch.grouped.rows.items():
+            if schema_id not in self._seen and not batch.validated_rows.isdisjoint(rows):
+                self._seen.add(schema_id)
+                if found := self._registry.found(schema_id):
+                    self._wanted[schema_id], is_new = found.stored, True
+        self.poll(now)
+        if is_new and self._round:
+            wait([self._round[1]], _REGISTERED_WITHIN_S)
+            self.poll(now)
+
+    def poll(self, now: float) -> None:
+        """Takes note of a round that has ended, and starts the next if one is due. It never waits."""
+        if self._round and self._round[1].done():
+            self._ended(*self._round, now)
+            self._round = None
+        untried = self._wanted.keys() - self._refused.keys()
+        if self._round is None and (untried or (self._wanted and now >= self._retry_at)):
+            work = copy_schemas(self._registry, self._subject, dict(self._wanted))
+            self._round = list(self._wanted), self._registry.write(work)
+
+    def _ended(self, ids: Sequence[SchemaId], ended: Future[Copied], now: float) -> None:
+        if ended.cancelled() or ended.exception():
+            copied = Copied(dict.fromkeys(ids, RegistryError("the attempt was cut short")))
+        else:
+            copied = ended.result()
+        if copied.mode_refused and not self._told_of_mode:
+            self._told_of_mode = True
+            self._log.warning("mirror_mode_not_set", subject=self._subject, error=copied.mode_refused.message)
+        for schema_id in ids:
+            error, before = copied.refused.get(schema_id), self._refused.get(schema_id)
+            if error is None:
+                del self._wanted[schema_id]
+                if before:
+                    self._log.info("schema_registered", subject=self._subject, schema_id=str(schema_id))
+            elif before is None or before.status != error.status:
+                self._log.warning(
+                    "schema_not_registered", subject=self._subject, schema_id=str(schema_id), error=error.message
+                )
+        self._refused = copied.refused
+        self._retry_at = now + backoff_s(self._failures + 1, _FIRST_RETRY_S, _LONGEST_RETRY_S)
+        self._failures = self._failures + 1 if copied.refused else 0
+
+
+async def copy_schemas(registry: Registry, subject: str, wanted: Mapping[SchemaId, Stored]) -> Copied:
+    """Adds schemas to `subject` in each one's own context, where it keeps its id."""
+    copied, unfinished = Copied(), dict(wanted)
+    try:
+        contexts = {schema_id: await registry.search.context(stored) for schema_id, stored in wanted.items()}
+        for context in dict.fromkeys(contexts.values()):
+            own = {schema_id: stored for schema_id, stored in wanted.items() if contexts[schema_id] == context}
+            await _Copier(registry, context, subject, copied).copy(own, unfinished)
+    except RegistryError as error:
+        # Going on past a schema that may yet be taken would put it behind its successors.
+        copied.refused = dict.fromkeys(unfinished, error) | copied.refused
+    return copied
+
+
+class _Copier:
+    """Keeps a mirror to its source's mode and order.
+
+    A subject's `latest` is whatever came last, and its mode judges each version against those before it. So the
+    source's earlier versions go first, though their records may come later or never.
+    """
+
+    def __init__(self, registry: Registry, context: str, mirror: str, copied: Copied) -> None:
+        self._registry, self._api = registry, registry.api
+        self._source, self._mirror = context + registry.subjects.source, context + mirror
+        self._copied = copied
+
+    async def copy(self, wanted: Mapping[SchemaId, Stored], unfinished: dict[SchemaId, Stored]) -> None:
+        history, reached = await self._history()
+        places = {each: next((at for at, one in enumerate(history) if one.has_id(each)), -1) for each in wanted}
+        has_mode = not history or await self._copy_mode()
+        for schema_id in sorted(wanted, key=places.__getitem__):
+            place = places[schema_id]
+            try:
+                await self._add(wanted[schema_id], history[reached : max(place, 0)])
+                reached = max(reached, place + 1)
+            except RegistryError as error:
+                if error.passing or place >= reached:
+                    raise
+                self._copied.refused[schema_id] = error
+            del unfinished[schema_id]
+            # Apicurio keeps no setting for a subject that has no version yet.
+            has_mode = has_mode or await self._copy_mode()
+
+    async def _history(self) -> tuple[list[Stored], int]:
+        """The source's versions, and how many of them the mirror has got past."""
+        history: list[Stored] = []
+        newest = None
+        try:
+            history = await self._api.history(self._source, MAX_MIRRORED_VERSIONS)
+            newest = await self._api.version(self._mirror) if history else None
+        except RegistryError as error:
+            if error.passing:
+                raise
+        own = newest is not None and newest.subject == self._mirror
+        return history, next((at + 1 for at, one in enumerate(history) if own and newest and one.id == newest.id), 0)
+
+    async def _copy_mode(self) -> bool:
+        try:
+            if (mode := await self._api.mode(self._source)) != await self._api.mode(self._mirror):
+                await self._api.set_mode(self._mirror, mode)
+        except RegistryError as error:
+            if error.passing:
+                raise
+            self._copied.mode_refused = error
+            return False
+        self._copied.mode_refused = None
+        return True
+
+    async def _add(self, stored: Stored, earlier: Sequence[Stored]) -> None:
+        """Versions that the contract stops are left out, unless the mode needs them as steps to this one."""
+        skipped: list[Stored] = []
+        try:
+            for version in earlier:
+                added = await self._admits(version) and await self._step(version, skipped)
+                skipped = [] if added else [*skipped, version]
+            await self._register(stored, skipped)
+        except RegistryError as error:
+            # Where only a pipeline may register schemas, it may have done so already.
+            with suppress(RegistryError):
+                if not error.passing and await self._api.id_under(self._mirror, stored) is not None:
+                    return
+            raise
+
+    async def _step(self, version: Stored, skipped: Sequence[Stored]) -> bool:
+        try:
+            await self._register(version, skipped)
+        except RegistryError as error:
+            if error.passing or error.status in (401, 403):
+                raise
+            return False
+        if self._copied.mode_refused:
+            await self._copy_mode()
+        return True
+
+    async def _register(self, stored: Stored, skipped: Sequence[Stored]) -> None:
+        try:
+            await self._api.register(self._mirror, stored)
+        except RegistryError as error:
+            # Under another mode than the source's, the steps would only leave a version that is stopped as `latest`.
+            if error.status != _INCOMPATIBLE or not skipped or self._copied.mode_refused:
+                raise
+            for version in (*skipped, stored):
+                await self._api.register(self._mirror, version)
+
+    async def _admits(self, version: Stored) -> bool:
+        contract = self._registry.contract
+        try:
+            schema = await self._registry.search.parse(version)
+            return contract is None or not any(each.certain for each in refusals(contract, schema))
+        except (InvalidSchema, RecursionError):
+            return False
+        except RegistryError as error:
+            if error.passing:
+                raise
+            return False

@@ -1,0 +1,53 @@
+"""What `gatekeeper run` was asked to do, and the names that follow from it."""
+
+import re
+import secrets
+import socket
+from dataclasses import dataclass
+from typing import Literal
+
+from gatekeeper.contract.model import Contract, Topics
+from gatekeeper.errors import UnusableInput
+from gatekeeper.kafka.connection import Connection
+
+Start = Literal["earliest", "latest"] | int
+"""A number is a time, in milliseconds since 1970."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    group: str | None = None
+    start: Start = "earliest"
+    until_end: bool = False
+    shadow: bool = False
+    register_schemas: bool = True
+    breaker: int | None = None
+    wait: bool = False
+    """For servers that are away at the start."""
+    manage_topics: bool = True
+    """Off for the demo's broker, which makes topics by itself and leaves admin calls unanswered."""
+
+    def group_of(self, contract: Contract) -> str:
+        # The suffix is not optional: a shadow in the real group would take its partitions and forward nothing.
+        return group_name(contract, self.group) + (".shadow" if self.shadow else "")
+
+
+def group_name(contract: Contract, template: str | None) -> str:
+    group = (template or "gatekeeper.{name}").replace("{name}", contract.name)
+    if not re.fullmatch(r"[^\s/]{1,200}", group):
+        raise UnusableInput(f"{group!r} cannot name a group", "use up to 200 characters, with no space or slash")
+    return group
+
+
+def topics_of(contract: Contract) -> Topics:
+    if contract.topics is None:
+        raise UnusableInput(f"{contract.path} names no topic", "add `topic:` with the topic that producers write to")
+    return contract.topics
+
+
+def transactional_id(connection: Connection, contract: Contract, group: str) -> str:
+    """Never shared by two live gates by accident, and stable across restarts where the member is."""
+    if stated := connection.kafka.get("transactional.id"):
+        return stated.replace("{name}", contract.name)
+    member = connection.kafka.get("group.instance.id") or f"{socket.gethostname()}-{secrets.token_hex(4)}"
+    return f"{group}.{member}"

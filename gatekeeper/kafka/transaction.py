@@ -1,0 +1,252 @@
+"""Writing a batch in one transaction, with each of Kafka's errors turned into one of four responses.
+
+Retry the call (inside this module), Aborted (start again from what is committed), Refused (the same records, less the
+one at fault), or EnvironmentFailure (stop). docs/delivery.md argues why each is safe.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from gatekeeper.errors import EnvironmentFailure, Fenced
+from gatekeeper.kafka.connection import DENIED, Connection
+from gatekeeper.kafka.output import Copies, Output, one_by_one
+from gatekeeper.kafka.refusals import REFUSALS, TOO_LARGE, Refused, breaks_between, suspects_among
+from gatekeeper.limits import MAX_RECORD_BYTES
+
+DEFAULT_TIMEOUT_MS = 20_000
+DEFAULT_BATCH_BYTES = 1_000_000
+FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
+
+
+class Aborted(Exception):
+    """The batch may not count on anything that it did. The broker knows what was committed."""
+
+
+class Transactions:
+    """A transactional producer, which is replaced whenever the outcome of one of its calls was in doubt."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        transactional_id: str,
+        topics: Sequence[str],
+        batch_bytes: int,
+        on_error: Callable[[str], None],
+    ) -> None:
+        """`on_error` is told the response to each error: retry, abort, refused or fatal."""
+        self._connection = connection
+        self._id = transactional_id
+        self._topics = topics
+        self._batch_bytes = min(batch_bytes, int(connection.kafka.get("batch.size", DEFAULT_BATCH_BYTES)))
+        self._on_error = on_error
+        self.timeout_s = int(connection.kafka.get("transaction.timeout.ms", DEFAULT_TIMEOUT_MS)) / 1000
+        self._producer: Producer | None = None
+        self._initialised = False
+        self._undelivered: list[tuple[KafkaError, Message]] = []
+        self._began = 0.0
+        self._in_doubt = False
+
+    def open(self) -> Producer:
+        """Take over the transactional id, which settles any transaction that its last holder left open."""
+        if self._producer is None:
+            self._producer, self._initialised = self._new_producer(), False
+        if not self._initialised:
+            try:
+                self._producer.init_transactions(self._connection.patience_s)
+                # Without this the first record waits a second for its topic's metadata.
+                for topic in self._topics:
+                    self._producer.list_topics(topic, self._connection.patience_s)
+            except KafkaException as failure:
+                error = failure.args[0]
+                if error.fatal() or error.code() in DENIED:
+                    raise self._fatal(error) from None
+                if not error.retriable():
+                    self.close()
+                raise self._connection.outage("start a transactional producer", error) from None
+            self._initialised = True
+        return self._producer
+
+    def commit(self, outputs: Sequence[Output | Copies], offsets: list[TopicPartition], group: Any) -> None:
+        """All of it or none of it. `group` is the consumer's group metadata, which fences a former owner."""
+        breaks: set[int] = set()
+        too_large = False
+        while refusal := self._attempt(outputs, offsets, group, breaks):
+            error, singly, suspects = refusal
+            if len(suspects) == 1:
+                raise Refused(singly[suspects[0]], error)
+            # A broker refuses a request whole. Smaller requests show which record it meant.
+            outputs, breaks = singly, breaks | breaks_between(suspects)
+            too_large = error.code() in TOO_LARGE
+        if too_large:
+            # No record was at fault, so it was their sum.
+            self._batch_bytes = max(1, self._batch_bytes // 4)
+        if too_large or self._in_doubt:
+            # A request that timed out may still arrive. A new epoch stops it from ending a later transaction.
+            self.close()
+
+    def close(self) -> None:
+        producer, self._producer, self._in_doubt = self._producer, None, False
+        if producer is not None:
+            producer.purge(blocking=False)
+            self._connection.discard(producer)
+
+    def _attempt(
+        self, outputs: Sequence[Output | Copies], offsets: list[TopicPartition], group: Any, breaks: set[int]
+    ) -> tuple[KafkaError, list[Output], list[int]] | None:
+        """None once committed. Otherwise the broker's refusal, the outputs one by one, and those that it fell on."""
+        producer = self.open()
+        self._undelivered.clear()
+        self._began = time.monotonic()
+        in_flight = range(0)
+        try:
+            producer.begin_transaction()
+            for start, end in pairwise([0, *sorted(breaks - {0, len(outputs)}), len(outputs)]):
+                self._drain(producer)
+                in_flight = range(start, end)
+                for output in outputs[start:end]:
+                    if isinstance(output, Copies):
+                        self._send_copies(producer, output)
+                    else:
+                        self._send(producer, output)
+            if offsets:
+                self._retrying(partial(producer.send_offsets_to_transaction, offsets, group))
+            self._drain(producer)
+            self._retrying(producer.commit_transaction)
+        except Refused:
+            self._abort(producer)
+            self._on_error("refused")
+            raise
+        except KafkaException as failure:
+            error = _spoiled_by(producer) or failure.args[0]
+            self._abort(producer, error)
+            refused = [(cause, message) for cause, message in self._undelivered if cause.code() in REFUSALS]
+            singly = list(one_by_one(outputs)) if refused else []
+            in_flight = in_flight if breaks else range(len(singly))
+            suspects = suspects_among(singly, in_flight, (message for _, message in refused))
+            self._on_error("refused" if suspects else "abort")
+            if not suspects:
+                raise Aborted(self._connection.redact(error.str())) from None
+            return refused[0][0], singly, suspects
+        return None
+
+    def _drain(self, producer: Producer) -> None:
+        """The client checks this too when it commits, but nothing as grave as a lost record rests on one check."""
+        # After one failure the rest may sit in the queue until they time out, so it does not wait for them.
+        while (queued := producer.flush(0.05)) and not self._undelivered and not self._overdue():
+            pass
+        if queued or self._undelivered:
+            cause = self._undelivered[0][0].str() if self._undelivered else "it timed out"
+            raise KafkaException(KafkaError(KafkaError._INCONSISTENT, f"a record was not delivered: {cause}"))
+
+    def _send_copies(self, producer: Producer, copies: Copies) -> None:
+        produce, topic, partition = producer.produce, copies.topic, copies.partition
+        for value, key, timestamp_ms, headers, offset in copies.records():
+            try:
+                produce(topic, value, key, partition, None, None, timestamp_ms, headers)
+            except BufferError:
+                self._send(producer, copies.output((value, key, timestamp_ms, headers, offset)))
+            except KafkaException as failure:
+                _refuse_if_too_large(copies.output((value, key, timestamp_ms, headers, offset)), failure)
+                raise
+
+    def _send(self, producer: Producer, output: Output) -> None:
+        """An error here does not fail the transaction by itself, which would commit without the record."""
+        topic, value, key, partition, timestamp_ms, headers, _ = output
+        while True:
+            try:
+                return producer.produce(topic, value, key, partition, None, None, timestamp_ms, headers)
+            except BufferError:
+                # The queue drains or its records time out, so this ends.
+                producer.poll(0.05)
+            except KafkaException as failure:
+                _refuse_if_too_large(output, failure)
+                raise
+
+    def _retrying(self, call: Callable[[float], None]) -> None:
+        """Without a timeout the client can wait for ever. With one, calling again takes up the same request."""
+        while True:
+            try:
+                return call(self._connection.patience_s)
+            except KafkaException as failure:
+                if not failure.args[0].retriable() or self._overdue():
+                    raise
+                self._on_error("retry")
+                self._in_doubt = True
+                time.sleep(0.1)
+
+    def _abort(self, producer: Producer, cause: KafkaError | None = None) -> None:
+        errors = [cause] if cause else []
+        if not (cause and (cause.fatal() or cause.retriable())):
+            try:
+                # Delivery reports that are still queued would hold the abort up.
+                producer.poll(0)
+                producer.abort_transaction(self._connection.patience_s)
+            except KafkaException as failure:
+                errors.append(failure.args[0])
+        for error in (*errors, *(error for error, _ in self._undelivered)):
+            # A transaction that outlived its timeout is fenced by the broker, which is no sign of a second gate.
+            if error.code() in DENIED or (error.fatal() and error.code() in FENCED and not self._overdue()):
+                raise self._fatal(error)
+        # A producer that has dropped records goes on to drop the first of its next transaction as well.
+        if self._in_doubt or self._undelivered or any(not error.txn_requires_abort() for error in errors):
+            self.close()
+
+    def _overdue(self) -> bool:
+        return time.monotonic() - self._began > self.timeout_s
+
+    def _fatal(self, error: KafkaError) -> EnvironmentFailure:
+        self._on_error("fatal")
+        self.close()
+        if error.code() in FENCED:
+            return Fenced(
+                f"another process has taken over the transactional id {self._id}, so this one stops; nothing was lost",
+                "give each gate its own transactional.id, or leave it unset",
+            )
+        hint = "`gatekeeper run --plan` lists the ACLs that the gate needs" if error.code() in DENIED else None
+        problem = self._connection.redact(error.str())
+        return EnvironmentFailure(f"Kafka refuses the transactions of {self._id}: {problem}", hint)
+
+    def _new_producer(self) -> Producer:
+        undelivered = self._undelivered = []
+        defaults = {
+            "transaction.timeout.ms": DEFAULT_TIMEOUT_MS,
+            # The source's producers may compress, and the broker's size limit applies after compression.
+            "compression.type": "lz4",
+            "message.max.bytes": 2 * MAX_RECORD_BYTES,
+            "queue.buffering.max.kbytes": 65_536,
+            # When it bootstraps again by itself, the client keeps a dead handle to the group's coordinator and hangs
+            # in the next transaction. A producer that cannot go on is replaced here anyway.
+            "metadata.recovery.strategy": "none",
+            # After the group coordinator's broker has stopped, `send_offsets_to_transaction` can wait past its timeout
+            # for any connection to change its state. Closing idle ones gives it that.
+            "connections.max.idle.ms": 10_000,
+        }
+        fixed = {
+            "transactional.id": self._id,
+            # A broker would make a deleted topic again with its own settings, and the state would not be compacted.
+            "allow.auto.create.topics": False,
+            "batch.size": self._batch_bytes,
+            "delivery.report.only.error": True,
+            "on_delivery": lambda error, message: undelivered.append((error, message)),
+        }
+        return self._connection.producer(defaults, fixed)
+
+
+def _refuse_if_too_large(output: Output, failure: KafkaException) -> None:
+    if failure.args[0].code() in TOO_LARGE:
+        raise Refused(output, failure.args[0]) from None
+
+
+def _spoiled_by(producer: Producer) -> KafkaError | None:
+    """The error that doomed the open transaction. Later calls report only its effects, except this one."""
+    try:
+        producer.begin_transaction()
+    except KafkaException as failure:
+        error: KafkaError = failure.args[0]
+        return error if error.fatal() or error.txn_requires_abort() else None
+    return None

@@ -1,0 +1,141 @@
+"""The text of a learned contract: written anew, or changed in place so that all else stays as people wrote it."""
+
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import CollectionNode, MappingNode, Node
+
+from gatekeeper.columns.columns import ColumnSpec, FieldType
+from gatekeeper.errors import UnusableInput
+from gatekeeper.wording import printable, show
+
+_WIDEST_KEY = 28
+_WIDEST_RULES = 48
+
+
+@dataclass(frozen=True)
+class DraftField:
+    column: ColumnSpec
+    nullable: bool = False
+    sentinels: tuple[float, ...] = ()
+    never_negative: bool = False
+    remark: str = ""
+
+    @property
+    def rules(self) -> str:
+        column = self.column
+        keys = [f"type: {column.type}"]
+        keys += [f"scale: {column.scale}"] * (column.type is FieldType.DECIMAL)
+        keys += [f"epoch: {column.epoch}"] * bool(column.epoch)
+        keys += ["optional: true"] * (0 < len(column.path) == column.optional_steps)
+        keys += ["nullable: true"] * (self.nullable or bool(self.sentinels))
+        keys += [f"sentinels: [{', '.join(map(show, self.sentinels))}]"] * bool(self.sentinels)
+        keys += ["min: 0"] * self.never_negative
+        keys += ["sensitive: true"] * column.sensitive
+        return "{" + ", ".join(keys) + "}"
+
+
+@dataclass(frozen=True)
+class Draft:
+    name: str
+    topic: str | None
+    event_time: str | None
+    window_size: int
+    profile: str
+    fields: Sequence[DraftField]
+
+    def text(self) -> str:
+        lines = [
+            "# Written by `gatekeeper learn`, and yours to edit: `gatekeeper learn --update` keeps what you write.",
+            "# Drift is judged by the profile. Add `min`, `max` or `values` for what must hold in every record,",
+            "# and `unit` for better guesses at a cause.",
+            f"name: {_scalar(self.name)}",
+            "version: 1.0.0",
+            "owner: {team: unassigned}  # who is paged when records are stopped",
+            f"topic: {_scalar(self.topic)}" if self.topic else f"topic: {_topic_like(self.name)}  # the topic to guard",
+            *([f"event_time: {_scalar(self.event_time)}"] if self.event_time else []),
+            f"window: {{size: {self.window_size}}}",
+            f"profile: {_scalar(self.profile)}",
+            "fields:",
+            *_field_lines(self.fields, "  "),
+        ]
+        return "\n".join(lines) + "\n"
+
+
+def with_key(text: str, keys: Sequence[str], value: str) -> str:
+    """The text with one value set, at a key of the contract or of one of its sections."""
+    mapping = _root(text)
+    for depth, key in enumerate(keys):
+        node = _child(mapping, key)
+        if node is None:
+            entry = _scalar(value)
+            for inner in reversed(keys[depth + 1 :]):
+                entry = f"{{{inner}: {entry}}}"
+            return _with_entries(text, mapping, [f"{key}: {entry}"])
+        mapping = node
+    return text[: mapping.start_mark.index] + _scalar(value) + text[mapping.end_mark.index :]
+
+
+def with_fields(text: str, fields: Sequence[DraftField]) -> str:
+    listed = _child(_root(text), "fields")
+    if not isinstance(listed, MappingNode) or not fields:
+        return text
+    flowing = [f"{_scalar(one.column.name)}: {one.rules}" for one in fields]
+    return _with_entries(text, listed, flowing if listed.flow_style else _field_lines(fields, ""))
+
+
+def _with_entries(text: str, mapping: Node, entries: Sequence[str]) -> str:
+    assert isinstance(mapping, MappingNode)
+    if mapping.flow_style:
+        head = text[: mapping.end_mark.index - 1].rstrip(" ")
+        comma = "" if not mapping.value or head.rstrip().endswith(",") else ","
+        return f"{head}{comma}{' ' * bool(mapping.value)}{', '.join(entries)}{text[len(head) :]}"
+    # A block ends where the next key starts, so its last line is found by its innermost value.
+    # An alias has the place of its anchor, so the keys on the way count too.
+    last: Node = mapping
+    end = 0
+    while isinstance(last, CollectionNode) and not last.flow_style:
+        key, last = last.value[-1] if isinstance(last, MappingNode) else (last.value[-1], last.value[-1])
+        end = max(end, key.start_mark.index + 1)
+    at = text.find("\n", max(end, last.end_mark.index) - 1) + 1 or len(text)
+    indent = " " * mapping.value[0][0].start_mark.column
+    head = text[:at] if text[:at].endswith("\n") else text[:at] + "\n"
+    return head + "".join(indent + entry + "\n" for entry in entries) + text[at:]
+
+
+def _root(text: str) -> Node:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            root: Node = YAML(typ="safe", pure=True).compose(text)
+    except YAMLError:
+        hint = "write `profile:`, `window:` and `event_time:` into it yourself, and run --update again"
+        raise UnusableInput("the contract's layout cannot be edited in place", hint) from None
+    return root
+
+
+def _child(mapping: Node, key: str) -> Node | None:
+    return next((value for name, value in mapping.value if name.value == key), None)
+
+
+def _field_lines(fields: Sequence[DraftField], indent: str) -> list[str]:
+    keys = [f"{_scalar(one.column.name)}:" for one in fields]
+    key_width = max((len(key) for key in keys if len(key) <= _WIDEST_KEY), default=0)
+    width = max((len(one.rules) for one in fields if len(one.rules) <= _WIDEST_RULES), default=0)
+    return [
+        f"{indent}{key:<{key_width}} {one.rules:<{width}}  # {printable(one.remark)}".rstrip(" #")
+        for key, one in zip(keys, fields, strict=True)
+    ]
+
+
+def _scalar(text: str) -> str:
+    plain = re.fullmatch(r"\w[\w./-]*", text) and text.lower() != "null"
+    return text if plain else json.dumps(text, ensure_ascii=False)
+
+
+def _topic_like(name: str) -> str:
+    return _scalar(re.sub(r"[^A-Za-z0-9._-]", "_", name))

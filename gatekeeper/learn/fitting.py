@@ -1,0 +1,129 @@
+"""Fitting a profile: history is replayed in windows, at several phases, for each check's worst reading."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from statistics import fmean
+from typing import Literal
+
+from gatekeeper.contract.profile import PROFILE_FORMAT, Baseline, FieldProfile, Limit, Profile, Role, Trailing
+from gatekeeper.judge.drift.baselines import after_gap, passed_by, taken_in
+from gatekeeper.judge.drift.catalogue import checks_of, known_fields
+from gatekeeper.judge.drift.fixed import FixedChecks, joined
+from gatekeeper.judge.drift.samples import BatchValues, Values
+from gatekeeper.judge.drift.shares import CodeShare, CodesSwapped
+from gatekeeper.learn.describing import describe
+from gatekeeper.learn.past import PARTITION, Past
+from gatekeeper.learn.relations import with_relations
+from gatekeeper.learn.roles import Purpose, recurring
+
+ENOUGH_READINGS = 8
+_TRAILING_WINDOWS = 200
+
+
+def fit(past: Past, purposes: Mapping[str, Purpose], source: Literal["file", "topic"], records: int) -> Profile:
+    contract, size = past.contract, past.contract.window.size
+    fields = {one.name: describe(one.column, purposes[one.name], past) for one in contract.fields}
+    fields = with_relations(fields, past)
+    spans_ms = past.spans_ms(size)
+    window_ms = spans_ms[len(spans_ms) * 9 // 10] if spans_ms else 0
+    windows = sum(frame.height // size for frame in past.frames)
+    replay = _Replay(past, _as_if_unseen(fields, purposes, past), window_ms)
+    for frame in past.frames:
+        replay.stretch(BatchValues(frame, contract.event_time, size), frame.height, frame[PARTITION][0], windows)
+    fields = {name: replace(learned, limits=replay.limits(name, purposes[name])) for name, learned in fields.items()}
+    return Profile(
+        PROFILE_FORMAT, source, records, size, max(1, windows), window_ms, fields, replay.baselines, replay.trailing
+    )
+
+
+def _as_if_unseen(
+    fields: Mapping[str, FieldProfile], purposes: Mapping[str, Purpose], past: Past
+) -> dict[str, FieldProfile]:
+    """Without the codes that only one part of history had, so that the replay meets new codes as serving will."""
+    unseen = dict(fields)
+    for one in past.contract.fields:
+        learned = fields[one.name]
+        if learned.codes and not purposes[one.name].slow:
+            kept = {*recurring(past.values(one.column)).to_series(), *learned.codes[:1]}
+            unseen[one.name] = replace(learned, codes=tuple(code for code in learned.codes if code in kept))
+    return unseen
+
+
+class _Replay:
+    def __init__(self, past: Past, fields: Mapping[str, FieldProfile], window_ms: int) -> None:
+        self.baselines: dict[int, dict[str, Baseline]] = {}
+        self.trailing: dict[int, dict[str, Trailing]] = {}
+        self._size = past.contract.window.size
+        self._window_ms = window_ms
+        self._known = known_fields(past.contract.fields, fields)
+        self._checks = {name: list(checks_of(name, self._known)) for name in self._known}
+        self._readings: dict[str, defaultdict[str, list[float]]] = {name: defaultdict(list) for name in self._known}
+
+    def stretch(self, values: BatchValues, records: int, partition: int, all_windows: int) -> None:
+        """An early verdict may end anywhere, and the fewer the windows, the more it matters where."""
+        phases = 8 if all_windows < 50 else 4 if all_windows < 200 else 2
+        for phase in reversed(range(phases)):
+            baselines = dict.fromkeys(self._known, Baseline())
+            for window in self._windows(values, records - phase * self._size // phases):
+                baselines = {name: self._read(name, window, baseline) for name, baseline in baselines.items()}
+        # The last phase ends where the stretch does. Without a clock, nothing could tell what follows on from it.
+        ending = {name: one for name, one in baselines.items() if one.at_ms is not None and not self._is_secret(name)}
+        if ending:
+            self.baselines[partition] = ending
+            self.trailing[partition] = dict(self._trailing(list(self._windows(values, records))[-_TRAILING_WINDOWS:]))
+
+    def limits(self, name: str, purpose: Purpose) -> dict[str, Limit]:
+        limits = {}
+        for check in self._checks[name]:
+            readings = self._readings[name][check.name]
+            # A shift of time zone needs no history: there is none that is normal.
+            if len(readings) >= ENOUGH_READINGS or check.name == "time zone":
+                limits[check.name] = Limit(float(f"{max(readings, default=0):.4g}"))
+        # How long a clock or a counter stands still depends on the traffic, and a slow field has had too few spells.
+        ticks = purpose.role in (Role.TIME, Role.CALENDAR, Role.COUNTER, Role.ID)
+        for run in ("run", "usual run"):
+            if run in limits and (purpose.slow or (ticks and limits[run].worst > self._size / 3)):
+                del limits[run]
+        if purpose.slow:
+            limits.pop(CodesSwapped.name, None)
+        return limits | self._with_bursts(name, limits)
+
+    def _with_bursts(self, name: str, limits: Mapping[str, Limit]) -> dict[str, Limit]:
+        """Any code may burst as far as one has."""
+        shares = [check.name for check in self._checks[name] if isinstance(check, CodeShare) and check.name in limits]
+        usual = {share: fmean(self._readings[name][share]) for share in shares}
+        burst = max(
+            ((limits[one].worst - usual[one]) / (1 - usual[one]) for one in shares if usual[one] < 0.5), default=0
+        )
+        return {one: Limit(round(max(limits[one].worst, usual[one] + burst * (1 - usual[one])), 4)) for one in shares}
+
+    def _is_secret(self, name: str) -> bool:
+        return self._known[name][0].column.sensitive
+
+    def _windows(self, values: BatchValues, end: int) -> Iterator[Values]:
+        for start in range(end % self._size, end, self._size) if end > 0 else ():
+            yield values.window(start, start + self._size)
+
+    def _read(self, name: str, window: Values, baseline: Baseline) -> Baseline:
+        field, learned = self._known[name]
+        sample, baseline = window.of(field.column), after_gap(baseline, window.at_ms, self._window_ms)
+        readings = self._readings[name]
+        for check in self._checks[name]:
+            if (reading := check.read(sample, baseline, window)) is not None:
+                readings[check.name].append(reading)
+        changes = passed_by(baseline, sample, window, smooth=learned.scale is not None and not field.column.sensitive)
+        return baseline.but(**changes, **taken_in(baseline, sample, window, learned))
+
+    def _trailing(self, windows: list[Values]) -> Iterator[tuple[str, Trailing]]:
+        """The end of history for fixed checks, as one slice to keep the profile small."""
+        for name, (field, learned) in self._known.items():
+            if learned.role is not Role.MEASURE or self._is_secret(name):
+                continue
+            checks, trailing = FixedChecks(field, learned), Trailing()
+            since_ms = (windows[-1].at_ms or 0) - field.drift.trailing.total_seconds() * 1000
+            for window in windows:
+                if (window.at_ms or 0) >= since_ms:
+                    trailing = checks.accepting(window, trailing)
+            slices = list(trailing.slices)
+            yield name, replace(trailing, slices=(joined(slices, slices[len(slices) // 2].from_ms),))

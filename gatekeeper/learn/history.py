@@ -1,0 +1,119 @@
+"""As much of a stream's history as learning needs, in bounded memory."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from io import BytesIO
+
+import polars as pl
+
+from gatekeeper.columns.columns import Columns, ColumnSpec
+from gatekeeper.contract.profile import kind_of
+
+_MOST_VALUES = 4_000_000
+_MOST_RECORDS = 400_000
+_MOST_BYTES = 100_000_000
+_SEGMENT_RECORDS = 10_000
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive records of one partition."""
+
+    partition: int
+    columns: Columns
+
+
+class _Segment:
+    """Serialised, since a slice of a frame would keep all of the frame's buffers alive."""
+
+    def __init__(self, number: int, columns: Columns) -> None:
+        self.number = number
+        self.records = len(columns)
+        self.bytes = int(columns.frame.estimated_size())
+        self._faults = columns.faults
+        buffer = BytesIO()
+        columns.frame.write_ipc_stream(buffer, compression="lz4", compat_level=pl.CompatLevel.oldest())
+        self._data = buffer.getvalue()
+
+    def columns(self) -> Columns:
+        return Columns(pl.read_ipc_stream(BytesIO(self._data)), self._faults)
+
+
+class History:
+    """All of a short history. Of a long one, evenly spaced stretches and each partition's end."""
+
+    def __init__(self, columns: tuple[ColumnSpec, ...], window_size: int | None = None) -> None:
+        self.records = 0
+        self.with_nulls: set[str] = set()
+        self.with_negatives: set[str] = set()
+        """Of the fields, by name. Both hold for every record, kept or not."""
+        self._columns = columns
+        self._length = max(_SEGMENT_RECORDS, 4 * (window_size or 0))
+        self._most = max(min(_MOST_RECORDS, _MOST_VALUES // max(1, len(columns))), 4 * self._length)
+        self._stride = 1
+        self._kept: defaultdict[int, list[_Segment]] = defaultdict(list)
+        self._pending: list[Columns] = []
+        self._partition = 0
+
+    def add(self, partition: int, columns: Columns) -> None:
+        if partition != self._partition:
+            self._flush()
+            self._partition = partition
+        self.records += len(columns)
+        self._survey(columns.frame)
+        while len(columns):
+            room = self._length - sum(map(len, self._pending))
+            self._pending.append(columns.slice(0, room))
+            if len(columns) >= room:
+                self._flush()
+            columns = columns.slice(room, max(room, len(columns)))
+
+    def stretches(self) -> list[Stretch]:
+        self._flush()
+        runs: list[tuple[int, list[_Segment]]] = []
+        for partition, segments in sorted(self._kept.items()):
+            for before, segment in zip([None, *segments], segments, strict=False):
+                if before is None or before.number + 1 != segment.number:
+                    runs.append((partition, []))
+                runs[-1][1].append(segment)
+        # With many partitions, their ends alone are too much.
+        total = sum(segment.records for _, segments in runs for segment in segments)
+        longest = total if total <= 1.5 * self._most else max(self._most // len(runs), self._length // 4)
+        stretches = []
+        for partition, segments in runs:
+            joined = Columns.joined([segment.columns() for segment in segments])
+            joined = joined.slice(max(0, len(joined) - longest), len(joined))
+            stretches.append(Stretch(partition, Columns(joined.frame.rechunk(), joined.faults)))
+        return stretches
+
+    def _survey(self, frame: pl.DataFrame) -> None:
+        for column in self._columns:
+            values = frame[column.name]
+            if column.repeated:
+                values = values.filter(values.list.len() > 0).explode()
+            elif values.null_count():
+                values = values.filter(frame[column.applies])
+            if values.null_count():
+                self.with_nulls.add(column.name)
+            if kind_of(column) == "number" and (values < 0).any():
+                self.with_negatives.add(column.name)
+
+    def _flush(self) -> None:
+        if not self._pending:
+            return
+        kept = self._kept[self._partition]
+        kept.append(_Segment(kept[-1].number + 1 if kept else 0, Columns.joined(self._pending)))
+        self._pending = []
+        self._thin()
+        while self._is_too_much() and any(len(segments) > 3 for segments in self._kept.values()):
+            self._stride *= 2
+            self._thin()
+
+    def _thin(self) -> None:
+        # The last segment may be too short for a window, so the one before it stays too.
+        for segments in self._kept.values():
+            segments[:-2] = [segment for segment in segments[:-2] if segment.number % self._stride == 0]
+
+    def _is_too_much(self) -> bool:
+        segments = [segment for kept in self._kept.values() for segment in kept]
+        return sum(one.records for one in segments) > self._most or sum(one.bytes for one in segments) > _MOST_BYTES

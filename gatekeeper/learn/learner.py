@@ -1,0 +1,224 @@
+"""`learn` from end to end: history in; a contract's text, its profile and the backtests out."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from gatekeeper.columns.columns import Columns, ColumnSpec, Fault, FieldType
+from gatekeeper.contract.diagnostics import Mistake
+from gatekeeper.contract.loader import contract_to_refit
+from gatekeeper.contract.model import Contract
+from gatekeeper.contract.profile import Limit, Profile, read_profile
+from gatekeeper.errors import UnusableInput
+from gatekeeper.judge.records.rules import SOUND
+from gatekeeper.learn import backtest
+from gatekeeper.learn.drafting import Draft, DraftField, with_fields, with_key
+from gatekeeper.learn.fitting import fit
+from gatekeeper.learn.history import History, Stretch
+from gatekeeper.learn.outline import draft_field, epoch_of, event_time_of, window_size_of
+from gatekeeper.learn.past import Past
+from gatekeeper.learn.roles import looks_sensitive, purpose_of
+from gatekeeper.wording import listing, nearest
+
+Read = Callable[[Contract], Iterable[tuple[int, Columns]]]
+"""Gives history in chunks, each with its partition, as the columns of a contract."""
+_LEAST_TRIAL_WINDOWS = 8
+_WIDER = {FieldType.INT: FieldType.LONG, FieldType.FLOAT: FieldType.DOUBLE}
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    """Where the contract is, or will be."""
+    columns: Sequence[ColumnSpec]
+    """The fields that history seems to have."""
+    source: Literal["file", "topic"] = "file"
+    topic: str | None = None
+    window_size: int | None = None
+    event_time: str | None = None
+    written: str | None = None
+    """The contract's present text, for an update."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    text: str
+    contract: Contract
+    """With the new profile."""
+    profile: Profile
+    kept: int
+    """How many of history's records were learned from."""
+    learned: backtest.Trial | None
+    fixed: backtest.Trial | None
+    """Both are None where history is too short for a backtest."""
+    unreadable: Sequence[Fault] = ()
+    """The first fault of each kept record that is in no statistic, for its bytes or its shape."""
+    added: Sequence[str] = ()
+    unlisted: Sequence[str] = ()
+    """The fields of history that an update added to the contract, and those that it left out."""
+    untyped: Sequence[str] = ()
+    """The fields that are left out because history does not show their type."""
+
+
+def learn(request: Request, read: Read) -> Lesson:
+    if not request.columns:
+        raise UnusableInput("history has no field to learn from", "give a file or a topic that has records")
+    if request.written is None and all(column.untyped for column in request.columns):
+        raise UnusableInput("history has no record with a value", "give a file or a topic that has some")
+    text, new = _first_draft(request, read) if request.written is None else _reopened(request, request.written)
+    unfinished = with_fields(text, [DraftField(column, nullable=True) for column in new] if request.written else [])
+    contract = contract_to_refit(unfinished, request.path)
+    history = History(contract.expectation.columns, request.window_size or contract.window.size)
+    for partition, columns in read(contract):
+        history.add(partition, columns)
+    stretches = history.stretches()
+    past = _usable_past(contract, stretches)
+    if request.written is None:
+        text = _drafted(request, new, past, history)
+    else:
+        text = with_fields(text, [draft_field(column, purpose_of(column, past), past, history) for column in new])
+    del past
+    lesson = _fitted(request, text, stretches, history.records)
+    listed = {field.column.path for field in contract.fields}
+    left_out = [column for column in request.columns if column.path not in listed]
+    return replace(
+        lesson,
+        added=[column.name for column in new] if request.written else [],
+        unlisted=[column.name for column in left_out if not column.untyped],
+        untyped=[column.name for column in left_out if column.untyped],
+    )
+
+
+def _first_draft(request: Request, read: Read) -> tuple[str, list[ColumnSpec]]:
+    """A contract that only says how to read history."""
+    columns = [_as_learned(column, request) for column in request.columns if not column.untyped]
+    if request.event_time is not None:
+        columns = _with_clock(request, columns, request.event_time, read)
+    fields = [DraftField(column, nullable=True) for column in columns]
+    return _draft(request, request.event_time, request.window_size or 1000, fields), columns
+
+
+def _as_learned(column: ColumnSpec, request: Request) -> ColumnSpec:
+    """A file does not show how wide its writer's numbers are, and the wider type admits both."""
+    kind = column.type if request.source == "topic" else _WIDER.get(column.type, column.type)
+    return replace(column, type=kind, sensitive=looks_sensitive(column))
+
+
+def _with_clock(request: Request, columns: list[ColumnSpec], name: str, read: Read) -> list[ColumnSpec]:
+    names = [column.name for column in columns]
+    if any(column.untyped and column.name == name for column in request.columns):
+        raise UnusableInput(f"{name} has no value in history", "name a timestamp that is filled in")
+    if name not in names:
+        close = nearest(name, names)
+        raise UnusableInput(
+            f"history has no field {name}", f"did you mean {close}?" if close else f"it has {listing(names)}"
+        )
+    column = columns[names.index(name)]
+    if column.type is FieldType.LONG and not column.repeated:
+        alone = contract_to_refit(_draft(request, None, 1000, [DraftField(column, nullable=True)]), request.path)
+        medians = (chunk.frame[name].median() for _, chunk in read(alone))
+        if epoch := epoch_of(next((median for median in medians if isinstance(median, float)), 0)):
+            return [replace(one, type=FieldType.TIMESTAMP, epoch=epoch) if one is column else one for one in columns]
+    if column.type is not FieldType.TIMESTAMP or column.repeated:
+        hint = "name a timestamp, or a number of seconds, millis, micros or nanos since 1970"
+        raise UnusableInput(f"{name} is {column.type}, not one timestamp per record", hint)
+    return columns
+
+
+def _reopened(request: Request, text: str) -> tuple[str, list[ColumnSpec]]:
+    """The contract with what the flags change, and the fields that have appeared since it was last learned."""
+    contract = contract_to_refit(text, request.path)
+    if request.window_size not in (None, contract.window.size):
+        text = with_key(text, ["window", "size"], str(request.window_size))
+    if request.event_time is not None:
+        text = with_key(text, ["event_time"], request.event_time)
+    if contract.profile_path is None:
+        return with_key(text, ["profile"], _profile_name(request.path)), []
+    before = _columns_before(contract)
+    listed = {field.column.path for field in contract.fields}
+    new = [one for one in request.columns if before and one.name not in before and one.path not in listed]
+    # Records that were written before the field appeared are still good.
+    new = [replace(_as_learned(one, request), optional_steps=len(one.path)) for one in new if not one.untyped]
+    return text, new if not contract.records else []
+
+
+def _columns_before(contract: Contract) -> set[str]:
+    """Those of the history that the present profile was learned from."""
+    try:
+        return set(read_profile(contract.profile_path).columns) if contract.profile_path else set()
+    except Mistake:
+        return set()
+
+
+def _usable_past(contract: Contract, stretches: Sequence[Stretch]) -> Past:
+    if not stretches:
+        raise UnusableInput("history has no records", "give a file or a topic that has some")
+    past = Past(contract, stretches)
+    if past.sound.is_empty():
+        faults = (fault for one in stretches for faults in one.columns.faults.values() for fault in faults)
+        first = next((fault.detail for fault in faults), "none is of a kind that the contract has rules for")
+        raise UnusableInput(
+            f"no record of history can be learned from: {first}", "correct the contract, or the history"
+        )
+    return past
+
+
+def _drafted(request: Request, columns: Sequence[ColumnSpec], past: Past, history: History) -> str:
+    event_time = request.event_time or event_time_of(columns, past)
+    past.contract = replace(past.contract, event_time=next((one for one in columns if one.name == event_time), None))
+    size = request.window_size or window_size_of(past)
+    past.contract = replace(past.contract, window=past.contract.window.model_copy(update={"size": size}))
+    return _draft(
+        request, event_time, size, [draft_field(one, purpose_of(one, past), past, history) for one in columns]
+    )
+
+
+def _draft(request: Request, event_time: str | None, size: int, fields: Sequence[DraftField]) -> str:
+    name = re.sub(r"[^\w.-]+", "_", request.path.stem).lstrip(".-")[:100] or "learned"
+    return Draft(name, request.topic, event_time, size, _profile_name(request.path), fields).text()
+
+
+def _profile_name(path: Path) -> str:
+    return f"{path.stem}.profile.json"
+
+
+def _fitted(request: Request, text: str, stretches: Sequence[Stretch], records: int) -> Lesson:
+    contract = contract_to_refit(text, request.path)
+    source = request.source
+    past = Past(contract, stretches)
+    purposes = {field.name: purpose_of(field.column, past) for field in contract.fields}
+    # A column that has never had a type stays unknown to the profile, so that an update adds it once it has values.
+    met = {*purposes, *(_columns_before(contract) if request.written else ())}
+    columns = tuple(column.name for column in request.columns if not column.untyped or column.name in met)
+    profile = replace(fit(past, purposes, source, records), columns=columns)
+    learned = fixed = None
+    if profile.windows >= _LEAST_TRIAL_WINDOWS:
+        earlier, later = backtest.split(stretches)
+        provisional = fit(Past(contract, earlier), purposes, source, records)
+        learned = backtest.trial(contract, provisional, "learned", earlier, later)
+        fixed = backtest.trial(contract, provisional, "fixed", earlier, later)
+        profile = _with_warnings(profile, learned.distrusted())
+    kept = sum(len(stretch.columns) for stretch in stretches)
+    return Lesson(text, replace(contract, profile=profile), profile, kept, learned, fixed, _unreadable(stretches, past))
+
+
+def _unreadable(stretches: Sequence[Stretch], past: Past) -> list[Fault]:
+    return [
+        stretch.columns.faults[row][0]
+        for stretch, frame in zip(stretches, past.frames, strict=True)
+        for row in (~frame[SOUND]).arg_true()
+        if row in stretch.columns.faults
+    ]
+
+
+def _with_warnings(profile: Profile, distrusted: set[tuple[str | None, str]]) -> Profile:
+    fields = {
+        name: replace(
+            learned,
+            limits={check: Limit(one.worst, (name, check) not in distrusted) for check, one in learned.limits.items()},
+        )
+        for name, learned in profile.fields.items()
+    }
+    return replace(profile, fields=fields)

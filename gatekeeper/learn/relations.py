@@ -1,0 +1,130 @@
+"""Finding the pairs of fields that belong together."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import combinations
+from typing import TypeVar
+
+import polars as pl
+
+from gatekeeper.contract.profile import Exclusion, FieldProfile, Line, Role
+from gatekeeper.judge.drift.check import SLACK, around
+from gatekeeper.judge.drift.clocks import HOUR_US
+from gatekeeper.judge.drift.pairs import AT_USUAL, ELSEWHERE
+from gatekeeper.learn.past import Past
+
+_Relation = TypeVar("_Relation", Line, Exclusion)
+_MOST_FIELDS = 32
+"""Of each sort, since the pairs grow with the square."""
+_SAMPLE_RECORDS = 20_000
+_ENOUGH_RECORDS = 200
+_MOST_PAIRS = 2000
+
+
+def with_relations(fields: Mapping[str, FieldProfile], past: Past) -> dict[str, FieldProfile]:
+    plain = {one.name: one.column for one in past.contract.fields if not (one.column.sensitive or one.column.repeated)}
+    usable = {name: learned for name, learned in fields.items() if name in plain}
+    # A pair says nothing about a record that lacks one of its fields, so such fields are left out.
+    usable = {name: learned for name, learned in usable.items() if past.sound[plain[name].applies].all()}
+    related = dict(fields)
+    for name, line in _strongest(list(_lines(usable, past))):
+        related[name] = replace(related[name], lines=(*related[name].lines, line))
+    for name, exclusion in _strongest(list(_exclusions(usable, past))):
+        related[name] = replace(related[name], exclusions=(*related[name].exclusions, exclusion))
+    return related
+
+
+def _strongest(found: list[tuple[float, str, _Relation]]) -> Iterator[tuple[str, _Relation]]:
+    """Each field's best. More would cost as much again and catch the same faults."""
+    covered: set[str] = set()
+    for _, name, relation in sorted(found, key=lambda one: -one[0]):
+        if not covered.issuperset((name, relation.other)):
+            covered.update((name, relation.other))
+            yield name, relation
+
+
+def _lines(fields: Mapping[str, FieldProfile], past: Past) -> Iterator[tuple[float, str, Line]]:
+    scales = dict([(name, learned.scale) for name, learned in fields.items() if learned.scale][:_MOST_FIELDS])
+    bounds = {
+        name: (min(scale.low, 0) if fields[name].usual == 0 else scale.low, scale.high)
+        for name, scale in scales.items()
+    }
+    rows = past.sound.select(pl.col(name).cast(pl.Float64) for name in scales)
+    rows = rows.gather_every(rows.height // _SAMPLE_RECORDS | 1)
+    for first, second in combinations(scales, 2):
+        pair = rows.select(y=first, x=second).filter(
+            pl.col("y").is_between(*bounds[first]), pl.col("x").is_between(*bounds[second])
+        )
+        x, y = pl.col("x"), pl.col("y")
+        # Two fields that merely both grow are correlated too, but their moves are not.
+        strength, of_moves = pair.select(a=pl.corr(x, y).abs(), b=pl.corr(x.diff(), y.diff()).abs()).row(0)
+        if pair.height < _ENOUGH_RECORDS or not (strength or 0) >= 0.9 or not (of_moves or 0) >= 0.5:
+            continue
+        slope = pair.select(pl.cov(x, y) / x.var()).item()
+        intercept = pair.select((y - slope * x).mean()).item()
+        scatter = (y - slope * x - intercept).abs().quantile(0.99)
+        size = pl.max_horizontal(y.abs(), (slope * x).abs()).quantile(0.99)
+        tolerance = pair.select(1.25 * scatter + SLACK * size).item()
+        if 1e-100 < tolerance < 1e100 and abs(slope) < 1e100:
+            slope, intercept, tolerance = (float(f"{number:.6g}") for number in (slope, intercept, tolerance))
+            yield strength, first, Line(second, slope, intercept, tolerance, bounds[second])
+
+
+def _exclusions(fields: Mapping[str, FieldProfile], past: Past) -> Iterator[tuple[float, str, Exclusion]]:
+    found = [tokens for name, learned in fields.items() if (tokens := _tokens(past.sound[name], learned)) is not None]
+    # A time comes second in its pairs.
+    found.sort(key=lambda tokens: fields[tokens.name].role is Role.TIME)
+    found = found[: _MOST_FIELDS // 2]
+    records = past.sound.height
+    spells = {tokens.name: int(tokens.ne_missing(tokens.shift()).sum()) for tokens in found}
+    shares = {tokens.name: _shares(tokens) for tokens in found}
+    for first, second in combinations(found, 2) if records >= _ENOUGH_RECORDS else ():
+        if all(fields[one.name].role is Role.TIME or fields[one.name].domain for one in (first, second)):
+            # Two clocks agree until one of them goes on summer time.
+            continue
+        together = {
+            (a, b): count for a, b, count in pl.DataFrame({"a": first, "b": second}).group_by("a", "b").len().rows()
+        }
+        if fields[second.name].role is Role.TIME:
+            # For the same reason, a code is at home in the hours beside its own.
+            beside = {(a, (b + shift) % 24) for a, b in together for shift in (-1, 1) if b is not None}
+            together = {
+                (a, b): max(together.get((a, (b + shift) % 24), 0) for shift in (-1, 0, 1))
+                for a, b in beside.union(together)
+                if b is not None
+            }
+        # Records of one spell are one observation, or a rare code would seem to exclude whatever it happened to miss.
+        observations = math.sqrt(spells[first.name] * spells[second.name])
+        chances = {(a, b): share * other for a, share in shares[first.name] for b, other in shares[second.name]}
+        pairs = [
+            pair
+            for pair, chance in chances.items()
+            if pair != (pair[0], None) or fields[second.name].role is not Role.TIME
+            if chance * observations >= 5 and together.get(pair, 0) <= 0.01 * chance * records
+        ]
+        power = sum(chances[pair] for pair in pairs)
+        spell = records / max(spells[first.name], spells[second.name], 1) / past.contract.window.size
+        # Among many combinations new ones come up, as new routes do among carriers and airports.
+        spell = max(spell, 0.1 * (len(pairs) > 50))
+        if power >= 0.02 and spell < 0.9:
+            yield power, first.name, Exclusion(second.name, tuple(pairs[:_MOST_PAIRS]), min(1, round(spell, 3)))
+
+
+def _shares(tokens: pl.Series) -> list[tuple[str | int | bool | None, float]]:
+    counts = tokens.rename("token").value_counts().sort("count", "token", descending=[True, False]).head(60)
+    return [(token, count / len(tokens)) for token, count in counts.rows()]
+
+
+def _tokens(values: pl.Series, learned: FieldProfile) -> pl.Series | None:
+    """As the check will class them."""
+    if learned.codes:
+        return values.cast(pl.Int64, strict=False) if values.dtype.is_float() else values
+    if learned.role is Role.TIME:
+        return values.to_physical() // HOUR_US % 24
+    if learned.role is not Role.MEASURE or (learned.usual is None and not learned.training.null_share):
+        return None
+    value = pl.col(values.name)
+    at_usual = pl.lit(False) if learned.usual is None else value.cast(pl.Float64).is_between(*around(learned.usual))
+    classes = pl.when(at_usual).then(pl.lit(AT_USUAL)).when(value.is_not_null()).then(pl.lit(ELSEWHERE))
+    return values.to_frame().select(classes.alias(values.name)).to_series()

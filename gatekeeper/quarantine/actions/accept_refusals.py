@@ -1,0 +1,80 @@
+"""Which incidents can be accepted. Only drift can: a rule that the contract states is changed in the contract."""
+
+from collections.abc import Mapping
+
+from gatekeeper.columns.columns import path_text
+from gatekeeper.contract.model import Contract, Field
+from gatekeeper.errors import UnusableInput
+from gatekeeper.judge.judge import Judge
+from gatekeeper.judge.state import Cause
+from gatekeeper.reasons import Reason
+from gatekeeper.state.checkpoint import Checkpoint
+from gatekeeper.wording import listing, nearest, printable
+
+_VALUE_KEYS = ("min", "max", "values", "pattern", "min_length", "max_length", "nullable", "sentinels")
+_FIELD_KEYS = {
+    Reason.FAIL_SHARE: _VALUE_KEYS,
+    Reason.NULL_SHARE: ("max_null_share",),
+    Reason.STUCK: ("varies",),
+    Reason.WRONG_TYPE: ("type",),
+}
+_CONTRACT_KEYS = {
+    Reason.UNREADABLE: "reader_schemas",
+    Reason.UNKNOWN_FIELD: "unknown_fields",
+    Reason.FIELD_ORDER: "field_order",
+}
+
+
+def drifting_field(
+    contract: Contract, group: str, stored: Mapping[int, Checkpoint], incident_id: str | None, field: str | None
+) -> str:
+    """The field whose drift is meant. Raises UnusableInput with what to do instead."""
+    watched = Judge(contract).drift.checks
+    names = [one.name for one in contract.fields]
+    if field is not None and field not in names:
+        close = nearest(field, names)
+        raise UnusableInput(f"--field {field!r} is not a field of the contract", close and f"did you mean {close}?")
+    if incident_id is not None:
+        incidents = {one.id: one for own in stored.values() for one in own.state.incidents}
+        causes = {one.id: one.cause for one in incidents.values()}
+        for cause in (Cause(reason, name) for reason in (Reason.DRIFT, *_FIELD_KEYS) for name in names):
+            causes.setdefault(cause.incident_id(contract.name), cause)
+        if incident_id not in causes:
+            known = f"its open incidents are {listing(sorted(incidents))}" if incidents else "it has none that is open"
+            raise UnusableInput(f"the group {group} has no incident {incident_id!r}", known)
+        cause = causes[incident_id]
+        if cause.reason is not Reason.DRIFT:
+            found = f": {printable(incidents[incident_id].detail)}" if incident_id in incidents else ""
+            raise UnusableInput(
+                f"{incident_id} breaks a rule that the contract states, so it cannot be accepted{found}",
+                f"if the change is real, {_what_to_edit(contract, cause)}. Running gates load the edit; then run"
+                f" `gatekeeper quarantine redrive {contract.path} --incident {incident_id}`",
+            )
+        if field not in (None, cause.field):
+            raise UnusableInput(
+                f"the incident {incident_id} is about {cause.field}, not {field}", "give one of the two"
+            )
+        field = cause.field
+    if field is None or field not in watched:
+        hint = "only drift can be accepted; the field's other rules are changed in the contract"
+        raise UnusableInput(f"{field} has no drift checks", hint)
+    return field
+
+
+def _what_to_edit(contract: Contract, cause: Cause) -> str:
+    field = next((one for one in contract.fields if one.name == cause.field), None)
+    places: list[tuple[str, ...]] = [(_CONTRACT_KEYS[cause.reason],)] if cause.reason in _CONTRACT_KEYS else []
+    if field and not places:
+        own = _place_of(field)
+        places = [(*own, key) for key in _FIELD_KEYS.get(cause.reason, ()) if (*own, key) in contract.places] or [own]
+    lines = [contract.places[place][0] for place in places if place in contract.places]
+    if not lines:
+        return f"change {contract.path}"
+    keys = " or ".join(f"`{place[-1]}`" for place in places)
+    of_field = f" of {field.name}" if field and places[0][:-1] == _place_of(field) else ""
+    return f"change {keys}{of_field} at {contract.path}:{min(lines)}"
+
+
+def _place_of(field: Field) -> tuple[str, ...]:
+    spec = field.column
+    return ("fields", spec.name) if spec.record is None else ("records", spec.record, "fields", path_text(spec.path))

@@ -1,0 +1,88 @@
+"""Records as their producer wrote them, from the quarantine topic or from the source."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import polars as pl
+from confluent_kafka import Message
+
+from gatekeeper.columns.columns import Columns, Fault
+from gatekeeper.contract.model import Topics
+from gatekeeper.formats.decoder import Decoder
+from gatekeeper.formats.framing import Framed
+from gatekeeper.kafka.log_reader import LogReader, number
+from gatekeeper.kafka.records import Headers, frame_of, headers_of
+from gatekeeper.quarantine.actions.redrive.survey import Shelf
+from gatekeeper.quarantine.entries import Entry, read_entries
+from gatekeeper.reasons import Reason
+
+_GONE = Fault(Reason.TOO_LARGE, "the record was too large to copy, and the source topic no longer has it")
+
+
+class Original(NamedTuple):
+    offset: int
+    """In the source."""
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+    timestamp_ms: int | None
+    frame: Framed | Fault
+    entry: Entry | None = None
+    """Set where it was quarantined."""
+
+
+def from_message(message: Message, entry: Entry | None = None, offset: int | None = None) -> Original:
+    headers, value, stamp = headers_of(message), message.value(), message.timestamp()[1]
+    offset = number(message.offset()) if offset is None else offset
+    return Original(
+        offset, message.key(), value, headers or [], stamp if stamp >= 0 else None, frame_of(value, headers), entry
+    )
+
+
+def columns_of(records: Sequence[Original], decoder: Decoder) -> Columns:
+    """Each has its first timestamp, so that the time spent in quarantine makes none late."""
+    return decoder.decode([record.frame for record in records]).placed(
+        [record.offset for record in records],
+        [record.timestamp_ms for record in records],
+        [record.key for record in records],
+    )
+
+
+def load(reader: LogReader, topics: Topics, shelf: Shelf, rows: pl.DataFrame) -> Iterator[list[Original]]:
+    """Some rows of a shelf's index, in chunks and in the source's order. The reader is free between chunks."""
+    for spans, places in shelf.spans(rows):
+        entries = [
+            entry
+            for chunk in read_entries(reader, topics, spans=spans)
+            for entry in chunk
+            if (entry.partition, entry.offset) in places
+        ]
+        if entries:
+            entries.sort(key=lambda entry: entry.source_offset)
+            yield [_from_source(reader, topics, entry) if entry.is_pointer else _from_copy(entry) for entry in entries]
+
+
+def _from_copy(entry: Entry) -> Original:
+    value, headers = entry.message.value(), entry.own_headers
+    frame = frame_of(value, headers)
+    if entry.reason is Reason.UNDECODABLE:
+        # Such a copy would pass, only because it has lost the headers that could not be read.
+        lost = frame_of(value, None)
+        frame = lost if isinstance(lost, Fault) and entry.detail.startswith(lost.detail) else frame
+    return Original(entry.source_offset, entry.key, value, headers, entry.timestamp_ms, frame, entry)
+
+
+def _from_source(reader: LogReader, topics: Topics, entry: Entry) -> Original:
+    partition, offset = entry.source_partition, entry.source_offset
+    if offset in stored_offsets(reader, topics.source, partition):
+        found = [one for chunk in reader.read(topics.source, {partition: range(offset, offset + 1)}) for one in chunk]
+        if found and number(found[0].offset()) == offset:
+            return from_message(found[0], entry)
+    return Original(offset, entry.key, b"", [], entry.timestamp_ms, _GONE, entry)
+
+
+def stored_offsets(reader: LogReader, topic: str, partition: int) -> range:
+    """Empty where the topic or its partition no longer exists."""
+    if partition >= (reader.partition_count(topic) or 0):
+        return range(0)
+    return range(reader.starts(topic, [partition])[partition], reader.ends(topic, [partition])[partition])

@@ -1,0 +1,119 @@
+"""What a redrive did, or would do. Values in it are already masked."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from gatekeeper.judge.breaches import Violation
+from gatekeeper.quarantine.actions.redrive.examining import Candidate
+from gatekeeper.reasons import Reason
+from gatekeeper.state.ledger import Outcome
+from gatekeeper.wording import HIDDEN, show
+
+_SAMPLES = 3
+_MOST_CAUSES = 50
+
+
+@dataclass
+class Group:
+    """Records that met the same fate: how many, where they lie, and the first few and the last."""
+
+    count: int = 0
+    offsets: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """By source partition, the first and the last."""
+    _samples: list[tuple[int, Candidate]] = field(default_factory=list, repr=False)
+
+    def add(self, partition: int, candidate: Candidate) -> None:
+        offset = candidate.record.offset
+        self.count += 1
+        self.offsets[partition] = self.offsets.get(partition, (offset,))[0], offset
+        if candidate.changes:
+            self._samples[_SAMPLES:] = [(partition, candidate)]
+
+    @property
+    def samples(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "partition": partition,
+                "offset": candidate.record.offset,
+                "changes": [
+                    {"field": spec.name, "before": before, "after": HIDDEN if hidden else show(after)}
+                    for spec, before, after, hidden in candidate.changes
+                ],
+            }
+            for partition, candidate in self._samples
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        offsets = [{"partition": each, "first": first, "last": last} for each, (first, last) in self.offsets.items()]
+        return {"count": self.count, "offsets": offsets, "samples": self.samples}
+
+
+@dataclass
+class Cause:
+    """Records that stay in quarantine for one reason."""
+
+    first: Violation
+    records: Group = field(default_factory=Group)
+    acceptable: bool = False
+    """It is a drift whose incident is open at the gate, and has been since before some of these records."""
+
+
+@dataclass
+class Report:
+    applied: bool
+    validated_topic: str
+    redriven: Group = field(default_factory=Group)
+    """Released as they were."""
+    fixed: Group = field(default_factory=Group)
+    fixed_clean: Group = field(default_factory=Group)
+    """Those of `fixed` that had broken no record rule."""
+    spared: Group = field(default_factory=Group)
+    """Neither fixed nor released, because they broke no record rule and were not selected by name."""
+    superseded: Group = field(default_factory=Group)
+    failing: dict[tuple[Reason, str | None], Cause] = field(default_factory=dict)
+    earlier: Counter[Outcome] = field(default_factory=Counter)
+    """Selected, but dealt with by an earlier command."""
+    unselected: int = 0
+    past_retention: int = 0
+    """Released records that are older than the validated topic keeps them."""
+    changelog: bool | None = False
+    """Whether a later record of a key replaces an earlier one. None where the topic's settings could not be read."""
+
+    @property
+    def released(self) -> int:
+        return self.redriven.count + self.fixed.count
+
+    @property
+    def remaining(self) -> int:
+        """Selected records that are still waiting afterwards."""
+        return self.spared.count + sum(cause.records.count for cause in self.failing.values())
+
+    @property
+    def selected(self) -> int:
+        return self.released + self.superseded.count + self.remaining
+
+    def fail(self, partition: int, candidate: Candidate, violation: Violation) -> None:
+        # A writer's schema can name any number of fields.
+        known = (violation.reason, violation.field) in self.failing or len(self.failing) < _MOST_CAUSES
+        key = violation.reason, violation.field if known else None
+        self.failing.setdefault(key, Cause(violation)).records.add(partition, candidate)
+
+    def as_json(self) -> dict[str, Any]:
+        groups = ("redriven", "fixed", "fixed_clean", "spared", "superseded")
+        failing = [
+            {"reason": reason, "field": name, "detail": cause.first.detail, **cause.records.as_json()}
+            for (reason, name), cause in self.failing.items()
+        ]
+        return {
+            "applied": self.applied,
+            "selected": self.selected,
+            "released": self.released,
+            "remaining": self.remaining,
+            **{name: getattr(self, name).as_json() for name in groups},
+            "failing": failing,
+            "earlier": dict(self.earlier),
+            "unselected": self.unselected,
+            "past_retention": self.past_retention,
+            "changelog": self.changelog,
+        }

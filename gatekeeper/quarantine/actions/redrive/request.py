@@ -1,0 +1,91 @@
+"""What a redrive is asked to do."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from gatekeeper.contract.model import Contract
+from gatekeeper.contract.sql import names_in
+from gatekeeper.errors import UnusableInput
+from gatekeeper.formats.framing import SCHEMA_ID_HEADER
+from gatekeeper.limits import MAX_NOTE_CHARS
+from gatekeeper.quarantine.actions.repair.sql import Fix
+from gatekeeper.quarantine.entries import EVERYTHING, Entry, Selection
+from gatekeeper.state.ledger import LedgerEntry, Outcome
+
+_NEEDED_HEADERS = (SCHEMA_ID_HEADER, "__key_schema_id")
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """An incident that was accepted as a real change, in some offsets of one partition."""
+
+    incident: str
+    partition: int
+    offsets: range
+
+
+@dataclass(frozen=True)
+class Request:
+    selection: Selection = EVERYTHING
+    where: str | None = None
+    fixes: tuple[Fix, ...] = ()
+    dropped_headers: frozenset[str] = frozenset()
+    note: str = ""
+    dismissed: bool = False
+    """Take dismissed records too."""
+    force: bool = False
+    """Release records that only a window rule holds."""
+    waivers: tuple[Waiver, ...] = ()
+    """Where there are any, only their records are selected."""
+    apply: bool = False
+
+    def __post_init__(self) -> None:
+        if len(self.note) > MAX_NOTE_CHARS:
+            hint = f"keep to {MAX_NOTE_CHARS:,}, and link to the rest"
+            raise UnusableInput(f"--note has {len(self.note):,} characters", hint)
+        if self.where is not None and not self.where.strip():
+            raise UnusableInput("--where is empty", "give a condition, such as \"city = 'Tura'\"")
+        for name in self.dropped_headers.intersection(_NEEDED_HEADERS):
+            raise UnusableInput(f"--drop-header {name} would make records unreadable", "it holds their schema's id")
+
+    def selects(self, entry: Entry) -> bool:
+        """All that headers can decide. `where` needs the record's value."""
+        return self.selection.matches(entry) and (
+            not self.waivers or self.waives(entry.incident, entry.source_partition, entry.source_offset)
+        )
+
+    def waives(self, incident: str | None, partition: int, offset: int) -> bool:
+        return any((incident, partition) == (w.incident, w.partition) and offset in w.offsets for w in self.waivers)
+
+    @property
+    def explicit(self) -> bool:
+        """Whether a fix may change records that broke no record rule."""
+        return self.where is not None or _names_records(self.selection)
+
+    @cached_property
+    def exact(self) -> bool:
+        """Whether the selection separates bad records from good ones.
+
+        One by the suspect value does not: `temp > 50` leaves out the Fahrenheit readings of a cold day.
+        """
+        fixed = {name for fix in self.fixes for name in (fix.field, *names_in(fix.sql))}
+        if self.where is None:
+            return _names_records(self.selection)
+        return not names_in(self.where) & fixed
+
+    def manner(self, contract: Contract) -> LedgerEntry:
+        """What the ledger keeps of this request. The outcome and the signature are filled in later."""
+        selection = self.selection
+        fixes = tuple(fix.shown(contract) for fix in self.fixes)
+        entry = LedgerEntry(
+            Outcome.REDRIVEN, "", "", self.note.strip(), fixes=fixes, exact=self.exact, forced=self.force
+        )
+        if not self.exact or self.where is not None or selection.schema_ids or selection.keys:
+            return entry
+        offsets = selection.first_offset or 0, 2**63 if selection.last_offset is None else selection.last_offset
+        return replace(entry, offsets=offsets, partitions=tuple(sorted(selection.partitions)))
+
+
+def _names_records(selection: Selection) -> bool:
+    """Whether it goes by something that the producer did, and not only by what the gate made of it."""
+    return selection.first_offset is not None or selection.last_offset is not None or bool(selection.schema_ids)

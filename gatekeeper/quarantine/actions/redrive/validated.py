@@ -1,0 +1,130 @@
+"""What one partition of the validated topic already has that stands in a record's way.
+
+That is the record itself, a later record of its key, or one with the same value under a `unique` rule.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from datetime import timedelta
+from typing import Any
+
+from confluent_kafka import Message
+
+from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.judge.breaches import Violation
+from gatekeeper.kafka import headers as gate_headers
+from gatekeeper.kafka.log_reader import LogReader, number
+from gatekeeper.kafka.records import headers_of
+from gatekeeper.kafka.settings import topics_of
+from gatekeeper.quarantine.actions.redrive.examining import Candidate, Claim, claims_of
+from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of, from_message
+from gatekeeper.quarantine.actions.redrive.survey import Shelf
+from gatekeeper.reasons import Action, Reason
+from gatekeeper.state.ledger_writer import once_settled
+
+_SCAN_OFFSETS = 50_000
+"""Reading this many costs less than looking for a better place to begin."""
+_PROBE_OFFSETS = 200
+
+
+class Validated:
+    def __init__(
+        self, reader: LogReader, rulebook: Rulebook, shelf: Shelf, claims: Collection[Claim], *, settled: bool
+    ) -> None:
+        """It keeps what concerns the wanted records and their `claims`. `settled` waits for open batches."""
+        self._reader, self._rulebook, self._shelf = reader, rulebook, shelf
+        self._wanted_claims, self._settled = claims, settled
+        self._topics = topics_of(rulebook.contract)
+        self._rules = rulebook.contract.unique_rules
+        self._wanted = wanted = shelf.wanted
+        horizon = max((rule.within_records for rule in self._rules), default=0) if claims else 0
+        self._near = range(wanted[0] - horizon, wanted[-1] + horizon + 1)
+        self._prefix = f"{self._topics.source}/{shelf.partition}/".encode()
+        self._present: set[int] = set()
+        self._latest: dict[int, int] = {}
+        self._claimed: defaultdict[Claim, dict[int, int | None]] = defaultdict(dict)
+        self._position: int | None = None
+
+    def catch_up(self) -> None:
+        """After the first time, only where a running gate's new records could matter."""
+        if self._position is not None and not self._shelf.key_hashes and not self._wanted_claims:
+            return
+        if self._settled:
+            once_settled(self._read_on)
+        else:
+            self._read_on()
+
+    def supersedes(self, record: Original) -> bool:
+        later = record.key is not None and self._latest.get(hash(record.key), -1) > record.offset
+        return later or record.offset in self._present
+
+    def duplicate(self, candidate: Candidate) -> Violation | None:
+        record, entry = candidate.record, candidate.record.entry
+        for claim in candidate.claims:
+            rule = self._rules[claim.rule]
+            names = [spec.name for spec in rule.columns]
+            field = names[0] if len(names) == 1 else None
+            for offset, time_ms in self._claimed.get(claim, {}).items():
+                apart_ms = 0 if time_ms is None or record.timestamp_ms is None else abs(time_ms - record.timestamp_ms)
+                in_time = rule.within is None or apart_ms <= rule.within / timedelta(milliseconds=1)
+                if in_time and abs(offset - record.offset) <= rule.within_records:
+                    detail = f"the same {' and '.join(names)} is validated, from offset {offset}"
+                    return Violation(Reason.DUPLICATE, Action.QUARANTINE, detail, field, rule.name)
+            # The first copy may have left the validated topic since, and its consumers have had it all the same.
+            same_key = not (candidate.fixed and any(change.spec.name in names for change in candidate.changes))
+            if entry and same_key and (entry.reason, entry.rule, entry.field) == (Reason.DUPLICATE, rule.name, field):
+                return Violation(Reason.DUPLICATE, Action.QUARANTINE, entry.detail, field, rule.name)
+        return None
+
+    def claim(self, record: Original, claims: Sequence[Claim]) -> None:
+        for claim in claims:
+            if claim in self._wanted_claims:
+                self._claimed[claim][record.offset] = record.timestamp_ms
+
+    def _read_on(self) -> None:
+        topic, partition = self._topics.validated, self._shelf.partition
+        end = self._reader.ends(topic, [partition], stable=not self._settled)[partition]
+        if self._position is None:
+            self._position = self._where_to_begin(self._reader.starts(topic, [partition])[partition], end)
+        for chunk in self._reader.read(topic, {partition: range(self._position, end)}):
+            self._note([(offset, message) for message in chunk if (offset := self._source_offset(message)) >= 0])
+            self._position = number(chunk[-1].offset()) + 1
+        self._position = max(self._position, end)
+
+    def _note(self, records: list[tuple[int, Message]]) -> None:
+        offsets = [offset for offset, _ in records]
+        if not offsets:
+            return
+        nearby = self._wanted.filter(self._wanted.is_between(min(offsets), max(offsets)))
+        self._present |= set(nearby).intersection(offsets)
+        for offset, message in records if self._shelf.key_hashes else ():
+            if (key := message.key()) is not None and (key_hash := hash(key)) in self._shelf.key_hashes:
+                self._latest[key_hash] = max(offset, self._latest.get(key_hash, -1))
+        if self._wanted_claims:
+            near = [from_message(message, offset=offset) for offset, message in records if offset in self._near]
+            if near:
+                examined = self._rulebook.judge.record_rules.examine(columns_of(near, self._rulebook.decoder))
+                for record, claims in zip(near, claims_of(self._rulebook.contract, examined.forwarded), strict=True):
+                    self.claim(record, claims)
+
+    def _where_to_begin(self, low: int, high: int) -> int:
+        """The gate writes in the source's order, so the first record that can matter is found by halving."""
+        while high - low > _SCAN_OFFSETS:
+            middle = (low + high) // 2
+            spans = {self._shelf.partition: range(middle, middle + _PROBE_OFFSETS)}
+            chunks: Any = self._reader.read(self._topics.validated, spans)
+            with closing(chunks):
+                messages: list[Message] = next(chunks, [])
+            in_order = (one for one in messages if gate_headers.REDRIVEN not in dict(headers_of(one) or ()))
+            if 0 <= next(map(self._source_offset, in_order), -1) < self._near.start:
+                low = middle
+            else:
+                high = middle
+        return low
+
+    def _source_offset(self, message: Message) -> int:
+        """-1 for a record that no gate of this source wrote."""
+        place = dict(headers_of(message) or ()).get(gate_headers.SOURCE) or b""
+        digits = place[len(self._prefix) :]
+        return int(digits) if place.startswith(self._prefix) and digits.isdigit() and len(digits) < 19 else -1

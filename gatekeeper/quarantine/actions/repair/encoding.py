@@ -1,0 +1,190 @@
+"""A decoded record, with some fields set anew, as raw values of its own schema or of another."""
+
+import struct
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from gatekeeper.columns.columns import MICROS_PER, ColumnSpec, path_text
+from gatekeeper.formats.avro.resolution import PROMOTIONS
+from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union, describe, short_name
+from gatekeeper.formats.avro.schema import Field as AvroField
+from gatekeeper.formats.avro.values import stands_for, to_raw
+from gatekeeper.formats.avro.wire import FALSE, TRUE, branch_of, in_branch
+
+Path = tuple[str, ...]
+_NARROWINGS = {"long": ("int",), "double": ("float",)}
+_BITS = {"int": 31, "long": 63}
+
+
+class Setting(NamedTuple):
+    spec: ColumnSpec
+    value: object
+
+
+class Unwritable(ValueError):
+    """The schema cannot hold the record. The message never has a value in it."""
+
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__(f"{path_text(path) if path else 'the value'} {problem}")
+
+
+def rewrite(writer: Schema, target: Schema, raw: Any, settings: Mapping[Path, Setting], path: Path = ()) -> Any:
+    """Fields go by name or alias, as a reader's would. A setting under a parent that is null has no effect."""
+    if path in settings:
+        return _set(target, settings[path], path)
+    if writer is target and not any(each[: len(path)] == path for each in settings):
+        return raw
+    if isinstance(writer, Union):
+        index, raw = branch_of(writer, raw)
+        writer = writer.branches[index]
+    if isinstance(target, Union):
+        index = _branch_for(writer, target, path)
+        return in_branch(target, index, rewrite(writer, target.branches[index], raw, settings, path))
+    if isinstance(writer, Record) and isinstance(target, Record):
+        return _record(writer, target, raw, settings, path)
+    if isinstance(writer, Collection) and isinstance(target, Collection) and writer.kind == target.kind:
+        if writer.kind == "array":
+            return [rewrite(writer.items, target.items, item, {}, (*path, "[]")) for item in raw]
+        return {key: rewrite(writer.items, target.items, item, {}, (*path, "[]")) for key, item in raw.items()}
+    if isinstance(writer, Enum) and isinstance(target, Enum):
+        if writer.symbols[raw] not in target.symbols:
+            raise Unwritable(path, "is an enum symbol that the schema lacks")
+        return target.symbols.index(writer.symbols[raw])
+    if isinstance(writer, Scalar) and isinstance(target, Scalar):
+        return _scalar(writer, target, raw, path)
+    raise _other_type(writer, target, path)
+
+
+def _record(writer: Record, target: Record, raw: Any, settings: Mapping[Path, Setting], path: Path) -> Any:
+    if writer is target:
+        names = {each[len(path)] for each in settings if each[: len(path)] == path} & writer.fields.keys()
+        parts = {name: writer.fields[name].schema for name in names}
+        return raw | {name: rewrite(part, part, raw[name], settings, (*path, name)) for name, part in parts.items()}
+    return {name: _field(writer, field, raw, settings, (*path, name)) for name, field in target.fields.items()}
+
+
+def _field(writer: Record, wanted: AvroField, raw: Any, settings: Mapping[Path, Setting], path: Path) -> Any:
+    for name in (wanted.name, *sorted(wanted.aliases)):
+        if name in writer.fields:
+            return rewrite(writer.fields[name].schema, wanted.schema, raw[name], settings, path)
+    if path in settings:
+        return _set(wanted.schema, settings[path], path)
+    if any(each[: len(path)] == path for each in settings):
+        return rewrite(Record("", frozenset()), wanted.schema, {}, settings, path)
+    try:
+        if wanted.has_default:
+            return _default(wanted.schema, wanted.default)
+    except (TypeError, ValueError, AttributeError, KeyError):
+        pass
+    raise Unwritable(path, "is not in the record, and has no usable default")
+
+
+def _branch_for(writer: Schema, union: Union, path: Path) -> int:
+    def distance(branch: Schema) -> int:
+        if branch.kind != writer.kind:
+            return 3 if branch.kind in (*PROMOTIONS.get(writer.kind, ()), *_NARROWINGS.get(writer.kind, ())) else 4
+        name, other = getattr(writer, "name", ""), getattr(branch, "name", "")
+        return 0 if name == other else 1 if short_name(name) == short_name(other) else 2
+
+    distances = [distance(branch) for branch in union.branches]
+    nearest = min(distances, default=4)
+    if nearest == 4 or (nearest == 2 and distances.count(2) > 1):
+        raise _other_type(writer, union, path)
+    return distances.index(nearest)
+
+
+def _scalar(writer: Scalar, target: Scalar, raw: Any, path: Path) -> Any:
+    if (writer.logical, writer.scale) != (target.logical, target.scale) and target.kind != "string":
+        raw = _in_other_unit(writer, target, raw, path)
+    elif writer.size != target.size or target.kind not in (
+        writer.kind,
+        *PROMOTIONS.get(writer.kind, ()),
+        *_NARROWINGS.get(writer.kind, ()),
+    ):
+        raise _other_type(writer, target, path)
+    try:
+        if target.kind == "string" and writer.kind != "string":
+            return raw.decode()
+        if target.kind == "bytes" and writer.kind == "string":
+            return raw.encode()
+        return _number(target, raw) if target.kind in ("int", "long", "float", "double") else raw
+    except (ValueError, OverflowError):
+        raise Unwritable(path, f"does not fit in {describe(target)}") from None
+
+
+def _in_other_unit(writer: Scalar, target: Scalar, raw: Any, path: Path) -> Any:
+    """Avro would copy the number and let its meaning change, which is the very fault that a redrive is to mend."""
+    (kind, _, unit), (other_kind, _, other_unit) = ((one.logical or "").rpartition("-") for one in (writer, target))
+    if not kind or kind != other_kind:
+        raise _other_type(writer, target, path)
+    ticks, rest = divmod(raw * round(MICROS_PER[unit] * 1000), round(MICROS_PER[other_unit] * 1000))
+    if rest:
+        raise Unwritable(path, f"is too precise for {describe(target)}")
+    return ticks
+
+
+def _number(schema: Scalar, value: Any) -> int | float:
+    if schema.kind in _BITS:
+        if not -(2 ** _BITS[schema.kind]) <= value < 2 ** _BITS[schema.kind]:
+            raise OverflowError
+        return int(value)
+    if schema.kind == "float":
+        struct.pack("<f", value)
+    return float(value)
+
+
+def _set(schema: Schema, setting: Setting, path: Path) -> Any:
+    spec, value = setting
+    for index, branch in enumerate(schema.branches if isinstance(schema, Union) else (schema,)):
+        try:
+            raw = _raw(branch, spec, value)
+        except (ValueError, OverflowError):
+            continue
+        return in_branch(schema, index, raw) if isinstance(schema, Union) else raw
+    hint = "; round() it" if isinstance(value, float | Decimal) else ""
+    raise Unwritable(
+        path, f"is {describe(schema)}, which cannot hold {'null' if value is None else 'the result'}{hint}"
+    )
+
+
+def _raw(schema: Schema, spec: ColumnSpec, value: object) -> Any:
+    if (value is None) != (schema.kind == "null") or not (value is None or stands_for(schema, spec)):
+        raise ValueError
+    if value is None or (schema.kind == "string" and isinstance(value, str)):
+        return value
+    if isinstance(schema, Scalar) and type(value) in (int, float):
+        if schema.kind in _BITS and value != _number(schema, value):
+            raise ValueError
+        return _number(schema, value)
+    return to_raw(schema, spec, value)
+
+
+def _default(schema: Schema, value: Any) -> Any:
+    match schema:
+        case Union():
+            index = next((i for i, one in enumerate(schema.branches) if (one.kind == "null") == (value is None)), 0)
+            return in_branch(schema, index, _default(schema.branches[index], value))
+        case Record():
+            return {name: _default(one.schema, value.get(name, one.default)) for name, one in schema.fields.items()}
+        case Collection(kind="array"):
+            return [_default(schema.items, item) for item in value]
+        case Collection():
+            return {key: _default(schema.items, item) for key, item in value.items()}
+        case Enum():
+            return schema.symbols.index(value)
+        case Scalar(kind="bytes" | "fixed"):
+            return value.encode("latin-1")
+        case Scalar(kind="boolean") if isinstance(value, bool):
+            return TRUE if value else FALSE
+        case Scalar(kind="string") if isinstance(value, str):
+            return value
+        case Scalar(kind="null") if value is None:
+            return None
+        case Scalar(kind="int" | "long" | "float" | "double"):
+            return _number(schema, value)
+    raise TypeError
+
+
+def _other_type(writer: Schema, target: Schema, path: Path) -> Unwritable:
+    return Unwritable(path, f"is written as {describe(writer)}, and the schema has {describe(target)}")

@@ -1,0 +1,103 @@
+"""The contract's schema as the registry knows it, for repaired records that their own schema cannot hold."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+from gatekeeper.columns.columns import Fault
+from gatekeeper.contract.model import Contract
+from gatekeeper.contract.yaml_text import read_text
+from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.formats.avro.schema import Schema
+from gatekeeper.formats.framing import SchemaId
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.registry.api import Stored, context_of
+from gatekeeper.kafka.registry.client import Registry
+from gatekeeper.kafka.registry.http import RegistryError, answer_to
+from gatekeeper.kafka.registry.subjects import copy_schemas
+from gatekeeper.kafka.settings import topics_of
+from gatekeeper.limits import MAX_SCHEMA_CHARS
+
+_UNREGISTERED = 2**32 - 1024
+"""From here up, ids stand for schemas that a dry run would have had to register. No registry gives them out."""
+
+
+class RepairRegistry(Registry):
+    def __init__(
+        self, connection: Connection, contract: Contract, group: str | None = None, *, may_register: bool
+    ) -> None:
+        topics = topics_of(contract)
+        super().__init__(connection, topics.source, group, validated=topics.validated)
+        self._contract = contract
+        self._may_register = may_register
+        self._stand_ins: dict[SchemaId, Schema] = {}
+        self._foreign: dict[str, Stored] = {}
+        self._mirrored: set[SchemaId] = set()
+
+    def lookup(self, schema_id: SchemaId) -> Schema | Fault:
+        return self._stand_ins.get(schema_id) or super().lookup(schema_id)
+
+    def choices(self) -> Iterator[tuple[Schema, int | None, str]]:
+        """The schemas that could be the contract's, best first, each with its id if it has one, and its label.
+
+        These are its `reader_schemas`, and after them the versions of the source's subject from the newest back.
+        """
+        for reader in self._contract.readers:
+            yield reader.schema, None, reader.label
+        for wanted in self._contract.reader_subjects:
+            stored = answer_to(self.api.version(wanted.subject, wanted.version))
+            if stored and context_of(stored.subject) != self._context:
+                # Its id stands for another schema, or for none, where the topic's consumers look.
+                reader = self.reader(wanted)
+                self._foreign[reader.label] = stored
+                yield reader.schema, None, reader.label
+            else:
+                yield from self._choice(stored)
+        source = self._context + self.subjects.source
+        for number in reversed(answer_to(self.api.numbers(source))):
+            yield from self._choice(answer_to(self.api.version(source, number)))
+
+    def id_of_reader(self, schema: Schema, label: str) -> int:
+        """A reader's schema that no producer has registered goes under the validated topic's subject."""
+        source, mirror = self._context + self.subjects.source, self._context + self.subjects.mirror
+        path = self._contract.path.parent / label
+        stored = self._foreign.get(label) or Stored.of_text(read_text(path, MAX_SCHEMA_CHARS))
+        if (schema_id := answer_to(self.api.id_under(source, stored))) is not None:
+            return schema_id
+        if not self._may_register:
+            stand_in = _UNREGISTERED + len(self._stand_ins)
+            self._stand_ins[stand_in] = schema
+            return stand_in
+        try:
+            schema_id = answer_to(self.api.register(mirror, stored))
+        except RegistryError as error:
+            raise EnvironmentFailure(
+                f"{label} cannot be registered under {mirror}: {error.message}",
+                f"repaired records need its id; register it under {source}",
+            ) from None
+        # A lookup by the source's subject would not find it in a named context.
+        self._stand_ins[schema_id] = schema
+        self._mirrored.add(schema_id)
+        return schema_id
+
+    def mirror(self, schema_id: SchemaId) -> None:
+        """Add a released record's schema to the validated topic's subject, if the gate keeps one."""
+        if schema_id not in self._mirrored:
+            self._mirrored.add(schema_id)
+            # Consumers that go by the id in the record do not need this, so no record waits for it.
+            with suppress(RegistryError):
+                if (found := self.found(schema_id)) and answer_to(self.api.version(self.subjects.mirror)):
+                    answer_to(copy_schemas(self, self.subjects.mirror, {schema_id: found.stored}))
+
+    @cached_property
+    def _context(self) -> str:
+        """That of the records' own schemas, or else of the source's subject."""
+        writer = next((found.stored for found in self._known.values()), None)
+        return answer_to(self.search.context(writer)) if writer else context_of(self.full_name(self.subjects.source))
+
+    def _choice(self, stored: Stored | None) -> Iterator[tuple[Schema, int, str]]:
+        if stored and stored.id is not None:
+            schema = answer_to(self.search.parsed(stored, stored.id)).parsed
+            if not isinstance(schema, Fault):
+                self._stand_ins[stored.id] = schema
+                yield schema, stored.id, f"schema {stored.id}"

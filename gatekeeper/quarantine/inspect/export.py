@@ -1,0 +1,122 @@
+"""Quarantined records to a file of JSON Lines, CSV or Parquet, a chunk at a time."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from gatekeeper.columns.columns import FIRST_INSTANT_US, LAST_INSTANT_US, ColumnSpec, FieldType
+from gatekeeper.errors import UnusableInput
+from gatekeeper.quarantine.entries import Entry
+from gatekeeper.quarantine.inspect.plain_values import MASK
+from gatekeeper.quarantine.inspect.viewing import Viewer
+from gatekeeper.wording import printable
+
+Chunks = Iterable[Sequence[Entry]]
+_PREFIX = "gatekeeper."
+_TEXTS = ("reason", "field", "rule", "incident", "detail", "status", "contract", "place", "schema_id", "key", "bytes")
+_TIMES = ("time", "quarantined_at")
+_CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
+_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n'])"
+"""A spreadsheet runs a cell that starts so. An apostrophe is guarded too, so that taking one off is always right."""
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+
+
+def writer_for(path: Path) -> Callable[[Chunks, Viewer, Path], int]:
+    """The function that writes this kind of file, and returns how many records it wrote."""
+    writers = {".jsonl": _json_lines, ".ndjson": _json_lines, ".csv": _csv, ".parquet": _parquet}
+    if path.suffix.lower() not in writers:
+        raise UnusableInput(printable(f"{path} does not say its format"), "end the name with .jsonl, .csv or .parquet")
+    return writers[path.suffix.lower()]
+
+
+def _json_lines(chunks: Chunks, viewer: Viewer, path: Path) -> int:
+    count = 0
+    with path.open("w", encoding="utf-8") as file:
+        for entries in chunks:
+            file.writelines(f"{json.dumps(view.as_json())}\n" for view in viewer.views(entries))
+            count += len(entries)
+    return count
+
+
+def _csv(chunks: Chunks, viewer: Viewer, path: Path) -> int:
+    count = 0
+    with path.open("wb") as file:
+        _as_cells(_table([], viewer)).write_csv(file)
+        for entries in chunks:
+            _as_cells(_table(entries, viewer)).write_csv(file, include_header=False, quote_style="non_numeric")
+            count += len(entries)
+    return count
+
+
+def _parquet(chunks: Chunks, viewer: Viewer, path: Path) -> int:
+    """Parquet cannot be appended to, so each chunk becomes a part, and the parts are streamed into one file."""
+    count, parts = 0, list[Path]()
+    with TemporaryDirectory(prefix=".gatekeeper-", dir=path.parent) as folder:
+        for entries in chain([[]], chunks):
+            parts.append(Path(folder, f"{len(parts)}.parquet"))
+            _table(entries, viewer).write_parquet(parts[-1], compression="lz4")
+            count += len(entries)
+        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(path, row_group_size=20_000)
+    return count
+
+
+def _table(entries: Sequence[Entry], viewer: Viewer) -> pl.DataFrame:
+    """Where the records came from and why they stopped, the contract's fields, and each whole record as JSON."""
+    rows = [view.as_json() for view in viewer.views(entries)]
+
+    def texts(name: str, as_text: Callable[[Any], str] = str) -> pl.Series:
+        values = [None if row[name] is None else as_text(row[name]) for row in rows]
+        return pl.Series(_PREFIX + name, values, pl.String)
+
+    specs = [field.column for field in viewer.contract.fields]
+    hidden = [spec.path for spec in specs if spec.sensitive and viewer.masking]
+    fields = [
+        pl.lit(str(MASK)).alias(spec.name) if any(spec.path[: len(path)] == path for path in hidden) else _typed(spec)
+        for spec in specs
+        if spec.type not in _CONTAINERS
+    ]
+    front = [
+        *(pl.Series(_PREFIX + name, [row[name] for row in rows], pl.Int64) for name in ("partition", "offset")),
+        *(texts(name).str.to_datetime("%+", time_unit="ms", time_zone="UTC") for name in _TIMES),
+        *map(texts, _TEXTS),
+        *(texts(name, json.dumps) for name in ("headers", "record")),
+    ]
+    frame = viewer.columns([entry.frame for entry in entries]).frame
+    return frame.select(*front, *fields)
+
+
+def _typed(spec: ColumnSpec) -> pl.Expr:
+    """A time beyond the calendar becomes null, since no reader could show it. The record's JSON has its number."""
+
+    def plausible(value: pl.Expr) -> pl.Expr:
+        return pl.when(value.to_physical().is_between(FIRST_INSTANT_US, LAST_INSTANT_US)).then(value)
+
+    column = pl.col(spec.name)
+    if spec.type is not FieldType.TIMESTAMP:
+        return column
+    return column.list.eval(plausible(pl.element())) if spec.repeated else plausible(column)
+
+
+def _as_cells(table: pl.DataFrame) -> pl.DataFrame:
+    """Columns that CSV can hold, in which no text can act on a spreadsheet or a terminal."""
+
+    def cell(column: pl.Series) -> pl.Series:
+        if column.dtype == pl.Binary:
+            return "hex:" + column.bin.encode("hex")
+        if column.dtype.is_nested():
+            lists = [None if each is None else json.dumps(each, default=_json_text) for each in column.to_list()]
+            return pl.Series(lists, dtype=pl.String)
+        if column.dtype != pl.String:
+            return column
+        return column.str.replace(_FORMULA, "'${1}").str.replace_all(_CONTROL, "\ufffd")
+
+    return pl.DataFrame([cell(column).alias(column.name) for column in table])
+
+
+def _json_text(value: object) -> str:
+    return f"hex:{value.hex()}" if isinstance(value, bytes) else str(value)

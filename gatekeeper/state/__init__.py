@@ -1,0 +1,1 @@
+"""The state topic and every format in it."""

@@ -1,0 +1,232 @@
+"""One partition's state as records of the state topic, and back. docs/delivery.md describes the format."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from gatekeeper.columns.columns import OFFSET
+from gatekeeper.contract.profile import Baseline, Slice, Trailing, Training
+from gatekeeper.contract.profile_format import StoredTrailing
+from gatekeeper.judge.breaches import Violation
+from gatekeeper.judge.records.claims import Claims
+from gatekeeper.judge.state import Baselines, Cause, Incident, Memory, Scope, State
+from gatekeeper.judge.verdicts import Halt
+from gatekeeper.judge.windows.bounds import DUPLICATE
+from gatekeeper.state.claim_pages import claims_from, page_changes
+from gatekeeper.state.format import (
+    STATE_FORMAT,
+    Divisible,
+    StoredAccepted,
+    StoredBaselineKinds,
+    StoredBaselines,
+    StoredHalt,
+    StoredIncident,
+    StoredMemory,
+    StoredProgress,
+    StoredTraffic,
+    StoredWindows,
+    UnreadableRecord,
+    encoded,
+    require_format,
+)
+from gatekeeper.state.pieces import fits_compressed, in_pieces, owner_of, whole_record
+from gatekeeper.state.volume import Traffic
+from gatekeeper.wording import detail_text, label
+
+PROGRESS, BASELINES, CLAIMS, ACCEPTED = "progress", "baselines", "claims", "accepted"
+"""The last steps of a record's key. Claims are followed by their rule and their page."""
+USUAL_RECORD_BYTES = 1_000_000
+"""What fits in a topic whose size limit is the broker's default."""
+_CLAIMS_KEY = re.compile(rf"{CLAIMS}/([^/]+)/[0-9]+")
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """The last order of `gatekeeper accept` that a partition obeyed for one field."""
+
+    order: str
+    held: tuple[int, int]
+    """From and to which offset the incident had held records."""
+    baseline: Memory | None
+    """The field's baseline from before. None once it is back in use."""
+    from_ms: int
+    until_ms: int | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """All that is known about a partition once the records before `next_offset` have their verdicts."""
+
+    next_offset: int
+    state: State
+    traffic: Traffic = field(default_factory=Traffic)
+    halt: Halt | None = None
+    streak: int | None = 0
+    """Quarantined records in a row, for the breaker. None after `resume`, until a record is validated."""
+    contract_digest: str = ""
+    topic_id: str | None = None
+    tail_offset: int | None = None
+    """Where the state's tail begins in the source. With the next, it lets a new owner rebuild the tail."""
+    tail_duplicates: tuple[int, ...] = ()
+    incident_times_ms: Mapping[str, int] = field(default_factory=dict)
+    """By id, the timestamp of the last record that each open incident applied to. It keeps a stale one stale."""
+    accepted: Mapping[str, Acceptance] = field(default_factory=dict)
+
+    def with_state(self, state: State) -> "Checkpoint":
+        tail = state.tail
+        if tail is None or tail.is_empty():
+            return replace(self, state=state, tail_offset=None, tail_duplicates=())
+        duplicates = tuple(tail[OFFSET].filter(tail[DUPLICATE]).to_list())
+        return replace(self, state=state, tail_offset=tail[OFFSET][0], tail_duplicates=duplicates)
+
+
+def changes(
+    old: Checkpoint | None, new: Checkpoint, most_bytes: int = USUAL_RECORD_BYTES, *, compressed: bool = False
+) -> Iterator[tuple[str, bytes | None]]:
+    """The records that turn the stored `old` into `new`: the end of each key, and its value or a tombstone."""
+    for key, record in _changed(old, new):
+        whole = encoded(record)
+        if len(whole) <= most_bytes or (compressed and fits_compressed(whole, most_bytes)):
+            yield key, whole
+        else:
+            yield from in_pieces(key, whole, _stand_in(key, new), new.next_offset, most_bytes)
+    before = old.state.claims if old else {}
+    for name in sorted({*before, *new.state.claims}):
+        claims = before.get(name, Claims()), new.state.claims.get(name, Claims())
+        for page, content in page_changes(*claims, old.state.seen if old else 0):
+            yield f"{CLAIMS}/{name}/{page}", content and bytes([STATE_FORMAT]) + content
+
+
+def from_records(records: Mapping[str, bytes]) -> Checkpoint | None:
+    """From the live records of one partition, by the end of their key. Raises UnreadableRecord."""
+    progress = progress_from(records)
+    if progress is None:
+        return None
+    baselines, accepted = Baselines(), {}
+    if BASELINES in records:
+        kinds = whole_record(StoredBaselines, BASELINES, records).baselines
+        baselines = Baselines(_memory(kinds.drift, BASELINES), kinds.excused)
+    if ACCEPTED in records:
+        accepted = {
+            name: Acceptance(one.order, one.held, _memory(one.baseline, ACCEPTED), one.from_ms, one.until_ms)
+            for name, one in whole_record(StoredAccepted, ACCEPTED, records).fields.items()
+        }
+    state = replace(progress.state, baselines=baselines, claims=_claims(records))
+    return replace(progress, state=state, accepted=accepted)
+
+
+def progress_from(records: Mapping[str, bytes]) -> Checkpoint | None:
+    """The same without baselines, claims and accepted changes."""
+    if PROGRESS not in records:
+        for key in records:
+            if key in (BASELINES, ACCEPTED) or _CLAIMS_KEY.fullmatch(key) or owner_of(key):
+                raise UnreadableRecord(PROGRESS, f"it is missing, though the partition's `{label(key)}` is there")
+        return None
+    stored = whole_record(StoredProgress, PROGRESS, records)
+    # An earlier release may have stored any name from a writer's schema. The next such record opens its incident anew.
+    incidents = [one for one in stored.state.incidents if not one.cause.writer or _is_label(one.cause.field or "")]
+    traffic = stored.traffic
+    return Checkpoint(
+        next_offset=stored.next_offset,
+        state=State(stored.state.seen, tuple(map(_incident, incidents)), clock_floor_ms=stored.state.clock_floor_ms),
+        traffic=Traffic(traffic.since_ms, traffic.last_record_ms, traffic.period_ms, traffic.counts),
+        halt=Halt(stored.halt.offset, Violation(*stored.halt.violation)) if stored.halt else None,
+        streak=stored.streak,
+        contract_digest=stored.contract_digest,
+        topic_id=stored.topic_id,
+        tail_offset=stored.tail_offset,
+        tail_duplicates=stored.tail_duplicates,
+        incident_times_ms=stored.incident_times_ms,
+    )
+
+
+def _changed(old: Checkpoint | None, new: Checkpoint) -> Iterator[tuple[str, Divisible]]:
+    progress = _stored_progress(new)
+    if old is None or old.next_offset != new.next_offset or progress != _stored_progress(old):
+        yield PROGRESS, progress
+    if new.state.baselines != (old.state.baselines if old else Baselines()):
+        yield BASELINES, StoredBaselines(baselines=StoredBaselineKinds.model_validate(new.state.baselines))
+    if new.accepted != (old.accepted if old else {}):
+        yield ACCEPTED, StoredAccepted.model_validate({"fields": new.accepted})
+
+
+def _stand_in(key: str, checkpoint: Checkpoint) -> Divisible:
+    """What a release that knows no pieces goes on from. It keeps its place and its halt, and starts the rest afresh."""
+    if key == ACCEPTED:
+        return StoredAccepted(fields={})
+    if key == BASELINES:
+        drift = checkpoint.state.baselines.drift
+        memory = StoredMemory(partition=drift.partition) if drift else None
+        return StoredBaselines(baselines=StoredBaselineKinds(drift=memory))
+    state, halt = replace(checkpoint.state, incidents=()), checkpoint.halt
+    if halt:
+        halt = replace(halt, violation=halt.violation._replace(detail=label(halt.violation.detail)))
+    return _stored_progress(replace(checkpoint, state=state, halt=halt, tail_duplicates=(), incident_times_ms={}))
+
+
+def _stored_progress(checkpoint: Checkpoint) -> StoredProgress:
+    halt = None
+    if checkpoint.halt:
+        found = checkpoint.halt.violation
+        violation = found.reason, found.action, found.detail, found.field, found.rule, found.incident
+        halt = StoredHalt(offset=checkpoint.halt.offset, violation=violation)
+    return StoredProgress(
+        next_offset=checkpoint.next_offset,
+        state=StoredWindows.model_validate(checkpoint.state),
+        traffic=StoredTraffic.model_validate(checkpoint.traffic),
+        halt=halt,
+        streak=checkpoint.streak,
+        contract_digest=checkpoint.contract_digest,
+        topic_id=checkpoint.topic_id,
+        tail_offset=checkpoint.tail_offset,
+        tail_duplicates=checkpoint.tail_duplicates,
+        incident_times_ms=dict(checkpoint.incident_times_ms),
+    )
+
+
+def _is_label(name: str) -> bool:
+    return label(name) == name
+
+
+def _incident(stored: StoredIncident) -> Incident:
+    cause = Cause(stored.cause.reason, stored.cause.field, stored.cause.writer)
+    return Incident(
+        id=stored.id,
+        cause=cause,
+        action=stored.action,
+        since_offset=stored.since_offset,
+        detail=detail_text(stored.detail) if cause.writer else stored.detail,
+        rule_digest=stored.rule_digest,
+        last_position=stored.last_position,
+        scope=Scope(stored.scope.key_digest, stored.scope.writer),
+        passes=stored.passes,
+        likely_cause=stored.likely_cause,
+        advisory=stored.advisory,
+        checks=stored.checks,
+    )
+
+
+def _memory(stored: StoredMemory | None, key: str) -> Memory | None:
+    if stored is None:
+        return None
+    try:
+        fixed = {name: _trailing(one) for name, one in stored.fixed.items()}
+    except ValueError as error:
+        raise UnreadableRecord(key, str(error)) from None
+    learned = {name: Baseline(**dict(one)) for name, one in stored.learned.items()}
+    return Memory(stored.partition, stored.rules, learned, fixed, stored.sliced)
+
+
+def _trailing(stored: StoredTrailing) -> Trailing:
+    slices = tuple(Slice(**dict(one)) for one in stored.slices)
+    training = Training(**dict(stored.training)) if stored.training else None
+    return Trailing(**{**dict(stored), "slices": slices, "training": training})
+
+
+def _claims(records: Mapping[str, bytes]) -> dict[str, Claims]:
+    pages: dict[str, dict[str, bytes]] = {}
+    for key, value in records.items():
+        if match := _CLAIMS_KEY.fullmatch(key):
+            require_format(key, value[0] if value else None)
+            pages.setdefault(match[1], {})[key] = value[1:]
+    return {name: claims_from(own) for name, own in pages.items()}

@@ -1,0 +1,146 @@
+"""The one process that may add to a contract's ledger, in the same transaction as the records that it releases.
+
+Taking the contract's transactional id stops the writer before, and settles its last transaction. The ledger is read
+only after that, and to the high watermark, so it has everything that any other writer will ever commit.
+"""
+
+import secrets
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Self, TypeVar
+
+from confluent_kafka import KafkaError, Producer
+
+from gatekeeper.contract.model import Contract
+from gatekeeper.errors import EnvironmentFailure, Outage
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.output import Output
+from gatekeeper.kafka.refusals import Refused
+from gatekeeper.kafka.settings import topics_of
+from gatekeeper.kafka.transaction import DEFAULT_BATCH_BYTES, FENCED, Aborted, Transactions
+from gatekeeper.limits import MIN_STATE_RECORD_BYTES
+from gatekeeper.state.commands import signature
+from gatekeeper.state.ledger import Ledger, LedgerEntry, Outcome, Place, ledger_outputs
+
+_SETTLE_S = 35
+"""Long enough for the broker to abort the transaction of a gate that died."""
+_AGAIN = "run the command again: it leaves out whatever was done"
+_Result = TypeVar("_Result")
+
+
+def redrive_id(contract: Contract) -> str:
+    """The transactional id. No flag or property changes it, or two redrives could each release a record."""
+    return f"gatekeeper.{contract.name}.redrive"
+
+
+def once_settled(read: Callable[[], _Result]) -> _Result:
+    """Repeat a read to the high watermark until the transactions before it have ended."""
+    deadline = time.monotonic() + _SETTLE_S
+    while True:
+        try:
+            return read()
+        except Outage:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.5)
+
+
+class LedgerWriter:
+    def __init__(
+        self, connection: Connection, reader: LogReader, contract: Contract, batch_bytes: int = DEFAULT_BATCH_BYTES
+    ) -> None:
+        self._reader = reader
+        self._topics = topics = topics_of(contract)
+        self._signed = LedgerEntry(Outcome.DISMISSED, *signature(), contract=contract.label, run=secrets.token_hex(8))
+        self._page = 0
+        self._page_bytes = DEFAULT_BATCH_BYTES
+        self._id = redrive_id(contract)
+        self._loaded: Ledger | None = None
+        reader.partitions(topics.state)
+        self._transactions = _Exclusive(connection, self._id, [topics.state], batch_bytes, self._taken)
+        self._transactions.open()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._transactions.close()
+
+    @property
+    def ledger(self) -> Ledger:
+        """As it was before this run."""
+        assert self._loaded
+        return self._loaded
+
+    def commit(self, records: Sequence[Output], places: Mapping[Outcome, Sequence[Place]], like: LedgerEntry) -> None:
+        """`like` gives the note and the manner. Raises Refused, with nothing written, for one of `records`."""
+        own = self._signed
+        signed = replace(like, by=own.by, at=own.at, contract=own.contract, run=own.run)
+        pages: list[Output] = []
+        for outcome, entered in places.items():
+            if entered:
+                entry = replace(signed, outcome=outcome)
+                pages += ledger_outputs(self._topics, entry, self._page + len(pages), entered, self._page_bytes)
+        if not pages:
+            return
+        try:
+            self._transactions.commit([*records, *pages], [], None)
+        except Aborted as abort:
+            # Whether it committed may be in doubt. The next run reads the answer from the ledger.
+            raise EnvironmentFailure(f"Kafka did not confirm a transaction of {self._id}: {abort}", _AGAIN) from None
+        except Refused as refusal:
+            if refusal.output.source is not None:
+                raise
+            smaller = min(self._page_bytes, len(refusal.output.value or b"")) // 2
+            if not refusal.too_large or smaller < MIN_STATE_RECORD_BYTES // 4:
+                raise EnvironmentFailure(f"{self._topics.state} refuses the ledger's record: {refusal}") from None
+            # The topic's limit is found this way because a redrive may not be allowed to ask for it.
+            self._page_bytes = smaller
+            self.commit(records, places, like)
+        else:
+            self._page += len(pages)
+
+    def _taken(self) -> None:
+        """The id has become this process's. If it was so before, another writer may have come and gone between."""
+        found = once_settled(lambda: Ledger.load(self._reader, self._topics, settled=True))
+        if self._loaded is None:
+            self._loaded = found
+        elif self._others(found) != self._others(self._loaded):
+            raise _taken_over(self._id)
+
+    def _others(self, ledger: Ledger) -> int:
+        return sum(entry.count for entry in ledger.entries if entry.run != self._signed.run)
+
+
+class _Exclusive(Transactions):
+    """Reports each time that it takes the id, which it does again whenever it replaces its producer."""
+
+    def __init__(
+        self, connection: Connection, name: str, topics: Sequence[str], batch_bytes: int, on_taken: Callable[[], None]
+    ) -> None:
+        super().__init__(connection, name, topics, batch_bytes, lambda _: None)
+        self._on_taken = on_taken
+        self._holder: Producer | None = None
+
+    def open(self) -> Producer:
+        producer = super().open()
+        if producer is not self._holder:
+            self._holder = producer
+            self._on_taken()
+        return producer
+
+    def _fatal(self, error: KafkaError) -> EnvironmentFailure:
+        failure = super()._fatal(error)
+        if error.code() in FENCED:
+            return _taken_over(self._id)
+        hint = f"it needs to write the transactional id {self._id}, the validated topic and the state topic"
+        return EnvironmentFailure(failure.message, hint if failure.hint else None)
+
+
+def _taken_over(transactional_id: str) -> EnvironmentFailure:
+    return EnvironmentFailure(
+        f"another redrive or dismissal has taken over {transactional_id}, so this one stops; nothing was done twice",
+        f"when the other has ended, {_AGAIN}",
+    )

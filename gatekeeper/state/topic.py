@@ -1,0 +1,138 @@
+"""The compacted state topic: where each record goes, restoring from it, and the orders that people leave in it."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.output import Output
+from gatekeeper.limits import MIN_STATE_RECORD_BYTES
+from gatekeeper.state.checkpoint import USUAL_RECORD_BYTES, Checkpoint, changes, from_records, progress_from
+from gatekeeper.state.format import StoredOrder, decoded, encoded, reading
+from gatekeeper.state.pieces import owner_of
+
+RESUME, ACCEPT = "resume", "accept"
+_ORDERS_PARTITION = 0
+_ORDER_KEYS = (f"order/{RESUME}/", f"order/{ACCEPT}/")
+"""Orders of any other kind are for a later release."""
+_REMEDY = "to go on without this group's state, give the gates another --group, and a --start"
+
+
+@dataclass(frozen=True)
+class Order:
+    """Something that a person told a group's gates to do. A later one of the same kind and subject replaces it."""
+
+    kind: str
+    partition: int
+    offset: int
+    """That of the halt, or where the incident opened. It makes an order harmless once it is out of date."""
+    by: str
+    at: str
+    subject: str = ""
+    """The field whose drift is accepted. The rest is for such orders only."""
+    id: str = ""
+    until_ms: int | None = None
+    undo: bool = False
+    note: str = ""
+
+
+class StateTopic:
+    """One group's part of the topic."""
+
+    def __init__(
+        self,
+        reader: LogReader,
+        topic: str,
+        group: str,
+        record_bytes: int = USUAL_RECORD_BYTES,
+        *,
+        compressed: bool = False,
+    ) -> None:
+        """`record_bytes` is the size of the largest value that the topic is thought to take, unless `compressed`."""
+        self._reader = reader
+        self._topic = topic
+        self._prefix = f"{group}/"
+        self._count = len(reader.partitions(topic))
+        self._record_bytes = record_bytes
+        self._compressed = compressed
+        self._pieces: dict[int, set[str]] = {}
+        """By source partition, the keys of the pieces that the topic holds, so that spare ones can be deleted."""
+        self._orders: dict[str, Order] = {}
+        self._orders_read_to = 0
+
+    def home(self, partition: int) -> int:
+        """The partition of the state topic that holds a source partition's state."""
+        return partition % self._count
+
+    def read(self, partitions: Collection[int], *, settled: bool = True) -> dict[int, dict[str, bytes]]:
+        """The live records of some source partitions, by the end of their key.
+
+        With `settled` it reads to the high watermark, and so waits for the outcome of a predecessor's last transaction.
+        """
+        found: dict[int, dict[str, bytes]] = {partition: {} for partition in partitions}
+        by_name = {str(partition): records for partition, records in found.items()}
+        homes = {self.home(partition) for partition in partitions}
+        ends = self._reader.ends(self._topic, homes, stable=not settled)
+        for key, value in self._own_records({home: range(ends[home]) for home in homes}):
+            partition, _, rest = key.partition("/")
+            if partition in by_name and value is None:
+                by_name[partition].pop(rest, None)
+            elif partition in by_name and value is not None:
+                by_name[partition][rest] = value
+        self._pieces |= {partition: set(filter(owner_of, records)) for partition, records in found.items()}
+        return found
+
+    def checkpoint(self, partition: int, records: Mapping[str, bytes]) -> Checkpoint | None:
+        """From what `read` found. None only for a partition that has no state at all."""
+        with reading(self._topic, f"{self._prefix}{partition}/", _REMEDY):
+            return from_records(records)
+
+    def progress(self, partition: int, records: Mapping[str, bytes]) -> Checkpoint | None:
+        """The same without baselines, claims and accepted changes."""
+        with reading(self._topic, f"{self._prefix}{partition}/", _REMEDY):
+            return progress_from(records)
+
+    def outputs(self, partition: int, old: Checkpoint | None, new: Checkpoint, stale: Collection[str]) -> list[Output]:
+        """What a transaction has to write. `stale` are keys left from a state that was given up."""
+        written = dict(changes(old, new, self._record_bytes, compressed=self._compressed))
+        held = self._pieces.get(partition, set())
+        replaced = {key for key in held if owner_of(key) in written}
+        # If this transaction fails, a spare piece may outlive it. Nothing reads that, and the next owner deletes it.
+        self._pieces[partition] = held - replaced | set(filter(owner_of, written))
+        records: dict[str, bytes | None] = {**dict.fromkeys([*stale, *sorted(replaced)]), **written}
+        home = self.home(partition)
+        return [
+            Output(self._topic, value, f"{self._prefix}{partition}/{key}".encode(), home)
+            for key, value in records.items()
+        ]
+
+    def write_smaller_than(self, refused: Output) -> bool:
+        """Learn that the topic's limit is lower than was thought. False if smaller records cannot be the answer."""
+        smaller = min(len(refused.value or b""), self._record_bytes) // 2
+        if refused.topic != self._topic or smaller < MIN_STATE_RECORD_BYTES // 4:
+            return False
+        self._record_bytes, self._compressed = smaller, False
+        return True
+
+    def orders(self) -> list[Order]:
+        """Every order so far. Only the first call reads from the beginning."""
+        end = self._reader.ends(self._topic, [_ORDERS_PARTITION])[_ORDERS_PARTITION]
+        records = self._own_records({_ORDERS_PARTITION: range(self._orders_read_to, end)})
+        for key, value in {key: value for key, value in records if key.startswith(_ORDER_KEYS)}.items():
+            if value is None:
+                self._orders.pop(key, None)
+                continue
+            with reading(self._topic, self._prefix, "delete the order, by sending its key with a null value"):
+                self._orders[key] = Order(**dict(decoded(StoredOrder, key, value)))
+        self._orders_read_to = end
+        return list(self._orders.values())
+
+    def output_for(self, order: Order) -> Output:
+        key = f"{self._prefix}order/{order.kind}/{order.partition}/{order.subject}"
+        return Output(self._topic, encoded(StoredOrder.model_validate(order)), key.encode(), _ORDERS_PARTITION)
+
+    def _own_records(self, spans: Mapping[int, range]) -> Iterator[tuple[str, bytes | None]]:
+        prefix = self._prefix.encode()
+        for chunk in self._reader.read(self._topic, spans):
+            for message in chunk:
+                if (key := message.key() or b"").startswith(prefix):
+                    yield key[len(prefix) :].decode(errors="replace"), message.value()

@@ -1,1 +1,0 @@
-"""Kafka and the registry: the loop, the transaction, state and metrics."""

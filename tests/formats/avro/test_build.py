@@ -1,0 +1,105 @@
+"""The compiled decoder is built and named, is safe to call wrongly, and the package works without it."""
+
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from fuzz.seeds import large_input, random_inputs
+from gatekeeper.formats.avro.choice import VARIABLE
+from gatekeeper.formats.avro.schema import Scalar
+from gatekeeper.formats.avro.table import Outcome, build_table
+
+WITHOUT_EXTENSION = "import sys; sys.modules['gatekeeper.formats.avro._native'] = None\n"
+VERSION = """
+import atexit, sys
+atexit.register(lambda: print('polars' in sys.modules))
+from gatekeeper.cli.main import main
+main(['--version'])
+"""
+DECODING = """
+from gatekeeper.formats.avro.columns import ColumnSpec, Expectation, FieldType
+from gatekeeper.formats.avro.schema import Scalar
+from gatekeeper.formats.avro.writer import Writer
+print(Writer(Scalar('int'), '', Expectation((ColumnSpec('$', (), FieldType.INT),))).read_block(b'T', 1).frame['$'][0])
+"""
+LONG = build_table(Scalar("long"), guarded=False).packed
+
+
+def output_of(program):
+    return subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout.splitlines()
+
+
+@pytest.fixture
+def native(compiled):
+    from gatekeeper.formats.avro import _native
+
+    return _native
+
+
+def test_the_version_names_the_compiled_decoder_without_importing_polars(compiled):
+    assert output_of(VERSION)[1:] == ["Avro decoder: compiled", "False"]
+
+
+def test_the_version_says_when_fastavro_was_asked_for(monkeypatch):
+    monkeypatch.setenv(VARIABLE, "fastavro")
+
+    assert output_of(VERSION)[1] == "Avro decoder: fastavro (GATEKEEPER_DECODER asks for it)"
+
+
+def test_without_the_extension_records_are_decoded_and_the_version_says_how_to_get_it(monkeypatch):
+    monkeypatch.delenv(VARIABLE, raising=False)
+
+    value, _, decoder, _ = output_of(WITHOUT_EXTENSION + DECODING + VERSION)
+
+    assert value == "42"
+    assert decoder.startswith("Avro decoder: fastavro (the compiled one was not built; install a C compiler")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error"),
+    [
+        ((b"", (), ()), ValueError),
+        ((LONG + b"\0", (), ()), ValueError),
+        ((LONG, (b"\0",), (2,)), ValueError),
+        ((LONG, (b"\0",), (-1,)), ValueError),
+        ((LONG, (b"\0",), ()), IndexError),
+        ((LONG, (bytearray(1),), (0,)), TypeError),
+        ((LONG, [b"\0"], (0,)), TypeError),
+    ],
+    ids=["no-table", "long-table", "late-start", "negative-start", "no-start", "mutable-value", "mutable-values"],
+)
+def test_wrong_arguments_raise(native, arguments, error):
+    with pytest.raises(error):
+        native.decode(*arguments)
+
+
+def test_the_outcomes_have_the_same_numbers_on_both_sides(native):
+    outcomes, _ = native.decode(LONG, (b"\0", b"\0\0", b"", b"\xff" * 10), (0, 0, 0, 0))
+
+    assert list(outcomes) == [Outcome.FINE, Outcome.LEFT_OVER, Outcome.MALFORMED, Outcome.LONG_NUMBER]
+
+
+def pieces_of(data):
+    while len(data) >= 2:
+        end = 2 + int.from_bytes(data[:2], "little")
+        yield data[2:end]
+        data = data[end:]
+
+
+def test_the_fuzzer_starts_from_tables_that_the_decoder_takes(native):
+    for data in [large_input(), *random_inputs(0), *random_inputs(1)]:
+        table, *bodies = pieces_of(data)
+
+        assert len(native.decode(table, tuple(bodies), (0,) * len(bodies))[0]) == len(bodies) > 0
+
+
+def test_no_input_that_the_fuzzer_has_kept_crashes_the_decoder(native, pytestconfig):
+    for file in (pytestconfig.rootpath / "fuzz/findings").glob("*"):
+        table, *bodies = pieces_of(file.read_bytes())
+        # A finding's table may be one that has to be refused.
+        with suppress(ValueError):
+            native.decode(table, tuple(bodies), (0,) * len(bodies))
