@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType
 from gatekeeper.formats.avro.schema import parse_schema
-from gatekeeper.formats.avro.writer import Writer
+from gatekeeper.formats.avro.writer import SchemaDecoder
 from tests.formats.avro.cases import random_case
 from tests.support.judging import body, logical, record
 
@@ -23,7 +23,7 @@ def random_inputs(seed: int) -> list[bytes]:
     rng = random.Random(seed)
     case = random_case(rng)
     bodies = [case.model.write(rng).data for _ in range(4)]
-    tables = [kind.table.packed for kind in Writer(case.schema, "", case.expectation).kinds]
+    tables = [kind.table.packed for kind in SchemaDecoder(case.schema, "", case.expectation).kinds]
     return [joined([table, *bodies]) for table in tables if len(table) + sum(map(len, bodies)) < MAX_INPUT_BYTES]
 
 
@@ -31,7 +31,7 @@ def large_input() -> bytes:
     """What random records are too small for: a map whose keys get sorted, lanes that grow, and a wide decimal."""
     schema = record(m={"type": "map", "values": logical("bytes", "decimal", precision=60, scale=45)})
     expectation = Expectation((ColumnSpec("m[]", ("m", "[]"), FieldType.DECIMAL),))
-    (kind,) = Writer(parse_schema(json.dumps(schema)), "", expectation).kinds
+    (kind,) = SchemaDecoder(parse_schema(json.dumps(schema)), "", expectation).kinds
     values = {str(n): b"\x7f" * (1 + n % 15) for n in range(70)}
     return joined([kind.table.packed, body({"type": "map", "values": "bytes"}, values)])
 

@@ -13,7 +13,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import profile_text
 from gatekeeper.files.options import FileOptions
 from gatekeeper.files.reading import infer_columns, read_columns
-from gatekeeper.learn.learner import Request, learn
+from gatekeeper.learn.learner import LearnRequest, learn
 
 WINDOW = 150
 
@@ -41,7 +41,9 @@ def learned_gate(stream: Stream, folder: Path, history_share: float, partitions:
             columns = columns.followed_by(chunk)
         return columns
 
-    request = Request(path, infer_columns(past, options), "topic" if partitions > 1 else "file", window_size=window)
+    request = LearnRequest(
+        path, infer_columns(past, options), "topic" if partitions > 1 else "file", window_size=window
+    )
     lesson = learn(request, lambda contract: _partitioned(read(past, contract), stream, partitions).items())
     path.write_text(lesson.text)
     path.with_suffix(".profile.json").write_text(profile_text(lesson.profile))

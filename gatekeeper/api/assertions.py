@@ -7,7 +7,7 @@ from pathlib import Path
 from gatekeeper.api.checking import ContractLike, judge_table
 from gatekeeper.api.contracts import load
 from gatekeeper.api.tables import as_table
-from gatekeeper.ci.parity.comparing import Comparison, compare
+from gatekeeper.ci.parity.comparing import FeatureComparison, compare
 from gatekeeper.ci.parity.report import as_text
 from gatekeeper.ci.parity.sides import read_sides
 from gatekeeper.contract.model import Contract
@@ -30,7 +30,7 @@ def assert_parity(
     *,
     key: str | Sequence[str],
     tolerance: float | None = None,
-    abs_tolerance: float = Comparison.abs_tolerance,
+    abs_tolerance: float = FeatureComparison.abs_tolerance,
     ignore: str | Sequence[str] = (),
     partial: bool = False,
     contract: ContractLike | None = None,
@@ -38,7 +38,7 @@ def assert_parity(
     """Fail unless the rows with the same key have the same features. Each side is a table, or the path of a file."""
     __tracebackhide__ = True
     loaded = contract if contract is None or isinstance(contract, Contract) else load(contract)
-    comparison = Comparison(_names(key), tolerance, abs_tolerance, _names(ignore), partial)
+    comparison = FeatureComparison(_names(key), tolerance, abs_tolerance, _names(ignore), partial)
     first, second = (
         Path(side) if isinstance(side, str | PathLike) else as_table(side).frame() for side in (training, serving)
     )

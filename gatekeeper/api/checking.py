@@ -14,8 +14,8 @@ from gatekeeper.columns.columns import Columns, ColumnSpec
 from gatekeeper.contract.model import Contract
 from gatekeeper.files.judging import judge_file, not_applied
 from gatekeeper.files.options import FileFormat
-from gatekeeper.files.report import Report
-from gatekeeper.files.tally import Tally, in_rows
+from gatekeeper.files.report import CheckReport
+from gatekeeper.files.tally import VerdictTally, in_rows
 from gatekeeper.judge.breaches import Violation
 
 ContractLike = Contract | str | PathLike[str]
@@ -45,7 +45,7 @@ class Checked(Generic[Rows_co]):
     ok: bool
     reasons: Mapping[str, int]
     """Each quarantined row once, under its first reason."""
-    _report: Report = field(repr=False, compare=False)
+    _report: CheckReport = field(repr=False, compare=False)
 
     def __bool__(self) -> bool:
         # Without this, `assert check(...)` would always pass.
@@ -81,7 +81,7 @@ def judge_table(contract: ContractLike, data: object, record: str | None, window
     table = as_table(data)
     columns = table.columns(loaded.expectation, record)
     specs = {one.name: one.column for one in loaded.fields}
-    tally, stopped = Tally(), dict[int, list[Violation]]()
+    tally, stopped = VerdictTally(), dict[int, list[Violation]]()
     mends: defaultdict[ColumnSpec, list[int]] = defaultdict(list)
     for verdicts in judge_file(_judged_by(loaded, columns, windows), [columns.placed(range(len(columns)))]):
         for row, violations in verdicts.violations.items():
@@ -98,7 +98,7 @@ def judge_table(contract: ContractLike, data: object, record: str | None, window
     }
     short = windows and len(columns) < loaded.window.size
     remarks = [f"There are fewer rows than a window of {loaded.window.size:,}, so only record rules applied."] * short
-    report = Report(loaded, "The data", tally, remarks, not_applied(loaded, FileFormat.PARQUET))
+    report = CheckReport(loaded, "The data", tally, remarks, not_applied(loaded, FileFormat.PARQUET))
     return Checked(
         validated=table.take([row for row in range(tally.records) if row not in stopped], mends, {}),
         quarantined=table.take(list(stopped), {}, notes),

@@ -18,7 +18,7 @@ Notes = Mapping[str, Sequence[str | None]]
 _EPOCHS: dict[str, Literal["s", "ms", "us", "ns"]] = {"seconds": "s", "millis": "ms", "micros": "us", "nanos": "ns"}
 
 
-class Table(Protocol):
+class UserTable(Protocol):
     def columns(self, expectation: Expectation, record: str | None) -> Columns: ...
 
     def take(self, rows: Sequence[int], mends: Mends, notes: Notes) -> Any:
@@ -27,7 +27,7 @@ class Table(Protocol):
     def frame(self) -> pl.DataFrame: ...
 
 
-def as_table(data: object) -> Table:
+def as_table(data: object) -> UserTable:
     # pandas is never imported here: whoever holds one of its frames has done so already.
     pandas = sys.modules.get("pandas")
     if isinstance(data, pl.DataFrame | pl.LazyFrame):

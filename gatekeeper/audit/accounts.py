@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from gatekeeper.audit.index import QUARANTINED, RELEASED, Copy, Index, Kind, Original, only_drops_headers
-from gatekeeper.audit.reading import NO_END, Reading
-from gatekeeper.audit.report import Account, Doubt, Fate, Report
+from gatekeeper.audit.index import QUARANTINED, RELEASED, Copy, CopyKind, Index, SourceFingerprint, only_drops_headers
+from gatekeeper.audit.reading import NO_END, AuditReading
+from gatekeeper.audit.report import Account, AuditReport, Doubt, Fate
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import Outage
 from gatekeeper.kafka.connection import Connection
@@ -12,7 +12,7 @@ from gatekeeper.kafka.topic_settings import Retention, settings_of
 from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.ledger import Ledger
 
-_MAY_ALTER_VALUE = frozenset({Kind.DEFAULTED, Kind.REDRIVEN_WITH_DEFAULTS, Kind.FIXED})
+_MAY_ALTER_VALUE = frozenset({CopyKind.DEFAULTED, CopyKind.REDRIVEN_WITH_DEFAULTS, CopyKind.FIXED})
 _MOST_COPIES_NAMED = 10
 _ACCOUNTS = {fate: Account(fate) for fate in Fate}
 
@@ -24,9 +24,9 @@ class Accountant:
         topics: Topics,
         progress: Mapping[int, Checkpoint],
         ledger: Ledger,
-        reading: Reading,
+        reading: AuditReading,
         index: Index,
-        report: Report,
+        report: AuditReport,
         now_ms: int,
     ) -> None:
         self._connection = connection
@@ -56,12 +56,12 @@ class Accountant:
                 " the old topic's copies are among these findings, since its offsets have been used again."
             )
 
-    def _of_record(self, original: Original, copies: Sequence[Copy]) -> Account:
+    def _of_record(self, original: SourceFingerprint, copies: Sequence[Copy]) -> Account:
         if fault := self._doubled(copies) or self._changed(original, copies) or self._reordered(copies):
             return fault
         for copy in copies:
             if copy.kind in RELEASED:
-                return _ACCOUNTS[Fate.FIXED if copy.kind == Kind.FIXED else Fate.REDRIVEN]
+                return _ACCOUNTS[Fate.FIXED if copy.kind == CopyKind.FIXED else Fate.REDRIVEN]
             if copy.kind not in QUARANTINED:
                 return _ACCOUNTS[Fate.VALIDATED if copy.value == original.value else Fate.DEFAULTED]
         entry = self._ledger.entry(original.partition, original.offset)
@@ -104,7 +104,7 @@ class Accountant:
             return self._fault(Fate.DOUBLED, "it is in both output topics, and was not released", copies)
         return None
 
-    def _changed(self, original: Original, copies: Sequence[Copy]) -> Account | None:
+    def _changed(self, original: SourceFingerprint, copies: Sequence[Copy]) -> Account | None:
         for copy in copies:
             if parts := _differences(original, copy, copies):
                 where = "quarantined" if copy.kind in QUARANTINED else "validated"
@@ -117,7 +117,7 @@ class Accountant:
                 return self._fault(Fate.REORDERED, "its copy comes after that of a later record", copies)
         return None
 
-    def _before_first_run(self, original: Original, checkpoint: Checkpoint) -> bool:
+    def _before_first_run(self, original: SourceFingerprint, checkpoint: Checkpoint) -> bool:
         """A checkpoint counts the records that it has judged, and those are the last ones before its offset."""
         reading, partition = self._reading, original.partition
         unread_at_most = max(0, checkpoint.next_offset - reading.source_spans[partition].stop)
@@ -125,7 +125,7 @@ class Accountant:
         outputs = (self._topics.validated, self._topics.quarantine)
         return from_here_on > checkpoint.state.seen and all(self._precedes_copies(original, each) for each in outputs)
 
-    def _gone_from_validated(self, original: Original) -> Account | None:
+    def _gone_from_validated(self, original: SourceFingerprint) -> Account | None:
         topic = self._topics.validated
         if self._may_have_expired(original, topic):
             return Account(Fate.UNVERIFIABLE, Doubt.COPY_EXPIRED)
@@ -138,7 +138,7 @@ class Accountant:
         replaced = original.tombstone or self._index.key_recurs(original)
         return Account(Fate.UNVERIFIABLE, Doubt.COPY_COMPACTED) if replaced else None
 
-    def _gone_from_quarantine(self, original: Original) -> Account | None:
+    def _gone_from_quarantine(self, original: SourceFingerprint) -> Account | None:
         """A quarantine is often empty, so its place there proves little. The record must be old enough too."""
         if not self._may_have_expired(original, self._topics.quarantine):
             return None
@@ -149,11 +149,11 @@ class Accountant:
                 return None
         return Account(Fate.UNVERIFIABLE, Doubt.COPY_EXPIRED)
 
-    def _may_have_expired(self, original: Original, topic: str) -> bool:
+    def _may_have_expired(self, original: SourceFingerprint, topic: str) -> bool:
         stored = self._reading.stored[topic]
         return stored[original.partition % len(stored)].start > 0 and self._precedes_copies(original, topic)
 
-    def _precedes_copies(self, original: Original, topic: str) -> bool:
+    def _precedes_copies(self, original: SourceFingerprint, topic: str) -> bool:
         return original.offset < self._reading.first_copied.get((topic, original.partition), NO_END)
 
     def _retention(self, topic: str) -> Retention | None:
@@ -175,15 +175,15 @@ class Accountant:
         return Account(fate, detail, places)
 
 
-def _differences(original: Original, copy: Copy, copies: Sequence[Copy]) -> list[str]:
+def _differences(original: SourceFingerprint, copy: Copy, copies: Sequence[Copy]) -> list[str]:
     parts = []
-    if copy.kind != Kind.POINTER:
+    if copy.kind != CopyKind.POINTER:
         if copy.key != original.key:
             parts.append("key")
         if copy.value != original.value and copy.kind not in _MAY_ALTER_VALUE:
             parts.append("value")
         if copy.headers != original.headers and original.headers is not None:
-            held = (each for each in copies if each.kind == Kind.QUARANTINED)
+            held = (each for each in copies if each.kind == CopyKind.QUARANTINED)
             if copy.kind not in RELEASED or not all(only_drops_headers(copy, each) for each in held):
                 parts.append("headers")
     if copy.at_partition != original.partition and copy.kind not in QUARANTINED:

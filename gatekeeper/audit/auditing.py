@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from gatekeeper.audit.accounts import Accountant
 from gatekeeper.audit.index import temporary_index
-from gatekeeper.audit.reading import NO_END, Reading
-from gatekeeper.audit.report import Account, Fate, Report, Stretch
+from gatekeeper.audit.reading import NO_END, AuditReading
+from gatekeeper.audit.report import Account, AuditedSpan, AuditReport, Fate
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.connection import Connection
@@ -27,7 +27,7 @@ def gate_progress(reader: LogReader, topics: Topics, group: str) -> dict[int, Ch
     return found
 
 
-def audit(connection: Connection, topics: Topics, group: str, selection: Selection, now_ms: int) -> Report:
+def audit(connection: Connection, topics: Topics, group: str, selection: Selection, now_ms: int) -> AuditReport:
     """Of the selection, the times, partitions and offsets count."""
     with LogReader(connection, group) as reader:
         partitions = reader.partitions(topics.source)
@@ -47,11 +47,11 @@ def audit_offsets(
     wanted: Mapping[int, range],
     now_ms: int,
     times: Selection = EVERYTHING,
-) -> Report:
-    report = Report()
+) -> AuditReport:
+    report = AuditReport()
     ledger = Ledger.load(reader, topics)
     with temporary_index() as index:
-        reading = Reading(reader, topics, wanted, times, index)
+        reading = AuditReading(reader, topics, wanted, times, index)
         reading.read_source({each: checkpoint.next_offset for each, checkpoint in progress.items()})
         reading.read_validated(report)
         reading.read_quarantine()
@@ -61,7 +61,7 @@ def audit_offsets(
         selected, start = reading.selected.get(partition), source[partition].start
         gate_offset = progress[partition].next_offset if partition in progress else None
         first, last = (selected[0], selected[-1]) if selected else (None, None)
-        report.stretches.append(Stretch(partition, first, last, gate_offset))
+        report.stretches.append(AuditedSpan(partition, first, last, gate_offset))
         if gate_offset is not None and (gone := range(max(gate_offset, span.start), min(start, span.stop))):
             account = Account(Fate.LOST, "deleted from the source before it was judged")
             report.add_stretch(topics.source, partition, gone, account)

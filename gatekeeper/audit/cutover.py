@@ -7,7 +7,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaExcep
 
 from gatekeeper.audit.auditing import audit_offsets, gate_progress
 from gatekeeper.audit.reading import NO_END
-from gatekeeper.audit.report import Doubt, Fate, Report
+from gatekeeper.audit.report import AuditReport, Doubt, Fate
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.connection import Connection
@@ -26,7 +26,7 @@ class Move:
 
 
 @dataclass(frozen=True)
-class Refusal:
+class CutoverRefusal:
     code: str
     problem: str
     hint: str
@@ -37,7 +37,7 @@ class Cutover:
     """Either moves or refusals."""
 
     moves: tuple[Move, ...] = ()
-    refusals: tuple[Refusal, ...] = ()
+    refusals: tuple[CutoverRefusal, ...] = ()
     withheld: int = 0
     """Records that the group has yet to read and that are in quarantine."""
     applied: bool = False
@@ -69,7 +69,7 @@ def cut_over(
         # A partition that the gate has yet to add to the validated topic has no offset to give.
         if len(report.validated_from) < len(partitions):
             problem = f"{topics.validated} has fewer partitions than {topics.source}"
-            return Cutover(refusals=(Refusal("ahead", problem, "let the gate catch up, then try again"),))
+            return Cutover(refusals=(CutoverRefusal("ahead", problem, "let the gate catch up, then try again"),))
         moves = tuple(Move(each, offsets.get(each), report.validated_from[each]) for each in partitions)
         present = reader.committed(topics.validated, partitions)
         if any(present.get(move.partition, move.validated_offset) != move.validated_offset for move in moves):
@@ -107,19 +107,19 @@ def _commit(connection: Connection, group: str, topic: str, moves: tuple[Move, .
     return True
 
 
-def _running(group: str) -> Refusal:
+def _running(group: str) -> CutoverRefusal:
     hint = "stop its consumers; one that was killed stays a member until its session times out"
-    return Refusal("running", f"the group {group} is running", hint)
+    return CutoverRefusal("running", f"the group {group} is running", hint)
 
 
-def _ahead(topics: Topics, offsets: Mapping[int, int], judged_to: Mapping[int, int]) -> Iterator[Refusal]:
+def _ahead(topics: Topics, offsets: Mapping[int, int], judged_to: Mapping[int, int]) -> Iterator[CutoverRefusal]:
     for partition, offset in sorted(offsets.items()):
         if offset > judged_to[partition]:
             problem = f"the group is at {offset} of {topics.source}/{partition}, and the gate at {judged_to[partition]}"
-            yield Refusal("ahead", problem, "let the gate catch up, then try again")
+            yield CutoverRefusal("ahead", problem, "let the gate catch up, then try again")
 
 
-def _gaps(topics: Topics, report: Report) -> Iterator[Refusal]:
+def _gaps(topics: Topics, report: AuditReport) -> Iterator[CutoverRefusal]:
     hint = f"let the consumer read past them on {topics.source} first; `gatekeeper audit` shows where they are"
     causes = {
         "from before the gate's first run": report.counts[Fate.SKIPPED],
@@ -128,11 +128,11 @@ def _gaps(topics: Topics, report: Report) -> Iterator[Refusal]:
     }
     for cause, count in causes.items():
         if count:
-            yield Refusal("would_skip", f"the group would skip {counted(count, 'record')} {cause}", hint)
+            yield CutoverRefusal("would_skip", f"the group would skip {counted(count, 'record')} {cause}", hint)
 
 
-def _already_there(topics: Topics, group: str) -> Refusal:
-    return Refusal(
+def _already_there(topics: Topics, group: str) -> CutoverRefusal:
+    return CutoverRefusal(
         "already_moved",
         f"the group {group} already has other offsets on {topics.validated}",
         f"to move it again, first run: kafka-consumer-groups.sh --delete-offsets --group {group}"

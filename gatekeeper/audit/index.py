@@ -19,7 +19,7 @@ _NOT_LISTED = ADDED_HEADERS | {SCHEMA_ID_HEADER}
 _PLACE = itemgetter(0, 1)
 
 
-class Kind(IntEnum):
+class CopyKind(IntEnum):
     """What a copy says that it is."""
 
     VALIDATED = 0
@@ -31,11 +31,11 @@ class Kind(IntEnum):
     FIXED = 6
 
 
-QUARANTINED = frozenset({Kind.QUARANTINED, Kind.POINTER})
-RELEASED = frozenset({Kind.REDRIVEN, Kind.REDRIVEN_WITH_DEFAULTS, Kind.FIXED})
+QUARANTINED = frozenset({CopyKind.QUARANTINED, CopyKind.POINTER})
+RELEASED = frozenset({CopyKind.REDRIVEN, CopyKind.REDRIVEN_WITH_DEFAULTS, CopyKind.FIXED})
 
 
-class Original(NamedTuple):
+class SourceFingerprint(NamedTuple):
     partition: int
     offset: int
     rank: int
@@ -92,26 +92,26 @@ class Index:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         for table, columns, key in (
-            ("originals", Original._fields, Original._fields[:2]),
+            ("originals", SourceFingerprint._fields, SourceFingerprint._fields[:2]),
             ("copies", Copy._fields, Copy._fields[:5]),
             ("last_of_key", ("partition", "key", "offset"), ("partition", "key")),
         ):
             database.execute(f"CREATE TABLE {table} ({_quoted(columns)}, PRIMARY KEY ({_quoted(key)})) WITHOUT ROWID")
 
-    def add_originals(self, rows: Sequence[Original]) -> None:
+    def add_originals(self, rows: Sequence[SourceFingerprint]) -> None:
         self._insert("originals", rows)
 
     def add_copies(self, rows: Sequence[Copy]) -> None:
         self._insert("copies", rows)
 
-    def paired(self) -> Iterator[tuple[Original | None, list[Copy]]]:
+    def paired(self) -> Iterator[tuple[SourceFingerprint | None, list[Copy]]]:
         """Each place in the source that has a record or a copy, in order."""
-        originals = map(Original._make, self._database.execute("SELECT * FROM originals ORDER BY 1, 2"))
+        originals = map(SourceFingerprint._make, self._database.execute("SELECT * FROM originals ORDER BY 1, 2"))
         copies = map(Copy._make, self._database.execute("SELECT * FROM copies ORDER BY 1, 2"))
         # The merge is stable, so an original comes before its copies.
         for _, group in groupby(merge(originals, copies, key=_PLACE), _PLACE):
             rows: list[Any] = list(group)
-            yield (rows[0], rows[1:]) if isinstance(rows[0], Original) else (None, rows)
+            yield (rows[0], rows[1:]) if isinstance(rows[0], SourceFingerprint) else (None, rows)
 
     def note_keys(self, rows: Iterable[tuple[int, int, int]]) -> None:
         """Each row is a partition, a key's fingerprint and a source offset that has that key."""
@@ -121,7 +121,7 @@ class Index:
             rows,
         )
 
-    def key_recurs(self, original: Original) -> bool:
+    def key_recurs(self, original: SourceFingerprint) -> bool:
         query = 'SELECT 1 FROM last_of_key WHERE "partition" = ? AND "key" = ? AND "offset" > ?'
         return bool(self._database.execute(query, (original.partition, original.key, original.offset)).fetchone())
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 
-from gatekeeper.audit.index import RELEASED, Copy, Index, Kind, Original, fingerprints, header_list
-from gatekeeper.audit.report import Account, Fate, Report
+from gatekeeper.audit.index import RELEASED, Copy, CopyKind, Index, SourceFingerprint, fingerprints, header_list
+from gatekeeper.audit.report import Account, AuditReport, Fate
 from gatekeeper.contract.model import Topics
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.log_reader import LogReader, number
@@ -22,7 +22,7 @@ _LEAD_IN_OFFSETS = 200
 _UNMARKED = Account(Fate.STRAY, f"it has no {gate_headers.SOURCE} header, so it did not come through a gate")
 
 
-class Reading:
+class AuditReading:
     """Make one after the gate's position and the ledger were read: all that they speak of is then before its ends."""
 
     def __init__(
@@ -63,13 +63,13 @@ class Reading:
     def read_source(self, positions: Mapping[int, int]) -> None:
         ranks: Counter[int] = Counter()
         for chunk in self._reader.read(self._topics.source, self.source_spans):
-            by_partition: defaultdict[int, list[Original]] = defaultdict(list)
+            by_partition: defaultdict[int, list[SourceFingerprint]] = defaultdict(list)
             for message in chunk:
                 partition, offset = number(message.partition()), number(message.offset())
                 stamp_ms, value = message.timestamp()[1], message.value()
                 if self.in_time(stamp_ms):
                     prints = fingerprints(message.key(), value, headers_of(message))
-                    original = Original(partition, offset, ranks[partition], *prints, stamp_ms, value is None)
+                    original = SourceFingerprint(partition, offset, ranks[partition], *prints, stamp_ms, value is None)
                     by_partition[partition].append(original)
                 ranks[partition] += 1
                 self.judged_read[partition] += offset < positions.get(partition, 0)
@@ -80,7 +80,7 @@ class Reading:
                 earliest_ms = min(row.timestamp_ms for row in rows)
                 self._earliest_ms[partition] = min(earliest_ms, self._earliest_ms.get(partition, NO_END))
 
-    def read_validated(self, report: Report) -> None:
+    def read_validated(self, report: AuditReport) -> None:
         """A record that names no source goes straight into the report."""
         topic = self._topics.validated
         self._validated_spans = self._spans_of_validated()
@@ -104,7 +104,7 @@ class Reading:
                 Copy(
                     entry.source_partition,
                     entry.source_offset,
-                    int(Kind.POINTER if entry.is_pointer else Kind.QUARANTINED),
+                    int(CopyKind.POINTER if entry.is_pointer else CopyKind.QUARANTINED),
                     entry.partition,
                     entry.offset,
                     *fingerprints(entry.key, entry.message.value(), headers),
@@ -152,10 +152,16 @@ class Reading:
         source = _SOURCE.fullmatch(texts.get(gate_headers.SOURCE) or b"")
         if not source or source[1] != self._topics.source.encode():
             return None
-        kind = Kind.DEFAULTED if gate_headers.DEFAULTED in texts else Kind.VALIDATED
+        kind = CopyKind.DEFAULTED if gate_headers.DEFAULTED in texts else CopyKind.VALIDATED
         # Where the source is another gate's output, its marks come along. They name that gate's quarantine.
         if (texts.get(gate_headers.REDRIVEN) or b"").startswith(f"{self._topics.quarantine}/".encode()):
-            kind = Kind.FIXED if gate_headers.FIXED in texts else Kind.REDRIVEN_WITH_DEFAULTS if kind else Kind.REDRIVEN
+            kind = (
+                CopyKind.FIXED
+                if gate_headers.FIXED in texts
+                else CopyKind.REDRIVEN_WITH_DEFAULTS
+                if kind
+                else CopyKind.REDRIVEN
+            )
         clock, stamp_ms = message.timestamp()
         self.restamped |= clock == TIMESTAMP_LOG_APPEND_TIME
         return Copy(

@@ -48,7 +48,7 @@ class Account(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Discrepancy:
     """Records in a row that have the same fault."""
 
     kind: Fate
@@ -63,7 +63,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class AuditedSpan:
     """The part of one source partition that was audited."""
 
     partition: int
@@ -74,7 +74,7 @@ class Stretch:
 
 
 @dataclass(frozen=True)
-class Completeness:
+class AuditCoverage:
     expected: int
     delivered: int
     share: float
@@ -85,11 +85,11 @@ class Completeness:
 
 
 @dataclass
-class Report:
+class AuditReport:
     counts: Counter[Fate] = field(default_factory=Counter)
     doubts: Counter[str] = field(default_factory=Counter)
-    findings: list[Finding] = field(default_factory=list)
-    stretches: list[Stretch] = field(default_factory=list)
+    findings: list[Discrepancy] = field(default_factory=list)
+    stretches: list[AuditedSpan] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     validated_from: dict[int, int] = field(default_factory=dict)
     """By partition, the offset of the validated topic that no copy of an audited record lies before."""
@@ -116,22 +116,22 @@ class Report:
         self._in_a_run = fate in FAULTS and self._listed[fate] < MAX_FINDINGS
         if self._in_a_run:
             self._listed[fate] += 1
-            self.findings.append(Finding(fate, topic, partition, offset, offset, 1, detail, copies))
+            self.findings.append(Discrepancy(fate, topic, partition, offset, offset, 1, detail, copies))
 
     def add_stretch(self, topic: str, partition: int, offsets: range, account: Account) -> None:
         """For offsets that cannot be read any more. Each counts as a record, though some may have been markers."""
         self.counts[account.fate] += len(offsets)
         self.findings.append(
-            Finding(account.fate, topic, partition, offsets[0], offsets[-1], len(offsets), account.detail, ())
+            Discrepancy(account.fate, topic, partition, offsets[0], offsets[-1], len(offsets), account.detail, ())
         )
         self.end_run()
 
     def end_run(self) -> None:
         self._in_a_run = False
 
-    def completeness(self, expected: int, least_share: float) -> Completeness:
+    def completeness(self, expected: int, least_share: float) -> AuditCoverage:
         delivered = sum(self.counts[fate] for fate in DELIVERED)
         share = delivered / expected if expected else 1.0
         undecided = self.counts[Fate.PENDING] + self.counts[Fate.UNVERIFIABLE]
         # 99.9% is a hair over 0.999 once it has been divided by 100.
-        return Completeness(expected, delivered, share, least_share, share >= least_share - 1e-12, undecided)
+        return AuditCoverage(expected, delivered, share, least_share, share >= least_share - 1e-12, undecided)

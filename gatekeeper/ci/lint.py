@@ -14,8 +14,7 @@ from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.versions import selects
 from gatekeeper.formats.avro.compatibility.hazards import passes_for_real
 from gatekeeper.formats.avro.resolution import PROMOTIONS
-from gatekeeper.formats.avro.schema import Enum, Schema, Union, describe
-from gatekeeper.formats.avro.schema import Field as AvroField
+from gatekeeper.formats.avro.schema import AvroField, Enum, Schema, Union, describe
 from gatekeeper.formats.avro.shape import entry_for, fields_at, fields_named, types_at, written_paths
 from gatekeeper.formats.avro.values import stands_for
 from gatekeeper.wording import duration, listing, nearest, show, unguessed

@@ -19,7 +19,7 @@ _FETCH = "fetch it first; in CI, check out with `fetch-depth: 0`"
 
 
 @dataclass(frozen=True)
-class Source:
+class RevisedFile:
     """An argument, and the place on disk where its file or folder can be read."""
 
     label: str
@@ -35,11 +35,11 @@ class Source:
 
 
 @contextmanager
-def opened(argument: str) -> Iterator[Source]:
+def opened(argument: str) -> Iterator[RevisedFile]:
     """A path stands for itself. REF:PATH is copied out of git, with the files that its contracts name."""
     ref, colon, inside = argument.partition(":")
     if not colon or not ref or os.path.lexists(argument) or Path(argument).drive:
-        yield Source(argument, Path(argument))
+        yield RevisedFile(argument, Path(argument))
         return
     with tempfile.TemporaryDirectory(prefix="gatekeeper-") as folder:
         commit = _Commit(ref, Path(folder))
@@ -49,7 +49,7 @@ def opened(argument: str) -> Iterator[Source]:
         if not _within(path):
             raise UnusableInput(f"{argument} is outside the repository", "give the path from the repository's top")
         commit.copy(path)
-        yield Source(argument, Path(folder, path), Path(folder), commit.top / path)
+        yield RevisedFile(argument, Path(folder, path), Path(folder), commit.top / path)
 
 
 class _Commit:

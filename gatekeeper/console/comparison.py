@@ -18,7 +18,7 @@ _PLAIN_RULES = (Reason.NULL_VALUE, Reason.NOT_FINITE)
 
 
 @dataclass(frozen=True)
-class Row:
+class ComparedField:
     field: str
     expected: str
     limits: str
@@ -29,10 +29,10 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SchemaComparison:
     schema_id: SchemaId
     name: str
-    rows: Sequence[Row]
+    rows: Sequence[ComparedField]
     unlisted: Sequence[tuple[str, str, bool]]
     """The names and types of the writer's other fields, and whether each is new to every reader."""
     unreadable: Sequence[str]
@@ -49,7 +49,7 @@ def compare(
     contract: Contract,
     readers: Sequence[ReaderSchema],
     concerned: Collection[str],
-) -> Iterator[Comparison]:
+) -> Iterator[SchemaComparison]:
     """One for each kind of record that the schema holds and the contract has fields for."""
     if isinstance(schema, Fault):
         return
@@ -71,7 +71,7 @@ def compare(
             for path in others
         ]
         obstacles = [(each.label, found.never) for each in readers if (found := resolve(kind, each.schema))]
-        yield Comparison(
+        yield SchemaComparison(
             schema_id,
             describe(kind),
             [_row(kind, field, contract, readers, field.name in concerned) for field in fields],
@@ -84,7 +84,9 @@ def compare(
         )
 
 
-def _row(schema: Schema, field: Field, contract: Contract, readers: Sequence[ReaderSchema], concerned: bool) -> Row:
+def _row(
+    schema: Schema, field: Field, contract: Contract, readers: Sequence[ReaderSchema], concerned: bool
+) -> ComparedField:
     spec = field.column
     found = mismatch(schema, spec, 0, contract.expectation, Extent.SCHEMA)
     fault = found and ("missing" if found.reason is Reason.MISSING_FIELD else "wrong type")
@@ -92,7 +94,7 @@ def _row(schema: Schema, field: Field, contract: Contract, readers: Sequence[Rea
     limits = [rule.expected for rule in value_rules(field) if rule.reason not in _PLAIN_RULES]
     limits = ["sensitive"] if spec.sensitive else limits or ([field.unit] if field.unit else [])
     fault = fault or _new_symbols(schema, spec, readers)
-    return Row(spec.name, expected, "; ".join(limits), _written(schema, spec.path), fault, concerned)
+    return ComparedField(spec.name, expected, "; ".join(limits), _written(schema, spec.path), fault, concerned)
 
 
 def _written(schema: Schema, path: Sequence[str]) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from gatekeeper.console import rendering
-from gatekeeper.console.watch import Snapshot, Watch
+from gatekeeper.console.watch import SummarySnapshot, SummaryWatch
 from gatekeeper.errors import EnvironmentFailure
 
 _PATIENCE_S = 1.5
@@ -31,7 +31,7 @@ Answer = tuple[HTTPStatus, str]
 
 
 class _Server(ThreadingHTTPServer):
-    def __init__(self, address: tuple[str, int], watches: Mapping[str, Watch], allowed: Collection[str]) -> None:
+    def __init__(self, address: tuple[str, int], watches: Mapping[str, SummaryWatch], allowed: Collection[str]) -> None:
         self.watches = watches
         self.allowed = allowed
         super().__init__(address, _Handler)
@@ -84,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(host: str, port: int, watches: Mapping[str, Watch], names: Collection[str] = ()) -> Iterator[int]:
+def serving(host: str, port: int, watches: Mapping[str, SummaryWatch], names: Collection[str] = ()) -> Iterator[int]:
     """Serve for the length of the block. Yields the port. `names` are further host names that requests may use."""
     allowed = {name.lower() for name in ("localhost", host, *names)}
     try:
@@ -109,7 +109,7 @@ def names_this_server(header: str, allowed: Collection[str]) -> bool:
         return False
 
 
-def answer(path: str, watches: Mapping[str, Watch], patience_s: float = _PATIENCE_S) -> Answer:
+def answer(path: str, watches: Mapping[str, SummaryWatch], patience_s: float = _PATIENCE_S) -> Answer:
     name, _, slug = unquote(path.partition("?")[0]).strip("/").partition("/")
     if not name and len(watches) > 1:
         return HTTPStatus.OK, _index(watches, patience_s)
@@ -131,7 +131,7 @@ def answer(path: str, watches: Mapping[str, Watch], patience_s: float = _PATIENC
     return HTTPStatus.OK, rendering.problem_page(summary, problem, evidence, snapshot.as_of_ms, notice)
 
 
-def _index(watches: Mapping[str, Watch], patience_s: float) -> str:
+def _index(watches: Mapping[str, SummaryWatch], patience_s: float) -> str:
     for watch in watches.values():
         watch.snapshot(0)
     deadline = time.monotonic() + patience_s
@@ -139,7 +139,7 @@ def _index(watches: Mapping[str, Watch], patience_s: float) -> str:
     return rendering.index_page([(name, each.summary, _notice(each, busy)) for name, (each, busy) in taken.items()])
 
 
-def _notice(snapshot: Snapshot, busy: bool) -> str | None:
+def _notice(snapshot: SummarySnapshot, busy: bool) -> str | None:
     if snapshot.failure:
         return f"{'These figures are old. ' if snapshot.summary else ''}The last reading failed: {snapshot.failure}."
     if busy:

@@ -26,7 +26,7 @@ _ABSENT, _OTHER = "not in the record", "other values"
 
 
 @dataclass(frozen=True)
-class Values:
+class FieldSeries:
     label: str
     values: pl.Series
     absent: int
@@ -38,7 +38,7 @@ class Values:
 
 
 @dataclass(frozen=True)
-class Side:
+class Histogram:
     label: str
     kind: str
     facts: str
@@ -48,7 +48,7 @@ class Side:
 @dataclass(frozen=True)
 class Histograms:
     field: Field
-    sides: Sequence[Side]
+    sides: Sequence[Histogram]
     ticks: Sequence[Tick]
     allowed: tuple[float, float] | None
     """Where the contract's range starts on the axis, and how wide it is."""
@@ -59,7 +59,7 @@ class Histograms:
 @dataclass(frozen=True)
 class Shares:
     field: Field
-    sides: Sequence[Side]
+    sides: Sequence[Histogram]
     rows: Sequence[tuple[str, Sequence[float]]]
     """Each value with its share of each side."""
     form = "shares"
@@ -68,7 +68,7 @@ class Shares:
 Distribution = Histograms | Shares
 
 
-def distribution(field: Field, before: Values, during: Values) -> Distribution | None:
+def distribution(field: Field, before: FieldSeries, during: FieldSeries) -> Distribution | None:
     sides = {kind: each for kind, each in (("good", before), ("bad", during)) if each.count}
     if not during.count:
         return None
@@ -91,7 +91,7 @@ def _numbers(field: Field, values: pl.Series) -> list[float]:
     return floats.filter(floats.is_finite()).clip(-_LARGEST, _LARGEST).sort().to_list()
 
 
-def _histograms(field: Field, sides: dict[str, Values], numbers: dict[str, list[float]]) -> Histograms:
+def _histograms(field: Field, sides: dict[str, FieldSeries], numbers: dict[str, list[float]]) -> Histograms:
     is_time = field.column.type in _MS_PER_TICK
     # A stray value must not squeeze all the others into one bar. It is counted in the outermost one.
     ends = [end for each in numbers.values() for end in (each[len(each) // 200], each[-1 - len(each) // 200])]
@@ -128,7 +128,7 @@ def _histograms(field: Field, sides: dict[str, Values], numbers: dict[str, list[
             bar(slot, bins, 0, count / peak, kind, f"{text(edge(slot))} to {text(edge(slot + 1))}: {count:,}")
             for slot, count in sorted(counts.items())
         ]
-        drawn.append(Side(values.label, kind, _facts(values, numbers[kind], text), bars))
+        drawn.append(Histogram(values.label, kind, _facts(values, numbers[kind], text), bars))
     ticks = [Tick(round(100 * place(value), 2), label) for value, label in _marks(low, high, logarithmic, is_time)]
     allowed = bounds and (round(100 * place(bounds[0]), 2), round(100 * (place(bounds[1]) - place(bounds[0])), 2))
     return Histograms(field, drawn, ticks, allowed, logarithmic)
@@ -156,7 +156,7 @@ def _time_text(time_ms: float) -> str:
     return f"{moment(int(time_ms)):%Y-%m-%d %H:%M}"
 
 
-def _facts(values: Values, numbers: Sequence[float], text: Callable[[float], str]) -> str:
+def _facts(values: FieldSeries, numbers: Sequence[float], text: Callable[[float], str]) -> str:
     rest = 1 - len(numbers) / values.count
     return (
         f"{text(numbers[0])} to {text(numbers[-1])}, median {text(numbers[len(numbers) // 2])}"
@@ -164,7 +164,7 @@ def _facts(values: Values, numbers: Sequence[float], text: Callable[[float], str
     )
 
 
-def _shares(field: Field, sides: dict[str, Values]) -> Shares:
+def _shares(field: Field, sides: dict[str, FieldSeries]) -> Shares:
     shares = []
     for each in sides.values():
         counts = Counter(_categories(field, each.values)) + Counter({_ABSENT: each.absent})
@@ -174,7 +174,7 @@ def _shares(field: Field, sides: dict[str, Values]) -> Shares:
     rows = [(value, [side.get(value, 0.0) for side in shares]) for value in top]
     if len(values) > len(top):
         rows.append((_OTHER, [sum(share for value, share in side.items() if value not in top) for side in shares]))
-    return Shares(field, [Side(each.label, kind, f"{each.count:,} sampled") for kind, each in sides.items()], rows)
+    return Shares(field, [Histogram(each.label, kind, f"{each.count:,} sampled") for kind, each in sides.items()], rows)
 
 
 def _categories(field: Field, values: pl.Series) -> list[str]:

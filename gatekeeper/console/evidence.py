@@ -8,8 +8,8 @@ from itertools import chain, zip_longest
 import polars as pl
 
 from gatekeeper.columns.columns import Columns, ReaderSchema
-from gatekeeper.console.comparison import Comparison, compare
-from gatekeeper.console.distributions import Distribution, Values, distribution
+from gatekeeper.console.comparison import SchemaComparison, compare
+from gatekeeper.console.distributions import Distribution, FieldSeries, distribution
 from gatekeeper.contract.model import Field
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 from gatekeeper.judge.records.value_rules import cleaned, value_rules
@@ -20,7 +20,7 @@ from gatekeeper.kafka.registry.http import RegistryError
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.entries import Entry, read_entries
 from gatekeeper.quarantine.inspect.summary import Problem, Summary
-from gatekeeper.quarantine.inspect.tally import Breach, Group
+from gatekeeper.quarantine.inspect.tally import ProblemTally, RuleTally
 from gatekeeper.quarantine.inspect.viewing import Audience, View, Viewer
 from gatekeeper.reasons import REASON_RANK, Reason
 
@@ -33,7 +33,7 @@ _EARLIER_OFFSETS = 2000
 class Evidence:
     samples: Sequence[View] = ()
     distributions: Sequence[Distribution] = ()
-    comparisons: Sequence[Comparison] = ()
+    comparisons: Sequence[SchemaComparison] = ()
     notes: Sequence[str] = ()
 
 
@@ -54,7 +54,7 @@ class Investigator:
             # The counts are still worth having, and a registry that is away may be why someone is looking.
             return Evidence(notes=[f"Records and schemas cannot be shown, because {error.message}."])
 
-    def _gather(self, problem: Problem, group: Group) -> Evidence:
+    def _gather(self, problem: Problem, group: ProblemTally) -> Evidence:
         contract = self._summary.contract
         readable = REASON_RANK[problem.breach.reason] > REASON_RANK[Reason.TOMBSTONE]
         fields = [field for name in problem.fields for field in contract.fields if field.name == name and readable]
@@ -79,11 +79,11 @@ class Investigator:
         comparisons = list(self._comparisons(problem, group)) if readable else []
         return Evidence(samples, [each for each in drawn if each], comparisons, notes)
 
-    def _members(self, problem: Problem, group: Group) -> Iterator[list[Entry]]:
+    def _members(self, problem: Problem, group: ProblemTally) -> Iterator[list[Entry]]:
         def belongs(entry: Entry) -> bool:
             if problem.incident:
                 return entry.incident == problem.incident and group.first_ms <= entry.time_ms <= group.last_ms
-            return not entry.incident and Breach(entry.reason, entry.field, entry.rule) in group.breaches
+            return not entry.incident and RuleTally(entry.reason, entry.field, entry.rule) in group.breaches
 
         spans: list[tuple[int, range]] = []
         for partition, start, stop, _ in group.stretches:
@@ -97,7 +97,7 @@ class Investigator:
                 if own := list(filter(belongs, entries)):
                     yield own
 
-    def _before(self, group: Group) -> tuple[str, list[pl.DataFrame]]:
+    def _before(self, group: ProblemTally) -> tuple[str, list[pl.DataFrame]]:
         """The source's records up to the first one stopped. Where those are gone, the latest validated ones."""
         firsts = {partition: first for partition, (first, _) in sorted(group.offsets.items())[:_MAX_PARTITIONS]}
         with suppress(EnvironmentFailure):
@@ -115,7 +115,7 @@ class Investigator:
         frames = [_sound(self._viewer.columns(Records.of(chunk).frames)) for chunk in self._reader.read(topic, spans)]
         return [frame for frame in frames if frame.height]
 
-    def _comparisons(self, problem: Problem, group: Group) -> Iterator[Comparison]:
+    def _comparisons(self, problem: Problem, group: ProblemTally) -> Iterator[SchemaComparison]:
         contract = self._summary.contract
         readers: list[ReaderSchema] = list(contract.readers)
         for subject in contract.reader_subjects:
@@ -136,14 +136,14 @@ def _sound(columns: Columns) -> pl.DataFrame:
     return columns.frame.filter(~pl.int_range(pl.len()).is_in(list(columns.faults)))
 
 
-def _values(field: Field, label: str, frames: Sequence[pl.DataFrame], *, sound: bool = False) -> Values:
+def _values(field: Field, label: str, frames: Sequence[pl.DataFrame], *, sound: bool = False) -> FieldSeries:
     """With `sound`, rows that break the field's rules are dropped: a change begins before its first failed window."""
     spec = field.column
     if not frames:
-        return Values(label, pl.Series(dtype=spec.value_dtype), 0)
+        return FieldSeries(label, pl.Series(dtype=spec.value_dtype), 0)
     frame = pl.concat(frames).select(cleaned(field), spec.applies)
     for rule in value_rules(field) if sound else ():
         frame = frame.filter(~rule.failing())
     present = frame.filter(spec.applies)[spec.name]
     values = present.filter(present.list.len() > 0).explode() if spec.repeated else present
-    return Values(label, values, frame.height - present.len())
+    return FieldSeries(label, values, frame.height - present.len())

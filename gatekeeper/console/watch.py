@@ -15,7 +15,7 @@ from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.entries import EVERYTHING, open_reader, read_entries, stored_spans
 from gatekeeper.quarantine.inspect.summary import Problem, Summary, conclude, gate_states
-from gatekeeper.quarantine.inspect.tally import Tally
+from gatekeeper.quarantine.inspect.tally import QuarantineTally
 from gatekeeper.state.ledger import Ledger
 
 FRESH_S = 2.0
@@ -23,14 +23,14 @@ _EVIDENCE_TTL_S = 30
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class SummarySnapshot:
     summary: Summary | None = None
     as_of_ms: int = 0
     failure: str | None = None
     """Why the latest reading failed. The summary is then that of an earlier one."""
 
 
-class Watch:
+class SummaryWatch:
     """Kafka is read only when someone looks, and by one thread, however many look."""
 
     def __init__(self, connection: Connection, contract: Contract, group_name: str, fresh_s: float = FRESH_S) -> None:
@@ -41,8 +41,8 @@ class Watch:
         self._registry = Registry.of(contract, connection, group_name)
         self._reader = open_reader(connection, group_name)
         self._evidence_reader = open_reader(connection, group_name)
-        self._snapshot = Snapshot()
-        self._tally: Tally | None = None
+        self._snapshot = SummarySnapshot()
+        self._tally: QuarantineTally | None = None
         self._counted: dict[int, range] = {}
         self._decided: list[tuple[object, int]] = []
         self._refreshed_at = -math.inf
@@ -52,7 +52,7 @@ class Watch:
         self._investigating = threading.Lock()
         self._evidence: TTLCache[tuple[str, int, int], Evidence] = TTLCache(32, _EVIDENCE_TTL_S)
 
-    def snapshot(self, patience_s: float) -> tuple[Snapshot, bool]:
+    def snapshot(self, patience_s: float) -> tuple[SummarySnapshot, bool]:
         """The latest, after waiting a little for a fresh one; and whether that is still being read."""
         with self._starting:
             idle = self._refresher is None or not self._refresher.is_alive()
@@ -90,7 +90,7 @@ class Watch:
     def _refresh(self) -> None:
         as_of_ms = round(time.time() * 1000)
         try:
-            self._snapshot = Snapshot(self._read(), as_of_ms)
+            self._snapshot = SummarySnapshot(self._read(), as_of_ms)
         except GatekeeperError as error:
             self._snapshot = replace(self._snapshot, failure=error.message)
         self._refreshed_at = time.monotonic()
@@ -104,7 +104,7 @@ class Watch:
             each in spans and spans[each].start == span.start and spans[each].stop >= span.stop
             for each, span in self._counted.items()
         )
-        tally, counted = (self._tally, self._counted) if self._tally and goes_on else (Tally(ledger), {})
+        tally, counted = (self._tally, self._counted) if self._tally and goes_on else (QuarantineTally(ledger), {})
         unread = {
             each: range(counted[each].stop, span.stop) if each in counted else span for each, span in spans.items()
         }

@@ -57,14 +57,14 @@ def build_fields(
             scale=section.scale,
             sensitive=any(holder.sensitive for holder in holders.values()),
         )
-        builder = _Builder(column, section, (*where, name), findings)
+        builder = _FieldBuilder(column, section, (*where, name), findings)
         for length, holder in holders.items():
             builder.check_holder(length, holder.type)
         fields[name] = builder.build()
     return fields
 
 
-class _Builder:
+class _FieldBuilder:
     def __init__(self, column: ColumnSpec, section: FieldSection, where: Where, findings: Findings) -> None:
         self._column = column
         self._where = where

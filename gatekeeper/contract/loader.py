@@ -15,7 +15,7 @@ from gatekeeper.contract.model import Contract, Field, TeamSchema, Topics
 from gatekeeper.contract.odcs.reading import parse_contract
 from gatekeeper.contract.odcs.translation import NOT_ENFORCED
 from gatekeeper.contract.readers import hidden_defaults, load_readers
-from gatekeeper.contract.rules import Rules, single_column
+from gatekeeper.contract.rules import RecordLevelRules, single_column
 from gatekeeper.contract.size import within_limits
 from gatekeeper.contract.snapshot import Snapshot, content_of
 from gatekeeper.contract.sources import named_files
@@ -90,7 +90,7 @@ class _Assembly:
             findings.add(("fields",), "missing_key", "the contract has no fields", "add `fields:` with at least one")
         sections = [self._document.fields, *(record.fields for record in self._document.records.values())]
         self._broken = frozenset(map(str, self._declared.difference(*sections)))
-        self._rules = Rules(findings, self._broken)
+        self._rules = RecordLevelRules(findings, self._broken)
         self._drift = DriftSettings(self._document, path.parent, findings, refitting=refitting)
 
     def contract(self) -> Contract | None:

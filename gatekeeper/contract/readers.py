@@ -8,8 +8,7 @@ from gatekeeper.contract.diagnostics import Findings, Mistake
 from gatekeeper.contract.document import ReaderSection
 from gatekeeper.contract.model import Field, ReaderSubject
 from gatekeeper.contract.yaml_text import read_text
-from gatekeeper.formats.avro.schema import Field as AvroField
-from gatekeeper.formats.avro.schema import Schema, Union, parse_schema
+from gatekeeper.formats.avro.schema import AvroField, Schema, Union, parse_schema
 from gatekeeper.formats.avro.shape import entry_for, fields_named
 from gatekeeper.formats.avro.values import to_raw
 from gatekeeper.limits import MAX_SCHEMA_CHARS

@@ -15,7 +15,7 @@ from gatekeeper.wording import nearest
 
 
 @dataclass
-class Rules:
+class RecordLevelRules:
     """Gathers the rules of the whole contract and of each entry of `records`."""
 
     findings: Findings

@@ -16,7 +16,7 @@ import polars.selectors as cs
 from gatekeeper.columns.columns import ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.pattern_size import SMALLER_PATTERNS, pattern_size
-from gatekeeper.contract.sql_steps import Step, in_steps
+from gatekeeper.contract.sql_steps import SqlStep, in_steps
 from gatekeeper.limits import MAX_SQL_BRACKETS, MAX_SQL_PATTERN_SIZE, MAX_SQL_TEXT_BYTES, MAX_SQL_TOKENS
 from gatekeeper.wording import nearest
 
@@ -135,7 +135,7 @@ def problem_in(error: BaseException, columns: Sequence[ColumnSpec]) -> str:
     return re.sub(r"\bc\d+\b", lambda match: names.get(match[0], match[0]), problem)
 
 
-def _stages(steps: Sequence[Step], inputs: Iterable[str]) -> tuple[_Stage, ...]:
+def _stages(steps: Sequence[SqlStep], inputs: Iterable[str]) -> tuple[_Stage, ...]:
     columns = {*inputs, *(step.name for step in steps)}
     stages: list[_Stage] = []
     read_later: set[str] = set()
@@ -153,7 +153,7 @@ def _stages(steps: Sequence[Step], inputs: Iterable[str]) -> tuple[_Stage, ...]:
     return tuple(reversed(stages))
 
 
-def _text_bytes(step: Step, reads: Mapping[str, int]) -> pl.Expr | None:
+def _text_bytes(step: SqlStep, reads: Mapping[str, int]) -> pl.Expr | None:
     def size(text: pl.Expr) -> pl.Expr:
         return text.str.len_bytes().fill_null(0).cast(pl.Float64)
 
@@ -203,7 +203,7 @@ def _try_casts(predicate: Predicate) -> None:
             raise
 
 
-def _try_growth(predicate: Predicate, steps: Sequence[Step]) -> None:
+def _try_growth(predicate: Predicate, steps: Sequence[SqlStep]) -> None:
     """A rule that passes the limit on the very words that it replaces would spend long on every record."""
     words = dict.fromkeys(step.replaced[1][1:-1] for step in steps if step.replaced and step.replaced[1][0] == "'")
     try:

@@ -36,7 +36,7 @@ _ENDS = frozenset({"", ")", ",", "when", "then", "else", "end", "from", "for", "
 
 
 @dataclass(frozen=True)
-class Step:
+class SqlStep:
     name: str
     tokens: tuple[str, ...]
     guard: str | None = None
@@ -61,7 +61,7 @@ class _Branch:
     name: str | None = None
 
 
-def in_steps(tokens: Sequence[str], columns: Iterable[str]) -> list[Step]:
+def in_steps(tokens: Sequence[str], columns: Iterable[str]) -> list[SqlStep]:
     """The last step gives the expression's value. `columns` are the tokens that stand for fields."""
     return _Cutter(tokens, columns).steps()
 
@@ -81,11 +81,11 @@ class _Cutter:
     def __init__(self, tokens: Sequence[str], columns: Iterable[str]) -> None:
         self._left = list(reversed(tokens))
         self._columns = set(columns)
-        self._steps: list[Step] = []
+        self._steps: list[SqlStep] = []
         self._branch: _Branch | None = None
         self._depth = 0
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[SqlStep]:
         pieces: list[_Part | str] = []
         while self._left:
             pieces.append(self._take() if self._next() in _ENDS else self._expression())
@@ -235,6 +235,6 @@ class _Cutter:
 
     def _add(self, tokens: tuple[str, ...], guard: str | None = None, replaced: tuple[str, ...] = ()) -> str:
         name = f"step{len(self._steps)}"
-        self._steps.append(Step(name, tokens, guard, replaced))
+        self._steps.append(SqlStep(name, tokens, guard, replaced))
         self._columns.add(name)
         return name

@@ -7,7 +7,7 @@ _VERSION = re.compile(r"v?(\d{1,9})(?:\.(\d{1,9}))?(?:\.(\d{1,9}))?(?:-([0-9A-Za
 Rank = tuple[tuple[int, ...], bool, tuple[tuple[bool, int, str], ...]]
 
 
-class Level(IntEnum):
+class VersionStep(IntEnum):
     """How much a change matters to a consumer, and so which part of the version has to rise."""
 
     NONE = 0
@@ -30,20 +30,28 @@ def rank(version: str) -> Rank:
     return (*numbers, 0, 0)[:3], pre is None, words
 
 
-def bump_between(old: str, new: str) -> Level:
+def bump_between(old: str, new: str) -> VersionStep:
     """The largest change that going from one version to the other may carry."""
     (before, released, _), (after, _, _) = rank(old), rank(new)
     if rank(new) <= rank(old):
-        return Level.NONE
+        return VersionStep.NONE
     if before != after:
-        return Level(3 - next(index for index in range(3) if before[index] != after[index]))
+        return VersionStep(3 - next(index for index in range(3) if before[index] != after[index]))
     # Until it is released, a version may still take any change that its own number announces.
-    return Level.NONE if released else Level.PATCH if after[2] else Level.MINOR if after[1] else Level.MAJOR
+    return (
+        VersionStep.NONE
+        if released
+        else VersionStep.PATCH
+        if after[2]
+        else VersionStep.MINOR
+        if after[1]
+        else VersionStep.MAJOR
+    )
 
 
-def bumped(version: str, level: Level) -> str:
+def bumped(version: str, level: VersionStep) -> str:
     major, minor, patch = rank(version)[0]
-    following = {Level.MAJOR: (major + 1, 0, 0), Level.MINOR: (major, minor + 1, 0)}
+    following = {VersionStep.MAJOR: (major + 1, 0, 0), VersionStep.MINOR: (major, minor + 1, 0)}
     return ".".join(map(str, following.get(level, (major, minor, patch + 1))))
 
 

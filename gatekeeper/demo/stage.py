@@ -19,7 +19,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.demo.hours import SCHEMA_FILE, Hour, encoded
 from gatekeeper.demo.registry import LoopbackRegistry
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.gate.fleet import Fleet
+from gatekeeper.gate.fleet import GateRunner
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.settings import Settings, topics_of
 from gatekeeper.monitoring.logs import make_logger
@@ -46,7 +46,7 @@ class Stage:
     metrics_url: str
     _registry: LoopbackRegistry
     _producer: Producer
-    _fleet: Fleet
+    _fleet: GateRunner
     _gate_ended: Future[None]
     _sent: int = 0
 
@@ -94,7 +94,9 @@ def open_stage() -> Iterator[Stage]:
         # With the newer protocol a member joins this broker at once, and not after three seconds.
         kafka = {"bootstrap.servers": f"{broker.host}:{broker.port}", "group.protocol": "consumer"}
         connection = Connection(kafka, {"url": registry.url})
-        fleet = Fleet([contract], connection, Settings(manage_topics=False), make_logger(StringIO(), str, as_json=True))
+        fleet = GateRunner(
+            [contract], connection, Settings(manage_topics=False), make_logger(StringIO(), str, as_json=True)
+        )
         port = stack.enter_context(serving("127.0.0.1", 0, fleet.metrics.registry, fleet.probes))
         ended = stack.enter_context(ThreadPoolExecutor(1)).submit(fleet.run)
         stack.callback(fleet.stop.set)

@@ -13,7 +13,7 @@ from gatekeeper.kafka.history import TopicHistory
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import group_name, topics_of
 from gatekeeper.quarantine.actions.redrive.releasing import redrive
-from gatekeeper.quarantine.actions.redrive.request import Request
+from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.sql import Fix
 from gatekeeper.quarantine.entries import EVERYTHING, Selection, read_entries
 from gatekeeper.wording import counted, printable
@@ -79,7 +79,7 @@ class Story:
         return passage
 
     def _redrive(self, flags: str, selection: Selection, fix: str | None) -> None:
-        request = Request(selection, fixes=(Fix.parse(fix),) if fix else (), apply=True)
+        request = RedriveRequest(selection, fixes=(Fix.parse(fix),) if fix else (), apply=True)
         report = redrive(self._stage.connection, self._stage.contract, request, describe_topics=False).as_json()
         words = [
             "gatekeeper quarantine redrive",

@@ -10,9 +10,9 @@ from gatekeeper.columns.columns import Columns, Expectation, Fault
 from gatekeeper.files.avro_codecs import CODECS, DAMAGE, BlockTooLarge
 from gatekeeper.files.options import CHUNK_BYTES
 from gatekeeper.files.record_size import TOO_LONG
-from gatekeeper.files.source import Source
+from gatekeeper.files.source import InputFile
 from gatekeeper.formats.avro.schema import InvalidSchema, Schema, parse_schema
-from gatekeeper.formats.avro.writer import LOST, Writer
+from gatekeeper.formats.avro.writer import LOST, SchemaDecoder
 from gatekeeper.limits import MAX_BLOCK_BYTES, MAX_EMPTY_RECORDS, MAX_RECORD_CHARS
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import listing, show
@@ -26,15 +26,15 @@ _RUN_RECORDS = CHUNK_BYTES // _LEAST_RECORD_BYTES
 _AGAIN = "copy or export it again"
 
 
-def avro_schema(source: Source) -> Schema:
+def avro_schema(source: InputFile) -> Schema:
     with source.binary() as stream:
         return _Container(source, stream).schema
 
 
-def read_avro(source: Source, expectation: Expectation) -> Iterator[Columns]:
+def read_avro(source: InputFile, expectation: Expectation) -> Iterator[Columns]:
     with source.binary() as stream:
         container = _Container(source, stream)
-        writer = Writer(container.schema, "file", expectation)
+        writer = SchemaDecoder(container.schema, "file", expectation)
         blocks: list[tuple[int, bytes | Fault]] = []
         size, most = 0, source.options.chunk_bytes_for(len(expectation.columns))
         for count, data in (run for block in container.blocks() for run in _runs(writer, *block)):
@@ -47,7 +47,7 @@ def read_avro(source: Source, expectation: Expectation) -> Iterator[Columns]:
             yield writer.read_blocks(blocks)
 
 
-def _runs(writer: Writer, count: int, data: bytes | Fault) -> Iterator[tuple[int, bytes | Fault]]:
+def _runs(writer: SchemaDecoder, count: int, data: bytes | Fault) -> Iterator[tuple[int, bytes | Fault]]:
     """A block as smaller ones of whole records. Some writers put a whole table into one."""
     at = 0
     while count and isinstance(data, bytes):
@@ -68,7 +68,7 @@ def _runs(writer: Writer, count: int, data: bytes | Fault) -> Iterator[tuple[int
         yield min(_RUN_RECORDS, count - start), data
 
 
-def _first_bodies(writer: Writer, data: bytes, start: int, count: int) -> tuple[int, int]:
+def _first_bodies(writer: SchemaDecoder, data: bytes, start: int, count: int) -> tuple[int, int]:
     """As many whole bodies as a chunk holds, or else one that is longer, and their size."""
     found, size = writer.whole_bodies(data[start : start + CHUNK_BYTES], count)
     room = CHUNK_BYTES
@@ -79,7 +79,7 @@ def _first_bodies(writer: Writer, data: bytes, start: int, count: int) -> tuple[
 
 
 class _Container:
-    def __init__(self, source: Source, stream: IO[bytes]) -> None:
+    def __init__(self, source: InputFile, stream: IO[bytes]) -> None:
         self._source = source
         self._stream = stream
         if stream.read(len(_MAGIC)) != _MAGIC:

@@ -8,26 +8,26 @@ import polars as pl
 from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, Fault, FieldType, path_text
 from gatekeeper.files.cells import CONTAINERS, TEXTS, Cells, entry, with_broken, wrong_value
 from gatekeeper.files.conventions import Ambiguous, Conventions, FixedConventions
-from gatekeeper.files.csv_layout import Layout, column_names, find_layout, loose
-from gatekeeper.files.csv_rows import Table, csv_tables
-from gatekeeper.files.frames import FrameReader, Reached
+from gatekeeper.files.csv_layout import CsvLayout, column_names, find_layout, loose
+from gatekeeper.files.csv_rows import TextTable, csv_tables
+from gatekeeper.files.frames import FrameReader, ReachedColumn
 from gatekeeper.files.json_values import JsonField, json_decoder
-from gatekeeper.files.json_values import Reached as ReachedInJson
+from gatekeeper.files.json_values import ReachedValues as ReachedInJson
 from gatekeeper.files.options import CHUNK_BYTES
-from gatekeeper.files.source import Source
+from gatekeeper.files.source import InputFile
 from gatekeeper.files.text_values import read_texts, without_nulls
 
 _TOTALS = ("total", "totals", "grand_total", "sum", "summe", "gesamt")
 
 
-def read_csv(source: Source, expectation: Expectation) -> Iterator[Columns]:
+def read_csv(source: InputFile, expectation: Expectation) -> Iterator[Columns]:
     specs = expectation.columns_of(entry(expectation, source.options.record))
     holders = (spec.path[:depth] for spec in specs for depth in range(min(1, len(spec.path)), len(spec.path) + 1))
     wanted = dict.fromkeys(path_text(path) for path in holders if EACH not in path)
     layout = find_layout(source, wanted)
     names = column_names(source, layout, wanted)
     reader = _TextReader(source, expectation, csv_conventions(source, layout, names, specs))
-    last: Table | None = None
+    last: TextTable | None = None
     for table in csv_tables(source, layout, names, source.options.chunk_bytes_for(len(specs))):
         last = table if table.cells.height else last
         try:
@@ -46,7 +46,7 @@ def read_csv(source: Source, expectation: Expectation) -> Iterator[Columns]:
         source.note(f"Line {last.lines[-1]} looks like a row of totals, and was judged as a record.")
 
 
-def csv_conventions(source: Source, layout: Layout, names: list[str], specs: Sequence[ColumnSpec]) -> Conventions:
+def csv_conventions(source: InputFile, layout: CsvLayout, names: list[str], specs: Sequence[ColumnSpec]) -> Conventions:
     present = set(names)
     columns = {spec: name for spec in specs if (name := path_text(spec.path)) in present and spec.type not in TEXTS}
 
@@ -60,18 +60,18 @@ def csv_conventions(source: Source, layout: Layout, names: list[str], specs: Seq
 class _TextReader(FrameReader):
     """Every cell is text, which the field's type gives a meaning. An array, a map or a record is JSON in its cell."""
 
-    def __init__(self, source: Source, expectation: Expectation, conventions: Conventions) -> None:
+    def __init__(self, source: InputFile, expectation: Expectation, conventions: Conventions) -> None:
         super().__init__(expectation, source.options.record, conventions, "the file")
         self._source = source
         self._decoder = json_decoder(self.specs)
-        self._parsed: dict[Reached, tuple[ReachedInJson, list[int]]] = {}
+        self._parsed: dict[ReachedColumn, tuple[ReachedInJson, list[int]]] = {}
 
     def columns(self, frame: pl.DataFrame) -> Columns:
         columns = super().columns(frame)
         self._parsed.clear()
         return columns
 
-    def read(self, at: Reached, spec: ColumnSpec) -> Cells | Fault | None:
+    def read(self, at: ReachedColumn, spec: ColumnSpec) -> Cells | Fault | None:
         if at.depth == len(spec.path) and spec.type not in CONTAINERS:
             texts = without_nulls(at.values, spec, self._source.options, self._source.note)
             return read_texts(at.rows, texts, spec, self.conventions)
@@ -83,7 +83,7 @@ class _TextReader(FrameReader):
         field = JsonField(spec, self.expectation, self._source.options.absent_as_null)
         return field.cells(replace(start, faults=[(row, fault) for row in broken]), at.depth, FixedConventions())
 
-    def _parse(self, at: Reached) -> tuple[ReachedInJson, list[int]]:
+    def _parse(self, at: ReachedColumn) -> tuple[ReachedInJson, list[int]]:
         """Once for all the fields in the column. Also gives the rows whose cell is not JSON."""
         start, broken = ReachedInJson([], []), []
         for row, text in zip(at.rows, self._without_nulls(at.values), strict=True):

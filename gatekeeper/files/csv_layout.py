@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.record_size import FEWER_FIELDS, names_problem
-from gatekeeper.files.source import Source
+from gatekeeper.files.source import InputFile
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS, MAX_RECORD_CHARS
 from gatekeeper.wording import counted
 
@@ -22,7 +22,7 @@ _VALUE = re.compile(r"[-+]?[\d.,:/ -]*\d(?:[eE][-+]?\d+)?|\d{4}-\d\d-\d\d.*")
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     delimiter: str
     header: tuple[str, ...]
     line: int
@@ -44,7 +44,7 @@ def loose(name: str) -> str:
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_") or name
 
 
-def find_layout(source: Source, names: Collection[str]) -> Layout:
+def find_layout(source: InputFile, names: Collection[str]) -> CsvLayout:
     """`names` are the columns that a contract hopes for, if there is one."""
     # The csv module has one setting for the whole process, and by default it refuses a cell of over 128 KiB.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARS))
@@ -74,7 +74,7 @@ def find_layout(source: Source, names: Collection[str]) -> Layout:
     return layout
 
 
-def column_names(source: Source, layout: Layout, wanted: Collection[str]) -> list[str]:
+def column_names(source: InputFile, layout: CsvLayout, wanted: Collection[str]) -> list[str]:
     """A distinct name for each column: the contract's where it means one of `wanted`, and else its own."""
     own = [name or f"column_{at + 1}" for at, name in enumerate(layout.header)]
     exact, listed = set(own), set(wanted)
@@ -161,7 +161,7 @@ def _first_full_row(rows: list[_Row]) -> _Row | None:
     return first if len(first.cells) > 1 and not any(map(_VALUE.fullmatch, first.cells)) else None
 
 
-def _with_padding(delimiter: str, header: _Row, rows: list[_Row]) -> Layout:
+def _with_padding(delimiter: str, header: _Row, rows: list[_Row]) -> CsvLayout:
     """Empty cells at the end of a row are excused only where they are the rule, since one could be a shifted row."""
     names = list(header.cells)
     while not names[-1] and not any(row.cells[len(names) - 1 : len(names)] not in ([], [""]) for row in rows):
@@ -169,4 +169,4 @@ def _with_padding(delimiter: str, header: _Row, rows: list[_Row]) -> Layout:
     padded = Counter(len(row.cells) for row in rows if not any(row.cells[len(names) :]))
     usual = [width for width, count in padded.items() if count > max(1, len(rows) / 2) or count == len(rows)]
     width = max([len(header.cells), *usual]) if delimiter != "\x1f" else 1
-    return Layout(delimiter, tuple(names), header.line, header.last_line, width - len(names))
+    return CsvLayout(delimiter, tuple(names), header.line, header.last_line, width - len(names))

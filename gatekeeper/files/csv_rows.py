@@ -13,9 +13,9 @@ from itertools import chain
 import polars as pl
 
 from gatekeeper.columns.columns import Fault
-from gatekeeper.files.csv_layout import Layout
+from gatekeeper.files.csv_layout import CsvLayout
 from gatekeeper.files.record_size import LONG_JSON_CHARS, TOO_LONG, json_fault
-from gatekeeper.files.source import BAD_BYTES, LONG_LINE, Source
+from gatekeeper.files.source import BAD_BYTES, LONG_LINE, InputFile
 from gatekeeper.limits import MAX_RECORD_CHARS, MAX_ROW_LINES
 from gatekeeper.wording import counted
 
@@ -24,7 +24,7 @@ _CODE_FENCE = "```"
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Consecutive records."""
 
     cells: pl.DataFrame
@@ -34,7 +34,7 @@ class Table:
     """The records that are no row of the table, by their place among all of them."""
 
 
-def csv_tables(source: Source, layout: Layout, names: list[str], chars: int) -> Iterator[Table]:
+def csv_tables(source: InputFile, layout: CsvLayout, names: list[str], chars: int) -> Iterator[TextTable]:
     splitter = _Splitter(source, layout, names)
     held = pl.Series(dtype=pl.String)
     first_line = 1
@@ -50,7 +50,7 @@ def csv_tables(source: Source, layout: Layout, names: list[str], chars: int) -> 
 
 
 class _Splitter:
-    def __init__(self, source: Source, layout: Layout, names: list[str]) -> None:
+    def __init__(self, source: InputFile, layout: CsvLayout, names: list[str]) -> None:
         self._source = source
         self._layout = layout
         self._names = names
@@ -63,7 +63,7 @@ class _Splitter:
         self._special = f'^[\\s"{delimiter}\\x1a]*$|{BAD_BYTES}|{LONG_LINE}|^\ufeff|^{_CODE_FENCE}'
         self._like_header = f'^\\s*"?{first_name}\\s*"?(?:{delimiter}|$)' if first_name else f'^(?:"")?{delimiter}'
 
-    def split(self, lines: pl.Series, first_line: int, last: bool) -> tuple[Table, int]:
+    def split(self, lines: pl.Series, first_line: int, last: bool) -> tuple[TextTable, int]:
         """The records in these lines, and how many lines they take. The others belong to a row that goes on."""
         trimmed = lines.str.replace(self._padding, "") if self._layout.padding else lines
         plain = self._plain(trimmed)
@@ -95,7 +95,7 @@ class _Splitter:
         broken = {sound + at: text for at, (sound, text) in enumerate(zip(before, problems.values(), strict=True))}
         cells_by_name = frame.drop(_LINE)
         cells_by_name.columns = self._names
-        return Table(cells_by_name, frame[_LINE] + first_line, broken), used
+        return TextTable(cells_by_name, frame[_LINE] + first_line, broken), used
 
     def _plain(self, lines: pl.Series) -> pl.Series:
         line = pl.col(_LINE)

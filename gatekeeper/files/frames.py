@@ -30,36 +30,36 @@ def conform(frame: pl.DataFrame, expectation: Expectation, record: str | None = 
 
 
 @dataclass(frozen=True, eq=False)
-class Reached:
+class ReachedColumn:
     """The values that lie `depth` steps along a field's path, each with its row."""
 
     rows: pl.Series
     values: pl.Series
     depth: int
-    _narrowed: dict[int, "Reached"] = field(default_factory=dict)
+    _narrowed: dict[int, "ReachedColumn"] = field(default_factory=dict)
 
     @cached_property
     def dtype(self) -> pl.DataType:
         return plain(self.values).dtype
 
     @cached_property
-    def inside(self) -> dict[str, "Reached"]:
+    def inside(self) -> dict[str, "ReachedColumn"]:
         """What each further step leads to. A struct is taken apart once for all the fields in it."""
         values, depth = plain(self.values), self.depth + 1
         if isinstance(self.dtype, pl.List):
             items = pl.DataFrame({"row": self.rows, "item": values}).filter(values.list.len() > 0).explode("item")
-            return {EACH: Reached(items["row"], items["item"], depth)}
+            return {EACH: ReachedColumn(items["row"], items["item"], depth)}
         if not isinstance(self.dtype, pl.Struct):
             return {}
         present = values.is_not_null()
         rows, columns = self.rows.filter(present), values.filter(present).struct.unnest()
-        return {column.name: Reached(rows, column, depth) for column in columns if column.name != EACH}
+        return {column.name: ReachedColumn(rows, column, depth) for column in columns if column.name != EACH}
 
-    def among(self, holders: Sequence[pl.Series]) -> "Reached":
+    def among(self, holders: Sequence[pl.Series]) -> "ReachedColumn":
         """A whole column's rows in which all the records around it are present."""
         if len(holders) not in self._narrowed:
             kept = reduce(and_, holders)
-            self._narrowed[len(holders)] = Reached(self.rows.filter(kept), self.values.filter(kept), self.depth)
+            self._narrowed[len(holders)] = ReachedColumn(self.rows.filter(kept), self.values.filter(kept), self.depth)
         return self._narrowed[len(holders)]
 
 
@@ -69,13 +69,13 @@ class Named:
     def __init__(self, frame: pl.DataFrame) -> None:
         self.columns = frame.to_dict()
         self.rows = pl.int_range(frame.height, eager=True)
-        self._starts: dict[Path, Reached] = {}
+        self._starts: dict[Path, ReachedColumn] = {}
 
-    def start(self, spec: ColumnSpec) -> Reached | None:
+    def start(self, spec: ColumnSpec) -> ReachedColumn | None:
         """The column that holds the field, or holds something that does."""
         for depth in range(len(spec.path), -1, -1):
             if (name := path_text(spec.path[:depth])) in self.columns and EACH not in spec.path[:depth]:
-                return self._starts.setdefault(spec.path[:depth], Reached(self.rows, self.columns[name], depth))
+                return self._starts.setdefault(spec.path[:depth], ReachedColumn(self.rows, self.columns[name], depth))
         return None
 
     def inside(self, path: Path) -> Collection[str]:
@@ -117,7 +117,7 @@ class FrameReader:
         shared = dict.fromkeys(range(frame.height), tuple(faults)) if faults else {}
         return assemble(frame.height, found, shared, self.record, self.expectation)
 
-    def descend(self, at: Reached, spec: ColumnSpec) -> Reached | Fault | None:
+    def descend(self, at: ReachedColumn, spec: ColumnSpec) -> ReachedColumn | Fault | None:
         """Follow the path to its end. None where the field is excused, or everything on the way is null."""
         for depth in range(at.depth, len(spec.path)):
             step, inside = spec.path[depth], at.inside
@@ -131,11 +131,11 @@ class FrameReader:
                 holder = path_text(spec.path[:depth])
                 detail = f"{spec.name} is not in {self._holder}, where {holder} is {_name(at.dtype)}"
                 return Fault(Reason.MISSING_FIELD, detail, spec.name, Extent.SCHEMA)
-        return Reached(at.rows, plain(at.values), len(spec.path))
+        return ReachedColumn(at.rows, plain(at.values), len(spec.path))
 
-    def read(self, at: Reached, spec: ColumnSpec) -> Cells | Fault | None:
+    def read(self, at: ReachedColumn, spec: ColumnSpec) -> Cells | Fault | None:
         end = self.descend(at, spec)
-        if not isinstance(end, Reached):
+        if not isinstance(end, ReachedColumn):
             return end
         if cells := read_typed(end.rows, end.values, spec, self.conventions):
             return cells
@@ -150,7 +150,7 @@ class FrameReader:
     def _cells(self, named: Named, spec: ColumnSpec, flat: dict[Path, pl.Series]) -> Cells | Fault | None:
         at = named.start(spec)
         if at is None and spec.path in flat:
-            at = Reached(named.rows, flat[spec.path], len(spec.path))
+            at = ReachedColumn(named.rows, flat[spec.path], len(spec.path))
         if at is None:
             depth = max((depth for depth in range(1, len(spec.path)) if named.inside(spec.path[:depth])), default=0)
             skipped = len(path_text(spec.path[:depth])) + 1 if depth else 0

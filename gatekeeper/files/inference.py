@@ -21,7 +21,7 @@ from gatekeeper.files.json_records import json_pieces
 from gatekeeper.files.json_values import json_decoder
 from gatekeeper.files.options import CHUNK_BYTES
 from gatekeeper.files.parquet_file import parquet_frames
-from gatekeeper.files.source import Source
+from gatekeeper.files.source import InputFile
 from gatekeeper.files.text_types import IN_CSV, IN_QUOTES, TextTypes
 from gatekeeper.files.text_values import without_nulls
 from gatekeeper.files.typed_values import plain
@@ -38,7 +38,7 @@ _T = FieldType
 _BY_DTYPE = {pl.Boolean: _T.BOOLEAN, pl.Binary: _T.BYTES, pl.Date: _T.DATE, pl.Time: _T.TIME, pl.Datetime: _T.TIMESTAMP}
 
 
-def csv_fields(source: Source) -> list[ColumnSpec]:
+def csv_fields(source: InputFile) -> list[ColumnSpec]:
     layout = find_layout(source, [])
     # A column that the contract could not name gets a name that still finds it.
     header = set(layout.header)
@@ -54,7 +54,7 @@ def csv_fields(source: Source) -> list[ColumnSpec]:
     return [replace(spec, type=seen.likeliest, untyped=seen.is_empty) for spec, seen in types.items()]
 
 
-def json_fields(source: Source) -> list[ColumnSpec]:
+def json_fields(source: InputFile) -> list[ColumnSpec]:
     root, empty, too_large = _JsonShape(), True, None
     for piece in json_pieces(source, json_decoder([]), CHUNK_BYTES):
         root.add(piece.values, 0)
@@ -65,7 +65,7 @@ def json_fields(source: Source) -> list[ColumnSpec]:
     return list(root.fields((), 0, source.options.absent_as_null))
 
 
-def parquet_fields(source: Source) -> list[ColumnSpec]:
+def parquet_fields(source: InputFile) -> list[ColumnSpec]:
     specs: dict[Path, ColumnSpec | None] = {}
     texts: dict[Path, TextTypes] = {}
     for frame in parquet_frames(source, CHUNK_BYTES):
@@ -79,7 +79,7 @@ def parquet_fields(source: Source) -> list[ColumnSpec]:
     return [replace(spec, type=texts[p].likeliest) if p in texts else spec for p, spec in specs.items() if spec]
 
 
-def avro_fields(source: Source) -> list[ColumnSpec]:
+def avro_fields(source: InputFile) -> list[ColumnSpec]:
     return schema_fields(avro_schema(source))
 
 

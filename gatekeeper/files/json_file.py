@@ -10,14 +10,14 @@ from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, F
 from gatekeeper.files.cells import assemble, entry, with_broken
 from gatekeeper.files.conventions import Ambiguous, Conventions, FixedConventions
 from gatekeeper.files.json_records import json_pieces
-from gatekeeper.files.json_values import JsonField, Reached, json_decoder
+from gatekeeper.files.json_values import JsonField, ReachedValues, json_decoder
 from gatekeeper.files.options import CHUNK_BYTES
-from gatekeeper.files.source import Source
+from gatekeeper.files.source import InputFile
 from gatekeeper.formats.avro.shape import Path, layout_faults
 from gatekeeper.limits import MAX_NAME_CHARS
 
 
-def read_json(source: Source, expectation: Expectation) -> Iterator[Columns]:
+def read_json(source: InputFile, expectation: Expectation) -> Iterator[Columns]:
     options = source.options
     record = entry(expectation, options.record)
     specs = expectation.columns_of(record)
@@ -73,8 +73,8 @@ class KeyLayout:
                 yield from self._paths(inner, (*path, *steps))
 
 
-def _start(records: list[Any]) -> Reached:
-    return Reached(list(range(len(records))), records)
+def _start(records: list[Any]) -> ReachedValues:
+    return ReachedValues(list(range(len(records))), records)
 
 
 def _texts(values: list[Any]) -> pl.Series:

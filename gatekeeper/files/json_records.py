@@ -10,7 +10,7 @@ from typing import Any
 from gatekeeper.columns.columns import Fault
 from gatekeeper.files.options import FileFormat
 from gatekeeper.files.record_size import LONG_JSON_CHARS, TOO_LONG, JsonMeter, json_fault, keys_fault
-from gatekeeper.files.source import BAD_BYTES, JSON_ASIDE, LONG_LINE, Source
+from gatekeeper.files.source import BAD_BYTES, JSON_ASIDE, LONG_LINE, InputFile
 from gatekeeper.limits import MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_UNENDED_CHARS
 
 _BETWEEN = re.compile(rf"(?:[\s,]+|{JSON_ASIDE}\n)*+")
@@ -59,7 +59,7 @@ class Piece:
         self.broken[len(self.values) + len(self.broken)] = replace(fault, detail=f"line {line}: {fault.detail}")
 
 
-def json_pieces(source: Source, decoder: json.JSONDecoder, chars: int) -> Iterator[Piece]:
+def json_pieces(source: InputFile, decoder: json.JSONDecoder, chars: int) -> Iterator[Piece]:
     if source.format is FileFormat.JSON:
         yield from _Document(source, decoder).pieces(chars)
         return
@@ -78,7 +78,7 @@ def json_pieces(source: Source, decoder: json.JSONDecoder, chars: int) -> Iterat
 class _Document:
     """Arrays of records, or records one after another over any number of lines, as `jq` prints them."""
 
-    def __init__(self, source: Source, decoder: json.JSONDecoder) -> None:
+    def __init__(self, source: InputFile, decoder: json.JSONDecoder) -> None:
         self._source = source
         self._decoder = decoder
         self._line = 1

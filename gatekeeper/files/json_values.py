@@ -31,7 +31,7 @@ def json_decoder(specs: Sequence[ColumnSpec]) -> json.JSONDecoder:
 
 
 @dataclass
-class Reached:
+class ReachedValues:
     """The JSON values at the end of a field's path."""
 
     rows: list[int]
@@ -58,7 +58,7 @@ class JsonField:
         self._absent_as_null = absent_as_null
         self._expectation = expectation
 
-    def cells(self, start: Reached, depth: int, conventions: Conventions) -> Cells:
+    def cells(self, start: ReachedValues, depth: int, conventions: Conventions) -> Cells:
         """The field's values below `start`, which lies `depth` steps along its path."""
         spec = self._spec
         rows, values, faults = _usable(self.reach(start, depth), spec)
@@ -74,14 +74,14 @@ class JsonField:
             cells = read_texts(places, pl.Series(list(map(_text, values)), dtype=pl.String), spec, conventions)
         return replace(cells, faults=[*faults, *cells.faults])
 
-    def reach(self, start: Reached, depth: int) -> Reached:
+    def reach(self, start: ReachedValues, depth: int) -> ReachedValues:
         path = self._spec.path
         if depth == len(path) - 1 and path[depth] != EACH:
             try:
-                return Reached(start.rows, [holder[path[depth]] for holder in start.values], start.faults)
+                return ReachedValues(start.rows, [holder[path[depth]] for holder in start.values], start.faults)
             except (KeyError, TypeError):
                 pass
-        found = Reached([], [], list(start.faults))
+        found = ReachedValues([], [], list(start.faults))
         for row, value in zip(start.rows, start.values, strict=True):
             for end in self._below(value, depth, start):
                 if type(end) is Fault:
@@ -91,7 +91,7 @@ class JsonField:
                     found.values.append(end)
         return found
 
-    def _below(self, value: Any, depth: int, start: Reached) -> Iterator[Any]:
+    def _below(self, value: Any, depth: int, start: ReachedValues) -> Iterator[Any]:
         spec, path = self._spec, self._spec.path
         if depth == len(path):
             yield value
@@ -115,7 +115,7 @@ class JsonField:
             yield Fault(Reason.MISSING_FIELD, detail, spec.name, Extent.RECORD)
 
 
-def _usable(found: Reached, spec: ColumnSpec) -> tuple[list[int], list[Any], list[tuple[int, Fault]]]:
+def _usable(found: ReachedValues, spec: ColumnSpec) -> tuple[list[int], list[Any], list[tuple[int, Fault]]]:
     """Set aside the values of the wrong JSON type. A number in quotes is a string, to the gate as well."""
     kinds = _kinds_for(spec)
     present = set(map(type, found.values))

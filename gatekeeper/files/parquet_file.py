@@ -10,11 +10,11 @@ import polars as pl
 from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation, Fault, FieldType
 from gatekeeper.files.cells import with_broken
 from gatekeeper.files.conventions import Ambiguous, Conventions
-from gatekeeper.files.frames import FrameReader, Named, Reached
+from gatekeeper.files.frames import FrameReader, Named, ReachedColumn
 from gatekeeper.files.options import CHUNK_BYTES, OnProgress
 from gatekeeper.files.parquet_footer import RowGroup, row_groups
 from gatekeeper.files.record_size import FEWER_FIELDS, RowSizes, field_names, names_problem
-from gatekeeper.files.source import Source
+from gatekeeper.files.source import InputFile
 from gatekeeper.limits import MAX_ROW_GROUP_BYTES, MAX_ROW_GROUP_RATIO
 
 _BYTES_PER_CELL = 4
@@ -22,13 +22,13 @@ _MOST_FRAME_BYTES = 32 * 2**20
 _MOST_UNPACKED_BYTES = 128 * 2**20
 
 
-def read_parquet(source: Source, expectation: Expectation, on_progress: OnProgress) -> Iterator[Columns]:
+def read_parquet(source: InputFile, expectation: Expectation, on_progress: OnProgress) -> Iterator[Columns]:
     def survey() -> Iterator[dict[ColumnSpec, pl.Series]]:
         dated = [spec for spec in reader.specs if spec.type in (FieldType.DATE, FieldType.TIMESTAMP)]
         for frame in parquet_frames(source, CHUNK_BYTES):
             named = Named(frame)
             ends = {spec: reader.descend(at, spec) for spec in dated if (at := named.start(spec))}
-            yield {s: e.values for s, e in ends.items() if isinstance(e, Reached) and e.values.dtype == pl.String}
+            yield {s: e.values for s, e in ends.items() if isinstance(e, ReachedColumn) and e.values.dtype == pl.String}
 
     conventions = Conventions(source.options, survey, source.note)
     reader = FrameReader(expectation, source.options.record, conventions, "the file")
@@ -47,12 +47,12 @@ def read_parquet(source: Source, expectation: Expectation, on_progress: OnProgre
         yield columns
 
 
-def parquet_frames(source: Source, chunk_bytes: int) -> Iterator[pl.DataFrame]:
+def parquet_frames(source: InputFile, chunk_bytes: int) -> Iterator[pl.DataFrame]:
     """At least one frame, so that a file without rows still shows its columns. Rows past a limit are left out."""
     return (frame for frame, _ in _frames(source, chunk_bytes))
 
 
-def _frames(source: Source, chunk_bytes: int) -> Iterator[tuple[pl.DataFrame, Fault | None]]:
+def _frames(source: InputFile, chunk_bytes: int) -> Iterator[tuple[pl.DataFrame, Fault | None]]:
     """A row that is past a limit comes as an empty frame and its fault."""
     with _readable(source) as table:
         empty = table.clear().collect()
@@ -71,7 +71,7 @@ def _frames(source: Source, chunk_bytes: int) -> Iterator[tuple[pl.DataFrame, Fa
                 yield (empty, faults[start]) if start in faults else (frame[start:end], None)
 
 
-def _checked_groups(source: Source) -> list[RowGroup]:
+def _checked_groups(source: InputFile) -> list[RowGroup]:
     try:
         groups = row_groups(source.path)
     except (LookupError, TypeError, RecursionError):
@@ -101,7 +101,7 @@ def _batches(table: pl.LazyFrame, groups: list[RowGroup], rows: int) -> Iterator
 
 
 @contextmanager
-def _readable(source: Source) -> Iterator[pl.LazyFrame]:
+def _readable(source: InputFile) -> Iterator[pl.LazyFrame]:
     try:
         yield pl.scan_parquet(source.path.resolve(), glob=False, hive_partitioning=False, low_memory=True)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

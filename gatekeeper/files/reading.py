@@ -10,7 +10,7 @@ from gatekeeper.files.inference import avro_fields, can_be_named, csv_fields, js
 from gatekeeper.files.json_file import read_json
 from gatekeeper.files.options import FileFormat, FileOptions, OnNote, OnProgress
 from gatekeeper.files.parquet_file import read_parquet
-from gatekeeper.files.source import Source
+from gatekeeper.files.source import InputFile
 
 __all__ = ["FileOptions", "file_format", "infer_columns", "read_columns"]
 
@@ -30,7 +30,7 @@ _FIELDS = {
 
 
 def file_format(path: Path, options: FileOptions) -> FileFormat:
-    return Source(path, options).format
+    return InputFile(path, options).format
 
 
 def read_columns(
@@ -44,7 +44,7 @@ def read_columns(
 
     Where there is a contract, pass `options.for_contract(contract)`. Raises UnusableInput, possibly after some chunks.
     """
-    source, report = Source(path, options, on_note), on_progress or (lambda _: None)
+    source, report = InputFile(path, options, on_note), on_progress or (lambda _: None)
     reader = _READERS.get(source.format)
     row = 0
     for columns in reader(source, expectation) if reader else read_parquet(source, expectation, report):
@@ -60,5 +60,5 @@ def infer_columns(path: Path, options: FileOptions) -> list[ColumnSpec]:
 
     A field that only some records have is optional. One that no contract could name or type is left out.
     """
-    source = Source(path, options)
+    source = InputFile(path, options)
     return [spec for spec in _FIELDS[source.format](source) if can_be_named(spec)]

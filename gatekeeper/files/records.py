@@ -13,7 +13,7 @@ from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation, FieldTy
 from gatekeeper.files.cells import Cells, assemble, entry, with_broken, wrong_value
 from gatekeeper.files.conventions import FixedConventions
 from gatekeeper.files.json_file import KeyLayout
-from gatekeeper.files.json_values import JsonField, Reached
+from gatekeeper.files.json_values import JsonField, ReachedValues
 from gatekeeper.files.record_size import python_fault
 
 _PLAIN = (str, int, float, bool, Decimal, type(None))
@@ -26,13 +26,13 @@ def record_columns(records: Sequence[Any], expectation: Expectation, record: str
     values = list(map(_as_json, records))
     too_large = {row: fault for row, value in enumerate(values) if (fault := python_fault(value))}
     values = [value for row, value in enumerate(values) if row not in too_large]
-    start = Reached(list(range(len(values))), values)
+    start = ReachedValues(list(range(len(values))), values)
     found = {spec: _cells(start, spec, JsonField(spec, expectation, absent_as_null=False)) for spec in specs}
     columns = assemble(len(values), found, KeyLayout(specs, expectation).faults(values), name, expectation)
     return with_broken(columns, too_large, expectation)
 
 
-def _cells(start: Reached, spec: ColumnSpec, field: JsonField) -> Cells:
+def _cells(start: ReachedValues, spec: ColumnSpec, field: JsonField) -> Cells:
     if spec.type is not FieldType.BYTES:
         return field.cells(start, 0, FixedConventions())
     # JSON has no bytes that are not text, so they are taken back out of the text that stood for them.

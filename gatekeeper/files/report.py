@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gatekeeper.contract.model import Contract
-from gatekeeper.files.tally import Episode, Finding, Tally, in_rows
+from gatekeeper.files.tally import Episode, RuleCount, VerdictTally, in_rows
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.reasons import Action
@@ -23,11 +23,11 @@ _SECTIONS = {
 
 
 @dataclass(frozen=True)
-class Report:
+class CheckReport:
     contract: Contract
     subject: str
     """What was judged, such as a file's name."""
-    tally: Tally
+    tally: VerdictTally
     notes: Sequence[str] = ()
     not_applied: Sequence[str] = ()
 
@@ -116,7 +116,7 @@ def _cause(violation: Violation) -> str:
     return " ".join(filter(None, (violation.reason, violation.rule or violation.field)))
 
 
-def _finding_lines(finding: Finding) -> list[str]:
+def _finding_lines(finding: RuleCount) -> list[str]:
     return [
         f"{_cause(finding.example)}: {counted(finding.count, 'record')}",
         f"  row {finding.row}: {in_rows(finding.example.detail)}",

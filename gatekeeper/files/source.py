@@ -55,7 +55,7 @@ _BYTE_ORDER_MARKS = {
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 
-class Source:
+class InputFile:
     """Each stream starts at the beginning, so a reader can look ahead through a second one."""
 
     def __init__(self, path: Path, options: FileOptions, on_note: OnNote | None = None) -> None:

@@ -14,7 +14,7 @@ MAX_FINDINGS = 10_000
 
 
 @dataclass(frozen=True)
-class Finding:
+class RuleCount:
     """All the records that break one rule with one effect."""
 
     example: Violation
@@ -34,7 +34,7 @@ class Episode:
     """None while it is open."""
 
 
-class Tally:
+class VerdictTally:
     """Takes the verdicts of consecutive records, counted from row 0."""
 
     def __init__(self) -> None:
@@ -57,9 +57,9 @@ class Tally:
         return self.records - self.quarantined
 
     @property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[RuleCount]:
         """In the order of the reasons, and within one the most frequent first."""
-        found = [Finding(example, row, self._counts[key]) for key, (example, row) in self._examples.items()]
+        found = [RuleCount(example, row, self._counts[key]) for key, (example, row) in self._examples.items()]
         return sorted(found, key=lambda finding: (REASON_RANK[finding.example.reason], -finding.count, finding.row))
 
     def add(self, verdicts: Verdicts) -> None:

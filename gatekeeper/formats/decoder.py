@@ -7,9 +7,9 @@ from gatekeeper.columns.columns import Columns, Expectation, Extent, Fault
 from gatekeeper.formats.avro.compiled import Bodies
 from gatekeeper.formats.avro.schema import Record, Schema
 from gatekeeper.formats.avro.soundness import unsound_values
-from gatekeeper.formats.avro.wire import Cells, Codec
-from gatekeeper.formats.avro.writer import Writer
-from gatekeeper.formats.found import Found
+from gatekeeper.formats.avro.wire import Codec, RawValues
+from gatekeeper.formats.avro.writer import SchemaDecoder
+from gatekeeper.formats.found import ColumnsBuilder
 from gatekeeper.formats.framing import BARE_AVRO, Framed, Grouped, SchemaId, group_frames
 from gatekeeper.limits import MAX_WRITERS
 from gatekeeper.reasons import Reason
@@ -30,7 +30,7 @@ class Decoder:
 
     def decode_grouped(self, grouped: Grouped) -> Columns:
         values = grouped.values
-        found = Found(len(values), self._expectation)
+        found = ColumnsBuilder(len(values), self._expectation)
         for row, fault in grouped.faults.items():
             found.faults[row].append(fault)
         writers = {schema_id: self._writer(schema_id) for schema_id in grouped.schema_ids}
@@ -48,16 +48,16 @@ class Decoder:
     def with_defaults(self, frame: Framed, fields: Iterable[str]) -> bytes:
         """The value again, with the contract's default in each of `fields` that the columns called replaceable."""
         writer = self._writer(frame.schema_id)
-        assert isinstance(writer, Writer)
+        assert isinstance(writer, SchemaDecoder)
         return writer.with_defaults(frame.value, frame.body_start, fields)
 
-    def _writer(self, schema_id: SchemaId) -> Writer | Fault:
+    def _writer(self, schema_id: SchemaId) -> SchemaDecoder | Fault:
         schema = self._lookup(schema_id)
         return schema if isinstance(schema, Fault) else self._prepared(schema_id, schema)
 
-    def _prepare(self, schema_id: SchemaId, schema: Schema) -> Writer | Fault:
+    def _prepare(self, schema_id: SchemaId, schema: Schema) -> SchemaDecoder | Fault:
         try:
-            writer = Writer(schema, str(schema_id), self._expectation)
+            writer = SchemaDecoder(schema, str(schema_id), self._expectation)
         except RecursionError:
             return Fault(Reason.UNSUPPORTED_FORMAT, f"schema {schema_id} is nested too deeply", extent=Extent.SCHEMA)
         if not self._usual and isinstance(schema, Record):
@@ -69,6 +69,6 @@ class Decoder:
         for schema, codec in self._usual.items():
             if schema.kind != "bytes":
                 body = codec.read_body(value, 0)
-                if not isinstance(body, Fault) and not unsound_values(schema, Cells([0], [body])):
+                if not isinstance(body, Fault) and not unsound_values(schema, RawValues([0], [body])):
                     return True
         return False

@@ -9,7 +9,7 @@ from gatekeeper.columns.columns import WRITER, Columns, Expectation, Fault
 from gatekeeper.formats.avro.extraction import places_of
 
 
-class Found:
+class ColumnsBuilder:
     def __init__(self, count: int, expectation: Expectation) -> None:
         self.faults: defaultdict[int, list[Fault]] = defaultdict(list)
         self._count = count

@@ -7,10 +7,10 @@ from datetime import datetime
 from gatekeeper.judge.incidents.acceptance import baseline_of, drift_incident, following, with_baseline
 from gatekeeper.judge.judge import Judge
 from gatekeeper.state.checkpoint import Acceptance, Checkpoint
-from gatekeeper.state.topic import Order
+from gatekeeper.state.topic import OperatorCommand
 
 
-def is_due(order: Order, checkpoint: Checkpoint) -> bool:
+def is_due(order: OperatorCommand, checkpoint: Checkpoint) -> bool:
     """An order for good is about one opening of an incident, and never accepts a later one under the same id."""
     standing = checkpoint.accepted.get(order.subject)
     if standing and standing.order == order.id:
@@ -21,8 +21,8 @@ def is_due(order: Order, checkpoint: Checkpoint) -> bool:
     return order.until_ms is not None or (incident is not None and incident.since_offset == order.offset)
 
 
-def obeyed(
-    checkpoint: Checkpoint, orders: Iterable[Order], judge: Judge, timestamps_ms: Sequence[int], now_ms: int
+def apply_commands(
+    checkpoint: Checkpoint, orders: Iterable[OperatorCommand], judge: Judge, timestamps_ms: Sequence[int], now_ms: int
 ) -> tuple[Checkpoint, int]:
     """The checkpoint to judge the next records from, and how many of them it holds for."""
     for order in orders:
@@ -47,7 +47,7 @@ def obeyed(
     return checkpoint, count
 
 
-def _adopt(checkpoint: Checkpoint, order: Order, judge: Judge) -> Checkpoint:
+def _adopt(checkpoint: Checkpoint, order: OperatorCommand, judge: Judge) -> Checkpoint:
     field, standing = order.subject, checkpoint.accepted.get(order.subject)
     if standing and (order.undo or (standing.until_ms is not None and standing.baseline is not None)):
         checkpoint = _ended(checkpoint, field, replace(standing, order=order.id, held=(0, 0)), judge)

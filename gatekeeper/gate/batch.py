@@ -8,11 +8,11 @@ from itertools import accumulate
 import polars as pl
 
 from gatekeeper.formats.framing import SchemaId
-from gatekeeper.gate.acceptance import obeyed
+from gatekeeper.gate.acceptance import apply_commands
 from gatekeeper.gate.partition import Partition
-from gatekeeper.gate.rulebook import Rulebook
-from gatekeeper.gate.step import Start, Step, take_step
-from gatekeeper.judge.parts import Part
+from gatekeeper.gate.rulebook import CompiledContract
+from gatekeeper.gate.step import PartitionStep, Start, take_step
+from gatekeeper.judge.parts import PartitionRows
 from gatekeeper.kafka.records import Records
 from gatekeeper.limits import MAX_WINDOW_BYTES
 
@@ -65,7 +65,7 @@ class Batch:
             if offset in partition.refused
         }
         self.grouped = self._records.grouped(refused)
-        self.steps: list[Step] = []
+        self.steps: list[PartitionStep] = []
         self._frame: pl.DataFrame | None = None
 
     def first_rows_by_id(self) -> list[dict[SchemaId, int]]:
@@ -78,14 +78,18 @@ class Batch:
                 found[place][schema_id] = min(own, found[place].get(schema_id, own))
         return found
 
-    def judge(self, rulebook: Rulebook, breaker: int | None, now_ms: int) -> list[Step]:
+    def judge(self, rulebook: CompiledContract, breaker: int | None, now_ms: int) -> list[PartitionStep]:
         """The schemas have to be at hand. Nothing changes until the steps are committed."""
         judge = rulebook.judge
         starts = [
-            Start(each, records, *obeyed(each.checkpoint, each.accepts.values(), judge, records.timestamps_ms, now_ms))
+            Start(
+                each,
+                records,
+                *apply_commands(each.checkpoint, each.accepts.values(), judge, records.timestamps_ms, now_ms),
+            )
             for each, records in self._shares
         ]
-        parts: Sequence[Part | None] = [None] * len(starts)
+        parts: Sequence[PartitionRows | None] = [None] * len(starts)
         if self._records:
             columns = self._records.columns(rulebook.decoder, self.grouped)
             shares = [(len(start.records), start.checkpoint.state) for start in starts]

@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass, field
 
 from gatekeeper.contract.model import Contract
-from gatekeeper.gate.journal import Journal
+from gatekeeper.gate.journal import BatchReporter
 from gatekeeper.gate.restore import Origins
 from gatekeeper.kafka.waiting import Waiting
 from gatekeeper.monitoring.metrics import ContractMetrics
@@ -17,7 +17,7 @@ class Continuity:
     contract: Contract
     """The one in force, which its file may no longer hold."""
     metrics: ContractMetrics
-    journal: Journal
+    journal: BatchReporter
     waiting: Waiting
     transactional_id: str
     """The same for each gate, so that a successor settles what its predecessor left open, and fences it."""

@@ -25,7 +25,7 @@ _STUCK_AFTER_S = 900.0
 """For what no deadline covers, such as a team's own check that never returns."""
 
 
-class Fleet:
+class GateRunner:
     def __init__(
         self,
         contracts: Sequence[Contract],

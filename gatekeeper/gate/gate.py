@@ -13,7 +13,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure, Outage
 from gatekeeper.gate.batch import Batch, next_batch
 from gatekeeper.gate.continuity import Continuity
-from gatekeeper.gate.holdings import Holdings
+from gatekeeper.gate.holdings import OwnedPartitions
 from gatekeeper.gate.intake import Intake
 from gatekeeper.gate.lag import EndWatch
 from gatekeeper.gate.partition import Partition
@@ -21,7 +21,7 @@ from gatekeeper.gate.preflight import check_mode, check_registry
 from gatekeeper.gate.progress import ProgressWatch, Standstill
 from gatekeeper.gate.reloading import Reloader
 from gatekeeper.gate.restore import Restorer
-from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.gate.schema_waits import judgeable
 from gatekeeper.gate.sink import Sink
 from gatekeeper.gate.topic_watch import TopicWatch
@@ -61,7 +61,7 @@ class Gate:
         self._metrics, self._journal, self._waiting = kept.metrics, kept.journal, kept.waiting
         self._partial_wait = Waiting(log)
         self._progress = ProgressWatch(patience_s)
-        self._holdings = Holdings()
+        self._holdings = OwnedPartitions()
         self._reloader = Reloader(self._prepare, kept.reload_asked, log)
         self._chores_at = self._restore_again_at = self._reconnect_at = 0.0
         self._commits = 0
@@ -261,9 +261,9 @@ class Gate:
     def _is_done(self, partition: Partition) -> bool:
         return partition.settled and partition.checkpoint.next_offset >= self._ends_at_start.get(partition.number, 0)
 
-    def _prepare(self, contract: Contract) -> Rulebook:
+    def _prepare(self, contract: Contract) -> CompiledContract:
         verify_if_published(contract)
-        rulebook = Rulebook(contract, self._registry, may_halt=not self._settings.shadow)
+        rulebook = CompiledContract(contract, self._registry, may_halt=not self._settings.shadow)
         check_mode(self._registry, contract, self._log)
         self._kept.contract = contract
         return rulebook

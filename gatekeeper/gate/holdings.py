@@ -18,7 +18,7 @@ _FETCH_AGAIN_S = 30.0
 """The client would unpack an unreadable batch again twice a second."""
 
 
-class Holdings:
+class OwnedPartitions:
     def __init__(self) -> None:
         self.restored: dict[int, Partition] = {}
         self.unrestored: set[int] = set()

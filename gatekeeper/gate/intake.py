@@ -4,7 +4,7 @@ import time
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.gate.batch import BATCH_BYTES, BATCH_RECORDS, batch_bytes_for
-from gatekeeper.gate.holdings import Holdings
+from gatekeeper.gate.holdings import OwnedPartitions
 from gatekeeper.kafka.session import Session
 
 _POLL_RECORDS = 1000
@@ -17,7 +17,7 @@ _LONGEST_GATHERING_S = 0.2
 
 
 class Intake:
-    def __init__(self, session: Session, holdings: Holdings) -> None:
+    def __init__(self, session: Session, holdings: OwnedPartitions) -> None:
         self._session = session
         self._holdings = holdings
         self._polled_at = time.monotonic()

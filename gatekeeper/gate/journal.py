@@ -15,7 +15,7 @@ from gatekeeper.reasons import Action
 _PROGRESS_EVERY_S = 60
 
 
-class Journal:
+class BatchReporter:
     def __init__(self, metrics: ContractMetrics, log: Logger, group_flag: str | None, shadow: bool) -> None:
         self._validated = self._quarantined = 0
         self._reasons: Counter[str] = Counter()

@@ -13,7 +13,7 @@ from gatekeeper.judge.windows.bounds import in_whole_windows
 from gatekeeper.kafka.records import Records
 from gatekeeper.limits import MAX_WINDOW_BYTES
 from gatekeeper.state.checkpoint import Checkpoint
-from gatekeeper.state.topic import Order
+from gatekeeper.state.topic import OperatorCommand
 
 _OVERHEAD_BYTES = 200
 
@@ -36,7 +36,7 @@ class Partition:
     end_offset: int | None = None
     """Set while the consumer stands at the partition's end."""
     resumed_offset: int | None = None
-    accepts: dict[str, Order] = field(default_factory=dict)
+    accepts: dict[str, OperatorCommand] = field(default_factory=dict)
     """By field, the last order of `gatekeeper accept`."""
     incident_activity: dict[str, float] = field(default_factory=dict)
     """By id, when each open incident last applied to a record, in seconds since 1970."""

@@ -10,7 +10,7 @@ from gatekeeper.formats.avro.compatibility.modes import Mode
 from gatekeeper.formats.avro.schema import InvalidSchema
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.registry.api import RegistryApi, Stored, context_of
+from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi, context_of
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import LOGIN_HINT, RegistryError, answer_to
 from gatekeeper.kafka.settings import Settings, topics_of, transactional_id
@@ -122,7 +122,7 @@ async def _find_references(
     for reference in dict.fromkeys(reference for version in versions for reference in version.references):
         try:
             with suppress(InvalidSchema):
-                await api.references(Stored({}, (reference,)), context_of(name), referred)
+                await api.references(RegisteredSchema({}, (reference,)), context_of(name), referred)
         except RegistryError as error:
             errors.append(error)
             if error.passing:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import GatekeeperError, UnusableInput
-from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.monitoring.logs import Logger
 
 _LOOK_EVERY_S = 1.0
@@ -16,7 +16,7 @@ _MISSING_FOR_S = 5.0
 
 
 class Reloader:
-    def __init__(self, prepare: Callable[[Contract], Rulebook], asked: threading.Event, log: Logger) -> None:
+    def __init__(self, prepare: Callable[[Contract], CompiledContract], asked: threading.Event, log: Logger) -> None:
         self.asked = asked
         """Set it, from any thread, to reload whether or not the files changed."""
         self.error: str | None = None
@@ -26,7 +26,7 @@ class Reloader:
         self._missing_since: float | None = None
         self._last_seen = self._last_tried = ""
 
-    def poll(self, current: Rulebook, now: float) -> Rulebook | None:
+    def poll(self, current: CompiledContract, now: float) -> CompiledContract | None:
         """A new rulebook, if it is time for one."""
         if now < self._look_at and not self.asked.is_set():
             return None

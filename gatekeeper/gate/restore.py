@@ -8,7 +8,7 @@ from itertools import groupby
 from gatekeeper.columns.columns import Columns
 from gatekeeper.errors import Outage
 from gatekeeper.gate.partition import Partition
-from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.kafka.log_reader import LogReader, number
 from gatekeeper.kafka.registry.http import RegistryError
 from gatekeeper.kafka.settings import Start
@@ -59,7 +59,9 @@ class Restorer:
         if origins.first_offsets is None:
             origins.first_offsets = self._offsets_of_first_run(start)
 
-    def restore(self, numbers: Collection[int], rulebook: Rulebook) -> tuple[list[Partition], dict[int, Outage]]:
+    def restore(
+        self, numbers: Collection[int], rulebook: CompiledContract
+    ) -> tuple[list[Partition], dict[int, Outage]]:
         """Those that can go on, and what the others wait for."""
         # Offsets first: that call waits for a predecessor's last transaction, and the state is then read past it.
         committed = self._reader.committed(self._source, numbers)
@@ -119,7 +121,7 @@ class Restorer:
             partition.settled = False
 
     def _tails(
-        self, kept: dict[int, Checkpoint], starts: dict[int, int], rulebook: Rulebook
+        self, kept: dict[int, Checkpoint], starts: dict[int, int], rulebook: CompiledContract
     ) -> tuple[dict[int, Columns], dict[int, Outage]]:
         spans = {
             each: range(max(found.tail_offset, starts[each]), found.next_offset)

@@ -23,7 +23,7 @@ _Section = TypeVar("_Section", Drift, Late)
 _SCHEMAS_WITHIN_S = 2.0
 
 
-class Rulebook:
+class CompiledContract:
     def __init__(self, contract: Contract, registry: Registry, *, may_halt: bool = True) -> None:
         fetched = tuple(registry.reader(subject) for subject in contract.reader_subjects)
         for mistake in (found for field in contract.fields for found in hidden_defaults(field, fetched)):

@@ -10,7 +10,7 @@ from gatekeeper.gate.acceptance import is_due
 from gatekeeper.gate.batch import Batch
 from gatekeeper.gate.partition import Partition
 from gatekeeper.gate.routing import Router
-from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.output import Copies, Output
@@ -18,11 +18,11 @@ from gatekeeper.kafka.refusals import Refused
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.subjects import SubjectMirror
 from gatekeeper.kafka.settings import Settings, topics_of
-from gatekeeper.kafka.topics import Layout, TopicAdmin
+from gatekeeper.kafka.topics import TopicAdmin, TopicLayout
 from gatekeeper.kafka.transaction import Transactions
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.monitoring.metrics import ContractMetrics
-from gatekeeper.state.topic import ACCEPT, RESUME, Order, StateTopic
+from gatekeeper.state.topic import ACCEPT, RESUME, OperatorCommand, StateTopic
 
 _GROW_EVERY_S = 5.0
 ORDERS_EVERY_S = 5.0
@@ -50,7 +50,9 @@ class Sink:
         if settings.manage_topics:
             self._layout = self._admin.prepare()
         else:
-            self._layout = Layout(len(reader.partitions(topics.validated)), len(reader.partitions(topics.quarantine)))
+            self._layout = TopicLayout(
+                len(reader.partitions(topics.validated)), len(reader.partitions(topics.quarantine))
+            )
         group = settings.group_of(contract)
         self.state_topic = StateTopic(reader, topics.state, group, self._layout.state_record_bytes, compressed=True)
         self.transactions = Transactions(
@@ -85,7 +87,7 @@ class Sink:
         """Raises Outage where someone else has to lift the validated topic's limit."""
         self._admin.admit_timestamps(refusal)
 
-    def outputs(self, batch: Batch, rulebook: Rulebook, now: float) -> list[Output | Copies]:
+    def outputs(self, batch: Batch, rulebook: CompiledContract, now: float) -> list[Output | Copies]:
         """The records and the state of a batch."""
         if self._mirror:
             self._mirror.register(batch, now)
@@ -124,7 +126,7 @@ class Sink:
                     self._log.info("partition_resumed", partition=order.partition, offset=order.offset, by=order.by)
                 partition.resumed_offset = order.offset
 
-    def _note_acceptance(self, partition: Partition, order: Order) -> None:
+    def _note_acceptance(self, partition: Partition, order: OperatorCommand) -> None:
         is_news, partition.accepts[order.subject] = partition.accepts.get(order.subject) != order, order
         if is_due(order, partition.checkpoint):
             # An unsettled partition gets a batch even without records, and that batch carries the answer.

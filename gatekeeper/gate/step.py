@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from gatekeeper.gate.partition import Partition
-from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.judge.breaches import Violation
-from gatekeeper.judge.parts import Part
+from gatekeeper.judge.parts import PartitionRows
 from gatekeeper.judge.state import Incident
 from gatekeeper.judge.verdicts import Halt, Verdicts
 from gatekeeper.kafka.records import Records
@@ -28,14 +28,16 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Step:
+class PartitionStep:
     partition: Partition
     records: Records
     verdicts: Verdicts
     checkpoint: Checkpoint
 
 
-def take_step(start: Start, part: Part | None, rulebook: Rulebook, breaker: int | None, now_ms: int) -> Step:
+def take_step(
+    start: Start, part: PartitionRows | None, rulebook: CompiledContract, breaker: int | None, now_ms: int
+) -> PartitionStep:
     partition, records, before = start.partition, start.records, start.checkpoint
     verdicts, state, streak = Verdicts(0), before.state, before.streak
     if records and part:
@@ -64,7 +66,7 @@ def take_step(start: Start, part: Part | None, rulebook: Rulebook, breaker: int 
             incident.id: _last_time_ms(incident, before, records.timestamps_ms, now_ms) for incident in state.incidents
         },
     )
-    return Step(partition, records, verdicts, checkpoint)
+    return PartitionStep(partition, records, verdicts, checkpoint)
 
 
 def _last_time_ms(incident: Incident, before: Checkpoint, timestamps_ms: Sequence[int], now_ms: int) -> int:

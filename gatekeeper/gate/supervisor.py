@@ -8,7 +8,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure, Fenced, GatekeeperError, Outage, Stalled, StartAgain, TopicMissing
 from gatekeeper.gate.continuity import Continuity
 from gatekeeper.gate.gate import Gate
-from gatekeeper.gate.journal import Journal
+from gatekeeper.gate.journal import BatchReporter
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.deadlines import Abandoned, Call, WatchedConnection
 from gatekeeper.kafka.settings import Settings, transactional_id
@@ -28,7 +28,7 @@ _LATE_REQUEST_S = 60.0
 _REMIND_EVERY_S = 60.0
 
 
-class _Attempt:
+class _GateThread:
     """One gate, with a thread and clients of its own."""
 
     def __init__(self, kept: Continuity, connection: Connection, settings: Settings, stalls: int, log: Logger) -> None:
@@ -76,12 +76,12 @@ class Supervisor:
         self._kept = Continuity(
             contract,
             self.metrics,
-            Journal(self.metrics, log, settings.group, settings.shadow),
+            BatchReporter(self.metrics, log, settings.group, settings.shadow),
             Waiting(log),
             transactional_id(connection, contract, settings.group_of(contract)),
         )
-        self._attempt: _Attempt | None = None
-        self._left_behind: list[_Attempt] = []
+        self._attempt: _GateThread | None = None
+        self._left_behind: list[_GateThread] = []
         self._stopping = self._failed_in_loop = False
         self._blocked_in_a_row = self._stalls_in_a_row = 0
         self._began_at: float | None = None
@@ -125,7 +125,7 @@ class Supervisor:
             self.finished = True
         elif self._attempt is None and not self.finished and now >= self._start_at:
             self._began_at = now if self._began_at is None else self._began_at
-            self._attempt = _Attempt(self._kept, self._connection, self._settings, self._stalls_in_a_row, self._log)
+            self._attempt = _GateThread(self._kept, self._connection, self._settings, self._stalls_in_a_row, self._log)
 
     def _note_started(self, gate: Gate) -> None:
         self.has_run = self.has_run or gate.has_joined
@@ -190,7 +190,7 @@ class Supervisor:
         self.metrics.status = replace(self.metrics.status, outage=None)
         self.failure, self.metrics.failure = failure, problem
 
-    def _leave_behind(self, attempt: _Attempt, call: Call, now: float) -> None:
+    def _leave_behind(self, attempt: _GateThread, call: Call, now: float) -> None:
         attempt.connection.abandon()
         attempt.blocked_in, attempt.gate = call, None
         self._left_behind.append(attempt)

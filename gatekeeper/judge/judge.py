@@ -7,13 +7,13 @@ import polars as pl
 
 from gatekeeper.columns.columns import OFFSET, Columns
 from gatekeeper.contract.model import Contract
-from gatekeeper.judge.drift.watch import Drift
-from gatekeeper.judge.parts import Part, parts_of
+from gatekeeper.judge.drift.watch import DriftChecks
+from gatekeeper.judge.parts import PartitionRows, parts_of
 from gatekeeper.judge.records.keys import clock_ms
 from gatekeeper.judge.records.rules import RecordRules
 from gatekeeper.judge.state import Baselines, Memory, State
 from gatekeeper.judge.verdicts import Verdicts
-from gatekeeper.judge.walk import Rules, Walk
+from gatekeeper.judge.walk import PartitionJudge, PreparedRules
 from gatekeeper.judge.windows.bounds import DUPLICATE, in_whole_windows
 from gatekeeper.judge.windows.rules import window_rules
 
@@ -25,8 +25,8 @@ class Judge:
         self.contract = contract
         self.record_rules = RecordRules(contract)
         self.window_rules = list(window_rules(contract))
-        self.drift = Drift(contract)
-        self._rules = Rules(contract, self.record_rules, self.window_rules, self.drift)
+        self.drift = DriftChecks(contract)
+        self._rules = PreparedRules(contract, self.record_rules, self.window_rules, self.drift)
 
     def first_state(self, partition: int = 0) -> State:
         """The state of a partition that has not been judged before. A file is partition 0."""
@@ -64,7 +64,7 @@ class Judge:
         (part,) = self.prepare(columns, [(len(columns), state)])
         return self.judge_part(part, resumed_offset)
 
-    def prepare(self, columns: Columns, shares: Sequence[tuple[int, State]]) -> list[Part]:
+    def prepare(self, columns: Columns, shares: Sequence[tuple[int, State]]) -> list[PartitionRows]:
         """The first half of `judge`, for the records of several partitions: how many each has, and its state.
 
         It has a fixed cost, which they share.
@@ -73,9 +73,9 @@ class Judge:
         self.record_rules.check_own_rules(examined)
         return parts_of(self.contract, examined, shares)
 
-    def judge_part(self, part: Part, resumed_offset: int | None = None) -> tuple[Verdicts, State]:
+    def judge_part(self, part: PartitionRows, resumed_offset: int | None = None) -> tuple[Verdicts, State]:
         """The second half."""
-        return Walk(self._rules, part, resumed_offset).judge()
+        return PartitionJudge(self._rules, part, resumed_offset).judge()
 
     def with_tail(self, state: State, columns: Columns, duplicate_offsets: Collection[int]) -> State:
         """Give a restored state the records that it last judged, read again from their source."""

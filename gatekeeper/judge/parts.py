@@ -21,7 +21,7 @@ _TEXT_COPIES = [
 
 
 @dataclass(frozen=True)
-class Part:
+class PartitionRows:
     """One partition's records. All but the first three fields are shared with the other parts of its batch."""
 
     state: State
@@ -33,11 +33,11 @@ class Part:
     keys: pl.DataFrame
     values: BatchValues
 
-    def first(self, count: int) -> "Part":
+    def first(self, count: int) -> "PartitionRows":
         return replace(self, rows=self.rows[:count])
 
 
-def parts_of(contract: Contract, examined: Examined, shares: Sequence[tuple[int, State]]) -> list[Part]:
+def parts_of(contract: Contract, examined: Examined, shares: Sequence[tuple[int, State]]) -> list[PartitionRows]:
     """`shares` gives how many of the records each partition has, and its state."""
     new = examined.frame.with_columns_seq(clock_ms(contract), pl.lit(False).alias(DUPLICATE))
     ranges = [range(*ends) for ends in pairwise(accumulate((count for count, _ in shares), initial=0))]
@@ -49,7 +49,7 @@ def parts_of(contract: Contract, examined: Examined, shares: Sequence[tuple[int,
         whole.vstack(new.slice(rows.start, len(rows)), in_place=True)
     keys, values = key_columns(contract, examined.forwarded), laid_out(whole.rechunk(), contract)
     return [
-        Part(state, rows, origin, examined, keys, values)
+        PartitionRows(state, rows, origin, examined, keys, values)
         for (_, state), rows, origin in zip(shares, ranges, origins, strict=True)
     ]
 

@@ -7,32 +7,32 @@ from operator import itemgetter
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.model import Contract
 from gatekeeper.judge.breaches import Violation, in_order, places_within
-from gatekeeper.judge.drift.watch import Drift, Watch
+from gatekeeper.judge.drift.watch import DriftChecks, PartitionDrift
 from gatekeeper.judge.incidents.tracking import Incidents
-from gatekeeper.judge.parts import Part, detached, laid_out
+from gatekeeper.judge.parts import PartitionRows, detached, laid_out
 from gatekeeper.judge.records.keys import CLOCK_MS
 from gatekeeper.judge.records.rules import RecordRules
 from gatekeeper.judge.records.uniqueness import Uniqueness
 from gatekeeper.judge.state import Baselines, State
 from gatekeeper.judge.verdicts import Halt, Verdicts
-from gatekeeper.judge.windows.bounds import DUPLICATE, Window, spans
+from gatekeeper.judge.windows.bounds import DUPLICATE, JudgedWindow, spans
 from gatekeeper.judge.windows.lookback import Lookback
 from gatekeeper.judge.windows.rules import StatedRule, WindowRule
 from gatekeeper.reasons import Action
 
 
 @dataclass(frozen=True)
-class Rules:
+class PreparedRules:
     contract: Contract
     of_records: RecordRules
     of_windows: Sequence[StatedRule]
-    drift: Drift
+    drift: DriftChecks
 
 
-class Walk:
+class PartitionJudge:
     """Rows are numbered from the first new one; the tail lies before row 0."""
 
-    def __init__(self, rules: Rules, part: Part, resumed_offset: int | None) -> None:
+    def __init__(self, rules: PreparedRules, part: PartitionRows, resumed_offset: int | None) -> None:
         self._contract = contract = rules.contract
         self._part = part
         self._state = state = part.state
@@ -58,7 +58,7 @@ class Walk:
             self._mark_duplicates(self._guess, set(self._guess))
             self._values, self._origin = laid_out(self._rows, contract), 0
         self._guess_holds = True
-        self._watch = Watch(rules.drift, state.baselines.drift) if rules.drift.checks else None
+        self._watch = PartitionDrift(rules.drift, state.baselines.drift) if rules.drift.checks else None
         excused = state.baselines.excused
         pending = {incident.cause.field for incident in state.incidents}
         active: list[WindowRule] = [
@@ -112,7 +112,7 @@ class Walk:
         self._settle(span, window)
         return span.stop, halt
 
-    def _settle(self, span: range, window: Window | None) -> None:
+    def _settle(self, span: range, window: JudgedWindow | None) -> None:
         end_position = self._state.seen + span.stop
         self._note_writers(span)
         if window:
@@ -152,7 +152,7 @@ class Walk:
         for earliest, latest, violation, writer in sorted(noted, key=itemgetter(0)):
             self._incidents.note_writer(violation, writer, self._offsets[earliest], self._state.seen + latest)
 
-    def _window(self, span: range) -> Window | None:
+    def _window(self, span: range) -> JudgedWindow | None:
         """None until the partition has had a window's worth of records."""
         end_position = self._state.seen + span.stop
         if end_position < self._size:
@@ -161,4 +161,4 @@ class Walk:
         start = min(self._lookback.start(max(0, end - self._size), end), end - len(span))
         rows = self._rows.slice(start, end - start)
         layout, origin = (self._values, self._origin) if self._guess_holds else (laid_out(rows, self._contract), -start)
-        return Window(rows, len(span), full, layout.window(origin + start, origin + end, full=full))
+        return JudgedWindow(rows, len(span), full, layout.window(origin + start, origin + end, full=full))

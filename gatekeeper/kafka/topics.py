@@ -32,7 +32,7 @@ _AHEAD = TIMESTAMP_LIMITS[1]
 
 
 @dataclass(frozen=True)
-class Layout:
+class TopicLayout:
     validated_partitions: int
     quarantine_partitions: int
     batch_bytes: int = DEFAULT_BATCH_BYTES
@@ -79,7 +79,7 @@ class TopicAdmin:
                 self.advice += [said] if said else []
         return specs
 
-    def prepare(self) -> Layout:
+    def prepare(self) -> TopicLayout:
         """Create what is missing. Raises EnvironmentFailure with the commands for whatever is still wrong."""
         topics = self._topics
         (source,) = self._settings(topics.source)
@@ -106,7 +106,7 @@ class TopicAdmin:
         if settings[topics.state].values.get(CLEANUP, "compact") != "compact":
             self._unsuitable(topics.state, "without compaction alone, state expires")
         batch_bytes = min(each.batch_bytes for each in settings.values())
-        return Layout(
+        return TopicLayout(
             counts[topics.validated], counts[topics.quarantine], batch_bytes, settings[topics.state].batch_bytes
         )
 

@@ -10,7 +10,7 @@ from gatekeeper.contract.profile import PROFILE_FORMAT, Baseline, FieldProfile, 
 from gatekeeper.judge.drift.baselines import after_gap, passed_by, taken_in
 from gatekeeper.judge.drift.catalogue import checks_of, known_fields
 from gatekeeper.judge.drift.fixed import FixedChecks, joined
-from gatekeeper.judge.drift.samples import BatchValues, Values
+from gatekeeper.judge.drift.samples import BatchValues, FieldSample
 from gatekeeper.judge.drift.shares import CodeShare, CodesSwapped
 from gatekeeper.learn.describing import describe
 from gatekeeper.learn.past import PARTITION, Past
@@ -101,11 +101,11 @@ class _Replay:
     def _is_secret(self, name: str) -> bool:
         return self._known[name][0].column.sensitive
 
-    def _windows(self, values: BatchValues, end: int) -> Iterator[Values]:
+    def _windows(self, values: BatchValues, end: int) -> Iterator[FieldSample]:
         for start in range(end % self._size, end, self._size) if end > 0 else ():
             yield values.window(start, start + self._size)
 
-    def _read(self, name: str, window: Values, baseline: Baseline) -> Baseline:
+    def _read(self, name: str, window: FieldSample, baseline: Baseline) -> Baseline:
         field, learned = self._known[name]
         sample, baseline = window.of(field.column), after_gap(baseline, window.at_ms, self._window_ms)
         readings = self._readings[name]
@@ -115,7 +115,7 @@ class _Replay:
         changes = passed_by(baseline, sample, window, smooth=learned.scale is not None and not field.column.sensitive)
         return baseline.but(**changes, **taken_in(baseline, sample, window, learned))
 
-    def _trailing(self, windows: list[Values]) -> Iterator[tuple[str, Trailing]]:
+    def _trailing(self, windows: list[FieldSample]) -> Iterator[tuple[str, Trailing]]:
         """The end of history for fixed checks, as one slice to keep the profile small."""
         for name, (field, learned) in self._known.items():
             if learned.role is not Role.MEASURE or self._is_secret(name):

@@ -29,7 +29,7 @@ _WIDER = {FieldType.INT: FieldType.LONG, FieldType.FLOAT: FieldType.DOUBLE}
 
 
 @dataclass(frozen=True)
-class Request:
+class LearnRequest:
     path: Path
     """Where the contract is, or will be."""
     columns: Sequence[ColumnSpec]
@@ -43,7 +43,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LearnResult:
     text: str
     contract: Contract
     """With the new profile."""
@@ -62,7 +62,7 @@ class Lesson:
     """The fields that are left out because history does not show their type."""
 
 
-def learn(request: Request, read: Read) -> Lesson:
+def learn(request: LearnRequest, read: Read) -> LearnResult:
     if not request.columns:
         raise UnusableInput("history has no field to learn from", "give a file or a topic that has records")
     if request.written is None and all(column.untyped for column in request.columns):
@@ -91,7 +91,7 @@ def learn(request: Request, read: Read) -> Lesson:
     )
 
 
-def _first_draft(request: Request, read: Read) -> tuple[str, list[ColumnSpec]]:
+def _first_draft(request: LearnRequest, read: Read) -> tuple[str, list[ColumnSpec]]:
     """A contract that only says how to read history."""
     columns = [_as_learned(column, request) for column in request.columns if not column.untyped]
     if request.event_time is not None:
@@ -100,13 +100,13 @@ def _first_draft(request: Request, read: Read) -> tuple[str, list[ColumnSpec]]:
     return _draft(request, request.event_time, request.window_size or 1000, fields), columns
 
 
-def _as_learned(column: ColumnSpec, request: Request) -> ColumnSpec:
+def _as_learned(column: ColumnSpec, request: LearnRequest) -> ColumnSpec:
     """A file does not show how wide its writer's numbers are, and the wider type admits both."""
     kind = column.type if request.source == "topic" else _WIDER.get(column.type, column.type)
     return replace(column, type=kind, sensitive=looks_sensitive(column))
 
 
-def _with_clock(request: Request, columns: list[ColumnSpec], name: str, read: Read) -> list[ColumnSpec]:
+def _with_clock(request: LearnRequest, columns: list[ColumnSpec], name: str, read: Read) -> list[ColumnSpec]:
     names = [column.name for column in columns]
     if any(column.untyped and column.name == name for column in request.columns):
         raise UnusableInput(f"{name} has no value in history", "name a timestamp that is filled in")
@@ -127,7 +127,7 @@ def _with_clock(request: Request, columns: list[ColumnSpec], name: str, read: Re
     return columns
 
 
-def _reopened(request: Request, text: str) -> tuple[str, list[ColumnSpec]]:
+def _reopened(request: LearnRequest, text: str) -> tuple[str, list[ColumnSpec]]:
     """The contract with what the flags change, and the fields that have appeared since it was last learned."""
     contract = contract_to_refit(text, request.path)
     if request.window_size not in (None, contract.window.size):
@@ -165,7 +165,7 @@ def _usable_past(contract: Contract, stretches: Sequence[Stretch]) -> Past:
     return past
 
 
-def _drafted(request: Request, columns: Sequence[ColumnSpec], past: Past, history: History) -> str:
+def _drafted(request: LearnRequest, columns: Sequence[ColumnSpec], past: Past, history: History) -> str:
     event_time = request.event_time or event_time_of(columns, past)
     past.contract = replace(past.contract, event_time=next((one for one in columns if one.name == event_time), None))
     size = request.window_size or window_size_of(past)
@@ -175,7 +175,7 @@ def _drafted(request: Request, columns: Sequence[ColumnSpec], past: Past, histor
     )
 
 
-def _draft(request: Request, event_time: str | None, size: int, fields: Sequence[DraftField]) -> str:
+def _draft(request: LearnRequest, event_time: str | None, size: int, fields: Sequence[DraftField]) -> str:
     name = re.sub(r"[^\w.-]+", "_", request.path.stem).lstrip(".-")[:100] or "learned"
     return Draft(name, request.topic, event_time, size, _profile_name(request.path), fields).text()
 
@@ -184,7 +184,7 @@ def _profile_name(path: Path) -> str:
     return f"{path.stem}.profile.json"
 
 
-def _fitted(request: Request, text: str, stretches: Sequence[Stretch], records: int) -> Lesson:
+def _fitted(request: LearnRequest, text: str, stretches: Sequence[Stretch], records: int) -> LearnResult:
     contract = contract_to_refit(text, request.path)
     source = request.source
     past = Past(contract, stretches)
@@ -201,7 +201,9 @@ def _fitted(request: Request, text: str, stretches: Sequence[Stretch], records: 
         fixed = backtest.trial(contract, provisional, "fixed", earlier, later)
         profile = _with_warnings(profile, learned.distrusted())
     kept = sum(len(stretch.columns) for stretch in stretches)
-    return Lesson(text, replace(contract, profile=profile), profile, kept, learned, fixed, _unreadable(stretches, past))
+    return LearnResult(
+        text, replace(contract, profile=profile), profile, kept, learned, fixed, _unreadable(stretches, past)
+    )
 
 
 def _unreadable(stretches: Sequence[Stretch], past: Past) -> list[Fault]:

@@ -12,7 +12,7 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.output import Output
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.state.checkpoint import Checkpoint
-from gatekeeper.state.topic import RESUME, Order, StateTopic
+from gatekeeper.state.topic import RESUME, OperatorCommand, StateTopic
 
 
 def signature() -> tuple[str, str]:
@@ -38,7 +38,7 @@ def resume(connection: Connection, contract: Contract, group: str, only: int | N
         stored = checkpoints(reader, contract, group)
         halts = {each: found.halt for each, found in stored.items() if found.halt and only in (None, each)}
         state_topic = StateTopic(reader, topics_of(contract).state, group)
-        orders = [Order(RESUME, partition, halt.offset, *signature()) for partition, halt in halts.items()]
+        orders = [OperatorCommand(RESUME, partition, halt.offset, *signature()) for partition, halt in halts.items()]
         deliver(connection, [state_topic.output_for(order) for order in orders])
     return halts
 

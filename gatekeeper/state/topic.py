@@ -18,7 +18,7 @@ _REMEDY = "to go on without this group's state, give the gates another --group, 
 
 
 @dataclass(frozen=True)
-class Order:
+class OperatorCommand:
     """Something that a person told a group's gates to do. A later one of the same kind and subject replaces it."""
 
     kind: str
@@ -56,7 +56,7 @@ class StateTopic:
         self._compressed = compressed
         self._pieces: dict[int, set[str]] = {}
         """By source partition, the keys of the pieces that the topic holds, so that spare ones can be deleted."""
-        self._orders: dict[str, Order] = {}
+        self._orders: dict[str, OperatorCommand] = {}
         self._orders_read_to = 0
 
     def home(self, partition: int) -> int:
@@ -113,7 +113,7 @@ class StateTopic:
         self._record_bytes, self._compressed = smaller, False
         return True
 
-    def orders(self) -> list[Order]:
+    def orders(self) -> list[OperatorCommand]:
         """Every order so far. Only the first call reads from the beginning."""
         end = self._reader.ends(self._topic, [_ORDERS_PARTITION])[_ORDERS_PARTITION]
         records = self._own_records({_ORDERS_PARTITION: range(self._orders_read_to, end)})
@@ -122,11 +122,11 @@ class StateTopic:
                 self._orders.pop(key, None)
                 continue
             with reading(self._topic, self._prefix, "delete the order, by sending its key with a null value"):
-                self._orders[key] = Order(**dict(decoded(StoredOrder, key, value)))
+                self._orders[key] = OperatorCommand(**dict(decoded(StoredOrder, key, value)))
         self._orders_read_to = end
         return list(self._orders.values())
 
-    def output_for(self, order: Order) -> Output:
+    def output_for(self, order: OperatorCommand) -> Output:
         key = f"{self._prefix}order/{order.kind}/{order.partition}/{order.subject}"
         return Output(self._topic, encoded(StoredOrder.model_validate(order)), key.encode(), _ORDERS_PARTITION)
 

@@ -4,7 +4,7 @@ from contextlib import closing
 from http import HTTPStatus
 
 from gatekeeper.console.console import answer
-from gatekeeper.console.watch import Watch
+from gatekeeper.console.watch import SummaryWatch
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.state.commands import deliver
@@ -26,7 +26,7 @@ def test_it_follows_new_records_and_decisions_without_counting_any_twice(kafka, 
         snapshot, _ = watch.snapshot(30)
         return snapshot.summary.records, snapshot.summary.waiting
 
-    with closing(Watch(connection, contract, "g", fresh_s=0)) as watch:
+    with closing(SummaryWatch(connection, contract, "g", fresh_s=0)) as watch:
         status, page = answer("/", {"weather": watch}, patience_s=30)
         assert status == HTTPStatus.SERVICE_UNAVAILABLE
         assert f"the topic {topic}.quarantine does not exist" in page

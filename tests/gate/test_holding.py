@@ -3,7 +3,7 @@
 import pytest
 from confluent_kafka import Message
 
-from gatekeeper.gate.holdings import Holdings
+from gatekeeper.gate.holdings import OwnedPartitions
 from gatekeeper.gate.partition import Partition
 from gatekeeper.judge.state import State
 from gatekeeper.limits import MAX_HELD_BYTES, MAX_WINDOW_BYTES
@@ -34,7 +34,7 @@ def test_large_records_get_early_verdicts_in_the_same_places_however_they_are_po
 
 
 def test_over_the_budget_only_the_partitions_closest_to_a_window_go_on():
-    holdings = Holdings()
+    holdings = OwnedPartitions()
     holdings.changed(range(10), assigned=True)
     holdings.add(map(fresh, range(10)))
     for number in range(10):
@@ -46,7 +46,7 @@ def test_over_the_budget_only_the_partitions_closest_to_a_window_go_on():
 
 
 def test_records_that_come_twice_or_for_a_partition_without_state_are_dropped():
-    holdings = Holdings()
+    holdings = OwnedPartitions()
     holdings.changed([0, 1], assigned=True)
     holdings.add([fresh(0)])
 

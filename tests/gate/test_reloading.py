@@ -8,7 +8,7 @@ import pytest
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.gate.reloading import Reloader
-from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.monitoring.logs import make_logger
@@ -21,7 +21,7 @@ RULES = "reader_schemas: [reader.avsc, {subject: model}]\nfields: {level: {type:
 @pytest.fixture
 def prepare(registry):
     registry.register("model", json.dumps(READING))
-    return lambda contract: Rulebook(contract, Registry(Connection({}, {"url": registry.url}), "t"))
+    return lambda contract: CompiledContract(contract, Registry(Connection({}, {"url": registry.url}), "t"))
 
 
 def reloads(prepare, rulebook):

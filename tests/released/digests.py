@@ -7,7 +7,7 @@ import polars as pl
 from gatekeeper.columns.columns import KEY, WRITER
 from gatekeeper.contract.loader import inspect_contract
 from gatekeeper.judge.digests import claims_name
-from gatekeeper.judge.drift.watch import Watch
+from gatekeeper.judge.drift.watch import PartitionDrift
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
 from gatekeeper.judge.windows.bounds import narrowest_scope
@@ -22,7 +22,7 @@ def digests_of(case, folder):
     if contract is None:
         return None
     judge = Judge(contract)
-    rules = [*judge.window_rules, *Watch(judge.drift, None).rules()]
+    rules = [*judge.window_rules, *PartitionDrift(judge.drift, None).rules()]
     rows = pl.DataFrame({KEY: [bytes.fromhex(case["key"]), b"another key"], WRITER: ["1", "1"]})
     return {
         "contract": contract.snapshot.digest,

@@ -160,7 +160,7 @@ GROWING = {
     *("Limit", "Scale", "Grid", "Training", "Line", "Exclusion", "FieldProfile", "Baseline", "Slice", "Trailing"),
     *("Profile", "Levels", "Drift", "Field", "UniqueRule", "ColumnSpec"),
     *("Cause", "Scope", "Incident", "Memory", "Baselines", "State", "Violation", "Halt"),
-    *("Acceptance", "Checkpoint", "Traffic", "Order", "LedgerEntry"),
+    *("Acceptance", "Checkpoint", "Traffic", "OperatorCommand", "LedgerEntry"),
 }
 
 

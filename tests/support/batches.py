@@ -7,7 +7,7 @@ from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
 from gatekeeper.gate.batch import Batch
 from gatekeeper.gate.partition import Partition
 from gatekeeper.gate.routing import Router
-from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.kafka.output import one_by_one
 from gatekeeper.state.checkpoint import Checkpoint, changes
 
@@ -23,7 +23,7 @@ class Loop:
     """For the contract and the schemas of a bench."""
 
     def __init__(self, bench, breaker=None):
-        self._rulebook = Rulebook(bench.contract, SimpleNamespace(lookup=bench.schemas.__getitem__))
+        self._rulebook = CompiledContract(bench.contract, SimpleNamespace(lookup=bench.schemas.__getitem__))
         self._router = Router(bench.contract, bench.contract.topics, self._rulebook.decoder, 1)
         self._breaker = breaker
 

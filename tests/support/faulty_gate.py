@@ -26,7 +26,7 @@ from polars.exceptions import PanicException
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.gate.fleet import Fleet
+from gatekeeper.gate.fleet import GateRunner
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.settings import Settings
 from gatekeeper.monitoring.logs import make_logger
@@ -127,7 +127,9 @@ def main(fault, contract, group, bootstrap, registry_url, *more):
     properties = dict(pair.split("=", 1) for pair in more if "=" in pair)
     connection = FaultyConnection(fault, {"bootstrap.servers": bootstrap, **properties}, {"url": registry_url})
     settings = Settings(group=group, until_end="--follow" not in more)
-    fleet = Fleet([load_contract(Path(contract))], connection, settings, make_logger(sys.stderr, str, as_json=True))
+    fleet = GateRunner(
+        [load_contract(Path(contract))], connection, settings, make_logger(sys.stderr, str, as_json=True)
+    )
     signal.signal(signal.SIGTERM, lambda *_: fleet.stop.set())
     with serving("127.0.0.1", int(os.environ.get("PORT", 0)), fleet.metrics.registry, fleet.probes):
         try:

@@ -7,7 +7,7 @@ from contextlib import redirect_stderr, redirect_stdout
 
 from gatekeeper.cli.main import main
 from gatekeeper.contract.loader import load_contract
-from gatekeeper.gate.fleet import Fleet
+from gatekeeper.gate.fleet import GateRunner
 from gatekeeper.kafka.connection import connect
 from gatekeeper.kafka.settings import Settings
 from gatekeeper.monitoring.logs import make_logger
@@ -22,7 +22,7 @@ def judge(stream, *properties, group=None):
     """Run a gate until it has caught up."""
     settings = Settings(group or stream.group, until_end=True)
     log = make_logger(io.StringIO(), str, as_json=True)
-    Fleet([load_contract(stream.contract)], connection_of(stream, *properties), settings, log).run()
+    GateRunner([load_contract(stream.contract)], connection_of(stream, *properties), settings, log).run()
 
 
 def arguments(stream, command, *flags):

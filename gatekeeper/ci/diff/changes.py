@@ -11,17 +11,17 @@ from typing import Any
 
 from gatekeeper.contract.diagnostics import Where
 from gatekeeper.contract.model import Field
-from gatekeeper.contract.versions import Level
+from gatekeeper.contract.versions import VersionStep
 from gatekeeper.reasons import Action
 from gatekeeper.wording import duration, listing, show
 
-Grade = Callable[[Any, Any], Level]
+Grade = Callable[[Any, Any], VersionStep]
 """From a key's old value and its new one, which differ. None stands for a key that is not there."""
 
 
 @dataclass(frozen=True)
-class Change:
-    level: Level
+class ContractChange:
+    level: VersionStep
     key: str
     """What changed: a key such as `unit` or `guarantees.late`, or `added` or `removed` for a whole field."""
     text: str
@@ -32,44 +32,46 @@ class Change:
     """The fields whose consumers it concerns. Empty where it concerns them all."""
 
 
-def always(level: Level) -> Grade:
+def always(level: VersionStep) -> Grade:
     return lambda old, new: level
 
 
-def promise(old: Any, new: Any) -> Level:
+def promise(old: Any, new: Any) -> VersionStep:
     """For a key whose two values cannot be compared, such as a pattern: only stating it for the first time is safe."""
-    return Level.MINOR if old is None or old is False else Level.MAJOR
+    return VersionStep.MINOR if old is None or old is False else VersionStep.MAJOR
 
 
-def floor(old: Any, new: Any) -> Level:
-    return Level.MINOR if old is None or (new is not None and new > old) else Level.MAJOR
+def floor(old: Any, new: Any) -> VersionStep:
+    return VersionStep.MINOR if old is None or (new is not None and new > old) else VersionStep.MAJOR
 
 
-def ceiling(old: Any, new: Any) -> Level:
-    return Level.MINOR if old is None or (new is not None and new < old) else Level.MAJOR
+def ceiling(old: Any, new: Any) -> VersionStep:
+    return VersionStep.MINOR if old is None or (new is not None and new < old) else VersionStep.MAJOR
 
 
 def strictest(value: object) -> Grade:
     """For a key of which one value promises something, and the others do not."""
-    return lambda old, new: Level.MAJOR if old == value else Level.MINOR if new == value else Level.PATCH
+    return lambda old, new: (
+        VersionStep.MAJOR if old == value else VersionStep.MINOR if new == value else VersionStep.PATCH
+    )
 
 
-def action(old: Action | None, new: Action | None) -> Level:
+def action(old: Action | None, new: Action | None) -> VersionStep:
     """For `on_fail`. None stands for a rule that is not there, which to a consumer is the same as one that warns."""
     before, after = (2 if each and each.stops else 1 if each is Action.DEFAULT else 0 for each in (old, new))
-    return Level.PATCH if before == after else Level.MINOR if after > before else Level.MAJOR
+    return VersionStep.PATCH if before == after else VersionStep.MINOR if after > before else VersionStep.MAJOR
 
 
 def graded(
     old: Mapping[str, Any], new: Mapping[str, Any], grades: Mapping[str, Grade]
-) -> Iterator[tuple[Level, str, str]]:
+) -> Iterator[tuple[VersionStep, str, str]]:
     """The level, key and words of each difference. A key is graded by the longest start of it that has a grade."""
     for key in {**old, **new}:
         before, after = old.get(key), new.get(key)
         if before != after:
             steps = key.split(".")
             starts = (".".join(steps[:length]) for length in range(len(steps), 0, -1))
-            grade = next((grades[start] for start in starts if start in grades), always(Level.MAJOR))
+            grade = next((grades[start] for start in starts if start in grades), always(VersionStep.MAJOR))
             yield grade(before, after), key, _words(key, before, after)
 
 

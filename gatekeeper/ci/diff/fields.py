@@ -3,58 +3,69 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gatekeeper.ci.diff.changes import Change, Grade, action, always, ceiling, flat, floor, graded, promise, spelt
+from gatekeeper.ci.diff.changes import (
+    ContractChange,
+    Grade,
+    action,
+    always,
+    ceiling,
+    flat,
+    floor,
+    graded,
+    promise,
+    spelt,
+)
 from gatekeeper.contract.document import Deprecation
 from gatekeeper.contract.model import Contract, Field
-from gatekeeper.contract.versions import Level
+from gatekeeper.contract.versions import VersionStep
 from gatekeeper.reasons import Action
 from gatekeeper.wording import counted
 
 MEANING = ("type", "unit", "timezone", "epoch", "scale", "nullable")
 """Keys whose change makes the same field say something else."""
 _GRADES: dict[str, Grade] = {
-    **dict.fromkeys(MEANING, always(Level.MAJOR)),
+    **dict.fromkeys(MEANING, always(VersionStep.MAJOR)),
     **dict.fromkeys(("unit", "pattern", "varies"), promise),
     **dict.fromkeys(("min", "min_length"), floor),
     **dict.fromkeys(("max", "max_length", "max_null_share"), ceiling),
-    **dict.fromkeys(("description", "drift"), always(Level.PATCH)),
-    "optional": lambda old, new: Level.MAJOR if new else Level.MINOR,
-    "sensitive": always(Level.MINOR),
+    **dict.fromkeys(("description", "drift"), always(VersionStep.PATCH)),
+    "optional": lambda old, new: VersionStep.MAJOR if new else VersionStep.MINOR,
+    "sensitive": always(VersionStep.MINOR),
     "on_fail": action,
 }
 _VALUE_RULES = ("min", "max", "min_length", "max_length", "max_null_share", "pattern", "varies")
 _HOLD_VALUES = ("sentinels", "default")
 
 
-def field_changes(old: Contract, new: Contract) -> Iterator[Change]:
+def field_changes(old: Contract, new: Contract) -> Iterator[ContractChange]:
     before, after = listed(old), listed(new)
     for name, was in before.items():
         if name not in after:
-            yield Change(Level.MAJOR, "removed", f"{name} is removed", was.where, was, (was,))
+            yield ContractChange(VersionStep.MAJOR, "removed", f"{name} is removed", was.where, was, (was,))
     for name, now in after.items():
         if name not in before:
             text = f"{name} is added, {'optional' if now.column.optional_steps else 'required'}"
-            yield Change(Level.MINOR, "added", text, now.where, now, (now,))
+            yield ContractChange(VersionStep.MINOR, "added", text, now.where, now, (now,))
             continue
         for level, key, words in _differences(before[name], now):
-            yield Change(level, key, f"{name}: {words}", (*now.where, *key.split(".")), now, (now,))
+            yield ContractChange(level, key, f"{name}: {words}", (*now.where, *key.split(".")), now, (now,))
 
 
 def listed(contract: Contract) -> dict[str, Field]:
     return {field.name: field for field in contract.fields if not field.implied}
 
 
-def _differences(was: Field, now: Field) -> Iterator[tuple[Level, str, str]]:
+def _differences(was: Field, now: Field) -> Iterator[tuple[VersionStep, str, str]]:
     before, after, grades = _facts(was), _facts(now), dict(_GRADES)
     if was.column.type != now.column.type:
         # A date and a number have no order.
-        grades |= dict.fromkeys(("min", "max"), always(Level.MAJOR))
+        grades |= dict.fromkeys(("min", "max"), always(VersionStep.MAJOR))
     elif was.on_fail is now.on_fail is Action.WARN:
-        grades |= dict.fromkeys(_VALUE_RULES, always(Level.PATCH))
+        grades |= dict.fromkeys(_VALUE_RULES, always(VersionStep.PATCH))
     if was.on_fail is not Action.DEFAULT or now.on_fail is not Action.DEFAULT:
-        grades["default"] = promise if now.column.optional_steps else always(Level.PATCH)
+        grades["default"] = promise if now.column.optional_steps else always(VersionStep.PATCH)
     if not was.nullable and set(was.sentinels) <= set(now.sentinels):
-        grades["sentinels"] = always(Level.MINOR)
+        grades["sentinels"] = always(VersionStep.MINOR)
     drift_actions = [None if field.drift.mode == "none" else field.drift.on_fail for field in (was, now)]
     grades["drift.mode"] = grades["drift.on_fail"] = always(action(*drift_actions))
     hidden = was.column.sensitive or now.column.sensitive
@@ -89,24 +100,26 @@ def _count(values: frozenset[Any]) -> str:
     return counted(len(values), "sensitive value")
 
 
-def _values(old: tuple[Any, ...] | None, new: tuple[Any, ...] | None, hidden: bool) -> Iterator[tuple[Level, str, str]]:
+def _values(
+    old: tuple[Any, ...] | None, new: tuple[Any, ...] | None, hidden: bool
+) -> Iterator[tuple[VersionStep, str, str]]:
     told = _count if hidden else spelt
     if old is None or new is None:
         before, after = ({"values": None if each is None else told(frozenset(each))} for each in (old, new))
         yield from graded(before, after, {"values": promise})
         return
     if lost := frozenset(old).difference(new):
-        yield Level.MAJOR, "values", f"values no longer include {told(lost)}"
+        yield VersionStep.MAJOR, "values", f"values no longer include {told(lost)}"
     if gained := frozenset(new).difference(old):
-        yield Level.MINOR, "values", f"values now include {told(gained)}"
+        yield VersionStep.MINOR, "values", f"values now include {told(gained)}"
 
 
-def _deprecation(old: Deprecation | None, new: Deprecation | None) -> tuple[Level, str, str]:
+def _deprecation(old: Deprecation | None, new: Deprecation | None) -> tuple[VersionStep, str, str]:
     if new is None:
-        return Level.MINOR, "deprecated", "no longer deprecated"
+        return VersionStep.MINOR, "deprecated", "no longer deprecated"
     words = f"deprecated since {new.since}"
     words += f", to go after {new.remove_after}" if new.remove_after else ""
     words += f"; use {new.use}" if new.use else ""
     if old and old.remove_after and (new.remove_after is None or new.remove_after < old.remove_after):
-        return Level.MAJOR, "deprecated", f"{words} (it was promised until {old.remove_after})"
-    return Level.MINOR, "deprecated", words
+        return VersionStep.MAJOR, "deprecated", f"{words} (it was promised until {old.remove_after})"
+    return VersionStep.MINOR, "deprecated", words

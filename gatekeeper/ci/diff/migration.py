@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from gatekeeper.ci.diff.changes import Change
+from gatekeeper.ci.diff.changes import ContractChange
 from gatekeeper.ci.diff.fields import listed
 from gatekeeper.contract.model import Contract, Field
-from gatekeeper.contract.versions import Level, bumped
+from gatekeeper.contract.versions import VersionStep, bumped
 from gatekeeper.wording import nearest
 
 _USUAL_NOTICE = timedelta(days=30)
@@ -21,9 +21,9 @@ class Migration:
     steps: tuple[str, ...]
 
 
-def migrations(old: Contract, changes: Sequence[Change], today: date) -> Iterator[Migration]:
+def migrations(old: Contract, changes: Sequence[ContractChange], today: date) -> Iterator[Migration]:
     """For each field that is renamed, or that changes its meaning under the same name, in a single step."""
-    fields = [(change.key, change.field) for change in changes if change.field and change.level > Level.PATCH]
+    fields = [(change.key, change.field) for change in changes if change.field and change.level > VersionStep.PATCH]
     removed = [field for key, field in fields if key == "removed"]
     added = {field.name: field for key, field in fields if key == "added"}
     before = listed(old)
@@ -55,14 +55,14 @@ def _successor(was: Field, added: dict[str, Field], alone: bool) -> str | None:
 
 def _migration(old: Contract, name: str, successor: str, today: date) -> Migration:
     last_day = days_after(today, old.change_policy.notice or _USUAL_NOTICE)
-    expanded = bumped(old.version, Level.MINOR)
+    expanded = bumped(old.version, VersionStep.MINOR)
     steps = (
         f"In {expanded}, add {successor} with `optional: true`. Keep {name} as it is, with"
         f" `deprecated: {{since: {today}, remove_after: {last_day}, use: {successor}}}`.",
         "Deploy producers that send both. Records of the old ones still pass.",
-        f"In {bumped(expanded, Level.MINOR)}, once every producer sends {successor}, remove its `optional`.",
+        f"In {bumped(expanded, VersionStep.MINOR)}, once every producer sends {successor}, remove its `optional`.",
         f"Move each consumer to {successor}.",
-        f"In {bumped(old.version, Level.MAJOR)}, after {last_day}, remove {name}. Only then stop sending it.",
+        f"In {bumped(old.version, VersionStep.MAJOR)}, after {last_day}, remove {name}. Only then stop sending it.",
     )
     return Migration(name, successor, steps)
 

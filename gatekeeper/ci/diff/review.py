@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from gatekeeper.ci.diff.changes import Change
+from gatekeeper.ci.diff.changes import ContractChange
 from gatekeeper.ci.diff.fields import MEANING, field_changes, listed
 from gatekeeper.ci.diff.migration import Migration, days_after, migrations
 from gatekeeper.ci.diff.terms import term_changes
 from gatekeeper.contract.diagnostics import Diagnostic, Severity, Where
 from gatekeeper.contract.document import Consumer, Deprecation
 from gatekeeper.contract.model import Contract, Field
-from gatekeeper.contract.versions import Level, bump_between, bumped, rank
+from gatekeeper.contract.versions import VersionStep, bump_between, bumped, rank
 from gatekeeper.formats.avro.shape import fields_at
 from gatekeeper.wording import duration, listing
 
@@ -23,7 +23,7 @@ _NEED_NOTICE = ("removed", "optional", *MEANING)
 @dataclass(frozen=True)
 class Affected:
     consumer: Consumer
-    level: Level
+    level: VersionStep
     fields: tuple[str, ...]
 
 
@@ -31,8 +31,8 @@ class Affected:
 class Review:
     old: Contract
     new: Contract
-    changes: tuple[Change, ...]
-    needs: Level
+    changes: tuple[ContractChange, ...]
+    needs: VersionStep
     affected: tuple[Affected, ...]
     migrations: tuple[Migration, ...]
     findings: tuple[Diagnostic, ...]
@@ -44,7 +44,7 @@ class Review:
 
 def review(old: Contract, new: Contract, today: date) -> Review:
     changes = sorted([*field_changes(old, new), *term_changes(old, new)], key=lambda change: -change.level)
-    needs = changes[0].level if changes else Level.NONE
+    needs = changes[0].level if changes else VersionStep.NONE
     policy = _Policy(old, new, today)
     findings = [*policy.version(changes, needs), *(found for change in changes for found in policy.timing(change))]
     return Review(
@@ -67,7 +67,7 @@ class _Policy:
         self._today = today
         self._before = listed(old)
 
-    def version(self, changes: list[Change], needs: Level) -> Iterator[Diagnostic]:
+    def version(self, changes: list[ContractChange], needs: VersionStep) -> Iterator[Diagnostic]:
         old, new = self._old.version, self._new.version
         hint = f"set the version to {bumped(old, needs)}"
         if rank(new) < rank(old):
@@ -78,14 +78,14 @@ class _Policy:
             message = f"the change to {listing(list(dict.fromkeys(causes)))} needs a {needs} bump, but {step}"
             yield self._found(("version",), "bump_too_small", message, hint)
 
-    def timing(self, change: Change) -> Iterator[Diagnostic]:
+    def timing(self, change: ContractChange) -> Iterator[Diagnostic]:
         if change.field is None:
             return
         if change.key == "added":
             yield from self._arrival(change.field)
         elif change.key == "deprecated" and change.field.deprecated:
             yield from self._announcement(change.field, change.field.deprecated)
-        elif change.key in _NEED_NOTICE and change.level is Level.MAJOR:
+        elif change.key in _NEED_NOTICE and change.level is VersionStep.MAJOR:
             yield from self._break(change, self._before[change.field.name])
 
     def _arrival(self, field: Field) -> Iterator[Diagnostic]:
@@ -117,7 +117,7 @@ class _Policy:
             message = f"{field.name} is deprecated only now, but its notice would count from {plan.since}"
             yield self._found(where, "backdated", message, f"write `since: {self._today}`", "warning")
 
-    def _break(self, change: Change, was: Field) -> Iterator[Diagnostic]:
+    def _break(self, change: ContractChange, was: Field) -> Iterator[Diagnostic]:
         plan, notice = self._plan_for(was), self._old.change_policy.notice
         what = f"{was.name} is removed" if change.key == "removed" else f"{was.name} changes its `{change.key}`"
         if plan and plan.remove_after and self._today <= plan.remove_after:
@@ -141,7 +141,7 @@ class _Policy:
         return Diagnostic(str(self._new.path), *self._new.place_of(where), code, message, hint, severity)
 
 
-def _affected(old: Contract, new: Contract, changes: list[Change]) -> Iterator[Affected]:
+def _affected(old: Contract, new: Contract, changes: list[ContractChange]) -> Iterator[Affected]:
     """Both lists count, so that deleting a consumer in the same change does not hide it."""
     felt = [change for change in changes if _is_felt(change)]
     entries: dict[tuple[str, str | None], list[Consumer]] = {}
@@ -159,9 +159,9 @@ def _affected(old: Contract, new: Contract, changes: list[Change]) -> Iterator[A
             yield Affected(versions[-1], max(change.level for change, _ in hits), tuple(fields))
 
 
-def _is_felt(change: Change) -> bool:
+def _is_felt(change: ContractChange) -> bool:
     """Of the minor changes, only a deprecation and a new value ask anything of a consumer."""
-    return change.level is Level.MAJOR or change.key in ("deprecated", "values")
+    return change.level is VersionStep.MAJOR or change.key in ("deprecated", "values")
 
 
 def _reads(consumer: Consumer, field: Field) -> bool:

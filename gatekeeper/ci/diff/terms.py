@@ -5,7 +5,18 @@ from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from typing import Any
 
-from gatekeeper.ci.diff.changes import Change, Grade, action, always, ceiling, flat, floor, graded, promise, strictest
+from gatekeeper.ci.diff.changes import (
+    ContractChange,
+    Grade,
+    action,
+    always,
+    ceiling,
+    flat,
+    floor,
+    graded,
+    promise,
+    strictest,
+)
 from gatekeeper.ci.diff.fields import listed
 from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.contract.admission import named
@@ -13,7 +24,7 @@ from gatekeeper.contract.diagnostics import Where
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import profile_text
 from gatekeeper.contract.sources import team_modules
-from gatekeeper.contract.versions import Level
+from gatekeeper.contract.versions import VersionStep
 from gatekeeper.formats.avro.compatibility.breaks import breaks
 from gatekeeper.formats.avro.compatibility.flaws import types_in
 from gatekeeper.formats.avro.compatibility.hazards import hazards
@@ -23,7 +34,7 @@ from gatekeeper.reasons import Action
 from gatekeeper.wording import duration
 
 _GRADES: dict[str, Grade] = {
-    **dict.fromkeys(("description", "owner", "consumers", "topic", "window"), always(Level.PATCH)),
+    **dict.fromkeys(("description", "owner", "consumers", "topic", "window"), always(VersionStep.PATCH)),
     **dict.fromkeys(("event_time", "topic.validated", "pandera"), promise),
     **dict.fromkeys(("unknown_fields", "tombstones", "other_records"), strictest("quarantine")),
     **dict.fromkeys(("guarantees.freshness", "guarantees.max_silence", "guarantees.late.after"), ceiling),
@@ -32,7 +43,9 @@ _GRADES: dict[str, Grade] = {
     **dict.fromkeys(("guarantees.volume.per", "guarantees.completeness.per"), promise),
     "guarantees.late.on_fail": action,
     "field_order": strictest("exact"),
-    "compatibility": lambda old, new: Level.MINOR if (new or Mode.NONE).covers(old or Mode.NONE) else Level.MAJOR,
+    "compatibility": lambda old, new: (
+        VersionStep.MINOR if (new or Mode.NONE).covers(old or Mode.NONE) else VersionStep.MAJOR
+    ),
 }
 _COMPARED_APART = {"format", "version", "fields", "rules", "records", "reader_schemas", "profile", "drift"}
 
@@ -48,20 +61,20 @@ class _Rule:
     horizon: tuple[int, timedelta | None] | None = None
 
 
-def term_changes(old: Contract, new: Contract) -> Iterator[Change]:
+def term_changes(old: Contract, new: Contract) -> Iterator[ContractChange]:
     for level, key, words in graded(_facts(old), _facts(new), _GRADES):
-        yield Change(level, key, words, tuple(key.split(".", 2)))
+        yield ContractChange(level, key, words, tuple(key.split(".", 2)))
     yield from _records(old, new)
     yield from _rules(old, new)
     yield from _readers(old, new)
     if old.profile and new.profile and profile_text(old.profile) != profile_text(new.profile):
-        yield Change(Level.PATCH, "profile", "the profile is learned again", ("profile",))
+        yield ContractChange(VersionStep.PATCH, "profile", "the profile is learned again", ("profile",))
     elif bool(old.profile) != bool(new.profile):
-        level = Level.MINOR if new.profile else Level.MAJOR
-        yield Change(level, "profile", f"the profile is {'added' if new.profile else 'removed'}", ("profile",))
+        level = VersionStep.MINOR if new.profile else VersionStep.MAJOR
+        yield ContractChange(level, "profile", f"the profile is {'added' if new.profile else 'removed'}", ("profile",))
     if old.team_schema and new.team_schema and team_modules(old) != team_modules(new):
         text = "the pandera code changed, and only a person can tell whether it now promises less"
-        yield Change(Level.MINOR, "pandera", text, ("pandera",))
+        yield ContractChange(VersionStep.MINOR, "pandera", text, ("pandera",))
 
 
 def _facts(contract: Contract) -> dict[str, Any]:
@@ -70,26 +83,26 @@ def _facts(contract: Contract) -> dict[str, Any]:
     return {key: value for key, value in flat(stated).items() if value is not None}
 
 
-def _records(old: Contract, new: Contract) -> Iterator[Change]:
+def _records(old: Contract, new: Contract) -> Iterator[ContractChange]:
     for name in dict.fromkeys((*old.records, *new.records)):
         if name not in new.records:
-            yield Change(Level.MAJOR, "records", f"the record {name} is removed", ("records",))
+            yield ContractChange(VersionStep.MAJOR, "records", f"the record {name} is removed", ("records",))
         elif name not in old.records:
-            yield Change(Level.MINOR, "records", f"the record {name} is added", ("records", name))
+            yield ContractChange(VersionStep.MINOR, "records", f"the record {name} is added", ("records", name))
     before, after = listed(old), listed(new)
     reordered = [name for name in before if name in after] != [name for name in after if name in before]
     if reordered and old.field_order == new.field_order == "exact":
-        yield Change(Level.MAJOR, "field_order", "the fields come in another order", ("fields",))
+        yield ContractChange(VersionStep.MAJOR, "field_order", "the fields come in another order", ("fields",))
 
 
-def _rules(old: Contract, new: Contract) -> Iterator[Change]:
+def _rules(old: Contract, new: Contract) -> Iterator[ContractChange]:
     before, after = _rules_of(old), _rules_of(new)
     kept = listed(new)
     fields = listed(old) | kept
 
-    def change(level: Level, rule: _Rule, words: str) -> Change:
+    def change(level: VersionStep, rule: _Rule, words: str) -> ContractChange:
         reaches = tuple(fields[column.name] for column in rule.columns if column.name in fields)
-        return Change(level, "rules", f"{rule.label} {words}", rule.where, None, reaches)
+        return ContractChange(level, "rules", f"{rule.label} {words}", rule.where, None, reaches)
 
     for was in before:
         alike = [rule for rule in after if rule.says == was.says or rule.label == was.label]
@@ -97,7 +110,7 @@ def _rules(old: Contract, new: Contract) -> Iterator[Change]:
         if now is None or (now.says != was.says and any(rule.says == now.says for rule in before)):
             # A rule cannot outlive its field, and those who read only the fields that stay have lost nothing.
             orphaned = any(column.name not in kept for column in was.columns)
-            level = Level.PATCH if orphaned else action(was.on_fail, None)
+            level = VersionStep.PATCH if orphaned else action(was.on_fail, None)
             yield change(level, replace(was, where=was.where[:-1]), "is removed")
             continue
         after.remove(now)
@@ -113,7 +126,7 @@ def _rules(old: Contract, new: Contract) -> Iterator[Change]:
         if was.on_fail != now.on_fail and "rules" in (was.where[-2], now.where[-2]):
             yield change(action(was.on_fail, now.on_fail), now, f"had on_fail {was.on_fail}, now {now.on_fail}")
         if was.label != now.label:
-            yield change(Level.PATCH, now, f"was {was.label}")
+            yield change(VersionStep.PATCH, now, f"was {was.label}")
     for now in after:
         yield change(action(None, now.on_fail), now, "is added")
 
@@ -141,11 +154,11 @@ def _horizon(horizon: tuple[int, timedelta | None]) -> str:
     return duration(horizon[1]) if horizon[1] else f"{horizon[0]:,} records"
 
 
-def _readers(old: Contract, new: Contract) -> Iterator[Change]:
+def _readers(old: Contract, new: Contract) -> Iterator[ContractChange]:
     """A reader schema promises that it can read what is validated. One that replaces it has to keep that true."""
 
-    def change(level: Level, text: str) -> Change:
-        return Change(level, "reader_schemas", text, ("reader_schemas",))
+    def change(level: VersionStep, text: str) -> ContractChange:
+        return ContractChange(level, "reader_schemas", text, ("reader_schemas",))
 
     labels = {reader.label for reader in old.readers}
     for was in old.readers:
@@ -154,26 +167,29 @@ def _readers(old: Contract, new: Contract) -> Iterator[Change]:
         keeper = next((now for now, trouble in troubles.items() if not trouble), None)
         if keeper is None and same_label:
             yield change(
-                Level.MAJOR, f"a consumer on the former {was.label} is no longer safe: {troubles[same_label[0]]}"
+                VersionStep.MAJOR, f"a consumer on the former {was.label} is no longer safe: {troubles[same_label[0]]}"
             )
         elif keeper is None:
-            yield change(Level.MAJOR, f"the reader {was.label} is removed")
+            yield change(VersionStep.MAJOR, f"the reader {was.label} is removed")
         elif not same_label:
-            yield change(Level.PATCH, f"the reader {was.label} gives way to {keeper.label}")
+            yield change(VersionStep.PATCH, f"the reader {was.label} gives way to {keeper.label}")
         elif _outline(was.schema) != _outline(same_label[0].schema):
-            yield change(Level.MINOR, f"the reader {was.label} changed, and its former self can still read the topic")
+            yield change(
+                VersionStep.MINOR, f"the reader {was.label} changed, and its former self can still read the topic"
+            )
     known = [_outline(reader.schema) for reader in old.readers]
     for now in new.readers:
         if now.label not in labels:
             yield change(
-                Level.PATCH if _outline(now.schema) in known else Level.MINOR, f"the reader {now.label} is added"
+                VersionStep.PATCH if _outline(now.schema) in known else VersionStep.MINOR,
+                f"the reader {now.label} is added",
             )
     for subject in dict.fromkeys((*old.reader_subjects, *new.reader_subjects)):
         label = f"the reader {subject.subject} version {subject.version}"
         if subject not in new.reader_subjects:
-            yield change(Level.MAJOR, f"{label} is removed")
+            yield change(VersionStep.MAJOR, f"{label} is removed")
         elif subject not in old.reader_subjects:
-            yield change(Level.MINOR, f"{label} is added")
+            yield change(VersionStep.MINOR, f"{label} is added")
 
 
 def _trouble(was: Schema, now: Schema) -> str | None:

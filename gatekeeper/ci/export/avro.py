@@ -25,7 +25,7 @@ _DIGITS = 38
 
 def to_avro(contract: Contract, *, all_nullable: bool = False) -> Any:
     """One record, or a union of the contract's `records`. `all_nullable` lets it hold nulls that break the contract."""
-    builder = _Builder(all_nullable, set(contract.records))
+    builder = _SchemaBuilder(all_nullable, set(contract.records))
     if contract.records:
         kinds = [builder.record(field_tree(fields_of(contract, name)), name, None) for name in contract.records]
         return kinds if len(kinds) > 1 else kinds[0]
@@ -37,7 +37,7 @@ def to_avro(contract: Contract, *, all_nullable: bool = False) -> Any:
     )
 
 
-class _Builder:
+class _SchemaBuilder:
     def __init__(self, all_nullable: bool, names: set[str]) -> None:
         self._all_nullable = all_nullable
         self._names = names

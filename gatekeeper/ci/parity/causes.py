@@ -16,24 +16,24 @@ _ENOUGH = 3
 
 
 @dataclass(frozen=True)
-class Cause:
+class SkewCause:
     text: str
     ratio: float | None = None
     """Set where serving is a multiple of training."""
 
 
-def likely_cause(training: pl.Series, serving: pl.Series, sensitive: bool) -> Cause:
+def likely_cause(training: pl.Series, serving: pl.Series, sensitive: bool) -> SkewCause:
     """Of values that all differ. A constant or an offset may itself be a sensitive value, and a ratio cannot."""
     if training.dtype != serving.dtype:
-        return Cause(f"training has {_kind(training.dtype)} and serving has {_kind(serving.dtype)}")
+        return SkewCause(f"training has {_kind(training.dtype)} and serving has {_kind(serving.dtype)}")
     for absent, values, other in (("serving", serving, "training"), ("training", training, "serving")):
         if _mostly(values.is_null()):
-            return Cause(f"{absent} is null where {other} has a value")
+            return SkewCause(f"{absent} is null where {other} has a value")
     both = training.is_not_null() & serving.is_not_null()
     first, second = training.filter(both), serving.filter(both)
     for side, values, others in (("serving", second, first), ("training", first, second)):
         if values.n_unique() == 1 and others.n_unique() >= _ENOUGH:
-            return Cause(f"{side} is always {'the same' if sensitive else shown(values[:1], False)[0]} there")
+            return SkewCause(f"{side} is always {'the same' if sensitive else shown(values[:1], False)[0]} there")
     found = None
     if first.dtype.is_numeric():
         found = _of_numbers(first.cast(pl.Float64), second.cast(pl.Float64), sensitive)
@@ -41,13 +41,13 @@ def likely_cause(training: pl.Series, serving: pl.Series, sensitive: bool) -> Ca
         found = _of_times(first, second)
     elif first.dtype == pl.String:
         found = _of_texts(first, second)
-    return found or Cause("the values differ")
+    return found or SkewCause("the values differ")
 
 
-def _of_numbers(training: pl.Series, serving: pl.Series, sensitive: bool) -> Cause | None:
+def _of_numbers(training: pl.Series, serving: pl.Series, sensitive: bool) -> SkewCause | None:
     finite = training.is_finite() & serving.is_finite()
     if not _mostly(finite):
-        return Cause("one side is NaN or infinite") if _mostly(~finite) else None
+        return SkewCause("one side is NaN or infinite") if _mostly(~finite) else None
     first, second = training.filter(finite), serving.filter(finite)
     if _mostly(first == second):
         # Whole numbers that differ only beyond the digits of a float.
@@ -55,9 +55,11 @@ def _of_numbers(training: pl.Series, serving: pl.Series, sensitive: bool) -> Cau
     for side, rounded, exact in (("serving", second, first), ("training", first, second)):
         for places in range(7) if len(first) >= _ENOUGH else ():
             if _mostly((rounded - exact.round(places)).abs() <= 1e-12):
-                return Cause(f"{side} is rounded to {counted(places, 'decimal place') if places else 'whole numbers'}")
+                return SkewCause(
+                    f"{side} is rounded to {counted(places, 'decimal place') if places else 'whole numbers'}"
+                )
         if len(first) >= _ENOUGH and _mostly(rounded == exact.floor()):
-            return Cause(f"{side} is rounded down to whole numbers")
+            return SkewCause(f"{side} is rounded down to whole numbers")
     gaps, ratios = second - first, (second / first).filter(first != 0)
     offset, ratio = _median(gaps), _median(ratios)
     # A small offset on large numbers also looks like a ratio near 1, so each is held to the size of the difference.
@@ -65,33 +67,33 @@ def _of_numbers(training: pl.Series, serving: pl.Series, sensitive: bool) -> Cau
     scaled = ratio != 0 and _mostly((second - first * ratio).abs() <= slack)
     shifted = len(first) > 1 and _mostly((gaps - offset).abs() <= slack / 100)
     if shifted and not sensitive and not (scaled and first.n_unique() == 1):
-        return Cause(f"serving is training {_signed(offset)}")
+        return SkewCause(f"serving is training {_signed(offset)}")
     if scaled:
-        return Cause(_times(ratio), ratio)
+        return SkewCause(_times(ratio), ratio)
     if first.n_unique() >= _ENOUGH and not sensitive:
         slope = _median(((second - _mean(second)) / (first - _mean(first))).fill_nan(None))
         start = _mean(second) - slope * _mean(first)
         if _mostly((second - first * slope - start).abs() <= slack):
-            return Cause(f"serving is {_number(slope)}× training {_signed(start)}")
+            return SkewCause(f"serving is {_number(slope)}× training {_signed(start)}")
     if ratio and abs(ratio - 1) > 0.1 and _mostly((ratios / ratio - 1).abs() <= min(0.25, abs(ratio - 1) / 2)):
-        return Cause(_times(float(f"{ratio:.3g}"), "about "), ratio)
+        return SkewCause(_times(float(f"{ratio:.3g}"), "about "), ratio)
     if sensitive:
         return None
-    return Cause(f"the values differ by {_number(_median(gaps.abs()))} at the median, with no one ratio")
+    return SkewCause(f"the values differ by {_number(_median(gaps.abs()))} at the median, with no one ratio")
 
 
-def _of_times(training: pl.Series, serving: pl.Series) -> Cause | None:
+def _of_times(training: pl.Series, serving: pl.Series) -> SkewCause | None:
     gaps = serving - training
     if not len(gaps) or not isinstance(usual := gaps.sort()[len(gaps) // 2], timedelta) or not _mostly(gaps == usual):
         return None
     if abs(usual) < timedelta(milliseconds=1):
-        return Cause("they differ by less than a millisecond")
-    return Cause(f"serving is {duration(abs(usual))} {'after' if usual > timedelta() else 'before'} training")
+        return SkewCause("they differ by less than a millisecond")
+    return SkewCause(f"serving is {duration(abs(usual))} {'after' if usual > timedelta() else 'before'} training")
 
 
-def _of_texts(training: pl.Series, serving: pl.Series) -> Cause | None:
+def _of_texts(training: pl.Series, serving: pl.Series) -> SkewCause | None:
     if _mostly(training.str.strip_chars().str.to_lowercase() == serving.str.strip_chars().str.to_lowercase()):
-        return Cause("they differ only in case or in the spaces around them")
+        return SkewCause("they differ only in case or in the spaces around them")
     return None
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from gatekeeper.ci.parity.causes import Cause, likely_cause
-from gatekeeper.ci.parity.sides import Side
+from gatekeeper.ci.parity.causes import SkewCause, likely_cause
+from gatekeeper.ci.parity.sides import ParityTable
 from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.cells import TIMES
@@ -23,7 +23,7 @@ _FLOAT_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
-class Comparison:
+class FeatureComparison:
     keys: tuple[str, ...]
     tolerance: float | None = None
     """As a share of the larger number. None forgives only the rounding of floats."""
@@ -37,7 +37,7 @@ class Comparison:
 class Difference:
     field: str
     rows: int
-    cause: Cause
+    cause: SkewCause
     key: str
     """That of the first row that differs, whose values follow."""
     training: str
@@ -48,7 +48,7 @@ class Difference:
 class Unmatched:
     """What only one side has."""
 
-    side: Side
+    side: ParityTable
     fields: Sequence[str]
     keys: int
     first_key: str
@@ -56,7 +56,7 @@ class Unmatched:
 
 @dataclass(frozen=True)
 class Parity:
-    comparison: Comparison
+    comparison: FeatureComparison
     matched: int
     compared: Sequence[str]
     differences: Sequence[Difference]
@@ -70,7 +70,7 @@ class Parity:
         return bool(self.matched and self.compared) and not self.differences and not lacking
 
 
-def compare(training: Side, serving: Side, comparison: Comparison) -> Parity:
+def compare(training: ParityTable, serving: ParityTable, comparison: FeatureComparison) -> Parity:
     _check_request(training, serving, comparison)
     keys, hidden = list(dict.fromkeys(comparison.keys)), training.sensitive | serving.sensitive
     pairs = [_key_pair(training.frame[key], serving.frame[key]) for key in keys]
@@ -86,7 +86,7 @@ def compare(training: Side, serving: Side, comparison: Comparison) -> Parity:
     compared = [name for name in features[0] if name in features[1]]
     found = [_difference(first[name], second[name], joined.select(keys), comparison, hidden) for name in compared]
 
-    def unmatched(side: Side, own: pl.DataFrame, other: pl.DataFrame, names: list[str]) -> Unmatched:
+    def unmatched(side: ParityTable, own: pl.DataFrame, other: pl.DataFrame, names: list[str]) -> Unmatched:
         alone = own.join(other, on=keys, how="anti", nulls_equal=True, maintain_order="left").select(keys)
         fields = [name for name in names if name not in compared]
         return Unmatched(side, fields, alone.height, _key_text(alone, 0, hidden) if alone.height else "")
@@ -96,7 +96,7 @@ def compare(training: Side, serving: Side, comparison: Comparison) -> Parity:
     return Parity(comparison, joined.height, compared, differences, *sides)
 
 
-def _check_request(training: Side, serving: Side, comparison: Comparison) -> None:
+def _check_request(training: ParityTable, serving: ParityTable, comparison: FeatureComparison) -> None:
     if not comparison.keys:
         raise UnusableInput("no key is given", "name the field, or the fields, that tell one row from another")
     if not all(0 <= limit < math.inf for limit in (comparison.tolerance or 0, comparison.abs_tolerance)):
@@ -121,7 +121,7 @@ def _within(name: str, holders: Sequence[str]) -> bool:
     return any(name == holder or name.startswith((f"{holder}.", f"{holder}[]")) for holder in holders)
 
 
-def _refuse_repeats(side: Side, keys: pl.DataFrame, hidden: frozenset[str]) -> None:
+def _refuse_repeats(side: ParityTable, keys: pl.DataFrame, hidden: frozenset[str]) -> None:
     if (repeated := keys.filter(keys.is_duplicated())).height:
         problem = f"{side.label} has more than one row for {_key_text(repeated, 0, hidden)}"
         raise UnusableInput(printable(problem), "add a further key, such as the time at which the features hold")
@@ -167,7 +167,7 @@ def _as_times(texts: pl.Series, dtype: pl.DataType) -> pl.Series | None:
 
 
 def _difference(
-    first: pl.Series, second: pl.Series, keys: pl.DataFrame, comparison: Comparison, hidden: frozenset[str]
+    first: pl.Series, second: pl.Series, keys: pl.DataFrame, comparison: FeatureComparison, hidden: frozenset[str]
 ) -> Difference | None:
     name, sensitive = first.name, first.name in hidden
     pairs = pl.DataFrame({_A: first, _B: second}).with_row_index(_ROW)
@@ -187,13 +187,13 @@ def _difference(
     if uneven.height > differing[_ROW].n_unique():
         row, *sizes = uneven.row(0)
         values = [counted(size, "value") for size in sizes]
-        return Difference(name, rows, Cause("the lists differ in length"), _key_text(keys, row, hidden), *values)
+        return Difference(name, rows, SkewCause("the lists differ in length"), _key_text(keys, row, hidden), *values)
     values = [shown(differing[side][:1], sensitive)[0] for side in (_A, _B)]
     cause = likely_cause(differing[_A], differing[_B], sensitive)
     return Difference(name, rows, cause, _key_text(keys, differing[_ROW][0], hidden), *values)
 
 
-def _same(dtype: pl.DataType, comparison: Comparison) -> pl.Expr:
+def _same(dtype: pl.DataType, comparison: FeatureComparison) -> pl.Expr:
     equal = pl.col(_A).eq_missing(pl.col(_B))
     if not dtype.is_numeric():
         return equal

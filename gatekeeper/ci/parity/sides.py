@@ -22,7 +22,7 @@ _WIDER = {FieldType.INT: FieldType.LONG, FieldType.UUID: FieldType.STRING}
 
 
 @dataclass(frozen=True)
-class Side:
+class ParityTable:
     label: str
     frame: pl.DataFrame
     sensitive: frozenset[str] = frozenset()
@@ -34,7 +34,7 @@ class Side:
 
 def read_sides(
     training: Path | pl.DataFrame, serving: Path | pl.DataFrame, options: FileOptions, contract: Contract | None
-) -> tuple[Side, Side]:
+) -> tuple[ParityTable, ParityTable]:
     """A contract gives its fields their types, zones and sentinels, and says which are sensitive."""
     listed = {one.column.path: one for one in contract.fields} if contract else {}
     options = options.for_contract(contract) if contract else options
@@ -88,7 +88,7 @@ def _settled(spec: ColumnSpec, other: ColumnSpec | None, listed: Mapping[FieldPa
     return Field(replace(spec, type=_WIDER.get(kind, kind), sensitive=sensitive, optional_steps=len(spec.path)))
 
 
-def _from_file(path: Path, fields: list[Field], options: FileOptions) -> Side:
+def _from_file(path: Path, fields: list[Field], options: FileOptions) -> ParityTable:
     expectation = Expectation(tuple(one.column for one in fields))
     parts = [pl.DataFrame(schema={one.name: one.column.dtype for one in fields})]
     notes, unreadable, first = set[str](), 0, ""
@@ -99,19 +99,21 @@ def _from_file(path: Path, fields: list[Field], options: FileOptions) -> Side:
         sound = ~pl.int_range(pl.len()).is_in(list(columns.faults))
         parts.append(columns.frame.filter(sound).select(map(cleaned, fields)))
         row, unreadable = row + len(columns), unreadable + len(columns.faults)
-    return Side(str(path), pl.concat(parts), frozenset(), unreadable, first, frozenset(notes | _map_notes(fields)))
+    return ParityTable(
+        str(path), pl.concat(parts), frozenset(), unreadable, first, frozenset(notes | _map_notes(fields))
+    )
 
 
-def _from_frame(frame: pl.DataFrame, fields: list[Field], listed: Mapping[FieldPath, Field]) -> Side:
+def _from_frame(frame: pl.DataFrame, fields: list[Field], listed: Mapping[FieldPath, Field]) -> ParityTable:
     known = [one for one in fields if one.column.path in listed]
     flat = pl.DataFrame([_comparable(values).alias(path_text(path)) for path, values in _flat(frame)])
     if not known:
-        return Side("", flat, notes=frozenset(_map_notes(fields)))
+        return ParityTable("", flat, notes=frozenset(_map_notes(fields)))
     columns = conform(frame, Expectation(tuple(one.column for one in known)))
     flat = flat.with_columns(columns.frame.select(map(cleaned, known)))
     first = f"row {min(columns.faults)}: {columns.faults[min(columns.faults)][0].detail}" if columns.faults else ""
     sound = flat.filter(~pl.int_range(pl.len()).is_in(list(columns.faults)))
-    return Side("", sound, frozenset(), len(columns.faults), first, frozenset(_map_notes(fields)))
+    return ParityTable("", sound, frozenset(), len(columns.faults), first, frozenset(_map_notes(fields)))
 
 
 def _map_notes(fields: list[Field]) -> set[str]:

@@ -8,7 +8,14 @@ import typer
 
 from gatekeeper.cli.commands.diff import review_json, review_lines
 from gatekeeper.cli.options.shared import ContractsArgument, Format, FormatOption
-from gatekeeper.cli.output.diagnostics import Checked, FindingsFormat, FindingsFormatOption, Report, finish, today
+from gatekeeper.cli.output.diagnostics import (
+    CheckedFile,
+    DiagnosticsReport,
+    FindingsFormat,
+    FindingsFormatOption,
+    finish,
+    today,
+)
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import counted, listing, printable
 
@@ -52,10 +59,10 @@ def publish(
             "refused": "is not published",
         }
         lines = [*(review_lines(done.review) if done.review else ()), f"{contract.label} {said[done.outcome]}"]
-        checked.append(Checked(str(contract.path), done.review.findings if done.review else (), lines))
+        checked.append(CheckedFile(str(contract.path), done.review.findings if done.review else (), lines))
         fact = {"name": contract.name, "version": contract.version, "outcome": done.outcome}
         facts.append(fact | {"diff": done.review and review_json(done.review)})
-    finish(Report("publish", checked, counted(len(checked), "contract"), {"contracts": facts}), output)
+    finish(DiagnosticsReport("publish", checked, counted(len(checked), "contract"), {"contracts": facts}), output)
 
 
 def catalog(

@@ -21,7 +21,7 @@ from gatekeeper.wording import printable
 
 if TYPE_CHECKING:
     from gatekeeper.contract.model import Contract
-    from gatekeeper.files.tally import Tally
+    from gatekeeper.files.tally import VerdictTally
 
 _YAML = (".yaml", ".yml")
 
@@ -45,8 +45,8 @@ def check(
     from gatekeeper.contract.sources import all_files
     from gatekeeper.files.judging import judge_file, not_applied
     from gatekeeper.files.reading import file_format, read_columns
-    from gatekeeper.files.report import Report, verdict_lines
-    from gatekeeper.files.tally import Tally
+    from gatekeeper.files.report import CheckReport, verdict_lines
+    from gatekeeper.files.tally import VerdictTally
 
     if file.suffix.lower() in _YAML and contract_path.suffix.lower() not in _YAML:
         swapped = shlex.join([str(file), str(contract_path)])
@@ -55,14 +55,14 @@ def check(
     options = file_flags.options().for_contract(contract)
     kind = file_format(file, options)
     inputs = [file, *all_files(contract)]
-    tally, notes = Tally(), set[str]()
+    tally, notes = VerdictTally(), set[str]()
     with _verdicts_file(verdicts_path, inputs) as lines, progress_bar(file.name) as on_progress:
         for verdicts in judge_file(contract, read_columns(file, contract.expectation, options, on_progress, notes.add)):
             if lines:
                 lines.writelines(verdict_lines(verdicts, tally.records))
             tally.add(verdicts)
     remarks = [*sorted(notes), *_remarks(contract, tally, kind)]
-    report = Report(contract, str(file), tally, remarks, not_applied(contract, kind))
+    report = CheckReport(contract, str(file), tally, remarks, not_applied(contract, kind))
     typer.echo(json.dumps(report.as_json()) if output is Format.JSON else report.as_text())
     raise typer.Exit(Exit.CLEAN if report.clean else Exit.FINDINGS)
 
@@ -77,7 +77,7 @@ def _verdicts_file(path: Path | None, inputs: Sequence[Path]) -> Iterator[TextIO
         yield stream
 
 
-def _remarks(contract: "Contract", tally: "Tally", kind: FileFormat) -> list[str]:
+def _remarks(contract: "Contract", tally: "VerdictTally", kind: FileFormat) -> list[str]:
     remarks = []
     if not tally.records and not tally.halt:
         remarks.append("The file has no records, so nothing was checked.")

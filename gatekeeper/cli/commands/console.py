@@ -30,7 +30,7 @@ def console(
 ) -> None:
     """Show the incidents in a browser, live and read-only."""
     from gatekeeper.console.console import serving
-    from gatekeeper.console.watch import Watch
+    from gatekeeper.console.watch import SummaryWatch
     from gatekeeper.contract.loader import contract_files as find_files
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.settings import group_name
@@ -43,12 +43,12 @@ def console(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     with ExitStack() as stack:
-        watches: dict[str, Watch] = {}
+        watches: dict[str, SummaryWatch] = {}
         for contract in contracts:
             if other := watches.get(contract.name):
                 problem = f"{other.contract.path} and {contract.path} are both named {contract.name}"
                 raise UnusableInput(problem, "leave one out, or rename it")
-            watch = Watch(connection, contract, group_name(contract, group))
+            watch = SummaryWatch(connection, contract, group_name(contract, group))
             watches[contract.name] = stack.enter_context(closing(watch))
         port = stack.enter_context(serving(host, port, watches, names or ()))
         for watch in watches.values():

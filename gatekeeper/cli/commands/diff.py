@@ -6,13 +6,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gatekeeper.cli.output.diagnostics import Checked, FindingsFormat, FindingsFormatOption, Report, finish, today
+from gatekeeper.cli.output.diagnostics import (
+    CheckedFile,
+    DiagnosticsReport,
+    FindingsFormat,
+    FindingsFormatOption,
+    finish,
+    today,
+)
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import counted, listing
 
 if TYPE_CHECKING:
     from gatekeeper.ci.diff.review import Affected, Review
-    from gatekeeper.ci.revisions import Source
+    from gatekeeper.ci.revisions import RevisedFile
     from gatekeeper.contract.model import Contract
 
 _Pair = tuple["Contract | None", "Contract | None"]
@@ -40,13 +47,13 @@ def diff(
         for was, now in _pairs(before, after):
             if was and now:
                 result = review(was, now, on)
-                each, fact = Checked(str(now.path), result.findings, review_lines(result)), review_json(result)
+                each, fact = CheckedFile(str(now.path), result.findings, review_lines(result)), review_json(result)
             else:
                 each, fact = _one_sided(was, now, before, after)
             findings = [replace(found, file=after.relabelled(found.file)) for found in each.findings]
-            checked.append(Checked(after.relabelled(each.file), findings, each.lines))
+            checked.append(CheckedFile(after.relabelled(each.file), findings, each.lines))
             facts.append(fact)
-    finish(Report("diff", checked, counted(len(checked), "contract"), {"contracts": facts}), output)
+    finish(DiagnosticsReport("diff", checked, counted(len(checked), "contract"), {"contracts": facts}), output)
 
 
 def review_lines(result: "Review") -> list[str]:
@@ -96,7 +103,7 @@ def _parse_day(text: str) -> date:
         raise UnusableInput(f"--today {text!r} is not a date", "write it like 2026-01-31") from None
 
 
-def _pairs(before: "Source", after: "Source") -> list[_Pair]:
+def _pairs(before: "RevisedFile", after: "RevisedFile") -> list[_Pair]:
     # The new ones load first, so that a pandera module's imports are the working tree's.
     new = _contracts(after)
     if before.original and not before.path.exists() and before.original.resolve() == after.path.resolve():
@@ -118,7 +125,7 @@ def _pairs(before: "Source", after: "Source") -> list[_Pair]:
     return [*pairs, *((None, now) for now in new.values()), *((was, None) for was in old.values())]
 
 
-def _contracts(source: "Source") -> dict[Path, "Contract"]:
+def _contracts(source: "RevisedFile") -> dict[Path, "Contract"]:
     """By their paths inside the folder."""
     from gatekeeper.contract.loader import contract_files, load_contract
 
@@ -133,8 +140,8 @@ def _contracts(source: "Source") -> dict[Path, "Contract"]:
 
 
 def _one_sided(
-    was: "Contract | None", now: "Contract | None", before: "Source", after: "Source"
-) -> tuple[Checked, dict[str, Any]]:
+    was: "Contract | None", now: "Contract | None", before: "RevisedFile", after: "RevisedFile"
+) -> tuple[CheckedFile, dict[str, Any]]:
     from gatekeeper.contract.diagnostics import Diagnostic
 
     contract = was or now
@@ -142,11 +149,11 @@ def _one_sided(
     fact: dict[str, Any] = {"name": contract.name, "old": was and was.version, "new": now and now.version}
     fact |= {"needs": "major" if was else "none", "changes": [], "consumers": [], "migrations": []}
     if was is None:
-        return Checked(str(contract.path), [], [f"{contract.name} {contract.version}: a new contract"]), fact
+        return CheckedFile(str(contract.path), [], [f"{contract.name} {contract.version}: a new contract"]), fact
     file = str(after.path / was.path.relative_to(before.path))
     fact["consumers"] = [each.model_dump() | {"level": "major", "fields": each.fields or []} for each in was.consumers]
     teams = [f"{each.team} ({each.contact})" if each.contact else each.team for each in was.consumers]
     message = f"{was.label} is gone" + (f", and {listing(teams, 100)} still read it" if teams else "")
     hint = "release a version without `consumers` first" if teams else "check that nobody reads its topic"
     found = Diagnostic(file, 1, 1, "contract_removed", message, hint, "error" if teams else "warning")
-    return Checked(file, [found]), fact
+    return CheckedFile(file, [found]), fact

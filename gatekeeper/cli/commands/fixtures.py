@@ -54,7 +54,7 @@ def fixtures(
 
     Without -o or --topic they are printed as JSON Lines. Exits 1 if too few valid ones could be made.
     """
-    from gatekeeper.cli.commands.fixtures_targets import Request, to_file, to_topic
+    from gatekeeper.cli.commands.fixtures_targets import FixturesRequest, to_file, to_topic
     from gatekeeper.cli.output.fixtures import report_json, report_text
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.contract.sources import all_files
@@ -67,7 +67,7 @@ def fixtures(
     refuse_overwriting(labels_path, "--labels", [path, *inputs])
     if labels_path and not labels_path.parent.is_dir():
         raise UnusableInput("the folder of --labels does not exist", "create it first")
-    request = Request(contract, record, count, seed, invalid, schema_path)
+    request = FixturesRequest(contract, record, count, seed, invalid, schema_path)
     if topic:
         made = to_topic(request, reach.connect(), topic)
     else:

@@ -32,7 +32,7 @@ _SUFFIXES = {f".{kind}": kind for kind in FileFormat} | {".ndjson": FileFormat.J
 
 
 @dataclass(frozen=True)
-class Request:
+class FixturesRequest:
     contract: Contract
     record: str | None
     count: int | None
@@ -45,7 +45,7 @@ class Request:
         return entry(self.contract.expectation, self.record) or None
 
 
-def to_file(request: Request, path: Path | None) -> tuple[FixtureSet, Iterator[bytes]]:
+def to_file(request: FixturesRequest, path: Path | None) -> tuple[FixtureSet, Iterator[bytes]]:
     kind = _SUFFIXES.get(path.suffix.lower()) if path else FileFormat.JSON_LINES
     if kind is None:
         raise UnusableInput(printable(f"the name {path} shows no format"), f"end it in {listing(list(_SUFFIXES))}")
@@ -63,7 +63,7 @@ def to_file(request: Request, path: Path | None) -> tuple[FixtureSet, Iterator[b
     return made, medium.content([one.item for one in made.fixtures])
 
 
-def to_topic(request: Request, connection: "Connection", topic: str) -> FixtureSet:
+def to_topic(request: FixturesRequest, connection: "Connection", topic: str) -> FixtureSet:
     """The subject gains a version only where it has none, or where --schema asks for it."""
     from gatekeeper.ci.fixtures.producing import FixtureTopic
 
@@ -82,7 +82,7 @@ def to_topic(request: Request, connection: "Connection", topic: str) -> FixtureS
     return made
 
 
-def _writer(request: Request) -> tuple[Schema, str]:
+def _writer(request: FixturesRequest) -> tuple[Schema, str]:
     """A reader's schema goes before the contract's own, since readers may need fields that it does not list."""
     contract = request.contract
     if request.schema_path:
@@ -97,7 +97,7 @@ def _writer(request: Request) -> tuple[Schema, str]:
     return parse_schema(text), text
 
 
-def _problem(schema: Schema, request: Request) -> str | None:
+def _problem(schema: Schema, request: FixturesRequest) -> str | None:
     expectation, record = request.contract.expectation, request.entry
     if record is not None:
         branches = schema.branches if isinstance(schema, Union) else (schema,)

@@ -19,7 +19,7 @@ from gatekeeper.wording import printable
 if TYPE_CHECKING:
     from gatekeeper.columns.columns import Columns
     from gatekeeper.contract.model import Contract
-    from gatekeeper.learn.learner import Lesson
+    from gatekeeper.learn.learner import LearnResult
 
 HistoryArgument = Annotated[
     Path | None,
@@ -86,12 +86,12 @@ def learn(
 
         period = Filters(since, until).selection()
         history = TopicHistory(reach.connect(), str(topic), period.since_ms, period.until_ms)
-        request = learner.Request(path, history.infer_columns(), "topic", topic, window, event_time, written)
+        request = learner.LearnRequest(path, history.infer_columns(), "topic", topic, window, event_time, written)
         lesson = learner.learn(request, lambda contract: history.read_columns(contract.expectation))
         notes.update(printable(f"{name} is encrypted, so nothing is learned about it") for name in history.encrypted)
     else:
         options = file_flags.options()
-        request = learner.Request(path, infer_columns(file, options), "file", topic, window, event_time, written)
+        request = learner.LearnRequest(path, infer_columns(file, options), "file", topic, window, event_time, written)
         lesson = learner.learn(request, lambda contract: _read_file(file, options, contract, notes.add))
     _save(lesson, written, file)
     remarks = sorted(notes)
@@ -108,7 +108,7 @@ def _read_file(file: Path, options: FileOptions, contract: "Contract", note: OnN
             yield 0, columns
 
 
-def _save(lesson: "Lesson", written: str | None, file: Path | None) -> None:
+def _save(lesson: "LearnResult", written: str | None, file: Path | None) -> None:
     from gatekeeper.contract.profile import profile_text
 
     path, profile_path = lesson.contract.path, lesson.contract.profile_path

@@ -7,10 +7,10 @@ import typer
 
 from gatekeeper.cli.options.shared import ContractsArgument
 from gatekeeper.cli.output.diagnostics import (
-    Checked,
+    CheckedFile,
+    DiagnosticsReport,
     FindingsFormat,
     FindingsFormatOption,
-    Report,
     StrictOption,
     finish,
     today,
@@ -47,5 +47,8 @@ def lint(
     checked = []
     for file in contract_files(contracts):
         contract, findings = inspect_contract(file)
-        checked.append(Checked(str(file), sorted([*findings, *(advise(contract, today()) if contract else ())])))
-    finish(Report("lint", checked, counted(len(checked), "contract"), {"contracts": len(checked)}, strict), output)
+        checked.append(CheckedFile(str(file), sorted([*findings, *(advise(contract, today()) if contract else ())])))
+    finish(
+        DiagnosticsReport("lint", checked, counted(len(checked), "contract"), {"contracts": len(checked)}, strict),
+        output,
+    )

@@ -50,14 +50,14 @@ def parity(
     text_flags: TextFlags,
 ) -> None:
     """Compare the features of training and serving, key by key. Exits 1 where they differ."""
-    from gatekeeper.ci.parity.comparing import Comparison, compare
+    from gatekeeper.ci.parity.comparing import FeatureComparison, compare
     from gatekeeper.ci.parity.report import as_json, as_text
     from gatekeeper.ci.parity.sides import read_sides
     from gatekeeper.contract.loader import load_contract
 
     contract = load_contract(contract_path) if contract_path else None
     options = text_flags.options()
-    comparison = Comparison(_names(keys), tolerance, abs_tolerance, _names(ignore or []), partial)
+    comparison = FeatureComparison(_names(keys), tolerance, abs_tolerance, _names(ignore or []), partial)
     result = compare(*read_sides(training, serving, options, contract), comparison)
     typer.echo(json.dumps(as_json(result)) if output is Format.JSON else as_text(result))
     raise typer.Exit(Exit.CLEAN if result.agrees else Exit.FINDINGS)

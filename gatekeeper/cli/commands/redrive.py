@@ -46,10 +46,10 @@ def redrive(
     from gatekeeper.cli.output.redrive import redrive_text
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.quarantine.actions.redrive.releasing import redrive as run
-    from gatekeeper.quarantine.actions.redrive.request import Request
+    from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
     from gatekeeper.quarantine.actions.repair.sql import Fix
 
-    request = Request(
+    request = RedriveRequest(
         filters.selection(),
         where,
         tuple(map(Fix.parse, fixes or ())),

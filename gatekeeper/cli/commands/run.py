@@ -26,7 +26,7 @@ from gatekeeper.cli.options.shared import (
 from gatekeeper.errors import EnvironmentFailure
 
 if TYPE_CHECKING:
-    from gatekeeper.gate.fleet import Fleet
+    from gatekeeper.gate.fleet import GateRunner
     from gatekeeper.monitoring.logs import Logger
 
 DEFAULT_LISTEN = "127.0.0.1:9464"
@@ -110,7 +110,7 @@ def run(
     from gatekeeper.cli.output.plan import print_plans
     from gatekeeper.contract.diagnostics import ContractError
     from gatekeeper.contract.loader import contract_files, inspect_contract
-    from gatekeeper.gate.fleet import Fleet
+    from gatekeeper.gate.fleet import GateRunner
     from gatekeeper.gate.preflight import make_plan
     from gatekeeper.kafka.connection import connect
     from gatekeeper.kafka.settings import Settings, Start
@@ -133,7 +133,7 @@ def run(
         print_plans([make_plan(contract, connection, settings, quiet) for contract in loaded], output or Format.TEXT)
         return
     log = make_logger(sys.stderr, connection.redact, as_json, getattr(logging, log_level.name))
-    fleet = Fleet(loaded, connection, settings, log, paths)
+    fleet = GateRunner(loaded, connection, settings, log, paths)
     # What start-up allocated stays for good. Left in, it makes each full collection take tens of milliseconds.
     gc.freeze()
     gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
@@ -142,7 +142,7 @@ def run(
     raise typer.Exit(Exit.FINDINGS if until_end and fleet.halted else Exit.CLEAN)
 
 
-def _serve_and_run(fleet: "Fleet", listen: str | None, log: "Logger") -> None:
+def _serve_and_run(fleet: "GateRunner", listen: str | None, log: "Logger") -> None:
     from gatekeeper.monitoring.probes import serving
 
     host, port = parse_address(listen or DEFAULT_LISTEN, "--listen")
@@ -162,7 +162,7 @@ def _serve_and_run(fleet: "Fleet", listen: str | None, log: "Logger") -> None:
         fleet.run()
 
 
-def _stop(fleet: "Fleet", number: int) -> None:
+def _stop(fleet: "GateRunner", number: int) -> None:
     """A second signal ends the process at once, which is safe: an open transaction is aborted."""
     signal.signal(number, signal.SIG_DFL)
     fleet.stop.set()

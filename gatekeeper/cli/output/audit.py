@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from gatekeeper.audit.report import FAULTS, Completeness, Fate, Finding, Report
+from gatekeeper.audit.report import FAULTS, AuditCoverage, AuditReport, Discrepancy, Fate
 from gatekeeper.wording import counted
 
 _MOST_SHOWN = 20
@@ -26,7 +26,7 @@ _DOUBTS = {
 }
 
 
-def audit_json(report: Report, completeness: Completeness | None) -> dict[str, Any]:
+def audit_json(report: AuditReport, completeness: AuditCoverage | None) -> dict[str, Any]:
     return {
         "records": report.records,
         **{str(fate): report.counts[fate] for fate in Fate},
@@ -38,7 +38,7 @@ def audit_json(report: Report, completeness: Completeness | None) -> dict[str, A
     }
 
 
-def audit_lines(label: str, source: str, report: Report, completeness: Completeness | None) -> Iterator[str]:
+def audit_lines(label: str, source: str, report: AuditReport, completeness: AuditCoverage | None) -> Iterator[str]:
     yield f"{label}: {counted(report.records, 'record')} of {source}, in {counted(len(report.stretches), 'partition')}"
     width = len(f"{max(report.counts.values(), default=0):,}")
     doubts = ", ".join(f"{count:,} {_DOUBTS[doubt]}" for doubt, count in report.doubts.items())
@@ -59,13 +59,13 @@ def audit_lines(label: str, source: str, report: Report, completeness: Completen
     yield from report.notes
 
 
-def _finding(finding: Finding) -> str:
+def _finding(finding: Discrepancy) -> str:
     last = f"..{finding.last_offset}" if finding.records > 1 else ""
     copies = f" (see {', '.join(finding.copies)})" if finding.copies else ""
     return f"{finding.topic}/{finding.partition}/{finding.first_offset}{last}: {finding.kind}: {finding.detail}{copies}"
 
 
-def _completeness(found: Completeness) -> str:
+def _completeness(found: AuditCoverage) -> str:
     # Rounded down, so that a share just short of the promise does not print as the promise.
     share = (found.delivered * 10**6 // found.expected if found.expected else 10**6) / 10**4
     in_doubt = found.undecided and not found.met

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gatekeeper.cli.output.diagnostics import Checked, Report
+from gatekeeper.cli.output.diagnostics import CheckedFile, DiagnosticsReport
 from gatekeeper.contract.admission import Refusal, named, refusals
 from gatekeeper.contract.diagnostics import Diagnostic, Severity
 from gatekeeper.contract.model import Contract
 from gatekeeper.formats.avro.compatibility.breaks import Break
 from gatekeeper.formats.avro.compatibility.flaws import flaws
 from gatekeeper.formats.avro.compatibility.hazards import Hazard
-from gatekeeper.formats.avro.compatibility.history import Outcome, Upgrade, Version
+from gatekeeper.formats.avro.compatibility.history import CompatibilityResult, Upgrade, Version
 from gatekeeper.formats.avro.compatibility.places import Places
 from gatekeeper.wording import listing
 
@@ -35,8 +35,8 @@ _NEW_FIELD = "keep the type, and add a field of the new type beside it"
 
 
 def compat_report(
-    new: Version, places: Places, history: Sequence[Version], outcome: Outcome, contract: Contract | None
-) -> Report:
+    new: Version, places: Places, history: Sequence[Version], outcome: CompatibilityResult, contract: Contract | None
+) -> DiagnosticsReport:
     mode, against = outcome.mode, [each.old for each in outcome.comparisons]
     notes, lines = list(_hazards(new, outcome)), []
     if against:
@@ -72,10 +72,10 @@ def compat_report(
     for path, code, message, hint, severity in notes:
         line, column = places.of(path)
         findings.add(Diagnostic(new.label, line, column, code, message, hint, severity))
-    return Report("compat", [Checked(new.label, sorted(findings), lines)], new.label, facts)
+    return DiagnosticsReport("compat", [CheckedFile(new.label, sorted(findings), lines)], new.label, facts)
 
 
-def _breaks(outcome: Outcome, direction: str) -> dict[Break, list[str]]:
+def _breaks(outcome: CompatibilityResult, direction: str) -> dict[Break, list[str]]:
     """Each break once, with the older schemas that share it."""
     found: dict[Break, list[str]] = {}
     for comparison in outcome.comparisons:
@@ -93,7 +93,7 @@ def _who_breaks(each: Break, direction: str, olds: list[str]) -> str:
     return f"{who}: {named(each.path)} {each.problem}"
 
 
-def _hazards(new: Version, outcome: Outcome) -> Iterator[_Note]:
+def _hazards(new: Version, outcome: CompatibilityResult) -> Iterator[_Note]:
     found: dict[Hazard, list[str]] = {each: [] for each in flaws(new.schema)}
     for comparison in outcome.comparisons:
         for each in comparison.hazards:

@@ -30,7 +30,7 @@ StrictOption = Annotated[bool, typer.Option("--strict", help="Exit 1 on a warnin
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedFile:
     """One file, and all that a command has to say about it."""
 
     file: str
@@ -40,9 +40,9 @@ class Checked:
 
 
 @dataclass(frozen=True)
-class Report:
+class DiagnosticsReport:
     command: str
-    checked: Sequence[Checked]
+    checked: Sequence[CheckedFile]
     subject: str
     """The start of the last line, such as `3 contracts`."""
     facts: Mapping[str, Any] = field(default_factory=dict)
@@ -58,7 +58,7 @@ def today() -> date:
     return datetime.now(UTC).date()
 
 
-def finish(report: Report, output: FindingsFormat) -> NoReturn:
+def finish(report: DiagnosticsReport, output: FindingsFormat) -> NoReturn:
     findings = [found for each in report.checked for found in each.findings]
     errors = sum(found.severity == "error" for found in findings)
     warnings = len(findings) - errors
@@ -76,7 +76,7 @@ def finish(report: Report, output: FindingsFormat) -> NoReturn:
     raise typer.Exit(Exit.FINDINGS if any(map(report.fails, findings)) else Exit.CLEAN)
 
 
-def _junit(report: Report) -> str:
+def _junit(report: DiagnosticsReport) -> str:
     """A test case for each finding that fails the command, and a passing one for a file that has none."""
     from xml.etree import ElementTree as xml
 
@@ -100,7 +100,7 @@ def _junit(report: Report) -> str:
     return xml.tostring(root, encoding="unicode").encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _annotations(report: Report, total: str) -> list[str]:
+def _annotations(report: DiagnosticsReport, total: str) -> list[str]:
     """Every line is one workflow command, so that nothing in a contract can be read as another."""
     commands = []
     for each in report.checked:

@@ -8,7 +8,7 @@ from typing import Any
 
 from gatekeeper.learn.backtest import Trial
 from gatekeeper.learn.coverage import Coverage, coverage
-from gatekeeper.learn.learner import Lesson
+from gatekeeper.learn.learner import LearnResult
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import counted, duration, listing, percent, printable
 
@@ -17,7 +17,7 @@ _MOST_INCIDENTS = 5
 _SHORT_HISTORY_WINDOWS = 30
 
 
-def report_json(lesson: Lesson, notes: Sequence[str]) -> dict[str, Any]:
+def report_json(lesson: LearnResult, notes: Sequence[str]) -> dict[str, Any]:
     contract, profile = lesson.contract, lesson.profile
     return {
         "contract": str(contract.path),
@@ -33,7 +33,7 @@ def report_json(lesson: Lesson, notes: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def report_text(lesson: Lesson, notes: Sequence[str]) -> str:
+def report_text(lesson: LearnResult, notes: Sequence[str]) -> str:
     contract, profile = lesson.contract, lesson.profile
     span = f", each of up to {duration(timedelta(milliseconds=profile.window_ms))}" if profile.window_ms else ""
     lines = [
@@ -80,7 +80,7 @@ def _field_lines(fields: Sequence[Coverage]) -> Iterator[str]:
             head = " " * (width + 12)
 
 
-def _backtest_lines(lesson: Lesson) -> Iterator[str]:
+def _backtest_lines(lesson: LearnResult) -> Iterator[str]:
     learned, fixed = lesson.learned, lesson.fixed
     if learned is None or fixed is None:
         yield "History is too short for a backtest."
@@ -101,7 +101,7 @@ def _backtest_lines(lesson: Lesson) -> Iterator[str]:
     yield f"  For comparison, `drift: fixed` would have stopped {fixed.stopped:,} ({share}){most}."
 
 
-def _remarks(lesson: Lesson) -> Iterator[str]:
+def _remarks(lesson: LearnResult) -> Iterator[str]:
     profile = lesson.profile
     if lesson.kept < profile.records:
         yield f"History is long, so {lesson.kept:,} of its records were used, in stretches spread over all of it."

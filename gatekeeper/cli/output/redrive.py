@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gatekeeper.contract.model import Contract
 from gatekeeper.quarantine.actions.dismiss import Dismissal
 from gatekeeper.quarantine.actions.redrive.replay import WINDOW_REASONS
-from gatekeeper.quarantine.actions.redrive.report import Group, Report
+from gatekeeper.quarantine.actions.redrive.report import RedriveGroup, RedriveReport
 from gatekeeper.reasons import Reason
 from gatekeeper.state.ledger import Outcome
 from gatekeeper.wording import counted, listing, printable
@@ -14,7 +14,7 @@ from gatekeeper.wording import counted, listing, printable
 _DRY_RUN = "This was a dry run. Add --apply to do it."
 
 
-def redrive_text(report: Report, contract: Contract) -> str:
+def redrive_text(report: RedriveReport, contract: Contract) -> str:
     return "\n".join(map(printable, _redrive_lines(report, contract)))
 
 
@@ -26,7 +26,7 @@ def dismissal_text(done: Dismissal) -> str:
     return "\n".join([*lines, *([_DRY_RUN] if total and not done.applied else [])])
 
 
-def _redrive_lines(report: Report, contract: Contract) -> Iterator[str]:
+def _redrive_lines(report: RedriveReport, contract: Contract) -> Iterator[str]:
     if report.selected:
         verb = "Released" if report.applied else "Would release"
         yield f"{verb} {report.released:,} of {counted(report.selected, 'record')} to {report.validated_topic}."
@@ -73,7 +73,7 @@ def _redrive_lines(report: Report, contract: Contract) -> Iterator[str]:
     yield from ["", *notes] if notes else []
 
 
-def _group(title: str, group: Group, samples: bool = True) -> Iterator[str]:
+def _group(title: str, group: RedriveGroup, samples: bool = True) -> Iterator[str]:
     if not group.count:
         return
     places = [

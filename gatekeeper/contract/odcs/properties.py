@@ -11,7 +11,7 @@ from gatekeeper.columns.columns import ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import Mistake, Where
 from gatekeeper.contract.literals import parse_value
 from gatekeeper.contract.odcs.quality import add_rule, field_quality
-from gatekeeper.contract.odcs.translation import Part, Translation
+from gatekeeper.contract.odcs.translation import OdcsNode, Translation
 from gatekeeper.contract.odcs.types import BY_FORMAT, INTEGER_RANGES, LOGICAL_TYPES, field_type, stated_scale
 from gatekeeper.wording import listing, nearest
 
@@ -30,7 +30,7 @@ _DESCRIPTIVE = """primaryKeyPosition partitioned partitionKeyPosition encryptedN
     transformSourceObjects transformLogic transformDescription""".split()  # noqa: SIM905
 
 
-def stored_name(element: Part) -> str:
+def stored_name(element: OdcsNode) -> str:
     """The name that the data has, which the standard lets differ from the one that people use."""
     return element["physicalName"].text or element["name"].text
 
@@ -41,12 +41,12 @@ class Properties:
     def __init__(self, out: Translation, scope: Where) -> None:
         self._out = out
         self._scope = scope
-        self.key: list[tuple[str, Part]] = []
+        self.key: list[tuple[str, OdcsNode]] = []
         """The parts of the primary key."""
         self.paths: dict[str, str] = {}
         """The field of each top-level property, by the name under which other parts of the file refer to it."""
 
-    def read(self, holder: Part, prefix: str = "", required: Collection[str] = ()) -> None:
+    def read(self, holder: OdcsNode, prefix: str = "", required: Collection[str] = ()) -> None:
         seen: set[str] = set()
         for one in holder["properties"]:
             name = stored_name(one)
@@ -59,7 +59,7 @@ class Properties:
                 self.paths |= {} if prefix else {one["name"].text: name, name: name}
                 self._property(one, prefix + name, one["name"].text in required)
 
-    def _property(self, one: Part, path: str, required: bool = False) -> None:
+    def _property(self, one: OdcsNode, path: str, required: bool = False) -> None:
         options = one["logicalTypeOptions"]
         kind = self._type(one, path)
         if kind is None:
@@ -77,7 +77,7 @@ class Properties:
         options.list_the_rest(path, ("distanceMetric", "embeddingModel", "embeddingModelVersion"))
         one.list_the_rest(path, _DESCRIPTIVE)
 
-    def _type(self, one: Part, path: str) -> FieldType | None:
+    def _type(self, one: OdcsNode, path: str) -> FieldType | None:
         logical, physical = one["logicalType"], one["physicalType"].word
         if logical.word and logical.word not in LOGICAL_TYPES:
             close = nearest(logical.word, LOGICAL_TYPES)
@@ -90,7 +90,7 @@ class Properties:
             one.not_enforced(f"{path}, which has no type,", "add `logicalType`")
         return kind
 
-    def _field(self, one: Part, path: str, kind: FieldType, required: bool) -> None:
+    def _field(self, one: OdcsNode, path: str, kind: FieldType, required: bool) -> None:
         out, at = self._out, (*self._scope, "fields", path)
         out.put(at, one["name"] or one, {})
         out.put((*at, "type"), one["logicalType"] or one["physicalType"], str(kind))
@@ -111,7 +111,7 @@ class Properties:
         field_quality(out, at, one["quality"])
         out.overlay(at, one.own, skip=(UNLISTED, "items"))
 
-    def _options(self, options: Part, path: str, kind: FieldType) -> None:
+    def _options(self, options: OdcsNode, path: str, kind: FieldType) -> None:
         out, at = self._out, (*self._scope, "fields", path)
         if suffix := LENGTH_KEYS.get(kind):
             for bound in ("min", "max"):
@@ -136,7 +136,7 @@ class Properties:
             if options[key].is_true:
                 options[key].not_enforced(f"{key} of {path}", "the gate has no such rule; check it elsewhere")
 
-    def _bound(self, inclusive: Part, exclusive: Part, at: Where, kind: FieldType, inwards: int) -> None:
+    def _bound(self, inclusive: OdcsNode, exclusive: OdcsNode, at: Where, kind: FieldType, inwards: int) -> None:
         """Version 3.0 makes a bound exclusive with a flag beside it, and later ones give the bound itself."""
         self._out.put(at, inclusive)
         flag = exclusive.word in ("true", "false")

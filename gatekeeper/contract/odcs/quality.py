@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gatekeeper.contract.diagnostics import Where
-from gatekeeper.contract.odcs.translation import OWN_PROPERTY, Part, Translation
+from gatekeeper.contract.odcs.translation import OWN_PROPERTY, OdcsNode, Translation
 
 _METRICS = {
     **dict.fromkeys(("nullvalues", "nullcheck", "nullcount"), "null"),
@@ -24,7 +24,7 @@ _HINTS = {
 }
 
 
-def add_rule(out: Translation, scope: Where, source: Part, name: str, rule: Mapping[str, Any]) -> None:
+def add_rule(out: Translation, scope: Where, source: OdcsNode, name: str, rule: Mapping[str, Any]) -> None:
     """A rule that the file gives no usable name, under one that no other has."""
     scopes = [out.data, *(out.get(("records",)) or {}).values()]
     taken = {each.get("name") for one in scopes for each in one.get("rules", ()) if isinstance(each, dict)}
@@ -33,7 +33,7 @@ def add_rule(out: Translation, scope: Where, source: Part, name: str, rule: Mapp
     out.append((*scope, "rules"), source, {"name": free, **rule})
 
 
-def field_quality(out: Translation, at: Where, checks: Part) -> None:
+def field_quality(out: Translation, at: Where, checks: OdcsNode) -> None:
     for check in checks:
         metric = _METRICS.get(_metric(check))
         if _is_own(check):
@@ -52,7 +52,7 @@ def field_quality(out: Translation, at: Where, checks: Part) -> None:
             _validity(out, at, check)
 
 
-def object_quality(out: Translation, scope: Where, holder: Part, paths: Mapping[str, str]) -> None:
+def object_quality(out: Translation, scope: Where, holder: OdcsNode, paths: Mapping[str, str]) -> None:
     for check in holder["quality"]:
         if _is_own(check):
             out.append((*scope, "rules"), check["implementation"])
@@ -66,19 +66,19 @@ def object_quality(out: Translation, scope: Where, holder: Part, paths: Mapping[
             add_rule(out, scope, check, check["name"].text or check["id"].text or "unique", {"unique": key, **mild})
 
 
-def _is_own(check: Part) -> bool:
+def _is_own(check: OdcsNode) -> bool:
     return check["engine"].word == OWN_PROPERTY and bool(check["implementation"])
 
 
-def _metric(check: Part) -> str:
+def _metric(check: OdcsNode) -> str:
     return (check["metric"] or check["rule"]).word if check["type"].word in ("", "library") else check["type"].word
 
 
-def _number(part: Part) -> float | None:
+def _number(part: OdcsNode) -> float | None:
     return float(part.text) if re.fullmatch(r"\d{1,18}(\.\d+)?", part.text.strip()) else None
 
 
-def _allows_none(check: Part) -> bool:
+def _allows_none(check: OdcsNode) -> bool:
     if not any(key.startswith("must") for key in check.mapping):
         return True
     counted = check["unit"].word != "percent"
@@ -87,7 +87,7 @@ def _allows_none(check: Part) -> bool:
     )
 
 
-def _nulls(out: Translation, at: Where, check: Part) -> None:
+def _nulls(out: Translation, at: Where, check: OdcsNode) -> None:
     limit = check["mustBeLessOrEqualTo"] or check["mustBeLessThan"]
     if _allows_none(check):
         out.get(at).pop("nullable", None)
@@ -102,7 +102,7 @@ def _nulls(out: Translation, at: Where, check: Part) -> None:
             out.append((*at, "sentinels"), missing)
 
 
-def _validity(out: Translation, at: Where, check: Part) -> None:
+def _validity(out: Translation, at: Where, check: OdcsNode) -> None:
     values, pattern = check["arguments"]["validValues"] or check["validValues"], check["arguments"]["pattern"]
     stated = [key for key, part in (("values", values), ("pattern", pattern)) if part and out.get((*at, key))]
     if stated or not (values or pattern):
@@ -114,6 +114,6 @@ def _validity(out: Translation, at: Where, check: Part) -> None:
     out.put((*at, "pattern"), pattern)
 
 
-def _leave_out(check: Part, holder: str, hint: str | None = None) -> None:
+def _leave_out(check: OdcsNode, holder: str, hint: str | None = None) -> None:
     kind = (check["metric"] or check["rule"] or check["type"]).text or "text"
     check.not_enforced(f"the {kind} check of {holder}", hint or _HINTS.get(kind.lower(), "the gate has no such metric"))

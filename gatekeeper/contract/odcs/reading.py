@@ -6,7 +6,7 @@ from typing import Any
 from gatekeeper.contract.diagnostics import Findings, Where
 from gatekeeper.contract.odcs.properties import Properties, stored_name
 from gatekeeper.contract.odcs.quality import add_rule, object_quality
-from gatekeeper.contract.odcs.translation import OWN_PROPERTY, Part, Translation
+from gatekeeper.contract.odcs.translation import OWN_PROPERTY, OdcsNode, Translation
 from gatekeeper.contract.yaml_text import parse_yaml
 from gatekeeper.wording import listing
 
@@ -25,7 +25,7 @@ def parse_contract(text: str, findings: Findings) -> dict[str, Any] | None:
     if data is None:
         return parse_yaml(text, findings)
     harmless = _harmless_gaps(data, original)
-    out = _translated(Part(data, (), original))
+    out = _translated(OdcsNode(data, (), original))
     for found in original.diagnostics:
         if found.code != "empty_value" or (found.line, found.column) not in harmless:
             findings.add_at((found.line, found.column), found.code, found.message, found.hint, found.severity)
@@ -61,7 +61,7 @@ def _harmless_gaps(data: dict[str, Any], findings: Findings) -> set[tuple[int, i
     return {findings.keys[where] for where in empty if _MAY_BE_EMPTY.intersection(where) and not is_own(where)}
 
 
-def _translated(root: Part) -> Translation | None:
+def _translated(root: OdcsNode) -> Translation | None:
     version = root["apiVersion"]
     if not re.match(r"v?3(\.|$)", version.word):
         problem = f"this release reads ODCS 3, not {version.text}" if version else "the file has no apiVersion"
@@ -91,7 +91,7 @@ def _translated(root: Part) -> Translation | None:
     return out
 
 
-def _chosen(root: Part, objects: list[Part]) -> Part | None:
+def _chosen(root: OdcsNode, objects: list[OdcsNode]) -> OdcsNode | None:
     wanted, names = root.own[_CHOICE], listing([each["name"].text for each in objects])
     if not objects:
         message = "the file has no schema, so it promises nothing about any record"
@@ -113,7 +113,7 @@ def _chosen(root: Part, objects: list[Part]) -> Part | None:
     return fitting[0] if len(fitting) == 1 else None
 
 
-def _identity(out: Translation, root: Part, chosen: Part) -> None:
+def _identity(out: Translation, root: OdcsNode, chosen: OdcsNode) -> None:
     """A name ends up in groups and metrics, where a title with spaces or a bare UUID would serve badly."""
     readable = re.fullmatch(r"\w[\w.-]{0,99}", root["id"].text) and not re.fullmatch(_UUID, root["id"].word)
     name = root["id"] if readable else root["name"] or chosen["name"]
@@ -126,7 +126,7 @@ def _identity(out: Translation, root: Part, chosen: Part) -> None:
         out.put(("topic", "source"), chosen["physicalName"] or chosen["name"])
 
 
-def _owner(out: Translation, root: Part) -> None:
+def _owner(out: Translation, root: OdcsNode) -> None:
     """Version 3.0 lists a team's members, and later ones name the team as well."""
     team = root["team"]
     named, members = (None, team) if isinstance(team.value, list) else (team["name"], team["members"])
@@ -137,7 +137,7 @@ def _owner(out: Translation, root: Part) -> None:
         out.put(("owner", "on_call"), channel["channel"])
 
 
-def _object(out: Translation, scope: Where, holder: Part, keyed: bool) -> dict[str, str]:
+def _object(out: Translation, scope: Where, holder: OdcsNode, keyed: bool) -> dict[str, str]:
     properties = Properties(out, scope)
     properties.read(holder)
     object_quality(out, scope, holder, properties.paths)
@@ -152,7 +152,7 @@ def _object(out: Translation, scope: Where, holder: Part, keyed: bool) -> dict[s
     return properties.paths
 
 
-def _service_level(out: Translation, promise: Part, element: Part, paths: dict[str, str]) -> None:
+def _service_level(out: Translation, promise: OdcsNode, element: OdcsNode, paths: dict[str, str]) -> None:
     kind, span = promise["property"], promise["value"]
     timed = re.fullmatch(r"(ms|s|m|h|d|w)|(milli)?sec\w*|min\w*|h(ou)?rs?|days?|weeks?", promise["unit"].text)
     field = paths.get(element.text.rpartition(".")[2], "")

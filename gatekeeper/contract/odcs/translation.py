@@ -19,7 +19,7 @@ _DESCRIPTIVE = frozenset(
 
 
 @dataclass(frozen=True)
-class Part:
+class OdcsNode:
     """A place in the file and what stands there. A key that is absent gives a Part without a value."""
 
     value: Any
@@ -31,13 +31,13 @@ class Part:
     def __bool__(self) -> bool:
         return self.value is not None
 
-    def __getitem__(self, key: str) -> "Part":
+    def __getitem__(self, key: str) -> "OdcsNode":
         self.asked[self.where].add(key)
-        return Part(self.mapping.get(key), (*self.where, key), self.findings, self.asked)
+        return OdcsNode(self.mapping.get(key), (*self.where, key), self.findings, self.asked)
 
-    def __iter__(self) -> Iterator["Part"]:
+    def __iter__(self) -> Iterator["OdcsNode"]:
         for index, item in enumerate(self._as(list, "a list", "start each item with `- `") or ()):
-            yield Part(item, (*self.where, index), self.findings, self.asked)
+            yield OdcsNode(item, (*self.where, index), self.findings, self.asked)
 
     @property
     def mapping(self) -> dict[str, Any]:
@@ -62,10 +62,10 @@ class Part:
         return next((step for step in reversed(self.where) if isinstance(step, str)), "the file")
 
     @property
-    def own(self) -> "Part":
+    def own(self) -> "OdcsNode":
         """The value of this part's `gatekeeper` custom property."""
         found = (entry for entry in self["customProperties"] if entry["property"].word == OWN_PROPERTY)
-        return next((entry["value"] for entry in found), Part(None, self.where, self.findings, self.asked))
+        return next((entry["value"] for entry in found), OdcsNode(None, self.where, self.findings, self.asked))
 
     def refuse(self, code: str, message: str, hint: str) -> None:
         self.findings.add(self.where, code, message, hint, at_key=code != "bad_value")
@@ -101,13 +101,13 @@ class Translation:
             found = found.get(step) if isinstance(found, dict) else None
         return found
 
-    def put(self, where: Where, source: Part, value: Any = None) -> None:
+    def put(self, where: Where, source: OdcsNode, value: Any = None) -> None:
         """Set a key to `value`, or else to what stands at `source`. Nothing is set where both are absent."""
         value = source.value if value is None else value
         if value is not None:
             self._set(where, source, value)
 
-    def _set(self, where: Where, source: Part, value: Any) -> None:
+    def _set(self, where: Where, source: OdcsNode, value: Any) -> None:
         holder: Any = self.data
         for length, step in enumerate(where[:-1], start=1):
             self._origins.setdefault(where[:length], source.where)
@@ -117,13 +117,13 @@ class Translation:
         holder[where[-1]] = value
         self._origins[where] = source.where
 
-    def append(self, where: Where, source: Part, value: Any = None) -> None:
+    def append(self, where: Where, source: OdcsNode, value: Any = None) -> None:
         if not isinstance(self.get(where), list):
             self.put(where, source, [])
         self._origins[*where, len(self.get(where))] = source.where
         self.get(where).append(source.value if value is None else value)
 
-    def overlay(self, where: Where, source: Part, skip: Collection[str] = ()) -> None:
+    def overlay(self, where: Where, source: OdcsNode, skip: Collection[str] = ()) -> None:
         """Add keys in the contract's own words. They win over those that were translated."""
         for key in source.mapping:
             part, there = source[key], self.get((*where, key))

@@ -11,7 +11,7 @@ from gatekeeper.columns.columns import ColumnSpec, Fault, FieldType
 from gatekeeper.formats.avro.extraction import by_row
 from gatekeeper.formats.avro.scan import leading_number
 from gatekeeper.formats.avro.schema import Schema
-from gatekeeper.formats.avro.table import Outcome, Source, Table
+from gatekeeper.formats.avro.table import ColumnSource, DecodeTable, Outcome
 from gatekeeper.formats.avro.values import from_numbers, outline
 from gatekeeper.reasons import Reason
 
@@ -55,7 +55,7 @@ class Decoded:
     """The outcome of every other record, by its position among the bodies."""
 
 
-def decode(table: Table, bodies: Bodies) -> Decoded:
+def decode(table: DecodeTable, bodies: Bodies) -> Decoded:
     from gatekeeper.formats.avro import _native
 
     outcomes, capsules = _native.decode(table.packed, tuple(bodies.values), tuple(bodies.starts))
@@ -70,7 +70,7 @@ def decode(table: Table, bodies: Bodies) -> Decoded:
     return Decoded(rows, [column for source in table.sources for column in _columns(source, lanes, every_row)], others)
 
 
-def split(table: Table, block: bytes, count: int) -> list[bytes]:
+def split(table: DecodeTable, block: bytes, count: int) -> list[bytes]:
     """At most `count` bodies from the start of a block, up to the first whose end cannot be found."""
     from gatekeeper.formats.avro import _native
 
@@ -94,7 +94,7 @@ class _ArrowArray:
         return self.capsules
 
 
-def _columns(source: Source, lanes: Sequence[pl.Series], every_row: pl.Series) -> list[pl.Series]:
+def _columns(source: ColumnSource, lanes: Sequence[pl.Series], every_row: pl.Series) -> list[pl.Series]:
     spec, presence = source.spec, every_row if source.presence is None else lanes[source.presence]
     parts = [_converted(schema, spec, lanes[lane]) for schema, lane in source.values.items()]
     values = parts.pop() if parts else pl.Series(dtype=spec.value_dtype).clear(len(presence))

@@ -9,7 +9,7 @@ from gatekeeper.columns.columns import ColumnSpec, Expectation, Extent, Fault, F
 from gatekeeper.formats.avro.schema import Schema, Union
 from gatekeeper.formats.avro.shape import mismatch, step_into
 from gatekeeper.formats.avro.values import stands_for, to_series
-from gatekeeper.formats.avro.wire import Cells, parts
+from gatekeeper.formats.avro.wire import RawValues, parts
 from gatekeeper.reasons import Reason
 
 
@@ -27,7 +27,7 @@ def extract(
 ) -> tuple[list[pl.Series], Sequence[tuple[int, Fault]]]:
     """The field's column and its `applies` column, and the records whose own value cannot supply it."""
     count = len(records)
-    found = _Walk(spec, expectation).find(schema, Cells(range(count), records), 0)
+    found = _Walk(spec, expectation).find(schema, RawValues(range(count), records), 0)
     return by_row(found.rows, found.values, count, spec), found.faults
 
 
@@ -52,7 +52,7 @@ class _Walk:
         self._spec = spec
         self._expectation = expectation
 
-    def find(self, schema: Schema, cells: Cells, depth: int) -> _Found:
+    def find(self, schema: Schema, cells: RawValues, depth: int) -> _Found:
         spec = self._spec
         at_end = depth == len(spec.path)
         if isinstance(schema, Union):
@@ -70,7 +70,7 @@ class _Walk:
         fault = mismatch(schema, spec, depth, self._expectation, Extent.VALUE)
         return _Found([], pl.Series(dtype=spec.value_dtype), [(row, fault) for row in cells.rows] if fault else [])
 
-    def _leaf(self, schema: Schema, cells: Cells) -> _Found:
+    def _leaf(self, schema: Schema, cells: RawValues) -> _Found:
         spec = self._spec
         series = to_series(schema, spec, cells.values)
         if not series.null_count() or series.null_count() == cells.values.count(None):
@@ -85,9 +85,9 @@ class _Walk:
         rows = pl.Series(cells.rows, dtype=pl.Int64)
         return _Found(rows.filter(kept).to_list(), series.filter(kept), [(row, fault) for row in rows.filter(~kept)])
 
-    def _merge(self, union: Union, cells: Cells, depth: int) -> _Found:
+    def _merge(self, union: Union, cells: RawValues, depth: int) -> _Found:
         # Branches are walked apart. Numbering the values first lets their order be put back afterwards.
-        numbered = Cells(range(len(cells.values)), cells.values)
+        numbered = RawValues(range(len(cells.values)), cells.values)
         found = [self.find(branch, inner, depth) for _, branch, inner in parts(union, numbered)]
         positions = [position for part in found for position in part.rows]
         order = sorted(range(len(positions)), key=positions.__getitem__)

@@ -14,14 +14,14 @@ from gatekeeper.formats.avro.replacement import plan_patch
 from gatekeeper.formats.avro.resolution import Obstacle, obstacles, resolve
 from gatekeeper.formats.avro.schema import Schema, describe
 from gatekeeper.formats.avro.shape import entry_for, layout_faults, mismatch, written_paths
-from gatekeeper.formats.avro.table import Table, build_table
-from gatekeeper.formats.avro.wire import Cells
-from gatekeeper.formats.found import Found
+from gatekeeper.formats.avro.table import DecodeTable, build_table
+from gatekeeper.formats.avro.wire import RawValues
+from gatekeeper.formats.found import ColumnsBuilder
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import listing, show
 
 
-class Kind:
+class BranchPlan:
     """A writer's whole schema, or the branch of its top-level union that has the number `branch`."""
 
     def __init__(self, schema: Schema, label: str, expectation: Expectation, branch: int | None, guarded: bool) -> None:
@@ -52,14 +52,14 @@ class Kind:
         planned = {spec.name: plan_patch(schema, spec, [r for _, r in self._readings]) for spec in self._specs}
         self.patches = {name: patch for name, patch in planned.items() if patch}
 
-    def take_fine(self, bodies: Bodies, found: Found) -> dict[int, int]:
+    def take_fine(self, bodies: Bodies, found: ColumnsBuilder) -> dict[int, int]:
         """Add the records that the compiled decoder finds plainly fine, and give the others' outcomes by position."""
         decoded = decode(self.table, bodies)
         if decoded.rows:
             self._add(decoded.rows, decoded.columns, found)
         return decoded.others
 
-    def collect(self, cells: Cells, found: Found) -> None:
+    def collect(self, cells: RawValues, found: ColumnsBuilder) -> None:
         columns = []
         own_faults = dict.fromkeys(self._unreadable_values(cells))
         for spec in self._specs:
@@ -71,13 +71,13 @@ class Kind:
             found.faults[row].append(fault)
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> DecodeTable:
         readings = [reading for _, reading in self._readings]
         return build_table(
             self._schema, self._specs, readings, self._expectation, guarded=self._guarded, branch=self._branch
         )
 
-    def _add(self, rows: Sequence[int], columns: list[pl.Series], found: Found) -> None:
+    def _add(self, rows: Sequence[int], columns: list[pl.Series], found: ColumnsBuilder) -> None:
         constants = [pl.Series(WRITER, [self._label]), pl.Series(RECORD, [self._record], pl.String)]
         constants += [pl.Series(ENCRYPTED, [self._encrypted])] if self._encrypted else []
         constants += [pl.Series(spec.replaceable, [True]) for spec in self._specs if spec.name in self.patches]
@@ -86,7 +86,7 @@ class Kind:
             for row in rows:
                 found.faults[row] += self.faults
 
-    def _unreadable_values(self, cells: Cells) -> Iterator[tuple[int, Fault]]:
+    def _unreadable_values(self, cells: RawValues) -> Iterator[tuple[int, Fault]]:
         for reader, reading in self._readings:
             for row, obstacle in obstacles(reading, self._schema, cells):
                 yield row, self._unreadable(reader, obstacle, Extent.VALUE)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from gatekeeper.columns.columns import ColumnSpec
-from gatekeeper.formats.avro.resolution import Reading, obstacles
+from gatekeeper.formats.avro.resolution import Resolution, obstacles
 from gatekeeper.formats.avro.schema import Record, Schema, Union
 from gatekeeper.formats.avro.soundness import unsound_values
 from gatekeeper.formats.avro.values import to_raw
-from gatekeeper.formats.avro.wire import Cells, Step, in_branch
+from gatekeeper.formats.avro.wire import RawValues, Step, in_branch
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Patch:
         return record
 
 
-def plan_patch(schema: Schema, spec: ColumnSpec, readings: Sequence[Reading]) -> Patch | None:
+def plan_patch(schema: Schema, spec: ColumnSpec, readings: Sequence[Resolution]) -> Patch | None:
     """None where the writer lacks the field, its type cannot hold the default, or a reader could not read it."""
     if spec.replacement is None:
         return None
@@ -46,7 +46,7 @@ def plan_patch(schema: Schema, spec: ColumnSpec, readings: Sequence[Reading]) ->
             return None
         readings = [reading.parts[step] for reading in readings if step in reading.parts]
     for raw in _candidates(schema, spec, spec.replacement.value):
-        cells = Cells([0], [raw])
+        cells = RawValues([0], [raw])
         blocked = any(next(obstacles(reading, schema, cells), None) for reading in readings)
         if not blocked and not unsound_values(schema, cells):
             return Patch(spec.path, raw)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from gatekeeper.columns.columns import EACH
 from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union, describe, short_name
-from gatekeeper.formats.avro.wire import Cells, Step, parts
+from gatekeeper.formats.avro.wire import RawValues, Step, parts
 
 PROMOTIONS = {
     "int": ("long", "float", "double"),
@@ -37,23 +37,23 @@ class Obstacle:
 
 
 @dataclass(eq=False)
-class Reading:
+class Resolution:
     """What stands between values of one writer type and the reader."""
 
     never: Obstacle | None = None
     unknown_symbols: frozenset[int] = frozenset()
     needs_utf8: bool = False
-    parts: dict[Step, "Reading"] = field(default_factory=dict)
+    parts: dict[Step, "Resolution"] = field(default_factory=dict)
 
 
-def resolve(writer: Schema, reader: Schema) -> Reading | None:
+def resolve(writer: Schema, reader: Schema) -> Resolution | None:
     """None where every value can be read."""
     return _Resolver().resolve(writer, reader)
 
 
-def obstacles(reading: Reading, writer: Schema, cells: Cells) -> Iterator[tuple[int, Obstacle]]:
+def obstacles(reading: Resolution, writer: Schema, cells: RawValues) -> Iterator[tuple[int, Obstacle]]:
     """Each record among `cells` that the reader would fail on, once for every value at fault."""
-    stack: list[tuple[tuple[str, ...], Reading, Schema, Cells]] = [((), reading, writer, cells)]
+    stack: list[tuple[tuple[str, ...], Resolution, Schema, RawValues]] = [((), reading, writer, cells)]
     while stack:
         path, node, schema, found = stack.pop()
         if node.never:
@@ -71,9 +71,9 @@ def obstacles(reading: Reading, writer: Schema, cells: Cells) -> Iterator[tuple[
                 stack.append((path if isinstance(step, int) else (*path, step), node.parts[step], part, inner))
 
 
-def misreadings(reading: Reading) -> Iterator[Obstacle]:
+def misreadings(reading: Resolution) -> Iterator[Obstacle]:
     """The places where some values would be read as others, each type at the first path that leads to it."""
-    queue: list[tuple[tuple[str, ...], Reading]] = [((), reading)]
+    queue: list[tuple[tuple[str, ...], Resolution]] = [((), reading)]
     seen = {reading}
     for path, node in queue:
         if node.never and node.never.silent and not node.parts:
@@ -92,9 +92,9 @@ def as_text(value: bytes) -> str | None:
 
 class _Resolver:
     def __init__(self) -> None:
-        self._records: dict[tuple[Record, Record], Reading | None] = {}
+        self._records: dict[tuple[Record, Record], Resolution | None] = {}
 
-    def resolve(self, writer: Schema, reader: Schema) -> Reading | None:
+    def resolve(self, writer: Schema, reader: Schema) -> Resolution | None:
         if isinstance(writer, Union):
             return self._union(writer, reader)
         match = _matching(writer, reader)
@@ -104,31 +104,31 @@ class _Resolver:
             items = self.resolve(writer.items, match.items)
             # An empty array has nothing to misread.
             never = items.never.under(EACH) if items and items.never and not items.never.silent else None
-            return items and Reading(never, parts={EACH: items})
+            return items and Resolution(never, parts={EACH: items})
         if isinstance(writer, Enum) and isinstance(match, Enum):
             known = set(match.symbols)
             unknown = frozenset(index for index, symbol in enumerate(writer.symbols) if symbol not in known)
-            return Reading(unknown_symbols=unknown) if unknown and not match.has_default else None
+            return Resolution(unknown_symbols=unknown) if unknown and not match.has_default else None
         if isinstance(writer, Scalar) and isinstance(match, Scalar):
             if writer.size != match.size:
-                return Reading(Obstacle((), f"is a fixed of {writer.size} bytes, and the reader wants {match.size}"))
+                return Resolution(Obstacle((), f"is a fixed of {writer.size} bytes, and the reader wants {match.size}"))
             if _means_otherwise(writer, match):
                 problem = f"is written as {_meaning(writer)}, which the reader would take for {_meaning(match)}"
-                return Reading(Obstacle((), problem, silent=True))
-            return Reading(needs_utf8=True) if (writer.kind, match.kind) == ("bytes", "string") else None
-        return Reading(Obstacle((), f"is written as {describe(writer)}, and the reader wants {describe(reader)}"))
+                return Resolution(Obstacle((), problem, silent=True))
+            return Resolution(needs_utf8=True) if (writer.kind, match.kind) == ("bytes", "string") else None
+        return Resolution(Obstacle((), f"is written as {describe(writer)}, and the reader wants {describe(reader)}"))
 
-    def _union(self, writer: Union, reader: Schema) -> Reading | None:
+    def _union(self, writer: Union, reader: Schema) -> Resolution | None:
         readings = [self.resolve(branch, reader) for branch in writer.branches]
         blocked = [reading.never for reading in readings if reading and reading.never]
-        found: dict[Step, Reading] = {index: reading for index, reading in enumerate(readings) if reading}
-        return Reading(blocked[-1] if len(blocked) == len(readings) else None, parts=found) if found else None
+        found: dict[Step, Resolution] = {index: reading for index, reading in enumerate(readings) if reading}
+        return Resolution(blocked[-1] if len(blocked) == len(readings) else None, parts=found) if found else None
 
-    def _record(self, writer: Record, reader: Record) -> Reading | None:
+    def _record(self, writer: Record, reader: Record) -> Resolution | None:
         if (writer, reader) in self._records:
             return self._records[writer, reader]
         # Stored before it is filled, so that a recursive record refers back to it.
-        reading = self._records[writer, reader] = Reading()
+        reading = self._records[writer, reader] = Resolution()
         for wanted in reader.fields.values():
             names = [name for name in {wanted.name, *wanted.aliases} if name in writer.fields]
             if len(names) == 1:

@@ -82,7 +82,7 @@ class Union:
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
+class AvroField:
     name: str
     schema: "Schema"
     aliases: frozenset[str]
@@ -95,7 +95,7 @@ class Record:
     name: str
     aliases: frozenset[str]
     # Filled after construction, since a record may contain itself.
-    fields: dict[str, Field] = field(default_factory=dict, repr=False)
+    fields: dict[str, AvroField] = field(default_factory=dict, repr=False)
     kind = "record"
 
 
@@ -215,7 +215,7 @@ class _Parser:
             schema = self.parse(entry["type"], record.name.rpartition(".")[0], depth + 1)
             if self._encrypts and self._encrypts(f"{record.name}.{entry['name']}", _tags(entry)):
                 schema = self._as_ciphertext(schema)
-            record.fields[entry["name"]] = Field(
+            record.fields[entry["name"]] = AvroField(
                 entry["name"], schema, frozenset(_aliases(entry)), "default" in entry, entry.get("default")
             )
         return self._measured(record, [entry.schema for entry in record.fields.values()])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Extent, Fault, FieldType, path_text
-from gatekeeper.formats.avro.schema import Collection, Field, Record, Scalar, Schema, Union, describe, short_name
+from gatekeeper.formats.avro.schema import AvroField, Collection, Record, Scalar, Schema, Union, describe, short_name
 from gatekeeper.formats.avro.values import stands_for
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import listing, nearest, unguessed
@@ -28,12 +28,12 @@ def types_at(schema: Schema, path: Sequence[str]) -> list[Schema]:
     return types_at(inner, path[1:]) if inner else []
 
 
-def fields_at(schema: Schema, path: Sequence[str]) -> list[Field]:
+def fields_at(schema: Schema, path: Sequence[str]) -> list[AvroField]:
     """The fields of the records that the path leads to."""
     return [field for found in types_at(schema, path) if isinstance(found, Record) for field in found.fields.values()]
 
 
-def fields_named(schema: Schema, path: Sequence[str]) -> list[Field]:
+def fields_named(schema: Schema, path: Sequence[str]) -> list[AvroField]:
     """The fields that the path ends in."""
     holders = types_at(schema, path[:-1])
     return [found.fields[path[-1]] for found in holders if isinstance(found, Record) and path[-1] in found.fields]

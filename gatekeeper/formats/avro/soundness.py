@@ -6,7 +6,7 @@ from typing import Any
 
 from gatekeeper.columns.columns import FIRST_INSTANT_US, LAST_INSTANT_US, MICROS_PER, Fault, path_text
 from gatekeeper.formats.avro.schema import Enum, Scalar, Schema
-from gatekeeper.formats.avro.wire import FALSE, TRUE, Cells, parts
+from gatekeeper.formats.avro.wire import FALSE, TRUE, RawValues, parts
 from gatekeeper.reasons import Reason
 
 UUID_PATTERN = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
@@ -18,10 +18,10 @@ RECENT_US = range(946_684_800_000_000, 4_102_444_800_000_000)
 _Problem = Callable[[Any], str | None]
 
 
-def unsound_values(schema: Schema, cells: Cells) -> dict[int, Fault]:
+def unsound_values(schema: Schema, cells: RawValues) -> dict[int, Fault]:
     """The first such value of each record that has one."""
     faults: dict[int, Fault] = {}
-    stack: list[tuple[tuple[str, ...], Schema, Cells]] = [((), schema, cells)]
+    stack: list[tuple[tuple[str, ...], Schema, RawValues]] = [((), schema, cells)]
     while stack:
         path, node, (rows, values) = stack.pop()
         if not values:
@@ -33,7 +33,7 @@ def unsound_values(schema: Schema, cells: Cells) -> dict[int, Fault]:
         else:
             below = [
                 (path if isinstance(step, int) else (*path, step), part, inner)
-                for step, part, inner in parts(node, Cells(rows, values))
+                for step, part, inner in parts(node, RawValues(rows, values))
             ]
             stack.extend(reversed(below))
     return faults

@@ -11,7 +11,7 @@ from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
 from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Extent, FieldType
-from gatekeeper.formats.avro.resolution import Reading
+from gatekeeper.formats.avro.resolution import Resolution
 from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union
 from gatekeeper.formats.avro.shape import mismatch, step_into, types_at
 from gatekeeper.formats.avro.soundness import sound_integers
@@ -32,7 +32,7 @@ ENDLESS = 2**61
 
 
 @dataclass(frozen=True)
-class Source:
+class ColumnSource:
     """The lanes that make up one field's column."""
 
     spec: ColumnSpec
@@ -43,9 +43,9 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Table:
+class DecodeTable:
     packed: bytes
-    sources: Sequence[Source]
+    sources: Sequence[ColumnSource]
 
 
 class _Place(NamedTuple):
@@ -55,33 +55,33 @@ class _Place(NamedTuple):
     sources: tuple[int, ...] = ()
     """The fields whose paths lead here, in `depth` steps."""
     depth: int = 0
-    readings: frozenset[Reading] = frozenset()
+    readings: frozenset[Resolution] = frozenset()
 
 
 def build_table(
     schema: Schema,
     specs: Sequence[ColumnSpec] = (),
-    readings: Sequence[Reading] = (),
+    readings: Sequence[Resolution] = (),
     expectation: Expectation = Expectation(()),  # noqa: B008 - it is frozen
     *,
     guarded: bool,
     branch: int | None = None,
     most_values: int = MAX_RECORD_VALUES,
-) -> Table:
+) -> DecodeTable:
     """With `branch`, bodies start with that union index.
 
     A table has room for one limit on a body's values: on those that take no bytes if `guarded`, and else `most_values`.
     """
-    builder = _Builder(schema, specs, expectation)
+    builder = _TableBuilder(schema, specs, expectation)
     root = _Place(schema, tuple(range(len(specs))), 0, frozenset(readings))
     nodes = builder.nodes_from(root, branch)
     counts = [len(nodes), len(builder.lanes), len(builder.links)]
     limits = [MAX_RECORD_DEPTH, *((MAX_FREE_VALUES, VALUES_PER_BYTE) if guarded else (most_values, 0))]
     words = [word for part in (counts, limits, *nodes, *builder.lanes, builder.links) for word in part]
-    return Table(array("q", words).tobytes(), builder.sources)
+    return DecodeTable(array("q", words).tobytes(), builder.sources)
 
 
-class _Builder:
+class _TableBuilder:
     def __init__(self, schema: Schema, specs: Sequence[ColumnSpec], expectation: Expectation) -> None:
         self.lanes: list[Sequence[int]] = []
         self.links: list[int] = []
@@ -101,7 +101,7 @@ class _Builder:
         nodes.extend(self._node(place) for place in self._places)
         return nodes
 
-    def _source(self, schema: Schema, spec: ColumnSpec) -> Source:
+    def _source(self, schema: Schema, spec: ColumnSpec) -> ColumnSource:
         def lane(kind: int, scale: int = 0, shift: int = 0) -> int:
             self.lanes.append([kind, not spec.repeated, scale, shift])
             return len(self.lanes) - 1
@@ -113,7 +113,7 @@ class _Builder:
             else:
                 values[leaf] = lane(_lane_kind(leaf, spec))
         presence = None if _is_certain(schema, spec.path) else lane(_Lane.ROW if spec.repeated else _Lane.TRUE)
-        return Source(spec, presence, values)
+        return ColumnSource(spec, presence, values)
 
     def _number(self, place: _Place) -> int:
         if place not in self._numbers:
@@ -142,7 +142,7 @@ class _Builder:
             links = [self._number(below) for below in self._below(place)]
         return [_Node[schema.kind.upper()], flags, low, high, *self._linked(links), *self._linked(taps)]
 
-    def _tap(self, source: Source, schema: Schema, depth: int, taps: list[int]) -> int:
+    def _tap(self, source: ColumnSource, schema: Schema, depth: int, taps: list[int]) -> int:
         """Add the taps that one field needs at a node, and give the flags that it needs."""
         spec = source.spec
         # Python keeps only the last value of a repeated key, and the columns must not depend on the decoder.
@@ -161,7 +161,7 @@ class _Builder:
     def _below(self, place: _Place) -> list[_Place]:
         schema, depth = place.schema, place.depth
 
-        def readings(step: Step) -> frozenset[Reading]:
+        def readings(step: Step) -> frozenset[Resolution]:
             return frozenset(reading.parts[step] for reading in place.readings if step in reading.parts)
 
         if isinstance(schema, Union):

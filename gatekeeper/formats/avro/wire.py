@@ -26,7 +26,7 @@ Step = str | int
 _DEAD_BRANCHES = 64
 
 
-class Cells(NamedTuple):
+class RawValues(NamedTuple):
     """Raw values of one type, each with the record that it came from."""
 
     rows: Sequence[int]
@@ -90,17 +90,19 @@ class Codec:
         return Fault(Reason.UNDECODABLE, "the body does not fit its schema")
 
 
-def parts(schema: Schema, cells: Cells, only: Container[Step] | None = None) -> Iterator[tuple[Step, Schema, Cells]]:
+def parts(
+    schema: Schema, cells: RawValues, only: Container[Step] | None = None
+) -> Iterator[tuple[Step, Schema, RawValues]]:
     """The values one level down, a column at a time: per field, per union branch, or all elements together."""
     rows, values = cells
     if isinstance(schema, Record):
         for name, field in schema.fields.items():
             if only is None or name in only:
-                yield name, field.schema, Cells(rows, [value[name] for value in values])
+                yield name, field.schema, RawValues(rows, [value[name] for value in values])
     elif isinstance(schema, Collection):
         groups = values if schema.kind == "array" else [value.values() for value in values]
         owners = [row for row, group in zip(rows, groups, strict=True) for _ in group]
-        yield EACH, schema.items, Cells(owners, [item for group in groups for item in group])
+        yield EACH, schema.items, RawValues(owners, [item for group in groups for item in group])
     elif isinstance(schema, Union):
         for index, branch in sorted(_by_branch(schema, cells).items()):
             if only is None or index in only:
@@ -123,7 +125,7 @@ def in_branch(union: Union, index: int, value: Any) -> Any:
     return value if value is None or len(union.non_null) == 1 else {str(index): value}
 
 
-def _by_branch(union: Union, cells: Cells) -> dict[int, Cells]:
+def _by_branch(union: Union, cells: RawValues) -> dict[int, RawValues]:
     non_null = union.non_null
     found: dict[int, tuple[list[int], list[Any]]] = {}
     nulls = []
@@ -137,7 +139,7 @@ def _by_branch(union: Union, cells: Cells) -> dict[int, Cells]:
         values.append(inner)
     if nulls:
         found[branch_of(union, None)[0]] = nulls, [None] * len(nulls)
-    return {index: Cells(*pair) for index, pair in found.items()}
+    return {index: RawValues(*pair) for index, pair in found.items()}
 
 
 def _box(name: str, field: str, inner: Any) -> dict[str, Any]:

@@ -9,20 +9,20 @@ import polars as pl
 from gatekeeper.columns.columns import TOO_MANY_VALUES, WRITER, Columns, Expectation, Fault
 from gatekeeper.formats.avro.choice import why_not_compiled
 from gatekeeper.formats.avro.compiled import REFUSALS, Bodies, by_branch, split
-from gatekeeper.formats.avro.kind import Kind
+from gatekeeper.formats.avro.kind import BranchPlan
 from gatekeeper.formats.avro.scan import could_pass_limit
 from gatekeeper.formats.avro.schema import Schema, Sealed, Union
 from gatekeeper.formats.avro.soundness import unsound_values
-from gatekeeper.formats.avro.table import ENDLESS, Table, build_table
-from gatekeeper.formats.avro.wire import Cells, Codec, branch_of, in_branch, parts
-from gatekeeper.formats.found import Found
+from gatekeeper.formats.avro.table import ENDLESS, DecodeTable, build_table
+from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of, in_branch, parts
+from gatekeeper.formats.found import ColumnsBuilder
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import counted
 
 LOST = Fault(Reason.UNDECODABLE, "the record comes after a corrupt one in the same block of the file")
 
 
-class Writer:
+class SchemaDecoder:
     """The compiled decoder, where it is in use, takes the records that are plainly fine.
 
     fastavro reads all the others, so that each fault is worded in one place.
@@ -35,17 +35,19 @@ class Writer:
         self._label = label
         shape = schema.holds if isinstance(schema, Sealed) else schema
         branches = dict(enumerate(shape.branches)) if isinstance(shape, Union) else {None: shape}
-        self.kinds = [Kind(kind, label, expectation, branch, self.codec.guarded) for branch, kind in branches.items()]
+        self.kinds = [
+            BranchPlan(kind, label, expectation, branch, self.codec.guarded) for branch, kind in branches.items()
+        ]
         self._compiled = bool(self.kinds) and not why_not_compiled()
 
-    def read(self, bodies: Bodies, found: Found) -> None:
+    def read(self, bodies: Bodies, found: ColumnsBuilder) -> None:
         """Add the values of Kafka records to a batch."""
         if isinstance(self._schema, Sealed):
             self._pass_unread(bodies.rows, found)
         elif self._compiled and not self.codec.verbatim:
             self._read_compiled(bodies, self.codec.read_body, found)
         else:
-            self.collect(Cells(bodies.rows, list(map(self.codec.read_body, bodies.values, bodies.starts))), found)
+            self.collect(RawValues(bodies.rows, list(map(self.codec.read_body, bodies.values, bodies.starts))), found)
 
     def read_block(self, data: bytes, count: int) -> Columns:
         return self.read_blocks([(count, data)])
@@ -55,7 +57,7 @@ class Writer:
 
         They are decoded as one, since that has a fixed cost for each field and a block may hold a single record.
         """
-        found = Found(sum(count for count, _ in blocks), self._expectation)
+        found = ColumnsBuilder(sum(count for count, _ in blocks), self._expectation)
         rows: list[int] = []
         values: list[Any] = []
         first = 0
@@ -70,7 +72,7 @@ class Writer:
             bodies = Bodies(rows, values, [0] * len(values))
             self._read_compiled(bodies, lambda value, start: self.codec.read_at(value, start)[0], found)
         elif rows:
-            self.collect(Cells(rows, values), found)
+            self.collect(RawValues(rows, values), found)
         return found.columns()
 
     def whole_bodies(self, data: bytes, count: int) -> tuple[int, int]:
@@ -83,7 +85,7 @@ class Writer:
             found, size = found + 1, end
         return found, size
 
-    def collect(self, decoded: Cells, found: Found, refused: Mapping[int, Fault] | None = None) -> None:
+    def collect(self, decoded: RawValues, found: ColumnsBuilder, refused: Mapping[int, Fault] | None = None) -> None:
         """Add the raw values that the codec gave, faults among them, to a batch. No row of `refused` gets in."""
         broken = {row: value for row, value in zip(*decoded, strict=True) if type(value) is Fault}
         faults = {**(refused or {}), **broken, **unsound_values(self._schema, _without(decoded, broken))}
@@ -96,7 +98,7 @@ class Writer:
         elif cells.values:
             self.kinds[0].collect(cells, found)
 
-    def _pass_unread(self, rows: Sequence[int], found: Found) -> None:
+    def _pass_unread(self, rows: Sequence[int], found: ColumnsBuilder) -> None:
         """Only the schema can be judged, and of a union only where it makes no difference which branch was taken."""
         found.add(rows, pl.Series(WRITER, [self._label]).new_from_index(0, len(rows)).to_frame())
         stopping = [[one for one in kind.faults if one.reason is not Reason.UNKNOWN_FIELD] for kind in self.kinds]
@@ -104,12 +106,12 @@ class Writer:
             for row in rows if self.kinds[0].faults else ():
                 found.faults[row] += self.kinds[0].faults
 
-    def _read_compiled(self, bodies: Bodies, read: Callable[[bytes, int], Any], found: Found) -> None:
+    def _read_compiled(self, bodies: Bodies, read: Callable[[bytes, int], Any], found: ColumnsBuilder) -> None:
         sizes = map(len, bodies.values) if self.codec.guarded else ()
         if large := [position for position, size in enumerate(sizes) if could_pass_limit(size)]:
             # A guarded table does not limit the count of all a body's values.
             rows, values, starts = bodies.at(large)
-            self.collect(Cells(rows, list(map(read, values, starts))), found)
+            self.collect(RawValues(rows, list(map(read, values, starts))), found)
             bodies = bodies.at(sorted(set(range(len(bodies.rows))).difference(large)))
         groups = by_branch(bodies, len(self.kinds)) if isinstance(self._schema, Union) else [(0, bodies)]
         for index, group in groups:
@@ -118,7 +120,7 @@ class Writer:
                 refused = {
                     row: REFUSALS[why] for row, why in zip(rows, others.values(), strict=True) if why in REFUSALS
                 }
-                self.collect(Cells(rows, list(map(read, values, starts))), found, refused)
+                self.collect(RawValues(rows, list(map(read, values, starts))), found, refused)
 
     def _records_of(self, data: bytes, count: int) -> tuple[list[Any], Fault]:
         """A block's first records, and the fault of any others. After a corrupt one, the rest cannot be found."""
@@ -149,7 +151,7 @@ class Writer:
         return values, LOST
 
     @cached_property
-    def _outline(self) -> Table:
+    def _outline(self) -> DecodeTable:
         """A table with no lanes, which only finds where a body ends."""
         return build_table(self._schema, guarded=self.codec.guarded, most_values=ENDLESS)
 
@@ -168,8 +170,8 @@ def _left_over(size: int) -> Fault:
     return Fault(Reason.UNDECODABLE, f"the record's block of the file ends with {counted(size, 'byte')} left over")
 
 
-def _without(cells: Cells, rows: dict[int, Fault]) -> Cells:
+def _without(cells: RawValues, rows: dict[int, Fault]) -> RawValues:
     if not rows:
         return cells
     kept = [pair for pair in zip(*cells, strict=True) if pair[0] not in rows]
-    return Cells([row for row, _ in kept], [value for _, value in kept])
+    return RawValues([row for row, _ in kept], [value for _, value in kept])

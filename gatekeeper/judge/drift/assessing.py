@@ -9,9 +9,9 @@ from gatekeeper.judge.drift import culprits
 from gatekeeper.judge.drift.diagnosis import Diagnosis, fixed_cause
 from gatekeeper.judge.drift.fixed import FixedChecks
 from gatekeeper.judge.drift.gauges import fixed_gauges, learned_gauges
-from gatekeeper.judge.drift.learned import Finding, LearnedChecks
+from gatekeeper.judge.drift.learned import FailedCheck, LearnedChecks
 from gatekeeper.judge.drift.runs import NullRun, Run
-from gatekeeper.judge.drift.samples import Values
+from gatekeeper.judge.drift.samples import FieldSample
 from gatekeeper.judge.drift.steps import Jump
 from gatekeeper.judge.state import EVERYONE, Scope
 from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level
@@ -20,7 +20,7 @@ from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level
 class WindowDrift:
     def __init__(
         self,
-        window: Values,
+        window: FieldSample,
         learned: Mapping[str, tuple[LearnedChecks, Baseline]],
         fixed: Mapping[str, tuple[FixedChecks, Trailing]],
         *,
@@ -30,8 +30,8 @@ class WindowDrift:
         """`first` is true while the baselines are still those of the profile."""
         self.sliced = sliced
         self._window = window
-        self._splits: dict[Scope, tuple[Values, Values]] = {}
-        self._diagnoses: dict[Values, Diagnosis] = {}
+        self._splits: dict[Scope, tuple[FieldSample, FieldSample]] = {}
+        self._diagnoses: dict[FieldSample, Diagnosis] = {}
         self._stored = {name: baseline for name, (_, baseline) in learned.items()}
         self._learned = {
             name: (checks, checks.baseline_for(window, Baseline() if sliced and first else baseline))
@@ -103,7 +103,7 @@ class WindowDrift:
         warning = checks.explain(near, window, baseline) if near else checks.slow_drift(baseline)
         return Assessment(Level.PASSED if holds else Level.CLEAR, warning=warning) if holds or warning else CLEAR
 
-    def _failed(self, name: str, window: Values, findings: list[Finding], scope: Scope) -> Assessment:
+    def _failed(self, name: str, window: FieldSample, findings: list[FailedCheck], scope: Scope) -> Assessment:
         checks, baseline = self._learned[name]
         failed = [finding for finding in findings if finding.failed]
         source = ", through one key" if scope.key_digest else f", through schema id {scope.writer}" * bool(scope.writer)
@@ -111,7 +111,7 @@ class WindowDrift:
         detail = checks.explain(failed, window, baseline) + source
         return Assessment(Level.FAILED, detail, scope, cause, tuple(finding.check.name for finding in failed))
 
-    def _blamed(self, name: str) -> list[Finding]:
+    def _blamed(self, name: str) -> list[FailedCheck]:
         """A broken pair counts against both its fields, unless one of them shows a change of its own."""
         return [
             finding
@@ -131,7 +131,7 @@ class WindowDrift:
             return 3
         return 2 if baseline.held else any(finding.near for finding in own)
 
-    def _culprit(self, name: str, findings: list[Finding]) -> Scope:
+    def _culprit(self, name: str, findings: list[FailedCheck]) -> Scope:
         """The one source whose records fail by themselves, while the rest of the window is clear without them."""
         checks, baseline = self._learned[name]
         # These depend on which records are neighbours, so taking out any source may clear them.
@@ -148,18 +148,18 @@ class WindowDrift:
                 return scope
         return EVERYONE
 
-    def _sources(self, held: Scope | None) -> Iterator[tuple[Scope, Values]]:
+    def _sources(self, held: Scope | None) -> Iterator[tuple[Scope, FieldSample]]:
         yield from self._writers.items()
         if held is not None and held != EVERYONE and held not in self._writers:
             yield held, self._split(held)[0]
 
-    def _split(self, scope: Scope) -> tuple[Values, Values]:
+    def _split(self, scope: Scope) -> tuple[FieldSample, FieldSample]:
         """Shared by all fields, as a diagnosis is, since each costs time for every field."""
         if scope not in self._splits:
             self._splits[scope] = culprits.split(self._window, scope)
         return self._splits[scope]
 
-    def _diagnosis(self, window: Values) -> Diagnosis:
+    def _diagnosis(self, window: FieldSample) -> Diagnosis:
         if window not in self._diagnoses:
             self._diagnoses[window] = Diagnosis(window, self._learned)
         return self._diagnoses[window]
@@ -169,6 +169,6 @@ class WindowDrift:
         return list(culprits.sources(self._window))
 
     @cached_property
-    def _writers(self) -> dict[Scope, Values]:
+    def _writers(self) -> dict[Scope, FieldSample]:
         """A new schema that writes only a few of the records would be lost among the others."""
         return {scope: self._split(scope)[0] for scope in culprits.writers(self._window)}

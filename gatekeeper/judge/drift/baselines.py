@@ -5,7 +5,7 @@ from typing import Any
 from gatekeeper.contract.profile import Baseline, FieldProfile, Scale
 from gatekeeper.judge.drift.clocks import steady_lag_ms
 from gatekeeper.judge.drift.runs import trailing_nulls, trailing_run
-from gatekeeper.judge.drift.samples import Sample, Values, quantile
+from gatekeeper.judge.drift.samples import FieldSample, WindowSample, quantile
 from gatekeeper.judge.drift.steps import RECENT_WINDOWS, near_profile, off_profile, usual_levels
 
 _LEAST_GAP_MS = 86_400_000
@@ -40,7 +40,7 @@ def outranks_warm_up(median: float, baseline: Baseline, scale: Scale) -> bool:
     return len(baseline.recent) < RECENT_WINDOWS or near_profile(scale, baseline, median)
 
 
-def passed_by(baseline: Baseline, sample: Sample, window: Values, *, smooth: bool) -> dict[str, Any]:
+def passed_by(baseline: Baseline, sample: WindowSample, window: FieldSample, *, smooth: bool) -> dict[str, Any]:
     """What any window changes, failed or not: where the stream stands, but nothing that says what is normal."""
     at_ms = window.at_ms
     run = trailing_run(sample.repeats, baseline.run) if sample.count else baseline.run
@@ -53,7 +53,7 @@ def passed_by(baseline: Baseline, sample: Sample, window: Values, *, smooth: boo
     }
 
 
-def taken_in(baseline: Baseline, sample: Sample, window: Values, learned: FieldProfile) -> dict[str, Any]:
+def taken_in(baseline: Baseline, sample: WindowSample, window: FieldSample, learned: FieldProfile) -> dict[str, Any]:
     """What an accepted window changes besides."""
     changes: dict[str, Any] = {"held": 0, "held_levels": None, "shifted": False, "jump": 0}
     if sample.column.sensitive:
@@ -66,7 +66,7 @@ def taken_in(baseline: Baseline, sample: Sample, window: Values, learned: FieldP
     return changes
 
 
-def reach(baseline: Baseline, sample: Sample, scale: Scale) -> tuple[float, float] | None:
+def reach(baseline: Baseline, sample: WindowSample, scale: Scale) -> tuple[float, float] | None:
     """Stretched by the bulk of a window and not by its outliers, or a trickle of bad values would open the fence."""
     low, high = quantile(sample.nonzero, 0.05), quantile(sample.nonzero, 0.95)
     if baseline.reach:

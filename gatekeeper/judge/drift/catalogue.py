@@ -22,7 +22,7 @@ from gatekeeper.judge.drift.shares import (
     Tiny,
     Zeros,
 )
-from gatekeeper.judge.drift.steps import Jump, Lean, Spread, Step
+from gatekeeper.judge.drift.steps import Jump, Lean, Spread, StepCheck
 
 
 class Known(dict[str, tuple[Field, FieldProfile]]):
@@ -90,7 +90,7 @@ def _number_checks(learned: FieldProfile) -> Iterator[Check]:
     if learned.grid and len(learned.grid.values) > 1:
         yield Translated(learned.grid)
     if scale:
-        yield from (Far(scale), Step(scale), Jump(scale))
+        yield from (Far(scale), StepCheck(scale), Jump(scale))
         if not scale.crosses_zero:
             yield Tiny(scale)
         # A measure that rests at one value loses its spread whenever it does.

@@ -13,7 +13,7 @@ from gatekeeper.judge.drift.conversions import (
     Conversion,
     words_of,
 )
-from gatekeeper.judge.drift.samples import Sample
+from gatekeeper.judge.drift.samples import WindowSample
 from gatekeeper.wording import counted, nearest, show
 
 LEFT_OF_GAP = 0.4
@@ -121,7 +121,7 @@ def renamed(
 
 
 def recoded(
-    field: Field, sample: Sample, training: Training, new_codes: Sequence[object], *, discreet: bool
+    field: Field, sample: WindowSample, training: Training, new_codes: Sequence[object], *, discreet: bool
 ) -> str | None:
     """A code that took another's place, or two that changed places."""
     if not sample.count or not training.codes:

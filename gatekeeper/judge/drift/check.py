@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from gatekeeper.contract.profile import Baseline
-from gatekeeper.judge.drift.samples import Sample, Values
+from gatekeeper.judge.drift.samples import FieldSample, WindowSample
 
 BLIND = math.inf
 """The limit of a check that history has already seen at its worst."""
@@ -51,14 +51,14 @@ class Check(ABC):
         return None
 
     @abstractmethod
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         """None where the window has too few values to tell."""
 
     @abstractmethod
     def limit(self, worst: float, margin: float) -> float: ...
 
     @abstractmethod
-    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
         """What was found and what was expected, to follow the field's name."""
 
     def granted(self, reading: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gatekeeper.contract.profile import Baseline
 from gatekeeper.judge.drift.field_values import ABSENT
-from gatekeeper.judge.drift.samples import Sample, Values
+from gatekeeper.judge.drift.samples import FieldSample, WindowSample
 from gatekeeper.judge.drift.shares import ShareCheck
 from gatekeeper.wording import duration
 
@@ -20,7 +20,7 @@ _TOLERANCE_MS = 60_000
 _PROBES = 40
 
 
-def _lags_ms(sample: Sample, window: Values) -> list[int]:
+def _lags_ms(sample: WindowSample, window: FieldSample) -> list[int]:
     """From the instant to the Kafka timestamp, for records spread over the window."""
     # An odd stride meets each of two, four or eight producers that take turns.
     stride = sample.rows // _PROBES | 1
@@ -32,7 +32,7 @@ def _lags_ms(sample: Sample, window: Values) -> list[int]:
     ]
 
 
-def steady_lag_ms(sample: Sample, window: Values) -> int | None:
+def steady_lag_ms(sample: WindowSample, window: FieldSample) -> int | None:
     """None where records are late by such different times that a shift could not be told from a backlog."""
     lags = sorted(_lags_ms(sample, window))
     if len(lags) < sample.enough:
@@ -47,7 +47,7 @@ class ZoneShift(ShareCheck):
     name = guards = "time zone"
     by_order = True
 
-    def shift(self, sample: Sample, baseline: Baseline, window: Values) -> tuple[int, float] | None:
+    def shift(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> tuple[int, float] | None:
         """The commonest round shift in quarters of an hour, and its share."""
         if baseline.lag_ms is None or len(lags := _lags_ms(sample, window)) < sample.enough:
             return None
@@ -60,11 +60,11 @@ class ZoneShift(ShareCheck):
         # Records that come out of a backlog are late by many lengths, of which some are round by chance.
         return quarters, count / len(lags) if count > 0.75 * len(moves) else 0
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         shift = self.shift(sample, baseline, window)
         return shift and shift[1]
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         return "a round number of hours or half hours off its usual distance from the Kafka timestamp"
 
 
@@ -79,9 +79,9 @@ class OddHours(ShareCheck):
     hours: frozenset[int]
     name = guards = "hours of the day"
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         by_hour = np.bincount(sample.numbers // HOUR_US % 24).tolist()
         return sample.share(sum(count for hour, count in enumerate(by_hour) if hour not in self.hours))
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         return "at an hour of the day that history did not have"

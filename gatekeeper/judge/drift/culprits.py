@@ -10,24 +10,24 @@ import polars as pl
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.drift.catalogue import Known
 from gatekeeper.judge.drift.field_values import ABSENT
-from gatekeeper.judge.drift.samples import Values
+from gatekeeper.judge.drift.samples import FieldSample
 from gatekeeper.judge.state import Scope
 
 _MOST_SOURCES = 16
 _LEAST_RECORDS = 5
 
 
-def writers(window: Values) -> Iterator[Scope]:
+def writers(window: FieldSample) -> Iterator[Scope]:
     if window.may_mix_writers:
         yield from (Scope(writer=writer) for writer in _several(window.writers))
 
 
-def sources(window: Values) -> Iterator[Scope]:
+def sources(window: FieldSample) -> Iterator[Scope]:
     yield from writers(window)
     yield from (Scope(key_digest=digest(key)) for key in _several(window.keys))
 
 
-def split(window: Values, scope: Scope) -> tuple[Values, Values]:
+def split(window: FieldSample, scope: Scope) -> tuple[FieldSample, FieldSample]:
     """The records in the scope, and the others."""
     column: Sequence[Any]
     wanted: set[Any]
@@ -40,7 +40,7 @@ def split(window: Values, scope: Scope) -> tuple[Values, Values]:
     return window.without([row for row in range(window.length) if row not in inside]), window.without(list(inside))
 
 
-def is_sliced(window: Values, known: Known) -> bool:
+def is_sliced(window: FieldSample, known: Known) -> bool:
     """Whether records are keyed by a code, and this partition has only some of those that history had."""
     keys = window.keys.to_list() if window.keys.count() else []
     for field, learned in known.values() if keys else ():

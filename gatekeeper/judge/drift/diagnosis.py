@@ -11,9 +11,9 @@ from gatekeeper.judge.drift.clocks import OddHours, ZoneShift, shift_text
 from gatekeeper.judge.drift.conversions import SIGN_FLIP
 from gatekeeper.judge.drift.fixed import Excess, FixedChecks
 from gatekeeper.judge.drift.grids import Coarser, Translated
-from gatekeeper.judge.drift.learned import Finding, LearnedChecks
+from gatekeeper.judge.drift.learned import FailedCheck, LearnedChecks
 from gatekeeper.judge.drift.runs import NullRun, Run
-from gatekeeper.judge.drift.samples import Sample, Values, levels_of, quantile
+from gatekeeper.judge.drift.samples import FieldSample, WindowSample, levels_of, quantile
 from gatekeeper.judge.drift.shares import Far, NewCodes, Nulls
 from gatekeeper.judge.drift.steps import Lean, usual_levels
 from gatekeeper.judge.drift.swaps import Swaps
@@ -26,11 +26,11 @@ _HINT = 10
 
 
 class Diagnosis:
-    def __init__(self, window: Values, fields: Mapping[str, tuple[LearnedChecks, Baseline]]) -> None:
+    def __init__(self, window: FieldSample, fields: Mapping[str, tuple[LearnedChecks, Baseline]]) -> None:
         self._window = window
         self._fields = fields
 
-    def likely_cause(self, name: str, findings: Collection[Finding]) -> str | None:
+    def likely_cause(self, name: str, findings: Collection[FailedCheck]) -> str | None:
         checks, baseline = self._fields[name]
         field, sample = checks.field, self._window.of(checks.field.column)
         near = {type(finding.check): finding.check for finding in findings if finding.near}
@@ -60,7 +60,7 @@ class Diagnosis:
             return stuck
         return self._of_number(checks, baseline, sample) or stuck
 
-    def _of_number(self, checks: LearnedChecks, baseline: Baseline, sample: Sample) -> str | None:
+    def _of_number(self, checks: LearnedChecks, baseline: Baseline, sample: WindowSample) -> str | None:
         field, scale, usual = checks.field, checks.learned.scale, _usual(checks, baseline)
         swap = self._swaps.partner(field.name, scale.by_ratio) if scale and usual and sample.levels else None
         swapped = swap and f"{field.name} may be swapped with {swap[1]}"
@@ -104,7 +104,7 @@ class Diagnosis:
         return Swaps(now, usual)
 
 
-def fixed_cause(checks: FixedChecks, trailing: Trailing, window: Values, failed: Collection[Excess]) -> str | None:
+def fixed_cause(checks: FixedChecks, trailing: Trailing, window: FieldSample, failed: Collection[Excess]) -> str | None:
     field, sample, training = checks.field, window.of(checks.field.column), checks.training(trailing)
     if any(excess.check == "null_ratio" for excess in failed):
         return _lost(field, sample)
@@ -123,18 +123,18 @@ def fixed_cause(checks: FixedChecks, trailing: Trailing, window: Values, failed:
     return causes.converted(field, best[1]) if best else None
 
 
-def _lost(field: Field, sample: Sample) -> str:
+def _lost(field: Field, sample: WindowSample) -> str:
     return f"{field.name} may be lost in some records" if sample.count else f"{field.name} may no longer be filled in"
 
 
-def constant(field: Field, sample: Sample, discreet: bool) -> str | None:
+def constant(field: Field, sample: WindowSample, discreet: bool) -> str | None:
     plain = kind_of(field.column) in ("number", "text", "flag") and not field.column.sensitive
     if not plain or len(sample.counts) != 1:
         return None
     return causes.stuck(field, UNQUOTED if is_withheld(sample.value(0), discreet) else show(sample.value(0)))
 
 
-def _is_off_scale(checks: LearnedChecks, baseline: Baseline, sample: Sample) -> bool:
+def _is_off_scale(checks: LearnedChecks, baseline: Baseline, sample: WindowSample) -> bool:
     """Whether the values vary, but have become too small for the field's decimals to show much of it."""
     usual = _usual(checks, baseline)
     return bool(usual and sample.levels and len(sample.counts) > 1 and abs(sample.levels[2]) < abs(usual[0]) / 5)
@@ -147,11 +147,11 @@ def _usual(checks: LearnedChecks, baseline: Baseline) -> Levels | None:
     return usual_levels(baseline) or scale.levels
 
 
-def _newest(sample: Sample, count: int) -> Levels:
+def _newest(sample: WindowSample, count: int) -> Levels:
     return levels_of(sorted(list(filter(None, sample.present))[-count:]))
 
 
-def _parts(sample: Sample, fence: tuple[float, float]) -> list[Levels]:
+def _parts(sample: WindowSample, fence: tuple[float, float]) -> list[Levels]:
     """The whole window; its end, where a fault began late; and its far values, where only some records have it."""
     values = list(filter(None, sample.present))
     far = [value for value in values if not fence[0] <= value <= fence[1]]

@@ -37,8 +37,8 @@ class FieldValues:
             lengths = series.list.len().fill_null(0).to_numpy()
             self._values_before = _running_total(lengths if self._counted is None else lengths * self._counted)
             values = values.explode(empty_as_null=False, keep_nulls=False)
-        self.is_tamed = kind_of(column) == "number" and _is_wild(values)
-        if self.is_tamed:
+        self.dropped_non_finite = kind_of(column) == "number" and _is_wild(values)
+        if self.dropped_non_finite:
             # NaN and infinity are left to the record rules: they would spoil any order.
             finite = values.is_finite().fill_null(True)
             values = values.filter(finite).clip(-LARGEST, LARGEST)

@@ -9,7 +9,7 @@ from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import FieldProfile, Levels, Role, Slice, Trailing, Training, kind_of
 from gatekeeper.judge.digests import fixed_checks_digest
 from gatekeeper.judge.drift.check import figure
-from gatekeeper.judge.drift.samples import Sample, Values, quantile
+from gatekeeper.judge.drift.samples import FieldSample, WindowSample, quantile
 from gatekeeper.judge.drift.summaries import at_share, merged, quantiles, summary_of
 from gatekeeper.judge.drift.training import bin_counts, mean_ratio, psi, relative_shift
 from gatekeeper.wording import duration, percent
@@ -46,7 +46,7 @@ class FixedChecks:
     def training(self, trailing: Trailing) -> Training | None:
         return trailing.training or self._training
 
-    def current(self, window: Values, trailing: Trailing) -> Trailing:
+    def current(self, window: FieldSample, trailing: Trailing) -> Trailing:
         """Without the slices that have passed. A held baseline stays, or a fault would only have to outlast it."""
         at_ms = window.at_ms
         if trailing.held or at_ms is None:
@@ -59,7 +59,7 @@ class FixedChecks:
             return trailing
         return replace(trailing, slices=slices, quantiles=_quantiles_of(slices))
 
-    def excesses(self, window: Values, trailing: Trailing) -> list[Excess]:
+    def excesses(self, window: FieldSample, trailing: Trailing) -> list[Excess]:
         sample = window.of(self.field.column)
         found = []
         for check, reading, levels, detail in self._readings(sample, trailing):
@@ -76,7 +76,7 @@ class FixedChecks:
                 )
         return found
 
-    def _readings(self, sample: Sample, trailing: Trailing) -> Iterator[tuple[str, float, Thresholds, str]]:
+    def _readings(self, sample: WindowSample, trailing: Trailing) -> Iterator[tuple[str, float, Thresholds, str]]:
         settings, training = self._settings, self.training(trailing)
         if self.field.nullable and sample.total >= sample.enough:
             usual = training.null_share if training else _null_share(trailing.slices)
@@ -99,7 +99,7 @@ class FixedChecks:
         if training and sample.count >= settings.min_sample and (index := psi(sample, training)):
             yield "psi", index, settings.psi, f"has a PSI of {index:.3g} against its training data"
 
-    def accepting(self, window: Values, trailing: Trailing) -> Trailing:
+    def accepting(self, window: FieldSample, trailing: Trailing) -> Trailing:
         """The baseline after a full window that passed."""
         sample = window.of(self.field.column)
         if trailing.settling:
@@ -113,7 +113,7 @@ class FixedChecks:
         slices = (*slices, new)
         return replace(trailing, slices=slices, quantiles=_quantiles_of(slices), held=0)
 
-    def _retrained(self, sample: Sample) -> Training | None:
+    def _retrained(self, sample: WindowSample) -> Training | None:
         """After a change was declared real, the window stands in for the training data."""
         if self._training is None or not sample.total:
             return None

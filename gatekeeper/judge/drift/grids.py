@@ -19,7 +19,7 @@ from gatekeeper.contract.profile import Baseline, Grid
 from gatekeeper.judge.drift.check import BLIND, MUTED, Check, figure
 from gatekeeper.judge.drift.conversions import CONVERSIONS, SIGN_FLIP, Conversion
 from gatekeeper.judge.drift.field_values import Array
-from gatekeeper.judge.drift.samples import Sample, Values
+from gatekeeper.judge.drift.samples import FieldSample, WindowSample
 
 _PROOF = 16.0
 """Evidence is the negative logarithm of a chance. This is one in nine million."""
@@ -87,7 +87,7 @@ class Coarser(_Fingerprint):
             if chance < _LIKELY and not (self.grid.sparse and spacing.factor % 1)
         ]
 
-    def evidence(self, sample: Sample) -> list[tuple[float, Spacing]]:
+    def evidence(self, sample: WindowSample) -> list[tuple[float, Spacing]]:
         """For each grid that more than a few of the newest values fit."""
         alive, per_unit, remainder = self._candidates, 10**self.grid.decimals, math.remainder
         found: list[tuple[float, Spacing]] = []
@@ -110,10 +110,10 @@ class Coarser(_Fingerprint):
                 break
         return found + [(one[2] * (len(seen) - 1), one[3]) for one in alive if len(seen) > _FEW]
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return min(_MOST, max((weight for weight, _ in self.evidence(sample)), default=0))
 
-    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
         _, spacing = max(self.evidence(sample), key=lambda one: one[0])
         tick = 10.0**-self.grid.decimals
         return f"now moves in steps of {figure(spacing.factor * tick)}, expected steps of {figure(tick)}"
@@ -136,7 +136,7 @@ class Translated(_Fingerprint):
         mirrored = self.grid.values[0] < 0 < self.grid.values[-1]
         return [conversion for conversion in CONVERSIONS if not (mirrored and conversion is SIGN_FLIP)]
 
-    def evidence(self, sample: Sample) -> tuple[float, Conversion | None]:
+    def evidence(self, sample: WindowSample) -> tuple[float, Conversion | None]:
         strange = sample.counts.keys() - self._known
         if len(strange) < 4:
             return 0, None
@@ -168,10 +168,10 @@ class Translated(_Fingerprint):
         first, last = max(0, at - 3), min(len(known) - 1, at + 2)
         return min(4, max(1e-6, math.log((known[last] - known[first]) / (last - first) / (2 * error))))
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return self.evidence(sample)[0]
 
-    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
         conversion = self.evidence(sample)[1]
         assert conversion
         return f"has values that history never had, and they are its usual ones {conversion.formula}"

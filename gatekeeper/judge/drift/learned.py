@@ -10,9 +10,9 @@ from gatekeeper.judge.drift.baselines import FADE, after_gap, is_unproven, outra
 from gatekeeper.judge.drift.catalogue import Known, checks_of
 from gatekeeper.judge.drift.check import BLIND, MUTED, Check, margin_for
 from gatekeeper.judge.drift.runs import NullRun
-from gatekeeper.judge.drift.samples import Sample, Values
+from gatekeeper.judge.drift.samples import FieldSample, WindowSample
 from gatekeeper.judge.drift.shares import Far, NewCodes, Nulls, Tiny
-from gatekeeper.judge.drift.steps import RECENT_WINDOWS, Jump, Spread, Step, distance, slow_drift, usual_levels
+from gatekeeper.judge.drift.steps import RECENT_WINDOWS, Jump, Spread, StepCheck, distance, slow_drift, usual_levels
 
 _Kind = TypeVar("_Kind", bound=Check)
 _MOST_NEW_CODES = 32
@@ -20,7 +20,7 @@ _LONGEST_CODE = 100
 
 
 @dataclass(frozen=True)
-class Finding:
+class FailedCheck:
     """A reading above the worst that history had."""
 
     check: Check
@@ -62,7 +62,7 @@ class LearnedChecks:
             if check.partner is None or known[check.partner][0].drift.mode == "learned"
         ]
         self.rule_digest = learned_checks_digest(self.field, self.learned, profile)
-        self._step, self._jump = self.check(Step), self.check(Jump)
+        self._step, self._jump = self.check(StepCheck), self.check(Jump)
 
     def _is_needed(self, check: Check, limit: Limit) -> bool:
         """What the contract's own rules decide is left to them."""
@@ -75,7 +75,7 @@ class LearnedChecks:
     def check(self, kind: type[_Kind]) -> _Kind | None:
         return next((check for check, _ in self.guards if isinstance(check, kind)), None)
 
-    def baseline_for(self, window: Values, baseline: Baseline) -> Baseline:
+    def baseline_for(self, window: FieldSample, baseline: Baseline) -> Baseline:
         """The baseline, less whatever has gone stale."""
         baseline = self._resumed(window, baseline)
         if baseline.warming and self._ends_false_start(window, baseline):
@@ -96,11 +96,11 @@ class LearnedChecks:
             return baseline.but(recent=(), reach=reach(baseline, sample, scale))
         return baseline
 
-    def _resumed(self, window: Values, baseline: Baseline) -> Baseline:
+    def _resumed(self, window: FieldSample, baseline: Baseline) -> Baseline:
         baseline = after_gap(baseline, window.at_ms, self._window_ms)
         return baseline.but(warming=True) if self._step and not baseline.recent else baseline
 
-    def _ends_false_start(self, window: Values, baseline: Baseline) -> bool:
+    def _ends_false_start(self, window: FieldSample, baseline: Baseline) -> bool:
         """Whether the window breaks with a warm-up that is as likely to be the odd one. Nothing has vouched for it."""
         levels = window.of(self.field.column).levels
         if not (self._step and levels and outranks_warm_up(levels[1], baseline, self._step.scale)):
@@ -110,11 +110,11 @@ class LearnedChecks:
             # A spread that has collapsed by the profile's measure too is a fault, wherever its median lies.
             by_profile = self.findings(window, baseline.but(recent=(self._step.scale.levels,)))
             return not any(isinstance(finding.check, Spread) and finding.over for finding in by_profile)
-        return bool(near & {Step, Jump})
+        return bool(near & {StepCheck, Jump})
 
     def findings(
-        self, window: Values, baseline: Baseline, *, sliced: bool = False, of_one_source: bool = False
-    ) -> list[Finding]:
+        self, window: FieldSample, baseline: Baseline, *, sliced: bool = False, of_one_source: bool = False
+    ) -> list[FailedCheck]:
         """`sliced` says that the window has only some of the sources whose mix the profile describes.
 
         The records `of_one_source` are asked only what holds for any: that their values are possible ones.
@@ -128,16 +128,16 @@ class LearnedChecks:
                 worst = limit.worst * 2 if sliced and check.by_order else limit.worst
                 worst = max(worst, baseline.raised.get(check.name, 0), baseline.granted.get(check.name, 0))
                 if reading > worst:
-                    found.append(Finding(check, reading, worst, check.limit(worst, self._margin), limit.stops))
+                    found.append(FailedCheck(check, reading, worst, check.limit(worst, self._margin), limit.stops))
         return found
 
-    def awaits_repair(self, window: Values, baseline: Baseline) -> bool:
+    def awaits_repair(self, window: FieldSample, baseline: Baseline) -> bool:
         """Whether the measure is still where a jump took it, even if that is within its steps."""
         if not (baseline.jump and self._jump):
             return False
         return not self._jump.undone(window.of(self.field.column), baseline, window)
 
-    def explain(self, findings: Iterable[Finding], window: Values, baseline: Baseline) -> str:
+    def explain(self, findings: Iterable[FailedCheck], window: FieldSample, baseline: Baseline) -> str:
         sample = window.of(self.field.column)
         finding = min(findings, key=lambda one: (bool(one.check.partner), isinstance(one.check, Jump)))
         passed = finding.limit if finding.over else finding.warning_level
@@ -147,7 +147,7 @@ class LearnedChecks:
         drifted = self._step and slow_drift(self._step.scale, baseline)
         return f"{self.field.name} {drifted}" if drifted else ""
 
-    def accepting(self, window: Values, baseline: Baseline, findings: Collection[Finding]) -> Baseline:
+    def accepting(self, window: FieldSample, baseline: Baseline, findings: Collection[FailedCheck]) -> Baseline:
         """The baseline after a full window that passed."""
         sample = window.of(self.field.column)
         changes = passed_by(baseline, sample, window, smooth=bool(self._jump))
@@ -159,12 +159,12 @@ class LearnedChecks:
             moved = moved.but(warming=is_unproven(moved, self._step.scale))
         return self._settled(moved, sample, window) if baseline.settling else moved
 
-    def holding(self, window: Values, baseline: Baseline, findings: Collection[Finding]) -> Baseline:
+    def holding(self, window: FieldSample, baseline: Baseline, findings: Collection[FailedCheck]) -> Baseline:
         """The baseline after a full window that was held. What it takes as normal stays as it was."""
         sample, baseline = window.of(self.field.column), self._resumed(window, baseline)
         near = {type(finding.check) for finding in findings if finding.near}
         shifted = baseline.shifted or (
-            baseline.held < 2 and bool(near & {Step, Jump, Spread, Far, Tiny}) and len(sample.counts) > 1
+            baseline.held < 2 and bool(near & {StepCheck, Jump, Spread, Far, Tiny}) and len(sample.counts) > 1
         )
         jump = baseline.jump if self.awaits_repair(window, baseline) else 0
         # A step that fails holds the field by itself, and knows better when to let go.
@@ -172,7 +172,7 @@ class LearnedChecks:
             self._jump
             and not baseline.held
             and Jump in near
-            and not any(isinstance(f.check, Step) and f.failed for f in findings)
+            and not any(isinstance(f.check, StepCheck) and f.failed for f in findings)
             # A jump that ends a false start is itself the repair.
             and not (baseline.warming and self._jump.comes_back(sample, baseline))
         ):
@@ -185,7 +185,7 @@ class LearnedChecks:
             jump=jump,
         )
 
-    def _raised(self, baseline: Baseline, findings: Iterable[Finding]) -> dict[str, float]:
+    def _raised(self, baseline: Baseline, findings: Iterable[FailedCheck]) -> dict[str, float]:
         """A season that history did not have comes on gradually, so limits give way to it, by half of each excess."""
         limits = self.learned.limits
         faded = {name: worst * FADE for name, worst in baseline.raised.items() if name in limits}
@@ -194,7 +194,7 @@ class LearnedChecks:
         }
         return {name: float(f"{worst:.4g}") for name, worst in faded.items() if worst > limits[name].worst + 0.005}
 
-    def _settled(self, baseline: Baseline, sample: Sample, window: Values) -> Baseline:
+    def _settled(self, baseline: Baseline, sample: WindowSample, window: FieldSample) -> Baseline:
         """Make the window's behaviour normal for good."""
         if self._step and sample.levels:
             low, high = self._step.scale.medians

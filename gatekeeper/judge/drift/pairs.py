@@ -12,7 +12,7 @@ from gatekeeper.contract.profile import Baseline, Exclusion, FieldProfile, Line
 from gatekeeper.judge.drift.check import around, figure
 from gatekeeper.judge.drift.clocks import HOUR_US
 from gatekeeper.judge.drift.field_values import ABSENT
-from gatekeeper.judge.drift.samples import Sample, Values, probes
+from gatekeeper.judge.drift.samples import FieldSample, WindowSample, probes
 from gatekeeper.judge.drift.shares import ShareCheck
 
 AT_USUAL, ELSEWHERE = "usual", "other"
@@ -22,7 +22,7 @@ def has_tokens(learned: FieldProfile) -> bool:
     return bool(learned.codes) or learned.kind in ("instant", "number")
 
 
-def tokens(sample: Sample, learned: FieldProfile) -> list[Any]:
+def tokens(sample: WindowSample, learned: FieldProfile) -> list[Any]:
     """A few classes of value for the rows probed: a code, a time's hour, or whether a measure is null or piled up."""
     rows = sample.at(probes(sample.rows))
     if learned.codes:
@@ -51,14 +51,14 @@ class _Pair(ShareCheck):
     def label(self) -> str:
         return self.name
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         key = (self.guards, self.first.name, self.second.name)
         if key not in window.shared:
             window.shared[key] = self._share(window.of(self.first), window.of(self.second))
         return window.shared[key]
 
     @abstractmethod
-    def _share(self, first: Sample, second: Sample) -> float | None: ...
+    def _share(self, first: WindowSample, second: WindowSample) -> float | None: ...
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class OffLine(_Pair):
     def name(self) -> str:
         return f"line with {self.partner}"
 
-    def _share(self, first: Sample, second: Sample) -> float | None:
+    def _share(self, first: WindowSample, second: WindowSample) -> float | None:
         slope, intercept, (low, high) = self.line.slope, self.line.intercept, self.line.within
         rows = probes(first.rows)
         xs, ys = second.floats_at(rows), first.floats_at(rows)
@@ -81,7 +81,7 @@ class OffLine(_Pair):
         filled = len(rows) * first.count / max(1, first.rows)
         return int(off) / max(int(compared), filled / 2) if compared >= first.enough else None
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         line = self.line
         formula = f"{self.first.name} = {figure(line.slope)} × {self.second.name} {line.intercept:+.4g}"
         return f"more than {figure(line.tolerance)} off the line {formula}"
@@ -105,7 +105,7 @@ class Excluded(_Pair):
         spell = self.exclusion.spell
         return max(super().limit(worst, margin), min(2.1 * spell, (1 + spell) / 2))
 
-    def _share(self, first: Sample, second: Sample) -> float | None:
+    def _share(self, first: WindowSample, second: WindowSample) -> float | None:
         count = min(first.total, second.total)
         if count < first.enough:
             return None
@@ -113,5 +113,5 @@ class Excluded(_Pair):
         found = sum(map(self._pairs.__contains__, zip(firsts, seconds, strict=True)))
         return min(1, found / len(firsts) * first.rows / count)
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         return f"at odds with {self.partner}, in a combination that history did not have,"

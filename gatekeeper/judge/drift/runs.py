@@ -7,7 +7,7 @@ from typing import Any
 from gatekeeper.contract.profile import Baseline
 from gatekeeper.judge.discretion import UNQUOTED, is_withheld
 from gatekeeper.judge.drift.check import BLIND, MUTED, Check, around
-from gatekeeper.judge.drift.samples import Sample, Values
+from gatekeeper.judge.drift.samples import FieldSample, WindowSample
 from gatekeeper.wording import HIDDEN, show
 
 _LEAST_LIMIT = 30
@@ -24,7 +24,7 @@ def trailing_run(repeats: bytes, carried: int) -> int:
     return len(repeats) - last_change + (carried if last_change < 0 else 0)
 
 
-def trailing_nulls(sample: Sample, carried: int) -> int:
+def trailing_nulls(sample: WindowSample, carried: int) -> int:
     """The same for a run of nulls, which is 0 where the window ends with a value."""
     if not sample.nulls:
         return 0 if sample.total else carried
@@ -78,7 +78,7 @@ class Run(_RunCheck):
     def label(self) -> str:
         return f"stuck at {show(self.usual)}" if self.of_usual else self.guards
 
-    def _longest(self, sample: Sample, carried: int, full: bool) -> tuple[int, Any]:
+    def _longest(self, sample: WindowSample, carried: int, full: bool) -> tuple[int, Any]:
         stride = max(_LEAST_STRIDE, int(min(self.least, sample.count) / 2))
         longest, repeated = 0, None
         for start, length in _runs(sample.repeats, stride, beyond=1):
@@ -97,17 +97,17 @@ class Run(_RunCheck):
         low, high = around(self.usual)
         return bool(low <= value <= high)
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return self._longest(sample, baseline.run, window.full)[0]
 
-    def value(self, sample: Sample) -> str:
+    def value(self, sample: WindowSample) -> str:
         """The repeated value, as it may appear in a message."""
         if sample.column.sensitive:
             return HIDDEN
         value = self._longest(sample, 0, True)[1]
         return UNQUOTED if sample.column.value_dtype.is_temporal() or is_withheld(value, self.discreet) else show(value)
 
-    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
         return f"is {self.value(sample)} in {reading:,.0f} values in a row, expected at most {limit:,.0f}"
 
 
@@ -117,11 +117,11 @@ class NullRun(_RunCheck):
     name = "null run"
     guards = "all null"
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         if sample.nulls < 2 * _LEAST_STRIDE:
             return 0
         longest = max((length for _, length in _runs(sample.null_marks, _LEAST_STRIDE, beyond=0)), default=0)
         return _with_carried(longest, sample.total, baseline.null_run, window.full)
 
-    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
         return f"is null in {reading:,.0f} values in a row, expected at most {limit:,.0f}"

@@ -52,7 +52,7 @@ def _plain(numbers: Array) -> Sequence[Any]:
     return cast(Sequence[Any], numbers.data)
 
 
-class Sample:
+class WindowSample:
     """One field in one window."""
 
     def __init__(self, source: FieldValues, rows: slice, enough: int) -> None:
@@ -71,7 +71,7 @@ class Sample:
     @property
     def may_lack_values(self) -> bool:
         """Those that are not finite."""
-        return self._source.is_tamed
+        return self._source.dropped_non_finite
 
     def share(self, count: int) -> float | None:
         return count / self.count if self.count >= self.enough else None
@@ -182,8 +182,8 @@ class BatchValues:
         self._all_counted = self.counted.all()
         self._fields: dict[str, FieldValues] = {}
 
-    def window(self, start: int, end: int, *, full: bool = True) -> "Values":
-        return Values(self, slice(start, end), full)
+    def window(self, start: int, end: int, *, full: bool = True) -> "FieldSample":
+        return FieldSample(self, slice(start, end), full)
 
     def field(self, column: ColumnSpec) -> FieldValues:
         found = self._fields.get(column.name)
@@ -213,7 +213,7 @@ class BatchValues:
         return BatchValues(self.frame[rows], self.clock, self._window_size, pl.Series(counted))
 
 
-class Values:
+class FieldSample:
     """All the fields of one window, or of some of its records."""
 
     def __init__(self, batch: BatchValues, rows: slice, full: bool) -> None:
@@ -223,15 +223,17 @@ class Values:
         """Readings that are the same for both fields of a pair."""
         self._batch = batch
         self._rows = rows
-        self._samples: dict[str, Sample] = {}
+        self._samples: dict[str, WindowSample] = {}
 
-    def of(self, column: ColumnSpec) -> Sample:
+    def of(self, column: ColumnSpec) -> WindowSample:
         sample = self._samples.get(column.name)
         if sample is None:
-            sample = self._samples[column.name] = Sample(self._batch.field(column), self._rows, self._batch.enough)
+            sample = self._samples[column.name] = WindowSample(
+                self._batch.field(column), self._rows, self._batch.enough
+            )
         return sample
 
-    def without(self, rows: Sequence[int]) -> "Values":
+    def without(self, rows: Sequence[int]) -> "FieldSample":
         """The window less some records. What is left does not adjoin the window before."""
         return self._batch.part(self._rows, rows).window(0, self.length, full=False)
 

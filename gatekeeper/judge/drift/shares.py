@@ -7,7 +7,7 @@ from functools import cached_property
 
 from gatekeeper.contract.profile import Baseline, Code, Scale
 from gatekeeper.judge.drift.check import BLIND, SLACK, Check, figure
-from gatekeeper.judge.drift.samples import Sample, Values
+from gatekeeper.judge.drift.samples import FieldSample, WindowSample
 from gatekeeper.wording import counted, listing, percent, show
 
 _BLIND_FROM = 0.9
@@ -20,21 +20,21 @@ class ShareCheck(Check):
             return BLIND
         return min(2 * worst + _LEAST_ROOM * margin, (1 + worst) / 2)
 
-    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
         return f"is {self.what(sample, baseline)} in {percent(reading)} of values, expected at most {percent(limit)}"
 
     @abstractmethod
-    def what(self, sample: Sample, baseline: Baseline) -> str: ...
+    def what(self, sample: WindowSample, baseline: Baseline) -> str: ...
 
 
 class Nulls(ShareCheck):
     name = guards = "nulls"
     by_mix = True
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return sample.nulls / sample.total if sample.total >= sample.enough else None
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         return "null"
 
 
@@ -42,24 +42,24 @@ class Zeros(ShareCheck):
     name = guards = "zeros"
     by_mix = True
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return sample.share(sample.count - len(sample.nonzero))
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         return "0"
 
 
 class Empty(ShareCheck):
     name = guards = "empty text"
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return sample.share(sample.empty)
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         return "empty"
 
 
-def _of_nonzero(count: int, sample: Sample) -> float:
+def _of_nonzero(count: int, sample: WindowSample) -> float:
     """A field that is mostly zero is judged by its other values, unless they are only a handful."""
     return count / max(len(sample.nonzero), 2 * sample.enough)
 
@@ -75,14 +75,14 @@ class Sign(ShareCheck):
     def name(self) -> str:
         return "negative" if self.negative else "positive"
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         below = bisect_left(sample.nonzero, 0)
         return _of_nonzero(below if self.negative else len(sample.nonzero) - below, sample)
 
     def limit(self, worst: float, margin: float) -> float:
         return BLIND if worst > 0.6 else super().limit(worst, margin)
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         return self.name
 
 
@@ -93,7 +93,7 @@ class Far(ShareCheck):
     scale: Scale
     name = guards = "range"
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         low, high = self.fence(baseline)
         values = sample.nonzero
         return _of_nonzero(bisect_left(values, low) + len(values) - bisect_right(values, high), sample)
@@ -106,7 +106,7 @@ class Far(ShareCheck):
         below, above = max(scale.levels[1] - low, scale.span / 3), max(high - scale.levels[1], scale.span / 3)
         return low - below - SLACK * abs(low), high + above + SLACK * abs(high)
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         low, high = self.fence(baseline)
         return f"beyond {figure(high)}" if self.scale.by_ratio else f"outside {figure(low)} to {figure(high)}"
 
@@ -119,7 +119,7 @@ class Tiny(ShareCheck):
     scale: Scale
     name = guards = "tiny values"
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         bound = self._bound(baseline)
         return _of_nonzero(bisect_left(sample.nonzero, bound) - bisect_right(sample.nonzero, -bound), sample)
 
@@ -127,7 +127,7 @@ class Tiny(ShareCheck):
         lately = baseline.recent[-1][0] if baseline.recent else 0
         return (lately if 0 < lately < self.scale.small else self.scale.small) / 5
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         return f"smaller than {figure(self._bound(baseline))}"
 
 
@@ -138,11 +138,11 @@ class OffCalendar(ShareCheck):
     name = "domain"
     guards = "range"
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         values = sample.ordered
         return sample.share(bisect_left(values, self.low) + len(values) - bisect_right(values, self.high))
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         return f"outside {figure(self.low)} to {figure(self.high)}"
 
 
@@ -156,15 +156,15 @@ class NewCodes(ShareCheck):
     def _known(self) -> frozenset[Code]:
         return frozenset(self.codes)
 
-    def unknown(self, sample: Sample, baseline: Baseline) -> list[Code]:
+    def unknown(self, sample: WindowSample, baseline: Baseline) -> list[Code]:
         """Commonest first."""
         new = sample.counts.keys() - self._known
         return sorted(new.difference(baseline.codes), key=lambda code: (-sample.counts[code], code)) if new else []
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return sample.share(sum(map(sample.counts.__getitem__, self.unknown(sample, baseline))))
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         unknown = self.unknown(sample, baseline)
         which = counted(len(unknown), "unknown code") if self.discreet else listing([*map(show, unknown)], 3)
         return f"a code that history did not have ({which})"
@@ -180,10 +180,10 @@ class CodeShare(ShareCheck):
     def name(self) -> str:
         return f"share of {self.code!r}"
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return sample.share(sample.counts.get(self.code, 0))
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         return show(self.code)
 
 
@@ -195,7 +195,7 @@ class CodesSwapped(ShareCheck):
     name = guards = "swapped codes"
     by_mix = True
 
-    def swap(self, sample: Sample) -> tuple[float, Code, Code]:
+    def swap(self, sample: WindowSample) -> tuple[float, Code, Code]:
         """The share of the window that the likeliest swap explains, less the share that it leaves unexplained."""
         total, counts = sample.count, sample.counts
         moves = [counts.get(code, 0) / total - share for code, share in self.usual]
@@ -205,9 +205,9 @@ class CodesSwapped(ShareCheck):
         after = before + (abs(moves[lost] + between) + abs(moves[gained] - between) + moves[lost] - moves[gained]) / 2
         return max(0, before - 2 * after), self.usual[lost][0], self.usual[gained][0]
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return self.swap(sample)[0] if sample.count >= sample.enough else None
 
-    def what(self, sample: Sample, baseline: Baseline) -> str:
+    def what(self, sample: WindowSample, baseline: Baseline) -> str:
         _, lost, gained = self.swap(sample)
         return f"{show(gained)} in place of {show(lost)}"

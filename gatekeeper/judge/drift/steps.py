@@ -9,7 +9,7 @@ import numpy as np
 from gatekeeper.contract.profile import Baseline, Levels, Scale
 from gatekeeper.judge.drift.check import BLIND, SLACK, Check, figure
 from gatekeeper.judge.drift.field_values import Array
-from gatekeeper.judge.drift.samples import Sample, Values, quantile
+from gatekeeper.judge.drift.samples import FieldSample, WindowSample, quantile
 
 RECENT_WINDOWS = 3
 _TINY = 1e-300
@@ -60,20 +60,20 @@ def _spelt(levels: Levels) -> str:
 
 
 @dataclass(frozen=True)
-class Step(Check):
+class StepCheck(Check):
     scale: Scale
     name = "step"
     guards = "steps"
     by_order = True
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         before = usual_levels(baseline)
         return distance(self.scale, sample.levels, before) if sample.levels and before else None
 
     def limit(self, worst: float, margin: float) -> float:
         return max(1.5 * worst, math.log(1.25) if self.scale.by_ratio else 0.25) * margin
 
-    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
         before = usual_levels(baseline)
         assert sample.levels
         assert before
@@ -86,14 +86,14 @@ class Spread(Check):
     name = guards = "spread"
     by_order = by_mix = True
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         now, before = sample.levels, usual_levels(baseline)
         return max(0, _log(_spread(before)) - _log(_spread(now))) if now and before else None
 
     def limit(self, worst: float, margin: float) -> float:
         return max(worst + math.log(3), math.log(6)) + math.log(margin)
 
-    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
         before = usual_levels(baseline)
         assert sample.levels
         assert before
@@ -108,10 +108,10 @@ class Lean(Check):
     name = "lean"
     guards = "sign"
 
-    def _tails(self, sample: Sample) -> tuple[float, float, float]:
+    def _tails(self, sample: WindowSample) -> tuple[float, float, float]:
         return quantile(sample.nonzero, 0.03), quantile(sample.nonzero, 0.5), quantile(sample.nonzero, 0.97)
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         if len(sample.nonzero) < 2 * sample.enough:
             return None
         low, middle, high = self._tails(sample)
@@ -122,7 +122,7 @@ class Lean(Check):
     def limit(self, worst: float, margin: float) -> float:
         return worst + math.log(1.75) * margin
 
-    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
         low, middle, high = map(figure, self._tails(sample))
         side = "above" if self.upwards else "below"
         return f"runs from {low} to {high} around a median of {middle}, expected its long tail {side} the median"
@@ -146,11 +146,11 @@ class Jump(Check):
         moves: Array = (points[1:] - points[:-1]) / unit
         return moves
 
-    def points(self, sample: Sample, baseline: Baseline, adjoining: bool) -> Array:
+    def points(self, sample: WindowSample, baseline: Baseline, adjoining: bool) -> Array:
         # After a held window, a jump at the boundary is the repair.
         return _after_edge(sample, baseline) if adjoining and not baseline.held else sample.blocks
 
-    def read(self, sample: Sample, baseline: Baseline, window: Values) -> float | None:
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         points = self.points(sample, baseline, window.full)
         if len(points) < 2:
             return None
@@ -158,7 +158,7 @@ class Jump(Check):
         slack = 0 if self.scale.by_ratio else SLACK * abs(first) / _unit(self.scale, first)
         return max(0, float(np.abs(self.moves(points)).max()) - slack)
 
-    def _largest(self, sample: Sample, baseline: Baseline) -> tuple[float, float] | None:
+    def _largest(self, sample: WindowSample, baseline: Baseline) -> tuple[float, float] | None:
         """From and to where the window's largest jump leads."""
         points = self.points(sample, baseline, True)
         if len(points) < 2:
@@ -166,20 +166,20 @@ class Jump(Check):
         at = int(np.abs(self.moves(points)).argmax())
         return points.item(at), points.item(at + 1)
 
-    def lasting(self, sample: Sample, baseline: Baseline) -> float:
+    def lasting(self, sample: WindowSample, baseline: Baseline) -> float:
         """The window's largest jump, unless it came back."""
         moves: list[float] = self.moves(self.points(sample, baseline, True)).tolist()
         largest = max(moves, key=abs, default=0)
         return 0 if any(move * largest < 0 and abs(move) > abs(largest) / 2 for move in moves) else largest
 
-    def comes_back(self, sample: Sample, baseline: Baseline) -> bool:
+    def comes_back(self, sample: WindowSample, baseline: Baseline) -> bool:
         """Whether the window's largest jump leads from outside the profile's medians most of the way to them."""
         jump = self._largest(sample, baseline)
         if jump is None:
             return False
         return off_profile(self.scale, baseline, jump[1]) < off_profile(self.scale, baseline, jump[0]) / 2
 
-    def undone(self, sample: Sample, baseline: Baseline, window: Values) -> bool:
+    def undone(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> bool:
         """Whether the window takes back the jump that began the hold."""
         points = _after_edge(sample, baseline) if window.full else sample.blocks
         return bool((self.moves(points) / baseline.jump < -0.4).any())
@@ -189,14 +189,14 @@ class Jump(Check):
             return BLIND
         return max(1.75 * worst, math.log(1.25) if self.scale.by_ratio else 0.25) * margin
 
-    def explain(self, reading: float, limit: float, sample: Sample, baseline: Baseline) -> str:
+    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
         jump = self._largest(sample, baseline)
         assert jump
         moved = f"from {figure(jump[0])} to {figure(jump[1])}"
         return f"jumps {moved} within a few records, which is {reading / limit:.1f} times its limit"
 
 
-def _after_edge(sample: Sample, baseline: Baseline) -> Array:
+def _after_edge(sample: WindowSample, baseline: Baseline) -> Array:
     """The window's blocks, after the last one of the window before."""
     return sample.blocks if baseline.edge is None else np.concatenate(((baseline.edge,), sample.blocks))
 

@@ -5,10 +5,10 @@ from bisect import bisect_right
 from operator import sub
 
 from gatekeeper.contract.profile import Training
-from gatekeeper.judge.drift.samples import Sample
+from gatekeeper.judge.drift.samples import WindowSample
 
 
-def bin_counts(sample: Sample, training: Training) -> list[int]:
+def bin_counts(sample: WindowSample, training: Training) -> list[int]:
     """Every value has a bin: the outer ones are open, and codes have one for all others."""
     if training.codes:
         counts = [sample.counts.get(code, 0) for code in training.codes]
@@ -17,7 +17,7 @@ def bin_counts(sample: Sample, training: Training) -> list[int]:
     return list(map(sub, ends, [0, *ends]))
 
 
-def psi(sample: Sample, training: Training) -> float | None:
+def psi(sample: WindowSample, training: Training) -> float | None:
     """The population stability index. Half a value is added to each bin on both sides, so it is always finite."""
     if not training.shares or not sample.count:
         return None
@@ -27,7 +27,7 @@ def psi(sample: Sample, training: Training) -> float | None:
     return sum((a - b) * math.log(a / b) for a, b in zip(found, expected, strict=True)) / sum(found)
 
 
-def mean_ratio(sample: Sample, training: Training) -> float | None:
+def mean_ratio(sample: WindowSample, training: Training) -> float | None:
     return sample.mean / training.mean if training.mean and sample.count else None
 
 

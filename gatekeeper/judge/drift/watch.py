@@ -14,12 +14,12 @@ from gatekeeper.judge.drift.culprits import is_sliced
 from gatekeeper.judge.drift.fixed import FixedChecks
 from gatekeeper.judge.drift.learned import LearnedChecks
 from gatekeeper.judge.state import Memory, Scope
-from gatekeeper.judge.windows.bounds import Window
+from gatekeeper.judge.windows.bounds import JudgedWindow
 from gatekeeper.judge.windows.rules import Assessment
 from gatekeeper.reasons import Action, Reason
 
 
-class Drift:
+class DriftChecks:
     """Prepared once. It holds no state of any stream."""
 
     def __init__(self, contract: Contract) -> None:
@@ -72,13 +72,13 @@ class Drift:
         return memory
 
 
-class Watch:
-    def __init__(self, drift: Drift, kept: Memory | None) -> None:
+class PartitionDrift:
+    def __init__(self, drift: DriftChecks, kept: Memory | None) -> None:
         self._drift = drift
         self._kept = kept
         self._memory = drift.recall(kept)
         self._changed = False
-        self._last: tuple[Window, WindowDrift] | None = None
+        self._last: tuple[JudgedWindow, WindowDrift] | None = None
 
     @property
     def kept(self) -> Memory | None:
@@ -88,7 +88,7 @@ class Watch:
         for checks in self._drift.checks.values():
             yield DriftRule(checks.field, checks.rule_digest, self)
 
-    def of(self, window: Window) -> WindowDrift:
+    def of(self, window: JudgedWindow) -> WindowDrift:
         if self._last is None or self._last[0] is not window:
             drift, memory = self._drift, self._memory
             sliced = memory.sliced
@@ -101,7 +101,7 @@ class Watch:
             self._last = window, WindowDrift(window.values, learned, fixed, sliced=sliced, first=memory.sliced is None)
         return self._last[1]
 
-    def move_on(self, window: Window, held: Collection[str | None]) -> None:
+    def move_on(self, window: JudgedWindow, held: Collection[str | None]) -> None:
         """After a full window. `held` are the fields on which it failed, and whose baselines it does not enter."""
         seen = self.of(window)
         learned, fixed = seen.next_baselines(held)
@@ -120,7 +120,7 @@ class DriftRule:
 
     field: Field
     checks_digest: str
-    watch: Watch
+    watch: PartitionDrift
     reason = Reason.DRIFT
 
     @property
@@ -131,5 +131,5 @@ class DriftRule:
     def rule_digest(self) -> str:
         return drift_rule_digest(self.checks_digest, self.action)
 
-    def assess(self, window: Window, held: Scope | None) -> Assessment:
+    def assess(self, window: JudgedWindow, held: Scope | None) -> Assessment:
         return self.watch.of(window).assess(self.field.name, held)

@@ -10,7 +10,7 @@ from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.records.rules import SOUND, failed
 from gatekeeper.judge.state import EVERYONE, Cause, Incident, Scope
 from gatekeeper.judge.verdicts import IncidentChange
-from gatekeeper.judge.windows.bounds import Window, in_scope
+from gatekeeper.judge.windows.bounds import JudgedWindow, in_scope
 from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level, WindowRule
 from gatekeeper.limits import MAX_WRITER_INCIDENTS
 from gatekeeper.reasons import Action, Reason
@@ -65,7 +65,7 @@ class Incidents:
             and (incident.action.stops or cause.reason is Reason.DRIFT)
         }
 
-    def halting(self, window: Window) -> Violation | None:
+    def halting(self, window: JudgedWindow) -> Violation | None:
         """What the window would open that halts. An incident that is already open was resumed, and only holds."""
         for cause, rule in self._rules.items():
             if rule.action is Action.HALT and not self._holding(cause) and cause not in self._excused:
@@ -76,7 +76,7 @@ class Incidents:
                     )
         return None
 
-    def assess(self, window: Window, end_position: int) -> Iterator[tuple[Violation, pl.Series]]:
+    def assess(self, window: JudgedWindow, end_position: int) -> Iterator[tuple[Violation, pl.Series]]:
         """The violations that the window gives its new records, each with a mark for those that get it."""
         fresh: pl.DataFrame | None = None
         scopes: dict[Scope, pl.Series] = {}
@@ -129,7 +129,7 @@ class Incidents:
         stated = (self._open.get(Cause(reason, cause.field)) for reason in _STATED)
         return any(one and one.action.stops and one.scope == EVERYONE for one in stated)
 
-    def _advance(self, cause: Cause, rule: WindowRule, window: Window, end_position: int) -> Incident | None:
+    def _advance(self, cause: Cause, rule: WindowRule, window: JudgedWindow, end_position: int) -> Incident | None:
         incident = self._holding(cause) if self._open else None
         is_moot = incident is None and self._open and cause not in self._excused and self._is_explained(cause, rule)
         assessment = CLEAR if is_moot else rule.assess(window, incident.scope if incident else None)

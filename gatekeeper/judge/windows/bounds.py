@@ -8,7 +8,7 @@ import polars as pl
 from gatekeeper.columns.columns import KEY, WRITER
 from gatekeeper.contract.model import Field
 from gatekeeper.judge.digests import digest
-from gatekeeper.judge.drift.samples import Values
+from gatekeeper.judge.drift.samples import FieldSample
 from gatekeeper.judge.records.rules import SOUND
 from gatekeeper.judge.state import Scope
 
@@ -21,14 +21,14 @@ def counted(field: Field) -> pl.Expr:
 
 
 @dataclass(frozen=True)
-class Window:
+class JudgedWindow:
     rows: pl.DataFrame
     """The last `size` records, or as many of them as are still known."""
     new: int
     """How many of those, at the end, are getting their verdict now."""
     full: bool
     """False for an early verdict."""
-    values: Values
+    values: FieldSample
     """The same rows, field by field."""
 
 

@@ -18,7 +18,7 @@ from gatekeeper.judge.drift.samples import enough_values
 from gatekeeper.judge.records.rules import SOUND, failed, only
 from gatekeeper.judge.records.value_rules import shown, value_rules
 from gatekeeper.judge.state import EVERYONE, Scope
-from gatekeeper.judge.windows.bounds import DUPLICATE, Window, counted, in_scope, narrowest_scope
+from gatekeeper.judge.windows.bounds import DUPLICATE, JudgedWindow, counted, in_scope, narrowest_scope
 from gatekeeper.reasons import Action, Reason
 from gatekeeper.wording import percent
 
@@ -58,7 +58,7 @@ class WindowRule(Protocol):
     def rule_digest(self) -> str:
         """Changes when the rule's meaning does."""
 
-    def assess(self, window: Window, held: Scope | None) -> Assessment:
+    def assess(self, window: JudgedWindow, held: Scope | None) -> Assessment:
         """`held` is the scope of the rule's open incident, if it has one."""
 
 
@@ -95,7 +95,7 @@ class _FieldRule:
             return UNQUOTED
         return shown(values[:1], sensitive)[0]
 
-    def _rows(self, window: Window) -> pl.DataFrame:
+    def _rows(self, window: JudgedWindow) -> pl.DataFrame:
         field = self.field
         return only(window.rows, field.name, field.column.applies, failed(field), SOUND, DUPLICATE, KEY, WRITER)
 
@@ -123,7 +123,7 @@ class FailShare(_FieldRule):
     def is_idle(self, rows: pl.DataFrame) -> bool:
         return not rows.get_column(failed(self.field)).any()
 
-    def assess(self, window: Window, held: Scope | None) -> Assessment:
+    def assess(self, window: JudgedWindow, held: Scope | None) -> Assessment:
         marks = window.rows.get_column(failed(self.field)) & window.values.counted
         applies = window.rows.get_column(self.field.column.applies) & window.values.counted
         total, failing = int((applies | marks).sum()), int(marks.sum())
@@ -144,7 +144,7 @@ class FailShare(_FieldRule):
                 return Assessment(Level.FAILED, scope=held)
         return _passing(failing, total, self.limit)
 
-    def _likely_cause(self, window: Window, failing: pl.Series) -> str | None:
+    def _likely_cause(self, window: JudgedWindow, failing: pl.Series) -> str | None:
         field = self.field
         values = window.rows[field.name].filter(failing)
         values = values.explode() if field.column.repeated else values
@@ -182,7 +182,7 @@ class NullShare(_FieldRule):
     def rule_digest(self) -> str:
         return null_share_digest(self.field, self.limit, self.action)
 
-    def assess(self, window: Window, held: Scope | None) -> Assessment:
+    def assess(self, window: JudgedWindow, held: Scope | None) -> Assessment:
         sample = window.values.of(self.field.column)
         total, nulls = sample.total, sample.nulls
         if sample.may_lack_values:
@@ -201,7 +201,7 @@ class Varies(_FieldRule):
     def rule_digest(self) -> str:
         return varies_digest(self.field, self.action)
 
-    def assess(self, window: Window, held: Scope | None) -> Assessment:
+    def assess(self, window: JudgedWindow, held: Scope | None) -> Assessment:
         sample = window.values.of(self.field.column)
         if 0 in sample.repeats:
             return CLEAR

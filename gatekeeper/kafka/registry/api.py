@@ -36,7 +36,7 @@ def in_context(context: str, subject: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class RegisteredSchema:
     """A schema as a registry holds it. Registries differ in how much they say about where."""
 
     definition: Mapping[str, Any] = field(repr=False)
@@ -104,15 +104,21 @@ class RegistryApi:
 
     def __init__(self, connection: Connection) -> None:
         self._http = RegistryHttp(connection)
-        self._referred: LRUCache[tuple[str, int], SharedAnswer[Stored]] = LRUCache(MAX_WRITERS)
+        self._referred: LRUCache[tuple[str, int], SharedAnswer[RegisteredSchema]] = LRUCache(MAX_WRITERS)
 
-    async def schema(self, schema_id: SchemaId, subject: str, *, with_highest_id: bool = False) -> Stored | None:
+    async def schema(
+        self, schema_id: SchemaId, subject: str, *, with_highest_id: bool = False
+    ) -> RegisteredSchema | None:
         """None where the registry says that there is none. `subject` lets it look beyond its default context."""
         try:
             if isinstance(schema_id, int):
                 query = {"subject": subject} | ({"fetchMaxId": "true"} if with_highest_id else {})
-                return Stored.of_answer(await self._http.ask("GET", f"schemas/ids/{schema_id}", query), id=schema_id)
-            return Stored.of_answer(await self._http.ask("GET", f"schemas/guids/{schema_id}"), guid=str(schema_id))
+                return RegisteredSchema.of_answer(
+                    await self._http.ask("GET", f"schemas/ids/{schema_id}", query), id=schema_id
+                )
+            return RegisteredSchema.of_answer(
+                await self._http.ask("GET", f"schemas/guids/{schema_id}"), guid=str(schema_id)
+            )
         except RegistryError as error:
             # Apicurio 3 gives the second code for content whose last version has been deleted.
             if error.says(NO_SCHEMA, NO_SUBJECT):
@@ -156,27 +162,33 @@ class RegistryApi:
             raise
         return sorted(self._list_of(int, found))
 
-    async def version(self, subject: str, version: int | str = "latest", *, deleted: bool = False) -> Stored | None:
+    async def version(
+        self, subject: str, version: int | str = "latest", *, deleted: bool = False
+    ) -> RegisteredSchema | None:
         """Confluent also finds a subject in another context, and the answer's `subject` then names that."""
         path = f"subjects/{_quoted(subject)}/versions/{_quoted(str(version))}"
         try:
-            return Stored.of_answer(await self._http.ask("GET", path, _DELETED_TOO if deleted else {}), subject=subject)
+            return RegisteredSchema.of_answer(
+                await self._http.ask("GET", path, _DELETED_TOO if deleted else {}), subject=subject
+            )
         except RegistryError as error:
             if error.says(NO_SUBJECT, NO_VERSION):
                 return None
             raise
 
-    async def history(self, subject: str, most: int) -> list[Stored]:
+    async def history(self, subject: str, most: int) -> list[RegisteredSchema]:
         """The newest live versions, oldest first."""
         found = [await self.version(subject, number) for number in (await self.numbers(subject))[-most:]]
         return [each for each in found if each]
 
-    async def references(self, stored: Stored, context: str, seen: set[str] | None = None) -> list[Stored]:
+    async def references(
+        self, stored: RegisteredSchema, context: str, seen: set[str] | None = None
+    ) -> list[RegisteredSchema]:
         """All that a schema of `context` refers to, each after those that it needs. `seen` gains their subjects."""
         places: set[tuple[str, int]] = set()
-        ordered: list[Stored] = []
+        ordered: list[RegisteredSchema] = []
 
-        async def gather(parent: Stored, context: str) -> None:
+        async def gather(parent: RegisteredSchema, context: str) -> None:
             for name, version in parent.references:
                 place = in_context(context, name), version
                 if place not in places:
@@ -208,11 +220,11 @@ class RegistryApi:
     async def set_mode(self, subject: str, mode: Mode) -> None:
         await self._http.ask("PUT", f"config/{_quoted(subject)}", body={"compatibility": str(mode)})
 
-    async def register(self, subject: str, stored: Stored) -> int:
+    async def register(self, subject: str, stored: RegisteredSchema) -> int:
         """With its definition unchanged, a schema keeps the id that it has in the subject's context."""
         return _id_in(await self._http.ask("POST", f"subjects/{_quoted(subject)}/versions", body=stored.definition))
 
-    async def id_under(self, subject: str, stored: Stored) -> int | None:
+    async def id_under(self, subject: str, stored: RegisteredSchema) -> int | None:
         try:
             return _id_in(await self._http.ask("POST", f"subjects/{_quoted(subject)}", body=stored.definition))
         except RegistryError as error:
@@ -220,7 +232,7 @@ class RegistryApi:
                 return None
             raise
 
-    async def _reference(self, subject: str, version: int) -> Stored:
+    async def _reference(self, subject: str, version: int) -> RegisteredSchema:
         """No registry lets a schema outlive what it refers to, so one that seems absent is being withheld."""
         place = f"{subject} version {'latest' if version < 0 else version}"
         hint = f"let the gate read the subject {subject}; some registries call a subject absent when they deny it"

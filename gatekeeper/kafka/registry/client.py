@@ -17,10 +17,10 @@ from gatekeeper.formats.avro.encryption import encrypted_fields
 from gatekeeper.formats.avro.schema import InvalidSchema, Schema
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.registry.api import RegistryApi, Stored
+from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi
 from gatekeeper.kafka.registry.http import RegistryError, answer_to, in_background
 from gatekeeper.kafka.registry.id_census import FLOOD_IDS, are_made_up, could_be_given, is_small
-from gatekeeper.kafka.registry.search import Found, SchemaSearch
+from gatekeeper.kafka.registry.search import SchemaSearch, SearchResult
 from gatekeeper.kafka.registry.trust import Subjects, sample_of
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.kafka.waiting import backoff_s
@@ -50,14 +50,14 @@ class _Miss:
     at: float
 
 
-_Answer = Found | _Miss
+_Answer = SearchResult | _Miss
 
 
 @dataclass
-class _Attempt:
+class _Lookup:
     """The search for one id, which lasts through its failures."""
 
-    running: Future[Found | None] | None = None
+    running: Future[SearchResult | None] | None = None
     error: RegistryError | None = None
     failures: int = 0
     retry_at: float = 0.0
@@ -85,11 +85,11 @@ class Registry:
         """The version that is being judged by, with all its readers."""
         self._log = log
         self._clock = clock
-        self._known: LRUCache[SchemaId, Found] = LRUCache(MAX_WRITERS)
+        self._known: LRUCache[SchemaId, SearchResult] = LRUCache(MAX_WRITERS)
         self._misses: LRUCache[SchemaId, _Miss] = LRUCache(_MOST_MISSES)
         # Ids that have resolved, or that several records of one batch carried.
         self._likely: LRUCache[SchemaId, bool] = LRUCache(_MOST_MISSES)
-        self._attempts: dict[SchemaId, _Attempt] = {}
+        self._attempts: dict[SchemaId, _Lookup] = {}
         # The answers for the latest ids of `unresolved` and of `fetch_all`, which outlast the caches.
         self._for_loop: dict[SchemaId, _Answer] = {}
         self._fetched: dict[SchemaId, _Answer] = {}
@@ -155,20 +155,20 @@ class Registry:
         hint = "Apicurio's 8-byte ids read as 0" if schema_id == 0 else _FRAMING_HINT
         return Fault(Reason.UNKNOWN_SCHEMA, f"the registry has no usable schema with id {schema_id}; {hint}")
 
-    def found(self, schema_id: SchemaId) -> Found | None:
+    def found(self, schema_id: SchemaId) -> SearchResult | None:
         answer = self._for_loop.get(schema_id) or self._fetched.get(schema_id) or self._known.get(schema_id)
         if answer is None:
             kept = self._fetched
             self.fetch_all([schema_id])
             answer, self._fetched = self._fetched[schema_id], kept
-        return answer if isinstance(answer, Found) else None
+        return answer if isinstance(answer, SearchResult) else None
 
     def write(self, work: Coroutine[Any, Any, Any]) -> Future[Any]:
         """Starts work that `close` should not cut short."""
         self._writes = [*(each for each in self._writes if not each.done()), in_background(work)]
         return self._writes[-1]
 
-    def newest(self) -> Stored | None:
+    def newest(self) -> RegisteredSchema | None:
         """The latest version of the topic's subject. Raises RegistryError where no registry answers."""
         return answer_to(self.api.version(self.subjects.source))
 
@@ -178,7 +178,7 @@ class Registry:
     def latest(self) -> Schema | None:
         return self.reader(ReaderSubject(self.subjects.source, "latest")).schema if self.probe() else None
 
-    def announce_encryption(self, found: Found, log: Logger) -> None:
+    def announce_encryption(self, found: SearchResult, log: Logger) -> None:
         """Once for each set of fields. A producer can take a field out of every rule this way, so it is a warning."""
         names = [] if isinstance(found.parsed, Fault) else encrypted_fields(found.parsed)
         if names and frozenset(names) not in self._announced:
@@ -233,7 +233,7 @@ class Registry:
             if answer := self._remembered(schema_id, before.get(schema_id), now, gathering):
                 answers[schema_id] = answer
             else:
-                left[schema_id] = self._attempts.setdefault(schema_id, _Attempt())
+                left[schema_id] = self._attempts.setdefault(schema_id, _Lookup())
                 left[schema_id].wanted_at = now
         for unwanted in [each for each, one in self._attempts.items() if now - one.wanted_at > _UNWANTED_AFTER_S]:
             self._give_up(unwanted)
@@ -255,7 +255,7 @@ class Registry:
     def _is_likely(self, schema_id: SchemaId) -> bool:
         return is_small(schema_id) or schema_id in self._likely
 
-    def _start(self, left: Mapping[SchemaId, _Attempt], now: float) -> list[Future[Found | None]]:
+    def _start(self, left: Mapping[SchemaId, _Lookup], now: float) -> list[Future[SearchResult | None]]:
         """Gives the first attempts among those that it starts. Nobody waits for a retry."""
         due = {each: attempt for each, attempt in left.items() if not attempt.running and attempt.retry_at <= now}
         if due and are_made_up(left):
@@ -267,7 +267,7 @@ class Registry:
             attempt.running = in_background(search)
         return [attempt.running for attempt in due.values() if attempt.running and not attempt.error]
 
-    def _collect(self, schema_id: SchemaId, attempt: _Attempt) -> _Answer | None:
+    def _collect(self, schema_id: SchemaId, attempt: _Lookup) -> _Answer | None:
         assert attempt.running
         ended, attempt.running, now = attempt.running, None, self._clock()
         if error := ended.exception():

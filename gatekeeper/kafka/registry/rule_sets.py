@@ -7,13 +7,13 @@ from typing import Any
 from confluent_kafka.schema_registry.wildcard_matcher import wildcard_match
 
 from gatekeeper.formats.avro.schema import InvalidSchema, Schema, Sealed, parse_schema
-from gatekeeper.kafka.registry.api import Stored
+from gatekeeper.kafka.registry.api import RegisteredSchema
 
 _MOST_WILDCARDS = 4
 """Each one multiplies the time that a failing match takes by the length of the name."""
 
 
-def parse_as_written(stored: Stored, references: Sequence[str]) -> Schema:
+def parse_as_written(stored: RegisteredSchema, references: Sequence[str]) -> Schema:
     """The schema of what a serializer puts on the topic once it has run the rules."""
     try:
         rules = stored.definition.get("ruleSet") or {}

@@ -9,11 +9,11 @@ from functools import partial
 from gatekeeper.columns.columns import Extent, Fault
 from gatekeeper.formats.avro.schema import InvalidSchema, Schema, parse_schema
 from gatekeeper.formats.framing import SchemaId
-from gatekeeper.kafka.registry.api import RegistryApi, Stored, context_of
+from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi, context_of
 from gatekeeper.kafka.registry.http import RegistryError
 from gatekeeper.kafka.registry.id_census import Census, is_plausible
 from gatekeeper.kafka.registry.rule_sets import parse_as_written
-from gatekeeper.kafka.registry.trust import Sample, Subjects, Trust
+from gatekeeper.kafka.registry.trust import KnownRecord, Subjects, Trust
 from gatekeeper.limits import MAX_LOOKUPS_PER_S
 from gatekeeper.reasons import Reason
 
@@ -24,8 +24,8 @@ _AT_ONCE = 32
 
 
 @dataclass(frozen=True)
-class Found:
-    stored: Stored
+class SearchResult:
+    stored: RegisteredSchema
     parsed: Schema | Fault
 
 
@@ -44,7 +44,7 @@ class _Lane:
 
 
 class SchemaSearch:
-    def __init__(self, api: RegistryApi, subjects: Subjects, sample: Callable[[], Sample]) -> None:
+    def __init__(self, api: RegistryApi, subjects: Subjects, sample: Callable[[], KnownRecord]) -> None:
         self._api = api
         self._subject = subjects.source
         # Neither stray ids nor failing ones may hold up a producer's new schema.
@@ -59,7 +59,7 @@ class SchemaSearch:
 
     async def find(
         self, schema_id: SchemaId, *, again: bool, flood: bool, unframed: bool, likely: bool
-    ) -> Found | None:
+    ) -> SearchResult | None:
         """None where no schema has the id. Raises RegistryError where that cannot be told.
 
         A `likely` id is not taken for one of a flood's made-up ones, and never queues behind them.
@@ -84,16 +84,16 @@ class SchemaSearch:
         finally:
             self._sought.pop(schema_id, None)
 
-    async def parsed(self, stored: Stored, schema_id: SchemaId) -> Found:
+    async def parsed(self, stored: RegisteredSchema, schema_id: SchemaId) -> SearchResult:
         try:
-            return Found(stored, await self.parse(stored, as_written=True))
+            return SearchResult(stored, await self.parse(stored, as_written=True))
         except InvalidSchema as error:
             detail = f"schema {schema_id} is unusable: {error}"
-            return Found(stored, Fault(Reason.UNSUPPORTED_FORMAT, detail, extent=Extent.SCHEMA))
+            return SearchResult(stored, Fault(Reason.UNSUPPORTED_FORMAT, detail, extent=Extent.SCHEMA))
         except RegistryError as error:
             raise error.about(f"needed for schema {schema_id}") from None
 
-    async def parse(self, stored: Stored, *, as_written: bool = False) -> Schema:
+    async def parse(self, stored: RegisteredSchema, *, as_written: bool = False) -> Schema:
         """`as_written` is the schema of the bytes on the topic. Without it, that of what a consumer gets."""
         if (kind := stored.definition.get("schemaType", "AVRO")) != "AVRO":
             raise InvalidSchema(f"it is {kind}, and only Avro can be judged")
@@ -102,7 +102,7 @@ class SchemaSearch:
         parse = partial(parse_as_written, stored) if as_written else partial(parse_schema, stored.text)
         return await asyncio.to_thread(parse, [each.text for each in referred])
 
-    async def context(self, stored: Stored) -> str:
+    async def context(self, stored: RegisteredSchema) -> str:
         """Only the newer Confluent versions say where they found an id."""
         if stored.subject is not None:
             return context_of(stored.subject)
@@ -116,7 +116,7 @@ class SchemaSearch:
             return ""
         return context_of(newest.subject if newest else None)
 
-    async def _ask(self, schema_id: SchemaId, lane: _Lane) -> Stored | None:
+    async def _ask(self, schema_id: SchemaId, lane: _Lane) -> RegisteredSchema | None:
         now, by_guid = asyncio.get_running_loop().time, not isinstance(schema_id, int)
         async with lane.places:
             if by_guid and now() < self._no_guids_until:

@@ -9,7 +9,7 @@ from gatekeeper.contract.admission import refusals
 from gatekeeper.formats.avro.schema import InvalidSchema
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.gate.batch import Batch
-from gatekeeper.kafka.registry.api import Stored
+from gatekeeper.kafka.registry.api import RegisteredSchema
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import RegistryError
 from gatekeeper.kafka.waiting import backoff_s
@@ -38,7 +38,7 @@ class SubjectMirror:
         self._subject = f"{validated_topic}-value"
         self._log = log
         self._seen: set[SchemaId] = set()
-        self._wanted: dict[SchemaId, Stored] = {}
+        self._wanted: dict[SchemaId, RegisteredSchema] = {}
         self._refused: dict[SchemaId, RegistryError] = {}
         self._round: tuple[list[SchemaId], Future[Copied]] | None = None
         self._retry_at, self._failures = 0.0, 0
@@ -94,7 +94,7 @@ class SubjectMirror:
         self._failures = self._failures + 1 if copied.refused else 0
 
 
-async def copy_schemas(registry: Registry, subject: str, wanted: Mapping[SchemaId, Stored]) -> Copied:
+async def copy_schemas(registry: Registry, subject: str, wanted: Mapping[SchemaId, RegisteredSchema]) -> Copied:
     """Adds schemas to `subject` in each one's own context, where it keeps its id."""
     copied, unfinished = Copied(), dict(wanted)
     try:
@@ -120,7 +120,9 @@ class _Copier:
         self._source, self._mirror = context + registry.subjects.source, context + mirror
         self._copied = copied
 
-    async def copy(self, wanted: Mapping[SchemaId, Stored], unfinished: dict[SchemaId, Stored]) -> None:
+    async def copy(
+        self, wanted: Mapping[SchemaId, RegisteredSchema], unfinished: dict[SchemaId, RegisteredSchema]
+    ) -> None:
         history, reached = await self._history()
         places = {each: next((at for at, one in enumerate(history) if one.has_id(each)), -1) for each in wanted}
         has_mode = not history or await self._copy_mode()
@@ -137,9 +139,9 @@ class _Copier:
             # Apicurio keeps no setting for a subject that has no version yet.
             has_mode = has_mode or await self._copy_mode()
 
-    async def _history(self) -> tuple[list[Stored], int]:
+    async def _history(self) -> tuple[list[RegisteredSchema], int]:
         """The source's versions, and how many of them the mirror has got past."""
-        history: list[Stored] = []
+        history: list[RegisteredSchema] = []
         newest = None
         try:
             history = await self._api.history(self._source, MAX_MIRRORED_VERSIONS)
@@ -162,9 +164,9 @@ class _Copier:
         self._copied.mode_refused = None
         return True
 
-    async def _add(self, stored: Stored, earlier: Sequence[Stored]) -> None:
+    async def _add(self, stored: RegisteredSchema, earlier: Sequence[RegisteredSchema]) -> None:
         """Versions that the contract stops are left out, unless the mode needs them as steps to this one."""
-        skipped: list[Stored] = []
+        skipped: list[RegisteredSchema] = []
         try:
             for version in earlier:
                 added = await self._admits(version) and await self._step(version, skipped)
@@ -177,7 +179,7 @@ class _Copier:
                     return
             raise
 
-    async def _step(self, version: Stored, skipped: Sequence[Stored]) -> bool:
+    async def _step(self, version: RegisteredSchema, skipped: Sequence[RegisteredSchema]) -> bool:
         try:
             await self._register(version, skipped)
         except RegistryError as error:
@@ -188,7 +190,7 @@ class _Copier:
             await self._copy_mode()
         return True
 
-    async def _register(self, stored: Stored, skipped: Sequence[Stored]) -> None:
+    async def _register(self, stored: RegisteredSchema, skipped: Sequence[RegisteredSchema]) -> None:
         try:
             await self._api.register(self._mirror, stored)
         except RegistryError as error:
@@ -198,7 +200,7 @@ class _Copier:
             for version in (*skipped, stored):
                 await self._api.register(self._mirror, version)
 
-    async def _admits(self, version: Stored) -> bool:
+    async def _admits(self, version: RegisteredSchema) -> bool:
         contract = self._registry.contract
         try:
             schema = await self._registry.search.parse(version)

@@ -20,7 +20,7 @@ from gatekeeper.formats.framing import Framed, SchemaId
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Records
-from gatekeeper.kafka.registry.api import RegistryApi, SharedAnswer, Stored, context_of
+from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi, SharedAnswer, context_of
 from gatekeeper.kafka.registry.http import RegistryError
 from gatekeeper.kafka.registry.id_census import COUNTED_IDS, are_made_up, could_be_given
 
@@ -34,7 +34,7 @@ _RECORDS_PER_ID, _SAMPLED_RECORD_BYTES = 3, 2**14
 
 
 @dataclass(frozen=True)
-class Sample:
+class KnownRecord:
     """Some ids that a topic holds, the commonest first, and a few records of each of the first."""
 
     counts: Mapping[SchemaId, int] = field(default_factory=dict)
@@ -53,7 +53,7 @@ class Subjects:
 class _Witness:
     """A schema of this topic that the registry has just shown."""
 
-    stored: Stored
+    stored: RegisteredSchema
     unseen_below: int = 0
     """Ids under this may be the topic's too, in a subject that the gate is not shown."""
 
@@ -64,15 +64,15 @@ class Trust:
         api: RegistryApi,
         subjects: Subjects,
         candidates: Callable[[], Iterable[SchemaId]],
-        sample: Callable[[], Sample],
-        parse: Callable[[Stored], Awaitable[Schema]],
+        sample: Callable[[], KnownRecord],
+        parse: Callable[[RegisteredSchema], Awaitable[Schema]],
     ) -> None:
         """`candidates` are ids that were met on the topic, and `sample` reads more from it, blocking as it does."""
         self._api = api
         self._subjects = subjects
         self._candidates = candidates
         self._read_sample = sample
-        self._reading: Future[Sample] | None = None
+        self._reading: Future[KnownRecord] | None = None
         self._parse = parse
         self._proven: tuple[SchemaId, str] | None = None
         self._witness = SharedAnswer(self._find_witness, _FRESH_S)
@@ -147,8 +147,8 @@ class Trust:
             raise refusal
         return _Witness(stored, 0 if refusal else await self._unseen_below(stored)) if stored else None
 
-    async def _any_of(self, ids: Iterable[SchemaId]) -> Stored | None:
-        async def shown(schema_id: SchemaId) -> Stored | None:
+    async def _any_of(self, ids: Iterable[SchemaId]) -> RegisteredSchema | None:
+        async def shown(schema_id: SchemaId) -> RegisteredSchema | None:
             with suppress(RegistryError, InvalidSchema, RecursionError):
                 stored = await self._api.schema(schema_id, self._subjects.source, with_highest_id=True)
                 if stored and await self._is_the_topics(schema_id, stored):
@@ -162,7 +162,7 @@ class Trust:
                 return found
         return None
 
-    async def _is_the_topics(self, schema_id: SchemaId, stored: Stored) -> bool:
+    async def _is_the_topics(self, schema_id: SchemaId, stored: RegisteredSchema) -> bool:
         """Every registry has a schema 1. It is this topic's only if it reads the records that carry the id."""
         if self._proven != (schema_id, stored.text):
             records = (await self._sample.get()).records.get(schema_id)
@@ -171,7 +171,7 @@ class Trust:
             self._proven = schema_id, stored.text
         return True
 
-    async def _unseen_below(self, stored: Stored) -> int:
+    async def _unseen_below(self, stored: RegisteredSchema) -> int:
         """Karapace resolves an id for whoever may read any subject that holds it, and calls the others absent."""
         if stored.highest_id is not None and not stored.guid and await self._api.is_karapace():
             return stored.highest_id + 1
@@ -186,7 +186,7 @@ class Trust:
                     return 0
         return COUNTED_IDS if stored.highest_id is None else stored.highest_id + 1
 
-    async def _take_sample(self) -> Sample:
+    async def _take_sample(self) -> KnownRecord:
         """A call into Kafka's client may never return, so it gets a thread that nothing waits for at exit."""
         if self._reading is None or self._reading.done():
             self._reading = Future()
@@ -194,10 +194,10 @@ class Trust:
             threading.Thread(target=self._read_into, args=[self._reading], name="topic-sample", daemon=True).start()
         with suppress(TimeoutError):
             return await asyncio.wait_for(asyncio.wrap_future(self._reading), _SAMPLE_WITHIN_S)
-        return Sample()
+        return KnownRecord()
 
-    def _read_into(self, result: Future[Sample]) -> None:
-        sample = Sample()
+    def _read_into(self, result: Future[KnownRecord]) -> None:
+        sample = KnownRecord()
         try:
             with suppress(GatekeeperError):
                 sample = self._read_sample()
@@ -210,13 +210,13 @@ def _reads_any(schema: Schema, records: Sequence[Framed]) -> bool:
     return any(not isinstance(codec.read_body(value, start), Fault) for _, value, start in records)
 
 
-def sample_of(connection: Connection, topic: str, group: str | None) -> Sample:
+def sample_of(connection: Connection, topic: str, group: str | None) -> KnownRecord:
     """From the end, the middle and the start of every partition.
 
     The records that would vouch for the registry may lie behind the one that waits, where the gate has not read yet.
     """
     if group is None or not connection.kafka.get("bootstrap.servers"):
-        return Sample()
+        return KnownRecord()
     counts: Counter[SchemaId] = Counter()
     kept: defaultdict[SchemaId, list[Framed]] = defaultdict(list)
     with LogReader(connection.fresh(), group) as reader:
@@ -235,4 +235,4 @@ def sample_of(connection: Connection, topic: str, group: str | None) -> Sample:
                         kept[frame.schema_id].append(frame)
     commonest = sorted(counts, key=lambda each: (not could_be_given(each), -counts[each]))
     records = {each: kept[each] for each in commonest[: 4 * _MOST_WITNESSES]}
-    return Sample({each: counts[each] for each in commonest}, records)
+    return KnownRecord({each: counts[each] for each in commonest}, records)

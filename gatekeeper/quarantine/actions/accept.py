@@ -18,12 +18,12 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.actions.accept_refusals import drifting_field
 from gatekeeper.quarantine.actions.redrive.releasing import redrive
-from gatekeeper.quarantine.actions.redrive.report import Report
-from gatekeeper.quarantine.actions.redrive.request import Request, Waiver
+from gatekeeper.quarantine.actions.redrive.report import RedriveReport
+from gatekeeper.quarantine.actions.redrive.request import RedriveRequest, Waiver
 from gatekeeper.reasons import Reason
 from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.commands import checkpoints, deliver, signature
-from gatekeeper.state.topic import ACCEPT, Order, StateTopic
+from gatekeeper.state.topic import ACCEPT, OperatorCommand, StateTopic
 
 _PATIENCE_S = ORDERS_EVERY_S + 3
 _UNIT_CHANGE = re.compile(r"looks like|[×÷]")
@@ -50,7 +50,7 @@ class Accepted:
     pending: list[int]
     """Those of them whose gate has not answered. It will when it next runs."""
     until_ms: int | None
-    release: Report | None
+    release: RedriveReport | None
 
 
 def accept(
@@ -58,7 +58,7 @@ def accept(
 ) -> Accepted:
     topics = topics_of(contract)
     # Making it checks the note, before anything is ordered.
-    note = Request(note=decision.note).note.strip()
+    note = RedriveRequest(note=decision.note).note.strip()
     with LogReader(connection, group) as reader:
         stored = checkpoints(reader, contract, group)
         field = drifting_field(contract, group, stored, decision.incident, decision.field)
@@ -73,7 +73,9 @@ def accept(
         waivers = _waivers(contract, state_topic.orders(), stored)
     incident, release = _incident_id(contract, field), None
     if not decision.undo and any(waiver.incident == incident for waiver in waivers):
-        request = Request(note=f"accepted {incident}{f': {note}' if note else ''}"[:1000], waivers=waivers, apply=True)
+        request = RedriveRequest(
+            note=f"accepted {incident}{f': {note}' if note else ''}"[:1000], waivers=waivers, apply=True
+        )
         release = redrive(connection, contract, request, group=group, describe_topics=describe_topics)
     until_ms = orders[0].until_ms if orders else None
     return Accepted(incident, field, [order.partition for order in orders], pending, until_ms, release)
@@ -84,10 +86,10 @@ def _orders(
     decision: Decision,
     field: str,
     stored: Mapping[int, Checkpoint],
-    earlier: Sequence[Order],
+    earlier: Sequence[OperatorCommand],
     partitions: range,
     note: str,
-) -> list[Order]:
+) -> list[OperatorCommand]:
     opened = {each: found for each, own in stored.items() if (found := drift_incident(own.state, field))}
     standing = [order.partition for order in earlier if not order.undo]
     name = f"{_incident_id(contract, field)} (drift of {field})"
@@ -108,7 +110,7 @@ def _orders(
     order_id = secrets.token_hex(8)
     offsets = {each: incident.since_offset for each, incident in opened.items()}
     return [
-        Order(ACCEPT, each, offsets.get(each, -1), by, at, field, order_id, until_ms, decision.undo, note)
+        OperatorCommand(ACCEPT, each, offsets.get(each, -1), by, at, field, order_id, until_ms, decision.undo, note)
         for each in sorted(standing if decision.undo else partitions if decision.period else opened)
     ]
 
@@ -124,11 +126,13 @@ def _refuse_change_of_unit(contract: Contract, incidents: Sequence[Incident]) ->
             )
 
 
-def _pending(orders: Sequence[Order], stored: Mapping[int, Checkpoint]) -> list[int]:
+def _pending(orders: Sequence[OperatorCommand], stored: Mapping[int, Checkpoint]) -> list[int]:
     return [one.partition for one in orders if one.partition not in stored or is_due(one, stored[one.partition])]
 
 
-def _waivers(contract: Contract, orders: Sequence[Order], stored: Mapping[int, Checkpoint]) -> tuple[Waiver, ...]:
+def _waivers(
+    contract: Contract, orders: Sequence[OperatorCommand], stored: Mapping[int, Checkpoint]
+) -> tuple[Waiver, ...]:
     """Of every accepted field, since a record that two incidents held goes by the id of only one."""
     waivers = []
     for order in orders:

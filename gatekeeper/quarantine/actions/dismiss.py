@@ -10,7 +10,7 @@ from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import topics_of
-from gatekeeper.quarantine.actions.redrive.request import Request
+from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.redrive.survey import survey
 from gatekeeper.quarantine.entries import Selection, stored_spans
 from gatekeeper.reasons import Reason
@@ -32,7 +32,7 @@ class Dismissal:
 def dismiss(
     connection: Connection, contract: Contract, group: str, selection: Selection, note: str, *, apply: bool
 ) -> Dismissal:
-    like = Request(selection, note=note).manner(contract)
+    like = RedriveRequest(selection, note=note).manner(contract)
     if not like.note:
         raise UnusableInput("--note is empty", "say why these records are not needed; it is kept with your name")
     topics = topics_of(contract)

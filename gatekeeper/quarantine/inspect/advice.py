@@ -12,8 +12,8 @@ from gatekeeper.judge.drift.conversions import CONVERSIONS, Conversion
 from gatekeeper.kafka.settings import group_name
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.quarantine.inspect.plain_values import MASK, text_or_hex
-from gatekeeper.quarantine.inspect.summary import Problem, Status, Summary
-from gatekeeper.quarantine.inspect.tally import Group
+from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
+from gatekeeper.quarantine.inspect.tally import ProblemTally
 from gatekeeper.quarantine.inspect.timeline import exact_time_text
 from gatekeeper.reasons import REASON_RANK, Reason
 
@@ -25,12 +25,12 @@ _MOST_PARTITIONS = 4
 
 
 @dataclass(frozen=True)
-class Step:
+class NextStep:
     purpose: str
     command: str
 
 
-def next_steps(summary: Summary, problem: Problem) -> list[Step]:
+def next_steps(summary: Summary, problem: Problem) -> list[NextStep]:
     """None of them changes anything without `--apply`, except `accept`, which is never the first."""
     steps = []
     drifted = problem.breach.reason is Reason.DRIFT
@@ -39,28 +39,28 @@ def next_steps(summary: Summary, problem: Problem) -> list[Step]:
         if selection.keys and any(field.column.sensitive for field in summary.contract.fields):
             selection = replace(selection, keys=frozenset({MASK.encode()}))
         filters = list(_flags(selection))
-        steps.append(Step("See the records", command(summary, "quarantine show", *filters)))
+        steps.append(NextStep("See the records", command(summary, "quarantine show", *filters)))
         fixes = [word for fix in _fixes(summary.contract, problem.beside or problem) for word in ("--fix", fix)]
-        dismissal = Step(_DISMISS, command(summary, "quarantine dismiss", *filters, "--note", "WHY"))
+        dismissal = NextStep(_DISMISS, command(summary, "quarantine dismiss", *filters, "--note", "WHY"))
         if drifted:
             steps += _repairs_by_offset(summary, selection, problem.group, fixes) if fixes else []
-            if problem.status is not Status.OPEN:
+            if problem.status is not ProblemStatus.OPEN:
                 purpose = "If the change was real, release them as they are (a dry run)"
-                steps.append(Step(purpose, command(summary, "quarantine redrive", *filters, "--force")))
+                steps.append(NextStep(purpose, command(summary, "quarantine redrive", *filters, "--force")))
         elif fixes:
-            steps.append(Step(_REPAIR, command(summary, "quarantine redrive", *filters, *fixes)))
+            steps.append(NextStep(_REPAIR, command(summary, "quarantine redrive", *filters, *fixes)))
         elif REASON_RANK[problem.breach.reason] <= REASON_RANK[Reason.TOMBSTONE]:
             steps.append(dismissal)
         else:
             if problem.breach.reason is Reason.MISSING_FIELD and re.fullmatch(_PATH, problem.breach.field or ""):
                 fix = f"{problem.breach.field} = NEW_NAME"
                 purpose = "If they have it under another name, try a repair (a dry run)"
-                steps.append(Step(purpose, command(summary, "quarantine redrive", *filters, "--fix", fix)))
+                steps.append(NextStep(purpose, command(summary, "quarantine redrive", *filters, "--fix", fix)))
             purpose = "Once the contract allows them, release them (a dry run)"
-            steps.append(Step(purpose, command(summary, "quarantine redrive", *filters)))
+            steps.append(NextStep(purpose, command(summary, "quarantine redrive", *filters)))
             steps += [] if problem.incident else [dismissal]
-    if drifted and problem.status in (Status.OPEN, Status.WARNING):
-        steps.append(Step("If the change is real, accept it", command(summary, "accept", str(problem.incident))))
+    if drifted and problem.status in (ProblemStatus.OPEN, ProblemStatus.WARNING):
+        steps.append(NextStep("If the change is real, accept it", command(summary, "accept", str(problem.incident))))
     return steps
 
 
@@ -71,7 +71,9 @@ def command(summary: Summary, name: str, *words: str) -> str:
     return f"gatekeeper {name} {shlex.join([str(contract.path), *words, *group])}"
 
 
-def _repairs_by_offset(summary: Summary, selection: Selection, group: Group, fixes: list[str]) -> Iterator[Step]:
+def _repairs_by_offset(
+    summary: Summary, selection: Selection, group: ProblemTally, fixes: list[str]
+) -> Iterator[NextStep]:
     """Drift holds records that broke no record rule, and a fix changes those only where they are named."""
     spans = sorted(group.offsets.items())
     purpose = f"{_REPAIR}. Narrow --offsets to the faulty records, as those at the edges may be good"
@@ -79,11 +81,11 @@ def _repairs_by_offset(summary: Summary, selection: Selection, group: Group, fix
         if number == _MOST_PARTITIONS < len(spans):
             purpose += f", and in the {len(spans) - number:,} more that it held"
         own = replace(selection, partitions=frozenset({partition}), first_offset=first, last_offset=last)
-        yield Step(purpose, command(summary, "quarantine redrive", *_flags(own), *fixes))
+        yield NextStep(purpose, command(summary, "quarantine redrive", *_flags(own), *fixes))
         purpose = "Likewise in the next partition"
 
 
-def _narrowed(summary: Summary, problem: Problem, group: Group) -> Selection:
+def _narrowed(summary: Summary, problem: Problem, group: ProblemTally) -> Selection:
     """The summary's own selection, cut down to one problem."""
     selection, breach = summary.selection, problem.breach
     if problem.incident:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gatekeeper.quarantine.inspect.details import finding_and_cause
-from gatekeeper.quarantine.inspect.tally import Breach
+from gatekeeper.quarantine.inspect.tally import RuleTally
 from gatekeeper.quarantine.inspect.timeline import time_text
 from gatekeeper.quarantine.inspect.viewing import View, bytes_text, value_text
 from gatekeeper.wording import printable
@@ -22,7 +22,7 @@ def list_lines(view: View) -> list[str]:
         f"{entry.source_partition}/{entry.source_offset}",
         time_text(entry.time_ms),
         view.status,
-        str(Breach(entry.reason, entry.field, entry.rule)),
+        str(RuleTally(entry.reason, entry.field, entry.rule)),
         f"incident {entry.incident}" if entry.incident else "",
         f"trip {entry.trips:,}" if entry.trips > 1 else "",
         "" if view.key is None else f"key {view.key[:40]}{'…' * (len(view.key) > 40)}",
@@ -50,7 +50,7 @@ def _whole(view: View) -> Iterator[str]:
     done = f" by {decision.by} at {decision.at}{f': {decision.note}' * bool(decision.note)}" if decision else ""
     rows = [
         ("status", view.status + done),
-        ("reason", Breach(entry.reason, entry.field, entry.rule)),
+        ("reason", RuleTally(entry.reason, entry.field, entry.rule)),
         *(("" if number else "violations", sentence) for number, sentence in enumerate(view.violations)),
         ("incident", entry.incident),
         ("produced", time_text(entry.time_ms)),

@@ -20,7 +20,7 @@ from gatekeeper.quarantine.inspect.details import (
     subject_of,
     without_sensitive,
 )
-from gatekeeper.quarantine.inspect.tally import WINDOW_REASONS, Breach, Group, Tally
+from gatekeeper.quarantine.inspect.tally import WINDOW_REASONS, ProblemTally, QuarantineTally, RuleTally
 from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.commands import checkpoints
 from gatekeeper.state.ledger import Ledger, Outcome
@@ -29,7 +29,7 @@ _MINOR_SHARE = 0.2
 """Windows differ in their guesses. One that fewer records give than this share of the best is left out."""
 
 
-class Status(StrEnum):
+class ProblemStatus(StrEnum):
     OPEN = "open"
     WARNING = "warning"
     """Open, under a rule that only warns."""
@@ -43,13 +43,13 @@ class Problem:
     """An episode of an incident, or the records that one rule stopped outside any incident."""
 
     incident: str | None
-    status: Status | None
-    breach: Breach
+    status: ProblemStatus | None
+    breach: RuleTally
     detail: str
     likely_causes: tuple[str, ...]
     fields: tuple[str, ...]
     """The contract's fields that it is about, its own first."""
-    group: Group | None
+    group: ProblemTally | None
     """None for an open incident that no record names."""
     recurs: bool = False
     """The same id has other episodes."""
@@ -90,7 +90,7 @@ class Summary:
         return [*self.incidents, *self.others]
 
     @property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[ProblemTally]:
         return [problem.group for problem in self.problems if problem.group]
 
     @property
@@ -107,7 +107,7 @@ class Summary:
 
     @property
     def open_incidents(self) -> int:
-        return sum(problem.status is Status.OPEN for problem in self.incidents)
+        return sum(problem.status is ProblemStatus.OPEN for problem in self.incidents)
 
     def find(self, name: str) -> Problem | None:
         """By its slug. An incident's id gives its latest episode, or else the incident that holds the same records."""
@@ -132,7 +132,7 @@ def summarise(reader: LogReader, contract: Contract, group_name: str, selection:
     """Read the whole quarantine once. It needs no registry, and asks Kafka only for offsets and records."""
     topics = topics_of(contract)
     ledger = Ledger.load(reader, topics)
-    tally = Tally(ledger)
+    tally = QuarantineTally(ledger)
     for entries in read_entries(reader, topics, selection, on_foreign=tally.add_foreign):
         tally.add(entries)
     return conclude(contract, group_name, selection, tally, ledger, gate_states(reader, contract, group_name))
@@ -148,7 +148,7 @@ def conclude(
     contract: Contract,
     group_name: str,
     selection: Selection,
-    tally: Tally,
+    tally: QuarantineTally,
     ledger: Ledger,
     states: Mapping[int, Checkpoint],
 ) -> Summary:
@@ -163,13 +163,15 @@ def conclude(
     for group in named:
         own = live.get(group.incident or "", {})
         current = next(iter(live.pop(str(group.incident)).values())) if _reaches(group, own) else None
-        status = Status.OPEN if current else Status.CLOSED if states else Status.UNKNOWN
+        status = ProblemStatus.OPEN if current else ProblemStatus.CLOSED if states else ProblemStatus.UNKNOWN
         incidents.append(replace(_problem(contract, group, status, current), recurs=episodes[group.incident] > 1))
     for own in live.values():
         if _wanted(current := next(iter(own.values())), selection):
             holder = next((each for each in incidents if each.group and _reaches(each.group, own)), None)
             incidents.append(_unnamed(contract, current, holder if current.action.stops else None))
-    incidents.sort(key=lambda problem: (problem.status is not Status.OPEN, problem.status is not Status.WARNING))
+    incidents.sort(
+        key=lambda problem: (problem.status is not ProblemStatus.OPEN, problem.status is not ProblemStatus.WARNING)
+    )
     loose = sorted((group for group in groups if not group.incident), key=lambda g: (-g.records, str(*g.breaches)))
     others = [_placed(_problem(contract, group, None, None), incidents, contract.window.size) for group in loose]
     halts = {partition: state.halt for partition, state in sorted(states.items()) if state.halt}
@@ -177,7 +179,7 @@ def conclude(
     return Summary(contract, group_name, selection, incidents, others, halts, ledger, notes)
 
 
-def _reaches(group: Group, open_on: Mapping[int, Incident]) -> bool:
+def _reaches(group: ProblemTally, open_on: Mapping[int, Incident]) -> bool:
     """Whether the group has records from after the incident opened, and so is not an earlier episode of it."""
     return any(group.offsets.get(each, (-1, -1))[1] >= incident.since_offset for each, incident in open_on.items())
 
@@ -192,9 +194,11 @@ def _wanted(incident: Incident, selection: Selection) -> bool:
     )
 
 
-def _problem(contract: Contract, group: Group, status: Status | None, current: Incident | None) -> Problem:
+def _problem(
+    contract: Contract, group: ProblemTally, status: ProblemStatus | None, current: Incident | None
+) -> Problem:
     names = [field.name for field in contract.fields]
-    breach = Breach(current.cause.reason, current.cause.field) if current else _cause_of(contract, group)
+    breach = RuleTally(current.cause.reason, current.cause.field) if current else _cause_of(contract, group)
     said = sentences(without_sensitive(group.example, contract))
     telling = [each for each in said if (WINDOW_MARK in each) == (breach.reason in WINDOW_REASONS)] or said
     sentence = next((each for each in telling if subject_of(each, names) == breach.field), telling[0])
@@ -211,14 +215,14 @@ def _problem(contract: Contract, group: Group, status: Status | None, current: I
     return Problem(group.incident, status, breach, detail.partition(WINDOW_MARK)[0], causes, fields, group)
 
 
-def _cause_of(contract: Contract, group: Group) -> Breach:
+def _cause_of(contract: Contract, group: ProblemTally) -> RuleTally:
     """Headers name a record's first violation, not its incident's rule. The id is a digest of that, so try each."""
     writers = [None, *map(str, group.schema_ids)]
     candidates = [Cause(reason, field.name) for field in contract.fields for reason in WINDOW_REASONS]
     candidates += [Cause(breach.reason, breach.field, writer) for breach in group.breaches for writer in writers]
     for cause in candidates if group.incident else ():
         if cause.incident_id(contract.name) == group.incident:
-            return Breach(cause.reason, cause.field)
+            return RuleTally(cause.reason, cause.field)
     return group.breaches.most_common(1)[0][0]
 
 
@@ -228,8 +232,8 @@ def _unnamed(contract: Contract, incident: Incident, holder: Problem | None) -> 
     likely = incident.likely_cause or guess
     return Problem(
         incident.id,
-        Status.OPEN if incident.action.stops else Status.WARNING,
-        Breach(cause.reason, cause.field),
+        ProblemStatus.OPEN if incident.action.stops else ProblemStatus.WARNING,
+        RuleTally(cause.reason, cause.field),
         detail,
         (without_sensitive(likely, contract),) if likely else (),
         tuple(field.name for field in contract.fields if field.name == cause.field),

@@ -8,8 +8,8 @@ from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.entries import EVERYTHING
 from gatekeeper.quarantine.inspect.advice import command, next_steps
 from gatekeeper.quarantine.inspect.details import without_sensitive
-from gatekeeper.quarantine.inspect.summary import Problem, Status, Summary
-from gatekeeper.quarantine.inspect.tally import MAX_LISTED, Group
+from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
+from gatekeeper.quarantine.inspect.tally import MAX_LISTED, ProblemTally
 from gatekeeper.quarantine.inspect.timeline import exact_time_text, time_text
 from gatekeeper.state.ledger import Outcome
 from gatekeeper.wording import counted, listing, printable
@@ -63,12 +63,12 @@ def fate_text(waiting: int, outcomes: Mapping[Outcome, int]) -> str:
     return f"({', '.join(parts)})" if outcomes else "(all waiting)" if waiting > 1 else "(waiting)"
 
 
-def offsets_text(group: Group) -> str:
+def offsets_text(group: ProblemTally) -> str:
     spans = sorted(group.offsets.items())
     return listing([f"{first}{f'..{last}' * (last > first)} in partition {each}" for each, (first, last) in spans], 4)
 
 
-def schema_ids_text(group: Group) -> str:
+def schema_ids_text(group: ProblemTally) -> str:
     ids = [str(schema_id) for schema_id, _ in group.schema_ids.most_common()]
     return f"{', '.join(ids[:5])} and many more" if len(ids) >= MAX_LISTED else listing(ids, 5)
 
@@ -79,7 +79,7 @@ def beside_text(problem: Problem) -> str | None:
         return f"They border on incident {near.incident}, and probably have its cause." if near else None
     if problem.beside:
         return f"Its records are counted under incident {problem.beside.incident}, which holds them too."
-    if problem.status is Status.WARNING:
+    if problem.status is ProblemStatus.WARNING:
         return "It only warns, so its records are validated."
     return "None of these records names it. A record names only the first incident that holds it."
 

@@ -27,7 +27,7 @@ _MARK = WINDOW_MARK.encode()
 _Key = TypeVar("_Key")
 
 
-class Breach(NamedTuple):
+class RuleTally(NamedTuple):
     """The first violation of a record."""
 
     reason: Reason
@@ -38,7 +38,7 @@ class Breach(NamedTuple):
         return " ".join(filter(None, (self.reason, self.rule or self.field)))
 
 
-class Stretch(NamedTuple):
+class OffsetSpan(NamedTuple):
     """Offsets of the quarantine topic that hold some of a group's records."""
 
     partition: int
@@ -48,11 +48,11 @@ class Stretch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Group:
+class ProblemTally:
     """One episode of an incident, or the records that have one breach and no incident. Groups add up."""
 
     incident: str | None
-    breaches: Counter[Breach]
+    breaches: Counter[RuleTally]
     outcomes: Counter[Outcome]
     first_ms: int
     last_ms: int
@@ -65,7 +65,7 @@ class Group:
     example: str
     """The detail of its earliest record."""
     timeline: Timeline
-    stretches: tuple[Stretch, ...]
+    stretches: tuple[OffsetSpan, ...]
     """A sample of where its records are, from which pages read values without reading everything."""
 
     @property
@@ -76,12 +76,12 @@ class Group:
     def waiting(self) -> int:
         return self.records - self.outcomes.total()
 
-    def plus(self, other: "Group") -> "Group":
+    def plus(self, other: "ProblemTally") -> "ProblemTally":
         offsets = dict(self.offsets)
         for partition, (first, last) in other.offsets.items():
             known = offsets.get(partition, (first, last))
             offsets[partition] = min(first, known[0]), max(last, known[1])
-        return Group(
+        return ProblemTally(
             self.incident,
             self.breaches + other.breaches,
             self.outcomes + other.outcomes,
@@ -96,15 +96,15 @@ class Group:
         )
 
 
-class Tally:
+class QuarantineTally:
     def __init__(self, ledger: Ledger) -> None:
         self.foreign = 0
         self._ledger = ledger
-        self._kinds: set[tuple[str | None, Breach]] = set()
-        self._groups: dict[str | Breach, list[Group]] = {}
+        self._kinds: set[tuple[str | None, RuleTally]] = set()
+        self._groups: dict[str | RuleTally, list[ProblemTally]] = {}
 
     @property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[ProblemTally]:
         return [group for episodes in self._groups.values() for group in episodes]
 
     def add_foreign(self, count: int) -> None:
@@ -121,21 +121,21 @@ class Tally:
             for run in _episodes(same) if incident_id else [same]:
                 self._enter(incident_id or breach, _counted(run, incident_id, breach, self._ledger))
 
-    def _kind_of(self, entry: Entry) -> tuple[str | None, Breach]:
-        kind = entry.incident, Breach(entry.reason, entry.field, entry.rule)
+    def _kind_of(self, entry: Entry) -> tuple[str | None, RuleTally]:
+        kind = entry.incident, RuleTally(entry.reason, entry.field, entry.rule)
         if len(self._kinds) < MAX_KINDS:
             self._kinds.add(kind)
         if kind in self._kinds:
             return kind
-        return entry.incident if entry.incident in self._groups else None, Breach(entry.reason)
+        return entry.incident if entry.incident in self._groups else None, RuleTally(entry.reason)
 
-    def _enter(self, key: str | Breach, group: Group) -> None:
+    def _enter(self, key: str | RuleTally, group: ProblemTally) -> None:
         known = self._groups.get(key, [])
         near = [other for other in known if not group.incident or _gap_ms(other, group) <= EPISODE_GAP_MS]
         if not near and len(known) >= MAX_EPISODES:
             near = [min(known, key=lambda other: _gap_ms(other, group))]
         apart = [other for other in known if not any(other is each for each in near)]
-        self._groups[key] = [*apart, reduce(Group.plus, [*near, group])]
+        self._groups[key] = [*apart, reduce(ProblemTally.plus, [*near, group])]
 
 
 def _episodes(entries: list[Entry]) -> Iterator[list[Entry]]:
@@ -150,14 +150,14 @@ def _episodes(entries: list[Entry]) -> Iterator[list[Entry]]:
         yield [entries[index] for index in sorted(order[edges[number] : edges[number + 1]])]
 
 
-def _counted(entries: list[Entry], incident: str | None, breach: Breach, ledger: Ledger) -> Group:
+def _counted(entries: list[Entry], incident: str | None, breach: RuleTally, ledger: Ledger) -> ProblemTally:
     """The entries are alike, and of one source partition."""
     partition = entries[0].source_partition
     times_ms, offsets = [entry.time_ms for entry in entries], [entry.source_offset for entry in entries]
     decided = (ledger.entry(partition, offset) for offset in offsets) if ledger.entries else ()
     pieces = [entries[start : start + _STRETCH_RECORDS] for start in range(0, len(entries), _STRETCH_RECORDS)]
-    stretches = [Stretch(each[0].partition, each[0].offset, each[-1].offset + 1, len(each)) for each in pieces]
-    return Group(
+    stretches = [OffsetSpan(each[0].partition, each[0].offset, each[-1].offset + 1, len(each)) for each in pieces]
+    return ProblemTally(
         incident,
         Counter({breach: len(entries)}),
         Counter([found.outcome for found in decided if found]),
@@ -202,9 +202,9 @@ def _guesses(entries: list[Entry]) -> Counter[str]:
     return found
 
 
-def _sampled(stretches: list[Stretch]) -> tuple[Stretch, ...]:
+def _sampled(stretches: list[OffsetSpan]) -> tuple[OffsetSpan, ...]:
     """Neighbours are joined. Keeping those of the least hash gives an even sample in whatever order they came."""
-    joined: list[Stretch] = []
+    joined: list[OffsetSpan] = []
     for each in sorted(stretches):
         last = joined[-1] if joined else None
         if (
@@ -223,5 +223,5 @@ def _commonest(counts: Counter[_Key]) -> Counter[_Key]:
     return counts if len(counts) <= MAX_LISTED else Counter(dict(counts.most_common(MAX_LISTED)))
 
 
-def _gap_ms(one: Group, other: Group) -> int:
+def _gap_ms(one: ProblemTally, other: ProblemTally) -> int:
     return max(one.first_ms - other.last_ms, other.first_ms - one.last_ms)

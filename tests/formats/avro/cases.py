@@ -9,8 +9,8 @@ from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType, Reade
 from gatekeeper.formats.avro.choice import VARIABLE
 from gatekeeper.formats.avro.compiled import Bodies
 from gatekeeper.formats.avro.schema import InvalidSchema, Record, Schema, Union, parse_schema
-from gatekeeper.formats.avro.writer import Writer
-from gatekeeper.formats.found import Found
+from gatekeeper.formats.avro.writer import SchemaDecoder
+from gatekeeper.formats.found import ColumnsBuilder
 from tests.formats.avro.generated import PRIMITIVES, Model, random_schema
 from tests.support.judging import varint
 
@@ -105,11 +105,11 @@ def mutated(rng, data):
 
 def writer_using(decoder, schema, expectation):
     with mock.patch.dict(os.environ, {VARIABLE: decoder}):
-        return Writer(schema, "1", expectation)
+        return SchemaDecoder(schema, "1", expectation)
 
 
 def read_using(decoder, schema, expectation, bodies):
-    found = Found(len(bodies), expectation)
+    found = ColumnsBuilder(len(bodies), expectation)
     framed = [b"\0\0\0\0\1" + body for body in bodies]
     writer_using(decoder, schema, expectation).read(Bodies(range(len(bodies)), framed, [5] * len(bodies)), found)
     return found.columns()

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from gatekeeper.columns.columns import WRITER, Extent
 from gatekeeper.formats.avro.schema import parse_schema
-from gatekeeper.formats.avro.writer import Writer
+from gatekeeper.formats.avro.writer import SchemaDecoder
 from gatekeeper.formats.framing import read_frame
 from tests.formats.avro.generated import Mismatch, Model, random_schema, values_at
 from tests.support.judging import array, bench, body, examples, framed, record
@@ -150,7 +150,7 @@ def test_an_empty_batch_has_every_column(tmp_path):
 def test_a_block_of_a_file_is_read_up_to_its_first_corrupt_record(tmp_path, data, numbers, broken):
     expectation = bench(tmp_path, "fields: {n: int}").contract.expectation
 
-    columns = Writer(parse_schema(json.dumps(record(n="int"))), "file", expectation).read_block(data, 3)
+    columns = SchemaDecoder(parse_schema(json.dumps(record(n="int"))), "file", expectation).read_block(data, 3)
 
     assert columns.frame["n"].to_list() == numbers
     assert sorted(columns.faults) == broken

@@ -12,7 +12,7 @@ from gatekeeper.columns.columns import ANY_RECORD, OFFSET, RECORD, WRITER, Colum
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.profile import profile_text
 from gatekeeper.judge.judge import Judge
-from gatekeeper.learn.learner import Request, learn
+from gatekeeper.learn.learner import LearnRequest, learn
 from gatekeeper.state.checkpoint import Checkpoint, from_records
 from gatekeeper.state.checkpoint import changes as stored_changes
 from tests.support.judging import Outcome
@@ -66,7 +66,7 @@ def columns_of(rows, contract, first=0, keys=None, timestamps=None, writers=None
 
 
 def lesson_of(rows, **request):
-    request = Request(Path("stations.yaml"), specs(rows), **{"window_size": SIZE, **request})
+    request = LearnRequest(Path("stations.yaml"), specs(rows), **{"window_size": SIZE, **request})
     return learn(request, lambda contract: [(0, columns_of(rows, contract))])
 
 

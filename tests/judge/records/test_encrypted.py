@@ -8,7 +8,7 @@ import pytest
 from gatekeeper.cli.main import main
 from gatekeeper.formats.avro.encryption import encrypted_fields
 from gatekeeper.formats.avro.schema import InvalidSchema
-from gatekeeper.kafka.registry.api import Stored
+from gatekeeper.kafka.registry.api import RegisteredSchema
 from gatekeeper.kafka.registry.rule_sets import parse_as_written
 from tests.support.encryption import CIPHERTEXT, WHOLE, encrypting, tagged
 from tests.support.judging import Bench, array, bench, framed, logical, record, write_contract
@@ -23,7 +23,7 @@ schema = pa.DataFrameSchema({"email": email, "age": pa.Column(int, pa.Check.le(1
 
 
 def written(schema, references=(), **parts):
-    return parse_as_written(Stored({"schema": json.dumps(schema), **parts}), [*map(json.dumps, references)])
+    return parse_as_written(RegisteredSchema({"schema": json.dumps(schema), **parts}), [*map(json.dumps, references)])
 
 
 def encrypted(gate, schema, rows, rules=None):

@@ -3,7 +3,7 @@
 import pytest
 
 from gatekeeper.contract.loader import load_contract
-from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.kafka.registry.subjects import SubjectMirror
 from gatekeeper.quarantine.actions.repair.schema import RepairRegistry
 from tests.servers.registry_profiles import CONFLUENT, CONFLUENT_7, PROFILES, ImitatedRegistry
@@ -30,7 +30,7 @@ def contract(tmp_path):
 @pytest.fixture
 def mirroring(server, contract):
     client, log = client_of(server), Log()
-    Rulebook(contract, client)
+    CompiledContract(contract, client)
     yield SubjectMirror(client, "orders.validated", log.logger), client, log
     client.close()
 

@@ -12,13 +12,13 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.gate.fleet import Fleet
+from gatekeeper.gate.fleet import GateRunner
 from gatekeeper.kafka.connection import connect
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import Settings
 from gatekeeper.monitoring.logs import make_logger
 from gatekeeper.quarantine.actions.redrive import releasing as library
-from gatekeeper.quarantine.actions.redrive.request import Request
+from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.redrive.survey import CHUNK_RECORDS
 from gatekeeper.quarantine.actions.repair.sql import Fix
 from gatekeeper.quarantine.entries import Selection
@@ -99,7 +99,7 @@ def test_a_redrive_stops_at_the_end_that_it_saw_at_its_start(stream):
     def quarantine_another(_):
         send(stream.kafka.bootstrap, f"{stream.topic}.quarantine", [Raw(copy.value(), headers=headers, partition=1)])
 
-    contract, request = load_contract(stream.contract), Request(apply=True)
+    contract, request = load_contract(stream.contract), RedriveRequest(apply=True)
     report = library.redrive(connection_of(stream), contract, request, on_progress=quarantine_another)
 
     assert report.released == 2
@@ -136,7 +136,7 @@ def test_of_two_redrives_at_once_the_later_finishes_and_the_earlier_stops(stream
     def start_another(_):
         later.append(redrive(stream, "--apply"))
 
-    contract, request = load_contract(stream.contract), Request(apply=True)
+    contract, request = load_contract(stream.contract), RedriveRequest(apply=True)
     with pytest.raises(EnvironmentFailure, match="another redrive or dismissal has taken over"):
         library.redrive(connection_of(stream), contract, request, on_progress=start_another)
 
@@ -296,7 +296,9 @@ def test_the_documented_acls_are_enough(stream):
     connection = connect(None, stream.registry.url, None, [f"{key}={value}" for key, value in login.items()])
 
     def release():
-        return library.redrive(connection, load_contract(stream.contract), Request(apply=True), group=stream.group)
+        return library.redrive(
+            connection, load_contract(stream.contract), RedriveRequest(apply=True), group=stream.group
+        )
 
     with pytest.raises(EnvironmentFailure, match=r"needs to write the transactional id gatekeeper\.test\.redrive"):
         release()
@@ -316,12 +318,12 @@ def test_a_redrive_works_on_the_mock_cluster(registry, tmp_path):
     send_avro(bootstrap, registry.url, "levels", READING, readings([1, 150, 160, 170]), partition=0)
     connection = connect(bootstrap, registry.url, None, ["group.protocol=consumer"])
     log = make_logger(io.StringIO(), str, as_json=True)
-    Fleet([contract], connection, Settings(until_end=True, manage_topics=False), log).run()
-    fixing = Request(Selection(first_offset=1), fixes=(Fix.parse("level = level / 10"),), apply=True)
+    GateRunner([contract], connection, Settings(until_end=True, manage_topics=False), log).run()
+    fixing = RedriveRequest(Selection(first_offset=1), fixes=(Fix.parse("level = level / 10"),), apply=True)
 
     released = [
         library.redrive(connection, contract, request, describe_topics=False).released
-        for request in (fixing, Request(apply=True), Request(apply=True))
+        for request in (fixing, RedriveRequest(apply=True), RedriveRequest(apply=True))
     ]
 
     assert released == [3, 1, 0]

@@ -9,12 +9,12 @@ import pytest
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import UnusableInput
-from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.kafka.connection import connect
 from gatekeeper.kafka.records import frame_of
 from gatekeeper.quarantine.actions.redrive.examining import Examiner
 from gatekeeper.quarantine.actions.redrive.originals import Original
-from gatekeeper.quarantine.actions.redrive.request import Request
+from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.schema import RepairRegistry
 from gatekeeper.quarantine.actions.repair.sql import Fix
 from tests.support.judging import record, write_contract
@@ -33,9 +33,9 @@ def repair(registry, tmp_path):
     def run(rules, schema, rows, *fixes, reader=None, **options):
         path = write_contract(tmp_path, rules, reader=reader)
         path.write_text(f"topic: t\n{path.read_text()}")
-        contract, request = load_contract(path), Request(fixes=tuple(map(Fix.parse, fixes)), **options)
+        contract, request = load_contract(path), RedriveRequest(fixes=tuple(map(Fix.parse, fixes)), **options)
         schemas = RepairRegistry(connect("127.0.0.1:1", registry.url, None, ()), contract, may_register=True)
-        examiner = Examiner(Rulebook(contract, schemas), schemas, request)
+        examiner = Examiner(CompiledContract(contract, schemas), schemas, request)
         values = [raw.value for raw in encode_avro(registry.url, "t", schema, rows)]
         records = [Original(row, None, value, [], None, frame_of(value, [])) for row, value in enumerate(values)]
         examiner.repairer.check({one.frame.schema_id for one in records})

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gatekeeper.console.charts import lane, time_chart
-from gatekeeper.console.distributions import Values, distribution
+from gatekeeper.console.distributions import FieldSeries, distribution
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.formats.avro.schema import parse_schema
 from gatekeeper.formats.avro.wire import Codec
@@ -25,7 +25,7 @@ from gatekeeper.quarantine.inspect.advice import next_steps
 from gatekeeper.quarantine.inspect.details import finding_and_cause, sentences
 from gatekeeper.quarantine.inspect.plain_values import MASK, Converter
 from gatekeeper.quarantine.inspect.summary import conclude
-from gatekeeper.quarantine.inspect.tally import MAX_EPISODES, MAX_KINDS, MAX_LISTED, Tally
+from gatekeeper.quarantine.inspect.tally import MAX_EPISODES, MAX_KINDS, MAX_LISTED, QuarantineTally
 from gatekeeper.quarantine.inspect.timeline import MAX_BUCKETS
 from gatekeeper.reasons import Reason
 from gatekeeper.state.ledger import Ledger
@@ -43,7 +43,7 @@ def contract(tmp_path_factory):
 
 
 def tallied(entries, chunk=1000):
-    tally = Tally(Ledger())
+    tally = QuarantineTally(Ledger())
     for start in range(0, len(entries), chunk):
         tally.add(entries[start : start + chunk])
     return tally
@@ -218,7 +218,7 @@ def inside(bars):
 def test_any_numbers_can_be_drawn(contract, data, whole):
     field, numbers = contract.fields[whole], st.integers(-(2**63), 2**63 - 1) if whole else st.floats()
     before, during = (
-        Values("", pl.Series(data.draw(st.lists(numbers, min_size=least)), dtype=field.column.dtype), 0)
+        FieldSeries("", pl.Series(data.draw(st.lists(numbers, min_size=least)), dtype=field.column.dtype), 0)
         for least in (0, 1)
     )
     assert all(inside(side.bars) for side in distribution(field, before, during).sides)
@@ -226,7 +226,7 @@ def test_any_numbers_can_be_drawn(contract, data, whole):
 
 def test_a_change_of_magnitude_gets_a_logarithmic_axis(contract):
     usual = pl.Series([1.0, 2.0, 5.0, 9.0])
-    chart = distribution(contract.fields[0], Values("", usual, 0), Values("", usual * 1000, 0))
+    chart = distribution(contract.fields[0], FieldSeries("", usual, 0), FieldSeries("", usual * 1000, 0))
     assert [tick.label for tick in chart.ticks] == ["1", "10", "100", "1,000", "10k"]
     assert Counter(len(side.bars) for side in chart.sides) == {4: 2}
 

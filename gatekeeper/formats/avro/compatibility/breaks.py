@@ -10,7 +10,17 @@ from itertools import islice
 
 from gatekeeper.columns.columns import EACH
 from gatekeeper.formats.avro.resolution import PROMOTIONS
-from gatekeeper.formats.avro.schema import Collection, Enum, Field, Record, Scalar, Schema, Union, describe, short_name
+from gatekeeper.formats.avro.schema import (
+    AvroField,
+    Collection,
+    Enum,
+    Record,
+    Scalar,
+    Schema,
+    Union,
+    describe,
+    short_name,
+)
 from gatekeeper.wording import listing
 
 MAX_BREAKS = 100
@@ -47,7 +57,7 @@ def same_name(reader: Schema, writer: Schema) -> bool:
     return short_name(reader.name) == short_name(writer.name) or writer.name in reader.aliases
 
 
-def written_as(wanted: Field, writer: Record) -> list[Field]:
+def written_as(wanted: AvroField, writer: Record) -> list[AvroField]:
     """The writer's fields that answer to a reader's. Only the reader's aliases count."""
     return [writer.fields[name] for name in (wanted.name, *sorted(wanted.aliases)) if name in writer.fields]
 

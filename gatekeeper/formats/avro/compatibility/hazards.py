@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gatekeeper.columns.columns import EACH
 from gatekeeper.formats.avro.compatibility.breaks import same_name, written_as
 from gatekeeper.formats.avro.resolution import PROMOTIONS
-from gatekeeper.formats.avro.schema import Collection, Enum, Field, Record, Scalar, Schema, Union, describe
+from gatekeeper.formats.avro.schema import AvroField, Collection, Enum, Record, Scalar, Schema, Union, describe
 from gatekeeper.wording import listing, nearest, show
 
 Path = tuple[str, ...]
@@ -42,7 +42,7 @@ def hazards(new: Schema, old: Schema) -> Iterator[Hazard]:
             yield from _meaning(path, after, before)
 
 
-def passes_for_real(field: Field) -> bool:
+def passes_for_real(field: AvroField) -> bool:
     """Whether a reader could take the field's default for a value that was sent. Null and nothing say "absent"."""
     return field.has_default and field.default is not None and field.default not in ([], {})
 
@@ -64,7 +64,7 @@ def _paired_branches(after: Schema, before: Schema) -> Iterator[tuple[Schema, Sc
             )
 
 
-def _paired_fields(after: Record, before: Record) -> list[tuple[Field, Field]]:
+def _paired_fields(after: Record, before: Record) -> list[tuple[AvroField, AvroField]]:
     pairs = [(now, was) for now in after.fields.values() for was in written_as(now, before)[:1]]
     pairs += [(now, was) for was in before.fields.values() for now in written_as(was, after)[:1]]
     return list(dict.fromkeys(pairs))
@@ -101,12 +101,12 @@ def _fields(path: Path, after: Record, before: Record) -> Iterator[Hazard]:
             yield Hazard("real_default", (*path, now.name), problem, hint)
 
 
-def _same_default(was: Field, now: Field) -> bool:
+def _same_default(was: AvroField, now: AvroField) -> bool:
     """Two NaNs are one default, which `==` alone would deny."""
     return was.has_default and (was.default == now.default or repr(was.default) == repr(now.default))
 
 
-def _successor(was: Field, added: list[Field], alone: bool) -> Field | None:
+def _successor(was: AvroField, added: list[AvroField], alone: bool) -> AvroField | None:
     for now in added:
         if was.name in now.aliases:
             return now

@@ -26,7 +26,7 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class VersionComparison:
     """Both directions are worked out whatever the mode, since the one that it ignores decides who upgrades first."""
 
     old: str
@@ -37,9 +37,9 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CompatibilityResult:
     mode: Mode
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[VersionComparison, ...]
 
     @property
     def compatible(self) -> bool:
@@ -54,12 +54,12 @@ class Outcome:
         return Upgrade.CONSUMERS if any(each.forward for each in self.comparisons) else Upgrade.ANY
 
 
-def against_history(new: Schema, history: Sequence[Version], mode: Mode) -> Outcome:
+def against_history(new: Schema, history: Sequence[Version], mode: Mode) -> CompatibilityResult:
     """`history` is oldest first."""
     comparisons = (
-        Comparison(
+        VersionComparison(
             old.label, tuple(breaks(new, old.schema)), tuple(breaks(old.schema, new)), (*hazards(new, old.schema),)
         )
         for old in (history if mode.transitive else history[-1:])
     )
-    return Outcome(mode, tuple(comparisons))
+    return CompatibilityResult(mode, tuple(comparisons))

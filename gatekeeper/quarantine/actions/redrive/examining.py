@@ -9,14 +9,14 @@ import polars as pl
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER, Framed
-from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.judge.breaches import Violation, in_order
 from gatekeeper.judge.records.rules import Examined, in_record
 from gatekeeper.judge.windows.bounds import spans
 from gatekeeper.kafka.records import frame_of
 from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of
-from gatekeeper.quarantine.actions.redrive.request import Request
-from gatekeeper.quarantine.actions.repair.repairer import Change, Repair, Repairer
+from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
+from gatekeeper.quarantine.actions.repair.repairer import FieldChange, Repair, Repairer
 from gatekeeper.quarantine.actions.repair.schema import RepairRegistry
 from gatekeeper.reasons import Action
 
@@ -29,7 +29,7 @@ class Standing(Enum):
     JUDGED = "judged"
 
 
-class Claim(NamedTuple):
+class KeyClaim(NamedTuple):
     """A record's key under one uniqueness rule."""
 
     rule: int
@@ -42,12 +42,12 @@ class Candidate:
     """With its fix, if it has one, but without defaults."""
     standing: Standing
     violations: Sequence[Violation] = ()
-    changes: Sequence[Change] = ()
+    changes: Sequence[FieldChange] = ()
     """What the fix does or, to a record that is spared, would do."""
     fixed: bool = False
     was_clean: bool = False
     """It broke no record rule before the fix."""
-    claims: Sequence[Claim] = ()
+    claims: Sequence[KeyClaim] = ()
 
     @property
     def stop(self) -> Violation | None:
@@ -55,7 +55,7 @@ class Candidate:
 
 
 class Examiner:
-    def __init__(self, rulebook: Rulebook, registry: RepairRegistry, request: Request) -> None:
+    def __init__(self, rulebook: CompiledContract, registry: RepairRegistry, request: RedriveRequest) -> None:
         self.rulebook = rulebook
         self.repairer = Repairer(rulebook.contract, registry, request.where, request.fixes)
         self._request = request
@@ -94,16 +94,16 @@ class Examiner:
         return examined
 
 
-def claims_of(contract: Contract, forwarded: pl.DataFrame) -> list[list[Claim]]:
+def claims_of(contract: Contract, forwarded: pl.DataFrame) -> list[list[KeyClaim]]:
     """For each row, its keys under the uniqueness rules that stop a record. They hold only within this process."""
-    claims: list[list[Claim]] = [[] for _ in range(forwarded.height)]
+    claims: list[list[KeyClaim]] = [[] for _ in range(forwarded.height)]
     for number, rule in enumerate(contract.unique_rules):
         if rule.on_fail.stops:
             parts = [pl.col(spec.name) for spec in rule.columns]
             usable = pl.all_horizontal(in_record(rule.record), *(part.is_not_null() for part in parts))
             hashes = forwarded.select(pl.when(usable).then(pl.struct(parts).hash())).to_series()
             for own, key_hash in zip(claims, hashes, strict=True):
-                own += [] if key_hash is None else [Claim(number, key_hash)]
+                own += [] if key_hash is None else [KeyClaim(number, key_hash)]
     return claims
 
 

@@ -12,7 +12,7 @@ from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
 from gatekeeper.kafka.log_reader import LogReader, number
 from gatekeeper.kafka.records import Headers, frame_of, headers_of
-from gatekeeper.quarantine.actions.redrive.survey import Shelf
+from gatekeeper.quarantine.actions.redrive.survey import PartitionIndex
 from gatekeeper.quarantine.entries import Entry, read_entries
 from gatekeeper.reasons import Reason
 
@@ -48,7 +48,7 @@ def columns_of(records: Sequence[Original], decoder: Decoder) -> Columns:
     )
 
 
-def load(reader: LogReader, topics: Topics, shelf: Shelf, rows: pl.DataFrame) -> Iterator[list[Original]]:
+def load(reader: LogReader, topics: Topics, shelf: PartitionIndex, rows: pl.DataFrame) -> Iterator[list[Original]]:
     """Some rows of a shelf's index, in chunks and in the source's order. The reader is free between chunks."""
     for spans, places in shelf.spans(rows):
         entries = [

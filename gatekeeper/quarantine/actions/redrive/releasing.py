@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure, Outage
 from gatekeeper.formats.framing import Framed
-from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.incidents.acceptance import drift_incident
 from gatekeeper.kafka import headers as gate_headers
@@ -23,9 +23,9 @@ from gatekeeper.kafka.topic_settings import CLEANUP, TopicSettings, settings_of
 from gatekeeper.kafka.topic_specs import timestamps_advice
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner, Standing
 from gatekeeper.quarantine.actions.redrive.originals import load
-from gatekeeper.quarantine.actions.redrive.report import Report
-from gatekeeper.quarantine.actions.redrive.request import Request
-from gatekeeper.quarantine.actions.redrive.survey import Shelf, survey
+from gatekeeper.quarantine.actions.redrive.report import RedriveReport
+from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
+from gatekeeper.quarantine.actions.redrive.survey import PartitionIndex, survey
 from gatekeeper.quarantine.actions.redrive.validated import Validated
 from gatekeeper.quarantine.actions.redrive.windows import WindowJudge
 from gatekeeper.quarantine.actions.repair.schema import RepairRegistry
@@ -39,26 +39,26 @@ from gatekeeper.state.ledger_writer import LedgerWriter
 def redrive(
     connection: Connection,
     contract: Contract,
-    request: Request,
+    request: RedriveRequest,
     *,
     group: str | None = None,
     describe_topics: bool = True,
-    on_progress: Callable[[Report], None] = lambda _: None,
-) -> Report:
+    on_progress: Callable[[RedriveReport], None] = lambda _: None,
+) -> RedriveReport:
     """Only records that were quarantined before it began are looked at, and nothing is written without `apply`.
 
     `group` is never joined; ACLs ask for one. Turn `describe_topics` off for a broker that answers no admin call.
     """
     topics, group = topics_of(contract), group_name(contract, group)
     registry = RepairRegistry(connection, contract, group, may_register=request.apply)
-    examiner = Examiner(Rulebook(contract, registry, may_halt=False), registry, request)
+    examiner = Examiner(CompiledContract(contract, registry, may_halt=False), registry, request)
     with ExitStack() as stack:
         reader = stack.enter_context(LogReader(connection, group))
         spans = stored_spans(reader, topics)
         partitions = reader.partitions(topics.validated)
         settings = _settings(connection, topics.validated) if describe_topics else TopicSettings({CLEANUP: "delete"})
         compacted = settings.retention.compacted if CLEANUP in settings.values else None
-        report = Report(request.apply, topics.validated, changelog=contract.changelog or compacted)
+        report = RedriveReport(request.apply, topics.validated, changelog=contract.changelog or compacted)
         writer = None
         if request.apply:
             writer = stack.enter_context(LedgerWriter(connection, reader, contract, settings.batch_bytes))
@@ -82,7 +82,7 @@ def redrive(
     return report
 
 
-def _mark_acceptable(report: Report, reader: LogReader, contract: Contract, group: str) -> None:
+def _mark_acceptable(report: RedriveReport, reader: LogReader, contract: Contract, group: str) -> None:
     drifts = {field: cause for (reason, field), cause in report.failing.items() if reason is Reason.DRIFT and field}
     states = gate_states(reader, contract, group) if drifts else {}
     for field, cause in drifts.items():
@@ -100,13 +100,13 @@ class _Run:
     examiner: Examiner
     windows: WindowJudge
     writer: LedgerWriter | None
-    request: Request
-    report: Report
+    request: RedriveRequest
+    report: RedriveReport
     settings: TopicSettings
     """Of the validated topic."""
     began_ms: int
 
-    def release(self, shelf: Shelf) -> Iterator[None]:
+    def release(self, shelf: PartitionIndex) -> Iterator[None]:
         """Settle one partition's records in their order, a transaction at a time."""
         rulebook, partition, report = self.examiner.rulebook, shelf.partition, self.report
         holds = self.windows.holds(shelf)
@@ -139,7 +139,7 @@ class _Run:
                 report.superseded.add(partition, one)
             yield
 
-    def _examined(self, shelf: Shelf) -> Iterator[list[Candidate]]:
+    def _examined(self, shelf: PartitionIndex) -> Iterator[list[Candidate]]:
         topics = topics_of(self.examiner.rulebook.contract)
         return map(self.examiner.examine, load(self.reader, topics, shelf, shelf.index.filter("wanted")))
 

@@ -11,7 +11,7 @@ from gatekeeper.judge.drift.steps import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import State
 from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of
-from gatekeeper.quarantine.actions.redrive.request import Request
+from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.redrive.survey import CHUNK_BYTES, CHUNK_RECORDS
 from gatekeeper.quarantine.inspect.details import without_sensitive
 from gatekeeper.reasons import Action, Reason
@@ -21,7 +21,7 @@ _EARLY_VERDICTS = 8
 """On a slow stream the gate judged a window at many places. An incident's first is judged at this many."""
 
 
-class Row(NamedTuple):
+class ReplayedRow(NamedTuple):
     record: Original
     wanted: bool
     mended: bool
@@ -29,14 +29,14 @@ class Row(NamedTuple):
 
 
 class Replay:
-    def __init__(self, judge: Judge, decoder: Decoder, request: Request, partition: int, *, blind: bool) -> None:
+    def __init__(self, judge: Judge, decoder: Decoder, request: RedriveRequest, partition: int, *, blind: bool) -> None:
         """`blind` says that the source no longer has the records before the stretch."""
         self._judge, self._decoder, self._request = judge, decoder, request
         self._partition, self._blind = partition, blind
         self._size = judge.contract.window.size
         self._state = replace(judge.first_state(partition), seen=self._size)
 
-    def recall(self, history: list[Row]) -> None:
+    def recall(self, history: list[ReplayedRow]) -> None:
         """Go through what the gate had seen before."""
         self._state = replace(self._state, seen=self._size + -len(history) % self._size)
         recent = max(0, len(history) - RECENT_WINDOWS * self._size)
@@ -47,7 +47,7 @@ class Replay:
                 self._state = self._judge.accept(self._state, incident.id)
         self._feed_conceding(history[recent:], 0)
 
-    def incident(self, rows: Iterable[Row], closed_at: int) -> Iterator[tuple[int, Violation]]:
+    def incident(self, rows: Iterable[ReplayedRow], closed_at: int) -> Iterator[tuple[int, Violation]]:
         """The offsets that are still held, among rows that begin with an incident's first window.
 
         From the offset `closed_at` on, no incident of the gate's held any of them.
@@ -81,7 +81,7 @@ class Replay:
         detail += "; neither the window nor the contract's version has changed since"
         return Violation(entry.reason, Action.QUARANTINE, detail, entry.field, None, entry.incident)
 
-    def _feed_in_parts(self, window: list[Row]) -> Mapping[int, Sequence[Violation]]:
+    def _feed_in_parts(self, window: list[ReplayedRow]) -> Mapping[int, Sequence[Violation]]:
         """A record is held if its early verdict holds it, or the whole window's does."""
         before, part = self._state, -(-self._size // _EARLY_VERDICTS)
         early: dict[int, Sequence[Violation]] = {}
@@ -93,7 +93,7 @@ class Replay:
         self._state = self._state if len(self._state.incidents) > len(after.incidents) else after
         return {at: [*whole.get(at, ()), *early.get(at, ())] for at in {*whole, *early}}
 
-    def _feed_conceding(self, rows: list[Row], closed_at: int) -> Mapping[int, Sequence[Violation]]:
+    def _feed_conceding(self, rows: list[ReplayedRow], closed_at: int) -> Mapping[int, Sequence[Violation]]:
         """Whole windows from `closed_at` on go one at a time, since each may end a drift."""
         first = bisect_left(rows, closed_at, key=lambda row: row.record.offset)
         first += -(self._state.seen + first) % self._size
@@ -102,7 +102,7 @@ class Replay:
             found |= {start + at: own for at, own in self._feed_passed(rows[start : start + self._size]).items()}
         return found
 
-    def _feed_passed(self, window: list[Row]) -> Mapping[int, Sequence[Violation]]:
+    def _feed_passed(self, window: list[ReplayedRow]) -> Mapping[int, Sequence[Violation]]:
         """A drift that outlasts a window which the gate let through is accepted, as the gate had moved on.
 
         One that opens in the window is not, because that may be the start of the fault that the gate held next.
@@ -120,7 +120,7 @@ class Replay:
         self._state = replace(before, baselines=self._state.baselines)
         return self._feed(window)
 
-    def _feed(self, rows: list[Row]) -> Mapping[int, Sequence[Violation]]:
+    def _feed(self, rows: list[ReplayedRow]) -> Mapping[int, Sequence[Violation]]:
         if not rows:
             return {}
         columns = columns_of([row.record for row in rows], self._decoder)
@@ -133,9 +133,9 @@ def _drifts(state: State) -> set[str]:
     return {one.id for one in state.incidents if one.cause.reason is Reason.DRIFT and one.action.stops}
 
 
-def _pieces(rows: Iterable[Row], size: int) -> Iterator[list[Row]]:
+def _pieces(rows: Iterable[ReplayedRow], size: int) -> Iterator[list[ReplayedRow]]:
     """The first window, and then many at a time."""
-    piece: list[Row] = []
+    piece: list[ReplayedRow] = []
     held_bytes = 0
     for count, row in enumerate(rows, start=1):
         piece.append(row)

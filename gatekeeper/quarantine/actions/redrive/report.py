@@ -15,7 +15,7 @@ _MOST_CAUSES = 50
 
 
 @dataclass
-class Group:
+class RedriveGroup:
     """Records that met the same fate: how many, where they lie, and the first few and the last."""
 
     count: int = 0
@@ -50,28 +50,28 @@ class Group:
 
 
 @dataclass
-class Cause:
+class HoldReason:
     """Records that stay in quarantine for one reason."""
 
     first: Violation
-    records: Group = field(default_factory=Group)
+    records: RedriveGroup = field(default_factory=RedriveGroup)
     acceptable: bool = False
     """It is a drift whose incident is open at the gate, and has been since before some of these records."""
 
 
 @dataclass
-class Report:
+class RedriveReport:
     applied: bool
     validated_topic: str
-    redriven: Group = field(default_factory=Group)
+    redriven: RedriveGroup = field(default_factory=RedriveGroup)
     """Released as they were."""
-    fixed: Group = field(default_factory=Group)
-    fixed_clean: Group = field(default_factory=Group)
+    fixed: RedriveGroup = field(default_factory=RedriveGroup)
+    fixed_clean: RedriveGroup = field(default_factory=RedriveGroup)
     """Those of `fixed` that had broken no record rule."""
-    spared: Group = field(default_factory=Group)
+    spared: RedriveGroup = field(default_factory=RedriveGroup)
     """Neither fixed nor released, because they broke no record rule and were not selected by name."""
-    superseded: Group = field(default_factory=Group)
-    failing: dict[tuple[Reason, str | None], Cause] = field(default_factory=dict)
+    superseded: RedriveGroup = field(default_factory=RedriveGroup)
+    failing: dict[tuple[Reason, str | None], HoldReason] = field(default_factory=dict)
     earlier: Counter[Outcome] = field(default_factory=Counter)
     """Selected, but dealt with by an earlier command."""
     unselected: int = 0
@@ -97,7 +97,7 @@ class Report:
         # A writer's schema can name any number of fields.
         known = (violation.reason, violation.field) in self.failing or len(self.failing) < _MOST_CAUSES
         key = violation.reason, violation.field if known else None
-        self.failing.setdefault(key, Cause(violation)).records.add(partition, candidate)
+        self.failing.setdefault(key, HoldReason(violation)).records.add(partition, candidate)
 
     def as_json(self) -> dict[str, Any]:
         groups = ("redriven", "fixed", "fixed_clean", "spared", "superseded")

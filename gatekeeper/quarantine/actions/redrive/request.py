@@ -25,7 +25,7 @@ class Waiver:
 
 
 @dataclass(frozen=True)
-class Request:
+class RedriveRequest:
     selection: Selection = EVERYTHING
     where: str | None = None
     fixes: tuple[Fix, ...] = ()

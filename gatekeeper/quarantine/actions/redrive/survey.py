@@ -27,7 +27,7 @@ _REASON_NUMBERS = {reason: number for number, reason in enumerate(_REASONS)}
 
 
 @dataclass(frozen=True)
-class Shelf:
+class PartitionIndex:
     """The quarantined records of one source partition."""
 
     partition: int
@@ -58,7 +58,7 @@ class Shelf:
 
 @dataclass
 class Survey:
-    shelves: list[Shelf] = field(default_factory=list)
+    shelves: list[PartitionIndex] = field(default_factory=list)
     """Only those with a wanted record."""
     reasons: Counter[Reason] = field(default_factory=Counter)
     schema_ids: set[SchemaId] = field(default_factory=set)
@@ -129,7 +129,7 @@ class _Notes:
                 since = self._writer_since = offset
         self._last_held[since] = max(offset, self._last_held.get(since, 0))
 
-    def shelf(self, partition: int) -> Shelf:
+    def shelf(self, partition: int) -> PartitionIndex:
         cells = pl.Series(self._cells, dtype=pl.Int64)
         index = (
             pl.DataFrame({name: cells.gather_every(len(_COLUMNS), place) for place, name in enumerate(_COLUMNS)})
@@ -138,4 +138,4 @@ class _Notes:
             .filter(pl.col("offset").is_first_distinct())
         )
         incidents = [range(since, last + 1) for since, last in sorted(self._last_held.items())]
-        return Shelf(partition, index, incidents, self.key_hashes)
+        return PartitionIndex(partition, index, incidents, self.key_hashes)

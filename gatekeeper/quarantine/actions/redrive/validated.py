@@ -11,15 +11,15 @@ from typing import Any
 
 from confluent_kafka import Message
 
-from gatekeeper.gate.rulebook import Rulebook
+from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.log_reader import LogReader, number
 from gatekeeper.kafka.records import headers_of
 from gatekeeper.kafka.settings import topics_of
-from gatekeeper.quarantine.actions.redrive.examining import Candidate, Claim, claims_of
+from gatekeeper.quarantine.actions.redrive.examining import Candidate, KeyClaim, claims_of
 from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of, from_message
-from gatekeeper.quarantine.actions.redrive.survey import Shelf
+from gatekeeper.quarantine.actions.redrive.survey import PartitionIndex
 from gatekeeper.reasons import Action, Reason
 from gatekeeper.state.ledger_writer import once_settled
 
@@ -30,7 +30,13 @@ _PROBE_OFFSETS = 200
 
 class Validated:
     def __init__(
-        self, reader: LogReader, rulebook: Rulebook, shelf: Shelf, claims: Collection[Claim], *, settled: bool
+        self,
+        reader: LogReader,
+        rulebook: CompiledContract,
+        shelf: PartitionIndex,
+        claims: Collection[KeyClaim],
+        *,
+        settled: bool,
     ) -> None:
         """It keeps what concerns the wanted records and their `claims`. `settled` waits for open batches."""
         self._reader, self._rulebook, self._shelf = reader, rulebook, shelf
@@ -43,7 +49,7 @@ class Validated:
         self._prefix = f"{self._topics.source}/{shelf.partition}/".encode()
         self._present: set[int] = set()
         self._latest: dict[int, int] = {}
-        self._claimed: defaultdict[Claim, dict[int, int | None]] = defaultdict(dict)
+        self._claimed: defaultdict[KeyClaim, dict[int, int | None]] = defaultdict(dict)
         self._position: int | None = None
 
     def catch_up(self) -> None:
@@ -77,7 +83,7 @@ class Validated:
                 return Violation(Reason.DUPLICATE, Action.QUARANTINE, entry.detail, field, rule.name)
         return None
 
-    def claim(self, record: Original, claims: Sequence[Claim]) -> None:
+    def claim(self, record: Original, claims: Sequence[KeyClaim]) -> None:
         for claim in claims:
             if claim in self._wanted_claims:
                 self._claimed[claim][record.offset] = record.timestamp_ms

@@ -23,9 +23,9 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.actions.redrive.examining import Examiner, Standing
 from gatekeeper.quarantine.actions.redrive.originals import from_message, load, stored_offsets
-from gatekeeper.quarantine.actions.redrive.replay import Replay, Row
-from gatekeeper.quarantine.actions.redrive.request import Request
-from gatekeeper.quarantine.actions.redrive.survey import Shelf
+from gatekeeper.quarantine.actions.redrive.replay import Replay, ReplayedRow
+from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
+from gatekeeper.quarantine.actions.redrive.survey import PartitionIndex
 from gatekeeper.reasons import Action, Reason
 from gatekeeper.state.ledger import Ledger, Outcome
 
@@ -62,7 +62,7 @@ class _Stretch:
 
 class WindowJudge:
     def __init__(
-        self, readers: tuple[LogReader, LogReader], examiner: Examiner, ledger: Ledger, request: Request
+        self, readers: tuple[LogReader, LogReader], examiner: Examiner, ledger: Ledger, request: RedriveRequest
     ) -> None:
         """It reads the quarantine topic and the source side by side, one with each reader."""
         self._readers, self._examiner, self._ledger, self._request = readers, examiner, ledger, request
@@ -72,7 +72,7 @@ class WindowJudge:
         self._size = size = contract.window.size
         self._history = 2 * RECENT_WINDOWS * size if self._judge.drift.checks else size - 1
 
-    def holds(self, shelf: Shelf) -> Holds:
+    def holds(self, shelf: PartitionIndex) -> Holds:
         holds, wanted = Holds(), shelf.wanted
         if self._request.force or not (self._judge.window_rules or self._judge.drift.checks):
             return holds
@@ -83,7 +83,7 @@ class WindowJudge:
                 self._replay(shelf, stretch, min(stretch.stops[-1], inside[-1] + 2 * self._size), holds)
         return holds
 
-    def _replay(self, shelf: Shelf, stretch: _Stretch, stop: int, holds: Holds) -> None:
+    def _replay(self, shelf: PartitionIndex, stretch: _Stretch, stop: int, holds: Holds) -> None:
         starts = stretch.starts
         source = stored_offsets(self._readers[1], topics_of(self._contract).source, shelf.partition)
         blind = not source or source.start > max(0, starts[0] - self._size)
@@ -96,16 +96,16 @@ class WindowJudge:
             for offset, violation in replay.incident(own, stretch.stops[incident - 1]):
                 holds.add(offset, violation)
 
-    def _rows(self, shelf: Shelf, offsets: range, source: range) -> Iterator[Row]:
+    def _rows(self, shelf: PartitionIndex, offsets: range, source: range) -> Iterator[ReplayedRow]:
         index = shelf.index.filter(pl.col("offset").is_between(offsets.start, offsets.stop - 1))
         span = range(max(offsets.start, source.start), min(offsets.stop, source.stop))
         chunks = self._readers[1].read(topics_of(self._contract).source, {shelf.partition: span})
-        others = (Row(from_message(message), False, False) for chunk in chunks for message in chunk)
+        others = (ReplayedRow(from_message(message), False, False) for chunk in chunks for message in chunk)
         both = heapq.merge(self._quarantined(shelf, index), others, key=lambda row: row.record.offset)
         # Of two copies, merging puts the quarantined one first.
         return (next(copies) for _, copies in groupby(both, lambda row: row.record.offset))
 
-    def _quarantined(self, shelf: Shelf, index: pl.DataFrame) -> Iterator[Row]:
+    def _quarantined(self, shelf: PartitionIndex, index: pl.DataFrame) -> Iterator[ReplayedRow]:
         wanted = index.filter("wanted")["offset"]
         for records in load(self._readers[0], topics_of(self._contract), shelf, index):
             own = set(wanted.filter(wanted.is_between(records[0].offset, records[-1].offset)))
@@ -114,11 +114,11 @@ class WindowJudge:
             for record in records:
                 one = candidates.get(record.offset)
                 if one and one.standing is Standing.JUDGED:
-                    yield Row(one.record, True, one.fixed)
+                    yield ReplayedRow(one.record, True, one.fixed)
                 elif (one and one.standing is Standing.SPARED) or self._is_dealt_with(shelf.partition, record.offset):
-                    yield Row(record._replace(frame=_LEFT_OUT), False, True)
+                    yield ReplayedRow(record._replace(frame=_LEFT_OUT), False, True)
                 else:
-                    yield Row(record, False, False)
+                    yield ReplayedRow(record, False, False)
 
     def _is_dealt_with(self, partition: int, offset: int) -> bool:
         """Whether a record that was fixed or dismissed no longer counts against the rest of its window.

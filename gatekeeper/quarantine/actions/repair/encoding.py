@@ -7,8 +7,17 @@ from typing import Any, NamedTuple
 
 from gatekeeper.columns.columns import MICROS_PER, ColumnSpec, path_text
 from gatekeeper.formats.avro.resolution import PROMOTIONS
-from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union, describe, short_name
-from gatekeeper.formats.avro.schema import Field as AvroField
+from gatekeeper.formats.avro.schema import (
+    AvroField,
+    Collection,
+    Enum,
+    Record,
+    Scalar,
+    Schema,
+    Union,
+    describe,
+    short_name,
+)
 from gatekeeper.formats.avro.values import stands_for, to_raw
 from gatekeeper.formats.avro.wire import FALSE, TRUE, branch_of, in_branch
 

@@ -18,7 +18,7 @@ from gatekeeper.formats.avro.resolution import resolve
 from gatekeeper.formats.avro.schema import Schema, Union
 from gatekeeper.formats.avro.shape import entry_for, layout_faults, mismatch, types_at, written_paths
 from gatekeeper.formats.avro.soundness import unsound_values
-from gatekeeper.formats.avro.wire import Cells, Codec, branch_of, in_branch
+from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of, in_branch
 from gatekeeper.formats.framing import Framed, SchemaId
 from gatekeeper.judge.records.value_rules import shown
 from gatekeeper.quarantine.actions.repair.encoding import Setting, Unwritable, rewrite
@@ -35,7 +35,7 @@ from gatekeeper.quarantine.actions.repair.sql import (
 from gatekeeper.reasons import Reason
 
 
-class Change(NamedTuple):
+class FieldChange(NamedTuple):
     spec: ColumnSpec
     before: str
     """As it may be shown."""
@@ -45,7 +45,7 @@ class Change(NamedTuple):
 
 
 class Repair(NamedTuple):
-    changes: Sequence[Change] = ()
+    changes: Sequence[FieldChange] = ()
     schema_id: SchemaId | None = None
     body: bytes = b""
     fault: Fault | None = None
@@ -96,7 +96,7 @@ class Repairer:
                     repairs[row] = self._encode(writer, kind, raw, changes)
         return selected, repairs
 
-    def _encode(self, writer: _Home, kind: "_Kind", raw: Any, changes: Sequence[Change]) -> Repair:
+    def _encode(self, writer: _Home, kind: "_Kind", raw: Any, changes: Sequence[FieldChange]) -> Repair:
         for spec, _, after, _ in changes:
             if isinstance(after, Unevaluable):
                 return Repair(fault=Fault(Reason.RULE, f"the fix of {spec.name} {after.problem}", spec.name))
@@ -130,7 +130,7 @@ class Repairer:
         if home := self._homes[kind]:
             yield home
 
-    def _by_kind(self, frames: Sequence[Framed | Fault]) -> Iterator[tuple[_Home, "_Kind", Cells]]:
+    def _by_kind(self, frames: Sequence[Framed | Fault]) -> Iterator[tuple[_Home, "_Kind", RawValues]]:
         by_id: defaultdict[SchemaId, dict[int, Framed]] = defaultdict(dict)
         for row, frame in enumerate(frames):
             if isinstance(frame, Framed):
@@ -141,14 +141,14 @@ class Repairer:
             writer, kinds = found
             raws = {row: writer.codec.read_body(value, start) for row, (_, value, start) in group.items()}
             raws = {row: raw for row, raw in raws.items() if not isinstance(raw, Fault)}
-            unsound = unsound_values(writer.schema, Cells(list(raws), list(raws.values())))
+            unsound = unsound_values(writer.schema, RawValues(list(raws), list(raws.values())))
             by_branch: defaultdict[int, dict[int, Any]] = defaultdict(dict)
             for row, raw in raws.items():
                 if row not in unsound:
                     branch, inner = branch_of(writer.schema, raw) if isinstance(writer.schema, Union) else (0, raw)
                     by_branch[branch][row] = inner
             for branch, own in by_branch.items():
-                yield writer, kinds[branch], Cells(list(own), list(own.values()))
+                yield writer, kinds[branch], RawValues(list(own), list(own.values()))
 
     def _writer(self, schema_id: SchemaId) -> tuple[_Home, list["_Kind"]] | None:
         if schema_id not in self._writers:
@@ -189,14 +189,14 @@ class _Kind:
         unmet = (mismatch(schema, spec, 0, expectation, Extent.RECORD) for spec in others)
         self.unfilled = next((fault for fault in unmet if fault and fault.reason is Reason.MISSING_FIELD), None)
 
-    def select(self, cells: Cells) -> Cells:
+    def select(self, cells: RawValues) -> RawValues:
         if not isinstance(self.where, Predicate):
-            return cells if self.where is None else Cells([], [])
+            return cells if self.where is None else RawValues([], [])
         answers = evaluate(self.where, self._frame(self.where.columns, cells))
         kept = [position for position, answer in enumerate(answers) if answer is True]
-        return Cells([cells.rows[at] for at in kept], [cells.values[at] for at in kept])
+        return RawValues([cells.rows[at] for at in kept], [cells.values[at] for at in kept])
 
-    def changes(self, cells: Cells) -> list[tuple[Change, ...]]:
+    def changes(self, cells: RawValues) -> list[tuple[FieldChange, ...]]:
         """Every fix reads the record as it was written, as the assignments of an SQL UPDATE do."""
         columns = []
         for spec, sql in self.fixes.items():
@@ -205,7 +205,7 @@ class _Kind:
             befores = shown(frame[old.name], spec.sensitive) if old else ["missing"] * frame.height
             hidden = spec.sensitive or any(one.sensitive for one in sql.columns)
             afters = evaluate(sql, frame, spec)
-            columns.append([Change(spec, old, new, hidden) for old, new in zip(befores, afters, strict=True)])
+            columns.append([FieldChange(spec, old, new, hidden) for old, new in zip(befores, afters, strict=True)])
         return list(zip(*columns, strict=True))
 
     def holds_repairs(self, schema: Schema) -> bool:
@@ -234,7 +234,7 @@ class _Kind:
     def _record_of(self, schema: Schema) -> str | None:
         return entry_for(schema, self._expectation.records) if self._expectation.records else ANY_RECORD
 
-    def _frame(self, specs: Sequence[ColumnSpec], cells: Cells) -> pl.DataFrame:
+    def _frame(self, specs: Sequence[ColumnSpec], cells: RawValues) -> pl.DataFrame:
         columns = [extract(self.schema, cells.values, spec, self._expectation)[0][0] for spec in dict.fromkeys(specs)]
         return pl.DataFrame([pl.Series("__gk_row", cells.rows, pl.Int64), *columns])
 

@@ -11,7 +11,7 @@ from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.formats.avro.schema import Schema
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.registry.api import Stored, context_of
+from gatekeeper.kafka.registry.api import RegisteredSchema, context_of
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import RegistryError, answer_to
 from gatekeeper.kafka.registry.subjects import copy_schemas
@@ -31,7 +31,7 @@ class RepairRegistry(Registry):
         self._contract = contract
         self._may_register = may_register
         self._stand_ins: dict[SchemaId, Schema] = {}
-        self._foreign: dict[str, Stored] = {}
+        self._foreign: dict[str, RegisteredSchema] = {}
         self._mirrored: set[SchemaId] = set()
 
     def lookup(self, schema_id: SchemaId) -> Schema | Fault:
@@ -61,7 +61,7 @@ class RepairRegistry(Registry):
         """A reader's schema that no producer has registered goes under the validated topic's subject."""
         source, mirror = self._context + self.subjects.source, self._context + self.subjects.mirror
         path = self._contract.path.parent / label
-        stored = self._foreign.get(label) or Stored.of_text(read_text(path, MAX_SCHEMA_CHARS))
+        stored = self._foreign.get(label) or RegisteredSchema.of_text(read_text(path, MAX_SCHEMA_CHARS))
         if (schema_id := answer_to(self.api.id_under(source, stored))) is not None:
             return schema_id
         if not self._may_register:
@@ -95,7 +95,7 @@ class RepairRegistry(Registry):
         writer = next((found.stored for found in self._known.values()), None)
         return answer_to(self.search.context(writer)) if writer else context_of(self.full_name(self.subjects.source))
 
-    def _choice(self, stored: Stored | None) -> Iterator[tuple[Schema, int, str]]:
+    def _choice(self, stored: RegisteredSchema | None) -> Iterator[tuple[Schema, int, str]]:
         if stored and stored.id is not None:
             schema = answer_to(self.search.parsed(stored, stored.id)).parsed
             if not isinstance(schema, Fault):
