@@ -17,17 +17,18 @@ LOWEST_TESTS := tests/cli/test_main.py tests/cli/test_lint.py tests/contract/tes
 	tests/surface/test_surface.py::test_flags_contract_keys_python_names_and_the_commands_on_files_are_as_released
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test test-cluster test-fastavro test-package test-image test-upgrade test-lowest chaos soak fuzz bench bench-scale bench-detection bench-limits bench-start bench-summary kafka lock
+.PHONY: help demo test test-quick test-cluster test-fastavro test-package test-image test-upgrade test-lowest chaos soak fuzz bench bench-scale bench-detection bench-limits bench-start bench-summary kafka lock
 
 help:
 	@echo "make demo             watch the gate stop bad records; needs only Python 3.11 or newer"
 	@echo "make test             run the linters and the tests; those on real servers need Java 17 and Maven"
+	@echo "make test-quick       run the tests that need only Python and are quick, in about a minute"
 	@echo "make test-cluster     restart, kill and start things on three brokers, for a few minutes"
 	@echo "make test-fastavro    run the tests that decode Avro again, without the compiled decoder"
 	@echo "make test-package     install the last commit as a wheel, an sdist and a git URL on Python 3.11 to 3.13"
 	@echo "make test-image       build the Dockerfile and run it; needs root, buildah and debootstrap"
 	@echo "make test-upgrade     upgrade from the released commit and roll back, in mid-incident; needs the git history"
-	@echo "make test-lowest      run the quick tests on the lowest versions that pyproject.toml allows"
+	@echo "make test-lowest      run some tests on the lowest versions that pyproject.toml allows"
 	@echo "make chaos            strike gates, three brokers and their links; check every record and time each recovery"
 	@echo "make soak             measure memory over 10 million records and 300 partitions, and state traffic"
 	@echo "make fuzz             fuzz the compiled decoder under sanitizers for FUZZ_SECONDS (300); needs clang"
@@ -49,6 +50,9 @@ test: $(VENV)/dev.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+
+test-quick: $(VENV)/dev.stamp
+	$(BIN)/pytest --quick --quiet --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 # Three brokers take both cores of a small machine, so nothing runs beside them.
 test-cluster: $(VENV)/dev.stamp

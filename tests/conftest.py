@@ -9,41 +9,44 @@ from typing import Any
 
 import pytest
 
+from tests.servers import conda
 from tests.servers.apicurio import Apicurio
 from tests.servers.cluster import Cluster
 from tests.servers.java import missing_tool
 from tests.servers.kafka import KafkaServer
 from tests.servers.prometheus import Prometheus, missing_package, program
 from tests.servers.registry import FaultyRegistry
-from tests.support.availability import unavailable
 from tests.support.gate import GateProcess
 from tests.support.stream import Stream
 
-pytest_plugins = ["tests.support.scene_fixtures"]
+pytest_plugins = ["tests.support.scene_fixtures", "tests.support.selection"]
 
 
 @pytest.fixture(scope="session")
-def kafka() -> Iterator[KafkaServer]:
-    """One broker for the whole run. A test that stops it must start it again."""
+def jvm(pytestconfig: pytest.Config) -> None:
+    """For every test that runs Java."""
+    if pytestconfig.getoption("quick"):
+        pytest.fail("--quick runs no Java: mark this test or parameter with pytest.mark.servers", pytrace=False)
     if missing := missing_tool():
-        unavailable(f"needs a real Kafka broker, but {missing}")
+        pytest.skip(f"needs Java and Maven, but {missing}")
+
+
+@pytest.fixture(scope="session")
+def kafka(jvm: None) -> Iterator[KafkaServer]:
+    """One broker for the whole run. A test that stops it must start it again."""
     with KafkaServer() as server:
         yield server
 
 
 @pytest.fixture(scope="module")
-def cluster() -> Iterator[Cluster]:
+def cluster(jvm: None) -> Iterator[Cluster]:
     """Three brokers for one file's tests. Each test must leave them whole."""
-    if missing := missing_tool():
-        unavailable(f"needs real Kafka brokers, but {missing}")
     with Cluster() as brokers:
         yield brokers
 
 
 @pytest.fixture(scope="session")
-def apicurio() -> Iterator[Apicurio]:
-    if missing := missing_tool():
-        unavailable(f"needs a real schema registry, but {missing}")
+def apicurio(jvm: None) -> Iterator[Apicurio]:
     with Apicurio() as server:
         yield server
 
@@ -52,7 +55,7 @@ def apicurio() -> Iterator[Apicurio]:
 def prometheus_program() -> Callable[[str], Path]:
     """Gives the path of prometheus, promtool or amtool."""
     if missing := missing_package():
-        unavailable(f"needs a real Prometheus, but {missing}")
+        pytest.skip(f"needs a real Prometheus, but {missing}")
     return program
 
 
@@ -61,6 +64,18 @@ def prometheus(prometheus_program: Callable[[str], Path]) -> Iterator[Prometheus
     """Call its `scrape` with the ports of the gates to start it."""
     with Prometheus() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def tool():
+    """Gives the path of a program from conda-forge."""
+
+    def find(name):
+        if missing := conda.missing_program(name):
+            pytest.skip(f"needs {name}, but {missing}")
+        return conda.program(name)
+
+    return find
 
 
 @pytest.fixture
@@ -80,7 +95,7 @@ def shared(pytestconfig: pytest.Config) -> Path:
     """The folder of data sets and schemas that belong to other people, and so are kept outside the repository."""
     folder = (pytestconfig.rootpath / (os.environ.get("GATEKEEPER_TEST_DATA") or "../shared")).resolve()
     if not folder.is_dir():
-        unavailable(f"needs the test data, but {folder} does not exist (GATEKEEPER_TEST_DATA names the folder)")
+        pytest.skip(f"needs the test data, but {folder} does not exist (GATEKEEPER_TEST_DATA names the folder)")
     return folder
 
 
@@ -105,9 +120,3 @@ def gate(kafka: KafkaServer, registry: FaultyRegistry) -> Iterator[Callable[...,
 def stream(kafka, registry, gate, topic, tmp_path) -> Stream:
     """Call its `create` to make the source topic and write the contract."""
     return Stream(kafka, registry, gate, topic, tmp_path)
-
-
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Files that wait for servers go first, so that the short ones fill the workers' last minutes."""
-    slow = {item.path for item in items if "kafka" in item.fixturenames}
-    items.sort(key=lambda item: item.path not in slow)

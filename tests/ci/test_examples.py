@@ -148,11 +148,12 @@ def test_the_example_repositorys_checks_pass_as_it_is_and_fail_a_break(shell):
     assert [shell(*command)[0] for command in example_commands()] == [0, 1, 1] * 2
 
 
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint, which is not installed")
-def test_the_example_workflow_passes_actionlint():
+def test_the_example_workflow_passes_actionlint(tool):
     workflow = ROOT / "examples/producer/.github/workflows/contracts.yaml"
 
-    assert subprocess.run(["actionlint", workflow], capture_output=True, text=True, check=False).stdout == ""
+    done = subprocess.run([tool("actionlint"), workflow], capture_output=True, text=True, check=False)
+
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
 
 
 def test_every_code_of_these_commands_is_documented():

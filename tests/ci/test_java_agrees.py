@@ -9,14 +9,17 @@ from itertools import pairwise
 from pathlib import Path
 from random import Random
 
+import pytest
+
 from gatekeeper.formats.avro.compatibility.breaks import breaks
 from gatekeeper.formats.avro.compatibility.flaws import flaws
 from gatekeeper.formats.avro.compatibility.hazards import hazards
 from gatekeeper.formats.avro.schema import InvalidSchema, parse_schema
 from tests.ci.evolving import Evolver
-from tests.servers.java import jars, java, missing_tool
-from tests.support.availability import unavailable
+from tests.servers.java import jars, java
 from tests.support.judging import enum, record
+
+pytestmark = pytest.mark.usefixtures("jvm")
 
 PAIRS = int(os.environ.get("GATEKEEPER_TEST_PAIRS", "4000"))
 
@@ -37,8 +40,6 @@ ODD = [
 
 
 def javas_verdicts(folder, pairs):
-    if missing := missing_tool():
-        unavailable(f"needs Java Avro, but {missing}")
     (folder / "pairs").write_text("".join(f"{first}\t{second}\n" for first, second in pairs), encoding="utf-8")
     library = jars("avro-1.12.2", "org.apache.avro:avro:1.12.2")
     command = java("-cp", library / "*", Path(__file__).with_name("Oracle.java"), folder / "pairs", heap_mb=512)

@@ -12,7 +12,6 @@ import pytest
 from tests.deploy.chart import ROOT
 from tests.deploy.images import Images, first_process, missing_builder
 from tests.support import web
-from tests.support.availability import unavailable
 from tests.support.child import free_port
 from tests.support.stream import readings, reasons
 
@@ -22,7 +21,7 @@ pytestmark = pytest.mark.timeout(1200)
 @pytest.fixture(scope="module")
 def images(tmp_path_factory):
     if missing := missing_builder():
-        unavailable(f"needs to build an image, but {missing}")
+        pytest.skip(f"needs to build an image, but {missing}")
     with closing(Images(tmp_path_factory.mktemp("images"))) as store:
         yield store
 

@@ -6,20 +6,6 @@ import pytest
 
 from tests.deploy.chart import Helm
 from tests.deploy.containers import Containers
-from tests.servers.conda import missing_program, program
-from tests.support.availability import unavailable
-
-
-@pytest.fixture(scope="session")
-def tool():
-    """Gives the path of a program from conda-forge."""
-
-    def find(name):
-        if missing := missing_program(name):
-            unavailable(f"needs {name}, but {missing}")
-        return program(name)
-
-    return find
 
 
 @pytest.fixture(scope="session")

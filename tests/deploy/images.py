@@ -10,7 +10,7 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.servers.java import _cached
+from tests.servers.java import cached
 from tests.support.child import Child
 
 _SUITE = "bookworm"
@@ -37,7 +37,7 @@ class Images:
     def __init__(self, folder):
         self._folder = folder
         base = self.buildah("from", "scratch")
-        self.buildah("add", base, _cached(f"debian-{_SUITE}", _debootstrap), "/")
+        self.buildah("add", base, cached(f"debian-{_SUITE}", _debootstrap), "/")
         self.buildah("commit", "--rm", base, _BASE)
 
     def close(self):

@@ -19,9 +19,7 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.topic_settings import settings_of
 from gatekeeper.kafka.topics import TopicAdmin
 from gatekeeper.monitoring.logs import make_logger
-from tests.servers.java import missing_tool
 from tests.servers.managed import managed_kafka
-from tests.support.availability import unavailable
 from tests.support.judging import record
 from tests.support.on_call import ask, connection_of, judge, redrive, say
 from tests.support.stream import LEVEL_RULES, Stream, offsets, readings, reasons
@@ -35,9 +33,7 @@ ENDS = ".validated", ".quarantine", ".gatekeeper-state"
 
 
 @pytest.fixture(scope="module")
-def kafka():
-    if missing := missing_tool():
-        unavailable(f"needs a real Kafka broker, but {missing}")
+def kafka(jvm):
     with managed_kafka() as server:
         yield server
 

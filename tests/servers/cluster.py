@@ -20,7 +20,7 @@ from tests.support.waiting import wait_until
 NODES = (1, 2, 3)
 
 _GROUPS, _TRANSACTIONS = "__consumer_offsets", "__transaction_state"
-_PATIENCE_S = 180
+_TIMEOUT_S = 180
 _PROPERTIES = {
     "inter.broker.listener.name": "DIRECT",
     "listener.security.protocol.map": "DIRECT:PLAINTEXT,PROXIED:PLAINTEXT,CONTROLLER:PLAINTEXT",
@@ -96,7 +96,7 @@ class Cluster:
 
     def create(self, topic: NewTopic) -> None:
         admin = self.new_admin()
-        admin.create_topics([topic])[topic.topic].result(_PATIENCE_S)
+        admin.create_topics([topic])[topic.topic].result(_TIMEOUT_S)
         self._wait_listed(topic.topic, topic.num_partitions)
 
     def create_topic(self, name: str, partitions: int = 1, config: Mapping[str, object] | None = None) -> None:
@@ -105,7 +105,7 @@ class Cluster:
 
     def grow_topic(self, name: str, partitions: int) -> None:
         admin = self.new_admin()
-        admin.create_partitions([NewPartitions(name, partitions)])[name].result(_PATIENCE_S)
+        admin.create_partitions([NewPartitions(name, partitions)])[name].result(_TIMEOUT_S)
         self._wait_listed(name, partitions)
 
     def start(self, node: int) -> None:
@@ -136,11 +136,11 @@ class Cluster:
     def elect_preferred_leaders(self) -> None:
         """Give each broker its partitions back, as a cluster does some minutes after a restart."""
         admin = self.new_admin()
-        admin.elect_leaders(ElectionType.PREFERRED).result(_PATIENCE_S)
+        admin.elect_leaders(ElectionType.PREFERRED).result(_TIMEOUT_S)
 
     def metadata(self) -> Metadata:
         """As the first broker that answers has it."""
-        return wait_until(lambda: next(filter(None, map(self._view, NODES)), None), _PATIENCE_S, "a broker to answer")
+        return wait_until(lambda: next(filter(None, map(self._view, NODES)), None), _TIMEOUT_S, "a broker to answer")
 
     def leaders(self, topic: str) -> dict[int, int]:
         """The broker that leads each partition, or -1."""
@@ -161,10 +161,10 @@ class Cluster:
         def whole() -> bool:
             # Through each broker, so that one which has exited ends the wait with its last words.
             for broker in self.brokers.values():
-                broker.wait_for(broker.listens, _PATIENCE_S, "Kafka to listen")
+                broker.wait_for(broker.listens, _TIMEOUT_S, "Kafka to listen")
             return self.whole()
 
-        wait_until(whole, _PATIENCE_S, "the cluster to be whole")
+        wait_until(whole, _TIMEOUT_S, "the cluster to be whole")
 
     def wait_dropped(self, node: int) -> None:
         """Return once the other brokers have given this one up, and lead its partitions."""
@@ -172,7 +172,7 @@ class Cluster:
         def dropped() -> bool:
             return all((view := self._view(each)) and node not in view.brokers for each in NODES if each != node)
 
-        wait_until(dropped, _PATIENCE_S, f"the cluster to drop broker {node}")
+        wait_until(dropped, _TIMEOUT_S, f"the cluster to drop broker {node}")
 
     def _view(self, node: int) -> Metadata | None:
         return None if node in self._frozen else metadata_from(self.brokers[node].port)
@@ -181,7 +181,7 @@ class Cluster:
         def listed() -> bool:
             return all((view := self._view(node)) and len(view.topics.get(topic, ())) == partitions for node in NODES)
 
-        wait_until(listed, _PATIENCE_S, f"every broker to list {topic}")
+        wait_until(listed, _TIMEOUT_S, f"every broker to list {topic}")
 
 
 def _is_whole(view: Metadata) -> bool:

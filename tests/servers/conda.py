@@ -1,12 +1,14 @@
-"""Finds the programs that check a deployment, or fetches them from conda-forge, once."""
+"""Finds the programs that check a deployment or a workflow, or fetches them from conda-forge, once."""
 
 import shutil
 import subprocess
 from pathlib import Path
 
-from tests.servers.java import CACHE, _cached
+from tests.servers.downloads import CACHE
+from tests.servers.java import cached
 
 _PACKAGES = {
+    "actionlint": "actionlint=1.7.12",
     "docker-compose": "docker-compose=5.5.1",
     "etcd": "etcd=3.4.16",
     "helm": "kubernetes-helm=4.2.0",
@@ -41,7 +43,7 @@ def program(name: str) -> Path:
         if done.returncode:
             raise ChildProcessError(f"micromamba could not fetch {_PACKAGES[name]}:\n{done.stderr[-4000:]}")
 
-    return next(path for path in sorted(_cached(_folder(name), fetch).rglob(name)) if path.is_file())
+    return next(path for path in sorted(cached(_folder(name), fetch).rglob(name)) if path.is_file())
 
 
 def _folder(name: str) -> str:

@@ -1,14 +1,13 @@
 """Fetches Java servers from their Maven artifacts, once, and builds the command that starts one."""
 
-import fcntl
 import re
 import shutil
 import subprocess
 import tarfile
-from collections.abc import Callable
 from pathlib import Path
 
-CACHE = Path(__file__).resolve().parents[2] / ".cache"
+from tests.servers.downloads import cached
+
 OLDEST_JAVA = 17
 
 _PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
@@ -47,7 +46,7 @@ def jars(name: str, *artifacts: str) -> Path:
         (work / "pom.xml").write_text(_POM.format(dependencies))
         _maven(work, "copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={into}")
 
-    return _cached(name, fetch)
+    return cached(name, fetch)
 
 
 def unpacked(name: str, artifact: str) -> Path:
@@ -60,26 +59,7 @@ def unpacked(name: str, artifact: str) -> Path:
             archive.extraction_filter = getattr(tarfile, "data_filter", None)
             archive.extractall(into)
 
-    return _cached(name, fetch)
-
-
-def _cached(name: str, fetch: Callable[[Path, Path], None]) -> Path:
-    """The folder appears by one rename, so it is whole if it exists."""
-    folder = CACHE / name
-    if folder.exists():
-        return folder
-    CACHE.mkdir(exist_ok=True)
-    # One lock for every download, since two Mavens must not write to the local repository at once.
-    with (CACHE / "download.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            work = CACHE / f"{name}.partial"
-            shutil.rmtree(work, ignore_errors=True)
-            work.mkdir()
-            fetch(work, work / "files")
-            (work / "files").rename(folder)
-            shutil.rmtree(work)
-    return folder
+    return cached(name, fetch)
 
 
 def _maven(work: Path, goal: str, *arguments: str) -> None:

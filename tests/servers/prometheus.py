@@ -10,7 +10,8 @@ from urllib.parse import urlencode
 
 from ruamel.yaml import YAML
 
-from tests.servers.java import CACHE, _cached
+from tests.servers.downloads import CACHE
+from tests.servers.java import cached
 from tests.support import web
 from tests.support.child import Child, free_port
 
@@ -39,7 +40,7 @@ def program(name: str) -> Path:
     """The path of prometheus, promtool or amtool. Unpacking a package needs no root and starts no service."""
     if all(map(shutil.which, _PROGRAMS)):
         return Path(shutil.which(name))
-    return _cached(_FOLDER, _fetch) / "usr/bin" / name
+    return cached(_FOLDER, _fetch) / "usr/bin" / name
 
 
 def _offered(package: str) -> bool:

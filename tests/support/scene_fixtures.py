@@ -10,7 +10,6 @@ from gatekeeper.cli.main import main
 from tests.console.browser import Browser, find_chromium
 from tests.servers.registry import FaultyRegistry
 from tests.support import scenes
-from tests.support.availability import unavailable
 from tests.support.topics import Raw, send
 
 
@@ -62,6 +61,6 @@ def cli(capsys, monkeypatch):
 def browser():
     program = find_chromium()
     if program is None:
-        unavailable("needs a browser, but chromium is not on PATH (CHROMIUM names another)")
+        pytest.skip("needs a browser, but chromium is not on PATH (CHROMIUM names another)")
     with closing(Browser(program)) as opened:
         yield opened

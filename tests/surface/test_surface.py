@@ -6,8 +6,6 @@ import shutil
 import pytest
 
 from tests.deploy.chart import Helm
-from tests.servers import conda
-from tests.support.availability import unavailable
 from tests.support.release import TODAY
 from tests.surface.chart import observe_chart
 from tests.surface.facts import RELEASED, Program, gone
@@ -40,11 +38,8 @@ def test_the_log_of_a_bad_day_is_as_released(program, kafka, registry):
     assert gone("mishaps", program.facts) == {}
 
 
-def test_the_charts_values_are_as_released(program):
-    if missing := conda.missing_program("helm"):
-        unavailable(f"needs helm, but {missing}")
-
-    observe_chart(program, Helm(conda.program("helm"), program.folder))
+def test_the_charts_values_are_as_released(program, tool):
+    observe_chart(program, Helm(tool("helm"), program.folder))
 
     assert gone("chart", program.facts) == {}
 

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 from tests.servers.broker import VERSION
-from tests.servers.java import CACHE, jars
+from tests.servers.downloads import CACHE
+from tests.servers.java import jars
 
 _HERE = Path(__file__).resolve().parent
 _AVRO = "org.apache.avro:avro:1.12.2"
