@@ -8,8 +8,8 @@ from itertools import chain, zip_longest
 import polars as pl
 
 from gatekeeper.columns.columns import Columns, ReaderSchema
+from gatekeeper.console.charts import Distribution, FieldSeries, distribution
 from gatekeeper.console.comparison import SchemaComparison, compare
-from gatekeeper.console.distributions import Distribution, FieldSeries, distribution
 from gatekeeper.contract.model import Field
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 from gatekeeper.judge.records.value_rules import cleaned, value_rules

@@ -17,10 +17,9 @@ from gatekeeper.quarantine.entries import EVERYTHING
 from gatekeeper.quarantine.inspect import summary_output
 from gatekeeper.quarantine.inspect.advice import command, next_steps
 from gatekeeper.quarantine.inspect.details import finding_and_cause, without_sensitive
-from gatekeeper.quarantine.inspect.record_output import is_of
 from gatekeeper.quarantine.inspect.summary import Problem, Summary
 from gatekeeper.quarantine.inspect.timeline import moment
-from gatekeeper.quarantine.inspect.viewing import bytes_text, value_text
+from gatekeeper.quarantine.inspect.viewing import bytes_text, is_of, value_text
 from gatekeeper.wording import counted, percent, printable
 
 DETAILED_INCIDENTS, DETAILED_OTHERS = 20, 10
@@ -35,6 +34,7 @@ POLICY = (
 
 
 def report_page(summary: Summary, evidence: Callable[[Problem], Evidence], now_ms: int) -> str:
+    """One self-contained file about a whole quarantine, to send to the producer."""
     detailed = [*summary.incidents[:DETAILED_INCIDENTS], *summary.others[:DETAILED_OTHERS]]
     links = {problem.slug: f"#{problem.slug}" for problem in detailed}
     sections = [(problem, evidence(problem)) for problem in detailed]

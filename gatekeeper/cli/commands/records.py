@@ -39,7 +39,7 @@ def list_records(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """List quarantined records, three lines each."""
-    from gatekeeper.quarantine.inspect.record_output import list_lines
+    from gatekeeper.quarantine.inspect.viewing import list_lines
 
     selection = filters.selection()
     with _reading(contract_file, reach, group, selection, waiting, sensitive) as (chunks, viewer):
@@ -59,7 +59,7 @@ def show(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show quarantined records whole, beside all their violations."""
-    from gatekeeper.quarantine.inspect.record_output import show_lines
+    from gatekeeper.quarantine.inspect.viewing import show_lines
 
     selection = filters.selection()
     with _reading(contract_file, reach, group, selection, waiting, sensitive) as (chunks, viewer):

@@ -12,8 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gatekeeper.console.charts import lane, time_chart
-from gatekeeper.console.distributions import FieldSeries, distribution
+from gatekeeper.console.charts import FieldSeries, distribution, lane, time_chart
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.formats.avro.schema import parse_schema
 from gatekeeper.formats.avro.wire import Codec
