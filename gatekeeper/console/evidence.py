@@ -20,8 +20,8 @@ from gatekeeper.kafka.registry.http import RegistryError
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.entries import Entry, read_entries
 from gatekeeper.quarantine.inspect.summary import Problem, Summary
-from gatekeeper.quarantine.inspect.tally import ProblemTally, RuleTally
-from gatekeeper.quarantine.inspect.viewing import Audience, View, Viewer
+from gatekeeper.quarantine.inspect.tally import BrokenRule, ProblemTally
+from gatekeeper.quarantine.inspect.viewing import Audience, RecordView, RecordViewer
 from gatekeeper.reasons import REASON_RANK, Reason
 
 SAMPLES = 6
@@ -31,13 +31,13 @@ _EARLIER_OFFSETS = 2000
 
 @dataclass(frozen=True)
 class Evidence:
-    samples: Sequence[View] = ()
+    samples: Sequence[RecordView] = ()
     distributions: Sequence[Distribution] = ()
     comparisons: Sequence[SchemaComparison] = ()
     notes: Sequence[str] = ()
 
 
-class Investigator:
+class EvidenceReader:
     """Reads a few thousand records for a problem, however many it has."""
 
     def __init__(self, reader: LogReader, registry: Registry, summary: Summary) -> None:
@@ -45,7 +45,7 @@ class Investigator:
         self._registry = registry
         self._summary = summary
         self._topics = topics_of(summary.contract)
-        self._viewer = Viewer(summary.contract, registry, summary.ledger, Audience.PAGE)
+        self._viewer = RecordViewer(summary.contract, registry, summary.ledger, Audience.PAGE)
 
     def evidence(self, problem: Problem) -> Evidence:
         try:
@@ -60,7 +60,7 @@ class Investigator:
         fields = [field for name in problem.fields for field in contract.fields if field.name == name and readable]
         notes = [f"{each.name} is sensitive, so its values are not drawn." for each in fields if each.column.sensitive]
         fields = [field for field in fields if not field.column.sensitive][:_MAX_FIELDS]
-        candidates: dict[tuple[Reason, str | None], list[View]] = {}
+        candidates: dict[tuple[Reason, str | None], list[RecordView]] = {}
         during = []
         for entries in self._members(problem, group):
             during += [self._viewer.columns([entry.frame for entry in entries]).frame] if fields else []
@@ -83,7 +83,7 @@ class Investigator:
         def belongs(entry: Entry) -> bool:
             if problem.incident:
                 return entry.incident == problem.incident and group.first_ms <= entry.time_ms <= group.last_ms
-            return not entry.incident and RuleTally(entry.reason, entry.field, entry.rule) in group.breaches
+            return not entry.incident and BrokenRule(entry.reason, entry.field, entry.rule) in group.breaches
 
         spans: list[tuple[int, range]] = []
         for partition, start, stop, _ in group.stretches:

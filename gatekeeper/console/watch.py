@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from cachetools import TTLCache
 
-from gatekeeper.console.evidence import Evidence, Investigator
+from gatekeeper.console.evidence import Evidence, EvidenceReader
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import GatekeeperError
 from gatekeeper.kafka.connection import Connection
@@ -71,7 +71,7 @@ class SummaryWatch:
             if known := self._evidence.get(key):
                 return known
             try:
-                found = Investigator(self._evidence_reader, self._registry, summary).evidence(problem)
+                found = EvidenceReader(self._evidence_reader, self._registry, summary).evidence(problem)
             except GatekeeperError as error:
                 return Evidence(notes=[f"Records cannot be shown: {error.message}."])
             if found.samples:

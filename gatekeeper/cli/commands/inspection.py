@@ -57,7 +57,7 @@ def report(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write one HTML file to send to the producer. Sensitive values are always masked."""
-    from gatekeeper.console.evidence import Investigator
+    from gatekeeper.console.evidence import EvidenceReader
     from gatekeeper.console.rendering import report_page
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.registry.client import Registry
@@ -75,7 +75,7 @@ def report(
     registry = Registry.of(contract, connection, group)
     with drafting(file, "-o", private=True) as draft, open_reader(connection, group) as reader:
         found = summarise(reader, contract, group, selection)
-        page = report_page(found, Investigator(reader, registry, found).evidence, round(time.time() * 1000))
+        page = report_page(found, EvidenceReader(reader, registry, found).evidence, round(time.time() * 1000))
         draft.write_text(page, encoding="utf-8", errors="replace")
     if output is Format.JSON:
         typer.echo(json.dumps({"file": str(file), "records": found.records, "incidents": len(found.incidents)}))

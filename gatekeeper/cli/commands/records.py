@@ -17,7 +17,7 @@ from gatekeeper.wording import counted, printable
 
 if TYPE_CHECKING:
     from gatekeeper.quarantine.entries import Entry, Selection
-    from gatekeeper.quarantine.inspect.viewing import View, Viewer
+    from gatekeeper.quarantine.inspect.viewing import RecordView, RecordViewer
 
 LimitOption = Annotated[int, typer.Option(min=0, metavar="N", help="Stop after this many records; 0 for all.")]
 WaitingOption = Annotated[bool, typer.Option("--waiting", help="Leave out records that were released or dismissed.")]
@@ -105,12 +105,12 @@ def _reading(
     selection: "Selection",
     waiting: bool,
     sensitive: bool,
-) -> Iterator[tuple[Iterator[list["Entry"]], "Viewer"]]:
+) -> Iterator[tuple[Iterator[list["Entry"]], "RecordViewer"]]:
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.registry.client import Registry
     from gatekeeper.kafka.settings import group_name, topics_of
     from gatekeeper.quarantine.entries import open_reader, read_entries, stored_spans
-    from gatekeeper.quarantine.inspect.viewing import Audience, Viewer
+    from gatekeeper.quarantine.inspect.viewing import Audience, RecordViewer
     from gatekeeper.state.ledger import Ledger
 
     collect_rarely()
@@ -127,15 +127,15 @@ def _reading(
                     yield [e for e in entries if not (waiting and ledger.entry(e.source_partition, e.source_offset))]
 
         with closing(chunks()) as opened:
-            yield opened, Viewer(contract, registry, ledger, Audience.TRUSTED if sensitive else Audience.TERMINAL)
+            yield opened, RecordViewer(contract, registry, ledger, Audience.TRUSTED if sensitive else Audience.TERMINAL)
 
 
 def _print(
     chunks: Iterator[list["Entry"]],
-    viewer: "Viewer",
+    viewer: "RecordViewer",
     limit: int,
     output: Format,
-    lines: Callable[["View"], list[str]],
+    lines: Callable[["RecordView"], list[str]],
     gap: str = "",
 ) -> None:
     """Each record is printed as it is read, in JSON too."""

@@ -13,7 +13,7 @@ from gatekeeper.columns.columns import FIRST_INSTANT_US, LAST_INSTANT_US, Column
 from gatekeeper.errors import UnusableInput
 from gatekeeper.quarantine.entries import Entry
 from gatekeeper.quarantine.inspect.plain_values import MASK
-from gatekeeper.quarantine.inspect.viewing import Viewer
+from gatekeeper.quarantine.inspect.viewing import RecordViewer
 from gatekeeper.wording import printable
 
 Chunks = Iterable[Sequence[Entry]]
@@ -26,7 +26,7 @@ _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n'])"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 
 
-def writer_for(path: Path) -> Callable[[Chunks, Viewer, Path], int]:
+def writer_for(path: Path) -> Callable[[Chunks, RecordViewer, Path], int]:
     """The function that writes this kind of file, and returns how many records it wrote."""
     writers = {".jsonl": _json_lines, ".ndjson": _json_lines, ".csv": _csv, ".parquet": _parquet}
     if path.suffix.lower() not in writers:
@@ -34,7 +34,7 @@ def writer_for(path: Path) -> Callable[[Chunks, Viewer, Path], int]:
     return writers[path.suffix.lower()]
 
 
-def _json_lines(chunks: Chunks, viewer: Viewer, path: Path) -> int:
+def _json_lines(chunks: Chunks, viewer: RecordViewer, path: Path) -> int:
     count = 0
     with path.open("w", encoding="utf-8") as file:
         for entries in chunks:
@@ -43,7 +43,7 @@ def _json_lines(chunks: Chunks, viewer: Viewer, path: Path) -> int:
     return count
 
 
-def _csv(chunks: Chunks, viewer: Viewer, path: Path) -> int:
+def _csv(chunks: Chunks, viewer: RecordViewer, path: Path) -> int:
     count = 0
     with path.open("wb") as file:
         _as_cells(_table([], viewer)).write_csv(file)
@@ -53,7 +53,7 @@ def _csv(chunks: Chunks, viewer: Viewer, path: Path) -> int:
     return count
 
 
-def _parquet(chunks: Chunks, viewer: Viewer, path: Path) -> int:
+def _parquet(chunks: Chunks, viewer: RecordViewer, path: Path) -> int:
     """Parquet cannot be appended to, so each chunk becomes a part, and the parts are streamed into one file."""
     count, parts = 0, list[Path]()
     with TemporaryDirectory(prefix=".gatekeeper-", dir=path.parent) as folder:
@@ -65,7 +65,7 @@ def _parquet(chunks: Chunks, viewer: Viewer, path: Path) -> int:
     return count
 
 
-def _table(entries: Sequence[Entry], viewer: Viewer) -> pl.DataFrame:
+def _table(entries: Sequence[Entry], viewer: RecordViewer) -> pl.DataFrame:
     """Where the records came from and why they stopped, the contract's fields, and each whole record as JSON."""
     rows = [view.as_json() for view in viewer.views(entries)]
 

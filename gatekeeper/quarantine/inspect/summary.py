@@ -20,7 +20,7 @@ from gatekeeper.quarantine.inspect.details import (
     subject_of,
     without_sensitive,
 )
-from gatekeeper.quarantine.inspect.tally import WINDOW_REASONS, ProblemTally, QuarantineTally, RuleTally
+from gatekeeper.quarantine.inspect.tally import WINDOW_REASONS, BrokenRule, ProblemTally, QuarantineTally
 from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.commands import checkpoints
 from gatekeeper.state.ledger import Ledger, Outcome
@@ -44,7 +44,7 @@ class Problem:
 
     incident: str | None
     status: ProblemStatus | None
-    breach: RuleTally
+    breach: BrokenRule
     detail: str
     likely_causes: tuple[str, ...]
     fields: tuple[str, ...]
@@ -198,7 +198,7 @@ def _problem(
     contract: Contract, group: ProblemTally, status: ProblemStatus | None, current: Incident | None
 ) -> Problem:
     names = [field.name for field in contract.fields]
-    breach = RuleTally(current.cause.reason, current.cause.field) if current else _cause_of(contract, group)
+    breach = BrokenRule(current.cause.reason, current.cause.field) if current else _cause_of(contract, group)
     said = sentences(without_sensitive(group.example, contract))
     telling = [each for each in said if (WINDOW_MARK in each) == (breach.reason in WINDOW_REASONS)] or said
     sentence = next((each for each in telling if subject_of(each, names) == breach.field), telling[0])
@@ -215,14 +215,14 @@ def _problem(
     return Problem(group.incident, status, breach, detail.partition(WINDOW_MARK)[0], causes, fields, group)
 
 
-def _cause_of(contract: Contract, group: ProblemTally) -> RuleTally:
+def _cause_of(contract: Contract, group: ProblemTally) -> BrokenRule:
     """Headers name a record's first violation, not its incident's rule. The id is a digest of that, so try each."""
     writers = [None, *map(str, group.schema_ids)]
     candidates = [Cause(reason, field.name) for field in contract.fields for reason in WINDOW_REASONS]
     candidates += [Cause(breach.reason, breach.field, writer) for breach in group.breaches for writer in writers]
     for cause in candidates if group.incident else ():
         if cause.incident_id(contract.name) == group.incident:
-            return RuleTally(cause.reason, cause.field)
+            return BrokenRule(cause.reason, cause.field)
     return group.breaches.most_common(1)[0][0]
 
 
@@ -233,7 +233,7 @@ def _unnamed(contract: Contract, incident: Incident, holder: Problem | None) -> 
     return Problem(
         incident.id,
         ProblemStatus.OPEN if incident.action.stops else ProblemStatus.WARNING,
-        RuleTally(cause.reason, cause.field),
+        BrokenRule(cause.reason, cause.field),
         detail,
         (without_sensitive(likely, contract),) if likely else (),
         tuple(field.name for field in contract.fields if field.name == cause.field),

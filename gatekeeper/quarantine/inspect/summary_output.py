@@ -58,7 +58,7 @@ def summary_json(summary: Summary) -> dict[str, Any]:
     }
 
 
-def fate_text(waiting: int, outcomes: Mapping[Outcome, int]) -> str:
+def outcomes_text(waiting: int, outcomes: Mapping[Outcome, int]) -> str:
     parts = [f"{waiting:,} waiting", *(f"{outcomes[each]:,} {each}" for each in Outcome if each in outcomes)]
     return f"({', '.join(parts)})" if outcomes else "(all waiting)" if waiting > 1 else "(waiting)"
 
@@ -89,7 +89,9 @@ def _headline(summary: Summary) -> str:
     selected = "" if summary.selection == EVERYTHING else " selected"
     if not summary.records:
         return f"{subject}: no records{selected}"
-    return f"{subject}: {counted(summary.records, 'record')}{selected} {fate_text(summary.waiting, summary.outcomes)}"
+    return (
+        f"{subject}: {counted(summary.records, 'record')}{selected} {outcomes_text(summary.waiting, summary.outcomes)}"
+    )
 
 
 def _halt_blocks(summary: Summary) -> Iterator[list[str]]:
@@ -108,7 +110,7 @@ def _problem_lines(summary: Summary, problem: Problem) -> Iterator[str]:
     yield from _row("found" if problem.incident else "first found", [problem.detail])
     yield from _row("likely cause", problem.likely_causes)
     if group:
-        yield from _row("records", [f"{group.records:,} {fate_text(group.waiting, group.outcomes)}"])
+        yield from _row("records", [f"{group.records:,} {outcomes_text(group.waiting, group.outcomes)}"])
         if list(group.breaches) != [problem.breach]:
             yield from _row("reasons", [listing([f"{n:,} {each}" for each, n in group.breaches.most_common()], 5)])
         yield from _row("produced", [" to ".join(dict.fromkeys(map(time_text, (group.first_ms, group.last_ms))))])

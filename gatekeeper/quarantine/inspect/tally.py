@@ -27,7 +27,7 @@ _MARK = WINDOW_MARK.encode()
 _Key = TypeVar("_Key")
 
 
-class RuleTally(NamedTuple):
+class BrokenRule(NamedTuple):
     """The first violation of a record."""
 
     reason: Reason
@@ -52,7 +52,7 @@ class ProblemTally:
     """One episode of an incident, or the records that have one breach and no incident. Groups add up."""
 
     incident: str | None
-    breaches: Counter[RuleTally]
+    breaches: Counter[BrokenRule]
     outcomes: Counter[Outcome]
     first_ms: int
     last_ms: int
@@ -100,8 +100,8 @@ class QuarantineTally:
     def __init__(self, ledger: Ledger) -> None:
         self.foreign = 0
         self._ledger = ledger
-        self._kinds: set[tuple[str | None, RuleTally]] = set()
-        self._groups: dict[str | RuleTally, list[ProblemTally]] = {}
+        self._kinds: set[tuple[str | None, BrokenRule]] = set()
+        self._groups: dict[str | BrokenRule, list[ProblemTally]] = {}
 
     @property
     def groups(self) -> list[ProblemTally]:
@@ -121,15 +121,15 @@ class QuarantineTally:
             for run in _episodes(same) if incident_id else [same]:
                 self._enter(incident_id or breach, _counted(run, incident_id, breach, self._ledger))
 
-    def _kind_of(self, entry: Entry) -> tuple[str | None, RuleTally]:
-        kind = entry.incident, RuleTally(entry.reason, entry.field, entry.rule)
+    def _kind_of(self, entry: Entry) -> tuple[str | None, BrokenRule]:
+        kind = entry.incident, BrokenRule(entry.reason, entry.field, entry.rule)
         if len(self._kinds) < MAX_KINDS:
             self._kinds.add(kind)
         if kind in self._kinds:
             return kind
-        return entry.incident if entry.incident in self._groups else None, RuleTally(entry.reason)
+        return entry.incident if entry.incident in self._groups else None, BrokenRule(entry.reason)
 
-    def _enter(self, key: str | RuleTally, group: ProblemTally) -> None:
+    def _enter(self, key: str | BrokenRule, group: ProblemTally) -> None:
         known = self._groups.get(key, [])
         near = [other for other in known if not group.incident or _gap_ms(other, group) <= EPISODE_GAP_MS]
         if not near and len(known) >= MAX_EPISODES:
@@ -150,7 +150,7 @@ def _episodes(entries: list[Entry]) -> Iterator[list[Entry]]:
         yield [entries[index] for index in sorted(order[edges[number] : edges[number + 1]])]
 
 
-def _counted(entries: list[Entry], incident: str | None, breach: RuleTally, ledger: Ledger) -> ProblemTally:
+def _counted(entries: list[Entry], incident: str | None, breach: BrokenRule, ledger: Ledger) -> ProblemTally:
     """The entries are alike, and of one source partition."""
     partition = entries[0].source_partition
     times_ms, offsets = [entry.time_ms for entry in entries], [entry.source_offset for entry in entries]

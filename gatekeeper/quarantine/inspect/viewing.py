@@ -17,7 +17,7 @@ from gatekeeper.limits import MAX_WRITERS
 from gatekeeper.quarantine.entries import Entry
 from gatekeeper.quarantine.inspect.details import finding_and_cause, sentences, without_sensitive
 from gatekeeper.quarantine.inspect.plain_values import MASK, Converter, Verbatim, text_or_hex
-from gatekeeper.quarantine.inspect.tally import RuleTally
+from gatekeeper.quarantine.inspect.tally import BrokenRule
 from gatekeeper.quarantine.inspect.timeline import exact_time_text, time_text
 from gatekeeper.state.ledger import Ledger, LedgerEntry
 from gatekeeper.wording import printable, show
@@ -36,7 +36,7 @@ class Audience(Enum):
 
 
 @dataclass(frozen=True)
-class View:
+class RecordView:
     """What an audience may see of one record. Print nothing of `entry` that holds the producer's data."""
 
     entry: Entry
@@ -89,7 +89,7 @@ class View:
         }
 
 
-class Viewer:
+class RecordViewer:
     """Raises RegistryError where the registry is away: a record is never called undecodable for that."""
 
     def __init__(self, contract: Contract, registry: Registry, ledger: Ledger, audience: Audience) -> None:
@@ -102,7 +102,7 @@ class Viewer:
         self._codec = lru_cache(MAX_WRITERS)(Codec)
         self._decoder = Decoder(Expectation(specs, records=contract.records), registry.lookup)
 
-    def views(self, entries: Sequence[Entry]) -> Iterator[View]:
+    def views(self, entries: Sequence[Entry]) -> Iterator[RecordView]:
         frames = [entry.frame for entry in entries]
         self._prefetch(frames)
         return map(self._view, entries, frames)
@@ -116,9 +116,9 @@ class Viewer:
         ids = {frame.schema_id for frame in frames if isinstance(frame, Framed)}
         self._registry.fetch_all(ids)
 
-    def _view(self, entry: Entry, frame: Framed | Fault) -> View:
+    def _view(self, entry: Entry, frame: Framed | Fault) -> RecordView:
         record, obstacle = self._decoded(frame)
-        return View(
+        return RecordView(
             entry,
             without_sensitive(entry.detail, self.contract) if self.masking else entry.detail,
             self._opaque(entry.key),
@@ -155,7 +155,7 @@ def value_text(value: Any, most_chars: int) -> str:
     return (cut if isinstance(value, Verbatim) else repr(cut)) + "…" * (len(value) > most_chars)
 
 
-def bytes_text(view: View, most_bytes: int) -> str:
+def bytes_text(view: RecordView, most_bytes: int) -> str:
     """What stands in for a record that cannot be decoded."""
     value = view.entry.message.value()
     if value is None or view.entry.is_pointer:
@@ -183,14 +183,14 @@ _MAX_CELLS = 500
 _INDEX = re.compile(r"\[[0-9]+\]")
 
 
-def list_lines(view: View) -> list[str]:
+def list_lines(view: RecordView) -> list[str]:
     """Three lines: which record it is, its first violation, and its values."""
     entry = view.entry
     head = [
         f"{entry.source_partition}/{entry.source_offset}",
         time_text(entry.time_ms),
         view.status,
-        str(RuleTally(entry.reason, entry.field, entry.rule)),
+        str(BrokenRule(entry.reason, entry.field, entry.rule)),
         f"incident {entry.incident}" if entry.incident else "",
         f"trip {entry.trips:,}" if entry.trips > 1 else "",
         "" if view.key is None else f"key {view.key[:40]}{'…' * (len(view.key) > 40)}",
@@ -203,7 +203,7 @@ def list_lines(view: View) -> list[str]:
     return [printable(line) for line in ("  ".join(filter(None, head)), f"  {finding}", f"  {values}")]
 
 
-def show_lines(view: View) -> list[str]:
+def show_lines(view: RecordView) -> list[str]:
     return [printable(line) for line in _whole(view)]
 
 
@@ -213,12 +213,12 @@ def is_of(path: str, *fields: str | None) -> bool:
     return any(general.startswith((f"{field}.", f"{field}[")) for field in fields if field)
 
 
-def _whole(view: View) -> Iterator[str]:
+def _whole(view: RecordView) -> Iterator[str]:
     entry, decision = view.entry, view.decision
     done = f" by {decision.by} at {decision.at}{f': {decision.note}' * bool(decision.note)}" if decision else ""
     rows = [
         ("status", view.status + done),
-        ("reason", RuleTally(entry.reason, entry.field, entry.rule)),
+        ("reason", BrokenRule(entry.reason, entry.field, entry.rule)),
         *(("" if number else "violations", sentence) for number, sentence in enumerate(view.violations)),
         ("incident", entry.incident),
         ("produced", time_text(entry.time_ms)),
