@@ -1,16 +1,17 @@
 """A small in-memory schema registry that speaks Confluent's REST protocol on loopback."""
 
-import contextlib
 import json
-import socket
-import socketserver
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler
+from http.client import responses
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from gatekeeper.http_server import serving
 
 MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 
@@ -70,16 +71,16 @@ class LoopbackRegistry:
         self._subjects: dict[str, list[int]] = {}  # and so is a version's number
         self.modes: dict[str, str] = {}  # what it says when asked for a subject's compatibility mode
         self._lock = threading.RLock()
-        self._server = _Server(self._answer)
-        self.url = f"http://127.0.0.1:{self._server.server_address[1]}"
+        self._server = ExitStack()
+        self.url = ""
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), name="registry", daemon=True).start()
+        port = self._server.enter_context(serving(self._app, "127.0.0.1", 0, threads=32, max_body_bytes=2**30))
+        self.url = f"http://127.0.0.1:{port}"
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.close()
 
     def register(
         self, subject: str, schema_text: str, references: Iterable[Mapping[str, Any]] = (), schema_type: str = "AVRO"
@@ -89,6 +90,13 @@ class LoopbackRegistry:
         with self._lock:
             found = self._register(subject, _Schema.from_request(request))
         return Registered(found["id"], found["guid"], found["version"])
+
+    def _app(self, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
+        # The path as it was sent: in the decoded one, a slash within a subject's name would split it.
+        response = self._answer(environ["REQUEST_METHOD"], environ["REQUEST_URI"], environ["wsgi.input"].read())
+        status = f"{response.status} {responses.get(response.status, '')}"
+        start_response(status, [("Content-Type", response.content_type)])
+        return [response.body]
 
     def _answer(self, method: str, target: str, body: bytes) -> Response:
         path = [unquote(part) for part in urlsplit(target).path.strip("/").split("/")]
@@ -206,36 +214,3 @@ class LoopbackRegistry:
         if schema.references:
             described["references"] = [{"name": n, "subject": s, "version": v} for n, s, v in schema.references]
         return described
-
-
-class _Server(socketserver.ThreadingTCPServer):
-    """Not `HTTPServer`, which looks its own name up in DNS and so can stall where there is no network."""
-
-    daemon_threads = True
-    request_queue_size = socket.SOMAXCONN
-
-    def __init__(self, answer: Callable[[str, str, bytes], Response]) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.answer = answer
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-
-    def handle(self) -> None:
-        with contextlib.suppress(ConnectionError):  # a client that has given up is no fault of the server's
-            super().handle()
-
-    def do_GET(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        response = self.server.answer(self.command, self.path, body)
-        self.send_response(response.status)
-        self.send_header("Content-Type", response.content_type)
-        self.send_header("Content-Length", str(len(response.body)))
-        self.end_headers()
-        self.wfile.write(response.body)
-
-    do_POST = do_PUT = do_GET
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Stay silent: the terminal belongs to the demo."""

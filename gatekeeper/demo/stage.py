@@ -20,11 +20,12 @@ from gatekeeper.demo.hours import SCHEMA_FILE, Hour, encoded
 from gatekeeper.demo.registry import LoopbackRegistry
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.gate.fleet import GateRunner
+from gatekeeper.http_server import serving
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.settings import Settings, topics_of
 from gatekeeper.monitoring.logs import make_logger
 from gatekeeper.monitoring.metrics import PREFIX
-from gatekeeper.monitoring.probes import serving
+from gatekeeper.monitoring.probes import probes_app
 
 CONTRACT_FILE = Path(__file__).with_name("bike_hours.yaml")
 _PATIENCE_S = 120
@@ -97,7 +98,7 @@ def open_stage() -> Iterator[Stage]:
         fleet = GateRunner(
             [contract], connection, Settings(manage_topics=False), make_logger(StringIO(), str, as_json=True)
         )
-        port = stack.enter_context(serving("127.0.0.1", 0, fleet.metrics.registry, fleet.probes))
+        port = stack.enter_context(serving(probes_app(fleet.metrics.registry, fleet.probes), "127.0.0.1", 0))
         ended = stack.enter_context(ThreadPoolExecutor(1)).submit(fleet.run)
         stack.callback(fleet.stop.set)
         yield Stage(contract, connection, f"http://127.0.0.1:{port}/metrics", registry, producer, fleet, ended)

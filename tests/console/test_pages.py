@@ -150,6 +150,7 @@ def test_the_console_only_reads_and_says_what_a_browser_may_do(port):
         ("other.example", 421),
         ("127.0.0.1.other.example", 421),
         ("other.example@localhost", 421),
+        ("localhost:8000, other.example", 421),
         ("[", 421),
         ("", 421),
     ],

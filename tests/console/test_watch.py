@@ -3,7 +3,7 @@
 from contextlib import closing
 from http import HTTPStatus
 
-from gatekeeper.console.console import answer
+from gatekeeper.console.console import console_app
 from gatekeeper.console.watch import SummaryWatch
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.kafka.connection import Connection
@@ -27,9 +27,9 @@ def test_it_follows_new_records_and_decisions_without_counting_any_twice(kafka, 
         return snapshot.summary.records, snapshot.summary.waiting
 
     with closing(SummaryWatch(connection, contract, "g", fresh_s=0)) as watch:
-        status, page = answer("/", {"weather": watch}, patience_s=30)
-        assert status == HTTPStatus.SERVICE_UNAVAILABLE
-        assert f"the topic {topic}.quarantine does not exist" in page
+        answer = console_app({"weather": watch}, timeout_s=30).test_client().get("/")
+        assert answer.status_code == HTTPStatus.SERVICE_UNAVAILABLE
+        assert f"the topic {topic}.quarantine does not exist" in answer.text
 
         kafka.create_topic(contract.topics.quarantine)
         kafka.create_topic(contract.topics.state)

@@ -27,10 +27,11 @@ from polars.exceptions import PanicException
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.gate.fleet import GateRunner
+from gatekeeper.http_server import serving
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.settings import Settings
 from gatekeeper.monitoring.logs import make_logger
-from gatekeeper.monitoring.probes import serving
+from gatekeeper.monitoring.probes import probes_app
 
 STALL_S = 5
 LATE_S = 9
@@ -131,7 +132,7 @@ def main(fault, contract, group, bootstrap, registry_url, *more):
         [load_contract(Path(contract))], connection, settings, make_logger(sys.stderr, str, as_json=True)
     )
     signal.signal(signal.SIGTERM, lambda *_: fleet.stop.set())
-    with serving("127.0.0.1", int(os.environ.get("PORT", 0)), fleet.metrics.registry, fleet.probes):
+    with serving(probes_app(fleet.metrics.registry, fleet.probes), "127.0.0.1", int(os.environ.get("PORT", 0))):
         try:
             fleet.run()
         except EnvironmentFailure as failure:

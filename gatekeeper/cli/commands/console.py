@@ -29,10 +29,11 @@ def console(
     group: GroupOption = None,
 ) -> None:
     """Show the incidents in a browser, live and read-only."""
-    from gatekeeper.console.console import serving
+    from gatekeeper.console.console import console_app
     from gatekeeper.console.watch import SummaryWatch
     from gatekeeper.contract.loader import contract_files as find_files
     from gatekeeper.contract.loader import load_contract
+    from gatekeeper.http_server import serving
     from gatekeeper.kafka.settings import group_name
 
     collect_rarely()
@@ -50,7 +51,7 @@ def console(
                 raise UnusableInput(problem, "leave one out, or rename it")
             watch = SummaryWatch(connection, contract, group_name(contract, group))
             watches[contract.name] = stack.enter_context(closing(watch))
-        port = stack.enter_context(serving(host, port, watches, names or ()))
+        port = stack.enter_context(serving(console_app(watches, [host, *(names or ())]), host, port, threads=16))
         for watch in watches.values():
             watch.snapshot(0)
         if host not in ("localhost", "::1") and not host.startswith("127."):

@@ -143,21 +143,23 @@ def run(
 
 
 def _serve_and_run(fleet: "GateRunner", listen: str | None, log: "Logger") -> None:
-    from gatekeeper.monitoring.probes import serving
+    from gatekeeper.http_server import serving
+    from gatekeeper.monitoring.probes import probes_app
 
     host, port = parse_address(listen or DEFAULT_LISTEN, "--listen")
     for stopping in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stopping, lambda number, _: _stop(fleet, number))
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: fleet.reload())
+    app = probes_app(fleet.metrics.registry, fleet.probes)
     with ExitStack() as stack:
         try:
-            port = stack.enter_context(serving(host, port, fleet.metrics.registry, fleet.probes))
+            port = stack.enter_context(serving(app, host, port))
         except EnvironmentFailure:
             if listen:
                 raise
             # A second gate on one machine should not fail over a port that nobody asked for.
-            port = stack.enter_context(serving(host, 0, fleet.metrics.registry, fleet.probes))
+            port = stack.enter_context(serving(app, host, 0))
         log.info("listening", host=host, port=port)
         fleet.run()
 
