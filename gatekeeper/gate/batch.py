@@ -8,11 +8,10 @@ from itertools import accumulate
 import polars as pl
 
 from gatekeeper.formats.framing import SchemaId
-from gatekeeper.gate.acceptance import apply_commands
 from gatekeeper.gate.partition import Partition
 from gatekeeper.gate.rulebook import CompiledContract
-from gatekeeper.gate.step import PartitionStep, Start, take_step
-from gatekeeper.judge.parts import PartitionRows
+from gatekeeper.gate.step import PartitionStep, take_step
+from gatekeeper.judge.judge import PartitionInput
 from gatekeeper.kafka.records import Records
 from gatekeeper.limits import MAX_WINDOW_BYTES
 
@@ -80,21 +79,22 @@ class Batch:
 
     def judge(self, rulebook: CompiledContract, breaker: int | None, now_ms: int) -> list[PartitionStep]:
         """The schemas have to be at hand. Nothing changes until the steps are committed."""
-        judge = rulebook.judge
-        starts = [
-            Start(
-                each,
-                records,
-                *apply_commands(each.checkpoint, each.accepts.values(), judge, records.timestamps_ms, now_ms),
+        columns = self._records.columns(rulebook.decoder, self.grouped) if self._records else None
+        self._frame = columns.frame if columns else None
+        inputs = [
+            PartitionInput(
+                len(records),
+                each.checkpoint.state,
+                each.checkpoint.next_offset,
+                each.resumed_offset,
+                [command.to_accept() for command in each.accepts.values()],
             )
             for each, records in self._shares
         ]
-        parts: Sequence[PartitionRows | None] = [None] * len(starts)
-        if self._records:
-            columns = self._records.columns(rulebook.decoder, self.grouped)
-            shares = [(len(start.records), start.checkpoint.state) for start in starts]
-            self._frame, parts = columns.frame, judge.prepare(columns, shares)
-        self.steps = [take_step(*pair, rulebook, breaker, now_ms) for pair in zip(starts, parts, strict=True)]
+        judged = rulebook.judge.judge_batch(columns, inputs, now_ms, breaker)
+        self.steps = [
+            take_step(*share, *result, rulebook, now_ms) for share, result in zip(self._shares, judged, strict=True)
+        ]
         return self.steps
 
     def judged_frame(self) -> pl.DataFrame | None:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from gatekeeper.contract.model import Contract
 from gatekeeper.gate.batch import Batch
 from gatekeeper.gate.partition import Partition
-from gatekeeper.judge.verdicts import Halt, IncidentChange, Verdicts
+from gatekeeper.judge.verdicts import Ending, Halt, IncidentChange, Verdicts
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.monitoring.metrics import ContractMetrics
 from gatekeeper.reasons import Action
@@ -49,7 +49,7 @@ class BatchReporter:
                 if change.opened and change.incident.id not in announced:
                     announced.add(change.incident.id)
                     self._incident(contract, number, change)
-                elif not change.opened and change.incident.id not in lasting:
+                elif change.ending not in (None, Ending.ACCEPTED) and change.incident.id not in lasting:
                     closings[change.incident.id] = number, change
             if step.verdicts.halt:
                 self._halt(contract, number, step.verdicts.halt)

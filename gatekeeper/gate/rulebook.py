@@ -2,24 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from confluent_kafka import Message
 
 from gatekeeper.columns.columns import Columns
-from gatekeeper.contract.document import Late
-from gatekeeper.contract.drift_section import Drift
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.readers import hidden_defaults
 from gatekeeper.errors import UnusableInput
 from gatekeeper.formats.decoder import Decoder
+from gatekeeper.judge.incidents.halts import without_halts
 from gatekeeper.judge.judge import Judge
 from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.reasons import Action
 from gatekeeper.state.checkpoint import Checkpoint
 
-_Section = TypeVar("_Section", Drift, Late)
 _SCHEMAS_WITHIN_S = 2.0
 
 
@@ -33,7 +29,7 @@ class CompiledContract:
         self.contract = replace(contract, readers=contract.readers + fetched)
         registry.contract = self.contract
         self.decoder = Decoder(self.contract.expectation, registry.lookup)
-        self.judge = Judge(self.contract if may_halt else _without_halts(self.contract))
+        self.judge = Judge(self.contract if may_halt else without_halts(self.contract))
 
     def decode(self, messages: Sequence[Message]) -> Columns:
         """Raises RegistryError, soon, where a schema is not to be had yet. Its lookup goes on for the next call."""
@@ -45,24 +41,5 @@ class CompiledContract:
     def adopt(self, stored: Checkpoint, tail: Columns | None) -> Checkpoint:
         """Go on from a stored checkpoint. If a halt still holds, judging its record finds it again."""
         state = self.judge.with_tail(stored.state, tail, stored.tail_duplicates) if tail else stored.state
-        streak = stored.streak if stored.contract_digest == self.digest else 0
-        return replace(stored, state=state, halt=None, streak=streak, contract_digest=self.digest)
-
-
-def _without_halts(contract: Contract) -> Contract:
-    """A shadow counts what would halt as quarantined, since nobody could resume it."""
-
-    def softened(action: Action) -> Action:
-        return Action.QUARANTINE if action is Action.HALT else action
-
-    def section(original: _Section) -> _Section:
-        return original.model_copy(update={"on_fail": softened(original.on_fail)})
-
-    late = contract.guarantees.late
-    return replace(
-        contract,
-        fields=tuple(replace(f, on_fail=softened(f.on_fail), drift=section(f.drift)) for f in contract.fields),
-        sql_rules=tuple(replace(rule, on_fail=softened(rule.on_fail)) for rule in contract.sql_rules),
-        unique_rules=tuple(replace(rule, on_fail=softened(rule.on_fail)) for rule in contract.unique_rules),
-        guarantees=contract.guarantees.model_copy(update={"late": section(late) if late else None}),
-    )
+        streak = state.streak if stored.contract_digest == self.digest else 0
+        return replace(stored, state=replace(state, streak=streak), halt=None, contract_digest=self.digest)

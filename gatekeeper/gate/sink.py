@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import Outage
-from gatekeeper.gate.acceptance import is_due
 from gatekeeper.gate.batch import Batch
 from gatekeeper.gate.partition import Partition
 from gatekeeper.gate.routing import Router
@@ -128,7 +127,7 @@ class Sink:
 
     def _note_acceptance(self, partition: Partition, order: OperatorCommand) -> None:
         is_news, partition.accepts[order.subject] = partition.accepts.get(order.subject) != order, order
-        if is_due(order, partition.checkpoint):
+        if order.to_accept().is_due(partition.checkpoint.state):
             # An unsettled partition gets a batch even without records, and that batch carries the answer.
             partition.settled = False
             if is_news:

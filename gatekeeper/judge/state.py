@@ -78,6 +78,20 @@ class Baselines:
 
 
 @dataclass(frozen=True)
+class Acceptance:
+    """The last `gatekeeper accept` that a partition applied for one field."""
+
+    order: str
+    """The id of the command."""
+    held: tuple[int, int]
+    """From and to which offset the incident had held records."""
+    baseline: Memory | None
+    """The field's baseline from before. None once it is back in use."""
+    from_ms: int
+    until_ms: int | None = None
+
+
+@dataclass(frozen=True)
 class State:
     seen: int = 0
     """How many records have had their verdict. Windows end at the multiples of their size."""
@@ -89,3 +103,7 @@ class State:
     baselines: Baselines = field(default_factory=Baselines)
     tail: pl.DataFrame | None = None
     """The last records, for the next window to look back on. Never stored: `Judge.with_tail` rebuilds it."""
+    streak: int | None = 0
+    """Quarantined records in a row, for the breaker. None after `resume`, until a record is validated."""
+    accepted: Mapping[str, Acceptance] = field(default_factory=dict)
+    """By field."""

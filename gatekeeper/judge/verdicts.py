@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property
 
 from gatekeeper.judge.breaches import Breaches, Violation
@@ -15,11 +16,44 @@ class Halt:
     violation: Violation
 
 
+class Ending(StrEnum):
+    """Why an episode of an incident closed. The values are stored."""
+
+    RECOVERED = "recovered"
+    """Its rule passes again."""
+    ESCALATED = "escalated"
+    """It only warned, and its rule has now failed: the next episode opens at the same offset."""
+    RULE_CHANGED = "rule_changed"
+    """The contract or its profile no longer has the rule that opened it."""
+    ACCEPTED = "accepted"
+    """An operator accepted the change."""
+    SCHEMA_GONE = "schema_gone"
+    """A whole window had no record of the schema that caused it."""
+
+
 @dataclass(frozen=True)
 class IncidentChange:
+    """An episode of an incident opened at this offset, or closed there. Its `since_offset` tells which episode."""
+
     incident: Incident
-    opened: bool
     offset: int
+    ending: Ending | None = None
+    """None where it opened."""
+
+    @property
+    def opened(self) -> bool:
+        return self.ending is None
+
+
+@dataclass(frozen=True)
+class IncidentRecords:
+    """The records of one call that an episode held or warned of."""
+
+    incident: Incident
+    """As it stood at the last of them."""
+    first_offset: int
+    last_offset: int
+    count: int
 
 
 @dataclass(frozen=True)
@@ -30,9 +64,12 @@ class Verdicts:
     breaches: Breaches = field(default_factory=Breaches)
     """Ranked."""
     changes: Sequence[IncidentChange] = ()
+    """In the order in which they happened."""
     halt: Halt | None = None
     gauges: Callable[[], Mapping[tuple[str, str], float]] | None = field(default=None, compare=False, repr=False)
     """Gives the last window's `psi`, `median_shift`, `mean_ratio` and `null_share`, by measure and field."""
+    applied: Sequence[IncidentRecords] = ()
+    """One for each episode that applied to any of the records, whether it opened, went on or has closed since."""
 
     @cached_property
     def violations(self) -> Mapping[int, Sequence[Violation]]:

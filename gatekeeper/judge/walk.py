@@ -85,7 +85,7 @@ class PartitionJudge:
             tail=detached(self._rows[self._lookback.start(max(0, end - self._size + 1), end) : end]),
         )
         gauges = self._watch.gauges if self._watch else None
-        return Verdicts(count, breaches.ranked(), self._incidents.changes, halt, gauges), state
+        return Verdicts(count, breaches.ranked(), self._incidents.changes, halt, gauges, self._incidents.applied), state
 
     def _judge_span(self, span: range) -> tuple[int, Halt | None]:
         """Settle the rows of one window that have no verdict yet. Returns where the verdicts now end."""
@@ -120,8 +120,8 @@ class PartitionJudge:
                 # Even if no rule asks, for the gauges.
                 self._watch.of(window)
             self._incidents.close_writers(end_position - self._size, self._offsets[span.stop - 1])
-            for violation, held in self._incidents.assess(window, end_position):
-                rows = (held.to_numpy().nonzero()[0] + span.start).tolist()
+            for violation, places in self._incidents.assess(window, end_position):
+                rows = (places + span.start).tolist()
                 self._breaches.add(violation, rows)
                 self._stopped.update(rows if violation.action.stops else ())
         # Asked again, because a held record claims no key.
@@ -145,12 +145,13 @@ class PartitionJudge:
     def _note_writers(self, span: range) -> None:
         first, rows_of_span = self._part.rows.start, self._part.rows[span.start : span.stop]
         noted = [
-            (own[0] - first, own[-1] - first, violation, writer)
+            (own[0] - first, own[-1] - first, len(own), violation, writer)
             for (violation, writer), rows in self._part.examined.of_schema.items()
             if (own := rows[places_within(rows, rows_of_span)])
         ]
-        for earliest, latest, violation, writer in sorted(noted, key=itemgetter(0)):
-            self._incidents.note_writer(violation, writer, self._offsets[earliest], self._state.seen + latest)
+        for earliest, latest, count, violation, writer in sorted(noted, key=itemgetter(0)):
+            offsets = self._offsets[earliest], self._offsets[latest]
+            self._incidents.note_writer(violation, writer, offsets, count, self._state.seen + latest)
 
     def _window(self, span: range) -> JudgedWindow | None:
         """None until the partition has had a window's worth of records."""

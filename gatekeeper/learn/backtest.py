@@ -9,6 +9,7 @@ from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.document import Guarantees
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Profile
+from gatekeeper.judge.incidents.halts import without_halts
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Incident, State
 from gatekeeper.learn.history import Stretch
@@ -82,12 +83,11 @@ def _for_trial(contract: Contract, profile: Profile, mode: str) -> Contract:
     fields = tuple(
         replace(
             one,
-            on_fail=Action.QUARANTINE if one.on_fail is Action.HALT else one.on_fail,
             drift=one.drift.model_copy(update={"mode": mode, "on_fail": Action.QUARANTINE})
             if one.drift.mode != "none"
             else one.drift,
         )
-        for one in contract.fields
+        for one in without_halts(contract).fields
     )
     return replace(
         contract,

@@ -9,7 +9,7 @@ from gatekeeper.contract.profile import Baseline, Slice, Trailing, Training
 from gatekeeper.contract.profile_format import StoredTrailing
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.records.claims import Claims
-from gatekeeper.judge.state import Baselines, Cause, Incident, Memory, Scope, State
+from gatekeeper.judge.state import Acceptance, Baselines, Cause, Incident, Memory, Scope, State
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.judge.windows.bounds import DUPLICATE
 from gatekeeper.state.claim_pages import claims_from, page_changes
@@ -41,19 +41,6 @@ _CLAIMS_KEY = re.compile(rf"{CLAIMS}/([^/]+)/[0-9]+")
 
 
 @dataclass(frozen=True)
-class Acceptance:
-    """The last order of `gatekeeper accept` that a partition obeyed for one field."""
-
-    order: str
-    held: tuple[int, int]
-    """From and to which offset the incident had held records."""
-    baseline: Memory | None
-    """The field's baseline from before. None once it is back in use."""
-    from_ms: int
-    until_ms: int | None = None
-
-
-@dataclass(frozen=True)
 class Checkpoint:
     """All that is known about a partition once the records before `next_offset` have their verdicts."""
 
@@ -61,8 +48,6 @@ class Checkpoint:
     state: State
     traffic: Traffic = field(default_factory=Traffic)
     halt: Halt | None = None
-    streak: int | None = 0
-    """Quarantined records in a row, for the breaker. None after `resume`, until a record is validated."""
     contract_digest: str = ""
     topic_id: str | None = None
     tail_offset: int | None = None
@@ -70,7 +55,6 @@ class Checkpoint:
     tail_duplicates: tuple[int, ...] = ()
     incident_times_ms: Mapping[str, int] = field(default_factory=dict)
     """By id, the timestamp of the last record that each open incident applied to. It keeps a stale one stale."""
-    accepted: Mapping[str, Acceptance] = field(default_factory=dict)
 
     def with_state(self, state: State) -> "Checkpoint":
         tail = state.tail
@@ -111,8 +95,8 @@ def from_records(records: Mapping[str, bytes]) -> Checkpoint | None:
             name: Acceptance(one.order, one.held, _memory(one.baseline, ACCEPTED), one.from_ms, one.until_ms)
             for name, one in whole_record(StoredAccepted, ACCEPTED, records).fields.items()
         }
-    state = replace(progress.state, baselines=baselines, claims=_claims(records))
-    return replace(progress, state=state, accepted=accepted)
+    state = replace(progress.state, baselines=baselines, claims=_claims(records), accepted=accepted)
+    return replace(progress, state=state)
 
 
 def progress_from(records: Mapping[str, bytes]) -> Checkpoint | None:
@@ -128,10 +112,14 @@ def progress_from(records: Mapping[str, bytes]) -> Checkpoint | None:
     traffic = stored.traffic
     return Checkpoint(
         next_offset=stored.next_offset,
-        state=State(stored.state.seen, tuple(map(_incident, incidents)), clock_floor_ms=stored.state.clock_floor_ms),
+        state=State(
+            stored.state.seen,
+            tuple(map(_incident, incidents)),
+            clock_floor_ms=stored.state.clock_floor_ms,
+            streak=stored.streak,
+        ),
         traffic=Traffic(traffic.since_ms, traffic.last_record_ms, traffic.period_ms, traffic.counts),
         halt=Halt(stored.halt.offset, Violation(*stored.halt.violation)) if stored.halt else None,
-        streak=stored.streak,
         contract_digest=stored.contract_digest,
         topic_id=stored.topic_id,
         tail_offset=stored.tail_offset,
@@ -146,8 +134,8 @@ def _changed(old: Checkpoint | None, new: Checkpoint) -> Iterator[tuple[str, Div
         yield PROGRESS, progress
     if new.state.baselines != (old.state.baselines if old else Baselines()):
         yield BASELINES, StoredBaselines(baselines=StoredBaselineKinds.model_validate(new.state.baselines))
-    if new.accepted != (old.accepted if old else {}):
-        yield ACCEPTED, StoredAccepted.model_validate({"fields": new.accepted})
+    if new.state.accepted != (old.state.accepted if old else {}):
+        yield ACCEPTED, StoredAccepted.model_validate({"fields": new.state.accepted})
 
 
 def _stand_in(key: str, checkpoint: Checkpoint) -> Divisible:
@@ -175,7 +163,7 @@ def _stored_progress(checkpoint: Checkpoint) -> StoredProgress:
         state=StoredWindows.model_validate(checkpoint.state),
         traffic=StoredTraffic.model_validate(checkpoint.traffic),
         halt=halt,
-        streak=checkpoint.streak,
+        streak=checkpoint.state.streak,
         contract_digest=checkpoint.contract_digest,
         topic_id=checkpoint.topic_id,
         tail_offset=checkpoint.tail_offset,

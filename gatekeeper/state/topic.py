@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 
+from gatekeeper.judge.incidents.acceptance import AcceptCommand
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.output import Output
 from gatekeeper.limits import MIN_STATE_RECORD_BYTES
@@ -33,6 +35,10 @@ class OperatorCommand:
     until_ms: int | None = None
     undo: bool = False
     note: str = ""
+
+    def to_accept(self) -> AcceptCommand:
+        from_ms = int(datetime.fromisoformat(self.at).timestamp() * 1000)
+        return AcceptCommand(self.id, self.subject, self.offset, from_ms, self.until_ms, self.undo)
 
 
 class StateTopic:

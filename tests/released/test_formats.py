@@ -81,7 +81,7 @@ def test_every_kind_of_state_is_there_and_still_belongs_to_its_rule(contract):
     assert [one.cause.field for one in incidents if one.scope.key_digest == digest(b"broken")] == ["level"]
     assert checkpoints[meters.HALTED].halt.violation.field == "mode"
     assert len(checkpoints[meters.EXCUSED].state.baselines.excused) == 1
-    assert {"temp", "price", "flow", "toll"} <= {*checkpoints[meters.ACCEPTED].accepted}
+    assert {"temp", "price", "flow", "toll"} <= {*checkpoints[meters.ACCEPTED].state.accepted}
     for found in checkpoints.values():
         memory = found.state.baselines.drift
         assert judge.drift.recall(memory) is memory

@@ -56,7 +56,7 @@ def test_state_stored_in_format_1_opens_whole():
     (incident,) = checkpoint.state.incidents
     assert (checkpoint.next_offset, checkpoint.state.seen, checkpoint.state.clock_floor_ms) == (42, 40, 5)
     assert (incident.cause, incident.scope, incident.passes) == (Cause("fail_share", "level"), Scope("k", "7"), 1)
-    assert (checkpoint.halt.offset, checkpoint.halt.violation.field, checkpoint.streak) == (42, "level", 3)
+    assert (checkpoint.halt.offset, checkpoint.halt.violation.field, checkpoint.state.streak) == (42, "level", 3)
     assert (checkpoint.tail_offset, checkpoint.tail_duplicates, checkpoint.traffic.counts) == (32, (33,), {3: 4})
     assert checkpoint.state.baselines == Baselines(Memory(learned={"level": Baseline(edge=1.5)}), {"a": "b"})
     assert checkpoint.state.claims["name"].rows() == [(-1, 2, 3, 5), (7, 3, 5, -251)]

@@ -9,11 +9,11 @@ from gatekeeper.contract.model import Topics
 from gatekeeper.contract.profile import Slice, Trailing
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.judge.breaches import Violation
-from gatekeeper.judge.state import Baselines, Cause, Incident, Memory, State
+from gatekeeper.judge.state import Acceptance, Baselines, Cause, Incident, Memory, State
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.limits import MAX_LABEL_BYTES, MAX_STATE_BYTES, MAX_WRITER_INCIDENTS, MIN_STATE_RECORD_BYTES
 from gatekeeper.reasons import Action, Reason
-from gatekeeper.state.checkpoint import USUAL_RECORD_BYTES, Acceptance, Checkpoint
+from gatekeeper.state.checkpoint import USUAL_RECORD_BYTES, Checkpoint
 from gatekeeper.state.format import StoredAccepted
 from gatekeeper.state.ledger import Ledger, LedgerEntry, Outcome, ledger_outputs
 from gatekeeper.state.pieces import in_pieces
@@ -45,7 +45,7 @@ LARGE = {
     "a long halt": Checkpoint(10, State(10), halt=Halt(10, Violation(Reason.RULE, Action.HALT, "\0" * 200_000))),
     "100,000 duplicates": Checkpoint(10, State(10), tail_duplicates=tuple(range(10**12, 10**12 + 100_000))),
     "500 accepted": Checkpoint(
-        10, State(10), accepted={f"f{n}": Acceptance("o", (1, 2), memory(1), 5) for n in range(500)}
+        10, State(10, accepted={f"f{n}": Acceptance("o", (1, 2), memory(1), 5) for n in range(500)})
     ),
 }
 
@@ -94,7 +94,9 @@ def test_state_that_fits_once_compressed_stays_whole_for_a_release_that_knows_no
 
 
 def test_a_release_that_knows_no_pieces_finds_its_place_and_its_halt():
-    checkpoint = replace(LARGE["a long halt"], state=wide(40).state, accepted=LARGE["500 accepted"].accepted)
+    checkpoint = replace(
+        LARGE["a long halt"], state=replace(wide(40).state, accepted=LARGE["500 accepted"].state.accepted)
+    )
     live = Owner(Compacted()).commit(checkpoint).live
 
     progress, baselines, accepted = (json.loads(live[f"g/0/{key}"]) for key in ("progress", "baselines", "accepted"))
@@ -108,7 +110,8 @@ def test_a_release_that_knows_no_pieces_finds_its_place_and_its_halt():
 @pytest.mark.parametrize("name", LARGE)
 def test_pieces_are_ignored_once_such_a_release_has_written_newer_state(name):
     log = Owner(Compacted()).commit(LARGE[name])
-    newer = replace(wide(1, 99), accepted={"f0": Acceptance("later", (1, 2), None, 5)})
+    newer = wide(1, 99)
+    newer = replace(newer, state=replace(newer.state, accepted={"f0": Acceptance("later", (1, 2), None, 5)}))
 
     log.log += Owner(Compacted()).commit(newer).log
 

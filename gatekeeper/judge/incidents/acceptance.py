@@ -1,58 +1,144 @@
-"""Setting one field's drift baseline aside while a change is accepted, and bringing it back."""
+"""Accepting a change as real: for good, or for a time after which the field's old baseline comes back."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from gatekeeper.contract.profile import Baseline, Trailing
-from gatekeeper.judge.judge import Judge
-from gatekeeper.judge.state import Cause, Incident, Memory, State
+from gatekeeper.judge.drift.watch import DriftChecks
+from gatekeeper.judge.state import Acceptance, Cause, Incident, Memory, State
+from gatekeeper.judge.windows.rules import StatedRule
 from gatekeeper.reasons import Reason
 
 _UNTIL_FURTHER_NOTICE = 10**9
+"""A number of windows to take as normal that never runs out."""
+
+
+@dataclass(frozen=True)
+class AcceptCommand:
+    """What `gatekeeper accept` asks of one partition, for one field's drift."""
+
+    id: str
+    field: str
+    offset: int
+    """Where the episode opened. A command with no end accepts only that episode, never a later one."""
+    from_ms: int
+    until_ms: int | None = None
+    undo: bool = False
+
+    def is_due(self, state: State) -> bool:
+        """Whether the partition has yet to apply it."""
+        standing = state.accepted.get(self.field)
+        if standing and standing.order == self.id:
+            return False
+        if self.undo:
+            return standing is not None and standing.baseline is not None
+        incident = drift_incident(state, self.field)
+        return self.until_ms is not None or (incident is not None and incident.since_offset == self.offset)
 
 
 def drift_incident(state: State, field: str) -> Incident | None:
     return next((one for one in state.incidents if one.cause == Cause(Reason.DRIFT, field)), None)
 
 
-def baseline_of(judge: Judge, state: State, field: str) -> Memory:
-    """For `with_baseline`. Failed windows are in no baseline, so it is as it was before the change."""
-    memory = _memory(judge, state)
-    learned = {name: one for name, one in memory.learned.items() if name == field}
-    fixed = {name: one for name, one in memory.fixed.items() if name == field}
-    return Memory(memory.partition, {field: memory.rules.get(field, "")}, learned, fixed)
+class Acceptor:
+    """Changes a partition's state as operators ask. It keeps no state itself."""
+
+    def __init__(self, window_rules: Sequence[StatedRule], drift: DriftChecks, window_size: int) -> None:
+        self._stated = {(rule.reason, rule.field.name) for rule in window_rules}
+        self._drift = drift
+        self._window_size = window_size
+
+    def accept(self, state: State, incident: Incident) -> State:
+        baselines, cause = state.baselines, incident.cause
+        if (cause.reason, cause.field) in self._stated:
+            baselines = replace(baselines, excused={**baselines.excused, incident.id: incident.rule_digest})
+        if cause.writer is None and cause.field in self._drift.checks:
+            baselines = replace(baselines, drift=self._drift.accepted(baselines.drift, cause.field))
+        others = tuple(one for one in state.incidents if one is not incident)
+        return replace(state, incidents=others, baselines=baselines)
+
+    def apply_commands(self, state: State, commands: Iterable[AcceptCommand], next_offset: int) -> State:
+        for command in commands:
+            if command.is_due(state):
+                state = self._apply(state, command, next_offset)
+        return state
+
+    def apply_time(self, state: State, timestamps_ms: Sequence[int], now_ms: int) -> tuple[State, int]:
+        """Renew or end each timed acceptance for the records with these timestamps.
+
+        Also returns for how many of them the state holds. An acceptance that ends among them lasts to the end of that
+        window, and the rest must be judged in a later call.
+        """
+        count = len(timestamps_ms)
+        for field, standing in state.accepted.items():
+            if standing.until_ms is None or standing.baseline is None:
+                continue
+            covered = count
+            if now_ms >= standing.until_ms:
+                covered = _sent_during(range(standing.from_ms, standing.until_ms), timestamps_ms, count)
+            if covered:
+                count = min(count, covered + -(state.seen + covered) % self._window_size)
+                # Renewed at each call, because a reloaded profile starts the field's baseline afresh.
+                state = self._take_as_normal(state, field)
+            else:
+                state = self._end(state, field, standing)
+        return state, count
+
+    def _apply(self, state: State, command: AcceptCommand, next_offset: int) -> State:
+        field, standing = command.field, state.accepted.get(command.field)
+        if standing and (command.undo or (standing.until_ms is not None and standing.baseline is not None)):
+            state = self._end(state, field, replace(standing, order=command.id, held=(0, 0)))
+        if command.undo:
+            return state
+        incident = drift_incident(state, field)
+        held = (incident.since_offset if incident else next_offset), next_offset
+        acceptance = Acceptance(command.id, held, self._baseline_of(state, field), command.from_ms, command.until_ms)
+        state = self.accept(state, incident) if incident else state
+        return replace(state, accepted={**state.accepted, field: acceptance})
+
+    def _baseline_of(self, state: State, field: str) -> Memory:
+        """The field's baseline from before the change, since failed windows enter none."""
+        memory = self._drift.recall(state.baselines.drift)
+        learned = {name: one for name, one in memory.learned.items() if name == field}
+        fixed = {name: one for name, one in memory.fixed.items() if name == field}
+        return Memory(memory.partition, {field: memory.rules.get(field, "")}, learned, fixed)
+
+    def _take_as_normal(self, state: State, field: str) -> State:
+        """Whatever the field does becomes its baseline, until `_end`."""
+        if incident := drift_incident(state, field):
+            state = self.accept(state, incident)
+        memory = self._drift.recall(state.baselines.drift)
+        if learned := memory.learned.get(field):
+            memory = replace(memory, learned=memory.learned | {field: replace(learned, settling=_UNTIL_FURTHER_NOTICE)})
+        if fixed := memory.fixed.get(field):
+            memory = replace(memory, fixed=memory.fixed | {field: replace(fixed, settling=_UNTIL_FURTHER_NOTICE)})
+        return _with_baselines(state, memory)
+
+    def _end(self, state: State, field: str, standing: Acceptance) -> State:
+        """Bring the old baseline back. If the rule or the profile has changed since, that of the profile is used."""
+        memory, old = self._drift.recall(state.baselines.drift), self._drift.recall(standing.baseline)
+        if now := memory.learned.get(field):
+            # The stream's place stays as it is, or the time since would pass for a pause, which excuses a step.
+            learned = old.learned.get(field, Baseline())
+            learned = replace(learned, run=now.run, null_run=now.null_run, at_ms=now.at_ms, elapsed_ms=now.elapsed_ms)
+            learned = replace(learned, edge=None, settling=0, held=0, held_levels=None, shifted=False, jump=0)
+            memory = replace(memory, learned=memory.learned | {field: learned})
+        if field in memory.fixed:
+            # A held baseline does not age, so it is still there however long it was set aside.
+            fixed = replace(old.fixed.get(field, Trailing()), settling=0, held=1)
+            memory = replace(memory, fixed=memory.fixed | {field: fixed})
+        accepted = {**state.accepted, field: replace(standing, baseline=None)}
+        return replace(_with_baselines(state, memory), accepted=accepted)
 
 
-def following(judge: Judge, state: State, field: str) -> State:
-    """With whatever the field does taken as normal, until `with_baseline`."""
-    if incident := drift_incident(state, field):
-        state = judge.accept(state, incident.id)
-    memory = _memory(judge, state)
-    if learned := memory.learned.get(field):
-        memory = replace(memory, learned=memory.learned | {field: replace(learned, settling=_UNTIL_FURTHER_NOTICE)})
-    if fixed := memory.fixed.get(field):
-        memory = replace(memory, fixed=memory.fixed | {field: replace(fixed, settling=_UNTIL_FURTHER_NOTICE)})
-    return _with(state, memory)
+def _sent_during(period_ms: range, timestamps_ms: Sequence[int], default: int) -> int:
+    """How many of the first records an expired acceptance still covers, since a gate that lags goes by timestamps.
+
+    It covers none unless one of them was sent within the period, so it also ends for records with no usable timestamp.
+    """
+    before_end = next((row for row, sent_ms in enumerate(timestamps_ms) if sent_ms >= period_ms.stop), default)
+    return before_end if any(sent_ms in period_ms for sent_ms in timestamps_ms[:before_end]) else 0
 
 
-def with_baseline(judge: Judge, state: State, field: str, kept: Memory | None) -> State:
-    """If the field's rule or profile has changed since `kept`, it starts from the profile, as any baseline would."""
-    memory, old = _memory(judge, state), judge.drift.recall(kept)
-    if now := memory.learned.get(field):
-        # The stream's place stays as it is, or the time since would pass for a pause, which excuses a step.
-        learned = old.learned.get(field, Baseline())
-        learned = replace(learned, run=now.run, null_run=now.null_run, at_ms=now.at_ms, elapsed_ms=now.elapsed_ms)
-        learned = replace(learned, edge=None, settling=0, held=0, held_levels=None, shifted=False, jump=0)
-        memory = replace(memory, learned=memory.learned | {field: learned})
-    if field in memory.fixed:
-        # A held baseline does not age, so it is still there however long it was set aside.
-        fixed = replace(old.fixed.get(field, Trailing()), settling=0, held=1)
-        memory = replace(memory, fixed=memory.fixed | {field: fixed})
-    return _with(state, memory)
-
-
-def _memory(judge: Judge, state: State) -> Memory:
-    return judge.drift.recall(state.baselines.drift)
-
-
-def _with(state: State, memory: Memory) -> State:
+def _with_baselines(state: State, memory: Memory) -> State:
     return replace(state, baselines=replace(state.baselines, drift=memory)) if memory.rules else state

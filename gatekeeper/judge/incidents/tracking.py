@@ -7,9 +7,10 @@ import polars as pl
 
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.judge.breaches import Violation
+from gatekeeper.judge.drift.field_values import Array
 from gatekeeper.judge.records.rules import SOUND, failed
 from gatekeeper.judge.state import EVERYONE, Cause, Incident, Scope
-from gatekeeper.judge.verdicts import IncidentChange
+from gatekeeper.judge.verdicts import Ending, IncidentChange, IncidentRecords
 from gatekeeper.judge.windows.bounds import JudgedWindow, in_scope
 from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level, WindowRule
 from gatekeeper.limits import MAX_WRITER_INCIDENTS
@@ -32,6 +33,7 @@ class Incidents:
     ) -> None:
         """`excused` has the rule's digest for each accepted incident, by id. The rule rests until a window is clear."""
         self.changes: list[IncidentChange] = []
+        self._applied: dict[tuple[str, int], IncidentRecords] = {}
         self._contract_name = contract_name
         self._rules = {Cause(rule.reason, rule.field.name): rule for rule in rules}
         self._excused = {
@@ -43,12 +45,16 @@ class Incidents:
         for cause, incident in list(self._open.items()):
             rule = self._rules.get(cause)
             if incident.rule_digest not in (_OF_WRITER, rule and rule.rule_digest):
-                self._close(cause, offset)
+                self._close(cause, offset, Ending.RULE_CHANGED)
         self._of_writers = sum(incident.rule_digest == _OF_WRITER for incident in self._open.values())
 
     @property
     def open(self) -> tuple[Incident, ...]:
         return tuple(self._open.values())
+
+    @property
+    def applied(self) -> list[IncidentRecords]:
+        return list(self._applied.values())
 
     @property
     def excused(self) -> dict[str, str]:
@@ -76,8 +82,8 @@ class Incidents:
                     )
         return None
 
-    def assess(self, window: JudgedWindow, end_position: int) -> Iterator[tuple[Violation, pl.Series]]:
-        """The violations that the window gives its new records, each with a mark for those that get it."""
+    def assess(self, window: JudgedWindow, end_position: int) -> Iterator[tuple[Violation, Array]]:
+        """The violations that the window gives its new records, each with the places among them that get it."""
         fresh: pl.DataFrame | None = None
         scopes: dict[Scope, pl.Series] = {}
         for cause, rule in self._rules.items():
@@ -91,15 +97,19 @@ class Incidents:
                 if incident.scope not in scopes:
                     scopes[incident.scope] = fresh.select(in_scope(incident.scope, fresh)).to_series()
                 held &= scopes[incident.scope]
-            violation = Violation(cause.reason, incident.action, detail, cause.field, None, incident.id)
-            yield violation, held
+            if len(places := held.to_numpy().nonzero()[0]):
+                offsets = fresh.get_column(OFFSET)
+                self._applied_to(incident, offsets[places.item(0)], offsets[places.item(-1)], len(places))
+                yield Violation(cause.reason, incident.action, detail, cause.field, None, incident.id), places
 
-    def note_writer(self, violation: Violation, writer: str | None, offset: int, position: int) -> None:
-        """Count records, from an offset to a position, against the schema that stopped them.
+    def note_writer(
+        self, violation: Violation, writer: str | None, offsets: tuple[int, int], count: int, position: int
+    ) -> None:
+        """Count records against the schema that stopped them, given the first and last offset and the last position.
 
         Past the limit on such incidents they are stopped all the same, and open none.
         """
-        cause = Cause(violation.reason, violation.field, writer)
+        cause, offset = Cause(violation.reason, violation.field, writer), offsets[0]
         incident = self._open.get(cause)
         if incident is None:
             if self._of_writers >= MAX_WRITER_INCIDENTS:
@@ -107,16 +117,17 @@ class Incidents:
             self._of_writers += 1
             incident_id = cause.incident_id(self._contract_name)
             incident = Incident(incident_id, cause, Action.QUARANTINE, offset, violation.detail, _OF_WRITER, position)
-            self.changes.append(IncidentChange(incident, True, offset))
+            self.changes.append(IncidentChange(incident, offset))
         # Two kinds of record from one writer may lack the same field, and are noted in turn.
         self._open[cause] = replace(incident, last_position=max(position, incident.last_position))
+        self._applied_to(self._open[cause], *offsets, count)
 
     def close_writers(self, window_position: int, offset: int) -> None:
         """End the incidents of schemas that have no record in the window that starts at this position."""
         for cause, incident in list(self._open.items()):
             if incident.rule_digest == _OF_WRITER and incident.last_position < window_position:
                 self._of_writers -= 1
-                self._close(cause, offset)
+                self._close(cause, offset, Ending.SCHEMA_GONE)
 
     def _holding(self, cause: Cause) -> Incident | None:
         incident = self._open.get(cause)
@@ -156,7 +167,7 @@ class Incidents:
         else:
             # A warning ends only with a full window, so that early verdicts near its level do not make it flicker.
             if incident or (cause in self._open and window.full and not assessment.warning):
-                self._close(cause, offset)
+                self._close(cause, offset, Ending.RECOVERED)
             if not assessment.warning:
                 return None
             incident = replace(
@@ -167,7 +178,7 @@ class Incidents:
 
     def _begin(self, cause: Cause, rule: WindowRule, assessment: Assessment, offset: int) -> Incident:
         if cause in self._open:
-            self._close(cause, offset)
+            self._close(cause, offset, Ending.ESCALATED)
         advisory = assessment.level is not Level.FAILED
         incident = Incident(
             id=cause.incident_id(self._contract_name),
@@ -182,11 +193,18 @@ class Incidents:
             advisory=advisory,
             checks=assessment.checks,
         )
-        self.changes.append(IncidentChange(incident, True, offset))
+        self.changes.append(IncidentChange(incident, offset))
         return incident
 
-    def _close(self, cause: Cause, offset: int) -> None:
-        self.changes.append(IncidentChange(self._open.pop(cause), False, offset))
+    def _close(self, cause: Cause, offset: int, ending: Ending) -> None:
+        self.changes.append(IncidentChange(self._open.pop(cause), offset, ending))
+
+    def _applied_to(self, incident: Incident, first_offset: int, last_offset: int, count: int) -> None:
+        episode = incident.id, incident.since_offset
+        if earlier := self._applied.get(episode):
+            first_offset, last_offset = min(first_offset, earlier.first_offset), max(last_offset, earlier.last_offset)
+            count += earlier.count
+        self._applied[episode] = IncidentRecords(incident, first_offset, last_offset, count)
 
 
 def _with_cause(detail: str, likely_cause: str | None) -> str:

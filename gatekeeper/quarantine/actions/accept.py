@@ -9,7 +9,6 @@ from datetime import timedelta
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
-from gatekeeper.gate.acceptance import is_due
 from gatekeeper.gate.sink import ORDERS_EVERY_S
 from gatekeeper.judge.incidents.acceptance import drift_incident
 from gatekeeper.judge.state import Cause, Incident
@@ -127,7 +126,11 @@ def _refuse_change_of_unit(contract: Contract, incidents: Sequence[Incident]) ->
 
 
 def _pending(orders: Sequence[OperatorCommand], stored: Mapping[int, Checkpoint]) -> list[int]:
-    return [one.partition for one in orders if one.partition not in stored or is_due(one, stored[one.partition])]
+    return [
+        one.partition
+        for one in orders
+        if one.partition not in stored or one.to_accept().is_due(stored[one.partition].state)
+    ]
 
 
 def _waivers(
@@ -140,9 +143,9 @@ def _waivers(
         if order.kind != ACCEPT or order.undo or checkpoint is None:
             continue
         incident = _incident_id(contract, order.subject)
-        if standing := checkpoint.accepted.get(order.subject):
+        if standing := checkpoint.state.accepted.get(order.subject):
             waivers.append(Waiver(incident, order.partition, range(*standing.held)))
-        if order.offset >= 0 and is_due(order, checkpoint):
+        if order.offset >= 0 and order.to_accept().is_due(checkpoint.state):
             waivers.append(Waiver(incident, order.partition, range(order.offset, checkpoint.next_offset)))
     return tuple(waiver for waiver in waivers if waiver.offsets)
 

@@ -1,0 +1,50 @@
+"""Halting a partition after too many quarantined records in a row, and judging where nothing may halt."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from gatekeeper.contract.document import Late
+from gatekeeper.contract.drift_section import Drift
+from gatekeeper.contract.model import Contract
+from gatekeeper.judge.breaches import Violation
+from gatekeeper.judge.verdicts import Halt, Verdicts
+from gatekeeper.reasons import Action, Reason
+
+_Section = TypeVar("_Section", Drift, Late)
+_BREAKER_RULE = "breaker"
+
+
+def breaker_halt(offset: int, streak: int, breaker: int) -> Halt:
+    detail = f"the last {streak:,} records were all quarantined, and the breaker allows {breaker:,}"
+    return Halt(offset, Violation(Reason.RULE, Action.HALT, detail, None, _BREAKER_RULE))
+
+
+def until_tripped(verdicts: Verdicts, streak: int | None, breaker: int, seen: int, size: int) -> tuple[int, int | None]:
+    """How many of the verdicts stand before the breaker trips, and the streak after them.
+
+    It trips only where a window ends, so that the place does not depend on how the records were batched.
+    """
+    for row in range(verdicts.count):
+        streak = 0 if not verdicts.quarantined(row) else None if streak is None else streak + 1
+        if streak and streak >= breaker and (seen + row + 1) % size == 0:
+            return row + 1, streak
+    return verdicts.count, streak
+
+
+def without_halts(contract: Contract) -> Contract:
+    """The contract with every `halt` as `quarantine`: nobody can resume a shadow, a backtest or a redrive."""
+
+    def softened(action: Action) -> Action:
+        return Action.QUARANTINE if action is Action.HALT else action
+
+    def section(original: _Section) -> _Section:
+        return original.model_copy(update={"on_fail": softened(original.on_fail)})
+
+    late = contract.guarantees.late
+    return replace(
+        contract,
+        fields=tuple(replace(f, on_fail=softened(f.on_fail), drift=section(f.drift)) for f in contract.fields),
+        sql_rules=tuple(replace(rule, on_fail=softened(rule.on_fail)) for rule in contract.sql_rules),
+        unique_rules=tuple(replace(rule, on_fail=softened(rule.on_fail)) for rule in contract.unique_rules),
+        guarantees=contract.guarantees.model_copy(update={"late": section(late) if late else None}),
+    )
