@@ -19,10 +19,10 @@ import fastavro
 
 from benchmarks.shapes import FLAT, RICH, Shape
 from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType, ReaderSchema
-from gatekeeper.formats.avro.choice import VARIABLE, why_not_compiled
 from gatekeeper.formats.avro.schema import parse_schema
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import read_frame
+from gatekeeper.formats.native import VARIABLE, why_not_compiled
 
 ROUNDS = 9
 RECORDS = 10_000

@@ -78,9 +78,9 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        from gatekeeper.formats.avro.choice import decoder_in_use
+        from gatekeeper.formats.native import describe_decoders
 
-        typer.echo(f"gatekeeper {version('kafka-gatekeeper')}\nAvro decoder: {decoder_in_use()}")
+        typer.echo(f"gatekeeper {version('kafka-gatekeeper')}\n{describe_decoders()}")
         raise typer.Exit
 
 

@@ -1,18 +1,21 @@
 """The interface between whatever reads records and the judge: which columns are wanted, and what was found."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import MAX_PREC, ROUND_HALF_EVEN, Context, Decimal
 from enum import Enum, StrEnum
 from functools import cached_property
 from itertools import accumulate
-from typing import Self
+from typing import Any, Self
 
 import polars as pl
 
-from gatekeeper.formats.avro.schema import Schema
 from gatekeeper.limits import MAX_RECORD_VALUES
 from gatekeeper.reasons import Reason
 
+FieldPath = tuple[str, ...]
+"""The steps from a whole value to one of its fields."""
 EACH = "[]"
 """The step of a path that stands for every element of an array or map."""
 
@@ -34,6 +37,11 @@ MICROS_PER = {"seconds": 1e6, "millis": 1e3, "micros": 1.0, "nanos": 1e-3}
 FIRST_INSTANT_US = -62_135_596_800_000_000
 LAST_INSTANT_US = 253_402_300_799_999_999
 """The years 1 to 9999, outside which most languages cannot make a date."""
+UUID_PATTERN = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+RECENT_US = range(946_684_800_000_000, 4_102_444_800_000_000)
+"""The years 2000 to 2099, where a timestamp is taken to belong when guessing its true unit."""
+EXACT = Context(prec=MAX_PREC, rounding=ROUND_HALF_EVEN)
+"""Decimal arithmetic that loses no digit."""
 
 
 class FieldType(StrEnum):
@@ -85,7 +93,7 @@ class ColumnSpec:
     """One field of a contract, as far as a reader of records has to know it."""
 
     name: str
-    path: tuple[str, ...]
+    path: FieldPath
     type: FieldType
     record: str | None = None
     """Set where the field belongs to one entry of `records`."""
@@ -126,7 +134,7 @@ class ColumnSpec:
 @dataclass(frozen=True)
 class ReaderSchema:
     label: str
-    schema: Schema
+    schema: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,13 +152,13 @@ class Expectation:
         """The fields that apply to a value of the RECORD column."""
         return () if record is None else tuple(spec for spec in self.columns if spec.record in (None, record))
 
-    def below(self, level: tuple[str, ...]) -> Sequence[ColumnSpec]:
+    def below(self, level: FieldPath) -> Sequence[ColumnSpec]:
         """The fields whose paths go on from this one."""
         return self._by_level.get(level, ())
 
     @cached_property
-    def _by_level(self) -> dict[tuple[str, ...], list[ColumnSpec]]:
-        levels: dict[tuple[str, ...], list[ColumnSpec]] = {}
+    def _by_level(self) -> dict[FieldPath, list[ColumnSpec]]:
+        levels: dict[FieldPath, list[ColumnSpec]] = {}
         for spec in self.columns:
             for depth in range(len(spec.path)):
                 levels.setdefault(spec.path[:depth], []).append(spec)
@@ -249,7 +257,98 @@ class Columns:
         return Columns(pl.concat([part.frame for part in parts]), faults)
 
 
+class ColumnsBuilder:
+    """Collects the columns and faults of several writers, and puts their rows back in the batch's order."""
+
+    def __init__(self, count: int, expectation: Expectation) -> None:
+        self.faults: defaultdict[int, list[Fault]] = defaultdict(list)
+        self._count = count
+        self._expectation = expectation
+        self._rows: list[Sequence[int]] = []
+        self._frames: list[pl.DataFrame] = []
+
+    def add(self, rows: Sequence[int], frame: pl.DataFrame) -> None:
+        """`rows` are the frame's places in the batch, in ascending order."""
+        self._rows.append(rows)
+        self._frames.append(frame)
+
+    def columns(self) -> Columns:
+        if len(self._frames) == 1 and self._frames[0].height == self._count:
+            frame = self._frames[0]
+        elif self._frames:
+            places = places_of(pl.concat([pl.Series(rows, dtype=pl.Int64) for rows in self._rows]), self._count)
+            frame = pl.concat(self._frames, how="diagonal")[places]
+        else:
+            frame = pl.DataFrame({WRITER: pl.Series(dtype=pl.String).clear(self._count)})
+        return Columns.complete(frame, self._expectation, {row: self.faults[row] for row in sorted(self.faults)})
+
+
+def places_of(rows: pl.Series, count: int) -> pl.Series:
+    """For each of `count` rows its position in `rows`, or null."""
+    return pl.Series(dtype=pl.UInt32).clear(count).scatter(rows, pl.int_range(len(rows), dtype=pl.UInt32, eager=True))
+
+
 def path_text(path: Sequence[str]) -> str:
     """A path as a contract writes it."""
     text = "".join(step if step == EACH else f".{step}" for step in path)
     return text[1:] if text.startswith(".") else f"${text}"
+
+
+def outline(lengths: pl.Series) -> pl.Series:
+    """The column of an array or a map with these lengths."""
+    return lengths.to_frame("n").select(pl.lit(True).repeat_by("n")).to_series().cast(pl.List(pl.Boolean))
+
+
+def widen_floats(floats: pl.Series) -> pl.Series:
+    """Through the shortest decimal form: widened bit for bit, a float 0.1 would break `max: 0.1`."""
+    return floats.cast(pl.String).cast(pl.Float64)
+
+
+def fit_decimal(value: Decimal, scale: int) -> Decimal | None:
+    """The value rounded to a column's scale, or None where it has too many digits before the point."""
+    if not value.is_finite() or (value and value.adjusted() >= 38 - scale):
+        return None
+    rounded = value.quantize(Decimal(1).scaleb(-scale), context=EXACT)
+    return rounded if len(rounded.as_tuple().digits) <= 38 else None
+
+
+def instants(ticks: pl.Series, unit: str) -> pl.Series:
+    """Whole units since 1970 as times without a zone. Absurd ones are kept absurd, for a rule to report."""
+    if unit == "nanos":
+        return (ticks // 1000).cast(pl.Datetime("us"))
+    micros = int(MICROS_PER[unit])
+    limit = 8 * 10**18 // micros
+    return (ticks.clip(-limit, limit) * micros).cast(pl.Datetime("us"))
+
+
+def in_utc(local: pl.Series, timezone: str) -> pl.Series:
+    """Wall-clock times as instants. A repeated hour is taken as its first, and a skipped one as if it had not been."""
+    if timezone == "UTC":
+        return local.cast(pl.Datetime("us", "UTC"))
+    plausible = pl.col("t").to_physical().is_between(FIRST_INSTANT_US, LAST_INSTANT_US)
+    clock, day = pl.when(plausible).then("t"), pl.duration(days=1)
+
+    def placed(times: pl.Expr) -> pl.Expr:
+        return times.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null").dt.convert_time_zone(
+            "UTC"
+        )
+
+    instant = pl.coalesce(placed(clock), placed(clock - day) + day, pl.col("t").dt.replace_time_zone("UTC"))
+    return local.to_frame("t").select(instant).to_series()
+
+
+def as_text(value: bytes) -> str | None:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def unit_slip(instant_us: float) -> str:
+    """A clause that names the factor by which a timestamp seems to be off, or nothing."""
+    for factor in (1_000, 1_000_000):
+        if int(instant_us / factor) in RECENT_US:
+            return f"; it looks {factor:,} times too large, as if written in a finer unit"
+        if int(instant_us * factor) in RECENT_US:
+            return f"; it looks {factor:,} times too small, as if written in a coarser unit"
+    return ""

@@ -8,9 +8,8 @@ from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from gatekeeper.columns.columns import EACH, MICROS_PER, RESERVED_PREFIX, ColumnSpec, FieldType
+from gatekeeper.columns.columns import EACH, MICROS_PER, RESERVED_PREFIX, ColumnSpec, FieldType, fit_decimal
 from gatekeeper.contract.diagnostics import Mistake
-from gatekeeper.formats.avro.values import fit_decimal
 
 _SECONDS_PER = {
     **dict.fromkeys(("ms", "milli", "millis", "millisecond", "milliseconds"), 0.001),

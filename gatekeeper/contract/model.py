@@ -14,7 +14,7 @@ from gatekeeper.contract.drift_section import Drift
 from gatekeeper.contract.profile import Profile
 from gatekeeper.contract.snapshot import Snapshot
 from gatekeeper.contract.sql import Predicate
-from gatekeeper.formats.avro.compatibility.modes import Mode
+from gatekeeper.formats.modes import Mode
 from gatekeeper.reasons import Action
 
 if TYPE_CHECKING:

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, Extent, Fault, path_text
-from gatekeeper.formats.avro.shape import Path
+from gatekeeper.columns.columns import ColumnSpec, Expectation, Extent, Fault, FieldPath, path_text
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import nearest, unguessed
 
@@ -11,7 +10,7 @@ from gatekeeper.wording import nearest, unguessed
 class Absences:
     """One level of a table or a record, which has the names that are `present`. It serves all that it lacks."""
 
-    def __init__(self, level: Path, present: Collection[str], expectation: Expectation, holder: str) -> None:
+    def __init__(self, level: FieldPath, present: Collection[str], expectation: Expectation, holder: str) -> None:
         self._level, self._holder = level, holder
         depth, names = len(level), set(present)
         spellings = {spec.name: (spec.path[depth], path_text(spec.path[depth:])) for spec in expectation.below(level)}

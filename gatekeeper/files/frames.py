@@ -7,7 +7,18 @@ from operator import and_
 
 import polars as pl
 
-from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, Extent, Fault, FieldType, path_text
+from gatekeeper.columns.columns import (
+    EACH,
+    Columns,
+    ColumnSpec,
+    Expectation,
+    Extent,
+    Fault,
+    FieldPath,
+    FieldType,
+    path_text,
+)
+from gatekeeper.columns.layout import layout_faults
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.absences import Absences
 from gatekeeper.files.cells import Cells, assemble, entry, with_broken
@@ -15,7 +26,6 @@ from gatekeeper.files.conventions import Conventions, FixedConventions
 from gatekeeper.files.numbers import where
 from gatekeeper.files.record_size import FEWER_FIELDS, RowSizes, field_names, names_problem
 from gatekeeper.files.typed_values import plain, read_typed
-from gatekeeper.formats.avro.shape import Path, layout_faults
 from gatekeeper.reasons import Reason
 
 
@@ -69,7 +79,7 @@ class Named:
     def __init__(self, frame: pl.DataFrame) -> None:
         self.columns = frame.to_dict()
         self.rows = pl.int_range(frame.height, eager=True)
-        self._starts: dict[Path, ReachedColumn] = {}
+        self._starts: dict[FieldPath, ReachedColumn] = {}
 
     def start(self, spec: ColumnSpec) -> ReachedColumn | None:
         """The column that holds the field, or holds something that does."""
@@ -78,7 +88,7 @@ class Named:
                 return self._starts.setdefault(spec.path[:depth], ReachedColumn(self.rows, self.columns[name], depth))
         return None
 
-    def inside(self, path: Path) -> Collection[str]:
+    def inside(self, path: FieldPath) -> Collection[str]:
         """The dotted names that go on from the path."""
         return self._by_prefix.get(path_text(path), ()) if path else self.columns
 
@@ -101,7 +111,7 @@ class FrameReader:
         self.expectation = expectation
         self.conventions = conventions
         self._holder = holder
-        self._absences: dict[tuple[str | None, Path], Absences] = {}
+        self._absences: dict[tuple[str | None, FieldPath], Absences] = {}
 
     def columns(self, frame: pl.DataFrame) -> Columns:
         faults = layout_faults(list(dict.fromkeys(_paths(frame.schema.items(), ()))), self.specs, self.expectation)
@@ -147,7 +157,7 @@ class FrameReader:
     def filled(self, column: pl.Series) -> pl.Series:
         return column.is_not_null()
 
-    def _cells(self, named: Named, spec: ColumnSpec, flat: dict[Path, pl.Series]) -> Cells | Fault | None:
+    def _cells(self, named: Named, spec: ColumnSpec, flat: dict[FieldPath, pl.Series]) -> Cells | Fault | None:
         at = named.start(spec)
         if at is None and spec.path in flat:
             at = ReachedColumn(named.rows, flat[spec.path], len(spec.path))
@@ -160,7 +170,7 @@ class FrameReader:
             at = at.among(holders)
         return Cells(at.rows, where(at.values, at.values)) if spec.path in flat else self.read(at, spec)
 
-    def _flat_records(self, named: Named) -> dict[Path, pl.Series]:
+    def _flat_records(self, named: Named) -> dict[FieldPath, pl.Series]:
         """Where each listed record that is spread over dotted columns is present: in rows that fill any of them."""
         return {
             spec.path: pl.DataFrame([self.filled(named.columns[name]).alias(name) for name in names]).max_horizontal()
@@ -178,7 +188,7 @@ class FrameReader:
         return self._absences[key].fault(spec)
 
 
-def _paths(fields: Iterable[tuple[str, object]], level: Path) -> Iterator[Path]:
+def _paths(fields: Iterable[tuple[str, object]], level: FieldPath) -> Iterator[FieldPath]:
     for name, dtype in fields:
         steps = name.split(".")
         yield from ((*level, *steps[:length]) for length in range(1, len(steps) + 1))

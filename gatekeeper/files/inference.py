@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Fault, FieldType, path_text
+from gatekeeper.columns.columns import EACH, ColumnSpec, Fault, FieldPath, FieldType, path_text
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.literals import parse_path
 from gatekeeper.errors import UnusableInput
@@ -26,7 +26,6 @@ from gatekeeper.files.text_types import IN_CSV, IN_QUOTES, TextTypes
 from gatekeeper.files.text_values import without_nulls
 from gatekeeper.files.typed_values import plain
 from gatekeeper.formats.avro.schema import Collection, Record, Scalar, Schema, Union
-from gatekeeper.formats.avro.shape import Path
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS
 
 MAX_DEPTH = 8
@@ -66,8 +65,8 @@ def json_fields(source: InputFile) -> list[ColumnSpec]:
 
 
 def parquet_fields(source: InputFile) -> list[ColumnSpec]:
-    specs: dict[Path, ColumnSpec | None] = {}
-    texts: dict[Path, TextTypes] = {}
+    specs: dict[FieldPath, ColumnSpec | None] = {}
+    texts: dict[FieldPath, TextTypes] = {}
     for frame in parquet_frames(source, CHUNK_BYTES):
         for column in frame:
             for path, values, is_map in _columns(column, tuple(column.name.split("."))):
@@ -104,7 +103,7 @@ def can_be_named(spec: ColumnSpec) -> bool:
         return False
 
 
-def _spec(path: Path, kind: FieldType, **details: Any) -> ColumnSpec:
+def _spec(path: FieldPath, kind: FieldType, **details: Any) -> ColumnSpec:
     return ColumnSpec(path_text(path), path, kind, **details)
 
 
@@ -163,7 +162,7 @@ class _JsonShape:
         self._inside = others + 1 + shape._inside
         return shape
 
-    def fields(self, path: Path, optional_steps: int, absent_as_null: bool) -> Iterator[ColumnSpec]:
+    def fields(self, path: FieldPath, optional_steps: int, absent_as_null: bool) -> Iterator[ColumnSpec]:
         kind = self._type()
         if path or (self._kinds and kind is not _T.RECORD):
             yield _spec(path, kind, optional_steps=optional_steps, untyped=not self._kinds)
@@ -186,7 +185,7 @@ class _JsonShape:
         return max(counts, key=counts.__getitem__)
 
 
-def _columns(column: pl.Series, path: Path) -> Iterator[tuple[Path, pl.Series, bool]]:
+def _columns(column: pl.Series, path: FieldPath) -> Iterator[tuple[FieldPath, pl.Series, bool]]:
     values = plain(column)
     yield path, values, isinstance(column.dtype, pl.Map)
     if isinstance(values.dtype, pl.List):
@@ -196,7 +195,7 @@ def _columns(column: pl.Series, path: Path) -> Iterator[tuple[Path, pl.Series, b
             yield from _columns(inner, (*path, inner.name))
 
 
-def _from_dtype(path: Path, dtype: pl.DataType) -> ColumnSpec | None:
+def _from_dtype(path: FieldPath, dtype: pl.DataType) -> ColumnSpec | None:
     if isinstance(dtype, pl.Decimal):
         return _spec(path, _T.DECIMAL, scale=min(dtype.scale, _MAX_SCALE))
     if dtype.is_integer():
@@ -208,7 +207,9 @@ def _from_dtype(path: Path, dtype: pl.DataType) -> ColumnSpec | None:
     return _spec(path, kind, untyped=dtype == pl.Null) if kind else None
 
 
-def _from_schemas(schemas: list[Schema], path: Path, optional: int, above: tuple[Schema, ...]) -> Iterator[ColumnSpec]:
+def _from_schemas(
+    schemas: list[Schema], path: FieldPath, optional: int, above: tuple[Schema, ...]
+) -> Iterator[ColumnSpec]:
     branches = [branch for schema in schemas for branch in (schema.branches if isinstance(schema, Union) else [schema])]
     branches = [branch for branch in branches if branch.kind != "null"]
     kinds = {_avro_type(branch) for branch in branches}

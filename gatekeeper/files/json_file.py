@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, Fault, FieldType
+from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, Fault, FieldPath, FieldType
+from gatekeeper.columns.layout import layout_faults
 from gatekeeper.files.cells import assemble, entry, with_broken
 from gatekeeper.files.conventions import Ambiguous, Conventions, FixedConventions
 from gatekeeper.files.json_records import json_pieces
 from gatekeeper.files.json_values import JsonField, ReachedValues, json_decoder
 from gatekeeper.files.options import CHUNK_BYTES
 from gatekeeper.files.source import InputFile
-from gatekeeper.formats.avro.shape import Path, layout_faults
 from gatekeeper.limits import MAX_NAME_CHARS
 
 
@@ -59,7 +59,7 @@ class KeyLayout:
         found = (self._faults(tuple(dict.fromkeys(self._paths(record, ())))) for record in records)
         return {row: faults for row, faults in enumerate(found) if faults}
 
-    def _paths(self, value: Any, path: Path) -> Iterator[Path]:
+    def _paths(self, value: Any, path: FieldPath) -> Iterator[FieldPath]:
         if path not in self._levels:
             return
         if path in self._collections and isinstance(value, list | dict):

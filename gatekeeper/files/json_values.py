@@ -8,14 +8,22 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Extent, Fault, FieldType, path_text
+from gatekeeper.columns.columns import (
+    EACH,
+    ColumnSpec,
+    Expectation,
+    Extent,
+    Fault,
+    FieldPath,
+    FieldType,
+    outline,
+    path_text,
+)
 from gatekeeper.files.absences import Absences
 from gatekeeper.files.cells import CONTAINERS, INTEGERS, NUMBERS, TIMES, Cells, converted, wrong_value
 from gatekeeper.files.conventions import Conventions
 from gatekeeper.files.numbers import by_value
 from gatekeeper.files.text_values import read_texts
-from gatekeeper.formats.avro.shape import Path
-from gatekeeper.formats.avro.values import outline
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import show
 
@@ -38,9 +46,9 @@ class ReachedValues:
     values: list[Any]
     faults: list[tuple[int, Fault]] = field(default_factory=list)
     _by_object: dict[int, Absences] = field(default_factory=dict)
-    _by_keys: dict[tuple[Path, tuple[str, ...]], Absences] = field(default_factory=dict)
+    _by_keys: dict[tuple[FieldPath, tuple[str, ...]], Absences] = field(default_factory=dict)
 
-    def absences(self, holder: dict[str, Any], level: Path, expectation: Expectation) -> Absences:
+    def absences(self, holder: dict[str, Any], level: FieldPath, expectation: Expectation) -> Absences:
         """Of an object inside `values`. Its keys are read once, however many fields it lacks."""
         if id(holder) not in self._by_object:
             key = level, tuple(holder)

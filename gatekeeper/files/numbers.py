@@ -2,10 +2,9 @@
 
 import polars as pl
 
-from gatekeeper.columns.columns import ColumnSpec, FieldType
+from gatekeeper.columns.columns import ColumnSpec, FieldType, widen_floats
 from gatekeeper.files.cells import INTEGERS
 from gatekeeper.files.options import DecimalMark
-from gatekeeper.formats.avro.values import widen_floats
 
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _IN_A_LEDGER = r"^(?:\(([0-9][0-9.,'’ ]*)\)|([0-9][0-9.,'’ ]*)-)$"

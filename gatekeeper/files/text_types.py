@@ -7,11 +7,10 @@ from itertools import accumulate
 import numpy as np
 import polars as pl
 
-from gatekeeper.columns.columns import ColumnSpec, FieldType
+from gatekeeper.columns.columns import UUID_PATTERN, ColumnSpec, FieldType
 from gatekeeper.files.numbers import read_numbers, written_with
 from gatekeeper.files.options import DateOrder, DecimalMark
 from gatekeeper.files.times import read_times
-from gatekeeper.formats.avro.soundness import UUID_PATTERN
 
 STRAY_SHARE = 0.01
 """How much of a column may be something else without making all of it text."""

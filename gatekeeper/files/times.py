@@ -4,10 +4,9 @@ from contextlib import suppress
 
 import polars as pl
 
-from gatekeeper.columns.columns import MICROS_PER, ColumnSpec, FieldType
+from gatekeeper.columns.columns import MICROS_PER, ColumnSpec, FieldType, in_utc, instants
 from gatekeeper.files.numbers import where
 from gatekeeper.files.options import DateOrder
-from gatekeeper.formats.avro.values import in_utc, instants
 
 _CLOCK = (
     r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9]|60)(?:[.,](?P<fraction>[0-9]+))?)?"

@@ -4,14 +4,21 @@ from uuid import UUID
 
 import polars as pl
 
-from gatekeeper.columns.columns import FIRST_INSTANT_US, LAST_INSTANT_US, ColumnSpec, FieldType
+from gatekeeper.columns.columns import (
+    FIRST_INSTANT_US,
+    LAST_INSTANT_US,
+    ColumnSpec,
+    FieldType,
+    as_text,
+    in_utc,
+    instants,
+    outline,
+)
 from gatekeeper.files.cells import INTEGERS, NUMBERS, TEXTS, TIMES, Cells, converted
 from gatekeeper.files.conventions import Conventions
 from gatekeeper.files.numbers import by_value, where
 from gatekeeper.files.text_values import read_texts
 from gatekeeper.files.times import as_dates, from_epoch
-from gatekeeper.formats.avro.resolution import as_text
-from gatekeeper.formats.avro.values import in_utc, instants, outline
 
 _UNITS = {"ms": "millis", "us": "micros", "ns": "nanos"}
 

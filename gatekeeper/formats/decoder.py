@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
-from gatekeeper.columns.columns import Columns, Expectation, Extent, Fault
+from gatekeeper.columns.columns import Columns, ColumnsBuilder, Expectation, Extent, Fault
 from gatekeeper.formats.avro.compiled import Bodies
 from gatekeeper.formats.avro.schema import Record, Schema
 from gatekeeper.formats.avro.soundness import unsound_values
 from gatekeeper.formats.avro.wire import Codec, RawValues
 from gatekeeper.formats.avro.writer import SchemaDecoder
-from gatekeeper.formats.found import ColumnsBuilder
 from gatekeeper.formats.framing import BARE_AVRO, Framed, Grouped, SchemaId, group_frames
 from gatekeeper.limits import MAX_WRITERS
 from gatekeeper.reasons import Reason

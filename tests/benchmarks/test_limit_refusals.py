@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.limits.cases import CASES, names_limit
 from gatekeeper.cli.main import main
-from gatekeeper.formats.avro.choice import VARIABLE
+from gatekeeper.formats.native import VARIABLE
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.quick], ids=lambda case: f"{case.limit}, {case.title}")

@@ -17,7 +17,7 @@ from gatekeeper.files.parquet_footer import row_groups
 from gatekeeper.files.reading import infer_columns
 from gatekeeper.files.record_size import JsonMeter, RowSizes
 from gatekeeper.files.records import record_columns
-from gatekeeper.formats.avro.choice import VARIABLE
+from gatekeeper.formats.native import VARIABLE
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_RECORD_VALUES, MAX_ROW_LINES
 from tests.support.judging import array, examples, record, varint
 

@@ -28,8 +28,8 @@ from gatekeeper.contract.versions import VersionStep
 from gatekeeper.formats.avro.compatibility.breaks import breaks
 from gatekeeper.formats.avro.compatibility.flaws import types_in
 from gatekeeper.formats.avro.compatibility.hazards import hazards
-from gatekeeper.formats.avro.compatibility.modes import Mode
 from gatekeeper.formats.avro.schema import Record, Schema, describe
+from gatekeeper.formats.modes import Mode
 from gatekeeper.reasons import Action
 from gatekeeper.wording import duration
 

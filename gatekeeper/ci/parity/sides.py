@@ -6,7 +6,16 @@ from pathlib import Path
 
 import polars as pl
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType, path_text
+from gatekeeper.columns.columns import (
+    EACH,
+    ColumnSpec,
+    Expectation,
+    FieldPath,
+    FieldType,
+    in_utc,
+    path_text,
+    widen_floats,
+)
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.files.cells import CONTAINERS, NUMBERS
 from gatekeeper.files.csv_layout import loose
@@ -14,8 +23,6 @@ from gatekeeper.files.frames import conform
 from gatekeeper.files.options import FileFormat, FileOptions
 from gatekeeper.files.reading import file_format, infer_columns, read_columns
 from gatekeeper.files.typed_values import plain
-from gatekeeper.formats.avro.shape import Path as FieldPath
-from gatekeeper.formats.avro.values import in_utc, widen_floats
 from gatekeeper.judge.records.value_rules import cleaned
 
 _WIDER = {FieldType.INT: FieldType.LONG, FieldType.UUID: FieldType.STRING}

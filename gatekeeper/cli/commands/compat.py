@@ -9,7 +9,7 @@ import typer
 from gatekeeper.cli.options.shared import KafkaConfigOption, PropertiesOption, RegistryOption
 from gatekeeper.cli.output.diagnostics import FindingsFormat, FindingsFormatOption, StrictOption, finish
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
-from gatekeeper.formats.avro.compatibility.modes import Mode
+from gatekeeper.formats.modes import Mode
 
 if TYPE_CHECKING:
     from gatekeeper.contract.model import Contract

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, Extent, Fault, FieldType
+from gatekeeper.columns.columns import ColumnSpec, Expectation, Extent, Fault, FieldType, places_of
 from gatekeeper.formats.avro.schema import Schema, Union
 from gatekeeper.formats.avro.shape import mismatch, step_into
 from gatekeeper.formats.avro.values import stands_for, to_series
@@ -40,11 +40,6 @@ def by_row(rows: Sequence[int] | pl.Series, values: pl.Series, count: int, spec:
         return [values.alias(spec.name), pl.Series(spec.applies, [True]).new_from_index(0, count)]
     places = places_of(pl.Series(rows, dtype=pl.Int64), count)
     return [values.gather(places).alias(spec.name), places.is_not_null().alias(spec.applies)]
-
-
-def places_of(rows: pl.Series, count: int) -> pl.Series:
-    """For each of `count` rows its position in `rows`, or null."""
-    return pl.Series(dtype=pl.UInt32).clear(count).scatter(rows, pl.int_range(len(rows), dtype=pl.UInt32, eager=True))
 
 
 class _Walk:

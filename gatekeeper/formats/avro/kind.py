@@ -6,17 +6,27 @@ from functools import cached_property
 
 import polars as pl
 
-from gatekeeper.columns.columns import ANY_RECORD, ENCRYPTED, RECORD, WRITER, Expectation, Extent, Fault, path_text
+from gatekeeper.columns.columns import (
+    ANY_RECORD,
+    ENCRYPTED,
+    RECORD,
+    WRITER,
+    ColumnsBuilder,
+    Expectation,
+    Extent,
+    Fault,
+    path_text,
+)
+from gatekeeper.columns.layout import layout_faults
 from gatekeeper.formats.avro.compiled import Bodies, decode
 from gatekeeper.formats.avro.encryption import is_encrypted
 from gatekeeper.formats.avro.extraction import extract
 from gatekeeper.formats.avro.replacement import plan_patch
 from gatekeeper.formats.avro.resolution import Obstacle, obstacles, resolve
 from gatekeeper.formats.avro.schema import Schema, describe
-from gatekeeper.formats.avro.shape import entry_for, layout_faults, mismatch, written_paths
+from gatekeeper.formats.avro.shape import entry_for, mismatch, written_paths
 from gatekeeper.formats.avro.table import DecodeTable, build_table
 from gatekeeper.formats.avro.wire import RawValues
-from gatekeeper.formats.found import ColumnsBuilder
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import listing, show
 

@@ -8,7 +8,7 @@ The pair is compared once. What is left over is a small tree of the places where
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from gatekeeper.columns.columns import EACH
+from gatekeeper.columns.columns import EACH, as_text
 from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union, describe, short_name
 from gatekeeper.formats.avro.wire import RawValues, Step, parts
 
@@ -81,13 +81,6 @@ def misreadings(reading: Resolution) -> Iterator[Obstacle]:
         fresh = {step: part for step, part in node.parts.items() if part not in seen}
         seen.update(fresh.values())
         queue += [(path if isinstance(step, int) else (*path, step), part) for step, part in fresh.items()]
-
-
-def as_text(value: bytes) -> str | None:
-    try:
-        return value.decode()
-    except UnicodeDecodeError:
-        return None
 
 
 class _Resolver:

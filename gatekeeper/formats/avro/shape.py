@@ -1,15 +1,14 @@
 """What a writer's schema alone says about whether its records can meet a contract."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Extent, Fault, FieldType, path_text
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Extent, Fault, FieldPath, FieldType, path_text
+from gatekeeper.columns.layout import with_parents
 from gatekeeper.formats.avro.schema import AvroField, Collection, Record, Scalar, Schema, Union, describe, short_name
 from gatekeeper.formats.avro.values import stands_for
 from gatekeeper.reasons import Reason
-from gatekeeper.wording import listing, nearest, unguessed
-
-Path = tuple[str, ...]
+from gatekeeper.wording import nearest, unguessed
 
 
 def step_into(schema: Schema, step: str) -> Schema | None:
@@ -67,43 +66,10 @@ def mismatch(schema: Schema, spec: ColumnSpec, depth: int, expectation: Expectat
     return Fault(Reason.MISSING_FIELD, detail, spec.name, extent)
 
 
-def layout_faults(written: Sequence[Path], specs: Sequence[ColumnSpec], expectation: Expectation) -> list[Fault]:
-    """Fields that the contract does not list, and fields out of order, given the writer's paths in their order."""
-    faults = []
-    listed = _with_parents(spec.path for spec in specs)
-    # A field is opaque unless the contract lists something inside it.
-    opened = {path[:-1] for path in listed}
-    unknown = [path_text(path) for path in written if path not in listed and path[:-1] in opened]
-    if unknown and expectation.report_unknown_fields:
-        detail = f"the contract does not list {listing(unknown)}"
-        faults.append(Fault(Reason.UNKNOWN_FIELD, detail, unknown[0], Extent.SCHEMA))
-    if expectation.exact_order:
-        for record in dict.fromkeys(spec.record for spec in specs):
-            faults += _out_of_order(written, _with_parents(spec.path for spec in specs if spec.record == record))
-    return faults
-
-
-def written_paths(schema: Schema, specs: Sequence[ColumnSpec]) -> list[Path]:
+def written_paths(schema: Schema, specs: Sequence[ColumnSpec]) -> list[FieldPath]:
     """The writer's fields in its own order, at every level that the contract looks into."""
-    levels = dict.fromkeys(path[:-1] for path in _with_parents(spec.path for spec in specs))
+    levels = dict.fromkeys(path[:-1] for path in with_parents(spec.path for spec in specs))
     return list(dict.fromkeys((*level, field.name) for level in levels for field in fields_at(schema, level)))
-
-
-def _with_parents(paths: Iterable[Path]) -> dict[Path, None]:
-    return dict.fromkeys(path[:length] for path in paths for length in range(1, len(path) + 1))
-
-
-def _out_of_order(written: Sequence[Path], listed: dict[Path, None]) -> Iterator[Fault]:
-    found: dict[Path, list[Path]] = {path[:-1]: [] for path in listed}
-    for path in filter(listed.__contains__, written):
-        found[path[:-1]].append(path)
-    places = {path: place for place, path in enumerate(listed)}
-    for paths in found.values():
-        for got, wanted in zip(paths, sorted(paths, key=places.__getitem__), strict=True):
-            if got != wanted:
-                detail = f"{path_text(got)} comes where the contract has {path_text(wanted)}"
-                yield Fault(Reason.FIELD_ORDER, detail, path_text(got), Extent.SCHEMA)
-                return
 
 
 def _wrong_type(schema: Schema, spec: ColumnSpec, extent: Extent) -> Fault:
@@ -116,7 +82,7 @@ def _wrong_type(schema: Schema, spec: ColumnSpec, extent: Extent) -> Fault:
 class _Newcomers:
     """The fields of a writer's record that neither the contract nor a reader has."""
 
-    def __init__(self, record: Record, level: Path, expectation: Expectation) -> None:
+    def __init__(self, record: Record, level: FieldPath, expectation: Expectation) -> None:
         self._depth = depth = len(level)
         self._read = {field.name for reader in expectation.readers for field in fields_at(reader.schema, level)}
         known = self._read.union(spec.path[depth] for spec in expectation.below(level))

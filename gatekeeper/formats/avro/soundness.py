@@ -4,16 +4,21 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gatekeeper.columns.columns import FIRST_INSTANT_US, LAST_INSTANT_US, MICROS_PER, Fault, path_text
+from gatekeeper.columns.columns import (
+    FIRST_INSTANT_US,
+    LAST_INSTANT_US,
+    MICROS_PER,
+    UUID_PATTERN,
+    Fault,
+    path_text,
+    unit_slip,
+)
 from gatekeeper.formats.avro.schema import Enum, Scalar, Schema
 from gatekeeper.formats.avro.wire import FALSE, TRUE, RawValues, parts
 from gatekeeper.reasons import Reason
 
-UUID_PATTERN = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _UUID = re.compile(UUID_PATTERN)
 _DAY_US = 86_400_000_000
-RECENT_US = range(946_684_800_000_000, 4_102_444_800_000_000)
-"""The years 2000 to 2099, where a timestamp is taken to belong when guessing its true unit."""
 
 _Problem = Callable[[Any], str | None]
 
@@ -49,16 +54,6 @@ def sound_integers(schema: Scalar) -> tuple[int, int]:
     if "timestamp" in name and unit != "nanos":
         return FIRST_INSTANT_US // int(MICROS_PER[unit]), LAST_INSTANT_US // int(MICROS_PER[unit])
     return (-(2**31), 2**31 - 1) if schema.kind == "int" else (-(2**63), 2**63 - 1)
-
-
-def unit_slip(instant_us: float) -> str:
-    """A clause that names the factor by which a timestamp seems to be off, or nothing."""
-    for factor in (1_000, 1_000_000):
-        if int(instant_us / factor) in RECENT_US:
-            return f"; it looks {factor:,} times too large, as if written in a finer unit"
-        if int(instant_us * factor) in RECENT_US:
-            return f"; it looks {factor:,} times too small, as if written in a coarser unit"
-    return ""
 
 
 def _problems(schema: Scalar | Enum, values: list[Any]) -> Iterator[tuple[int, str]]:

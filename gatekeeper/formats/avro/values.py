@@ -3,19 +3,29 @@
 import math
 import re
 from datetime import UTC, date, datetime, time, timedelta
-from decimal import MAX_PREC, ROUND_HALF_EVEN, Context, Decimal
+from decimal import Decimal
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from gatekeeper.columns.columns import FIRST_INSTANT_US, LAST_INSTANT_US, MICROS_PER, ColumnSpec, FieldType
-from gatekeeper.formats.avro.resolution import PROMOTIONS, as_text
+from gatekeeper.columns.columns import (
+    EXACT,
+    MICROS_PER,
+    ColumnSpec,
+    FieldType,
+    as_text,
+    fit_decimal,
+    in_utc,
+    instants,
+    outline,
+    widen_floats,
+)
+from gatekeeper.formats.avro.resolution import PROMOTIONS
 from gatekeeper.formats.avro.schema import Enum, Scalar, Schema
 from gatekeeper.formats.avro.wire import FALSE, TRUE
 
-_EXACT = Context(prec=MAX_PREC, rounding=ROUND_HALF_EVEN)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PLAIN_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -69,49 +79,6 @@ def from_numbers(schema: Schema, spec: ColumnSpec, numbers: pl.Series) -> pl.Ser
     return widen_floats(numbers) if schema.kind == "float" else _from_integers(schema, spec, numbers)
 
 
-def outline(lengths: pl.Series) -> pl.Series:
-    """The column of an array or a map with these lengths."""
-    return lengths.to_frame("n").select(pl.lit(True).repeat_by("n")).to_series().cast(pl.List(pl.Boolean))
-
-
-def widen_floats(floats: pl.Series) -> pl.Series:
-    """Through the shortest decimal form: widened bit for bit, a float 0.1 would break `max: 0.1`."""
-    return floats.cast(pl.String).cast(pl.Float64)
-
-
-def fit_decimal(value: Decimal, scale: int) -> Decimal | None:
-    """The value rounded to a column's scale, or None where it has too many digits before the point."""
-    if not value.is_finite() or (value and value.adjusted() >= 38 - scale):
-        return None
-    rounded = value.quantize(Decimal(1).scaleb(-scale), context=_EXACT)
-    return rounded if len(rounded.as_tuple().digits) <= 38 else None
-
-
-def instants(ticks: pl.Series, unit: str) -> pl.Series:
-    """Whole units since 1970 as times without a zone. Absurd ones are kept absurd, for a rule to report."""
-    if unit == "nanos":
-        return (ticks // 1000).cast(pl.Datetime("us"))
-    micros = int(MICROS_PER[unit])
-    limit = 8 * 10**18 // micros
-    return (ticks.clip(-limit, limit) * micros).cast(pl.Datetime("us"))
-
-
-def in_utc(local: pl.Series, timezone: str) -> pl.Series:
-    """Wall-clock times as instants. A repeated hour is taken as its first, and a skipped one as if it had not been."""
-    if timezone == "UTC":
-        return local.cast(pl.Datetime("us", "UTC"))
-    plausible = pl.col("t").to_physical().is_between(FIRST_INSTANT_US, LAST_INSTANT_US)
-    clock, day = pl.when(plausible).then("t"), pl.duration(days=1)
-
-    def placed(times: pl.Expr) -> pl.Expr:
-        return times.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null").dt.convert_time_zone(
-            "UTC"
-        )
-
-    instant = pl.coalesce(placed(clock), placed(clock - day) + day, pl.col("t").dt.replace_time_zone("UTC"))
-    return local.to_frame("t").select(instant).to_series()
-
-
 def _from_integers(schema: Scalar, spec: ColumnSpec, numbers: pl.Series) -> pl.Series:
     logical = schema.logical or ""
     unit = logical.rpartition("-")[2] or spec.epoch or ""
@@ -125,7 +92,7 @@ def _from_integers(schema: Scalar, spec: ColumnSpec, numbers: pl.Series) -> pl.S
 def _from_bytes(schema: Scalar, spec: ColumnSpec, value: bytes) -> object:
     match spec.type:
         case FieldType.DECIMAL:
-            return fit_decimal(Decimal(int.from_bytes(value, signed=True)).scaleb(-schema.scale, _EXACT), spec.scale)
+            return fit_decimal(Decimal(int.from_bytes(value, signed=True)).scaleb(-schema.scale, EXACT), spec.scale)
         case FieldType.UUID:
             return str(UUID(bytes=value))
         case FieldType.STRING:
@@ -188,7 +155,7 @@ def _to_raw(schema: Schema, spec: ColumnSpec, value: object) -> Any:
         case datetime() | date() | time():
             return _ticks(schema, spec, value)
         case Decimal():
-            unscaled = int(value.scaleb(schema.scale, _EXACT))
+            unscaled = int(value.scaleb(schema.scale, EXACT))
             return unscaled.to_bytes(
                 schema.size if schema.kind == "fixed" else unscaled.bit_length() // 8 + 1, signed=True
             )

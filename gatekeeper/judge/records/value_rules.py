@@ -8,9 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import FIRST_INSTANT_US, LAST_INSTANT_US, FieldType
+from gatekeeper.columns.columns import FIRST_INSTANT_US, LAST_INSTANT_US, RECENT_US, UUID_PATTERN, FieldType, unit_slip
 from gatekeeper.contract.model import Field
-from gatekeeper.formats.avro.soundness import RECENT_US, UUID_PATTERN, unit_slip
 from gatekeeper.reasons import Reason
 from gatekeeper.wording import HIDDEN, listing, show, show_all
 

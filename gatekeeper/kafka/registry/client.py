@@ -12,10 +12,10 @@ from cachetools import LRUCache
 from gatekeeper.columns.columns import Fault, ReaderSchema
 from gatekeeper.contract.model import Contract, ReaderSubject
 from gatekeeper.errors import UnusableInput
-from gatekeeper.formats.avro.compatibility.modes import Mode
 from gatekeeper.formats.avro.encryption import encrypted_fields
 from gatekeeper.formats.avro.schema import InvalidSchema, Schema
 from gatekeeper.formats.framing import SchemaId
+from gatekeeper.formats.modes import Mode
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi
 from gatekeeper.kafka.registry.http import RegistryError, answer_to, in_background

@@ -5,12 +5,11 @@ import os
 from dataclasses import dataclass
 from unittest import mock
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType, ReaderSchema, path_text
-from gatekeeper.formats.avro.choice import VARIABLE
+from gatekeeper.columns.columns import ColumnsBuilder, ColumnSpec, Expectation, FieldType, ReaderSchema, path_text
 from gatekeeper.formats.avro.compiled import Bodies
 from gatekeeper.formats.avro.schema import InvalidSchema, Record, Schema, Union, parse_schema
 from gatekeeper.formats.avro.writer import SchemaDecoder
-from gatekeeper.formats.found import ColumnsBuilder
+from gatekeeper.formats.native import VARIABLE
 from tests.formats.avro.generated import PRIMITIVES, Model, random_schema
 from tests.support.judging import varint
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 import pytest
 
 from fuzz.seeds import large_input, random_inputs
-from gatekeeper.formats.avro.choice import VARIABLE
 from gatekeeper.formats.avro.schema import Scalar
 from gatekeeper.formats.avro.table import Outcome, build_table
+from gatekeeper.formats.native import VARIABLE
 
 WITHOUT_EXTENSION = "import sys; sys.modules['gatekeeper.formats.avro._native'] = None\n"
 VERSION = """
@@ -19,10 +19,11 @@ from gatekeeper.cli.main import main
 main(['--version'])
 """
 DECODING = """
-from gatekeeper.formats.avro.columns import ColumnSpec, Expectation, FieldType
+from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType
 from gatekeeper.formats.avro.schema import Scalar
-from gatekeeper.formats.avro.writer import Writer
-print(Writer(Scalar('int'), '', Expectation((ColumnSpec('$', (), FieldType.INT),))).read_block(b'T', 1).frame['$'][0])
+from gatekeeper.formats.avro.writer import SchemaDecoder
+decoder = SchemaDecoder(Scalar('int'), '', Expectation((ColumnSpec('$', (), FieldType.INT),)))
+print(decoder.read_block(b'T', 1).frame['$'][0])
 """
 LONG = build_table(Scalar("long"), guarded=False).packed
 

@@ -6,8 +6,8 @@ from enum import StrEnum
 
 from gatekeeper.formats.avro.compatibility.breaks import Break, breaks
 from gatekeeper.formats.avro.compatibility.hazards import Hazard, hazards
-from gatekeeper.formats.avro.compatibility.modes import Mode
 from gatekeeper.formats.avro.schema import Schema
+from gatekeeper.formats.modes import Mode
 
 
 class Upgrade(StrEnum):

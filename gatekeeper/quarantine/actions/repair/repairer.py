@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from gatekeeper.columns.columns import ANY_RECORD, ColumnSpec, Extent, Fault
+from gatekeeper.columns.layout import layout_faults
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.sql import Predicate, compile_predicate
@@ -16,7 +17,7 @@ from gatekeeper.formats.avro.encryption import encrypted_fields, is_encrypted
 from gatekeeper.formats.avro.extraction import extract
 from gatekeeper.formats.avro.resolution import resolve
 from gatekeeper.formats.avro.schema import Schema, Union
-from gatekeeper.formats.avro.shape import entry_for, layout_faults, mismatch, types_at, written_paths
+from gatekeeper.formats.avro.shape import entry_for, mismatch, types_at, written_paths
 from gatekeeper.formats.avro.soundness import unsound_values
 from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of, in_branch
 from gatekeeper.formats.framing import Framed, SchemaId

@@ -1,4 +1,4 @@
-"""Whether the compiled decoder or fastavro reads records. This imports neither polars nor fastavro."""
+"""Whether the compiled decoder is in use. `--version` asks, so this imports neither polars nor fastavro."""
 
 import os
 from importlib import import_module
@@ -19,6 +19,7 @@ def why_not_compiled() -> str | None:
     return None
 
 
-def decoder_in_use() -> str:
+def describe_decoders() -> str:
+    """What `--version` prints: a line for each format that has a compiled decoder."""
     reason = why_not_compiled()
-    return f"fastavro ({reason})" if reason else "compiled"
+    return f"Avro decoder: fastavro ({reason})" if reason else "Avro decoder: compiled"
