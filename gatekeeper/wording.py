@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES, MAX_LABEL_BYTES, MAX_NAME_CHARS
 
 HIDDEN = "a sensitive value"
-_MAX_VALUE_CHARS = 60
+MAX_VALUE_CHARS = 60
 _MOST_COMPARISONS = 10_000
 _LEAST_GUESSES = 10
 _UNITS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1_000), ("ms", 1))
@@ -28,8 +28,8 @@ def show(value: object) -> str:
             return digits.rstrip("0").rstrip(".") if "." in digits else digits
         case date() | time():
             return value.isoformat().replace("+00:00", "Z")
-        case str() | bytes() if len(value) > _MAX_VALUE_CHARS:
-            return f"{value[:_MAX_VALUE_CHARS]!r}…"
+        case str() | bytes() if len(value) > MAX_VALUE_CHARS:
+            return f"{value[:MAX_VALUE_CHARS]!r}…"
         case _:
             return repr(value)
 
@@ -77,6 +77,11 @@ def counted(number: int, noun: str) -> str:
 
 def percent(share: float) -> str:
     return f"{share * 100:.3g}%"
+
+
+def rounded(value: float) -> str:
+    """A number with as many digits as a person wants to see."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def duration(span: timedelta) -> str:

@@ -22,6 +22,7 @@ from gatekeeper.files.cells import entry
 from gatekeeper.files.frames import conform
 from gatekeeper.files.judging import outside_kafka
 from gatekeeper.files.tally import in_rows
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.records.keys import key_columns
 from gatekeeper.judge.records.rules import RecordRules
@@ -29,7 +30,6 @@ from gatekeeper.judge.records.uniqueness import Uniqueness
 from gatekeeper.judge.records.value_rules import value_rules
 from gatekeeper.judge.state import State
 from gatekeeper.judge.windows.bounds import spans
-from gatekeeper.reasons import Reason
 
 _SHAPE = "the contract's fields"
 """The check for whatever no other one is named for, such as a column that is not there."""

@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import MAX_PREC, ROUND_HALF_EVEN, Context, Decimal
-from enum import Enum, StrEnum
+from enum import StrEnum
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Self
 
 import polars as pl
 
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.limits import MAX_RECORD_VALUES
-from gatekeeper.reasons import Reason
 
 FieldPath = tuple[str, ...]
 """The steps from a whole value to one of its fields."""
@@ -172,16 +173,6 @@ class Expectation:
             if spec.replacement:
                 schema[spec.replaceable] = pl.Boolean()
         return schema
-
-
-class Extent(Enum):
-    """How much a fault spoils."""
-
-    VALUE = "value"
-    """One field of one record, which a default can replace."""
-    RECORD = "record"
-    SCHEMA = "schema"
-    """Every record of its kind from this writer, which makes it an incident."""
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,15 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Extent, Fault, ReaderSchema, path_text
+from gatekeeper.columns.columns import EACH, ColumnSpec, Fault, ReaderSchema, path_text
 from gatekeeper.contract.model import Contract, Field
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.resolution import resolve
 from gatekeeper.formats.avro.schema import Enum, Schema, Sealed, Union, describe
 from gatekeeper.formats.avro.shape import entry_for, fields_at, mismatch, types_at, written_paths
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.judge.records.value_rules import value_rules
-from gatekeeper.reasons import Reason
 from gatekeeper.wording import listing
 
 _MAX_UNLISTED = 60

@@ -12,6 +12,7 @@ from gatekeeper.console.charts import Distribution, FieldSeries, distribution
 from gatekeeper.console.comparison import SchemaComparison, compare
 from gatekeeper.contract.model import Field
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
+from gatekeeper.findings.reasons import REASON_RANK, Reason
 from gatekeeper.judge.records.value_rules import cleaned, value_rules
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Records
@@ -22,7 +23,6 @@ from gatekeeper.quarantine.entries import Entry, read_entries
 from gatekeeper.quarantine.inspect.summary import Problem, Summary
 from gatekeeper.quarantine.inspect.tally import BrokenRule, ProblemTally
 from gatekeeper.quarantine.inspect.viewing import Audience, RecordView, RecordViewer
-from gatekeeper.reasons import REASON_RANK, Reason
 
 SAMPLES = 6
 _MAX_FIELDS, _MAX_SCHEMAS, _MAX_PARTITIONS = 4, 3, 4

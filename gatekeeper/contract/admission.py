@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gatekeeper.columns.columns import ANY_RECORD, Extent, path_text
+from gatekeeper.columns.columns import ANY_RECORD, path_text
 from gatekeeper.columns.layout import layout_faults
 from gatekeeper.contract.model import Contract, Field
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.compatibility.breaks import breaks
 from gatekeeper.formats.avro.resolution import misreadings, resolve
 from gatekeeper.formats.avro.schema import Enum, Schema, Union, describe
 from gatekeeper.formats.avro.shape import entry_for, mismatch, step_into, types_at, written_paths
 from gatekeeper.formats.avro.values import stands_for
-from gatekeeper.reasons import Reason
 from gatekeeper.wording import listing
 
 

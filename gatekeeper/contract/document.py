@@ -12,9 +12,9 @@ from gatekeeper.columns.columns import FieldType
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.drift_section import Drift
 from gatekeeper.contract.literals import parse_duration
+from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.modes import Mode
 from gatekeeper.limits import MAX_HORIZON_RECORDS, MAX_WINDOW_SIZE
-from gatekeeper.reasons import Action
 from gatekeeper.wording import nearest
 
 FORMAT = 1

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.literals import parse_duration
-from gatekeeper.reasons import Action
+from gatekeeper.findings.reasons import Action
 
 FIXED_KEYS = ("median", "p5", "p95", "trailing", "psi", "min_sample", "mean_ratio", "null_ratio")
 

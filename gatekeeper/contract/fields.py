@@ -12,7 +12,7 @@ from gatekeeper.contract.diagnostics import Findings, Mistake, Where
 from gatekeeper.contract.document import FieldSection
 from gatekeeper.contract.literals import parse_path, parse_value
 from gatekeeper.contract.model import Field
-from gatekeeper.reasons import Action
+from gatekeeper.findings.reasons import Action
 from gatekeeper.wording import show
 
 _T = FieldType

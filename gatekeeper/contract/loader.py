@@ -23,8 +23,8 @@ from gatekeeper.contract.team_schema import implied_fields, load_team_schema
 from gatekeeper.contract.validation import validate
 from gatekeeper.contract.yaml_text import read_text
 from gatekeeper.errors import UnusableInput
+from gatekeeper.findings.reasons import Action
 from gatekeeper.limits import MAX_CONTRACT_BYTES
-from gatekeeper.reasons import Action
 from gatekeeper.wording import nearest
 
 

@@ -14,8 +14,8 @@ from gatekeeper.contract.drift_section import Drift
 from gatekeeper.contract.profile import Profile
 from gatekeeper.contract.snapshot import Snapshot
 from gatekeeper.contract.sql import Predicate
+from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.modes import Mode
-from gatekeeper.reasons import Action
 
 if TYPE_CHECKING:
     from pandera.polars import DataFrameSchema

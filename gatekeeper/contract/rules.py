@@ -9,8 +9,8 @@ from gatekeeper.contract.diagnostics import Findings, Mistake, Where
 from gatekeeper.contract.document import HARMLESS_ITEMS, FieldSection, RuleSection
 from gatekeeper.contract.model import DEFAULT_HORIZON_RECORDS, Field, SqlRule, UniqueRule
 from gatekeeper.contract.sql import compile_predicate, names_in
+from gatekeeper.findings.reasons import Action
 from gatekeeper.limits import TIMED_HORIZON_RECORDS
-from gatekeeper.reasons import Action
 from gatekeeper.wording import nearest
 
 

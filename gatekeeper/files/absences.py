@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, Extent, Fault, FieldPath, path_text
-from gatekeeper.reasons import Reason
+from gatekeeper.columns.columns import ColumnSpec, Expectation, Fault, FieldPath, path_text
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.wording import nearest, unguessed
 
 

@@ -11,10 +11,10 @@ from gatekeeper.files.avro_codecs import CODECS, DAMAGE, BlockTooLarge
 from gatekeeper.files.options import CHUNK_BYTES
 from gatekeeper.files.record_size import TOO_LONG
 from gatekeeper.files.source import InputFile
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.schema import InvalidSchema, Schema, parse_schema
 from gatekeeper.formats.avro.writer import LOST, SchemaDecoder
 from gatekeeper.limits import MAX_BLOCK_BYTES, MAX_EMPTY_RECORDS, MAX_RECORD_CHARS
-from gatekeeper.reasons import Reason
 from gatekeeper.wording import listing, show
 
 _MAGIC = b"Obj\x01"

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from gatekeeper.columns.columns import ANY_RECORD, RECORD, Columns, ColumnSpec, Expectation, Extent, Fault, FieldType
+from gatekeeper.columns.columns import ANY_RECORD, RECORD, Columns, ColumnSpec, Expectation, Fault, FieldType
 from gatekeeper.errors import UnusableInput
-from gatekeeper.reasons import Reason
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.wording import HIDDEN, listing, show
 
 CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)

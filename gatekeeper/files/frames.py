@@ -7,17 +7,7 @@ from operator import and_
 
 import polars as pl
 
-from gatekeeper.columns.columns import (
-    EACH,
-    Columns,
-    ColumnSpec,
-    Expectation,
-    Extent,
-    Fault,
-    FieldPath,
-    FieldType,
-    path_text,
-)
+from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, Fault, FieldPath, FieldType, path_text
 from gatekeeper.columns.layout import layout_faults
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.absences import Absences
@@ -26,7 +16,8 @@ from gatekeeper.files.conventions import Conventions, FixedConventions
 from gatekeeper.files.numbers import where
 from gatekeeper.files.record_size import FEWER_FIELDS, RowSizes, field_names, names_problem
 from gatekeeper.files.typed_values import plain, read_typed
-from gatekeeper.reasons import Reason
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Reason
 
 
 def conform(frame: pl.DataFrame, expectation: Expectation, record: str | None = None) -> Columns:

@@ -8,23 +8,14 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import (
-    EACH,
-    ColumnSpec,
-    Expectation,
-    Extent,
-    Fault,
-    FieldPath,
-    FieldType,
-    outline,
-    path_text,
-)
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Fault, FieldPath, FieldType, outline, path_text
 from gatekeeper.files.absences import Absences
 from gatekeeper.files.cells import CONTAINERS, INTEGERS, NUMBERS, TIMES, Cells, converted, wrong_value
 from gatekeeper.files.conventions import Conventions
 from gatekeeper.files.numbers import by_value
 from gatekeeper.files.text_values import read_texts
-from gatekeeper.reasons import Reason
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.wording import show
 
 _NOT_FINITE = {"NaN", "Infinity", "-Infinity"}

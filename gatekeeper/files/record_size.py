@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from gatekeeper.columns.columns import TOO_MANY_VALUES, Fault
 from gatekeeper.files.typed_values import plain
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_RECORD_VALUES
-from gatekeeper.reasons import Reason
 from gatekeeper.wording import long_name
 
 TOO_LONG = Fault(Reason.TOO_LARGE, f"the record is longer than the limit of {MAX_RECORD_CHARS:,} characters or bytes")

@@ -7,9 +7,9 @@ from typing import Any
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.files.tally import Episode, RuleCount, VerdictTally, in_rows
+from gatekeeper.findings.reasons import Action
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.verdicts import Verdicts
-from gatekeeper.reasons import Action
 from gatekeeper.wording import counted, printable
 
 MAX_SHOWN = 40

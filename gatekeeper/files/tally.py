@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from gatekeeper.findings.reasons import REASON_RANK, Action, Reason
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.state import Incident
 from gatekeeper.judge.verdicts import Halt, IncidentChange, Verdicts
-from gatekeeper.reasons import REASON_RANK, Action, Reason
 
 MAX_FINDINGS = 10_000
 """Unknown fields take their names from the data, so beyond this they are counted together."""

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
-from gatekeeper.columns.columns import Columns, ColumnsBuilder, Expectation, Extent, Fault
+from gatekeeper.columns.columns import Columns, ColumnsBuilder, Expectation, Fault
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.compiled import Bodies
 from gatekeeper.formats.avro.schema import Record, Schema
 from gatekeeper.formats.avro.soundness import unsound_values
@@ -11,7 +13,6 @@ from gatekeeper.formats.avro.wire import Codec, RawValues
 from gatekeeper.formats.avro.writer import SchemaDecoder
 from gatekeeper.formats.framing import BARE_AVRO, Framed, Grouped, SchemaId, group_frames
 from gatekeeper.limits import MAX_WRITERS
-from gatekeeper.reasons import Reason
 
 SchemaLookup = Callable[[SchemaId], Schema | Fault]
 """Gives the schema with an id, or why there is none. It raises when it cannot tell, and nothing is decoded."""

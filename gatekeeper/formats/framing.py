@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from gatekeeper.columns.columns import Fault
-from gatekeeper.reasons import Reason
+from gatekeeper.findings.reasons import Reason
 
 SchemaId = int | UUID
 SCHEMA_ID_HEADER = "__value_schema_id"

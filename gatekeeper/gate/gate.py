@@ -11,6 +11,7 @@ from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.catalog import verify_if_published
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure, Outage
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.gate.batch import Batch, next_batch
 from gatekeeper.gate.continuity import Continuity
 from gatekeeper.gate.holdings import OwnedPartitions
@@ -35,7 +36,6 @@ from gatekeeper.kafka.transaction import Aborted
 from gatekeeper.kafka.waiting import Waiting
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.monitoring.status import last_record_ms, live_incidents, volumes
-from gatekeeper.reasons import Reason
 
 _IDLE_POLL_S = 0.2
 _CHORES_EVERY_S = 1.0

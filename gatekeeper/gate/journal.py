@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Collection
 
 from gatekeeper.contract.model import Contract
+from gatekeeper.findings.reasons import Action
 from gatekeeper.gate.batch import Batch
 from gatekeeper.gate.partition import Partition
 from gatekeeper.judge.verdicts import Ending, Halt, IncidentChange, Verdicts
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.monitoring.metrics import ContractMetrics
-from gatekeeper.reasons import Action
 
 _PROGRESS_EVERY_S = 60
 

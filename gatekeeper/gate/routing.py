@@ -5,6 +5,7 @@ from functools import cache, partial
 from itertools import compress
 
 from gatekeeper.contract.model import Contract, Topics
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
 from gatekeeper.judge.verdicts import Verdicts
@@ -27,7 +28,6 @@ from gatekeeper.kafka.headers import (
 )
 from gatekeeper.kafka.output import Copies, Copy
 from gatekeeper.kafka.records import Headers, Records
-from gatekeeper.reasons import Reason
 
 _Cause = tuple[Reason, str | None, str | None]
 """A violation's reason, field and rule."""

@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from gatekeeper.reasons import REASON_RANK, Action, Reason
+from gatekeeper.findings.reasons import REASON_RANK, Action, Reason
 
 
 class Violation(NamedTuple):

@@ -17,7 +17,7 @@ from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.contract.drift_section import Levels
 from gatekeeper.contract.model import Field, UniqueRule
 from gatekeeper.contract.profile import FieldProfile, Profile, Training
-from gatekeeper.reasons import Action
+from gatekeeper.findings.reasons import Action
 
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
 _KEY_TYPES = {

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from gatekeeper.contract.profile import Baseline, Trailing
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.records.claims import Claims
-from gatekeeper.reasons import Action, Reason
 
 
 @dataclass(frozen=True)

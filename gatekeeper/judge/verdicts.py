@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
+from gatekeeper.findings.reasons import Action
 from gatekeeper.judge.breaches import Breaches, Violation
 from gatekeeper.judge.state import Incident
-from gatekeeper.reasons import Action
 
 
 @dataclass(frozen=True)

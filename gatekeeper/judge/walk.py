@@ -6,6 +6,7 @@ from operator import itemgetter
 
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.model import Contract
+from gatekeeper.findings.reasons import Action
 from gatekeeper.judge.breaches import Violation, in_order, places_within
 from gatekeeper.judge.drift.watch import DriftChecks, PartitionDrift
 from gatekeeper.judge.incidents.tracking import Incidents
@@ -18,7 +19,6 @@ from gatekeeper.judge.verdicts import Halt, Verdicts
 from gatekeeper.judge.windows.bounds import DUPLICATE, JudgedWindow, spans
 from gatekeeper.judge.windows.lookback import Lookback
 from gatekeeper.judge.windows.rules import StatedRule, WindowRule
-from gatekeeper.reasons import Action
 
 
 @dataclass(frozen=True)

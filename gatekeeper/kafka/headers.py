@@ -10,6 +10,7 @@ REASON = "gatekeeper.reason"
 FIELD = "gatekeeper.field"
 RULE = "gatekeeper.rule"
 DETAIL = "gatekeeper.detail"
+FINDING = "gatekeeper.finding"
 CONTRACT = "gatekeeper.contract"
 TIMESTAMP = "gatekeeper.timestamp"
 INCIDENT = "gatekeeper.incident"
@@ -19,7 +20,9 @@ DEFAULTED = "gatekeeper.defaulted"
 FIXED = "gatekeeper.fixed"
 REDRIVEN = "gatekeeper.redriven"
 
-VERDICT_HEADERS = frozenset({SOURCE, REASON, FIELD, RULE, DETAIL, CONTRACT, TIMESTAMP, INCIDENT, ORIGIN, TRIPS})
+VERDICT_HEADERS = frozenset(
+    {SOURCE, REASON, FIELD, RULE, DETAIL, FINDING, CONTRACT, TIMESTAMP, INCIDENT, ORIGIN, TRIPS}
+)
 """They speak of one verdict, so none outlives the next: it would be read as part of that one."""
 ADDED_HEADERS = VERDICT_HEADERS | {DEFAULTED, FIXED, REDRIVEN}
 """The other three say what was done to the record itself, which stays true behind any number of gates."""
@@ -46,6 +49,20 @@ def another_trip(incoming: Mapping[str, bytes | None]) -> Headers:
     """Nothing for a record that has not been in a quarantine: an earlier gate's validated ones have no reason."""
     origin = origin_of(incoming) or (incoming.get(REASON) and _matching(_PLACE, incoming.get(SOURCE)))
     return [(ORIGIN, origin), (TRIPS, b"%d" % min(MAX_TRIPS, trips_of(incoming) + 1))] if origin else []
+
+
+def own_finding_header(headers: Headers) -> bytes | None:
+    """The FINDING of a quarantined record, if the gate that quarantined it wrote one.
+
+    A gate that does not know FINDING passes on one that came with the record, which may be forged or stale. Every gate
+    adds its own headers last, starting with SOURCE, so only one that follows the last SOURCE is the gate's own.
+    """
+    for name, data in reversed(headers):
+        if name == SOURCE:
+            break
+        if name == FINDING:
+            return data if isinstance(data, bytes) else None
+    return None
 
 
 def _matching(form: re.Pattern[bytes], text: bytes | None) -> bytes | None:

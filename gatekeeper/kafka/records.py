@@ -8,10 +8,10 @@ from typing import Any
 from confluent_kafka import Message
 
 from gatekeeper.columns.columns import Columns, Fault
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER, Framed, Grouped, group_values, read_frame
 from gatekeeper.limits import MAX_RECORD_BYTES
-from gatekeeper.reasons import Reason
 
 OWN_HEADERS = "gatekeeper."
 """How the name of every header that a gate adds begins."""

@@ -9,11 +9,11 @@ from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.document import Guarantees
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Profile
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.incidents.halts import without_halts
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Incident, State
 from gatekeeper.learn.history import Stretch
-from gatekeeper.reasons import Action, Reason
 
 _WINDOWS_PER_CALL = 20
 _STOPS_TO_DISTRUST = 2

@@ -17,9 +17,9 @@ from prometheus_client.utils import floatToGoString
 from gatekeeper.columns.columns import TIMESTAMP_MS
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import SERVICES, Outage
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.monitoring.status import Status
-from gatekeeper.reasons import Action, Reason
 
 PREFIX = "kafka_gatekeeper_"
 _FRESHNESS_BOUNDS_S = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400, math.inf)

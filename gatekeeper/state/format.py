@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from gatekeeper.contract.profile_format import Stored, StoredBaseline, StoredTrailing
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.reasons import Action, Reason
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.wording import label
 
 STATE_FORMAT = 1

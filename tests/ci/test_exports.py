@@ -10,9 +10,9 @@ from markdown_it import MarkdownIt
 from open_data_contract_standard.model import OpenDataContractStandard
 from ruamel.yaml import YAML
 
-from gatekeeper.columns.columns import Extent
 from gatekeeper.contract.document import Document
 from gatekeeper.contract.loader import inspect_contract, load_contract
+from gatekeeper.findings.finding import Extent
 from gatekeeper.formats.avro.schema import parse_schema
 from gatekeeper.formats.avro.shape import mismatch
 from tests.support.examples import EVERY_TYPE, NESTED, RECORDS, RIDES, WHOLE_VALUE, run

@@ -11,7 +11,7 @@ from gatekeeper.columns.columns import FieldType
 from gatekeeper.contract.document import Document
 from gatekeeper.contract.loader import inspect_contract
 from gatekeeper.contract.sql import FUNCTIONS
-from gatekeeper.reasons import Action, Reason
+from gatekeeper.findings.reasons import Action, Reason
 from tests.contract.test_findings import MISTAKES
 from tests.support.judging import HEAD
 

@@ -2,7 +2,7 @@
 
 import json
 
-from gatekeeper.reasons import Reason
+from gatekeeper.findings.reasons import Reason
 
 _TEXTS = [
     "a",

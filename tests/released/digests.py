@@ -6,12 +6,12 @@ import polars as pl
 
 from gatekeeper.columns.columns import KEY, WRITER
 from gatekeeper.contract.loader import inspect_contract
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.digests import claims_name
 from gatekeeper.judge.drift.watch import PartitionDrift
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
 from gatekeeper.judge.windows.bounds import narrowest_scope
-from gatekeeper.reasons import Reason
 
 
 def digests_of(case, folder):

@@ -14,11 +14,11 @@ import gatekeeper
 from gatekeeper.contract.catalog import Catalog
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.profile import profile_text, read_profile
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
 from gatekeeper.quarantine.entries import read_entries
-from gatekeeper.reasons import Reason
 from gatekeeper.state.claim_pages import claims_from
 from gatekeeper.state.ledger import Ledger, ledger_output
 from gatekeeper.state.topic import StateTopic

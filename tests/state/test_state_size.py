@@ -8,11 +8,11 @@ import pytest
 from gatekeeper.contract.model import Topics
 from gatekeeper.contract.profile import Slice, Trailing
 from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.state import Acceptance, Baselines, Cause, Incident, Memory, State
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.limits import MAX_LABEL_BYTES, MAX_STATE_BYTES, MAX_WRITER_INCIDENTS, MIN_STATE_RECORD_BYTES
-from gatekeeper.reasons import Action, Reason
 from gatekeeper.state.checkpoint import USUAL_RECORD_BYTES, Checkpoint
 from gatekeeper.state.format import StoredAccepted
 from gatekeeper.state.ledger import Ledger, LedgerEntry, Outcome, ledger_outputs

@@ -10,11 +10,11 @@ from hypothesis import HealthCheck, settings
 
 from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.loader import inspect_contract, load_contract
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.schema import parse_schema
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import read_frame
 from gatekeeper.judge.judge import Judge
-from gatekeeper.reasons import Reason
 
 HEAD = "name: test\nversion: 1.0.0\nowner: {team: testers}\n"
 

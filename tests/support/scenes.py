@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.quarantine.entries import Entry
-from gatekeeper.reasons import Reason
 from tests.support.child import Child
 from tests.support.gate import GateProcess
 from tests.support.judging import record

@@ -12,7 +12,7 @@ from typing import Any
 from gatekeeper.contract.diagnostics import Where
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.versions import VersionStep
-from gatekeeper.reasons import Action
+from gatekeeper.findings.reasons import Action
 from gatekeeper.wording import duration, listing, show
 
 Grade = Callable[[Any, Any], VersionStep]

@@ -18,7 +18,7 @@ from gatekeeper.ci.diff.changes import (
 from gatekeeper.contract.document import Deprecation
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.versions import VersionStep
-from gatekeeper.reasons import Action
+from gatekeeper.findings.reasons import Action
 from gatekeeper.wording import counted
 
 MEANING = ("type", "unit", "timezone", "epoch", "scale", "nullable")

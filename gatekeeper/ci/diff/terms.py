@@ -25,12 +25,12 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import profile_text
 from gatekeeper.contract.sources import team_modules
 from gatekeeper.contract.versions import VersionStep
+from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.avro.compatibility.breaks import breaks
 from gatekeeper.formats.avro.compatibility.flaws import types_in
 from gatekeeper.formats.avro.compatibility.hazards import hazards
 from gatekeeper.formats.avro.schema import Record, Schema, describe
 from gatekeeper.formats.modes import Mode
-from gatekeeper.reasons import Action
 from gatekeeper.wording import duration
 
 _GRADES: dict[str, Grade] = {

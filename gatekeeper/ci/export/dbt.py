@@ -11,7 +11,7 @@ from gatekeeper.columns.columns import FieldType
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.tree import Node, field_tree, fields_of
 from gatekeeper.errors import UnusableInput
-from gatekeeper.reasons import Action
+from gatekeeper.findings.reasons import Action
 from gatekeeper.wording import show
 
 _T = FieldType

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from gatekeeper.contract.model import Contract, Field, UniqueRule
-from gatekeeper.reasons import Action
+from gatekeeper.findings.reasons import Action
 from gatekeeper.wording import duration, percent, printable, show
 
 

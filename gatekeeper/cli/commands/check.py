@@ -16,7 +16,7 @@ from gatekeeper.cli.options.shared import ContractArgument, Format, FormatOption
 from gatekeeper.cli.output.writing import drafting, refuse_overwriting
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.options import FileFormat
-from gatekeeper.reasons import Reason
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.wording import printable
 
 if TYPE_CHECKING:

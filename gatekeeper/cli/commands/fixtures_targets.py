@@ -12,11 +12,11 @@ from gatekeeper.ci.fixtures.file_formats import AvroMedium, Medium, TableMedium
 from gatekeeper.ci.fixtures.making import FixtureSet, make_fixtures
 from gatekeeper.ci.fixtures.records import RecordMaker
 from gatekeeper.ci.fixtures.search import Search
-from gatekeeper.columns.columns import Extent
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.cells import entry
 from gatekeeper.files.options import FileFormat
+from gatekeeper.findings.finding import Extent
 from gatekeeper.formats.avro.schema import Schema, Union, parse_schema
 from gatekeeper.formats.avro.shape import entry_for, mismatch
 from gatekeeper.learn.from_schema import schema_file

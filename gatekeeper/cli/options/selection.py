@@ -9,7 +9,7 @@ import typer
 
 from gatekeeper.cli.options.parsing import parse_time_ms
 from gatekeeper.errors import UnusableInput
-from gatekeeper.reasons import Reason
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.wording import nearest
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from datetime import timedelta
 from textwrap import wrap
 from typing import Any
 
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.learn.backtest import Trial
 from gatekeeper.learn.coverage import Coverage, coverage
 from gatekeeper.learn.learner import LearnResult
-from gatekeeper.reasons import Reason
 from gatekeeper.wording import counted, duration, listing, percent, printable
 
 _WIDTH = 116

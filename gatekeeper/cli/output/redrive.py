@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gatekeeper.contract.model import Contract
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.quarantine.actions.dismiss import Dismissal
 from gatekeeper.quarantine.actions.redrive.replay import WINDOW_REASONS
 from gatekeeper.quarantine.actions.redrive.report import RedriveGroup, RedriveReport
-from gatekeeper.reasons import Reason
 from gatekeeper.state.ledger import Outcome
 from gatekeeper.wording import counted, listing, printable
 

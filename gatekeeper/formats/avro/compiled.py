@@ -8,12 +8,12 @@ from typing import NamedTuple
 import polars as pl
 
 from gatekeeper.columns.columns import ColumnSpec, Fault, FieldType, outline
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.extraction import by_row
 from gatekeeper.formats.avro.scan import leading_number
 from gatekeeper.formats.avro.schema import Schema
 from gatekeeper.formats.avro.table import ColumnSource, DecodeTable, Outcome
 from gatekeeper.formats.avro.values import from_numbers
-from gatekeeper.reasons import Reason
 
 _PROBLEMS: dict[int, str] = {
     Outcome.UNSOUND: "it holds a value that its type does not allow",

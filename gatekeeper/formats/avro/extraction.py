@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, Extent, Fault, FieldType, places_of
+from gatekeeper.columns.columns import ColumnSpec, Expectation, Fault, FieldType, places_of
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.schema import Schema, Union
 from gatekeeper.formats.avro.shape import mismatch, step_into
 from gatekeeper.formats.avro.values import stands_for, to_series
 from gatekeeper.formats.avro.wire import RawValues, parts
-from gatekeeper.reasons import Reason
 
 
 @dataclass(frozen=True)

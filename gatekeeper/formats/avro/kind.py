@@ -13,11 +13,12 @@ from gatekeeper.columns.columns import (
     WRITER,
     ColumnsBuilder,
     Expectation,
-    Extent,
     Fault,
     path_text,
 )
 from gatekeeper.columns.layout import layout_faults
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.compiled import Bodies, decode
 from gatekeeper.formats.avro.encryption import is_encrypted
 from gatekeeper.formats.avro.extraction import extract
@@ -27,7 +28,6 @@ from gatekeeper.formats.avro.schema import Schema, describe
 from gatekeeper.formats.avro.shape import entry_for, mismatch, written_paths
 from gatekeeper.formats.avro.table import DecodeTable, build_table
 from gatekeeper.formats.avro.wire import RawValues
-from gatekeeper.reasons import Reason
 from gatekeeper.wording import listing, show
 
 

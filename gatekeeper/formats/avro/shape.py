@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Extent, Fault, FieldPath, FieldType, path_text
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Fault, FieldPath, FieldType, path_text
 from gatekeeper.columns.layout import with_parents
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.schema import AvroField, Collection, Record, Scalar, Schema, Union, describe, short_name
 from gatekeeper.formats.avro.values import stands_for
-from gatekeeper.reasons import Reason
 from gatekeeper.wording import nearest, unguessed
 
 

@@ -13,9 +13,9 @@ from gatekeeper.columns.columns import (
     path_text,
     unit_slip,
 )
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.schema import Enum, Scalar, Schema
 from gatekeeper.formats.avro.wire import FALSE, TRUE, RawValues, parts
-from gatekeeper.reasons import Reason
 
 _UUID = re.compile(UUID_PATTERN)
 _DAY_US = 86_400_000_000

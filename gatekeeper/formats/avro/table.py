@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Extent, FieldType
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType
+from gatekeeper.findings.finding import Extent
 from gatekeeper.formats.avro.resolution import Resolution
 from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union
 from gatekeeper.formats.avro.shape import mismatch, step_into, types_at

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import fastavro
 
 from gatekeeper.columns.columns import EACH, TOO_MANY_VALUES, Fault
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.scan import Malformed, TooManyValues, could_pass_limit, needs_guard, scan
 from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union
 from gatekeeper.limits import MAX_RECORD_VALUES
-from gatekeeper.reasons import Reason
 from gatekeeper.wording import counted
 
 TRUE, FALSE = b"\x01", b"\x00"

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from gatekeeper.columns.columns import TOO_MANY_VALUES, WRITER, Columns, ColumnsBuilder, Expectation, Fault
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.compiled import REFUSALS, Bodies, by_branch, split
 from gatekeeper.formats.avro.kind import BranchPlan
 from gatekeeper.formats.avro.scan import could_pass_limit
@@ -15,7 +16,6 @@ from gatekeeper.formats.avro.soundness import unsound_values
 from gatekeeper.formats.avro.table import ENDLESS, DecodeTable, build_table
 from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of, in_branch, parts
 from gatekeeper.formats.native import why_not_compiled
-from gatekeeper.reasons import Reason
 from gatekeeper.wording import counted
 
 LOST = Fault(Reason.UNDECODABLE, "the record comes after a corrupt one in the same block of the file")

@@ -6,6 +6,7 @@ from typing import Any
 
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import Baseline, Trailing
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.digests import drift_rule_digest
 from gatekeeper.judge.discretion import is_discreet
 from gatekeeper.judge.drift.assessing import WindowDrift
@@ -16,7 +17,6 @@ from gatekeeper.judge.drift.learned import LearnedChecks
 from gatekeeper.judge.state import Memory, Scope
 from gatekeeper.judge.windows.bounds import JudgedWindow
 from gatekeeper.judge.windows.rules import Assessment
-from gatekeeper.reasons import Action, Reason
 
 
 class DriftChecks:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from gatekeeper.contract.profile import Baseline, Trailing
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.drift.watch import DriftChecks
 from gatekeeper.judge.state import Acceptance, Cause, Incident, Memory, State
 from gatekeeper.judge.windows.rules import StatedRule
-from gatekeeper.reasons import Reason
 
 _UNTIL_FURTHER_NOTICE = 10**9
 """A number of windows to take as normal that never runs out."""

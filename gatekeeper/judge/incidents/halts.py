@@ -6,9 +6,9 @@ from typing import TypeVar
 from gatekeeper.contract.document import Late
 from gatekeeper.contract.drift_section import Drift
 from gatekeeper.contract.model import Contract
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.verdicts import Halt, Verdicts
-from gatekeeper.reasons import Action, Reason
 
 _Section = TypeVar("_Section", Drift, Late)
 _BREAKER_RULE = "breaker"

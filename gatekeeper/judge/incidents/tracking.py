@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from gatekeeper.columns.columns import OFFSET
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.drift.field_values import Array
 from gatekeeper.judge.records.rules import SOUND, failed
@@ -14,7 +15,6 @@ from gatekeeper.judge.verdicts import Ending, IncidentChange, IncidentRecords
 from gatekeeper.judge.windows.bounds import JudgedWindow, in_scope
 from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level, WindowRule
 from gatekeeper.limits import MAX_WRITER_INCIDENTS
-from gatekeeper.reasons import Action, Reason
 
 PASSES_TO_CLOSE = 3
 _OF_WRITER = "writer"

@@ -11,9 +11,9 @@ import polars as pl
 from gatekeeper.columns.columns import ENCRYPTED, FieldType
 from gatekeeper.contract.model import Field, SqlRule, TeamSchema
 from gatekeeper.contract.sql import problem_in
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.records.value_rules import shown
-from gatekeeper.reasons import Action, Reason
 
 Failures = list[tuple[int, Violation]]
 """Violations, each with its row in the frame that was checked."""

@@ -9,13 +9,14 @@ from itertools import repeat
 
 import polars as pl
 
-from gatekeeper.columns.columns import ENCRYPTED, LAST_INSTANT_US, RECORD, TIMESTAMP_MS, WRITER, Columns, Extent, Fault
+from gatekeeper.columns.columns import ENCRYPTED, LAST_INSTANT_US, RECORD, TIMESTAMP_MS, WRITER, Columns, Fault
 from gatekeeper.contract.model import Contract, Field
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.breaches import Breaches, Violation, rank
 from gatekeeper.judge.records.row_checks import Failures, sql_failures, team_failures
 from gatekeeper.judge.records.value_rules import ValueRule, cleaned, literal, needs_cleaning, value_rules
 from gatekeeper.judge.state import Cause
-from gatekeeper.reasons import Action, Reason
 from gatekeeper.wording import detail_text, duration, label
 
 SOUND = "__gk_sound"

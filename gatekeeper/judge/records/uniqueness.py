@@ -20,12 +20,12 @@ import polars as pl
 
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.model import Contract, UniqueRule
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.digests import claims_name
 from gatekeeper.judge.records.claims import Claim, Claims
 from gatekeeper.judge.records.keys import CLOCK_MS, NO_KEY
 from gatekeeper.judge.state import State
-from gatekeeper.reasons import Reason
 
 _LATENESS_MS = 3_600_000
 """Beyond the horizon, how far out of order records can be and still come from one clock."""

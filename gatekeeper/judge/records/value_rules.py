@@ -10,7 +10,7 @@ import polars as pl
 
 from gatekeeper.columns.columns import FIRST_INSTANT_US, LAST_INSTANT_US, RECENT_US, UUID_PATTERN, FieldType, unit_slip
 from gatekeeper.contract.model import Field
-from gatekeeper.reasons import Reason
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.wording import HIDDEN, listing, show, show_all
 
 _FLOATS = (FieldType.FLOAT, FieldType.DOUBLE)

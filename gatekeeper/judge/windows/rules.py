@@ -11,6 +11,7 @@ import polars as pl
 from gatekeeper.columns.columns import KEY, WRITER
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import kind_of
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.digests import fail_share_digest, null_share_digest, varies_digest
 from gatekeeper.judge.discretion import UNQUOTED, is_discreet, is_withheld
 from gatekeeper.judge.drift import causes
@@ -19,7 +20,6 @@ from gatekeeper.judge.records.rules import SOUND, failed, only
 from gatekeeper.judge.records.value_rules import shown, value_rules
 from gatekeeper.judge.state import EVERYONE, Scope
 from gatekeeper.judge.windows.bounds import DUPLICATE, JudgedWindow, counted, in_scope, narrowest_scope
-from gatekeeper.reasons import Action, Reason
 from gatekeeper.wording import percent
 
 

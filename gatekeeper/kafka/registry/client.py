@@ -12,6 +12,7 @@ from cachetools import LRUCache
 from gatekeeper.columns.columns import Fault, ReaderSchema
 from gatekeeper.contract.model import Contract, ReaderSubject
 from gatekeeper.errors import UnusableInput
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.encryption import encrypted_fields
 from gatekeeper.formats.avro.schema import InvalidSchema, Schema
 from gatekeeper.formats.framing import SchemaId
@@ -26,7 +27,6 @@ from gatekeeper.kafka.settings import topics_of
 from gatekeeper.kafka.waiting import backoff_s
 from gatekeeper.limits import MAX_WRITERS
 from gatekeeper.monitoring.logs import Logger
-from gatekeeper.reasons import Reason
 from gatekeeper.wording import listing
 
 __all__ = ["MISS_TTL_S", "Registry", "RegistryError"]

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from gatekeeper.columns.columns import Extent, Fault
+from gatekeeper.columns.columns import Fault
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.schema import InvalidSchema, Schema, parse_schema
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi, context_of
@@ -15,7 +17,6 @@ from gatekeeper.kafka.registry.id_census import Census, is_plausible
 from gatekeeper.kafka.registry.rule_sets import parse_as_written
 from gatekeeper.kafka.registry.trust import KnownRecord, Subjects, Trust
 from gatekeeper.limits import MAX_LOOKUPS_PER_S
-from gatekeeper.reasons import Reason
 
 _REPLICA_LAG_S = 0.5
 _NO_GUIDS_S = 5.0

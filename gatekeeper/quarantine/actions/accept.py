@@ -9,6 +9,7 @@ from datetime import timedelta
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.gate.sink import ORDERS_EVERY_S
 from gatekeeper.judge.incidents.acceptance import drift_incident
 from gatekeeper.judge.state import Cause, Incident
@@ -19,7 +20,6 @@ from gatekeeper.quarantine.actions.accept_refusals import drifting_field
 from gatekeeper.quarantine.actions.redrive.releasing import redrive
 from gatekeeper.quarantine.actions.redrive.report import RedriveReport
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest, Waiver
-from gatekeeper.reasons import Reason
 from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.commands import checkpoints, deliver, signature
 from gatekeeper.state.topic import ACCEPT, OperatorCommand, StateTopic

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from gatekeeper.columns.columns import path_text
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.errors import UnusableInput
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
-from gatekeeper.reasons import Reason
 from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.wording import listing, nearest, printable
 

@@ -7,13 +7,13 @@ from itertools import islice
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.redrive.survey import survey
 from gatekeeper.quarantine.entries import Selection, stored_spans
-from gatekeeper.reasons import Reason
 from gatekeeper.state.ledger import Ledger, Outcome
 from gatekeeper.state.ledger_writer import LedgerWriter
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from gatekeeper.columns.columns import FieldType
 from gatekeeper.contract.model import Contract, Field
+from gatekeeper.findings.reasons import REASON_RANK, Reason
 from gatekeeper.judge.drift.causes import converted
 from gatekeeper.judge.drift.conversions import CONVERSIONS, Conversion
 from gatekeeper.kafka.settings import group_name
@@ -15,7 +16,6 @@ from gatekeeper.quarantine.inspect.plain_values import MASK, text_or_hex
 from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
 from gatekeeper.quarantine.inspect.tally import ProblemTally
 from gatekeeper.quarantine.inspect.timeline import exact_time_text
-from gatekeeper.reasons import REASON_RANK, Reason
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _PATH = rf"{_NAME}(?:\.{_NAME})*"

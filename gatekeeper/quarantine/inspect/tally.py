@@ -7,12 +7,12 @@ from functools import reduce
 from typing import NamedTuple, TypeVar
 from zlib import crc32
 
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER, SchemaId
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.quarantine.entries import Entry
 from gatekeeper.quarantine.inspect.details import WINDOW_MARK, finding_and_cause, sentences
 from gatekeeper.quarantine.inspect.timeline import Timeline
-from gatekeeper.reasons import Reason
 from gatekeeper.state.ledger import Ledger, Outcome
 
 WINDOW_REASONS = frozenset({Reason.FAIL_SHARE, Reason.NULL_SHARE, Reason.STUCK, Reason.DRIFT})

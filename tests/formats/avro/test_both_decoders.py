@@ -7,7 +7,8 @@ from decimal import Decimal
 import pytest
 from polars.testing import assert_frame_equal
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Extent, FieldType, ReaderSchema, path_text
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType, ReaderSchema, path_text
+from gatekeeper.findings.finding import Extent
 from gatekeeper.formats.avro.compiled import Bodies, decode
 from gatekeeper.formats.avro.schema import Union, parse_schema
 from tests.formats.avro.cases import mutated, random_case, read_using, writer_using

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatekeeper.columns.columns import WRITER, Extent
+from gatekeeper.columns.columns import WRITER
+from gatekeeper.findings.finding import Extent
 from gatekeeper.formats.avro.schema import parse_schema
 from gatekeeper.formats.avro.writer import SchemaDecoder
 from gatekeeper.formats.framing import read_frame

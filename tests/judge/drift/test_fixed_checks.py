@@ -8,8 +8,8 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
+from gatekeeper.findings.reasons import Action
 from gatekeeper.judge.drift.summaries import at_share, merged, quantiles, summary_of
-from gatekeeper.reasons import Action
 from tests.judge.drift.stations import SIZE, Gate, served
 from tests.support.judging import Bench, record, write_contract
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from gatekeeper.reasons import Action, Reason
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.state.checkpoint import from_records
 from tests.judge.drift.stations import HISTORY, SIZE, Gate, lesson_of, readings, served
 

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from gatekeeper.console.charts import FieldSeries, distribution, lane, time_chart
 from gatekeeper.contract.loader import load_contract
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.schema import parse_schema
 from gatekeeper.formats.avro.wire import Codec
 from gatekeeper.judge.drift.causes import converted
@@ -26,7 +27,6 @@ from gatekeeper.quarantine.inspect.plain_values import MASK, Converter
 from gatekeeper.quarantine.inspect.summary import conclude
 from gatekeeper.quarantine.inspect.tally import MAX_EPISODES, MAX_KINDS, MAX_LISTED, QuarantineTally
 from gatekeeper.quarantine.inspect.timeline import MAX_BUCKETS
-from gatekeeper.reasons import Reason
 from gatekeeper.state.ledger import Ledger
 from tests.support.judging import body, record, write_contract
 from tests.support.scenes import START_MS, entry

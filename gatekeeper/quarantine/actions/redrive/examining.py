@@ -8,6 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from gatekeeper.contract.model import Contract
+from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER, Framed
 from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.judge.breaches import Violation, in_order
@@ -18,7 +19,6 @@ from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.repairer import FieldChange, Repair, Repairer
 from gatekeeper.quarantine.actions.repair.schema import RepairRegistry
-from gatekeeper.reasons import Action
 
 
 class Standing(Enum):

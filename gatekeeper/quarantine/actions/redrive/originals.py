@@ -8,13 +8,13 @@ from confluent_kafka import Message
 
 from gatekeeper.columns.columns import Columns, Fault
 from gatekeeper.contract.model import Topics
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
 from gatekeeper.kafka.log_reader import LogReader, number
 from gatekeeper.kafka.records import Headers, frame_of, headers_of
 from gatekeeper.quarantine.actions.redrive.survey import PartitionIndex
 from gatekeeper.quarantine.entries import Entry, read_entries
-from gatekeeper.reasons import Reason
 
 _GONE = Fault(Reason.TOO_LARGE, "the record was too large to copy, and the source topic no longer has it")
 

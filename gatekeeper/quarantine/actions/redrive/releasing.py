@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure, Outage
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.formats.framing import Framed
 from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.judge.breaches import Violation
@@ -31,7 +32,6 @@ from gatekeeper.quarantine.actions.redrive.windows import WindowJudge
 from gatekeeper.quarantine.actions.repair.schema import RepairRegistry
 from gatekeeper.quarantine.entries import stored_spans
 from gatekeeper.quarantine.inspect.summary import gate_states
-from gatekeeper.reasons import Action, Reason
 from gatekeeper.state.ledger import Ledger, Outcome, Place
 from gatekeeper.state.ledger_writer import LedgerWriter
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.drift.steps import RECENT_WINDOWS
@@ -14,7 +15,6 @@ from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.redrive.survey import CHUNK_BYTES, CHUNK_RECORDS
 from gatekeeper.quarantine.inspect.details import without_sensitive
-from gatekeeper.reasons import Action, Reason
 
 WINDOW_REASONS = (Reason.FAIL_SHARE, Reason.NULL_SHARE, Reason.STUCK, Reason.DRIFT)
 _EARLY_VERDICTS = 8

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.quarantine.actions.redrive.examining import Candidate
-from gatekeeper.reasons import Reason
 from gatekeeper.state.ledger import Outcome
 from gatekeeper.wording import HIDDEN, show
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from gatekeeper.contract.model import Topics
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.quarantine.entries import Entry, read_entries
-from gatekeeper.reasons import Reason
 from gatekeeper.state.ledger import Ledger, Outcome
 
 CHUNK_RECORDS = 5000

@@ -11,6 +11,7 @@ from typing import Any
 
 from confluent_kafka import Message
 
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.kafka import headers as gate_headers
@@ -20,7 +21,6 @@ from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, KeyClaim, claims_of
 from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of, from_message
 from gatekeeper.quarantine.actions.redrive.survey import PartitionIndex
-from gatekeeper.reasons import Action, Reason
 from gatekeeper.state.ledger_writer import once_settled
 
 _SCAN_OFFSETS = 50_000

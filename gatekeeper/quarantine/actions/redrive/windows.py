@@ -16,6 +16,7 @@ import polars as pl
 
 from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.model import Contract
+from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.drift.steps import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
@@ -26,7 +27,6 @@ from gatekeeper.quarantine.actions.redrive.originals import from_message, load, 
 from gatekeeper.quarantine.actions.redrive.replay import Replay, ReplayedRow
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.redrive.survey import PartitionIndex
-from gatekeeper.reasons import Action, Reason
 from gatekeeper.state.ledger import Ledger, Outcome
 
 _LEFT_OUT = Fault(Reason.UNDECODABLE, "left out")

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from gatekeeper.columns.columns import ANY_RECORD, ColumnSpec, Extent, Fault
+from gatekeeper.columns.columns import ANY_RECORD, ColumnSpec, Fault
 from gatekeeper.columns.layout import layout_faults
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.sql import Predicate, compile_predicate
 from gatekeeper.errors import UnusableInput
+from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.encryption import encrypted_fields, is_encrypted
 from gatekeeper.formats.avro.extraction import extract
 from gatekeeper.formats.avro.resolution import resolve
@@ -33,7 +35,6 @@ from gatekeeper.quarantine.actions.repair.sql import (
     names_of,
     readable_fields,
 )
-from gatekeeper.reasons import Reason
 
 
 class FieldChange(NamedTuple):

@@ -7,11 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, Extent, FieldType, path_text
+from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType, path_text
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.sql import Predicate, TextTooLong, compile_formula, names_in
 from gatekeeper.errors import UnusableInput
+from gatekeeper.findings.finding import Extent
 from gatekeeper.formats.avro.schema import Record, Scalar, Schema, Union
 from gatekeeper.formats.avro.shape import mismatch
 from gatekeeper.limits import MAX_FIELDS

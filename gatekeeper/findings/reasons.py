@@ -36,6 +36,8 @@ class Reason(StrEnum):
 
 
 REASON_RANK = {reason: rank for rank, reason in enumerate(Reason)}
+WINDOW_REASONS = (Reason.FAIL_SHARE, Reason.NULL_SHARE, Reason.STUCK, Reason.DRIFT)
+"""Those of the rules that judge a window as a whole."""
 
 
 class Action(StrEnum):

@@ -1,0 +1,229 @@
+"""Findings as JSON: the model that is stored, and the value of the header `gatekeeper.finding`.
+
+    {"v":1,"findings":[{"kind":"length","reason":"length","field":"zip","figures":{"length":4,"range":[5,5]}}]}
+
+Within a version, keys and kinds may be added. A reader ignores a key that it does not know, and counts a finding that
+it cannot read as omitted.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, ValidationError
+from pydantic_core import to_json
+
+from gatekeeper.findings.figures import Figure, Figures, Spelled, Withheld, as_figure
+from gatekeeper.findings.finding import Finding, FindingGroup, FindingKind
+from gatekeeper.findings.guesses import FieldConversion, Guess, GuessKind, Renamed, Rescaled, Swapped
+from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.findings.record_kinds import HandlingKind, ReadingKind, RuleKind
+from gatekeeper.findings.window_kinds import WindowKind
+from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
+from gatekeeper.wording import printable
+
+FINDINGS_FORMAT = 1
+MAX_FINDING_HEADER_BYTES = 3072
+KIND_TABLES: Sequence[Iterable[FindingKind]] = ReadingKind, RuleKind, WindowKind, HandlingKind
+KINDS = {kind.value: kind for table in KIND_TABLES for kind in table}
+
+_GUESS_KINDS = {kind.value: kind for kind in GuessKind}
+_WHOLE = b'{"v":%d,"findings":[%%b]}' % FINDINGS_FORMAT
+_CUT = b'{"v":%d,"findings":[%%b],"omitted":%%d}' % FINDINGS_FORMAT
+
+
+class _StoredPart(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="ignore")
+
+
+class StoredConversion(_StoredPart):
+    factor: FiniteFloat | None = None
+    offset: FiniteFloat = 0
+    renamed_to: str | None = None
+    swapped_with: str | None = None
+
+    @classmethod
+    def of(cls, conversion: FieldConversion) -> Self:
+        match conversion:
+            case Rescaled(factor, offset):
+                return cls(factor=factor, offset=offset)
+            case Renamed(to):
+                return cls(renamed_to=_text(to))
+            case Swapped(other):
+                return cls(swapped_with=_text(other))
+
+    def conversion(self) -> FieldConversion | None:
+        if self.factor:
+            return Rescaled(self.factor, self.offset)
+        return (
+            Renamed(self.renamed_to) if self.renamed_to else Swapped(self.swapped_with) if self.swapped_with else None
+        )
+
+
+class StoredGuess(_StoredPart):
+    kind: str
+    conversion: StoredConversion | None = None
+    figures: dict[str, JsonValue] = {}
+
+    @classmethod
+    def of(cls, guess: Guess) -> Self:
+        conversion = StoredConversion.of(guess.conversion) if guess.conversion else None
+        return cls(kind=guess.kind.value, conversion=conversion, figures=_stored_figures(guess.figures))
+
+    def guess(self) -> Guess:
+        conversion = self.conversion.conversion() if self.conversion else None
+        return Guess(_GUESS_KINDS[self.kind], _read_figures(self.figures), conversion)
+
+
+class StoredFinding(_StoredPart):
+    """Codes are plain text here, so that a newer one spoils only its own finding, and not whatever holds it."""
+
+    kind: str
+    reason: str
+    field: str | None = None
+    rule: str | None = None
+    action: str = Action.QUARANTINE.value
+    incident: str | None = None
+    since_offset: int | None = None
+    guess: StoredGuess | None = None
+    figures: dict[str, JsonValue] = {}
+
+    @classmethod
+    def of(cls, found: Finding) -> Self:
+        return cls(
+            kind=found.kind.value,
+            reason=found.reason.value,
+            field=found.field and _text(found.field),
+            rule=found.rule and _text(found.rule),
+            action=found.action.value,
+            incident=found.incident,
+            since_offset=found.since_offset,
+            guess=StoredGuess.of(found.guess) if found.guess else None,
+            figures=_stored_figures(found.figures),
+        )
+
+    def finding(self) -> Finding | None:
+        """None where this version does not know its codes, or cannot word its figures."""
+        try:
+            found = Finding(
+                KINDS[self.kind],
+                Reason(self.reason),
+                self.field,
+                self.rule,
+                _read_figures(self.figures),
+                self.guess.guess() if self.guess else None,
+                Action(self.action),
+                incident=self.incident,
+                since_offset=self.since_offset,
+            )
+            # Tried once here, so that no later use of a finding has to expect figures of the wrong type.
+            found.hiding([""]).sentence("offset")
+        except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError):
+            return None
+        return found
+
+
+class _StoredHeader(_StoredPart):
+    v: int
+    findings: list[StoredFinding]
+    omitted: Annotated[int, Field(ge=0)] = 0
+
+
+@dataclass(frozen=True)
+class HeaderFindings:
+    findings: Sequence[Finding]
+    """In the order of `gatekeeper.detail`: those that stop the record first."""
+    omitted: int = 0
+    """How many more the record had, for which the header had no room or which this version cannot read."""
+
+
+def decode_header(data: bytes) -> HeaderFindings | None:
+    """None where it is damaged, or of another version."""
+    if len(data) > MAX_FINDING_HEADER_BYTES:
+        return None
+    try:
+        header = _StoredHeader.model_validate_json(data)
+    except ValidationError:
+        return None
+    if header.v != FINDINGS_FORMAT:
+        return None
+    findings = [found for stored in header.findings if (found := stored.finding())]
+    return HeaderFindings(findings, header.omitted + len(header.findings) - len(findings))
+
+
+def from_first_guess(data: bytes) -> bytes:
+    """A key by which a reader of millions of headers can decode one for all that have the same guesses.
+
+    It is empty without a guess. A record's own values come before a window's findings, so it seldom has any.
+    """
+    return data.partition(b',"guess":{')[2]
+
+
+def encode_header(encoded: Sequence[bytes]) -> bytes:
+    """The header of one record, given its findings from `encode_group`. It has as many of the first as fit."""
+    header = _WHOLE % b",".join(encoded)
+    if len(header) <= MAX_FINDING_HEADER_BYTES:
+        return header
+    room, kept = MAX_FINDING_HEADER_BYTES - len(_CUT % (b"", len(encoded))), 0
+    while (room := room - len(encoded[kept]) - 1) >= 0:
+        kept += 1
+    return _CUT % (b",".join(encoded[:kept]), len(encoded) - kept)
+
+
+def encode_group(group: FindingGroup) -> list[bytes]:
+    """The JSON of each row's finding. What the rows share is encoded only once."""
+    shared, rows, varying = group
+    head = StoredFinding.of(replace(shared, figures={})).model_dump_json(exclude_defaults=True).encode()
+    if not shared.figures and not varying:
+        return [head] * len(rows)
+    # Figures are in the order of their names, so that the bytes do not depend on which of them vary in a batch.
+    slots = {name: to_json(_stored(figure)).replace(b"%", b"%%") for name, figure in shared.figures.items()}
+    slots |= dict.fromkeys(varying, b"%b")
+    figures = b",".join(b"%b:%b" % (to_json(name), slots[name]) for name in sorted(slots))
+    form = b'%b,"figures":{%b}}' % (head[:-1].replace(b"%", b"%%"), figures)
+    if not varying:
+        return [form % ()] * len(rows)
+    return [*map(form.__mod__, zip(*(_encode_each(varying[name]) for name in sorted(varying)), strict=True))]
+
+
+def _encode_each(figures: Sequence[Figure]) -> list[bytes]:
+    if {*map(type, figures)} <= {int, float}:
+        return to_json(figures)[1:-1].split(b",")
+    return [to_json(_stored(figure)) for figure in figures]
+
+
+def _text(text: str) -> str:
+    """No more than a detail can show, and without the lone surrogates that UTF-8 cannot hold."""
+    return printable(text[: MAX_FAULT_DETAIL_BYTES + 1])
+
+
+def _stored_figures(figures: Figures) -> dict[str, JsonValue]:
+    return {name: _stored(figures[name]) for name in sorted(figures)}
+
+
+def _stored(figure: Figure | None) -> JsonValue:
+    match figure:
+        case str():
+            return _text(figure)
+        case tuple():
+            return [*map(_stored, figure)]
+        case Spelled():
+            return {"text": _text(figure.text)}
+        case Withheld():
+            return {"withheld": figure.value}
+    return figure
+
+
+def _read_figures(stored: dict[str, JsonValue]) -> Figures:
+    return {name: _read(value) for name, value in stored.items() if value is not None}
+
+
+def _read(value: Any) -> Figure:
+    match value:
+        case list():
+            return tuple(None if each is None else _read(each) for each in value)
+        case {"text": str(text)}:
+            return Spelled(text)
+        case dict():
+            return Withheld(value["withheld"])
+    return as_figure(value)
