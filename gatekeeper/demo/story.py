@@ -12,10 +12,11 @@ from gatekeeper.demo.stage import Passage, Stage
 from gatekeeper.kafka.history import TopicHistory
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import group_name, topics_of
-from gatekeeper.quarantine.actions.redrive.releasing import redrive
+from gatekeeper.quarantine.actions.redrive.releasing import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.sql import Fix
 from gatekeeper.quarantine.entries import EVERYTHING, Selection, read_entries
+from gatekeeper.state.decisions import local_actor
 from gatekeeper.wording import counted, printable
 
 _GARBAGE = [b'{"temp": 21.5}', b"\x1f\x8b\x08\x00 half a zip", b"\x00\x00\x0f\x42\x3f\x02"]
@@ -79,8 +80,9 @@ class Story:
         return passage
 
     def _redrive(self, flags: str, selection: Selection, fix: str | None) -> None:
-        request = RedriveRequest(selection, fixes=(Fix.parse(fix),) if fix else (), apply=True)
-        report = redrive(self._stage.connection, self._stage.contract, request, describe_topics=False).as_json()
+        request = RedriveRequest(selection, fixes=(Fix.parse(fix),) if fix else ())
+        action = Redrive(self._stage.contract, self._group, request, describe_topics=False)
+        report = action.apply(self._stage.connection, local_actor()).as_json()
         words = [
             "gatekeeper quarantine redrive",
             self._stage.contract.path.name,

@@ -1,27 +1,27 @@
-"""Telling a group's gates something, through their state topic."""
+"""How an operator's command reads and writes the state topic, from outside the gates' group.
 
-import getpass
-import socket
-from collections.abc import Sequence
-from datetime import UTC, datetime
+Whatever operators write goes to one partition, so that it has one order and can be written in one request.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from gatekeeper.contract.model import Contract
-from gatekeeper.judge.verdicts import Halt
+from gatekeeper.contract.profile_format import Stored
+from gatekeeper.errors import Outage
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.output import Output
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.state.checkpoint import Checkpoint
-from gatekeeper.state.topic import RESUME, OperatorCommand, StateTopic
+from gatekeeper.state.format import UnreadableRecord, decoded, reading
+from gatekeeper.state.topic import StateTopic
 
-
-def signature() -> tuple[str, str]:
-    """Who is acting, as this machine knows them, and when."""
-    try:
-        user = getpass.getuser()
-    except (OSError, KeyError):
-        user = "unknown"
-    return f"{user}@{socket.gethostname()}", datetime.now(UTC).isoformat(timespec="seconds")
+OPERATORS_PARTITION = 0
+KeyedRecords = Iterable[tuple[str, bytes | None]]
+_REMEDY = "if no command of an operator wrote it, delete it by sending its key with a null value"
+_Model = TypeVar("_Model", bound=Stored)
+_Result = TypeVar("_Result")
 
 
 def checkpoints(reader: LogReader, contract: Contract, group: str) -> dict[int, Checkpoint]:
@@ -32,23 +32,63 @@ def checkpoints(reader: LogReader, contract: Contract, group: str) -> dict[int, 
     return {partition: found for partition, own in records.items() if (found := state_topic.checkpoint(partition, own))}
 
 
-def resume(connection: Connection, contract: Contract, group: str, only: int | None) -> dict[int, Halt]:
-    """End the halts of every partition, or of one. Returns those that there were."""
-    with LogReader(connection, group) as reader:
-        stored = checkpoints(reader, contract, group)
-        halts = {each: found.halt for each, found in stored.items() if found.halt and only in (None, each)}
-        state_topic = StateTopic(reader, topics_of(contract).state, group)
-        orders = [OperatorCommand(RESUME, partition, halt.offset, *signature()) for partition, halt in halts.items()]
-        deliver(connection, [state_topic.output_for(order) for order in orders])
-    return halts
+def read_operator_records(
+    reader: LogReader,
+    topic: str,
+    prefixes: Iterable[str],
+    into: Callable[[KeyedRecords], _Result],
+    *,
+    settled: bool = False,
+) -> _Result:
+    """Give `into` the records whose keys have one of the prefixes, oldest first, overwritten ones included.
+
+    Where an open transaction hides the end of the partition, `settled` raises Outage. Without it, the records before
+    that transaction will do.
+    """
+    wanted = tuple(prefix.encode() for prefix in prefixes)
+
+    def records(stable: bool) -> KeyedRecords:
+        end = reader.ends(topic, [OPERATORS_PARTITION], stable=stable)[OPERATORS_PARTITION]
+        for chunk in reader.read(topic, {OPERATORS_PARTITION: range(end)}):
+            for message in chunk:
+                if (key := message.key() or b"").startswith(wanted):
+                    yield key.decode(errors="replace"), message.value()
+
+    if reader.partition_count(topic) is None:
+        return into(())
+    try:
+        return into(records(stable=False))
+    except Outage:
+        if settled:
+            raise
+        return into(records(stable=True))
+
+
+def parsed(records: KeyedRecords, topic: str, models: Mapping[str, type[_Model]]) -> Iterator[tuple[str, _Model]]:
+    """Each record as the model for its key's prefix. A damaged one is an error, unless it was deleted or replaced."""
+    damaged: dict[str, UnreadableRecord] = {}
+    for key, value in records:
+        damaged.pop(key, None)
+        model = next((model for prefix, model in models.items() if key.startswith(prefix)), None)
+        try:
+            if model and value is not None:
+                yield key, decoded(model, key, value)
+        except UnreadableRecord as error:
+            damaged[key] = error
+    with reading(topic, "", _REMEDY):
+        for problem in damaged.values():
+            raise problem
 
 
 def deliver(connection: Connection, outputs: Sequence[Output]) -> None:
-    """Write records that need no transaction, and return once the broker has them."""
+    """Write records of one partition, and return once the broker has them.
+
+    They go as one batch, which a broker appends whole or not at all. A transaction would need an ACL that `resume`
+    does not ask for, and one that was left open would hide the partition's end from the gates.
+    """
     errors = []
-    producer = connection.producer(
-        {"message.timeout.ms": 10_000}, {"on_delivery": lambda error, _: errors.append(error)}
-    )
+    one_batch = {"message.timeout.ms": 10_000, "linger.ms": 500, "max.in.flight": 1, "compression.type": "lz4"}
+    producer = connection.producer(one_batch, {"on_delivery": lambda error, _: errors.append(error)})
     for output in outputs:
         producer.produce(output.topic, output.value, output.key, output.partition)
     producer.flush()

@@ -7,7 +7,7 @@ import json
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import accumulate, pairwise
@@ -17,19 +17,16 @@ from pydantic import AfterValidator, Field
 
 from gatekeeper.contract.model import Topics
 from gatekeeper.contract.profile_format import Stored
-from gatekeeper.errors import Outage
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.output import Output
-from gatekeeper.state.format import UnreadableRecord, decoded, encoded, reading
+from gatekeeper.state.commands import OPERATORS_PARTITION, parsed, read_operator_records
+from gatekeeper.state.format import encoded
 
 Place = tuple[int, int]
 """A partition of the source topic, and an offset in it."""
 
-_HOME = 0
-"""The partition of the state topic that holds the whole ledger."""
 _FEWEST_PLACES = 64
 """Fewer would not make a page much smaller."""
-_REMEDY = "if it is not a redrive's, delete it by sending its key with a null value"
 
 
 class Outcome(StrEnum):
@@ -97,17 +94,21 @@ class StoredLedgerPage(Stored):
     steps: dict[int, Annotated[list[Annotated[int, Field(ge=0)]], AfterValidator(_ranges)]]
     """By partition, how far it is from 0 to the start of the first range, from there to its stop, and so on."""
 
+    def edges(self) -> dict[int, list[int]]:
+        """By partition, where its ranges of offsets start and stop, in turn."""
+        return {partition: list(accumulate(own)) for partition, own in self.steps.items()}
+
 
 class Ledger:
-    def __init__(self, pages: Iterable[tuple[LedgerEntry, Mapping[int, Sequence[int]]]] = ()) -> None:
-        """Each page gives, by partition, where its ranges of offsets start and stop, in turn."""
+    def __init__(self, pages: Iterable[StoredLedgerPage] = ()) -> None:
         numbers: dict[LedgerEntry, int] = {}
         counts: defaultdict[int, int] = defaultdict(int)
         # A dismissal is the only outcome that another can follow, so dismissals are kept apart and asked last.
         layers: tuple[dict[int, _Ranges], ...] = (defaultdict(_Ranges), defaultdict(_Ranges))
-        for entry, edges_by_partition in pages:
+        for page in pages:
+            entry = LedgerEntry(**{name: value for name, value in page if name != "steps"})
             number = numbers.setdefault(entry, len(numbers))
-            for partition, edges in edges_by_partition.items():
+            for partition, edges in page.edges().items():
                 layers[entry.outcome is Outcome.DISMISSED][partition].extend(edges, number)
                 counts[number] += sum(edges[1::2]) - sum(edges[::2])
         self.entries: list[LedgerEntry] = [replace(entry, count=counts[number]) for entry, number in numbers.items()]
@@ -120,14 +121,14 @@ class Ledger:
     @classmethod
     def load(cls, reader: LogReader, topics: Topics, *, settled: bool = False) -> Self:
         """Where an open transaction hides the end, `settled` raises Outage; without it, what is visible will do."""
-        if reader.partition_count(topics.state) is None:
-            return cls()
-        try:
-            return cls(_pages(reader, topics, stable=False))
-        except Outage:
-            if settled:
-                raise
-            return cls(_pages(reader, topics, stable=True))
+        models = {ledger_prefix(topics): StoredLedgerPage}
+        return read_operator_records(
+            reader,
+            topics.state,
+            models,
+            lambda records: cls(page for _, page in parsed(records, topics.state, models)),
+            settled=settled,
+        )
 
     def entry(self, source_partition: int, source_offset: int) -> LedgerEntry | None:
         """None for a record that is still waiting."""
@@ -149,8 +150,8 @@ def ledger_output(topics: Topics, entry: LedgerEntry, page: int, places: Iterabl
             own += [offset, offset + 1]
     steps = {partition: [b - a for a, b in pairwise([0, *own])] for partition, own in edges.items()}
     stored = StoredLedgerPage.model_validate({**vars(entry), "steps": steps})
-    key = f"{_prefix(topics)}{entry.run}/{entry.outcome}/{page}"
-    return Output(topics.state, encoded(stored), key.encode(), _HOME)
+    key = f"{ledger_prefix(topics)}{entry.run}/{entry.outcome}/{page}"
+    return Output(topics.state, encoded(stored), key.encode(), OPERATORS_PARTITION)
 
 
 def ledger_outputs(
@@ -198,31 +199,6 @@ class _Ranges:
         return ordered
 
 
-def _prefix(topics: Topics) -> str:
+def ledger_prefix(topics: Topics) -> str:
     """The keys of a gate start with its group, which is never empty and has no slash."""
     return f"/ledger/{topics.source}/{topics.validated}/"
-
-
-def _pages(reader: LogReader, topics: Topics, *, stable: bool) -> Iterator[tuple[LedgerEntry, dict[int, list[int]]]]:
-    prefix = _prefix(topics).encode()
-    end = reader.ends(topics.state, [_HOME], stable=stable)[_HOME]
-    damaged: dict[str, UnreadableRecord] = {}
-    for chunk in reader.read(topics.state, {_HOME: range(end)}):
-        for message in chunk:
-            if (key := message.key() or b"").startswith(prefix):
-                name, value = key.decode(errors="replace"), message.value()
-                damaged.pop(name, None)
-                try:
-                    if value is not None:
-                        yield _page(decoded(StoredLedgerPage, name, value))
-                except UnreadableRecord as error:
-                    # It may have been deleted since.
-                    damaged[name] = error
-    with reading(topics.state, "", _REMEDY):
-        for problem in damaged.values():
-            raise problem
-
-
-def _page(stored: StoredLedgerPage) -> tuple[LedgerEntry, dict[int, list[int]]]:
-    entry = LedgerEntry(**{name: value for name, value in stored if name != "steps"})
-    return entry, {partition: list(accumulate(own)) for partition, own in stored.steps.items()}

@@ -6,7 +6,7 @@ only after that, and to the high watermark, so it has everything that any other 
 
 import secrets
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Self, TypeVar
 
@@ -21,7 +21,7 @@ from gatekeeper.kafka.refusals import Refused
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.kafka.transaction import DEFAULT_BATCH_BYTES, FENCED, Aborted, Transactions
 from gatekeeper.limits import MIN_STATE_RECORD_BYTES
-from gatekeeper.state.commands import signature
+from gatekeeper.state.decisions import Actor, ledger_decision_output
 from gatekeeper.state.ledger import Ledger, LedgerEntry, Outcome, Place, ledger_outputs
 
 _SETTLE_S = 35
@@ -49,12 +49,20 @@ def once_settled(read: Callable[[], _Result]) -> _Result:
 
 class LedgerWriter:
     def __init__(
-        self, connection: Connection, reader: LogReader, contract: Contract, batch_bytes: int = DEFAULT_BATCH_BYTES
+        self,
+        connection: Connection,
+        reader: LogReader,
+        contract: Contract,
+        actor: Actor,
+        batch_bytes: int = DEFAULT_BATCH_BYTES,
     ) -> None:
         self._reader = reader
         self._topics = topics = topics_of(contract)
-        self._signed = LedgerEntry(Outcome.DISMISSED, *signature(), contract=contract.label, run=secrets.token_hex(8))
+        self._signed = LedgerEntry(
+            Outcome.DISMISSED, actor.name, actor.at, contract=contract.label, run=secrets.token_hex(8)
+        )
         self._page = 0
+        self._incidents: set[str] = set()
         self._page_bytes = DEFAULT_BATCH_BYTES
         self._id = redrive_id(contract)
         self._loaded: Ledger | None = None
@@ -74,7 +82,13 @@ class LedgerWriter:
         assert self._loaded
         return self._loaded
 
-    def commit(self, records: Sequence[Output], places: Mapping[Outcome, Sequence[Place]], like: LedgerEntry) -> None:
+    def commit(
+        self,
+        records: Sequence[Output],
+        places: Mapping[Outcome, Sequence[Place]],
+        like: LedgerEntry,
+        incidents: Set[str],
+    ) -> None:
         """`like` gives the note and the manner. Raises Refused, with nothing written, for one of `records`."""
         own = self._signed
         signed = replace(like, by=own.by, at=own.at, contract=own.contract, run=own.run)
@@ -85,8 +99,9 @@ class LedgerWriter:
                 pages += ledger_outputs(self._topics, entry, self._page + len(pages), entered, self._page_bytes)
         if not pages:
             return
+        decision = ledger_decision_output(self._topics, own.run, self._incidents | incidents)
         try:
-            self._transactions.commit([*records, *pages], [], None)
+            self._transactions.commit([*records, *pages, decision], [], None)
         except Aborted as abort:
             # Whether it committed may be in doubt. The next run reads the answer from the ledger.
             raise EnvironmentFailure(f"Kafka did not confirm a transaction of {self._id}: {abort}", _AGAIN) from None
@@ -98,9 +113,10 @@ class LedgerWriter:
                 raise EnvironmentFailure(f"{self._topics.state} refuses the ledger's record: {refusal}") from None
             # The topic's limit is found this way because a redrive may not be allowed to ask for it.
             self._page_bytes = smaller
-            self.commit(records, places, like)
+            self.commit(records, places, like, incidents)
         else:
             self._page += len(pages)
+            self._incidents |= incidents
 
     def _taken(self) -> None:
         """The id has become this process's. If it was so before, another writer may have come and gone between."""

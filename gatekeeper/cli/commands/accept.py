@@ -14,9 +14,7 @@ from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import listing, printable
 
 if TYPE_CHECKING:
-    from gatekeeper.quarantine.actions.accept import Accepted
-
-_LONGEST = timedelta(days=366)
+    from gatekeeper.quarantine.actions.accept import AcceptReport
 
 
 @with_flag_groups
@@ -43,23 +41,14 @@ def accept(
     """Say that a drift is real. Gates adopt the new level, and its records are released."""
     from gatekeeper.cli.output.redrive import redrive_text
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.registry.client import Registry
-    from gatekeeper.kafka.settings import group_name, topics_of
-    from gatekeeper.quarantine.actions.accept import Decision
-    from gatekeeper.quarantine.actions.accept import accept as run
+    from gatekeeper.kafka.settings import group_name
+    from gatekeeper.quarantine.actions.accept import Accept
+    from gatekeeper.state.decisions import local_actor
 
-    if incident is None and field is None:
-        hint = "give an id from `gatekeeper quarantine summary`, or --field with --for ahead of a planned event"
-        raise UnusableInput("nothing to accept is named", hint)
-    if undo and period is not None:
-        raise UnusableInput("--undo and --for do not go together", "remove one")
-    decision = Decision(incident and incident.lower(), field, _period(period), undo, force, note)
     contract = load_contract(contract_file)
-    connection = reach.connect()
-    if not undo and period is None:
-        # Releasing needs the registry, and it is better to hear that before any gate has been told.
-        Registry(connection, topics_of(contract).source)
-    done = run(connection, contract, group_name(contract, group), decision)
+    incident = incident and incident.lower()
+    action = Accept(contract, group_name(contract, group), incident, field, _period(period), undo, force, note=note)
+    done = action.apply(reach.connect(), local_actor())
     if output is Format.JSON:
         typer.echo(json.dumps({**vars(done), "undone": undo, "release": done.release and done.release.as_json()}))
     else:
@@ -73,15 +62,12 @@ def _period(text: str | None) -> timedelta | None:
     from gatekeeper.contract.literals import parse_duration
 
     try:
-        period = None if text is None else parse_duration(text)
+        return None if text is None else parse_duration(text)
     except ValueError:
         raise UnusableInput(f"--for {text!r} is not a duration", "write such as 4d or 12h") from None
-    if period is not None and not timedelta(seconds=1) <= period <= _LONGEST:
-        raise UnusableInput(f"--for {text} is not between 1s and {_LONGEST.days}d", "without --for it is for good")
-    return period
 
 
-def _lines(done: "Accepted", undo: bool) -> Iterator[str]:
+def _lines(done: "AcceptReport", undo: bool) -> Iterator[str]:
     if undo:
         yield f"{done.field} is judged by its old baseline again. Records that were released stay released."
     elif done.until_ms is not None:

@@ -1,6 +1,7 @@
 """`gatekeeper quarantine redrive` and `gatekeeper quarantine dismiss`."""
 
 import json
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -45,30 +46,19 @@ def redrive(
     from gatekeeper.cli.output.progress import progress_line
     from gatekeeper.cli.output.redrive import redrive_text
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.quarantine.actions.redrive.releasing import redrive as run
+    from gatekeeper.kafka.settings import group_name
+    from gatekeeper.quarantine.actions.redrive.releasing import Redrive
     from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
     from gatekeeper.quarantine.actions.repair.sql import Fix
+    from gatekeeper.state.decisions import local_actor
 
-    request = RedriveRequest(
-        filters.selection(),
-        where,
-        tuple(map(Fix.parse, fixes or ())),
-        frozenset(dropped_headers or ()),
-        note,
-        dismissed=dismissed,
-        force=force,
-        apply=apply,
-    )
+    parsed_fixes, headers = tuple(map(Fix.parse, fixes or ())), frozenset(dropped_headers or ())
+    request = RedriveRequest(filters.selection(), where, parsed_fixes, headers, dismissed, force)
     contract = load_contract(contract_file)
-    connection = reach.connect()
+    action, connection = Redrive(contract, group_name(contract, group), request, note=note), reach.connect()
     with progress_line() as show:
-        report = run(
-            connection,
-            contract,
-            request,
-            group=group,
-            on_progress=lambda so_far: show(f"{counted(so_far.selected, 'record')} judged"),
-        )
+        run = partial(action.apply, connection, local_actor()) if apply else partial(action.plan, connection)
+        report = run(lambda so_far: show(f"{counted(so_far.selected, 'record')} judged"))
     typer.echo(json.dumps(report.as_json()) if output is Format.JSON else redrive_text(report, contract))
     raise typer.Exit(Exit.FINDINGS if report.remaining else Exit.CLEAN)
 
@@ -91,11 +81,12 @@ def dismiss(
     from gatekeeper.cli.output.redrive import dismissal_text
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.settings import group_name
-    from gatekeeper.quarantine.actions.dismiss import dismiss as run
+    from gatekeeper.quarantine.actions.dismiss import Dismiss
+    from gatekeeper.state.decisions import local_actor
 
     selection = filters.selection()
     contract = load_contract(contract_file)
-    connection = reach.connect()
-    done = run(connection, contract, group_name(contract, group), selection, note, apply=apply)
+    action, connection = Dismiss(contract, group_name(contract, group), selection, note=note), reach.connect()
+    done = action.apply(connection, local_actor()) if apply else action.plan(connection)
     counts = {"dismissed": done.reasons.total(), "reasons": done.reasons, "earlier": done.earlier}
     typer.echo(json.dumps({"applied": apply, **counts}) if output is Format.JSON else dismissal_text(done))

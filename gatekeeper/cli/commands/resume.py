@@ -15,6 +15,7 @@ def resume(
     contract_file: ContractArgument,
     *,
     partition: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this partition.")] = None,
+    note: Annotated[str, typer.Option("--note", metavar="TEXT", help="Why. It is kept with your name.")] = "",
     reach: ConnectionFlags,
     group: GroupOption = None,
     output: FormatOption = Format.TEXT,
@@ -22,11 +23,12 @@ def resume(
     """Go on past a halt. The record that caused it is quarantined."""
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.settings import group_name
-    from gatekeeper.state import commands as orders
+    from gatekeeper.quarantine.actions.resume import Resume
+    from gatekeeper.state.decisions import local_actor
 
     contract = load_contract(contract_file)
     group = group_name(contract, group)
-    halts = orders.resume(reach.connect(), contract, group, partition)
+    halts = Resume(contract, group, partition, note=note).apply(reach.connect(), local_actor())
     if output is Format.JSON:
         resumed = [
             {"partition": each, "offset": halt.offset, "detail": halt.violation.detail} for each, halt in halts.items()

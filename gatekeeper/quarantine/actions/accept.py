@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
+from gatekeeper.contract.literals import parse_duration
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Reason
@@ -15,103 +16,144 @@ from gatekeeper.judge.incidents.acceptance import drift_incident
 from gatekeeper.judge.state import Cause, Incident
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.settings import topics_of
+from gatekeeper.limits import MAX_NOTE_CHARS
 from gatekeeper.quarantine.actions.accept_refusals import drifting_field
-from gatekeeper.quarantine.actions.redrive.releasing import redrive
+from gatekeeper.quarantine.actions.action import OperatorAction, flags
+from gatekeeper.quarantine.actions.redrive.releasing import Redrive
 from gatekeeper.quarantine.actions.redrive.report import RedriveReport
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest, Waiver
 from gatekeeper.state.checkpoint import Checkpoint
-from gatekeeper.state.commands import checkpoints, deliver, signature
-from gatekeeper.state.topic import ACCEPT, OperatorCommand, StateTopic
+from gatekeeper.state.commands import checkpoints, deliver
+from gatekeeper.state.decisions import Actor, Decision, DecisionKind, decision_outputs
+from gatekeeper.state.topic import OperatorCommand, StateTopic
+from gatekeeper.wording import duration
 
-_PATIENCE_S = ORDERS_EVERY_S + 3
+_ANSWER_TIMEOUT_S = ORDERS_EVERY_S + 3
+_LONGEST_PERIOD = timedelta(days=366)
 _UNIT_CHANGE = re.compile(r"looks like|[×÷]")
 """Every guess at a conversion is worded so."""
 
 
 @dataclass(frozen=True)
-class Decision:
+class AcceptReport:
+    incident: str
+    field: str
+    partitions: list[int]
+    """Those whose gates are told."""
+    pending: list[int]
+    """Those of them whose gate has not answered. It will when it next runs."""
+    until_ms: int | None
+    """When the period ends. A plan has none, since the period starts when it is applied."""
+    release: RedriveReport | None
+
+
+@dataclass(frozen=True)
+class Accept(OperatorAction[AcceptReport]):
     incident: str | None = None
     field: str | None = None
     """Stands for the field's drift incident, which need not be open if there is a `period`."""
     period: timedelta | None = None
     undo: bool = False
     force: bool = False
-    note: str = ""
+    """Accept it even if it looks like a change of unit."""
 
+    def __post_init__(self) -> None:
+        if self.incident is None and self.field is None:
+            hint = "give an id from `gatekeeper quarantine summary`, or --field with --for ahead of a planned event"
+            raise UnusableInput("nothing to accept is named", hint)
+        if self.undo and self.period is not None:
+            raise UnusableInput("--undo and --for do not go together", "remove one")
+        if self.period is not None and not timedelta(seconds=1) <= self.period <= _LONGEST_PERIOD:
+            problem = f"--for {duration(self.period)} is not between 1s and {_LONGEST_PERIOD.days}d"
+            raise UnusableInput(problem, "without --for it is for good")
+        super().__post_init__()
 
-@dataclass(frozen=True)
-class Accepted:
-    incident: str
-    field: str
-    partitions: list[int]
-    """Those that were given an order."""
-    pending: list[int]
-    """Those of them whose gate has not answered. It will when it next runs."""
-    until_ms: int | None
-    release: RedriveReport | None
+    def plan(self, connection: Connection) -> AcceptReport:
+        with LogReader(connection, self.group) as reader:
+            stored, commands = checkpoints(reader, self.contract, self.group), self._commands(reader)
+            field, offsets = self._resolve(reader, stored, commands)
+        incident = _incident_id(self.contract, field)
+        held = [Waiver(incident, each, range(at, stored[each].next_offset)) for each, at in offsets.items() if at >= 0]
+        release = self._release(incident, [*_waivers(self.contract, commands, stored), *held])
+        released = release.plan(connection) if release else None
+        return AcceptReport(incident, field, [*offsets], [*offsets], None, released)
 
+    def apply(self, connection: Connection, actor: Actor) -> AcceptReport:
+        if not self.undo and self.period is None:
+            # Releasing needs the registry, and it is better to hear that before any gate has been told.
+            Registry(connection, topics_of(self.contract).source)
+        with LogReader(connection, self.group) as reader:
+            stored = checkpoints(reader, self.contract, self.group)
+            decision = self._decision(actor, *self._resolve(reader, stored, self._commands(reader)))
+            if decision.offsets:
+                deliver(connection, decision_outputs(reader, self.contract, self.group, decision))
+            deadline = time.monotonic() + _ANSWER_TIMEOUT_S
+            while (pending := _pending(decision.commands(), stored)) and time.monotonic() < deadline:
+                time.sleep(0.3)
+                stored = checkpoints(reader, self.contract, self.group)
+            waivers = _waivers(self.contract, self._commands(reader), stored)
+        [incident] = decision.incidents
+        release = self._release(incident, waivers)
+        released = release.apply(connection, actor) if release else None
+        return AcceptReport(incident, decision.field, [*decision.offsets], pending, decision.until_ms, released)
 
-def accept(
-    connection: Connection, contract: Contract, group: str, decision: Decision, *, describe_topics: bool = True
-) -> Accepted:
-    topics = topics_of(contract)
-    # Making it checks the note, before anything is ordered.
-    note = RedriveRequest(note=decision.note).note.strip()
-    with LogReader(connection, group) as reader:
-        stored = checkpoints(reader, contract, group)
-        field = drifting_field(contract, group, stored, decision.incident, decision.field)
-        state_topic = StateTopic(reader, topics.state, group)
-        earlier = [order for order in state_topic.orders() if (order.kind, order.subject) == (ACCEPT, field)]
-        orders = _orders(contract, decision, field, stored, earlier, reader.partitions(topics.source), note)
-        deliver(connection, [state_topic.output_for(order) for order in orders])
-        deadline = time.monotonic() + _PATIENCE_S
-        while (pending := _pending(orders, stored)) and time.monotonic() < deadline:
-            time.sleep(0.3)
-            stored = checkpoints(reader, contract, group)
-        waivers = _waivers(contract, state_topic.orders(), stored)
-    incident, release = _incident_id(contract, field), None
-    if not decision.undo and any(waiver.incident == incident for waiver in waivers):
-        request = RedriveRequest(
-            note=f"accepted {incident}{f': {note}' if note else ''}"[:1000], waivers=waivers, apply=True
+    def words(self) -> tuple[str, list[str]]:
+        period = None if self.period is None else _exactly(self.period)
+        own = flags({"--field": self.field, "--for": period, "--undo": self.undo, "--force": self.force})
+        return "accept", [self.incident, *own] if self.incident else own
+
+    def _commands(self, reader: LogReader) -> list[OperatorCommand]:
+        """The latest accept of each field on each partition."""
+        commands = StateTopic(reader, topics_of(self.contract).state, self.group).orders()
+        return [command for command in commands if command.kind == DecisionKind.ACCEPT]
+
+    def _resolve(
+        self, reader: LogReader, stored: Mapping[int, Checkpoint], commands: Sequence[OperatorCommand]
+    ) -> tuple[str, dict[int, int]]:
+        """The field, and for each partition whose gate is to be told, where its incident opened or -1."""
+        contract = self.contract
+        field = drifting_field(contract, self.group, stored, self.incident, self.field)
+        opened = {each: found for each, own in stored.items() if (found := drift_incident(own.state, field))}
+        accepted = [command.partition for command in commands if command.subject == field and not command.undo]
+        incident = _incident_id(contract, field)
+        if self.undo and not accepted:
+            raise UnusableInput(f"{incident} (drift of {field}) is not accepted, so there is nothing to undo")
+        if not (self.undo or self.period or opened or accepted):
+            raise UnusableInput(
+                f"the incident {incident} (drift of {field}) is not open",
+                "to accept a change ahead of time, add --for; to release what a closed incident held, run"
+                f" `gatekeeper quarantine redrive {contract.path} --incident {incident} --force`",
+            )
+        if not (self.undo or self.force):
+            _refuse_change_of_unit(contract, list(opened.values()))
+        told = accepted if self.undo else reader.partitions(topics_of(contract).source) if self.period else opened
+        return field, {each: opened[each].since_offset if each in opened else -1 for each in sorted(told)}
+
+    def _decision(self, actor: Actor, field: str, offsets: Mapping[int, int]) -> Decision:
+        return Decision(
+            secrets.token_hex(8),
+            DecisionKind.ACCEPT,
+            actor.name,
+            actor.at,
+            self.note.strip(),
+            self.contract.label,
+            incidents=(_incident_id(self.contract, field),),
+            offsets=offsets,
+            forced=self.force,
+            field=field,
+            until_ms=int((actor.time + self.period).timestamp() * 1000) if self.period else None,
+            undo=self.undo,
         )
-        release = redrive(connection, contract, request, group=group, describe_topics=describe_topics)
-    until_ms = orders[0].until_ms if orders else None
-    return Accepted(incident, field, [order.partition for order in orders], pending, until_ms, release)
 
-
-def _orders(
-    contract: Contract,
-    decision: Decision,
-    field: str,
-    stored: Mapping[int, Checkpoint],
-    earlier: Sequence[OperatorCommand],
-    partitions: range,
-    note: str,
-) -> list[OperatorCommand]:
-    opened = {each: found for each, own in stored.items() if (found := drift_incident(own.state, field))}
-    standing = [order.partition for order in earlier if not order.undo]
-    name = f"{_incident_id(contract, field)} (drift of {field})"
-    if decision.undo and not standing:
-        raise UnusableInput(f"{name} is not accepted, so there is nothing to undo")
-    if not (decision.undo or decision.period or opened or standing):
-        raise UnusableInput(
-            f"the incident {name} is not open",
-            "to accept a change ahead of time, add --for; to release what a closed incident held, run"
-            f" `gatekeeper quarantine redrive {contract.path} --incident {name.split()[0]} --force`",
-        )
-    if not (decision.undo or decision.force):
-        _refuse_change_of_unit(contract, list(opened.values()))
-    until_ms = None
-    if decision.period:
-        until_ms = time.time_ns() // 1_000_000 + decision.period // timedelta(milliseconds=1)
-    by, at = signature()
-    order_id = secrets.token_hex(8)
-    offsets = {each: incident.since_offset for each, incident in opened.items()}
-    return [
-        OperatorCommand(ACCEPT, each, offsets.get(each, -1), by, at, field, order_id, until_ms, decision.undo, note)
-        for each in sorted(standing if decision.undo else partitions if decision.period else opened)
-    ]
+    def _release(self, incident: str, waivers: Sequence[Waiver]) -> Redrive | None:
+        """The redrive of what the incident held, if it held anything."""
+        waivers = tuple(waiver for waiver in waivers if waiver.offsets)
+        if self.undo or all(waiver.incident != incident for waiver in waivers):
+            return None
+        note = ": ".join(filter(None, [f"accepted {incident}", self.note.strip()]))
+        return Redrive(self.contract, self.group, RedriveRequest(waivers=waivers), note=note[:MAX_NOTE_CHARS])
 
 
 def _refuse_change_of_unit(contract: Contract, incidents: Sequence[Incident]) -> None:
@@ -133,21 +175,25 @@ def _pending(orders: Sequence[OperatorCommand], stored: Mapping[int, Checkpoint]
     ]
 
 
-def _waivers(
-    contract: Contract, orders: Sequence[OperatorCommand], stored: Mapping[int, Checkpoint]
-) -> tuple[Waiver, ...]:
+def _waivers(contract: Contract, orders: Sequence[OperatorCommand], stored: Mapping[int, Checkpoint]) -> list[Waiver]:
     """Of every accepted field, since a record that two incidents held goes by the id of only one."""
     waivers = []
     for order in orders:
         checkpoint = stored.get(order.partition)
-        if order.kind != ACCEPT or order.undo or checkpoint is None:
+        if order.undo or checkpoint is None:
             continue
         incident = _incident_id(contract, order.subject)
         if standing := checkpoint.state.accepted.get(order.subject):
             waivers.append(Waiver(incident, order.partition, range(*standing.held)))
         if order.offset >= 0 and order.to_accept().is_due(checkpoint.state):
             waivers.append(Waiver(incident, order.partition, range(order.offset, checkpoint.next_offset)))
-    return tuple(waiver for waiver in waivers if waiver.offsets)
+    return waivers
+
+
+def _exactly(period: timedelta) -> str:
+    """As `--for` takes it. Wording keeps only the two largest units."""
+    text = duration(period).replace(" ", "")
+    return text if parse_duration(text) == period else f"{period // timedelta(milliseconds=1)}ms"
 
 
 def _incident_id(contract: Contract, field: str) -> str:

@@ -1,19 +1,19 @@
 """Giving up on quarantined records: they stay in their topic, and no longer count as waiting."""
 
 from collections import Counter
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
 
-from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import topics_of
+from gatekeeper.quarantine.actions.action import OperatorAction, selection_flags
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
-from gatekeeper.quarantine.actions.redrive.survey import survey
-from gatekeeper.quarantine.entries import Selection, stored_spans
+from gatekeeper.quarantine.actions.redrive.survey import Survey, survey
+from gatekeeper.quarantine.entries import EVERYTHING, Selection, stored_spans
+from gatekeeper.state.decisions import Actor
 from gatekeeper.state.ledger import Ledger, Outcome
 from gatekeeper.state.ledger_writer import LedgerWriter
 
@@ -29,20 +29,35 @@ class Dismissal:
     """Selected records that were dealt with before."""
 
 
-def dismiss(
-    connection: Connection, contract: Contract, group: str, selection: Selection, note: str, *, apply: bool
-) -> Dismissal:
-    like = RedriveRequest(selection, note=note).manner(contract)
-    if not like.note:
-        raise UnusableInput("--note is empty", "say why these records are not needed; it is kept with your name")
-    topics = topics_of(contract)
-    with ExitStack() as stack:
-        reader = stack.enter_context(LogReader(connection, group))
-        spans = stored_spans(reader, topics)
-        writer = stack.enter_context(LedgerWriter(connection, reader, contract)) if apply else None
-        ledger = writer.ledger if writer else Ledger.load(reader, topics)
-        found = survey(reader, topics, spans, ledger, selection.matches, contract.window.size)
-        places = ((shelf.partition, offset) for shelf in found.shelves for offset in shelf.wanted)
-        while writer and (page := list(islice(places, _PAGE_RECORDS))):
-            writer.commit([], {Outcome.DISMISSED: page}, like)
-    return Dismissal(apply, found.reasons, found.earlier)
+@dataclass(frozen=True)
+class Dismiss(OperatorAction[Dismissal]):
+    selection: Selection = EVERYTHING
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.note.strip():
+            raise UnusableInput("--note is empty", "say why these records are not needed; it is kept with your name")
+
+    def plan(self, connection: Connection) -> Dismissal:
+        topics = topics_of(self.contract)
+        with LogReader(connection, self.group) as reader:
+            found = self._survey(reader, stored_spans(reader, topics), Ledger.load(reader, topics))
+        return Dismissal(False, found.reasons, found.earlier)
+
+    def apply(self, connection: Connection, actor: Actor) -> Dismissal:
+        like = RedriveRequest(self.selection).manner(self.contract, self.note)
+        with LogReader(connection, self.group) as reader:
+            spans = stored_spans(reader, topics_of(self.contract))
+            with LedgerWriter(connection, reader, self.contract, actor) as writer:
+                found = self._survey(reader, spans, writer.ledger)
+                places = ((shelf.partition, offset) for shelf in found.shelves for offset in shelf.wanted)
+                while page := list(islice(places, _PAGE_RECORDS)):
+                    writer.commit([], {Outcome.DISMISSED: page}, like, found.incidents)
+        return Dismissal(True, found.reasons, found.earlier)
+
+    def words(self) -> tuple[str, list[str]]:
+        return "quarantine dismiss", selection_flags(self.selection)
+
+    def _survey(self, reader: LogReader, spans: dict[int, range], ledger: Ledger) -> Survey:
+        topics, size = topics_of(self.contract), self.contract.window.size
+        return survey(reader, topics, spans, ledger, self.selection.matches, size)

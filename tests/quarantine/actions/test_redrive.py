@@ -17,11 +17,12 @@ from gatekeeper.kafka.connection import connect
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import Settings
 from gatekeeper.monitoring.logs import make_logger
-from gatekeeper.quarantine.actions.redrive import releasing as library
+from gatekeeper.quarantine.actions.redrive.releasing import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.redrive.survey import CHUNK_RECORDS
 from gatekeeper.quarantine.actions.repair.sql import Fix
 from gatekeeper.quarantine.entries import Selection
+from gatekeeper.state.decisions import local_actor
 from gatekeeper.state.ledger import Ledger
 from tests.support.judging import record, write_contract
 from tests.support.on_call import ask, command_line, connection_of, failing, judge, redrive, rows_read, say
@@ -99,8 +100,8 @@ def test_a_redrive_stops_at_the_end_that_it_saw_at_its_start(stream):
     def quarantine_another(_):
         send(stream.kafka.bootstrap, f"{stream.topic}.quarantine", [Raw(copy.value(), headers=headers, partition=1)])
 
-    contract, request = load_contract(stream.contract), RedriveRequest(apply=True)
-    report = library.redrive(connection_of(stream), contract, request, on_progress=quarantine_another)
+    action = Redrive(load_contract(stream.contract), stream.group)
+    report = action.apply(connection_of(stream), local_actor(), on_progress=quarantine_another)
 
     assert report.released == 2
     assert redrive(stream)["released"] == 1
@@ -136,9 +137,9 @@ def test_of_two_redrives_at_once_the_later_finishes_and_the_earlier_stops(stream
     def start_another(_):
         later.append(redrive(stream, "--apply"))
 
-    contract, request = load_contract(stream.contract), RedriveRequest(apply=True)
+    action = Redrive(load_contract(stream.contract), stream.group)
     with pytest.raises(EnvironmentFailure, match="another redrive or dismissal has taken over"):
-        library.redrive(connection_of(stream), contract, request, on_progress=start_another)
+        action.apply(connection_of(stream), local_actor(), on_progress=start_another)
 
     assert [report["released"] for report in later] == [1]
     assert rows_read(stream) == readings([150, 160])
@@ -296,9 +297,7 @@ def test_the_documented_acls_are_enough(stream):
     connection = connect(None, stream.registry.url, None, [f"{key}={value}" for key, value in login.items()])
 
     def release():
-        return library.redrive(
-            connection, load_contract(stream.contract), RedriveRequest(apply=True), group=stream.group
-        )
+        return Redrive(load_contract(stream.contract), stream.group).apply(connection, local_actor())
 
     with pytest.raises(EnvironmentFailure, match=r"needs to write the transactional id gatekeeper\.test\.redrive"):
         release()
@@ -319,11 +318,11 @@ def test_a_redrive_works_on_the_mock_cluster(registry, tmp_path):
     connection = connect(bootstrap, registry.url, None, ["group.protocol=consumer"])
     log = make_logger(io.StringIO(), str, as_json=True)
     GateRunner([contract], connection, Settings(until_end=True, manage_topics=False), log).run()
-    fixing = RedriveRequest(Selection(first_offset=1), fixes=(Fix.parse("level = level / 10"),), apply=True)
+    fixing = RedriveRequest(Selection(first_offset=1), fixes=(Fix.parse("level = level / 10"),))
 
     released = [
-        library.redrive(connection, contract, request, describe_topics=False).released
-        for request in (fixing, RedriveRequest(apply=True), RedriveRequest(apply=True))
+        Redrive(contract, "gatekeeper.test", request, describe_topics=False).apply(connection, local_actor()).released
+        for request in (fixing, RedriveRequest(), RedriveRequest())
     ]
 
     assert released == [3, 1, 0]

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure, Outage
@@ -19,9 +19,10 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.output import Output
 from gatekeeper.kafka.records import Headers
 from gatekeeper.kafka.refusals import Refused
-from gatekeeper.kafka.settings import group_name, topics_of
+from gatekeeper.kafka.settings import topics_of
 from gatekeeper.kafka.topic_settings import CLEANUP, TopicSettings, settings_of
 from gatekeeper.kafka.topic_specs import timestamps_advice
+from gatekeeper.quarantine.actions.action import OperatorAction, flags, selection_flags
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner, Standing
 from gatekeeper.quarantine.actions.redrive.originals import load
 from gatekeeper.quarantine.actions.redrive.report import RedriveReport
@@ -31,26 +32,50 @@ from gatekeeper.quarantine.actions.redrive.validated import Validated
 from gatekeeper.quarantine.actions.redrive.windows import WindowJudge
 from gatekeeper.quarantine.actions.repair.schema import RepairRegistry
 from gatekeeper.quarantine.entries import stored_spans
-from gatekeeper.quarantine.inspect.summary import gate_states
+from gatekeeper.state.commands import checkpoints
+from gatekeeper.state.decisions import Actor
 from gatekeeper.state.ledger import Ledger, Outcome, Place
 from gatekeeper.state.ledger_writer import LedgerWriter
 
+Progress = Callable[[RedriveReport], None]
 
-def redrive(
-    connection: Connection,
-    contract: Contract,
-    request: RedriveRequest,
-    *,
-    group: str | None = None,
-    describe_topics: bool = True,
-    on_progress: Callable[[RedriveReport], None] = lambda _: None,
-) -> RedriveReport:
-    """Only records that were quarantined before it began are looked at, and nothing is written without `apply`.
 
-    `group` is never joined; ACLs ask for one. Turn `describe_topics` off for a broker that answers no admin call.
-    """
-    topics, group = topics_of(contract), group_name(contract, group)
-    registry = RepairRegistry(connection, contract, group, may_register=request.apply)
+def _ignore(_: RedriveReport) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Redrive(OperatorAction[RedriveReport]):
+    """It looks only at records that were quarantined before it began."""
+
+    request: RedriveRequest = field(default_factory=RedriveRequest)
+    describe_topics: bool = True
+    """Turn it off for a broker that answers no admin call."""
+
+    def plan(self, connection: Connection, on_progress: Progress = _ignore) -> RedriveReport:
+        return _redrive(self, connection, None, on_progress)
+
+    def apply(self, connection: Connection, actor: Actor, on_progress: Progress = _ignore) -> RedriveReport:
+        return _redrive(self, connection, actor, on_progress)
+
+    def words(self) -> tuple[str, list[str]]:
+        request = self.request
+        own = flags(
+            {
+                "--where": request.where,
+                "--fix": [fix.text for fix in request.fixes],
+                "--drop-header": sorted(request.dropped_headers),
+                "--dismissed": request.dismissed,
+                "--force": request.force,
+            }
+        )
+        return "quarantine redrive", [*selection_flags(request.selection), *own]
+
+
+def _redrive(action: Redrive, connection: Connection, actor: Actor | None, on_progress: Progress) -> RedriveReport:
+    contract, group, request, describe_topics = action.contract, action.group, action.request, action.describe_topics
+    topics = topics_of(contract)
+    registry = RepairRegistry(connection, contract, group, may_register=actor is not None)
     examiner = Examiner(CompiledContract(contract, registry, may_halt=False), registry, request)
     with ExitStack() as stack:
         reader = stack.enter_context(LogReader(connection, group))
@@ -58,10 +83,10 @@ def redrive(
         partitions = reader.partitions(topics.validated)
         settings = _settings(connection, topics.validated) if describe_topics else TopicSettings({CLEANUP: "delete"})
         compacted = settings.retention.compacted if CLEANUP in settings.values else None
-        report = RedriveReport(request.apply, topics.validated, changelog=contract.changelog or compacted)
+        report = RedriveReport(actor is not None, topics.validated, changelog=contract.changelog or compacted)
         writer = None
-        if request.apply:
-            writer = stack.enter_context(LedgerWriter(connection, reader, contract, settings.batch_bytes))
+        if actor:
+            writer = stack.enter_context(LedgerWriter(connection, reader, contract, actor, settings.batch_bytes))
         ledger = writer.ledger if writer else Ledger.load(reader, topics)
         size, keys = contract.window.size, bool(report.changelog)
         found = survey(reader, topics, spans, ledger, request.selects, size, dismissed=request.dismissed, keys=keys)
@@ -74,7 +99,18 @@ def redrive(
         registry.fetch_all(found.schema_ids)
         examiner.repairer.check(found.schema_ids)
         windows = WindowJudge((reader, stack.enter_context(LogReader(connection, group))), examiner, ledger, request)
-        run = _Run(reader, registry, examiner, windows, writer, request, report, settings, time.time_ns() // 1_000_000)
+        run = _Run(
+            reader,
+            registry,
+            examiner,
+            windows,
+            writer,
+            request,
+            action.note,
+            report,
+            settings,
+            time.time_ns() // 1_000_000,
+        )
         for shelf in found.shelves:
             for _ in run.release(shelf):
                 on_progress(report)
@@ -83,11 +119,13 @@ def redrive(
 
 
 def _mark_acceptable(report: RedriveReport, reader: LogReader, contract: Contract, group: str) -> None:
-    drifts = {field: cause for (reason, field), cause in report.failing.items() if reason is Reason.DRIFT and field}
-    states = gate_states(reader, contract, group) if drifts else {}
-    for field, cause in drifts.items():
+    drifts = {name: cause for (reason, name), cause in report.failing.items() if reason is Reason.DRIFT and name}
+    topics = topics_of(contract)
+    has_state = drifts and reader.partition_count(topics.state) and reader.partition_count(topics.source)
+    states = checkpoints(reader, contract, group) if has_state else {}
+    for name, cause in drifts.items():
         cause.acceptable = any(
-            (incident := drift_incident(states[partition].state, field)) and incident.since_offset <= last
+            (incident := drift_incident(states[partition].state, name)) and incident.since_offset <= last
             for partition, (_, last) in cause.records.offsets.items()
             if partition in states
         )
@@ -101,6 +139,7 @@ class _Run:
     windows: WindowJudge
     writer: LedgerWriter | None
     request: RedriveRequest
+    note: str
     report: RedriveReport
     settings: TopicSettings
     """Of the validated topic."""
@@ -112,7 +151,7 @@ class _Run:
         holds = self.windows.holds(shelf)
         chunks = self._examined(shelf) if rulebook.contract.unique_rules else ()
         claims = {claim for chunk in chunks for candidate in chunk for claim in candidate.claims}
-        validated = Validated(self.reader, rulebook, shelf, claims, settled=self.request.apply)
+        validated = Validated(self.reader, rulebook, shelf, claims, settled=self.writer is not None)
         for chunk in self._examined(shelf):
             validated.catch_up()
             passed, superseded = [], []
@@ -147,15 +186,17 @@ class _Run:
         self, writer: LedgerWriter, partition: int, passed: Sequence[Candidate], superseded: Sequence[Candidate]
     ) -> list[Candidate]:
         """Returns those that were released, which are all but any that the validated topic refuses."""
-        like = self.request.manner(self.examiner.rulebook.contract)
+        like = self.request.manner(self.examiner.rulebook.contract, self.note)
         pending = {one.record.offset: (one, self._output(partition, one)) for one in passed}
         while True:
             places: defaultdict[Outcome, list[Place]] = defaultdict(list)
             places[Outcome.SUPERSEDED] = [(partition, one.record.offset) for one in superseded]
             for offset, (one, _) in pending.items():
                 places[Outcome.FIXED if one.fixed else Outcome.REDRIVEN].append((partition, offset))
+            entered = [*superseded, *(one for one, _ in pending.values())]
+            incidents = {incident for one in entered if one.record.entry and (incident := one.record.entry.incident)}
             try:
-                writer.commit([output for _, output in pending.values()], places, like)
+                writer.commit([output for _, output in pending.values()], places, like, incidents)
                 return [one for one, _ in pending.values()]
             except Refused as refusal:
                 if refusal.for_timestamp:

@@ -7,7 +7,6 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.contract.sql import names_in
 from gatekeeper.errors import UnusableInput
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER
-from gatekeeper.limits import MAX_NOTE_CHARS
 from gatekeeper.quarantine.actions.repair.sql import Fix
 from gatekeeper.quarantine.entries import EVERYTHING, Entry, Selection
 from gatekeeper.state.ledger import LedgerEntry, Outcome
@@ -26,23 +25,20 @@ class Waiver:
 
 @dataclass(frozen=True)
 class RedriveRequest:
+    """Which records, how they are changed, and which of the rules that hold them are waived."""
+
     selection: Selection = EVERYTHING
     where: str | None = None
     fixes: tuple[Fix, ...] = ()
     dropped_headers: frozenset[str] = frozenset()
-    note: str = ""
     dismissed: bool = False
     """Take dismissed records too."""
     force: bool = False
     """Release records that only a window rule holds."""
     waivers: tuple[Waiver, ...] = ()
     """Where there are any, only their records are selected."""
-    apply: bool = False
 
     def __post_init__(self) -> None:
-        if len(self.note) > MAX_NOTE_CHARS:
-            hint = f"keep to {MAX_NOTE_CHARS:,}, and link to the rest"
-            raise UnusableInput(f"--note has {len(self.note):,} characters", hint)
         if self.where is not None and not self.where.strip():
             raise UnusableInput("--where is empty", "give a condition, such as \"city = 'Tura'\"")
         for name in self.dropped_headers.intersection(_NEEDED_HEADERS):
@@ -73,13 +69,11 @@ class RedriveRequest:
             return _names_records(self.selection)
         return not names_in(self.where) & fixed
 
-    def manner(self, contract: Contract) -> LedgerEntry:
+    def manner(self, contract: Contract, note: str) -> LedgerEntry:
         """What the ledger keeps of this request. The outcome and the signature are filled in later."""
         selection = self.selection
         fixes = tuple(fix.shown(contract) for fix in self.fixes)
-        entry = LedgerEntry(
-            Outcome.REDRIVEN, "", "", self.note.strip(), fixes=fixes, exact=self.exact, forced=self.force
-        )
+        entry = LedgerEntry(Outcome.REDRIVEN, "", "", note.strip(), fixes=fixes, exact=self.exact, forced=self.force)
         if not self.exact or self.where is not None or selection.schema_ids or selection.keys:
             return entry
         offsets = selection.first_offset or 0, 2**63 if selection.last_offset is None else selection.last_offset

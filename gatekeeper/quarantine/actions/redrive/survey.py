@@ -62,7 +62,8 @@ class Survey:
     """Only those with a wanted record."""
     reasons: Counter[Reason] = field(default_factory=Counter)
     schema_ids: set[SchemaId] = field(default_factory=set)
-    """Both are of the wanted records."""
+    incidents: set[str] = field(default_factory=set)
+    """All three are of the wanted records."""
     earlier: Counter[Outcome] = field(default_factory=Counter)
     """Records that are selected, but were dealt with before."""
     unselected: int = 0
@@ -96,6 +97,8 @@ def survey(
             else:
                 if (schema_id := entry.schema_id) is not None:
                     found.schema_ids.add(schema_id)
+                if incident := entry.incident:
+                    found.incidents.add(incident)
                 if keys and entry.key is not None:
                     own.key_hashes.add(hash(entry.key))
     for partition in sorted(notes):

@@ -19,6 +19,7 @@ from gatekeeper.limits import MAX_FIELDS
 from gatekeeper.wording import nearest
 
 _ASSIGNMENT = re.compile(r'\s*(?:"((?:[^"]|"")+)"|([^\s="]+))\s*=(?!=)(.*\S.*)', re.DOTALL)
+_NEEDS_QUOTES = r'[\s="]'
 _CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
 _TEXTS = (FieldType.STRING, FieldType.UUID)
 _MAX_DEPTH = 8
@@ -35,6 +36,12 @@ class Fix:
         if not match:
             raise UnusableInput(f"--fix {text!r} is not FIELD = SQL", "write such as 'temp = (temp - 32) / 1.8'")
         return cls(match[2] or match[1].replace('""', '"'), match[3].strip())
+
+    @property
+    def text(self) -> str:
+        """As `parse` reads it."""
+        quoted = '"' + self.field.replace('"', '""') + '"'
+        return f"{quoted if re.search(_NEEDS_QUOTES, self.field) else self.field} = {self.sql}"
 
     def shown(self, contract: Contract) -> str:
         """The SQL of a fix that touches a sensitive field may quote its values."""

@@ -1,0 +1,88 @@
+"""What every action of an operator offers, and how one is written as a command."""
+
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import Generic, TypeVar
+
+from gatekeeper.contract.model import Contract
+from gatekeeper.errors import UnusableInput
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.settings import group_name
+from gatekeeper.limits import MAX_NOTE_CHARS
+from gatekeeper.quarantine.entries import Selection
+from gatekeeper.quarantine.inspect.plain_values import text_or_hex
+from gatekeeper.quarantine.inspect.timeline import exact_time_text
+from gatekeeper.state.decisions import Actor
+
+_Report = TypeVar("_Report")
+
+
+@dataclass(frozen=True)
+class OperatorAction(ABC, Generic[_Report]):
+    """Something that an operator may decide to do. Making one contacts nothing, and refuses what makes no sense."""
+
+    contract: Contract
+    group: str
+    """That of the contract's gates. It is never joined."""
+    _: KW_ONLY
+    note: str = ""
+    """Why. It is kept with the decision."""
+
+    def __post_init__(self) -> None:
+        if len(self.note) > MAX_NOTE_CHARS:
+            hint = f"keep to {MAX_NOTE_CHARS:,}, and link to the rest"
+            raise UnusableInput(f"--note has {len(self.note):,} characters", hint)
+
+    @abstractmethod
+    def plan(self, connection: Connection) -> _Report:
+        """What `apply` would do now. It writes nothing, to Kafka or to the registry."""
+
+    @abstractmethod
+    def apply(self, connection: Connection, actor: Actor) -> _Report:
+        """Do it, and store the decision under the actor's name. Applying it again does no harm."""
+
+    @abstractmethod
+    def words(self) -> tuple[str, list[str]]:
+        """The name of its command, and the arguments that follow the contract."""
+
+    def command(self) -> str:
+        """For a shell. Where the command is a dry run without `--apply`, that flag is left for the operator to add."""
+        name, arguments = self.words()
+        return command_line(self.contract, self.group, name, [*arguments, *flags({"--note": self.note})])
+
+
+def command_line(contract: Contract, group: str, name: str, arguments: Iterable[str] = ()) -> str:
+    """Connection flags are left to the environment, since they may hold a password and pages get passed on."""
+    other_group = flags({"--group": None if group == group_name(contract, None) else group})
+    return f"gatekeeper {name} {shlex.join([str(contract.path), *arguments, *other_group])}"
+
+
+def flags(values: dict[str, bool | int | str | list[str] | None]) -> list[str]:
+    """True gives a flag alone, and a list gives it once for each item. None, False and "" give nothing."""
+    words: list[str] = []
+    for flag, value in values.items():
+        if isinstance(value, bool):
+            words += [flag] * value
+        elif value not in (None, ""):
+            words += [word for item in (value if isinstance(value, list) else [value]) for word in (flag, str(item))]
+    return words
+
+
+def selection_flags(selection: Selection) -> list[str]:
+    """The flags that select the same records, in any command of `gatekeeper quarantine`."""
+    ends = ["" if end is None else str(end) for end in (selection.first_offset, selection.last_offset)]
+    return flags(
+        {
+            "--incident": sorted(selection.incidents),
+            "--reason": sorted(selection.reasons),
+            "--field": sorted(selection.fields),
+            "--partition": sorted(map(str, selection.partitions)),
+            "--offsets": any(ends) and "..".join(ends),
+            "--schema-id": sorted(map(str, selection.schema_ids)),
+            "--since": selection.since_ms is not None and exact_time_text(selection.since_ms),
+            "--until": selection.until_ms is not None and exact_time_text(selection.until_ms),
+            "--key": sorted(map(text_or_hex, selection.keys)),
+        }
+    )

@@ -1,0 +1,122 @@
+"""What every action promises: its plan changes nothing, it is signed, twice is harmless, and its command is it."""
+
+import shlex
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from gatekeeper.contract.loader import load_contract
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.quarantine.actions.accept import Accept
+from gatekeeper.quarantine.actions.action import OperatorAction
+from gatekeeper.quarantine.actions.dismiss import Dismiss
+from gatekeeper.quarantine.actions.redrive.releasing import Redrive
+from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
+from gatekeeper.quarantine.actions.repair.sql import Fix
+from gatekeeper.quarantine.actions.resume import Resume
+from gatekeeper.quarantine.entries import Selection
+from gatekeeper.state.decisions import Actor, read_decisions
+from tests.support.judging import write_contract
+from tests.support.on_call import connection_of, judge, say
+from tests.support.stream import offsets, readings
+
+RULES = """
+window: {size: 40}
+fields:
+  id: {type: long, min: 0, on_fail: halt}
+  level: {type: double, drift: {mode: fixed}}
+"""
+USUAL = [100 + number * 7 % 40 for number in range(120)]
+HELD = list(range(120, 160))
+ADA = Actor("ada", datetime.now(UTC))
+NOTE = "it's $real"
+FIX = RedriveRequest(Selection(first_offset=120), fixes=(Fix("level", "level / 2.9"),))
+ACTIONS = {
+    "redrive": lambda contract, group: Redrive(contract, group, FIX, note=NOTE),
+    "dismiss": lambda contract, group: Dismiss(contract, group, Selection(first_offset=120), note=NOTE),
+    "accept": lambda contract, group: Accept(contract, group, field="level", force=True, note=NOTE),
+    "resume": lambda contract, group: Resume(contract, group, 0, note=NOTE),
+}
+PLANNED = {
+    "redrive": lambda report: report.released,
+    "dismiss": lambda report: report.reasons.total(),
+    "accept": lambda report: report.release.released,
+    "resume": lambda halts: halts[0].offset,
+}
+
+
+def decisions(stream):
+    with LogReader(connection_of(stream), stream.group) as reader:
+        return read_decisions(reader, load_contract(stream.contract), stream.group)
+
+
+def written(stream):
+    return offsets(stream.validated()), offsets(stream.quarantined()), len(stream.state())
+
+
+def test_every_action_is_held_to_the_promises(tmp_path):
+    contract = load_contract(write_contract(tmp_path, RULES))
+
+    assert {type(make(contract, "g")) for make in ACTIONS.values()} == set(OperatorAction.__subclasses__())
+
+
+@pytest.mark.parametrize(
+    ("kind", "planned", "first_offset", "released"),
+    [("redrive", 40, 120, HELD), ("dismiss", 40, 120, []), ("accept", 40, 120, HELD), ("resume", 160, 160, [])],
+)
+def test_a_plan_writes_nothing_and_applying_it_is_signed_and_can_be_repeated(
+    stream, kind, planned, first_offset, released
+):
+    stream.create(RULES)
+    stream.send(readings(USUAL + [2.9 * level for level in USUAL[:40]]))
+    stream.send(readings([290], first_id=-1) if kind == "resume" else [])
+    judge(stream)
+    action, before = ACTIONS[kind](load_contract(stream.contract), stream.group), written(stream)
+
+    assert PLANNED[kind](action.plan(connection_of(stream))) == planned
+    assert (written(stream), decisions(stream)) == (before, [])
+
+    assert PLANNED[kind](action.apply(connection_of(stream), ADA)) == planned
+    first, *_ = found = decisions(stream)
+    assert (first.kind, first.note, first.contract, first.offsets) == (kind, NOTE, "test@1.0.0", {0: first_offset})
+    assert {(one.by, one.at) for one in found} == {("ada", ADA.at)}
+    assert len(first.incidents) == (kind != "resume")
+
+    judge(stream)
+    _, *words = shlex.split(action.command())
+    at = words.index(str(stream.contract))
+    say(stream, " ".join(words[:at]), *words[at + 1 :], *(["--apply"] if words[0] == "quarantine" else []))
+    judge(stream)
+
+    assert offsets(stream.validated()) == [*range(120), *released]
+    assert offsets(stream.quarantined()) == HELD + [160] * (kind == "resume")
+    assert decisions(stream) == found
+
+
+def test_a_command_has_every_setting_of_its_action_quoted_for_a_shell(tmp_path):
+    contract = replace(load_contract(write_contract(tmp_path, RULES)), path="my rides.yaml")
+    selection = Selection(keys=frozenset({b"a b", b"\xff"}), partitions=frozenset({0}), first_offset=0, since_ms=0)
+    request = RedriveRequest(selection, "city = 'Tura'", (Fix('a "b"', "1"),), frozenset({"x"}), True, True)
+    actions = [
+        Redrive(contract, "blue", request),
+        Dismiss(contract, "gatekeeper.test", note="WHY"),
+        Accept(contract, "gatekeeper.test", "3fa2c1d9", period=timedelta(hours=36)),
+        Accept(contract, "gatekeeper.test", field="level", period=timedelta(days=1, hours=1, seconds=1)),
+        Accept(contract, "gatekeeper.test", field="level", undo=True),
+        Resume(contract, "gatekeeper.test"),
+    ]
+
+    assert [shlex.split(action.command())[1:] for action in actions] == [
+        [
+            *("quarantine", "redrive", "my rides.yaml", "--partition", "0", "--offsets", "0.."),
+            *("--since", "1970-01-01T00:00:00.000Z", "--key", "a b", "--key", "hex:ff", "--where", "city = 'Tura'"),
+            *("--fix", '"a ""b""" = 1', "--drop-header", "x", "--dismissed", "--force", "--group", "blue"),
+        ],
+        ["quarantine", "dismiss", "my rides.yaml", "--note", "WHY"],
+        ["accept", "my rides.yaml", "3fa2c1d9", "--for", "1d12h"],
+        ["accept", "my rides.yaml", "--field", "level", "--for", "90001000ms"],
+        ["accept", "my rides.yaml", "--field", "level", "--undo"],
+        ["resume", "my rides.yaml"],
+    ]
+    assert Fix.parse(request.fixes[0].text) == request.fixes[0]
