@@ -84,7 +84,7 @@ def cut_over(
 
 def _is_running(connection: Connection, group: str) -> bool:
     try:
-        asked = connection.admin.describe_consumer_groups([group], request_timeout=connection.patience_s)
+        asked = connection.admin.describe_consumer_groups([group], request_timeout=connection.timeout_s)
         return bool(asked[group].result().members)
     except KafkaException as error:
         if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
@@ -97,7 +97,7 @@ def _commit(connection: Connection, group: str, topic: str, moves: tuple[Move, .
     places = [TopicPartition(topic, move.partition, move.validated_offset) for move in moves]
     request = [ConsumerGroupTopicPartitions(group, places)]
     try:
-        asked = connection.admin.alter_consumer_group_offsets(request, request_timeout=connection.patience_s)
+        asked = connection.admin.alter_consumer_group_offsets(request, request_timeout=connection.timeout_s)
         if error := next((each.error for each in asked[group].result().topic_partitions if each.error), None):
             raise KafkaException(error)
     except KafkaException as failure:

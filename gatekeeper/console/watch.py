@@ -52,7 +52,7 @@ class SummaryWatch:
         self._investigating = threading.Lock()
         self._evidence: TTLCache[tuple[str, int, int], Evidence] = TTLCache(32, _EVIDENCE_TTL_S)
 
-    def snapshot(self, patience_s: float) -> tuple[SummarySnapshot, bool]:
+    def snapshot(self, timeout_s: float) -> tuple[SummarySnapshot, bool]:
         """The latest, after waiting a little for a fresh one; and whether that is still being read."""
         with self._starting:
             idle = self._refresher is None or not self._refresher.is_alive()
@@ -61,7 +61,7 @@ class SummaryWatch:
                 self._refresher.start()
             refresher = self._refresher
         if refresher:
-            refresher.join(patience_s)
+            refresher.join(timeout_s)
         busy = bool(refresher and refresher.is_alive())
         return self._snapshot, busy
 

@@ -50,9 +50,9 @@ class Gate:
     """Making one checks its surroundings, and raises a GatekeeperError that says what to put right."""
 
     def __init__(
-        self, kept: Continuity, connection: Connection, settings: Settings, patience_s: float, log: Logger
+        self, kept: Continuity, connection: Connection, settings: Settings, timeout_s: float, log: Logger
     ) -> None:
-        """`patience_s` is how long it may get nowhere while Kafka answers."""
+        """`timeout_s` is how long it may get nowhere while Kafka answers."""
         self.has_joined = self.works = False
         """It works once it has committed, or has found that there is nothing to commit."""
         self._kept = kept
@@ -60,7 +60,7 @@ class Gate:
         self._log = log
         self._metrics, self._journal, self._waiting = kept.metrics, kept.journal, kept.waiting
         self._partial_wait = Waiting(log)
-        self._progress = ProgressWatch(patience_s)
+        self._progress = ProgressWatch(timeout_s)
         self._holdings = OwnedPartitions()
         self._reloader = Reloader(self._prepare, kept.reload_asked, log)
         self._chores_at = self._restore_again_at = self._reconnect_at = 0.0

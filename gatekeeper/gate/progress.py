@@ -19,8 +19,8 @@ class Standstill:
 
 
 class ProgressWatch:
-    def __init__(self, patience_s: float) -> None:
-        self._patience_s = patience_s
+    def __init__(self, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
         self._lasted_s: dict[Standstill, float] = {}
         self._looked_at: float | None = None
 
@@ -30,5 +30,5 @@ class ProgressWatch:
         self._looked_at = now
         self._lasted_s = {each: self._lasted_s.get(each, -step_s) + step_s for each in standstills}
         for each, lasted_s in self._lasted_s.items():
-            if lasted_s > max(self._patience_s, each.usual_s):
+            if lasted_s > max(self._timeout_s, each.usual_s):
                 raise Stalled(f"{each.what} for {lasted_s:.0f} s, although Kafka answers")

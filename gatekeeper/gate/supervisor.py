@@ -23,7 +23,7 @@ MOST_BLOCKED_THREADS = 16
 _SETTLING_S = 90.0
 """How long a start waits for a cluster that answers: longer than a static member's old session can last."""
 _FIRST_DELAY_S, _LONGEST_WAIT_S, _LONGEST_RETRY_S = 0.5, 3.0, 10.0
-_LONGEST_PATIENCE_S = 300.0
+_LONGEST_STALL_TIMEOUT_S = 300.0
 _LATE_REQUEST_S = 60.0
 _REMIND_EVERY_S = 60.0
 
@@ -38,17 +38,17 @@ class _GateThread:
         self.gate: Gate | None = None
         self.failure: BaseException | None = None
         self.blocked_in: Call | None = None
-        patience_s = backoff_s(stalls + 1, 4 * connection.patience_s, _LONGEST_PATIENCE_S)
+        timeout_s = backoff_s(stalls + 1, 4 * connection.timeout_s, _LONGEST_STALL_TIMEOUT_S)
         # A daemon, so that one that is blocked cannot keep the process alive.
         self.thread = threading.Thread(
-            target=self._run, args=(kept, settings, patience_s, log), name=kept.contract.name, daemon=True
+            target=self._run, args=(kept, settings, timeout_s, log), name=kept.contract.name, daemon=True
         )
         self.thread.start()
 
-    def _run(self, kept: Continuity, settings: Settings, patience_s: float, log: Logger) -> None:
+    def _run(self, kept: Continuity, settings: Settings, timeout_s: float, log: Logger) -> None:
         try:
             try:
-                self.gate = Gate(kept, self.connection, settings, patience_s, log)
+                self.gate = Gate(kept, self.connection, settings, timeout_s, log)
                 self.gate.run(self.stop)
             except Abandoned:
                 raise

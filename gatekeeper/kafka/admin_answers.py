@@ -29,7 +29,7 @@ _GRACE_S = 1.0
 
 def answers(connection: Connection, doing: str, asked: Iterable[Future[Any]]) -> list[Any]:
     """For each its result, or the KafkaError of a refusal that will last. Raises Outage on any other failure."""
-    deadline = time.monotonic() + connection.patience_s + _GRACE_S
+    deadline = time.monotonic() + connection.timeout_s + _GRACE_S
     found = []
     for future in asked:
         try:

@@ -52,7 +52,7 @@ class Connection:
         self._secrets = secrets_in({**kafka, **{_REGISTRY_PREFIX + key: value for key, value in registry.items()}})
 
     @property
-    def patience_s(self) -> float:
+    def timeout_s(self) -> float:
         """How long one call may block: short enough that a gate keeps its place in its group."""
         return min(5.0, int(self.kafka.get("max.poll.interval.ms", 300_000)) / 3000)
 

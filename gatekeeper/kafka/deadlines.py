@@ -46,7 +46,7 @@ class WatchedConnection(Connection):
     @property
     def deadline_s(self) -> float:
         """Well past the timeout that any call is given."""
-        return 2 * self.patience_s + 2
+        return 2 * self.timeout_s + 2
 
     def consumer(self, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Consumer:
         return cast(Consumer, self._watch(partial(self._plain.consumer, defaults, fixed), is_consumer=True))

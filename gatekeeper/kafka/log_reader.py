@@ -74,7 +74,7 @@ class LogReader:
         """Returns at once. `topic_id_from` gives the answers."""
         if not (names := list(topics)):
             return {}
-        timeout_s = self._connection.patience_s
+        timeout_s = self._connection.timeout_s
         asked: Any = self._connection.admin.describe_topics(TopicCollection(names), request_timeout=timeout_s)
         return dict(asked)
 
@@ -127,7 +127,7 @@ class LogReader:
         """The group's offsets, where it has any. This waits for transactions that are about to change them."""
         wanted = [TopicPartition(topic, partition) for partition in partitions]
         try:
-            found = self._consumer.committed(wanted, self._connection.patience_s)
+            found = self._consumer.committed(wanted, self._connection.timeout_s)
             if error := next((each.error for each in found if each.error), None):
                 raise KafkaException(error)
         except KafkaException as error:
@@ -139,13 +139,13 @@ class LogReader:
         ends = {partition: span.stop for partition, span in spans.items() if span}
         self._consumer.assign([TopicPartition(topic, partition, spans[partition].start) for partition in ends])
         try:
-            deadline = time.monotonic() + self._connection.patience_s
+            deadline = time.monotonic() + self._connection.timeout_s
             while ends:
                 messages = self._consumer.consume(1, 0.1)
                 messages += self._consumer.consume(_CHUNK, 0) if messages else []
                 if chunk := [message for message in messages if self._wanted(message, topic, ends)]:
                     yield chunk
-                    deadline = time.monotonic() + self._connection.patience_s
+                    deadline = time.monotonic() + self._connection.timeout_s
                 elif ends and time.monotonic() > deadline:
                     problem = (
                         f"{topic}/{min(ends)} cannot be read to its end: its broker is away, or a transaction is open"
@@ -156,7 +156,7 @@ class LogReader:
 
     def _partition_metadata(self, topic: str) -> Mapping[int, Any]:
         try:
-            cluster = self._consumer.list_topics(topic, self._connection.patience_s)
+            cluster = self._consumer.list_topics(topic, self._connection.timeout_s)
         except KafkaException as error:
             # Polling delivers the cause, such as a refused password.
             with suppress(KafkaException):
@@ -204,6 +204,6 @@ class LogReader:
             with suppress(KafkaException):
                 self._connection.admin.list_topics(topic, 1)
         level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
-        timeout_s = self._connection.patience_s
+        timeout_s = self._connection.timeout_s
         asked = self._connection.admin.list_offsets(request, isolation_level=level, request_timeout=timeout_s)
         return {place.partition: future for place, future in asked.items()}

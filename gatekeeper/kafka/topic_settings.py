@@ -73,7 +73,7 @@ def settings_of(connection: Connection, topic: str) -> TopicSettings:
 def settings_or_refusals(connection: Connection, topics: Sequence[str]) -> list[TopicSettings | KafkaError]:
     """In one request. Raises Outage where it is worth asking again."""
     resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in topics]
-    asked = connection.admin.describe_configs(resources, request_timeout=connection.patience_s)
+    asked = connection.admin.describe_configs(resources, request_timeout=connection.timeout_s)
     found = answers(connection, f"give the settings of {', '.join(topics)}", [asked[each] for each in resources])
     return [each if isinstance(each, KafkaError) else _from_entries(each.values()) for each in found]
 

@@ -115,7 +115,7 @@ class TopicAdmin:
         name, connection = self._topics.validated, self._connection
         if (self._reader.partition_count(name) or 0) < partitions:
             asked = connection.admin.create_partitions(
-                [NewPartitions(name, partitions)], request_timeout=connection.patience_s
+                [NewPartitions(name, partitions)], request_timeout=connection.timeout_s
             )
             (refusal,) = answers(connection, f"add partitions to {name}", asked.values())
             if refusal is None:
@@ -184,7 +184,7 @@ class TopicAdmin:
         for row in zip_longest(*by_name.values()):
             batch = {place: specs[place] for place in row if place is not None}
             new = [NewTopic(each.name, each.partitions, each.replicas, config=each.config) for each in batch.values()]
-            asked = connection.admin.create_topics(new, request_timeout=connection.patience_s, validate_only=trial)
+            asked = connection.admin.create_topics(new, request_timeout=connection.timeout_s, validate_only=trial)
             futures |= {place: asked[spec.name] for place, spec in batch.items()}
         return answers(connection, f"create {', '.join(by_name)}", [futures[place] for place in sorted(futures)])
 
@@ -215,7 +215,7 @@ class TopicAdmin:
 
     def _once_listed(self, name: str, least: int = 1) -> int:
         """Brokers hear of new partitions a moment after the controller has made them."""
-        deadline = time.monotonic() + self._connection.patience_s
+        deadline = time.monotonic() + self._connection.timeout_s
         while (count := self._reader.partition_count(name) or 0) < least:
             if time.monotonic() > deadline:
                 raise Outage("kafka", f"the brokers do not list the new partitions of {name} yet")
@@ -224,7 +224,7 @@ class TopicAdmin:
 
     def _broker_count(self) -> int:
         try:
-            return len(self._connection.admin.list_topics(self._topics.source, self._connection.patience_s).brokers)
+            return len(self._connection.admin.list_topics(self._topics.source, self._connection.timeout_s).brokers)
         except KafkaException as failure:
             raise self._connection.outage("list its brokers", failure.args[0]) from None
 
@@ -250,7 +250,7 @@ class TopicAdmin:
             return False
         entries = [ConfigEntry(key, NO_LIMIT, incremental_operation=AlterConfigOpType.SET) for key in inherited]
         resource = ConfigResource(ResourceType.TOPIC, name, incremental_configs=entries)
-        asked = connection.admin.incremental_alter_configs([resource], request_timeout=connection.patience_s)
+        asked = connection.admin.incremental_alter_configs([resource], request_timeout=connection.timeout_s)
         (refusal,) = answers(connection, f"change the settings of {name}", asked.values())
         if refusal is None:
             self._log.info("timestamp_limits_lifted", topic=name, settings=inherited)

@@ -57,10 +57,10 @@ class Transactions:
             self._producer, self._initialised = self._new_producer(), False
         if not self._initialised:
             try:
-                self._producer.init_transactions(self._connection.patience_s)
+                self._producer.init_transactions(self._connection.timeout_s)
                 # Without this the first record waits a second for its topic's metadata.
                 for topic in self._topics:
-                    self._producer.list_topics(topic, self._connection.patience_s)
+                    self._producer.list_topics(topic, self._connection.timeout_s)
             except KafkaException as failure:
                 error = failure.args[0]
                 if error.fatal() or error.code() in DENIED:
@@ -171,7 +171,7 @@ class Transactions:
         """Without a timeout the client can wait for ever. With one, calling again takes up the same request."""
         while True:
             try:
-                return call(self._connection.patience_s)
+                return call(self._connection.timeout_s)
             except KafkaException as failure:
                 if not failure.args[0].retriable() or self._overdue():
                     raise
@@ -185,7 +185,7 @@ class Transactions:
             try:
                 # Delivery reports that are still queued would hold the abort up.
                 producer.poll(0)
-                producer.abort_transaction(self._connection.patience_s)
+                producer.abort_transaction(self._connection.timeout_s)
             except KafkaException as failure:
                 errors.append(failure.args[0])
         for error in (*errors, *(error for error, _ in self._undelivered)):

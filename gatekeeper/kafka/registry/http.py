@@ -120,7 +120,7 @@ class RegistryHttp:
                 "the registry's address is not given as a URL", "add --schema-registry http://HOST:PORT"
             )
         try:
-            self.deadline_s = float(settings.pop("timeout", min(MAX_REGISTRY_REQUEST_S, connection.patience_s)))
+            self.deadline_s = float(settings.pop("timeout", min(MAX_REGISTRY_REQUEST_S, connection.timeout_s)))
             with _lock:
                 key = frozenset(settings.items())
                 self._pool = _pools[key] = _pools.get(key) or _Pool(settings)
