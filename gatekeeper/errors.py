@@ -48,3 +48,8 @@ class Stalled(StartAgain):
 
 class Fenced(EnvironmentFailure):
     """Another process has this one's identity, so the whole process stops."""
+
+
+def backoff_s(failures: int, first_s: float = 0.1, longest_s: float = 5.0) -> float:
+    """`first_s` after one failure, and twice as long after each further one."""
+    return min(longest_s, first_s * 2.0 ** min(failures - 1, 10))

@@ -10,8 +10,8 @@ from gatekeeper.audit.index import RELEASED, Copy, CopyKind, Index, SourceFinger
 from gatekeeper.audit.report import Account, AuditReport, Fate
 from gatekeeper.contract.model import Topics
 from gatekeeper.kafka import headers as gate_headers
-from gatekeeper.kafka.log_reader import LogReader, number
-from gatekeeper.kafka.records import headers_of
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.records import headers_of, number
 from gatekeeper.quarantine.entries import Selection, read_entries
 
 NO_END = 2**63 - 1

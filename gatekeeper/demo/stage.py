@@ -19,7 +19,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.demo.hours import SCHEMA_FILE, Hour, encoded
 from gatekeeper.demo.registry import LoopbackRegistry
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.gate.fleet import GateRunner
+from gatekeeper.gate.runner import GateRunner
 from gatekeeper.http_server import serving
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.settings import Settings, topics_of

@@ -1,34 +1,74 @@
 """The due records of several partitions, decoded and examined together, and then judged a partition at a time."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from itertools import accumulate
 
 import polars as pl
 
 from gatekeeper.formats.framing import SchemaId
-from gatekeeper.gate.partition import Partition
-from gatekeeper.gate.rulebook import CompiledContract
-from gatekeeper.gate.step import PartitionStep, take_step
+from gatekeeper.gate.compiled_contract import CompiledContract
+from gatekeeper.gate.partitions import BATCH_BYTES, BATCH_RECORDS, Partition
 from gatekeeper.judge.judge import PartitionInput
+from gatekeeper.judge.state import Incident, State
+from gatekeeper.judge.verdicts import Verdicts
+from gatekeeper.judge.windows.bounds import in_whole_windows
 from gatekeeper.kafka.records import Records
+from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.limits import MAX_WINDOW_BYTES
+from gatekeeper.state.checkpoint import Checkpoint
 
-BATCH_RECORDS, BATCH_BYTES = 20_000, 5 * 2**20
-"""A batch takes what has arrived, up to about this much. Beyond it, more memory buys hardly any speed."""
-_FIELDS_PER_BATCH, _MOST_BATCHES_AS_ONE = 200, 5
+
+@dataclass(frozen=True)
+class PartitionStep:
+    partition: Partition
+    records: Records
+    verdicts: Verdicts
+    checkpoint: Checkpoint
+
+
+def take_step(
+    partition: Partition, records: Records, verdicts: Verdicts, state: State, rulebook: CompiledContract, now_ms: int
+) -> PartitionStep:
+    before = partition.checkpoint
+    volume = rulebook.contract.guarantees.volume
+    period_ms = volume.per // timedelta(milliseconds=1) if volume else None
+    checkpoint = replace(
+        replace(before, state=state) if state.tail is before.state.tail else before.with_state(state),
+        next_offset=_next_offset(partition, records.offsets, verdicts),
+        traffic=before.traffic.after(records.timestamps_ms[: verdicts.count], period_ms, now_ms),
+        halt=verdicts.halt,
+        incident_times_ms={
+            incident.id: _last_time_ms(incident, before, records.timestamps_ms, now_ms) for incident in state.incidents
+        },
+    )
+    return PartitionStep(partition, records, verdicts, checkpoint)
+
+
+def _last_time_ms(incident: Incident, before: Checkpoint, timestamps_ms: Sequence[int], now_ms: int) -> int:
+    row = incident.last_position - before.state.seen
+    if row < 0:
+        return before.incident_times_ms.get(incident.id, now_ms)
+    return timestamps_ms[row] if 0 <= timestamps_ms[row] <= now_ms else now_ms
+
+
+def _next_offset(partition: Partition, offsets: Sequence[int], verdicts: Verdicts) -> int:
+    if verdicts.halt:
+        return verdicts.halt.offset
+    after_last = offsets[verdicts.count - 1] + 1 if verdicts.count else partition.checkpoint.next_offset
+    # Transaction markers take offsets too. Stepping over them lets the group's lag reach zero.
+    return max(after_last, partition.end_offset or 0) if verdicts.count == len(partition.pending) else after_last
+
+
 BACKLOG_PARTITIONS, BACKLOG_BYTES = 3, 4 * BATCH_BYTES
 """On a backlog of small records a batch takes so few partitions, as long as the gate holds less than so much.
 
 Small fetches bring a little of every partition, and each partition in a batch costs a window's lookback, its state and
 a request to the broker. So the others gather records until their turn.
 """
-
-
-def batch_bytes_for(fields: int) -> int:
-    """A batch has a fixed cost for each field, so it takes as many wide records as it would narrower ones."""
-    return int(BATCH_BYTES * min(max(1, fields / _FIELDS_PER_BATCH), _MOST_BATCHES_AS_ONE))
 
 
 def next_batch(
@@ -111,3 +151,33 @@ class Batch:
             for step, first in zip(self.steps, self._first_rows, strict=True)
             for row in set(range(step.verdicts.count)) - step.verdicts.quarantined_rows
         }
+
+
+def judgeable(
+    due: list[tuple[Partition, int]], owned: Collection[Partition], registry: Registry, window_size: int
+) -> Batch | None:
+    """The due records whose schemas are at hand. They are fetched here, so that no transaction waits for one."""
+    held = [partition for partition in owned if partition.awaited_ids]
+    if not due and not held:
+        return None
+    batch = Batch(due)
+    wanted = {*batch.grouped.schema_ids, *(each for partition in held for each in partition.awaited_ids)}
+    recurring = [schema_id for (schema_id, _), rows in batch.grouped.rows.items() if len(rows) > 1]
+    unresolved = registry.unresolved(wanted, recurring)
+    counts = [count for _, count in due]
+    for place, first_rows in enumerate(batch.first_rows_by_id() if unresolved else ()):
+        partition = due[place][0]
+        if rows := [row for schema_id, row in first_rows.items() if schema_id in unresolved]:
+            # Only whole windows go ahead, since an outage must not bring about an early verdict.
+            counts[place] = in_whole_windows(partition.checkpoint.state.seen, min(rows), window_size)
+            if not counts[place]:
+                partition.awaited_ids = frozenset(first_rows)
+                held.append(partition)
+    for partition in held:
+        open_ids = partition.awaited_ids & unresolved.keys()
+        if not open_ids:
+            partition.awaited_ids, partition.outage = frozenset(), None
+        elif error := next(filter(None, map(unresolved.get, open_ids)), None):
+            partition.wait_for(error)
+    left = [(partition, count) for (partition, _), count in zip(due, counts, strict=True) if not partition.awaited_ids]
+    return batch if left == due and due else Batch(left) if left else None

@@ -4,9 +4,9 @@ import threading
 from dataclasses import dataclass, field
 
 from gatekeeper.contract.model import Contract
-from gatekeeper.gate.journal import BatchReporter
+from gatekeeper.gate.incident_log import BatchReporter
+from gatekeeper.gate.progress import Waiting
 from gatekeeper.gate.restore import Origins
-from gatekeeper.kafka.waiting import Waiting
 from gatekeeper.monitoring.metrics import ContractMetrics
 
 

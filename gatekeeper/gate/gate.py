@@ -12,30 +12,24 @@ from gatekeeper.contract.catalog import verify_if_published
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure, Outage
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.gate.batch import Batch, next_batch
+from gatekeeper.gate.batch import Batch, judgeable, next_batch
+from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.gate.continuity import Continuity
-from gatekeeper.gate.holdings import OwnedPartitions
-from gatekeeper.gate.intake import Intake
 from gatekeeper.gate.lag import EndWatch
-from gatekeeper.gate.partition import Partition
+from gatekeeper.gate.partitions import Intake, OwnedPartitions, Partition, last_record_ms, live_incidents, volumes
 from gatekeeper.gate.preflight import check_mode, check_registry
-from gatekeeper.gate.progress import ProgressWatch, Standstill
+from gatekeeper.gate.progress import ProgressWatch, Standstill, Waiting
 from gatekeeper.gate.reloading import Reloader
 from gatekeeper.gate.restore import Restorer
-from gatekeeper.gate.rulebook import CompiledContract
-from gatekeeper.gate.schema_waits import judgeable
 from gatekeeper.gate.sink import Sink
 from gatekeeper.gate.topic_watch import TopicWatch
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.refusals import Refused
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.session import Session
 from gatekeeper.kafka.settings import Settings, topics_of
-from gatekeeper.kafka.transaction import Aborted
-from gatekeeper.kafka.waiting import Waiting
+from gatekeeper.kafka.transaction import Aborted, Refused
 from gatekeeper.monitoring.logs import Logger
-from gatekeeper.monitoring.status import last_record_ms, live_incidents, volumes
 
 _IDLE_POLL_S = 0.2
 _CHORES_EVERY_S = 1.0

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from gatekeeper.errors import Outage
-from gatekeeper.gate.partition import Partition
+from gatekeeper.gate.partitions import Partition
 from gatekeeper.kafka.log_reader import LogReader
 
 _ASK_EVERY_S = 2.0

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import GatekeeperError, UnusableInput
-from gatekeeper.gate.rulebook import CompiledContract
+from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.monitoring.logs import Logger
 
 _LOOK_EVERY_S = 1.0

@@ -7,9 +7,10 @@ from itertools import groupby
 
 from gatekeeper.columns.columns import Columns
 from gatekeeper.errors import Outage
-from gatekeeper.gate.partition import Partition
-from gatekeeper.gate.rulebook import CompiledContract
-from gatekeeper.kafka.log_reader import LogReader, number
+from gatekeeper.gate.compiled_contract import CompiledContract
+from gatekeeper.gate.partitions import Partition
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.records import number
 from gatekeeper.kafka.registry.http import RegistryError
 from gatekeeper.kafka.settings import Start
 from gatekeeper.monitoring.logs import Logger

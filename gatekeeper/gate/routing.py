@@ -26,8 +26,7 @@ from gatekeeper.kafka.headers import (
     bounded,
     merged,
 )
-from gatekeeper.kafka.output import Copies, Copy
-from gatekeeper.kafka.records import Headers, Records
+from gatekeeper.kafka.records import Copies, Copy, Headers, Records
 
 _Cause = tuple[Reason, str | None, str | None]
 """A violation's reason, field and rule."""

@@ -7,18 +7,17 @@ from dataclasses import replace
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import Outage
 from gatekeeper.gate.batch import Batch
-from gatekeeper.gate.partition import Partition
+from gatekeeper.gate.compiled_contract import CompiledContract
+from gatekeeper.gate.partitions import Partition
 from gatekeeper.gate.routing import Router
-from gatekeeper.gate.rulebook import CompiledContract
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.output import Copies, Output
-from gatekeeper.kafka.refusals import Refused
+from gatekeeper.kafka.records import Copies, Output
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.subjects import SubjectMirror
 from gatekeeper.kafka.settings import Settings, topics_of
 from gatekeeper.kafka.topics import TopicAdmin, TopicLayout
-from gatekeeper.kafka.transaction import Transactions
+from gatekeeper.kafka.transaction import Refused, Transactions
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.monitoring.metrics import ContractMetrics
 from gatekeeper.state.topic import ACCEPT, RESUME, OperatorCommand, StateTopic

@@ -5,17 +5,25 @@ import threading
 from dataclasses import replace
 
 from gatekeeper.contract.model import Contract
-from gatekeeper.errors import EnvironmentFailure, Fenced, GatekeeperError, Outage, Stalled, StartAgain, TopicMissing
+from gatekeeper.errors import (
+    EnvironmentFailure,
+    Fenced,
+    GatekeeperError,
+    Outage,
+    Stalled,
+    StartAgain,
+    TopicMissing,
+    backoff_s,
+)
 from gatekeeper.gate.continuity import Continuity
 from gatekeeper.gate.gate import Gate
-from gatekeeper.gate.journal import BatchReporter
+from gatekeeper.gate.incident_log import BatchReporter
+from gatekeeper.gate.progress import Waiting
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.deadlines import Abandoned, Call, WatchedConnection
 from gatekeeper.kafka.settings import Settings, transactional_id
-from gatekeeper.kafka.waiting import Waiting, backoff_s
 from gatekeeper.monitoring.logs import Logger
-from gatekeeper.monitoring.metrics import ContractMetrics, Metrics
-from gatekeeper.monitoring.status import Status
+from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status
 
 MOST_STALLS_IN_A_ROW = 3
 MOST_BLOCKED_THREADS = 16

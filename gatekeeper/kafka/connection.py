@@ -2,16 +2,70 @@
 
 import copy
 import logging
+import os
+import re
+import time
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
+from gatekeeper.contract.yaml_text import read_text
 from gatekeeper.errors import Outage, UnusableInput
-from gatekeeper.kafka.properties import read_properties, secrets_in
-from gatekeeper.limits import MAX_FETCH_BYTES, MAX_UNPACKED_BATCH_BYTES
+from gatekeeper.limits import MAX_FETCH_BYTES, MAX_PROPERTIES_BYTES, MAX_UNPACKED_BATCH_BYTES
+
+_REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")
+_SECRET_KEY = re.compile(r"password|passphrase|secret|user\.info|key\.pem|auth\.token|oauthbearer\.config|jaas")
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^\s,]+)@")
+
+
+def read_properties(file: Path | None, pairs: Iterable[str]) -> dict[str, str]:
+    """Later ones win: the file, then GATEKEEPER_X, then `pairs`."""
+    entries = []
+    if file is not None:
+        entries += [(f"{file}:{number}", line) for number, line in enumerate(_text_of(file).splitlines(), start=1)]
+    entries += [("GATEKEEPER_X", line) for line in os.environ.get("GATEKEEPER_X", "").splitlines()]
+    entries += [("-X", pair) for pair in pairs]
+    properties = {}
+    for place, line in entries:
+        if not line.strip() or line.lstrip().startswith(("#", "!")):
+            continue
+        key, equals, value = (part.strip() for part in line.partition("="))
+        if not equals or not re.fullmatch(r"[\w.-]+", key):
+            # The line is not quoted: it may be the second half of a password.
+            raise UnusableInput(f"{place}: a property is not written as key=value", "put each on one line")
+        properties[key] = _REFERENCE.sub(_resolve, value)
+    return properties
+
+
+def secrets_in(properties: dict[str, str]) -> list[str]:
+    """The texts that must never be printed, longest first."""
+    found = {value for key, value in properties.items() if _SECRET_KEY.search(key)}
+    found |= {value.partition(":")[2] for key, value in properties.items() if key.endswith("user.info")}
+    found |= {password for value in properties.values() for password in _URL_PASSWORD.findall(value)}
+    return sorted(filter(None, found), key=len, reverse=True)
+
+
+def _resolve(reference: re.Match[str]) -> str:
+    kind, name = reference.groups()
+    if kind == "file":
+        return _text_of(Path(name)).rstrip("\r\n")
+    if name not in os.environ:
+        raise UnusableInput(f"a property refers to the variable {name}, which is not set", "export it first")
+    return os.environ[name]
+
+
+def _text_of(file: Path) -> str:
+    try:
+        return read_text(file, MAX_PROPERTIES_BYTES)
+    except (OSError, ValueError) as error:
+        raise UnusableInput(
+            f"{file} cannot be read: {error.strerror if isinstance(error, OSError) else error}"
+        ) from None
+
 
 _Client = TypeVar("_Client")
 _SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
@@ -160,3 +214,37 @@ def connect(
     if kafka_needed and not kafka.get("bootstrap.servers"):
         raise UnusableInput("Kafka's address is not given", "add --bootstrap-servers HOST:PORT")
     return Connection(kafka, registry)
+
+
+_REFUSALS = (
+    *DENIED,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError.INVALID_CONFIG,
+    KafkaError.INVALID_REQUEST,
+    KafkaError.INVALID_PARTITIONS,
+    KafkaError.INVALID_REPLICATION_FACTOR,
+    KafkaError.TOPIC_EXCEPTION,
+    KafkaError.TOPIC_ALREADY_EXISTS,
+    KafkaError.UNSUPPORTED_VERSION,
+    KafkaError._UNSUPPORTED_FEATURE,
+    KafkaError._INVALID_ARG,
+)
+"""Any other error is taken to pass, since giving up a setting over one would last as long as the topic."""
+_GRACE_S = 1.0
+"""Lets the client's own timeout, which knows more of the cause, come first."""
+
+
+def answers(connection: Connection, doing: str, asked: Iterable[Future[Any]]) -> list[Any]:
+    """For each its result, or the KafkaError of a refusal that will last. Raises Outage on any other failure."""
+    deadline = time.monotonic() + connection.timeout_s + _GRACE_S
+    found = []
+    for future in asked:
+        try:
+            found.append(future.result(max(0.0, deadline - time.monotonic())))
+        except TimeoutError:
+            raise connection.outage(doing) from None
+        except KafkaException as failure:
+            if failure.args[0].code() not in _REFUSALS:
+                raise connection.outage(doing, failure.args[0]) from None
+            found.append(failure.args[0])
+    return found

@@ -12,6 +12,7 @@ from confluent_kafka.admin import OffsetSpec
 
 from gatekeeper.errors import EnvironmentFailure, Outage, TopicMissing
 from gatekeeper.kafka.connection import UNREADABLE_BATCH, Connection
+from gatekeeper.kafka.records import number
 
 _CHUNK = 5000
 _OPEN_TRANSACTION = (
@@ -20,12 +21,6 @@ _OPEN_TRANSACTION = (
 )
 _LEADER_MOVED = (KafkaError.FENCED_LEADER_EPOCH, KafkaError.NOT_LEADER_FOR_PARTITION)
 _SETTINGS = {"fetch.wait.max.ms": 20, "fetch.queue.backoff.ms": 10, "queued.max.messages.kbytes": 8192}
-
-
-def number(value: int | None) -> int:
-    """A consumed message always has a partition and an offset, though the client's types allow None."""
-    assert value is not None
-    return value
 
 
 def _missing(topic: str) -> TopicMissing:

@@ -7,8 +7,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from gatekeeper.errors import EnvironmentFailure, Fenced, Outage
 from gatekeeper.kafka.connection import DENIED, MEMBER_KEYS, Connection
-from gatekeeper.kafka.log_reader import number
-from gatekeeper.kafka.output import Copies, Output
+from gatekeeper.kafka.records import Copies, Output, number
 from gatekeeper.kafka.transaction import Aborted, Transactions
 
 _DEFAULTS = {

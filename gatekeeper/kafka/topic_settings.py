@@ -7,8 +7,7 @@ from typing import Any
 from confluent_kafka import KafkaError
 from confluent_kafka.admin import ConfigEntry, ConfigResource, ConfigSource, ResourceType
 
-from gatekeeper.kafka.admin_answers import answers
-from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.connection import Connection, answers
 from gatekeeper.kafka.transaction import DEFAULT_BATCH_BYTES
 
 SIZE_LIMIT = "max.message.bytes"

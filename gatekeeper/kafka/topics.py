@@ -11,10 +11,8 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import EnvironmentFailure, Outage
-from gatekeeper.kafka.admin_answers import answers
-from gatekeeper.kafka.connection import DENIED, Connection
+from gatekeeper.kafka.connection import DENIED, Connection, answers
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.refusals import Refused
 from gatekeeper.kafka.topic_settings import CLEANUP, NO_LIMIT, TIMESTAMP_LIMITS, TopicSettings, settings_or_refusals
 from gatekeeper.kafka.topic_specs import (
     TopicRequest,
@@ -24,7 +22,7 @@ from gatekeeper.kafka.topic_specs import (
     timestamps_advice,
     topics_command,
 )
-from gatekeeper.kafka.transaction import DEFAULT_BATCH_BYTES
+from gatekeeper.kafka.transaction import DEFAULT_BATCH_BYTES, Refused
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.wording import counted
 

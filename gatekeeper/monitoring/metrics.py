@@ -3,8 +3,8 @@
 import collections
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain
 from pathlib import Path
 
@@ -18,8 +18,27 @@ from gatekeeper.columns.columns import TIMESTAMP_MS
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import SERVICES, Outage
 from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.judge.state import Incident
 from gatekeeper.judge.verdicts import Verdicts
-from gatekeeper.monitoring.status import Status
+
+
+@dataclass(frozen=True)
+class Status:
+    contract: Contract
+    shadow: bool
+    ready: bool = False
+    """It has joined its group and taken over its partitions."""
+    outage: Outage | None = None
+    partitions: int = 0
+    halted: int = 0
+    lag: Mapping[int, float] = field(default_factory=dict)
+    """NaN where it is not known."""
+    incidents: Collection[Incident] = ()
+    last_record_ms: int | None = None
+    volume: Mapping[str, float] = field(default_factory=dict)
+    reload_failed: bool = False
+    unregistered_schemas: int = 0
+
 
 PREFIX = "kafka_gatekeeper_"
 _FRESHNESS_BOUNDS_S = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400, math.inf)
@@ -212,9 +231,9 @@ class ContractMetrics:
         broken: collections.Counter[tuple[str | None, Reason, Action]] = collections.Counter()
         for kind, rows, _ in chain.from_iterable(each.breaches for each in verdicts):
             broken[kind.field, kind.reason, kind.action] += len(rows)
-        for (field, reason, action), count in broken.items():
+        for (path, reason, action), count in broken.items():
             # A path outside the contract can follow the shape of a record, and would make labels without end.
-            metrics.violations.labels(self.name, field if field in self._fields else "", reason, action).inc(count)
+            metrics.violations.labels(self.name, path if path in self._fields else "", reason, action).inc(count)
             metrics.late_records.labels(self.name).inc(count if reason is Reason.LATE else 0)
         if contract.event_time:
             delays_ms = frame[TIMESTAMP_MS] - frame[contract.event_time.name].to_physical() // 1000

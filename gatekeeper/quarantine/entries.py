@@ -13,8 +13,8 @@ from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER, Framed, SchemaId, read_frame
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.log_reader import LogReader, number
-from gatekeeper.kafka.records import Headers, frame_of, headers_of
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.records import Headers, frame_of, headers_of, number
 
 _REASONS = {reason.encode(): reason for reason in Reason}
 _LONGS = range(2**63)

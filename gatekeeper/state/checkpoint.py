@@ -1,18 +1,24 @@
 """One partition's state as records of the state topic, and back. docs/delivery.md describes the format."""
 
 import re
-from collections.abc import Iterator, Mapping
+import struct
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.profile import Baseline, Slice, Trailing, Training
 from gatekeeper.contract.profile_format import StoredTrailing
 from gatekeeper.judge.breaches import Violation
-from gatekeeper.judge.records.claims import Claims
+from gatekeeper.judge.records.claims import Claims, Numbers
 from gatekeeper.judge.state import Acceptance, Baselines, Cause, Incident, Memory, Scope, State
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.judge.windows.bounds import DUPLICATE
-from gatekeeper.state.claim_pages import claims_from, page_changes
 from gatekeeper.state.format import (
     STATE_FORMAT,
     Divisible,
@@ -30,8 +36,105 @@ from gatekeeper.state.format import (
     require_format,
 )
 from gatekeeper.state.pieces import fits_compressed, in_pieces, owner_of, whole_record
-from gatekeeper.state.volume import Traffic
 from gatekeeper.wording import detail_text, label
+
+PAGE_POSITIONS = 128
+"""A page has the claims of this many records. A batch rewrites one page and adds its own, whatever the horizon."""
+_HEAD = struct.Struct("<3q3B")
+"""The first claim's position, offset and time, and the bytes that each later claim's step in them takes."""
+_WIDTHS = (1, 2, 4, 8)
+
+
+def page_changes(old: Claims, new: Claims, old_seen: int) -> Iterator[tuple[int, bytes | None]]:
+    """Claims only ever leave at the front and join at the back, so only those two ends are looked at."""
+    kept = old.since(_page_start(new)) if new else Claims()
+    if len(kept) < len(old):
+        expired = old.positions[: len(old) - len(kept)] // PAGE_POSITIONS
+        yield from ((page, None) for page in expired[_page_starts(expired)].tolist())
+    fresh = new.since(old_seen)
+    rewritten = new.since(_page_start(fresh)) if fresh else Claims()
+    if len(rewritten) < len(new) and new.expired_to > max(old.expired_to, _page_start(new)):
+        # A clock that is set back would find an expired claim alive again, so none may stay in the first page.
+        later = new.since(_page_start(new) + PAGE_POSITIONS)
+        yield from _pages(new.table[:, : len(new) - len(later)])
+    if rewritten:
+        yield from _pages(rewritten.table)
+
+
+def claims_from(pages: Mapping[str, bytes]) -> Claims:
+    """From one rule's pages, by their keys."""
+    tables = sorted(map(_read, pages, pages.values()), key=lambda table: table.item(1, 0))
+    return Claims().followed_by(np.hstack(tables))
+
+
+def _page_start(claims: Claims) -> int:
+    return claims.positions.item(0) // PAGE_POSITIONS * PAGE_POSITIONS
+
+
+def _page_starts(pages: Numbers) -> list[int]:
+    return [0, *((pages[1:] != pages[:-1]).nonzero()[0] + 1).tolist()]
+
+
+def _pages(table: Numbers) -> Iterator[tuple[int, bytes]]:
+    keys, numbers, pages = table[0].astype("<i8", copy=False), table[1:], table[1] // PAGE_POSITIONS
+    steps = [*map(_narrowed, numbers[:, 1:] - numbers[:, :-1])]
+    starts, widths = _page_starts(pages), [column.itemsize for column in steps]
+    for (start, end), firsts in zip(pairwise([*starts, len(keys)]), numbers[:, starts].T.tolist(), strict=True):
+        later = [column[start : end - 1].data for column in steps]
+        yield pages.item(start), b"".join([_HEAD.pack(*firsts, *widths), keys[start:end].data, *later])
+
+
+def _narrowed(steps: Numbers) -> NDArray[Any]:
+    low, high = int(steps.min(initial=0)), int(steps.max(initial=0))
+    return steps.astype(f"<i{next(width for width in _WIDTHS if max(~low, high) < 2 ** (8 * width - 1))}")
+
+
+def _read(key: str, page: bytes) -> Numbers:
+    if len(page) < _HEAD.size:
+        raise UnreadableRecord(key, "it is cut short")
+    head = _HEAD.unpack_from(page)
+    firsts, widths = head[:3], head[3:]
+    later, rest = divmod(len(page) - _HEAD.size - 8, 8 + sum(widths))
+    if rest or later < 0 or not {*widths} <= {*_WIDTHS}:
+        raise UnreadableRecord(key, "its length does not match its head")
+    columns: list[NDArray[Any]] = [np.frombuffer(page, "<i8", later + 1, _HEAD.size)]
+    place = _HEAD.size + columns[0].nbytes
+    for first, width in zip(firsts, widths, strict=True):
+        columns.append(np.append(np.int64(first), np.frombuffer(page, f"<i{width}", later, place)).cumsum())
+        place += later * width
+    return np.array(columns, np.int64)
+
+
+@dataclass(frozen=True)
+class Traffic:
+    since_ms: int | None = None
+    """When counting began. A period that started before it was only partly seen."""
+    last_record_ms: int | None = None
+    period_ms: int | None = None
+    counts: dict[int, int] = field(default_factory=dict)
+    """By period number, for the current period and the one before it."""
+
+    def after(self, timestamps_ms: Sequence[int], period_ms: int | None, now_ms: int) -> "Traffic":
+        newest_ms = max(timestamps_ms, default=-1)
+        same = period_ms == self.period_ms
+        # Not the first record's timestamp: one that is backdated would pass periods off as counted whole.
+        since_ms = self.since_ms if same and self.since_ms is not None else now_ms
+        counts: dict[int, int] = {}
+        if period_ms:
+            current = now_ms // period_ms
+            total = Counter(self.counts if same else {}) + _by_period(timestamps_ms, newest_ms, period_ms)
+            # The next period is kept for producers whose clocks run a little ahead.
+            counts = {period: count for period, count in total.items() if abs(period - current) <= 1}
+        # A timestamp from the future must not hide a silence until that day comes.
+        last_ms = max(min(newest_ms, now_ms), self.last_record_ms or 0) if newest_ms >= 0 else self.last_record_ms
+        return Traffic(since_ms, last_ms, period_ms, counts)
+
+
+def _by_period(timestamps_ms: Sequence[int], newest_ms: int, period_ms: int) -> Counter[int]:
+    if newest_ms >= 0 and min(timestamps_ms) // period_ms == newest_ms // period_ms:
+        return Counter({newest_ms // period_ms: len(timestamps_ms)})
+    return Counter(stamp // period_ms for stamp in timestamps_ms if stamp >= 0)
+
 
 PROGRESS, BASELINES, CLAIMS, ACCEPTED = "progress", "baselines", "claims", "accepted"
 """The last steps of a record's key. Claims are followed by their rule and their page."""

@@ -11,7 +11,7 @@ from gatekeeper.contract.profile_format import Stored
 from gatekeeper.errors import Outage
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.output import Output
+from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.format import UnreadableRecord, decoded, reading

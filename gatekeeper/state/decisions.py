@@ -21,7 +21,7 @@ from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.state import Cause
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.output import Output
+from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.state.commands import OPERATORS_PARTITION, KeyedRecords, parsed, read_operator_records
 from gatekeeper.state.format import StoredOrder, encoded

@@ -18,7 +18,7 @@ from pydantic import AfterValidator, Field
 from gatekeeper.contract.model import Topics
 from gatekeeper.contract.profile_format import Stored
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.output import Output
+from gatekeeper.kafka.records import Output
 from gatekeeper.state.commands import OPERATORS_PARTITION, parsed, read_operator_records
 from gatekeeper.state.format import encoded
 

@@ -16,10 +16,9 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure, Outage
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.output import Output
-from gatekeeper.kafka.refusals import Refused
+from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.settings import topics_of
-from gatekeeper.kafka.transaction import DEFAULT_BATCH_BYTES, FENCED, Aborted, Transactions
+from gatekeeper.kafka.transaction import DEFAULT_BATCH_BYTES, FENCED, Aborted, Refused, Transactions
 from gatekeeper.limits import MIN_STATE_RECORD_BYTES
 from gatekeeper.state.decisions import Actor, ledger_decision_output
 from gatekeeper.state.ledger import Ledger, LedgerEntry, Outcome, Place, ledger_outputs

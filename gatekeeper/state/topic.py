@@ -6,7 +6,7 @@ from datetime import datetime
 
 from gatekeeper.judge.incidents.acceptance import AcceptCommand
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.output import Output
+from gatekeeper.kafka.records import Output
 from gatekeeper.limits import MIN_STATE_RECORD_BYTES
 from gatekeeper.state.checkpoint import USUAL_RECORD_BYTES, Checkpoint, changes, from_records, progress_from
 from gatekeeper.state.format import StoredOrder, decoded, encoded, reading

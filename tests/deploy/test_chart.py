@@ -8,7 +8,7 @@ import tomllib
 
 import pytest
 
-from gatekeeper.gate.fleet import STOP_WITHIN_S
+from gatekeeper.gate.runner import STOP_WITHIN_S
 from tests.deploy.chart import CHART, CONTRACT, EVERYTHING, EXISTING, LEAST, ROOT, documents, one, template_of
 
 SCHEMA = json.loads((CHART / "values.schema.json").read_text())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gatekeeper.gate.fleet import STOP_WITHIN_S
+from gatekeeper.gate.runner import STOP_WITHIN_S
 from tests.deploy.chart import ROOT, documents
 from tests.support import web
 from tests.support.topics import headers_of, read_all

@@ -5,7 +5,7 @@ import re
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from gatekeeper.gate.fleet import STOP_WITHIN_S
+from gatekeeper.gate.runner import STOP_WITHIN_S
 from tests.deploy.chart import CONTRACT, EXISTING, ROOT, documents, template_of
 from tests.support import web
 from tests.support.judging import record

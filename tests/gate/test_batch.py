@@ -5,8 +5,7 @@ import random
 import pytest
 
 from gatekeeper.kafka.headers import REASON
-from gatekeeper.monitoring.metrics import ContractMetrics, Metrics
-from gatekeeper.monitoring.status import Status
+from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status
 from tests.support.batches import Loop, message
 from tests.support.judging import array, bench, record
 

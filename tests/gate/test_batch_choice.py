@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from gatekeeper.gate.batch import BACKLOG_BYTES, BACKLOG_PARTITIONS, BATCH_RECORDS, batch_bytes_for, next_batch
+from gatekeeper.gate.batch import BACKLOG_BYTES, BACKLOG_PARTITIONS, next_batch
+from gatekeeper.gate.partitions import BATCH_RECORDS, batch_bytes_for
 
 WINDOW = 1000
 

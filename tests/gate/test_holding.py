@@ -3,8 +3,7 @@
 import pytest
 from confluent_kafka import Message
 
-from gatekeeper.gate.holdings import OwnedPartitions
-from gatekeeper.gate.partition import Partition
+from gatekeeper.gate.partitions import OwnedPartitions, Partition
 from gatekeeper.judge.state import State
 from gatekeeper.limits import MAX_HELD_BYTES, MAX_WINDOW_BYTES
 from gatekeeper.state.checkpoint import Checkpoint

@@ -12,12 +12,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import Outage
-from gatekeeper.gate.partition import Partition
+from gatekeeper.gate.partitions import Partition, volumes
 from gatekeeper.judge.state import State
-from gatekeeper.monitoring.metrics import ContractMetrics, Metrics
-from gatekeeper.monitoring.status import Status, volumes
-from gatekeeper.state.checkpoint import Checkpoint
-from gatekeeper.state.volume import Traffic
+from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status
+from gatekeeper.state.checkpoint import Checkpoint, Traffic
 from tests.support.judging import record, write_contract
 from tests.support.stream import LEVEL_RULES, readings
 

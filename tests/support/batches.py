@@ -5,10 +5,10 @@ from types import SimpleNamespace
 from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
 
 from gatekeeper.gate.batch import Batch
-from gatekeeper.gate.partition import Partition
+from gatekeeper.gate.compiled_contract import CompiledContract
+from gatekeeper.gate.partitions import Partition
 from gatekeeper.gate.routing import Router
-from gatekeeper.gate.rulebook import CompiledContract
-from gatekeeper.kafka.output import one_by_one
+from gatekeeper.kafka.records import one_by_one
 from gatekeeper.state.checkpoint import Checkpoint, changes
 
 NOW_MS = 10**6

@@ -26,7 +26,7 @@ from polars.exceptions import PanicException
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.gate.fleet import GateRunner
+from gatekeeper.gate.runner import GateRunner
 from gatekeeper.http_server import serving
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.settings import Settings

@@ -7,7 +7,7 @@ from contextlib import redirect_stderr, redirect_stdout
 
 from gatekeeper.cli.main import main
 from gatekeeper.contract.loader import load_contract
-from gatekeeper.gate.fleet import GateRunner
+from gatekeeper.gate.runner import GateRunner
 from gatekeeper.kafka.connection import connect
 from gatekeeper.kafka.settings import Settings
 from gatekeeper.monitoring.logs import make_logger

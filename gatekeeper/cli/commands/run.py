@@ -26,7 +26,7 @@ from gatekeeper.cli.options.shared import (
 from gatekeeper.errors import EnvironmentFailure
 
 if TYPE_CHECKING:
-    from gatekeeper.gate.fleet import GateRunner
+    from gatekeeper.gate.runner import GateRunner
     from gatekeeper.monitoring.logs import Logger
 
 DEFAULT_LISTEN = "127.0.0.1:9464"
@@ -110,8 +110,8 @@ def run(
     from gatekeeper.cli.output.plan import print_plans
     from gatekeeper.contract.diagnostics import ContractError
     from gatekeeper.contract.loader import contract_files, inspect_contract
-    from gatekeeper.gate.fleet import GateRunner
     from gatekeeper.gate.preflight import make_plan
+    from gatekeeper.gate.runner import GateRunner
     from gatekeeper.kafka.connection import connect
     from gatekeeper.kafka.settings import Settings, Start
     from gatekeeper.monitoring.logs import make_logger

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from gatekeeper.columns.columns import Fault, ReaderSchema
 from gatekeeper.contract.model import Contract, ReaderSubject
-from gatekeeper.errors import UnusableInput
+from gatekeeper.errors import UnusableInput, backoff_s
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.encryption import encrypted_fields
 from gatekeeper.formats.avro.schema import InvalidSchema, Schema
@@ -24,7 +24,6 @@ from gatekeeper.kafka.registry.id_census import FLOOD_IDS, are_made_up, could_be
 from gatekeeper.kafka.registry.search import SchemaSearch, SearchResult
 from gatekeeper.kafka.registry.trust import Subjects, sample_of
 from gatekeeper.kafka.settings import topics_of
-from gatekeeper.kafka.waiting import backoff_s
 from gatekeeper.limits import MAX_WRITERS
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.wording import listing

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from gatekeeper.contract.admission import refusals
+from gatekeeper.errors import backoff_s
 from gatekeeper.formats.avro.schema import InvalidSchema
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.gate.batch import Batch
 from gatekeeper.kafka.registry.api import RegisteredSchema
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import RegistryError
-from gatekeeper.kafka.waiting import backoff_s
 from gatekeeper.limits import MAX_MIRRORED_VERSIONS
 from gatekeeper.monitoring.logs import Logger
 

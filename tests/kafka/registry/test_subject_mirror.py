@@ -3,7 +3,7 @@
 import pytest
 
 from gatekeeper.contract.loader import load_contract
-from gatekeeper.gate.rulebook import CompiledContract
+from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.kafka.registry.subjects import SubjectMirror
 from gatekeeper.quarantine.actions.repair.schema import RepairRegistry
 from tests.servers.registry_profiles import CONFLUENT, CONFLUENT_7, PROFILES, ImitatedRegistry

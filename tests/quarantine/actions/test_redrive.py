@@ -12,7 +12,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.gate.fleet import GateRunner
+from gatekeeper.gate.runner import GateRunner
 from gatekeeper.kafka.connection import connect
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import Settings

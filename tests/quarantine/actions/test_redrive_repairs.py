@@ -9,7 +9,7 @@ import pytest
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import UnusableInput
-from gatekeeper.gate.rulebook import CompiledContract
+from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.kafka.connection import connect
 from gatekeeper.kafka.records import frame_of
 from gatekeeper.quarantine.actions.redrive.examining import Examiner

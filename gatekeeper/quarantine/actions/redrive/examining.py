@@ -10,7 +10,7 @@ import polars as pl
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER, Framed
-from gatekeeper.gate.rulebook import CompiledContract
+from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.judge.breaches import Violation, in_order
 from gatekeeper.judge.records.rules import Examined, in_record
 from gatekeeper.judge.windows.bounds import spans

@@ -11,8 +11,8 @@ from gatekeeper.contract.model import Topics
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
-from gatekeeper.kafka.log_reader import LogReader, number
-from gatekeeper.kafka.records import Headers, frame_of, headers_of
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.records import Headers, frame_of, headers_of, number
 from gatekeeper.quarantine.actions.redrive.survey import PartitionIndex
 from gatekeeper.quarantine.entries import Entry, read_entries
 

@@ -10,18 +10,17 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure, Outage
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.formats.framing import Framed
-from gatekeeper.gate.rulebook import CompiledContract
+from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.incidents.acceptance import drift_incident
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.output import Output
-from gatekeeper.kafka.records import Headers
-from gatekeeper.kafka.refusals import Refused
+from gatekeeper.kafka.records import Headers, Output
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.kafka.topic_settings import CLEANUP, TopicSettings, settings_of
 from gatekeeper.kafka.topic_specs import timestamps_advice
+from gatekeeper.kafka.transaction import Refused
 from gatekeeper.quarantine.actions.action import OperatorAction, flags, selection_flags
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner, Standing
 from gatekeeper.quarantine.actions.redrive.originals import load

@@ -12,11 +12,11 @@ from typing import Any
 from confluent_kafka import Message
 
 from gatekeeper.findings.reasons import Action, Reason
-from gatekeeper.gate.rulebook import CompiledContract
+from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.judge.breaches import Violation
 from gatekeeper.kafka import headers as gate_headers
-from gatekeeper.kafka.log_reader import LogReader, number
-from gatekeeper.kafka.records import headers_of
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.records import headers_of, number
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, KeyClaim, claims_of
 from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of, from_message

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.reasons import Action
 from gatekeeper.gate.batch import Batch
-from gatekeeper.gate.partition import Partition
+from gatekeeper.gate.partitions import Partition
 from gatekeeper.judge.verdicts import Ending, Halt, IncidentChange, Verdicts
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.monitoring.metrics import ContractMetrics
