@@ -10,22 +10,21 @@ MAX_FINDINGS = 1000
 
 
 class Fate(StrEnum):
-    VALIDATED = "validated"
-    DEFAULTED = "defaulted"
-    REDRIVEN = "redriven"
-    FIXED = "fixed"
-    WAITING = "waiting"
-    DISMISSED = "dismissed"
-    SUPERSEDED = "superseded"
-    PENDING = "pending"
-    SKIPPED = "skipped"
-    UNVERIFIABLE = "unverifiable"
-    LOST = "lost"
-    DOUBLED = "doubled"
-    CHANGED = "changed"
-    REORDERED = "reordered"
-    STRAY = "stray"
-    """Not a source record: something in an output topic that is a copy of none."""
+    VALIDATED = "validated"  # It was forwarded as it was.
+    DEFAULTED = "defaulted"  # It was forwarded with a default put in.
+    REDRIVEN = "redriven"  # It was quarantined, and then released.
+    FIXED = "fixed"  # It was quarantined, and then repaired and released.
+    WAITING = "waiting"  # It is in quarantine.
+    DISMISSED = "dismissed"  # Someone gave it up.
+    SUPERSEDED = "superseded"  # A redrive passed it over, because its key has a later record.
+    PENDING = "pending"  # It has no verdict yet.
+    SKIPPED = "skipped"  # It is from before the group's first run, as with `--start latest`.
+    UNVERIFIABLE = "unverifiable"  # Kafka no longer holds what would prove its fate.
+    LOST = "lost"  # It should have a copy and has none, or the source deleted it before the gate came to it.
+    DOUBLED = "doubled"  # It is twice in one output topic, or in both without a release.
+    CHANGED = "changed"  # Its copy has another key, value, header, partition or timestamp.
+    REORDERED = "reordered"  # Its copy comes after that of a later record, and was not released.
+    STRAY = "stray"  # Not a source record: something in an output topic that is a copy of none.
 
 
 DELIVERED = (Fate.VALIDATED, Fate.DEFAULTED, Fate.REDRIVEN, Fate.FIXED)
@@ -35,9 +34,9 @@ FAULTS = (Fate.LOST, Fate.DOUBLED, Fate.CHANGED, Fate.REORDERED, Fate.STRAY)
 class Doubt(StrEnum):
     """Why a record is unverifiable."""
 
-    SOURCE_GONE = "source_gone"
-    COPY_EXPIRED = "copy_expired"
-    COPY_COMPACTED = "copy_compacted"
+    SOURCE_GONE = "source_gone"  # It has a copy, but retention or compaction has removed the original.
+    COPY_EXPIRED = "copy_expired"  # Its copy would lie in the part of an output topic that has been deleted.
+    COPY_COMPACTED = "copy_compacted"  # The validated topic is compacted, and it is a tombstone or its key came again.
 
 
 class Account(NamedTuple):

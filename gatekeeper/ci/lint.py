@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
+from typing import Literal
 
 from gatekeeper.columns.columns import ColumnSpec, FieldType, ReaderSchema, path_text
 from gatekeeper.contract.admission import may_be_null
@@ -19,7 +20,17 @@ from gatekeeper.formats.avro.shape import entry_for, fields_at, fields_named, ty
 from gatekeeper.formats.avro.values import stands_for
 from gatekeeper.wording import duration, listing, nearest, show, unguessed
 
-_Note = tuple[Where, str, str, str]
+AdviceCode = Literal[
+    "schema_conflict",  # An error: a reader schema cannot read the field's type, so no value could pass.
+    "schema_mismatch",  # A reader has another logical type or cannot read an allowed value, or none has the field.
+    "real_default",  # A reader's default, such as 0, passes for a value, and is no sentinel or stated `default`.
+    "no_unit",  # A number has no `unit`. Keys, codes and names that end like `id` or `count` need none.
+    "no_on_call",  # The owner has no `on_call`.
+    "overdue_deprecation",  # A field is still there after its `remove_after`.
+    "short_notice",  # A deprecation is shorter than `change_policy` asks.
+    "unlisted_field",  # A consumer of this version reads a field that the contract does not list.
+]
+_Note = tuple[Where, AdviceCode, str, str]
 _NUMBERS = (FieldType.INT, FieldType.LONG, FieldType.FLOAT, FieldType.DOUBLE, FieldType.DECIMAL)
 _NOT_MEASURES = re.compile(
     r"(^|_)(ids?|key|code|count|number|no|index|version|lsn|seq|sequence|offset|year|month|day|weekday|hour)$|^(n|num)_"

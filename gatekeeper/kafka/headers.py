@@ -5,20 +5,20 @@ from collections.abc import Collection, Mapping
 
 from gatekeeper.kafka.records import Headers
 
-SOURCE = "gatekeeper.source"
-REASON = "gatekeeper.reason"
-FIELD = "gatekeeper.field"
-RULE = "gatekeeper.rule"
-DETAIL = "gatekeeper.detail"
-FINDING = "gatekeeper.finding"
-CONTRACT = "gatekeeper.contract"
-TIMESTAMP = "gatekeeper.timestamp"
-INCIDENT = "gatekeeper.incident"
-ORIGIN = "gatekeeper.origin"
-TRIPS = "gatekeeper.trips"
-DEFAULTED = "gatekeeper.defaulted"
-FIXED = "gatekeeper.fixed"
-REDRIVEN = "gatekeeper.redriven"
+SOURCE = "gatekeeper.source"  # On every record: its `topic/partition/offset` in the source.
+REASON = "gatekeeper.reason"  # On a quarantined record: the reason code of its first violation.
+FIELD = "gatekeeper.field"  # On a quarantined record: the field of its first violation, if that has one.
+RULE = "gatekeeper.rule"  # On a quarantined record: the rule of its first violation, if that has a name.
+DETAIL = "gatekeeper.detail"  # On a quarantined record: its violations in words, for people.
+FINDING = "gatekeeper.finding"  # On a quarantined record: its violations as JSON, for programs.
+CONTRACT = "gatekeeper.contract"  # On a quarantined record: the contract's `name@version`.
+TIMESTAMP = "gatekeeper.timestamp"  # On a quarantined record: its timestamp in the source, in milliseconds.
+INCIDENT = "gatekeeper.incident"  # On a quarantined record: the id of the incident that holds it, if any.
+ORIGIN = "gatekeeper.origin"  # On a record that is quarantined again: where it was first read.
+TRIPS = "gatekeeper.trips"  # On a record that is quarantined again: how often it has been, from 2 to 999999.
+DEFAULTED = "gatekeeper.defaulted"  # On a validated record: the fields that took their default, with commas between.
+FIXED = "gatekeeper.fixed"  # On a released record: the fields that a fix changed, if any.
+REDRIVEN = "gatekeeper.redriven"  # On a released record: its `topic/partition/offset` in the quarantine.
 
 VERDICT_HEADERS = frozenset(
     {SOURCE, REASON, FIELD, RULE, DETAIL, FINDING, CONTRACT, TIMESTAMP, INCIDENT, ORIGIN, TRIPS}

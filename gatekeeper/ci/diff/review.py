@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
+from typing import Literal
 
 from gatekeeper.ci.diff.changes import ContractChange
 from gatekeeper.ci.diff.fields import MEANING, field_changes, listed
@@ -18,6 +19,16 @@ from gatekeeper.wording import duration, listing
 _REVIEW_TIME = timedelta(days=14)
 """How long a pull request may stay open before the `since` that it was written with looks backdated."""
 _NEED_NOTICE = ("removed", "optional", *MEANING)
+VersionCode = Literal[
+    "bump_too_small",  # The version rises less than the changes need.
+    "version_falls",  # The version goes down.
+    "removed_early",  # A field goes or changes its meaning by its `remove_after`, or that date is brought forward.
+    "short_notice",  # The notice was not given or has not run out, or a deprecation's dates would cut it short.
+    "required_at_once",  # A warning: a new field is required, so producers that do not send it yet are stopped.
+    "backdated",  # A warning: a new deprecation's `since` is more than 14 days ago.
+    "contract_removed",  # A contract is gone from the folder. It is a warning if it listed no consumers.
+    "already_published",  # The catalog has this version, with other terms.
+]
 
 
 @dataclass(frozen=True)
@@ -137,7 +148,9 @@ class _Policy:
         holders = [self._before[name] for name in sorted(field.names, key=len, reverse=True) if name in self._before]
         return next((holder.deprecated for holder in holders if holder.deprecated), None)
 
-    def _found(self, where: Where, code: str, message: str, hint: str, severity: Severity = "error") -> Diagnostic:
+    def _found(
+        self, where: Where, code: VersionCode, message: str, hint: str, severity: Severity = "error"
+    ) -> Diagnostic:
         return Diagnostic(str(self._new.path), *self._new.place_of(where), code, message, hint, severity)
 
 

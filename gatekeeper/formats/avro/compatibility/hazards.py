@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from gatekeeper.columns.columns import EACH
 from gatekeeper.formats.avro.compatibility.breaks import same_name, written_as
@@ -11,11 +12,20 @@ from gatekeeper.formats.avro.schema import AvroField, Collection, Enum, Record, 
 from gatekeeper.wording import listing, nearest, show
 
 Path = tuple[str, ...]
+HazardCode = Literal[
+    "hidden_removal",  # A field is removed, so every record gives the old schema's default.
+    "hidden_rename",  # A field is renamed, with the same effect.
+    "real_default",  # A new field's default, such as 0, cannot be told from a value that was sent.
+    "swallowed_symbol",  # An enum's default is read in place of a symbol that the reader lacks.
+    "logical_type",  # The same number is read in another unit, such as microseconds for milliseconds.
+    "decimal_scale",  # A decimal is out by a power of ten, or longer than the reader expects.
+    "invalid_schema",  # Java's parser refuses the new schema, so a registry may too.
+]
 
 
 @dataclass(frozen=True)
 class Hazard:
-    code: str
+    code: HazardCode
     path: Path
     problem: str
     """A phrase that follows the field's path."""
