@@ -44,9 +44,9 @@ def learned_gate(stream: Stream, folder: Path, history_share: float, partitions:
     request = LearnRequest(
         path, infer_columns(past, options), "topic" if partitions > 1 else "file", window_size=window
     )
-    lesson = learn(request, lambda contract: _partitioned(read(past, contract), stream, partitions).items())
-    path.write_text(lesson.text)
-    path.with_suffix(".profile.json").write_text(profile_text(lesson.profile))
+    result = learn(request, lambda contract: _partitioned(read(past, contract), stream, partitions).items())
+    path.write_text(result.text)
+    path.with_suffix(".profile.json").write_text(profile_text(result.profile))
     contract = load_contract(path)
     columns = read(whole, contract)
     served = _partitioned(columns.slice(cut, len(columns)), stream, partitions)

@@ -1,4 +1,4 @@
-"""Fitting a profile: history is replayed in windows, at several phases, for each check's worst reading."""
+"""Fitting a profile: history is replayed in windows, to find each check's worst reading."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -12,8 +12,8 @@ from gatekeeper.judge.drift.catalogue import checks_of, known_fields
 from gatekeeper.judge.drift.fixed import FixedChecks, joined
 from gatekeeper.judge.drift.samples import BatchValues, FieldSample
 from gatekeeper.judge.drift.shares import CodeShare, CodesSwapped
-from gatekeeper.learn.describing import describe
-from gatekeeper.learn.past import PARTITION, Past
+from gatekeeper.learn.field_profiles import describe
+from gatekeeper.learn.history import PARTITION, History
 from gatekeeper.learn.relations import with_relations
 from gatekeeper.learn.roles import Purpose, recurring
 
@@ -21,15 +21,15 @@ ENOUGH_READINGS = 8
 _TRAILING_WINDOWS = 200
 
 
-def fit(past: Past, purposes: Mapping[str, Purpose], source: Literal["file", "topic"], records: int) -> Profile:
-    contract, size = past.contract, past.contract.window.size
-    fields = {one.name: describe(one.column, purposes[one.name], past) for one in contract.fields}
-    fields = with_relations(fields, past)
-    spans_ms = past.spans_ms(size)
+def fit(history: History, purposes: Mapping[str, Purpose], source: Literal["file", "topic"], records: int) -> Profile:
+    contract, size = history.contract, history.contract.window.size
+    fields = {one.name: describe(one.column, purposes[one.name], history) for one in contract.fields}
+    fields = with_relations(fields, history)
+    spans_ms = history.spans_ms(size)
     window_ms = spans_ms[len(spans_ms) * 9 // 10] if spans_ms else 0
-    windows = sum(frame.height // size for frame in past.frames)
-    replay = _Replay(past, _as_if_unseen(fields, purposes, past), window_ms)
-    for frame in past.frames:
+    windows = sum(frame.height // size for frame in history.frames)
+    replay = _HistoryReplay(history, _as_if_unseen(fields, purposes, history), window_ms)
+    for frame in history.frames:
         replay.stretch(BatchValues(frame, contract.event_time, size), frame.height, frame[PARTITION][0], windows)
     fields = {name: replace(learned, limits=replay.limits(name, purposes[name])) for name, learned in fields.items()}
     return Profile(
@@ -38,37 +38,44 @@ def fit(past: Past, purposes: Mapping[str, Purpose], source: Literal["file", "to
 
 
 def _as_if_unseen(
-    fields: Mapping[str, FieldProfile], purposes: Mapping[str, Purpose], past: Past
+    fields: Mapping[str, FieldProfile], purposes: Mapping[str, Purpose], history: History
 ) -> dict[str, FieldProfile]:
     """Without the codes that only one part of history had, so that the replay meets new codes as serving will."""
     unseen = dict(fields)
-    for one in past.contract.fields:
+    for one in history.contract.fields:
         learned = fields[one.name]
         if learned.codes and not purposes[one.name].slow:
-            kept = {*recurring(past.values(one.column)).to_series(), *learned.codes[:1]}
+            kept = {*recurring(history.values(one.column)).to_series(), *learned.codes[:1]}
             unseen[one.name] = replace(learned, codes=tuple(code for code in learned.codes if code in kept))
     return unseen
 
 
-class _Replay:
-    def __init__(self, past: Past, fields: Mapping[str, FieldProfile], window_ms: int) -> None:
+class _HistoryReplay:
+    """Takes every check's readings over history, moving the baselines on as the judge would."""
+
+    def __init__(self, history: History, fields: Mapping[str, FieldProfile], window_ms: int) -> None:
         self.baselines: dict[int, dict[str, Baseline]] = {}
         self.trailing: dict[int, dict[str, Trailing]] = {}
-        self._size = past.contract.window.size
+        self._size = history.contract.window.size
         self._window_ms = window_ms
-        self._known = known_fields(past.contract.fields, fields)
+        self._known = known_fields(history.contract.fields, fields)
         self._checks = {name: list(checks_of(name, self._known)) for name in self._known}
         self._readings: dict[str, defaultdict[str, list[float]]] = {name: defaultdict(list) for name in self._known}
 
     def stretch(self, values: BatchValues, records: int, partition: int, all_windows: int) -> None:
-        """An early verdict may end anywhere, and the fewer the windows, the more it matters where."""
+        """Replay one stretch several times, with its windows cut at different places.
+
+        A live window can end anywhere, and the shorter history is, the more its worst reading depends on the cut.
+        """
         phases = 8 if all_windows < 50 else 4 if all_windows < 200 else 2
         for phase in reversed(range(phases)):
             baselines = dict.fromkeys(self._known, Baseline())
             for window in self._windows(values, records - phase * self._size // phases):
                 baselines = {name: self._read(name, window, baseline) for name, baseline in baselines.items()}
         # The last phase ends where the stretch does. Without a clock, nothing could tell what follows on from it.
-        ending = {name: one for name, one in baselines.items() if one.at_ms is not None and not self._is_secret(name)}
+        ending = {
+            name: one for name, one in baselines.items() if one.at_ms is not None and not self._is_sensitive(name)
+        }
         if ending:
             self.baselines[partition] = ending
             self.trailing[partition] = dict(self._trailing(list(self._windows(values, records))[-_TRAILING_WINDOWS:]))
@@ -90,7 +97,7 @@ class _Replay:
         return limits | self._with_bursts(name, limits)
 
     def _with_bursts(self, name: str, limits: Mapping[str, Limit]) -> dict[str, Limit]:
-        """Any code may burst as far as one has."""
+        """The limits on codes' shares, widened so that each code may surge as much as any code did in history."""
         shares = [check.name for check in self._checks[name] if isinstance(check, CodeShare) and check.name in limits]
         usual = {share: fmean(self._readings[name][share]) for share in shares}
         burst = max(
@@ -98,7 +105,7 @@ class _Replay:
         )
         return {one: Limit(round(max(limits[one].worst, usual[one] + burst * (1 - usual[one])), 4)) for one in shares}
 
-    def _is_secret(self, name: str) -> bool:
+    def _is_sensitive(self, name: str) -> bool:
         return self._known[name][0].column.sensitive
 
     def _windows(self, values: BatchValues, end: int) -> Iterator[FieldSample]:
@@ -118,7 +125,7 @@ class _Replay:
     def _trailing(self, windows: list[FieldSample]) -> Iterator[tuple[str, Trailing]]:
         """The end of history for fixed checks, as one slice to keep the profile small."""
         for name, (field, learned) in self._known.items():
-            if learned.role is not Role.MEASURE or self._is_secret(name):
+            if learned.role is not Role.MEASURE or self._is_sensitive(name):
                 continue
             checks, trailing = FixedChecks(field, learned), Trailing()
             since_ms = (windows[-1].at_ms or 0) - field.drift.trailing.total_seconds() * 1000

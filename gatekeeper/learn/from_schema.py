@@ -12,7 +12,7 @@ from gatekeeper.errors import UnusableInput
 from gatekeeper.files.inference import can_be_named, schema_fields
 from gatekeeper.formats.avro.schema import Enum, Record, Schema, Union, parse_schema
 from gatekeeper.formats.avro.shape import step_into, types_at
-from gatekeeper.learn.drafting import DraftField
+from gatekeeper.learn.contract_text import DraftField
 from gatekeeper.learn.roles import looks_sensitive
 from gatekeeper.limits import MAX_SCHEMA_CHARS
 from gatekeeper.wording import printable

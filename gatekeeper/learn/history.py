@@ -1,14 +1,20 @@
-"""As much of a stream's history as learning needs, in bounded memory."""
+"""A stream's history: a sample of it that fits in memory, and that sample as a contract's record rules see it."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from io import BytesIO
 
 import polars as pl
 
-from gatekeeper.columns.columns import Columns, ColumnSpec
+from gatekeeper.columns.columns import TIMESTAMP_MS, Columns, ColumnSpec
+from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import kind_of
+from gatekeeper.judge.drift.field_values import LARGEST
+from gatekeeper.judge.records.rules import SOUND, RecordRules
 
+VALUE, PARTITION = "value", "__gk_partition"
 _MOST_VALUES = 4_000_000
 _MOST_RECORDS = 400_000
 _MOST_BYTES = 100_000_000
@@ -24,7 +30,7 @@ class Stretch:
 
 
 class _Segment:
-    """Serialised, since a slice of a frame would keep all of the frame's buffers alive."""
+    """Records that are kept or dropped together. Serialised, since a slice keeps its whole frame alive."""
 
     def __init__(self, number: int, columns: Columns) -> None:
         self.number = number
@@ -39,17 +45,17 @@ class _Segment:
         return Columns(pl.read_ipc_stream(BytesIO(self._data)), self._faults)
 
 
-class History:
-    """All of a short history. Of a long one, evenly spaced stretches and each partition's end."""
+class HistorySampler:
+    """Keeps all of a short history. Of a long one, it keeps evenly spaced stretches and each partition's end."""
 
     def __init__(self, columns: tuple[ColumnSpec, ...], window_size: int | None = None) -> None:
         self.records = 0
         self.with_nulls: set[str] = set()
         self.with_negatives: set[str] = set()
-        """Of the fields, by name. Both hold for every record, kept or not."""
+        """The fields that had a null, and those that had a negative value, in any record, kept or not."""
         self._columns = columns
-        self._length = max(_SEGMENT_RECORDS, 4 * (window_size or 0))
-        self._most = max(min(_MOST_RECORDS, _MOST_VALUES // max(1, len(columns))), 4 * self._length)
+        self._segment_records = max(_SEGMENT_RECORDS, 4 * (window_size or 0))
+        self._most_records = max(min(_MOST_RECORDS, _MOST_VALUES // max(1, len(columns))), 4 * self._segment_records)
         self._stride = 1
         self._kept: defaultdict[int, list[_Segment]] = defaultdict(list)
         self._pending: list[Columns] = []
@@ -62,7 +68,7 @@ class History:
         self.records += len(columns)
         self._survey(columns.frame)
         while len(columns):
-            room = self._length - sum(map(len, self._pending))
+            room = self._segment_records - sum(map(len, self._pending))
             self._pending.append(columns.slice(0, room))
             if len(columns) >= room:
                 self._flush()
@@ -78,7 +84,11 @@ class History:
                 runs[-1][1].append(segment)
         # With many partitions, their ends alone are too much.
         total = sum(segment.records for _, segments in runs for segment in segments)
-        longest = total if total <= 1.5 * self._most else max(self._most // len(runs), self._length // 4)
+        longest = (
+            total
+            if total <= 1.5 * self._most_records
+            else max(self._most_records // len(runs), self._segment_records // 4)
+        )
         stretches = []
         for partition, segments in runs:
             joined = Columns.joined([segment.columns() for segment in segments])
@@ -116,4 +126,47 @@ class History:
 
     def _is_too_much(self) -> bool:
         segments = [segment for kept in self._kept.values() for segment in kept]
-        return sum(one.records for one in segments) > self._most or sum(one.bytes for one in segments) > _MOST_BYTES
+        return (
+            sum(one.records for one in segments) > self._most_records
+            or sum(one.bytes for one in segments) > _MOST_BYTES
+        )
+
+
+class History:
+    """The sample after the record rules, with each field's values at hand."""
+
+    def __init__(self, contract: Contract, stretches: Sequence[Stretch]) -> None:
+        rules = RecordRules(contract)
+        self.contract = contract
+        self.frames = [
+            rules.examine(one.columns).frame.with_columns(pl.lit(one.partition).alias(PARTITION)) for one in stretches
+        ]
+        """One for each stretch, with sentinels as nulls."""
+
+    @cached_property
+    def sound(self) -> pl.DataFrame:
+        return pl.concat(self.frames).filter(SOUND)
+
+    def values(self, column: ColumnSpec) -> pl.DataFrame:
+        """The field's VALUE, null or not, beside its PARTITION, in order. NaN and infinity are left out."""
+        sound = self.sound
+        frame = pl.DataFrame({PARTITION: sound[PARTITION], VALUE: sound[column.name]}).filter(sound[column.applies])
+        if column.repeated:
+            frame = frame.filter(pl.col(VALUE).list.len() > 0).explode(VALUE)
+        if kind_of(column) != "number" or frame[VALUE].dtype.is_integer():
+            return frame
+        frame = frame.with_columns(pl.col(VALUE).cast(pl.Float64))
+        finite = frame.filter(pl.col(VALUE).is_finite().fill_null(True))
+        return finite.with_columns(pl.col(VALUE).clip(-LARGEST, LARGEST))
+
+    def spans_ms(self, size: int) -> list[int]:
+        """The time that each window takes, shortest first; nothing where history has no clock."""
+        return sorted(
+            span for clock in self._clocks() for span in clock.gather_every(size).diff().drop_nulls() if span >= 0
+        )
+
+    def _clocks(self) -> Iterator[pl.Series]:
+        event_time = self.contract.event_time
+        for frame in self.frames:
+            usable = event_time and not event_time.sensitive
+            yield frame[event_time.name].to_physical() // 1000 if event_time and usable else frame[TIMESTAMP_MS]

@@ -13,18 +13,17 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Limit, Profile, read_profile
 from gatekeeper.errors import UnusableInput
 from gatekeeper.judge.records.rules import SOUND
-from gatekeeper.learn import backtest
-from gatekeeper.learn.drafting import Draft, DraftField, with_fields, with_key
+from gatekeeper.learn.choices import draft_field, epoch_of, event_time_of, window_size_of
+from gatekeeper.learn.contract_text import Draft, DraftField, with_fields, with_key
+from gatekeeper.learn.evaluation import Backtest, backtest, split_history
 from gatekeeper.learn.fitting import fit
-from gatekeeper.learn.history import History, Stretch
-from gatekeeper.learn.outline import draft_field, epoch_of, event_time_of, window_size_of
-from gatekeeper.learn.past import Past
+from gatekeeper.learn.history import History, HistorySampler, Stretch
 from gatekeeper.learn.roles import looks_sensitive, purpose_of
 from gatekeeper.wording import listing, nearest
 
 Read = Callable[[Contract], Iterable[tuple[int, Columns]]]
 """Gives history in chunks, each with its partition, as the columns of a contract."""
-_LEAST_TRIAL_WINDOWS = 8
+_LEAST_BACKTEST_WINDOWS = 8
 _WIDER = {FieldType.INT: FieldType.LONG, FieldType.FLOAT: FieldType.DOUBLE}
 
 
@@ -50,8 +49,8 @@ class LearnResult:
     profile: Profile
     kept: int
     """How many of history's records were learned from."""
-    learned: backtest.Trial | None
-    fixed: backtest.Trial | None
+    learned: Backtest | None
+    fixed: Backtest | None
     """Both are None where history is too short for a backtest."""
     unreadable: Sequence[Fault] = ()
     """The first fault of each kept record that is in no statistic, for its bytes or its shape."""
@@ -67,24 +66,24 @@ def learn(request: LearnRequest, read: Read) -> LearnResult:
         raise UnusableInput("history has no field to learn from", "give a file or a topic that has records")
     if request.written is None and all(column.untyped for column in request.columns):
         raise UnusableInput("history has no record with a value", "give a file or a topic that has some")
-    text, new = _first_draft(request, read) if request.written is None else _reopened(request, request.written)
+    text, new = _first_draft(request, read) if request.written is None else _draft_of_update(request, request.written)
     unfinished = with_fields(text, [DraftField(column, nullable=True) for column in new] if request.written else [])
     contract = contract_to_refit(unfinished, request.path)
-    history = History(contract.expectation.columns, request.window_size or contract.window.size)
+    sampler = HistorySampler(contract.expectation.columns, request.window_size or contract.window.size)
     for partition, columns in read(contract):
-        history.add(partition, columns)
-    stretches = history.stretches()
-    past = _usable_past(contract, stretches)
+        sampler.add(partition, columns)
+    stretches = sampler.stretches()
+    history = _usable_history(contract, stretches)
     if request.written is None:
-        text = _drafted(request, new, past, history)
+        text = _drafted(request, new, history, sampler)
     else:
-        text = with_fields(text, [draft_field(column, purpose_of(column, past), past, history) for column in new])
-    del past
-    lesson = _fitted(request, text, stretches, history.records)
+        text = with_fields(text, [draft_field(column, purpose_of(column, history), history, sampler) for column in new])
+    del history
+    result = _fitted(request, text, stretches, sampler.records)
     listed = {field.column.path for field in contract.fields}
     left_out = [column for column in request.columns if column.path not in listed]
     return replace(
-        lesson,
+        result,
         added=[column.name for column in new] if request.written else [],
         unlisted=[column.name for column in left_out if not column.untyped],
         untyped=[column.name for column in left_out if column.untyped],
@@ -127,7 +126,7 @@ def _with_clock(request: LearnRequest, columns: list[ColumnSpec], name: str, rea
     return columns
 
 
-def _reopened(request: LearnRequest, text: str) -> tuple[str, list[ColumnSpec]]:
+def _draft_of_update(request: LearnRequest, text: str) -> tuple[str, list[ColumnSpec]]:
     """The contract with what the flags change, and the fields that have appeared since it was last learned."""
     contract = contract_to_refit(text, request.path)
     if request.window_size not in (None, contract.window.size):
@@ -152,26 +151,28 @@ def _columns_before(contract: Contract) -> set[str]:
         return set()
 
 
-def _usable_past(contract: Contract, stretches: Sequence[Stretch]) -> Past:
+def _usable_history(contract: Contract, stretches: Sequence[Stretch]) -> History:
     if not stretches:
         raise UnusableInput("history has no records", "give a file or a topic that has some")
-    past = Past(contract, stretches)
-    if past.sound.is_empty():
+    history = History(contract, stretches)
+    if history.sound.is_empty():
         faults = (fault for one in stretches for faults in one.columns.faults.values() for fault in faults)
         first = next((fault.detail for fault in faults), "none is of a kind that the contract has rules for")
         raise UnusableInput(
             f"no record of history can be learned from: {first}", "correct the contract, or the history"
         )
-    return past
+    return history
 
 
-def _drafted(request: LearnRequest, columns: Sequence[ColumnSpec], past: Past, history: History) -> str:
-    event_time = request.event_time or event_time_of(columns, past)
-    past.contract = replace(past.contract, event_time=next((one for one in columns if one.name == event_time), None))
-    size = request.window_size or window_size_of(past)
-    past.contract = replace(past.contract, window=past.contract.window.model_copy(update={"size": size}))
+def _drafted(request: LearnRequest, columns: Sequence[ColumnSpec], history: History, sampler: HistorySampler) -> str:
+    event_time = request.event_time or event_time_of(columns, history)
+    history.contract = replace(
+        history.contract, event_time=next((one for one in columns if one.name == event_time), None)
+    )
+    size = request.window_size or window_size_of(history)
+    history.contract = replace(history.contract, window=history.contract.window.model_copy(update={"size": size}))
     return _draft(
-        request, event_time, size, [draft_field(one, purpose_of(one, past), past, history) for one in columns]
+        request, event_time, size, [draft_field(one, purpose_of(one, history), history, sampler) for one in columns]
     )
 
 
@@ -187,29 +188,29 @@ def _profile_name(path: Path) -> str:
 def _fitted(request: LearnRequest, text: str, stretches: Sequence[Stretch], records: int) -> LearnResult:
     contract = contract_to_refit(text, request.path)
     source = request.source
-    past = Past(contract, stretches)
-    purposes = {field.name: purpose_of(field.column, past) for field in contract.fields}
+    history = History(contract, stretches)
+    purposes = {field.name: purpose_of(field.column, history) for field in contract.fields}
     # A column that has never had a type stays unknown to the profile, so that an update adds it once it has values.
     met = {*purposes, *(_columns_before(contract) if request.written else ())}
     columns = tuple(column.name for column in request.columns if not column.untyped or column.name in met)
-    profile = replace(fit(past, purposes, source, records), columns=columns)
+    profile = replace(fit(history, purposes, source, records), columns=columns)
     learned = fixed = None
-    if profile.windows >= _LEAST_TRIAL_WINDOWS:
-        earlier, later = backtest.split(stretches)
-        provisional = fit(Past(contract, earlier), purposes, source, records)
-        learned = backtest.trial(contract, provisional, "learned", earlier, later)
-        fixed = backtest.trial(contract, provisional, "fixed", earlier, later)
+    if profile.windows >= _LEAST_BACKTEST_WINDOWS:
+        earlier, later = split_history(stretches)
+        provisional = fit(History(contract, earlier), purposes, source, records)
+        learned = backtest(contract, provisional, "learned", earlier, later)
+        fixed = backtest(contract, provisional, "fixed", earlier, later)
         profile = _with_warnings(profile, learned.distrusted())
     kept = sum(len(stretch.columns) for stretch in stretches)
     return LearnResult(
-        text, replace(contract, profile=profile), profile, kept, learned, fixed, _unreadable(stretches, past)
+        text, replace(contract, profile=profile), profile, kept, learned, fixed, _unreadable(stretches, history)
     )
 
 
-def _unreadable(stretches: Sequence[Stretch], past: Past) -> list[Fault]:
+def _unreadable(stretches: Sequence[Stretch], history: History) -> list[Fault]:
     return [
         stretch.columns.faults[row][0]
-        for stretch, frame in zip(stretches, past.frames, strict=True)
+        for stretch, frame in zip(stretches, history.frames, strict=True)
         for row in (~frame[SOUND]).arg_true()
         if row in stretch.columns.faults
     ]

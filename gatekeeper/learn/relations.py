@@ -12,31 +12,33 @@ from gatekeeper.contract.profile import Exclusion, FieldProfile, Line, Role
 from gatekeeper.judge.drift.check import SLACK, around
 from gatekeeper.judge.drift.clocks import HOUR_US
 from gatekeeper.judge.drift.pairs import AT_USUAL, ELSEWHERE
-from gatekeeper.learn.past import Past
+from gatekeeper.learn.history import History
 
 _Relation = TypeVar("_Relation", Line, Exclusion)
 _MOST_FIELDS = 32
-"""Of each sort, since the pairs grow with the square."""
+"""How many fields are searched, since the number of pairs grows with its square."""
 _SAMPLE_RECORDS = 20_000
 _ENOUGH_RECORDS = 200
 _MOST_PAIRS = 2000
 
 
-def with_relations(fields: Mapping[str, FieldProfile], past: Past) -> dict[str, FieldProfile]:
-    plain = {one.name: one.column for one in past.contract.fields if not (one.column.sensitive or one.column.repeated)}
+def with_relations(fields: Mapping[str, FieldProfile], history: History) -> dict[str, FieldProfile]:
+    plain = {
+        one.name: one.column for one in history.contract.fields if not (one.column.sensitive or one.column.repeated)
+    }
     usable = {name: learned for name, learned in fields.items() if name in plain}
     # A pair says nothing about a record that lacks one of its fields, so such fields are left out.
-    usable = {name: learned for name, learned in usable.items() if past.sound[plain[name].applies].all()}
+    usable = {name: learned for name, learned in usable.items() if history.sound[plain[name].applies].all()}
     related = dict(fields)
-    for name, line in _strongest(list(_lines(usable, past))):
+    for name, line in _strongest(list(_lines(usable, history))):
         related[name] = replace(related[name], lines=(*related[name].lines, line))
-    for name, exclusion in _strongest(list(_exclusions(usable, past))):
+    for name, exclusion in _strongest(list(_exclusions(usable, history))):
         related[name] = replace(related[name], exclusions=(*related[name].exclusions, exclusion))
     return related
 
 
 def _strongest(found: list[tuple[float, str, _Relation]]) -> Iterator[tuple[str, _Relation]]:
-    """Each field's best. More would cost as much again and catch the same faults."""
+    """Each field's strongest relation. More would cost time in every window, and catch the same faults."""
     covered: set[str] = set()
     for _, name, relation in sorted(found, key=lambda one: -one[0]):
         if not covered.issuperset((name, relation.other)):
@@ -44,13 +46,13 @@ def _strongest(found: list[tuple[float, str, _Relation]]) -> Iterator[tuple[str,
             yield name, relation
 
 
-def _lines(fields: Mapping[str, FieldProfile], past: Past) -> Iterator[tuple[float, str, Line]]:
+def _lines(fields: Mapping[str, FieldProfile], history: History) -> Iterator[tuple[float, str, Line]]:
     scales = dict([(name, learned.scale) for name, learned in fields.items() if learned.scale][:_MOST_FIELDS])
     bounds = {
         name: (min(scale.low, 0) if fields[name].usual == 0 else scale.low, scale.high)
         for name, scale in scales.items()
     }
-    rows = past.sound.select(pl.col(name).cast(pl.Float64) for name in scales)
+    rows = history.sound.select(pl.col(name).cast(pl.Float64) for name in scales)
     rows = rows.gather_every(rows.height // _SAMPLE_RECORDS | 1)
     for first, second in combinations(scales, 2):
         pair = rows.select(y=first, x=second).filter(
@@ -71,12 +73,14 @@ def _lines(fields: Mapping[str, FieldProfile], past: Past) -> Iterator[tuple[flo
             yield strength, first, Line(second, slope, intercept, tolerance, bounds[second])
 
 
-def _exclusions(fields: Mapping[str, FieldProfile], past: Past) -> Iterator[tuple[float, str, Exclusion]]:
-    found = [tokens for name, learned in fields.items() if (tokens := _tokens(past.sound[name], learned)) is not None]
+def _exclusions(fields: Mapping[str, FieldProfile], history: History) -> Iterator[tuple[float, str, Exclusion]]:
+    found = [
+        tokens for name, learned in fields.items() if (tokens := _tokens(history.sound[name], learned)) is not None
+    ]
     # A time comes second in its pairs.
     found.sort(key=lambda tokens: fields[tokens.name].role is Role.TIME)
     found = found[: _MOST_FIELDS // 2]
-    records = past.sound.height
+    records = history.sound.height
     spells = {tokens.name: int(tokens.ne_missing(tokens.shift()).sum()) for tokens in found}
     shares = {tokens.name: _shares(tokens) for tokens in found}
     for first, second in combinations(found, 2) if records >= _ENOUGH_RECORDS else ():
@@ -87,7 +91,7 @@ def _exclusions(fields: Mapping[str, FieldProfile], past: Past) -> Iterator[tupl
             (a, b): count for a, b, count in pl.DataFrame({"a": first, "b": second}).group_by("a", "b").len().rows()
         }
         if fields[second.name].role is Role.TIME:
-            # For the same reason, a code is at home in the hours beside its own.
+            # For the same reason, a code also counts as seen in the hours next to its own.
             beside = {(a, (b + shift) % 24) for a, b in together for shift in (-1, 1) if b is not None}
             together = {
                 (a, b): max(together.get((a, (b + shift) % 24), 0) for shift in (-1, 0, 1))
@@ -104,7 +108,7 @@ def _exclusions(fields: Mapping[str, FieldProfile], past: Past) -> Iterator[tupl
             if chance * observations >= 5 and together.get(pair, 0) <= 0.01 * chance * records
         ]
         power = sum(chances[pair] for pair in pairs)
-        spell = records / max(spells[first.name], spells[second.name], 1) / past.contract.window.size
+        spell = records / max(spells[first.name], spells[second.name], 1) / history.contract.window.size
         # Among many combinations new ones come up, as new routes do among carriers and airports.
         spell = max(spell, 0.1 * (len(pairs) > 50))
         if power >= 0.02 and spell < 0.9:
@@ -117,7 +121,7 @@ def _shares(tokens: pl.Series) -> list[tuple[str | int | bool | None, float]]:
 
 
 def _tokens(values: pl.Series, learned: FieldProfile) -> pl.Series | None:
-    """As the check will class them."""
+    """The values in the classes that the check of combinations will use."""
     if learned.codes:
         return values.cast(pl.Int64, strict=False) if values.dtype.is_float() else values
     if learned.role is Role.TIME:

@@ -7,10 +7,10 @@ import pytest
 
 from benchmarks.detection import generated
 from gatekeeper.columns.columns import OFFSET
-from gatekeeper.learn.coverage import coverage
-from gatekeeper.learn.history import History
-from gatekeeper.learn.sentinels import sentinels_of
-from tests.judge.drift.stations import HISTORY, SIZE, START, Gate, columns_of, lesson_of, readings, usual_lesson
+from gatekeeper.learn.choices import sentinels_of
+from gatekeeper.learn.evaluation import coverage
+from gatekeeper.learn.history import HistorySampler
+from tests.judge.drift.stations import HISTORY, SIZE, START, Gate, columns_of, learned_from, learned_once, readings
 
 col = pl.col
 ROW = pl.int_range(pl.len())
@@ -34,7 +34,7 @@ def test_roles_are_told_from_values_and_names():
         paid=col("load") > 150,
     )
 
-    assert {name: str(one.role) for name, one in lesson_of(rows).profile.fields.items()} == {
+    assert {name: str(one.role) for name, one in learned_from(rows).profile.fields.items()} == {
         "at": "time",
         "seq": "counter",
         "remark": "text",
@@ -65,7 +65,7 @@ def test_a_sentinel_is_odd_repeated_and_apart(values, sentinels):
 @pytest.mark.parametrize(("stream", "records"), [(generated.growing, 20_000), (generated.busy, 24_000)])
 def test_growth_seasons_new_months_and_bursts_are_no_faults(tmp_path, stream, records):
     rows = stream(records, seed=3)
-    gate = Gate(tmp_path, lesson=lesson_of(rows[: records // 2], window_size=150))
+    gate = Gate(tmp_path, learned=learned_from(rows[: records // 2], window_size=150))
 
     assert len(gate.send(rows[records // 2 :]).quarantined) <= 0.015 * records / 2
 
@@ -74,46 +74,46 @@ def test_growth_seasons_new_months_and_bursts_are_no_faults(tmp_path, stream, re
 def test_the_window_suits_the_rate_and_the_length_of_history(apart, records, size):
     rows = pl.DataFrame({"at": [START + timedelta(seconds=apart * number) for number in range(records)]})
 
-    assert lesson_of(rows, window_size=None).profile.window_size == size
+    assert learned_from(rows, window_size=None).profile.window_size == size
 
 
 def test_a_check_that_fails_again_and_again_in_the_backtest_only_warns(tmp_path):
     outages = (ROW // SIZE).is_in([45, 50, 55]) & (ROW % 4 == 0)
-    lesson = lesson_of(readings()[:HISTORY].select("at", flow=pl.when(outages).then(0.0).otherwise("flow")))
+    learned = learned_from(readings()[:HISTORY].select("at", flow=pl.when(outages).then(0.0).otherwise("flow")))
     zeroed = readings()[HISTORY:].select("at", flow=pl.when(ROW % 5 > 0).then(0.0).otherwise("flow"))
 
-    outcome = Gate(tmp_path, lesson=lesson).send(zeroed[:SIZE])
+    outcome = Gate(tmp_path, learned=learned).send(zeroed[:SIZE])
 
-    assert [(one.since_offset, one.checks) for _, one in lesson.learned.incidents] == [
+    assert [(one.since_offset, one.checks) for _, one in learned.learned.incidents] == [
         (start, ("zeros",)) for start in (4500, 5000, 5500)
     ]
-    assert next(one.warns for one in coverage(lesson.contract) if one.field == "flow") == ("zeros",)
+    assert next(one.warns for one in coverage(learned.contract) if one.field == "flow") == ("zeros",)
     assert outcome.quarantined == []
     assert "flow is 0 in 80% of values" in outcome.details(0)[0]
 
 
 def test_nan_in_history_is_a_sentinel():
-    lesson = lesson_of(readings()[:300].select(flow=pl.when(ROW % 50 == 0).then(float("nan")).otherwise("flow")))
+    learned = learned_from(readings()[:300].select(flow=pl.when(ROW % 50 == 0).then(float("nan")).otherwise("flow")))
 
-    assert "{type: double, nullable: true, sentinels: [nan]}" in lesson.text
+    assert "{type: double, nullable: true, sentinels: [nan]}" in learned.text
 
 
 def test_a_check_whose_fault_history_already_has_is_said_to_be_blind():
-    lesson = lesson_of(readings()[:3000].select(rain=pl.when(ROW % 1000 < 300).then(0.0).otherwise("flow")))
+    learned = learned_from(readings()[:3000].select(rain=pl.when(ROW % 1000 < 300).then(0.0).otherwise("flow")))
 
-    assert "zeros" in next(coverage(lesson.contract)).blind
+    assert "zeros" in next(coverage(learned.contract)).blind
 
 
 @pytest.mark.parametrize("records", [1, 30, 250, 900])
 def test_any_history_gives_a_contract_that_passes_it(tmp_path, records):
     rows = readings()[:records].with_columns(nothing=pl.lit(None, pl.Float64), zero=pl.lit(0.0), same=pl.lit(2.5))
 
-    assert Gate(tmp_path, lesson=lesson_of(rows)).send(rows).quarantined == []
+    assert Gate(tmp_path, learned=learned_from(rows)).send(rows).quarantined == []
 
 
 def test_a_long_history_is_kept_as_spaced_stretches_and_its_end():
-    contract = usual_lesson().contract
-    history, rows = History(contract.expectation.columns), pl.concat([readings()] * 3, rechunk=True)
+    contract = learned_once().contract
+    history, rows = HistorySampler(contract.expectation.columns), pl.concat([readings()] * 3, rechunk=True)
     for number in range(40):
         history.add(0, columns_of(rows, contract, number * rows.height))
 

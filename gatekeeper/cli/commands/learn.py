@@ -87,15 +87,15 @@ def learn(
         period = Filters(since, until).selection()
         history = TopicHistory(reach.connect(), str(topic), period.since_ms, period.until_ms)
         request = learner.LearnRequest(path, history.infer_columns(), "topic", topic, window, event_time, written)
-        lesson = learner.learn(request, lambda contract: history.read_columns(contract.expectation))
+        result = learner.learn(request, lambda contract: history.read_columns(contract.expectation))
         notes.update(printable(f"{name} is encrypted, so nothing is learned about it") for name in history.encrypted)
     else:
         options = file_flags.options()
         request = learner.LearnRequest(path, infer_columns(file, options), "file", topic, window, event_time, written)
-        lesson = learner.learn(request, lambda contract: _read_file(file, options, contract, notes.add))
-    _save(lesson, written, file)
+        result = learner.learn(request, lambda contract: _read_file(file, options, contract, notes.add))
+    _save(result, written, file)
     remarks = sorted(notes)
-    typer.echo(json.dumps(report_json(lesson, remarks)) if output is Format.JSON else report_text(lesson, remarks))
+    typer.echo(json.dumps(report_json(result, remarks)) if output is Format.JSON else report_text(result, remarks))
 
 
 def _read_file(file: Path, options: FileOptions, contract: "Contract", note: OnNote) -> Iterator[tuple[int, "Columns"]]:
@@ -108,15 +108,15 @@ def _read_file(file: Path, options: FileOptions, contract: "Contract", note: OnN
             yield 0, columns
 
 
-def _save(lesson: "LearnResult", written: str | None, file: Path | None) -> None:
+def _save(result: "LearnResult", written: str | None, file: Path | None) -> None:
     from gatekeeper.contract.profile import profile_text
 
-    path, profile_path = lesson.contract.path, lesson.contract.profile_path
+    path, profile_path = result.contract.path, result.contract.profile_path
     assert profile_path
     refuse_overwriting(profile_path, "learn", [path, file])
-    _write(profile_path, profile_text(lesson.profile))
-    if lesson.text != written:
-        _write(path, lesson.text)
+    _write(profile_path, profile_text(result.profile))
+    if result.text != written:
+        _write(path, result.text)
 
 
 def _present_text(path: Path, file: Path | None, update: bool) -> str | None:

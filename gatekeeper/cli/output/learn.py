@@ -7,8 +7,7 @@ from textwrap import wrap
 from typing import Any
 
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.learn.backtest import Trial
-from gatekeeper.learn.coverage import Coverage, coverage
+from gatekeeper.learn.evaluation import Backtest, Coverage, coverage
 from gatekeeper.learn.learner import LearnResult
 from gatekeeper.wording import counted, duration, listing, percent, printable
 
@@ -17,34 +16,34 @@ _MOST_INCIDENTS = 5
 _SHORT_HISTORY_WINDOWS = 30
 
 
-def report_json(lesson: LearnResult, notes: Sequence[str]) -> dict[str, Any]:
-    contract, profile = lesson.contract, lesson.profile
+def report_json(result: LearnResult, notes: Sequence[str]) -> dict[str, Any]:
+    contract, profile = result.contract, result.profile
     return {
         "contract": str(contract.path),
         "profile": str(contract.profile_path),
         "records": profile.records,
-        "records_used": lesson.kept,
+        "records_used": result.kept,
         "window": profile.window_size,
         "windows": profile.windows,
         "event_time": contract.event_time and contract.event_time.name,
         "fields": [asdict(one) for one in coverage(contract)],
-        "backtest": {"learned": _trial_json(lesson.learned), "fixed": _trial_json(lesson.fixed)},
-        "notes": [*notes, *_remarks(lesson)],
+        "backtest": {"learned": _backtest_json(result.learned), "fixed": _backtest_json(result.fixed)},
+        "notes": [*notes, *_remarks(result)],
     }
 
 
-def report_text(lesson: LearnResult, notes: Sequence[str]) -> str:
-    contract, profile = lesson.contract, lesson.profile
+def report_text(result: LearnResult, notes: Sequence[str]) -> str:
+    contract, profile = result.contract, result.profile
     span = f", each of up to {duration(timedelta(milliseconds=profile.window_ms))}" if profile.window_ms else ""
     lines = [
-        f"Learned from {counted(profile.records, 'record')}: {counted(lesson.kept // profile.window_size, 'window')}"
+        f"Learned from {counted(profile.records, 'record')}: {counted(result.kept // profile.window_size, 'window')}"
         f" of {profile.window_size:,}{span}.",
         "",
         *_field_lines(list(coverage(contract))),
         "",
-        *_backtest_lines(lesson),
+        *_backtest_lines(result),
         *notes,
-        *_remarks(lesson),
+        *_remarks(result),
         "",
         f"Wrote {contract.path} and {contract.profile_path}.",
         f"Next: gatekeeper check {contract.path} FILE, or gatekeeper run {contract.path} --shadow",
@@ -52,8 +51,8 @@ def report_text(lesson: LearnResult, notes: Sequence[str]) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _trial_json(trial: Trial | None) -> dict[str, Any] | None:
-    if trial is None:
+def _backtest_json(backtest: Backtest | None) -> dict[str, Any] | None:
+    if backtest is None:
         return None
     incidents = [
         {
@@ -64,9 +63,14 @@ def _trial_json(trial: Trial | None) -> dict[str, Any] | None:
             "detail": one.detail,
             "likely_cause": one.likely_cause,
         }
-        for partition, one in trial.incidents
+        for partition, one in backtest.incidents
     ]
-    return {"records": trial.records, "quarantined": trial.stopped, "by_field": trial.by_field, "incidents": incidents}
+    return {
+        "records": backtest.records,
+        "quarantined": backtest.stopped,
+        "by_field": backtest.by_field,
+        "incidents": incidents,
+    }
 
 
 def _field_lines(fields: Sequence[Coverage]) -> Iterator[str]:
@@ -80,20 +84,20 @@ def _field_lines(fields: Sequence[Coverage]) -> Iterator[str]:
             head = " " * (width + 12)
 
 
-def _backtest_lines(lesson: LearnResult) -> Iterator[str]:
-    learned, fixed = lesson.learned, lesson.fixed
+def _backtest_lines(result: LearnResult) -> Iterator[str]:
+    learned, fixed = result.learned, result.fixed
     if learned is None or fixed is None:
         yield "History is too short for a backtest."
         return
     yield f"Backtest: fitted to the first two thirds of history, and tried on the last {learned.records:,} records."
     yield f"  Learned checks would have stopped {learned.stopped:,} ({percent(learned.stopped / learned.records)})."
     for partition, one in learned.incidents[:_MOST_INCIDENTS]:
-        place = f"partition {partition}, offset" if lesson.profile.source == "topic" else "row"
+        place = f"partition {partition}, offset" if result.profile.source == "topic" else "row"
         yield f"    from {place} {one.since_offset:,}: {one.detail}"
     if len(learned.incidents) > _MOST_INCIDENTS:
         yield f"    and {len(learned.incidents) - _MOST_INCIDENTS} more"
     if learned.incidents:
-        how = ", with --since or --until" if lesson.profile.source == "topic" else ""
+        how = ", with --since or --until" if result.profile.source == "topic" else ""
         yield f"    The profile takes these as normal. If one was a fault, learn again from history without it{how}."
     fields = listing([f"{name} ({percent(count / fixed.records)})" for name, count in fixed.by_field.most_common()], 3)
     share = percent(fixed.stopped / fixed.records)
@@ -101,13 +105,13 @@ def _backtest_lines(lesson: LearnResult) -> Iterator[str]:
     yield f"  For comparison, `drift: fixed` would have stopped {fixed.stopped:,} ({share}){most}."
 
 
-def _remarks(lesson: LearnResult) -> Iterator[str]:
-    profile = lesson.profile
-    if lesson.kept < profile.records:
-        yield f"History is long, so {lesson.kept:,} of its records were used, in stretches spread over all of it."
-    if lesson.unreadable:
-        first = lesson.unreadable[0]
-        yield f"Not learned from, as the contract cannot read them: {counted(len(lesson.unreadable), 'record')}."
+def _remarks(result: LearnResult) -> Iterator[str]:
+    profile = result.profile
+    if result.kept < profile.records:
+        yield f"History is long, so {result.kept:,} of its records were used, in stretches spread over all of it."
+    if result.unreadable:
+        first = result.unreadable[0]
+        yield f"Not learned from, as the contract cannot read them: {counted(len(result.unreadable), 'record')}."
         yield f"  The first: {first.detail}"
         if first.reason is Reason.MISSING_FIELD:
             yield f"  A gate would stop them too. If they are good, give {first.field} `optional: true` and --update."
@@ -115,10 +119,10 @@ def _remarks(lesson: LearnResult) -> Iterator[str]:
         yield "With so few windows the limits are wide. Learn again with --update once there is more history."
     if not profile.baselines:
         yield "History has no clock or no full window, so step checks will warm up on the first window that they see."
-    if lesson.added:
-        yield f"Added as optional, since they are new in history: {listing(lesson.added)}."
-    if lesson.untyped:
-        names = listing(lesson.untyped, len(lesson.untyped))
+    if result.added:
+        yield f"Added as optional, since they are new in history: {listing(result.added)}."
+    if result.untyped:
+        names = listing(result.untyped, len(result.untyped))
         yield f"Left out, as history has no value to tell their type by: {names}. --update adds them once it has."
-    if lesson.unlisted:
-        yield f"In history but not in the contract, so not guarded: {listing(lesson.unlisted)}."
+    if result.unlisted:
+        yield f"In history but not in the contract, so not guarded: {listing(result.unlisted)}."

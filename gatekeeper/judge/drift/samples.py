@@ -25,7 +25,7 @@ def enough_values(window_size: int) -> int:
     return min(ENOUGH_VALUES, max(1, window_size // 2))
 
 
-def quantile(ordered: Sequence[float], share: float) -> float:
+def quantile(ordered: Sequence[float] | pl.Series, share: float) -> float:
     return ordered[round(share * (len(ordered) - 1))]
 
 

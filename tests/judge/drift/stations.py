@@ -65,26 +65,26 @@ def columns_of(rows, contract, first=0, keys=None, timestamps=None, writers=None
     return Columns.complete(found, contract.expectation, {}).placed(range(first, first + rows.height), timestamps, keys)
 
 
-def lesson_of(rows, **request):
+def learned_from(rows, **request):
     request = LearnRequest(Path("stations.yaml"), specs(rows), **{"window_size": SIZE, **request})
     return learn(request, lambda contract: [(0, columns_of(rows, contract))])
 
 
 @cache
-def usual_lesson():
-    return lesson_of(readings()[:HISTORY])
+def learned_once():
+    return learned_from(readings()[:HISTORY])
 
 
 class Gate:
     """A judge and one partition's state. Keywords are more keys for a field, and `more` for the contract."""
 
-    def __init__(self, folder, more="", lesson=None, partition=0, **rules):
-        lesson = lesson or usual_lesson()
-        lines = lesson.text.splitlines()
+    def __init__(self, folder, more="", learned=None, partition=0, **rules):
+        learned = learned or learned_once()
+        lines = learned.text.splitlines()
         for name, keys in rules.items():
             lines = [line.replace("}", f", {keys}}}", 1) if line.startswith(f"  {name}:") else line for line in lines]
         (folder / "stations.yaml").write_text("\n".join([*lines, more]))
-        (folder / "stations.profile.json").write_text(profile_text(lesson.profile))
+        (folder / "stations.profile.json").write_text(profile_text(learned.profile))
         self.contract = load_contract(folder / "stations.yaml")
         self.judge = Judge(self.contract)
         self.state = self.judge.first_state(partition)

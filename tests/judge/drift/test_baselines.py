@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from tests.judge.drift.stations import HISTORY, SIZE, Gate, lesson_of, readings, served
+from tests.judge.drift.stations import HISTORY, SIZE, Gate, learned_from, readings, served
 
 col = pl.col
 MODES = ["drift: learned", "drift: {mode: fixed, psi: none}"]
@@ -62,7 +62,7 @@ def test_another_profile_ends_incidents_and_drops_baselines(tmp_path):
     old = Gate(tmp_path)
     old.send(served(flow=col("flow") * 100))
     history = readings()[HISTORY // 2 : HISTORY].with_columns(col("flow") * 100)
-    new = Gate(tmp_path, lesson=lesson_of(history))
+    new = Gate(tmp_path, learned=learned_from(history))
     new.state = replace(old.state)
 
     assert old.stopping()

@@ -9,7 +9,7 @@ import pytest
 
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.state.checkpoint import from_records
-from tests.judge.drift.stations import HISTORY, SIZE, Gate, lesson_of, readings, served
+from tests.judge.drift.stations import HISTORY, SIZE, Gate, learned_from, readings, served
 
 col = pl.col
 ROW = pl.int_range(pl.len())
@@ -218,14 +218,14 @@ def test_no_sensitive_value_is_in_the_profile_the_state_or_a_message(tmp_path):
     def secret(rows):
         return rows.select("at", email=pl.format("{}@example.org", "station"), phone=col("load") + 987_654_000)
 
-    lesson = lesson_of(secret(readings()[:HISTORY]))
-    gate = Gate(tmp_path, lesson=lesson)
+    learned = learned_from(secret(readings()[:HISTORY]))
+    gate = Gate(tmp_path, learned=learned)
     gate.send(secret(served()))
 
     outcome = gate.send(secret(served(first=4, station=pl.lit("west"), load=pl.lit(5))))
 
     assert set(gate.stopping()) == {"email", "phone"}
-    shown = repr((lesson.text, lesson.profile, gate.state.baselines, gate.state.incidents, outcome, gate.gauges))
+    shown = repr((learned.text, learned.profile, gate.state.baselines, gate.state.incidents, outcome, gate.gauges))
     assert "example.org" not in shown
     assert "987654" not in shown.replace(",", "")
 

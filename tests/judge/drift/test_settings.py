@@ -8,21 +8,21 @@ import pytest
 from gatekeeper.contract.drift_section import Drift
 from gatekeeper.contract.loader import inspect_contract, load_contract
 from gatekeeper.contract.profile import profile_text, read_profile
-from tests.judge.drift.stations import usual_lesson
+from tests.judge.drift.stations import learned_once
 from tests.support.judging import write_contract
 
 NAMED = "profile: p.json\nwindow: {size: 100}\n"
 
 
 def findings(tmp_path, text, profile=None):
-    (tmp_path / "p.json").write_text(profile_text(usual_lesson().profile) if profile is None else profile)
+    (tmp_path / "p.json").write_text(profile_text(learned_once().profile) if profile is None else profile)
     return [(one.severity, one.code, one.message) for one in inspect_contract(write_contract(tmp_path, text))[1]]
 
 
 def test_a_profile_reads_back_as_it_was_written(tmp_path):
-    (tmp_path / "p.json").write_text(profile_text(usual_lesson().profile))
+    (tmp_path / "p.json").write_text(profile_text(learned_once().profile))
 
-    assert read_profile(tmp_path / "p.json") == usual_lesson().profile
+    assert read_profile(tmp_path / "p.json") == learned_once().profile
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_a_profile_that_cannot_be_used_is_an_error(tmp_path, content, problem):
 
 
 def test_a_limit_that_is_no_number_is_found_by_its_place(tmp_path):
-    profile = json.loads(profile_text(usual_lesson().profile))
+    profile = json.loads(profile_text(learned_once().profile))
     profile["fields"]["temp"]["limits"]["step"]["worst"] = float("nan")
 
     [(_, _, message)] = findings(tmp_path, NAMED + "fields: {temp: double}", json.dumps(profile))

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,8 +12,8 @@ from gatekeeper.contract.profile import FieldProfile, Grid, Role, Scale, Trainin
 from gatekeeper.judge.drift.clocks import HOUR_US
 from gatekeeper.judge.drift.conversions import TEMPERATURE_WORDS, words_of
 from gatekeeper.judge.drift.grids import SPACINGS
-from gatekeeper.judge.drift.samples import ENOUGH_VALUES
-from gatekeeper.learn.past import PARTITION, VALUE, Past
+from gatekeeper.judge.drift.samples import ENOUGH_VALUES, quantile
+from gatekeeper.learn.history import PARTITION, VALUE, History
 from gatekeeper.learn.roles import MOST_CODES, Purpose
 
 _COMMON_CODES = 16
@@ -24,12 +23,12 @@ _MOST_KNOWN_VALUES = 400
 _ENOUGH_FOR_SCALE = 5 * ENOUGH_VALUES
 
 
-def describe(column: ColumnSpec, purpose: Purpose, past: Past) -> FieldProfile:
-    """Without limits, which come from replaying history."""
-    frame = past.values(column)
+def describe(column: ColumnSpec, purpose: Purpose, history: History) -> FieldProfile:
+    """The field's profile without its limits, which come from replaying history."""
+    frame = history.values(column)
     training = Training(round(frame[VALUE].null_count() / max(1, frame.height), 6))
     frame = frame.drop_nulls()
-    values, size = frame[VALUE], past.contract.window.size
+    values, size = frame[VALUE], history.contract.window.size
     learned = FieldProfile(purpose.role, kind_of(column), training)
     if values.is_empty():
         return learned
@@ -39,7 +38,7 @@ def describe(column: ColumnSpec, purpose: Purpose, past: Past) -> FieldProfile:
     if purpose.role is Role.MEASURE:
         return _measure(learned, column, frame.with_columns(pl.col(VALUE).cast(pl.Float64)), size)
     if purpose.role is Role.TIME:
-        return replace(learned, hours=_hours(values, past))
+        return replace(learned, hours=_hours(values, history))
     learned = replace(learned, domain=purpose.domain)
     return _coded(learned, values) if purpose.closed else learned
 
@@ -60,7 +59,7 @@ def _coded(learned: FieldProfile, values: pl.Series) -> FieldProfile:
 def _measure(learned: FieldProfile, column: ColumnSpec, frame: pl.DataFrame, size: int) -> FieldProfile:
     values = frame[VALUE]
     ordered = values.sort()
-    edges = tuple(dict.fromkeys(_at(ordered, tenth / 10) for tenth in range(1, 10)))
+    edges = tuple(dict.fromkeys(quantile(ordered, tenth / 10) for tenth in range(1, 10)))
     ends = [*(int((ordered <= edge).sum()) for edge in edges), len(values)]
     shares = tuple(round((end - start) / len(values), 6) for start, end in zip([0, *ends], ends, strict=False))
     training = replace(learned.training, mean=_short(float(values.sum()) / len(values)), edges=edges, shares=shares)
@@ -77,7 +76,7 @@ def _scale(column: ColumnSpec, frame: pl.DataFrame, zeros: float, size: int) -> 
     if frame.height < _ENOUGH_FOR_SCALE:
         return None
     ordered = frame[VALUE].sort()
-    low, p1, p10, middle, p90, p99, high = (_at(ordered, q) for q in (0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999))
+    low, p1, p10, middle, p90, p99, high = (quantile(ordered, q) for q in (0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999))
     span = p99 - p1 or abs(middle) / 2
     ranks = frame.select(pl.col(VALUE).rank()).with_columns(before=pl.col(VALUE).shift())
     smooth = p1 < p99 and (ranks.select(pl.corr(VALUE, "before")).item() or 0) > 0.8
@@ -92,7 +91,7 @@ def _scale(column: ColumnSpec, frame: pl.DataFrame, zeros: float, size: int) -> 
         high=high,
         levels=(p10, middle, p90),
         span=_short(span),
-        small=_at(ordered.abs().sort(), 0.01),
+        small=quantile(ordered.abs().sort(), 0.01),
         medians=(_short(medians[0]), _short(medians[-1])),
         by_ratio=low > 0 and skewed and not crosses_zero,
         crosses_zero=crosses_zero,
@@ -110,7 +109,7 @@ def _grid(values: pl.Series, size: int) -> Grid | None:
         if near.sum() >= 0.99 * len(values):
             return _rounded_grid(values, decimals, size)
     # Values that were never rounded may be, without harm, as long as four digits are left.
-    decimals = 3 - math.floor(math.log10(_at(values.abs().sort(), 0.5)))
+    decimals = 3 - math.floor(math.log10(quantile(values.abs().sort(), 0.5)))
     return Grid(decimals, _chances(values, decimals, size)) if 0 <= decimals <= 9 else None
 
 
@@ -136,19 +135,15 @@ def _rounded_grid(values: pl.Series, decimals: int, size: int) -> Grid:
     return Grid(decimals, _chances(values, decimals, size), tuple(counts[VALUE]) if complete else (), sparse)
 
 
-def _hours(instants: pl.Series, past: Past) -> tuple[int, ...]:
+def _hours(instants: pl.Series, history: History) -> tuple[int, ...]:
     """Only where a window spans hours. On a busier stream one odd job at night would fill many."""
-    spans_ms = past.spans_ms(past.contract.window.size)
+    spans_ms = history.spans_ms(history.contract.window.size)
     hours_since = instants.to_physical() // HOUR_US
     if not spans_ms or spans_ms[len(spans_ms) // 2] < 2 * HOUR_US / 1000 or (hours_since // 24).n_unique() < 14:
         return ()
     # An hour either way is summer time.
     hours = {(hour + shift) % 24 for hour in (hours_since % 24).unique() for shift in (-1, 0, 1)}
     return tuple(sorted(hours)) if len(hours) < 24 else ()
-
-
-def _at(ordered: pl.Series, share: float) -> Any:
-    return ordered[round(share * (len(ordered) - 1))]
 
 
 def _short(value: float) -> float:

@@ -1,6 +1,7 @@
 """The choices that go into a new contract: its clock, its window's size, and each field's rules."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,29 +10,29 @@ import polars as pl
 from gatekeeper.columns.columns import MICROS_PER, ColumnSpec, FieldType
 from gatekeeper.contract.profile import Role, kind_of
 from gatekeeper.judge.drift.check import figure
-from gatekeeper.learn.drafting import DraftField
-from gatekeeper.learn.history import History
-from gatekeeper.learn.past import PARTITION, VALUE, Past
+from gatekeeper.learn.contract_text import DraftField
+from gatekeeper.learn.history import PARTITION, VALUE, History, HistorySampler
 from gatekeeper.learn.roles import Purpose
-from gatekeeper.learn.sentinels import sentinels_of
 from gatekeeper.wording import listing, show
 
 _SIZES = (50, 100, 150, 250, 500, 1000)
 _SLOW_SIZE = 150
 _WINDOW_MS = 600_000
 _WANTED_WINDOWS = 40
+_CONSPICUOUS = re.compile(r"-?9+(\.9+|0*)|-?(\d)\2{3,}|-[1-9]0*|255|65535|-?3276[78]|-?214748364[78]|4294967295")
+_MOST_AT_ONE_END = 3
 
 
-def event_time_of(columns: Sequence[ColumnSpec], past: Past) -> str | None:
+def event_time_of(columns: Sequence[ColumnSpec], history: History) -> str | None:
     """The timestamp that nearly all records have, and that best follows their order."""
     found: list[tuple[float, int, str]] = []
     for column in columns:
         if column.type is FieldType.TIMESTAMP and not (column.repeated or column.sensitive):
-            frame = past.values(column).drop_nulls()
+            frame = history.values(column).drop_nulls()
             stride = max(1, min(100, frame.height // 50))
             moves = frame.gather_every(stride).select(pl.col(VALUE).to_physical().diff().over(PARTITION)).to_series()
             ups, downs = int((moves > 0).sum()), int((moves < 0).sum())
-            if frame.height >= 0.95 * past.sound.height and ups > 4 * downs:
+            if frame.height >= 0.95 * history.sound.height and ups > 4 * downs:
                 found.append((downs / ups, len(found), column.name))
     return min(found)[2] if found else None
 
@@ -41,19 +42,19 @@ def epoch_of(number: float) -> str | None:
     return next((unit for unit, micros in MICROS_PER.items() if 6.3e14 < number * micros < 4.1e15), None)
 
 
-def window_size_of(past: Past) -> int:
+def window_size_of(history: History) -> int:
     """About ten minutes of a partition's records, within what statistics need and what history can fill."""
-    spans_ms = past.spans_ms(_SLOW_SIZE)
+    spans_ms = history.spans_ms(_SLOW_SIZE)
     in_time = _SLOW_SIZE * _WINDOW_MS / max(spans_ms[len(spans_ms) // 2], 1) if spans_ms else _SIZES[-1]
-    records = sum(frame.height for frame in past.frames)
+    records = sum(frame.height for frame in history.frames)
     most = min(max(in_time, _SLOW_SIZE), records / _WANTED_WINDOWS)
     return max((size for size in _SIZES if size <= most), default=_SIZES[0])
 
 
-def draft_field(column: ColumnSpec, purpose: Purpose, past: Past, history: History) -> DraftField:
+def draft_field(column: ColumnSpec, purpose: Purpose, history: History, sampler: HistorySampler) -> DraftField:
     """Only what no season, trend or new code can break becomes a rule for single records."""
-    values = past.values(column)[VALUE].drop_nulls()
-    field = DraftField(column, nullable=column.name in history.with_nulls, remark=purpose.role)
+    values = history.values(column)[VALUE].drop_nulls()
+    field = DraftField(column, nullable=column.name in sampler.with_nulls, remark=purpose.role)
     if column.sensitive or purpose.role is Role.OTHER:
         return replace(field, remark="" if purpose.role is Role.OTHER else purpose.role)
     if purpose.role is Role.CODE:
@@ -62,11 +63,34 @@ def draft_field(column: ColumnSpec, purpose: Purpose, past: Past, history: Histo
     if kind_of(column) != "number" or purpose.role is Role.CALENDAR:
         return field
     # Many writers put NaN where they have no reading.
-    written = past.sound[column.name]
+    written = history.sound[column.name]
     sentinels = (*sentinels_of(values), *[math.nan] * int(written.dtype.is_float() and written.is_nan().sum() >= 3))
     values = values.filter(~values.is_in(pl.Series(sentinels, dtype=values.dtype).implode())).sort()
     seen = f", seen {figure(values[0])} to {figure(values[-1])}" * (purpose.role is Role.MEASURE)
     # Values that pile up at zero and never pass it have a floor there. A temperature only touches it.
     zeros, next_up = (values == 0).sum(), (values == values.filter(values > 0).min()).sum() if values[-1] > 0 else 0
-    floored = column.name not in history.with_negatives and values[-1] > 0 and zeros > max(len(values) / 20, next_up)
+    floored = column.name not in sampler.with_negatives and values[-1] > 0 and zeros > max(len(values) / 20, next_up)
     return replace(field, sentinels=sentinels, never_negative=floored, remark=purpose.role + seen)
+
+
+def sentinels_of(values: pl.Series) -> list[float]:
+    """The values that stand for "no reading", such as -200, -1 or 9999: conspicuous, and apart from all others."""
+    counts = values.drop_nulls().value_counts(name="__gk_count").sort(values.name)
+    lowest = _leading_sentinels(counts)
+    return lowest + _leading_sentinels(counts[len(lowest) :].reverse())
+
+
+def _leading_sentinels(counts: pl.DataFrame) -> list[float]:
+    """As many of the first values as are all conspicuous, and stand apart from the rest."""
+    first = counts.head(_MOST_AT_ONE_END + 1).rows()
+    for taken in range(min(_MOST_AT_ONE_END, counts.height - 1), 0, -1):
+        odd, (near, near_count), far = first[:taken], first[taken], counts.row(-1)[0]
+        if not all(count >= 3 and _CONSPICUOUS.fullmatch(f"{value:.12g}") for value, count in odd):
+            continue
+        (value, count), others = odd[-1], counts.height - taken
+        apart = abs(value - near) > abs(near - far) / 2 and (others >= 10 or abs(value) >= max(999, 10 * abs(near)))
+        # A lone negative value may be the tail of a temperature, but then it is no commoner than its neighbour.
+        spike = count > 2 * near_count and (others >= 10 or (near > 0 and others >= 4))
+        if apart or (value < 0 <= near and (value < -9 or spike)):
+            return [value for value, _ in odd]
+    return []

@@ -1,15 +1,21 @@
-"""Trying the checks on history: fitted to its first two thirds, and judged on the rest as the gate would."""
+"""How well a profile does: a backtest on the last third of history, and what it guards in each field."""
 
+import dataclasses
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.document import Guarantees
 from gatekeeper.contract.model import Contract
-from gatekeeper.contract.profile import Profile
+from gatekeeper.contract.profile import Profile, Role
 from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.judge.drift.catalogue import checks_of, known_fields
+from gatekeeper.judge.drift.check import BLIND, margin_for
+from gatekeeper.judge.drift.runs import NullRun, Run
+from gatekeeper.judge.drift.shares import Nulls
+from gatekeeper.judge.drift.steps import Jump
 from gatekeeper.judge.incidents.halts import without_halts
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Incident, State
@@ -21,21 +27,23 @@ _STOPS_TO_DISTRUST = 2
 
 
 @dataclass
-class Trial:
+class Backtest:
+    """What drift checks that were fitted to the first two thirds of history did to the rest."""
+
     records: int = 0
     stopped: int = 0
-    by_field: Counter[str] = field(default_factory=Counter)
+    by_field: Counter[str] = dataclasses.field(default_factory=Counter)
     """The records that each field's drift checks stopped."""
-    incidents: list[tuple[int, Incident]] = field(default_factory=list)
+    incidents: list[tuple[int, Incident]] = dataclasses.field(default_factory=list)
     """Those that stop records, with their partition."""
 
     def distrusted(self) -> set[tuple[str | None, str]]:
-        """By field and name, the checks that the trial does not support."""
+        """By field and name, the checks that the backtest does not support."""
         stops = Counter((one.cause.field, check) for _, one in self.incidents for check in one.checks)
         return {check for check, count in stops.items() if count >= _STOPS_TO_DISTRUST}
 
 
-def split(stretches: Sequence[Stretch]) -> tuple[list[Stretch], list[Stretch]]:
+def split_history(stretches: Sequence[Stretch]) -> tuple[list[Stretch], list[Stretch]]:
     """Each partition's first two thirds, and its rest."""
     left = Counter[int]()
     for stretch in stretches:
@@ -50,14 +58,14 @@ def split(stretches: Sequence[Stretch]) -> tuple[list[Stretch], list[Stretch]]:
     return earlier, later
 
 
-def trial(
+def backtest(
     contract: Contract,
     profile: Profile,
     mode: Literal["learned", "fixed"],
     earlier: Sequence[Stretch],
     later: Sequence[Stretch],
-) -> Trial:
-    judge, outcome = Judge(_for_trial(contract, profile, mode)), Trial()
+) -> Backtest:
+    judge, outcome = Judge(_for_backtest(contract, profile, mode)), Backtest()
     ends: Mapping[int, int] = {one.partition: one.columns.frame[OFFSET][-1] for one in earlier}
     step = contract.window.size * _WINDOWS_PER_CALL
     for stretch in later:
@@ -78,8 +86,8 @@ def trial(
     return outcome
 
 
-def _for_trial(contract: Contract, profile: Profile, mode: str) -> Contract:
-    """With the rules of single fields only, and none that halts."""
+def _for_backtest(contract: Contract, profile: Profile, mode: str) -> Contract:
+    """With only the rules of single fields. Nothing halts, and all drift quarantines, so that it is counted."""
     fields = tuple(
         replace(
             one,
@@ -98,3 +106,48 @@ def _for_trial(contract: Contract, profile: Profile, mode: str) -> Contract:
         team_schema=None,
         guarantees=Guarantees(),
     )
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The labels of one field's checks, by what they can do."""
+
+    field: str
+    role: Role
+    mode: str
+    guards: tuple[str, ...] = ()
+    warns: tuple[str, ...] = ()
+    """The backtest did not support these."""
+    blind: tuple[str, ...] = ()
+    """History is too short for these, or already has what they look for."""
+
+
+def coverage(contract: Contract) -> Iterator[Coverage]:
+    profile = contract.profile
+    assert profile
+    known, margin = known_fields(contract.fields, profile.fields), margin_for(profile.windows)
+    for name, (field, learned) in known.items():
+        if field.drift.mode != "learned":
+            yield Coverage(name, learned.role, str(field.drift.mode))
+            continue
+        guards: list[str] = [] if field.nullable else ["nulls"]
+        warns: list[str] = []
+        blind: list[str] = []
+        for check in checks_of(name, known):
+            limit = learned.limits.get(check.name)
+            label = check.label
+            if isinstance(check, Nulls | NullRun) and not field.nullable:
+                continue
+            if limit is None or check.limit(limit.worst, margin) == BLIND:
+                # A measure that is not smooth has no jumps to look for, and its steps are checked anyway.
+                blind += [] if isinstance(check, Jump) else [label]
+            elif isinstance(check, Run | NullRun) and check.limit(limit.worst, margin) > profile.window_size:
+                blind.append(f"{label} for under {check.limit(limit.worst, margin):,.0f} records")
+            else:
+                (guards if limit.stops else warns).append(label)
+        if learned.role is Role.MEASURE and learned.scale is None:
+            blind.append("level")
+        blind = [label for label in blind if label not in guards or label == "level"]
+        yield Coverage(
+            name, learned.role, "learned", *(tuple(dict.fromkeys(labels)) for labels in (guards, warns, blind))
+        )
