@@ -29,6 +29,10 @@ class Ending(StrEnum):
     """An operator accepted the change."""
     SCHEMA_GONE = "schema_gone"
     """A whole window had no record of the schema that caused it."""
+    OFFSETS_RESET = "offsets_reset"
+    """The group was moved to other offsets, so the gate gave up the partition's state."""
+    UNKNOWN = "unknown"
+    """It closed under a release that stores no episodes."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,10 @@ class Divisible(Stored):
     pieces: StoredPieces | None = Field(default=None, exclude=True)
 
 
+class Sparse(Stored):
+    """A record that leaves out the keys that have their default, as a profile does."""
+
+
 class StoredCause(Stored):
     reason: Reason
     field: str | None
@@ -109,7 +113,7 @@ class StoredBaselineKinds(Stored):
     excused: dict[str, str] = Field(default_factory=dict)
 
 
-class StoredBaselines(Divisible):
+class StoredBaselines(Divisible, Sparse):
     baselines: StoredBaselineKinds
 
 
@@ -121,7 +125,7 @@ class StoredAcceptance(Stored):
     until_ms: int | None
 
 
-class StoredAccepted(Divisible):
+class StoredAccepted(Divisible, Sparse):
     fields: dict[str, StoredAcceptance]
 
 
@@ -164,9 +168,7 @@ def reading(topic: str, key_prefix: str, remedy: str) -> Iterator[None]:
 
 
 def encoded(record: Stored, **more: Any) -> bytes:
-    # Baselines leave out the keys that have their default, as in a profile.
-    sparse = isinstance(record, StoredBaselines | StoredAccepted)
-    content = {"format": STATE_FORMAT, **record.model_dump(exclude_defaults=sparse), **more}
+    content = {"format": STATE_FORMAT, **record.model_dump(exclude_defaults=isinstance(record, Sparse)), **more}
     return json.dumps(content, separators=(",", ":")).encode()
 
 
