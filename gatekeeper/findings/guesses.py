@@ -80,6 +80,8 @@ class GuessKind(StrEnum):
 
     TEXT_ONLY = "text_only", "{text}"
     """Read from a stored format that keeps only the sentence."""
+    PREDICATE_ONLY = "predicate_only", "{subject} {text}"
+    """The same, where the sentence began with "it"."""
 
 
 @dataclass(frozen=True)

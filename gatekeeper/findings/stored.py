@@ -6,6 +6,7 @@ Within a version, keys and kinds may be added. A reader ignores a key that it do
 it cannot read as omitted.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
@@ -28,6 +29,7 @@ KIND_TABLES: Sequence[Iterable[FindingKind]] = ReadingKind, RuleKind, WindowKind
 KINDS = {kind.value: kind for table in KIND_TABLES for kind in table}
 
 _GUESS_KINDS = {kind.value: kind for kind in GuessKind}
+_SINCE_OFFSET = re.compile(rb',"since_offset":([0-9]{1,18})')
 _WHOLE = b'{"v":%d,"findings":[%%b]}' % FINDINGS_FORMAT
 _CUT = b'{"v":%d,"findings":[%%b],"omitted":%%d}' % FINDINGS_FORMAT
 
@@ -157,6 +159,12 @@ def from_first_guess(data: bytes) -> bytes:
     It is empty without a guess. A record's own values come before a window's findings, so it seldom has any.
     """
     return data.partition(b',"guess":{')[2]
+
+
+def first_since_offset(data: bytes) -> int | None:
+    """That of a header's first window finding, without decoding it. A quote inside a value is always escaped."""
+    found = _SINCE_OFFSET.search(data)
+    return int(found[1]) if found else None
 
 
 def encode_header(encoded: Sequence[bytes]) -> bytes:

@@ -1,20 +1,26 @@
 """The records of a quarantine topic with what their headers say, and the filters that choose among them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from confluent_kafka import Message
 
 from gatekeeper.columns.columns import Fault
-from gatekeeper.contract.model import Topics
+from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.findings import stored
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.guesses import GuessKind
 from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.record_kinds import HandlingKind, text_only
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER, Framed, SchemaId, read_frame
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Headers, frame_of, headers_of, number
+from gatekeeper.quarantine import released_details
 
 _REASONS = {reason.encode(): reason for reason in Reason}
 _LONGS = range(2**63)
@@ -24,6 +30,8 @@ _SMALL_FETCHES = {
     "queued.min.messages": "10000",
 }
 """The client's limits count compressed bytes and leave out headers, and these records are mostly repeated headers."""
+_decode_header = lru_cache(1024)(stored.decode_header)
+"""The records that one window holds mostly have the same header."""
 
 
 class Entry(NamedTuple):
@@ -76,6 +84,27 @@ class Entry(NamedTuple):
     def detail(self) -> str:
         return self._text(gate_headers.DETAIL) or ""
 
+    def findings(self, contract: Contract) -> stored.HeaderFindings:
+        """All that is wrong with it, in the same form whichever release quarantined it. There is always a first."""
+        if (found := self._header_findings()) and found.findings:
+            return found
+        first = text_only(self.reason, "", self.field, rule=self.rule, incident=self.incident)
+        return stored.HeaderFindings(released_details.findings_in(self.detail, first, contract))
+
+    @property
+    def guesses_key(self) -> bytes:
+        """Equal for records with the same guesses, and empty for those with none. It takes no decoding."""
+        if data := self.texts.get(gate_headers.FINDING):
+            return stored.from_first_guess(data)
+        return released_details.from_first_guess(self.texts.get(gate_headers.DETAIL) or b"")
+
+    @property
+    def incident_start(self) -> int | None:
+        """Where the window rule's incident that holds it opened, in its source partition. It takes no decoding."""
+        if data := gate_headers.own_finding_header(headers_of(self.message) or []):
+            return stored.first_since_offset(data)
+        return released_details.incident_start(self.texts.get(gate_headers.DETAIL) or b"")
+
     @property
     def incident(self) -> str | None:
         return self._text(gate_headers.INCIDENT)
@@ -120,9 +149,24 @@ class Entry(NamedTuple):
         frame = self.frame
         return frame.schema_id if isinstance(frame, Framed) else None
 
+    def _header_findings(self) -> stored.HeaderFindings | None:
+        data = gate_headers.own_finding_header(headers_of(self.message) or [])
+        return _decode_header(data) if data else None
+
     def _text(self, name: str) -> str | None:
         found = self.texts.get(name)
         return found.decode(errors="replace") if found else None
+
+
+def hide_sensitive(finding: Finding, contract: Contract) -> Finding:
+    """The gate leaves such values out, but a record may have been stopped before its field was marked."""
+    names = [field.name for field in contract.fields if field.column.sensitive]
+    if finding.kind is not HandlingKind.TEXT_ONLY:
+        return finding.hiding(names)
+    guess = finding.guess
+    if guess and guess.kind is GuessKind.TEXT_ONLY:
+        guess = replace(guess, figures={"text": released_details.without_values(str(guess.figures["text"]), names)})
+    return replace(finding.with_figures(text=released_details.without_values(finding.statement, names)), guess=guess)
 
 
 @dataclass(frozen=True)

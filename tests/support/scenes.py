@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from confluent_kafka import Message
+
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.quarantine.entries import Entry
 from tests.support.child import Child
@@ -117,23 +119,17 @@ def running_console(folder, *words):
     assert (code, "Traceback" in child.output) == (0, False), child.output
 
 
-@dataclass(frozen=True)
-class Stored:
-    """As much of a Kafka message as a tally reads."""
-
-    place: int
-    data: bytes
-
-    def value(self):
-        return self.data
-
-    def partition(self):
-        return 0
-
-    def offset(self):
-        return self.place
-
-
 def entry(offset, time_ms=START_MS, reason=Reason.OUT_OF_RANGE, partition=0, schema_id=1, **texts):
-    headers = {f"gatekeeper.{name}": text.encode() for name, text in texts.items()}
-    return Entry(Stored(offset, b"\0" + schema_id.to_bytes(4)), partition, offset, reason, time_ms, headers)
+    """A quarantined record with these headers. With no `finding` among them, it is as release 711bdd5 wrote it."""
+    texts = {"source": f"t/{partition}/{offset}", "reason": reason, "timestamp": str(time_ms), **texts}
+    headers = [(f"gatekeeper.{name}", text.encode()) for name, text in texts.items()]
+    return entry_with_headers(headers, b"\0" + schema_id.to_bytes(4))
+
+
+def entry_with_headers(headers, value=b""):
+    named = dict(headers)
+    partition, offset = map(int, named["gatekeeper.source"].split(b"/")[1:])
+    reason, time_ms = Reason(named["gatekeeper.reason"].decode()), int(named["gatekeeper.timestamp"])
+    return Entry(
+        Message("t.quarantine", 0, offset, None, value, list(headers)), partition, offset, reason, time_ms, named
+    )
