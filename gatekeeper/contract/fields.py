@@ -131,8 +131,9 @@ class _FieldBuilder:
         try:
             pl.Series([""]).str.contains(self._section.pattern)
         except pl.exceptions.PolarsError as error:
-            causes = [line.removeprefix("error: ") for line in str(error).splitlines() if line.startswith("error: ")]
-            problem = f"has a pattern that does not compile: {(causes or str(error).splitlines())[0]}"
+            # The first paragraph draws the pattern, and ends with the cause.
+            cause = str(error).partition("\n\n")[0].splitlines()[-1]
+            problem = f"has a pattern that does not compile: {cause.removeprefix('error: ')}"
             self._report("pattern", "bad_pattern", problem, "use no look-around or back-reference, and single quotes")
             return None
         return self._section.pattern

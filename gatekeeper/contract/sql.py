@@ -6,7 +6,8 @@ which gives a record the same verdict twice. So it only ever sees text put toget
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -20,6 +21,7 @@ from gatekeeper.contract.sql_steps import SqlStep, in_steps
 from gatekeeper.limits import MAX_SQL_BRACKETS, MAX_SQL_PATTERN_SIZE, MAX_SQL_TEXT_BYTES, MAX_SQL_TOKENS
 from gatekeeper.wording import nearest
 
+_POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 FUNCTIONS = frozenset(
     """abs ceil floor round sign mod pow power sqrt exp ln log10 log2 sin cos tan asin acos atan atan2 radians degrees
     pi coalesce nullif ifnull greatest least cast try_cast
@@ -69,9 +71,7 @@ class Predicate:
 
     def evaluate(self, frame: pl.DataFrame) -> pl.Series:
         """The value for each row of the contract's columns. Raises a PolarsError if any row does."""
-        inputs = [_widened(spec).alias(f"c{index}") for index, spec in enumerate(self.columns)]
-        # The numbers of the rows keep the frame's height where the SQL has no field.
-        return _evaluated(self.stages, frame.select(*inputs, row=pl.int_range(pl.len()))).alias("c")
+        return _evaluated(self.stages, _inputs(self.columns, frame)).to_series(-1).alias("c")
 
 
 def compile_predicate(text: str, fields: Mapping[str, ColumnSpec]) -> Predicate:
@@ -85,18 +85,24 @@ def compile_predicate(text: str, fields: Mapping[str, ColumnSpec]) -> Predicate:
 def compile_formula(text: str, fields: Mapping[str, ColumnSpec]) -> tuple[Predicate, pl.DataType]:
     """An expression of any type, and that type."""
     used: dict[ColumnSpec, str] = {}
-    steps = in_steps(_checked_tokens(text, fields, used), used.values())
+    tokens = _checked_tokens(text, fields, used)
+    steps, columns = in_steps(tokens, used.values()), tuple(used)
     if sum(map(pattern_size, patterns_in(text))) > MAX_SQL_PATTERN_SIZE:
         message = f"the patterns of the SQL are larger than the limit of {MAX_SQL_PATTERN_SIZE:,}"
         raise Mistake(message, SMALLER_PATTERNS)
     try:
-        formula = Predicate(text, tuple(used), _stages(steps, used.values()))
+        formula = Predicate(text, columns, _stages(steps, used.values()))
+    except _POLARS_ERRORS as error:
+        message = f"the SQL is not one whole expression that a rule can use: {problem_in(error, columns)}"
+        raise Mistake(message, "write it as you would after WHERE") from None
+    try:
         result = formula.evaluate(pl.DataFrame(schema={spec.name: spec.dtype for spec in used}).clear(1))
-        _try_casts(formula)
+        _try_casts(formula, tokens, used.values())
         if any(step.replaced for step in steps):
             _try_growth(formula, steps)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise _explained(error, tuple(used)) from None
+    except _POLARS_ERRORS as error:
+        message = f"the SQL cannot be evaluated: {problem_in(error, columns)}"
+        raise Mistake(message, _evaluation_hint(error, columns)) from None
     return formula, result.dtype
 
 
@@ -168,7 +174,14 @@ def _text_bytes(step: SqlStep, reads: Mapping[str, int]) -> pl.Expr | None:
     return pl.sum_horizontal(pl.lit(float(literals)), *texts)
 
 
-def _evaluated(stages: Sequence[_Stage], frame: pl.DataFrame) -> pl.Series:
+def _inputs(columns: Sequence[ColumnSpec], frame: pl.DataFrame) -> pl.DataFrame:
+    inputs = [_widened(spec).alias(f"c{index}") for index, spec in enumerate(columns)]
+    # The numbers of the rows keep the frame's height where the SQL has no field.
+    return frame.select(*inputs, row=pl.int_range(pl.len()))
+
+
+def _evaluated(stages: Sequence[_Stage], frame: pl.DataFrame) -> pl.DataFrame:
+    """The last stage's value is the last column."""
     for done, stage in enumerate(stages):
         if stage.text_bytes is not None and frame.select(stage.text_bytes).item() > MAX_SQL_TEXT_BYTES:
             if frame.height == 1:
@@ -179,28 +192,35 @@ def _evaluated(stages: Sequence[_Stage], frame: pl.DataFrame) -> pl.Series:
         frame = frame.with_columns(stage.value)
         for name in stage.spent:
             frame.drop_in_place(name)
-    return frame.to_series(-1)
+    return frame
 
 
-def _explained(error: BaseException, columns: Sequence[ColumnSpec]) -> Mistake:
-    problem = problem_in(error, columns)
+def _evaluation_hint(error: BaseException, columns: Sequence[ColumnSpec]) -> str:
     if isinstance(error, TextTooLong):
-        return Mistake(f"the SQL cannot be evaluated: {problem}", "do not replace what an inner replace() has put in")
-    if problem.startswith("unable to parse"):
-        return Mistake("the SQL is not one whole expression", "write it as you would after WHERE")
-    if "to a string value" in problem:
-        hint = "name the literal's type, as in date '2026-01-31' or timestamp '2026-01-31 13:45:00'"
-        return Mistake("the SQL compares a date or a time with text", hint)
-    return Mistake(f"the SQL cannot be evaluated: {problem}", "check its syntax and the types of its fields")
+        return "do not replace what an inner replace() has put in"
+    hint = "check its syntax and the types of its fields"
+    if any(spec.value_dtype.is_temporal() for spec in columns):
+        return f"{hint}, and name a literal's type, as in date '2026-01-31' or timestamp '2026-01-31 13:45:00'"
+    return hint
 
 
-def _try_casts(predicate: Predicate) -> None:
-    """Null can be cast to anything, so it takes a value to find a cast that would fail for every record."""
-    try:
-        predicate.evaluate(_sample(predicate.columns, "1"))
-    except pl.exceptions.PolarsError as error:
-        if "not supported" in str(error):
-            raise
+def _try_casts(predicate: Predicate, tokens: Sequence[str], names: Collection[str]) -> None:
+    """Raises for a cast that would fail for every record. It takes a value to find one: null can be cast to anything.
+
+    The sample's values may be at fault instead, so each cast is then tried alone, as one that forgives any value.
+    """
+    sample = _sample(predicate.columns, "1")
+    with suppress(pl.exceptions.PolarsError):
+        predicate.evaluate(sample)
+        return
+    steps, frame = in_steps(tokens, names, casts_apart=True), _inputs(predicate.columns, sample)
+    for step, stage in zip(steps, _stages(steps, names), strict=True):
+        try:
+            frame = _evaluated([stage], frame)
+        except pl.exceptions.PolarsError:
+            if step.tokens[0] == "try_cast":
+                raise
+            return
 
 
 def _try_growth(predicate: Predicate, steps: Sequence[SqlStep]) -> None:

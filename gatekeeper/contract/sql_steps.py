@@ -61,9 +61,12 @@ class _Branch:
     name: str | None = None
 
 
-def in_steps(tokens: Sequence[str], columns: Iterable[str]) -> list[SqlStep]:
-    """The last step gives the expression's value. `columns` are the tokens that stand for fields."""
-    return _Cutter(tokens, columns).steps()
+def in_steps(tokens: Sequence[str], columns: Iterable[str], *, casts_apart: bool = False) -> list[SqlStep]:
+    """The last step gives the expression's value. `columns` are the tokens that stand for fields.
+
+    With `casts_apart`, each cast becomes a step that is only a `try_cast` of one column or literal.
+    """
+    return _Cutter(tokens, columns, casts_apart).steps()
 
 
 def _joined(*pieces: _Part | str, copies: int = 1, own_weight: int = 1) -> _Part:
@@ -78,7 +81,8 @@ def _can_lengthen(old: _Part, new: _Part) -> bool:
 
 
 class _Cutter:
-    def __init__(self, tokens: Sequence[str], columns: Iterable[str]) -> None:
+    def __init__(self, tokens: Sequence[str], columns: Iterable[str], casts_apart: bool) -> None:
+        self._casts_apart = casts_apart
         self._left = list(reversed(tokens))
         self._columns = set(columns)
         self._steps: list[SqlStep] = []
@@ -156,15 +160,20 @@ class _Cutter:
 
     def _call(self, function: str, pieces: list[_Part | str]) -> _Part:
         parts = [piece for piece in pieces if isinstance(piece, _Part)]
-        if function.lower() != "replace" or len(parts) != 3 or not _can_lengthen(*parts[1:]):
+        is_cast = self._casts_apart and function.lower() in ("cast", "try_cast")
+        if not is_cast and (function.lower() != "replace" or len(parts) != 3 or not _can_lengthen(*parts[1:])):
             return _joined(function, *pieces, copies=_COPIES)
         pieces = [self._light(piece, _HEAVIEST) if isinstance(piece, _Part) else piece for piece in pieces]
+        if is_cast:
+            return _Part((self._add(_joined("try_cast", *pieces).tokens, self._guard()),))
         arguments = tuple(" ".join(piece.tokens) for piece in pieces if isinstance(piece, _Part))
         return _Part((self._add(_joined(function, *pieces).tokens, self._guard(), arguments),))
 
     def _operation(self, left: _Part, binding: int) -> _Part:
         words = [*self._taken("not"), self._take()]
         match words[-1].lower():
+            case "::" if self._casts_apart:
+                return self._call("cast", ["(", left, "as", *self._type(), ")"])
             case "::":
                 return _joined(self._light(left), *words, *self._type())
             case "is":
@@ -217,6 +226,7 @@ class _Cutter:
         return _joined(opening, self._light(subject, len(arms)), *arms, *self._taken("end"), copies=_COPIES)
 
     def _light(self, part: _Part, copies: int = 1) -> _Part:
+        """The part itself, or the name of a new step where so many copies of it would weigh too much."""
         if part.weight <= 1 or part.weight * copies <= _HEAVIEST:
             return part
         return _Part((self._add(part.tokens, self._guard()),))

@@ -45,6 +45,7 @@ FIELDS = {
         ("day > '2026-01-31'", "date '2026-01-31'"),
         ("cast(city as date) = day", "string to date is not supported"),
         ("try_cast(city as boolean)", "not supported"),
+        ("fare > 0 and (city || 'x')::boolean", "not supported"),
     ],
     ids=lambda text: text[:30],
 )
@@ -53,6 +54,11 @@ def test_sql_that_cannot_judge_one_record_is_refused_with_its_cause(sql, said):
         compile_predicate(sql, FIELDS)
 
     assert said in f"{raised.value.message} {raised.value.hint}"
+
+
+@pytest.mark.parametrize("sql", ["cast('x' || city as int) > 0", "replace(city, '1', 'km')::double > fare"])
+def test_a_cast_that_fails_only_for_some_values_is_allowed(sql):
+    assert compile_predicate(sql, FIELDS).text == sql
 
 
 def subquery(folder):
