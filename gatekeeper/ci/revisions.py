@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from gatekeeper.charsets import read_text
 from gatekeeper.contract.diagnostics import Findings
 from gatekeeper.contract.sources import modules_beside
-from gatekeeper.contract.yaml_text import parse_yaml, read_text
+from gatekeeper.contract.yaml_text import parse_yaml
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 from gatekeeper.limits import MAX_CONTRACT_BYTES
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from gatekeeper.charsets import read_text
 from gatekeeper.contract.diagnostics import ContractError
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.versions import is_version, rank, selects
-from gatekeeper.contract.yaml_text import read_text
 from gatekeeper.errors import GatekeeperError
 from gatekeeper.limits import MAX_CONTRACT_BYTES
 from gatekeeper.wording import listing, nearest, printable

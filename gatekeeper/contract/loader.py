@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gatekeeper.charsets import read_text
 from gatekeeper.columns.columns import ColumnSpec, FieldType, ReaderSchema
 from gatekeeper.contract.diagnostics import ContractError, Diagnostic, Findings, Mistake, Where
 from gatekeeper.contract.document import Document, RecordSection, TopicSection
@@ -21,7 +22,6 @@ from gatekeeper.contract.snapshot import Snapshot, content_of
 from gatekeeper.contract.sources import named_files
 from gatekeeper.contract.team_schema import implied_fields, load_team_schema
 from gatekeeper.contract.validation import validate
-from gatekeeper.contract.yaml_text import read_text
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Action
 from gatekeeper.limits import MAX_CONTRACT_BYTES

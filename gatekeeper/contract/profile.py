@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
+from gatekeeper.charsets import read_text
 from gatekeeper.columns.columns import ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.profile_format import StoredProfile
-from gatekeeper.contract.yaml_text import read_text
 from gatekeeper.limits import MAX_PROFILE_BYTES
 
 PROFILE_FORMAT = 1

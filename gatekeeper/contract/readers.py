@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from gatekeeper.charsets import read_text
 from gatekeeper.columns.columns import EACH, ColumnSpec, ReaderSchema
 from gatekeeper.contract.diagnostics import Findings, Mistake
 from gatekeeper.contract.document import ReaderSection
 from gatekeeper.contract.model import Field, ReaderSubject
-from gatekeeper.contract.yaml_text import read_text
 from gatekeeper.formats.avro.schema import AvroField, Schema, Union, parse_schema
 from gatekeeper.formats.avro.shape import entry_for, fields_named
 from gatekeeper.formats.avro.values import to_raw

@@ -4,9 +4,7 @@ Scalars stay as they were typed, and the key that they stand under decides what 
 not 1.1, and `007` keeps its zeros.
 """
 
-import json
 import warnings
-from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, tokens
@@ -16,6 +14,9 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from gatekeeper.contract.diagnostics import Findings, Where
 from gatekeeper.limits import MAX_CONTRACT_DEPTH, MAX_CONTRACT_VALUES
 
+_SYNTAX_HINT = (
+    "keep one contract in each file, indent with plain spaces, and put text with : # [ { , or \\ in 'single quotes'"
+)
 _VALUE_TOKENS = (
     tokens.ScalarToken,
     tokens.AliasToken,
@@ -28,21 +29,6 @@ _VALUE_TOKENS = (
 
 class _TooBig(Exception):
     pass
-
-
-def read_text(path: Path, most_bytes: int) -> str:
-    """A text file in whichever encoding an editor saved it. Raises OSError, or ValueError with the cause."""
-    with path.open("rb") as file:
-        data = file.read(most_bytes + 1)
-    if len(data) > most_bytes:
-        raise ValueError(f"it is larger than the limit of {most_bytes:,} bytes")
-    try:
-        # YAML and JSON tell their encoding the same way: by a BOM, or by the zero bytes beside the first character.
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not UTF-8, and its encoding cannot be told; save it as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_yaml(text: str, findings: Findings) -> dict[str, Any] | None:
@@ -59,8 +45,7 @@ def parse_yaml(text: str, findings: Findings) -> dict[str, Any] | None:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         message = f"{error.context or ''} {error.problem}".strip()
-        nearby = text.split("\n")[max(0, mark.line - 1) : mark.line + 1]
-        findings.add_at((mark.line + 1, mark.column + 1), "bad_yaml", message, _syntax_hint(message, nearby))
+        findings.add_at((mark.line + 1, mark.column + 1), "bad_yaml", message, _SYNTAX_HINT)
     except YAMLError as error:
         findings.add((), "bad_yaml", str(error).splitlines()[0], "save the file as plain UTF-8 text")
     except (AssertionError, OverflowError, ValueError):
@@ -85,21 +70,6 @@ def _check_size(text: str) -> None:
         # Each open bracket slows the scanning of every token after it.
         if values > MAX_CONTRACT_VALUES or yaml.scanner.flow_level > MAX_CONTRACT_DEPTH + 1:
             raise _TooBig
-
-
-def _syntax_hint(message: str, nearby: list[str]) -> str:
-    """`nearby` are the line at fault and the one before it, where the cause often lies."""
-    if "escape" in message:
-        return "put text that holds a \\ in 'single quotes'"
-    if "another document" in message:
-        return "keep one contract in each file"
-    if any("\t" in line for line in nearby):
-        return "indent with spaces, not tabs"
-    if any("\xa0" in line for line in nearby):
-        return "this line or the one above holds a no-break space, as text pasted from a page does; type a plain one"
-    if any(line.startswith("```") for line in nearby):
-        return "remove the ``` lines that were pasted with the contract"
-    return "check the indentation, and quote text that holds : # [ { or ,"
 
 
 def _place(node: Node) -> tuple[int, int]:

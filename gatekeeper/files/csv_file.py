@@ -36,11 +36,10 @@ def read_csv(source: InputFile, expectation: Expectation) -> Iterator[Columns]:
             raise source.unusable(doubt.problem, doubt.hint, table.lines[doubt.row]) from None
         yield with_broken(columns, table.broken, expectation)
     if not any(name.partition(".")[0] in wanted for name in names):
-        if last is None:
-            hint = "if the file is not CSV, say what it is with --input-format"
-            raise source.unusable(
-                "this line names none of the contract's fields, and no row follows", hint, layout.line
-            )
+        # Any text at all can be read as a table of one column.
+        if last is None or len(names) == 1 < len(wanted):
+            hint = "if the file is CSV, pass --header-line or --delimiter; if not, pass --input-format"
+            raise source.unusable("this is not a table with any of the contract's fields", hint, layout.line)
         source.note(f"No name on line {layout.line} is in the contract; is it the header (--header-line, --delimiter)?")
     if last and loose(last.cells.row(-1)[0] or "") in _TOTALS:
         source.note(f"Line {last.lines[-1]} looks like a row of totals, and was judged as a record.")

@@ -7,12 +7,13 @@ import io
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
+from gatekeeper.charsets import WINDOWS_1252, encoding_of
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.options import FileFormat, FileOptions, OnNote
 from gatekeeper.limits import MAX_RECORD_CHARS, MAX_UNENDED_CHARS
@@ -35,23 +36,7 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"BZh\d1AY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
-_SAVE_AS = "save the sheet as CSV"
-_FOREIGN = {
-    rb"(?s)PK\x03\x04.*(xl/|\[Content_Types|opendocument)": ("a spreadsheet", _SAVE_AS),
-    rb"\xd0\xcf\x11\xe0": ("a spreadsheet", _SAVE_AS),
-    rb"PK\x03\x04": ("a zip archive", "unpack it first"),
-    rb"\x28\xb5\x2f\xfd": ("compressed with zstd", "unpack it first, or use gzip"),
-    rb"ARROW1": ("an Arrow file", "save it as Parquet"),
-    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html)": ("XML or HTML", "if it was downloaded, it may be an error page"),
-    rb"version https://git-lfs": ("a Git LFS pointer", "fetch the data with `git lfs pull`"),
-}
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 
@@ -150,9 +135,6 @@ class InputFile:
             return FileFormat.AVRO
         if re.match(rb"PAR[1E][\x00-\x1f]", start):
             return FileFormat.PARQUET
-        for magic, (what, hint) in _FOREIGN.items():
-            if re.match(magic, start):
-                raise self.unusable(f"this is {what}, not CSV, JSON, Parquet or Avro", hint)
         if not self.head.strip():
             raise self.unusable("the file is empty", "check the export that wrote it")
         return self._text_format()
@@ -180,44 +162,31 @@ class InputFile:
 
     @cached_property
     def _encoding(self) -> str:
-        start = self._start
         if stated := self.options.encoding:
             try:
                 b"\0\0\0\0".decode(stated, "ignore")
             except LookupError:
                 raise UnusableInput(f"{stated!r} is not an encoding", "use a name like utf-8 or cp1252") from None
-            if not codecs.lookup(stated).name.endswith(("-16", "-32")) or start.startswith((*_BYTE_ORDER_MARKS,)):
+            # These two names leave the order of the bytes open.
+            if codecs.lookup(stated).name not in ("utf-16", "utf-32"):
                 return stated
-            return f"{codecs.lookup(stated).name}-{'le' if start[:1].strip(bytes(1)) else 'be'}"
-        for mark, encoding in _BYTE_ORDER_MARKS.items():
-            if start.startswith(mark):
-                return encoding
-        for encoding, zeros, others in (("utf-16-le", start[1::2], start[::2]), ("utf-16-be", start[::2], start[1::2])):
-            if zeros.count(0) > len(zeros) / 2 and others.count(0) < len(others) / 20:
-                return encoding
-        if len(re.findall(rb"[\x00-\x08\x0e-\x19]", start)) > max(2, len(start) / 25):
-            hint = "an Avro file needs the header that holds its schema"
-            raise self.unusable("this is binary data, not CSV, JSON, Parquet or an Avro container file", hint)
-        return self._unmarked_encoding()
+        with closing(self._blocks()) as blocks:
+            encoding = encoding_of(blocks)
+        start = self._start.decode(encoding or "ascii", "ignore")
+        if encoding is None or len(_CONTROL.findall(start)) > max(2, len(start) / 25):
+            problem = "this is not CSV, JSON, Parquet or an Avro container file, or its text is in another encoding"
+            raise self.unusable(problem, "save it as one of those, or name its encoding with --encoding")
+        if encoding == WINDOWS_1252:
+            self.note("The text is not UTF-8, and was read as Windows-1252; if that is wrong, pass --encoding.")
+        return encoding
 
-    def _unmarked_encoding(self) -> str:
-        """The first stretch with more than ASCII in it decides, however far into the file it lies."""
+    def _blocks(self) -> Generator[bytes, None, None]:
+        """The bytes, cut at line ends where possible, so that no character is cut in two."""
         line, unended = 1, 0
         with self.binary() as stream:
-            while (block := stream.read(_HEAD) + stream.readline(_HEAD)) and block.isascii():
+            while block := stream.read(_HEAD) + stream.readline(_HEAD):
+                yield block
                 line += block.count(b"\n")
                 unended = 0 if b"\n" in block or b"\r" in block or b"}" in block else unended + len(block)
                 if unended > MAX_UNENDED_CHARS:
                     raise self.unended("this line", line)
-        text = block.decode("utf-8", _MARK_BAD_BYTES)
-        bad = text.count(BAD_BYTES)
-        if bad <= len(text) - len(text.encode("ascii", "ignore")) - bad:
-            return "utf-8"
-        # Western text has accents here and there. Other scripts have them in runs.
-        runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", block)]
-        if sum(run for run in runs if run > 3) > sum(runs) / 3:
-            line += text.count("\n", 0, text.index(BAD_BYTES))
-            hint = "name its encoding, such as --encoding cp1251 or --encoding shift_jis"
-            raise self.unusable("the text is neither UTF-8 nor Windows-1252", hint, line)
-        self.note("The text is not UTF-8, and was read as Windows-1252 (--encoding).")
-        return "cp1252"

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
-from gatekeeper.contract.yaml_text import read_text
+from gatekeeper.charsets import read_text
 from gatekeeper.errors import Outage, UnusableInput
 from gatekeeper.limits import MAX_FETCH_BYTES, MAX_PROPERTIES_BYTES, MAX_UNPACKED_BATCH_BYTES
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gatekeeper.charsets import read_text
 from gatekeeper.columns.columns import ColumnSpec, FieldType, path_text
-from gatekeeper.contract.yaml_text import read_text
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.inference import can_be_named, schema_fields
 from gatekeeper.formats.avro.schema import Enum, Record, Schema, Union, parse_schema

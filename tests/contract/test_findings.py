@@ -77,11 +77,11 @@ MISTAKES = [
     ("fields:\n  x: int\n  »x: long", "repeated_key", "first on line 5"),
     (X + "»description: #rides", "empty_value", "# starts a comment"),
     (field("type: int, max: 1,»000"), "empty_value", "a comma ends a value"),
-    ("fields:\n»\tx: int", "bad_yaml", "not tabs"),
+    ("fields:\n»\tx: int", "bad_yaml", "indent with plain spaces"),
     (field(r'type: string, pattern: "\»d+"'), "bad_yaml", "'single quotes'"),
     (X + "»---\nname: second", "bad_yaml", "one contract in each file"),
-    (X + "»```", "bad_yaml", "remove the ``` lines"),
-    ("fields:\n  x:\xa0int\n  y»: int", "bad_yaml", "no-break space"),
+    (X + "»```", "bad_yaml", "cannot start any token"),
+    ("fields:\n  x:\xa0int\n  y»: int", "bad_yaml", "plain spaces"),
     (X + "»[a]: b", "bad_yaml", "a key must be text"),
 ]
 WITH_CONSEQUENCES = [

@@ -141,22 +141,43 @@ def _xlsx():
     return stream.getvalue()
 
 
+NOT_TEXT = "this is not CSV, JSON, Parquet or an Avro container file, or its text is in another encoding"
+NO_TABLE = "this is not a table with any of the contract's fields"
 REFUSED = {
-    "the file is empty": b"",
-    "the compressed file is cut short": gzip.compress(CLEAN.encode())[:-12],
-    "this is a spreadsheet.*\n.*save the sheet as CSV": _xlsx(),
-    "data:2: the text is neither.*\n.*--encoding": CLEAN.replace("Zürich", "Москва").encode("cp1251"),
-    "data:1: columns 2 and 4 are both named temp": "city_name,temp,n,temp\na,1,2,3\n",
-    "no header was found\n.*--header-line": "Oslo,1.5,3\nBath,2.5,4\n",
-    "names none of the contract's fields, and no row follows": "Access denied\n",
-    "binary data": bytes(range(256)),
+    "empty": (b"", "the file is empty"),
+    "cut short": (gzip.compress(CLEAN.encode())[:-12], "the compressed file is cut short"),
+    "spreadsheet": (_xlsx(), NOT_TEXT),
+    "binary": (bytes(range(256)), NOT_TEXT),
+    "shift-jis": (CLEAN.replace("Zürich", "京都、大阪").encode("shift_jis"), f"{NOT_TEXT}\n.*--encoding"),
+    "twin columns": ("city_name,temp,n,temp\na,1,2,3\n", "data:1: columns 2 and 4 are both named temp"),
+    "no header": ("Oslo,1.5,3\nBath,2.5,4\n", "no header was found\n.*--header-line"),
+    "message": ("Access denied\n", NO_TABLE),
+    "web page": ("<!doctype html>\n<html>\n<body>Not found</body>\n</html>\n", NO_TABLE),
+    "git lfs pointer": ("version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n", NO_TABLE),
 }
 
 
-@pytest.mark.parametrize("message", REFUSED)
-def test_a_file_that_cannot_be_read_is_refused_with_the_cause(read, message):
+@pytest.mark.parametrize("form", REFUSED)
+def test_a_file_that_cannot_be_read_is_refused_with_the_cause(read, form):
+    content, message = REFUSED[form]
     with pytest.raises(UnusableInput, match=message):
-        read(FIELDS, REFUSED[message])
+        read(FIELDS, content)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+@pytest.mark.parametrize("word", ["€", "°C", "Åland", "hääyö"])
+def test_a_few_signs_are_enough_for_any_documented_encoding(read, encoding, word):
+    assert read("a: {type: string}", f"a\n{word}\n".encode(encoding)).values == [word]
+
+
+def test_an_accent_far_into_the_file_settles_its_encoding(read):
+    content = "city_name,temp,n\n" + "Oslo,1,1\n" * 40_000 + "Zürich,1,1\n"
+    assert read(FIELDS, content.encode("cp1252")).values[-1] == "Zürich"
+
+
+def test_windows_1252_is_a_guess_and_the_user_is_told(read):
+    found = read(FIELDS, CLEAN.replace("Zürich", "Москва").encode("cp1251"))
+    assert found.notes == {"The text is not UTF-8, and was read as Windows-1252; if that is wrong, pass --encoding."}
 
 
 EXAMPLES = settings(deadline=None, max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -107,7 +107,7 @@ def _is_first_version(old: str, new: str) -> bool:
 
 
 def _text_of(file: Path, label: str) -> str:
-    from gatekeeper.contract.yaml_text import read_text
+    from gatekeeper.charsets import read_text
     from gatekeeper.limits import MAX_SCHEMA_CHARS
 
     try:

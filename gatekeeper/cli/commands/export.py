@@ -27,13 +27,13 @@ def export(
     ] = None,
 ) -> None:
     """Write a contract as ODCS, an Avro schema, a dbt model or a Markdown page."""
+    from gatekeeper.charsets import read_text
     from gatekeeper.ci.export.avro import to_avro
     from gatekeeper.ci.export.dbt import left_out_of_dbt, to_dbt
     from gatekeeper.ci.export.markdown import to_markdown
     from gatekeeper.ci.export.odcs import to_odcs
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.contract.sources import all_files
-    from gatekeeper.contract.yaml_text import read_text
     from gatekeeper.limits import MAX_CONTRACT_BYTES
 
     contract = load_contract(contract_path)

@@ -121,7 +121,7 @@ def _save(result: "LearnResult", written: str | None, file: Path | None) -> None
 
 def _present_text(path: Path, file: Path | None, update: bool) -> str | None:
     """What an update starts from. Mistakes about the output are found here, before history is read."""
-    from gatekeeper.contract.yaml_text import read_text
+    from gatekeeper.charsets import read_text
     from gatekeeper.limits import MAX_CONTRACT_BYTES
 
     refuse_overwriting(path, "learn", [file])

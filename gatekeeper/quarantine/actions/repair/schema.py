@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
+from gatekeeper.charsets import read_text
 from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.model import Contract
-from gatekeeper.contract.yaml_text import read_text
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.formats.avro.schema import Schema
 from gatekeeper.formats.framing import SchemaId
