@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 
-from gatekeeper.audit.auditing import audit_offsets, gate_progress
+from gatekeeper.audit.accounting import audit_offsets, gate_progress
 from gatekeeper.audit.reading import NO_END
 from gatekeeper.audit.report import AuditReport, Doubt, Fate
 from gatekeeper.contract.model import Topics
@@ -18,7 +18,7 @@ _HAS_MEMBERS = (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS, 
 
 
 @dataclass(frozen=True)
-class Move:
+class OffsetMove:
     partition: int
     source_offset: int | None
     """None where the group has none. It then gets all that the source still holds."""
@@ -36,7 +36,7 @@ class CutoverRefusal:
 class Cutover:
     """Either moves or refusals."""
 
-    moves: tuple[Move, ...] = ()
+    moves: tuple[OffsetMove, ...] = ()
     refusals: tuple[CutoverRefusal, ...] = ()
     withheld: int = 0
     """Records that the group has yet to read and that are in quarantine."""
@@ -70,7 +70,7 @@ def cut_over(
         if len(report.validated_from) < len(partitions):
             problem = f"{topics.validated} has fewer partitions than {topics.source}"
             return Cutover(refusals=(CutoverRefusal("ahead", problem, "let the gate catch up, then try again"),))
-        moves = tuple(Move(each, offsets.get(each), report.validated_from[each]) for each in partitions)
+        moves = tuple(OffsetMove(each, offsets.get(each), report.validated_from[each]) for each in partitions)
         present = reader.committed(topics.validated, partitions)
         if any(present.get(move.partition, move.validated_offset) != move.validated_offset for move in moves):
             return Cutover(refusals=(_already_there(topics, consumer_group),))
@@ -92,7 +92,7 @@ def _is_running(connection: Connection, group: str) -> bool:
         raise connection.outage(f"describe the group {group}", error.args[0]) from None
 
 
-def _commit(connection: Connection, group: str, topic: str, moves: tuple[Move, ...]) -> bool:
+def _commit(connection: Connection, group: str, topic: str, moves: tuple[OffsetMove, ...]) -> bool:
     """False where a consumer has joined in the meantime, which the broker itself checks."""
     places = [TopicPartition(topic, move.partition, move.validated_offset) for move in moves]
     request = [ConsumerGroupTopicPartitions(group, places)]

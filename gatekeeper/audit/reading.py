@@ -6,7 +6,15 @@ from collections.abc import Iterator, Mapping
 
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 
-from gatekeeper.audit.index import RELEASED, Copy, CopyKind, Index, SourceFingerprint, fingerprints, header_list
+from gatekeeper.audit.fingerprints import (
+    RELEASED,
+    CopyFingerprint,
+    CopyKind,
+    FingerprintIndex,
+    SourceFingerprint,
+    fingerprints,
+    header_fingerprints,
+)
 from gatekeeper.audit.report import Account, AuditReport, Fate
 from gatekeeper.contract.model import Topics
 from gatekeeper.kafka import headers as gate_headers
@@ -19,14 +27,14 @@ _SOURCE = re.compile(rb"([^/]+)/(\d{1,9})/(\d{1,18})")
 _CLOCK_SKEW_MS = 60_000
 _LEAD_IN_OFFSETS = 200
 """Read before a range's first copy. An earlier copy shows that a missing one was neither skipped nor expired."""
-_UNMARKED = Account(Fate.STRAY, f"it has no {gate_headers.SOURCE} header, so it did not come through a gate")
+_WITHOUT_SOURCE = Account(Fate.STRAY, f"it has no {gate_headers.SOURCE} header, so it did not come through a gate")
 
 
-class AuditReading:
-    """Make one after the gate's position and the ledger were read: all that they speak of is then before its ends."""
+class AuditReader:
+    """Make one after reading the gate's position and the ledger, so that it sees every copy that those imply."""
 
     def __init__(
-        self, reader: LogReader, topics: Topics, wanted: Mapping[int, range], times: Selection, index: Index
+        self, reader: LogReader, topics: Topics, wanted: Mapping[int, range], times: Selection, index: FingerprintIndex
     ) -> None:
         """`wanted` are offsets of the source, by partition. Of `times`, only `since_ms` and `until_ms` count."""
         self._reader = reader
@@ -46,8 +54,9 @@ class AuditReading:
         self.first_copied: dict[tuple[str, int], int] = {}
         """By output topic and source partition, the lowest source offset among the copies that a verdict wrote."""
         self.restamped = False
+        """The validated topic gives records timestamps of its own."""
         self._earliest_ms: dict[int, int] = {}
-        self._previous: dict[tuple[str, int, int], int] = {}
+        self._previous_offsets: dict[tuple[str, int, int], int] = {}
         self._validated_spans: dict[int, range] = {}
 
     @property
@@ -91,17 +100,17 @@ class AuditReading:
                 if copy := self._copy_in_validated(message):
                     copies.append(copy)
                 elif every_offset and self.in_time(message.timestamp()[1]) and not _source_of(message):
-                    report.add(topic, number(message.partition()), number(message.offset()), _UNMARKED)
+                    report.add(topic, number(message.partition()), number(message.offset()), _WITHOUT_SOURCE)
                     continue
-                report.end_run()
-            self._keep(topic, copies)
+                report.end_discrepancy()
+            self._index_copies(topic, copies)
 
     def read_quarantine(self) -> None:
-        """All of it, because its records are stamped with the time of their verdict."""
+        """It is read whole: its timestamps are those of the verdicts, so they cannot narrow it to a range."""
         topic = self._topics.quarantine
         for entries in read_entries(self._reader, self._topics, spans=self.stored[topic]):
             copies = [
-                Copy(
+                CopyFingerprint(
                     entry.source_partition,
                     entry.source_offset,
                     int(CopyKind.POINTER if entry.is_pointer else CopyKind.QUARANTINED),
@@ -109,11 +118,11 @@ class AuditReading:
                     entry.offset,
                     *fingerprints(entry.key, entry.message.value(), headers),
                     entry.timestamp_ms,
-                    header_list(headers),
+                    header_fingerprints(headers),
                 )
                 for entry, headers in ((entry, entry.own_headers) for entry in entries)
             ]
-            self._keep(topic, copies)
+            self._index_copies(topic, copies)
 
     def read_keys(self) -> None:
         """Note what could make compaction remove a copy: a later copy of its key, or a later tombstone."""
@@ -126,27 +135,27 @@ class AuditReading:
             tombstones = (message for message in chunk if message.value() is None)
             self._index.note_keys((number(m.partition()), hash(m.key()), number(m.offset())) for m in tombstones)
 
-    def _keep(self, topic: str, copies: list[Copy]) -> None:
-        self._index.add_copies([copy for copy in self._ordered(topic, copies) if self._concerns(copy)])
+    def _index_copies(self, topic: str, copies: list[CopyFingerprint]) -> None:
+        self._index.add_copies([copy for copy in self._marking_disorder(topic, copies) if self._is_audited(copy)])
 
-    def _ordered(self, topic: str, copies: list[Copy]) -> Iterator[Copy]:
-        """Each is compared with the one before it alone, so that one misplaced record is one finding."""
+    def _marking_disorder(self, topic: str, copies: list[CopyFingerprint]) -> Iterator[CopyFingerprint]:
+        """Each is compared with the one before it alone, so that one misplaced record is one discrepancy."""
         for copy in copies:
             if copy.kind in RELEASED:
                 yield copy
                 continue
             lane, home = (topic, copy.at_partition, copy.partition), (topic, copy.partition)
-            previous, self._previous[lane] = self._previous.get(lane, -1), copy.offset
+            previous, self._previous_offsets[lane] = self._previous_offsets.get(lane, -1), copy.offset
             if copy.offset < self.first_copied.get(home, NO_END):
                 self.first_copied[home] = copy.offset
             yield copy._replace(out_of_order=True) if previous > copy.offset else copy
 
-    def _concerns(self, copy: Copy) -> bool:
+    def _is_audited(self, copy: CopyFingerprint) -> bool:
         return copy.offset in self._wanted.get(copy.partition, ()) and (
             copy.offset in self.selected.get(copy.partition, ()) or self.in_time(copy.timestamp_ms)
         )
 
-    def _copy_in_validated(self, message: Message) -> Copy | None:
+    def _copy_in_validated(self, message: Message) -> CopyFingerprint | None:
         headers = headers_of(message) or []
         texts = dict(headers)
         source = _SOURCE.fullmatch(texts.get(gate_headers.SOURCE) or b"")
@@ -155,16 +164,11 @@ class AuditReading:
         kind = CopyKind.DEFAULTED if gate_headers.DEFAULTED in texts else CopyKind.VALIDATED
         # Where the source is another gate's output, its marks come along. They name that gate's quarantine.
         if (texts.get(gate_headers.REDRIVEN) or b"").startswith(f"{self._topics.quarantine}/".encode()):
-            kind = (
-                CopyKind.FIXED
-                if gate_headers.FIXED in texts
-                else CopyKind.REDRIVEN_WITH_DEFAULTS
-                if kind
-                else CopyKind.REDRIVEN
-            )
+            unfixed = CopyKind.REDRIVEN_WITH_DEFAULTS if kind is CopyKind.DEFAULTED else CopyKind.REDRIVEN
+            kind = CopyKind.FIXED if gate_headers.FIXED in texts else unfixed
         clock, stamp_ms = message.timestamp()
         self.restamped |= clock == TIMESTAMP_LOG_APPEND_TIME
-        return Copy(
+        return CopyFingerprint(
             int(source[2]),
             int(source[3]),
             int(kind),
@@ -172,7 +176,7 @@ class AuditReading:
             number(message.offset()),
             *fingerprints(message.key(), message.value(), headers),
             None if clock == TIMESTAMP_LOG_APPEND_TIME else stamp_ms,
-            header_list(headers) if kind in RELEASED else b"",
+            header_fingerprints(headers) if kind in RELEASED else b"",
         )
 
     def _source_spans(self) -> dict[int, range]:
@@ -186,7 +190,7 @@ class AuditReading:
         return spans
 
     def _spans_of_validated(self) -> dict[int, range]:
-        """A copy keeps its timestamp, which bounds where it can be. They run to the end, where doubles may lie."""
+        """A copy keeps its timestamp, which says where to start. Each span runs to the end, where doubles may lie."""
         topic, source = self._topics.validated, self.stored[self._topics.source]
         spans = {each: span for each, span in self.stored[topic].items() if each in self._wanted or each not in source}
         for partition in spans.keys() & self._wanted.keys():

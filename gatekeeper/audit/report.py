@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
 
-MAX_FINDINGS = 1000
+MAX_DISCREPANCIES = 1000
 """Of each kind. Records beyond these are still counted."""
 
 
@@ -42,7 +42,7 @@ class Doubt(StrEnum):
 class Account(NamedTuple):
     fate: Fate
     detail: str = ""
-    """A Doubt, or what is wrong. It names no offset, so that neighbours with one fault make one finding."""
+    """A Doubt, or what is wrong. It names no offset, so that neighbours with one fault make one discrepancy."""
     copies: tuple[str, ...] = ()
 
 
@@ -87,13 +87,14 @@ class AuditCoverage:
 class AuditReport:
     counts: Counter[Fate] = field(default_factory=Counter)
     doubts: Counter[str] = field(default_factory=Counter)
-    findings: list[Discrepancy] = field(default_factory=list)
-    stretches: list[AuditedSpan] = field(default_factory=list)
+    discrepancies: list[Discrepancy] = field(default_factory=list)
+    spans: list[AuditedSpan] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     validated_from: dict[int, int] = field(default_factory=dict)
     """By partition, the offset of the validated topic that no copy of an audited record lies before."""
     _listed: Counter[Fate] = field(default_factory=Counter)
-    _in_a_run: bool = False
+    _last_may_grow: bool = False
+    """The record before belongs to the last discrepancy, so the next joins it if it has the same fault."""
 
     @property
     def records(self) -> int:
@@ -108,25 +109,25 @@ class AuditReport:
         self.counts[fate] += 1
         if fate is Fate.UNVERIFIABLE:
             self.doubts[detail] += 1
-        last = self.findings[-1] if self._in_a_run else None
+        last = self.discrepancies[-1] if self._last_may_grow else None
         if last and (last.kind, last.topic, last.partition, last.detail) == (fate, topic, partition, detail):
-            self.findings[-1] = replace(last, last_offset=offset, records=last.records + 1)
+            self.discrepancies[-1] = replace(last, last_offset=offset, records=last.records + 1)
             return
-        self._in_a_run = fate in FAULTS and self._listed[fate] < MAX_FINDINGS
-        if self._in_a_run:
+        self._last_may_grow = fate in FAULTS and self._listed[fate] < MAX_DISCREPANCIES
+        if self._last_may_grow:
             self._listed[fate] += 1
-            self.findings.append(Discrepancy(fate, topic, partition, offset, offset, 1, detail, copies))
+            self.discrepancies.append(Discrepancy(fate, topic, partition, offset, offset, 1, detail, copies))
 
-    def add_stretch(self, topic: str, partition: int, offsets: range, account: Account) -> None:
+    def add_deleted(self, topic: str, partition: int, offsets: range, account: Account) -> None:
         """For offsets that cannot be read any more. Each counts as a record, though some may have been markers."""
         self.counts[account.fate] += len(offsets)
-        self.findings.append(
+        self.discrepancies.append(
             Discrepancy(account.fate, topic, partition, offsets[0], offsets[-1], len(offsets), account.detail, ())
         )
-        self.end_run()
+        self.end_discrepancy()
 
-    def end_run(self) -> None:
-        self._in_a_run = False
+    def end_discrepancy(self) -> None:
+        self._last_may_grow = False
 
     def completeness(self, expected: int, least_share: float) -> AuditCoverage:
         delivered = sum(self.counts[fate] for fate in DELIVERED)

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from gatekeeper.audit.auditing import audit
+from gatekeeper.audit.accounting import audit
 from gatekeeper.demo.hours import SCHEMA_FILE, Hour, in_fahrenheit
 from gatekeeper.demo.stage import Passage, Stage
 from gatekeeper.kafka.history import TopicHistory

@@ -6,8 +6,8 @@ import tracemalloc
 import pytest
 from confluent_kafka import Producer
 
-from gatekeeper.audit.index import Copy, CopyKind, SourceFingerprint, temporary_index
-from gatekeeper.audit.report import MAX_FINDINGS, Account, AuditReport, Fate
+from gatekeeper.audit.fingerprints import CopyFingerprint, CopyKind, SourceFingerprint, temporary_index
+from gatekeeper.audit.report import MAX_DISCREPANCIES, Account, AuditReport, Fate
 from gatekeeper.state.ledger import Outcome
 from tests.support.books import FIRST_MS, HOUR_MS, Books
 from tests.support.stream import readings
@@ -323,12 +323,14 @@ def test_memory_does_not_grow_with_the_records_or_their_faults():
             for start in range(0, records, 1000):
                 offsets = range(start, start + 1000)
                 index.add_originals([SourceFingerprint(0, each, each, 1, 1, 1, 1, False) for each in offsets])
-                index.add_copies([Copy(0, each, int(CopyKind.VALIDATED), 0, each, 1, 1, 1, 1) for each in offsets[::2]])
+                index.add_copies(
+                    [CopyFingerprint(0, each, int(CopyKind.VALIDATED), 0, each, 1, 1, 1, 1) for each in offsets[::2]]
+                )
             for original, copies in index.paired():
                 report.add("rides", 0, original.offset, Account(Fate.VALIDATED if copies else Fate.LOST))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert (report.counts[Fate.LOST], len(report.findings)) == (records // 2, MAX_FINDINGS)
+        assert (report.counts[Fate.LOST], len(report.discrepancies)) == (records // 2, MAX_DISCREPANCIES)
         return peak
 
     assert peak_bytes(30_000) < 1.5 * peak_bytes(3000)

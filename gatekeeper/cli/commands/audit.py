@@ -31,7 +31,7 @@ def audit(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Account for every source record, and list any that is lost, doubled, changed or out of order."""
-    from gatekeeper.audit.auditing import audit as run_audit
+    from gatekeeper.audit.accounting import audit as run_audit
     from gatekeeper.cli.output.audit import audit_json, audit_lines
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.settings import group_name, topics_of

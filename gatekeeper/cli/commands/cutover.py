@@ -2,9 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -12,16 +10,7 @@ from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
 from gatekeeper.errors import UnusableInput
-from gatekeeper.wording import counted, printable
-
-if TYPE_CHECKING:
-    from gatekeeper.audit.cutover import Cutover
-    from gatekeeper.contract.model import Topics
-
-_REMINDER = (
-    "Set isolation.level=read_committed in the consumer. Java clients do not by default,"
-    " and would then read the records of aborted transactions too."
-)
+from gatekeeper.wording import printable
 
 
 @with_flag_groups
@@ -38,6 +27,7 @@ def cutover(
 ) -> None:
     """Move a stopped consumer group from the source to the same place on the validated topic."""
     from gatekeeper.audit.cutover import cut_over
+    from gatekeeper.cli.output.audit import cutover_json, cutover_lines
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.settings import group_name, topics_of
 
@@ -48,27 +38,7 @@ def cutover(
     now_ms = time.time_ns() // 1_000_000
     result = cut_over(connection, topics, group_name(contract, group), consumer_group, now_ms, apply=apply)
     if output is Format.JSON:
-        names = {"consumer_group": consumer_group, "source": topics.source, "validated": topics.validated}
-        typer.echo(json.dumps({**names, **asdict(result), "reminder": _REMINDER}))
+        typer.echo(json.dumps(cutover_json(consumer_group, topics, result)))
     else:
-        typer.echo("\n".join(map(printable, _lines(consumer_group, topics, result))))
+        typer.echo("\n".join(map(printable, cutover_lines(consumer_group, topics, result))))
     raise typer.Exit(Exit.FINDINGS if result.refusals else Exit.CLEAN)
-
-
-def _lines(group: str, topics: "Topics", result: "Cutover") -> Iterator[str]:
-    if result.refusals:
-        yield f"The group {group} was not moved."
-        for hint in dict.fromkeys(refusal.hint for refusal in result.refusals):
-            yield from (f"{each.code}: {each.problem}" for each in result.refusals if each.hint == hint)
-            yield f"  hint: {hint}"
-        return
-    yield f"{'Moved' if result.applied else 'Would move'} the group {group} from {topics.source} to {topics.validated}:"
-    for move in result.moves:
-        source = "no offset" if move.source_offset is None else move.source_offset
-        yield f"  partition {move.partition}: {source} -> {move.validated_offset}"
-    if result.withheld:
-        withheld = counted(result.withheld, "record")
-        yield f"Quarantine holds {withheld} that it has yet to read, and will get only by a redrive."
-    yield ""
-    yield f"Subscribe it to {topics.validated}." if result.applied else "Nothing was changed. Add --apply to do it."
-    yield _REMINDER

@@ -6,8 +6,14 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.options.groups import with_flag_groups
-from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
-from gatekeeper.wording import printable
+from gatekeeper.cli.options.shared import (
+    ConnectionFlags,
+    ContractArgument,
+    Format,
+    FormatOption,
+    GroupOption,
+    NoteOption,
+)
 
 
 @with_flag_groups
@@ -15,27 +21,19 @@ def resume(
     contract_file: ContractArgument,
     *,
     partition: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this partition.")] = None,
-    note: Annotated[str, typer.Option("--note", metavar="TEXT", help="Why. It is kept with your name.")] = "",
+    note: NoteOption = "",
     reach: ConnectionFlags,
     group: GroupOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Go on past a halt. The record that caused it is quarantined."""
+    from gatekeeper.cli.output.actions import resume_json, resume_text
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.settings import group_name
     from gatekeeper.quarantine.actions.resume import Resume
     from gatekeeper.state.decisions import local_actor
 
     contract = load_contract(contract_file)
-    group = group_name(contract, group)
-    halts = Resume(contract, group, partition, note=note).apply(reach.connect(), local_actor())
-    if output is Format.JSON:
-        resumed = [
-            {"partition": each, "offset": halt.offset, "detail": halt.violation.detail} for each, halt in halts.items()
-        ]
-        typer.echo(json.dumps({"resumed": resumed}))
-        return
-    for each, halt in halts.items():
-        typer.echo(f"Partition {each} will go on from offset {halt.offset}, where {printable(halt.violation.detail)}.")
-    if not halts:
-        typer.echo(f"The group {group} has no halted partition{'' if partition is None else f' {partition}'}.")
+    action = Resume(contract, group_name(contract, group), partition, note=note)
+    halts = action.apply(reach.connect(), local_actor())
+    typer.echo(json.dumps(resume_json(halts)) if output is Format.JSON else resume_text(action, halts))

@@ -50,6 +50,8 @@ PropertiesOption = Annotated[
         show_default=False,
     ),
 ]
+ApplyOption = Annotated[bool, typer.Option("--apply", help="Do it. Without this, nothing is written.")]
+NoteOption = Annotated[str, typer.Option("--note", metavar="TEXT", help="Why. It is kept with your name.")]
 GroupOption = Annotated[
     str | None,
     typer.Option(

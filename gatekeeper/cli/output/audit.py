@@ -1,14 +1,20 @@
-"""What `gatekeeper audit` prints."""
+"""What `gatekeeper audit` and `gatekeeper cutover` print."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from gatekeeper.audit.cutover import Cutover
 from gatekeeper.audit.report import FAULTS, AuditCoverage, AuditReport, Discrepancy, Fate
+from gatekeeper.contract.model import Topics
 from gatekeeper.wording import counted
 
+_REMINDER = (
+    "Set isolation.level=read_committed in the consumer. Java clients do not by default,"
+    " and would then read the records of aborted transactions too."
+)
 _MOST_SHOWN = 20
-"""Findings of each kind, in text."""
+"""Discrepancies of each kind, in text."""
 _MEANINGS = {
     "defaulted": "validated with a default put in",
     "redriven": "released from quarantine",
@@ -31,15 +37,15 @@ def audit_json(report: AuditReport, completeness: AuditCoverage | None) -> dict[
         "records": report.records,
         **{str(fate): report.counts[fate] for fate in Fate},
         "unverifiable_because": dict(report.doubts),
-        "findings": [asdict(finding) for finding in report.findings],
-        "partitions": [asdict(stretch) for stretch in report.stretches],
+        "findings": [asdict(each) for each in report.discrepancies],
+        "partitions": [asdict(span) for span in report.spans],
         "completeness": completeness and asdict(completeness),
         "notes": report.notes,
     }
 
 
 def audit_lines(label: str, source: str, report: AuditReport, completeness: AuditCoverage | None) -> Iterator[str]:
-    yield f"{label}: {counted(report.records, 'record')} of {source}, in {counted(len(report.stretches), 'partition')}"
+    yield f"{label}: {counted(report.records, 'record')} of {source}, in {counted(len(report.spans), 'partition')}"
     width = len(f"{max(report.counts.values(), default=0):,}")
     doubts = ", ".join(f"{count:,} {_DOUBTS[doubt]}" for doubt, count in report.doubts.items())
     for fate in filter(report.counts.get, Fate):
@@ -47,9 +53,9 @@ def audit_lines(label: str, source: str, report: AuditReport, completeness: Audi
         yield f"  {report.counts[fate]:>{width},}  {fate:<12}  {meaning}".rstrip()
     yield ""
     for fate in FAULTS:
-        shown = [finding for finding in report.findings if finding.kind is fate][:_MOST_SHOWN]
-        yield from map(_finding, shown)
-        if more := report.counts[fate] - sum(finding.records for finding in shown):
+        shown = [each for each in report.discrepancies if each.kind is fate][:_MOST_SHOWN]
+        yield from map(_discrepancy, shown)
+        if more := report.counts[fate] - sum(each.records for each in shown):
             yield f"… and {more:,} more {fate}; use --format json, or a shorter range"
     if not report.faults:
         among = " among those that can be verified" if report.doubts else ""
@@ -59,10 +65,10 @@ def audit_lines(label: str, source: str, report: AuditReport, completeness: Audi
     yield from report.notes
 
 
-def _finding(finding: Discrepancy) -> str:
-    last = f"..{finding.last_offset}" if finding.records > 1 else ""
-    copies = f" (see {', '.join(finding.copies)})" if finding.copies else ""
-    return f"{finding.topic}/{finding.partition}/{finding.first_offset}{last}: {finding.kind}: {finding.detail}{copies}"
+def _discrepancy(found: Discrepancy) -> str:
+    last = f"..{found.last_offset}" if found.records > 1 else ""
+    copies = f" (see {', '.join(found.copies)})" if found.copies else ""
+    return f"{found.topic}/{found.partition}/{found.first_offset}{last}: {found.kind}: {found.detail}{copies}"
 
 
 def _completeness(found: AuditCoverage) -> str:
@@ -74,3 +80,27 @@ def _completeness(found: AuditCoverage) -> str:
         f"Completeness is {'met' if found.met else 'missed'}: {found.delivered:,} of {found.expected:,} expected"
         f" records were delivered ({share:g}%; at least {found.min * 100:g}% is required).{undecided}"
     )
+
+
+def cutover_json(group: str, topics: Topics, result: Cutover) -> dict[str, Any]:
+    names = {"consumer_group": group, "source": topics.source, "validated": topics.validated}
+    return {**names, **asdict(result), "reminder": _REMINDER}
+
+
+def cutover_lines(group: str, topics: Topics, result: Cutover) -> Iterator[str]:
+    if result.refusals:
+        yield f"The group {group} was not moved."
+        for hint in dict.fromkeys(refusal.hint for refusal in result.refusals):
+            yield from (f"{each.code}: {each.problem}" for each in result.refusals if each.hint == hint)
+            yield f"  hint: {hint}"
+        return
+    yield f"{'Moved' if result.applied else 'Would move'} the group {group} from {topics.source} to {topics.validated}:"
+    for move in result.moves:
+        source = "no offset" if move.source_offset is None else move.source_offset
+        yield f"  partition {move.partition}: {source} -> {move.validated_offset}"
+    if result.withheld:
+        withheld = counted(result.withheld, "record")
+        yield f"Quarantine holds {withheld} that it has yet to read, and will get only by a redrive."
+    yield ""
+    yield f"Subscribe it to {topics.validated}." if result.applied else "Nothing was changed. Add --apply to do it."
+    yield _REMINDER

@@ -1,4 +1,4 @@
-"""`gatekeeper quarantine redrive` and `gatekeeper quarantine dismiss`."""
+"""`gatekeeper quarantine redrive`."""
 
 import json
 from functools import partial
@@ -9,10 +9,16 @@ import typer
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.selection import Filters
-from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
+from gatekeeper.cli.options.shared import (
+    ApplyOption,
+    ConnectionFlags,
+    ContractArgument,
+    Format,
+    FormatOption,
+    GroupOption,
+    NoteOption,
+)
 from gatekeeper.wording import counted
-
-ApplyOption = Annotated[bool, typer.Option("--apply", help="Do it. Without this, nothing is written.")]
 
 
 @with_flag_groups
@@ -34,7 +40,7 @@ def redrive(
         list[str] | None,
         typer.Option("--drop-header", metavar="NAME", help="Leave this header off released records. Repeatable."),
     ] = None,
-    note: Annotated[str, typer.Option("--note", metavar="TEXT", help="Why. It is kept with your name.")] = "",
+    note: NoteOption = "",
     reach: ConnectionFlags,
     group: GroupOption = None,
     output: FormatOption = Format.TEXT,
@@ -43,8 +49,8 @@ def redrive(
 
     It is a dry run without --apply, and exits 1 if any selected record stays in quarantine.
     """
+    from gatekeeper.cli.output.actions import redrive_text
     from gatekeeper.cli.output.progress import progress_line
-    from gatekeeper.cli.output.redrive import redrive_text
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.settings import group_name
     from gatekeeper.quarantine.actions.redrive.releasing import Redrive
@@ -61,32 +67,3 @@ def redrive(
         report = run(lambda so_far: show(f"{counted(so_far.selected, 'record')} judged"))
     typer.echo(json.dumps(report.as_json()) if output is Format.JSON else redrive_text(report, contract))
     raise typer.Exit(Exit.FINDINGS if report.remaining else Exit.CLEAN)
-
-
-@with_flag_groups
-def dismiss(
-    contract_file: ContractArgument,
-    *,
-    note: Annotated[str, typer.Option("--note", metavar="TEXT", help="Why. It is kept with your name.")],
-    apply: ApplyOption = False,
-    filters: Filters,
-    reach: ConnectionFlags,
-    group: GroupOption = None,
-    output: FormatOption = Format.TEXT,
-) -> None:
-    """Give up on quarantined records, so that they no longer count as waiting.
-
-    It is a dry run without --apply. The records stay in the quarantine topic.
-    """
-    from gatekeeper.cli.output.redrive import dismissal_text
-    from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.settings import group_name
-    from gatekeeper.quarantine.actions.dismiss import Dismiss
-    from gatekeeper.state.decisions import local_actor
-
-    selection = filters.selection()
-    contract = load_contract(contract_file)
-    action, connection = Dismiss(contract, group_name(contract, group), selection, note=note), reach.connect()
-    done = action.apply(connection, local_actor()) if apply else action.plan(connection)
-    counts = {"dismissed": done.reasons.total(), "reasons": done.reasons, "earlier": done.earlier}
-    typer.echo(json.dumps({"applied": apply, **counts}) if output is Format.JSON else dismissal_text(done))

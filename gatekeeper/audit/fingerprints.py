@@ -48,7 +48,7 @@ class SourceFingerprint(NamedTuple):
     tombstone: bool
 
 
-class Copy(NamedTuple):
+class CopyFingerprint(NamedTuple):
     partition: int
     offset: int
     """The place in the source that it names."""
@@ -61,7 +61,7 @@ class Copy(NamedTuple):
     timestamp_ms: int | None
     """None where the copy does not tell the source's."""
     each_header: bytes = b""
-    """Kept only for quarantined and released copies. See `header_list`."""
+    """Kept only for quarantined and released copies. See `header_fingerprints`."""
     out_of_order: bool = False
 
 
@@ -78,22 +78,23 @@ def fingerprints(key: bytes | None, value: bytes | None, headers: Headers | None
     return hash(key), hash((value, ids) if ids else value), hash(rest) if rest else 0
 
 
-def header_list(headers: Headers) -> bytes:
+def header_fingerprints(headers: Headers) -> bytes:
     """A fingerprint for each header, since a redrive may be told to leave some off."""
     return array("q", [hash(header) for header in headers if header[0] not in _NOT_LISTED]).tobytes()
 
 
-def only_drops_headers(released: Copy, quarantined: Copy) -> bool:
+def only_drops_headers(released: CopyFingerprint, quarantined: CopyFingerprint) -> bool:
+    """Whether the released copy's headers are some of the quarantined one's, in their order."""
     before = iter(array("q", quarantined.each_header))
     return all(header in before for header in array("q", released.each_header))
 
 
-class Index:
+class FingerprintIndex:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         for table, columns, key in (
             ("originals", SourceFingerprint._fields, SourceFingerprint._fields[:2]),
-            ("copies", Copy._fields, Copy._fields[:5]),
+            ("copies", CopyFingerprint._fields, CopyFingerprint._fields[:5]),
             ("last_of_key", ("partition", "key", "offset"), ("partition", "key")),
         ):
             database.execute(f"CREATE TABLE {table} ({_quoted(columns)}, PRIMARY KEY ({_quoted(key)})) WITHOUT ROWID")
@@ -101,13 +102,13 @@ class Index:
     def add_originals(self, rows: Sequence[SourceFingerprint]) -> None:
         self._insert("originals", rows)
 
-    def add_copies(self, rows: Sequence[Copy]) -> None:
+    def add_copies(self, rows: Sequence[CopyFingerprint]) -> None:
         self._insert("copies", rows)
 
-    def paired(self) -> Iterator[tuple[SourceFingerprint | None, list[Copy]]]:
+    def paired(self) -> Iterator[tuple[SourceFingerprint | None, list[CopyFingerprint]]]:
         """Each place in the source that has a record or a copy, in order."""
         originals = map(SourceFingerprint._make, self._database.execute("SELECT * FROM originals ORDER BY 1, 2"))
-        copies = map(Copy._make, self._database.execute("SELECT * FROM copies ORDER BY 1, 2"))
+        copies = map(CopyFingerprint._make, self._database.execute("SELECT * FROM copies ORDER BY 1, 2"))
         # The merge is stable, so an original comes before its copies.
         for _, group in groupby(merge(originals, copies, key=_PLACE), _PLACE):
             rows: list[Any] = list(group)
@@ -121,7 +122,7 @@ class Index:
             rows,
         )
 
-    def key_recurs(self, original: SourceFingerprint) -> bool:
+    def has_later_record_of_key(self, original: SourceFingerprint) -> bool:
         query = 'SELECT 1 FROM last_of_key WHERE "partition" = ? AND "key" = ? AND "offset" > ?'
         return bool(self._database.execute(query, (original.partition, original.key, original.offset)).fetchone())
 
@@ -131,12 +132,12 @@ class Index:
 
 
 @contextmanager
-def temporary_index() -> Iterator[Index]:
+def temporary_index() -> Iterator[FingerprintIndex]:
     # With no name, SQLite spills to a file that it has already unlinked, so even a killed audit leaves nothing.
     database = sqlite3.connect("")
     try:
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -16384;")
-        yield Index(database)
+        yield FingerprintIndex(database)
     except sqlite3.OperationalError as error:
         hint = "set TMPDIR to a folder with about 100 bytes free for each record, or audit a shorter range"
         raise EnvironmentFailure(f"the audit's temporary file failed: {error}", hint) from None

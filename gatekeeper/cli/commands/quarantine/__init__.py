@@ -2,7 +2,8 @@
 
 import typer
 
-from gatekeeper.cli.commands import inspection, records, redrive
+from gatekeeper.cli.commands import inspection, records
+from gatekeeper.cli.commands.quarantine import dismiss, redrive
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Inspect, repair and release quarantined records.")
 app.command()(inspection.summary)
@@ -11,4 +12,4 @@ app.command()(records.show)
 app.command()(records.export)
 app.command()(inspection.report)
 app.command()(redrive.redrive)
-app.command()(redrive.dismiss)
+app.command()(dismiss.dismiss)

@@ -1,13 +1,18 @@
-"""What `redrive` and `dismiss` print for people."""
+"""What the commands of actions print: redrive, dismiss, accept and resume."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.reasons import Reason
+from gatekeeper.judge.verdicts import Halt
+from gatekeeper.quarantine.actions.accept import Accept, AcceptReport
 from gatekeeper.quarantine.actions.dismiss import Dismissal
 from gatekeeper.quarantine.actions.redrive.replay import WINDOW_REASONS
 from gatekeeper.quarantine.actions.redrive.report import RedriveGroup, RedriveReport
+from gatekeeper.quarantine.actions.resume import Resume
 from gatekeeper.state.ledger import Outcome
 from gatekeeper.wording import counted, listing, printable
 
@@ -24,6 +29,54 @@ def dismissal_text(done: Dismissal) -> str:
     lines += [f"  {count:,} {reason}" for reason, count in done.reasons.most_common()]
     lines += _earlier(done.earlier)
     return "\n".join([*lines, *([_DRY_RUN] if total and not done.applied else [])])
+
+
+def dismissal_json(done: Dismissal) -> dict[str, Any]:
+    return {
+        "applied": done.applied,
+        "dismissed": done.reasons.total(),
+        "reasons": done.reasons,
+        "earlier": done.earlier,
+    }
+
+
+def accept_text(action: Accept, done: AcceptReport) -> str:
+    release = _redrive_lines(done.release, action.contract) if done.release else ()
+    return "\n".join(map(printable, [*_accept_lines(done, action.undo), *release]))
+
+
+def accept_json(action: Accept, done: AcceptReport) -> dict[str, Any]:
+    return {**vars(done), "undone": action.undo, "release": done.release and done.release.as_json()}
+
+
+def resume_text(action: Resume, halts: Mapping[int, Halt]) -> str:
+    if not halts:
+        which = "" if action.partition is None else f" {action.partition}"
+        return f"The group {action.group} has no halted partition{which}."
+    return "\n".join(
+        f"Partition {each} will go on from offset {halt.offset}, where {printable(halt.violation.detail)}."
+        for each, halt in halts.items()
+    )
+
+
+def resume_json(halts: Mapping[int, Halt]) -> dict[str, Any]:
+    resumed = [{"partition": each, "offset": at.offset, "detail": at.violation.detail} for each, at in halts.items()]
+    return {"resumed": resumed}
+
+
+def _accept_lines(done: AcceptReport, undo: bool) -> Iterator[str]:
+    if undo:
+        yield f"{done.field} is judged by its old baseline again. Records that were released stay released."
+    elif done.until_ms is not None:
+        until = datetime.fromtimestamp(done.until_ms // 1000, UTC).isoformat().replace("+00:00", "Z")
+        yield f"Drift of {done.field} stops no record until {until}. Then its old baseline is back."
+    elif done.partitions:
+        yield f"Accepted {done.incident}: the new level of {done.field} is now normal."
+    else:
+        yield f"{done.incident} was accepted before."
+    if done.pending:
+        partitions = f"partition{'s' if len(done.pending) > 1 else ''} {listing([str(one) for one in done.pending])}"
+        yield f"No gate has answered for {partitions}. It takes effect there when one next runs."
 
 
 def _redrive_lines(report: RedriveReport, contract: Contract) -> Iterator[str]:
