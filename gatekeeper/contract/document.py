@@ -1,16 +1,15 @@
-"""The keys that a contract file may hold, and the form of each value."""
+"""The keys that a contract file may hold, and the form of each value. Editors show each `description`."""
 
 import re
 from datetime import date, timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 import polars as pl
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
 from gatekeeper.columns.columns import FieldType
 from gatekeeper.contract.diagnostics import Mistake
-from gatekeeper.contract.drift_section import Drift
 from gatekeeper.contract.literals import parse_duration
 from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.modes import Mode
@@ -18,6 +17,8 @@ from gatekeeper.limits import MAX_HORIZON_RECORDS, MAX_WINDOW_SIZE
 from gatekeeper.wording import nearest
 
 FORMAT = 1
+FIXED_KEYS = ("median", "p5", "p95", "trailing", "psi", "min_sample", "mean_ratio", "null_ratio")
+"""The keys under `drift` that only `mode: fixed` uses."""
 
 
 def _matching(pattern: str, what: str, hint: str) -> AfterValidator:
@@ -89,9 +90,34 @@ def _share(text: object) -> object:
     return float(text[:-1]) / 100 if isinstance(text, str) and re.fullmatch(r"\d+(\.\d+)? ?%", text) else text
 
 
-def _short_for(key: str) -> BeforeValidator:
-    """Lets one piece of text stand for a mapping with only this key."""
-    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+def _threshold(text: object) -> object:
+    return None if isinstance(text, str) and text.lower() in ("none", "off", "false") else _share(text)
+
+
+def _above(least: int) -> AfterValidator:
+    def check(number: float | None) -> float | None:
+        if number is not None and not least < number < 1e9:
+            raise Mistake(f"{number:g} is no usable threshold", f"give a number above {least}, or none to turn it off")
+        return number
+
+    return AfterValidator(check)
+
+
+def _at_least_a_second(span: timedelta) -> timedelta:
+    if span < timedelta(seconds=1):
+        raise Mistake("it must be at least 1s", "give a longer time, such as 30d")
+    return span
+
+
+def _window_action(action: Action) -> Action:
+    if action is Action.DEFAULT:
+        raise Mistake("a default cannot mend a window", "use quarantine, warn or halt")
+    return action
+
+
+def _one_or_many(many: Any) -> BeforeValidator:
+    """Lets one piece of text stand for a list of it. `many` is the key's own type."""
+    return BeforeValidator(lambda value: [value] if isinstance(value, str) else value, many | str)
 
 
 def _switch(value: object) -> object:
@@ -103,23 +129,84 @@ def _switch(value: object) -> object:
     return {} if value.lower() in ("true", "yes") else None
 
 
-_listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Name = Annotated[str, _matching(r"\w[\w.-]{0,99}", "a name", "use up to 100 letters, digits, '_', '.' and '-'")]
 TopicName = Annotated[
     str, _matching(r"[A-Za-z0-9._-]{1,249}", "a topic's name", "Kafka allows ASCII letters, digits, '.', '_' and '-'")
 ]
-Duration = Annotated[timedelta, PlainValidator(parse_duration)]
+Duration = Annotated[timedelta, PlainValidator(parse_duration, timedelta)]
 Period = Annotated[Duration, AfterValidator(_positive)]
-Horizon = Annotated[int | timedelta, PlainValidator(_horizon)]
-Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
+Horizon = Annotated[int | timedelta, PlainValidator(_horizon, int | timedelta)]
+Within = Annotated[
+    Horizon | None, Field(description="How far back a repeat is looked for: a time, or a count of records.")
+]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)]
+Threshold = Annotated[float | None, BeforeValidator(_threshold), _above(0)]
+Ratio = Annotated[float | None, BeforeValidator(_threshold), _above(1)]
+OnFail = Annotated[Action, Field(description="What a violation does to its record.")]
+FieldNames = Annotated[list[str] | None, _one_or_many(list[str] | None)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
-Day = Annotated[date, PlainValidator(_day)]
+Day = Annotated[date, PlainValidator(_day, date)]
 Pin = Annotated[str, _matching(r"v?\d{1,9}(\.\d{1,9}){0,2}", "a pin", "write a version or its start: 2, 2.1 or 2.1.0")]
+SubjectVersion = Annotated[str, _matching(r"[1-9]\d{0,8}|latest", "a subject's version", "write a number, or latest")]
 Quantile = Annotated[str, _matching(r"p[1-9]\d?(\.\d+)?", "a percentile", "write it like p50, p99 or p99.9")]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class ShortSection(Section):
+    """A section that may be written as the value of one of its keys: `fare: long` for `fare: {type: long}`."""
+
+    short_for: ClassVar[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, value: object) -> object:
+        return {cls.short_for: value} if isinstance(value, str) else value
+
+
+class Levels(ShortSection):
+    short_for = "stop"
+
+    warn: Threshold = None
+    stop: Threshold = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, value: object) -> object:
+        """`none` turns off both levels, and not only the one that stops."""
+        if value is None or isinstance(value, str):
+            return {"warn": None, "stop": None} if _threshold(value) is None else {"stop": value}
+        return value
+
+
+class Drift(ShortSection):
+    """How a field's distribution is judged. Without a mode it is `learned` where there is a profile."""
+
+    short_for = "mode"
+
+    mode: Literal["learned", "fixed", "none"] | None = None
+    on_fail: Annotated[OnFail, AfterValidator(_window_action)] = Action.QUARANTINE
+    median: Levels = Levels(warn=0.2, stop=0.5)
+    p5: Levels = Levels(warn=0.5)
+    p95: Levels = Levels(warn=0.5)
+    trailing: Annotated[Duration, AfterValidator(_at_least_a_second)] = timedelta(days=30)
+    psi: Levels = Levels(warn=0.1, stop=0.25)
+    min_sample: Annotated[int, Field(ge=1)] = 100
+    mean_ratio: Ratio = 2.0
+    null_ratio: Ratio = 3.0
+
+    def under(self, inner: "Drift | None") -> "Drift":
+        """These settings, with whatever a field states for itself on top."""
+        if inner is None:
+            return self
+        stated = {key: getattr(inner, key) for key in inner.model_fields_set}
+        for key, levels in stated.items():
+            if isinstance(levels, Levels):
+                own = {level: getattr(levels, level) for level in levels.model_fields_set}
+                stated[key] = getattr(self, key).model_copy(update=own)
+        return self.model_copy(update=stated)
 
 
 class Owner(Section):
@@ -139,12 +226,17 @@ class Consumer(Section):
     team: Annotated[str, Field(min_length=1)]
     contact: str | None = None
     use: str | None = None
-    pins: Pin | None = None
-    fields: Annotated[list[str] | None, _listed] = None
+    pins: Pin | None = Field(
+        default=None, description="The version that this consumer is built for, or its start: 2, 2.1 or 2.1.0."
+    )
+    fields: FieldNames = None
 
 
 class ChangePolicy(Section):
-    notice: Period | None = None
+    notice: Period | None = Field(
+        default=None,
+        description="How long a field is deprecated before it is removed or changes its meaning, such as 90d.",
+    )
 
 
 class Deprecation(Section):
@@ -153,77 +245,91 @@ class Deprecation(Section):
     use: str | None = None
 
 
-class TopicSection(Section):
+class TopicSection(ShortSection):
+    short_for = "source"
+
     source: TopicName
     validated: TopicName | None = None
     quarantine: TopicName | None = None
     state: TopicName | None = None
 
 
-class ReaderSection(Section):
+class ReaderSection(ShortSection):
+    short_for = "file"
+
     file: str | None = None
     subject: str | None = None
-    version: Annotated[str, _matching(r"[1-9]\d{0,8}|latest", "a subject's version", "write a number, or latest")] = (
-        "latest"
-    )
+    version: SubjectVersion = "latest"
 
 
 class UniqueSection(Section):
-    within: Horizon | None = None
+    within: Within = None
 
 
-class FieldSection(Section):
+class FieldSection(ShortSection):
+    short_for = "type"
+
     type: FieldType
     description: str | None = None
-    unit: str | None = None
-    nullable: bool = False
-    optional: bool = False
-    sensitive: bool = False
+    unit: str | None = Field(
+        default=None, description="What the number counts or measures. Changing it is a major change."
+    )
+    nullable: bool = Field(default=False, description="The value may be null.")
+    optional: bool = Field(default=False, description="The writer's schema may lack the field.")
+    sensitive: bool = Field(default=False, description="Its values appear in no log, header, metric or report.")
     min: str | None = None
     max: str | None = None
     values: list[str | None] | None = None
-    sentinels: Annotated[list[str], _listed] = []
+    sentinels: Annotated[list[str], _one_or_many(list[str])] = Field(
+        default=[], description="Values that count as null."
+    )
     pattern: str | None = None
     min_length: Count | None = None
     max_length: Count | None = None
-    unique: Annotated[UniqueSection | None, BeforeValidator(_switch)] = None
-    varies: bool = False
+    unique: Annotated[UniqueSection | None, BeforeValidator(_switch, UniqueSection | bool | None)] = None
+    varies: bool = Field(default=False, description="A window may not hold one value throughout.")
     max_null_share: Share | None = None
-    drift: Annotated[Drift, _short_for("mode")] = Drift()
-    timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
-    epoch: Literal["seconds", "millis", "micros", "nanos"] | None = None
+    drift: Drift = Drift()
+    timezone: Annotated[str, AfterValidator(_timezone)] = Field(
+        default="UTC", description="The IANA zone of times that have none."
+    )
+    epoch: Literal["seconds", "millis", "micros", "nanos"] | None = Field(
+        default=None, description="Reads a plain number as this unit of time since 1970."
+    )
     scale: Annotated[int, Field(ge=0, le=30)] = 9
-    on_fail: Action = Action.QUARANTINE
+    on_fail: OnFail = Action.QUARANTINE
     default: str | None = None
-    deprecated: Deprecation | None = None
+    deprecated: Deprecation | None = Field(default=None, description="The field is going away.")
 
 
 class RuleSection(Section):
     name: Name
     description: str | None = None
-    sql: str | None = None
-    unique: Annotated[list[str] | None, _listed] = None
-    within: Horizon | None = None
-    on_fail: Action = Action.QUARANTINE
-
-
-Fields = dict[str, Annotated[FieldSection, _short_for("type")]]
+    sql: str | None = Field(
+        default=None, description="One expression over one record. False breaks the rule, and null passes."
+    )
+    unique: FieldNames = None
+    within: Within = None
+    on_fail: OnFail = Action.QUARANTINE
 
 
 class RecordSection(Section):
-    fields: Fields = {}
+    fields: dict[str, FieldSection] = {}
     rules: list[RuleSection] = []
 
 
 class Window(Section):
     size: Annotated[int, Field(ge=1, le=MAX_WINDOW_SIZE)] = 1000
     max_wait: Duration = timedelta(seconds=1)
-    max_fail_share: Share = 0.5
+    max_fail_share: Share = Field(
+        default=0.5,
+        description="A window is quarantined whole when more than this share of it breaks one field's rules.",
+    )
 
 
 class Late(Section):
     after: Period
-    on_fail: Action = Action.QUARANTINE
+    on_fail: OnFail = Action.QUARANTINE
 
 
 class Volume(Section):
@@ -248,27 +354,45 @@ class Guarantees(Section):
 class Document(Section):
     format: Annotated[int, AfterValidator(_format)] = FORMAT
     name: Name
-    version: Annotated[str, AfterValidator(_version)]
+    version: Annotated[str, AfterValidator(_version)] = Field(
+        description="major.minor.patch. `gatekeeper diff` says which part a change has to raise."
+    )
     description: str | None = None
-    owner: Owner
-    consumers: list[Consumer] = []
-    topic: Annotated[TopicSection | None, _short_for("source")] = None
-    reader_schemas: Annotated[list[Annotated[ReaderSection, _short_for("file")]], _listed] = []
-    compatibility: Annotated[Mode | None, BeforeValidator(_mode)] = None
+    owner: Owner = Field(description="The team that answers for the topic.")
+    consumers: list[Consumer] = Field(
+        default=[], description="Who reads the topic. `gatekeeper diff` names those whom a change affects."
+    )
+    topic: TopicSection | None = Field(
+        default=None, description="The source topic, or a mapping that also names the output topics."
+    )
+    reader_schemas: Annotated[list[ReaderSection], _one_or_many(list[ReaderSection])] = Field(
+        default=[], description="What consumers read with. A record that any of them cannot read is quarantined."
+    )
+    compatibility: Annotated[Mode | None, BeforeValidator(_mode)] = Field(
+        default=None, description="The registry mode that the topic's schemas keep to."
+    )
     change_policy: ChangePolicy = ChangePolicy()
-    event_time: str | None = None
-    unknown_fields: Literal["allow", "warn", "quarantine"] = "allow"
+    event_time: str | None = Field(default=None, description="The timestamp field that says when the event happened.")
+    unknown_fields: Literal["allow", "warn", "quarantine"] = Field(
+        default="allow", description="What happens to fields of the writer that the contract does not list."
+    )
     field_order: Literal["any", "exact"] = "any"
-    tombstones: Literal["forward", "quarantine"] = "forward"
-    changelog: bool = False
-    fields: Fields = {}
+    tombstones: Literal["forward", "quarantine"] = Field(
+        default="forward", description="What happens to records whose value is null."
+    )
+    changelog: bool = Field(default=False, description="A later record of a key replaces an earlier one.")
+    fields: dict[str, FieldSection] = {}
     rules: list[RuleSection] = []
-    records: dict[str, RecordSection] = {}
+    records: dict[str, RecordSection] = Field(
+        default={}, description="Fields and rules by the record's name, where a topic has several kinds."
+    )
     other_records: Literal["forward", "quarantine"] = "quarantine"
-    pandera: str | None = None
+    pandera: str | None = Field(default=None, description="The team's own pandera schema, as module:Name.")
     window: Window = Window()
-    profile: Annotated[str, Field(min_length=1)] | None = None
-    drift: Annotated[Drift, _short_for("mode")] = Drift()
+    profile: Annotated[str, Field(min_length=1)] | None = Field(
+        default=None, description="The file that `gatekeeper learn` wrote."
+    )
+    drift: Drift = Drift()
     guarantees: Guarantees = Guarantees()
 
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gatekeeper.contract.diagnostics import Findings, Mistake, Where
-from gatekeeper.contract.document import Document
-from gatekeeper.contract.drift_section import FIXED_KEYS, Drift, Levels
+from gatekeeper.contract.document import FIXED_KEYS, Document, Drift, Levels
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import REFIT, Profile, kind_of, read_profile
 

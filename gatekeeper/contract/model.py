@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from gatekeeper.columns.columns import ColumnSpec, Expectation, ReaderSchema, Replacement, path_text
 from gatekeeper.contract.diagnostics import Diagnostic, Where
-from gatekeeper.contract.document import ChangePolicy, Consumer, Deprecation, Document, Guarantees, Owner, Window
-from gatekeeper.contract.drift_section import Drift
+from gatekeeper.contract.document import ChangePolicy, Consumer, Deprecation, Document, Drift, Guarantees, Owner, Window
 from gatekeeper.contract.profile import Profile
 from gatekeeper.contract.snapshot import Snapshot
 from gatekeeper.contract.sql import Predicate

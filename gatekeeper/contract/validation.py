@@ -1,6 +1,7 @@
 """Plain YAML data to a Document, with each of pydantic's complaints put into words and given a place."""
 
 from copy import deepcopy
+from enum import EnumType
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -107,7 +108,7 @@ def _report(error: ErrorDetails, findings: Findings) -> None:
     elif isinstance(mistake := context.get("error"), Mistake):
         findings.add(where, "bad_value", f"{key}: {mistake.message}", mistake.hint)
     elif kind in ("enum", "literal_error"):
-        choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        choices = _choices(_section_at(where[:-1]).model_fields[key].annotation)
         findings.add(where, "bad_value", f"{key} cannot be {error['input']!r}", _suggest(str(error["input"]), choices))
     elif limits := [f"{_LIMITS[name]} {bound:,}" for name, bound in context.items() if name in _LIMITS]:
         findings.add(where, "bad_value", f"{key} is {error['input']}", f"it must be {limits[0].removesuffix('.0')}")
@@ -127,6 +128,12 @@ def _closest(word: str, known: list[str]) -> str | None:
 def _suggest(word: str, known: list[str]) -> str:
     close = _closest(word, known)
     return f"did you mean {close}?" if close else f"use one of {listing(known, 30)}"
+
+
+def _choices(annotation: Any) -> list[str]:
+    if isinstance(annotation, EnumType):
+        return list(map(str, annotation))
+    return [annotation] if isinstance(annotation, str) else [c for part in get_args(annotation) for c in _choices(part)]
 
 
 def _section_at(where: Where) -> type[BaseModel]:

@@ -14,7 +14,7 @@ from decimal import Decimal
 from typing import Any
 
 from gatekeeper.columns.columns import ColumnSpec
-from gatekeeper.contract.drift_section import Levels
+from gatekeeper.contract.document import Levels
 from gatekeeper.contract.model import Field, UniqueRule
 from gatekeeper.contract.profile import FieldProfile, Profile, Training
 from gatekeeper.findings.reasons import Action

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from gatekeeper.contract.drift_section import Levels as Thresholds
+from gatekeeper.contract.document import Levels as Thresholds
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import FieldProfile, Levels, Role, Slice, Trailing, Training, kind_of
 from gatekeeper.judge.digests import fixed_checks_digest

@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import TypeVar
 
-from gatekeeper.contract.document import Late
-from gatekeeper.contract.drift_section import Drift
+from gatekeeper.contract.document import Drift, Late
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.breaches import Violation

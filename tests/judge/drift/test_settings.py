@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gatekeeper.contract.drift_section import Drift
+from gatekeeper.contract.document import Drift
 from gatekeeper.contract.loader import inspect_contract, load_contract
 from gatekeeper.contract.profile import profile_text, read_profile
 from tests.judge.drift.stations import learned_once
