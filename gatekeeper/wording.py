@@ -5,7 +5,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from difflib import get_close_matches
 
-from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES, MAX_LABEL_BYTES, MAX_NAME_CHARS
+from gatekeeper.limits import MAX_LABEL_BYTES, MAX_NAME_CHARS
 
 HIDDEN = "a sensitive value"
 MAX_VALUE_CHARS = 60
@@ -34,31 +34,20 @@ def show(value: object) -> str:
             return repr(value)
 
 
-def show_all(values: Sequence[object]) -> list[str]:
-    """The same for many values. Numbers take a shorter way, since a change of unit has them shown by the million."""
-    if {*map(type, values)} <= {int, float}:
-        return [repr(value).removesuffix(".0") for value in values]
-    return [*map(show, values)]
-
-
 def printable(text: str) -> str:
     """The text with everything that a terminal would act on spelt out."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def label(name: str) -> str:
-    """A name from outside the contract, made fit for an incident, a metric, a header or the log."""
-    return _cut_and_cleaned(name, MAX_LABEL_BYTES)
+def bounded(text: str, most_bytes: int) -> bytes:
+    """As UTF-8, cut between two characters if it is too long, and then ending in an ellipsis."""
+    data = text.encode("utf-8", "replace")
+    return data if len(data) <= most_bytes else (data[: most_bytes - 3].decode(errors="ignore") + "…").encode()
 
 
-def detail_text(detail: str) -> str:
-    """The same for a sentence that may quote such names."""
-    return _cut_and_cleaned(detail, MAX_FAULT_DETAIL_BYTES)
-
-
-def _cut_and_cleaned(text: str, most_bytes: int) -> str:
-    data = printable(text[: most_bytes + 1]).encode()
-    return data.decode() if len(data) <= most_bytes else data[: most_bytes - 3].decode(errors="ignore") + "…"
+def label(name: str, most_bytes: int = MAX_LABEL_BYTES) -> str:
+    """Text from outside the contract, made fit for an incident, a metric, a header or the log."""
+    return bounded(printable(name[: most_bytes + 1]), most_bytes).decode()
 
 
 def long_name(name: str) -> str:

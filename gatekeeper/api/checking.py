@@ -15,8 +15,8 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.files.judging import judge_file, not_applied
 from gatekeeper.files.options import FileFormat
 from gatekeeper.files.report import CheckReport
-from gatekeeper.files.tally import VerdictTally, in_rows
-from gatekeeper.judge.breaches import Violation
+from gatekeeper.files.tally import VerdictTally
+from gatekeeper.findings.finding import Finding
 
 ContractLike = Contract | str | PathLike[str]
 Rows_co = TypeVar("Rows_co", covariant=True)
@@ -81,20 +81,21 @@ def judge_table(contract: ContractLike, data: object, record: str | None, window
     table = as_table(data)
     columns = table.columns(loaded.expectation, record)
     specs = {one.name: one.column for one in loaded.fields}
-    tally, stopped = VerdictTally(), dict[int, list[Violation]]()
+    tally, stopped = VerdictTally(), dict[int, list[tuple[Finding, str]]]()
     mends: defaultdict[ColumnSpec, list[int]] = defaultdict(list)
     for verdicts in judge_file(_judged_by(loaded, columns, windows), [columns.placed(range(len(columns)))]):
-        for row, violations in verdicts.violations.items():
+        for row, findings in sorted(verdicts.findings.sentences_by_row("row").items()):
             if verdicts.quarantined(row):
-                stopped[tally.records + row] = [found for found in violations if found.action.stops]
+                stopped[tally.records + row] = [(found, text) for found, text in findings if found.action.stops]
             for name in () if verdicts.quarantined(row) else verdicts.defaulted(row):
                 mends[specs[name]].append(tally.records + row)
         tally.add(verdicts)
+    firsts = [findings[0][0] for findings in stopped.values()]
     notes: Notes = {
-        "gatekeeper_reason": [str(found[0].reason) for found in stopped.values()],
-        "gatekeeper_field": [found[0].field for found in stopped.values()],
-        "gatekeeper_rule": [found[0].rule for found in stopped.values()],
-        "gatekeeper_detail": ["; ".join(in_rows(one.detail) for one in found) for found in stopped.values()],
+        "gatekeeper_reason": [str(found.reason) for found in firsts],
+        "gatekeeper_field": [found.field for found in firsts],
+        "gatekeeper_rule": [found.rule for found in firsts],
+        "gatekeeper_detail": ["; ".join(text for _, text in findings) for findings in stopped.values()],
     }
     short = windows and len(columns) < loaded.window.size
     remarks = [f"There are fewer rows than a window of {loaded.window.size:,}, so only record rules applied."] * short

@@ -21,14 +21,13 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.files.cells import entry
 from gatekeeper.files.frames import conform
 from gatekeeper.files.judging import outside_kafka
-from gatekeeper.files.tally import in_rows
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.records.keys import key_columns
 from gatekeeper.judge.records.rules import RecordRules
 from gatekeeper.judge.records.uniqueness import Uniqueness
 from gatekeeper.judge.records.value_rules import value_rules
 from gatekeeper.judge.state import State
+from gatekeeper.judge.verdicts import RowFindings
 from gatekeeper.judge.windows.bounds import spans
 
 _SHAPE = "the contract's fields"
@@ -118,27 +117,23 @@ def _failures(
 ) -> _Failures:
     failures: _Failures = defaultdict(dict)
     present = set(frame.columns)
-    for row, violations in sorted(_violations(contract, rules, record, frame).items()):
-        for found in violations:
+    for row, findings in sorted(_findings(contract, rules, record, frame).sentences_by_row("row").items()):
+        for found, sentence in findings:
             name = _name(found.reason, found.rule or found.field)
             # pandera does not run the checks of a column that is not there.
             runs = name in names and (names[name] is None or names[name] in present)
             rows = failures[_WARNINGS if not found.action.stops else name if runs else _SHAPE]
-            rows[row] = f"{rows[row]}; {in_rows(found.detail)}" if row in rows else in_rows(found.detail)
+            rows[row] = f"{rows[row]}; {sentence}" if row in rows else sentence
     return failures
 
 
-def _violations(
-    contract: Contract, rules: RecordRules, record: str | None, frame: pl.DataFrame
-) -> dict[int, list[Violation]]:
+def _findings(contract: Contract, rules: RecordRules, record: str | None, frame: pl.DataFrame) -> RowFindings:
     rows = range(frame.height)
     if not rows:
-        return {}
+        return RowFindings()
     examined = rules.examine(conform(frame, contract.expectation, record).placed(rows))
     rules.check_rows(examined, spans(0, frame.height, contract.window.size))
-    violations, stopped = examined.breaches.by_row(), examined.breaches.stopped_rows()
-    for row, found in (
-        Uniqueness(contract, key_columns(contract, examined.forwarded), State()).settle(rows, stopped).items()
-    ):
-        violations[row] += found
-    return violations
+    uniqueness = Uniqueness(contract, key_columns(contract, examined.forwarded), State())
+    duplicates = uniqueness.settle(rows, examined.findings.stopped_rows())
+    examined.findings.add_each((row, found) for row, findings in duplicates.items() for found in findings)
+    return examined.findings

@@ -12,6 +12,7 @@ from typing import Any, Self
 import polars as pl
 
 from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.guesses import Guess, GuessKind
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.limits import MAX_RECORD_VALUES
 
@@ -335,11 +336,17 @@ def as_text(value: bytes) -> str | None:
         return None
 
 
-def unit_slip(instant_us: float) -> str:
-    """A clause that names the factor by which a timestamp seems to be off, or nothing."""
+def time_unit_guess(instant_us: float) -> Guess | None:
+    """The factor by which a timestamp seems to be off, if any."""
     for factor in (1_000, 1_000_000):
         if int(instant_us / factor) in RECENT_US:
-            return f"; it looks {factor:,} times too large, as if written in a finer unit"
+            return GuessKind.FINER_TIME_UNIT.guess(times=factor)
         if int(instant_us * factor) in RECENT_US:
-            return f"; it looks {factor:,} times too small, as if written in a coarser unit"
+            return GuessKind.COARSER_TIME_UNIT.guess(times=factor)
+    return None
+
+
+def unit_slip(instant_us: float) -> str:
+    if guess := time_unit_guess(instant_us):
+        return f"; {guess.sentence('it')}"
     return ""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from gatekeeper.contract.model import Contract
-from gatekeeper.files.tally import Episode, RuleCount, VerdictTally, in_rows
+from gatekeeper.files.tally import Episode, RuleCount, VerdictTally
+from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
-from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.wording import counted, printable
 
@@ -50,11 +50,11 @@ class CheckReport:
             "warned": tally.warned,
             "defaulted": tally.defaulted,
             "findings": [
-                _violation(found.example) | {"action": found.example.action, "row": found.row, "count": found.count}
+                _finding_json(found.example) | {"action": found.example.action, "row": found.row, "count": found.count}
                 for found in tally.findings
             ],
             "incidents": [_episode(episode) for episode in tally.episodes.values()],
-            "halt": tally.halt and {"row": tally.halt.offset} | _violation(tally.halt.violation),
+            "halt": tally.halt and {"row": tally.halt.offset} | _finding_json(tally.halt.violation),
             "notes": list(self.notes),
             "not_applied": list(self.not_applied),
             "contract": self.contract.label,
@@ -76,7 +76,7 @@ class CheckReport:
         if halt := tally.halt:
             yield [
                 f"Halted at row {halt.offset}; it and the rows after it have no verdict",
-                f"  {_cause(halt.violation)}: {in_rows(halt.violation.detail)}",
+                f"  {_cause(halt.violation)}: {halt.violation.sentence('row')}",
             ]
         for title, actions in _SECTIONS.items():
             yield _section(title, [_finding_lines(found) for found in findings if found.example.action in actions])
@@ -89,19 +89,20 @@ class CheckReport:
 
 def verdict_lines(verdicts: Verdicts, first_row: int) -> Iterator[str]:
     """One line of JSON for each record."""
+    by_row = verdicts.findings.sentences_by_row("row")
     for row in range(verdicts.count):
-        violations = verdicts.violations.get(row)
-        if not violations:
+        findings = by_row.get(row)
+        if not findings:
             yield f'{{"row": {first_row + row}, "verdict": "validated", "reasons": []}}\n'
             continue
         stopped = verdicts.quarantined(row)
         line = {
             "row": first_row + row,
             "verdict": "quarantined" if stopped else "validated",
-            "reasons": [_violation(found) for found in violations if found.action.stops],
+            "reasons": [_finding_json(found, sentence) for found, sentence in findings if found.action.stops],
         }
         more = {
-            "warnings": [_violation(found) for found in violations if found.action is Action.WARN],
+            "warnings": [_finding_json(found, sentence) for found, sentence in findings if found.action is Action.WARN],
             "defaulted": [] if stopped else verdicts.defaulted(row),
         }
         yield json.dumps(line | {key: value for key, value in more.items() if value}) + "\n"
@@ -112,14 +113,14 @@ def _section(title: str, entries: list[list[str]]) -> list[str]:
     return [title, *(f"  {line}" for entry in entries[:MAX_SHOWN] for line in entry), *more] if entries else []
 
 
-def _cause(violation: Violation) -> str:
-    return " ".join(filter(None, (violation.reason, violation.rule or violation.field)))
+def _cause(found: Finding) -> str:
+    return " ".join(filter(None, (found.reason, found.rule or found.field)))
 
 
 def _finding_lines(finding: RuleCount) -> list[str]:
     return [
         f"{_cause(finding.example)}: {counted(finding.count, 'record')}",
-        f"  row {finding.row}: {in_rows(finding.example.detail)}",
+        f"  row {finding.row}: {finding.example.sentence('row')}",
     ]
 
 
@@ -132,9 +133,9 @@ def _episode_lines(episode: Episode) -> list[str]:
     return [f"{incident.id} {cause}: since row {incident.since_offset}{times}, {end}", f"  {incident.detail}", *likely]
 
 
-def _violation(violation: Violation) -> dict[str, Any]:
-    known = {"rule": violation.rule, "incident": violation.incident}
-    always = {"reason": violation.reason, "field": violation.field, "detail": in_rows(violation.detail)}
+def _finding_json(found: Finding, sentence: str | None = None) -> dict[str, Any]:
+    known = {"rule": found.rule, "incident": found.incident}
+    always = {"reason": found.reason, "field": found.field, "detail": sentence or found.sentence("row")}
     return always | {key: value for key, value in known.items() if value}
 
 

@@ -1,11 +1,11 @@
 """Verdicts added up: how many records met each fate, for which reasons, and under which incidents."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import repeat
 
+from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import REASON_RANK, Action, Reason
-from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.state import Incident
 from gatekeeper.judge.verdicts import Halt, IncidentChange, Verdicts
 
@@ -17,7 +17,7 @@ MAX_FINDINGS = 10_000
 class RuleCount:
     """All the records that break one rule with one effect."""
 
-    example: Violation
+    example: Finding
     row: int
     """That of the example, which is the first of them."""
     count: int
@@ -45,7 +45,7 @@ class VerdictTally:
         self.defaulted = 0
         self.halt: Halt | None = None
         self.episodes: dict[str, Episode] = {}
-        self._examples: dict[object, tuple[Violation, int]] = {}
+        self._examples: dict[object, tuple[Finding, int]] = {}
         self._counts: Counter[object] = Counter()
 
     @property
@@ -63,23 +63,26 @@ class VerdictTally:
         return sorted(found, key=lambda finding: (REASON_RANK[finding.example.reason], -finding.count, finding.row))
 
     def add(self, verdicts: Verdicts) -> None:
-        for row, violations in verdicts.violations.items():
+        # A finding is put together only if it is the first of its rule, and so becomes the example.
+        by_row = verdicts.findings.gathered(lambda group: zip(repeat(group), range(len(group.rows))))
+        for row, places in sorted(by_row.items()):
             if verdicts.quarantined(row):
-                self.reasons[violations[0].reason] += 1
+                self.reasons[places[0][0].shared.reason] += 1
                 # A default is never put into a record that is stopped anyway.
-                violations = [found for found in violations if found.action is not Action.DEFAULT]
+                places = [place for place in places if place[0].shared.action is not Action.DEFAULT]
             else:
-                self.warned += any(found.action is Action.WARN for found in violations)
+                self.warned += any(group.shared.action is Action.WARN for group, _ in places)
                 self.defaulted += bool(verdicts.defaulted(row))
-            for key, violation in {self._key(found): found for found in reversed(violations)}.items():
-                self._examples.setdefault(key, (violation, self.records + row))
+            for key, (group, index) in {self._key(place[0].shared): place for place in reversed(places)}.items():
+                if key not in self._examples:
+                    self._examples[key] = group.finding(index), self.records + row
                 self._counts[key] += 1
         for change in verdicts.changes:
             self._follow(change)
         self.records += verdicts.count
         self.halt = verdicts.halt
 
-    def _key(self, found: Violation) -> object:
+    def _key(self, found: Finding) -> object:
         key = (found.reason, found.action, found.field, found.rule)
         return key if len(self._counts) < MAX_FINDINGS or key in self._counts else key[:2]
 
@@ -92,12 +95,3 @@ class VerdictTally:
             times=known.times + change.opened,
             closed_at_row=None if change.opened else change.offset,
         )
-
-
-def in_rows(detail: str) -> str:
-    """The judge names another record by its offset, which in a file is its row."""
-    return (
-        re.sub(r"\b(at|since) offset (\d+\)?)(?=$|; likely cause: )", r"\1 row \2", detail)
-        if "offset" in detail
-        else detail
-    )

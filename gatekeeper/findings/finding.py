@@ -11,7 +11,8 @@ from gatekeeper.findings.figures import Figures
 from gatekeeper.findings.guesses import Guess
 from gatekeeper.findings.reasons import REASON_RANK, WINDOW_REASONS, Action, Reason
 from gatekeeper.findings.templates import Piece, Template, Varying, joined
-from gatekeeper.wording import detail_text
+from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
+from gatekeeper.wording import label
 
 PlaceWord = Literal["offset", "row"]
 """What a record's place is called: an offset in a topic, a row in a file."""
@@ -82,6 +83,12 @@ class Finding:
         return not self.action.stops, REASON_RANK[self.reason]
 
     @property
+    def outline(self) -> tuple[object, ...]:
+        """All but the values of its figures. Findings with one outline can form a `FindingGroup`."""
+        place = self.field, self.rule, self.incident, self.since_offset
+        return self.kind, self.reason, self.action, self.guess, place, *self.figures
+
+    @property
     def detail(self) -> str:
         """The whole sentence, as `gatekeeper.detail` has it."""
         return self.sentence("offset")
@@ -121,12 +128,25 @@ class FindingGroup(NamedTuple):
     """Ascending, and each only once."""
     varying: Varying = MappingProxyType({})
 
+    @classmethod
+    def of(cls, findings: Sequence[tuple[int, Finding]]) -> "FindingGroup":
+        """Of rows with their findings, which have one outline."""
+        first = findings[0][1]
+        columns = {name: [found.figures[name] for _, found in findings] for name in first.figures}
+        # By identity, since 1 equals both 1.0 and True, and they are worded differently.
+        varying = {name: values for name, values in columns.items() if len({*map(id, values)}) > 1}
+        return cls(first, [row for row, _ in findings], varying)
+
     def finding(self, index: int) -> Finding:
         """That of `rows[index]`."""
         if not self.varying:
             return self.shared
         own = {name: values[index] for name, values in self.varying.items()}
         return replace(self.shared, figures={**self.shared.figures, **own})
+
+    def moved(self, rows: Sequence[int]) -> "FindingGroup":
+        """With each row replaced by what `rows` has at that place."""
+        return self._replace(rows=[rows[row] for row in self.rows])
 
     def sentences(self, place: PlaceWord) -> list[str]:
         """One for each row."""
@@ -142,5 +162,5 @@ class FindingGroup(NamedTuple):
             pieces.append(f"; {found.guess.sentence('it')}")
         texts = joined(pieces, len(self.rows) if self.varying else 1)
         if found.kind.quotes_outside_names:
-            texts = [*map(detail_text, texts)]
+            texts = [label(text, MAX_FAULT_DETAIL_BYTES) for text in texts]
         return texts if self.varying else texts * len(self.rows)

@@ -10,6 +10,7 @@ _LINE = "line {line}: "
 _MORE = " and {more} more"
 _NO_DEFAULT = "{default_unwritable:if}, and its default cannot be written in this schema"
 _IS = "{field} is {value:value}, expected "
+"""Left out of a finding that has no value yet, whose sentence is then just what its rule expects."""
 
 
 @unique
@@ -124,7 +125,7 @@ class ReadingKind(FindingKind):
         "{field} is written as {written}, and the contract says {expected}",
         "; if the {maybe_time} is a time, give the field its `epoch`",
     )
-    WRONG_VALUE = "wrong_value", Reason.WRONG_TYPE, _IS + "{expected}", "; {hint}"
+    WRONG_VALUE = "wrong_value", Reason.WRONG_TYPE, _IS, "{expected}", "; {hint}"
     TOO_MANY_DIGITS = (
         "too_many_digits",
         Reason.WRONG_TYPE,
@@ -153,20 +154,20 @@ class RuleKind(FindingKind):
         ", expected a value",
         _NO_DEFAULT,
     )
-    NOT_FINITE = "not_finite", Reason.NOT_FINITE, _IS + "a finite number", _NO_DEFAULT
-    OUT_OF_RANGE = "out_of_range", Reason.OUT_OF_RANGE, _IS + "{range:between}", " {unit}", _NO_DEFAULT
-    IMPLAUSIBLE_TIME = "implausible_time", Reason.OUT_OF_RANGE, _IS + "a plausible time", _NO_DEFAULT
-    NOT_ALLOWED = "not_allowed", Reason.NOT_ALLOWED, _IS + "one of {allowed:literals}", _MORE, _NO_DEFAULT
-    NOT_LISTED = "not_listed", Reason.NOT_ALLOWED, _IS + "one of the listed values", _NO_DEFAULT
+    NOT_FINITE = "not_finite", Reason.NOT_FINITE, _IS, "a finite number", _NO_DEFAULT
+    OUT_OF_RANGE = "out_of_range", Reason.OUT_OF_RANGE, _IS, "{range:between}", " {unit}", _NO_DEFAULT
+    IMPLAUSIBLE_TIME = "implausible_time", Reason.OUT_OF_RANGE, _IS, "a plausible time", _NO_DEFAULT
+    NOT_ALLOWED = "not_allowed", Reason.NOT_ALLOWED, _IS, "one of {allowed:literals}", _MORE, _NO_DEFAULT
+    NOT_LISTED = "not_listed", Reason.NOT_ALLOWED, _IS, "one of the listed values", _NO_DEFAULT
     """For a sensitive field, whose allowed values are sensitive too."""
-    NOT_A_UUID = "not_a_uuid", Reason.PATTERN, _IS + "a uuid", _NO_DEFAULT
-    PATTERN = "pattern", Reason.PATTERN, _IS + "a match for {pattern}", _NO_DEFAULT
+    NOT_A_UUID = "not_a_uuid", Reason.PATTERN, _IS, "a uuid", _NO_DEFAULT
+    PATTERN = "pattern", Reason.PATTERN, _IS, "a match for {pattern}", _NO_DEFAULT
     LENGTH = (
         "length",
         Reason.LENGTH,
-        "{field} has length {length:value}",
-        "{field} is {value:value}",
-        ", expected {range:between}",
+        "{field} has length {length:value}, expected ",
+        _IS,
+        "{range:between}",
         _NO_DEFAULT,
     )
     DUPLICATE = "duplicate", Reason.DUPLICATE, "{rule}: ", "the same {fields:and} came at {place} {first_offset}"

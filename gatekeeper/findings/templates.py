@@ -39,23 +39,23 @@ def _added(amount: float) -> str:
 
 def _between(low: Figure | None, high: Figure | None) -> str:
     if low is not None and high is not None:
-        return f"{_literal(low)} to {_literal(high)}"
-    return f"at most {_literal(high)}" if low is None else f"at least {_literal(low)}"
+        return f"{literal_text(low)} to {literal_text(high)}"
+    return f"at most {literal_text(high)}" if low is None else f"at least {literal_text(low)}"
 
 
-def _literal(figure: Figure | None) -> str:
+def literal_text(figure: Figure | None) -> str:
     return _worded(figure, "literal")
 
 
 _STYLES: Mapping[str, Callable[[Any], str]] = {
     # What the data held. These are withheld once the field is marked sensitive.
     "value": show,
-    "values": lambda values: ", ".join(map(_literal, values)),
+    "values": lambda values: ", ".join(map(literal_text, values)),
     "statistic": rounded,
-    "fields and values": lambda pairs: ", ".join([f"{name} is {_literal(value)}" for name, value in pairs]),
+    "fields and values": lambda pairs: ", ".join([f"{name} is {literal_text(value)}" for name, value in pairs]),
     # What the contract or the schema says, and what was counted.
     "literal": show,
-    "literals": lambda values: ", ".join(map(_literal, values)),
+    "literals": lambda values: ", ".join(map(literal_text, values)),
     "between": lambda bounds: _between(*bounds),
     "names": ", ".join,
     "and": " and ".join,

@@ -65,7 +65,7 @@ class BatchReporter:
         self._validated += verdicts.count - len(verdicts.quarantined_rows)
         # A path outside the contract can follow the shape of a record, and would make names without end.
         listed = {field.name for field in contract.fields}
-        for kind, rows, _ in verdicts.breaches:
+        for kind, rows, _ in verdicts.findings:
             if kind.action.stops:
                 subject = kind.rule or (kind.field if kind.field in listed else "")
                 self._reasons[f"{kind.reason} {subject}".rstrip()] += len(rows)

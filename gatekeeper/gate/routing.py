@@ -1,11 +1,14 @@
 """Records and their verdicts to what is written, with the headers that say why."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache, partial
 from itertools import compress
 
 from gatekeeper.contract.model import Contract, Topics
+from gatekeeper.findings.finding import FindingGroup
 from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.record_kinds import HandlingKind
+from gatekeeper.findings.stored import encode_group, encode_header
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
 from gatekeeper.judge.verdicts import Verdicts
@@ -14,6 +17,8 @@ from gatekeeper.kafka.headers import (
     DEFAULTED,
     DETAIL,
     FIELD,
+    FINDING,
+    FIXED,
     INCIDENT,
     MAX_DETAIL_BYTES,
     MAX_HEADER_BYTES,
@@ -23,13 +28,36 @@ from gatekeeper.kafka.headers import (
     TIMESTAMP,
     VERDICT_HEADERS,
     another_trip,
-    bounded,
     merged,
 )
 from gatekeeper.kafka.records import Copies, Copy, Headers, Records
+from gatekeeper.wording import bounded
 
 _Cause = tuple[Reason, str | None, str | None]
-"""A violation's reason, field and rule."""
+"""A finding's reason, field and rule."""
+
+
+def amend(
+    decoder: Decoder,
+    frame: object,
+    value: bytes | None,
+    headers: Headers,
+    defaulted: Collection[str],
+    *,
+    fixed: Collection[str] = (),
+    added: Iterable[tuple[str, str]] = (),
+    dropped: Collection[str] = (),
+) -> tuple[bytes | None, Headers]:
+    """The value and headers of a validated record, whether a gate or a redrive writes it.
+
+    Defaults are put in, each change is marked, and the headers of an earlier verdict go, as do the `dropped` ones.
+    """
+    if defaulted:
+        assert isinstance(frame, Framed)
+        value = decoder.with_defaults(frame, dict.fromkeys(defaulted))
+    marks = {name: ",".join(dict.fromkeys(fields)) for name, fields in ((FIXED, fixed), (DEFAULTED, defaulted))}
+    own: Headers = [(name, bounded(text, MAX_DETAIL_BYTES)) for name, text in (*added, *marks.items()) if text]
+    return value, merged(headers, own, {*VERDICT_HEADERS, *dict(own), *dropped})
 
 
 class Router:
@@ -58,35 +86,38 @@ class Router:
         if records.marked:
             amended.headers[:] = [found and merged(found, [], VERDICT_HEADERS) for found in records.headers]
         for row, fields in defaulted.items():
-            frame = records.frame(row)
-            assert isinstance(frame, Framed)
-            amended.values[row] = self._decoder.with_defaults(frame, fields)
-            mark = DEFAULTED, bounded(",".join(fields), MAX_DETAIL_BYTES)
-            amended.headers[row] = merged(amended.headers[row] or [], [mark], {DEFAULTED})
+            amended.values[row], amended.headers[row] = amend(
+                self._decoder, records.frame(row), records.values[row], amended.headers[row] or [], fields
+            )
         return amended
 
     def _quarantined(
         self, place: bytes, records: Records, verdicts: Verdicts, oversized: Collection[int]
     ) -> Iterator[Copy]:
-        firsts, incidents, details = _explained(verdicts)
+        rows = sorted(verdicts.quarantined_rows)
+        if not rows:
+            return
         shared = cache(self._headers_of)
         parts = records.values, records.keys, records.timestamps_ms, records.headers, records.offsets
-        rows = sorted(verdicts.quarantined_rows)
-        explained = zip(*(map(part.__getitem__, rows) for part in (*parts, firsts, incidents, details)), strict=True)
-        for value, key, stamp_ms, incoming, offset, first, incident, detail in explained:
+        explained = zip(*(map(part.__getitem__, rows) for part in (*parts, *_explained(verdicts))), strict=True)
+        for value, key, stamp_ms, incoming, offset, first, incident, detail, encoded in explained:
             again: Headers = []
             if incoming and records.marked:
                 again, incoming = another_trip(dict(incoming)), merged(incoming, [], VERDICT_HEADERS)
             if offset in oversized:
-                size, source = len(value or b""), (place % offset).decode()
-                detail = (
-                    f"the record, of {size:,} bytes, is too large for this topic and stays only at {source}; {detail}"
-                )
-                first = Reason.TOO_LARGE, None, None
+                found = HandlingKind.TOO_LARGE_TO_COPY.finding(size=len(value or b""), source=(place % offset).decode())
+                first, detail = (found.reason, None, None), f"{found.detail}; {detail}"
+                encoded = (*encode_group(FindingGroup(found, [0])), *encoded)
                 value, key, incoming = b"", key if len(key or b"") <= MAX_HEADER_BYTES else None, None
-            source_header, time_header = (SOURCE, place % offset), (TIMESTAMP, b"%d" % stamp_ms)
-            added = [source_header, *shared(first, incident), time_header, (DETAIL, bounded(detail, MAX_DETAIL_BYTES))]
-            added += again
+            # SOURCE comes first and FINDING after it: see `own_finding_header`.
+            added = [
+                (SOURCE, place % offset),
+                *shared(first, incident),
+                (TIMESTAMP, b"%d" % stamp_ms),
+                (DETAIL, bounded(detail, MAX_DETAIL_BYTES)),
+                (FINDING, encode_header(encoded)),
+                *again,
+            ]
             yield value, key, 0, incoming + added if incoming else added, offset
 
     def _headers_of(self, first: _Cause, incident: str | None) -> Headers:
@@ -95,19 +126,24 @@ class Router:
         return [(name, bounded(text, MAX_HEADER_BYTES)) for name, text in texts.items() if text]
 
 
-def _explained(verdicts: Verdicts) -> tuple[list[_Cause | None], list[str | None], list[str]]:
-    """For each row, the first violation that stops it, the first incident that does, and all its details."""
+def _explained(verdicts: Verdicts) -> tuple[list[_Cause | None], list[str | None], list[str], list[tuple[bytes, ...]]]:
+    """For each quarantined row, the first finding and incident that stop it, and all its findings in words and JSON."""
     firsts: list[_Cause | None] = [None] * verdicts.count
     incidents: list[str | None] = [None] * verdicts.count
     details = [""] * verdicts.count
-    # From the last breach to the first, so that an earlier one has the last word.
-    for kind, rows, texts in reversed([*verdicts.breaches]):
-        for row, text in zip(rows, texts, strict=True):
+    encoded: list[tuple[bytes, ...]] = [()] * verdicts.count
+    # From the last group to the first, so that an earlier one has the last word.
+    for group in reversed(verdicts.findings.groups):
+        found, rows, _ = group
+        if verdicts.quarantined_rows.isdisjoint(rows):
+            continue
+        for row, text, data in zip(rows, group.sentences("offset"), encode_group(group), strict=True):
             details[row] = f"{text}; {later}" if (later := details[row]) else text
-        cause, incident = (kind.reason, kind.field, kind.rule), kind.incident
-        for row in rows if kind.action.stops else ():
+            encoded[row] = (data, *encoded[row])
+        cause, incident = (found.reason, found.field, found.rule), found.incident
+        for row in rows if found.action.stops else ():
             firsts[row], incidents[row] = cause, incident or incidents[row]
-    return firsts, incidents, details
+    return firsts, incidents, details, encoded
 
 
 def _validated(place: bytes, records: Records, verdicts: Verdicts) -> Iterator[Copy]:

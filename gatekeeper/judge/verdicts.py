@@ -1,19 +1,94 @@
 """What the judge says about records."""
 
-from collections.abc import Callable, Mapping, Sequence
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from itertools import groupby, repeat
+from operator import itemgetter
+from typing import TypeVar
 
+from gatekeeper.findings.finding import Finding, FindingGroup, PlaceWord
 from gatekeeper.findings.reasons import Action
-from gatekeeper.judge.breaches import Breaches, Violation
 from gatekeeper.judge.state import Incident
+
+_Item = TypeVar("_Item")
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda found: found.rank)
+
+
+def places_within(ascending: Sequence[int], span: range) -> slice:
+    return slice(bisect_left(ascending, span.start), bisect_left(ascending, span.stop))
+
+
+@dataclass
+class RowFindings:
+    """The findings of many records, kept by rule and not by record, so that a million alike cost little more than one.
+
+    A record's findings are in the order of the groups that have its row.
+    """
+
+    groups: list[FindingGroup] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[FindingGroup]:
+        return iter(self.groups)
+
+    def add(self, found: Finding, rows: Sequence[int]) -> None:
+        if rows:
+            self.groups.append(FindingGroup(found, rows))
+
+    def add_each(self, findings: Iterable[tuple[int, Finding]]) -> None:
+        """Findings of any kinds, each with its row."""
+        alike: defaultdict[tuple[object, ...], list[tuple[int, Finding]]] = defaultdict(list)
+        for _, of_row in groupby(sorted(findings, key=itemgetter(0)), itemgetter(0)):
+            # Sorting by the turn that each had in its row keeps every row's own order.
+            for turn, pair in enumerate(of_row):
+                alike[turn, pair[1].outline].append(pair)
+        self.groups += (FindingGroup.of(alike[key]) for key in sorted(alike, key=itemgetter(0)))
+
+    def within(self, span: range) -> "RowFindings":
+        """Those of some rows, numbered from the first of them."""
+        kept, first = [], span.start
+        for shared, rows, varying in self.groups:
+            places = places_within(rows, span)
+            if own := rows[places]:
+                figures = {name: values[places] for name, values in varying.items()}
+                kept.append(FindingGroup(shared, [row - first for row in own] if first else own, figures))
+        return RowFindings(kept)
+
+    def ranked(self) -> "RowFindings":
+        return RowFindings(sorted(self.groups, key=lambda group: group.shared.rank))
+
+    def stopped_rows(self) -> set[int]:
+        return set().union(*(group.rows for group in self.groups if group.shared.action.stops))
+
+    def of_row(self, row: int) -> list[Finding]:
+        return self.within(range(row, row + 1)).by_row()[0]
+
+    def by_row(self) -> defaultdict[int, list[Finding]]:
+        return self.gathered(lambda group: map(group.finding, range(len(group.rows))))
+
+    def sentences_by_row(self, place: PlaceWord) -> defaultdict[int, list[tuple[Finding, str]]]:
+        """Each beside its group's shared finding. It is many times faster than wording what `by_row` gives."""
+        return self.gathered(lambda group: zip(repeat(group.shared), group.sentences(place)))
+
+    def gathered(self, items_of: Callable[[FindingGroup], Iterable[_Item]]) -> defaultdict[int, list[_Item]]:
+        """By row, what each of its groups gives for it. `items_of` gives an item for every row of a group."""
+        items = defaultdict(list)
+        for group in self.groups:
+            for row, item in zip(group.rows, items_of(group), strict=True):
+                items[row].append(item)
+        return items
 
 
 @dataclass(frozen=True)
 class Halt:
     offset: int
-    violation: Violation
+    violation: Finding
 
 
 class Ending(StrEnum):
@@ -65,8 +140,8 @@ class Verdicts:
     """The verdicts of the first `count` records given. Those after a halt have none yet."""
 
     count: int
-    breaches: Breaches = field(default_factory=Breaches)
-    """Ranked."""
+    findings: RowFindings = field(default_factory=RowFindings)
+    """Those that stop a record come first, in the order of the reasons."""
     changes: Sequence[IncidentChange] = ()
     """In the order in which they happened."""
     halt: Halt | None = None
@@ -76,13 +151,13 @@ class Verdicts:
     """One for each episode that applied to any of the records, whether it opened, went on or has closed since."""
 
     @cached_property
-    def violations(self) -> Mapping[int, Sequence[Violation]]:
-        """By row, ascending. Those that stop a record come first, in the order of the reasons."""
-        return dict(sorted(self.breaches.by_row().items()))
+    def violations(self) -> Mapping[int, Sequence[Finding]]:
+        """`findings` by row, ascending."""
+        return dict(sorted(self.findings.by_row().items()))
 
     @cached_property
     def quarantined_rows(self) -> set[int]:
-        return self.breaches.stopped_rows()
+        return self.findings.stopped_rows()
 
     def quarantined(self, row: int) -> bool:
         return row in self.quarantined_rows
@@ -91,10 +166,10 @@ class Verdicts:
     def defaults(self) -> Mapping[int, list[str]]:
         """By row, the fields that take their default if the record is validated."""
         fields: dict[int, dict[str, None]] = {}
-        for kind, rows, _ in self.breaches:
-            if kind.action is Action.DEFAULT and kind.field:
+        for found, rows, _ in self.findings:
+            if found.action is Action.DEFAULT and found.field:
                 for row in rows:
-                    fields.setdefault(row, {})[kind.field] = None
+                    fields.setdefault(row, {})[found.field] = None
         return {row: list(names) for row, names in fields.items()}
 
     def defaulted(self, row: int) -> list[str]:

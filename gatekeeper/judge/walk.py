@@ -6,8 +6,8 @@ from operator import itemgetter
 
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.model import Contract
+from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
-from gatekeeper.judge.breaches import Violation, in_order, places_within
 from gatekeeper.judge.drift.watch import DriftChecks, PartitionDrift
 from gatekeeper.judge.incidents.tracking import Incidents
 from gatekeeper.judge.parts import PartitionRows, detached, laid_out
@@ -15,7 +15,7 @@ from gatekeeper.judge.records.keys import CLOCK_MS
 from gatekeeper.judge.records.rules import RecordRules
 from gatekeeper.judge.records.uniqueness import Uniqueness
 from gatekeeper.judge.state import Baselines, State
-from gatekeeper.judge.verdicts import Halt, Verdicts
+from gatekeeper.judge.verdicts import Halt, Verdicts, in_order, places_within
 from gatekeeper.judge.windows.bounds import DUPLICATE, JudgedWindow, spans
 from gatekeeper.judge.windows.lookback import Lookback
 from gatekeeper.judge.windows.rules import StatedRule, WindowRule
@@ -39,12 +39,12 @@ class PartitionJudge:
         self._size = contract.window.size
         self._resumed_offset = resumed_offset
         self._spans = spans(state.seen, len(part.rows), self._size)
-        self._breaches = part.examined.breaches.within(part.rows)
+        self._findings = part.examined.findings.within(part.rows)
         if contract.team_schema:
             forwarded = part.examined.forwarded.slice(part.rows.start, len(part.rows))
-            rules.of_records.check_team_schema(forwarded, self._spans, self._breaches)
-        self._stopped = self._breaches.stopped_rows()
-        self._halting = sorted({row for one in self._breaches if one.kind.action is Action.HALT for row in one.rows})
+            rules.of_records.check_team_schema(forwarded, self._spans, self._findings)
+        self._stopped = self._findings.stopped_rows()
+        self._halting = sorted({row for one in self._findings if one.shared.action is Action.HALT for row in one.rows})
         self._uniqueness = Uniqueness(contract, part.keys.slice(part.rows.start, len(part.rows)), state)
         self._first = 0 if state.tail is None else state.tail.height
         self._values, self._origin = part.values, part.origin
@@ -73,7 +73,7 @@ class PartitionJudge:
             count, halt = self._judge_span(span)
             if halt:
                 break
-        breaches = self._breaches.within(range(count)) if halt else self._breaches
+        findings = self._findings.within(range(count)) if halt else self._findings
         end = self._first + count
         state = replace(
             self._state,
@@ -85,7 +85,7 @@ class PartitionJudge:
             tail=detached(self._rows[self._lookback.start(max(0, end - self._size + 1), end) : end]),
         )
         gauges = self._watch.gauges if self._watch else None
-        return Verdicts(count, breaches.ranked(), self._incidents.changes, halt, gauges, self._incidents.applied), state
+        return Verdicts(count, findings.ranked(), self._incidents.changes, halt, gauges, self._incidents.applied), state
 
     def _judge_span(self, span: range) -> tuple[int, Halt | None]:
         """Settle the rows of one window that have no verdict yet. Returns where the verdicts now end."""
@@ -95,12 +95,12 @@ class PartitionJudge:
             self._guess_holds = False
         halt = None
         for row in sorted({*self._halting[places_within(self._halting, span)], *duplicates}):
-            broken = self._breaches.of_row(row) if row in self._stopped and self._halting else ()
+            broken = self._findings.of_row(row) if row in self._stopped and self._halting else ()
             found = [one for one in (*broken, *duplicates.get(row, ())) if one.action is Action.HALT]
             if found and self._offsets[row] != self._resumed_offset:
                 # What came before the halt gets an early verdict, whether or not later records are at hand.
                 halt, span = (
-                    Halt(self._offsets[row], in_order(found)[0]._replace(incident=None)),
+                    Halt(self._offsets[row], replace(in_order(found)[0], incident=None)),
                     range(span.start, row),
                 )
                 break
@@ -122,12 +122,12 @@ class PartitionJudge:
             self._incidents.close_writers(end_position - self._size, self._offsets[span.stop - 1])
             for violation, places in self._incidents.assess(window, end_position):
                 rows = (places + span.start).tolist()
-                self._breaches.add(violation, rows)
+                self._findings.add(violation, rows)
                 self._stopped.update(rows if violation.action.stops else ())
         # Asked again, because a held record claims no key.
         if duplicates := self._uniqueness.settle(span, self._stopped):
             repeats = [(row, violation) for row, found in duplicates.items() for violation in found]
-            self._breaches.add_each(repeats)
+            self._findings.add_each(repeats)
             self._stopped.update(row for row, violation in repeats if violation.action.stops)
         self._uniqueness.keep(span, self._stopped)
         if window and window.full:
@@ -135,7 +135,7 @@ class PartitionJudge:
             if self._watch:
                 self._watch.move_on(window, self._incidents.failed_fields)
 
-    def _duplicates(self, span: range) -> dict[int, list[Violation]]:
+    def _duplicates(self, span: range) -> dict[int, list[Finding]]:
         return self._uniqueness.duplicates(span, self._stopped)
 
     def _mark_duplicates(self, rows: Sequence[int], duplicates: Collection[int]) -> None:

@@ -72,8 +72,3 @@ def _matching(form: re.Pattern[bytes], text: bytes | None) -> bytes | None:
 
 def merged(incoming: Headers, added: Headers, replaced: Collection[str]) -> Headers:
     return [header for header in incoming if header[0] not in replaced] + added
-
-
-def bounded(text: str, most_bytes: int) -> bytes:
-    data = text.encode("utf-8", "replace")
-    return data if len(data) <= most_bytes else (data[: most_bytes - 3].decode(errors="ignore") + "…").encode()

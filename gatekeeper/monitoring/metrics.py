@@ -229,7 +229,7 @@ class ContractMetrics:
         metrics.records.labels(self.name, "validated").inc(frame.height - quarantined)
         metrics.records.labels(self.name, "quarantined").inc(quarantined)
         broken: collections.Counter[tuple[str | None, Reason, Action]] = collections.Counter()
-        for kind, rows, _ in chain.from_iterable(each.breaches for each in verdicts):
+        for kind, rows, _ in chain.from_iterable(each.findings for each in verdicts):
             broken[kind.field, kind.reason, kind.action] += len(rows)
         for (path, reason, action), count in broken.items():
             # A path outside the contract can follow the shape of a record, and would make labels without end.

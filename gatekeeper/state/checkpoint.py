@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.profile import Baseline, Slice, Trailing, Training
 from gatekeeper.contract.profile_format import StoredTrailing
-from gatekeeper.judge.breaches import Violation
+from gatekeeper.findings.record_kinds import HandlingKind, text_only
 from gatekeeper.judge.records.claims import Claims, Numbers
 from gatekeeper.judge.state import Acceptance, Baselines, Cause, Incident, Memory, Scope, State
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.judge.windows.bounds import DUPLICATE
+from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
 from gatekeeper.state.format import (
     STATE_FORMAT,
     Divisible,
@@ -36,7 +37,7 @@ from gatekeeper.state.format import (
     require_format,
 )
 from gatekeeper.state.pieces import fits_compressed, in_pieces, owner_of, whole_record
-from gatekeeper.wording import detail_text, label
+from gatekeeper.wording import label
 
 PAGE_POSITIONS = 128
 """A page has the claims of this many records. A batch rewrites one page and adds its own, whatever the horizon."""
@@ -222,13 +223,18 @@ def progress_from(records: Mapping[str, bytes]) -> Checkpoint | None:
             streak=stored.streak,
         ),
         traffic=Traffic(traffic.since_ms, traffic.last_record_ms, traffic.period_ms, traffic.counts),
-        halt=Halt(stored.halt.offset, Violation(*stored.halt.violation)) if stored.halt else None,
+        halt=_halt(stored.halt) if stored.halt else None,
         contract_digest=stored.contract_digest,
         topic_id=stored.topic_id,
         tail_offset=stored.tail_offset,
         tail_duplicates=stored.tail_duplicates,
         incident_times_ms=stored.incident_times_ms,
     )
+
+
+def _halt(stored: StoredHalt) -> Halt:
+    reason, action, detail, field, rule, incident = stored.violation
+    return Halt(stored.offset, text_only(reason, detail, field, rule=rule, action=action, incident=incident))
 
 
 def _changed(old: Checkpoint | None, new: Checkpoint) -> Iterator[tuple[str, Divisible]]:
@@ -251,7 +257,8 @@ def _stand_in(key: str, checkpoint: Checkpoint) -> Divisible:
         return StoredBaselines(baselines=StoredBaselineKinds(drift=memory))
     state, halt = replace(checkpoint.state, incidents=()), checkpoint.halt
     if halt:
-        halt = replace(halt, violation=halt.violation._replace(detail=label(halt.violation.detail)))
+        found, figures = halt.violation, {"text": label(halt.violation.detail)}
+        halt = replace(halt, violation=replace(found, kind=HandlingKind.TEXT_ONLY, figures=figures, guess=None))
     return _stored_progress(replace(checkpoint, state=state, halt=halt, tail_duplicates=(), incident_times_ms={}))
 
 
@@ -286,7 +293,7 @@ def _incident(stored: StoredIncident) -> Incident:
         cause=cause,
         action=stored.action,
         since_offset=stored.since_offset,
-        detail=detail_text(stored.detail) if cause.writer else stored.detail,
+        detail=label(stored.detail, MAX_FAULT_DETAIL_BYTES) if cause.writer else stored.detail,
         rule_digest=stored.rule_digest,
         last_position=stored.last_position,
         scope=Scope(stored.scope.key_digest, stored.scope.writer),

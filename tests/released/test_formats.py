@@ -159,7 +159,7 @@ def test_keys_of_a_later_release_in_a_profile_or_a_manifest_are_skipped(tmp_path
 GROWING = {
     *("Limit", "Scale", "Grid", "Training", "Line", "Exclusion", "FieldProfile", "Baseline", "Slice", "Trailing"),
     *("Profile", "Levels", "Drift", "Field", "UniqueRule", "ColumnSpec"),
-    *("Cause", "Scope", "Incident", "Memory", "Baselines", "State", "Violation", "Halt"),
+    *("Cause", "Scope", "Incident", "Memory", "Baselines", "State", "Finding", "Halt"),
     *("Acceptance", "Checkpoint", "Traffic", "OperatorCommand", "LedgerEntry"),
 }
 
@@ -177,7 +177,7 @@ def test_new_attributes_and_new_words_change_no_digest_and_no_stored_byte(tmp_pa
                 found.add(node.name)
                 file.write_text(ast.unparse(tree))
     assert found == GROWING
-    with (package / "judge/records/value_rules.py").open("a") as file:
+    with (package / "findings/record_kinds.py").open("a") as file:
         file.write(REWORDING)
     (tmp_path / "tests").symlink_to(Path(__file__).parents[1])
 
@@ -189,10 +189,9 @@ def test_new_attributes_and_new_words_change_no_digest_and_no_stored_byte(tmp_pa
 
 
 REWORDING = """
-import dataclasses
-_worded = value_rules
-def value_rules(field):
-    return (dataclasses.replace(rule, expected=f"to be {rule.expected}") for rule in _worded(field))
+from gatekeeper.findings.templates import Template
+for kind in (*ReadingKind, *RuleKind):
+    kind.template = Template("in other words, ", *kind.template.clauses)
 """
 IN_THE_COPY = """
 import tempfile

@@ -15,6 +15,7 @@ from gatekeeper.cli.main import app
 from gatekeeper.files.frames import conform
 from gatekeeper.files.options import FileOptions
 from gatekeeper.files.reading import infer_columns, read_columns
+from gatekeeper.findings.figures import quoted_all
 from gatekeeper.judge.judge import Judge
 from tests.support.work import outgrowing, work_by_line
 
@@ -73,7 +74,7 @@ def reading(path, rows):
 
 def test_the_count_catches_a_square():
     def job(size):
-        return partial(gatekeeper.wording.show_all, ["a"] * size)
+        return partial(quoted_all, ["a"] * size)
 
     assert outgrowing(*(work_by_line(job(size * size)) for size in WIDTHS))
     assert not outgrowing(*(work_by_line(job(size * 40)) for size in WIDTHS))

@@ -9,7 +9,7 @@ from gatekeeper.contract.model import Topics
 from gatekeeper.contract.profile import Slice, Trailing
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.findings.reasons import Action, Reason
-from gatekeeper.judge.breaches import Violation
+from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.judge.state import Acceptance, Baselines, Cause, Incident, Memory, State
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.limits import MAX_LABEL_BYTES, MAX_STATE_BYTES, MAX_WRITER_INCIDENTS, MIN_STATE_RECORD_BYTES
@@ -42,7 +42,7 @@ def incident(field, detail="d", writer=None):
 LARGE = {
     "2,000 fields": wide(2000),
     "5,000 incidents": Checkpoint(10, State(10, tuple(incident(f"f{n}", "é" * 100) for n in range(5000)))),
-    "a long halt": Checkpoint(10, State(10), halt=Halt(10, Violation(Reason.RULE, Action.HALT, "\0" * 200_000))),
+    "a long halt": Checkpoint(10, State(10), halt=Halt(10, text_only(Reason.RULE, "\0" * 200_000, action=Action.HALT))),
     "100,000 duplicates": Checkpoint(10, State(10), tail_duplicates=tuple(range(10**12, 10**12 + 100_000))),
     "500 accepted": Checkpoint(
         10, State(10, accepted={f"f{n}": Acceptance("o", (1, 2), memory(1), 5) for n in range(500)})

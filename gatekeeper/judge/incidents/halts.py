@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from gatekeeper.contract.document import Drift, Late
 from gatekeeper.contract.model import Contract
-from gatekeeper.findings.reasons import Action, Reason
-from gatekeeper.judge.breaches import Violation
+from gatekeeper.findings.reasons import Action
+from gatekeeper.findings.record_kinds import HandlingKind
 from gatekeeper.judge.verdicts import Halt, Verdicts
 
 _Section = TypeVar("_Section", Drift, Late)
@@ -14,8 +14,8 @@ _BREAKER_RULE = "breaker"
 
 
 def breaker_halt(offset: int, streak: int, breaker: int) -> Halt:
-    detail = f"the last {streak:,} records were all quarantined, and the breaker allows {breaker:,}"
-    return Halt(offset, Violation(Reason.RULE, Action.HALT, detail, None, _BREAKER_RULE))
+    found = HandlingKind.BREAKER.finding(rule=_BREAKER_RULE, action=Action.HALT, streak=streak, limit=breaker)
+    return Halt(offset, found)
 
 
 def until_tripped(verdicts: Verdicts, streak: int | None, breaker: int, seen: int, size: int) -> tuple[int, int | None]:

@@ -6,8 +6,9 @@ from dataclasses import replace
 import polars as pl
 
 from gatekeeper.columns.columns import OFFSET
+from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action, Reason
-from gatekeeper.judge.breaches import Violation
+from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.judge.drift.field_values import Array
 from gatekeeper.judge.records.rules import SOUND, failed
 from gatekeeper.judge.state import EVERYONE, Cause, Incident, Scope
@@ -71,18 +72,22 @@ class Incidents:
             and (incident.action.stops or cause.reason is Reason.DRIFT)
         }
 
-    def halting(self, window: JudgedWindow) -> Violation | None:
+    def halting(self, window: JudgedWindow) -> Finding | None:
         """What the window would open that halts. An incident that is already open was resumed, and only holds."""
         for cause, rule in self._rules.items():
             if rule.action is Action.HALT and not self._holding(cause) and cause not in self._excused:
                 assessment = rule.assess(window, None)
                 if assessment.level is Level.FAILED:
-                    return Violation(
-                        rule.reason, Action.HALT, _with_cause(assessment.detail, assessment.likely_cause), cause.field
+                    return text_only(
+                        rule.reason,
+                        assessment.detail,
+                        cause.field,
+                        likely_cause=assessment.likely_cause,
+                        action=Action.HALT,
                     )
         return None
 
-    def assess(self, window: JudgedWindow, end_position: int) -> Iterator[tuple[Violation, Array]]:
+    def assess(self, window: JudgedWindow, end_position: int) -> Iterator[tuple[Finding, Array]]:
         """The violations that the window gives its new records, each with the places among them that get it."""
         fresh: pl.DataFrame | None = None
         scopes: dict[Scope, pl.Series] = {}
@@ -91,7 +96,6 @@ class Incidents:
             if incident is None:
                 continue
             fresh = window.rows[-window.new :] if fresh is None else fresh
-            detail = _with_cause(f"{incident.detail} (since offset {incident.since_offset})", incident.likely_cause)
             held = fresh[SOUND] & (fresh[rule.field.column.applies] | fresh[failed(rule.field)])
             if incident.scope != EVERYONE:
                 if incident.scope not in scopes:
@@ -100,10 +104,12 @@ class Incidents:
             if len(places := held.to_numpy().nonzero()[0]):
                 offsets = fresh.get_column(OFFSET)
                 self._applied_to(incident, offsets[places.item(0)], offsets[places.item(-1)], len(places))
-                yield Violation(cause.reason, incident.action, detail, cause.field, None, incident.id), places
+                found = text_only(cause.reason, incident.detail, cause.field, likely_cause=incident.likely_cause)
+                since = incident.since_offset
+                yield replace(found, action=incident.action, incident=incident.id, since_offset=since), places
 
     def note_writer(
-        self, violation: Violation, writer: str | None, offsets: tuple[int, int], count: int, position: int
+        self, violation: Finding, writer: str | None, offsets: tuple[int, int], count: int, position: int
     ) -> None:
         """Count records against the schema that stopped them, given the first and last offset and the last position.
 
@@ -205,7 +211,3 @@ class Incidents:
             first_offset, last_offset = min(first_offset, earlier.first_offset), max(last_offset, earlier.last_offset)
             count += earlier.count
         self._applied[episode] = IncidentRecords(incident, first_offset, last_offset, count)
-
-
-def _with_cause(detail: str, likely_cause: str | None) -> str:
-    return f"{detail}; likely cause: {likely_cause}" if likely_cause else detail

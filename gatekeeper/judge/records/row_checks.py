@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import polars as pl
@@ -11,55 +12,58 @@ import polars as pl
 from gatekeeper.columns.columns import ENCRYPTED, FieldType
 from gatekeeper.contract.model import Field, SqlRule, TeamSchema
 from gatekeeper.contract.sql import problem_in
-from gatekeeper.findings.reasons import Action, Reason
-from gatekeeper.judge.breaches import Violation
-from gatekeeper.judge.records.value_rules import shown
+from gatekeeper.findings.finding import Finding, FindingGroup
+from gatekeeper.findings.record_kinds import RuleKind
+from gatekeeper.judge.records.value_rules import quoted_column
 
-Failures = list[tuple[int, Violation]]
-"""Violations, each with its row in the frame that was checked."""
 _SHOWN_SQL_CHARS = 1000
-"""Each failing record has its own copy, and a header must have room for what went wrong."""
+"""A rule's text is in the headers of each record that fails it, which must also have room for the values."""
 
 
-class _Unplaced(Exception):
+class _RowUnknown(Exception):
     """Some row of a frame is at fault, and the check could not say which."""
 
-    def __init__(self, violations: Sequence[Violation]) -> None:
-        self.violations = violations
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        self.findings = findings
+        """What the frame's first row gets, if it turns out to be the one."""
 
 
-def sql_failures(rule: SqlRule, frame: pl.DataFrame) -> Failures:
+def sql_failures(rule: SqlRule, frame: pl.DataFrame) -> list[FindingGroup]:
     predicate = rule.predicate
     text = predicate.text[:_SHOWN_SQL_CHARS] + "…" * (len(predicate.text) > _SHOWN_SQL_CHARS)
     field = predicate.columns[0].name if len(predicate.columns) == 1 else None
 
-    def violations(problem: str, part: pl.DataFrame) -> list[Violation]:
-        found = [[f"{spec.name} is {v}" for v in shown(part[spec.name], spec.sensitive)] for spec in predicate.columns]
-        head = f"{rule.name}: {text} {problem}"
-        details = (", ".join(words) for words in zip([head] * part.height, *found, strict=True))
-        return [Violation(Reason.RULE, rule.on_fail, detail, field, rule.name) for detail in details]
+    def group(kind: RuleKind, part: pl.DataFrame, rows: list[int], problem: str | None = None) -> FindingGroup:
+        shared = kind.finding(field, rule=rule.name, action=rule.on_fail, sql=text, problem=problem)
+        pairs = [
+            zip(repeat(spec.name), quoted_column(part[spec.name].gather(rows), spec.sensitive))
+            for spec in predicate.columns
+        ]
+        return FindingGroup(shared, rows, {"values": [*zip(*pairs, strict=True)]} if pairs else {})
 
-    def check(part: pl.DataFrame) -> Failures:
+    def check(part: pl.DataFrame) -> list[FindingGroup]:
         try:
-            rows = (~predicate.evaluate(part)).arg_true()
+            rows = (~predicate.evaluate(part)).arg_true().to_list()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             # The error's text may quote the value.
             hidden = any(spec.sensitive for spec in predicate.columns)
-            cause = "" if hidden else f" ({problem_in(error, predicate.columns)[:120]})"
-            raise _Unplaced(violations(f"cannot be evaluated for this record{cause}", part.head(1))) from None
-        return list(zip(rows, violations("is false", part[rows]), strict=True)) if len(rows) else []
+            problem = None if hidden else problem_in(error, predicate.columns)[:120]
+            raise _RowUnknown([group(RuleKind.SQL_ERROR, part, [0], problem).finding(0)]) from None
+        return [group(RuleKind.SQL_FALSE, part, rows)] if rows else []
 
     read = {spec.name for spec in predicate.columns}
     return _by_encryption(
-        frame, lambda hidden, part: list(_narrowed(check, part, 0)) if read.isdisjoint(hidden) else []
+        frame, lambda hidden, part: list(_bisected(check, part, 0)) if read.isdisjoint(hidden) else []
     )
 
 
-def team_failures(team: TeamSchema, fields: Sequence[Field], frame: pl.DataFrame) -> Failures:
+def team_failures(team: TeamSchema, fields: Sequence[Field], frame: pl.DataFrame) -> list[FindingGroup]:
     return _by_encryption(frame, partial(_team_failures, team, fields))
 
 
-def _by_encryption(frame: pl.DataFrame, check: Callable[[Collection[str], pl.DataFrame], Failures]) -> Failures:
+def _by_encryption(
+    frame: pl.DataFrame, check: Callable[[Collection[str], pl.DataFrame], list[FindingGroup]]
+) -> list[FindingGroup]:
     """Run a check on each set of rows that have the same fields encrypted, and give it their names.
 
     Such a field's column is null, which says nothing about the value that was sent.
@@ -69,24 +73,25 @@ def _by_encryption(frame: pl.DataFrame, check: Callable[[Collection[str], pl.Dat
         return check((), frame)
     failures = []
     for mark in marks.unique(maintain_order=True):
-        rows = marks.eq_missing(mark).arg_true()
-        failures += [(rows[position], found) for position, found in check({*json.loads(mark or "[]")}, frame[rows])]
+        rows = marks.eq_missing(mark).arg_true().to_list()
+        failures += [group.moved(rows) for group in check({*json.loads(mark or "[]")}, frame[rows])]
     return failures
 
 
-def _team_failures(team: TeamSchema, fields: Sequence[Field], hidden: Collection[str], frame: pl.DataFrame) -> Failures:
+def _team_failures(
+    team: TeamSchema, fields: Sequence[Field], hidden: Collection[str], frame: pl.DataFrame
+) -> list[FindingGroup]:
     # Imported here because it is slow to import, and most contracts do without it.
     from pandera.config import ValidationDepth, config_context
     from pandera.errors import SchemaErrors
 
-    def violation(error: Any) -> Violation:
+    def finding(error: Any) -> Finding:
         column = error.schema.name if error.schema.name in frame.columns else None
         check = error.check if isinstance(error.check, str) else error.check.error or error.check.name
-        problem = "raised an error in" if error.reason_code.name == "CHECK_ERROR" else "fails"
-        detail = f"{team.label}: {column or 'the record'} {problem} {check}"
-        return Violation(Reason.RULE, Action.QUARANTINE, detail, column, team.label)
+        kind = RuleKind.TEAM_CHECK_RAISED if error.reason_code.name == "CHECK_ERROR" else RuleKind.TEAM_CHECK_FAILED
+        return kind.finding(column, rule=team.label, whole_record=not column, check=str(check))
 
-    def check(absent: Collection[str], part: pl.DataFrame) -> Failures:
+    def check(absent: Collection[str], part: pl.DataFrame) -> list[FindingGroup]:
         try:
             with (
                 # The environment may turn pandera off for the whole process, which must not open the gate.
@@ -101,19 +106,19 @@ def _team_failures(team: TeamSchema, fields: Sequence[Field], hidden: Collection
                 for error in failure.schema_errors
                 if not {error.schema.name, f"{error.schema.name}[]"} & {*hidden}
             ]
-            placed = [(_failing_rows(error, part.height), violation(error)) for error in errors]
-            if not all(rows for rows, _ in placed):
-                raise _Unplaced([found for _, found in placed]) from None
-            return [(row, found) for rows, found in placed for row in rows]
+            groups = [FindingGroup(finding(error), _failing_rows(error, part.height)) for error in errors]
+            if not all(group.rows for group in groups):
+                raise _RowUnknown([group.shared for group in groups]) from None
+            return groups
         except (Exception, SystemExit, pl.exceptions.PanicException) as error:  # noqa: BLE001 - the team's code
-            detail = f"{team.label} raised {type(error).__name__} for this record"
-            raise _Unplaced([Violation(Reason.RULE, Action.QUARANTINE, detail, None, team.label)]) from None
+            raised = RuleKind.TEAM_SCHEMA_RAISED.finding(rule=team.label, error=type(error).__name__)
+            raise _RowUnknown([raised]) from None
         return []
 
     return [
-        (rows[position], found)
+        group.moved(rows)
         for absent, rows in _by_absent_columns(team, fields, frame).items()
-        for position, found in _narrowed(partial(check, absent), frame[rows], 0)
+        for group in _bisected(partial(check, absent), frame[rows], 0)
     ]
 
 
@@ -133,22 +138,22 @@ def _by_absent_columns(
     return groups
 
 
-def _narrowed(
-    check: Callable[[pl.DataFrame], Failures], frame: pl.DataFrame, first: int
-) -> Iterator[tuple[int, Violation]]:
+def _bisected(
+    check: Callable[[pl.DataFrame], list[FindingGroup]], frame: pl.DataFrame, first: int
+) -> Iterator[FindingGroup]:
     """Run a check, halving the frame for as long as it fails without naming a row."""
     if frame.is_empty():
         return
     try:
         failures = check(frame)
-    except _Unplaced as unplaced:
+    except _RowUnknown as unplaced:
         if frame.height > 1:
             half = frame.height // 2
-            yield from _narrowed(check, frame[:half], first)
-            yield from _narrowed(check, frame[half:], first + half)
+            yield from _bisected(check, frame[:half], first)
+            yield from _bisected(check, frame[half:], first + half)
             return
-        failures = [(0, violation) for violation in unplaced.violations]
-    yield from ((first + row, violation) for row, violation in failures)
+        failures = [FindingGroup(found, [0]) for found in unplaced.findings]
+    yield from (group.moved(range(first, first + frame.height)) for group in failures)
 
 
 def _failing_rows(error: Any, height: int) -> list[int]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from itertools import repeat
@@ -11,20 +11,22 @@ import polars as pl
 
 from gatekeeper.columns.columns import ENCRYPTED, LAST_INSTANT_US, RECORD, TIMESTAMP_MS, WRITER, Columns, Fault
 from gatekeeper.contract.model import Contract, Field
-from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.finding import Extent, Finding, FindingGroup
 from gatekeeper.findings.reasons import Action, Reason
-from gatekeeper.judge.breaches import Breaches, Violation, rank
-from gatekeeper.judge.records.row_checks import Failures, sql_failures, team_failures
+from gatekeeper.findings.record_kinds import RuleKind, text_only
+from gatekeeper.judge.records.row_checks import sql_failures, team_failures
 from gatekeeper.judge.records.value_rules import ValueRule, cleaned, literal, needs_cleaning, value_rules
 from gatekeeper.judge.state import Cause
-from gatekeeper.wording import detail_text, duration, label
+from gatekeeper.judge.verdicts import RowFindings
+from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
+from gatekeeper.wording import label
 
 SOUND = "__gk_sound"
 """True where the contract applies to a record, and its bytes and shape are in order."""
 
 _ABOUT_THE_FIELD = (Reason.MISSING_FIELD, Reason.UNREADABLE, Reason.WRONG_TYPE)
 """Other faults name a field only as a place, such as the one where a cut-off record ends."""
-_RowCheck = Callable[[pl.DataFrame], Failures]
+_RowCheck = Callable[[pl.DataFrame], list[FindingGroup]]
 
 
 def failed(field: Field) -> str:
@@ -48,9 +50,9 @@ class Examined:
     """The columns as the producer wrote them, cleaned, with SOUND and each field's `failed`."""
     forwarded: pl.DataFrame
     """The same with defaults put in: what a consumer would read."""
-    breaches: Breaches
-    of_schema: Mapping[tuple[Violation, str | None], Sequence[int]]
-    """The rows that their writer's whole schema stops, by the violation that comes first and by that writer."""
+    findings: RowFindings
+    of_schema: Mapping[tuple[Finding, str | None], Sequence[int]]
+    """The rows that their writer's whole schema stops, by the finding that comes first and by that writer."""
 
 
 class RecordRules:
@@ -63,36 +65,36 @@ class RecordRules:
 
     def examine(self, columns: Columns) -> Examined:
         """Apply the rules of bytes, shape and single values."""
-        breaches = Breaches()
+        findings = RowFindings()
         frame = columns.frame.with_columns(self._cleaned) if self._cleaned else columns.frame
-        unsound, cured, of_schema = self._read_faults(columns, breaches)
+        unsound, cured, of_schema = self._read_faults(columns, findings)
         none = _marked(frame.height, ())
         marks = {name: _marked(frame.height, cured[name]) if name in cured else none for name in self._fields}
         for rule, flag in zip(self._rules, frame.select(self._flags).get_columns(), strict=True):
             if flag.any():
                 marks[rule.field.name] |= flag
-                _add_breach(breaches, rule, frame, flag)
+                findings.groups += _value_findings(rule, frame, flag)
         sound = frame[RECORD].is_not_null() & ~_marked(frame.height, unsound)
         added = [sound.alias(SOUND), *(mark.alias(failed(self._fields[name])) for name, mark in marks.items())]
         # `hstack` would compare each new name with all the others.
         frame = pl.concat([frame, pl.DataFrame(added)], how="horizontal")
-        return Examined(frame, self._with_defaults(frame), breaches, of_schema)
+        return Examined(frame, self._with_defaults(frame), findings, of_schema)
 
     def check_rows(self, examined: Examined, spans: Iterable[range]) -> None:
         """Add the rules that look at a whole record, the team's schema among them."""
         self.check_own_rules(examined)
-        self.check_team_schema(examined.forwarded, spans, examined.breaches)
+        self.check_team_schema(examined.forwarded, spans, examined.findings)
 
     def check_own_rules(self, examined: Examined) -> None:
         """Add the `sql` rules and `late`."""
-        forwarded, breaches = examined.forwarded, examined.breaches
+        forwarded, findings = examined.forwarded, examined.findings
         for rule in self._contract.sql_rules:
             own = only(forwarded, SOUND, RECORD, ENCRYPTED, *(spec.name for spec in rule.predicate.columns))
-            breaches.add_each(_failures_in(own, rule.record, partial(sql_failures, rule)))
+            findings.groups += _failures_in(own, rule.record, partial(sql_failures, rule))
         if self._contract.guarantees.late:
-            breaches.add_each(_failures_in(forwarded, None, self._late_failures))
+            findings.groups += _failures_in(forwarded, None, self._late_failures)
 
-    def check_team_schema(self, forwarded: pl.DataFrame, spans: Iterable[range], breaches: Breaches) -> None:
+    def check_team_schema(self, forwarded: pl.DataFrame, spans: Iterable[range], findings: RowFindings) -> None:
         """The schema gets one span at a time.
 
         Spans end with windows, so even a check that wrongly looks across records gives the same verdicts however the
@@ -100,47 +102,49 @@ class RecordRules:
         """
         if team := self._contract.team_schema:
             check = partial(team_failures, team, self._contract.fields)
-            breaches.add_each(
-                (span.start + row, violation)
-                for span in spans
-                for row, violation in _failures_in(forwarded[span.start : span.stop], None, check)
-            )
+            for span in spans:
+                groups = _failures_in(forwarded[span.start : span.stop], None, check)
+                findings.groups += (group.moved(span) for group in groups)
 
     def _read_faults(
-        self, columns: Columns, breaches: Breaches
-    ) -> tuple[list[int], dict[str, list[int]], dict[tuple[Violation, str | None], list[int]]]:
+        self, columns: Columns, findings: RowFindings
+    ) -> tuple[list[int], dict[str, list[int]], dict[tuple[Finding, str | None], list[int]]]:
         """Returns the rows that fail on bytes or shape, by field those that a default cures, and `of_schema`."""
         unsound: list[int] = []
         cured: defaultdict[str, list[int]] = defaultdict(list)
-        of_schema: defaultdict[tuple[Violation, str | None], list[int]] = defaultdict(list)
-        singly: list[tuple[int, Violation]] = []
+        of_schema: defaultdict[tuple[Finding, str | None], list[int]] = defaultdict(list)
+        singly: list[tuple[int, Finding]] = []
         for faults, writer, rows in _alike(columns):
-            judged = [(fault, found) for fault in faults if (found := self._violation_of(fault))]
-            lasting = [found for fault, found in judged if fault.extent is Extent.SCHEMA and found.action.stops]
-            first = min(lasting, key=rank, default=None)
-            for fault, violation in judged:
-                if violation is first:
-                    of_schema[violation, writer] += rows
-                    incident = Cause(violation.reason, violation.field, writer).incident_id(self._contract.name)
-                    violation = violation._replace(incident=incident)
-                curable = self._curable(fault, rows, columns.frame)
-                if curable and fault.field:
-                    cured[fault.field] += curable
-                    singly += zip(curable, repeat(violation._replace(action=Action.DEFAULT)))
+            judged = [found for fault in faults if (found := self._with_action(fault))]
+            lasting = [found for found in judged if found.extent is Extent.SCHEMA and found.action.stops]
+            first = min(lasting, key=lambda found: found.rank, default=None)
+            for found in judged:
+                if found is first:
+                    of_schema[found, writer] += rows
+                    cause = Cause(found.reason, found.field, writer)
+                    found = replace(found, incident=cause.incident_id(self._contract.name))
+                curable = self._curable(found, rows, columns.frame)
+                if curable and found.field:
+                    cured[found.field] += curable
+                    singly += zip(curable, repeat(replace(found, action=Action.DEFAULT)))
                 left = sorted({*rows}.difference(curable)) if curable else rows
-                singly += zip(left, repeat(violation))
-                unsound += left if violation.action.stops else ()
-        breaches.add_each(singly)
+                singly += zip(left, repeat(found))
+                unsound += left if found.action.stops else ()
+        findings.add_each(singly)
         return unsound, cured, {cause: sorted(rows) for cause, rows in of_schema.items()}
 
-    def _curable(self, fault: Fault, rows: Sequence[int], frame: pl.DataFrame) -> list[int]:
+    def _curable(self, fault: Finding, rows: Sequence[int], frame: pl.DataFrame) -> list[int]:
         field = self._fields.get(fault.field or "")
         if fault.extent is not Extent.VALUE or not field or not field.column.replacement:
             return []
         replaceable = frame[field.column.replaceable]
         return [row for row in rows if replaceable[row]]
 
-    def _violation_of(self, fault: Fault) -> Violation | None:
+    def _with_action(self, fault: Fault | Finding) -> Finding | None:
+        """A decoder's finding, with what the contract does about it. None where the contract lets it pass."""
+        if not isinstance(fault, Finding):
+            detail = label(fault.detail, MAX_FAULT_DETAIL_BYTES)
+            fault = replace(text_only(fault.reason, detail, fault.field), extent=fault.extent)
         contract = self._contract
         if fault.reason is Reason.TOMBSTONE and contract.tombstones == "forward":
             return None
@@ -150,9 +154,10 @@ class RecordRules:
         action = Action.HALT if halts else Action.QUARANTINE
         if fault.reason is Reason.UNKNOWN_FIELD:
             action = Action(contract.unknown_fields)
-        # A writer's schema can give a field any name, and details quote those.
-        name = fault.field if field or fault.field is None else label(fault.field)
-        return Violation(fault.reason, action, detail_text(fault.detail), name)
+        # A writer's schema can give a field any name. The sentence, which has more room, keeps the whole of it.
+        if not field and fault.field and (name := label(fault.field)) != fault.field:
+            fault = replace(fault.with_figures(field=fault.field), field=name)
+        return fault if action is fault.action else replace(fault, action=action)
 
     def _with_defaults(self, frame: pl.DataFrame) -> pl.DataFrame:
         replaced = [field for field in self._contract.fields if field.column.replacement]
@@ -166,21 +171,20 @@ class RecordRules:
             for field in replaced
         ).with_columns(cleaned(field) for field in replaced)
 
-    def _late_failures(self, frame: pl.DataFrame) -> Failures:
+    def _late_failures(self, frame: pl.DataFrame) -> list[FindingGroup]:
         late, event_time = self._contract.guarantees.late, self._contract.event_time
         assert late
         assert event_time
         # Kafka gives -1 for a record without a timestamp, and lets a producer set any other.
         sent_ms = pl.when(pl.col(TIMESTAMP_MS) >= 0).then(pl.col(TIMESTAMP_MS).clip(0, LAST_INSTANT_US // 1000))
         delays_ms = frame.select(sent_ms - pl.col(event_time.name).to_physical() // 1000).to_series()
-        rows = (delays_ms > late.after / timedelta(milliseconds=1)).arg_true()
-        limit = f"expected within {duration(late.after)}"
-        failures = []
-        for row, delay_ms in zip(rows, delays_ms.gather(rows), strict=True):
-            delay = "long" if event_time.sensitive else duration(timedelta(milliseconds=delay_ms))
-            detail = f"the record was sent {delay} after its {event_time.name}, {limit}"
-            failures.append((row, Violation(Reason.LATE, late.on_fail, detail, event_time.name)))
-        return failures
+        limit_ms = late.after / timedelta(milliseconds=1)
+        rows = (delays_ms > limit_ms).arg_true()
+        if rows.is_empty():
+            return []
+        hidden = event_time.sensitive
+        shared = RuleKind.LATE.finding(event_time.name, action=late.on_fail, limit_ms=limit_ms, delay_withheld=hidden)
+        return [FindingGroup(shared, rows.to_list(), {} if hidden else {"delay_ms": delays_ms.gather(rows).to_list()})]
 
 
 def _marked(height: int, rows: Sequence[int]) -> pl.Series:
@@ -198,30 +202,20 @@ def _alike(columns: Columns) -> Iterable[tuple[Sequence[Fault], str | None, list
     return groups.values()
 
 
-def _add_breach(breaches: Breaches, rule: ValueRule, frame: pl.DataFrame, flag: pl.Series) -> None:
-    field = rule.field
-
-    def add(action: Action, chosen: pl.Series, remark: str = "") -> None:
-        details = rule.explain(frame.get_column(field.name).filter(chosen).to_frame())
-        rows = chosen.to_numpy().nonzero()[0].tolist()
-        breaches.add(
-            Violation(rule.reason, action, "", field.name),
-            rows,
-            [text + remark for text in details] if remark else details,
-        )
-
-    if field.on_fail is Action.DEFAULT:
-        fits = frame[field.column.replaceable]
-        add(Action.DEFAULT, flag & fits)
-        add(Action.QUARANTINE, flag & ~fits, ", and its default cannot be written in this schema")
-    else:
-        add(field.on_fail, flag)
+def _value_findings(rule: ValueRule, frame: pl.DataFrame, failing: pl.Series) -> list[FindingGroup]:
+    column = frame.get_column(rule.field.name)
+    if rule.field.on_fail is not Action.DEFAULT:
+        return rule.findings(column, failing, rule.finding)
+    fits = frame[rule.field.column.replaceable]
+    stopping = replace(rule.finding.with_figures(default_unwritable=True), action=Action.QUARANTINE)
+    return rule.findings(column, failing & fits, rule.finding) + rule.findings(column, failing & ~fits, stopping)
 
 
-def _failures_in(frame: pl.DataFrame, record: str | None, check: _RowCheck) -> Failures:
+def _failures_in(frame: pl.DataFrame, record: str | None, check: _RowCheck) -> list[FindingGroup]:
     """Run a check on the rows that it applies to."""
     chosen = frame.select(in_record(record)).to_series()
     if chosen.all():
         return check(frame)
-    rows = chosen.arg_true()
-    return [(rows[position], violation) for position, violation in check(frame.filter(chosen))]
+    groups = check(frame.filter(chosen))
+    rows = chosen.arg_true().to_list() if groups else []
+    return [group.moved(rows) for group in groups]

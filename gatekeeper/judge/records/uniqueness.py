@@ -20,8 +20,8 @@ import polars as pl
 
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.model import Contract, UniqueRule
-from gatekeeper.findings.reasons import Reason
-from gatekeeper.judge.breaches import Violation
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.record_kinds import RuleKind
 from gatekeeper.judge.digests import claims_name
 from gatekeeper.judge.records.claims import Claim, Claims
 from gatekeeper.judge.records.keys import CLOCK_MS, NO_KEY
@@ -47,11 +47,11 @@ class Uniqueness:
         """What to remember after the rows that `keep` was given."""
         return {claims_name(ledger.rule): ledger.claims for ledger in self._ledgers}
 
-    def duplicates(self, span: range, stopped: Container[int]) -> dict[int, list[Violation]]:
+    def duplicates(self, span: range, stopped: Container[int]) -> dict[int, list[Finding]]:
         """The duplicates in a span of rows, given which of them are stopped for other reasons."""
         return self._walk(span, stopped, [ChainMap({}, ledger.latest) for ledger in self._ledgers])
 
-    def settle(self, span: range, stopped: Container[int]) -> dict[int, list[Violation]]:
+    def settle(self, span: range, stopped: Container[int]) -> dict[int, list[Finding]]:
         """The same, once `stopped` is final: the records that pass now claim their keys."""
         return self._walk(span, stopped, [ledger.latest for ledger in self._ledgers])
 
@@ -77,7 +77,7 @@ class Uniqueness:
 
     def _walk(
         self, span: range, stopped: Container[int], claimed: Sequence[MutableMapping[int, Claim]]
-    ) -> dict[int, list[Violation]]:
+    ) -> dict[int, list[Finding]]:
         duplicates = {}
         # Rules are taken together, row by row, since a record that one rule stops claims no key of another.
         for row in self._contested[bisect_left(self._contested, span.start) : bisect_left(self._contested, span.stop)]:
@@ -102,6 +102,9 @@ class _Ledger:
 
     def __init__(self, rule: UniqueRule, keys: pl.Series, places: pl.DataFrame, state: State) -> None:
         self.rule = rule
+        names = [spec.name for spec in rule.columns]
+        field = names[0] if len(names) == 1 else None
+        self._duplicate = RuleKind.DUPLICATE.finding(field, rule=rule.name, action=rule.on_fail, fields=names)
         self._seen = state.seen
         self.claims = state.claims.get(claims_name(rule)) or Claims()
         self.within_ms = None if rule.within is None else rule.within // timedelta(milliseconds=1)
@@ -123,11 +126,8 @@ class _Ledger:
         remembered = first.position >= self.claims.expired_to
         return in_time and remembered and second.position - first.position <= self.rule.within_records
 
-    def violation(self, first: Claim) -> Violation:
-        rule = self.rule
-        names = [spec.name for spec in rule.columns]
-        detail = f"{f'{rule.name}: ' if rule.name else ''}the same {' and '.join(names)} came at offset {first.offset}"
-        return Violation(Reason.DUPLICATE, rule.on_fail, detail, names[0] if len(names) == 1 else None, rule.name)
+    def violation(self, first: Claim) -> Finding:
+        return self._duplicate.with_figures(first_offset=first.offset)
 
     def keep(self, span: range, left_out: Sequence[int], floor_ms: int) -> None:
         """`left_out` counts from the span's first row."""

@@ -1,17 +1,31 @@
 """The rules about single values of one field, each defined once as a polars expression."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import FIRST_INSTANT_US, LAST_INSTANT_US, RECENT_US, UUID_PATTERN, FieldType, unit_slip
+from gatekeeper.columns.columns import (
+    FIRST_INSTANT_US,
+    LAST_INSTANT_US,
+    RECENT_US,
+    UUID_PATTERN,
+    FieldType,
+    time_unit_guess,
+)
 from gatekeeper.contract.model import Field
+from gatekeeper.findings.figures import Figure, Spelled, Withheld, first_few, quoted, quoted_all
+from gatekeeper.findings.finding import Finding, FindingGroup
+from gatekeeper.findings.guesses import Guess
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.wording import HIDDEN, listing, show, show_all
+from gatekeeper.findings.record_kinds import RuleKind
+from gatekeeper.findings.templates import literal_text
+from gatekeeper.wording import show
 
 _FLOATS = (FieldType.FLOAT, FieldType.DOUBLE)
 
@@ -19,10 +33,18 @@ _FLOATS = (FieldType.FLOAT, FieldType.DOUBLE)
 @dataclass(frozen=True)
 class ValueRule:
     field: Field
-    reason: Reason
-    expected: str
+    finding: Finding
+    """What a value that breaks it gets, still without that value."""
     breaks: Callable[[pl.Expr], pl.Expr]
     """True for a value that breaks the rule; false or null for one that does not."""
+
+    @property
+    def reason(self) -> Reason:
+        return self.finding.reason
+
+    @property
+    def expected(self) -> str:
+        return self.finding.detail
 
     def failing(self) -> pl.Expr:
         """True for each row of cleaned columns that breaks the rule."""
@@ -31,33 +53,42 @@ class ValueRule:
         broken = column.list.eval(self.breaks(pl.element())).list.any() if spec.repeated else self.breaks(column)
         return broken.fill_null(False) & pl.col(spec.applies)
 
-    def explain(self, rows: pl.DataFrame) -> list[str]:
-        """A sentence for each of these failing rows."""
-        spec = self.field.column
-        value = pl.col(spec.name)
+    def findings(self, column: pl.Series, failing: pl.Series, shared: Finding) -> list[FindingGroup]:
+        """`shared`, which is the rule's `finding` with its action, for each row that `failing` marks."""
+        spec, rows = self.field.column, failing.to_numpy().nonzero()[0].tolist()
+        if not rows or self.reason is Reason.NULL_VALUE:
+            return [FindingGroup(shared, rows)] if rows else []
+        values = column.filter(failing)
         if spec.repeated:
-            value = value.list.filter(self.breaks(pl.element())).list.first()
-        values = rows.select(value).to_series() if spec.repeated else rows.get_column(spec.name)
-        if self.reason is Reason.NULL_VALUE:
-            verb, found = "is", [f"null{' or a sentinel' if self.field.sentinels else ''}"] * len(values)
-        elif self.reason is Reason.LENGTH and not spec.sensitive:
-            verb, found = "has length", rows.select(_length(self.field, value)).to_series().to_list()
-        else:
-            verb, found = "is", shown(values, spec.sensitive)
-        head, tail = f"{spec.name} {verb} ", f", expected {self.expected}"
-        sentences = [f"{head}{text}{tail}" for text in found]
-        if spec.type is FieldType.TIMESTAMP and self.reason is Reason.OUT_OF_RANGE:
-            return [text + unit_slip(us) for text, us in zip(sentences, values.to_physical(), strict=True)]
-        return sentences
+            first_bad = pl.col(spec.name).list.filter(self.breaks(pl.element())).list.first()
+            values = values.to_frame().select(first_bad).to_series()
+        if self.reason is Reason.LENGTH and not spec.sensitive:
+            lengths = values.to_frame().select(_length(self.field, pl.col(spec.name))).to_series()
+            return [FindingGroup(shared, rows, {"length": lengths.to_list()})]
+        figures = quoted_column(values, spec.sensitive)
+        if spec.type is not FieldType.TIMESTAMP or self.reason is not Reason.OUT_OF_RANGE:
+            return [FindingGroup(shared, rows, {"value": figures})]
+        by_guess: defaultdict[Guess | None, list[int]] = defaultdict(list)
+        for place, instant_us in enumerate(values.to_physical()):
+            by_guess[time_unit_guess(instant_us)].append(place)
+        return [
+            FindingGroup(replace(shared, guess=guess), places, {"value": [figures[at] for at in places]}).moved(rows)
+            for guess, places in by_guess.items()
+        ]
+
+
+def quoted_column(values: pl.Series, sensitive: bool) -> Sequence[Figure]:
+    """Values of a contract's column, as a finding may hold them."""
+    if sensitive or values.dtype.is_nested():
+        return [Withheld.SENSITIVE if sensitive else Spelled("a list")] * len(values)
+    if isinstance(values.dtype, pl.Datetime):
+        return [Spelled(_show_instant(instant_us)) for instant_us in values.to_physical()]
+    return quoted_all(values.to_list())
 
 
 def shown(values: pl.Series, sensitive: bool) -> list[str]:
-    """Values of a contract's column, as they may appear in a message."""
-    if sensitive or values.dtype.is_nested():
-        return [HIDDEN if sensitive else "a list"] * len(values)
-    if isinstance(values.dtype, pl.Datetime):
-        return [_show_instant(instant_us) for instant_us in values.to_physical()]
-    return show_all(values.to_list())
+    """The same, as they may appear in a message."""
+    return [*map(literal_text, quoted_column(values, sensitive))]
 
 
 def needs_cleaning(field: Field) -> bool:
@@ -81,25 +112,35 @@ def cleaned(field: Field) -> pl.Expr:
 def value_rules(field: Field) -> Iterator[ValueRule]:
     if field.implied:
         return
-    kind = field.column.type
+    field_type = field.column.type
+
+    def rule(kind: RuleKind, breaks: Callable[[pl.Expr], pl.Expr], **figures: Any) -> ValueRule:
+        return ValueRule(field, kind.finding(field.name, action=field.on_fail, **figures), breaks)
+
     if not field.nullable:
-        yield ValueRule(field, Reason.NULL_VALUE, "a value", lambda value: value.is_null())
-    if kind in _FLOATS:
-        yield ValueRule(field, Reason.NOT_FINITE, "a finite number", lambda value: ~value.is_finite())
-    if field.min is not None or field.max is not None or kind is FieldType.TIMESTAMP:
-        yield ValueRule(field, Reason.OUT_OF_RANGE, _range_text(field), lambda value: _out_of_range(field, value))
-    if (values := field.values) is not None:
-        expected = "one of the listed values" if field.column.sensitive else f"one of {listing([*map(show, values)])}"
-        yield ValueRule(field, Reason.NOT_ALLOWED, expected, lambda value: ~_among(value, field, values))
-    if kind is FieldType.UUID:
-        yield ValueRule(field, Reason.PATTERN, "a uuid", lambda value: ~value.str.contains(f"^{UUID_PATTERN}$"))
+        yield rule(RuleKind.NULL_VALUE, pl.Expr.is_null, has_sentinels=bool(field.sentinels))
+    if field_type in _FLOATS:
+        yield rule(RuleKind.NOT_FINITE, lambda value: ~value.is_finite())
+    if field.min is not None or field.max is not None:
+        bounds = field.min, field.max
+        yield rule(RuleKind.OUT_OF_RANGE, partial(_out_of_range, field), range=bounds, unit=field.unit or None)
+    elif field_type is FieldType.TIMESTAMP:
+        yield rule(RuleKind.IMPLAUSIBLE_TIME, partial(_out_of_range, field))
+    if (values := field.values) is not None and field.column.sensitive:
+        yield rule(RuleKind.NOT_LISTED, lambda value: ~_among(value, field, values))
+    elif values is not None:
+        first, more = first_few(values)
+        allowed = [*map(quoted, first)]
+        yield rule(RuleKind.NOT_ALLOWED, lambda value: ~_among(value, field, values), allowed=allowed, more=more)
+    if field_type is FieldType.UUID:
+        yield rule(RuleKind.NOT_A_UUID, lambda value: ~value.str.contains(f"^{UUID_PATTERN}$"))
     if (pattern := field.pattern) is not None:
-        search = f"(?i){pattern}" if kind is FieldType.UUID else pattern
-        yield ValueRule(field, Reason.PATTERN, f"a match for {pattern}", lambda value: ~value.str.contains(search))
+        search = f"(?i){pattern}" if field_type is FieldType.UUID else pattern
+        yield rule(RuleKind.PATTERN, lambda value: ~value.str.contains(search), pattern=pattern)
     if field.min_length is not None or field.max_length is not None:
         low, high = field.min_length or 0, math.inf if field.max_length is None else field.max_length
-        expected = _between(field.min_length, field.max_length)
-        yield ValueRule(field, Reason.LENGTH, expected, lambda value: ~_length(field, value).is_between(low, high))
+        lengths = field.min_length, field.max_length
+        yield rule(RuleKind.LENGTH, lambda value: ~_length(field, value).is_between(low, high), range=lengths)
 
 
 def literal(field: Field, value: Any) -> pl.Expr:
@@ -127,18 +168,6 @@ def _length(field: Field, value: pl.Expr) -> pl.Expr:
     if field.column.type is FieldType.STRING:
         return value.str.len_chars()
     return value.bin.size() if field.column.type is FieldType.BYTES else value.list.len()
-
-
-def _range_text(field: Field) -> str:
-    if field.min is None and field.max is None:
-        return "a plausible time"
-    return _between(field.min, field.max) + (f" {field.unit}" if field.unit else "")
-
-
-def _between(low: Any, high: Any) -> str:
-    if low is None or high is None:
-        return f"at most {show(high)}" if low is None else f"at least {show(low)}"
-    return f"{show(low)} to {show(high)}"
 
 
 def _show_instant(instant_us: int | None) -> str:

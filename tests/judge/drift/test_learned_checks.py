@@ -144,7 +144,8 @@ def test_slow_drift_is_followed_and_warned_of_once(tmp_path):
     outcome = Gate(tmp_path).send(served(windows=40, flow=col("flow") * 1.04 ** (ROW / SIZE)))
 
     assert outcome.quarantined == []
-    assert outcome.violations[-1][0][:2] == (Reason.DRIFT, Action.WARN)
+    found = outcome.violations[-1][0]
+    assert (found.reason, found.action) == (Reason.DRIFT, Action.WARN)
     assert "flow has drifted slowly" in outcome.details(-1)[0]
     opened = [change.incident for change in outcome.changes if change.opened and change.incident.cause.field == "flow"]
     assert [incident.action for incident in opened] == [Action.WARN]

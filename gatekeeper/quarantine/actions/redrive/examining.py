@@ -8,11 +8,13 @@ from typing import NamedTuple
 import polars as pl
 
 from gatekeeper.contract.model import Contract
+from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
+from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER, Framed
 from gatekeeper.gate.compiled_contract import CompiledContract
-from gatekeeper.judge.breaches import Violation, in_order
 from gatekeeper.judge.records.rules import Examined, in_record
+from gatekeeper.judge.verdicts import in_order
 from gatekeeper.judge.windows.bounds import spans
 from gatekeeper.kafka.records import frame_of
 from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of
@@ -41,7 +43,7 @@ class Candidate:
     record: Original
     """With its fix, if it has one, but without defaults."""
     standing: Standing
-    violations: Sequence[Violation] = ()
+    violations: Sequence[Finding] = ()
     changes: Sequence[FieldChange] = ()
     """What the fix does or, to a record that is spared, would do."""
     fixed: bool = False
@@ -50,7 +52,7 @@ class Candidate:
     claims: Sequence[KeyClaim] = ()
 
     @property
-    def stop(self) -> Violation | None:
+    def stop(self) -> Finding | None:
         return self.violations[0] if self.violations and self.violations[0].action.stops else None
 
 
@@ -68,7 +70,7 @@ class Examiner:
             chosen, repairs = self.repairer.run([record.frame for record in records])
             selected = set(chosen)
         before = self._judge(records)
-        broken_before = before.breaches.by_row()
+        broken_before = before.findings.by_row()
         clean = [not _broke(broken_before.get(row, ()), repairs.get(row)) for row in range(len(records))]
         spared = {row for row in selected if request.fixes and clean[row] and not request.explicit}
         mended = [
@@ -76,12 +78,12 @@ class Examiner:
             for row, record in enumerate(records)
         ]
         after = self._judge(mended) if repairs else before
-        broken_after, claims = after.breaches.by_row(), claims_of(self.rulebook.contract, after.forwarded)
+        broken_after, claims = after.findings.by_row(), claims_of(self.rulebook.contract, after.forwarded)
         candidates = []
         for row, record in enumerate(mended):
             repair, found = repairs.get(row, Repair()), in_order(broken_after.get(row, ()))
             if fault := repair.fault:
-                found = [Violation(fault.reason, Action.QUARANTINE, fault.detail, fault.field), *found]
+                found = [text_only(fault.reason, fault.detail, fault.field), *found]
             standing = Standing.SPARED if row in spared else Standing.JUDGED if row in selected else Standing.UNSELECTED
             fixed = record is not records[row]
             candidates.append(Candidate(record, standing, found, repair.changes, fixed, clean[row], claims[row]))
@@ -107,7 +109,7 @@ def claims_of(contract: Contract, forwarded: pl.DataFrame) -> list[list[KeyClaim
     return claims
 
 
-def _broke(violations: Sequence[Violation], repair: Repair | None) -> bool:
+def _broke(violations: Sequence[Finding], repair: Repair | None) -> bool:
     fixed = {change.spec.name for change in repair.changes} if repair else set()
     return any(found.action.stops or (found.action is Action.DEFAULT and found.field in fixed) for found in violations)
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure, Outage
 from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.findings.record_kinds import HandlingKind
 from gatekeeper.formats.framing import Framed
 from gatekeeper.gate.compiled_contract import CompiledContract
-from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.incidents.acceptance import drift_incident
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.connection import Connection
@@ -35,6 +35,7 @@ from gatekeeper.state.commands import checkpoints
 from gatekeeper.state.decisions import Actor
 from gatekeeper.state.ledger import Ledger, Outcome, Place
 from gatekeeper.state.ledger_writer import LedgerWriter
+from gatekeeper.wording import bounded
 
 Progress = Callable[[RedriveReport], None]
 
@@ -202,8 +203,8 @@ class _Run:
                     topic = refusal.output.topic
                     problem = f"{topic} refuses a record's timestamp, so the rest stay in quarantine: {refusal}"
                     raise EnvironmentFailure(problem, timestamps_advice(topic, self.settings)) from None
-                reason = Reason.TOO_LARGE if refusal.too_large else Reason.RULE
-                violation = Violation(reason, Action.QUARANTINE, f"{refusal.output.topic} refuses it: {refusal}")
+                kind = HandlingKind.RELEASE_REFUSED_FOR_SIZE if refusal.too_large else HandlingKind.RELEASE_REFUSED
+                violation = kind.finding(topic=refusal.output.topic, problem=str(refusal))
                 offset = next(offset for offset, (_, output) in pending.items() if output is refusal.output)
                 self.report.fail(partition, pending.pop(offset)[0], violation)
 
@@ -221,9 +222,7 @@ class _Run:
         }
         for name, fields in changed.items():
             if fields:
-                added.append(
-                    (name, gate_headers.bounded(",".join(dict.fromkeys(fields)), gate_headers.MAX_DETAIL_BYTES))
-                )
+                added.append((name, bounded(",".join(dict.fromkeys(fields)), gate_headers.MAX_DETAIL_BYTES)))
         if isinstance(record.frame, Framed):
             self.registry.mirror(record.frame.schema_id)
             if defaulted := changed[gate_headers.DEFAULTED]:

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.formats.decoder import Decoder
-from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.drift.steps import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import State
@@ -47,7 +48,7 @@ class Replay:
                 self._state = self._judge.accept(self._state, incident.id)
         self._feed_conceding(history[recent:], 0)
 
-    def incident(self, rows: Iterable[ReplayedRow], closed_at: int) -> Iterator[tuple[int, Violation]]:
+    def incident(self, rows: Iterable[ReplayedRow], closed_at: int) -> Iterator[tuple[int, Finding]]:
         """The offsets that are still held, among rows that begin with an incident's first window.
 
         From the offset `closed_at` on, no incident of the gate's held any of them.
@@ -64,11 +65,11 @@ class Replay:
                     if violation:
                         yield row.record.offset, violation
 
-    def _holding(self, offset: int, violations: Sequence[Violation]) -> Violation | None:
+    def _holding(self, offset: int, violations: Sequence[Finding]) -> Finding | None:
         holding = (one for one in violations if one.action.stops and one.reason in WINDOW_REASONS)
         return next((one for one in holding if not self._request.waives(one.incident, self._partition, offset)), None)
 
-    def _standing_verdict(self, record: Original) -> Violation | None:
+    def _standing_verdict(self, record: Original) -> Finding | None:
         """The gate's own, where nothing has changed and it knew more of the stream's past than can be read again."""
         entry = record.entry
         if entry is None or entry.reason not in WINDOW_REASONS or entry.contract != self._judge.contract.label:
@@ -79,12 +80,12 @@ class Replay:
             return None
         detail = without_sensitive(entry.detail, self._judge.contract)
         detail += "; neither the window nor the contract's version has changed since"
-        return Violation(entry.reason, Action.QUARANTINE, detail, entry.field, None, entry.incident)
+        return text_only(entry.reason, detail, entry.field, incident=entry.incident)
 
-    def _feed_in_parts(self, window: list[ReplayedRow]) -> Mapping[int, Sequence[Violation]]:
+    def _feed_in_parts(self, window: list[ReplayedRow]) -> Mapping[int, Sequence[Finding]]:
         """A record is held if its early verdict holds it, or the whole window's does."""
         before, part = self._state, -(-self._size // _EARLY_VERDICTS)
-        early: dict[int, Sequence[Violation]] = {}
+        early: dict[int, Sequence[Finding]] = {}
         whole = self._feed(window)
         after, self._state = self._state, before
         for start in range(0, len(window), part):
@@ -93,7 +94,7 @@ class Replay:
         self._state = self._state if len(self._state.incidents) > len(after.incidents) else after
         return {at: [*whole.get(at, ()), *early.get(at, ())] for at in {*whole, *early}}
 
-    def _feed_conceding(self, rows: list[ReplayedRow], closed_at: int) -> Mapping[int, Sequence[Violation]]:
+    def _feed_conceding(self, rows: list[ReplayedRow], closed_at: int) -> Mapping[int, Sequence[Finding]]:
         """Whole windows from `closed_at` on go one at a time, since each may end a drift."""
         first = bisect_left(rows, closed_at, key=lambda row: row.record.offset)
         first += -(self._state.seen + first) % self._size
@@ -102,7 +103,7 @@ class Replay:
             found |= {start + at: own for at, own in self._feed_passed(rows[start : start + self._size]).items()}
         return found
 
-    def _feed_passed(self, window: list[ReplayedRow]) -> Mapping[int, Sequence[Violation]]:
+    def _feed_passed(self, window: list[ReplayedRow]) -> Mapping[int, Sequence[Finding]]:
         """A drift that outlasts a window which the gate let through is accepted, as the gate had moved on.
 
         One that opens in the window is not, because that may be the start of the fault that the gate held next.
@@ -120,7 +121,7 @@ class Replay:
         self._state = replace(before, baselines=self._state.baselines)
         return self._feed(window)
 
-    def _feed(self, rows: list[ReplayedRow]) -> Mapping[int, Sequence[Violation]]:
+    def _feed(self, rows: list[ReplayedRow]) -> Mapping[int, Sequence[Finding]]:
         if not rows:
             return {}
         columns = columns_of([row.record for row in rows], self._decoder)

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.judge.breaches import Violation
 from gatekeeper.quarantine.actions.redrive.examining import Candidate
 from gatekeeper.state.ledger import Outcome
 from gatekeeper.wording import HIDDEN, show
@@ -53,7 +53,7 @@ class RedriveGroup:
 class HoldReason:
     """Records that stay in quarantine for one reason."""
 
-    first: Violation
+    first: Finding
     records: RedriveGroup = field(default_factory=RedriveGroup)
     acceptable: bool = False
     """It is a drift whose incident is open at the gate, and has been since before some of these records."""
@@ -93,7 +93,7 @@ class RedriveReport:
     def selected(self) -> int:
         return self.released + self.superseded.count + self.remaining
 
-    def fail(self, partition: int, candidate: Candidate, violation: Violation) -> None:
+    def fail(self, partition: int, candidate: Candidate, violation: Finding) -> None:
         # A writer's schema can name any number of fields.
         known = (violation.reason, violation.field) in self.failing or len(self.failing) < _MOST_CAUSES
         key = violation.reason, violation.field if known else None

@@ -11,9 +11,10 @@ from typing import Any
 
 from confluent_kafka import Message
 
-from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.record_kinds import HandlingKind, text_only
 from gatekeeper.gate.compiled_contract import CompiledContract
-from gatekeeper.judge.breaches import Violation
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import headers_of, number
@@ -65,7 +66,7 @@ class Validated:
         later = record.key is not None and self._latest.get(hash(record.key), -1) > record.offset
         return later or record.offset in self._present
 
-    def duplicate(self, candidate: Candidate) -> Violation | None:
+    def duplicate(self, candidate: Candidate) -> Finding | None:
         record, entry = candidate.record, candidate.record.entry
         for claim in candidate.claims:
             rule = self._rules[claim.rule]
@@ -75,12 +76,12 @@ class Validated:
                 apart_ms = 0 if time_ms is None or record.timestamp_ms is None else abs(time_ms - record.timestamp_ms)
                 in_time = rule.within is None or apart_ms <= rule.within / timedelta(milliseconds=1)
                 if in_time and abs(offset - record.offset) <= rule.within_records:
-                    detail = f"the same {' and '.join(names)} is validated, from offset {offset}"
-                    return Violation(Reason.DUPLICATE, Action.QUARANTINE, detail, field, rule.name)
+                    kind = HandlingKind.ALREADY_VALIDATED
+                    return kind.finding(field, rule=rule.name, fields=names, first_offset=offset)
             # The first copy may have left the validated topic since, and its consumers have had it all the same.
             same_key = not (candidate.fixed and any(change.spec.name in names for change in candidate.changes))
             if entry and same_key and (entry.reason, entry.rule, entry.field) == (Reason.DUPLICATE, rule.name, field):
-                return Violation(Reason.DUPLICATE, Action.QUARANTINE, entry.detail, field, rule.name)
+                return text_only(Reason.DUPLICATE, entry.detail, field, rule=rule.name)
         return None
 
     def claim(self, record: Original, claims: Sequence[KeyClaim]) -> None:

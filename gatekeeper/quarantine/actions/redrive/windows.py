@@ -16,8 +16,8 @@ import polars as pl
 
 from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.model import Contract
+from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action, Reason
-from gatekeeper.judge.breaches import Violation
 from gatekeeper.judge.drift.steps import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
 from gatekeeper.kafka.log_reader import LogReader
@@ -38,15 +38,15 @@ class Holds:
 
     def __init__(self) -> None:
         self._offsets = array("q")
-        self._violations: list[Violation] = []
+        self._violations: list[Finding] = []
 
-    def add(self, offset: int, violation: Violation) -> None:
+    def add(self, offset: int, violation: Finding) -> None:
         """In ascending order."""
         self._offsets.append(offset)
         repeated = self._violations and self._violations[-1] == violation
         self._violations.append(self._violations[-1] if repeated else violation)
 
-    def get(self, offset: int) -> Violation | None:
+    def get(self, offset: int) -> Finding | None:
         at = bisect_left(self._offsets, offset)
         return self._violations[at] if at < len(self._offsets) and self._offsets[at] == offset else None
 
