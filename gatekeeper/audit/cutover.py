@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 
@@ -15,6 +16,12 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.wording import counted
 
 _HAS_MEMBERS = (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS, KafkaError.NON_EMPTY_GROUP)
+CutoverCode = Literal[
+    "running",  # The group has members, or has just committed. Stop its consumers.
+    "ahead",  # The group has read records that the gate has not judged. Let the gate catch up.
+    "would_skip",  # An unread record is skipped or lost, or its copy has expired. Read past it on the source first.
+    "already_moved",  # The group has other offsets on the validated topic. Delete them to move it again.
+]
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class OffsetMove:
 
 @dataclass(frozen=True)
 class CutoverRefusal:
-    code: str
+    code: CutoverCode
     problem: str
     hint: str
 

@@ -12,6 +12,39 @@ Severity = Literal["error", "warning"]
 Where = tuple[str | int, ...]
 """The keys and list positions that lead to a place in a contract."""
 
+ContractCode = Literal[
+    "unreadable_file",  # The file is missing, too large, or not Unicode text.
+    "bad_yaml",  # It is not one YAML document.
+    "not_a_contract",  # It is not a mapping.
+    "too_large",  # It is past one of the limits.
+    "unknown_key",  # A key is misspelt, or does not belong there.
+    "missing_key",  # A key that is required is absent.
+    "repeated_key",  # A key is given twice.
+    "empty_value",  # A key has no value.
+    "bad_value",  # A value does not fit its key, or its field's type.
+    "bad_key",  # A key does not suit its field, such as `pattern` on an int.
+    "bad_bounds",  # A minimum is above its maximum.
+    "bad_pattern",  # A pattern does not compile.
+    "bad_path",  # A field's name is not a path, or lies inside something that cannot hold it.
+    "bad_default",  # A default is missing, breaks its field's rules, or cannot be used there.
+    "unused_default",  # A warning: nothing uses the default.
+    "hidden_default",  # A reader would fail on an optional field that is left out, or make up a value for it.
+    "bad_rule",  # A rule has a repeated name or an unknown field.
+    "bad_sql",  # A rule's SQL is wrong, or is not allowed.
+    "bad_reader",  # A reader schema cannot be loaded.
+    "bad_pandera",  # The pandera schema cannot be loaded, or gives a field another type.
+    "bad_event_time",  # `event_time` is not one timestamp field, or a guarantee needs it.
+    "bad_deprecation",  # `remove_after` is before `since`, or `use` names no other field.
+    "bad_topic",  # Two of the topics are the same, or a name is too long.
+    "bad_profile",  # The profile is missing, damaged or of a newer format.
+    "no_profile",  # Learned checks have no profile. For fixed ones it is a warning: PSI and the mean go unchecked.
+    "stale_profile",  # It is for another window size. A warning if it lacks a field, or has sensitive values.
+    "unused_threshold",  # A fixed threshold can have no effect.
+    "bad_odcs",  # An ODCS file's `apiVersion` is missing, or is not 3.
+    "no_schema",  # An ODCS file has no object, or its object has no properties.
+    "several_objects",  # An ODCS file has several objects, and none is chosen.
+    "not_enforced",  # A warning: an ODCS file promises something that the gate cannot check.
+]
 _BY_TYPE = ("min", "max", "values", "sentinels", "default")
 _FOLLOW_ONS: dict[str, tuple[str | tuple[str, str], ...]] = {
     **dict.fromkeys(("epoch", "scale"), tuple(("bad_value", key) for key in _BY_TYPE)),
@@ -79,7 +112,14 @@ class Findings:
         self._lost.add(where)
 
     def add(
-        self, where: Where, code: str, message: str, hint: str, *, at_key: bool = False, severity: Severity = "error"
+        self,
+        where: Where,
+        code: ContractCode,
+        message: str,
+        hint: str,
+        *,
+        at_key: bool = False,
+        severity: Severity = "error",
     ) -> None:
         if self._follows(where, code):
             return
@@ -90,10 +130,15 @@ class Findings:
             where = where[:-1]
         self.add_at(places.get(where, (1, 1)), code, message, hint, severity)
 
-    def add_at(self, place: tuple[int, int], code: str, message: str, hint: str, severity: Severity = "error") -> None:
-        self._found.add(Diagnostic(self.file, *place, code, message, hint, severity))
+    def add_at(
+        self, place: tuple[int, int], code: ContractCode, message: str, hint: str, severity: Severity = "error"
+    ) -> None:
+        self.include(Diagnostic(self.file, *place, code, message, hint, severity))
 
-    def _follows(self, where: Where, code: str) -> bool:
+    def include(self, found: Diagnostic) -> None:
+        self._found.add(found)
+
+    def _follows(self, where: Where, code: ContractCode) -> bool:
         if code == "missing_key" and where in self._lost:
             return True
         about = next((step for step in reversed(where) if isinstance(step, str)), "")

@@ -2,12 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
-
-from gatekeeper.contract.diagnostics import Findings, Mistake, Where
-from gatekeeper.contract.document import FIXED_KEYS, Document, Drift, Levels
+from gatekeeper.contract.diagnostics import ContractCode
+from gatekeeper.contract.diagnostics import Findings
+from gatekeeper.contract.diagnostics import Mistake
+from gatekeeper.contract.diagnostics import Where
+from gatekeeper.contract.document import Document
+from gatekeeper.contract.document import Drift
+from gatekeeper.contract.document import FIXED_KEYS
+from gatekeeper.contract.document import Levels
 from gatekeeper.contract.model import Field
-from gatekeeper.contract.profile import REFIT, Profile, kind_of, read_profile
+from gatekeeper.contract.profile import Profile
+from gatekeeper.contract.profile import REFIT
+from gatekeeper.contract.profile import kind_of
+from gatekeeper.contract.profile import read_profile
+from pathlib import Path
 
 REFIT_FIRST = "run `gatekeeper learn` with --update to make one"
 
@@ -42,7 +50,7 @@ class DriftSettings:
         return resolved
 
     def _check_settings(self, drift: Drift, own: Drift, where: Where) -> None:
-        def report(key: str, code: str, message: str, hint: str, *, error: bool = False) -> None:
+        def report(key: str, code: ContractCode, message: str, hint: str, *, error: bool = False) -> None:
             place = (*where, key) if key in own.model_fields_set else ("drift", key)
             self._findings.add(place, code, message, hint, severity="error" if error else "warning")
 

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from gatekeeper.columns.columns import ColumnSpec, FieldType, Replacement, path_text
-from gatekeeper.contract.diagnostics import Findings, Mistake, Where
+from gatekeeper.contract.diagnostics import ContractCode, Findings, Mistake, Where
 from gatekeeper.contract.document import FieldSection
 from gatekeeper.contract.literals import parse_path, parse_value
 from gatekeeper.contract.model import Field
@@ -138,7 +138,7 @@ class _FieldBuilder:
             return None
         return self._section.pattern
 
-    def _contradictions(self, field: Field) -> Iterator[tuple[str, str, str, str]]:
+    def _contradictions(self, field: Field) -> Iterator[tuple[str, ContractCode, str, str]]:
         section = self._section
         for low, high in (("min", "max"), ("min_length", "max_length")):
             least, most = getattr(field, low), getattr(field, high)
@@ -185,7 +185,7 @@ class _FieldBuilder:
             field = replace(field, column=replace(field.column, replacement=Replacement(value)))
         return replace(field, default=Replacement(value))
 
-    def _report(self, key: str | None, code: str, problem: str, hint: str) -> None:
+    def _report(self, key: str | None, code: ContractCode, problem: str, hint: str) -> None:
         where = self._where if key is None else (*self._where, key)
         self._findings.add(where, code, f"{self._column.name} {problem}", hint, at_key=True)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from gatekeeper.columns.columns import ColumnSpec
-from gatekeeper.contract.diagnostics import Findings, Mistake, Where
+from gatekeeper.contract.diagnostics import ContractCode, Findings, Mistake, Where
 from gatekeeper.contract.document import HARMLESS_ITEMS, FieldSection, RuleSection
 from gatekeeper.contract.model import DEFAULT_HORIZON_RECORDS, Field, SqlRule, UniqueRule
 from gatekeeper.contract.sql import compile_predicate, names_in
@@ -50,8 +50,9 @@ class RecordLevelRules:
                 self._add_rule(rule, columns, record)
             except Mistake as mistake:
                 if self.broken_fields.isdisjoint(rule.unique or names_in(rule.sql or "")):
-                    key, code = ("unique", "bad_rule") if rule.sql is None else ("sql", "bad_sql")
-                    self.findings.add((*where, index, key), code, f"{rule.name}: {mistake.message}", mistake.hint)
+                    code: ContractCode = "bad_rule" if rule.sql is None else "bad_sql"
+                    place = (*where, index, "unique" if rule.sql is None else "sql")
+                    self.findings.add(place, code, f"{rule.name}: {mistake.message}", mistake.hint)
 
     def _add_rule(self, rule: RuleSection, columns: Mapping[str, ColumnSpec], record: str | None) -> None:
         if rule.sql is not None and rule.unique is None and rule.within is None:

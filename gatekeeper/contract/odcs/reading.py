@@ -28,7 +28,7 @@ def parse_contract(text: str, findings: Findings) -> dict[str, Any] | None:
     out = _translated(OdcsNode(data, (), original))
     for found in original.diagnostics:
         if found.code != "empty_value" or (found.line, found.column) not in harmless:
-            findings.add_at((found.line, found.column), found.code, found.message, found.hint, found.severity)
+            findings.include(found)
     if out is None:
         return None
     findings.keys.update(out.places(original.keys, original.values))

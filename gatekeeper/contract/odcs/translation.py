@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from gatekeeper.contract.diagnostics import Findings, Where
+from gatekeeper.contract.diagnostics import ContractCode, Findings, Where
 from gatekeeper.wording import nearest
 
 OWN_PROPERTY = "gatekeeper"
 """The custom property, and the quality engine, that holds what the standard has no key for."""
-NOT_ENFORCED = "not_enforced"
+NOT_ENFORCED: ContractCode = "not_enforced"
 
 _DESCRIPTIVE = frozenset(
     """id name description businessName tags synonyms authoritativeDefinitions customProperties context examples
@@ -67,7 +67,7 @@ class OdcsNode:
         found = (entry for entry in self["customProperties"] if entry["property"].word == OWN_PROPERTY)
         return next((entry["value"] for entry in found), OdcsNode(None, self.where, self.findings, self.asked))
 
-    def refuse(self, code: str, message: str, hint: str) -> None:
+    def refuse(self, code: ContractCode, message: str, hint: str) -> None:
         self.findings.add(self.where, code, message, hint, at_key=code != "bad_value")
 
     def not_enforced(self, what: str, hint: str) -> None:
