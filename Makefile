@@ -12,12 +12,12 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LOWEST := .cache/lowest
 LOWEST_TESTS := tests/cli/test_main.py tests/cli/test_lint.py tests/contract/test_findings.py tests/contract/test_loading.py \
 	tests/files/test_avro_files.py tests/api/test_to_pandera.py tests/judge/records/test_uniqueness.py \
-	tests/monitoring/test_docs.py tests/demo/test_registry.py \
+	tests/docs/test_runbooks.py tests/demo/test_registry.py \
 	tests/demo/test_demo.py::test_the_demo_stops_each_mistake_repairs_it_and_can_be_kept_running \
 	tests/surface/test_surface.py::test_flags_contract_keys_python_names_and_the_commands_on_files_are_as_released
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test test-quick test-cluster test-fastavro test-package test-image test-upgrade test-lowest chaos soak fuzz bench bench-scale bench-detection bench-limits bench-start bench-summary kafka lock
+.PHONY: help demo test test-quick test-cluster test-fastavro test-package test-image test-upgrade test-lowest chaos soak fuzz bench bench-scale bench-detection bench-limits bench-start bench-summary kafka docs screenshot lock
 
 help:
 	@echo "make demo             watch the gate stop bad records; needs only Python 3.11 or newer"
@@ -39,6 +39,8 @@ help:
 	@echo "make bench-limits     give the commands input just past each limit, under a cap of 2 GB and 10 s; needs Linux"
 	@echo "make bench-summary    time a summary of 1,000,000 quarantined records"
 	@echo "make kafka            run a Kafka broker and a schema registry on loopback until Ctrl-C"
+	@echo "make docs             generate the reference for commands, metrics, headers and codes again"
+	@echo "make screenshot       draw the README's picture of the console again; needs Chromium"
 	@echo "make lock             pin the dependencies again after a change to pyproject.toml; needs uv"
 
 demo: $(VENV)/runtime.stamp
@@ -104,6 +106,13 @@ kafka: $(VENV)/dev.stamp
 
 bench-detection: $(VENV)/runtime.stamp
 	@POLARS_MAX_THREADS=1 $(BIN)/python -m benchmarks.detection $(ARGS)
+
+docs: $(VENV)/dev.stamp
+	$(BIN)/python -m tools.reference
+	$(BIN)/gatekeeper lint --json-schema > docs/contract.schema.json
+
+screenshot: $(VENV)/dev.stamp
+	$(BIN)/python -m tools.screenshot
 
 # The second file is held to the first, so that users run the versions that the tests ran.
 lock:

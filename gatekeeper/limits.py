@@ -1,4 +1,4 @@
-"""Every limit that users' input can meet. docs/limits.md gives each one a row, and a test holds it to these numbers."""
+"""Every limit that users' input can meet. A test holds the table in docs/reference/limits.md to these numbers."""
 
 # Fields and values, wherever they come from
 

@@ -1,1 +1,1 @@
-"""How well learned drift checks stop faults and pass good data. `docs/drift.md` has the method and the results."""
+"""How well learned drift checks stop faults and pass good data. docs/measurements.md has the results."""

@@ -2,20 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from gatekeeper.contract.diagnostics import ContractCode
-from gatekeeper.contract.diagnostics import Findings
-from gatekeeper.contract.diagnostics import Mistake
-from gatekeeper.contract.diagnostics import Where
-from gatekeeper.contract.document import Document
-from gatekeeper.contract.document import Drift
-from gatekeeper.contract.document import FIXED_KEYS
-from gatekeeper.contract.document import Levels
-from gatekeeper.contract.model import Field
-from gatekeeper.contract.profile import Profile
-from gatekeeper.contract.profile import REFIT
-from gatekeeper.contract.profile import kind_of
-from gatekeeper.contract.profile import read_profile
 from pathlib import Path
+
+from gatekeeper.contract.diagnostics import ContractCode, Findings, Mistake, Where
+from gatekeeper.contract.document import FIXED_KEYS, Document, Drift, Levels
+from gatekeeper.contract.model import Field
+from gatekeeper.contract.profile import REFIT, Profile, kind_of, read_profile
 
 REFIT_FIRST = "run `gatekeeper learn` with --update to make one"
 

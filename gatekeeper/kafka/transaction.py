@@ -1,7 +1,7 @@
 """Writing a batch in one transaction, with each of Kafka's errors turned into one of four responses.
 
 Retry the call (inside this module), Aborted (start again from what is committed), Refused (the same records, less the
-one at fault), or EnvironmentFailure (stop). docs/delivery.md argues why each is safe.
+one at fault), or EnvironmentFailure (stop). docs/guarantees.md argues why each is safe.
 """
 
 import time

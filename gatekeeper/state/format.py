@@ -1,4 +1,4 @@
-"""Format 1 of the JSON records in the state topic. docs/delivery.md lists their keys.
+"""Format 1 of the JSON records in the state topic. docs/reference/stored-formats.md lists their keys.
 
 Gates of different releases share these records during an upgrade. So a key is never renamed or given another meaning,
 and new data goes into records of its own: release 711bdd5 crashes on an unknown key in an order, and drops the unknown

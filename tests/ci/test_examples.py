@@ -13,7 +13,6 @@ import pytest
 from ruamel.yaml import YAML
 
 import gatekeeper
-from tests.ci.test_advice import ADVICE
 from tests.support import bikes
 from tests.support.judging import Bench, array, logical, record
 
@@ -154,14 +153,3 @@ def test_the_example_workflow_passes_actionlint(tool):
     done = subprocess.run([tool("actionlint"), workflow], capture_output=True, text=True, check=False)
 
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
-
-
-def test_every_code_of_these_commands_is_documented():
-    sources = [*(ROOT / "gatekeeper/formats/avro/compatibility").glob("*.py"), ROOT / "gatekeeper/ci/diff/review.py"]
-    found = r'(?:Break|Hazard)\(\s*"(\w+)"|_found\([^"]*(?:"version",\), )?"(\w+)"'
-    codes = {"".join(groups) for file in sources for groups in re.findall(found, file.read_text())}
-    codes |= {code for _, _, code in ADVICE} | {"no_on_call", "quarantined", "contract_removed", "already_published"}
-    text = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-
-    assert {"missing_default", "hidden_rename", "bump_too_small", "backdated"} <= codes
-    assert [code for code in codes if f"`{code}`" not in text] == []

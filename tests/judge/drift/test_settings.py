@@ -1,11 +1,9 @@
 """The `drift` and `profile` keys of a contract, and the profile's file."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-from gatekeeper.contract.document import Drift
 from gatekeeper.contract.loader import inspect_contract, load_contract
 from gatekeeper.contract.profile import profile_text, read_profile
 from tests.judge.drift.stations import learned_once
@@ -82,9 +80,3 @@ def test_a_field_changes_only_what_it_states_and_passes_it_on_to_what_it_holds(t
     drift = load_contract(write_contract(tmp_path, text)).fields[1].drift
 
     assert (drift.mode, drift.on_fail, drift.median.warn, drift.median.stop) == ("fixed", "halt", 0.1, 0.3)
-
-
-def test_the_docs_have_every_key():
-    page = (Path(__file__).parents[3] / "docs/drift.md").read_text()
-
-    assert [key for key in Drift.model_fields if f"`{key}`" not in page] == []

@@ -1,13 +1,13 @@
-"""docs/limits.md states every limit of gatekeeper/limits.py. A comment in each row names its constants."""
+"""docs/reference/limits.md states every limit of gatekeeper/limits.py. A comment in each row names its constants."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from gatekeeper import limits
+from tests.docs.pages import page
 
-PAGE = (Path(__file__).parents[1] / "docs/limits.md").read_text()
+PAGE = page("reference/limits")
 LIMITS = {name: value for name, value in vars(limits).items() if name.isupper()}
 STATED = [
     (name, cell)

@@ -1,0 +1,1 @@
+"""What draws and generates parts of the manual."""
