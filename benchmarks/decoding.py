@@ -18,10 +18,11 @@ os.environ.setdefault("POLARS_MAX_THREADS", "1")
 import fastavro
 
 from benchmarks.shapes import FLAT, RICH, Shape
-from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType, ReaderSchema
-from gatekeeper.formats.avro.schema import parse_schema
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType
 from gatekeeper.formats.decoder import Decoder
-from gatekeeper.formats.framing import read_frame
+from gatekeeper.formats.framing import CONFLUENT
+from gatekeeper.formats.interface import ReaderSchema
+from gatekeeper.formats.known import AVRO
 from gatekeeper.formats.native import VARIABLE, why_not_compiled
 
 ROUNDS = 9
@@ -45,10 +46,10 @@ def column(path: str, kind: str) -> ColumnSpec:
 
 def measure(shape: Shape, values: list[bytes], batch: int, reader: Any) -> dict[str, list[float]]:
     """Microseconds per record in each round. The decoders take turns, so that a busy machine slows both alike."""
-    schema = parse_schema(json.dumps(shape.schema))
+    schema = AVRO.parse(json.dumps(shape.schema))
     specs = tuple(column(path, rules["type"]) for path, rules in shape.fields.items())
-    expectation = Expectation(specs, (ReaderSchema("reader", parse_schema(json.dumps(reader))),))
-    frames = [read_frame(value) for value in values]
+    expectation = Expectation(specs, (ReaderSchema("reader", AVRO.parse(json.dumps(reader))),))
+    frames = [CONFLUENT.read(value) for value in values]
     decoders = {name: Decoder(expectation, lambda _: schema) for name in DECODERS}
     for name, decoder in decoders.items():
         os.environ[VARIABLE] = name

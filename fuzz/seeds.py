@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType
+from gatekeeper.formats.avro.decode.decoder import SchemaDecoder
 from gatekeeper.formats.avro.schema import parse_schema
-from gatekeeper.formats.avro.writer import SchemaDecoder
 from tests.formats.avro.cases import random_case
 from tests.support.judging import body, logical, record
 

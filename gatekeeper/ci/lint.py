@@ -6,8 +6,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Literal
 
-from gatekeeper.columns.columns import ColumnSpec, FieldType, ReaderSchema, path_text
-from gatekeeper.contract.admission import may_be_null
+from gatekeeper.columns.columns import ColumnSpec, FieldType, path_text
 from gatekeeper.contract.diagnostics import Diagnostic, Where
 from gatekeeper.contract.fields import allows
 from gatekeeper.contract.literals import parse_value
@@ -15,9 +14,10 @@ from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.versions import selects
 from gatekeeper.formats.avro.compatibility.hazards import passes_for_real
 from gatekeeper.formats.avro.resolution import PROMOTIONS
-from gatekeeper.formats.avro.schema import AvroField, Enum, Schema, Union, describe
-from gatekeeper.formats.avro.shape import entry_for, fields_at, fields_named, types_at, written_paths
+from gatekeeper.formats.avro.schema import AvroField, Enum, Schema, Union, branches_of, describe, root_of
+from gatekeeper.formats.avro.shape import entry_for, fields_at, fields_named, may_be_null, types_at, written_paths
 from gatekeeper.formats.avro.values import stands_for
+from gatekeeper.formats.interface import ReaderSchema
 from gatekeeper.wording import duration, listing, nearest, show, unguessed
 
 AdviceCode = Literal[
@@ -146,7 +146,7 @@ def _agrees(read: Schema, field: Field) -> bool:
 
 
 def _view(reader: ReaderSchema, record: str | None) -> Union:
-    branches = reader.schema.branches if isinstance(reader.schema, Union) else (reader.schema,)
+    branches = branches_of(root_of(reader.schema))
     return Union(tuple(branch for branch in branches if record is None or entry_for(branch, [record])))
 
 

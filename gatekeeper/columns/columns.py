@@ -7,14 +7,14 @@ from decimal import MAX_PREC, ROUND_HALF_EVEN, Context, Decimal
 from enum import StrEnum
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import polars as pl
 
 from gatekeeper.findings.finding import Extent
 from gatekeeper.findings.guesses import Guess, GuessKind
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.limits import MAX_RECORD_VALUES
+from gatekeeper.limits import MAX_RECORD_CHARS, MAX_RECORD_VALUES
 
 FieldPath = tuple[str, ...]
 """The steps from a whole value to one of its fields."""
@@ -42,6 +42,8 @@ LAST_INSTANT_US = 253_402_300_799_999_999
 UUID_PATTERN = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 RECENT_US = range(946_684_800_000_000, 4_102_444_800_000_000)
 """The years 2000 to 2099, where a timestamp is taken to belong when guessing its true unit."""
+INFERRED_DEPTH, INFERRED_SCALE = 8, 30
+"""The most steps and decimal places that a field gets when it is read off a schema or a file."""
 EXACT = Context(prec=MAX_PREC, rounding=ROUND_HALF_EVEN)
 """Decimal arithmetic that loses no digit."""
 
@@ -133,10 +135,14 @@ class ColumnSpec:
         return f"__gk_replaceable:{self.name}"
 
 
-@dataclass(frozen=True)
-class ReaderSchema:
-    label: str
-    schema: Any
+class Reader(Protocol):
+    """A consumer's schema. Only the format that parsed it can look into it."""
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def schema(self) -> Any: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,11 +150,15 @@ class Expectation:
     """All that a contract asks of a record's shape."""
 
     columns: tuple[ColumnSpec, ...]
-    readers: tuple[ReaderSchema, ...] = ()
+    readers: tuple[Reader, ...] = ()
     records: tuple[str, ...] = ()
     forward_other_records: bool = False
     report_unknown_fields: bool = False
     exact_order: bool = False
+
+    def record_for(self, name: str | None) -> str | None:
+        """The value of the RECORD column for a writer's record with this full name."""
+        return entry_named(name, self.records) if self.records else ANY_RECORD
 
     def columns_of(self, record: str | None) -> tuple[ColumnSpec, ...]:
         """The fields that apply to a value of the RECORD column."""
@@ -189,6 +199,9 @@ class Fault:
 TOO_MANY_VALUES = Fault(
     Reason.TOO_LARGE, f"the record, with its arrays and maps, has more than the limit of {MAX_RECORD_VALUES:,} values"
 )
+
+
+TOO_LONG = Fault(Reason.TOO_LARGE, f"the record is longer than the limit of {MAX_RECORD_CHARS:,} characters or bytes")
 
 
 @dataclass(frozen=True)
@@ -280,6 +293,16 @@ def places_of(rows: pl.Series, count: int) -> pl.Series:
     return pl.Series(dtype=pl.UInt32).clear(count).scatter(rows, pl.int_range(len(rows), dtype=pl.UInt32, eager=True))
 
 
+def entry_named(name: str | None, entries: Sequence[str]) -> str | None:
+    """The entry of a contract's `records` that names a record, in full or else without its namespace."""
+    return next((each for each in (name, name and name.rpartition(".")[2]) if each in entries), None)
+
+
+def path_or_value(path: Sequence[str]) -> str:
+    """A path as the subject of a sentence."""
+    return path_text(path) if path else "the value"
+
+
 def path_text(path: Sequence[str]) -> str:
     """A path as a contract writes it."""
     text = "".join(step if step == EACH else f".{step}" for step in path)
@@ -311,6 +334,15 @@ def instants(ticks: pl.Series, unit: str) -> pl.Series:
     micros = int(MICROS_PER[unit])
     limit = 8 * 10**18 // micros
     return (ticks.clip(-limit, limit) * micros).cast(pl.Datetime("us"))
+
+
+def timestamps(ticks: pl.Series, unit: str, timezone: str) -> pl.Series:
+    """Whole units since 1970, on the clocks of a time zone, as instants."""
+    return in_utc(instants(ticks, unit), timezone)
+
+
+def times_of_day(ticks: pl.Series, unit: str) -> pl.Series:
+    return (ticks * int(MICROS_PER[unit] * 1000)).cast(pl.Time)
 
 
 def in_utc(local: pl.Series, timezone: str) -> pl.Series:

@@ -7,12 +7,13 @@ from itertools import chain, zip_longest
 
 import polars as pl
 
-from gatekeeper.columns.columns import Columns, ReaderSchema
+from gatekeeper.columns.columns import Columns
 from gatekeeper.console.charts import Distribution, FieldSeries, distribution
 from gatekeeper.console.comparison import SchemaComparison, compare
 from gatekeeper.contract.model import Field
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 from gatekeeper.findings.reasons import REASON_RANK, Reason
+from gatekeeper.formats.interface import ReaderSchema
 from gatekeeper.judge.records.value_rules import cleaned, value_rules
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Records

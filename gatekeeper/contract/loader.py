@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gatekeeper.charsets import read_text
-from gatekeeper.columns.columns import ColumnSpec, FieldType, ReaderSchema
+from gatekeeper.columns.columns import ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import ContractError, Diagnostic, Findings, Mistake, Where
 from gatekeeper.contract.document import Document, RecordSection, TopicSection
 from gatekeeper.contract.drift import DriftSettings
@@ -24,6 +24,7 @@ from gatekeeper.contract.team_schema import implied_fields, load_team_schema
 from gatekeeper.contract.validation import validate
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Action
+from gatekeeper.formats.interface import ReaderSchema
 from gatekeeper.limits import MAX_CONTRACT_BYTES
 from gatekeeper.wording import nearest
 

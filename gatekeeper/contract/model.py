@@ -1,19 +1,20 @@
 """A contract, checked and with every value in its field's type."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, ReaderSchema, Replacement, path_text
+from gatekeeper.columns.columns import ColumnSpec, Expectation, Replacement, path_text
 from gatekeeper.contract.diagnostics import Diagnostic, Where
 from gatekeeper.contract.document import ChangePolicy, Consumer, Deprecation, Document, Drift, Guarantees, Owner, Window
 from gatekeeper.contract.profile import Profile
 from gatekeeper.contract.snapshot import Snapshot
 from gatekeeper.contract.sql import Predicate
 from gatekeeper.findings.reasons import Action
+from gatekeeper.formats.interface import ReaderSchema
 from gatekeeper.formats.modes import Mode
 
 if TYPE_CHECKING:
@@ -166,6 +167,11 @@ class Contract:
             report_unknown_fields=self.unknown_fields != "allow",
             exact_order=self.field_order == "exact",
         )
+
+    @cached_property
+    def binding_expectation(self) -> Expectation:
+        """Without what only warns, so that any fault against it stops a record."""
+        return replace(self.expectation, report_unknown_fields=self.unknown_fields == "quarantine")
 
     def __repr__(self) -> str:
         return f"<Contract {self.label} from {self.path}>"

@@ -25,7 +25,7 @@ class HourProducer:
         self._connection = connection
         self._topic = topic
         # Asked first, so that a wrong address leaves no topic behind.
-        Registry(connection, topic).probe()
+        Registry(connection, topic).newest()
         with LogReader(connection, "gatekeeper.demo") as reader:
             if reader.partition_count(topic) is None:
                 self._create_topic(reader)

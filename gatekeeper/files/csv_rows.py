@@ -12,9 +12,9 @@ from itertools import chain
 
 import polars as pl
 
-from gatekeeper.columns.columns import Fault
+from gatekeeper.columns.columns import TOO_LONG, Fault
 from gatekeeper.files.csv_layout import CsvLayout
-from gatekeeper.files.record_size import LONG_JSON_CHARS, TOO_LONG, json_fault
+from gatekeeper.files.record_size import LONG_JSON_CHARS, json_fault
 from gatekeeper.files.source import BAD_BYTES, LONG_LINE, InputFile
 from gatekeeper.limits import MAX_RECORD_CHARS, MAX_ROW_LINES
 from gatekeeper.wording import counted

@@ -9,11 +9,19 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Fault, FieldPath, FieldType, path_text
+from gatekeeper.columns.columns import (
+    EACH,
+    INFERRED_DEPTH,
+    INFERRED_SCALE,
+    ColumnSpec,
+    Fault,
+    FieldPath,
+    FieldType,
+    path_text,
+)
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.literals import parse_path
 from gatekeeper.errors import UnusableInput
-from gatekeeper.files.avro_file import avro_schema
 from gatekeeper.files.csv_file import csv_conventions
 from gatekeeper.files.csv_layout import column_names, find_layout, loose
 from gatekeeper.files.csv_rows import csv_tables
@@ -25,14 +33,12 @@ from gatekeeper.files.source import InputFile
 from gatekeeper.files.text_types import IN_CSV, IN_QUOTES, TextTypes
 from gatekeeper.files.text_values import without_nulls
 from gatekeeper.files.typed_values import plain
-from gatekeeper.formats.avro.schema import Collection, Record, Scalar, Schema, Union
+from gatekeeper.formats.interface import ParsedSchema
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS
 
-MAX_DEPTH = 8
 MAX_KEYS = 500
 """A nested JSON object with more different keys than this is a map."""
 
-_MAX_SCALE = 30
 _T = FieldType
 _BY_DTYPE = {pl.Boolean: _T.BOOLEAN, pl.Binary: _T.BYTES, pl.Date: _T.DATE, pl.Time: _T.TIME, pl.Datetime: _T.TIMESTAMP}
 
@@ -78,14 +84,10 @@ def parquet_fields(source: InputFile) -> list[ColumnSpec]:
     return [replace(spec, type=texts[p].likeliest) if p in texts else spec for p, spec in specs.items() if spec]
 
 
-def avro_fields(source: InputFile) -> list[ColumnSpec]:
-    return schema_fields(avro_schema(source))
-
-
-def schema_fields(schema: Schema) -> list[ColumnSpec]:
+def schema_fields(schema: ParsedSchema) -> list[ColumnSpec]:
     """Of a schema with several kinds of record, the fields that not all of them have are optional."""
     # A schema that uses a named record many times, level after level, has far more paths than fields.
-    specs = list(islice(_from_schemas([schema], (), 0, ()), MAX_FIELDS + 1))
+    specs = list(islice(schema.fields(), MAX_FIELDS + 1))
     if len(specs) > MAX_FIELDS:
         raise _too_many_fields("the schema")
     return specs
@@ -137,7 +139,7 @@ class _JsonShape:
         self._kinds.update({kind: len(found) for kind, found in by_kind.items() if found[0] is not None})
         self._widest = max(self._widest, *map(abs, by_kind.get(int, [0])))
         self._texts.add(pl.Series([text if text.isascii() else "?" for text in by_kind.get(str, [])], dtype=pl.String))
-        if depth >= MAX_DEPTH:
+        if depth >= INFERRED_DEPTH:
             return
         if list in by_kind:
             self._items = self._grown(self._items, [item for items in by_kind[list] for item in items], depth, room)
@@ -197,7 +199,7 @@ def _columns(column: pl.Series, path: FieldPath) -> Iterator[tuple[FieldPath, pl
 
 def _from_dtype(path: FieldPath, dtype: pl.DataType) -> ColumnSpec | None:
     if isinstance(dtype, pl.Decimal):
-        return _spec(path, _T.DECIMAL, scale=min(dtype.scale, _MAX_SCALE))
+        return _spec(path, _T.DECIMAL, scale=min(dtype.scale, INFERRED_SCALE))
     if dtype.is_integer():
         return _spec(path, _T.INT if re.fullmatch(r"U?Int(8|16)|Int32", str(dtype)) else _T.LONG)
     if dtype.is_float():
@@ -205,37 +207,3 @@ def _from_dtype(path: FieldPath, dtype: pl.DataType) -> ColumnSpec | None:
     kinds: dict[object, FieldType] = {pl.String: _T.STRING, pl.Null: _T.STRING, pl.List: _T.ARRAY, pl.Struct: _T.RECORD}
     kind = kinds.get(dtype.base_type()) or _BY_DTYPE.get(dtype.base_type())
     return _spec(path, kind, untyped=dtype == pl.Null) if kind else None
-
-
-def _from_schemas(
-    schemas: list[Schema], path: FieldPath, optional: int, above: tuple[Schema, ...]
-) -> Iterator[ColumnSpec]:
-    branches = [branch for schema in schemas for branch in (schema.branches if isinstance(schema, Union) else [schema])]
-    branches = [branch for branch in branches if branch.kind != "null"]
-    kinds = {_avro_type(branch) for branch in branches}
-    widened = next((kind for kind in (_T.DOUBLE, _T.FLOAT, _T.LONG) if kind in kinds), None)
-    kinds = {widened} if widened and kinds <= {_T.INT, _T.LONG, _T.FLOAT, _T.DOUBLE} else kinds
-    # No one type of a contract takes every branch of a union such as string or long.
-    if len(kinds) != 1:
-        return
-    (kind,) = kinds
-    if path or kind is not _T.RECORD:
-        spec = _spec(path, kind, optional_steps=optional)
-        scales = [branch.scale for branch in branches if isinstance(branch, Scalar) and kind is _T.DECIMAL]
-        yield replace(spec, scale=min(max(scales), _MAX_SCALE)) if scales else spec
-    if len(path) >= MAX_DEPTH or any(branch in above for branch in branches):
-        return
-    if items := [branch.items for branch in branches if isinstance(branch, Collection)]:
-        yield from _from_schemas(items, (*path, EACH), optional, above)
-    records = [branch for branch in branches if isinstance(branch, Record)]
-    for name in dict.fromkeys(name for record in records for name in record.fields):
-        found = [record.fields[name].schema for record in records if name in record.fields]
-        steps = optional if len(found) == len(records) else len(path) + 1
-        yield from _from_schemas(found, (*path, name), steps, (*above, *records))
-
-
-def _avro_type(schema: Schema) -> FieldType:
-    logical = schema.logical if isinstance(schema, Scalar) else None
-    if logical:
-        return _T.TIMESTAMP if "timestamp" in logical else FieldType(logical.partition("-")[0])
-    return FieldType({"enum": "string", "fixed": "bytes"}.get(schema.kind, schema.kind))

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
-from gatekeeper.columns.columns import Fault
+from gatekeeper.columns.columns import TOO_LONG, Fault
 from gatekeeper.files.options import FileFormat
-from gatekeeper.files.record_size import LONG_JSON_CHARS, TOO_LONG, JsonMeter, json_fault, keys_fault
+from gatekeeper.files.record_size import LONG_JSON_CHARS, JsonMeter, json_fault, keys_fault
 from gatekeeper.files.source import BAD_BYTES, JSON_ASIDE, LONG_LINE, InputFile
 from gatekeeper.limits import MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_UNENDED_CHARS
 

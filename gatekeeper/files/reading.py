@@ -1,31 +1,54 @@
 """Users' files, in any format, as the columns that the judge takes or as the fields that they seem to have."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation
-from gatekeeper.files.avro_file import read_avro
 from gatekeeper.files.csv_file import read_csv
-from gatekeeper.files.inference import avro_fields, can_be_named, csv_fields, json_fields, parquet_fields
+from gatekeeper.files.inference import can_be_named, csv_fields, json_fields, parquet_fields, schema_fields
 from gatekeeper.files.json_file import read_json
 from gatekeeper.files.options import FileFormat, FileOptions, OnNote, OnProgress
 from gatekeeper.files.parquet_file import read_parquet
 from gatekeeper.files.source import InputFile
+from gatekeeper.formats.interface import RecordFile, UnusableFile
+from gatekeeper.formats.known import BY_FILE_TYPE
 
 __all__ = ["FileOptions", "file_format", "infer_columns", "read_columns"]
+
+
+@contextmanager
+def _record_file(source: InputFile) -> Iterator[RecordFile]:
+    """A file in one of the formats that topics have."""
+    with source.binary() as stream:
+        try:
+            yield BY_FILE_TYPE[source.format].open_file(stream)
+        except UnusableFile as error:
+            raise source.unusable(error.message, error.hint or "") from None
+
+
+def _read_records(source: InputFile, expectation: Expectation) -> Iterator[Columns]:
+    with _record_file(source) as file:
+        yield from file.read(expectation, source.options.chunk_bytes_for(len(expectation.columns)))
+
+
+def _record_fields(source: InputFile) -> list[ColumnSpec]:
+    with _record_file(source) as file:
+        return schema_fields(file.schema)
+
 
 _READERS = {
     FileFormat.CSV: read_csv,
     FileFormat.JSON_LINES: read_json,
     FileFormat.JSON: read_json,
-    FileFormat.AVRO: read_avro,
+    **{FileFormat(name): _read_records for name in BY_FILE_TYPE},
 }
 _FIELDS = {
     FileFormat.CSV: csv_fields,
     FileFormat.JSON_LINES: json_fields,
     FileFormat.JSON: json_fields,
     FileFormat.PARQUET: parquet_fields,
-    FileFormat.AVRO: avro_fields,
+    **{FileFormat(name): _record_fields for name in BY_FILE_TYPE},
 }
 
 

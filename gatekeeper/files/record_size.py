@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gatekeeper.columns.columns import TOO_MANY_VALUES, Fault
+from gatekeeper.columns.columns import TOO_LONG, TOO_MANY_VALUES, Fault
 from gatekeeper.files.typed_values import plain
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_RECORD_VALUES
 from gatekeeper.wording import long_name
 
-TOO_LONG = Fault(Reason.TOO_LARGE, f"the record is longer than the limit of {MAX_RECORD_CHARS:,} characters or bytes")
 FEWER_FIELDS = "keep only the fields that are needed, and shorten their names"
 LONG_JSON_CHARS = 2 * MAX_RECORD_VALUES
 """JSON takes two characters for a value, so no shorter text can hold too many."""

@@ -1,7 +1,8 @@
-"""Which schema a Kafka value was written with, and where its Avro body starts."""
+"""Finds the schema id of each Kafka value, and where its body starts."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -12,9 +13,6 @@ SchemaId = int | UUID
 SCHEMA_ID_HEADER = "__value_schema_id"
 
 TOMBSTONE = Fault(Reason.TOMBSTONE, "the value is null (a tombstone), and the contract says `tombstones: quarantine`")
-BARE_AVRO = Fault(
-    Reason.NOT_FRAMED, "the value has no schema id; it looks like Avro written without a registry serializer"
-)
 
 _CLASSIC_BYTES = 5
 _ID_BYTES = {0: _CLASSIC_BYTES, 1: 17}
@@ -33,44 +31,97 @@ class Framed(NamedTuple):
 
 
 class Grouped(NamedTuple):
-    """Many values, sorted by their frames."""
+    """The values of a batch, grouped by their frames."""
 
     values: Sequence[Any]
     rows: Mapping[tuple[SchemaId, int], Sequence[int]]
-    """By schema id and the start of the body, ascending."""
+    """The rows, in ascending order, of each schema id and start of the body."""
     faults: Mapping[int, Fault]
+
+    @classmethod
+    def of(cls, frames: Sequence[Framed | Fault]) -> "Grouped":
+        values = [frame.value if isinstance(frame, Framed) else None for frame in frames]
+        return _grouped(values, {}, enumerate(frames))
 
     @property
     def schema_ids(self) -> list[SchemaId]:
         return list(dict.fromkeys(schema_id for schema_id, _ in self.rows))
 
 
-def group_frames(frames: Sequence[Framed | Fault]) -> Grouped:
-    values = [frame.value if isinstance(frame, Framed) else None for frame in frames]
-    return group_values(values, dict(enumerate(frames)))
+class Framing(ABC):
+    """One way in which producers attach a schema id to a body."""
+
+    prefix_bytes: int
+    """The length of its usual frame. The values of a batch that share one are grouped without being read singly."""
+
+    @abstractmethod
+    def read(self, value: bytes | None, headers: Iterable[tuple[str, bytes | None]] = ()) -> Framed | Fault: ...
+
+    @abstractmethod
+    def id_in(self, prefix: bytes) -> SchemaId | None:
+        """The id in the first `prefix_bytes` of a value, or None unless they are a whole frame."""
+
+    def group(self, values: Sequence[bytes | None], framed: Mapping[int, Framed | Fault]) -> Grouped:
+        """`framed` has the rows that the caller has read already, which must include any with an id in a header."""
+        size = self.prefix_bytes
+        prefixes = [value and value[:size] for value in values]
+        for row in framed:
+            prefixes[row] = None
+        shared: dict[tuple[SchemaId, int], Sequence[int]] = {}
+        singly: list[int] = []
+        for prefix, rows in _rows_by(prefixes).items():
+            if prefix and (schema_id := self.id_in(prefix)) is not None:
+                shared[schema_id, size] = rows
+            else:
+                singly += rows
+        return _grouped(values, shared, ((row, framed.get(row) or self.read(values[row])) for row in sorted(singly)))
 
 
-def group_values(values: Sequence[bytes | None], framed: Mapping[int, Framed | Fault]) -> Grouped:
-    """As `read_frame` would, but for the rows that are `framed` already. Each prefix is read only once."""
-    prefixes = [value and value[:_CLASSIC_BYTES] for value in values]
-    for row in framed:
-        prefixes[row] = None
-    rows: defaultdict[tuple[SchemaId, int], Sequence[int]] = defaultdict(list)
-    singly: list[int] = []
-    for prefix, its_rows in _rows_by(prefixes).items():
-        if prefix and prefix[0] == 0 and len(prefix) == _CLASSIC_BYTES:
-            rows[_schema_id(prefix), _CLASSIC_BYTES] = its_rows
-        else:
-            singly += its_rows
+class ConfluentFraming(Framing):
+    """A 0 and a 4-byte id, or a 1 and a 16-byte GUID: before the body, or in a header, which outranks a prefix."""
+
+    prefix_bytes = _CLASSIC_BYTES
+
+    def read(self, value: bytes | None, headers: Iterable[tuple[str, bytes | None]] = ()) -> Framed | Fault:
+        if value is None:
+            return TOMBSTONE
+        if headers and (ids := [text for name, text in headers if name == SCHEMA_ID_HEADER and text is not None]):
+            header = ids[0]
+            if any(other != header for other in ids):
+                # Java takes the last and Python the first, so two consumers would read two different records.
+                return Fault(Reason.NOT_FRAMED, f"the record has several {SCHEMA_ID_HEADER} headers that disagree")
+            if not header or len(header) != _ID_BYTES.get(header[0]):
+                return Fault(Reason.NOT_FRAMED, f"the {SCHEMA_ID_HEADER} header holds neither a schema id nor a GUID")
+            return Framed(_schema_id(header), value, 0)
+        start = _ID_BYTES.get(value[0]) if value else None
+        if start is None or len(value) < start:
+            return Fault(Reason.NOT_FRAMED, f"the value has no schema id; {_guess(value)}")
+        return Framed(_schema_id(value), value, start)
+
+    def id_in(self, prefix: bytes) -> SchemaId | None:
+        return _schema_id(prefix) if prefix[0] == 0 and len(prefix) == _CLASSIC_BYTES else None
+
+    def prefix_for(self, schema_id: int) -> bytes:
+        return b"\0" + schema_id.to_bytes(4)
+
+
+CONFLUENT = ConfluentFraming()
+
+
+def _grouped(
+    values: Sequence[bytes | None],
+    shared: Mapping[tuple[SchemaId, int], Sequence[int]],
+    frames: Iterable[tuple[int, Framed | Fault]],
+) -> Grouped:
+    """Joins rows that are grouped already with others that were read one at a time."""
     others, faults = defaultdict(list), {}
-    for row in sorted(singly):
-        frame = framed.get(row) or read_frame(values[row])
+    for row, frame in frames:
         if isinstance(frame, Fault):
             faults[row] = frame
         else:
             others[frame.schema_id, frame.body_start].append(row)
-    rows |= {head: sorted([*rows[head], *its_rows]) for head, its_rows in others.items()}
-    return Grouped(values, rows, faults)
+    joined = {head: sorted([*shared.get(head, ()), *rows]) for head, rows in others.items()}
+    return Grouped(values, {**shared, **joined}, faults)
 
 
 def _rows_by(prefixes: list[bytes | None]) -> Mapping[bytes | None, Sequence[int]]:
@@ -80,24 +131,6 @@ def _rows_by(prefixes: list[bytes | None]) -> Mapping[bytes | None, Sequence[int
     for row, prefix in enumerate(prefixes):
         rows[prefix].append(row)
     return rows
-
-
-def read_frame(value: bytes | None, id_headers: Sequence[bytes] = ()) -> Framed | Fault:
-    """Split a value. `id_headers` are the non-null values of its SCHEMA_ID_HEADER, which outrank a prefix."""
-    if value is None:
-        return TOMBSTONE
-    if id_headers:
-        header = id_headers[0]
-        if any(other != header for other in id_headers):
-            # Java takes the last and Python the first, so two consumers would read two different records.
-            return Fault(Reason.NOT_FRAMED, f"the record has several {SCHEMA_ID_HEADER} headers that disagree")
-        if not header or len(header) != _ID_BYTES.get(header[0]):
-            return Fault(Reason.NOT_FRAMED, f"the {SCHEMA_ID_HEADER} header holds neither a schema id nor a GUID")
-        return Framed(_schema_id(header), value, 0)
-    start = _ID_BYTES.get(value[0]) if value else None
-    if start is None or len(value) < start:
-        return Fault(Reason.NOT_FRAMED, f"the value has no schema id; {_guess(value)}")
-    return Framed(_schema_id(value), value, start)
 
 
 def _schema_id(prefix: bytes) -> SchemaId:

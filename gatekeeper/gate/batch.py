@@ -1,7 +1,7 @@
 """The due records of several partitions, decoded and examined together, and then judged a partition at a time."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
@@ -143,6 +143,11 @@ class Batch:
         if frame is None or sum(counts) == frame.height:
             return frame
         return pl.concat(map(frame.slice, self._first_rows, counts))
+
+    def forwarded_ids(self, known: Container[SchemaId]) -> list[SchemaId]:
+        """The schema ids of the validated records, other than the known ones."""
+        groups = self.grouped.rows.items()
+        return [each for (each, _), rows in groups if each not in known and not self.validated_rows.isdisjoint(rows)]
 
     @cached_property
     def validated_rows(self) -> set[int]:

@@ -1,17 +1,18 @@
 """Noticing the contracts that are put into, or taken from, the folders that a process runs."""
 
 import os
-import threading
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from gatekeeper.contract.loader import contract_files, load_contract
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.snapshot import Snapshot
 from gatekeeper.errors import UnusableInput
+from gatekeeper.kafka.threads import in_daemon_thread
 from gatekeeper.monitoring.logs import Logger
 
 _LOOK_EVERY_S = 1.0
@@ -54,25 +55,14 @@ class FolderWatch:
         A contract that is `stuck`, unable to start, has no gate to reload it. An edit removes it and adds it again.
         """
         if self._looking is None and now >= self._look_at:
-            self._looking, self._look_at = Future(), now + _LOOK_EVERY_S
-            arguments = self._looking, running, stuck, now
-            threading.Thread(target=self._answer, args=arguments, name="folders", daemon=True).start()
+            self._look_at, look = now + _LOOK_EVERY_S, partial(self._look, running, stuck, now)
+            # A folder that cannot be read just now has not lost its contracts.
+            self._looking = in_daemon_thread("folders", look, expected=OSError, otherwise=(set(), []))
         if self._looking is None or not self._looking.done():
             return None
         looked, self._looking = self._looking, None
         self.is_changing = bool(self._digests.keys() - self._refusals.keys())
         return looked.result()
-
-    def _answer(
-        self, answer: Future[Changes], running: Sequence[Contract], stuck: Collection[Path], now: float
-    ) -> None:
-        changes: Changes = set(), []
-        try:
-            # A folder that cannot be read just now has not lost its contracts.
-            with suppress(OSError):
-                changes = self._look(running, stuck, now)
-        finally:
-            answer.set_result(changes)
 
     def _look(self, running: Sequence[Contract], stuck: Collection[Path], now: float) -> Changes:
         absent = {each.path for each in running if self._is_in_a_folder(each.path) and not each.path.exists()}

@@ -6,7 +6,7 @@ from typing import Any
 
 from gatekeeper.contract.model import Contract, ReaderSubject
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.formats.avro.schema import InvalidSchema
+from gatekeeper.formats.interface import InvalidSchema
 from gatekeeper.formats.modes import Mode
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader

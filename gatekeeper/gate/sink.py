@@ -14,7 +14,7 @@ from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Copies, Output
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.kafka.registry.subjects import SubjectMirror
+from gatekeeper.kafka.registry.mirror import SubjectMirror
 from gatekeeper.kafka.settings import Settings, topics_of
 from gatekeeper.kafka.topics import TopicAdmin, TopicLayout
 from gatekeeper.kafka.transaction import Refused, Transactions
@@ -63,7 +63,7 @@ class Sink:
         # A refusal shows now. A coordinator that is only slow is waited for once the gate runs.
         with suppress(Outage):
             self.transactions.open()
-        self._mirror = SubjectMirror(registry, topics.validated, log) if settings.register_schemas else None
+        self._mirror = SubjectMirror(registry, log) if settings.register_schemas else None
         self._grow_at = self._orders_at = 0.0
 
     def ready_for(self, numbers: Sequence[int], now: float) -> list[int]:
@@ -87,8 +87,8 @@ class Sink:
 
     def outputs(self, batch: Batch, rulebook: CompiledContract, now: float) -> list[Output | Copies]:
         """The records and the state of a batch."""
-        if self._mirror:
-            self._mirror.register(batch, now)
+        if self._mirror and (new_ids := batch.forwarded_ids(self._mirror.seen)):
+            self._mirror.register(new_ids, now)
         router = Router(rulebook.contract, self._topics, rulebook.decoder, self._layout.quarantine_partitions)
         outputs: list[Output | Copies] = []
         for step in batch.steps:
@@ -104,7 +104,7 @@ class Sink:
         return self._mirror.unregistered if self._mirror else 0
 
     def chores(self, owned: Mapping[int, Partition], now: float) -> None:
-        if self._mirror:
+        if self._mirror and self._mirror.pending:
             self._mirror.poll(now)
         self._poll_orders(owned, now)
 

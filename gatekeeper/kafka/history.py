@@ -1,14 +1,14 @@
-"""What a topic holds now, as columns, for learning from it."""
+"""Reads what a topic holds now as columns, for `learn`."""
 
 from collections.abc import Iterator
 
 from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.inference import can_be_named, schema_fields
-from gatekeeper.formats.avro.encryption import is_encrypted
-from gatekeeper.formats.avro.schema import Schema, Sealed
 from gatekeeper.formats.decoder import Decoder
-from gatekeeper.formats.framing import Grouped
+from gatekeeper.formats.framing import Framed, Grouped
+from gatekeeper.formats.interface import ParsedSchema
+from gatekeeper.formats.known import FORMAT_NAMES
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Records
@@ -41,21 +41,23 @@ class TopicHistory:
 
     def infer_columns(self) -> list[ColumnSpec]:
         """The fields of the schema that wrote the newest readable record."""
-        newest: tuple[int, Schema] | None = None
+        newest: tuple[int, ParsedSchema] | None = None
         for _, records, _ in self._read(
             {partition: span[-_SAMPLE_OFFSETS:] for partition, span in self._spans.items()}
         ):
             for timestamp_ms, frame in zip(records.timestamps_ms, records.frames, strict=True):
-                if isinstance(frame, tuple) and (newest is None or timestamp_ms >= newest[0]):
+                if isinstance(frame, Framed) and (newest is None or timestamp_ms >= newest[0]):
                     schema = self._registry.lookup(frame.schema_id)
-                    newest = (timestamp_ms, schema) if isinstance(schema, Schema) else newest
+                    newest = (timestamp_ms, schema) if isinstance(schema, ParsedSchema) else newest
         if newest is None:
-            raise UnusableInput(f"{self._topic} has no recent record in registry-encoded Avro", "learn from a file")
-        if isinstance(newest[1], Sealed):
+            problem = f"{self._topic} has no recent record in registry-encoded {FORMAT_NAMES}"
+            raise UnusableInput(problem, "learn from a file")
+        _, writer = newest
+        if writer.decrypted is not writer:
             raise UnusableInput(
                 f"the values of {self._topic} are encrypted whole", "learn from a file, or with --subject"
             )
-        specs = {spec: is_encrypted(newest[1], spec.path) for spec in schema_fields(newest[1]) if can_be_named(spec)}
+        specs = {spec: writer.field(spec.path).encrypted for spec in schema_fields(writer) if can_be_named(spec)}
         self.encrypted = [spec.name for spec, encrypted in specs.items() if encrypted]
         return [spec for spec, encrypted in specs.items() if not encrypted]
 

@@ -10,7 +10,7 @@ from confluent_kafka import Message
 from gatekeeper.columns.columns import Columns, Fault
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.decoder import Decoder
-from gatekeeper.formats.framing import SCHEMA_ID_HEADER, Framed, Grouped, group_values, read_frame
+from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER, Framed, Grouped
 from gatekeeper.limits import MAX_RECORD_BYTES
 
 OWN_HEADERS = "gatekeeper."
@@ -55,9 +55,7 @@ def frame_of(value: bytes | None, headers: Headers | None) -> Framed | Fault:
         return _BAD_HEADER
     if value is not None and len(value) > MAX_RECORD_BYTES:
         return _OVER_LIMIT
-    if not headers:
-        return read_frame(value)
-    return read_frame(value, [text for name, text in headers if name == SCHEMA_ID_HEADER and text is not None])
+    return CONFLUENT.read(value, headers)
 
 
 @dataclass
@@ -130,7 +128,7 @@ class Records:
         unusual = {row for row, found in enumerate(self.headers) if found is not None} if self.marked else set()
         if max(map(len, filter(None, self.values)), default=0) > MAX_RECORD_BYTES:
             unusual |= {row for row, value in enumerate(self.values) if value and len(value) > MAX_RECORD_BYTES}
-        return group_values(self.values, {**{row: self.frame(row) for row in unusual}, **(refused or {})})
+        return CONFLUENT.group(self.values, {**{row: self.frame(row) for row in unusual}, **(refused or {})})
 
     def columns(self, decoder: Decoder, grouped: Grouped) -> Columns:
         return decoder.decode_grouped(grouped).placed(self.offsets, self._known_timestamps_ms(), self.keys)

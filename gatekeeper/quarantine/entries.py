@@ -15,7 +15,7 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import GuessKind
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.findings.record_kinds import HandlingKind, text_only
-from gatekeeper.formats.framing import SCHEMA_ID_HEADER, Framed, SchemaId, read_frame
+from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER, Framed, SchemaId
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
@@ -141,7 +141,7 @@ class Entry(NamedTuple):
             if self.is_pointer:
                 return Fault(Reason.TOO_LARGE, "the record was too large to copy, and is only in the source topic")
         elif SCHEMA_ID_HEADER not in self.texts:
-            return read_frame(self.message.value())
+            return CONFLUENT.read(self.message.value())
         return frame_of(self.message.value(), self.own_headers)
 
     @property

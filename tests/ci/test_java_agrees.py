@@ -14,7 +14,8 @@ import pytest
 from gatekeeper.formats.avro.compatibility.breaks import breaks
 from gatekeeper.formats.avro.compatibility.flaws import flaws
 from gatekeeper.formats.avro.compatibility.hazards import hazards
-from gatekeeper.formats.avro.schema import InvalidSchema, parse_schema
+from gatekeeper.formats.avro.schema import parse_schema
+from gatekeeper.formats.interface import InvalidSchema
 from tests.ci.evolving import Evolver
 from tests.servers.java import jars, java
 from tests.support.judging import enum, record

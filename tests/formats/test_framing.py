@@ -5,7 +5,7 @@ from uuid import UUID
 
 import pytest
 
-from gatekeeper.formats.framing import read_frame
+from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER
 from tests.support.judging import bench, body, framed, record
 
 SCHEMA = record(n="int", city="string")
@@ -60,14 +60,14 @@ def test_the_header_outranks_a_body_that_starts_like_a_frame(gate):
     gate.schemas[GUID] = gate.schemas[gate.register(SCHEMA)]
     bare = body(SCHEMA, {"n": 0, "city": "Shillong"})
 
-    columns = gate.decoder.decode([read_frame(bare, [b"\1" + GUID.bytes])])
+    columns = gate.decoder.decode([CONFLUENT.read(bare, [(SCHEMA_ID_HEADER, b"\1" + GUID.bytes)])])
 
     assert (columns.frame["n"].to_list(), columns.faults) == ([0], {})
 
 
 @pytest.mark.parametrize("headers", [[b""], [b"\1short"], [b"\2" + bytes(16)], [framed(1, b""), framed(2, b"")]])
 def test_a_header_that_names_no_single_schema_is_not_a_frame(headers):
-    assert read_frame(framed(1, b"\2\0"), headers).reason == "not_framed"
+    assert CONFLUENT.read(framed(1, b"\2\0"), [(SCHEMA_ID_HEADER, each) for each in headers]).reason == "not_framed"
 
 
 def test_a_record_with_an_empty_body_is_read(tmp_path):

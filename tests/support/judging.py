@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, settings
 from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.loader import inspect_contract, load_contract
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.formats.avro.schema import parse_schema
 from gatekeeper.formats.decoder import Decoder
-from gatekeeper.formats.framing import read_frame
+from gatekeeper.formats.framing import CONFLUENT
+from gatekeeper.formats.known import AVRO
 from gatekeeper.judge.judge import Judge
 
 HEAD = "name: test\nversion: 1.0.0\nowner: {team: testers}\n"
@@ -82,7 +82,7 @@ class Bench:
         text = json.dumps(schema)
         if text not in self._ids:
             self._ids[text] = len(self._ids) + 1
-            self.schemas[self._ids[text]] = parse_schema(text)
+            self.schemas[self._ids[text]] = AVRO.parse(text)
         return self._ids[text]
 
     def encode(self, schema, rows):
@@ -90,7 +90,7 @@ class Bench:
         return [framed(schema_id, body(parsed, row)) for row in rows]
 
     def decode(self, values):
-        return self.decoder.decode([read_frame(value) for value in values])
+        return self.decoder.decode([CONFLUENT.read(value) for value in values])
 
     def send(self, values, keys=None, timestamps=None, resumed_offset=None):
         """Judge all the values now: those past the last full window get an early verdict."""

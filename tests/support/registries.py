@@ -1,9 +1,8 @@
-"""A registry's client with no broker: the loop's calls, a log to look into, and a batch for the mirror."""
+"""A registry's client with no broker: the loop's calls, and a log to look into."""
 
 import json
 import time
 from io import StringIO
-from types import SimpleNamespace
 
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.registry.client import Registry
@@ -38,10 +37,9 @@ def settled(client, ids):
 
 
 def forward(mirror, client, *ids):
-    """Tells the mirror of a batch in which a record of each id is validated."""
+    """Tells the mirror that a record of each id is validated."""
     client.fetch_all(ids)
-    rows = {(schema_id, 5): [row] for row, schema_id in enumerate(ids)}
-    mirror.register(SimpleNamespace(grouped=SimpleNamespace(rows=rows), validated_rows={*range(len(ids))}), 0.0)
+    mirror.register(ids, 0.0)
 
 
 def poll_until(mirror, condition):

@@ -13,6 +13,7 @@ from gatekeeper.contract.diagnostics import Diagnostic, Severity, Where
 from gatekeeper.contract.document import Consumer, Deprecation
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.versions import VersionStep, bump_between, bumped, rank
+from gatekeeper.formats.avro.schema import root_of
 from gatekeeper.formats.avro.shape import fields_at
 from gatekeeper.wording import duration, listing
 
@@ -104,7 +105,7 @@ class _Policy:
         if spec.optional_steps or not spec.path or (spec.record and spec.record not in self._old.records):
             return
         # What a reader could not do without is in every validated record already.
-        read = [each for reader in self._old.readers for each in fields_at(reader.schema, spec.path[:-1])]
+        read = [each for reader in self._old.readers for each in fields_at(root_of(reader.schema), spec.path[:-1])]
         if not any(each.name == spec.path[-1] and not each.has_default for each in read):
             message = f"{field.name} is new and required, so every record of a producer that lacks it is quarantined"
             hint = "unless every producer sends it already, add it with `optional: true` and require it later"

@@ -18,8 +18,7 @@ from gatekeeper.ci.diff.changes import (
     strictest,
 )
 from gatekeeper.ci.diff.fields import listed
-from gatekeeper.columns.columns import ColumnSpec
-from gatekeeper.contract.admission import named
+from gatekeeper.columns.columns import ColumnSpec, path_or_value
 from gatekeeper.contract.diagnostics import Where
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import profile_text
@@ -29,7 +28,7 @@ from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.avro.compatibility.breaks import breaks
 from gatekeeper.formats.avro.compatibility.flaws import types_in
 from gatekeeper.formats.avro.compatibility.hazards import hazards
-from gatekeeper.formats.avro.schema import Record, Schema, describe
+from gatekeeper.formats.avro.schema import Record, Schema, describe, root_of
 from gatekeeper.formats.modes import Mode
 from gatekeeper.wording import duration
 
@@ -163,7 +162,7 @@ def _readers(old: Contract, new: Contract) -> Iterator[ContractChange]:
     labels = {reader.label for reader in old.readers}
     for was in old.readers:
         same_label = [now for now in new.readers if now.label == was.label]
-        troubles = {now: _trouble(was.schema, now.schema) for now in (*same_label, *new.readers)}
+        troubles = {now: _trouble(root_of(was.schema), root_of(now.schema)) for now in (*same_label, *new.readers)}
         keeper = next((now for now, trouble in troubles.items() if not trouble), None)
         if keeper is None and same_label:
             yield change(
@@ -173,15 +172,15 @@ def _readers(old: Contract, new: Contract) -> Iterator[ContractChange]:
             yield change(VersionStep.MAJOR, f"the reader {was.label} is removed")
         elif not same_label:
             yield change(VersionStep.PATCH, f"the reader {was.label} gives way to {keeper.label}")
-        elif _outline(was.schema) != _outline(same_label[0].schema):
+        elif _outline(root_of(was.schema)) != _outline(root_of(same_label[0].schema)):
             yield change(
                 VersionStep.MINOR, f"the reader {was.label} changed, and its former self can still read the topic"
             )
-    known = [_outline(reader.schema) for reader in old.readers]
+    known = [_outline(root_of(reader.schema)) for reader in old.readers]
     for now in new.readers:
         if now.label not in labels:
             yield change(
-                VersionStep.PATCH if _outline(now.schema) in known else VersionStep.MINOR,
+                VersionStep.PATCH if _outline(root_of(now.schema)) in known else VersionStep.MINOR,
                 f"the reader {now.label} is added",
             )
     for subject in dict.fromkeys((*old.reader_subjects, *new.reader_subjects)):
@@ -200,7 +199,7 @@ def _trouble(was: Schema, now: Schema) -> str | None:
     problems += [
         (each.path, each.problem) for each in hazards(now, was) if each.code in ("logical_type", "decimal_scale")
     ]
-    return f"{named(problems[0][0])} {problems[0][1]}" if problems else None
+    return f"{path_or_value(problems[0][0])} {problems[0][1]}" if problems else None
 
 
 def _outline(schema: Schema) -> list[object]:

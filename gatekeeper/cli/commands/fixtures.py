@@ -54,7 +54,7 @@ def fixtures(
 
     Without -o or --topic they are printed as JSON Lines. Exits 1 if too few valid ones could be made.
     """
-    from gatekeeper.cli.commands.fixtures_targets import FixturesRequest, to_file, to_topic
+    from gatekeeper.ci.fixtures.targets import FixturesRequest, to_file, to_topic
     from gatekeeper.cli.output.fixtures import report_json, report_text
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.contract.sources import all_files

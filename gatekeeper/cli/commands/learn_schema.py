@@ -15,7 +15,8 @@ from gatekeeper.contract.diagnostics import ContractError
 from gatekeeper.contract.loader import contract_to_refit
 from gatekeeper.contract.model import ReaderSubject
 from gatekeeper.errors import UnusableInput
-from gatekeeper.formats.avro.schema import Schema
+from gatekeeper.formats.interface import ParsedSchema
+from gatekeeper.formats.known import BY_SCHEMA_SUFFIX
 from gatekeeper.learn.from_schema import draft_contract, schema_file
 from gatekeeper.wording import counted, listing, printable
 
@@ -33,17 +34,17 @@ def source_of(file: Path | None, subject: str | None, update: bool) -> Path | st
     """The schema's file or subject. None where there is history to learn from."""
     if file and subject:
         raise UnusableInput("both a FILE and --subject are given", "leave out one of them")
-    source = subject or (file if file and file.suffix.lower() == ".avsc" else None)
+    source = subject or (file if file and file.suffix.lower() in BY_SCHEMA_SUFFIX else None)
     if source and update:
         raise UnusableInput("--update needs history, and a schema has none", "name a file of records, or a --topic")
     return source
 
 
-def fetch(source: Path | str, reach: ConnectionFlags) -> Schema:
+def fetch(source: Path | str, reach: ConnectionFlags) -> ParsedSchema:
     return schema_file(source)[0] if isinstance(source, Path) else _of_subject(source, reach)
 
 
-def _of_subject(subject: str, reach: ConnectionFlags) -> Schema:
+def _of_subject(subject: str, reach: ConnectionFlags) -> ParsedSchema:
     from gatekeeper.kafka.registry.client import Registry
 
     registry = Registry(reach.connect(kafka_needed=False), subject)
@@ -53,7 +54,7 @@ def _of_subject(subject: str, reach: ConnectionFlags) -> Schema:
         raise UnusableInput(printable(error.message), "a topic's subject is usually TOPIC-value") from None
 
 
-def learn_from(schema: Schema, source: Path | str, path: Path, given: Keys, output: Format) -> None:
+def learn_from(schema: ParsedSchema, source: Path | str, path: Path, given: Keys, output: Format) -> None:
     name = re.sub(r"[^\w.-]", "_", path.stem).lstrip(".-")[:100] or "contract"
     subjects_topic = source.removesuffix("-value") if isinstance(source, str) and source.endswith("-value") else None
     stated = {"topic": given.topic or subjects_topic, "event_time": given.event_time}

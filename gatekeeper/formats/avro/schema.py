@@ -6,10 +6,11 @@ those changes the bytes on the wire, so none is a reason to stop a record.
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gatekeeper.formats.interface import Encrypts, InvalidSchema, ParsedSchema, UndefinedType
 from gatekeeper.limits import MAX_NAME_CHARS, MAX_SCHEMA_CHARS, MAX_SCHEMA_DEPTH, MAX_SCHEMA_FIELDS
 from gatekeeper.wording import long_name, show
 
@@ -24,10 +25,6 @@ _LOGICAL_TYPES = {
     "fixed": {"decimal", "uuid"},
 }
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+")|//[^\n]*|/\*.*?(?:\*/|\Z)|".*', re.DOTALL)
-
-
-class InvalidSchema(ValueError):
-    """The text is not an Avro schema that anything could be decoded with."""
 
 
 @dataclass(frozen=True)
@@ -100,8 +97,6 @@ class Record:
 
 
 Schema = Scalar | Enum | Collection | Union | Record
-Encrypts = Callable[[str, Sequence[str]], bool]
-"""Given a field's name after its record's, and the tags that the schema gives it, says whether it is encrypted."""
 
 
 def parse_schema(text: str, references: Iterable[str] = (), encrypts: Encrypts | None = None) -> Schema:
@@ -110,6 +105,17 @@ def parse_schema(text: str, references: Iterable[str] = (), encrypts: Encrypts |
     for reference in references:
         parser.parse(_load_json(reference))
     return parser.parse(_load_json(text))
+
+
+def root_of(schema: ParsedSchema) -> Schema:
+    """The Avro type behind a schema that has come through the interface."""
+    assert isinstance(schema.root, Schema)
+    return schema.root
+
+
+def branches_of(schema: Schema) -> Sequence[Schema]:
+    """A type that is no union counts as its own only branch."""
+    return schema.branches if isinstance(schema, Union) else (schema,)
 
 
 def short_name(name: str) -> str:
@@ -188,7 +194,7 @@ class _Parser:
             return Scalar(name)
         found = self._named.get(_qualified(name, namespace)) or self._named.get(name)
         if found is None:
-            raise InvalidSchema(f"it uses the type {_checked(name)!r} without defining it")
+            raise UndefinedType(f"it uses the type {_checked(name)!r} without defining it")
         # A chain of names nests as deeply as a chain of braces.
         if depth + self._heights.get(id(found), 0) > MAX_SCHEMA_DEPTH:
             raise InvalidSchema(f"it is nested more than {MAX_SCHEMA_DEPTH} levels deep")

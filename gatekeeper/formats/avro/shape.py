@@ -1,15 +1,36 @@
-"""What a writer's schema alone says about whether its records can meet a contract."""
+"""What an Avro schema has at a path, and what it alone says about whether its records can meet a contract."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Fault, FieldPath, FieldType, path_text
-from gatekeeper.columns.layout import with_parents
+from gatekeeper.columns.columns import (
+    EACH,
+    ColumnSpec,
+    Expectation,
+    Fault,
+    FieldPath,
+    FieldType,
+    entry_named,
+    path_text,
+)
+from gatekeeper.columns.layout import layout_faults, with_parents
 from gatekeeper.findings.finding import Extent
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.formats.avro.schema import AvroField, Collection, Record, Scalar, Schema, Union, describe, short_name
+from gatekeeper.formats.avro.resolution import Obstacle, obstacles, resolve
+from gatekeeper.formats.avro.schema import (
+    AvroField,
+    Collection,
+    Record,
+    Scalar,
+    Schema,
+    Sealed,
+    Union,
+    describe,
+    root_of,
+)
 from gatekeeper.formats.avro.values import stands_for
-from gatekeeper.wording import nearest, unguessed
+from gatekeeper.formats.avro.wire import RawValues
+from gatekeeper.wording import listing, nearest, show, unguessed
 
 
 def step_into(schema: Schema, step: str) -> Schema | None:
@@ -41,8 +62,61 @@ def fields_named(schema: Schema, path: Sequence[str]) -> list[AvroField]:
 
 def entry_for(schema: Schema, entries: Sequence[str]) -> str | None:
     """The entry of a contract's `records` that names this record, in full or else without its namespace."""
-    names = (schema.name, short_name(schema.name)) if isinstance(schema, Record) else ()
-    return next((name for name in names if name in entries), None)
+    return entry_named(schema.name, entries) if isinstance(schema, Record) else None
+
+
+def may_be_null(schema: Schema, path: FieldPath) -> bool:
+    """Whether the value at the end of the path can itself be null."""
+    ends = [step_into(holder, path[-1]) for holder in types_at(schema, path[:-1])] if path else [schema]
+    branches = [branch for end in ends if end for branch in (end.branches if isinstance(end, Union) else (end,))]
+    return any(branch.kind == "null" for branch in branches)
+
+
+class Fit:
+    """How one kind of record, a whole schema or a branch of its top-level union, meets a contract and its readers."""
+
+    def __init__(self, schema: Schema, expectation: Expectation) -> None:
+        self._schema = schema
+        self.record = expectation.record_for(schema.name if isinstance(schema, Record) else None)
+        wanted = expectation.columns_of(self.record)
+        self._names = {spec.path: spec.name for spec in reversed(wanted)}
+        self._sensitive = {spec.path for spec in wanted if spec.sensitive}
+        unmet = {spec: mismatch(schema, spec, 0, expectation, Extent.SCHEMA) for spec in wanted}
+        self.encrypted = {spec.name: None for spec in wanted if not unmet[spec] and is_encrypted(schema, spec.path)}
+        self.specs = [spec for spec in wanted if not unmet[spec] and spec.name not in self.encrypted]
+        """The fields that get a column. Ciphertext gets none, so that no rule, default or statistic touches it."""
+        resolved = [
+            (one.label, found) for one in expectation.readers if (found := resolve(schema, root_of(one.schema)))
+        ]
+        self._partly_read = [(reader, resolution) for reader, resolution in resolved if not resolution.never]
+        self.resolutions = [resolution for _, resolution in self._partly_read]
+        """Of the readers that fail on some values only."""
+        self.faults = [
+            *filter(None, unmet.values()),
+            *(self._unreadable(reader, found.never, Extent.SCHEMA) for reader, found in resolved if found.never),
+            *layout_faults(written_paths(schema, wanted), wanted, expectation),
+        ]
+        """Those that every record of this kind has."""
+        if self.record is None and not expectation.forward_other_records:
+            detail = f"the value is {describe(schema)}, and the contract lists only {listing(expectation.records)}"
+            self.faults.append(Fault(Reason.WRONG_TYPE, detail, None, Extent.SCHEMA))
+
+    def unreadable_values(self, records: RawValues) -> Iterator[tuple[int, Fault]]:
+        """The rows that hold a value which some reader would fail on."""
+        for reader, resolution in self._partly_read:
+            for row, obstacle in obstacles(resolution, self._schema, records):
+                yield row, self._unreadable(reader, obstacle, Extent.VALUE)
+
+    def _unreadable(self, reader: str, obstacle: Obstacle, extent: Extent) -> Fault:
+        path = obstacle.path
+        field = self._names.get(path, path_text(path[:8]) if path else None)
+        hidden = any(path[:length] in self._sensitive for length in range(len(path) + 1))
+        symbol = f" ({show(obstacle.symbol)})" if obstacle.symbol and not hidden else ""
+        detail = f"{reader} cannot read the record: {field or 'the value'}{symbol} {obstacle.problem}"
+        return Fault(Reason.UNREADABLE, detail, field, extent)
+
+
+LOST = Fault(Reason.UNDECODABLE, "the record comes after a corrupt one in the same block of the file")
 
 
 def mismatch(schema: Schema, spec: ColumnSpec, depth: int, expectation: Expectation, extent: Extent) -> Fault | None:
@@ -85,7 +159,9 @@ class _Newcomers:
 
     def __init__(self, record: Record, level: FieldPath, expectation: Expectation) -> None:
         self._depth = depth = len(level)
-        self._read = {field.name for reader in expectation.readers for field in fields_at(reader.schema, level)}
+        self._read = {
+            field.name for reader in expectation.readers for field in fields_at(root_of(reader.schema), level)
+        }
         known = self._read.union(spec.path[depth] for spec in expectation.below(level))
         self._fresh = [field for field in record.fields.values() if field.name not in known]
         self._by_alias = {alias: field.name for field in reversed(self._fresh) for alias in field.aliases}
@@ -103,3 +179,35 @@ class _Newcomers:
 
 
 _newcomers = lru_cache(64)(_Newcomers)
+
+
+def is_encrypted(schema: Schema, path: Sequence[str]) -> bool:
+    """Whether the path can lead to ciphertext. The array or record that holds some is still as it was sent."""
+    return isinstance(schema, Sealed) or any(
+        isinstance(one, Scalar) and one.encrypted for one in types_at(schema, path)
+    )
+
+
+def encrypted_fields(schema: Schema) -> list[str]:
+    """Each as its record's full name and its own, which is how tags name them. `$` stands for the whole value."""
+    if isinstance(schema, Sealed):
+        return ["$"]
+    names, seen = [], set()
+    records = [one for one in _innermost(schema) if isinstance(one, Record)]
+    for record in records:
+        if record not in seen:
+            seen.add(record)
+            for field in record.fields.values():
+                held = list(_innermost(field.schema))
+                records += [one for one in held if isinstance(one, Record)]
+                if any(isinstance(one, Scalar) and one.encrypted for one in held):
+                    names.append(f"{record.name}.{field.name}")
+    return names
+
+
+def _innermost(schema: Schema) -> Iterator[Schema]:
+    if isinstance(schema, Union | Collection):
+        for part in schema.branches if isinstance(schema, Union) else (schema.items,):
+            yield from _innermost(part)
+    else:
+        yield schema

@@ -2,8 +2,11 @@
 
 import math
 import re
+from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
+from operator import methodcaller
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -17,9 +20,9 @@ from gatekeeper.columns.columns import (
     FieldType,
     as_text,
     fit_decimal,
-    in_utc,
-    instants,
     outline,
+    times_of_day,
+    timestamps,
     widen_floats,
 )
 from gatekeeper.formats.avro.resolution import PROMOTIONS
@@ -28,6 +31,17 @@ from gatekeeper.formats.avro.wire import FALSE, TRUE
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PLAIN_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+ColumnConversion = Callable[[pl.Series], pl.Series]
+
+
+def field_type(schema: Schema) -> FieldType:
+    """The type that a contract would declare for an Avro type other than null or a union."""
+    logical = schema.logical if isinstance(schema, Scalar) else None
+    if logical:
+        return FieldType.TIMESTAMP if "timestamp" in logical else FieldType(logical.partition("-")[0])
+    return FieldType({"enum": "string", "fixed": "bytes"}.get(schema.kind, schema.kind))
 
 
 def stands_for(schema: Schema, spec: ColumnSpec) -> bool:
@@ -63,7 +77,7 @@ def to_series(schema: Schema, spec: ColumnSpec, values: list[Any]) -> pl.Series:
         case FieldType.BOOLEAN:
             return pl.Series([None if value is None else value == TRUE for value in values], dtype=pl.Boolean)
     if schema.kind in ("enum", "int", "long", "float"):
-        return from_numbers(schema, spec, pl.Series(values, dtype=pl.Float32 if schema.kind == "float" else pl.Int64))
+        return from_numbers(schema, spec)(pl.Series(values, dtype=pl.Float32 if schema.kind == "float" else pl.Int64))
     assert isinstance(schema, Scalar)
     if schema.kind in ("double", "string"):
         return pl.Series(values, dtype=pl.Float64 if schema.kind == "double" else pl.String).cast(spec.value_dtype)
@@ -71,22 +85,20 @@ def to_series(schema: Schema, spec: ColumnSpec, values: list[Any]) -> pl.Series:
     return pl.Series(converted, dtype=spec.value_dtype)
 
 
-def from_numbers(schema: Schema, spec: ColumnSpec, numbers: pl.Series) -> pl.Series:
-    """The raw values of an enum, an int, a long or a float in the contract's type."""
+def from_numbers(schema: Schema, spec: ColumnSpec) -> ColumnConversion:
+    """How the raw values of an enum, an int, a long or a float become the contract's type."""
     if isinstance(schema, Enum):
-        return pl.Series(schema.symbols, dtype=pl.String).gather(numbers)
+        return pl.Series(schema.symbols, dtype=pl.String).gather
     assert isinstance(schema, Scalar)
-    return widen_floats(numbers) if schema.kind == "float" else _from_integers(schema, spec, numbers)
-
-
-def _from_integers(schema: Scalar, spec: ColumnSpec, numbers: pl.Series) -> pl.Series:
+    if schema.kind == "float":
+        return widen_floats
     logical = schema.logical or ""
     unit = logical.rpartition("-")[2] or spec.epoch or ""
     if spec.type is FieldType.TIMESTAMP:
-        return in_utc(instants(numbers, unit), spec.timezone if not logical.startswith("timestamp") else "UTC")
+        return partial(timestamps, unit=unit, timezone="UTC" if logical.startswith("timestamp") else spec.timezone)
     if spec.type is FieldType.TIME:
-        return (numbers * int(MICROS_PER[unit] * 1000)).cast(pl.Time)
-    return numbers.cast(spec.value_dtype)
+        return partial(times_of_day, unit=unit)
+    return methodcaller("cast", spec.value_dtype)
 
 
 def _from_bytes(schema: Scalar, spec: ColumnSpec, value: bytes) -> object:

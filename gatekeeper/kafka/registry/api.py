@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from cachetools import LRUCache
 
-from gatekeeper.formats.avro.schema import InvalidSchema
 from gatekeeper.formats.framing import SchemaId
+from gatekeeper.formats.interface import InvalidSchema
 from gatekeeper.formats.modes import Mode
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.registry.http import RegistryError, RegistryHttp, strange_answer

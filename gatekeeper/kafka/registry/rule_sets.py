@@ -1,24 +1,24 @@
-"""The rules that Confluent stores beside a schema, as far as they change the bytes on the topic."""
+"""Reads the rules that Confluent stores beside a schema, as far as they change the bytes on the topic."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from confluent_kafka.schema_registry.wildcard_matcher import wildcard_match
 
-from gatekeeper.formats.avro.schema import InvalidSchema, Schema, Sealed, parse_schema
+from gatekeeper.formats.interface import Encryption, InvalidSchema
 from gatekeeper.kafka.registry.api import RegisteredSchema
 
 _MOST_WILDCARDS = 4
 """Each one multiplies the time that a failing match takes by the length of the name."""
 
 
-def parse_as_written(stored: RegisteredSchema, references: Sequence[str]) -> Schema:
-    """The schema of what a serializer puts on the topic once it has run the rules."""
+def encryption_of(stored: RegisteredSchema) -> Encryption:
+    """What a serializer encrypts when it runs the schema's rules. Raises InvalidSchema."""
     try:
         rules = stored.definition.get("ruleSet") or {}
-        by_field = [set(rule.get("tags") or ()) for rule in _running(rules, "domainRules", "ENCRYPT")]
-        whole = bool(_running(rules, "encodingRules", "ENCRYPT_PAYLOAD"))
+        by_field = [set(rule.get("tags") or ()) for rule in _active_rules(rules, "domainRules", "ENCRYPT")]
+        whole = bool(_active_rules(rules, "encodingRules", "ENCRYPT_PAYLOAD"))
         tagged = (stored.definition.get("metadata") or {}).get("tags") or {}
         wanted = set().union(*by_field)
         paths = [str(path) for path, tags in tagged.items() if wanted and not wanted.isdisjoint(tags)]
@@ -32,16 +32,15 @@ def parse_as_written(stored: RegisteredSchema, references: Sequence[str]) -> Sch
         # A rule with no tags takes every field.
         if not all(by_field) or not wanted.isdisjoint(tags) or name in names:
             return True
-        return any(wildcard_match(name, pattern) for pattern in patterns)
+        try:
+            return any(wildcard_match(name, pattern) for pattern in patterns)
+        except re.error:
+            raise InvalidSchema("a path in its tags is not a name with wildcards") from None
 
-    try:
-        schema = parse_schema(stored.text, references, encrypts if by_field else None)
-    except re.error:
-        raise InvalidSchema("a path in its tags is not a name with wildcards") from None
-    return Sealed(holds=schema) if whole else schema
+    return Encryption(encrypts if by_field else None, whole)
 
 
-def _running(rules: Mapping[str, Any], phase: str, kind: str) -> list[Mapping[str, Any]]:
+def _active_rules(rules: Mapping[str, Any], phase: str, kind: str) -> list[Mapping[str, Any]]:
     return [
         rule
         for rule in rules.get(phase) or ()

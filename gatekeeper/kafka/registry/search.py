@@ -1,4 +1,4 @@
-"""Finding the schema with one id, or that there is none, at a bounded rate of requests."""
+"""Finds the schema with one id, or that there is none, at a bounded rate of requests."""
 
 import asyncio
 from collections import deque
@@ -9,13 +9,14 @@ from functools import partial
 from gatekeeper.columns.columns import Fault
 from gatekeeper.findings.finding import Extent
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.formats.avro.schema import InvalidSchema, Schema, parse_schema
 from gatekeeper.formats.framing import SchemaId
+from gatekeeper.formats.interface import InvalidSchema, ParsedSchema
+from gatekeeper.formats.known import format_in_registry
 from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi, context_of
 from gatekeeper.kafka.registry.http import RegistryError
 from gatekeeper.kafka.registry.id_census import Census, is_plausible
-from gatekeeper.kafka.registry.rule_sets import parse_as_written
-from gatekeeper.kafka.registry.trust import KnownRecord, Subjects, Trust
+from gatekeeper.kafka.registry.rule_sets import encryption_of
+from gatekeeper.kafka.registry.trust import Subjects, TopicSample, Trust
 from gatekeeper.limits import MAX_LOOKUPS_PER_S
 
 _REPLICA_LAG_S = 0.5
@@ -27,16 +28,16 @@ _AT_ONCE = 32
 @dataclass(frozen=True)
 class SearchResult:
     stored: RegisteredSchema
-    parsed: Schema | Fault
+    parsed: ParsedSchema | Fault
 
 
-class _Lane:
+class _RateLimit:
     """Lets requests start in the order of their arrival, evenly spaced after a short burst."""
 
     def __init__(self, share: float) -> None:
         self._gap_s = 1 / (share * MAX_LOOKUPS_PER_S)
         self._free_at = 0.0
-        self.places = asyncio.Semaphore(_AT_ONCE)
+        self.in_flight = asyncio.Semaphore(_AT_ONCE)
 
     async def turn(self) -> None:
         now = asyncio.get_running_loop().time()
@@ -45,11 +46,11 @@ class _Lane:
 
 
 class SchemaSearch:
-    def __init__(self, api: RegistryApi, subjects: Subjects, sample: Callable[[], KnownRecord]) -> None:
+    def __init__(self, api: RegistryApi, subjects: Subjects, sample: Callable[[], TopicSample]) -> None:
         self._api = api
         self._subject = subjects.source
         # Neither stray ids nor failing ones may hold up a producer's new schema.
-        self._plausible, self._strays, self._retries = _Lane(0.45), _Lane(0.45), _Lane(0.1)
+        self._plausible, self._strays, self._retries = _RateLimit(0.45), _RateLimit(0.45), _RateLimit(0.1)
         self._census = Census(api, subjects.source, _REPLICA_LAG_S, self._strays.turn)
         self._resolved: deque[SchemaId] = deque(maxlen=4)
         self._sought: dict[SchemaId, None] = {}
@@ -63,6 +64,7 @@ class SchemaSearch:
     ) -> SearchResult | None:
         """None where no schema has the id. Raises RegistryError where that cannot be told.
 
+        `again` marks a retry, and `flood` that many ids lack an answer at once, as when values have no frame.
         A `likely` id is not taken for one of a flood's made-up ones, and never queues behind them.
         """
         if isinstance(schema_id, int) and schema_id >= 2**31:
@@ -70,13 +72,13 @@ class SchemaSearch:
         self._sought[schema_id] = None
         try:
             ahead = likely or (is_plausible(schema_id) and not flood)
-            lane = self._strays if not ahead else self._retries if again else self._plausible
+            limit = self._strays if not ahead else self._retries if again else self._plausible
             ruled_out = flood and await self._census.rules_out(schema_id)
-            stored = None if ruled_out else await self._ask(schema_id, lane)
+            stored = None if ruled_out else await self._ask(schema_id, limit)
             if stored is None and not flood and (is_plausible(schema_id) or not isinstance(schema_id, int)):
                 # A replica may not have heard of a schema that was registered a moment ago. A census waits for that.
                 await asyncio.sleep(_REPLICA_LAG_S)
-                stored = await self._ask(schema_id, lane)
+                stored = await self._ask(schema_id, limit)
             if stored is None:
                 await self._trust.confirm_absent(schema_id, unframed=unframed, likely=likely)
                 return None
@@ -94,17 +96,16 @@ class SchemaSearch:
         except RegistryError as error:
             raise error.about(f"needed for schema {schema_id}") from None
 
-    async def parse(self, stored: RegisteredSchema, *, as_written: bool = False) -> Schema:
-        """`as_written` is the schema of the bytes on the topic. Without it, that of what a consumer gets."""
-        if (kind := stored.definition.get("schemaType", "AVRO")) != "AVRO":
-            raise InvalidSchema(f"it is {kind}, and only Avro can be judged")
+    async def parse(self, stored: RegisteredSchema, *, as_written: bool = False) -> ParsedSchema:
+        """With `as_written` it describes the bytes on the topic, and otherwise what a consumer has decrypted."""
+        body_format = format_in_registry(stored.definition.get("schemaType"))
         referred = await self._api.references(stored, await self.context(stored)) if stored.references else []
+        texts, encryption = [each.text for each in referred], encryption_of(stored) if as_written else None
         # In a thread, since a large schema would keep every contract's requests waiting.
-        parse = partial(parse_as_written, stored) if as_written else partial(parse_schema, stored.text)
-        return await asyncio.to_thread(parse, [each.text for each in referred])
+        return await asyncio.to_thread(body_format.parse, stored.text, texts, encryption)
 
     async def context(self, stored: RegisteredSchema) -> str:
-        """Only the newer Confluent versions say where they found an id."""
+        """The registry context that holds a schema. Only the newer Confluent versions give it with the schema."""
         if stored.subject is not None:
             return context_of(stored.subject)
         if stored.id is not None and (holders := await self._api.subjects_of(stored.id, self._subject)):
@@ -117,12 +118,12 @@ class SchemaSearch:
             return ""
         return context_of(newest.subject if newest else None)
 
-    async def _ask(self, schema_id: SchemaId, lane: _Lane) -> RegisteredSchema | None:
+    async def _ask(self, schema_id: SchemaId, limit: _RateLimit) -> RegisteredSchema | None:
         now, by_guid = asyncio.get_running_loop().time, not isinstance(schema_id, int)
-        async with lane.places:
+        async with limit.in_flight:
             if by_guid and now() < self._no_guids_until:
                 return None
-            await lane.turn()
+            await limit.turn()
             try:
                 return await self._api.schema(schema_id, self._subject)
             except RegistryError as error:

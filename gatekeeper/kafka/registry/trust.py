@@ -1,11 +1,10 @@
-"""Whether to believe a registry that says it has no schema with some id.
+"""Decides whether to believe a registry that says it has no schema with some id.
 
 An empty registry, another team's, and one that hides what it denies all say that of good records' ids, and believing
 them would quarantine the whole topic. So a miss counts only while the registry shows that it knows this topic.
 """
 
 import asyncio
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
@@ -14,15 +13,15 @@ from dataclasses import dataclass, field
 
 from gatekeeper.columns.columns import Fault
 from gatekeeper.errors import GatekeeperError
-from gatekeeper.formats.avro.schema import InvalidSchema, Schema
-from gatekeeper.formats.avro.wire import Codec
 from gatekeeper.formats.framing import Framed, SchemaId
+from gatekeeper.formats.interface import InvalidSchema, ParsedSchema
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi, SharedAnswer, context_of
 from gatekeeper.kafka.registry.http import RegistryError
 from gatekeeper.kafka.registry.id_census import COUNTED_IDS, are_made_up, could_be_given
+from gatekeeper.kafka.threads import in_daemon_thread
 
 _FRESH_S = 0.4
 _SAMPLE_FRESH_S = 2.0
@@ -34,8 +33,8 @@ _RECORDS_PER_ID, _SAMPLED_RECORD_BYTES = 3, 2**14
 
 
 @dataclass(frozen=True)
-class KnownRecord:
-    """Some ids that a topic holds, the commonest first, and a few records of each of the first."""
+class TopicSample:
+    """Some schema ids that a topic holds, the commonest first, and a few records of each of the commonest."""
 
     counts: Mapping[SchemaId, int] = field(default_factory=dict)
     records: Mapping[SchemaId, Sequence[Framed]] = field(default_factory=dict)
@@ -59,20 +58,22 @@ class _Witness:
 
 
 class Trust:
+    """Looks for a witness: a schema that the registry shows and that belongs to this topic."""
+
     def __init__(
         self,
         api: RegistryApi,
         subjects: Subjects,
         candidates: Callable[[], Iterable[SchemaId]],
-        sample: Callable[[], KnownRecord],
-        parse: Callable[[RegisteredSchema], Awaitable[Schema]],
+        sample: Callable[[], TopicSample],
+        parse: Callable[[RegisteredSchema], Awaitable[ParsedSchema]],
     ) -> None:
         """`candidates` are ids that were met on the topic, and `sample` reads more from it, blocking as it does."""
         self._api = api
         self._subjects = subjects
         self._candidates = candidates
         self._read_sample = sample
-        self._reading: Future[KnownRecord] | None = None
+        self._reading: Future[TopicSample] | None = None
         self._parse = parse
         self._proven: tuple[SchemaId, str] | None = None
         self._witness = SharedAnswer(self._find_witness, _FRESH_S)
@@ -82,7 +83,7 @@ class Trust:
     async def confirm_absent(self, schema_id: SchemaId, *, unframed: bool, likely: bool) -> None:
         """Raises RegistryError unless the miss is to be believed.
 
-        `unframed`: many of the topic's values hold no real id. `likely`: this one looks real all the same.
+        `unframed` says that many of the topic's values hold no real id, and `likely` that this id still looks real.
         """
         witness, subject = await self._witness.get(), self._subjects.source
         if witness and not (isinstance(schema_id, int) and 0 < schema_id < witness.unseen_below):
@@ -186,37 +187,28 @@ class Trust:
                     return 0
         return COUNTED_IDS if stored.highest_id is None else stored.highest_id + 1
 
-    async def _take_sample(self) -> KnownRecord:
+    async def _take_sample(self) -> TopicSample:
         """A call into Kafka's client may never return, so it gets a thread that nothing waits for at exit."""
         if self._reading is None or self._reading.done():
-            self._reading = Future()
-            self._reading.set_running_or_notify_cancel()
-            threading.Thread(target=self._read_into, args=[self._reading], name="topic-sample", daemon=True).start()
+            self._reading = in_daemon_thread(
+                "topic-sample", self._read_sample, expected=GatekeeperError, otherwise=TopicSample()
+            )
         with suppress(TimeoutError):
             return await asyncio.wait_for(asyncio.wrap_future(self._reading), _SAMPLE_WITHIN_S)
-        return KnownRecord()
-
-    def _read_into(self, result: Future[KnownRecord]) -> None:
-        sample = KnownRecord()
-        try:
-            with suppress(GatekeeperError):
-                sample = self._read_sample()
-        finally:
-            result.set_result(sample)
+        return TopicSample()
 
 
-def _reads_any(schema: Schema, records: Sequence[Framed]) -> bool:
-    codec = Codec(schema)
-    return any(not isinstance(codec.read_body(value, start), Fault) for _, value, start in records)
+def _reads_any(schema: ParsedSchema, records: Sequence[Framed]) -> bool:
+    return any(not isinstance(schema.to_plain(value, start), Fault) for _, value, start in records)
 
 
-def sample_of(connection: Connection, topic: str, group: str | None) -> KnownRecord:
-    """From the end, the middle and the start of every partition.
+def sample_of(connection: Connection, topic: str, group: str | None) -> TopicSample:
+    """Reads some records from the end, the middle and the start of every partition.
 
     The records that would vouch for the registry may lie behind the one that waits, where the gate has not read yet.
     """
     if group is None or not connection.kafka.get("bootstrap.servers"):
-        return KnownRecord()
+        return TopicSample()
     counts: Counter[SchemaId] = Counter()
     kept: defaultdict[SchemaId, list[Framed]] = defaultdict(list)
     with LogReader(connection.fresh(), group) as reader:
@@ -235,4 +227,4 @@ def sample_of(connection: Connection, topic: str, group: str | None) -> KnownRec
                         kept[frame.schema_id].append(frame)
     commonest = sorted(counts, key=lambda each: (not could_be_given(each), -counts[each]))
     records = {each: kept[each] for each in commonest[: 4 * _MOST_WITNESSES]}
-    return KnownRecord({each: counts[each] for each in commonest}, records)
+    return TopicSample({each: counts[each] for each in commonest}, records)

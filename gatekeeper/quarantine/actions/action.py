@@ -12,7 +12,7 @@ from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.settings import group_name
 from gatekeeper.limits import MAX_NOTE_CHARS
 from gatekeeper.quarantine.entries import Selection
-from gatekeeper.quarantine.inspect.plain_values import text_or_hex
+from gatekeeper.quarantine.inspect.masking import text_or_hex
 from gatekeeper.quarantine.inspect.timeline import exact_time_text
 from gatekeeper.state.decisions import Actor
 

@@ -12,7 +12,7 @@ from gatekeeper.judge.drift.causes import converted
 from gatekeeper.judge.drift.conversions import CONVERSIONS, Conversion
 from gatekeeper.kafka.settings import group_name
 from gatekeeper.quarantine.entries import Selection
-from gatekeeper.quarantine.inspect.plain_values import MASK, text_or_hex
+from gatekeeper.quarantine.inspect.masking import MASK, text_or_hex
 from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
 from gatekeeper.quarantine.inspect.tally import ProblemTally
 from gatekeeper.quarantine.inspect.timeline import exact_time_text

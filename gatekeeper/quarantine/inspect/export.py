@@ -12,7 +12,7 @@ import polars as pl
 from gatekeeper.columns.columns import FIRST_INSTANT_US, LAST_INSTANT_US, ColumnSpec, FieldType
 from gatekeeper.errors import UnusableInput
 from gatekeeper.quarantine.entries import Entry
-from gatekeeper.quarantine.inspect.plain_values import MASK
+from gatekeeper.quarantine.inspect.masking import MASK
 from gatekeeper.quarantine.inspect.viewing import RecordViewer
 from gatekeeper.wording import printable
 

@@ -4,19 +4,17 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import lru_cache
 from typing import Any
 
 from gatekeeper.columns.columns import Columns, Expectation, Fault
 from gatekeeper.contract.model import Contract
-from gatekeeper.formats.avro.wire import Codec
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
+from gatekeeper.formats.interface import Verbatim
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.limits import MAX_WRITERS
 from gatekeeper.quarantine.entries import Entry
 from gatekeeper.quarantine.inspect.details import finding_and_cause, sentences, without_sensitive
-from gatekeeper.quarantine.inspect.plain_values import MASK, Converter, Verbatim, text_or_hex
+from gatekeeper.quarantine.inspect.masking import MASK, Masker, text_or_hex
 from gatekeeper.quarantine.inspect.tally import BrokenRule
 from gatekeeper.quarantine.inspect.timeline import exact_time_text, time_text
 from gatekeeper.state.ledger import Ledger, LedgerEntry
@@ -98,8 +96,7 @@ class RecordViewer:
         self.masking = audience is not Audience.TRUSTED and any(spec.sensitive for spec in specs)
         self._registry = registry
         self._ledger = ledger
-        self._converter = Converter(specs, masking=self.masking, listed_only=audience is Audience.PAGE)
-        self._codec = lru_cache(MAX_WRITERS)(Codec)
+        self._masker = Masker(specs, masking=self.masking, listed_only=audience is Audience.PAGE)
         self._decoder = Decoder(Expectation(specs, records=contract.records), registry.lookup)
 
     def views(self, entries: Sequence[Entry]) -> Iterator[RecordView]:
@@ -137,8 +134,8 @@ class RecordViewer:
         if isinstance(schema, Fault):
             return None, schema.detail
         try:
-            raw = self._codec(schema).read_body(frame.value, frame.body_start)
-            return (None, raw.detail) if isinstance(raw, Fault) else (self._converter.plain(schema, raw), None)
+            record = schema.to_plain(frame.value, frame.body_start)
+            return (None, record.detail) if isinstance(record, Fault) else (self._masker.visible(record), None)
         except RecursionError:
             return None, _TOO_DEEP
 

@@ -5,10 +5,11 @@ import os
 from dataclasses import dataclass
 from unittest import mock
 
-from gatekeeper.columns.columns import ColumnsBuilder, ColumnSpec, Expectation, FieldType, ReaderSchema, path_text
-from gatekeeper.formats.avro.compiled import Bodies
-from gatekeeper.formats.avro.schema import InvalidSchema, Record, Schema, Union, parse_schema
-from gatekeeper.formats.avro.writer import SchemaDecoder
+from gatekeeper.columns.columns import ColumnsBuilder, ColumnSpec, Expectation, FieldType, path_text
+from gatekeeper.formats.avro.decode.decoder import SchemaDecoder
+from gatekeeper.formats.avro.schema import Record, Schema, Union, parse_schema
+from gatekeeper.formats.interface import Bodies, InvalidSchema, ReaderSchema
+from gatekeeper.formats.known import AVRO
 from gatekeeper.formats.native import VARIABLE
 from tests.formats.avro.generated import PRIMITIVES, Model, random_schema
 from tests.support.judging import varint
@@ -61,7 +62,7 @@ def _random_spec(rng, path, kind, records):
 
 def _random_reader(rng, model, number):
     try:
-        return ReaderSchema(f"reader {number}", parse_schema(json.dumps(evolved(rng, model.schema))))
+        return ReaderSchema(f"reader {number}", AVRO.parse(json.dumps(evolved(rng, model.schema))))
     except InvalidSchema:
         # The change may have dropped a definition that a later field uses.
         return None
@@ -110,5 +111,5 @@ def writer_using(decoder, schema, expectation):
 def read_using(decoder, schema, expectation, bodies):
     found = ColumnsBuilder(len(bodies), expectation)
     framed = [b"\0\0\0\0\1" + body for body in bodies]
-    writer_using(decoder, schema, expectation).read(Bodies(range(len(bodies)), framed, [5] * len(bodies)), found)
+    writer_using(decoder, schema, expectation).decode(Bodies(range(len(bodies)), framed, [5] * len(bodies)), found)
     return found.columns()

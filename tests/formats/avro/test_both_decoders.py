@@ -7,10 +7,12 @@ from decimal import Decimal
 import pytest
 from polars.testing import assert_frame_equal
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType, ReaderSchema, path_text
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType, path_text
 from gatekeeper.findings.finding import Extent
-from gatekeeper.formats.avro.compiled import Bodies, decode
+from gatekeeper.formats.avro.decode.decoder import decode
 from gatekeeper.formats.avro.schema import Union, parse_schema
+from gatekeeper.formats.interface import Bodies, ReaderSchema
+from gatekeeper.formats.known import AVRO
 from tests.formats.avro.cases import mutated, random_case, read_using, writer_using
 from tests.support.judging import array, body, enum, logical, record, varint
 
@@ -29,7 +31,7 @@ def both(field_type, bodies, kind=None, below=(), reader=None, **spec):
     """What each decoder makes of records with the one field `x`."""
     path = ("x", *below)
     specs = (ColumnSpec(path_text(path), path, FieldType(kind), **spec),) if kind else ()
-    readers = (ReaderSchema("reader", parse_schema(json.dumps(record(x=reader)))),) if reader else ()
+    readers = (ReaderSchema("reader", AVRO.parse(json.dumps(record(x=reader)))),) if reader else ()
     schema = parse_schema(json.dumps(record(x=field_type)))
     return [read_using(name, schema, Expectation(specs, readers), bodies) for name in DECODERS]
 

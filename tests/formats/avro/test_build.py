@@ -7,8 +7,8 @@ from contextlib import suppress
 import pytest
 
 from fuzz.seeds import large_input, random_inputs
+from gatekeeper.formats.avro.decode.table import Outcome, build_table
 from gatekeeper.formats.avro.schema import Scalar
-from gatekeeper.formats.avro.table import Outcome, build_table
 from gatekeeper.formats.native import VARIABLE
 
 WITHOUT_EXTENSION = "import sys; sys.modules['gatekeeper.formats.avro._native'] = None\n"
@@ -21,7 +21,7 @@ main(['--version'])
 DECODING = """
 from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType
 from gatekeeper.formats.avro.schema import Scalar
-from gatekeeper.formats.avro.writer import SchemaDecoder
+from gatekeeper.formats.avro.decode.decoder import SchemaDecoder
 decoder = SchemaDecoder(Scalar('int'), '', Expectation((ColumnSpec('$', (), FieldType.INT),)))
 print(decoder.read_block(b'T', 1).frame['$'][0])
 """

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 from gatekeeper.columns.columns import WRITER
 from gatekeeper.findings.finding import Extent
+from gatekeeper.formats.avro.decode.decoder import SchemaDecoder
 from gatekeeper.formats.avro.schema import parse_schema
-from gatekeeper.formats.avro.writer import SchemaDecoder
-from gatekeeper.formats.framing import read_frame
+from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER
+from gatekeeper.formats.known import AVRO
 from tests.formats.avro.generated import Mismatch, Model, random_schema, values_at
 from tests.support.judging import array, bench, body, examples, framed, record
 
@@ -68,7 +69,7 @@ def test_records_of_every_schema_in_the_corpus_keep_their_values(shared, tmp_pat
         model = Model(json.loads(re.sub(r"(?m)(^|\s)//.*$", "", text)))
         fields = fields_of(model, rng, most_steps=7)
         gate = bench_for(tmp_path, fields)
-        gate.schemas[1] = parse_schema(text)
+        gate.schemas[1] = AVRO.parse(text)
         records = [model.write(rng) for _ in range(25)]
         values = [framed(1, written.data) for written in records]
 
@@ -82,7 +83,8 @@ def test_records_of_every_schema_in_the_corpus_keep_their_values(shared, tmp_pat
 def frame_of(rng, number, data):
     guid = b"\1" + UUID(int=number).bytes
     framings = [(framed(number, data), []), (guid + data, []), (data, [guid]), (data, [framed(number, b"")])]
-    return read_frame(*rng.choice(framings))
+    value, ids = rng.choice(framings)
+    return CONFLUENT.read(value, [(SCHEMA_ID_HEADER, each) for each in ids])
 
 
 @examples(120)
@@ -92,7 +94,7 @@ def test_a_batch_from_several_random_writers_keeps_its_values_under_every_framin
     fields = fields_of(models[0], rng, most_steps=4)
     gate = bench_for(tmp_path, fields)
     for number, model in enumerate(models):
-        gate.schemas[number] = gate.schemas[UUID(int=number)] = parse_schema(json.dumps(model.schema))
+        gate.schemas[number] = gate.schemas[UUID(int=number)] = AVRO.parse(json.dumps(model.schema))
     numbers = [rng.randrange(len(models)) for _ in range(rng.choice([1, 12]))]
     records = [models[number].write(rng) for number in numbers]
     frames = []
@@ -116,7 +118,7 @@ def test_types_from_other_subjects_are_resolved_through_every_level(tmp_path):
     line = record("Line", price="Money", tax="shop.Money") | {"namespace": "shop"}
     gate = bench(tmp_path, "fields: {'lines[].tax.paise': long}")
     references = [json.dumps(schema) for schema in (money, line)]
-    gate.schemas[1] = parse_schema(json.dumps(record("Order", lines=array("shop.Line"))), references)
+    gate.schemas[1] = AVRO.parse(json.dumps(record("Order", lines=array("shop.Line"))), references)
 
     columns = gate.decode([framed(1, body(array(record(price="long", tax="long")), [{"price": 9, "tax": 2}]))])
 

@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatekeeper.formats.avro.schema import InvalidSchema, parse_schema
+from gatekeeper.formats.avro.schema import parse_schema
+from gatekeeper.formats.interface import InvalidSchema
+from gatekeeper.formats.known import AVRO
 from tests.formats.avro.cases import mutated
 from tests.formats.avro.generated import Model, random_schema
 from tests.formats.avro.test_columns import bench_for, fields_of
@@ -200,7 +202,7 @@ SCHEMA_LIKE = st.recursive(
 @given(node=SCHEMA_LIKE, data=st.binary(max_size=6))
 def test_any_json_is_either_refused_as_a_schema_or_gives_its_records_a_verdict(tmp_path, node, data):
     try:
-        schema = parse_schema(json.dumps(record(n=node)))
+        schema = AVRO.parse(json.dumps(record(n=node)))
     except InvalidSchema:
         return
     gate = bench(tmp_path, "reader_schemas: [v1.avsc]\nfields: {n: string}", v1=record(n=node))

@@ -6,8 +6,8 @@ from decimal import Decimal
 import fastavro
 import pytest
 
+from gatekeeper.ci.compat.admission import refusals
 from gatekeeper.cli.main import main
-from gatekeeper.contract.admission import refusals
 from gatekeeper.formats.avro.schema import parse_schema
 from tests.support.judging import array, bench, logical, record
 

@@ -10,10 +10,11 @@ from avro.compatibility import ReaderWriterCompatibilityChecker, SchemaCompatibi
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatekeeper.columns.columns import Expectation, ReaderSchema
-from gatekeeper.formats.avro.schema import parse_schema
+from gatekeeper.columns.columns import Expectation
 from gatekeeper.formats.decoder import Decoder
-from gatekeeper.formats.framing import read_frame
+from gatekeeper.formats.framing import CONFLUENT
+from gatekeeper.formats.interface import ReaderSchema
+from gatekeeper.formats.known import AVRO
 from tests.formats.avro.cases import evolved
 from tests.formats.avro.generated import Model, random_schema
 from tests.support.judging import array, bench, enum, examples, framed, record
@@ -33,10 +34,10 @@ def test_the_decoder_agrees_with_two_other_libraries_on_what_a_reader_can_read(r
     writer = record("Top", x=random_schema(rng, logical_types=False))
     reader = evolved(rng, writer)
     bodies = [Model(writer).write(rng).data for _ in range(8)]
-    schema = parse_schema(json.dumps(writer))
-    decoder = Decoder(Expectation((), (ReaderSchema("reader", parse_schema(json.dumps(reader))),)), lambda _: schema)
+    schema = AVRO.parse(json.dumps(writer))
+    decoder = Decoder(Expectation((), (ReaderSchema("reader", AVRO.parse(json.dumps(reader))),)), lambda _: schema)
 
-    faults = decoder.decode([read_frame(framed(1, data)) for data in bodies]).faults
+    faults = decoder.decode([CONFLUENT.read(framed(1, data)) for data in bodies]).faults
 
     pair = [avro.schema.parse(json.dumps(each)) for each in (reader, writer)]
     verdict = ReaderWriterCompatibilityChecker().get_compatibility(*pair).compatibility

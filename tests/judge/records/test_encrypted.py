@@ -6,10 +6,10 @@ import random
 import pytest
 
 from gatekeeper.cli.main import main
-from gatekeeper.formats.avro.encryption import encrypted_fields
-from gatekeeper.formats.avro.schema import InvalidSchema
+from gatekeeper.formats.interface import InvalidSchema
+from gatekeeper.formats.known import AVRO
 from gatekeeper.kafka.registry.api import RegisteredSchema
-from gatekeeper.kafka.registry.rule_sets import parse_as_written
+from gatekeeper.kafka.registry.rule_sets import encryption_of
 from tests.support.encryption import CIPHERTEXT, WHOLE, encrypting, tagged
 from tests.support.judging import Bench, array, bench, framed, logical, record, write_contract
 
@@ -23,7 +23,8 @@ schema = pa.DataFrameSchema({"email": email, "age": pa.Column(int, pa.Check.le(1
 
 
 def written(schema, references=(), **parts):
-    return parse_as_written(RegisteredSchema({"schema": json.dumps(schema), **parts}), [*map(json.dumps, references)])
+    stored = RegisteredSchema({"schema": json.dumps(schema), **parts})
+    return AVRO.parse(stored.text, [*map(json.dumps, references)], encryption_of(stored))
 
 
 def encrypted(gate, schema, rows, rules=None):
@@ -54,11 +55,11 @@ def encrypted(gate, schema, rows, rules=None):
     ],
 )
 def test_the_fields_that_a_rule_set_encrypts(schema, parts, fields):
-    assert encrypted_fields(written(schema, **parts)) == fields
+    assert written(schema, **parts).encrypted_fields == fields
 
 
 def test_a_tag_in_a_referenced_schema_counts():
-    assert encrypted_fields(written(record(by="shop.User"), [USER], ruleSet=encrypting("PII"))) == ["shop.User.email"]
+    assert written(record(by="shop.User"), [USER], ruleSet=encrypting("PII")).encrypted_fields == ["shop.User.email"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatekeeper.formats.framing import read_frame
+from gatekeeper.formats.framing import CONFLUENT
 from tests.formats.avro.generated import Model, random_schema
 from tests.support.judging import bench, body, enum, examples, framed, logical, record, varint
 
@@ -28,7 +28,7 @@ def forwarded(gate, frame):
 
 
 def forwarded_row(gate, schema, row):
-    value = forwarded(gate, read_frame(*gate.encode(schema, [row])))
+    value = forwarded(gate, CONFLUENT.read(*gate.encode(schema, [row])))
     return value and fastavro.schemaless_reader(BytesIO(value[5:]), schema)
 
 
@@ -53,7 +53,7 @@ def test_a_default_is_written_under_the_same_frame(tmp_path, prefix, headers):
     gate, schema = bench(tmp_path, TIP), record(city="string", tip="long")
     gate.schemas[UUID(int=1)] = gate.schemas[gate.register(schema)]
 
-    value = forwarded(gate, read_frame(prefix + body(schema, {"city": "Tura", "tip": -5}), headers))
+    value = forwarded(gate, CONFLUENT.read(prefix + body(schema, {"city": "Tura", "tip": -5}), headers))
 
     assert value == prefix + body(schema, {"city": "Tura", "tip": 0})
 
@@ -65,7 +65,7 @@ def test_a_default_changes_nothing_else_in_any_record(tmp_path, rng):
     schema = record("Top", other=other, tip="long")
     data = Model(other).write(rng).data
 
-    value = forwarded(gate, read_frame(framed(gate.register(schema), data + varint(-5))))
+    value = forwarded(gate, CONFLUENT.read(framed(gate.register(schema), data + varint(-5))))
 
     def read(data):
         return fastavro.schemaless_reader(BytesIO(data), schema, return_named_type=True)

@@ -14,7 +14,7 @@ from gatekeeper.gate.preflight import check_mode, check_registry, make_plan
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import RegistryError, answer_to
 from gatekeeper.kafka.registry.search import SchemaSearch
-from gatekeeper.kafka.registry.trust import KnownRecord
+from gatekeeper.kafka.registry.trust import TopicSample
 from gatekeeper.kafka.settings import Settings
 from tests.servers.registry_profiles import CONFLUENT, CONFLUENT_7, KARAPACE, PROFILES, REDPANDA, ImitatedRegistry
 from tests.support.encryption import encrypting, tagged
@@ -185,7 +185,7 @@ def test_a_flood_does_not_make_an_empty_registry_believed_about_ids_that_look_re
 @only(REDPANDA)
 def test_an_id_that_recurs_in_a_sample_of_made_up_ones_is_not_taken_for_one(server):
     client, counts = client_of(server), {700_000: 2, 800_000: 1} | dict.fromkeys(made_up_ids(200), 1)
-    search = SchemaSearch(client.api, client.subjects, lambda: KnownRecord(counts))
+    search = SchemaSearch(client.api, client.subjects, lambda: TopicSample(counts))
     alone = {"again": False, "flood": False, "unframed": False, "likely": False}
 
     assert answer_to(search.find(800_000, **alone)) is None
@@ -262,12 +262,12 @@ def test_a_named_context_has_its_own_ids_references_and_mode(server, tmp_path, c
     log = Log()
 
     schemas = [client_of(server).lookup(each) for each in (trip.id, *([uuid.UUID(trip.guid)] if trip.guid else []))]
-    schemas.append(client_of(server).latest())
+    schemas.append(client_of(server).reader(ReaderSubject("orders-value", "latest")).schema)
     check_mode(client_of(server), contract, log.logger)
     with pytest.raises(SystemExit, match="0"):
         main(["compat", str(new), "--subject", "orders-value", "--schema-registry", server.url])
 
-    assert {tuple(schema.fields["start"].schema.fields) for schema in schemas} == {("lat",)}
+    assert {schema.field(("start",)).children for schema in schemas} == {("lat",)}
     assert [line["registry"] for line in log.lines("registry_mode_weaker")] == ["FORWARD"]
     assert "FORWARD" in capsys.readouterr().out
     names = [grant.name for grant in planned(tmp_path, server).subjects]

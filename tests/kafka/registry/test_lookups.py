@@ -53,7 +53,7 @@ def endless(first, piece, pause_s):
 def test_an_answer_that_drips_for_ever_is_cut_off(first):
     with endless(first, b"x", 0.02) as server:
         with pytest.raises(RegistryError, match=r"no whole answer within 1 s"):
-            Registry(connection_to(server, timeout="1"), "orders").probe()
+            Registry(connection_to(server, timeout="1"), "orders").newest()
 
         assert server.hung_up.wait(30)
 
@@ -62,7 +62,7 @@ def test_an_answer_that_grows_for_ever_is_cut_off():
     problem = f"over the limit of {MAX_REGISTRY_ANSWER_BYTES:,} bytes"
 
     with endless(HEAD, b" " * 2**20, 0) as server, pytest.raises(RegistryError, match=problem):
-        Registry(connection_to(server, timeout="60"), "orders").probe()
+        Registry(connection_to(server, timeout="60"), "orders").newest()
 
 
 def test_an_address_that_hangs_or_refuses_gives_way_to_the_next(registry):

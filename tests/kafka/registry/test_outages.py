@@ -7,8 +7,9 @@ import pytest
 
 from gatekeeper.columns.columns import Fault
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.registry.client import MISS_TTL_S, Registry
+from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import RegistryError
+from gatekeeper.kafka.registry.lookups import MISS_TTL_S
 from tests.servers.registry import FaultyRegistry
 from tests.support.judging import body, framed, record
 from tests.support.stream import READING, offsets, readings
@@ -149,7 +150,8 @@ def test_only_forwarded_schemas_are_registered_under_the_validated_subject(strea
     stream.run()
 
     assert len(registered(registry, stream)) == 1
-    assert Registry(Connection({}, {"url": registry.url}), f"{stream.topic}.validated").latest().name == "Reading"
+    downstream = Registry(Connection({}, {"url": registry.url}), f"{stream.topic}.validated")
+    assert downstream.lookup(downstream.newest().id).name == "Reading"
 
 
 def test_registering_can_be_turned_off_and_a_refusal_is_only_a_warning(stream, registry):

@@ -4,8 +4,8 @@ import pytest
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.gate.compiled_contract import CompiledContract
-from gatekeeper.kafka.registry.subjects import SubjectMirror
-from gatekeeper.quarantine.actions.repair.schema import RepairRegistry
+from gatekeeper.kafka.registry.mirror import SubjectMirror
+from gatekeeper.quarantine.actions.repair.target_schemas import RepairRegistry
 from tests.servers.registry_profiles import CONFLUENT, CONFLUENT_7, PROFILES, ImitatedRegistry
 from tests.support.encryption import encrypting
 from tests.support.judging import record, write_contract
@@ -31,7 +31,7 @@ def contract(tmp_path):
 def mirroring(server, contract):
     client, log = client_of(server), Log()
     CompiledContract(contract, client)
-    yield SubjectMirror(client, "orders.validated", log.logger), client, log
+    yield SubjectMirror(client, log.logger), client, log
     client.close()
 
 
@@ -123,7 +123,7 @@ def test_a_redrive_mirrors_and_repairs_in_the_topics_context(server, tmp_path):
     contract = load_contract(write_contract(tmp_path, rules))
     client = RepairRegistry(connection_to(server), contract, may_register=True)
 
-    client.mirror(ids[2])
+    client.mirror.register_if_mirrored(ids[2])
     (schema, no_id, label), *others = client.choices()
     repaired_id = client.id_of_reader(schema, label)
 

@@ -11,7 +11,7 @@ from gatekeeper.cli.main import main
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.kafka.registry.subjects import SubjectMirror
+from gatekeeper.kafka.registry.mirror import SubjectMirror
 from tests.servers.registry_profiles import CONFLUENT, KARAPACE, REDPANDA, ImitatedRegistry
 from tests.support.encryption import CIPHERTEXT, encrypting, tagged
 from tests.support.judging import body, framed, record
@@ -117,13 +117,13 @@ def test_the_real_apicurio_resolves_references_rules_out_a_flood_and_keeps_a_mir
     theirs.set_compatibility(source, "FORWARD")
     second = theirs.register_schema(source, Schema(json.dumps(record(a="int", b="int")), "AVRO"))
     client, log = Registry(Connection({}, {"url": apicurio.url, "timeout": "60"}), topic), Log()
-    mirror, flood = SubjectMirror(client, f"{topic}.validated", log.logger), range(2**30, 2**30 + 2000)
+    mirror, flood = SubjectMirror(client, log.logger), range(2**30, 2**30 + 2000)
 
     assert settled(client, [*flood, uuid.uuid4(), trip, first, second]) == {}
     forward(mirror, client, second)
     forward(mirror, client, first)
     poll_until(mirror, lambda: mirrored in theirs.get_subjects() and len(theirs.get_versions(mirrored)) == 2)
 
-    assert list(client.lookup(trip).fields["start"].schema.fields) == ["lat"]
+    assert client.lookup(trip).field(("start",)).children == ("lat",)
     assert [theirs.get_version(mirrored, number).schema_id for number in (1, 2)] == [first, second]
     assert (client.mode(mirrored), mirror.unregistered) == ("FORWARD", 0)

@@ -15,8 +15,8 @@ from gatekeeper.kafka.records import frame_of
 from gatekeeper.quarantine.actions.redrive.examining import Examiner
 from gatekeeper.quarantine.actions.redrive.originals import Original
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
-from gatekeeper.quarantine.actions.repair.schema import RepairRegistry
 from gatekeeper.quarantine.actions.repair.sql import Fix
+from gatekeeper.quarantine.actions.repair.target_schemas import RepairRegistry
 from tests.support.judging import record, write_contract
 from tests.support.stream import LEVEL_RULES, READING, readings
 from tests.support.topics import encode_avro

@@ -15,15 +15,14 @@ from hypothesis import strategies as st
 from gatekeeper.console.charts import FieldSeries, distribution, lane, time_chart
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.formats.avro.schema import parse_schema
-from gatekeeper.formats.avro.wire import Codec
+from gatekeeper.formats.known import AVRO
 from gatekeeper.judge.drift.causes import converted
 from gatekeeper.judge.drift.conversions import CONVERSIONS
 from gatekeeper.judge.state import Cause
 from gatekeeper.quarantine.entries import EVERYTHING
 from gatekeeper.quarantine.inspect.advice import next_steps
 from gatekeeper.quarantine.inspect.details import finding_and_cause, sentences
-from gatekeeper.quarantine.inspect.plain_values import MASK, Converter
+from gatekeeper.quarantine.inspect.masking import MASK, Masker
 from gatekeeper.quarantine.inspect.summary import conclude
 from gatekeeper.quarantine.inspect.tally import MAX_EPISODES, MAX_KINDS, MAX_LISTED, QuarantineTally
 from gatekeeper.quarantine.inspect.timeline import MAX_BUCKETS
@@ -171,9 +170,8 @@ def test_a_value_cannot_pose_as_a_violation_or_a_cause(text):
 
 
 def plain(schema, value, specs=(), listed_only=False):
-    parsed = parse_schema(json.dumps(schema))
-    raw = Codec(parsed).read_body(body(schema, value), 0)
-    return Converter(specs, masking=True, listed_only=listed_only).plain(parsed, raw)
+    whole = AVRO.parse(json.dumps(schema)).to_plain(body(schema, value), 0)
+    return Masker(specs, masking=True, listed_only=listed_only).visible(whole)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
 from gatekeeper.findings.record_kinds import text_only
-from gatekeeper.formats.framing import SCHEMA_ID_HEADER, Framed
+from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER, Framed
 from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.judge.records.rules import Examined, in_record
 from gatekeeper.judge.verdicts import in_order
@@ -20,7 +20,7 @@ from gatekeeper.kafka.records import frame_of
 from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.repairer import FieldChange, Repair, Repairer
-from gatekeeper.quarantine.actions.repair.schema import RepairRegistry
+from gatekeeper.quarantine.actions.repair.target_schemas import RepairRegistry
 
 
 class Standing(Enum):
@@ -122,7 +122,7 @@ def _mended(record: Original, repair: Repair) -> Original:
     prefix, headers = frame.value[: frame.body_start], record.headers
     if repair.schema_id != frame.schema_id:
         assert isinstance(repair.schema_id, int)
-        new_id = b"\0" + repair.schema_id.to_bytes(4)
+        new_id = CONFLUENT.prefix_for(repair.schema_id)
         if prefix:
             prefix = new_id
         else:

@@ -29,7 +29,7 @@ from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.redrive.survey import PartitionIndex, survey
 from gatekeeper.quarantine.actions.redrive.validated import Validated
 from gatekeeper.quarantine.actions.redrive.windows import WindowJudge
-from gatekeeper.quarantine.actions.repair.schema import RepairRegistry
+from gatekeeper.quarantine.actions.repair.target_schemas import RepairRegistry
 from gatekeeper.quarantine.entries import stored_spans
 from gatekeeper.state.commands import checkpoints
 from gatekeeper.state.decisions import Actor
@@ -224,7 +224,7 @@ class _Run:
             if fields:
                 added.append((name, bounded(",".join(dict.fromkeys(fields)), gate_headers.MAX_DETAIL_BYTES)))
         if isinstance(record.frame, Framed):
-            self.registry.mirror(record.frame.schema_id)
+            self.registry.mirror.register_if_mirrored(record.frame.schema_id)
             if defaulted := changed[gate_headers.DEFAULTED]:
                 value = rulebook.decoder.with_defaults(record.frame, dict.fromkeys(defaulted))
         # A record that is fetched from the source may bring the headers of an earlier verdict.

@@ -1,20 +1,19 @@
 """The SQL of `--fix` and `--where`, over the fields of a record's own writer, whether or not the contract has them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType, path_text
+from gatekeeper.columns.columns import INFERRED_DEPTH, ColumnSpec, FieldPath, FieldType, path_text
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.sql import Predicate, TextTooLong, compile_formula, names_in
 from gatekeeper.errors import UnusableInput
-from gatekeeper.findings.finding import Extent
-from gatekeeper.formats.avro.schema import Record, Scalar, Schema, Union
-from gatekeeper.formats.avro.shape import mismatch
+from gatekeeper.formats.interface import ParsedSchema
 from gatekeeper.limits import MAX_FIELDS
 from gatekeeper.wording import nearest
 
@@ -22,7 +21,6 @@ _ASSIGNMENT = re.compile(r'\s*(?:"((?:[^"]|"")+)"|([^\s="]+))\s*=(?!=)(.*\S.*)',
 _NEEDS_QUOTES = r'[\s="]'
 _CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
 _TEXTS = (FieldType.STRING, FieldType.UUID)
-_MAX_DEPTH = 8
 
 
 @dataclass(frozen=True)
@@ -76,16 +74,13 @@ def check_targets(fixes: Sequence[Fix], contract: Contract) -> None:
             raise UnusableInput(f"--fix sets {fix.field} twice", "every fix reads the record as it was: combine them")
 
 
-def readable_fields(schema: Schema, wanted: Sequence[ColumnSpec], expectation: Expectation) -> dict[str, ColumnSpec]:
-    """By name, in the contract's type where the writer's can stand for it and in the writer's own otherwise."""
+def readable_fields(schema: ParsedSchema, wanted: Sequence[ColumnSpec], unmet: Container[str]) -> dict[str, ColumnSpec]:
+    """By name: in the contract's type, or in the writer's own where the contract's field is `unmet` or absent."""
     sensitive = {spec.path for spec in wanted if spec.sensitive}
-    found = {}
-    for _, (path, kind, scale) in zip(range(MAX_FIELDS), _leaves(schema, ()), strict=False):
-        found[path_text(path)] = ColumnSpec(path_text(path), path, kind, scale=scale, sensitive=path in sensitive)
-    for spec in wanted:
-        if not mismatch(schema, spec, 0, expectation, Extent.SCHEMA):
-            found |= dict.fromkeys(names_of(spec), spec)
-    return found
+    found = {
+        spec.name: replace(spec, sensitive=spec.path in sensitive) for spec in islice(_leaves(schema, ()), MAX_FIELDS)
+    }
+    return found | {name: spec for spec in wanted if spec.name not in unmet for name in names_of(spec)}
 
 
 def compile_value(sql: str, target: ColumnSpec, fields: Mapping[str, ColumnSpec]) -> Predicate:
@@ -127,15 +122,12 @@ def _in_type(found: pl.Series, target: ColumnSpec) -> list[Any]:
     return [fraction if fits is False else value for value, fits in zip(values, whole, strict=True)]
 
 
-def _leaves(schema: Schema, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], FieldType, int]]:
-    if isinstance(schema, Union):
-        for index in schema.non_null[:1]:
-            yield from _leaves(schema.branches[index], path)
-    elif isinstance(schema, Record):
-        for name, field in schema.fields.items() if len(path) < _MAX_DEPTH else ():
-            yield from _leaves(field.schema, (*path, name))
-    elif schema.kind == "enum":
-        yield path, FieldType.STRING, 0
-    elif isinstance(schema, Scalar) and schema.kind != "null":
-        kind = (schema.logical or schema.kind).removeprefix("local-").partition("-")[0]
-        yield path, FieldType("bytes" if kind == "fixed" else kind), min(schema.scale, 37)
+def _leaves(schema: ParsedSchema, path: FieldPath) -> Iterator[ColumnSpec]:
+    """The single values at and below a path, outside any array or map. A union counts as its first type."""
+    written = schema.field(path)
+    for first in written.types[:1]:
+        if first.type not in _CONTAINERS:
+            yield ColumnSpec(path_text(path), path, first.type, scale=min(first.scale, 37))
+        elif first.type is FieldType.RECORD and len(path) < INFERRED_DEPTH:
+            for name in written.children:
+                yield from _leaves(schema, (*path, name))

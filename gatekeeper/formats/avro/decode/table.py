@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType
+import polars as pl
+
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType, outline
 from gatekeeper.findings.finding import Extent
 from gatekeeper.formats.avro.resolution import Resolution
 from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union
 from gatekeeper.formats.avro.shape import mismatch, step_into, types_at
 from gatekeeper.formats.avro.soundness import sound_integers
-from gatekeeper.formats.avro.values import stands_for
+from gatekeeper.formats.avro.values import ColumnConversion, from_numbers, stands_for
 from gatekeeper.formats.avro.wire import Step
 from gatekeeper.limits import MAX_FREE_VALUES, MAX_RECORD_DEPTH, MAX_RECORD_VALUES, VALUES_PER_BYTE
 
@@ -41,6 +43,8 @@ class ColumnSource:
     """For a repeated field each value's row; otherwise true where the record has it. None where every record does."""
     values: dict[Schema, int]
     """A lane for each of the writer's types that can supply the field. Each is null where another has the value."""
+    conversions: dict[int, ColumnConversion]
+    """By lane, for those that are not in the contract's type already."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +118,8 @@ class _TableBuilder:
             else:
                 values[leaf] = lane(_lane_kind(leaf, spec))
         presence = None if _is_certain(schema, spec.path) else lane(_Lane.ROW if spec.repeated else _Lane.TRUE)
-        return ColumnSource(spec, presence, values)
+        conversions = {lane: convert for leaf, lane in values.items() if (convert := _conversion(leaf, spec))}
+        return ColumnSource(spec, presence, values, conversions)
 
     def _number(self, place: _Place) -> int:
         if place not in self._numbers:
@@ -197,6 +202,20 @@ def _lane_kind(leaf: Schema, spec: ColumnSpec) -> int:
     if leaf.kind in ("string", "bytes", "fixed"):
         return _Lane.BINARY if leaf.kind == "fixed" or spec.type is FieldType.BYTES else _Lane.TEXT
     return _LANE_OF_KIND.get(leaf.kind, _Lane.INTEGER)
+
+
+def _conversion(leaf: Schema, spec: ColumnSpec) -> ColumnConversion | None:
+    if leaf.kind in ("array", "map"):
+        return outline
+    if leaf.kind in ("enum", "int", "long", "float"):
+        return from_numbers(leaf, spec)
+    return _uuids if leaf.kind == "fixed" and spec.type is FieldType.UUID else None
+
+
+def _uuids(lane: pl.Series) -> pl.Series:
+    digits = lane.bin.encode("hex")
+    groups = [digits.str.slice(start, length) for start, length in ((0, 8), (8, 4), (12, 4), (16, 4), (20, 12))]
+    return pl.select(pl.concat_str(groups, separator="-")).to_series()
 
 
 def _own_checks(schema: Schema) -> tuple[int, int, int]:

@@ -1,10 +1,11 @@
 """What `compat` found, in words: each break, who it breaks, who moves first, and what the gate would do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from gatekeeper.cli.output.diagnostics import CheckedFile, DiagnosticsReport
-from gatekeeper.contract.admission import Refusal, named, refusals
+from gatekeeper.ci.compat.admission import Refusal, refusals
+from gatekeeper.columns.columns import path_or_value
 from gatekeeper.contract.diagnostics import Diagnostic, Severity
 from gatekeeper.contract.model import Contract
 from gatekeeper.formats.avro.compatibility.breaks import Break
@@ -34,9 +35,18 @@ _HINTS = {
 _NEW_FIELD = "keep the type, and add a field of the new type beside it"
 
 
+@dataclass(frozen=True)
+class CompatReport:
+    diagnostics: Sequence[Diagnostic]
+    lines: Sequence[str]
+    """What people are told besides."""
+    facts: Mapping[str, Any]
+    """What programs are told besides."""
+
+
 def compat_report(
     new: Version, places: Places, history: Sequence[Version], outcome: CompatibilityResult, contract: Contract | None
-) -> DiagnosticsReport:
+) -> CompatReport:
     mode, against = outcome.mode, [each.old for each in outcome.comparisons]
     notes, lines = list(_hazards(new, outcome)), []
     if against:
@@ -72,7 +82,7 @@ def compat_report(
     for path, code, message, hint, severity in notes:
         line, column = places.of(path)
         findings.add(Diagnostic(new.label, line, column, code, message, hint, severity))
-    return DiagnosticsReport("compat", [CheckedFile(new.label, sorted(findings), lines)], new.label, facts)
+    return CompatReport(sorted(findings), lines, facts)
 
 
 def _breaks(outcome: CompatibilityResult, direction: str) -> dict[Break, list[str]]:
@@ -90,7 +100,7 @@ def _who_breaks(each: Break, direction: str, olds: list[str]) -> str:
         who = f"a consumer on the new schema cannot read {records} written with {listing(olds, 3)}"
     else:
         who = f"a consumer on {listing(olds, 3)} cannot read {records} written with the new schema"
-    return f"{who}: {named(each.path)} {each.problem}"
+    return f"{who}: {path_or_value(each.path)} {each.problem}"
 
 
 def _hazards(new: Version, outcome: CompatibilityResult) -> Iterator[_Note]:
@@ -100,12 +110,12 @@ def _hazards(new: Version, outcome: CompatibilityResult) -> Iterator[_Note]:
             found.setdefault(each, []).append(comparison.old)
     for each, olds in found.items():
         which = f" (against {listing(olds, 3)})" if olds and len(outcome.comparisons) > 1 else ""
-        yield each.path, each.code, f"{named(each.path)} {each.problem}{which}", each.hint, "warning"
+        yield each.path, each.code, f"{path_or_value(each.path)} {each.problem}{which}", each.hint, "warning"
 
 
 def _as_json(found: Sequence[Break]) -> list[dict[str, Any]]:
     return [
-        {"field": named(each.path) if each.path else None, "code": each.code, "every_record": each.every_record}
+        {"field": path_or_value(each.path) if each.path else None, "code": each.code, "every_record": each.every_record}
         for each in found
     ]
 

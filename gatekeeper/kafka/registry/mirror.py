@@ -1,18 +1,16 @@
-"""Registering forwarded schemas under the validated topic's subject, where Connect and ksqlDB look for them."""
+"""Registers forwarded schemas under the validated topic's subject, where Connect and ksqlDB look for them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from gatekeeper.contract.admission import refusals
 from gatekeeper.errors import backoff_s
-from gatekeeper.formats.avro.schema import InvalidSchema
 from gatekeeper.formats.framing import SchemaId
-from gatekeeper.gate.batch import Batch
+from gatekeeper.formats.interface import InvalidSchema
 from gatekeeper.kafka.registry.api import RegisteredSchema
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.kafka.registry.http import RegistryError
+from gatekeeper.kafka.registry.http import RegistryError, answer_to
 from gatekeeper.limits import MAX_MIRRORED_VERSIONS
 from gatekeeper.monitoring.logs import Logger
 
@@ -23,7 +21,7 @@ _INCOMPATIBLE = 409
 
 
 @dataclass
-class Copied:
+class _RoundResult:
     """What stood in the way of one round of copying."""
 
     refused: dict[SchemaId, RegistryError] = field(default_factory=dict)
@@ -31,35 +29,42 @@ class Copied:
 
 
 class SubjectMirror:
-    """Records never wait for this: consumers that go by the id in the record do not need it."""
+    """A refusal never stops a record: consumers that go by the id in the record do not need the subject."""
 
-    def __init__(self, registry: Registry, validated_topic: str, log: Logger) -> None:
+    def __init__(self, registry: Registry, log: Logger | None = None) -> None:
+        self.seen: set[SchemaId] = set()
+        """The ids that there is no need to `register` again."""
+        self.pending = False
+        """Whether `poll` has anything to do."""
+        self.unregistered = 0
+        """How many forwarded schemas the registry refused, or failed to take, when it was last asked."""
         self._registry = registry
-        self._subject = f"{validated_topic}-value"
+        self._subject = registry.subjects.mirror
         self._log = log
-        self._seen: set[SchemaId] = set()
         self._wanted: dict[SchemaId, RegisteredSchema] = {}
         self._refused: dict[SchemaId, RegistryError] = {}
-        self._round: tuple[list[SchemaId], Future[Copied]] | None = None
+        self._round: tuple[list[SchemaId], Future[_RoundResult]] | None = None
         self._retry_at, self._failures = 0.0, 0
-        self._told_of_mode = False
+        self._warned_of_mode = False
 
-    @property
-    def unregistered(self) -> int:
-        """How many forwarded schemas the registry refused, or failed to take, when it was last asked."""
-        return len(self._refused)
-
-    def register(self, batch: Batch, now: float) -> None:
-        is_new = False
-        for (schema_id, _), rows in batch.grouped.rows.items():
-            if schema_id not in self._seen and not batch.validated_rows.isdisjoint(rows):
-                self._seen.add(schema_id)
-                if found := self._registry.found(schema_id):
-                    self._wanted[schema_id], is_new = found.stored, True
+    def register(self, ids: Iterable[SchemaId], now: float, timeout_s: float | None = _REGISTERED_WITHIN_S) -> None:
+        """Starts to copy the schemas of records that are about to be forwarded, and waits a moment for that."""
+        new = [each for each in ids if each not in self.seen]
+        self.seen.update(new)
+        stored = {each: found.stored for each in new if (found := self._registry.found(each))}
+        self._wanted |= stored
         self.poll(now)
-        if is_new and self._round:
-            wait([self._round[1]], _REGISTERED_WITHIN_S)
+        if stored and self._round:
+            wait([self._round[1]], timeout_s)
             self.poll(now)
+
+    def register_if_mirrored(self, schema_id: SchemaId) -> None:
+        """For a redrive, which waits for the answer, and leaves the subject alone unless the gate keeps one."""
+        if schema_id not in self.seen:
+            with suppress(RegistryError):
+                if answer_to(self._registry.api.version(self._subject)):
+                    self.register([schema_id], 0.0, timeout_s=None)
+            self.seen.add(schema_id)
 
     def poll(self, now: float) -> None:
         """Takes note of a round that has ended, and starts the next if one is due. It never waits."""
@@ -68,44 +73,50 @@ class SubjectMirror:
             self._round = None
         untried = self._wanted.keys() - self._refused.keys()
         if self._round is None and (untried or (self._wanted and now >= self._retry_at)):
-            work = copy_schemas(self._registry, self._subject, dict(self._wanted))
+            work = _copy_schemas(self._registry, dict(self._wanted))
             self._round = list(self._wanted), self._registry.write(work)
+        self.pending = bool(self._wanted)
 
-    def _ended(self, ids: Sequence[SchemaId], ended: Future[Copied], now: float) -> None:
+    def _ended(self, ids: Sequence[SchemaId], ended: Future[_RoundResult], now: float) -> None:
         if ended.cancelled() or ended.exception():
-            copied = Copied(dict.fromkeys(ids, RegistryError("the attempt was cut short")))
+            result = _RoundResult(dict.fromkeys(ids, RegistryError("the attempt was cut short")))
         else:
-            copied = ended.result()
-        if copied.mode_refused and not self._told_of_mode:
-            self._told_of_mode = True
-            self._log.warning("mirror_mode_not_set", subject=self._subject, error=copied.mode_refused.message)
+            result = ended.result()
+        if self._log:
+            self._report(ids, result, self._log)
+        for schema_id in set(ids) - result.refused.keys():
+            del self._wanted[schema_id]
+        self._refused, self.unregistered = result.refused, len(result.refused)
+        self._retry_at = now + backoff_s(self._failures + 1, _FIRST_RETRY_S, _LONGEST_RETRY_S)
+        self._failures = self._failures + 1 if result.refused else 0
+
+    def _report(self, ids: Sequence[SchemaId], result: _RoundResult, log: Logger) -> None:
+        """Logs only what has changed since the last round."""
+        if result.mode_refused and not self._warned_of_mode:
+            self._warned_of_mode = True
+            log.warning("mirror_mode_not_set", subject=self._subject, error=result.mode_refused.message)
         for schema_id in ids:
-            error, before = copied.refused.get(schema_id), self._refused.get(schema_id)
-            if error is None:
-                del self._wanted[schema_id]
-                if before:
-                    self._log.info("schema_registered", subject=self._subject, schema_id=str(schema_id))
-            elif before is None or before.status != error.status:
-                self._log.warning(
+            error, before = result.refused.get(schema_id), self._refused.get(schema_id)
+            if before and not error:
+                log.info("schema_registered", subject=self._subject, schema_id=str(schema_id))
+            elif error and (before is None or before.status != error.status):
+                log.warning(
                     "schema_not_registered", subject=self._subject, schema_id=str(schema_id), error=error.message
                 )
-        self._refused = copied.refused
-        self._retry_at = now + backoff_s(self._failures + 1, _FIRST_RETRY_S, _LONGEST_RETRY_S)
-        self._failures = self._failures + 1 if copied.refused else 0
 
 
-async def copy_schemas(registry: Registry, subject: str, wanted: Mapping[SchemaId, RegisteredSchema]) -> Copied:
-    """Adds schemas to `subject` in each one's own context, where it keeps its id."""
-    copied, unfinished = Copied(), dict(wanted)
+async def _copy_schemas(registry: Registry, wanted: Mapping[SchemaId, RegisteredSchema]) -> _RoundResult:
+    """Adds schemas to the mirror in each one's own context, where it keeps its id."""
+    result, unfinished = _RoundResult(), dict(wanted)
     try:
         contexts = {schema_id: await registry.search.context(stored) for schema_id, stored in wanted.items()}
         for context in dict.fromkeys(contexts.values()):
             own = {schema_id: stored for schema_id, stored in wanted.items() if contexts[schema_id] == context}
-            await _Copier(registry, context, subject, copied).copy(own, unfinished)
+            await _Copier(registry, context, result).copy(own, unfinished)
     except RegistryError as error:
         # Going on past a schema that may yet be taken would put it behind its successors.
-        copied.refused = dict.fromkeys(unfinished, error) | copied.refused
-    return copied
+        result.refused = dict.fromkeys(unfinished, error) | result.refused
+    return result
 
 
 class _Copier:
@@ -115,10 +126,10 @@ class _Copier:
     source's earlier versions go first, though their records may come later or never.
     """
 
-    def __init__(self, registry: Registry, context: str, mirror: str, copied: Copied) -> None:
+    def __init__(self, registry: Registry, context: str, result: _RoundResult) -> None:
         self._registry, self._api = registry, registry.api
-        self._source, self._mirror = context + registry.subjects.source, context + mirror
-        self._copied = copied
+        self._source, self._mirror = context + registry.subjects.source, context + registry.subjects.mirror
+        self._result = result
 
     async def copy(
         self, wanted: Mapping[SchemaId, RegisteredSchema], unfinished: dict[SchemaId, RegisteredSchema]
@@ -134,13 +145,13 @@ class _Copier:
             except RegistryError as error:
                 if error.passing or place >= reached:
                     raise
-                self._copied.refused[schema_id] = error
+                self._result.refused[schema_id] = error
             del unfinished[schema_id]
             # Apicurio keeps no setting for a subject that has no version yet.
             has_mode = has_mode or await self._copy_mode()
 
     async def _history(self) -> tuple[list[RegisteredSchema], int]:
-        """The source's versions, and how many of them the mirror has got past."""
+        """The source's versions, and the position after the one that is the mirror's latest."""
         history: list[RegisteredSchema] = []
         newest = None
         try:
@@ -159,9 +170,9 @@ class _Copier:
         except RegistryError as error:
             if error.passing:
                 raise
-            self._copied.mode_refused = error
+            self._result.mode_refused = error
             return False
-        self._copied.mode_refused = None
+        self._result.mode_refused = None
         return True
 
     async def _add(self, stored: RegisteredSchema, earlier: Sequence[RegisteredSchema]) -> None:
@@ -186,7 +197,7 @@ class _Copier:
             if error.passing or error.status in (401, 403):
                 raise
             return False
-        if self._copied.mode_refused:
+        if self._result.mode_refused:
             await self._copy_mode()
         return True
 
@@ -195,16 +206,18 @@ class _Copier:
             await self._api.register(self._mirror, stored)
         except RegistryError as error:
             # Under another mode than the source's, the steps would only leave a version that is stopped as `latest`.
-            if error.status != _INCOMPATIBLE or not skipped or self._copied.mode_refused:
+            if error.status != _INCOMPATIBLE or not skipped or self._result.mode_refused:
                 raise
             for version in (*skipped, stored):
                 await self._api.register(self._mirror, version)
 
     async def _admits(self, version: RegisteredSchema) -> bool:
+        """Whether the schema alone does not stop its records. A null among its kinds is not held against it."""
         contract = self._registry.contract
         try:
             schema = await self._registry.search.parse(version)
-            return contract is None or not any(each.certain for each in refusals(contract, schema))
+            kinds = [kind for kind in schema.kinds if kind.field(()).types]
+            return contract is None or not any(kind.faults(contract.binding_expectation) for kind in kinds)
         except (InvalidSchema, RecursionError):
             return False
         except RegistryError as error:

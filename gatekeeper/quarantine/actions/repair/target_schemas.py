@@ -1,20 +1,19 @@
-"""The contract's schema as the registry knows it, for repaired records that their own schema cannot hold."""
+"""Finds a schema, and its id, for repaired records that their own schema cannot hold."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 
 from gatekeeper.charsets import read_text
 from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.formats.avro.schema import Schema
 from gatekeeper.formats.framing import SchemaId
+from gatekeeper.formats.interface import ParsedSchema
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.registry.api import RegisteredSchema, context_of
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import RegistryError, answer_to
-from gatekeeper.kafka.registry.subjects import copy_schemas
+from gatekeeper.kafka.registry.mirror import SubjectMirror
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.limits import MAX_SCHEMA_CHARS
 
@@ -23,6 +22,8 @@ _UNREGISTERED = 2**32 - 1024
 
 
 class RepairRegistry(Registry):
+    """It also resolves the ids of the schemas that it has chosen, whether or not a lookup would find them."""
+
     def __init__(
         self, connection: Connection, contract: Contract, group: str | None = None, *, may_register: bool
     ) -> None:
@@ -30,14 +31,14 @@ class RepairRegistry(Registry):
         super().__init__(connection, topics.source, group, validated=topics.validated)
         self._contract = contract
         self._may_register = may_register
-        self._stand_ins: dict[SchemaId, Schema] = {}
+        self._stand_ins: dict[SchemaId, ParsedSchema] = {}
         self._foreign: dict[str, RegisteredSchema] = {}
-        self._mirrored: set[SchemaId] = set()
+        self.mirror = SubjectMirror(self)
 
-    def lookup(self, schema_id: SchemaId) -> Schema | Fault:
+    def lookup(self, schema_id: SchemaId) -> ParsedSchema | Fault:
         return self._stand_ins.get(schema_id) or super().lookup(schema_id)
 
-    def choices(self) -> Iterator[tuple[Schema, int | None, str]]:
+    def choices(self) -> Iterator[tuple[ParsedSchema, int | None, str]]:
         """The schemas that could be the contract's, best first, each with its id if it has one, and its label.
 
         These are its `reader_schemas`, and after them the versions of the source's subject from the newest back.
@@ -57,7 +58,7 @@ class RepairRegistry(Registry):
         for number in reversed(answer_to(self.api.numbers(source))):
             yield from self._choice(answer_to(self.api.version(source, number)))
 
-    def id_of_reader(self, schema: Schema, label: str) -> int:
+    def id_of_reader(self, schema: ParsedSchema, label: str) -> int:
         """A reader's schema that no producer has registered goes under the validated topic's subject."""
         source, mirror = self._context + self.subjects.source, self._context + self.subjects.mirror
         path = self._contract.path.parent / label
@@ -77,25 +78,16 @@ class RepairRegistry(Registry):
             ) from None
         # A lookup by the source's subject would not find it in a named context.
         self._stand_ins[schema_id] = schema
-        self._mirrored.add(schema_id)
+        self.mirror.seen.add(schema_id)
         return schema_id
-
-    def mirror(self, schema_id: SchemaId) -> None:
-        """Add a released record's schema to the validated topic's subject, if the gate keeps one."""
-        if schema_id not in self._mirrored:
-            self._mirrored.add(schema_id)
-            # Consumers that go by the id in the record do not need this, so no record waits for it.
-            with suppress(RegistryError):
-                if (found := self.found(schema_id)) and answer_to(self.api.version(self.subjects.mirror)):
-                    answer_to(copy_schemas(self, self.subjects.mirror, {schema_id: found.stored}))
 
     @cached_property
     def _context(self) -> str:
-        """That of the records' own schemas, or else of the source's subject."""
-        writer = next((found.stored for found in self._known.values()), None)
+        """The registry context of the records' own schemas, or else of the source's subject."""
+        writer = self.any_writer()
         return answer_to(self.search.context(writer)) if writer else context_of(self.full_name(self.subjects.source))
 
-    def _choice(self, stored: RegisteredSchema | None) -> Iterator[tuple[Schema, int, str]]:
+    def _choice(self, stored: RegisteredSchema | None) -> Iterator[tuple[ParsedSchema, int, str]]:
         if stored and stored.id is not None:
             schema = answer_to(self.search.parsed(stored, stored.id)).parsed
             if not isinstance(schema, Fault):

@@ -1,17 +1,17 @@
-"""What the gate would make of a writer's records, as far as the schema alone can tell."""
+"""Says which of a schema's records the gate would stop, as far as the schema alone can tell."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gatekeeper.columns.columns import ANY_RECORD, path_text
+from gatekeeper.columns.columns import ANY_RECORD, path_or_value
 from gatekeeper.columns.layout import layout_faults
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.findings.finding import Extent
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.compatibility.breaks import breaks
 from gatekeeper.formats.avro.resolution import misreadings, resolve
-from gatekeeper.formats.avro.schema import Enum, Schema, Union, describe
-from gatekeeper.formats.avro.shape import entry_for, mismatch, step_into, types_at, written_paths
+from gatekeeper.formats.avro.schema import Enum, Schema, Union, describe, root_of
+from gatekeeper.formats.avro.shape import entry_for, may_be_null, mismatch, types_at, written_paths
 from gatekeeper.formats.avro.values import stands_for
 from gatekeeper.wording import listing
 
@@ -30,13 +30,6 @@ def refusals(contract: Contract, writer: Schema) -> list[Refusal]:
     return list(dict.fromkeys(found for kind in kinds if kind.kind != "null" for found in _of_kind(contract, kind)))
 
 
-def may_be_null(schema: Schema, path: tuple[str, ...]) -> bool:
-    """Whether the value at the end of the path can itself be null."""
-    ends = [step_into(holder, path[-1]) for holder in types_at(schema, path[:-1])] if path else [schema]
-    branches = [branch for end in ends if end for branch in (end.branches if isinstance(end, Union) else (end,))]
-    return any(branch.kind == "null" for branch in branches)
-
-
 def _of_kind(contract: Contract, schema: Schema) -> Iterator[Refusal]:
     expectation = contract.expectation
     record = entry_for(schema, expectation.records) if expectation.records else ANY_RECORD
@@ -52,23 +45,19 @@ def _of_kind(contract: Contract, schema: Schema) -> Iterator[Refusal]:
             yield from _of_values(field, schema)
     mended = {field.column.path for field in fields if field.column.replacement}
     for reader in contract.readers:
-        reading = resolve(schema, reader.schema)
+        reading = resolve(schema, root_of(reader.schema))
         if reading and (obstacle := reading.never):
-            detail = f"{reader.label} cannot read it: {named(obstacle.path)} {obstacle.problem}"
+            detail = f"{reader.label} cannot read it: {path_or_value(obstacle.path)} {obstacle.problem}"
             yield Refusal(Reason.UNREADABLE, obstacle.path, detail, certain=True)
         elif reading:
-            places = [(each.path, each.problem) for each in breaks(reader.schema, schema)]
+            places = [(each.path, each.problem) for each in breaks(root_of(reader.schema), schema)]
             for path, problem in places + [(each.path, each.problem) for each in misreadings(reading)]:
                 if path not in mended:
-                    detail = f"{reader.label} cannot read it: {named(path)} {problem}"
+                    detail = f"{reader.label} cannot read it: {path_or_value(path)} {problem}"
                     yield Refusal(Reason.UNREADABLE, path, detail, certain=False)
     for fault in layout_faults(written_paths(schema, wanted), wanted, expectation):
         if fault.reason is not Reason.UNKNOWN_FIELD or contract.unknown_fields == "quarantine":
             yield Refusal(fault.reason, tuple((fault.field or "").split(".")), fault.detail, certain=True)
-
-
-def named(path: tuple[str, ...]) -> str:
-    return path_text(path) if path else "the value"
 
 
 def _of_values(field: Field, schema: Schema) -> Iterator[Refusal]:

@@ -1,12 +1,13 @@
-"""A decoded record, with some fields set anew, as raw values of its own schema or of another."""
+"""Changes decoded Avro records: puts in a contract's defaults, and makes the assignments of a repair."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
-from gatekeeper.columns.columns import MICROS_PER, ColumnSpec, path_text
-from gatekeeper.formats.avro.resolution import PROMOTIONS
+from gatekeeper.columns.columns import EACH, MICROS_PER, ColumnSpec, FieldPath
+from gatekeeper.formats.avro.resolution import PROMOTIONS, Resolution, obstacles
 from gatekeeper.formats.avro.schema import (
     AvroField,
     Collection,
@@ -18,44 +19,96 @@ from gatekeeper.formats.avro.schema import (
     describe,
     short_name,
 )
+from gatekeeper.formats.avro.soundness import unsound_values
 from gatekeeper.formats.avro.values import stands_for, to_raw
-from gatekeeper.formats.avro.wire import FALSE, TRUE, branch_of, in_branch
+from gatekeeper.formats.avro.wire import FALSE, TRUE, RawValues, Step, branch_of, in_branch
+from gatekeeper.formats.interface import Assignment, Unwritable
 
-Path = tuple[str, ...]
 _NARROWINGS = {"long": ("int",), "double": ("float",)}
 _BITS = {"int": 31, "long": 63}
 
 
-class Setting(NamedTuple):
-    spec: ColumnSpec
-    value: object
+@dataclass(frozen=True)
+class Patch:
+    """A contract's default as a raw value of the writer's schema."""
+
+    path: FieldPath
+    raw: Any
+
+    def applied_to(self, record: Any) -> Any:
+        if not self.path:
+            return self.raw
+        holder = record
+        for name in self.path[:-1]:
+            holder = holder[name]
+        holder[self.path[-1]] = self.raw
+        return record
 
 
-class Unwritable(ValueError):
-    """The schema cannot hold the record. The message never has a value in it."""
+def plan_patch(schema: Schema, spec: ColumnSpec, readings: Sequence[Resolution]) -> Patch | None:
+    """None where the writer lacks the field, its type cannot hold the default, or a reader could not read it."""
+    if spec.replacement is None:
+        return None
+    steps: list[Step] = []
+    for name in spec.path:
+        if isinstance(schema, Union) and len(schema.non_null) == 1:
+            steps.append(schema.non_null[0])
+            schema = schema.branches[schema.non_null[0]]
+        if not isinstance(schema, Record) or name not in schema.fields:
+            return None
+        steps.append(name)
+        schema = schema.fields[name].schema
+    for step in steps:
+        if any(reading.never for reading in readings):
+            # The reader fails on the record that holds the field, whatever the field's value.
+            return None
+        readings = [reading.parts[step] for reading in readings if step in reading.parts]
+    for raw in _candidates(schema, spec, spec.replacement.value):
+        cells = RawValues([0], [raw])
+        blocked = any(next(obstacles(reading, schema, cells), None) for reading in readings)
+        if not blocked and not unsound_values(schema, cells):
+            return Patch(spec.path, raw)
+    return None
 
-    def __init__(self, path: Path, problem: str) -> None:
-        super().__init__(f"{path_text(path) if path else 'the value'} {problem}")
+
+def _candidates(schema: Schema, spec: ColumnSpec, value: object) -> Iterator[Any]:
+    if isinstance(schema, Union):
+        for index, branch in enumerate(schema.branches):
+            yield from (in_branch(schema, index, raw) for raw in _candidates(branch, spec, value))
+    elif value is None:
+        if schema.kind == "null":
+            yield None
+    else:
+        try:
+            raw = to_raw(schema, spec, value)
+        except ValueError:
+            return
+        yield raw
 
 
-def rewrite(writer: Schema, target: Schema, raw: Any, settings: Mapping[Path, Setting], path: Path = ()) -> Any:
-    """Fields go by name or alias, as a reader's would. A setting under a parent that is null has no effect."""
-    if path in settings:
-        return _set(target, settings[path], path)
-    if writer is target and not any(each[: len(path)] == path for each in settings):
+def rewrite(
+    writer: Schema, target: Schema, raw: Any, assignments: Mapping[FieldPath, Assignment], path: FieldPath = ()
+) -> Any:
+    """A raw value of `writer` as one of `target`, with the assignments made.
+
+    Fields are matched by name or alias, as a reader would. An assignment under a parent that is null has no effect.
+    """
+    if path in assignments:
+        return _set(target, assignments[path], path)
+    if writer is target and not any(each[: len(path)] == path for each in assignments):
         return raw
     if isinstance(writer, Union):
         index, raw = branch_of(writer, raw)
         writer = writer.branches[index]
     if isinstance(target, Union):
         index = _branch_for(writer, target, path)
-        return in_branch(target, index, rewrite(writer, target.branches[index], raw, settings, path))
+        return in_branch(target, index, rewrite(writer, target.branches[index], raw, assignments, path))
     if isinstance(writer, Record) and isinstance(target, Record):
-        return _record(writer, target, raw, settings, path)
+        return _record(writer, target, raw, assignments, path)
     if isinstance(writer, Collection) and isinstance(target, Collection) and writer.kind == target.kind:
         if writer.kind == "array":
-            return [rewrite(writer.items, target.items, item, {}, (*path, "[]")) for item in raw]
-        return {key: rewrite(writer.items, target.items, item, {}, (*path, "[]")) for key, item in raw.items()}
+            return [rewrite(writer.items, target.items, item, {}, (*path, EACH)) for item in raw]
+        return {key: rewrite(writer.items, target.items, item, {}, (*path, EACH)) for key, item in raw.items()}
     if isinstance(writer, Enum) and isinstance(target, Enum):
         if writer.symbols[raw] not in target.symbols:
             raise Unwritable(path, "is an enum symbol that the schema lacks")
@@ -65,22 +118,26 @@ def rewrite(writer: Schema, target: Schema, raw: Any, settings: Mapping[Path, Se
     raise _other_type(writer, target, path)
 
 
-def _record(writer: Record, target: Record, raw: Any, settings: Mapping[Path, Setting], path: Path) -> Any:
+def _record(
+    writer: Record, target: Record, raw: Any, assignments: Mapping[FieldPath, Assignment], path: FieldPath
+) -> Any:
     if writer is target:
-        names = {each[len(path)] for each in settings if each[: len(path)] == path} & writer.fields.keys()
+        names = {each[len(path)] for each in assignments if each[: len(path)] == path} & writer.fields.keys()
         parts = {name: writer.fields[name].schema for name in names}
-        return raw | {name: rewrite(part, part, raw[name], settings, (*path, name)) for name, part in parts.items()}
-    return {name: _field(writer, field, raw, settings, (*path, name)) for name, field in target.fields.items()}
+        return raw | {name: rewrite(part, part, raw[name], assignments, (*path, name)) for name, part in parts.items()}
+    return {name: _field(writer, field, raw, assignments, (*path, name)) for name, field in target.fields.items()}
 
 
-def _field(writer: Record, wanted: AvroField, raw: Any, settings: Mapping[Path, Setting], path: Path) -> Any:
+def _field(
+    writer: Record, wanted: AvroField, raw: Any, assignments: Mapping[FieldPath, Assignment], path: FieldPath
+) -> Any:
     for name in (wanted.name, *sorted(wanted.aliases)):
         if name in writer.fields:
-            return rewrite(writer.fields[name].schema, wanted.schema, raw[name], settings, path)
-    if path in settings:
-        return _set(wanted.schema, settings[path], path)
-    if any(each[: len(path)] == path for each in settings):
-        return rewrite(Record("", frozenset()), wanted.schema, {}, settings, path)
+            return rewrite(writer.fields[name].schema, wanted.schema, raw[name], assignments, path)
+    if path in assignments:
+        return _set(wanted.schema, assignments[path], path)
+    if any(each[: len(path)] == path for each in assignments):
+        return rewrite(Record("", frozenset()), wanted.schema, {}, assignments, path)
     try:
         if wanted.has_default:
             return _default(wanted.schema, wanted.default)
@@ -89,7 +146,7 @@ def _field(writer: Record, wanted: AvroField, raw: Any, settings: Mapping[Path, 
     raise Unwritable(path, "is not in the record, and has no usable default")
 
 
-def _branch_for(writer: Schema, union: Union, path: Path) -> int:
+def _branch_for(writer: Schema, union: Union, path: FieldPath) -> int:
     def distance(branch: Schema) -> int:
         if branch.kind != writer.kind:
             return 3 if branch.kind in (*PROMOTIONS.get(writer.kind, ()), *_NARROWINGS.get(writer.kind, ())) else 4
@@ -103,7 +160,7 @@ def _branch_for(writer: Schema, union: Union, path: Path) -> int:
     return distances.index(nearest)
 
 
-def _scalar(writer: Scalar, target: Scalar, raw: Any, path: Path) -> Any:
+def _scalar(writer: Scalar, target: Scalar, raw: Any, path: FieldPath) -> Any:
     if (writer.logical, writer.scale) != (target.logical, target.scale) and target.kind != "string":
         raw = _in_other_unit(writer, target, raw, path)
     elif writer.size != target.size or target.kind not in (
@@ -122,7 +179,7 @@ def _scalar(writer: Scalar, target: Scalar, raw: Any, path: Path) -> Any:
         raise Unwritable(path, f"does not fit in {describe(target)}") from None
 
 
-def _in_other_unit(writer: Scalar, target: Scalar, raw: Any, path: Path) -> Any:
+def _in_other_unit(writer: Scalar, target: Scalar, raw: Any, path: FieldPath) -> Any:
     """Avro would copy the number and let its meaning change, which is the very fault that a redrive is to mend."""
     (kind, _, unit), (other_kind, _, other_unit) = ((one.logical or "").rpartition("-") for one in (writer, target))
     if not kind or kind != other_kind:
@@ -143,8 +200,8 @@ def _number(schema: Scalar, value: Any) -> int | float:
     return float(value)
 
 
-def _set(schema: Schema, setting: Setting, path: Path) -> Any:
-    spec, value = setting
+def _set(schema: Schema, assignment: Assignment, path: FieldPath) -> Any:
+    spec, value = assignment
     for index, branch in enumerate(schema.branches if isinstance(schema, Union) else (schema,)):
         try:
             raw = _raw(branch, spec, value)
@@ -195,5 +252,5 @@ def _default(schema: Schema, value: Any) -> Any:
     raise TypeError
 
 
-def _other_type(writer: Schema, target: Schema, path: Path) -> Unwritable:
+def _other_type(writer: Schema, target: Schema, path: FieldPath) -> Unwritable:
     return Unwritable(path, f"is written as {describe(writer)}, and the schema has {describe(target)}")

@@ -1,0 +1,1 @@
+"""`gatekeeper compat`: a new Avro schema checked against earlier ones and against a contract."""

@@ -1,0 +1,102 @@
+"""Gathers a new schema's earlier versions, from files, git or the registry, and checks it against them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gatekeeper.charsets import read_text
+from gatekeeper.ci.compat.report import CompatReport, compat_report
+from gatekeeper.ci.revisions import opened
+from gatekeeper.contract.model import Contract, ReaderSubject
+from gatekeeper.errors import EnvironmentFailure, UnusableInput
+from gatekeeper.formats.avro.compatibility.history import Version, against_history
+from gatekeeper.formats.avro.compatibility.places import Places
+from gatekeeper.formats.avro.schema import parse_schema, root_of
+from gatekeeper.formats.interface import InvalidSchema, UndefinedType
+from gatekeeper.formats.modes import Mode
+from gatekeeper.limits import MAX_SCHEMA_CHARS
+
+if TYPE_CHECKING:
+    from gatekeeper.kafka.connection import Connection
+
+
+def check_schema(
+    new: str,
+    old: Sequence[str],
+    references: Sequence[Path],
+    subject: str | None,
+    mode: Mode | None,
+    contract: Contract | None,
+    connect: Callable[[], "Connection"] | None,
+) -> CompatReport:
+    """`new` and `old` are files or git's REF:PATH. Without `connect` no registry is asked."""
+    mode = mode or (contract.compatibility if contract else None)
+    defined = [_text_of(file, str(file)) for file in references]
+    text, candidate = _read(new, defined)
+    history = [_read(each, defined)[1] for each in old if not _is_first_version(each, new)]
+    if connect:
+        mode, history, contract = _from_registry(connect(), subject, mode, history, contract)
+    try:
+        outcome = against_history(candidate.schema, history, mode or Mode.BACKWARD)
+        return compat_report(candidate, Places(text, candidate.schema), history, outcome, contract)
+    except RecursionError:
+        raise UnusableInput("the schemas refer to themselves too deeply to be compared") from None
+
+
+def _read(argument: str, references: list[str]) -> tuple[str, Version]:
+
+    with opened(argument) as source:
+        text = _text_of(source.path, argument)
+    try:
+        return text, Version(argument, parse_schema(text, references))
+    except InvalidSchema as error:
+        undefined = isinstance(error, UndefinedType)
+        hint = "name the file that defines it with --reference" if undefined else "give the whole .avsc"
+        raise UnusableInput(f"{argument} is not a usable Avro schema: {error}", hint) from None
+
+
+def _is_first_version(old: str, new: str) -> bool:
+    """Whether `old` is the new file itself, at a commit from before it was added."""
+
+    with opened(old) as source:
+        return (
+            not source.path.exists()
+            and source.original is not None
+            and source.original.resolve() == Path(new).resolve()
+        )
+
+
+def _text_of(file: Path, label: str) -> str:
+
+    try:
+        return read_text(file, MAX_SCHEMA_CHARS)
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise UnusableInput(f"{label} cannot be read: {cause}", "give the path of an .avsc file") from None
+
+
+def _from_registry(
+    connection: "Connection",
+    subject: str | None,
+    mode: Mode | None,
+    history: list[Version],
+    contract: Contract | None,
+) -> tuple[Mode | None, list[Version], Contract | None]:
+    from gatekeeper.kafka.registry.client import Registry
+    from gatekeeper.kafka.registry.http import LOGIN_HINT, RegistryError
+
+    registry = Registry(connection, "")
+    try:
+        if subject:
+            numbers = registry.versions(subject)
+            mode = mode or registry.mode(subject)
+            wanted = numbers if mode and mode.transitive else numbers[-1:]
+            fetched = (registry.reader(ReaderSubject(subject, str(number))) for number in wanted)
+            history = [Version(each.label, root_of(each.schema)) for each in fetched]
+        if contract:
+            readers = tuple(map(registry.reader, contract.reader_subjects))
+            contract = replace(contract, readers=contract.readers + readers, reader_subjects=())
+    except RegistryError as error:
+        raise EnvironmentFailure(error.message, error.hint or LOGIN_HINT) from None
+    return mode, history, contract

@@ -1,0 +1,1 @@
+"""Avro bodies to a contract's columns."""

@@ -1,0 +1,233 @@
+"""What a format has to provide. The gate, the registry's client, learning and the quarantine know no more of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO, Any, NamedTuple, Protocol
+
+import polars as pl
+
+from gatekeeper.columns.columns import (
+    Columns,
+    ColumnsBuilder,
+    ColumnSpec,
+    Expectation,
+    Fault,
+    FieldPath,
+    FieldType,
+    Replacement,
+    path_or_value,
+)
+from gatekeeper.errors import UnusableInput
+
+
+class InvalidSchema(ValueError):
+    """The text is not a schema that anything could be decoded with."""
+
+
+class UndefinedType(InvalidSchema):
+    """The schema uses a type that neither it nor its references define."""
+
+
+class UnusableFile(UnusableInput):
+    """A file of records cannot be read any further. The caller adds the file's name."""
+
+
+class Unwritable(ValueError):
+    """The schema cannot hold the record. The message never has a value in it."""
+
+    def __init__(self, path: FieldPath, problem: str) -> None:
+        super().__init__(f"{path_or_value(path)} {problem}")
+
+
+Encrypts = Callable[[str, Sequence[str]], bool]
+"""Given `RECORD.FIELD` and the tags that the schema gives that field, says whether it is encrypted."""
+
+
+@dataclass(frozen=True)
+class Encryption:
+    """What a registry's rules make a serializer encrypt before a record reaches the topic."""
+
+    field: Encrypts | None = None
+    whole_value: bool = False
+
+
+class Bodies(NamedTuple):
+    """Records of one schema: each one's row in the batch, its bytes, and where in them the body starts."""
+
+    rows: Sequence[int]
+    values: Sequence[bytes]
+    starts: Sequence[int]
+
+    def at(self, positions: Sequence[int]) -> "Bodies":
+        return Bodies(
+            [self.rows[at] for at in positions],
+            [self.values[at] for at in positions],
+            [self.starts[at] for at in positions],
+        )
+
+
+@dataclass(frozen=True)
+class WrittenType:
+    """One type that a field can be written in, as a contract would declare it."""
+
+    type: FieldType
+    scale: int = 0
+    symbols: tuple[str, ...] | None = None
+    """Of an enum."""
+    has_fallback: bool = False
+    """A reader with this enum takes a symbol that it lacks for its default."""
+
+
+@dataclass(frozen=True)
+class WrittenField:
+    """What a schema has at one path. It is empty where the schema has nothing."""
+
+    description: str = ""
+    """The type in the format's own words, for messages."""
+    types: tuple[WrittenType, ...] = ()
+    """Several for a union. Null is not among them."""
+    nullable: bool = False
+    children: tuple[str, ...] = ()
+    """The names of the fields inside it, in the schema's order."""
+    encrypted: bool = False
+
+
+class Verbatim(str):
+    """Text that stands for a value of another type, such as a time, and so is shown without quotes."""
+
+
+def hexadecimal(data: bytes) -> Verbatim:
+    return Verbatim(f"hex:{data.hex()}")
+
+
+class PlainMap(dict[str, Any]):
+    """A map among plain values. Its keys are the producer's data, while those of a record's dict are field names."""
+
+
+class Assignment(NamedTuple):
+    """A new value for a field, in the contract's type."""
+
+    spec: ColumnSpec
+    value: object
+
+
+class PreparedSchema(Protocol):
+    """A writer's schema made ready for one contract, so that a batch repeats none of the work that they share."""
+
+    def decode(self, bodies: Bodies, batch: ColumnsBuilder) -> None:
+        """Adds each record's columns or faults. One bad record must not spoil another, and must not raise."""
+
+    def with_defaults(self, value: bytes, body_start: int, fields: Iterable[str]) -> bytes:
+        """The value with the contract's defaults in `fields`, which `decode` has marked as replaceable."""
+
+
+class OpenRecords(Protocol):
+    """Records of one kind, read in full for a repair, which may use fields that the contract does not list."""
+
+    @property
+    def kind(self) -> "ParsedSchema": ...
+
+    @property
+    def rows(self) -> Sequence[int]: ...
+
+    def at(self, positions: Sequence[int]) -> "OpenRecords": ...
+
+    def column(self, spec: ColumnSpec) -> pl.Series: ...
+
+    def rewrite(self, position: int, assignments: Mapping[FieldPath, Assignment], target: "ParsedSchema") -> bytes:
+        """One record's body in `target`, with every other field kept. Raises Unwritable."""
+
+
+class ParsedSchema(ABC):
+    """A writer's or a reader's schema. A format implements the abstract members, and the others where it has them."""
+
+    root: object
+    """The format's own model of it, which only that format's code can read."""
+    name: str | None = None
+    """The record's full name, where the schema is of one named record."""
+
+    @abstractmethod
+    def fields(self) -> Iterator[ColumnSpec]:
+        """The fields as a contract would list them, each record, array or map before what it holds."""
+
+    @abstractmethod
+    def field(self, path: FieldPath) -> WrittenField: ...
+
+    @abstractmethod
+    def faults(self, expectation: Expectation) -> Sequence[Fault]:
+        """What is wrong with every record of this schema, which is one of some schema's `kinds`."""
+
+    @abstractmethod
+    def prepare(self, expectation: Expectation, label: str) -> PreparedSchema:
+        """`label` fills the WRITER column."""
+
+    @abstractmethod
+    def to_plain(self, value: bytes, body_start: int) -> Any:
+        """The whole record as JSON values for people to read, or the Fault that keeps it from being read."""
+
+    @abstractmethod
+    def open(self, bodies: Bodies) -> Iterator[OpenRecords]:
+        """The records that can be read, by kind."""
+
+    @property
+    def kinds(self) -> Sequence["ParsedSchema"]:
+        """One schema for each kind of value that this one can carry. They are the same objects on every call."""
+        return (self,)
+
+    @property
+    def encrypted_fields(self) -> Sequence[str]:
+        """Each as `RECORD.FIELD`, which is how a registry's tags name them. `$` stands for the whole value."""
+        return ()
+
+    @property
+    def decrypted(self) -> "ParsedSchema":
+        """For a value that is encrypted whole, the schema of what is inside."""
+        return self
+
+    def made_up_values(self, spec: ColumnSpec, accepted: Replacement | None) -> Iterator[Replacement | None]:
+        """What a reader with this schema gets where a writer lacks the field, unless that is null or `accepted`.
+
+        None stands for a reader that fails instead.
+        """
+        return iter(())
+
+    def unframed_fault(self, value: bytes) -> Fault | None:
+        """The fault to report if the whole value is a body of this schema, which a producer sent with no frame."""
+        return None
+
+
+@dataclass(frozen=True)
+class ReaderSchema:
+    """The schema that a consumer reads with, under the name of its file or subject."""
+
+    label: str
+    schema: ParsedSchema
+
+
+class RecordFile(Protocol):
+    """A file that holds records and their schema. Opening and reading it raise UnusableFile."""
+
+    @property
+    def schema(self) -> ParsedSchema: ...
+
+    def read(self, expectation: Expectation, chunk_bytes: int) -> Iterator[Columns]: ...
+
+
+class SchemaParser(Protocol):
+    def __call__(self, text: str, references: Sequence[str] = (), encryption: Encryption | None = None) -> ParsedSchema:
+        """Raises InvalidSchema. `references` are the schemas that it uses, each after those that it needs."""
+
+
+@dataclass(frozen=True)
+class BodyFormat:
+    """One encoding of records, and the names that it goes by."""
+
+    name: str
+    registry_type: str
+    """Its `schemaType` in a registry."""
+    schema_suffix: str
+    parse: SchemaParser
+    file_type: str
+    """The value of `--input-format` for a file of its records."""
+    open_file: Callable[[IO[bytes]], RecordFile]

@@ -1,0 +1,32 @@
+"""Runs a call that may never return, without holding up the caller or the process's exit."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TypeVar
+
+_Result = TypeVar("_Result")
+
+
+def in_daemon_thread(
+    name: str, work: Callable[[], _Result], *, expected: type[Exception], otherwise: _Result
+) -> Future[_Result]:
+    """The result is `otherwise` if the work raises. Python prints the traceback of any error but the expected one.
+
+    An executor would not do, since the interpreter waits for its threads when it exits.
+    """
+    future: Future[_Result] = Future()
+    # A waiter that times out cancels what it waited for, unless that is running.
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        result = otherwise
+        try:
+            with suppress(expected):
+                result = work()
+        finally:
+            future.set_result(result)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return future

@@ -1,0 +1,57 @@
+"""Hides the parts of a decoded record that a viewer may not see."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gatekeeper.columns.columns import EACH, ColumnSpec, FieldPath
+from gatekeeper.formats.interface import PlainMap, Verbatim, hexadecimal
+
+MASK = Verbatim("<masked>")
+
+
+class Masker:
+    """With `masking` it masks what is sensitive. With `listed_only` it drops the fields that the contract lacks."""
+
+    def __init__(self, specs: Sequence[ColumnSpec], *, masking: bool, listed_only: bool) -> None:
+        self._sensitive = {spec.path for spec in specs if spec.sensitive and masking}
+        self._above_sensitive = {path[:length] for path in self._sensitive for length in range(len(path))}
+        self._listed = {spec.path[:length] for spec in specs for length in range(len(spec.path) + 1)}
+        self._opened = {path[:-1] for path in self._listed if path}
+        self._listed_only = listed_only
+
+    def visible(self, value: Any, path: FieldPath = ()) -> Any:
+        """`value` is what a schema's `to_plain` gave."""
+        if path in self._sensitive:
+            return MASK
+        if isinstance(value, dict) and not isinstance(value, PlainMap):
+            fields = {}
+            for name, inner in value.items():
+                if path not in self._opened or (*path, name) in self._listed:
+                    fields[name] = self.visible(inner, (*path, name))
+                elif not self._listed_only:
+                    # A field that the contract does not list may be a sensitive one under a new name.
+                    fields[name] = MASK if self._sensitive else self.visible(inner, (*path, name))
+            return fields
+        below = (*path, EACH)
+        if path in self._above_sensitive and value is not None and not self._fits(value, below):
+            return MASK
+        if isinstance(value, list):
+            return [self.visible(item, below) for item in value]
+        if isinstance(value, PlainMap):
+            return {key: self.visible(item, below) for key, item in value.items()}
+        return value
+
+    def _fits(self, value: object, below: FieldPath) -> bool:
+        """Whether sensitive values further down are where the contract says. A map's keys count as its content."""
+        if not isinstance(value, list | PlainMap) or below not in self._listed:
+            return False
+        return isinstance(value, list) or below not in self._sensitive
+
+
+def text_or_hex(data: bytes) -> str:
+    """In the form that `--key` takes."""
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        return hexadecimal(data)
+    return text if text.isprintable() and not text.startswith("hex:") else hexadecimal(data)
