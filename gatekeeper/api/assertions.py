@@ -7,9 +7,8 @@ from pathlib import Path
 from gatekeeper.api.checking import ContractLike, judge_table
 from gatekeeper.api.contracts import load
 from gatekeeper.api.tables import as_table
-from gatekeeper.ci.parity.comparing import FeatureComparison, compare
-from gatekeeper.ci.parity.report import as_text
-from gatekeeper.ci.parity.sides import read_sides
+from gatekeeper.ci.parity.comparison import FeatureComparison, as_text, compare
+from gatekeeper.ci.parity.tables import read_tables
 from gatekeeper.contract.model import Contract
 from gatekeeper.files.options import FileOptions
 
@@ -42,7 +41,7 @@ def assert_parity(
     first, second = (
         Path(side) if isinstance(side, str | PathLike) else as_table(side).frame() for side in (training, serving)
     )
-    parity = compare(*read_sides(first, second, FileOptions(), loaded), comparison)
+    parity = compare(*read_tables(first, second, FileOptions(), loaded), comparison)
     if not parity.agrees:
         raise AssertionError(as_text(parity))
 

@@ -8,11 +8,12 @@ import polars as pl
 from gatekeeper.judge.records.value_rules import shown
 from gatekeeper.wording import counted, duration
 
-_MOST = 0.9
+_EXPLAINED_SHARE = 0.9
 """The share of the differing values that a relation must explain."""
 _SLACK = 0.01
-_ENOUGH = 3
-"""Any two points lie on a line."""
+"""How far a value may lie from a relation, as a share of its difference."""
+_FEWEST_POINTS = 3
+"""Fewer prove nothing: any two points lie on a line."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class SkewCause:
 
 
 def likely_cause(training: pl.Series, serving: pl.Series, sensitive: bool) -> SkewCause:
-    """Of values that all differ. A constant or an offset may itself be a sensitive value, and a ratio cannot."""
+    """Every pair of values differs. For a sensitive field it tells a ratio, but no constant or offset."""
     if training.dtype != serving.dtype:
         return SkewCause(f"training has {_kind(training.dtype)} and serving has {_kind(serving.dtype)}")
     for absent, values, other in (("serving", serving, "training"), ("training", training, "serving")):
@@ -32,7 +33,7 @@ def likely_cause(training: pl.Series, serving: pl.Series, sensitive: bool) -> Sk
     both = training.is_not_null() & serving.is_not_null()
     first, second = training.filter(both), serving.filter(both)
     for side, values, others in (("serving", second, first), ("training", first, second)):
-        if values.n_unique() == 1 and others.n_unique() >= _ENOUGH:
+        if values.n_unique() == 1 and others.n_unique() >= _FEWEST_POINTS:
             return SkewCause(f"{side} is always {'the same' if sensitive else shown(values[:1], False)[0]} there")
     found = None
     if first.dtype.is_numeric():
@@ -53,12 +54,12 @@ def _of_numbers(training: pl.Series, serving: pl.Series, sensitive: bool) -> Ske
         # Whole numbers that differ only beyond the digits of a float.
         return None
     for side, rounded, exact in (("serving", second, first), ("training", first, second)):
-        for places in range(7) if len(first) >= _ENOUGH else ():
+        for places in range(7) if len(first) >= _FEWEST_POINTS else ():
             if _mostly((rounded - exact.round(places)).abs() <= 1e-12):
                 return SkewCause(
                     f"{side} is rounded to {counted(places, 'decimal place') if places else 'whole numbers'}"
                 )
-        if len(first) >= _ENOUGH and _mostly(rounded == exact.floor()):
+        if len(first) >= _FEWEST_POINTS and _mostly(rounded == exact.floor()):
             return SkewCause(f"{side} is rounded down to whole numbers")
     gaps, ratios = second - first, (second / first).filter(first != 0)
     offset, ratio = _median(gaps), _median(ratios)
@@ -69,14 +70,14 @@ def _of_numbers(training: pl.Series, serving: pl.Series, sensitive: bool) -> Ske
     if shifted and not sensitive and not (scaled and first.n_unique() == 1):
         return SkewCause(f"serving is training {_signed(offset)}")
     if scaled:
-        return SkewCause(_times(ratio), ratio)
-    if first.n_unique() >= _ENOUGH and not sensitive:
+        return SkewCause(_ratio_text(ratio), ratio)
+    if first.n_unique() >= _FEWEST_POINTS and not sensitive:
         slope = _median(((second - _mean(second)) / (first - _mean(first))).fill_nan(None))
         start = _mean(second) - slope * _mean(first)
         if _mostly((second - first * slope - start).abs() <= slack):
             return SkewCause(f"serving is {_number(slope)}× training {_signed(start)}")
     if ratio and abs(ratio - 1) > 0.1 and _mostly((ratios / ratio - 1).abs() <= min(0.25, abs(ratio - 1) / 2)):
-        return SkewCause(_times(float(f"{ratio:.3g}"), "about "), ratio)
+        return SkewCause(_ratio_text(float(f"{ratio:.3g}"), "about "), ratio)
     if sensitive:
         return None
     return SkewCause(f"the values differ by {_number(_median(gaps.abs()))} at the median, with no one ratio")
@@ -97,7 +98,7 @@ def _of_texts(training: pl.Series, serving: pl.Series) -> SkewCause | None:
     return None
 
 
-def _times(ratio: float, about: str = "") -> str:
+def _ratio_text(ratio: float, about: str = "") -> str:
     """1/12 says more than 0.08333."""
     inverse = 1 / ratio
     if inverse >= 1.9 and abs(inverse - round(inverse)) < inverse * 0.005:
@@ -106,7 +107,7 @@ def _times(ratio: float, about: str = "") -> str:
 
 
 def _mostly(holds: pl.Series) -> bool:
-    return len(holds) > 0 and holds.sum() >= _MOST * len(holds)
+    return len(holds) > 0 and holds.sum() >= _EXPLAINED_SHARE * len(holds)
 
 
 def _median(values: pl.Series) -> float:

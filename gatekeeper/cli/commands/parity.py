@@ -50,15 +50,14 @@ def parity(
     text_flags: TextFlags,
 ) -> None:
     """Compare the features of training and serving, key by key. Exits 1 where they differ."""
-    from gatekeeper.ci.parity.comparing import FeatureComparison, compare
-    from gatekeeper.ci.parity.report import as_json, as_text
-    from gatekeeper.ci.parity.sides import read_sides
+    from gatekeeper.ci.parity.comparison import FeatureComparison, as_json, as_text, compare
+    from gatekeeper.ci.parity.tables import read_tables
     from gatekeeper.contract.loader import load_contract
 
     contract = load_contract(contract_path) if contract_path else None
     options = text_flags.options()
     comparison = FeatureComparison(_names(keys), tolerance, abs_tolerance, _names(ignore or []), partial)
-    result = compare(*read_sides(training, serving, options, contract), comparison)
+    result = compare(*read_tables(training, serving, options, contract), comparison)
     typer.echo(json.dumps(as_json(result)) if output is Format.JSON else as_text(result))
     raise typer.Exit(Exit.CLEAN if result.agrees else Exit.FINDINGS)
 

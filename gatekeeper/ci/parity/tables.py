@@ -39,29 +39,31 @@ class ParityTable:
     notes: frozenset[str] = field(default_factory=frozenset)
 
 
-def read_sides(
+def read_tables(
     training: Path | pl.DataFrame, serving: Path | pl.DataFrame, options: FileOptions, contract: Contract | None
 ) -> tuple[ParityTable, ParityTable]:
     """A contract gives its fields their types, zones and sentinels, and says which are sensitive."""
     listed = {one.column.path: one for one in contract.fields} if contract else {}
     options = options.for_contract(contract) if contract else options
     sources = {"training": training, "serving": serving}
-    own = {role: _fields(source, options) for role, source in sources.items()}
+    own = {role: _leaf_specs(source, options) for role, source in sources.items()}
     in_csv = [r for r, one in sources.items() if isinstance(one, Path) and file_format(one, options) is FileFormat.CSV]
     for role in reversed(in_csv):
-        own[role] = _renamed(own[role], [*own["serving" if role == "training" else "training"], *listed])
+        own[role] = _respelt(own[role], [*own["serving" if role == "training" else "training"], *listed])
     sides = []
     for (role, source), other in zip(sources.items(), reversed(own.values()), strict=True):
         guessed = role in in_csv
-        fields = [_settled(spec, other.get(path) if guessed else None, listed) for path, spec in own[role].items()]
+        fields = [
+            _field_to_read(spec, other.get(path) if guessed else None, listed) for path, spec in own[role].items()
+        ]
         side = _from_file(source, fields, options) if isinstance(source, Path) else _from_frame(source, fields, listed)
         sensitive = frozenset(one.name for one in fields if one.column.sensitive)
         sides.append(replace(side, label=side.label or role, sensitive=sensitive))
     return sides[0], sides[1]
 
 
-def _fields(source: Path | pl.DataFrame, options: FileOptions) -> dict[FieldPath, ColumnSpec]:
-    """Every value that is not a container, and each map, since the order of its values means nothing."""
+def _leaf_specs(source: Path | pl.DataFrame, options: FileOptions) -> dict[FieldPath, ColumnSpec]:
+    """Every field that is not a container. A map counts as one field, since its values have no order."""
     if isinstance(source, Path):
         specs = infer_columns(source, options)
     else:
@@ -71,7 +73,7 @@ def _fields(source: Path | pl.DataFrame, options: FileOptions) -> dict[FieldPath
     return {spec.path: spec for spec in kept if not any(spec.path[: len(up)] == up != spec.path for up in maps)}
 
 
-def _renamed(specs: dict[FieldPath, ColumnSpec], known: list[FieldPath]) -> dict[FieldPath, ColumnSpec]:
+def _respelt(specs: dict[FieldPath, ColumnSpec], known: list[FieldPath]) -> dict[FieldPath, ColumnSpec]:
     """A CSV header may spell a name in another case, or with other punctuation. The last known spelling is taken."""
     spellings = {loose(path_text(path)): path for path in known if EACH not in path}
     renamed: dict[FieldPath, ColumnSpec] = {}
@@ -82,8 +84,8 @@ def _renamed(specs: dict[FieldPath, ColumnSpec], known: list[FieldPath]) -> dict
     return renamed
 
 
-def _settled(spec: ColumnSpec, other: ColumnSpec | None, listed: Mapping[FieldPath, Field]) -> Field:
-    """The type of a CSV column is a guess, and one stray cell should not keep the rest from being compared."""
+def _field_to_read(spec: ColumnSpec, other: ColumnSpec | None, listed: Mapping[FieldPath, Field]) -> Field:
+    """In the contract's type, or else in its own. A CSV column that one stray cell made text takes the `other`'s."""
     sensitive = any(one.column.sensitive and spec.path[: len(path)] == path for path, one in listed.items())
     if known := listed.get(spec.path):
         # The point is to compare a value that the contract would refuse, such as 2.5 for an int.
@@ -134,7 +136,7 @@ def _flat(frame: pl.DataFrame) -> Iterator[tuple[FieldPath, pl.Series]]:
 
 
 def _leaves(path: FieldPath, values: pl.Series) -> Iterator[tuple[FieldPath, pl.Series]]:
-    """As a contract's columns have them: below a list, one flat list for each row."""
+    """The plain values inside a column, shaped like a contract's columns: below a list, one flat list a row."""
     if isinstance(values.dtype, pl.Map):
         yield path, values
         return

@@ -1,13 +1,14 @@
-"""Whether training and serving computed the same features for the same keys."""
+"""Whether training and serving computed the same features for the same keys, and the report of where they did not."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from gatekeeper.ci.parity.causes import SkewCause, likely_cause
-from gatekeeper.ci.parity.sides import ParityTable
+from gatekeeper.ci.parity.tables import ParityTable
 from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.cells import TIMES
@@ -16,7 +17,7 @@ from gatekeeper.files.text_values import read_texts
 from gatekeeper.judge.records.value_rules import shown
 from gatekeeper.wording import counted, listing, nearest, printable
 
-_A, _B, _ROW = "training", "serving", "row"
+_TRAINING, _SERVING, _ROW = "training", "serving", "row"
 _POSITION = "__gk_position"
 _FLOAT_TOLERANCE = 1e-6
 """A 32-bit float keeps about seven digits. Whole numbers get none of this, or two large counts would agree."""
@@ -39,7 +40,7 @@ class Difference:
     rows: int
     cause: SkewCause
     key: str
-    """That of the first row that differs, whose values follow."""
+    """Of the first row that differs. `training` and `serving` are that row's values."""
     training: str
     serving: str
 
@@ -48,7 +49,7 @@ class Difference:
 class Unmatched:
     """What only one side has."""
 
-    side: ParityTable
+    table: ParityTable
     fields: Sequence[str]
     keys: int
     first_key: str
@@ -66,7 +67,7 @@ class Parity:
     @property
     def agrees(self) -> bool:
         sides = self.training, self.serving
-        lacking = any(one.fields or one.side.unreadable or (one.keys and not self.comparison.partial) for one in sides)
+        lacking = any(one.fields or one.table.unreadable or (one.keys and not self.comparison.partial) for one in sides)
         return bool(self.matched and self.compared) and not self.differences and not lacking
 
 
@@ -170,17 +171,19 @@ def _difference(
     first: pl.Series, second: pl.Series, keys: pl.DataFrame, comparison: FeatureComparison, hidden: frozenset[str]
 ) -> Difference | None:
     name, sensitive = first.name, first.name in hidden
-    pairs = pl.DataFrame({_A: first, _B: second}).with_row_index(_ROW)
+    pairs = pl.DataFrame({_TRAINING: first, _SERVING: second}).with_row_index(_ROW)
     uneven = pairs.clear()
     if isinstance(first.dtype, pl.List) and isinstance(second.dtype, pl.List):
-        lengths = pairs.with_columns(pl.col(_A, _B).list.len().fill_null(0))
-        uneven = lengths.filter(pl.col(_A) != pl.col(_B))
-        pairs = pairs.filter((lengths[_A] == lengths[_B]) & (lengths[_A] > 0)).explode(_A, _B)
-    if typed := _in_one_type(pairs[_A], pairs[_B]):
+        lengths = pairs.with_columns(pl.col(_TRAINING, _SERVING).list.len().fill_null(0))
+        uneven = lengths.filter(pl.col(_TRAINING) != pl.col(_SERVING))
+        pairs = pairs.filter((lengths[_TRAINING] == lengths[_SERVING]) & (lengths[_TRAINING] > 0)).explode(
+            _TRAINING, _SERVING
+        )
+    if typed := _in_one_type(pairs[_TRAINING], pairs[_SERVING]):
         pairs = pairs.with_columns(typed)
-        differing = pairs.filter(~_same(pairs[_A].dtype, comparison))
+        differing = pairs.filter(~_same(pairs[_TRAINING].dtype, comparison))
     else:
-        differing = pairs.filter(pl.col(_A).is_not_null() | pl.col(_B).is_not_null())
+        differing = pairs.filter(pl.col(_TRAINING).is_not_null() | pl.col(_SERVING).is_not_null())
     rows = pl.concat([uneven[_ROW], differing[_ROW]]).n_unique()
     if not rows:
         return None
@@ -188,18 +191,91 @@ def _difference(
         row, *sizes = uneven.row(0)
         values = [counted(size, "value") for size in sizes]
         return Difference(name, rows, SkewCause("the lists differ in length"), _key_text(keys, row, hidden), *values)
-    values = [shown(differing[side][:1], sensitive)[0] for side in (_A, _B)]
-    cause = likely_cause(differing[_A], differing[_B], sensitive)
+    values = [shown(differing[side][:1], sensitive)[0] for side in (_TRAINING, _SERVING)]
+    cause = likely_cause(differing[_TRAINING], differing[_SERVING], sensitive)
     return Difference(name, rows, cause, _key_text(keys, differing[_ROW][0], hidden), *values)
 
 
 def _same(dtype: pl.DataType, comparison: FeatureComparison) -> pl.Expr:
-    equal = pl.col(_A).eq_missing(pl.col(_B))
+    equal = pl.col(_TRAINING).eq_missing(pl.col(_SERVING))
     if not dtype.is_numeric():
         return equal
-    first, second = pl.col(_A).cast(pl.Float64), pl.col(_B).cast(pl.Float64)
+    first, second = pl.col(_TRAINING).cast(pl.Float64), pl.col(_SERVING).cast(pl.Float64)
     share = _FLOAT_TOLERANCE * dtype.is_float() if comparison.tolerance is None else comparison.tolerance
     limit = pl.max_horizontal(first.abs(), second.abs()) * share
-    gap = (pl.col(_A).cast(pl.Int128) - pl.col(_B)) if dtype.is_integer() else first - second
+    gap = (pl.col(_TRAINING).cast(pl.Int128) - pl.col(_SERVING)) if dtype.is_integer() else first - second
     close = gap.cast(pl.Float64).abs() <= pl.max_horizontal(limit, comparison.abs_tolerance)
     return equal | (close & first.is_finite() & second.is_finite()).fill_null(False)
+
+
+def as_text(parity: Parity) -> str:
+    differing = len(parity.differences)
+    verdict = f"{differing:,} {'differs' if differing == 1 else 'differ'}" if differing else "all agree"
+    verdict = f", {verdict}" if parity.matched and parity.compared else ""
+    headline = (
+        f"{parity.serving.table.label} against {parity.training.table.label}: {counted(parity.matched, 'row')} matched,"
+        f" {counted(len(parity.compared), 'field')} compared{verdict}"
+    )
+    sections = {
+        "Differences": list(_differences(parity)),
+        "On one side only": list(_one_sided(parity)),
+        "Not compared": list(_unreadable(parity)),
+        "Notes": _notes(parity),
+    }
+    blocks = [[headline], *([title, *(f"  {line}" for line in lines)] for title, lines in sections.items() if lines)]
+    return "\n\n".join("\n".join(map(printable, block)) for block in blocks)
+
+
+def as_json(parity: Parity) -> dict[str, Any]:
+    return {
+        "agrees": parity.agrees,
+        "matched": parity.matched,
+        "compared": list(parity.compared),
+        "differences": [
+            {
+                "field": one.field,
+                "rows": one.rows,
+                "cause": one.cause.text,
+                "ratio": one.cause.ratio,
+                "example": {"key": one.key, "training": one.training, "serving": one.serving},
+            }
+            for one in parity.differences
+        ],
+        **{
+            role: {"only_fields": list(one.fields), "only_keys": one.keys, "unreadable": one.table.unreadable}
+            for role, one in _sides(parity)
+        },
+        "notes": _notes(parity),
+    }
+
+
+def _sides(parity: Parity) -> list[tuple[str, Unmatched]]:
+    return [("training", parity.training), ("serving", parity.serving)]
+
+
+def _differences(parity: Parity) -> Iterator[str]:
+    for one in parity.differences:
+        yield f"{one.field}: {one.cause.text} ({one.rows:,} of {counted(parity.matched, 'row')})"
+        yield f"  {one.key}: training {one.training}, serving {one.serving}"
+
+
+def _one_sided(parity: Parity) -> Iterator[str]:
+    for role, one in _sides(parity):
+        if one.fields:
+            yield f"{role} has {counted(len(one.fields), 'more field')}: {listing(one.fields, 20)}"
+        if one.keys:
+            yield f"{role} has {counted(one.keys, 'more key')}, first {one.first_key}"
+    if parity.training.fields or parity.serving.fields:
+        yield "hint: --ignore leaves out a field that is no feature, such as a label"
+    if parity.matched and (parity.training.keys or parity.serving.keys) and not parity.comparison.partial:
+        yield "hint: --partial compares only the keys that both sides have"
+
+
+def _unreadable(parity: Parity) -> Iterator[str]:
+    for role, one in _sides(parity):
+        if rows := one.table.unreadable:
+            yield f"{role} has {counted(rows, 'row')} that cannot be read, first {one.table.first_fault}"
+
+
+def _notes(parity: Parity) -> list[str]:
+    return sorted(parity.training.table.notes | parity.serving.table.notes)
