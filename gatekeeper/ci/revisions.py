@@ -1,4 +1,4 @@
-"""Files as a git commit holds them, for arguments of the form REF:PATH."""
+"""The files that `diff` and `compat` compare: from the working tree or, given as REF:PATH, from a git commit."""
 
 import os
 import posixpath
@@ -11,11 +11,14 @@ from pathlib import Path
 
 from gatekeeper.charsets import read_text
 from gatekeeper.contract.diagnostics import Findings
+from gatekeeper.contract.loader import contract_files, load_contract
+from gatekeeper.contract.model import Contract
 from gatekeeper.contract.sources import modules_beside
 from gatekeeper.contract.yaml_text import parse_yaml
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 from gatekeeper.limits import MAX_CONTRACT_BYTES
 
+_Pair = tuple[Contract | None, Contract | None]
 _FETCH = "fetch it first; in CI, check out with `fetch-depth: 0`"
 
 
@@ -51,6 +54,41 @@ def opened(argument: str) -> Iterator[RevisedFile]:
             raise UnusableInput(f"{argument} is outside the repository", "give the path from the repository's top")
         commit.copy(path)
         yield RevisedFile(argument, Path(folder, path), Path(folder), commit.top / path)
+
+
+def paired_contracts(before: RevisedFile, after: RevisedFile) -> list[_Pair]:
+    """Each old contract with its new self. One that is new, or gone, is paired with None."""
+    # The new ones load first, so that a pandera module's imports are the working tree's.
+    new = _contracts(after)
+    if before.original and not before.path.exists() and before.original.resolve() == after.path.resolve():
+        return [(None, contract) for contract in new.values()]
+    old = _contracts(before)
+    if before.path.is_dir() != after.path.is_dir():
+        raise UnusableInput(
+            f"only one of {before.label} and {after.label} is a folder", "name two files, or two folders"
+        )
+    pairs: list[_Pair] = []
+    # A name goes before a path, so that a contract is followed when its file moves.
+    for by_name, by_place in ((True, True), (True, False), (False, True)):
+        for place, now in list(new.items()):
+            for former, was in old.items():
+                if (was.name == now.name or not by_name) and (former == place or not by_place):
+                    pairs.append((old.pop(former), new.pop(place)))
+                    break
+    pairs.sort(key=lambda pair: str(pair[1] and pair[1].path))
+    return [*pairs, *((None, now) for now in new.values()), *((was, None) for was in old.values())]
+
+
+def _contracts(source: RevisedFile) -> dict[Path, Contract]:
+    """By their paths inside the folder."""
+    if source.original and not source.path.exists():
+        raise UnusableInput(
+            f"git has no contract at {source.label}", "give the path from the repository's top, or ./PATH"
+        )
+    try:
+        return {file.relative_to(source.path): load_contract(file) for file in contract_files([source.path])}
+    except UnusableInput as error:
+        raise UnusableInput(source.relabelled(str(error))) from None
 
 
 class _Commit:

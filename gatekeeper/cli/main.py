@@ -27,6 +27,7 @@ from gatekeeper.cli.commands import (
     learn,
     lint,
     parity,
+    publish,
     quarantine,
     resume,
     run,
@@ -64,7 +65,7 @@ app.command()(learn.learn)
 app.command()(lint.lint)
 app.command()(diff.diff)
 app.command()(compat.compat)
-app.command()(catalog.publish)
+app.command()(publish.publish)
 app.command()(catalog.catalog)
 app.command()(export.export)
 app.command()(fixtures.fixtures)

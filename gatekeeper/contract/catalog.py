@@ -16,7 +16,7 @@ from gatekeeper.contract.diagnostics import ContractError
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.versions import is_version, rank, selects
-from gatekeeper.errors import GatekeeperError
+from gatekeeper.errors import GatekeeperError, UnusableInput
 from gatekeeper.limits import MAX_CONTRACT_BYTES
 from gatekeeper.wording import listing, nearest, printable
 
@@ -137,6 +137,29 @@ class Catalog:
         if any(Path(each).anchor or ".." in Path(each).parts for each in (manifest.contract, *manifest.files)):
             raise CatalogError(f"{file} names a file outside its folder", _RESTORE)
         return Published(file.parent, manifest)
+
+
+def published_files(arguments: list[Path], root: Path | None) -> list[Path]:
+    """The contracts that `run` is given. With a catalog they are names, and only what is published is found."""
+    if root is None:
+        for argument in arguments:
+            if "@" in argument.name and not argument.exists() and argument.suffix not in (".yaml", ".yml"):
+                raise UnusableInput(f"{argument} is not a file", "for a published contract, add --catalog FOLDER")
+        return arguments
+    files = []
+    for argument in arguments:
+        name, _, pin = str(argument).partition("@")
+        if not pin:
+            raise UnusableInput(
+                f"{argument} is not NAME@VERSION", "with --catalog, name a version, such as rides@2.1.0"
+            )
+        files.append(Catalog(root).find(name, pin).verified_path())
+    return files
+
+
+def is_published_in(root: Path, file: Path) -> bool:
+    folders = file.resolve().parents
+    return any(folder.parent.parent == root.resolve() and (folder / MANIFEST).exists() for folder in folders)
 
 
 def verify_if_published(contract: Contract) -> None:

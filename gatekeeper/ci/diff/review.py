@@ -70,6 +70,14 @@ def review(old: Contract, new: Contract, today: date) -> Review:
     )
 
 
+def removal(old: Contract, file: str) -> Diagnostic:
+    """For a contract that is gone from `file`: an error if it still lists consumers."""
+    teams = [f"{each.team} ({each.contact})" if each.contact else each.team for each in old.consumers]
+    message = f"{old.label} is gone" + (f", and {listing(teams, 100)} still read it" if teams else "")
+    hint = "release a version without `consumers` first" if teams else "check that nobody reads its topic"
+    return Diagnostic(file, 1, 1, "contract_removed", message, hint, "error" if teams else "warning")
+
+
 class _Policy:
     """The old contract's terms apply, so that a change cannot excuse itself by dropping them."""
 

@@ -7,11 +7,11 @@ import signal
 import sys
 from contextlib import ExitStack
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gatekeeper.cli.commands.catalog import RunCatalogOption, published_files
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.parsing import parse_address, parse_time_ms
 from gatekeeper.cli.options.shared import (
@@ -48,7 +48,15 @@ def run(
     config_file: KafkaConfigOption = None,
     properties: PropertiesOption = None,
     group: GroupOption = None,
-    catalog: RunCatalogOption = None,
+    catalog: Annotated[
+        Path | None,
+        typer.Option(
+            "--catalog",
+            envvar="GATEKEEPER_CATALOG",
+            metavar="FOLDER",
+            help="Run only published contracts, each given as NAME@VERSION.",
+        ),
+    ] = None,
     start: Annotated[
         str,
         typer.Option(
@@ -108,6 +116,7 @@ def run(
     # A gate's queries are too small to share out, and handing them to other threads costs more than it saves.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
     from gatekeeper.cli.output.plan import print_plans
+    from gatekeeper.contract.catalog import published_files
     from gatekeeper.contract.diagnostics import ContractError
     from gatekeeper.contract.loader import contract_files, inspect_contract
     from gatekeeper.gate.preflight import make_plan

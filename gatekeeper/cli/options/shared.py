@@ -21,6 +21,9 @@ ContractArgument = Annotated[Path, typer.Argument(metavar="CONTRACT", help="The 
 ContractsArgument = Annotated[
     list[Path], typer.Argument(metavar="CONTRACT...", help="Contract files, or folders of them.", show_default=False)
 ]
+CatalogOption = Annotated[
+    Path, typer.Option("--catalog", envvar="GATEKEEPER_CATALOG", metavar="FOLDER", help="The catalog's folder.")
+]
 
 BootstrapOption = Annotated[
     str | None,
