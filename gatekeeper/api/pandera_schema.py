@@ -22,11 +22,9 @@ from gatekeeper.files.cells import entry
 from gatekeeper.files.frames import conform
 from gatekeeper.files.judging import outside_kafka
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.judge.records.keys import key_columns
 from gatekeeper.judge.records.rules import RecordRules
 from gatekeeper.judge.records.uniqueness import Uniqueness
 from gatekeeper.judge.records.value_rules import value_rules
-from gatekeeper.judge.state import State
 from gatekeeper.judge.verdicts import RowFindings
 from gatekeeper.judge.windows.bounds import spans
 
@@ -80,12 +78,14 @@ class _Check(pa.Check):
     """Its failure cases are the gate's sentences. pandera's own would be whole rows, sensitive values among them."""
 
     def __init__(self, find: Callable[[pl.DataFrame], _Failures], name: str, raise_warning: bool = False) -> None:
-        super().__init__(lambda frame: find(frame), name=name, error=name, raise_warning=raise_warning)
+        # pandera deep-copies its checks. A plain function is not copied, and a partial would be, contract and all.
+        self._find = lambda frame: find(frame)
+        super().__init__(self._find, name=name, error=name, raise_warning=raise_warning)
 
     def __call__(self, check_obj: Any, column: str | None = None) -> CheckResult:
         frame, shared = check_obj.lazy().collect(), _shared.get([])
         if not shared:
-            shared.append(self._check_fn(frame))
+            shared.append(self._find(frame))
         failing = shared[0].get(str(self.name), {})
         passed = pl.select((~pl.int_range(frame.height).is_in(list(failing))).alias(CHECK_OUTPUT_KEY))
         cases = pl.LazyFrame({"failure_case": list(failing.values())}, {"failure_case": pl.String})
@@ -133,7 +133,7 @@ def _findings(contract: Contract, rules: RecordRules, record: str | None, frame:
         return RowFindings()
     examined = rules.examine(conform(frame, contract.expectation, record).placed(rows))
     rules.check_rows(examined, spans(0, frame.height, contract.window.size))
-    uniqueness = Uniqueness(contract, key_columns(contract, examined.forwarded), State())
+    uniqueness = Uniqueness(rules.unique_keys, rules.unique_keys.columns(examined.forwarded), {}, seen=0, floor_ms=0)
     duplicates = uniqueness.settle(rows, examined.findings.stopped_rows())
     examined.findings.add_each((row, found) for row, findings in duplicates.items() for found in findings)
     return examined.findings

@@ -32,6 +32,8 @@ WRITER = "__gk_writer"
 RECORD = "__gk_record"
 """The entry of the contract's `records` that applies, ANY_RECORD where it has none, and null where no rule applies."""
 ANY_RECORD = ""
+SOUND = "__gk_sound"
+"""Added by the judge: true where the contract applies to a record, and its bytes and shape are in order."""
 ENCRYPTED = "__gk_encrypted"
 """The fields that the record's writer encrypts, as a JSON array of their names; null where there is none."""
 
@@ -301,6 +303,11 @@ def entry_named(name: str | None, entries: Sequence[str]) -> str | None:
 def path_or_value(path: Sequence[str]) -> str:
     """A path as the subject of a sentence."""
     return path_text(path) if path else "the value"
+
+
+def in_record(record: str | None) -> pl.Expr:
+    """The sound rows that a rule of the whole contract, or of one entry of `records`, applies to."""
+    return pl.col(SOUND) if record is None else pl.col(SOUND) & pl.col(RECORD).eq_missing(record)
 
 
 def path_text(path: Sequence[str]) -> str:

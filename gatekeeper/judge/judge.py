@@ -11,8 +11,8 @@ from gatekeeper.judge.drift.watch import DriftChecks
 from gatekeeper.judge.incidents.acceptance import AcceptCommand, Acceptor
 from gatekeeper.judge.incidents.halts import breaker_halt, until_tripped
 from gatekeeper.judge.parts import PartitionRows, parts_of
-from gatekeeper.judge.records.keys import clock_ms
 from gatekeeper.judge.records.rules import RecordRules
+from gatekeeper.judge.records.uniqueness import clock_ms
 from gatekeeper.judge.state import Baselines, Memory, State
 from gatekeeper.judge.verdicts import Ending, IncidentChange, Verdicts
 from gatekeeper.judge.walk import PartitionJudge, PreparedRules
@@ -77,7 +77,8 @@ class Judge:
             # Record rules have a fixed cost for each call, which the partitions share.
             examined = self.record_rules.examine(columns)
             self.record_rules.check_own_rules(examined)
-            rows = parts_of(self.contract, examined, [(each.count, each.state) for each in partitions])
+            keys = self.record_rules.unique_keys.columns(examined.forwarded)
+            rows = parts_of(self.contract, examined, keys, [(each.count, each.state) for each in partitions])
         return [self._judge_partition(each, own, now_ms, breaker) for each, own in zip(partitions, rows, strict=True)]
 
     def judge(self, columns: Columns, state: State, resumed_offset: int | None = None) -> tuple[Verdicts, State]:

@@ -6,10 +6,11 @@ from itertools import accumulate, pairwise
 
 import polars as pl
 
+from gatekeeper.columns.columns import SOUND
 from gatekeeper.contract.model import Contract
 from gatekeeper.judge.drift.samples import BatchValues
-from gatekeeper.judge.records.keys import clock_ms, key_columns
-from gatekeeper.judge.records.rules import SOUND, Examined
+from gatekeeper.judge.records.rules import Examined
+from gatekeeper.judge.records.uniqueness import clock_ms
 from gatekeeper.judge.state import State
 from gatekeeper.judge.windows.bounds import DUPLICATE
 
@@ -37,7 +38,9 @@ class PartitionRows:
         return replace(self, rows=self.rows[:count])
 
 
-def parts_of(contract: Contract, examined: Examined, shares: Sequence[tuple[int, State]]) -> list[PartitionRows]:
+def parts_of(
+    contract: Contract, examined: Examined, keys: pl.DataFrame, shares: Sequence[tuple[int, State]]
+) -> list[PartitionRows]:
     """`shares` gives how many of the records each partition has, and its state."""
     new = examined.frame.with_columns_seq(clock_ms(contract), pl.lit(False).alias(DUPLICATE))
     ranges = [range(*ends) for ends in pairwise(accumulate((count for count, _ in shares), initial=0))]
@@ -47,7 +50,7 @@ def parts_of(contract: Contract, examined: Examined, shares: Sequence[tuple[int,
         if rows and state.tail is not None:
             whole.vstack(state.tail, in_place=True)
         whole.vstack(new.slice(rows.start, len(rows)), in_place=True)
-    keys, values = key_columns(contract, examined.forwarded), laid_out(whole.rechunk(), contract)
+    values = laid_out(whole.rechunk(), contract)
     return [
         PartitionRows(state, rows, origin, examined, keys, values)
         for (_, state), rows, origin in zip(shares, ranges, origins, strict=True)

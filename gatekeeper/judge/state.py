@@ -8,7 +8,7 @@ import polars as pl
 from gatekeeper.contract.profile import Baseline, Trailing
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.digests import digest
-from gatekeeper.judge.records.claims import Claims
+from gatekeeper.judge.records.uniqueness import Claims
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,8 @@ from gatekeeper.findings.reasons import Action
 from gatekeeper.judge.drift.watch import DriftChecks, PartitionDrift
 from gatekeeper.judge.incidents.tracking import Incidents
 from gatekeeper.judge.parts import PartitionRows, detached, laid_out
-from gatekeeper.judge.records.keys import CLOCK_MS
 from gatekeeper.judge.records.rules import RecordRules
-from gatekeeper.judge.records.uniqueness import Uniqueness
+from gatekeeper.judge.records.uniqueness import CLOCK_MS, Uniqueness
 from gatekeeper.judge.state import Baselines, State
 from gatekeeper.judge.verdicts import Halt, Verdicts, in_order, places_within
 from gatekeeper.judge.windows.bounds import DUPLICATE, JudgedWindow, spans
@@ -45,7 +44,8 @@ class PartitionJudge:
             rules.of_records.check_team_schema(forwarded, self._spans, self._findings)
         self._stopped = self._findings.stopped_rows()
         self._halting = sorted({row for one in self._findings if one.shared.action is Action.HALT for row in one.rows})
-        self._uniqueness = Uniqueness(contract, part.keys.slice(part.rows.start, len(part.rows)), state)
+        unique, keys = rules.of_records.unique_keys, part.keys.slice(part.rows.start, len(part.rows))
+        self._uniqueness = Uniqueness(unique, keys, state.claims, state.seen, state.clock_floor_ms)
         self._first = 0 if state.tail is None else state.tail.height
         self._values, self._origin = part.values, part.origin
         self._rows = self._values.frame.slice(self._origin, self._first + len(part.rows))

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from gatekeeper.columns.columns import Columns, ColumnSpec, Fault, FieldType
+from gatekeeper.columns.columns import SOUND, Columns, ColumnSpec, Fault, FieldType
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.loader import contract_to_refit
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Limit, Profile, read_profile
 from gatekeeper.errors import UnusableInput
-from gatekeeper.judge.records.rules import SOUND
 from gatekeeper.learn.choices import draft_field, epoch_of, event_time_of, window_size_of
 from gatekeeper.learn.contract_text import Draft, DraftField, with_fields, with_key
 from gatekeeper.learn.evaluation import Backtest, backtest, split_history

@@ -15,7 +15,7 @@ from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.profile import Baseline, Slice, Trailing, Training
 from gatekeeper.contract.profile_format import StoredTrailing
 from gatekeeper.findings.record_kinds import HandlingKind, text_only
-from gatekeeper.judge.records.claims import Claims, Numbers
+from gatekeeper.judge.records.uniqueness import Claims, Numbers
 from gatekeeper.judge.state import Acceptance, Baselines, Cause, Incident, Memory, Scope, State
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.judge.windows.bounds import DUPLICATE

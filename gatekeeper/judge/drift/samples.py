@@ -9,11 +9,10 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from gatekeeper.columns.columns import KEY, TIMESTAMP_MS, WRITER, ColumnSpec
+from gatekeeper.columns.columns import KEY, SOUND, TIMESTAMP_MS, WRITER, ColumnSpec
 from gatekeeper.contract.profile import Levels
 from gatekeeper.judge.drift.field_values import Array, FieldValues, hash_of_empty_text
 from gatekeeper.judge.lazily import lazily
-from gatekeeper.judge.records.rules import SOUND
 
 ENOUGH_VALUES = 20
 """With fewer values of a field than this, or than half a window, its statistics are noise."""

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import polars as pl
 
-from gatekeeper.columns.columns import OFFSET
+from gatekeeper.columns.columns import OFFSET, SOUND
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.judge.drift.field_values import Array
-from gatekeeper.judge.records.rules import SOUND, failed
+from gatekeeper.judge.records.rules import failed
 from gatekeeper.judge.state import EVERYONE, Cause, Incident, Scope
 from gatekeeper.judge.verdicts import Ending, IncidentChange, IncidentRecords
 from gatekeeper.judge.windows.bounds import JudgedWindow, in_scope

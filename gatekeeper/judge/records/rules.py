@@ -9,20 +9,28 @@ from itertools import repeat
 
 import polars as pl
 
-from gatekeeper.columns.columns import ENCRYPTED, LAST_INSTANT_US, RECORD, TIMESTAMP_MS, WRITER, Columns, Fault
+from gatekeeper.columns.columns import (
+    ENCRYPTED,
+    LAST_INSTANT_US,
+    RECORD,
+    SOUND,
+    TIMESTAMP_MS,
+    WRITER,
+    Columns,
+    Fault,
+    in_record,
+)
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.findings.finding import Extent, Finding, FindingGroup
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import RuleKind, text_only
 from gatekeeper.judge.records.row_checks import sql_failures, team_failures
+from gatekeeper.judge.records.uniqueness import UniqueKeys
 from gatekeeper.judge.records.value_rules import ValueRule, cleaned, literal, needs_cleaning, value_rules
 from gatekeeper.judge.state import Cause
 from gatekeeper.judge.verdicts import RowFindings
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
 from gatekeeper.wording import label
-
-SOUND = "__gk_sound"
-"""True where the contract applies to a record, and its bytes and shape are in order."""
 
 _ABOUT_THE_FIELD = (Reason.MISSING_FIELD, Reason.UNREADABLE, Reason.WRONG_TYPE)
 """Other faults name a field only as a place, such as the one where a cut-off record ends."""
@@ -32,11 +40,6 @@ _RowCheck = Callable[[pl.DataFrame], list[FindingGroup]]
 def failed(field: Field) -> str:
     """The name of the column that is true where the field breaks any of its value rules."""
     return f"__gk_failed:{field.name}"
-
-
-def in_record(record: str | None) -> pl.Expr:
-    """The sound rows that a rule of the whole contract, or of one entry of `records`, applies to."""
-    return pl.col(SOUND) if record is None else pl.col(SOUND) & pl.col(RECORD).eq_missing(record)
 
 
 def only(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
@@ -60,6 +63,7 @@ class RecordRules:
         self._contract = contract
         self._fields = {field.name: field for field in contract.fields}
         self._rules = [rule for field in contract.fields for rule in value_rules(field)]
+        self.unique_keys = UniqueKeys(contract)
         self._cleaned = [cleaned(field) for field in contract.fields if needs_cleaning(field)]
         self._flags = [rule.failing().alias(f"{index}") for index, rule in enumerate(self._rules)]
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import KEY, WRITER
+from gatekeeper.columns.columns import KEY, SOUND, WRITER
 from gatekeeper.contract.model import Field
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.drift.samples import FieldSample
-from gatekeeper.judge.records.rules import SOUND
 from gatekeeper.judge.state import Scope
 
 DUPLICATE = "__gk_duplicate"

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from gatekeeper.columns.columns import KEY, WRITER
+from gatekeeper.columns.columns import KEY, SOUND, WRITER
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import kind_of
 from gatekeeper.findings.reasons import Action, Reason
@@ -16,7 +16,7 @@ from gatekeeper.judge.digests import fail_share_digest, null_share_digest, varie
 from gatekeeper.judge.discretion import UNQUOTED, is_discreet, is_withheld
 from gatekeeper.judge.drift import causes
 from gatekeeper.judge.drift.samples import enough_values
-from gatekeeper.judge.records.rules import SOUND, failed, only
+from gatekeeper.judge.records.rules import failed, only
 from gatekeeper.judge.records.value_rules import shown, value_rules
 from gatekeeper.judge.state import EVERYONE, Scope
 from gatekeeper.judge.windows.bounds import DUPLICATE, JudgedWindow, counted, in_scope, narrowest_scope

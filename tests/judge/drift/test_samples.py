@@ -9,12 +9,11 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, FieldType
+from gatekeeper.columns.columns import EACH, SOUND, ColumnSpec, FieldType
 from gatekeeper.contract.profile import Baseline
 from gatekeeper.judge.drift.field_values import ABSENT
 from gatekeeper.judge.drift.runs import NullRun, Run, trailing_nulls, trailing_run
 from gatekeeper.judge.drift.samples import BatchValues
-from gatekeeper.judge.records.rules import SOUND
 
 VALUES = {
     FieldType.DOUBLE: st.sampled_from([-2.5, 0.0, 0.5, 3.0, math.nan, math.inf]),

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import polars as pl
 
+from gatekeeper.columns.columns import in_record
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
 from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER, Framed
 from gatekeeper.gate.compiled_contract import CompiledContract
-from gatekeeper.judge.records.rules import Examined, in_record
+from gatekeeper.judge.records.rules import Examined
 from gatekeeper.judge.verdicts import in_order
 from gatekeeper.judge.windows.bounds import spans
 from gatekeeper.kafka.records import frame_of
