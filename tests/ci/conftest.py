@@ -8,7 +8,7 @@ from textwrap import dedent
 
 import pytest
 
-from gatekeeper.cli.commands import catalog, diff, lint
+from gatekeeper.cli.commands import diff, lint, publish
 from gatekeeper.cli.main import main
 
 TODAY = date(2026, 12, 1)
@@ -20,7 +20,7 @@ class Shell:
         self.on(TODAY)
 
     def on(self, day):
-        for module in (catalog, diff, lint):
+        for module in (publish, diff, lint):
             self._monkeypatch.setattr(module, "today", lambda: day)
 
     def write(self, files):
