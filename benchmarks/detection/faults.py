@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from benchmarks.detection.streams import Stream
-from gatekeeper.judge.drift.conversions import Conversion
+from gatekeeper.findings.guesses import Rescaled
 
 GROSS, MODERATE, PARTIAL, HARMLESS, UNROUNDED = "gross", "moderate", "partial", "harmless", "unrounded"
 Column = list[Any]
@@ -22,8 +22,8 @@ class Fault:
     field: str
     change: Callable[[Column, Any, random.Random], Column]
     """From the field's values and the last one before them."""
-    formula: str | None = None
-    """What a right guess at the cause contains."""
+    conversion: Rescaled | None = None
+    """What a right guess at the cause names."""
     swap: bool = False
     share: float = 1
 
@@ -53,8 +53,8 @@ def _of_measure(stream: Stream, name: str, decimals: int | None, whole: bool) ->
             return rounded((value + hidden) * factor + offset)
 
         label += " in a quarter" * (share < 1)
-        formula = Conversion(factor, offset).formula if share == 1 and group in (GROSS, MODERATE) else None
-        return Fault(group, label, name, _each(change), formula, share=share)
+        conversion = Rescaled(factor, offset) if share == 1 and group in (GROSS, MODERATE) else None
+        return Fault(group, label, name, _each(change), conversion, share=share)
 
     yield from (scaled(GROSS, "×100", 100), scaled(GROSS, "÷100", 0.01), scaled(GROSS, "×12", 12))
     yield from (scaled(GROSS, "sign flipped", -1), scaled(GROSS, "×100", 100, share=0.25))

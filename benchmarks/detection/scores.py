@@ -1,8 +1,9 @@
 """Trials and clean runs as the figures of the table."""
 
-import re
+import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
+from typing import cast
 
 from benchmarks.detection.faults import GROSS, HARMLESS, MODERATE
 from benchmarks.detection.trials import CleanRun, Trial
@@ -34,7 +35,7 @@ class Scores:
         return _rate(trial.ever_caught for trial in self._of(HARMLESS))
 
     def named(self) -> str:
-        return _rate(_is_named(trial) for trial in self.trials if trial.fault.formula and trial.ever_caught)
+        return _rate(_is_named(trial) for trial in self.trials if trial.fault.conversion and trial.ever_caught)
 
     def recovered(self) -> str:
         return _rate(trial.recovered for trial in self._of(GROSS, MODERATE) if trial.recovered is not None)
@@ -50,9 +51,12 @@ Figure = Callable[[Scores], str]
 
 
 def _is_named(trial: Trial) -> bool:
-    """A factor is named to five digits, and ×1.6093 is the right guess for ×1.609."""
-    formula = re.escape(trial.fault.formula or "").replace(r"1\.609", r"1\.6093")
-    return bool(re.search(rf"{formula}\)?$", trial.likely_cause or ""))
+    """Within a thousandth, since ×1.609344 is the right guess for ×1.609."""
+    guess, right = trial.guess, trial.fault.conversion
+    if not (guess and right and guess.is_change_of_unit):
+        return False
+    named = astuple(guess.conversion) if guess.conversion else cast(tuple[float, float], guess.figures["rescaling"])
+    return all(math.isclose(a, b, rel_tol=1e-3) for a, b in zip(named, astuple(right), strict=True))
 
 
 def _rate(outcomes: Iterable[bool]) -> str:

@@ -9,6 +9,7 @@ import polars as pl
 from benchmarks.detection.faults import HARMLESS, Fault, applied, faults_of
 from benchmarks.detection.gates import WINDOW, Gate
 from gatekeeper.columns.columns import Columns
+from gatekeeper.findings.guesses import Guess
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Incident, State
 
@@ -88,7 +89,7 @@ class Trial:
     ever_caught: bool
     faulty: int
     leaked: int
-    likely_cause: str | None
+    guess: Guess | None
     recovered: bool | None
     """Whether the first clean window passes; None where it does not pass without the fault either."""
 
@@ -151,7 +152,7 @@ def _scored(
 ) -> Trial:
     end = FAULT_WINDOWS * WINDOW
     hits = [row for row, stoppers in served.stops.items() if row < end and stoppers & fields]
-    cause = next((incident.likely_cause for incident in served.incidents if incident.cause.field == fault.field), None)
+    guess = next((incident.finding.guess for incident in served.incidents if incident.cause.field == fault.field), None)
     return Trial(
         stream=gate.stream.name,
         fault=fault,
@@ -159,6 +160,6 @@ def _scored(
         ever_caught=bool(hits),
         faulty=len(changed),
         leaked=sum(row not in served.stops for row in changed),
-        likely_cause=cause,
+        guess=guess,
         recovered=all(row < end for row in served.stops) if after_passes else None,
     )

@@ -89,9 +89,10 @@ class VerdictTally:
     def _follow(self, change: IncidentChange) -> None:
         incident = change.incident
         known = self.episodes.get(incident.id, Episode(incident, 0))
+        first = known.incident.finding
         self.episodes[incident.id] = replace(
             known,
-            incident=replace(known.incident, likely_cause=known.incident.likely_cause or incident.likely_cause),
+            incident=replace(known.incident, finding=replace(first, guess=first.guess or incident.finding.guess)),
             times=known.times + change.opened,
             closed_at_row=None if change.opened else change.offset,
         )

@@ -1,12 +1,13 @@
 """What the judge remembers about one partition. It is a value: judging gives a new one and leaves the old intact."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from gatekeeper.contract.profile import Baseline, Trailing
-from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.reasons import WINDOW_REASONS, Action, Reason
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.records.uniqueness import Claims
 
@@ -40,7 +41,8 @@ class Incident:
     cause: Cause
     action: Action
     since_offset: int
-    detail: str
+    finding: Finding
+    """The latest. A checkpoint keeps only its words: see `State.with_findings`."""
     rule_digest: str
     """The rule as it stood when the incident opened. A changed rule ends it."""
     last_position: int
@@ -48,11 +50,23 @@ class Incident:
     scope: Scope = EVERYONE
     passes: int = 0
     """Full windows in a row that passed without clearing it."""
-    likely_cause: str | None = None
     advisory: bool = False
     """Its rule has only warned. It holds nothing, and gives way to a real one if the rule fails."""
     checks: tuple[str, ...] = ()
     """Which of a field's drift checks failed first."""
+
+    @property
+    def detail(self) -> str:
+        """With `likely_cause`, the words that checkpoints and the log have. Only a window's guess is kept apart."""
+        return self.finding.statement if self.cause.reason in WINDOW_REASONS else self.finding.detail
+
+    @property
+    def likely_cause(self) -> str | None:
+        return self.finding.likely_cause if self.cause.reason in WINDOW_REASONS else None
+
+    @property
+    def finding_for_records(self) -> Finding:
+        return replace(self.finding, action=self.action, incident=self.id, since_offset=self.since_offset)
 
 
 @dataclass(frozen=True)
@@ -107,3 +121,16 @@ class State:
     """Quarantined records in a row, for the breaker. None after `resume`, until a record is validated."""
     accepted: Mapping[str, Acceptance] = field(default_factory=dict)
     """By field."""
+
+    def with_findings(self, stored: Mapping[str, Finding]) -> "State":
+        """Give restored incidents their findings back, by id.
+
+        One is used only if it still says what the checkpoint does, since a release that stores no findings may have
+        judged the partition in between.
+        """
+
+        def restored(incident: Incident) -> Incident:
+            found = replace(incident, finding=stored.get(incident.id, incident.finding))
+            return found if (found.detail, found.likely_cause) == (incident.detail, incident.likely_cause) else incident
+
+        return replace(self, incidents=tuple(map(restored, self.incidents)))

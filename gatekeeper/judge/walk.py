@@ -9,7 +9,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
 from gatekeeper.judge.drift.watch import DriftChecks, PartitionDrift
-from gatekeeper.judge.incidents.tracking import Incidents
+from gatekeeper.judge.incidents.tracking import IncidentTracker
 from gatekeeper.judge.parts import PartitionRows, detached, laid_out
 from gatekeeper.judge.records.rules import RecordRules
 from gatekeeper.judge.records.uniqueness import CLOCK_MS, Uniqueness
@@ -65,7 +65,7 @@ class PartitionJudge:
             rule for rule in rules.of_windows if excused or rule.field.name in pending or not rule.is_idle(self._rows)
         ]
         active += self._watch.rules() if self._watch else ()
-        self._incidents = Incidents(contract.name, active, state.incidents, excused, self._offsets[0])
+        self._incidents = IncidentTracker(contract.name, active, state.incidents, excused, self._offsets[0])
 
     def judge(self) -> tuple[Verdicts, State]:
         count, halt = 0, None
@@ -120,8 +120,8 @@ class PartitionJudge:
                 # Even if no rule asks, for the gauges.
                 self._watch.of(window)
             self._incidents.close_writers(end_position - self._size, self._offsets[span.stop - 1])
-            for violation, places in self._incidents.assess(window, end_position):
-                rows = (places + span.start).tolist()
+            for violation, places in self._incidents.hold(window, end_position):
+                rows = [span.start + place for place in places]
                 self._findings.add(violation, rows)
                 self._stopped.update(rows if violation.action.stops else ())
         # Asked again, because a held record claims no key.

@@ -9,11 +9,10 @@ import polars as pl
 
 from gatekeeper.columns.columns import MICROS_PER, ColumnSpec, FieldType
 from gatekeeper.contract.profile import Role, kind_of
-from gatekeeper.judge.drift.check import figure
 from gatekeeper.learn.contract_text import DraftField
 from gatekeeper.learn.history import PARTITION, VALUE, History, HistorySampler
 from gatekeeper.learn.roles import Purpose
-from gatekeeper.wording import listing, show
+from gatekeeper.wording import listing, rounded, show
 
 _SIZES = (50, 100, 150, 250, 500, 1000)
 _SLOW_SIZE = 150
@@ -66,7 +65,7 @@ def draft_field(column: ColumnSpec, purpose: Purpose, history: History, sampler:
     written = history.sound[column.name]
     sentinels = (*sentinels_of(values), *[math.nan] * int(written.dtype.is_float() and written.is_nan().sum() >= 3))
     values = values.filter(~values.is_in(pl.Series(sentinels, dtype=values.dtype).implode())).sort()
-    seen = f", seen {figure(values[0])} to {figure(values[-1])}" * (purpose.role is Role.MEASURE)
+    seen = f", seen {rounded(values[0])} to {rounded(values[-1])}" * (purpose.role is Role.MEASURE)
     # Values that pile up at zero and never pass it have a floor there. A temperature only touches it.
     zeros, next_up = (values == 0).sum(), (values == values.filter(values > 0).min()).sum() if values[-1] > 0 else 0
     floored = column.name not in sampler.with_negatives and values[-1] > 0 and zeros > max(len(values) / 20, next_up)

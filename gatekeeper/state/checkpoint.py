@@ -288,17 +288,17 @@ def _is_label(name: str) -> bool:
 
 def _incident(stored: StoredIncident) -> Incident:
     cause = Cause(stored.cause.reason, stored.cause.field, stored.cause.writer)
+    detail = label(stored.detail, MAX_FAULT_DETAIL_BYTES) if cause.writer else stored.detail
     return Incident(
         id=stored.id,
         cause=cause,
         action=stored.action,
         since_offset=stored.since_offset,
-        detail=label(stored.detail, MAX_FAULT_DETAIL_BYTES) if cause.writer else stored.detail,
+        finding=text_only(cause.reason, detail, cause.field, likely_cause=stored.likely_cause),
         rule_digest=stored.rule_digest,
         last_position=stored.last_position,
         scope=Scope(stored.scope.key_digest, stored.scope.writer),
         passes=stored.passes,
-        likely_cause=stored.likely_cause,
         advisory=stored.advisory,
         checks=stored.checks,
     )

@@ -11,7 +11,7 @@ from gatekeeper.judge.digests import claims_name
 from gatekeeper.judge.drift.watch import PartitionDrift
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
-from gatekeeper.judge.windows.bounds import narrowest_scope
+from gatekeeper.judge.windows.locate import narrowest_scope
 
 
 def digests_of(case, folder):

@@ -36,7 +36,15 @@ def wide(fields, offset=10):
 
 
 def incident(field, detail="d", writer=None):
-    return Incident("id", Cause(Reason.STUCK, field, writer), Action.QUARANTINE, 0, detail, "rule", 9)
+    return Incident(
+        "id",
+        Cause(Reason.STUCK, field, writer),
+        Action.QUARANTINE,
+        0,
+        text_only(Reason.STUCK, detail, field),
+        "rule",
+        9,
+    )
 
 
 LARGE = {

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from gatekeeper.contract.profile import Baseline, Trailing
 from gatekeeper.judge.drift import culprits
-from gatekeeper.judge.drift.diagnosis import Diagnosis, fixed_cause
+from gatekeeper.judge.drift.diagnosis import Diagnosis, fixed_guess
 from gatekeeper.judge.drift.fixed import FixedChecks
 from gatekeeper.judge.drift.gauges import fixed_gauges, learned_gauges
 from gatekeeper.judge.drift.learned import FailedCheck, LearnedChecks
@@ -71,45 +71,47 @@ class WindowDrift:
         checks, trailing = self._fixed[name]
         excesses = [] if trailing.settling else checks.excesses(self._window, trailing)
         if failed := [excess for excess in excesses if excess.failed]:
-            cause = fixed_cause(checks, trailing, self._window, failed)
-            return Assessment(Level.FAILED, failed[0].detail, EVERYONE, cause, tuple(one.check for one in failed))
+            guess = fixed_guess(checks, trailing, self._window, failed)
+            return Assessment(
+                Level.FAILED, replace(failed[0].finding, guess=guess), EVERYONE, tuple(one.check for one in failed)
+            )
         level = Level.PASSED if any(excess.holds for excess in excesses) else Level.CLEAR
-        return Assessment(level, warning=next((excess.detail for excess in excesses if excess.warns), ""))
+        return Assessment(level, next((excess.finding for excess in excesses if excess.warns), None))
 
     def _by_learned(self, name: str, held: Scope | None) -> Assessment:
         checks, baseline = self._learned[name]
         if baseline.settling:
             return CLEAR
         if not self._found[name] and held is None and not self._writers:
-            return Assessment(Level.CLEAR, warning=warning) if (warning := checks.slow_drift(baseline)) else CLEAR
+            return Assessment(Level.CLEAR, warning) if (warning := checks.slow_drift(baseline)) else CLEAR
         window, findings = self._window, self._blamed(name)
         if any(finding.failed for finding in findings):
             scope = self._culprit(name, findings)
-            if scope == EVERYONE:
-                return self._failed(name, window, findings, scope)
-            # The cause is plainer in the culprit's own records.
-            cause = self._diagnosis(self._split(scope)[0]).likely_cause(name, findings)
-            return replace(self._failed(name, window, findings, scope), likely_cause=cause)
+            # The cause is plainer in the faulty records alone.
+            return self._failed(name, findings, scope, window, window if scope == EVERYONE else self._split(scope)[0])
         holds = any(finding.near and finding.stops for finding in findings)
         for scope, part in self._sources(held):
             own = checks.findings(part, baseline, of_one_source=True)
             if any(finding.failed for finding in own):
-                return self._failed(name, part, own, scope)
+                return self._failed(name, own, scope, part, part)
             holds = holds or (scope == held and any(finding.near and finding.stops for finding in own))
         if held is not None:
             # A window without the field says nothing either way.
             holds = holds or checks.awaits_repair(window, baseline) or not window.of(checks.field.column).total
         near = [finding for finding in findings if finding.near]
-        warning = checks.explain(near, window, baseline) if near else checks.slow_drift(baseline)
-        return Assessment(Level.PASSED if holds else Level.CLEAR, warning=warning) if holds or warning else CLEAR
+        warning = checks.finding(near, window, baseline) if near else checks.slow_drift(baseline)
+        return Assessment(Level.PASSED if holds else Level.CLEAR, warning) if holds or warning else CLEAR
 
-    def _failed(self, name: str, window: FieldSample, findings: list[FailedCheck], scope: Scope) -> Assessment:
+    def _failed(
+        self, name: str, findings: list[FailedCheck], scope: Scope, measured: FieldSample, faulty: FieldSample
+    ) -> Assessment:
+        """The checks read the `measured` records, and the cause is guessed from the `faulty` ones."""
         checks, baseline = self._learned[name]
         failed = [finding for finding in findings if finding.failed]
-        source = ", through one key" if scope.key_digest else f", through schema id {scope.writer}" * bool(scope.writer)
-        cause = self._diagnosis(window).likely_cause(name, findings)
-        detail = checks.explain(failed, window, baseline) + source
-        return Assessment(Level.FAILED, detail, scope, cause, tuple(finding.check.name for finding in failed))
+        found = checks.finding(failed, measured, baseline)
+        found = found.with_figures(one_key=scope.key_digest is not None, schema_id=scope.writer or None)
+        found = replace(found, guess=self._diagnosis(faulty).guess(name, findings))
+        return Assessment(Level.FAILED, found, scope, tuple(finding.check.name for finding in failed))
 
     def _blamed(self, name: str) -> list[FailedCheck]:
         """A broken pair counts against both its fields, unless one of them shows a change of its own."""

@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from decimal import Decimal
 
-from gatekeeper.contract.model import Field
+from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import Levels, Training
+from gatekeeper.findings.figures import Figure, Withheld, quoted
+from gatekeeper.findings.guesses import Guess, GuessKind, Rescaled
 from gatekeeper.judge.drift.conversions import (
     CONVERSIONS,
     KNOWN_UNITS,
@@ -14,7 +17,7 @@ from gatekeeper.judge.drift.conversions import (
     words_of,
 )
 from gatekeeper.judge.drift.samples import WindowSample
-from gatekeeper.wording import counted, nearest, show
+from gatekeeper.wording import nearest
 
 LEFT_OF_GAP = 0.4
 """A guess is offered if undoing it leaves at most this much of the distance to the usual values."""
@@ -22,19 +25,37 @@ RATIO_WEIGHTS = (0.1, 0.4, 0.5)
 """Of the three levels. The low end is what rounding spoils first."""
 
 
-def stuck(field: Field, value: str) -> str:
-    default = ", which may be a default" if value in ("0", "''") else ""
-    return f"{field.name} looks stuck at {value}{default}"
+def is_discreet(contract: Contract) -> bool:
+    """Whether findings must not quote text that neither the contract nor its profile has.
+
+    Producers swap fields, so if any field is sensitive, its values can turn up in all of them.
+    """
+    return any(field.column.sensitive for field in contract.fields)
 
 
-def converted(field: Field, conversion: Conversion) -> str:
+def quotable(value: object, discreet: bool) -> Figure:
+    """The value that an ordinary field is stuck at, unless it is text that might be another field's."""
+    return Withheld.MAYBE_SENSITIVE if discreet and isinstance(value, str | bytes) and value else quoted(value)
+
+
+def stuck(value: Figure) -> Guess:
+    return GuessKind.STUCK.guess(value=value, like_default=_is_like_default(value))
+
+
+def _is_like_default(value: Figure) -> bool:
+    """Zero or empty text. A negative zero is the result of arithmetic."""
+    if isinstance(value, int | float):
+        return value is not False and value == 0 and math.copysign(1, value) > 0
+    return value in ("", quoted(Decimal(0)))
+
+
+def converted(field: Field, conversion: Conversion) -> Guess:
+    rescaled = Rescaled(conversion.factor, conversion.offset)
     if conversion is SIGN_FLIP:
-        return f"{field.name} looks as if its sign is flipped (×-1)"
+        return GuessKind.SIGN_FLIPPED.guess(rescaled)
     names = conversion.becomes or {}
-    result = next(iter(names.values())) if conversion.offset else names.get(_unit(field))
-    if result:
-        return f"{field.name} looks like {result} ({conversion.formula})"
-    return f"{field.name} looks like its usual values {conversion.formula}"
+    unit = next(iter(names.values())) if conversion.offset else names.get(_unit(field))
+    return GuessKind.OTHER_UNIT.guess(rescaled, unit=unit) if unit else GuessKind.RESCALED.guess(rescaled)
 
 
 def best_conversion(
@@ -102,27 +123,20 @@ def range_conversion(field: Field, ordered: Sequence[float]) -> Conversion | Non
     return best if score < 3 else None
 
 
-def renamed(
-    field: Field, new: Sequence[object], gone: Sequence[object], missed: object = None, *, discreet: bool
-) -> str:
+def renamed(new: Sequence[object], gone: Sequence[object], missed: object = None, *, discreet: bool) -> Guess:
     """`new` has the commonest first. `gone` are the known codes that the window lacks, `missed` one it should have."""
     by_text = {str(code): code for code in gone}
     old = by_text.get(nearest(str(new[0]), by_text) or "", missed)
+    if discreet and old is None:
+        return GuessKind.CODE_GAINED.guess(count=len(new))
     if discreet:
-        codes = counted(len(new), "unknown code")
-        return (
-            f"{field.name} may have gained {codes}"
-            if old is None
-            else f"{field.name} may have {codes} in place of {show(old)}"
-        )
+        return GuessKind.CODE_REPLACED.guess(count=len(new), old=quoted(old))
     if old is None:
-        return f"{field.name} may have gained the code {show(new[0])}"
-    return f"{field.name} may have renamed {show(old)} to {show(new[0])}"
+        return GuessKind.CODE_GAINED.guess(new=quoted(new[0]))
+    return GuessKind.CODE_RENAMED.guess(old=quoted(old), new=quoted(new[0]))
 
 
-def recoded(
-    field: Field, sample: WindowSample, training: Training, new_codes: Sequence[object], *, discreet: bool
-) -> str | None:
+def recoded(sample: WindowSample, training: Training, new_codes: Sequence[object], *, discreet: bool) -> Guess | None:
     """A code that took another's place, or two that changed places."""
     if not sample.count or not training.codes:
         return None
@@ -131,9 +145,9 @@ def recoded(
     lost, gained = min(moves, key=moves.__getitem__), max(moves, key=moves.__getitem__)
     if new_codes:
         gone = [code for code in usual if code not in sample.counts]
-        return renamed(field, new_codes, gone, lost if moves[lost] < -0.1 and lost in gone else None, discreet=discreet)
+        return renamed(new_codes, gone, lost if moves[lost] < -0.1 and lost in gone else None, discreet=discreet)
     if usual[lost] > usual[gained] and min(moves[gained], -moves[lost]) > (usual[lost] - usual[gained]) / 2:
-        return f"{field.name} may have {show(lost)} and {show(gained)} swapped"
+        return GuessKind.CODES_SWAPPED.guess(lost=quoted(lost), gained=quoted(gained))
     return None
 
 

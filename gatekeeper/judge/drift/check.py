@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from gatekeeper.contract.profile import Baseline
+from gatekeeper.findings.finding import Finding
 from gatekeeper.judge.drift.samples import FieldSample, WindowSample
 
 BLIND = math.inf
@@ -58,14 +59,9 @@ class Check(ABC):
     def limit(self, worst: float, margin: float) -> float: ...
 
     @abstractmethod
-    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
-        """What was found and what was expected, to follow the field's name."""
+    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+        """What was found and what was expected, given a reading over the limit."""
 
     def granted(self, reading: float) -> float:
         """The worst to go by once this reading has been declared normal."""
         return 0 if self.by_order else reading
-
-
-def figure(value: float) -> str:
-    """A number with as many digits as a person wants to see."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"

@@ -2,15 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import timedelta
 
 import numpy as np
 
 from gatekeeper.contract.profile import Baseline
+from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.drift.field_values import ABSENT
 from gatekeeper.judge.drift.samples import FieldSample, WindowSample
 from gatekeeper.judge.drift.shares import ShareCheck
-from gatekeeper.wording import duration
 
 HOUR_US = 3_600_000_000
 _QUARTER_MS = 900_000
@@ -45,10 +44,11 @@ class ZoneShift(ShareCheck):
     """The Kafka timestamp is a second clock. A delay takes any length, but a wrong zone is off by a round one."""
 
     name = guards = "time zone"
+    kind = WindowKind.ZONE_SHIFT
     by_order = True
 
     def shift(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> tuple[int, float] | None:
-        """The commonest round shift in quarters of an hour, and its share."""
+        """The commonest round shift, in milliseconds ahead, and its share."""
         if baseline.lag_ms is None or len(lags := _lags_ms(sample, window)) < sample.enough:
             return None
         moves = [baseline.lag_ms - lag for lag in lags if abs(baseline.lag_ms - lag) > _QUARTER_MS]
@@ -58,18 +58,11 @@ class ZoneShift(ShareCheck):
             return 0, 0
         quarters, count = shifts.most_common(1)[0]
         # Records that come out of a backlog are late by many lengths, of which some are round by chance.
-        return quarters, count / len(lags) if count > 0.75 * len(moves) else 0
+        return quarters * _QUARTER_MS, count / len(lags) if count > 0.75 * len(moves) else 0
 
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         shift = self.shift(sample, baseline, window)
         return shift and shift[1]
-
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
-        return "a round number of hours or half hours off its usual distance from the Kafka timestamp"
-
-
-def shift_text(quarters: int) -> str:
-    return f"{duration(timedelta(milliseconds=abs(quarters) * _QUARTER_MS))} {'ahead' if quarters > 0 else 'behind'}"
 
 
 @dataclass(frozen=True)
@@ -78,10 +71,8 @@ class OddHours(ShareCheck):
 
     hours: frozenset[int]
     name = guards = "hours of the day"
+    kind = WindowKind.ODD_HOURS
 
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         by_hour = np.bincount(sample.numbers // HOUR_US % 24).tolist()
         return sample.share(sum(count for hour, count in enumerate(by_hour) if hour not in self.hours))
-
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
-        return "at an hour of the day that history did not have"

@@ -24,21 +24,6 @@ class Conversion:
     def undo(self, value: float) -> float:
         return (value - self.offset) / self.factor
 
-    @property
-    def formula(self) -> str:
-        factor = f"×{self.factor:.5g}" if abs(self.factor) >= 1 else f"÷{1 / self.factor:.5g}"
-        factor = factor.replace("1e+06", "1,000,000")
-        if not self.offset:
-            return factor
-        if abs(self.factor) < 1:
-            # People know the way back from Fahrenheit as "less 32", and not as "less 17.778".
-            return f"{_added(self.offset / self.factor)}, then {factor}"
-        return _added(self.offset) if self.factor == 1 else f"{factor} {_added(self.offset)}"
-
-
-def _added(amount: float) -> str:
-    return f"{'+' if amount > 0 else '−'} {abs(amount):.5g}"
-
 
 def _both_ways(
     factor: float, *units: tuple[str, str], any_unit: bool = False, common: bool = False, short: tuple[float, ...] = ()

@@ -5,9 +5,10 @@ from functools import cached_property
 
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import Baseline, Levels, Trailing, kind_of
-from gatekeeper.judge.discretion import UNQUOTED, is_withheld
+from gatekeeper.findings.guesses import Guess, GuessKind, Swapped
 from gatekeeper.judge.drift import causes
-from gatekeeper.judge.drift.clocks import OddHours, ZoneShift, shift_text
+from gatekeeper.judge.drift.causes import quotable
+from gatekeeper.judge.drift.clocks import OddHours, ZoneShift
 from gatekeeper.judge.drift.conversions import SIGN_FLIP
 from gatekeeper.judge.drift.fixed import Excess, FixedChecks
 from gatekeeper.judge.drift.grids import Coarser, Translated
@@ -17,7 +18,6 @@ from gatekeeper.judge.drift.samples import FieldSample, WindowSample, levels_of,
 from gatekeeper.judge.drift.shares import Far, NewCodes, Nulls
 from gatekeeper.judge.drift.steps import Lean, usual_levels
 from gatekeeper.judge.drift.swaps import Swaps
-from gatekeeper.wording import show
 
 _FEW = 8
 _LATEST = 5
@@ -30,26 +30,30 @@ class Diagnosis:
         self._window = window
         self._fields = fields
 
-    def likely_cause(self, name: str, findings: Collection[FailedCheck]) -> str | None:
+    def guess(self, name: str, findings: Collection[FailedCheck]) -> Guess | None:
         checks, baseline = self._fields[name]
         field, sample = checks.field, self._window.of(checks.field.column)
         near = {type(finding.check): finding.check for finding in findings if finding.near}
         if Nulls in near or NullRun in near:
-            return _lost(field, sample)
+            return _lost(sample)
         if isinstance(zone := near.get(ZoneShift), ZoneShift) and (shift := zone.shift(sample, baseline, self._window)):
-            return f"{name} looks {shift_text(shift[0])}, as if written in another time zone"
+            return (
+                GuessKind.TIME_SHIFTED.guess(ahead_ms=shift[0])
+                if shift[0] > 0
+                else GuessKind.TIME_SHIFTED.guess(behind_ms=-shift[0])
+            )
         if OddHours in near:
-            return f"{name} may be written in another time zone"
+            return GuessKind.OTHER_TIME_ZONE.guess()
         new_codes = checks.check(NewCodes)
         unknown = new_codes.unknown(sample, baseline) if new_codes and NewCodes in near else []
         run = near.get(Run)
-        stuck = causes.stuck(field, run.value(sample)) if isinstance(run, Run) and not unknown else None
+        stuck = causes.stuck(run.value(sample)) if isinstance(run, Run) and not unknown else None
         if field.column.sensitive and stuck:
             return stuck
         if Lean in near:
             return causes.converted(field, SIGN_FLIP)
         if checks.learned.codes:
-            return stuck or causes.recoded(field, sample, checks.learned.training, unknown, discreet=checks.discreet)
+            return stuck or causes.recoded(sample, checks.learned.training, unknown, discreet=checks.discreet)
         if checks.learned.kind != "number" or not sample.count:
             return stuck
         # The value that a measure rests at makes long runs in any unit.
@@ -60,10 +64,9 @@ class Diagnosis:
             return stuck
         return self._of_number(checks, baseline, sample) or stuck
 
-    def _of_number(self, checks: LearnedChecks, baseline: Baseline, sample: WindowSample) -> str | None:
+    def _of_number(self, checks: LearnedChecks, baseline: Baseline, sample: WindowSample) -> Guess | None:
         field, scale, usual = checks.field, checks.learned.scale, _usual(checks, baseline)
         swap = self._swaps.partner(field.name, scale.by_ratio) if scale and usual and sample.levels else None
-        swapped = swap and f"{field.name} may be swapped with {swap[1]}"
         translated, coarser = checks.check(Translated), checks.check(Coarser)
         evidence, conversion = translated.evidence(sample) if translated else (0, None)
         if conversion and evidence > _HINT:
@@ -74,7 +77,10 @@ class Diagnosis:
             else []
         )
         if field.column.sensitive or not (scale and usual):
-            return f"{field.name} may be rounded, or {grids[0][1].conversion.formula}" if grids else None
+            if not grids:
+                return None
+            likeliest = grids[0][1].conversion
+            return GuessKind.ROUNDED_OR_RESCALED.guess(rescaling=(likeliest.factor, likeliest.offset))
         parts = _parts(sample, Far(scale).fence(baseline))
         best = causes.best_conversion(field, parts, usual, scale.by_ratio)
         # An early verdict may have seen only the first few records of a fault.
@@ -83,7 +89,7 @@ class Diagnosis:
         )
         best = best or causes.best_conversion(field, latest, usual, scale.by_ratio)
         if swap and (best is None or swap[0] < best[0]):
-            return swapped
+            return GuessKind.SWAPPED.guess(Swapped(swap[1]))
         if grids and parts:
             among = [spacing.conversion for weight, spacing in grids if weight > grids[0][0] / 3]
             newest = parts[1] if grids[0][0] < sample.count / 4 and len(parts) > 1 else parts[0]
@@ -92,7 +98,7 @@ class Diagnosis:
                 return causes.converted(field, conversion)
         # Round values may have lost digits, or may be in a unit in which the sensor's own steps are round.
         if grids and not (best and (best[1].any_unit or best[1].offset)):
-            return f"{field.name} may be rounded to fewer digits"
+            return GuessKind.ROUNDED.guess()
         return causes.converted(field, best[1]) if best else constant(field, sample, checks.discreet)
 
     @cached_property
@@ -104,17 +110,19 @@ class Diagnosis:
         return Swaps(now, usual)
 
 
-def fixed_cause(checks: FixedChecks, trailing: Trailing, window: FieldSample, failed: Collection[Excess]) -> str | None:
+def fixed_guess(
+    checks: FixedChecks, trailing: Trailing, window: FieldSample, failed: Collection[Excess]
+) -> Guess | None:
     field, sample, training = checks.field, window.of(checks.field.column), checks.training(trailing)
     if any(excess.check == "null_ratio" for excess in failed):
-        return _lost(field, sample)
+        return _lost(sample)
     if stuck := constant(field, sample, checks.discreet):
         return stuck
     if training and training.codes:
         others = sum(sample.counts.values()) - sum(sample.counts.get(code, 0) for code in training.codes)
         grown = others / sample.count > 2 * training.shares[-1] + 0.1
         new = [code for code in sample.commonest_first() if grown and code not in training.codes]
-        return causes.recoded(field, sample, training, new, discreet=checks.discreet)
+        return causes.recoded(sample, training, new, discreet=checks.discreet)
     if not trailing.quantiles:
         return None
     low, middle, high = (quantile(sample.ordered, share) for share in (0.05, 0.5, 0.95))
@@ -123,15 +131,15 @@ def fixed_cause(checks: FixedChecks, trailing: Trailing, window: FieldSample, fa
     return causes.converted(field, best[1]) if best else None
 
 
-def _lost(field: Field, sample: WindowSample) -> str:
-    return f"{field.name} may be lost in some records" if sample.count else f"{field.name} may no longer be filled in"
+def _lost(sample: WindowSample) -> Guess:
+    return (GuessKind.PARTLY_LOST if sample.count else GuessKind.NOT_FILLED_IN).guess()
 
 
-def constant(field: Field, sample: WindowSample, discreet: bool) -> str | None:
+def constant(field: Field, sample: WindowSample, discreet: bool) -> Guess | None:
     plain = kind_of(field.column) in ("number", "text", "flag") and not field.column.sensitive
     if not plain or len(sample.counts) != 1:
         return None
-    return causes.stuck(field, UNQUOTED if is_withheld(sample.value(0), discreet) else show(sample.value(0)))
+    return causes.stuck(quotable(sample.value(0), discreet))
 
 
 def _is_off_scale(checks: LearnedChecks, baseline: Baseline, sample: WindowSample) -> bool:

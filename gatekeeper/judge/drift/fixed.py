@@ -1,18 +1,19 @@
 """One field's fixed checks: thresholds that a policy names, whatever the field's own history says."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 
 from gatekeeper.contract.document import Levels as Thresholds
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import FieldProfile, Levels, Role, Slice, Trailing, Training, kind_of
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.digests import fixed_checks_digest
-from gatekeeper.judge.drift.check import figure
 from gatekeeper.judge.drift.samples import FieldSample, WindowSample, quantile
 from gatekeeper.judge.drift.summaries import at_share, merged, quantiles, summary_of
 from gatekeeper.judge.drift.training import bin_counts, mean_ratio, psi, relative_shift
-from gatekeeper.wording import duration, percent
 
 _SLICES = 6
 """The trailing time is kept in this many parts, and the oldest drops out whole."""
@@ -24,7 +25,7 @@ class Excess:
     """A reading above half of the level that stops, or above the one that warns."""
 
     check: str
-    detail: str
+    finding: Finding
     warns: bool
     holds: bool
     failed: bool
@@ -62,7 +63,7 @@ class FixedChecks:
     def excesses(self, window: FieldSample, trailing: Trailing) -> list[Excess]:
         sample = window.of(self.field.column)
         found = []
-        for check, reading, levels, detail in self._readings(sample, trailing):
+        for check, reading, levels, finding in self._readings(sample, trailing):
             warns = levels.warn is not None and reading > levels.warn
             failed = levels.stop is not None and reading > levels.stop
             # A ratio is at rest at 1.
@@ -70,34 +71,35 @@ class FixedChecks:
             holds = levels.stop is not None and reading > (levels.stop + rest) / 2
             if warns or holds:
                 limit = levels.stop if failed or levels.warn is None else levels.warn
-                expected = percent(limit or 0) if check in _QUANTILES else f"{limit:g}"
-                found.append(
-                    Excess(check, f"{self.field.name} {detail}, over the limit of {expected}", warns, holds, failed)
-                )
+                found.append(Excess(check, finding(self.field.name, limit=limit), warns, holds, failed))
         return found
 
-    def _readings(self, sample: WindowSample, trailing: Trailing) -> Iterator[tuple[str, float, Thresholds, str]]:
+    def _readings(
+        self, sample: WindowSample, trailing: Trailing
+    ) -> Iterator[tuple[str, float, Thresholds, Callable[..., Finding]]]:
+        """Each check's name, reading and thresholds, and what makes its finding, given the field and the limit."""
         settings, training = self._settings, self.training(trailing)
         if self.field.nullable and sample.total >= sample.enough:
             usual = training.null_share if training else _null_share(trailing.slices)
             if usual is not None and sample.nulls:
                 # Where less than one null is expected, a single one would otherwise be any number of times too many.
                 ratio = sample.nulls / max(usual * sample.total, 1)
-                detail = f"is null in {sample.nulls} of {sample.total} values, {ratio:.1f} times its usual rate"
-                yield "null_ratio", ratio, Thresholds(stop=settings.null_ratio), detail
+                finding = partial(WindowKind.NULL_RATIO.finding, nulls=sample.nulls, total=sample.total, ratio=ratio)
+                yield "null_ratio", ratio, Thresholds(stop=settings.null_ratio), finding
         if sample.count < sample.enough:
             return
         if self._is_measure and trailing.quantiles:
             for (check, share), before in zip(_QUANTILES.items(), trailing.quantiles, strict=True):
                 now = at_share(sample.ordered, share)
                 if shift := relative_shift(now, before):
-                    moved = f"{percent(abs(shift))} from the {figure(before)} of the last {duration(settings.trailing)}"
-                    yield check, abs(shift), getattr(settings, check), f"has a {check} of {figure(now)}, {moved}"
+                    finding = partial(WindowKind.QUANTILE_SHIFT.finding, quantile=check, now=now, before=before)
+                    finding = partial(finding, shift=abs(shift), trailing_ms=self._trailing_ms)
+                    yield check, abs(shift), getattr(settings, check), finding
         if training and self._is_measure and (found := mean_ratio(sample, training)) is not None:
-            detail = f"has a mean of {found:.3g} times its training mean of {figure(training.mean or 0)}"
-            yield "mean_ratio", max(found, 1 / max(found, 1e-9)), Thresholds(stop=settings.mean_ratio), detail
+            finding = partial(WindowKind.MEAN_RATIO.finding, ratio=found, training_mean=training.mean)
+            yield "mean_ratio", max(found, 1 / max(found, 1e-9)), Thresholds(stop=settings.mean_ratio), finding
         if training and sample.count >= settings.min_sample and (index := psi(sample, training)):
-            yield "psi", index, settings.psi, f"has a PSI of {index:.3g} against its training data"
+            yield "psi", index, settings.psi, partial(WindowKind.PSI.finding, psi=index)
 
     def accepting(self, window: FieldSample, trailing: Trailing) -> Trailing:
         """The baseline after a full window that passed."""

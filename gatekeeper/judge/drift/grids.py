@@ -16,7 +16,9 @@ from itertools import filterfalse
 import numpy as np
 
 from gatekeeper.contract.profile import Baseline, Grid
-from gatekeeper.judge.drift.check import BLIND, MUTED, Check, figure
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.window_kinds import WindowKind
+from gatekeeper.judge.drift.check import BLIND, MUTED, Check
 from gatekeeper.judge.drift.conversions import CONVERSIONS, SIGN_FLIP, Conversion
 from gatekeeper.judge.drift.field_values import Array
 from gatekeeper.judge.drift.samples import FieldSample, WindowSample
@@ -113,10 +115,10 @@ class Coarser(_Fingerprint):
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return min(_MOST, max((weight for weight, _ in self.evidence(sample)), default=0))
 
-    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
+    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
         _, spacing = max(self.evidence(sample), key=lambda one: one[0])
         tick = 10.0**-self.grid.decimals
-        return f"now moves in steps of {figure(spacing.factor * tick)}, expected steps of {figure(tick)}"
+        return WindowKind.COARSER_GRID.finding(sample.column.name, step=spacing.factor * tick, usual_step=tick)
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,7 @@ class Translated(_Fingerprint):
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return self.evidence(sample)[0]
 
-    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
+    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
         conversion = self.evidence(sample)[1]
         assert conversion
-        return f"has values that history never had, and they are its usual ones {conversion.formula}"
+        return WindowKind.CONVERTED_VALUES.finding(sample.column.name, rescaling=(conversion.factor, conversion.offset))

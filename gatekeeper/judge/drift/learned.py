@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from gatekeeper.contract.profile import Baseline, Limit, Profile
+from gatekeeper.findings.finding import Finding
 from gatekeeper.judge.digests import learned_checks_digest
 from gatekeeper.judge.drift.baselines import FADE, after_gap, is_unproven, outranks_warm_up, passed_by, reach, taken_in
 from gatekeeper.judge.drift.catalogue import Known, checks_of
@@ -137,15 +138,14 @@ class LearnedChecks:
             return False
         return not self._jump.undone(window.of(self.field.column), baseline, window)
 
-    def explain(self, findings: Iterable[FailedCheck], window: FieldSample, baseline: Baseline) -> str:
-        sample = window.of(self.field.column)
-        finding = min(findings, key=lambda one: (bool(one.check.partner), isinstance(one.check, Jump)))
-        passed = finding.limit if finding.over else finding.warning_level
-        return f"{self.field.name} {finding.check.explain(finding.reading, passed, sample, baseline)}"
+    def finding(self, findings: Iterable[FailedCheck], window: FieldSample, baseline: Baseline) -> Finding:
+        """That of the most telling check: a pair may be the other field's fault, and a step says more than a jump."""
+        best = min(findings, key=lambda one: (bool(one.check.partner), isinstance(one.check, Jump)))
+        passed = best.limit if best.over else best.warning_level
+        return best.check.finding(best.reading, passed, window.of(self.field.column), baseline)
 
-    def slow_drift(self, baseline: Baseline) -> str:
-        drifted = self._step and slow_drift(self._step.scale, baseline)
-        return f"{self.field.name} {drifted}" if drifted else ""
+    def slow_drift(self, baseline: Baseline) -> Finding | None:
+        return slow_drift(self.field.name, self._step.scale, baseline) if self._step else None
 
     def accepting(self, window: FieldSample, baseline: Baseline, findings: Collection[FailedCheck]) -> Baseline:
         """The baseline after a full window that passed."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.contract.profile import Baseline, Exclusion, FieldProfile, Line
-from gatekeeper.judge.drift.check import around, figure
+from gatekeeper.findings.window_kinds import WindowKind
+from gatekeeper.judge.drift.check import around
 from gatekeeper.judge.drift.clocks import HOUR_US
 from gatekeeper.judge.drift.field_values import ABSENT
 from gatekeeper.judge.drift.samples import FieldSample, WindowSample, probes
@@ -65,6 +66,7 @@ class _Pair(ShareCheck):
 class OffLine(_Pair):
     line: Line
     guards = "related fields"
+    kind = WindowKind.OFF_LINE
 
     @cached_property
     def name(self) -> str:
@@ -81,10 +83,10 @@ class OffLine(_Pair):
         filled = len(rows) * first.count / max(1, first.rows)
         return int(off) / max(int(compared), filled / 2) if compared >= first.enough else None
 
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
+    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
         line = self.line
-        formula = f"{self.first.name} = {figure(line.slope)} × {self.second.name} {line.intercept:+.4g}"
-        return f"more than {figure(line.tolerance)} off the line {formula}"
+        fields = {"y": self.first.name, "x": self.second.name}
+        return fields | {"slope": line.slope, "intercept": line.intercept, "tolerance": line.tolerance}
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ class Excluded(_Pair):
     exclusion: Exclusion
     profiles: tuple[FieldProfile, FieldProfile]
     guards = "combinations"
+    kind = WindowKind.UNSEEN_COMBINATIONS
 
     @cached_property
     def name(self) -> str:
@@ -113,5 +116,5 @@ class Excluded(_Pair):
         found = sum(map(self._pairs.__contains__, zip(firsts, seconds, strict=True)))
         return min(1, found / len(firsts) * first.rows / count)
 
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
-        return f"at odds with {self.partner}, in a combination that history did not have,"
+    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+        return {"partner": self.partner}

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from gatekeeper.contract.profile import Baseline
-from gatekeeper.judge.discretion import UNQUOTED, is_withheld
+from gatekeeper.findings.figures import Figure, Withheld
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.window_kinds import WindowKind
+from gatekeeper.judge.drift.causes import quotable
 from gatekeeper.judge.drift.check import BLIND, MUTED, Check, around
 from gatekeeper.judge.drift.samples import FieldSample, WindowSample
-from gatekeeper.wording import HIDDEN, show
+from gatekeeper.wording import show
 
 _LEAST_LIMIT = 30
 _LEAST_STRIDE = 5
@@ -100,15 +103,17 @@ class Run(_RunCheck):
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return self._longest(sample, baseline.run, window.full)[0]
 
-    def value(self, sample: WindowSample) -> str:
-        """The repeated value, as it may appear in a message."""
+    def value(self, sample: WindowSample) -> Figure:
+        """The repeated value, unless it must not be quoted."""
         if sample.column.sensitive:
-            return HIDDEN
-        value = self._longest(sample, 0, True)[1]
-        return UNQUOTED if sample.column.value_dtype.is_temporal() or is_withheld(value, self.discreet) else show(value)
+            return Withheld.SENSITIVE
+        # Samples hold times as plain numbers, which would tell a reader nothing.
+        if sample.column.value_dtype.is_temporal():
+            return Withheld.MAYBE_SENSITIVE
+        return quotable(self._longest(sample, 0, True)[1], self.discreet)
 
-    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
-        return f"is {self.value(sample)} in {reading:,.0f} values in a row, expected at most {limit:,.0f}"
+    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+        return WindowKind.RUN.finding(sample.column.name, value=self.value(sample), length=reading, limit=limit)
 
 
 class NullRun(_RunCheck):
@@ -123,5 +128,5 @@ class NullRun(_RunCheck):
         longest = max((length for _, length in _runs(sample.null_marks, _LEAST_STRIDE, beyond=0)), default=0)
         return _with_carried(longest, sample.total, baseline.null_run, window.full)
 
-    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
-        return f"is null in {reading:,.0f} values in a row, expected at most {limit:,.0f}"
+    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+        return WindowKind.NULL_RUN.finding(sample.column.name, length=reading, limit=limit)

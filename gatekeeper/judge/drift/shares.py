@@ -4,59 +4,63 @@ from abc import abstractmethod
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from gatekeeper.contract.profile import Baseline, Code, Scale
-from gatekeeper.judge.drift.check import BLIND, SLACK, Check, figure
+from gatekeeper.findings.figures import first_few, quoted
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.window_kinds import WindowKind
+from gatekeeper.judge.drift.check import BLIND, SLACK, Check
 from gatekeeper.judge.drift.samples import FieldSample, WindowSample
-from gatekeeper.wording import counted, listing, percent, show
 
 _BLIND_FROM = 0.9
 _LEAST_ROOM = 0.1
 
 
 class ShareCheck(Check):
+    """Its reading is the share of a window's values that are unusual in some way."""
+
+    @property
+    @abstractmethod
+    def kind(self) -> WindowKind: ...
+
     def limit(self, worst: float, margin: float) -> float:
         if worst >= _BLIND_FROM:
             return BLIND
         return min(2 * worst + _LEAST_ROOM * margin, (1 + worst) / 2)
 
-    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
-        return f"is {self.what(sample, baseline)} in {percent(reading)} of values, expected at most {percent(limit)}"
+    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+        return self.kind.finding(sample.column.name, share=reading, limit=limit, **self.figures(sample, baseline))
 
-    @abstractmethod
-    def what(self, sample: WindowSample, baseline: Baseline) -> str: ...
+    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+        """What its finding needs besides the share and the limit."""
+        return {}
 
 
 class Nulls(ShareCheck):
     name = guards = "nulls"
+    kind = WindowKind.NULLS
     by_mix = True
 
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return sample.nulls / sample.total if sample.total >= sample.enough else None
 
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
-        return "null"
-
 
 class Zeros(ShareCheck):
     name = guards = "zeros"
+    kind = WindowKind.ZEROS
     by_mix = True
 
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return sample.share(sample.count - len(sample.nonzero))
 
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
-        return "0"
-
 
 class Empty(ShareCheck):
     name = guards = "empty text"
+    kind = WindowKind.EMPTY_TEXT
 
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return sample.share(sample.empty)
-
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
-        return "empty"
 
 
 def _of_nonzero(count: int, sample: WindowSample) -> float:
@@ -82,8 +86,9 @@ class Sign(ShareCheck):
     def limit(self, worst: float, margin: float) -> float:
         return BLIND if worst > 0.6 else super().limit(worst, margin)
 
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
-        return self.name
+    @property
+    def kind(self) -> WindowKind:
+        return WindowKind.NEGATIVE_VALUES if self.negative else WindowKind.POSITIVE_VALUES
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,7 @@ class Far(ShareCheck):
 
     scale: Scale
     name = guards = "range"
+    kind = WindowKind.FAR_VALUES
 
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         low, high = self.fence(baseline)
@@ -106,9 +112,9 @@ class Far(ShareCheck):
         below, above = max(scale.levels[1] - low, scale.span / 3), max(high - scale.levels[1], scale.span / 3)
         return low - below - SLACK * abs(low), high + above + SLACK * abs(high)
 
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
+    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
         low, high = self.fence(baseline)
-        return f"beyond {figure(high)}" if self.scale.by_ratio else f"outside {figure(low)} to {figure(high)}"
+        return {"magnitude": high} if self.scale.by_ratio else {"low": low, "high": high}
 
     def granted(self, reading: float) -> float:
         return 0
@@ -118,6 +124,7 @@ class Far(ShareCheck):
 class Tiny(ShareCheck):
     scale: Scale
     name = guards = "tiny values"
+    kind = WindowKind.TINY_VALUES
 
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         bound = self._bound(baseline)
@@ -127,8 +134,8 @@ class Tiny(ShareCheck):
         lately = baseline.recent[-1][0] if baseline.recent else 0
         return (lately if 0 < lately < self.scale.small else self.scale.small) / 5
 
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
-        return f"smaller than {figure(self._bound(baseline))}"
+    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+        return {"magnitude": self._bound(baseline)}
 
 
 @dataclass(frozen=True)
@@ -137,13 +144,14 @@ class OffCalendar(ShareCheck):
     high: float
     name = "domain"
     guards = "range"
+    kind = WindowKind.OFF_CALENDAR
 
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         values = sample.ordered
         return sample.share(bisect_left(values, self.low) + len(values) - bisect_right(values, self.high))
 
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
-        return f"outside {figure(self.low)} to {figure(self.high)}"
+    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+        return {"low": self.low, "high": self.high}
 
 
 @dataclass(frozen=True)
@@ -151,6 +159,7 @@ class NewCodes(ShareCheck):
     codes: tuple[Code, ...]
     discreet: bool = False
     name = guards = "new codes"
+    kind = WindowKind.NEW_CODES
 
     @cached_property
     def _known(self) -> frozenset[Code]:
@@ -164,16 +173,19 @@ class NewCodes(ShareCheck):
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return sample.share(sum(map(sample.counts.__getitem__, self.unknown(sample, baseline))))
 
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
+    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
         unknown = self.unknown(sample, baseline)
-        which = counted(len(unknown), "unknown code") if self.discreet else listing([*map(show, unknown)], 3)
-        return f"a code that history did not have ({which})"
+        if self.discreet:
+            return {"count": len(unknown)}
+        codes, more = first_few(unknown, 3)
+        return {"codes": [*map(quoted, codes)], "more": more}
 
 
 @dataclass(frozen=True)
 class CodeShare(ShareCheck):
     code: Code
     guards = "code shares"
+    kind = WindowKind.CODE_SHARE
     by_mix = True
 
     @cached_property
@@ -183,8 +195,8 @@ class CodeShare(ShareCheck):
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return sample.share(sample.counts.get(self.code, 0))
 
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
-        return show(self.code)
+    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+        return {"code": quoted(self.code)}
 
 
 @dataclass(frozen=True)
@@ -193,6 +205,7 @@ class CodesSwapped(ShareCheck):
 
     usual: tuple[tuple[Code, float], ...]
     name = guards = "swapped codes"
+    kind = WindowKind.CODES_SWAPPED
     by_mix = True
 
     def swap(self, sample: WindowSample) -> tuple[float, Code, Code]:
@@ -208,6 +221,6 @@ class CodesSwapped(ShareCheck):
     def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
         return self.swap(sample)[0] if sample.count >= sample.enough else None
 
-    def what(self, sample: WindowSample, baseline: Baseline) -> str:
+    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
         _, lost, gained = self.swap(sample)
-        return f"{show(gained)} in place of {show(lost)}"
+        return {"gained": quoted(gained), "lost": quoted(lost)}

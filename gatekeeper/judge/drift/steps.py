@@ -7,7 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from gatekeeper.contract.profile import Baseline, Levels, Scale
-from gatekeeper.judge.drift.check import BLIND, SLACK, Check, figure
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.window_kinds import WindowKind
+from gatekeeper.judge.drift.check import BLIND, SLACK, Check
 from gatekeeper.judge.drift.field_values import Array
 from gatekeeper.judge.drift.samples import FieldSample, WindowSample, quantile
 
@@ -55,8 +57,12 @@ def _spread(levels: Levels) -> float:
     return max(levels[2] - levels[0], SLACK * abs(levels[1]))
 
 
-def _spelt(levels: Levels) -> str:
-    return f"{figure(levels[1])} (p10 to p90: {figure(levels[0])} to {figure(levels[2])})"
+def _levels_finding(kind: WindowKind, sample: WindowSample, baseline: Baseline) -> Finding:
+    now, usual = sample.levels, usual_levels(baseline)
+    assert now
+    assert usual
+    found = kind.finding(sample.column.name, p10=now[0], median=now[1], p90=now[2])
+    return found.with_figures(usual_p10=usual[0], usual_median=usual[1], usual_p90=usual[2])
 
 
 @dataclass(frozen=True)
@@ -73,11 +79,8 @@ class StepCheck(Check):
     def limit(self, worst: float, margin: float) -> float:
         return max(1.5 * worst, math.log(1.25) if self.scale.by_ratio else 0.25) * margin
 
-    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
-        before = usual_levels(baseline)
-        assert sample.levels
-        assert before
-        return f"has stepped to a median of {_spelt(sample.levels)}, expected near {_spelt(before)}"
+    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+        return _levels_finding(WindowKind.STEP, sample, baseline)
 
 
 class Spread(Check):
@@ -93,11 +96,8 @@ class Spread(Check):
     def limit(self, worst: float, margin: float) -> float:
         return max(worst + math.log(3), math.log(6)) + math.log(margin)
 
-    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
-        before = usual_levels(baseline)
-        assert sample.levels
-        assert before
-        return f"has lost its spread: the median is {_spelt(sample.levels)}, expected near {_spelt(before)}"
+    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+        return _levels_finding(WindowKind.LOST_SPREAD, sample, baseline)
 
 
 @dataclass(frozen=True)
@@ -122,10 +122,11 @@ class Lean(Check):
     def limit(self, worst: float, margin: float) -> float:
         return worst + math.log(1.75) * margin
 
-    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
-        low, middle, high = map(figure, self._tails(sample))
-        side = "above" if self.upwards else "below"
-        return f"runs from {low} to {high} around a median of {middle}, expected its long tail {side} the median"
+    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+        low, middle, high = self._tails(sample)
+        return WindowKind.TAIL_SIDE.finding(
+            sample.column.name, low=low, median=middle, high=high, above=self.upwards, below=not self.upwards
+        )
 
 
 @dataclass(frozen=True)
@@ -189,11 +190,10 @@ class Jump(Check):
             return BLIND
         return max(1.75 * worst, math.log(1.25) if self.scale.by_ratio else 0.25) * margin
 
-    def explain(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> str:
+    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
         jump = self._largest(sample, baseline)
         assert jump
-        moved = f"from {figure(jump[0])} to {figure(jump[1])}"
-        return f"jumps {moved} within a few records, which is {reading / limit:.1f} times its limit"
+        return WindowKind.JUMP.finding(sample.column.name, before=jump[0], after=jump[1], times=reading / limit)
 
 
 def _after_edge(sample: WindowSample, baseline: Baseline) -> Array:
@@ -209,12 +209,10 @@ def near_profile(scale: Scale, baseline: Baseline, median: float) -> bool:
     return low - room <= median <= high + room
 
 
-def slow_drift(scale: Scale, baseline: Baseline) -> str:
+def slow_drift(field: str, scale: Scale, baseline: Baseline) -> Finding | None:
     """What to warn of, if the baseline has followed the measure to where history never was."""
     usual = usual_levels(baseline)
-    if usual is None or len(baseline.recent) < RECENT_WINDOWS:
-        return ""
-    if near_profile(scale, baseline, usual[1]):
-        return ""
+    if usual is None or len(baseline.recent) < RECENT_WINDOWS or near_profile(scale, baseline, usual[1]):
+        return None
     low, high = baseline.medians or scale.medians
-    return f"has drifted slowly to a median of {figure(usual[1])}; its profile had {figure(low)} to {figure(high)}"
+    return WindowKind.SLOW_DRIFT.finding(field, median=usual[1], low=low, high=high)

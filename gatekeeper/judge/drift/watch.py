@@ -8,9 +8,9 @@ from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import Baseline, Trailing
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.digests import drift_rule_digest
-from gatekeeper.judge.discretion import is_discreet
 from gatekeeper.judge.drift.assessing import WindowDrift
 from gatekeeper.judge.drift.catalogue import known_fields
+from gatekeeper.judge.drift.causes import is_discreet
 from gatekeeper.judge.drift.culprits import is_sliced
 from gatekeeper.judge.drift.fixed import FixedChecks
 from gatekeeper.judge.drift.learned import LearnedChecks

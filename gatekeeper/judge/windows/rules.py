@@ -11,16 +11,19 @@ import polars as pl
 from gatekeeper.columns.columns import KEY, SOUND, WRITER
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import kind_of
+from gatekeeper.findings.figures import Figure
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.guesses import Guess, GuessKind
 from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.digests import fail_share_digest, null_share_digest, varies_digest
-from gatekeeper.judge.discretion import UNQUOTED, is_discreet, is_withheld
 from gatekeeper.judge.drift import causes
 from gatekeeper.judge.drift.samples import enough_values
 from gatekeeper.judge.records.rules import failed, only
-from gatekeeper.judge.records.value_rules import shown, value_rules
+from gatekeeper.judge.records.value_rules import quoted_column, value_rules
 from gatekeeper.judge.state import EVERYONE, Scope
-from gatekeeper.judge.windows.bounds import DUPLICATE, JudgedWindow, counted, in_scope, narrowest_scope
-from gatekeeper.wording import percent
+from gatekeeper.judge.windows.bounds import DUPLICATE, JudgedWindow, counted
+from gatekeeper.judge.windows.locate import in_scope, narrowest_scope
 
 
 class Level(Enum):
@@ -33,12 +36,11 @@ class Level(Enum):
 @dataclass(frozen=True)
 class Assessment:
     level: Level
-    detail: str = ""
+    finding: Finding | None = None
+    """Why the window failed or, if it did not, a warning. None with FAILED means that the last one still stands."""
     scope: Scope = EVERYONE
-    likely_cause: str | None = None
     checks: tuple[str, ...] = ()
-    warning: str = ""
-    """What is worth a word about a window that did not fail."""
+    """The names of the drift checks that failed."""
 
 
 CLEAR = Assessment(Level.CLEAR)
@@ -63,7 +65,7 @@ class WindowRule(Protocol):
 
 
 def window_rules(contract: Contract) -> Iterator["StatedRule"]:
-    enough, discreet = enough_values(contract.window.size), is_discreet(contract)
+    enough, discreet = enough_values(contract.window.size), causes.is_discreet(contract)
     for field in contract.fields:
         if contract.window.max_fail_share < 1 and (any(value_rules(field)) or field.column.replacement):
             yield FailShare(field, enough, discreet, contract.window.max_fail_share)
@@ -88,12 +90,11 @@ class _FieldRule:
         """Whether no window of these rows can fail, so that they need no measuring."""
         return False
 
-    def _stuck_at(self, values: pl.Series) -> str:
+    def _stuck_at(self, values: pl.Series) -> Figure:
         sensitive = self.field.column.sensitive
-        is_text = values.dtype in (pl.String, pl.Binary)
-        if is_text and not sensitive and is_withheld(values[0], self.discreet):
-            return UNQUOTED
-        return shown(values[:1], sensitive)[0]
+        if values.dtype in (pl.String, pl.Binary) and not sensitive:
+            return causes.quotable(values[0], self.discreet)
+        return quoted_column(values[:1], sensitive)[0]
 
     def _rows(self, window: JudgedWindow) -> pl.DataFrame:
         field = self.field
@@ -129,13 +130,16 @@ class FailShare(_FieldRule):
         total, failing = int((applies | marks).sum()), int(marks.sum())
         if total >= self.enough and failing / total > self.limit:
             scope = narrowest_scope(window.rows, applies | marks, marks)
-            source = ", all with one key" if scope.key_digest else ""
-            source += f", all with schema id {scope.writer}" if scope.writer else ""
-            detail = (
-                f"{self.field.name} breaks its rules in {failing} of {total} records{source}, over the limit of"
-                f" {percent(self.limit)}, so its meaning may have changed"
+            found = WindowKind.FAIL_SHARE.finding(
+                self.field.name,
+                failing=failing,
+                total=total,
+                one_key=scope.key_digest is not None,
+                schema_id=scope.writer or None,
+                limit=self.limit,
+                guess=self._guess(window, marks),
             )
-            return Assessment(Level.FAILED, detail, scope, self._likely_cause(window, marks))
+            return Assessment(Level.FAILED, found, scope)
         if held and held != EVERYONE:
             rows = self._rows(window).filter(in_scope(held, window.rows) & (counted(self.field) | self._failing()))
             total, failing = rows.height, rows.filter(self._failing()).height
@@ -144,24 +148,22 @@ class FailShare(_FieldRule):
                 return Assessment(Level.FAILED, scope=held)
         return _passing(failing, total, self.limit)
 
-    def _likely_cause(self, window: JudgedWindow, failing: pl.Series) -> str | None:
+    def _guess(self, window: JudgedWindow, failing: pl.Series) -> Guess | None:
         field = self.field
         values = window.rows[field.name].filter(failing)
         values = values.explode() if field.column.repeated else values
         if values.null_count() > len(values) / 2:
-            return f"{field.name} may no longer be filled in"
+            return GuessKind.NOT_FILLED_IN.guess()
         if field.column.sensitive or values.dtype.is_nested():
             return None
         values = values.drop_nulls() if values.has_nulls() else values
         if values.n_unique() == 1 and field.values is None:
-            return causes.stuck(field, self._stuck_at(values))
+            return causes.stuck(self._stuck_at(values))
         if field.values is not None:
             gone = set(field.values).difference(self._rows(window).select(self._values()).to_series().to_list())
             commonest = values.mode().min()
             new = [commonest, *(value for value in values.unique() if value != commonest)]
-            return causes.renamed(
-                field, new, [value for value in field.values if value in gone], discreet=self.discreet
-            )
+            return causes.renamed(new, [value for value in field.values if value in gone], discreet=self.discreet)
         if kind_of(field.column) != "number":
             return None
         numbers = values.cast(pl.Float64).to_numpy()
@@ -188,8 +190,8 @@ class NullShare(_FieldRule):
         if sample.may_lack_values:
             total = self._rows(window).select(self._values().len()).item()
         if total >= self.enough and nulls / total > self.limit:
-            detail = f"{self.field.name} is null in {nulls} of {total} values, expected at most {percent(self.limit)}"
-            return Assessment(Level.FAILED, detail)
+            found = WindowKind.NULL_SHARE.finding(self.field.name, nulls=nulls, total=total, limit=self.limit)
+            return Assessment(Level.FAILED, found)
         return _passing(nulls, total, self.limit)
 
 
@@ -214,8 +216,8 @@ class Varies(_FieldRule):
         if len(values) < self.enough:
             return Assessment(Level.PASSED)
         value = self._stuck_at(values)
-        detail = f"{self.field.name} is stuck at {value} in all {len(values)} values, expected to vary"
-        return Assessment(Level.FAILED, detail, likely_cause=causes.stuck(self.field, value))
+        found = WindowKind.STUCK.finding(self.field.name, value=value, total=len(values), guess=causes.stuck(value))
+        return Assessment(Level.FAILED, found)
 
 
 StatedRule = FailShare | NullShare | Varies

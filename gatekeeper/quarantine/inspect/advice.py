@@ -123,7 +123,9 @@ def _fixes(contract: Contract, problem: Problem) -> Iterator[str]:
     for field in contract.fields:
         if field.name not in problem.fields or not re.fullmatch(_PATH, field.name):
             continue
-        inverses = {converted(field, each): _undoing(field, each) for each in reversed(CONVERSIONS)}
+        inverses = {
+            converted(field, each).sentence(field.name): _undoing(field, each) for each in reversed(CONVERSIONS)
+        }
         renamed = re.compile(rf"{re.escape(field.name)} may have been renamed to ({_PATH})")
         for cause in problem.likely_causes:
             match = renamed.fullmatch(cause)

@@ -11,6 +11,7 @@ import polars as pl
 from gatekeeper.columns.columns import ANY_RECORD, OFFSET, RECORD, WRITER, Columns, ColumnSpec, FieldType
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.profile import profile_text
+from gatekeeper.findings.stored import StoredFinding
 from gatekeeper.judge.judge import Judge
 from gatekeeper.learn.learner import LearnRequest, learn
 from gatekeeper.state.checkpoint import Checkpoint, from_records
@@ -107,7 +108,8 @@ class Gate:
     def restart(self, rows):
         """As a new owner of the partition has it: the state from its records, and the tail from `rows`, sent last."""
         first = self.state.tail[OFFSET][0]
-        state = from_records(self.stored()).state
+        findings = {one.id: StoredFinding.of(one.finding).finding() for one in self.state.incidents}
+        state = from_records(self.stored()).state.with_findings(findings)
         self.judge = Judge(self.contract)
         self.state = self.judge.with_tail(state, columns_of(rows.tail(SIZE - 1), self.contract, first), ())
 

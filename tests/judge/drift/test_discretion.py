@@ -15,7 +15,8 @@ def said(folder, keys, change, region="sensitive: true"):
     gate = Gate(folder, station=keys, region=region)
     outcome = gate.send(served(station=change))
     assert gate.stopping()["station"]
-    return repr((outcome.changes, gate.state.incidents, gate.state.baselines, gate.gauges))
+    words = [change.incident.finding.detail for change in outcome.changes]
+    return repr((words, outcome.changes, gate.state.incidents, gate.state.baselines, gate.gauges))
 
 
 @pytest.mark.parametrize(

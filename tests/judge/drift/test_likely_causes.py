@@ -2,7 +2,7 @@
 
 import pytest
 
-from gatekeeper.judge.drift.conversions import Conversion
+from gatekeeper.findings.templates import formula
 from tests.support import bikes
 from tests.support.judging import Bench, record, write_contract
 
@@ -43,4 +43,4 @@ def test_a_stated_rule_guesses_only_where_it_has_grounds(tmp_path, rules, kind, 
 
 
 def test_the_way_back_to_celsius_is_spelt_as_people_know_it():
-    assert Conversion(1 / 1.8, -32 / 1.8).formula == "− 32, then ÷1.8"
+    assert formula(1 / 1.8, -32 / 1.8) == "− 32, then ÷1.8"

@@ -109,7 +109,7 @@ def test_an_id_that_comes_back_weeks_later_keeps_its_own_cause_and_command(contr
 
 def test_the_suggested_fix_undoes_every_conversion_that_the_gate_can_guess(contract):
     for conversion in CONVERSIONS:
-        summary = summary_of(contract, [held(1, START_MS, converted(contract.fields[0], conversion))])
+        summary = summary_of(contract, [held(1, START_MS, converted(contract.fields[0], conversion).sentence("temp"))])
         sql = next_steps(summary, summary.incidents[0])[1].command.partition("'temp = ")[2].removesuffix("'")
         wrong = pl.DataFrame({"temp": [21.5 * conversion.factor + conversion.offset]})
         assert wrong.select(pl.sql_expr(sql)).item() == pytest.approx(21.5, abs=1e-9)
@@ -135,7 +135,7 @@ def test_a_missing_field_without_a_guess_is_offered_a_repair_by_its_new_name(con
 
 def test_the_suggested_fix_of_an_integer_field_gives_whole_numbers(contract):
     for conversion in CONVERSIONS:
-        summary = summary_of(contract, [held(1, START_MS, converted(contract.fields[1], conversion))])
+        summary = summary_of(contract, [held(1, START_MS, converted(contract.fields[1], conversion).sentence("n"))])
         sql = next_steps(summary, summary.incidents[0])[1].command.partition("'n = ")[2].removesuffix("'")
         fixed = pl.DataFrame({"n": [1237.0]}).select(pl.sql_expr(sql)).item()
         assert fixed == round(conversion.undo(1237))

@@ -1,0 +1,53 @@
+"""Locate: which records of a window a finding is about, so that one bad producer does not stop the others."""
+
+from typing import Any
+
+import polars as pl
+
+from gatekeeper.columns.columns import KEY, OFFSET, SOUND, WRITER
+from gatekeeper.contract.model import Field
+from gatekeeper.judge.digests import digest
+from gatekeeper.judge.records.rules import failed
+from gatekeeper.judge.state import EVERYONE, Scope
+from gatekeeper.judge.windows.bounds import JudgedWindow
+
+
+class Locator:
+    """Finds an incident's records among those of a window that are getting their verdict now."""
+
+    def __init__(self, window: JudgedWindow) -> None:
+        self._rows = window.rows[-window.new :]
+        self.offsets = self._rows.get_column(OFFSET)
+        self._in_scope: dict[Scope, pl.Series] = {}
+
+    def places(self, field: Field, scope: Scope) -> list[int]:
+        """The places in `offsets` of the readable records that have the field and are in the scope."""
+        rows = self._rows
+        chosen = rows[SOUND] & (rows[field.column.applies] | rows[failed(field)])
+        if scope != EVERYONE:
+            if scope not in self._in_scope:
+                self._in_scope[scope] = rows.select(in_scope(scope, rows)).to_series()
+            chosen &= self._in_scope[scope]
+        places: list[int] = chosen.to_numpy().nonzero()[0].tolist()
+        return places
+
+
+def in_scope(scope: Scope, rows: pl.DataFrame) -> pl.Expr:
+    """True for those of `rows` that an incident of this scope is about."""
+    chosen = pl.lit(True) if scope.writer is None else pl.col(WRITER).eq_missing(scope.writer)
+    if scope.key_digest is None:
+        return chosen
+    keys = [key for key in rows[KEY].drop_nulls().unique() if digest(key) == scope.key_digest]
+    return chosen & pl.col(KEY).is_in(pl.Series(keys, dtype=pl.Binary).implode()).fill_null(False)
+
+
+def narrowest_scope(rows: pl.DataFrame, judged: pl.Series, failing: pl.Series) -> Scope:
+    """The one key or schema id among several in the judged rows that all the failing ones share, if there is one."""
+
+    def shared(column: str) -> Any:
+        sources = rows[column].filter(failing)
+        is_one = sources[0] == sources[-1] and sources.n_unique() == 1
+        return sources[0] if is_one and rows[column].filter(judged).n_unique() > 1 else None
+
+    key = shared(KEY)
+    return Scope(None if key is None else digest(key), shared(WRITER))
