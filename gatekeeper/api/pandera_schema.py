@@ -79,7 +79,7 @@ class _Check(pa.Check):
 
     def __init__(self, find: Callable[[pl.DataFrame], _Failures], name: str, raise_warning: bool = False) -> None:
         # pandera deep-copies its checks. A plain function is not copied, and a partial would be, contract and all.
-        self._find = lambda frame: find(frame)
+        self._find: Callable[[pl.DataFrame], _Failures] = lambda frame: find(frame)
         super().__init__(self._find, name=name, error=name, raise_warning=raise_warning)
 
     def __call__(self, check_obj: Any, column: str | None = None) -> CheckResult:

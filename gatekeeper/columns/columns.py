@@ -11,9 +11,9 @@ from typing import Any, Protocol, Self
 
 import polars as pl
 
-from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import Guess, GuessKind
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.limits import MAX_RECORD_CHARS, MAX_RECORD_VALUES
 
 FieldPath = tuple[str, ...]
@@ -44,6 +44,10 @@ LAST_INSTANT_US = 253_402_300_799_999_999
 UUID_PATTERN = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 RECENT_US = range(946_684_800_000_000, 4_102_444_800_000_000)
 """The years 2000 to 2099, where a timestamp is taken to belong when guessing its true unit."""
+_TIME_UNIT_GUESSES = [
+    (factor, GuessKind.FINER_TIME_UNIT.guess(times=factor), GuessKind.COARSER_TIME_UNIT.guess(times=factor))
+    for factor in (1_000, 1_000_000)
+]
 INFERRED_DEPTH, INFERRED_SCALE = 8, 30
 """The most steps and decimal places that a field gets when it is read off a schema or a file."""
 EXACT = Context(prec=MAX_PREC, rounding=ROUND_HALF_EVEN)
@@ -188,22 +192,8 @@ class Expectation:
         return schema
 
 
-@dataclass(frozen=True)
-class Fault:
-    """A failure of bytes or shape, found before any rule looks at a value."""
-
-    reason: Reason
-    detail: str
-    field: str | None = None
-    extent: Extent = Extent.RECORD
-
-
-TOO_MANY_VALUES = Fault(
-    Reason.TOO_LARGE, f"the record, with its arrays and maps, has more than the limit of {MAX_RECORD_VALUES:,} values"
-)
-
-
-TOO_LONG = Fault(Reason.TOO_LARGE, f"the record is longer than the limit of {MAX_RECORD_CHARS:,} characters or bytes")
+TOO_MANY_VALUES = ReadingKind.TOO_MANY_VALUES.finding(limit=MAX_RECORD_VALUES)
+TOO_LONG = ReadingKind.RECORD_TOO_LONG.finding(limit=MAX_RECORD_CHARS)
 
 
 @dataclass(frozen=True)
@@ -211,10 +201,10 @@ class Columns:
     """Consecutive records: a frame with a row for each, and the faults of some rows."""
 
     frame: pl.DataFrame
-    faults: Mapping[int, Sequence[Fault]] = field(default_factory=dict)
+    faults: Mapping[int, Sequence[Finding]] = field(default_factory=dict)
 
     @classmethod
-    def complete(cls, found: pl.DataFrame, expectation: Expectation, faults: Mapping[int, Sequence[Fault]]) -> Self:
+    def complete(cls, found: pl.DataFrame, expectation: Expectation, faults: Mapping[int, Sequence[Finding]]) -> Self:
         """Fill in whatever `found` lacks as "does not apply", so that the judge always sees the same columns."""
         schema = expectation.frame_schema
         given = found.to_dict()
@@ -268,7 +258,7 @@ class ColumnsBuilder:
     """Collects the columns and faults of several writers, and puts their rows back in the batch's order."""
 
     def __init__(self, count: int, expectation: Expectation) -> None:
-        self.faults: defaultdict[int, list[Fault]] = defaultdict(list)
+        self.faults: defaultdict[int, list[Finding]] = defaultdict(list)
         self._count = count
         self._expectation = expectation
         self._rows: list[Sequence[int]] = []
@@ -377,15 +367,9 @@ def as_text(value: bytes) -> str | None:
 
 def time_unit_guess(instant_us: float) -> Guess | None:
     """The factor by which a timestamp seems to be off, if any."""
-    for factor in (1_000, 1_000_000):
+    for factor, too_large, too_small in _TIME_UNIT_GUESSES:
         if int(instant_us / factor) in RECENT_US:
-            return GuessKind.FINER_TIME_UNIT.guess(times=factor)
+            return too_large
         if int(instant_us * factor) in RECENT_US:
-            return GuessKind.COARSER_TIME_UNIT.guess(times=factor)
+            return too_small
     return None
-
-
-def unit_slip(instant_us: float) -> str:
-    if guess := time_unit_guess(instant_us):
-        return f"; {guess.sentence('it')}"
-    return ""

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, Fault, FieldPath, path_text
-from gatekeeper.findings.finding import Extent
-from gatekeeper.findings.reasons import Reason
-from gatekeeper.wording import listing
+from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldPath, path_text
+from gatekeeper.findings.figures import first_few
+from gatekeeper.findings.finding import Extent, Finding
+from gatekeeper.findings.record_kinds import ReadingKind
 
 
-def layout_faults(written: Sequence[FieldPath], specs: Sequence[ColumnSpec], expectation: Expectation) -> list[Fault]:
+def layout_faults(written: Sequence[FieldPath], specs: Sequence[ColumnSpec], expectation: Expectation) -> list[Finding]:
     """Fields that the contract does not list, and fields out of order, given the writer's paths in their order."""
     faults = []
     listed = with_parents(spec.path for spec in specs)
@@ -16,8 +16,8 @@ def layout_faults(written: Sequence[FieldPath], specs: Sequence[ColumnSpec], exp
     opened = {path[:-1] for path in listed}
     unknown = [path_text(path) for path in written if path not in listed and path[:-1] in opened]
     if unknown and expectation.report_unknown_fields:
-        detail = f"the contract does not list {listing(unknown)}"
-        faults.append(Fault(Reason.UNKNOWN_FIELD, detail, unknown[0], Extent.SCHEMA))
+        names, more = first_few(unknown)
+        faults.append(ReadingKind.UNKNOWN_FIELD.finding(unknown[0], extent=Extent.SCHEMA, fields=names, more=more))
     if expectation.exact_order:
         for record in dict.fromkeys(spec.record for spec in specs):
             faults += _out_of_order(written, with_parents(spec.path for spec in specs if spec.record == record))
@@ -29,7 +29,7 @@ def with_parents(paths: Iterable[FieldPath]) -> dict[FieldPath, None]:
     return dict.fromkeys(path[:length] for path in paths for length in range(1, len(path) + 1))
 
 
-def _out_of_order(written: Sequence[FieldPath], listed: dict[FieldPath, None]) -> Iterator[Fault]:
+def _out_of_order(written: Sequence[FieldPath], listed: dict[FieldPath, None]) -> Iterator[Finding]:
     found: dict[FieldPath, list[FieldPath]] = {path[:-1]: [] for path in listed}
     for path in filter(listed.__contains__, written):
         found[path[:-1]].append(path)
@@ -37,6 +37,5 @@ def _out_of_order(written: Sequence[FieldPath], listed: dict[FieldPath, None]) -
     for paths in found.values():
         for got, wanted in zip(paths, sorted(paths, key=places.__getitem__), strict=True):
             if got != wanted:
-                detail = f"{path_text(got)} comes where the contract has {path_text(wanted)}"
-                yield Fault(Reason.FIELD_ORDER, detail, path_text(got), Extent.SCHEMA)
+                yield ReadingKind.FIELD_ORDER.finding(path_text(got), extent=Extent.SCHEMA, expected=path_text(wanted))
                 return

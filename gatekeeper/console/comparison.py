@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gatekeeper.columns.columns import ColumnSpec, Fault, FieldPath, path_text
+from gatekeeper.columns.columns import ColumnSpec, FieldPath, path_text
 from gatekeeper.columns.layout import with_parents
 from gatekeeper.contract.model import Contract, Field
+from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.formats.interface import ParsedSchema, ReaderSchema, WrittenField
@@ -45,13 +46,13 @@ class SchemaComparison:
 
 def compare(
     schema_id: SchemaId,
-    schema: ParsedSchema | Fault,
+    schema: ParsedSchema | Finding,
     contract: Contract,
     readers: Sequence[ReaderSchema],
     concerned: Collection[str],
 ) -> Iterator[SchemaComparison]:
     """One for each kind of record that the schema holds and the contract has fields for."""
-    if isinstance(schema, Fault):
+    if isinstance(schema, Finding):
         return
     expectation = replace(contract.expectation, readers=tuple(readers))
     for kind in schema.decrypted.kinds:

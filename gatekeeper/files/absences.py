@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, Fault, FieldPath, path_text
-from gatekeeper.findings.finding import Extent
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldPath, path_text
+from gatekeeper.findings.finding import Extent, Finding
+from gatekeeper.findings.guesses import GuessKind, Renamed
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.wording import nearest, unguessed
 
 
@@ -19,13 +20,13 @@ class Absences:
         self._fresh = [name for name in present if name not in listed]
         required = (spec.name for spec in expectation.below(level) if depth >= spec.optional_steps)
         self._unguessed = unguessed([name for name in required if names.isdisjoint(spellings[name])], len(self._fresh))
-        self._faults: dict[str, Fault] = {}
+        self._faults: dict[str, Finding] = {}
 
-    def fault(self, spec: ColumnSpec) -> Fault:
+    def fault(self, spec: ColumnSpec) -> Finding:
         if spec.name not in self._faults:
             guessed = self._fresh and spec.name not in self._unguessed
             new_name = nearest(path_text(spec.path[len(self._level) :]), self._fresh) if guessed else None
-            guess = f"; it may have been renamed to {path_text((*self._level, new_name))}" if new_name else ""
-            detail = f"{spec.name} is not in {self._holder}{guess}"
-            self._faults[spec.name] = Fault(Reason.MISSING_FIELD, detail, spec.name, Extent.SCHEMA)
+            guess = GuessKind.RENAMED.guess(Renamed(path_text((*self._level, new_name)))) if new_name else None
+            found = ReadingKind.MISSING_FIELD.finding(spec.name, guess=guess, extent=Extent.SCHEMA, holder=self._holder)
+            self._faults[spec.name] = found
         return self._faults[spec.name]

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from gatekeeper.columns.columns import ANY_RECORD, RECORD, Columns, ColumnSpec, Expectation, Fault, FieldType
+from gatekeeper.columns.columns import ANY_RECORD, RECORD, Columns, ColumnSpec, Expectation, FieldType
 from gatekeeper.errors import UnusableInput
-from gatekeeper.findings.finding import Extent
-from gatekeeper.findings.reasons import Reason
-from gatekeeper.wording import HIDDEN, listing, show
+from gatekeeper.findings.figures import Figure, Spelled, Withheld, quoted
+from gatekeeper.findings.finding import Extent, Finding
+from gatekeeper.findings.record_kinds import ReadingKind
+from gatekeeper.wording import listing
 
 CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
 INTEGERS = (FieldType.INT, FieldType.LONG)
@@ -35,7 +36,7 @@ class Cells:
 
     rows: pl.Series
     values: pl.Series
-    faults: Sequence[tuple[int, Fault]] = ()
+    faults: Sequence[tuple[int, Finding]] = ()
 
 
 def converted(
@@ -43,7 +44,7 @@ def converted(
     rows: pl.Series,
     raw: pl.Series,
     values: pl.Series,
-    advice: Callable[[str], str] = lambda _: "",
+    advice: Callable[[str], str | None] = lambda _: None,
 ) -> Cells:
     """`values` is null where `raw` could not be converted, and each such cell becomes a fault."""
     if values.null_count() == raw.null_count():
@@ -51,18 +52,18 @@ def converted(
     bad = raw.is_not_null() & values.is_null()
     if raw.dtype.is_temporal():
         # Python has no value for a time beyond the year 9999, so none is fetched.
-        fault = wrong_value(spec, "a time that is not a midnight in the years 1 to 9999")
+        fault = wrong_value(spec, Spelled("a time that is not a midnight in the years 1 to 9999"))
         faults = [(row, fault) for row in rows.filter(bad)]
     else:
         found = zip(rows.filter(bad), raw.filter(bad), strict=True)
-        faults = [(row, wrong_value(spec, show(value), advice(str(value)))) for row, value in found]
+        faults = [(row, wrong_value(spec, quoted(value), advice(str(value)))) for row, value in found]
     return Cells(rows.filter(~bad), values.filter(~bad), faults)
 
 
-def wrong_value(spec: ColumnSpec, found: str, advice: str = "") -> Fault:
+def wrong_value(spec: ColumnSpec, value: Figure, hint: str | None = None) -> Finding:
     expected = _EXPECTED.get(spec.type, f"a {spec.type}")
-    detail = f"{spec.name} is {HIDDEN if spec.sensitive else found}, expected {expected}{advice}"
-    return Fault(Reason.WRONG_TYPE, detail, spec.name, Extent.VALUE)
+    value = Withheld.SENSITIVE if spec.sensitive else value
+    return ReadingKind.WRONG_VALUE.finding(spec.name, extent=Extent.VALUE, value=value, expected=expected, hint=hint)
 
 
 def entry(expectation: Expectation, record: str | None) -> str:
@@ -82,11 +83,11 @@ def entry(expectation: Expectation, record: str | None) -> str:
 def assemble(
     height: int,
     found: Mapping[ColumnSpec, Cells],
-    row_faults: Mapping[int, Sequence[Fault]],
+    row_faults: Mapping[int, Sequence[Finding]],
     record: str,
     expectation: Expectation,
 ) -> Columns:
-    own: dict[int, list[Fault]] = {}
+    own: dict[int, list[Finding]] = {}
     columns = [pl.repeat(record, height, dtype=pl.String, eager=True).alias(RECORD)]
     for spec, cells in found.items():
         # A record with many bad elements is told of its first.
@@ -99,7 +100,7 @@ def assemble(
     return Columns.complete(pl.DataFrame(columns), expectation, faults)
 
 
-def with_broken(columns: Columns, broken: Mapping[int, str | Fault], expectation: Expectation) -> Columns:
+def with_broken(columns: Columns, broken: Mapping[int, str | Finding], expectation: Expectation) -> Columns:
     """Put back the records that could not be read at all. `broken` has the place of each in the result, and why."""
     if not broken:
         return columns
@@ -108,7 +109,10 @@ def with_broken(columns: Columns, broken: Mapping[int, str | Fault], expectation
     frame = columns.frame.select(pl.all().gather(pl.select(pl.when(sound).then(sound.cum_sum() - 1)).to_series()))
     moved = places.filter(sound).to_list()
     faults = {moved[row]: found for row, found in columns.faults.items()}
-    faults |= {row: (Fault(Reason.UNDECODABLE, why) if isinstance(why, str) else why,) for row, why in broken.items()}
+    faults |= {
+        row: (ReadingKind.MALFORMED_TEXT.finding(problem=why) if isinstance(why, str) else why,)
+        for row, why in broken.items()
+    }
     return Columns.complete(frame, expectation, faults)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, Fault, FieldType, path_text
+from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, FieldType, path_text
 from gatekeeper.files.cells import CONTAINERS, TEXTS, Cells, entry, with_broken, wrong_value
 from gatekeeper.files.conventions import Ambiguous, Conventions, FixedConventions
 from gatekeeper.files.csv_layout import CsvLayout, column_names, find_layout, loose
@@ -16,6 +16,8 @@ from gatekeeper.files.json_values import ReachedValues as ReachedInJson
 from gatekeeper.files.options import CHUNK_BYTES
 from gatekeeper.files.source import InputFile
 from gatekeeper.files.text_values import read_texts, without_nulls
+from gatekeeper.findings.figures import Spelled
+from gatekeeper.findings.finding import Finding
 
 _TOTALS = ("total", "totals", "grand_total", "sum", "summe", "gesamt")
 
@@ -70,7 +72,7 @@ class _TextReader(FrameReader):
         self._parsed.clear()
         return columns
 
-    def read(self, at: ReachedColumn, spec: ColumnSpec) -> Cells | Fault | None:
+    def read(self, at: ReachedColumn, spec: ColumnSpec) -> Cells | Finding | None:
         if at.depth == len(spec.path) and spec.type not in CONTAINERS:
             texts = without_nulls(at.values, spec, self._source.options, self._source.note)
             return read_texts(at.rows, texts, spec, self.conventions)
@@ -78,7 +80,7 @@ class _TextReader(FrameReader):
             self._parsed[at] = self._parse(at)
         start, broken = self._parsed[at]
         # The text is not shown, since a sensitive field may lie inside it.
-        fault = wrong_value(spec, "in a cell that is not JSON")
+        fault = wrong_value(spec, Spelled("in a cell that is not JSON"))
         field = JsonField(spec, self.expectation, self._source.options.absent_as_null)
         return field.cells(replace(start, faults=[(row, fault) for row in broken]), at.depth, FixedConventions())
 

@@ -7,15 +7,16 @@ with nulls and let an open quote swallow the rows after it, so every other line 
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 
 import polars as pl
 
-from gatekeeper.columns.columns import TOO_LONG, Fault
+from gatekeeper.columns.columns import TOO_LONG
 from gatekeeper.files.csv_layout import CsvLayout
 from gatekeeper.files.record_size import LONG_JSON_CHARS, json_fault
 from gatekeeper.files.source import BAD_BYTES, LONG_LINE, InputFile
+from gatekeeper.findings.finding import Finding
 from gatekeeper.limits import MAX_RECORD_CHARS, MAX_ROW_LINES
 from gatekeeper.wording import counted
 
@@ -30,7 +31,7 @@ class TextTable:
     cells: pl.DataFrame
     lines: pl.Series
     """Where each row of `cells` starts."""
-    broken: dict[int, str | Fault]
+    broken: dict[int, str | Finding]
     """The records that are no row of the table, by their place among all of them."""
 
 
@@ -68,7 +69,7 @@ class _Splitter:
         trimmed = lines.str.replace(self._padding, "") if self._layout.padding else lines
         plain = self._plain(trimmed)
         used, rows = len(lines), []
-        problems: dict[int, str | Fault] = {}
+        problems: dict[int, str | Finding] = {}
         if not plain.all():
             texts, end = lines.to_list(), 0
             inside: list[int] = []
@@ -83,8 +84,8 @@ class _Splitter:
                 inside += range(at, end)
                 if isinstance(cells, str):
                     problems[at] = f"line {first_line + at} {cells}"
-                elif isinstance(cells, Fault):
-                    problems[at] = replace(cells, detail=f"line {first_line + at}: {cells.detail}")
+                elif isinstance(cells, Finding):
+                    problems[at] = cells.with_figures(line=first_line + at)
                 elif cells:
                     rows.append([*cells, at])
             plain = (plain.scatter(inside, False) if inside else plain)[:used]
@@ -113,7 +114,7 @@ class _Splitter:
         text = pl.concat([pl.Series([delimiter.join(self._schema)]), lines, pl.Series([""])]).str.join("\n")
         return pl.read_csv(text.cast(pl.Binary).item(), separator=delimiter, schema=self._schema).rechunk()
 
-    def _row(self, lines: list[str], at: int, last: bool) -> tuple[list[str] | str | Fault, int] | None:
+    def _row(self, lines: list[str], at: int, last: bool) -> tuple[list[str] | str | Finding, int] | None:
         """A row's cells or its problem, and the line after it. No cells for a line that is no record."""
         layout, width = self._layout, len(self._names)
         if lines[at].strip() == _CODE_FENCE:

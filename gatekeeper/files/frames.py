@@ -7,7 +7,7 @@ from operator import and_
 
 import polars as pl
 
-from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, Fault, FieldPath, FieldType, path_text
+from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, FieldPath, FieldType, path_text
 from gatekeeper.columns.layout import layout_faults
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.absences import Absences
@@ -16,8 +16,8 @@ from gatekeeper.files.conventions import Conventions, FixedConventions
 from gatekeeper.files.numbers import where
 from gatekeeper.files.record_size import FEWER_FIELDS, RowSizes, field_names, names_problem
 from gatekeeper.files.typed_values import plain, read_typed
-from gatekeeper.findings.finding import Extent
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.finding import Extent, Finding
+from gatekeeper.findings.record_kinds import ReadingKind
 
 
 def conform(frame: pl.DataFrame, expectation: Expectation, record: str | None = None) -> Columns:
@@ -111,14 +111,14 @@ class FrameReader:
         found = {}
         for spec in self.specs:
             cells = self._cells(named, spec, flat_records)
-            if isinstance(cells, Fault):
+            if isinstance(cells, Finding):
                 faults.append(cells)
             elif cells:
                 found[spec] = cells
         shared = dict.fromkeys(range(frame.height), tuple(faults)) if faults else {}
         return assemble(frame.height, found, shared, self.record, self.expectation)
 
-    def descend(self, at: ReachedColumn, spec: ColumnSpec) -> ReachedColumn | Fault | None:
+    def descend(self, at: ReachedColumn, spec: ColumnSpec) -> ReachedColumn | Finding | None:
         """Follow the path to its end. None where the field is excused, or everything on the way is null."""
         for depth in range(at.depth, len(spec.path)):
             step, inside = spec.path[depth], at.inside
@@ -129,26 +129,28 @@ class FrameReader:
             elif at.dtype == pl.Null:
                 return None
             else:
-                holder = path_text(spec.path[:depth])
-                detail = f"{spec.name} is not in {self._holder}, where {holder} is {_name(at.dtype)}"
-                return Fault(Reason.MISSING_FIELD, detail, spec.name, Extent.SCHEMA)
+                parent, written = path_text(spec.path[:depth]), _name(at.dtype)
+                return ReadingKind.MISSING_FIELD.finding(
+                    spec.name, extent=Extent.SCHEMA, holder=self._holder, parent=parent, written=written
+                )
         return ReachedColumn(at.rows, plain(at.values), len(spec.path))
 
-    def read(self, at: ReachedColumn, spec: ColumnSpec) -> Cells | Fault | None:
+    def read(self, at: ReachedColumn, spec: ColumnSpec) -> Cells | Finding | None:
         end = self.descend(at, spec)
         if not isinstance(end, ReachedColumn):
             return end
         if cells := read_typed(end.rows, end.values, spec, self.conventions):
             return cells
-        detail = f"{spec.name} is written as {_name(end.values.dtype)}, and the contract says {spec.type}"
-        if spec.type is FieldType.TIMESTAMP and end.values.dtype.is_integer():
-            detail += "; if the number is a time, give the field its `epoch`"
-        return Fault(Reason.WRONG_TYPE, detail, spec.name, Extent.SCHEMA)
+        dtype = end.values.dtype
+        maybe_time = "number" if spec.type is FieldType.TIMESTAMP and dtype.is_integer() else None
+        return ReadingKind.WRONG_TYPE.finding(
+            spec.name, extent=Extent.SCHEMA, written=_name(dtype), expected=spec.type.value, maybe_time=maybe_time
+        )
 
     def filled(self, column: pl.Series) -> pl.Series:
         return column.is_not_null()
 
-    def _cells(self, named: Named, spec: ColumnSpec, flat: dict[FieldPath, pl.Series]) -> Cells | Fault | None:
+    def _cells(self, named: Named, spec: ColumnSpec, flat: dict[FieldPath, pl.Series]) -> Cells | Finding | None:
         at = named.start(spec)
         if at is None and spec.path in flat:
             at = ReachedColumn(named.rows, flat[spec.path], len(spec.path))
@@ -169,7 +171,7 @@ class FrameReader:
             if spec.type is FieldType.RECORD and not named.start(spec) and (names := named.inside(spec.path))
         }
 
-    def _missing(self, spec: ColumnSpec, depth: int, column: str | None, present: Iterable[str]) -> Fault | None:
+    def _missing(self, spec: ColumnSpec, depth: int, column: str | None, present: Iterable[str]) -> Finding | None:
         """`present` are the names at that depth, inside the `column` or among the frame's own."""
         if depth < spec.optional_steps:
             return None

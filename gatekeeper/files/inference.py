@@ -14,7 +14,6 @@ from gatekeeper.columns.columns import (
     INFERRED_DEPTH,
     INFERRED_SCALE,
     ColumnSpec,
-    Fault,
     FieldPath,
     FieldType,
     path_text,
@@ -33,6 +32,7 @@ from gatekeeper.files.source import InputFile
 from gatekeeper.files.text_types import IN_CSV, IN_QUOTES, TextTypes
 from gatekeeper.files.text_values import without_nulls
 from gatekeeper.files.typed_values import plain
+from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.interface import ParsedSchema
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS
 
@@ -63,7 +63,7 @@ def json_fields(source: InputFile) -> list[ColumnSpec]:
     root, empty, too_large = _JsonShape(), True, None
     for piece in json_pieces(source, json_decoder([]), CHUNK_BYTES):
         root.add(piece.values, 0)
-        too_large = too_large or next((why for why in piece.broken.values() if isinstance(why, Fault)), None)
+        too_large = too_large or next((why for why in piece.broken.values() if isinstance(why, Finding)), None)
         empty = empty and not piece.values
     if empty and too_large:
         raise source.unusable(too_large.detail, "give a file with records that are within the limits")

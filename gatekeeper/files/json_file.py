@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, Fault, FieldPath, FieldType
+from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, FieldPath, FieldType
 from gatekeeper.columns.layout import layout_faults
 from gatekeeper.files.cells import assemble, entry, with_broken
 from gatekeeper.files.conventions import Ambiguous, Conventions, FixedConventions
@@ -14,6 +14,7 @@ from gatekeeper.files.json_records import json_pieces
 from gatekeeper.files.json_values import JsonField, ReachedValues, json_decoder
 from gatekeeper.files.options import CHUNK_BYTES
 from gatekeeper.files.source import InputFile
+from gatekeeper.findings.finding import Finding
 from gatekeeper.limits import MAX_NAME_CHARS
 
 
@@ -53,7 +54,7 @@ class KeyLayout:
         self._collections = {spec.path[:at] for spec in specs for at, step in enumerate(spec.path) if step == EACH}
         self._faults = lru_cache(1024)(lambda written: layout_faults(written, specs, expectation))
 
-    def faults(self, records: list[Any]) -> dict[int, list[Fault]]:
+    def faults(self, records: list[Any]) -> dict[int, list[Finding]]:
         if not self._wanted:
             return {}
         found = (self._faults(tuple(dict.fromkeys(self._paths(record, ())))) for record in records)

@@ -3,14 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from gatekeeper.columns.columns import TOO_LONG, Fault
+from gatekeeper.columns.columns import TOO_LONG
 from gatekeeper.files.options import FileFormat
 from gatekeeper.files.record_size import LONG_JSON_CHARS, JsonMeter, json_fault, keys_fault
 from gatekeeper.files.source import BAD_BYTES, JSON_ASIDE, LONG_LINE, InputFile
+from gatekeeper.findings.finding import Finding
 from gatekeeper.limits import MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_UNENDED_CHARS
 
 _BETWEEN = re.compile(rf"(?:[\s,]+|{JSON_ASIDE}\n)*+")
@@ -26,7 +27,7 @@ class Piece:
     values: list[Any] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
     """Where each of `values` starts."""
-    broken: dict[int, str | Fault] = field(default_factory=dict)
+    broken: dict[int, str | Finding] = field(default_factory=dict)
     """The records that are not JSON or are past a limit, by their place among all of the piece."""
 
     def add(self, text: str, line: int, decoder: json.JSONDecoder) -> None:
@@ -55,8 +56,8 @@ class Piece:
             self.values.append(value)
             self.lines.append(line)
 
-    def refuse(self, fault: Fault, line: int) -> None:
-        self.broken[len(self.values) + len(self.broken)] = replace(fault, detail=f"line {line}: {fault.detail}")
+    def refuse(self, fault: Finding, line: int) -> None:
+        self.broken[len(self.values) + len(self.broken)] = fault.with_figures(line=line)
 
 
 def json_pieces(source: InputFile, decoder: json.JSONDecoder, chars: int) -> Iterator[Piece]:

@@ -8,14 +8,15 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, Fault, FieldPath, FieldType, outline, path_text
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldPath, FieldType, outline, path_text
 from gatekeeper.files.absences import Absences
 from gatekeeper.files.cells import CONTAINERS, INTEGERS, NUMBERS, TIMES, Cells, converted, wrong_value
 from gatekeeper.files.conventions import Conventions
 from gatekeeper.files.numbers import by_value
 from gatekeeper.files.text_values import read_texts
-from gatekeeper.findings.finding import Extent
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.figures import Spelled
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.wording import show
 
 _NOT_FINITE = {"NaN", "Infinity", "-Infinity"}
@@ -35,7 +36,7 @@ class ReachedValues:
 
     rows: list[int]
     values: list[Any]
-    faults: list[tuple[int, Fault]] = field(default_factory=list)
+    faults: list[tuple[int, Finding]] = field(default_factory=list)
     _by_object: dict[int, Absences] = field(default_factory=dict)
     _by_keys: dict[tuple[FieldPath, tuple[str, ...]], Absences] = field(default_factory=dict)
 
@@ -83,7 +84,7 @@ class JsonField:
         found = ReachedValues([], [], list(start.faults))
         for row, value in zip(start.rows, start.values, strict=True):
             for end in self._below(value, depth, start):
-                if type(end) is Fault:
+                if type(end) is Finding:
                     found.faults.append((row, end))
                 else:
                     found.rows.append(row)
@@ -109,12 +110,11 @@ class JsonField:
             elif depth >= spec.optional_steps:
                 yield start.absences(value, path[:depth], self._expectation).fault(spec)
         else:
-            holder = path_text(path[:depth]) if depth else "the whole value"
-            detail = f"{spec.name} is not in the record, where {holder} is {_kind(value)}"
-            yield Fault(Reason.MISSING_FIELD, detail, spec.name, Extent.RECORD)
+            parent = path_text(path[:depth]) if depth else "the whole value"
+            yield ReadingKind.MISSING_FIELD.finding(spec.name, holder="the record", parent=parent, written=_kind(value))
 
 
-def _usable(found: ReachedValues, spec: ColumnSpec) -> tuple[list[int], list[Any], list[tuple[int, Fault]]]:
+def _usable(found: ReachedValues, spec: ColumnSpec) -> tuple[list[int], list[Any], list[tuple[int, Finding]]]:
     """Set aside the values of the wrong JSON type. A number in quotes is a string, to the gate as well."""
     kinds = _kinds_for(spec)
     present = set(map(type, found.values))
@@ -131,7 +131,7 @@ def _usable(found: ReachedValues, spec: ColumnSpec) -> tuple[list[int], list[Any
             # What stands in for a container may hold a sensitive field.
             opaque = spec.type in CONTAINERS or isinstance(value, list | dict)
             shown = _kind(value) if opaque else f"the text {show(value)}" if text else show(value)[:60]
-            faults.append((row, wrong_value(spec, shown)))
+            faults.append((row, wrong_value(spec, Spelled(shown))))
     return rows, values, faults
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation, Fault, FieldType
+from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation, FieldType
 from gatekeeper.files.cells import with_broken
 from gatekeeper.files.conventions import Ambiguous, Conventions
 from gatekeeper.files.frames import FrameReader, Named, ReachedColumn
@@ -15,6 +15,7 @@ from gatekeeper.files.options import CHUNK_BYTES, OnProgress
 from gatekeeper.files.parquet_footer import RowGroup, row_groups
 from gatekeeper.files.record_size import FEWER_FIELDS, RowSizes, field_names, names_problem
 from gatekeeper.files.source import InputFile
+from gatekeeper.findings.finding import Finding
 from gatekeeper.limits import MAX_ROW_GROUP_BYTES, MAX_ROW_GROUP_RATIO
 
 _BYTES_PER_CELL = 4
@@ -52,7 +53,7 @@ def parquet_frames(source: InputFile, chunk_bytes: int) -> Iterator[pl.DataFrame
     return (frame for frame, _ in _frames(source, chunk_bytes))
 
 
-def _frames(source: InputFile, chunk_bytes: int) -> Iterator[tuple[pl.DataFrame, Fault | None]]:
+def _frames(source: InputFile, chunk_bytes: int) -> Iterator[tuple[pl.DataFrame, Finding | None]]:
     """A row that is past a limit comes as an empty frame and its fault."""
     with _readable(source) as table:
         empty = table.clear().collect()

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gatekeeper.columns.columns import TOO_LONG, TOO_MANY_VALUES, Fault
+from gatekeeper.columns.columns import TOO_LONG, TOO_MANY_VALUES
 from gatekeeper.files.typed_values import plain
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_RECORD_VALUES
 from gatekeeper.wording import long_name
 
@@ -29,10 +30,10 @@ def names_problem(names: Collection[str], holder: str) -> str | None:
     return f"in {holder}, {long_name(longest)}" if len(longest) > MAX_NAME_CHARS else None
 
 
-def keys_fault(record: Any) -> Fault | None:
+def keys_fault(record: Any) -> Finding | None:
     """Only a record's own keys are sure to be fields. Those further in may be a map's."""
     problem = names_problem(record, "the record") if type(record) is dict else None
-    return Fault(Reason.TOO_LARGE, problem) if problem else None
+    return ReadingKind.NAMES_OVER_LIMIT.finding(problem=problem) if problem else None
 
 
 def field_names(fields: Iterable[tuple[str, object]]) -> Iterator[str]:
@@ -56,7 +57,7 @@ class RowSizes:
         values, text_bytes = _sizes_of_all(frame)
         return cls(zeros + values, zeros + text_bytes)
 
-    def faults(self) -> dict[int, Fault]:
+    def faults(self) -> dict[int, Finding]:
         found = dict.fromkeys(np.flatnonzero(self.values > MAX_RECORD_VALUES).tolist(), TOO_MANY_VALUES)
         return found | dict.fromkeys(np.flatnonzero(self.text_bytes > MAX_RECORD_CHARS).tolist(), TOO_LONG)
 
@@ -112,7 +113,7 @@ class JsonMeter:
         self._last = 0
 
     @property
-    def fault(self) -> Fault | None:
+    def fault(self) -> Finding | None:
         return (
             TOO_LONG if self.chars > MAX_RECORD_CHARS else TOO_MANY_VALUES if self._values > MAX_RECORD_VALUES else None
         )
@@ -148,7 +149,7 @@ class JsonMeter:
         return end
 
 
-def json_fault(text: str) -> Fault | None:
+def json_fault(text: str) -> Finding | None:
     """Of the text of one whole value."""
     if len(text) <= LONG_JSON_CHARS:
         return None
@@ -157,7 +158,7 @@ def json_fault(text: str) -> Fault | None:
     return meter.fault
 
 
-def python_fault(record: Any) -> Fault | None:
+def python_fault(record: Any) -> Finding | None:
     """Of a record made of dicts and lists."""
     values, unseen = 1, [record]
     while unseen and values <= MAX_RECORD_VALUES:

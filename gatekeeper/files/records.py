@@ -15,6 +15,7 @@ from gatekeeper.files.conventions import FixedConventions
 from gatekeeper.files.json_file import KeyLayout
 from gatekeeper.files.json_values import JsonField, ReachedValues
 from gatekeeper.files.record_size import python_fault
+from gatekeeper.findings.figures import Spelled
 
 _PLAIN = (str, int, float, bool, Decimal, type(None))
 
@@ -39,7 +40,9 @@ def _cells(start: ReachedValues, spec: ColumnSpec, field: JsonField) -> Cells:
     found = field.reach(start, 0)
     pairs = list(zip(found.rows, found.values, strict=True))
     usable = [(row, value) for row, value in pairs if isinstance(value, str | None)]
-    wrong = [(row, wrong_value(spec, "not bytes")) for row, value in pairs if not isinstance(value, str | None)]
+    wrong = [
+        (row, wrong_value(spec, Spelled("not bytes"))) for row, value in pairs if not isinstance(value, str | None)
+    ]
     values = [value if value is None else _bytes(value) for _, value in usable]
     rows = pl.Series([row for row, _ in usable], dtype=pl.Int64)
     return Cells(rows, pl.Series(values, dtype=pl.Binary), [*found.faults, *wrong])

@@ -76,14 +76,14 @@ def _text_nulls(spec: ColumnSpec, options: FileOptions) -> list[str]:
     return words.to_list()
 
 
-def _advice(spec: ColumnSpec, text: str) -> str:
+def _advice(spec: ColumnSpec, text: str) -> str | None:
     if spec.type in (FieldType.DATE, FieldType.TIMESTAMP):
         if re.fullmatch(r"\d{5}([.,]\d+)?", text):
-            return "; it may be a spreadsheet's serial number, so format the cells as dates"
+            return "it may be a spreadsheet's serial number, so format the cells as dates"
         if spec.type is FieldType.TIMESTAMP and re.fullmatch(r"\d{9,19}(\.\d+)?", text):
-            return "; if the number is a time, give the field its `epoch`"
+            return "if the number is a time, give the field its `epoch`"
         if re.match(NEEDS_ORDER, text):
-            return "; --date-order sets the order of day and month"
+            return "--date-order sets the order of day and month"
     if spec.type in NUMBERS and re.fullmatch(r"[+-]?[\d.]*,[\d.,]+", text):
-        return "; --decimal sets the decimal mark"
-    return ""
+        return "--decimal sets the decimal mark"
+    return None

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
-from gatekeeper.columns.columns import Columns, ColumnsBuilder, Expectation, Fault
-from gatekeeper.findings.finding import Extent
+from gatekeeper.columns.columns import Columns, ColumnsBuilder, Expectation
+from gatekeeper.findings.finding import Extent, Finding
 from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.framing import Framed, Grouped, SchemaId
 from gatekeeper.formats.interface import Bodies, ParsedSchema, PreparedSchema
 from gatekeeper.limits import MAX_WRITERS
 
-SchemaSource = Callable[[SchemaId], ParsedSchema | Fault]
+SchemaSource = Callable[[SchemaId], ParsedSchema | Finding]
 """Gives the schema with an id, or why there is none. It raises when it cannot tell, and then nothing is decoded."""
 
 
@@ -22,7 +23,7 @@ class Decoder:
         # What a body with no frame is tried against: the readers' schemas, or else the first writer's.
         self._usual: list[ParsedSchema] = [reader.schema for reader in expectation.readers]
 
-    def decode(self, frames: Sequence[Framed | Fault]) -> Columns:
+    def decode(self, frames: Sequence[Framed | Finding]) -> Columns:
         return self.decode_grouped(Grouped.of(frames))
 
     def decode_grouped(self, grouped: Grouped) -> Columns:
@@ -33,7 +34,7 @@ class Decoder:
         writers = {schema_id: self._writer(schema_id) for schema_id in grouped.schema_ids}
         for (schema_id, start), rows in grouped.rows.items():
             writer = writers[schema_id]
-            if isinstance(writer, Fault):
+            if isinstance(writer, Finding):
                 maybe_unframed = start and writer.reason is Reason.UNKNOWN_SCHEMA
                 for row in rows:
                     batch.faults[row].append((maybe_unframed and self._unframed_fault(values[row])) or writer)
@@ -45,22 +46,22 @@ class Decoder:
     def with_defaults(self, frame: Framed, fields: Iterable[str]) -> bytes:
         """The value again, with the contract's default in each of `fields` that the columns called replaceable."""
         writer = self._writer(frame.schema_id)
-        assert not isinstance(writer, Fault)
+        assert not isinstance(writer, Finding)
         return writer.with_defaults(frame.value, frame.body_start, fields)
 
-    def _writer(self, schema_id: SchemaId) -> PreparedSchema | Fault:
+    def _writer(self, schema_id: SchemaId) -> PreparedSchema | Finding:
         schema = self._schemas(schema_id)
-        return schema if isinstance(schema, Fault) else self._prepared(schema_id, schema)
+        return schema if isinstance(schema, Finding) else self._prepared(schema_id, schema)
 
-    def _prepare(self, schema_id: SchemaId, schema: ParsedSchema) -> PreparedSchema | Fault:
+    def _prepare(self, schema_id: SchemaId, schema: ParsedSchema) -> PreparedSchema | Finding:
         try:
             writer = schema.prepare(self._expectation, str(schema_id))
         except RecursionError:
-            return Fault(Reason.UNSUPPORTED_FORMAT, f"schema {schema_id} is nested too deeply", extent=Extent.SCHEMA)
+            return ReadingKind.SCHEMA_TOO_DEEP.finding(extent=Extent.SCHEMA, schema_id=str(schema_id))
         if not self._usual and schema.name is not None:
             self._usual.append(schema)
         return writer
 
-    def _unframed_fault(self, value: bytes) -> Fault | None:
+    def _unframed_fault(self, value: bytes) -> Finding | None:
         """A body with no frame that happens to start with a zero reads as a frame with a made-up id."""
         return next(filter(None, (schema.unframed_fault(value) for schema in self._usual)), None)

@@ -3,16 +3,20 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from gatekeeper.columns.columns import Fault
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.guesses import GuessKind
+from gatekeeper.findings.record_kinds import ReadingKind
 
 SchemaId = int | UUID
 SCHEMA_ID_HEADER = "__value_schema_id"
 
-TOMBSTONE = Fault(Reason.TOMBSTONE, "the value is null (a tombstone), and the contract says `tombstones: quarantine`")
+TOMBSTONE = ReadingKind.TOMBSTONE.finding()
+_IDS_DISAGREE = ReadingKind.ID_HEADERS_DISAGREE.finding(header=SCHEMA_ID_HEADER)
+_BAD_ID = ReadingKind.BAD_ID_HEADER.finding(header=SCHEMA_ID_HEADER)
 
 _CLASSIC_BYTES = 5
 _ID_BYTES = {0: _CLASSIC_BYTES, 1: 17}
@@ -36,10 +40,10 @@ class Grouped(NamedTuple):
     values: Sequence[Any]
     rows: Mapping[tuple[SchemaId, int], Sequence[int]]
     """The rows, in ascending order, of each schema id and start of the body."""
-    faults: Mapping[int, Fault]
+    faults: Mapping[int, Finding]
 
     @classmethod
-    def of(cls, frames: Sequence[Framed | Fault]) -> "Grouped":
+    def of(cls, frames: Sequence[Framed | Finding]) -> "Grouped":
         values = [frame.value if isinstance(frame, Framed) else None for frame in frames]
         return _grouped(values, {}, enumerate(frames))
 
@@ -55,13 +59,13 @@ class Framing(ABC):
     """The length of its usual frame. The values of a batch that share one are grouped without being read singly."""
 
     @abstractmethod
-    def read(self, value: bytes | None, headers: Iterable[tuple[str, bytes | None]] = ()) -> Framed | Fault: ...
+    def read(self, value: bytes | None, headers: Iterable[tuple[str, bytes | None]] = ()) -> Framed | Finding: ...
 
     @abstractmethod
     def id_in(self, prefix: bytes) -> SchemaId | None:
         """The id in the first `prefix_bytes` of a value, or None unless they are a whole frame."""
 
-    def group(self, values: Sequence[bytes | None], framed: Mapping[int, Framed | Fault]) -> Grouped:
+    def group(self, values: Sequence[bytes | None], framed: Mapping[int, Framed | Finding]) -> Grouped:
         """`framed` has the rows that the caller has read already, which must include any with an id in a header."""
         size = self.prefix_bytes
         prefixes = [value and value[:size] for value in values]
@@ -82,20 +86,20 @@ class ConfluentFraming(Framing):
 
     prefix_bytes = _CLASSIC_BYTES
 
-    def read(self, value: bytes | None, headers: Iterable[tuple[str, bytes | None]] = ()) -> Framed | Fault:
+    def read(self, value: bytes | None, headers: Iterable[tuple[str, bytes | None]] = ()) -> Framed | Finding:
         if value is None:
             return TOMBSTONE
         if headers and (ids := [text for name, text in headers if name == SCHEMA_ID_HEADER and text is not None]):
             header = ids[0]
             if any(other != header for other in ids):
                 # Java takes the last and Python the first, so two consumers would read two different records.
-                return Fault(Reason.NOT_FRAMED, f"the record has several {SCHEMA_ID_HEADER} headers that disagree")
+                return _IDS_DISAGREE
             if not header or len(header) != _ID_BYTES.get(header[0]):
-                return Fault(Reason.NOT_FRAMED, f"the {SCHEMA_ID_HEADER} header holds neither a schema id nor a GUID")
+                return _BAD_ID
             return Framed(_schema_id(header), value, 0)
         start = _ID_BYTES.get(value[0]) if value else None
         if start is None or len(value) < start:
-            return Fault(Reason.NOT_FRAMED, f"the value has no schema id; {_guess(value)}")
+            return _without_id(value)
         return Framed(_schema_id(value), value, start)
 
     def id_in(self, prefix: bytes) -> SchemaId | None:
@@ -111,12 +115,12 @@ CONFLUENT = ConfluentFraming()
 def _grouped(
     values: Sequence[bytes | None],
     shared: Mapping[tuple[SchemaId, int], Sequence[int]],
-    frames: Iterable[tuple[int, Framed | Fault]],
+    frames: Iterable[tuple[int, Framed | Finding]],
 ) -> Grouped:
     """Joins rows that are grouped already with others that were read one at a time."""
     others, faults = defaultdict(list), {}
     for row, frame in frames:
-        if isinstance(frame, Fault):
+        if isinstance(frame, Finding):
             faults[row] = frame
         else:
             others[frame.schema_id, frame.body_start].append(row)
@@ -137,17 +141,28 @@ def _schema_id(prefix: bytes) -> SchemaId:
     return UUID(bytes=prefix[1:17]) if prefix[0] else int.from_bytes(prefix[1:5])
 
 
-def _guess(value: bytes) -> str:
+def _without_id(value: bytes) -> Finding:
     if not value:
-        return "it is empty"
+        return _too_short(0)
     for prefixes, name in _LOOKALIKES:
         if value.startswith(prefixes):
-            return f"it looks like {name}"
+            return _unframed(GuessKind.OTHER_FORMAT, name)
     text = value[:200].removeprefix(b"\xef\xbb\xbf").strip()
     if len(value) < 5 and text not in (b"{}", b"[]"):
-        return f"at {len(value)} bytes it is too short to hold one"
+        return _too_short(len(value))
     if text.startswith((b"{", b"[")):
-        return "it looks like JSON"
+        return _unframed(GuessKind.OTHER_FORMAT, "JSON")
     if text.isascii() and all(word.decode().isprintable() for word in text.split()):
-        return "it looks like plain text"
-    return "it may be Avro written without a registry serializer, or another binary format"
+        return _unframed(GuessKind.OTHER_FORMAT, "plain text")
+    return _unframed(GuessKind.BINARY, "Avro written without a registry serializer")
+
+
+# Records that share one finding are judged and worded together.
+@cache
+def _too_short(size: int) -> Finding:
+    return ReadingKind.NO_SCHEMA_ID.finding(empty=not size, size=size or None)
+
+
+@cache
+def _unframed(kind: GuessKind, name: str) -> Finding:
+    return ReadingKind.NO_SCHEMA_ID.finding(guess=kind.guess(format=name))

@@ -12,13 +12,13 @@ from gatekeeper.columns.columns import (
     ColumnsBuilder,
     ColumnSpec,
     Expectation,
-    Fault,
     FieldPath,
     FieldType,
     Replacement,
     path_or_value,
 )
 from gatekeeper.errors import UnusableInput
+from gatekeeper.findings.finding import Finding
 
 
 class InvalidSchema(ValueError):
@@ -155,7 +155,7 @@ class ParsedSchema(ABC):
     def field(self, path: FieldPath) -> WrittenField: ...
 
     @abstractmethod
-    def faults(self, expectation: Expectation) -> Sequence[Fault]:
+    def faults(self, expectation: Expectation) -> Sequence[Finding]:
         """What is wrong with every record of this schema, which is one of some schema's `kinds`."""
 
     @abstractmethod
@@ -164,7 +164,7 @@ class ParsedSchema(ABC):
 
     @abstractmethod
     def to_plain(self, value: bytes, body_start: int) -> Any:
-        """The whole record as JSON values for people to read, or the Fault that keeps it from being read."""
+        """The whole record as JSON values for people to read, or the Finding that keeps it from being read."""
 
     @abstractmethod
     def open(self, bodies: Bodies) -> Iterator[OpenRecords]:
@@ -192,7 +192,7 @@ class ParsedSchema(ABC):
         """
         return iter(())
 
-    def unframed_fault(self, value: bytes) -> Fault | None:
+    def unframed_fault(self, value: bytes) -> Finding | None:
         """The fault to report if the whole value is a body of this schema, which a producer sent with no frame."""
         return None
 

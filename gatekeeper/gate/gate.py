@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
-from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.catalog import verify_if_published
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure, Outage
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.gate.batch import Batch, judgeable, next_batch
 from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.gate.continuity import Continuity
@@ -220,8 +219,8 @@ class Gate:
         self._log.warning("record_refused", topic=output.topic, source=output.source, error=str(refusal))
         partition = self._holdings.restored[output.source[0]] if output.source else None
         if partition and output.source and output.topic == topics_of(self._rulebook.contract).validated:
-            reason = Reason.TOO_LARGE if refusal.too_large else Reason.RULE
-            fault = Fault(reason, f"{output.topic} refuses the record: {refusal}")
+            kind = ReadingKind.REFUSED_FOR_SIZE if refusal.too_large else ReadingKind.REFUSED
+            fault = kind.finding(topic=output.topic, problem=str(refusal))
             partition.refused[output.source[1]] = fault
             for each in self._holdings.restored.values():
                 pending = zip(each.pending.offsets, each.pending.keys, strict=True)

@@ -9,9 +9,9 @@ from datetime import timedelta
 
 from confluent_kafka import KafkaError, Message
 
-from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import Outage
+from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.judge.state import Incident
 from gatekeeper.judge.windows.bounds import in_whole_windows
@@ -55,7 +55,7 @@ class Partition:
     """By field, the last order of `gatekeeper accept`."""
     incident_activity: dict[str, float] = field(default_factory=dict)
     """By id, when each open incident last applied to a record, in seconds since 1970."""
-    refused: dict[int, Fault] = field(default_factory=dict)
+    refused: dict[int, Finding] = field(default_factory=dict)
     """By offset, the pending records that the validated topic will not take."""
     oversized: set[int] = field(default_factory=set)
     """The pending records that the quarantine topic will not take either."""

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from confluent_kafka import Message
 
-from gatekeeper.columns.columns import Columns, Fault
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.columns.columns import Columns
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER, Framed, Grouped
 from gatekeeper.limits import MAX_RECORD_BYTES
@@ -20,8 +21,8 @@ Headers = list[tuple[str, Any]]
 UNREADABLE: Headers = []
 _BAD_NAME = (SystemError, UnicodeDecodeError)
 """How the client reports a header whose name is not UTF-8."""
-_BAD_HEADER = Fault(Reason.UNDECODABLE, "a header's name is not UTF-8, so this copy has none of the record's headers")
-_OVER_LIMIT = Fault(Reason.TOO_LARGE, f"the value is over the gate's limit of {MAX_RECORD_BYTES:,} bytes")
+_BAD_HEADER = ReadingKind.BAD_HEADER_NAME.finding()
+_OVER_LIMIT = ReadingKind.VALUE_TOO_LARGE.finding(limit=MAX_RECORD_BYTES)
 
 
 def headers_of(message: Message) -> Headers | None:
@@ -50,7 +51,7 @@ def _is_marked(headers: list[Any]) -> bool:
     return UNREADABLE in headers or any(name == SCHEMA_ID_HEADER or name.startswith(OWN_HEADERS) for name in names)
 
 
-def frame_of(value: bytes | None, headers: Headers | None) -> Framed | Fault:
+def frame_of(value: bytes | None, headers: Headers | None) -> Framed | Finding:
     if headers is None:
         return _BAD_HEADER
     if value is not None and len(value) > MAX_RECORD_BYTES:
@@ -115,15 +116,15 @@ class Records:
         for key, value, headers in zip(self.keys, self.values, self.headers, strict=True):
             yield _size_of((key, value), headers or ())
 
-    def frame(self, row: int) -> Framed | Fault:
+    def frame(self, row: int) -> Framed | Finding:
         headers = self.headers[row]
         return frame_of(self.values[row], None if headers is UNREADABLE else headers or [])
 
     @property
-    def frames(self) -> list[Framed | Fault]:
+    def frames(self) -> list[Framed | Finding]:
         return [*map(self.frame, range(len(self)))]
 
-    def grouped(self, refused: Mapping[int, Fault] | None = None) -> Grouped:
+    def grouped(self, refused: Mapping[int, Finding] | None = None) -> Grouped:
         """`refused` gives, by row, the faults that only a broker could find."""
         unusual = {row for row, found in enumerate(self.headers) if found is not None} if self.marked else set()
         if max(map(len, filter(None, self.values)), default=0) > MAX_RECORD_BYTES:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from gatekeeper.columns.columns import SOUND, Columns, ColumnSpec, Fault, FieldType
+from gatekeeper.columns.columns import SOUND, Columns, ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.loader import contract_to_refit
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Limit, Profile, read_profile
 from gatekeeper.errors import UnusableInput
+from gatekeeper.findings.finding import Finding
 from gatekeeper.learn.choices import draft_field, epoch_of, event_time_of, window_size_of
 from gatekeeper.learn.contract_text import Draft, DraftField, with_fields, with_key
 from gatekeeper.learn.evaluation import Backtest, backtest, split_history
@@ -51,7 +52,7 @@ class LearnResult:
     learned: Backtest | None
     fixed: Backtest | None
     """Both are None where history is too short for a backtest."""
-    unreadable: Sequence[Fault] = ()
+    unreadable: Sequence[Finding] = ()
     """The first fault of each kept record that is in no statistic, for its bytes or its shape."""
     added: Sequence[str] = ()
     unlisted: Sequence[str] = ()
@@ -206,7 +207,7 @@ def _fitted(request: LearnRequest, text: str, stretches: Sequence[Stretch], reco
     )
 
 
-def _unreadable(stretches: Sequence[Stretch], history: History) -> list[Fault]:
+def _unreadable(stretches: Sequence[Stretch], history: History) -> list[Finding]:
     return [
         stretch.columns.faults[row][0]
         for stretch, frame in zip(stretches, history.frames, strict=True)

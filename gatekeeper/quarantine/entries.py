@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from confluent_kafka import Message
 
-from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.findings import stored
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import GuessKind
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.findings.record_kinds import HandlingKind, text_only
+from gatekeeper.findings.record_kinds import HandlingKind, ReadingKind, text_only
 from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER, Framed, SchemaId
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.connection import Connection
@@ -136,10 +135,10 @@ class Entry(NamedTuple):
         return self.reason is Reason.TOO_LARGE and self.message.value() == b""
 
     @property
-    def frame(self) -> Framed | Fault:
+    def frame(self) -> Framed | Finding:
         if self.reason is Reason.TOO_LARGE:
             if self.is_pointer:
-                return Fault(Reason.TOO_LARGE, "the record was too large to copy, and is only in the source topic")
+                return ReadingKind.ONLY_IN_SOURCE.finding()
         elif SCHEMA_ID_HEADER not in self.texts:
             return CONFLUENT.read(self.message.value())
         return frame_of(self.message.value(), self.own_headers)

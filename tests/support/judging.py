@@ -8,9 +8,8 @@ from textwrap import dedent
 import fastavro
 from hypothesis import HealthCheck, settings
 
-from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.loader import inspect_contract, load_contract
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import CONFLUENT
 from gatekeeper.formats.known import AVRO
@@ -76,7 +75,7 @@ class Bench:
         self._ids = {}
 
     def _lookup(self, schema_id):
-        return self.schemas.get(schema_id) or Fault(Reason.UNKNOWN_SCHEMA, f"no schema {schema_id}")
+        return self.schemas.get(schema_id) or ReadingKind.UNKNOWN_SCHEMA.finding(schema_id=str(schema_id))
 
     def register(self, schema):
         text = json.dumps(schema)

@@ -13,11 +13,11 @@ from typing import IO, Any
 import cramjam
 import fastavro
 
-from gatekeeper.columns.columns import TOO_LONG, Columns, Expectation, Fault
-from gatekeeper.findings.reasons import Reason
-from gatekeeper.formats.avro.decode.decoder import SchemaDecoder
+from gatekeeper.columns.columns import TOO_LONG, Columns, Expectation
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.record_kinds import ReadingKind
+from gatekeeper.formats.avro.decode.decoder import LOST, SchemaDecoder
 from gatekeeper.formats.avro.format import parse_avro
-from gatekeeper.formats.avro.shape import LOST
 from gatekeeper.formats.interface import InvalidSchema, UnusableFile
 from gatekeeper.limits import MAX_BLOCK_BYTES, MAX_EMPTY_RECORDS, MAX_RECORD_CHARS
 from gatekeeper.wording import listing, show
@@ -26,7 +26,7 @@ _MAGIC = b"Obj\x01"
 _SYNC_BYTES = 16
 _LEAST_RECORD_BYTES = 100
 """About the memory that a record takes while it is decoded, however short it is."""
-_NOT_UNPACKED = Fault(Reason.UNDECODABLE, "the record is in a block of the file that cannot be unpacked")
+_NOT_UNPACKED = ReadingKind.DAMAGED_BLOCK.finding()
 _RUN_BYTES = 4_000_000
 """A larger block is decoded in runs of about this size."""
 _RUN_RECORDS = _RUN_BYTES // _LEAST_RECORD_BYTES
@@ -58,18 +58,18 @@ class ContainerFile:
 
     def read(self, expectation: Expectation, chunk_bytes: int) -> Iterator[Columns]:
         writer = self.schema.prepare(expectation, "file")
-        blocks: list[tuple[int, bytes | Fault]] = []
+        blocks: list[tuple[int, bytes | Finding]] = []
         size = 0
         for count, data in (run for block in self._blocks() for run in _runs(writer, *block)):
             blocks.append((count, data))
-            size += max(count * _LEAST_RECORD_BYTES, 0 if isinstance(data, Fault) else len(data))
+            size += max(count * _LEAST_RECORD_BYTES, 0 if isinstance(data, Finding) else len(data))
             if size >= chunk_bytes:
                 yield writer.read_blocks(blocks)
                 blocks, size = [], 0
         if blocks:
             yield writer.read_blocks(blocks)
 
-    def _blocks(self) -> Iterator[tuple[int, bytes | Fault]]:
+    def _blocks(self) -> Iterator[tuple[int, bytes | Finding]]:
         """Each block's count of records, and its bytes unless they are damaged."""
         row = 0
         while self._stream.peek(1):  # type: ignore[attr-defined]
@@ -105,7 +105,7 @@ class ContainerFile:
             raise UnusableFile(f"the file is cut short or damaged in {place}", _AGAIN) from None
 
 
-def _runs(writer: SchemaDecoder, count: int, data: bytes | Fault) -> Iterator[tuple[int, bytes | Fault]]:
+def _runs(writer: SchemaDecoder, count: int, data: bytes | Finding) -> Iterator[tuple[int, bytes | Finding]]:
     """Splits a block into smaller ones of whole records. Some writers put a whole table into one."""
     at = 0
     while count and isinstance(data, bytes):

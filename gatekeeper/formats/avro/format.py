@@ -7,8 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, Fault, FieldPath, Replacement
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldPath, Replacement
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.guesses import GuessKind
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.avro.decode.decoder import SchemaDecoder
 from gatekeeper.formats.avro.decode.extraction import extract
 from gatekeeper.formats.avro.fields import contract_fields, made_up_values, written_field
@@ -20,8 +22,8 @@ from gatekeeper.formats.avro.soundness import unsound_values
 from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of
 from gatekeeper.formats.interface import Assignment, Bodies, Encryption, ParsedSchema, WrittenField
 
-_UNFRAMED = Fault(
-    Reason.NOT_FRAMED, "the value has no schema id; it looks like Avro written without a registry serializer"
+_UNFRAMED = ReadingKind.NO_SCHEMA_ID.finding(
+    guess=GuessKind.OTHER_FORMAT.guess(format="Avro written without a registry serializer")
 )
 _NO_CONTRACT = Expectation(())
 
@@ -48,7 +50,7 @@ class AvroSchema(ParsedSchema):
     def field(self, path: FieldPath) -> WrittenField:
         return written_field(self.root, path)
 
-    def faults(self, expectation: Expectation) -> Sequence[Fault]:
+    def faults(self, expectation: Expectation) -> Sequence[Finding]:
         return Fit(self.root, expectation).faults
 
     def prepare(self, expectation: Expectation, label: str) -> SchemaDecoder:
@@ -56,11 +58,11 @@ class AvroSchema(ParsedSchema):
 
     def to_plain(self, value: bytes, body_start: int) -> Any:
         raw = self.codec.read_body(value, body_start)
-        return raw if isinstance(raw, Fault) else plain(self.root, raw)
+        return raw if isinstance(raw, Finding) else plain(self.root, raw)
 
     def open(self, bodies: Bodies) -> Iterator["AvroRecords"]:
         raws = dict(zip(bodies.rows, map(self.codec.read_body, bodies.values, bodies.starts), strict=True))
-        raws = {row: raw for row, raw in raws.items() if not isinstance(raw, Fault)}
+        raws = {row: raw for row, raw in raws.items() if not isinstance(raw, Finding)}
         unsound = unsound_values(self.root, RawValues(list(raws), list(raws.values())))
         by_branch: dict[int, dict[int, Any]] = {}
         for row, raw in raws.items():
@@ -85,7 +87,7 @@ class AvroSchema(ParsedSchema):
     def made_up_values(self, spec: ColumnSpec, accepted: Replacement | None) -> Iterator[Replacement | None]:
         return made_up_values(self.root, spec, accepted)
 
-    def unframed_fault(self, value: bytes) -> Fault | None:
+    def unframed_fault(self, value: bytes) -> Finding | None:
         # Any value at all is a body of a top-level `bytes`.
         return _UNFRAMED if not self.codec.verbatim and any(self.open(Bodies([0], [value], [0]))) else None
 

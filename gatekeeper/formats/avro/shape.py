@@ -7,15 +7,16 @@ from gatekeeper.columns.columns import (
     EACH,
     ColumnSpec,
     Expectation,
-    Fault,
     FieldPath,
     FieldType,
     entry_named,
     path_text,
 )
 from gatekeeper.columns.layout import layout_faults, with_parents
-from gatekeeper.findings.finding import Extent
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.figures import first_few, quoted
+from gatekeeper.findings.finding import Extent, Finding
+from gatekeeper.findings.guesses import GuessKind, Renamed
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.avro.resolution import Obstacle, obstacles, resolve
 from gatekeeper.formats.avro.schema import (
     AvroField,
@@ -30,7 +31,7 @@ from gatekeeper.formats.avro.schema import (
 )
 from gatekeeper.formats.avro.values import stands_for
 from gatekeeper.formats.avro.wire import RawValues
-from gatekeeper.wording import listing, nearest, show, unguessed
+from gatekeeper.wording import nearest, unguessed
 
 
 def step_into(schema: Schema, step: str) -> Schema | None:
@@ -98,28 +99,30 @@ class Fit:
         ]
         """Those that every record of this kind has."""
         if self.record is None and not expectation.forward_other_records:
-            detail = f"the value is {describe(schema)}, and the contract lists only {listing(expectation.records)}"
-            self.faults.append(Fault(Reason.WRONG_TYPE, detail, None, Extent.SCHEMA))
+            records, more = first_few(expectation.records)
+            self.faults.append(
+                ReadingKind.UNLISTED_RECORD.finding(
+                    extent=Extent.SCHEMA, written=describe(schema), records=records, more=more
+                )
+            )
 
-    def unreadable_values(self, records: RawValues) -> Iterator[tuple[int, Fault]]:
+    def unreadable_values(self, records: RawValues) -> Iterator[tuple[int, Finding]]:
         """The rows that hold a value which some reader would fail on."""
         for reader, resolution in self._partly_read:
             for row, obstacle in obstacles(resolution, self._schema, records):
                 yield row, self._unreadable(reader, obstacle, Extent.VALUE)
 
-    def _unreadable(self, reader: str, obstacle: Obstacle, extent: Extent) -> Fault:
+    def _unreadable(self, reader: str, obstacle: Obstacle, extent: Extent) -> Finding:
         path = obstacle.path
         field = self._names.get(path, path_text(path[:8]) if path else None)
         hidden = any(path[:length] in self._sensitive for length in range(len(path) + 1))
-        symbol = f" ({show(obstacle.symbol)})" if obstacle.symbol and not hidden else ""
-        detail = f"{reader} cannot read the record: {field or 'the value'}{symbol} {obstacle.problem}"
-        return Fault(Reason.UNREADABLE, detail, field, extent)
+        symbol = quoted(obstacle.symbol) if obstacle.symbol and not hidden else None
+        return ReadingKind.UNREADABLE.finding(
+            field, extent=extent, reader=reader, whole_value=not field, symbol=symbol, problem=obstacle.problem
+        )
 
 
-LOST = Fault(Reason.UNDECODABLE, "the record comes after a corrupt one in the same block of the file")
-
-
-def mismatch(schema: Schema, spec: ColumnSpec, depth: int, expectation: Expectation, extent: Extent) -> Fault | None:
+def mismatch(schema: Schema, spec: ColumnSpec, depth: int, expectation: Expectation, extent: Extent) -> Finding | None:
     """Why no value of `schema`, reached after `depth` steps of the field's path, can supply the field."""
     if isinstance(schema, Union):
         found = [mismatch(schema.branches[index], spec, depth, expectation, extent) for index in schema.non_null]
@@ -134,11 +137,12 @@ def mismatch(schema: Schema, spec: ColumnSpec, depth: int, expectation: Expectat
         if depth < spec.optional_steps:
             return None
         new_name = _newcomers(schema, spec.path[:depth], expectation).new_name(spec)
-        guess = f"; it may have been renamed to {path_text((*spec.path[:depth], new_name))}" if new_name else ""
-        return Fault(Reason.MISSING_FIELD, f"{spec.name} is not in the writer's schema{guess}", spec.name, extent)
-    holder = path_text(spec.path[:depth]) if depth else "the whole value"
-    detail = f"{spec.name} is not in the writer's schema, where {holder} is {describe(schema)}"
-    return Fault(Reason.MISSING_FIELD, detail, spec.name, extent)
+        guess = GuessKind.RENAMED.guess(Renamed(path_text((*spec.path[:depth], new_name)))) if new_name else None
+        return ReadingKind.MISSING_FIELD.finding(spec.name, guess=guess, extent=extent, holder="the writer's schema")
+    parent = path_text(spec.path[:depth]) if depth else "the whole value"
+    return ReadingKind.MISSING_FIELD.finding(
+        spec.name, extent=extent, holder="the writer's schema", parent=parent, written=describe(schema)
+    )
 
 
 def written_paths(schema: Schema, specs: Sequence[ColumnSpec]) -> list[FieldPath]:
@@ -147,11 +151,11 @@ def written_paths(schema: Schema, specs: Sequence[ColumnSpec]) -> list[FieldPath
     return list(dict.fromkeys((*level, field.name) for level in levels for field in fields_at(schema, level)))
 
 
-def _wrong_type(schema: Schema, spec: ColumnSpec, extent: Extent) -> Fault:
-    detail = f"{spec.name} is written as {describe(schema)}, and the contract says {spec.type}"
-    if spec.type is FieldType.TIMESTAMP and schema == Scalar("long"):
-        detail += "; if the long is a time, give the field its `epoch`"
-    return Fault(Reason.WRONG_TYPE, detail, spec.name, extent)
+def _wrong_type(schema: Schema, spec: ColumnSpec, extent: Extent) -> Finding:
+    maybe_time = "long" if spec.type is FieldType.TIMESTAMP and schema == Scalar("long") else None
+    return ReadingKind.WRONG_TYPE.finding(
+        spec.name, extent=extent, written=describe(schema), expected=spec.type.value, maybe_time=maybe_time
+    )
 
 
 class _Newcomers:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from gatekeeper.columns.columns import (
@@ -9,11 +10,12 @@ from gatekeeper.columns.columns import (
     LAST_INSTANT_US,
     MICROS_PER,
     UUID_PATTERN,
-    Fault,
     path_text,
-    unit_slip,
+    time_unit_guess,
 )
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.guesses import Guess
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.avro.schema import Enum, Scalar, Schema
 from gatekeeper.formats.avro.wire import FALSE, TRUE, RawValues, parts
 
@@ -23,9 +25,9 @@ _DAY_US = 86_400_000_000
 _Problem = Callable[[Any], str | None]
 
 
-def unsound_values(schema: Schema, cells: RawValues) -> dict[int, Fault]:
+def unsound_values(schema: Schema, cells: RawValues) -> dict[int, Finding]:
     """The first such value of each record that has one."""
-    faults: dict[int, Fault] = {}
+    faults: dict[int, Finding] = {}
     stack: list[tuple[tuple[str, ...], Schema, RawValues]] = [((), schema, cells)]
     while stack:
         path, node, (rows, values) = stack.pop()
@@ -33,8 +35,8 @@ def unsound_values(schema: Schema, cells: RawValues) -> dict[int, Fault]:
             continue
         if isinstance(node, Scalar | Enum):
             for position, problem in _problems(node, values):
-                field = path_text(path[:8])
-                faults.setdefault(rows[position], Fault(Reason.UNDECODABLE, f"{field} {problem}", field))
+                guess = _time_unit_guess(node, values[position])
+                faults.setdefault(rows[position], _unsound(path[:8], problem, guess))
         else:
             below = [
                 (path if isinstance(step, int) else (*path, step), part, inner)
@@ -42,6 +44,17 @@ def unsound_values(schema: Schema, cells: RawValues) -> dict[int, Fault]:
             ]
             stack.extend(reversed(below))
     return faults
+
+
+@lru_cache(64)
+def _unsound(path: tuple[str, ...], problem: str, guess: Guess | None) -> Finding:
+    """Records that share one finding are judged and worded together."""
+    return ReadingKind.UNSOUND_VALUE.finding(path_text(path), guess=guess, problem=problem)
+
+
+def _time_unit_guess(schema: Scalar | Enum, value: Any) -> Guess | None:
+    name, _, unit = (schema.logical or "" if isinstance(schema, Scalar) else "").rpartition("-")
+    return time_unit_guess(value * int(MICROS_PER[unit])) if "timestamp" in name else None
 
 
 def sound_integers(schema: Scalar) -> tuple[int, int]:
@@ -65,29 +78,27 @@ def _problems(schema: Scalar | Enum, values: list[Any]) -> Iterator[tuple[int, s
 def _check(schema: Scalar | Enum, values: list[Any]) -> _Problem | None:
     """A test for single values, or None where the column as a whole shows that none is needed."""
     if isinstance(schema, Enum):
-        return _within(values, 0, len(schema.symbols) - 1, lambda _: "picks an enum symbol that the schema lacks")
+        return _within(values, 0, len(schema.symbols) - 1, "picks an enum symbol that the schema lacks")
     match schema.logical or schema.kind:
         case "boolean" if not set(values) <= {TRUE, FALSE}:
             return lambda value: None if value in (TRUE, FALSE) else "is a boolean that is neither 0 nor 1"
         case "int":
-            return _within(values, *sound_integers(schema), lambda _: "is an int that does not fit in 32 bits")
+            return _within(values, *sound_integers(schema), "is an int that does not fit in 32 bits")
         case "date":
-            return _within(values, *sound_integers(schema), lambda _: "is a date outside the years 1 to 9999")
+            return _within(values, *sound_integers(schema), "is a date outside the years 1 to 9999")
         case "time-millis" | "time-micros" as name:
-            return _within(values, *sound_integers(schema), lambda _: f"is a {name} that is not within a day")
+            return _within(values, *sound_integers(schema), f"is a {name} that is not within a day")
         case "uuid" if schema.kind == "string":
             return lambda value: None if _UUID.fullmatch(value) else "is declared a uuid but is not one"
         case "decimal":
             limit, problem = 10**schema.precision, f"is a decimal that does not fit its {schema.precision} digits"
             return lambda value: None if value and abs(int.from_bytes(value, signed=True)) < limit else problem
         case name if "timestamp" in name and not name.endswith("nanos"):
-            unit = int(MICROS_PER[name.rpartition("-")[2]])
-            problem = f"is a {name} outside the years 1 to 9999"
-            return _within(values, *sound_integers(schema), lambda n: problem + unit_slip(n * unit))
+            return _within(values, *sound_integers(schema), f"is a {name} outside the years 1 to 9999")
     return None
 
 
-def _within(values: list[int], low: int, high: int, problem: Callable[[int], str]) -> _Problem | None:
+def _within(values: list[int], low: int, high: int, problem: str) -> _Problem | None:
     if low <= min(values) and max(values) <= high:
         return None
-    return lambda value: None if low <= value <= high else problem(value)
+    return lambda value: None if low <= value <= high else problem

@@ -6,17 +6,18 @@ are then checked and converted a column at a time, which is faster, and stricter
 """
 
 from collections.abc import Container, Iterator, Sequence
+from functools import lru_cache
 from io import BytesIO
 from typing import Any, NamedTuple
 
 import fastavro
 
-from gatekeeper.columns.columns import EACH, TOO_MANY_VALUES, Fault
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.columns.columns import EACH, TOO_MANY_VALUES
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.avro.scan import Malformed, TooManyValues, could_pass_limit, needs_guard, scan
 from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union
 from gatekeeper.limits import MAX_RECORD_VALUES
-from gatekeeper.wording import counted
 
 TRUE, FALSE = b"\x01", b"\x00"
 Step = str | int
@@ -44,17 +45,16 @@ class Codec:
         self._stand_in = fastavro.parse_schema(_box("root", "root", _StandIn().of(schema)))
 
     def read_body(self, data: bytes, start: int) -> Any:
-        """The raw value of a Kafka record, or a Fault."""
+        """The raw value of a Kafka record, or a Finding."""
         if self.verbatim:
             return data[start:]
         value, end = self.read_at(data, start)
-        if end != len(data) and not isinstance(value, Fault):
-            left = counted(len(data) - end, "byte")
-            return Fault(Reason.UNDECODABLE, f"the record ends with {left} left over, so another schema wrote it")
+        if end != len(data) and not isinstance(value, Finding):
+            return _bytes_left_over(len(data) - end)
         return value
 
     def read_at(self, data: bytes, start: int) -> tuple[Any, int]:
-        """The raw value that begins at `start` and where it ends, or a Fault and the end of the data."""
+        """The raw value that begins at `start` and where it ends, or a Finding and the end of the data."""
         stream = BytesIO(data)
         stream.seek(start)
         try:
@@ -81,13 +81,18 @@ class Codec:
         fastavro.schemaless_writer(stream, self._stand_in, {"root": value})
         return stream.getvalue()
 
-    def _explain(self, data: bytes, start: int) -> Fault:
+    def _explain(self, data: bytes, start: int) -> Finding:
         try:
             scan(self._schema, data, start)
         except Malformed as error:
-            place = f" at {error.field}" if error.field else ""
-            return Fault(Reason.UNDECODABLE, f"the body does not fit its schema{place}: {error.problem}", error.field)
-        return Fault(Reason.UNDECODABLE, "the body does not fit its schema")
+            return ReadingKind.MALFORMED_BODY.finding(error.field or None, problem=error.problem)
+        return ReadingKind.MALFORMED_BODY.finding()
+
+
+@lru_cache(256)
+def _bytes_left_over(size: int) -> Finding:
+    """Records that share one finding are judged and worded together."""
+    return ReadingKind.BYTES_LEFT_OVER.finding(size=size)
 
 
 def parts(

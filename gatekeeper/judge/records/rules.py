@@ -17,19 +17,17 @@ from gatekeeper.columns.columns import (
     TIMESTAMP_MS,
     WRITER,
     Columns,
-    Fault,
     in_record,
 )
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.findings.finding import Extent, Finding, FindingGroup
 from gatekeeper.findings.reasons import Action, Reason
-from gatekeeper.findings.record_kinds import RuleKind, text_only
+from gatekeeper.findings.record_kinds import RuleKind
 from gatekeeper.judge.records.row_checks import sql_failures, team_failures
 from gatekeeper.judge.records.uniqueness import UniqueKeys
 from gatekeeper.judge.records.value_rules import ValueRule, cleaned, literal, needs_cleaning, value_rules
 from gatekeeper.judge.state import Cause
 from gatekeeper.judge.verdicts import RowFindings
-from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
 from gatekeeper.wording import label
 
 _ABOUT_THE_FIELD = (Reason.MISSING_FIELD, Reason.UNREADABLE, Reason.WRONG_TYPE)
@@ -144,11 +142,8 @@ class RecordRules:
         replaceable = frame[field.column.replaceable]
         return [row for row in rows if replaceable[row]]
 
-    def _with_action(self, fault: Fault | Finding) -> Finding | None:
+    def _with_action(self, fault: Finding) -> Finding | None:
         """A decoder's finding, with what the contract does about it. None where the contract lets it pass."""
-        if not isinstance(fault, Finding):
-            detail = label(fault.detail, MAX_FAULT_DETAIL_BYTES)
-            fault = replace(text_only(fault.reason, detail, fault.field), extent=fault.extent)
         contract = self._contract
         if fault.reason is Reason.TOMBSTONE and contract.tombstones == "forward":
             return None
@@ -196,9 +191,9 @@ def _marked(height: int, rows: Sequence[int]) -> pl.Series:
     return marks.scatter(sorted(set(rows)), True) if rows else marks
 
 
-def _alike(columns: Columns) -> Iterable[tuple[Sequence[Fault], str | None, list[int]]]:
+def _alike(columns: Columns) -> Iterable[tuple[Sequence[Finding], str | None, list[int]]]:
     """The rows that have the same writer and the very same faults, as all the records of an unfit schema do."""
-    groups: dict[tuple[object, ...], tuple[Sequence[Fault], str | None, list[int]]] = {}
+    groups: dict[tuple[object, ...], tuple[Sequence[Finding], str | None, list[int]]] = {}
     writers = columns.frame[WRITER].gather(list(columns.faults)).to_list() if columns.faults else ()
     for (row, faults), writer in zip(columns.faults.items(), writers, strict=True):
         key = writer, *map(id, faults)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
-from gatekeeper.columns.columns import Fault
 from gatekeeper.errors import backoff_s
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.formats.interface import ParsedSchema
 from gatekeeper.kafka.registry.api import RegisteredSchema
@@ -114,12 +114,12 @@ class SchemaLookups:
             running = filter(None, (self._lookups[each].running for each in left))
             wait(list(running), min(1.0, left_s), FIRST_EXCEPTION)
 
-    def lookup(self, schema_id: SchemaId) -> ParsedSchema | Fault:
+    def lookup(self, schema_id: SchemaId) -> ParsedSchema | Finding:
         """The schema, or why no record with this id can be read. Raises RegistryError where it cannot tell."""
         if found := self.found(schema_id):
             return found.parsed
         hint = "Apicurio's 8-byte ids read as 0" if schema_id == 0 else _FRAMING_HINT
-        return Fault(Reason.UNKNOWN_SCHEMA, f"the registry has no usable schema with id {schema_id}; {hint}")
+        return ReadingKind.UNKNOWN_SCHEMA.finding(schema_id=str(schema_id), hint=hint)
 
     def found(self, schema_id: SchemaId) -> SearchResult | None:
         """None where no schema has the id. It waits for the registry unless the answer is in memory."""
@@ -136,7 +136,7 @@ class SchemaLookups:
 
     def announce_encryption(self, found: SearchResult, log: Logger) -> None:
         """Warns once for each set of encrypted fields, since encrypting a field takes it out of every rule."""
-        names = [] if isinstance(found.parsed, Fault) else found.parsed.encrypted_fields
+        names = [] if isinstance(found.parsed, Finding) else found.parsed.encrypted_fields
         if names and frozenset(names) not in self._announced:
             self._announced.add(frozenset(names))
             log.warning(

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from gatekeeper.columns.columns import Fault
-from gatekeeper.findings.finding import Extent
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.finding import Extent, Finding
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.formats.interface import InvalidSchema, ParsedSchema
 from gatekeeper.formats.known import format_in_registry
@@ -28,7 +27,7 @@ _AT_ONCE = 32
 @dataclass(frozen=True)
 class SearchResult:
     stored: RegisteredSchema
-    parsed: ParsedSchema | Fault
+    parsed: ParsedSchema | Finding
 
 
 class _RateLimit:
@@ -91,8 +90,10 @@ class SchemaSearch:
         try:
             return SearchResult(stored, await self.parse(stored, as_written=True))
         except InvalidSchema as error:
-            detail = f"schema {schema_id} is unusable: {error}"
-            return SearchResult(stored, Fault(Reason.UNSUPPORTED_FORMAT, detail, extent=Extent.SCHEMA))
+            found = ReadingKind.UNUSABLE_SCHEMA.finding(
+                extent=Extent.SCHEMA, schema_id=str(schema_id), problem=str(error)
+            )
+            return SearchResult(stored, found)
         except RegistryError as error:
             raise error.about(f"needed for schema {schema_id}") from None
 

@@ -11,8 +11,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from gatekeeper.columns.columns import Fault
 from gatekeeper.errors import GatekeeperError
+from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.framing import Framed, SchemaId
 from gatekeeper.formats.interface import InvalidSchema, ParsedSchema
 from gatekeeper.kafka.connection import Connection
@@ -199,7 +199,7 @@ class Trust:
 
 
 def _reads_any(schema: ParsedSchema, records: Sequence[Framed]) -> bool:
-    return any(not isinstance(schema.to_plain(value, start), Fault) for _, value, start in records)
+    return any(not isinstance(schema.to_plain(value, start), Finding) for _, value, start in records)
 
 
 def sample_of(connection: Connection, topic: str, group: str | None) -> TopicSample:

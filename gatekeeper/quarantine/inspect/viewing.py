@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from gatekeeper.columns.columns import Columns, Expectation, Fault
+from gatekeeper.columns.columns import Columns, Expectation
 from gatekeeper.contract.model import Contract
+from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
 from gatekeeper.formats.interface import Verbatim
@@ -104,16 +105,16 @@ class RecordViewer:
         self._prefetch(frames)
         return map(self._view, entries, frames)
 
-    def columns(self, frames: Sequence[Framed | Fault]) -> Columns:
+    def columns(self, frames: Sequence[Framed | Finding]) -> Columns:
         """The contract's fields in their types. Nothing in them is masked."""
         self._prefetch(frames)
         return self._decoder.decode(frames)
 
-    def _prefetch(self, frames: Sequence[Framed | Fault]) -> None:
+    def _prefetch(self, frames: Sequence[Framed | Finding]) -> None:
         ids = {frame.schema_id for frame in frames if isinstance(frame, Framed)}
         self._registry.fetch_all(ids)
 
-    def _view(self, entry: Entry, frame: Framed | Fault) -> RecordView:
+    def _view(self, entry: Entry, frame: Framed | Finding) -> RecordView:
         record, obstacle = self._decoded(frame)
         return RecordView(
             entry,
@@ -127,15 +128,15 @@ class RecordViewer:
             self._ledger.entry(entry.source_partition, entry.source_offset),
         )
 
-    def _decoded(self, frame: Framed | Fault) -> tuple[Any, str | None]:
-        if isinstance(frame, Fault):
+    def _decoded(self, frame: Framed | Finding) -> tuple[Any, str | None]:
+        if isinstance(frame, Finding):
             return None, frame.detail
         schema = self._registry.lookup(frame.schema_id)
-        if isinstance(schema, Fault):
+        if isinstance(schema, Finding):
             return None, schema.detail
         try:
             record = schema.to_plain(frame.value, frame.body_start)
-            return (None, record.detail) if isinstance(record, Fault) else (self._masker.visible(record), None)
+            return (None, record.detail) if isinstance(record, Finding) else (self._masker.visible(record), None)
         except RecursionError:
             return None, _TOO_DEEP
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from gatekeeper.columns.columns import Fault
+from gatekeeper.findings.finding import Finding
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import RegistryError
@@ -63,7 +63,7 @@ def test_a_miss_is_remembered_briefly(registry):
     now += 60
 
     assert ({verdict.reason for verdict in verdicts}, asked) == ({"unknown_schema"}, 2)
-    assert isinstance(soon, Fault)
+    assert isinstance(soon, Finding)
     assert asking.lookup(2).name == "Later"
 
 

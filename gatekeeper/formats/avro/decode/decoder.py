@@ -21,9 +21,10 @@ from gatekeeper.columns.columns import (
     Columns,
     ColumnsBuilder,
     Expectation,
-    Fault,
 )
+from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.avro.decode.extraction import by_row, extract
 from gatekeeper.formats.avro.decode.table import ENDLESS, ColumnSource, DecodeTable, Outcome, build_table
 from gatekeeper.formats.avro.rewrite import plan_patch
@@ -34,9 +35,8 @@ from gatekeeper.formats.avro.soundness import unsound_values
 from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of, in_branch, parts
 from gatekeeper.formats.interface import Bodies
 from gatekeeper.formats.native import why_not_compiled
-from gatekeeper.wording import counted
 
-LOST = Fault(Reason.UNDECODABLE, "the record comes after a corrupt one in the same block of the file")
+LOST = ReadingKind.AFTER_CORRUPT_RECORD.finding()
 _PROBLEMS: dict[int, str] = {
     Outcome.UNSOUND: "it holds a value that its type does not allow",
     Outcome.PADDED_INT: "an int is longer than 5 bytes",
@@ -46,10 +46,7 @@ _PROBLEMS: dict[int, str] = {
     Outcome.LONG_NUMBER: "a number is longer than 64 bits",
     Outcome.BAD_BRANCH: "it picks a union branch that the schema does not have",
 }
-REFUSALS = {
-    outcome: Fault(Reason.UNDECODABLE, f"the body does not fit its schema: {problem}")
-    for outcome, problem in _PROBLEMS.items()
-}
+REFUSALS = {outcome: ReadingKind.MALFORMED_BODY.finding(problem=problem) for outcome, problem in _PROBLEMS.items()}
 """The fault of a refused record in which fastavro's path, which can name the field, finds nothing wrong."""
 
 
@@ -191,7 +188,7 @@ class SchemaDecoder:
     def read_block(self, data: bytes, count: int) -> Columns:
         return self.read_blocks([(count, data)])
 
-    def read_blocks(self, blocks: Sequence[tuple[int, bytes | Fault]]) -> Columns:
+    def read_blocks(self, blocks: Sequence[tuple[int, bytes | Finding]]) -> Columns:
         """Each block is a count of records, and their bodies joined end to end or the fault that they all have.
 
         They are decoded as one, since that has a fixed cost for each field and a block may hold a single record.
@@ -201,7 +198,7 @@ class SchemaDecoder:
         values: list[Any] = []
         first = 0
         for count, data in blocks:
-            own, rest = ([], data) if isinstance(data, Fault) else self._records_of(data, count)
+            own, rest = ([], data) if isinstance(data, Finding) else self._records_of(data, count)
             rows += range(first, first + len(own))
             values += own
             for row in range(first + len(own), first + count):
@@ -224,9 +221,9 @@ class SchemaDecoder:
             found, size = found + 1, end
         return found, size
 
-    def add_raw(self, decoded: RawValues, batch: ColumnsBuilder, refused: Mapping[int, Fault] | None = None) -> None:
+    def add_raw(self, decoded: RawValues, batch: ColumnsBuilder, refused: Mapping[int, Finding] | None = None) -> None:
         """Adds the raw values that the codec gave, faults among them, to a batch. No row of `refused` gets in."""
-        broken = {row: value for row, value in zip(*decoded, strict=True) if type(value) is Fault}
+        broken = {row: value for row, value in zip(*decoded, strict=True) if type(value) is Finding}
         faults = {**(refused or {}), **broken, **unsound_values(self._schema, _without(decoded, broken))}
         cells = _without(decoded, faults)
         for row, fault in faults.items():
@@ -261,20 +258,20 @@ class SchemaDecoder:
                 }
                 self.add_raw(RawValues(rows, list(map(read, values, starts))), batch, refused)
 
-    def _records_of(self, data: bytes, count: int) -> tuple[list[Any], Fault]:
+    def _records_of(self, data: bytes, count: int) -> tuple[list[Any], Finding]:
         """A block's first records, and the fault of any others. After a corrupt one, the rest cannot be found."""
         if not count:
             return [], LOST
         return self._bodies_of(data, count) if self._compiled else self._values_of(data, count)
 
-    def _bodies_of(self, data: bytes, count: int) -> tuple[list[bytes], Fault]:
+    def _bodies_of(self, data: bytes, count: int) -> tuple[list[bytes], Finding]:
         bodies = split(self._splitting_table, data, count)
         rest = data[sum(map(len, bodies)) :]
         if len(bodies) < count:
             return [*bodies, rest], LOST
         return (bodies[:-1], _left_over(len(rest))) if rest else (bodies, LOST)
 
-    def _values_of(self, data: bytes, count: int) -> tuple[list[Any], Fault]:
+    def _values_of(self, data: bytes, count: int) -> tuple[list[Any], Finding]:
         values: list[Any] = []
         end = 0
         for _ in range(count):
@@ -283,7 +280,7 @@ class SchemaDecoder:
             values.append(value)
             if value is TOO_MANY_VALUES and (true_end := self.codec.end_of(data, start)):
                 end = true_end
-            elif isinstance(value, Fault):
+            elif isinstance(value, Finding):
                 break
         if end < len(data):
             values[-1] = _left_over(len(data) - end)
@@ -304,12 +301,12 @@ class SchemaDecoder:
         return value[:body_start] + self.codec.write_body(in_branch(union, index, record) if union else record)
 
 
-def _left_over(size: int) -> Fault:
+def _left_over(size: int) -> Finding:
     """Nothing shows which record of the block was misread or not counted, so the last one stands for it."""
-    return Fault(Reason.UNDECODABLE, f"the record's block of the file ends with {counted(size, 'byte')} left over")
+    return ReadingKind.BLOCK_LEFT_OVER.finding(size=size)
 
 
-def _without(cells: RawValues, rows: dict[int, Fault]) -> RawValues:
+def _without(cells: RawValues, rows: dict[int, Finding]) -> RawValues:
     if not rows:
         return cells
     kept = [pair for pair in zip(*cells, strict=True) if pair[0] not in rows]

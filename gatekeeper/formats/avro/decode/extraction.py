@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, Fault, FieldType, places_of
-from gatekeeper.findings.finding import Extent
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType, places_of
+from gatekeeper.findings.finding import Extent, Finding
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.avro.schema import Schema, Union
 from gatekeeper.formats.avro.shape import mismatch, step_into
 from gatekeeper.formats.avro.values import stands_for, to_series
@@ -20,12 +20,12 @@ class _Found:
 
     rows: Sequence[int]
     values: pl.Series
-    faults: Sequence[tuple[int, Fault]] = ()
+    faults: Sequence[tuple[int, Finding]] = ()
 
 
 def extract(
     schema: Schema, records: list[object], spec: ColumnSpec, expectation: Expectation
-) -> tuple[list[pl.Series], Sequence[tuple[int, Fault]]]:
+) -> tuple[list[pl.Series], Sequence[tuple[int, Finding]]]:
     """The field's column and its `applies` column, and the records whose own value cannot supply it."""
     count = len(records)
     found = _Walk(spec, expectation).find(schema, RawValues(range(count), records), 0)
@@ -71,12 +71,13 @@ class _Walk:
         series = to_series(schema, spec, cells.values)
         if not series.null_count() or series.null_count() == cells.values.count(None):
             return _Found(cells.rows, series)
-        problem = (
-            f"has more than the {38 - spec.scale} digits before the point that `scale: {spec.scale}` leaves room for"
+        fault = (
+            ReadingKind.TOO_MANY_DIGITS.finding(
+                spec.name, extent=Extent.VALUE, digits=38 - spec.scale, scale=spec.scale
+            )
             if spec.type is FieldType.DECIMAL
-            else "holds bytes that are not UTF-8, and the contract says string"
+            else ReadingKind.NOT_UTF8.finding(spec.name, extent=Extent.VALUE)
         )
-        fault = Fault(Reason.WRONG_TYPE, f"{spec.name} {problem}", spec.name, Extent.VALUE)
         kept = series.is_not_null() | pl.Series([value is None for value in cells.values])
         rows = pl.Series(cells.rows, dtype=pl.Int64)
         return _Found(rows.filter(kept).to_list(), series.filter(kept), [(row, fault) for row in rows.filter(~kept)])

@@ -11,7 +11,6 @@ from gatekeeper.columns.columns import in_record
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
-from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER, Framed
 from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.judge.records.rules import Examined
@@ -84,7 +83,7 @@ class Examiner:
         for row, record in enumerate(mended):
             repair, found = repairs.get(row, Repair()), in_order(broken_after.get(row, ()))
             if fault := repair.fault:
-                found = [text_only(fault.reason, fault.detail, fault.field), *found]
+                found = [fault, *found]
             standing = Standing.SPARED if row in spared else Standing.JUDGED if row in selected else Standing.UNSELECTED
             fixed = record is not records[row]
             candidates.append(Candidate(record, standing, found, repair.changes, fixed, clean[row], claims[row]))

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import polars as pl
 from confluent_kafka import Message
 
-from gatekeeper.columns.columns import Columns, Fault
+from gatekeeper.columns.columns import Columns
 from gatekeeper.contract.model import Topics
+from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
 from gatekeeper.kafka.log_reader import LogReader
@@ -16,7 +18,7 @@ from gatekeeper.kafka.records import Headers, frame_of, headers_of, number
 from gatekeeper.quarantine.actions.redrive.survey import PartitionIndex
 from gatekeeper.quarantine.entries import Entry, read_entries
 
-_GONE = Fault(Reason.TOO_LARGE, "the record was too large to copy, and the source topic no longer has it")
+_GONE = ReadingKind.GONE_FROM_SOURCE.finding()
 
 
 class Original(NamedTuple):
@@ -26,7 +28,7 @@ class Original(NamedTuple):
     value: bytes | None
     headers: Headers
     timestamp_ms: int | None
-    frame: Framed | Fault
+    frame: Framed | Finding
     entry: Entry | None = None
     """Set where it was quarantined."""
 
@@ -68,7 +70,7 @@ def _from_copy(entry: Entry) -> Original:
     if entry.reason is Reason.UNDECODABLE:
         # Such a copy would pass, only because it has lost the headers that could not be read.
         lost = frame_of(value, None)
-        frame = lost if isinstance(lost, Fault) and entry.detail.startswith(lost.detail) else frame
+        frame = lost if isinstance(lost, Finding) and entry.detail.startswith(lost.detail) else frame
     return Original(entry.source_offset, entry.key, value, headers, entry.timestamp_ms, frame, entry)
 
 

@@ -14,10 +14,10 @@ from itertools import groupby
 
 import polars as pl
 
-from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
-from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.findings.reasons import Action
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.judge.drift.steps import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
 from gatekeeper.kafka.log_reader import LogReader
@@ -29,7 +29,7 @@ from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.redrive.survey import PartitionIndex
 from gatekeeper.state.ledger import Ledger, Outcome
 
-_LEFT_OUT = Fault(Reason.UNDECODABLE, "left out")
+_LEFT_OUT = ReadingKind.MALFORMED_BODY.finding()
 """A record with a fault of bytes keeps its place in a window, and is in no statistic."""
 
 

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import polars as pl
 
-from gatekeeper.columns.columns import ColumnSpec, Fault
+from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.sql import Predicate, compile_predicate
 from gatekeeper.errors import UnusableInput
-from gatekeeper.findings.finding import Extent
+from gatekeeper.findings.finding import Extent, Finding
 from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.record_kinds import HandlingKind
 from gatekeeper.formats.framing import Framed, Grouped, SchemaId
 from gatekeeper.formats.interface import Assignment, Bodies, OpenRecords, ParsedSchema, Unwritable
 from gatekeeper.judge.records.value_rules import shown
@@ -43,7 +44,7 @@ class Repair(NamedTuple):
     changes: Sequence[FieldChange] = ()
     schema_id: SchemaId | None = None
     body: bytes = b""
-    fault: Fault | None = None
+    fault: Finding | None = None
     """Why there is no repaired record."""
 
 
@@ -74,7 +75,7 @@ class Repairer:
                 problem = mistakes[0].message.replace("a field of the contract", "a field of the selected records")
                 raise UnusableInput(f"{flag}: {problem}", hint)
 
-    def run(self, frames: Sequence[Framed | Fault]) -> tuple[Collection[int], dict[int, Repair]]:
+    def run(self, frames: Sequence[Framed | Finding]) -> tuple[Collection[int], dict[int, Repair]]:
         """The rows that `where` selects, and the repair of each of those that has a field to fix."""
         selected = set(range(len(frames)) if self._where is None else ())
         repairs: dict[int, Repair] = {}
@@ -82,7 +83,7 @@ class Repairer:
             records = kind.select(opened)
             selected.update(records.rows)
             if kind.mistake:
-                fault = Fault(Reason.RULE, f"--fix does not suit schema {writer.schema_id}: {kind.mistake.message}")
+                fault = HandlingKind.FIX_UNSUITED.finding(schema_id=str(writer.schema_id), problem=kind.mistake.message)
                 repairs |= dict.fromkeys(records.rows, Repair(fault=fault))
             elif kind.fixes and records.rows:
                 for position, changes in enumerate(kind.changes(records)):
@@ -94,7 +95,7 @@ class Repairer:
     ) -> Repair:
         for spec, _, after, _ in changes:
             if isinstance(after, Unevaluable):
-                return Repair(fault=Fault(Reason.RULE, f"the fix of {spec.name} {after.problem}", spec.name))
+                return Repair(fault=HandlingKind.FIX_FAILED.finding(spec.name, problem=after.problem))
         if kind.unfilled:
             # The schema's default would fill it, and pass for a real value.
             return Repair(changes, fault=kind.unfilled)
@@ -105,7 +106,7 @@ class Repairer:
                 return Repair(changes, target.schema_id, records.rewrite(position, assignments, target.schema))
             except Unwritable as error:
                 problem = str(error)
-        return Repair(changes, fault=Fault(Reason.WRONG_TYPE, f"the repaired record cannot be written: {problem}"))
+        return Repair(changes, fault=HandlingKind.REPAIR_UNWRITABLE.finding(problem=problem))
 
     def _targets(self, writer: _Target, kind: "_KindPlan") -> Iterator[_Target]:
         """The record's own schema comes first where it will do, because it keeps fields that the contract's lacks."""
@@ -123,7 +124,7 @@ class Repairer:
         if other := self._other_targets[kind]:
             yield other
 
-    def _by_kind(self, frames: Sequence[Framed | Fault]) -> Iterator[tuple[_Target, "_KindPlan", OpenRecords]]:
+    def _by_kind(self, frames: Sequence[Framed | Finding]) -> Iterator[tuple[_Target, "_KindPlan", OpenRecords]]:
         grouped = Grouped.of(frames)
         for (schema_id, start), rows in grouped.rows.items():
             if found := self._writer(schema_id):
@@ -136,7 +137,7 @@ class Repairer:
         if schema_id not in self._writers:
             schema = self._registry.lookup(schema_id)
             self._writers[schema_id] = None
-            if not isinstance(schema, Fault):
+            if not isinstance(schema, Finding):
                 kinds = {kind: _KindPlan(kind, self._contract, self._where, self._fixes) for kind in schema.kinds}
                 self._writers[schema_id] = _Target(schema_id, schema), kinds
         return self._writers[schema_id]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from gatekeeper.charsets import read_text
-from gatekeeper.columns.columns import Fault
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.formats.interface import ParsedSchema
 from gatekeeper.kafka.connection import Connection
@@ -35,7 +35,7 @@ class RepairRegistry(Registry):
         self._foreign: dict[str, RegisteredSchema] = {}
         self.mirror = SubjectMirror(self)
 
-    def lookup(self, schema_id: SchemaId) -> ParsedSchema | Fault:
+    def lookup(self, schema_id: SchemaId) -> ParsedSchema | Finding:
         return self._stand_ins.get(schema_id) or super().lookup(schema_id)
 
     def choices(self) -> Iterator[tuple[ParsedSchema, int | None, str]]:
@@ -90,6 +90,6 @@ class RepairRegistry(Registry):
     def _choice(self, stored: RegisteredSchema | None) -> Iterator[tuple[ParsedSchema, int, str]]:
         if stored and stored.id is not None:
             schema = answer_to(self.search.parsed(stored, stored.id)).parsed
-            if not isinstance(schema, Fault):
+            if not isinstance(schema, Finding):
                 self._stand_ins[stored.id] = schema
                 yield schema, stored.id, f"schema {stored.id}"
