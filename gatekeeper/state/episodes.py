@@ -10,7 +10,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
@@ -147,7 +147,7 @@ def stored_episodes(partition: int, records: Mapping[str, bytes]) -> Iterator[Ep
 
 def _episode(partition: int, stored: StoredEpisode) -> Episode:
     end = stored.end
-    nested = {
+    nested: dict[str, Any] = {
         "cause": Cause(stored.cause.reason, stored.cause.field, stored.cause.writer),
         "first_finding": stored.first_finding and stored.first_finding.finding(),
         "last_finding": stored.last_finding and stored.last_finding.finding(),
