@@ -1,7 +1,7 @@
-"""Values, counts and durations as a person would write them."""
+"""Values, counts, times and durations as a person would write them."""
 
 from collections.abc import Iterable, Sequence
-from datetime import date, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from difflib import get_close_matches
 
@@ -11,6 +11,7 @@ HIDDEN = "a sensitive value"
 MAX_VALUE_CHARS = 60
 _MOST_COMPARISONS = 10_000
 _LEAST_GUESSES = 10
+_LAST_MS_OF_9999 = 253_402_300_799_999
 _UNITS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1_000), ("ms", 1))
 
 
@@ -82,6 +83,21 @@ def duration(span: timedelta) -> str:
         if whole:
             parts.append(f"{whole}{unit}")
     return " ".join(parts[:2]) or "0s"
+
+
+def moment(time_ms: int) -> datetime:
+    """A producer may set any timestamp, and one beyond the calendar is shown as its last day."""
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=min(max(time_ms, 0), _LAST_MS_OF_9999))
+
+
+def time_text(time_ms: int) -> str:
+    """To the second, in a form that `--since` takes."""
+    return f"{moment(time_ms):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def exact_time_text(time_ms: int) -> str:
+    """The same, to the millisecond."""
+    return moment(time_ms).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def unguessed(words: Sequence[str], known: int) -> set[str]:

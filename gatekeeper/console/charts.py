@@ -14,8 +14,8 @@ import polars as pl
 from gatekeeper.columns.columns import FieldType
 from gatekeeper.contract.model import Field
 from gatekeeper.judge.records.value_rules import shown
-from gatekeeper.quarantine.inspect.timeline import Timeline, moment
-from gatekeeper.wording import counted, duration, percent
+from gatekeeper.quarantine.inspect.tally import Timeline
+from gatekeeper.wording import counted, duration, moment, percent
 
 _MIN_BUCKETS = 24
 _LANE_SLOTS = 48

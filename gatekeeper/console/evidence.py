@@ -50,44 +50,44 @@ class EvidenceReader:
 
     def evidence(self, problem: Problem) -> Evidence:
         try:
-            return self._gather(problem, problem.group) if problem.group else Evidence()
+            return self._gather(problem, problem.tally) if problem.tally else Evidence()
         except RegistryError as error:
             # The counts are still worth having, and a registry that is away may be why someone is looking.
             return Evidence(notes=[f"Records and schemas cannot be shown, because {error.message}."])
 
-    def _gather(self, problem: Problem, group: ProblemTally) -> Evidence:
+    def _gather(self, problem: Problem, tally: ProblemTally) -> Evidence:
         contract = self._summary.contract
-        readable = REASON_RANK[problem.breach.reason] > REASON_RANK[Reason.TOMBSTONE]
+        readable = REASON_RANK[problem.broken.reason] > REASON_RANK[Reason.TOMBSTONE]
         fields = [field for name in problem.fields for field in contract.fields if field.name == name and readable]
         notes = [f"{each.name} is sensitive, so its values are not drawn." for each in fields if each.column.sensitive]
         fields = [field for field in fields if not field.column.sensitive][:_MAX_FIELDS]
         candidates: dict[tuple[Reason, str | None], list[RecordView]] = {}
         during = []
-        for entries in self._members(problem, group):
+        for entries in self._members(problem, tally):
             during += [self._viewer.columns([entry.frame for entry in entries]).frame] if fields else []
             for kind, alike in _by_violation(entries).items():
                 kept = candidates.setdefault(kind, []) if len(candidates) < SAMPLES else candidates.get(kind, [])
                 kept += self._viewer.views(alike[:: max(1, len(alike) // SAMPLES)][: SAMPLES - len(kept)])
         samples = [view for view in chain(*zip_longest(*candidates.values())) if view][:SAMPLES]
         samples.sort(key=lambda view: (view.entry.source_partition, view.entry.source_offset))
-        label, before = self._before(group) if during else ("", [])
+        label, before = self._before(tally) if during else ("", [])
         drawn = [
             distribution(field, _values(field, label, before, sound=True), _values(field, "Quarantined", during))
             for field in (fields if during else ())
         ]
         if during and not before:
             notes.append("No earlier records could be read to compare with.")
-        comparisons = list(self._comparisons(problem, group)) if readable else []
+        comparisons = list(self._comparisons(problem, tally)) if readable else []
         return Evidence(samples, [each for each in drawn if each], comparisons, notes)
 
-    def _members(self, problem: Problem, group: ProblemTally) -> Iterator[list[Entry]]:
+    def _members(self, problem: Problem, tally: ProblemTally) -> Iterator[list[Entry]]:
         def belongs(entry: Entry) -> bool:
             if problem.incident:
-                return entry.incident == problem.incident and group.first_ms <= entry.time_ms <= group.last_ms
-            return not entry.incident and BrokenRule(entry.reason, entry.field, entry.rule) in group.breaches
+                return entry.incident == problem.incident and tally.first_ms <= entry.time_ms <= tally.last_ms
+            return not entry.incident and BrokenRule(entry.reason, entry.field, entry.rule) in tally.rules
 
         spans: list[tuple[int, range]] = []
-        for partition, start, stop, _ in group.stretches:
+        for partition, start, stop, _ in tally.sample_spans:
             adjoins = bool(spans) and spans[-1][0] == partition and start <= spans[-1][1].stop + 2
             if adjoins:
                 spans[-1] = partition, range(spans[-1][1].start, max(stop, spans[-1][1].stop))
@@ -98,9 +98,9 @@ class EvidenceReader:
                 if own := list(filter(belongs, entries)):
                     yield own
 
-    def _before(self, group: ProblemTally) -> tuple[str, list[pl.DataFrame]]:
+    def _before(self, tally: ProblemTally) -> tuple[str, list[pl.DataFrame]]:
         """The source's records up to the first one stopped. Where those are gone, the latest validated ones."""
-        firsts = {partition: first for partition, (first, _) in sorted(group.offsets.items())[:_MAX_PARTITIONS]}
+        firsts = {partition: first for partition, (first, _) in sorted(tally.offsets.items())[:_MAX_PARTITIONS]}
         with suppress(EnvironmentFailure):
             if frames := self._leading_to(self._topics.source, firsts):
                 return "Before", frames
@@ -116,13 +116,13 @@ class EvidenceReader:
         frames = [_sound(self._viewer.columns(Records.of(chunk).frames)) for chunk in self._reader.read(topic, spans)]
         return [frame for frame in frames if frame.height]
 
-    def _comparisons(self, problem: Problem, group: ProblemTally) -> Iterator[SchemaComparison]:
+    def _comparisons(self, problem: Problem, tally: ProblemTally) -> Iterator[SchemaComparison]:
         contract = self._summary.contract
         readers: list[ReaderSchema] = list(contract.readers)
         for subject in contract.reader_subjects:
             with suppress(UnusableInput):
                 readers.append(self._registry.reader(subject))
-        for schema_id, _ in group.schema_ids.most_common(_MAX_SCHEMAS):
+        for schema_id, _ in tally.schema_ids.most_common(_MAX_SCHEMAS):
             yield from compare(schema_id, self._registry.lookup(schema_id), contract, readers, problem.fields)
 
 

@@ -15,12 +15,10 @@ from gatekeeper.console.charts import lane, time_chart
 from gatekeeper.console.evidence import Evidence
 from gatekeeper.quarantine.entries import EVERYTHING
 from gatekeeper.quarantine.inspect import summary_output
-from gatekeeper.quarantine.inspect.advice import command, next_steps
-from gatekeeper.quarantine.inspect.details import finding_and_cause, without_sensitive
+from gatekeeper.quarantine.inspect.advice import next_steps, resume_command
 from gatekeeper.quarantine.inspect.summary import Problem, Summary
-from gatekeeper.quarantine.inspect.timeline import moment
-from gatekeeper.quarantine.inspect.viewing import bytes_text, is_of, value_text
-from gatekeeper.wording import counted, percent, printable
+from gatekeeper.quarantine.inspect.viewing import bytes_text, is_in_fields, value_text
+from gatekeeper.wording import counted, moment, percent, printable
 
 DETAILED_INCIDENTS, DETAILED_OTHERS = 20, 10
 """How many problems get a section of their own in a report. Its overview lists them all."""
@@ -95,7 +93,7 @@ def _environment() -> Environment:
         "value": _short_value,
     }
     environment.tests["web_address"] = lambda text: text.startswith(("https://", "http://")) and " " not in text
-    helpers = (bytes_text, command, finding_and_cause, is_of, lane, next_steps, time_chart, without_sensitive)
+    helpers = (bytes_text, is_in_fields, lane, next_steps, resume_command, time_chart)
     environment.globals |= {helper.__name__: helper for helper in helpers}
     environment.globals |= {
         "words": summary_output,

@@ -13,9 +13,11 @@ from gatekeeper.errors import GatekeeperError
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.settings import topics_of
-from gatekeeper.quarantine.entries import EVERYTHING, open_reader, read_entries, stored_spans
-from gatekeeper.quarantine.inspect.summary import Problem, Summary, conclude, gate_states
+from gatekeeper.quarantine.entries import open_reader, read_entries, stored_spans
+from gatekeeper.quarantine.inspect.summary import Problem, Summary, summary_of
 from gatekeeper.quarantine.inspect.tally import QuarantineTally
+from gatekeeper.state.decisions import read_decisions
+from gatekeeper.state.episodes import GroupState
 from gatekeeper.state.ledger import Ledger
 
 FRESH_S = 2.0
@@ -104,7 +106,9 @@ class SummaryWatch:
             each in spans and spans[each].start == span.start and spans[each].stop >= span.stop
             for each, span in self._counted.items()
         )
-        tally, counted = (self._tally, self._counted) if self._tally and goes_on else (QuarantineTally(ledger), {})
+        tally, counted = (
+            (self._tally, self._counted) if self._tally and goes_on else (QuarantineTally(self.contract, ledger), {})
+        )
         unread = {
             each: range(counted[each].stop, span.stop) if each in counted else span for each, span in spans.items()
         }
@@ -115,5 +119,5 @@ class SummaryWatch:
                 raise GatekeeperError("the console is stopping")
             tally.add(entries)
         self._tally, self._counted, self._decided = tally, spans, decided
-        states = gate_states(reader, self.contract, self._group_name)
-        return conclude(self.contract, self._group_name, EVERYTHING, tally, ledger, states)
+        state = GroupState.load(reader, self._topics, self._group_name)
+        return summary_of(tally, self._group_name, state, read_decisions(reader, self.contract, self._group_name))

@@ -29,8 +29,6 @@ _SMALL_FETCHES = {
     "queued.min.messages": "10000",
 }
 """The client's limits count compressed bytes and leave out headers, and these records are mostly repeated headers."""
-_decode_header = lru_cache(1024)(stored.decode_header)
-"""The records that one window holds mostly have the same header."""
 
 
 class Entry(NamedTuple):
@@ -85,7 +83,8 @@ class Entry(NamedTuple):
 
     def findings(self, contract: Contract) -> stored.HeaderFindings:
         """All that is wrong with it, in the same form whichever release quarantined it. There is always a first."""
-        if (found := self._header_findings()) and found.findings:
+        data = gate_headers.own_finding_header(headers_of(self.message) or [])
+        if data and (found := _decode_header(data)) and found.findings:
             return found
         first = text_only(self.reason, "", self.field, rule=self.rule, incident=self.incident)
         return stored.HeaderFindings(released_details.findings_in(self.detail, first, contract))
@@ -148,18 +147,23 @@ class Entry(NamedTuple):
         frame = self.frame
         return frame.schema_id if isinstance(frame, Framed) else None
 
-    def _header_findings(self) -> stored.HeaderFindings | None:
-        data = gate_headers.own_finding_header(headers_of(self.message) or [])
-        return _decode_header(data) if data else None
-
     def _text(self, name: str) -> str | None:
         found = self.texts.get(name)
         return found.decode(errors="replace") if found else None
 
 
+@lru_cache(1024)
+def _decode_header(data: bytes) -> stored.HeaderFindings | None:
+    """Cached, since the records that one window holds often have the same header."""
+    found = stored.decode_header(data)
+    return found and replace(found, findings=[*map(released_details.with_guess_as_data, found.findings)])
+
+
 def hide_sensitive(finding: Finding, contract: Contract) -> Finding:
     """The gate leaves such values out, but a record may have been stopped before its field was marked."""
     names = [field.name for field in contract.fields if field.column.sensitive]
+    if not names:
+        return finding
     if finding.kind is not HandlingKind.TEXT_ONLY:
         return finding.hiding(names)
     guess = finding.guess

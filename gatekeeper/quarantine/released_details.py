@@ -14,8 +14,8 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import Guess, GuessKind, Renamed, Rescaled
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.findings.record_kinds import text_only
-from gatekeeper.judge.state import Cause
+from gatekeeper.findings.record_kinds import HandlingKind, text_only
+from gatekeeper.judge.state import Cause, Incident
 
 _QUOTED = r"""b?(?:'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)…?"""
 # A record's own text is always quoted, so skipping quotes keeps it from posing as the gate's words.
@@ -52,7 +52,7 @@ def findings_in(detail: str, first: Finding, contract: Contract) -> list[Finding
     names = [field.name for field in contract.fields]
     findings = []
     for number, sentence in enumerate(_split(_BETWEEN_SENTENCES, detail)):
-        found = with_guess(sentence, text_only(Reason.RULE, "", _subject(sentence, names)) if number else first)
+        found = _with_guess(sentence, text_only(Reason.RULE, "", _subject(sentence, names)) if number else first)
         if since := _SINCE_AT_END.search(statement := found.statement):
             statement = statement[: since.start()]
             reason = _window_reason(statement.removeprefix(found.field or "")) if number else first.reason
@@ -66,10 +66,21 @@ def findings_in(detail: str, first: Finding, contract: Contract) -> list[Finding
     return findings
 
 
-def with_guess(sentence: str, about: Finding) -> Finding:
-    """One sentence, parted into what it found and its guess at why. `about` gives all that is not words."""
-    statement, *guesses = _split(_BEFORE_GUESS, sentence)
-    return replace(about.with_figures(text=statement), guess=_guess("; ".join(guesses), about.field))
+def finding_of(incident: Incident) -> Finding:
+    """That of an open incident, from the words in its checkpoint."""
+    cause, guess = incident.cause, incident.likely_cause
+    found = text_only(cause.reason, incident.detail, cause.field, likely_cause=guess, action=incident.action)
+    return with_guess_as_data(replace(found, incident=incident.id))
+
+
+def with_guess_as_data(found: Finding) -> Finding:
+    """A gate that goes on with an incident from a released checkpoint has only its words to pass on."""
+    if found.kind is not HandlingKind.TEXT_ONLY:
+        return found
+    if found.guess is None:
+        return _with_guess(found.statement, found)
+    is_words = found.guess.kind is GuessKind.TEXT_ONLY
+    return replace(found, guess=_guess(str(found.likely_cause), found.field)) if is_words else found
 
 
 def incident_start(detail: bytes) -> int | None:
@@ -108,6 +119,12 @@ def _window_reason(predicate: str) -> Reason:
 
 def _subject(sentence: str, fields: Iterable[str]) -> str | None:
     return max((name for name in fields if sentence.startswith((f"{name} ", f"{name}'s "))), key=len, default=None)
+
+
+def _with_guess(sentence: str, about: Finding) -> Finding:
+    """One sentence, parted into what it found and its guess at why. `about` gives all that is not words."""
+    statement, *guesses = _split(_BEFORE_GUESS, sentence)
+    return replace(about.with_figures(text=statement), guess=_guess("; ".join(guesses), about.field))
 
 
 def _guess(text: str, field: str | None) -> Guess | None:

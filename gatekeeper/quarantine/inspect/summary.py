@@ -1,4 +1,4 @@
-"""What a quarantine holds: its counts, joined with what the gates know about their incidents."""
+"""What a quarantine holds: its counts, joined with the gates' incidents and episodes and the operators' decisions."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,22 +7,18 @@ from enum import StrEnum
 from itertools import chain
 
 from gatekeeper.contract.model import Contract
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.reasons import WINDOW_REASONS
 from gatekeeper.judge.digests import digest
-from gatekeeper.judge.state import Cause, Incident
+from gatekeeper.judge.state import Cause
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import topics_of
-from gatekeeper.quarantine.entries import EVERYTHING, Selection, read_entries
-from gatekeeper.quarantine.inspect.details import (
-    WINDOW_MARK,
-    finding_and_cause,
-    sentences,
-    subject_of,
-    without_sensitive,
-)
-from gatekeeper.quarantine.inspect.tally import WINDOW_REASONS, BrokenRule, ProblemTally, QuarantineTally
-from gatekeeper.state.checkpoint import Checkpoint
-from gatekeeper.state.commands import checkpoints
+from gatekeeper.quarantine import released_details
+from gatekeeper.quarantine.entries import EVERYTHING, Selection, hide_sensitive, read_entries
+from gatekeeper.quarantine.inspect.tally import BrokenRule, LikelyCause, ProblemTally, QuarantineTally
+from gatekeeper.state.decisions import Decision, read_decisions
+from gatekeeper.state.episodes import Episode, GroupState
 from gatekeeper.state.ledger import Ledger, Outcome
 
 _MINOR_SHARE = 0.2
@@ -40,49 +36,60 @@ class ProblemStatus(StrEnum):
 
 @dataclass(frozen=True)
 class Problem:
-    """An episode of an incident, or the records that one rule stopped outside any incident."""
+    """An incident's records from one stretch of time, or the records that one rule stopped outside any incident."""
 
     incident: str | None
     status: ProblemStatus | None
-    breach: BrokenRule
-    detail: str
-    likely_causes: tuple[str, ...]
+    broken: BrokenRule
+    finding: Finding
+    """The latest of an open incident, and otherwise that of the earliest record. Sensitive values are hidden."""
+    causes: tuple[LikelyCause, ...]
+    """Those about its own field first. The rest are of other incidents that hold the same records."""
     fields: tuple[str, ...]
     """The contract's fields that it is about, its own first."""
-    group: ProblemTally | None
+    tally: ProblemTally | None
     """None for an open incident that no record names."""
+    episodes: tuple[Episode, ...] = ()
+    """The stored ones that its records belong to, on any partition."""
     recurs: bool = False
-    """The same id has other episodes."""
+    """The same incident is also the problem of another stretch of time."""
     beside: "Problem | None" = None
     """The incident that holds its records, or that has the same field and borders on them."""
 
     @property
+    def likely_causes(self) -> list[str]:
+        return list(dict.fromkeys(cause.sentence for cause in self.causes))
+
+    @property
     def records(self) -> int:
-        return self.group.records if self.group else 0
+        return self.tally.records if self.tally else 0
 
     @property
     def waiting(self) -> int:
-        return self.group.waiting if self.group else 0
+        return self.tally.waiting if self.tally else 0
 
     @property
     def slug(self) -> str:
         """A name that is safe in a URL, and stays the same as records arrive."""
-        episode = self.group.first_ms if self.group and self.recurs else None
-        plain = self.incident and self.incident.isascii() and self.incident.isalnum() and episode is None
-        return str(self.incident) if plain else digest(self.incident, str(self.breach), self.breach.field, episode)
+        first_ms = self.tally.first_ms if self.tally and self.recurs else None
+        plain = self.incident and self.incident.isascii() and self.incident.isalnum() and first_ms is None
+        return str(self.incident) if plain else digest(self.incident, str(self.broken), self.broken.field, first_ms)
 
 
 @dataclass(frozen=True)
 class Summary:
     contract: Contract
-    group_name: str
+    group: str
     selection: Selection
     incidents: Sequence[Problem]
     """Open ones first, then the latest first."""
     others: Sequence[Problem]
     """The largest first."""
     halts: Mapping[int, Halt]
+    """By partition, with sensitive values hidden."""
     ledger: Ledger
+    decisions: Sequence[Decision]
+    """The latest first."""
     notes: Sequence[str]
 
     @property
@@ -90,176 +97,190 @@ class Summary:
         return [*self.incidents, *self.others]
 
     @property
-    def groups(self) -> list[ProblemTally]:
-        return [problem.group for problem in self.problems if problem.group]
+    def tallies(self) -> list[ProblemTally]:
+        return [problem.tally for problem in self.problems if problem.tally]
 
     @property
     def records(self) -> int:
-        return sum(group.records for group in self.groups)
+        return sum(tally.records for tally in self.tallies)
 
     @property
     def waiting(self) -> int:
-        return sum(group.waiting for group in self.groups)
+        return sum(tally.waiting for tally in self.tallies)
 
     @property
     def outcomes(self) -> Counter[Outcome]:
-        return sum((group.outcomes for group in self.groups), Counter())
+        return sum((tally.outcomes for tally in self.tallies), Counter())
 
     @property
     def open_incidents(self) -> int:
         return sum(problem.status is ProblemStatus.OPEN for problem in self.incidents)
 
-    def find(self, name: str) -> Problem | None:
-        """By its slug. An incident's id gives its latest episode, or else the incident that holds the same records."""
-
-        def ids(problem: Problem) -> list[str]:
-            causes = (Cause(reason, field) for field in problem.fields for reason in WINDOW_REASONS)
-            return [cause.incident_id(self.contract.name) for cause in causes]
-
-        found = chain(
-            (each for each in self.problems if each.slug == name),
-            (each for each in self.incidents if each.incident == name),
-            (each for each in self.incidents if len(each.fields) > 1 and name in ids(each)),
-        )
-        return next(found, None)
-
     @property
     def clean(self) -> bool:
         return not (self.waiting or self.halts or self.open_incidents)
 
+    def find(self, name: str) -> Problem | None:
+        """By its slug. An incident's id gives its latest problem, or else the incident that holds the same records."""
+        found = chain(
+            (each for each in self.problems if each.slug == name),
+            (each for each in self.incidents if each.incident == name),
+            (each for each in self.incidents if each.tally and name in each.tally.holding_incidents),
+        )
+        return next(found, None)
 
-def summarise(reader: LogReader, contract: Contract, group_name: str, selection: Selection = EVERYTHING) -> Summary:
+
+def summarise(reader: LogReader, contract: Contract, group: str, selection: Selection = EVERYTHING) -> Summary:
     """Read the whole quarantine once. It needs no registry, and asks Kafka only for offsets and records."""
     topics = topics_of(contract)
-    ledger = Ledger.load(reader, topics)
-    tally = QuarantineTally(ledger)
-    for entries in read_entries(reader, topics, selection, on_foreign=tally.add_foreign):
-        tally.add(entries)
-    return conclude(contract, group_name, selection, tally, ledger, gate_states(reader, contract, group_name))
+    counts = QuarantineTally(contract, Ledger.load(reader, topics))
+    for entries in read_entries(reader, topics, selection, on_foreign=counts.add_foreign):
+        counts.add(entries)
+    state, decisions = GroupState.load(reader, topics, group), read_decisions(reader, contract, group)
+    return summary_of(counts, group, state, decisions, selection)
 
 
-def gate_states(reader: LogReader, contract: Contract, group_name: str) -> dict[int, Checkpoint]:
-    topics = topics_of(contract)
-    exist = reader.partition_count(topics.state) and reader.partition_count(topics.source)
-    return checkpoints(reader, contract, group_name) if exist else {}
-
-
-def conclude(
-    contract: Contract,
-    group_name: str,
-    selection: Selection,
-    tally: QuarantineTally,
-    ledger: Ledger,
-    states: Mapping[int, Checkpoint],
+def summary_of(
+    counts: QuarantineTally,
+    group: str,
+    state: GroupState,
+    decisions: Sequence[Decision] = (),
+    selection: Selection = EVERYTHING,
 ) -> Summary:
-    live: dict[str, dict[int, Incident]] = {}
-    for partition, checkpoint in sorted(states.items()):
-        for incident in checkpoint.state.incidents:
-            live.setdefault(incident.id, {})[partition] = incident
-    groups = sorted(tally.groups, key=lambda group: -group.last_ms)
-    named = [group for group in groups if group.incident]
-    episodes = Counter(group.incident for group in named)
-    incidents = []
-    for group in named:
-        own = live.get(group.incident or "", {})
-        current = next(iter(live.pop(str(group.incident)).values())) if _reaches(group, own) else None
-        status = ProblemStatus.OPEN if current else ProblemStatus.CLOSED if states else ProblemStatus.UNKNOWN
-        incidents.append(replace(_problem(contract, group, status, current), recurs=episodes[group.incident] > 1))
-    for own in live.values():
-        if _wanted(current := next(iter(own.values())), selection):
-            holder = next((each for each in incidents if each.group and _reaches(each.group, own)), None)
-            incidents.append(_unnamed(contract, current, holder if current.action.stops else None))
-    incidents.sort(
-        key=lambda problem: (problem.status is not ProblemStatus.OPEN, problem.status is not ProblemStatus.WARNING)
+    """Read `state` after the records, so that it has the episodes of all of them."""
+    contract = counts.contract
+    tallies = sorted(counts.tallies, key=lambda tally: -tally.last_ms)
+    named = [tally for tally in tallies if tally.incident]
+    incidents = _incidents(contract, named, state, selection)
+    loose = sorted((each for each in tallies if not each.incident), key=lambda each: (-each.records, str(*each.rules)))
+    others = [_beside_incident(_problem(contract, tally), incidents, contract.window.size) for tally in loose]
+    halts = {
+        partition: Halt(halt.offset, hide_sensitive(halt.violation, contract))
+        for partition, checkpoint in sorted(state.checkpoints.items())
+        if (halt := checkpoint.halt)
+    }
+    notes = list(_notes(contract, group, counts.foreign, bool(named) and not state.checkpoints))
+    return Summary(contract, group, selection, incidents, others, halts, counts.ledger, decisions[::-1], notes)
+
+
+def _incidents(
+    contract: Contract, tallies: Sequence[ProblemTally], state: GroupState, selection: Selection
+) -> list[Problem]:
+    """Those that records name, and then the open ones that none does. `tallies` has the latest first."""
+    unmatched: dict[str | None, list[Episode]] = {}
+    for (_, incident_id), own in state.episodes.items():
+        if still_open := [each for each in own if each.end is None]:
+            unmatched.setdefault(incident_id, []).extend(still_open)
+    repeats = Counter(tally.incident for tally in tallies)
+    problems = []
+    for tally in tallies:
+        is_open = _has_records_since(tally, unmatched.get(tally.incident, ()))
+        latest = _latest_finding(unmatched.pop(tally.incident)[0], state) if is_open else None
+        closed = ProblemStatus.CLOSED if state.checkpoints else ProblemStatus.UNKNOWN
+        problem = _problem(contract, tally, _episodes_of(tally, state), latest)
+        status = ProblemStatus.OPEN if is_open else closed
+        problems.append(replace(problem, status=status, recurs=repeats[tally.incident] > 1))
+    for episodes in unmatched.values():
+        if _is_selected(episodes[0], selection):
+            holder = next((each for each in problems if each.tally and _has_records_since(each.tally, episodes)), None)
+            problems.append(_without_records(contract, episodes, _latest_finding(episodes[0], state), holder))
+    order = ProblemStatus.OPEN, ProblemStatus.WARNING
+    return sorted(problems, key=lambda problem: [problem.status is not status for status in order])
+
+
+def _has_records_since(tally: ProblemTally, episodes: Sequence[Episode]) -> bool:
+    return any(tally.offsets.get(each.partition, (-1, -1))[1] >= each.first_offset for each in episodes)
+
+
+def _episodes_of(tally: ProblemTally, state: GroupState) -> tuple[Episode, ...]:
+    return tuple(
+        episode
+        for partition, (first, last) in sorted(tally.offsets.items())
+        for episode in state.episodes_within(partition, tally.incident or "", range(first, last + 1))
+        if episode.action.stops
     )
-    loose = sorted((group for group in groups if not group.incident), key=lambda g: (-g.records, str(*g.breaches)))
-    others = [_placed(_problem(contract, group, None, None), incidents, contract.window.size) for group in loose]
-    halts = {partition: state.halt for partition, state in sorted(states.items()) if state.halt}
-    notes = list(_notes(contract, group_name, tally.foreign, bool(named) and not states))
-    return Summary(contract, group_name, selection, incidents, others, halts, ledger, notes)
 
 
-def _reaches(group: ProblemTally, open_on: Mapping[int, Incident]) -> bool:
-    """Whether the group has records from after the incident opened, and so is not an earlier episode of it."""
-    return any(group.offsets.get(each, (-1, -1))[1] >= incident.since_offset for each, incident in open_on.items())
+def _latest_finding(episode: Episode, state: GroupState) -> Finding:
+    """Of an open episode. Where a released gate judged it last, only the checkpoint has it, in words."""
+    if episode.last_finding:
+        return released_details.with_guess_as_data(episode.last_finding)
+    incidents = state.checkpoints[episode.partition].state.incidents
+    return released_details.finding_of(next(each for each in incidents if each.id == episode.incident))
 
 
-def _wanted(incident: Incident, selection: Selection) -> bool:
+def _is_selected(episode: Episode, selection: Selection) -> bool:
     """An incident without records is shown unless a filter rules it out, or can only be answered by records."""
     rest = replace(selection, since_ms=None, incidents=frozenset(), fields=frozenset())
     return (
         rest == EVERYTHING
-        and (not selection.incidents or incident.id in selection.incidents)
-        and (not selection.fields or incident.cause.field in selection.fields)
+        and (not selection.incidents or episode.incident in selection.incidents)
+        and (not selection.fields or episode.cause.field in selection.fields)
     )
 
 
 def _problem(
-    contract: Contract, group: ProblemTally, status: ProblemStatus | None, current: Incident | None
+    contract: Contract, tally: ProblemTally, episodes: tuple[Episode, ...] = (), latest: Finding | None = None
 ) -> Problem:
-    names = [field.name for field in contract.fields]
-    breach = BrokenRule(current.cause.reason, current.cause.field) if current else _cause_of(contract, group)
-    said = sentences(without_sensitive(group.example, contract))
-    telling = [each for each in said if (WINDOW_MARK in each) == (breach.reason in WINDOW_REASONS)] or said
-    sentence = next((each for each in telling if subject_of(each, names) == breach.field), telling[0])
-    detail = finding_and_cause(without_sensitive(current.detail, contract) if current else sentence)[0]
-    least = _MINOR_SHARE * max(group.guesses.values(), default=0)
-    guesses = [guess for guess, count in group.guesses.most_common() if count >= least]
-    guesses += [current.likely_cause] if current and current.likely_cause else []
-    # The rest are the guesses of other incidents that hold the same records.
-    guesses.sort(key=lambda guess: subject_of(guess, names) != breach.field)
-    causes = tuple(dict.fromkeys(without_sensitive(guess, contract) for guess in guesses))
-    held = [each for each in said if WINDOW_MARK in each]
-    mentioned = [breach.field, *(subject_of(each, names) for each in (*causes, *held))]
-    fields = tuple(dict.fromkeys(name for name in mentioned if name and name in names))
-    return Problem(group.incident, status, breach, detail.partition(WINDOW_MARK)[0], causes, fields, group)
+    """`latest` is the finding of its incident, if that is open."""
+    latest = latest and hide_sensitive(latest, contract)
+    # A record's header may have had no room for the finding of the window that held it, but its episode has it.
+    opening = [hide_sensitive(each.first_finding, contract) for each in episodes[:1] if each.first_finding]
+    in_header = [each for each in tally.example if tally.incident and each.incident == tally.incident]
+    own = next(chain(in_header, opening), None)
+    cause: Finding | Cause | None = latest or own or released_details.window_cause(tally.incident, contract)
+    least = _MINOR_SHARE * max(tally.causes.values(), default=0)
+    causes = [each for each, count in tally.causes.most_common() if count >= least]
+    causes += LikelyCause.in_findings([latest] if latest else () if in_header else opening)
+    broken = BrokenRule(cause.reason, cause.field) if cause else tally.rules.most_common(1)[0][0]
+    causes.sort(key=lambda each: each.field != broken.field)
+    held = [each.field for each in tally.example if each.reason in WINDOW_REASONS]
+    fields = _contract_fields(contract, broken.field, *(each.field for each in causes), *held)
+    finding = latest or own or tally.example[0]
+    return Problem(tally.incident, None, broken, finding, tuple(dict.fromkeys(causes)), fields, tally, episodes)
 
 
-def _cause_of(contract: Contract, group: ProblemTally) -> BrokenRule:
-    """Headers name a record's first violation, not its incident's rule. The id is a digest of that, so try each."""
-    writers = [None, *map(str, group.schema_ids)]
-    candidates = [Cause(reason, field.name) for field in contract.fields for reason in WINDOW_REASONS]
-    candidates += [Cause(breach.reason, breach.field, writer) for breach in group.breaches for writer in writers]
-    for cause in candidates if group.incident else ():
-        if cause.incident_id(contract.name) == group.incident:
-            return BrokenRule(cause.reason, cause.field)
-    return group.breaches.most_common(1)[0][0]
-
-
-def _unnamed(contract: Contract, incident: Incident, holder: Problem | None) -> Problem:
-    cause = incident.cause
-    detail, guess = finding_and_cause(without_sensitive(incident.detail, contract))
-    likely = incident.likely_cause or guess
+def _without_records(
+    contract: Contract, episodes: Sequence[Episode], latest: Finding, holder: Problem | None
+) -> Problem:
+    """An open incident that only warns, or whose records all name another, the `holder`."""
+    first, latest = episodes[0], hide_sensitive(latest, contract)
     return Problem(
-        incident.id,
-        ProblemStatus.OPEN if incident.action.stops else ProblemStatus.WARNING,
-        BrokenRule(cause.reason, cause.field),
-        detail,
-        (without_sensitive(likely, contract),) if likely else (),
-        tuple(field.name for field in contract.fields if field.name == cause.field),
+        first.incident,
+        ProblemStatus.OPEN if first.action.stops else ProblemStatus.WARNING,
+        BrokenRule(first.cause.reason, first.cause.field),
+        latest,
+        tuple(LikelyCause.in_findings([latest])),
+        _contract_fields(contract, first.cause.field),
         None,
-        beside=holder,
+        tuple(episodes),
+        beside=holder if first.action.stops else None,
     )
 
 
-def _placed(problem: Problem, incidents: Sequence[Problem], window_size: int) -> Problem:
+def _contract_fields(contract: Contract, *names: str | None) -> tuple[str, ...]:
+    known = {field.name for field in contract.fields}
+    return tuple(dict.fromkeys(name for name in names if name and name in known))
+
+
+def _beside_incident(problem: Problem, incidents: Sequence[Problem], window_size: int) -> Problem:
     """A change that begins or ends late in a window leaves failing records just outside its incident."""
-    assert problem.group
+    assert problem.tally
     for incident in incidents:
-        if incident.group and problem.breach.field in incident.fields:
+        if incident.tally and problem.broken.field in incident.fields:
             # Transaction markers take offsets too, up to one for each record.
-            reach, spans = 2 * window_size, incident.group.offsets
+            reach, spans = 2 * window_size, incident.tally.offsets
             if all(
                 each in spans and spans[each][0] - reach <= first and last <= spans[each][1] + reach
-                for each, (first, last) in problem.group.offsets.items()
+                for each, (first, last) in problem.tally.offsets.items()
             ):
                 return replace(problem, beside=incident)
     return problem
 
 
-def _notes(contract: Contract, group_name: str, foreign: int, stateless: bool) -> Iterator[str]:
+def _notes(contract: Contract, group: str, foreign: int, stateless: bool) -> Iterator[str]:
     topics = topics_of(contract)
     if stateless:
-        yield f"The group {group_name} has no state, so it is not known which incidents are open. Is --group right?"
+        yield f"The group {group} has no state, so it is not known which incidents are open. Is --group right?"
     if foreign:
         yield f"Left out: {foreign:,} of the records in {topics.quarantine}, which no gate of {topics.source} wrote."

@@ -4,18 +4,29 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from gatekeeper.judge.verdicts import Ending
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.entries import EVERYTHING
-from gatekeeper.quarantine.inspect.advice import command, next_steps
-from gatekeeper.quarantine.inspect.details import without_sensitive
+from gatekeeper.quarantine.inspect.advice import next_steps, resume_command
 from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
 from gatekeeper.quarantine.inspect.tally import MAX_LISTED, ProblemTally
-from gatekeeper.quarantine.inspect.timeline import exact_time_text, time_text
+from gatekeeper.state.decisions import Decision, DecisionKind
+from gatekeeper.state.episodes import Episode, EpisodeEnd
 from gatekeeper.state.ledger import Outcome
-from gatekeeper.wording import counted, listing, printable
+from gatekeeper.wording import counted, exact_time_text, listing, printable, time_text
 
 MAX_SHOWN = 20
 """How many incidents the text has, and how many other problems. The JSON has them all."""
+_DECISIONS_SHOWN = 5
+_ENDINGS = {
+    Ending.RECOVERED: "its rule passed again",
+    Ending.ESCALATED: "its warning became a failure",
+    Ending.RULE_CHANGED: "the contract changed",
+    Ending.ACCEPTED: "accepted",
+    Ending.SCHEMA_GONE: "its schema was no longer sent",
+    Ending.OFFSETS_RESET: "the group's offsets were reset",
+    Ending.UNKNOWN: "not recorded",
+}
 
 
 def summary_text(summary: Summary) -> str:
@@ -25,7 +36,7 @@ def summary_text(summary: Summary) -> str:
         blocks += [list(_problem_lines(summary, problem)) for problem in problems[:MAX_SHOWN]]
         if more := len(problems[MAX_SHOWN:]):
             blocks.append([f"And {counted(more, noun)} more, which --format json lists."])
-    blocks.append(list(summary.notes))
+    blocks += [list(_decision_lines(summary)), list(summary.notes)]
     if summary.problems or summary.halts:
         blocks.append(summary.contract.owner.lines())
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
@@ -34,9 +45,9 @@ def summary_text(summary: Summary) -> str:
 def summary_json(summary: Summary) -> dict[str, Any]:
     contract = summary.contract
     reasons: Counter[str] = Counter()
-    for group in summary.groups:
-        for breach, count in group.breaches.items():
-            reasons[breach.reason] += count
+    for tally in summary.tallies:
+        for broken, count in tally.rules.items():
+            reasons[broken.reason] += count
     return {
         "contract": contract.label,
         "topic": topics_of(contract).quarantine,
@@ -50,9 +61,10 @@ def summary_json(summary: Summary) -> dict[str, Any]:
         ],
         "others": [_problem_json(summary, problem) for problem in summary.others],
         "halts": [
-            {"partition": each, "offset": halt.offset, "detail": without_sensitive(halt.violation.detail, contract)}
+            {"partition": each, "offset": halt.offset, "detail": halt.violation.detail}
             for each, halt in summary.halts.items()
         ],
+        "decisions": [_decision_json(decision) for decision in summary.decisions],
         "notes": list(summary.notes),
         "owner": contract.owner.model_dump(exclude_none=True),
     }
@@ -63,18 +75,18 @@ def outcomes_text(waiting: int, outcomes: Mapping[Outcome, int]) -> str:
     return f"({', '.join(parts)})" if outcomes else "(all waiting)" if waiting > 1 else "(waiting)"
 
 
-def offsets_text(group: ProblemTally) -> str:
-    spans = sorted(group.offsets.items())
+def offsets_text(tally: ProblemTally) -> str:
+    spans = sorted(tally.offsets.items())
     return listing([f"{first}{f'..{last}' * (last > first)} in partition {each}" for each, (first, last) in spans], 4)
 
 
-def schema_ids_text(group: ProblemTally) -> str:
-    ids = [str(schema_id) for schema_id, _ in group.schema_ids.most_common()]
+def schema_ids_text(tally: ProblemTally) -> str:
+    ids = [str(schema_id) for schema_id, _ in tally.schema_ids.most_common()]
     return f"{', '.join(ids[:5])} and many more" if len(ids) >= MAX_LISTED else listing(ids, 5)
 
 
 def beside_text(problem: Problem) -> str | None:
-    if problem.group:
+    if problem.tally:
         near = problem.beside
         return f"They border on incident {near.incident}, and probably have its cause." if near else None
     if problem.beside:
@@ -82,6 +94,45 @@ def beside_text(problem: Problem) -> str | None:
     if problem.status is ProblemStatus.WARNING:
         return "It only warns, so its records are validated."
     return "None of these records names it. A record names only the first incident that holds it."
+
+
+def endings_text(problem: Problem) -> str:
+    """How its episodes ended. It is empty where none is stored, or none has ended."""
+    endings = Counter(_ending_text(episode.end) for episode in problem.episodes if episode.end)
+    if len(problem.episodes) == 1:
+        return next(iter(endings), "")
+    return listing([f"{text} ({counted(count, 'episode')})" for text, count in endings.most_common()], 4)
+
+
+def decision_text(decision: Decision) -> str:
+    """What was decided, without who, when and why."""
+    match decision.kind:
+        case DecisionKind.ACCEPT if decision.undo:
+            return f"Undid the acceptance of {decision.field}"
+        case DecisionKind.ACCEPT:
+            return f"Accepted the drift of {decision.field}{_until_text(decision.until_ms)}"
+        case DecisionKind.RESUME:
+            return f"Resumed {counted(len(decision.offsets), 'partition')}"
+    return ", ".join(f"{counted(count, 'record')} {outcome}" for outcome, count in decision.outcomes.items())
+
+
+def _ending_text(end: EpisodeEnd) -> str:
+    return _ENDINGS[end.how] + (f" by {end.by}" if end.by else "") + _until_text(end.until_ms)
+
+
+def _until_text(until_ms: int | None) -> str:
+    return "" if until_ms is None else f" until {time_text(until_ms)}"
+
+
+def _decision_lines(summary: Summary) -> Iterator[str]:
+    """Only accepts and resumes, since the counts of the records already tell of redrives and dismissals."""
+    commands = [each for each in summary.decisions if each.kind in (DecisionKind.ACCEPT, DecisionKind.RESUME)]
+    if commands:
+        yield "Decisions, the latest first"
+    for each in commands[:_DECISIONS_SHOWN]:
+        yield f"  {each.at}  {each.by}  {decision_text(each)}{f': {each.note}' if each.note else ''}"
+    if more := len(commands[_DECISIONS_SHOWN:]):
+        yield f"  And {more:,} more, which --format json lists."
 
 
 def _headline(summary: Summary) -> str:
@@ -98,24 +149,25 @@ def _halt_blocks(summary: Summary) -> Iterator[list[str]]:
     for partition, halt in summary.halts.items():
         yield [
             f"Partition {partition} is halted at offset {halt.offset}",
-            *_row("found", [without_sensitive(halt.violation.detail, summary.contract)]),
-            *_row("next", ["# Change the contract, or quarantine the record and go on", command(summary, "resume")]),
+            *_row("found", [halt.violation.detail]),
+            *_row("next", ["# Change the contract, or quarantine the record and go on", resume_command(summary)]),
         ]
 
 
 def _problem_lines(summary: Summary, problem: Problem) -> Iterator[str]:
-    group = problem.group
+    tally = problem.tally
     title = f"Incident {problem.incident} ({problem.status})" if problem.incident else "Outside incidents"
-    yield f"{title}: {problem.breach}"
-    yield from _row("found" if problem.incident else "first found", [problem.detail])
+    yield f"{title}: {problem.broken}"
+    yield from _row("found" if problem.incident else "first found", [problem.finding.statement])
     yield from _row("likely cause", problem.likely_causes)
-    if group:
-        yield from _row("records", [f"{group.records:,} {outcomes_text(group.waiting, group.outcomes)}"])
-        if list(group.breaches) != [problem.breach]:
-            yield from _row("reasons", [listing([f"{n:,} {each}" for each, n in group.breaches.most_common()], 5)])
-        yield from _row("produced", [" to ".join(dict.fromkeys(map(time_text, (group.first_ms, group.last_ms))))])
-        yield from _row("offsets", [offsets_text(group)])
-        yield from _row("schema ids", [schema_ids_text(group)])
+    if tally:
+        yield from _row("records", [f"{tally.records:,} {outcomes_text(tally.waiting, tally.outcomes)}"])
+        if list(tally.rules) != [problem.broken]:
+            yield from _row("reasons", [listing([f"{n:,} {each}" for each, n in tally.rules.most_common()], 5)])
+        yield from _row("produced", [" to ".join(dict.fromkeys(map(time_text, (tally.first_ms, tally.last_ms))))])
+        yield from _row("offsets", [offsets_text(tally)])
+        yield from _row("schema ids", [schema_ids_text(tally)])
+    yield from _row("ended", [endings_text(problem)])
     yield from _row("note", [beside_text(problem) or ""])
     steps = next_steps(summary, problem)
     yield from _row("next", [line for step in steps for line in (f"# {step.purpose}", step.command)])
@@ -126,21 +178,57 @@ def _row(label: str, lines: Sequence[str]) -> list[str]:
 
 
 def _problem_json(summary: Summary, problem: Problem) -> dict[str, Any]:
-    group = problem.group
-    return problem.breach._asdict() | {
-        "detail": problem.detail,
+    tally = problem.tally
+    return problem.broken._asdict() | {
+        "detail": problem.finding.statement,
         "likely_cause": "; ".join(problem.likely_causes) or None,
         "records": problem.records,
         "waiting": problem.waiting,
-        "outcomes": dict(group.outcomes) if group else {},
-        "violations": [each._asdict() | {"records": n} for each, n in group.breaches.most_common()] if group else [],
-        "first_time": group and exact_time_text(group.first_ms),
-        "last_time": group and exact_time_text(group.last_ms),
+        "outcomes": dict(tally.outcomes) if tally else {},
+        "violations": [each._asdict() | {"records": n} for each, n in tally.rules.most_common()] if tally else [],
+        "first_time": tally and exact_time_text(tally.first_ms),
+        "last_time": tally and exact_time_text(tally.last_ms),
         "offsets": [
             {"partition": partition, "first": first, "last": last}
-            for partition, (first, last) in sorted(group.offsets.items() if group else ())
+            for partition, (first, last) in sorted(tally.offsets.items() if tally else ())
         ],
-        "schema_ids": [each if isinstance(each, int) else str(each) for each in (group.schema_ids if group else ())],
+        "schema_ids": [each if isinstance(each, int) else str(each) for each in (tally.schema_ids if tally else ())],
+        "episodes": [_episode_json(episode) for episode in problem.episodes],
         "beside": problem.beside and problem.beside.incident,
         "next": [step.command for step in next_steps(summary, problem)],
     }
+
+
+def _episode_json(episode: Episode) -> dict[str, Any]:
+    end = episode.end
+    return {
+        "partition": episode.partition,
+        "first_offset": episode.first_offset,
+        "last_offset": episode.last_offset,
+        "records": episode.records,
+        "complete": episode.is_complete,
+        "opened_at": _time_json(episode.opened_ms),
+        "closed_at": _time_json(episode.updated_ms) if end and end.how is not Ending.UNKNOWN else None,
+        "ended": end and end.how,
+        "accepted_by": end and end.by,
+        "accepted_until": end and _time_json(end.until_ms),
+    }
+
+
+def _decision_json(decision: Decision) -> dict[str, Any]:
+    """Without its fixes, whose SQL may quote a sensitive value."""
+    return {
+        "kind": decision.kind,
+        "by": decision.by,
+        "at": decision.at,
+        "note": decision.note,
+        "incidents": list(decision.incidents),
+        "field": decision.field or None,
+        "until": _time_json(decision.until_ms),
+        "undo": decision.undo,
+        "outcomes": dict(decision.outcomes),
+    }
+
+
+def _time_json(time_ms: int | None) -> str | None:
+    return None if time_ms is None else exact_time_text(time_ms)

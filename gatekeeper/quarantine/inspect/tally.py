@@ -1,34 +1,36 @@
-"""Counting quarantined records by what stopped them, in memory that does not grow with their number."""
+"""Counting quarantined records by what stopped them and when, in memory that does not grow with their number."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 from zlib import crc32
 
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.contract.model import Contract
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.guesses import Guess
+from gatekeeper.findings.reasons import WINDOW_REASONS, Reason
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER, SchemaId
 from gatekeeper.kafka import headers as gate_headers
-from gatekeeper.quarantine.entries import Entry
-from gatekeeper.quarantine.inspect.details import WINDOW_MARK, finding_and_cause, sentences
-from gatekeeper.quarantine.inspect.timeline import Timeline
+from gatekeeper.quarantine.entries import Entry, hide_sensitive
 from gatekeeper.state.ledger import Ledger, Outcome
 
-WINDOW_REASONS = frozenset({Reason.FAIL_SHARE, Reason.NULL_SHARE, Reason.STUCK, Reason.DRIFT})
-EPISODE_GAP_MS = 2 * 86_400_000
-"""An id comes back whenever its cause does. After this long without a record, that counts as a new episode."""
-MAX_EPISODES = 10
+RECURRENCE_GAP_MS = 2 * 86_400_000
+"""An id comes back whenever its cause does. Its records are counted apart where this long lies between them."""
+MAX_RECURRENCES = 10
 MAX_KINDS = 500
 """Field names come from producers' schemas. Beyond this many kinds, records are counted by their reason alone."""
 MAX_LISTED = 20
-_STRETCHES, _STRETCH_RECORDS, _STRETCH_OFFSETS = 12, 250, 10_000
-_MARK = WINDOW_MARK.encode()
+MAX_BUCKETS = 60
+_BUCKET_WIDTHS_S = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 10_800, 21_600, 43_200, *(86_400 * 2**n for n in range(40)))
+"""Each divides the next, so that buckets merge exactly."""
+_SAMPLE_SPANS, _SPAN_RECORDS, _SPAN_OFFSETS = 12, 250, 10_000
 _Key = TypeVar("_Key")
 
 
 class BrokenRule(NamedTuple):
-    """The first violation of a record."""
+    """The rule that a record broke first, as its headers name it, or the rule of an incident."""
 
     reason: Reason
     field: str | None = None
@@ -38,8 +40,20 @@ class BrokenRule(NamedTuple):
         return " ".join(filter(None, (self.reason, self.rule or self.field)))
 
 
+class LikelyCause(NamedTuple):
+    """A finding's guess, and the field that it is about."""
+
+    field: str | None
+    guess: Guess
+    sentence: str
+
+    @classmethod
+    def in_findings(cls, findings: Iterable[Finding]) -> list[Self]:
+        return [cls(each.field, each.guess, str(each.likely_cause)) for each in findings if each.guess]
+
+
 class OffsetSpan(NamedTuple):
-    """Offsets of the quarantine topic that hold some of a group's records."""
+    """Offsets of the quarantine topic that hold some of a problem's records."""
 
     partition: int
     start: int
@@ -48,11 +62,35 @@ class OffsetSpan(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Timeline:
+    """Counts over time, in buckets that widen so that there are never many."""
+
+    width_ms: int
+    counts: Mapping[tuple[int, bool], int]
+    """By the bucket's number, and by whether the records broke no rule of their own and were only held."""
+
+    @classmethod
+    def of(cls, times_ms: Sequence[int], held: bool) -> "Timeline":
+        width_ms = _width_ms(min(times_ms), max(times_ms), 0)
+        counts = Counter([time_ms // width_ms for time_ms in times_ms])
+        return cls(width_ms, {(bucket, held): count for bucket, count in counts.items()})
+
+    def plus(self, other: "Timeline") -> "Timeline":
+        starts_ms = [edge[0] * each.width_ms for each in (self, other) for edge in (min(each.counts), max(each.counts))]
+        width_ms = _width_ms(min(starts_ms), max(starts_ms), max(self.width_ms, other.width_ms))
+        counts: Counter[tuple[int, bool]] = Counter()
+        for each in (self, other):
+            for (bucket, held), count in each.counts.items():
+                counts[bucket * each.width_ms // width_ms, held] += count
+        return Timeline(width_ms, counts)
+
+
+@dataclass(frozen=True)
 class ProblemTally:
-    """One episode of an incident, or the records that have one breach and no incident. Groups add up."""
+    """The counts of an incident's records in one stretch of time, or of those that broke one rule in no incident."""
 
     incident: str | None
-    breaches: Counter[BrokenRule]
+    rules: Counter[BrokenRule]
     outcomes: Counter[Outcome]
     first_ms: int
     last_ms: int
@@ -60,17 +98,19 @@ class ProblemTally:
     """The first and last, by source partition."""
     schema_ids: Counter[SchemaId]
     """Up to MAX_LISTED of the commonest."""
-    guesses: Counter[str]
-    """Likely causes, each with about how many records give it."""
-    example: str
-    """The detail of its earliest record."""
+    causes: Counter[LikelyCause]
+    """The same, each with about how many records give it."""
+    holding_incidents: Counter[str]
+    """The same for every incident that holds its records, though their header names only the first."""
+    example: Sequence[Finding]
+    """The findings of its earliest record. Sensitive values are hidden, here and in the causes."""
     timeline: Timeline
-    stretches: tuple[OffsetSpan, ...]
-    """A sample of where its records are, from which pages read values without reading everything."""
+    sample_spans: tuple[OffsetSpan, ...]
+    """Where some of its records are, so that a page can show values without reading everything."""
 
     @property
     def records(self) -> int:
-        return self.breaches.total()
+        return self.rules.total()
 
     @property
     def waiting(self) -> int:
@@ -83,29 +123,34 @@ class ProblemTally:
             offsets[partition] = min(first, known[0]), max(last, known[1])
         return ProblemTally(
             self.incident,
-            self.breaches + other.breaches,
+            self.rules + other.rules,
             self.outcomes + other.outcomes,
             min(self.first_ms, other.first_ms),
             max(self.last_ms, other.last_ms),
             offsets,
             _commonest(self.schema_ids + other.schema_ids),
-            _commonest(self.guesses + other.guesses),
-            min(self, other, key=lambda group: (group.first_ms, min(group.offsets.items()))).example,
+            _commonest(self.causes + other.causes),
+            _commonest(self.holding_incidents + other.holding_incidents),
+            min(self, other, key=lambda tally: (tally.first_ms, min(tally.offsets.items()))).example,
             self.timeline.plus(other.timeline),
-            _sampled([*self.stretches, *other.stretches]),
+            _sampled([*self.sample_spans, *other.sample_spans]),
         )
 
 
 class QuarantineTally:
-    def __init__(self, ledger: Ledger) -> None:
+    """Takes a quarantine's records a chunk at a time, in any order, and keeps a `ProblemTally` for each problem."""
+
+    def __init__(self, contract: Contract, ledger: Ledger) -> None:
+        self.contract = contract
+        self.ledger = ledger
         self.foreign = 0
-        self._ledger = ledger
+        """How many records no gate of the contract's source wrote."""
         self._kinds: set[tuple[str | None, BrokenRule]] = set()
-        self._groups: dict[str | BrokenRule, list[ProblemTally]] = {}
+        self._tallies: dict[str | BrokenRule, list[ProblemTally]] = {}
 
     @property
-    def groups(self) -> list[ProblemTally]:
-        return [group for episodes in self._groups.values() for group in episodes]
+    def tallies(self) -> list[ProblemTally]:
+        return [tally for recurrences in self._tallies.values() for tally in recurrences]
 
     def add_foreign(self, count: int) -> None:
         self.foreign += count
@@ -114,12 +159,12 @@ class QuarantineTally:
         alike: defaultdict[object, list[Entry]] = defaultdict(list)
         incident, field, rule = gate_headers.INCIDENT, gate_headers.FIELD, gate_headers.RULE
         for entry in entries:
-            text = entry.texts.get
-            alike[text(incident), entry.reason, text(field), text(rule), entry.source_partition].append(entry)
+            header = entry.texts.get
+            alike[header(incident), entry.reason, header(field), header(rule), entry.source_partition].append(entry)
         for same in alike.values():
-            incident_id, breach = self._kind_of(same[0])
-            for run in _episodes(same) if incident_id else [same]:
-                self._enter(incident_id or breach, _counted(run, incident_id, breach, self._ledger))
+            incident_id, broken = self._kind_of(same[0])
+            for run in _split_at_gaps(same) if incident_id else [same]:
+                self._merge(incident_id or broken, self._count(run, incident_id, broken))
 
     def _kind_of(self, entry: Entry) -> tuple[str | None, BrokenRule]:
         kind = entry.incident, BrokenRule(entry.reason, entry.field, entry.rule)
@@ -127,49 +172,63 @@ class QuarantineTally:
             self._kinds.add(kind)
         if kind in self._kinds:
             return kind
-        return entry.incident if entry.incident in self._groups else None, BrokenRule(entry.reason)
+        return entry.incident if entry.incident in self._tallies else None, BrokenRule(entry.reason)
 
-    def _enter(self, key: str | BrokenRule, group: ProblemTally) -> None:
-        known = self._groups.get(key, [])
-        near = [other for other in known if not group.incident or _gap_ms(other, group) <= EPISODE_GAP_MS]
-        if not near and len(known) >= MAX_EPISODES:
-            near = [min(known, key=lambda other: _gap_ms(other, group))]
+    def _merge(self, key: str | BrokenRule, tally: ProblemTally) -> None:
+        known = self._tallies.get(key, [])
+        near = [other for other in known if not tally.incident or _gap_ms(other, tally) <= RECURRENCE_GAP_MS]
+        if not near and len(known) >= MAX_RECURRENCES:
+            near = [min(known, key=lambda other: _gap_ms(other, tally))]
         apart = [other for other in known if not any(other is each for each in near)]
-        self._groups[key] = [*apart, reduce(ProblemTally.plus, [*near, group])]
+        self._tallies[key] = [*apart, reduce(ProblemTally.plus, [*near, tally])]
+
+    def _count(self, entries: list[Entry], incident: str | None, broken: BrokenRule) -> ProblemTally:
+        """The entries have the same first violation and incident, and are of one source partition."""
+        partition = entries[0].source_partition
+        times_ms, offsets = [entry.time_ms for entry in entries], [entry.source_offset for entry in entries]
+        decided = (self.ledger.entry(partition, offset) for offset in offsets) if self.ledger.entries else ()
+        pieces = [entries[start : start + _SPAN_RECORDS] for start in range(0, len(entries), _SPAN_RECORDS)]
+        spans = [OffsetSpan(each[0].partition, each[0].offset, each[-1].offset + 1, len(each)) for each in pieces]
+        causes: Counter[LikelyCause] = Counter()
+        holding: Counter[str] = Counter()
+        for findings, count in self._by_guesses(entries):
+            causes.update(dict.fromkeys(LikelyCause.in_findings(findings), count))
+            holding.update({each.incident: count for each in findings if each.incident})
+        return ProblemTally(
+            incident,
+            Counter({broken: len(entries)}),
+            Counter([found.outcome for found in decided if found]),
+            min(times_ms),
+            max(times_ms),
+            {partition: (min(offsets), max(offsets))},
+            _commonest(_schema_ids(entries)),
+            _commonest(causes),
+            _commonest(holding),
+            self._findings(entries[times_ms.index(min(times_ms))]),
+            Timeline.of(times_ms, broken.reason in WINDOW_REASONS),
+            _sampled(spans),
+        )
+
+    def _by_guesses(self, entries: list[Entry]) -> Iterator[tuple[list[Finding], int]]:
+        """Decoding findings is slow, so one record stands for all that have the same guesses, with their number."""
+        keys = [entry.guesses_key for entry in entries]
+        examples = dict(zip(keys, entries, strict=True))
+        return ((self._findings(examples[key]), count) for key, count in Counter(keys).most_common(MAX_LISTED))
+
+    def _findings(self, entry: Entry) -> list[Finding]:
+        return [hide_sensitive(each, self.contract) for each in entry.findings(self.contract).findings]
 
 
-def _episodes(entries: list[Entry]) -> Iterator[list[Entry]]:
+def _split_at_gaps(entries: list[Entry]) -> Iterator[list[Entry]]:
     times_ms = [entry.time_ms for entry in entries]
-    if max(times_ms) - min(times_ms) <= EPISODE_GAP_MS:
+    if max(times_ms) - min(times_ms) <= RECURRENCE_GAP_MS:
         yield entries
         return
     order = sorted(range(len(entries)), key=times_ms.__getitem__)
-    starts = [at for at in range(1, len(order)) if times_ms[order[at]] - times_ms[order[at - 1]] > EPISODE_GAP_MS]
-    edges = [0, *starts[-MAX_EPISODES:], len(order)]
+    starts = [at for at in range(1, len(order)) if times_ms[order[at]] - times_ms[order[at - 1]] > RECURRENCE_GAP_MS]
+    edges = [0, *starts[-MAX_RECURRENCES:], len(order)]
     for number in range(len(edges) - 1):
         yield [entries[index] for index in sorted(order[edges[number] : edges[number + 1]])]
-
-
-def _counted(entries: list[Entry], incident: str | None, breach: BrokenRule, ledger: Ledger) -> ProblemTally:
-    """The entries are alike, and of one source partition."""
-    partition = entries[0].source_partition
-    times_ms, offsets = [entry.time_ms for entry in entries], [entry.source_offset for entry in entries]
-    decided = (ledger.entry(partition, offset) for offset in offsets) if ledger.entries else ()
-    pieces = [entries[start : start + _STRETCH_RECORDS] for start in range(0, len(entries), _STRETCH_RECORDS)]
-    stretches = [OffsetSpan(each[0].partition, each[0].offset, each[-1].offset + 1, len(each)) for each in pieces]
-    return ProblemTally(
-        incident,
-        Counter({breach: len(entries)}),
-        Counter([found.outcome for found in decided if found]),
-        min(times_ms),
-        max(times_ms),
-        {partition: (min(offsets), max(offsets))},
-        _commonest(_schema_ids(entries)),
-        _guesses(entries),
-        entries[times_ms.index(min(times_ms))].detail,
-        Timeline.of(times_ms, breach.reason in WINDOW_REASONS),
-        _sampled(stretches),
-    )
 
 
 def _schema_ids(entries: list[Entry]) -> Counter[SchemaId]:
@@ -186,37 +245,21 @@ def _schema_ids(entries: list[Entry]) -> Counter[SchemaId]:
     return found
 
 
-def _guesses(entries: list[Entry]) -> Counter[str]:
-    """Taking a detail apart is slow, so one stands for all that end alike."""
-    details = [entry.texts.get(gate_headers.DETAIL) or b"" for entry in entries]
-    if entries[0].incident and _MARK in details[0]:
-        endings = [detail.partition(_MARK)[2] for detail in details]
-    else:
-        endings = [detail.partition(b"; it ")[2] for detail in details]
-    examples = dict(zip(endings, entries, strict=True))
-    found: Counter[str] = Counter()
-    for ending, count in Counter(endings).most_common(MAX_LISTED):
-        for sentence in sentences(examples[ending].detail) if ending else ():
-            if guess := finding_and_cause(sentence)[1]:
-                found[guess] += count
-    return found
-
-
-def _sampled(stretches: list[OffsetSpan]) -> tuple[OffsetSpan, ...]:
+def _sampled(spans: list[OffsetSpan]) -> tuple[OffsetSpan, ...]:
     """Neighbours are joined. Keeping those of the least hash gives an even sample in whatever order they came."""
     joined: list[OffsetSpan] = []
-    for each in sorted(stretches):
+    for each in sorted(spans):
         last = joined[-1] if joined else None
         if (
             last
             and last.partition == each.partition
-            and (each.start < last.stop or last.records + each.records <= _STRETCH_RECORDS)
-            and each.stop - last.start <= _STRETCH_OFFSETS
+            and (each.start < last.stop or last.records + each.records <= _SPAN_RECORDS)
+            and each.stop - last.start <= _SPAN_OFFSETS
         ):
             joined[-1] = last._replace(stop=max(last.stop, each.stop), records=last.records + each.records)
         else:
             joined.append(each)
-    return tuple(sorted(sorted(joined, key=lambda each: crc32(b"%d/%d" % each[:2]))[:_STRETCHES]))
+    return tuple(sorted(sorted(joined, key=lambda each: crc32(b"%d/%d" % each[:2]))[:_SAMPLE_SPANS]))
 
 
 def _commonest(counts: Counter[_Key]) -> Counter[_Key]:
@@ -225,3 +268,8 @@ def _commonest(counts: Counter[_Key]) -> Counter[_Key]:
 
 def _gap_ms(one: ProblemTally, other: ProblemTally) -> int:
     return max(one.first_ms - other.last_ms, other.first_ms - one.last_ms)
+
+
+def _width_ms(first_ms: int, last_ms: int, least_ms: int) -> int:
+    widths_ms = (seconds * 1000 for seconds in _BUCKET_WIDTHS_S)
+    return next(ms for ms in widths_ms if ms >= least_ms and last_ms // ms - first_ms // ms < MAX_BUCKETS)

@@ -1,12 +1,12 @@
 """Quarantined records decoded for people to read, and the lines that `list` and `show` print for them."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from dataclasses import replace
 from enum import Enum
-from typing import Any
-
-from gatekeeper.columns.columns import Columns, Expectation
+from gatekeeper.columns.columns import Columns
+from gatekeeper.columns.columns import Expectation
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.decoder import Decoder
@@ -14,12 +14,19 @@ from gatekeeper.formats.framing import Framed
 from gatekeeper.formats.interface import Verbatim
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.quarantine.entries import Entry
-from gatekeeper.quarantine.inspect.details import finding_and_cause, sentences, without_sensitive
-from gatekeeper.quarantine.inspect.masking import MASK, Masker, text_or_hex
+from gatekeeper.quarantine.entries import hide_sensitive
+from gatekeeper.quarantine.inspect.masking import MASK
+from gatekeeper.quarantine.inspect.masking import Masker
+from gatekeeper.quarantine.inspect.masking import text_or_hex
 from gatekeeper.quarantine.inspect.tally import BrokenRule
-from gatekeeper.quarantine.inspect.timeline import exact_time_text, time_text
-from gatekeeper.state.ledger import Ledger, LedgerEntry
-from gatekeeper.wording import printable, show
+from gatekeeper.state.ledger import Ledger
+from gatekeeper.state.ledger import LedgerEntry
+from gatekeeper.wording import exact_time_text
+from gatekeeper.wording import printable
+from gatekeeper.wording import show
+from gatekeeper.wording import time_text
+from typing import Any
+import re
 
 _MAX_ELEMENTS = 20
 _TOO_DEEP = "its schema is nested too deeply"
@@ -40,6 +47,10 @@ class RecordView:
 
     entry: Entry
     detail: str
+    """The text of all its findings."""
+    findings: Sequence[Finding]
+    omitted: int
+    """How many more findings it has, for which its header had no room."""
     key: str | None
     headers: Sequence[tuple[str, str | None]]
     record: Any
@@ -51,8 +62,9 @@ class RecordView:
     decision: LedgerEntry | None
 
     @property
-    def violations(self) -> list[str]:
-        return sentences(self.detail)
+    def statements(self) -> list[str]:
+        """Its findings without their guesses."""
+        return [replace(each, guess=None).detail for each in self.findings]
 
     @property
     def status(self) -> str:
@@ -116,9 +128,13 @@ class RecordViewer:
 
     def _view(self, entry: Entry, frame: Framed | Finding) -> RecordView:
         record, obstacle = self._decoded(frame)
+        found = entry.findings(self.contract)
+        findings = [hide_sensitive(each, self.contract) for each in found.findings] if self.masking else found.findings
         return RecordView(
             entry,
-            without_sensitive(entry.detail, self.contract) if self.masking else entry.detail,
+            "; ".join(each.detail for each in findings) if self.masking else entry.detail,
+            findings,
+            found.omitted,
             self._opaque(entry.key),
             [(name, self._opaque(value)) for name, value in entry.own_headers],
             record,
@@ -193,31 +209,32 @@ def list_lines(view: RecordView) -> list[str]:
         f"trip {entry.trips:,}" if entry.trips > 1 else "",
         "" if view.key is None else f"key {view.key[:40]}{'…' * (len(view.key) > 40)}",
     ]
-    first, *more = view.violations
-    finding = finding_and_cause(first)[0] + (f" (and {len(more)} more)" if more else "")
-    cells = sorted(view.cells(), key=lambda cell: not is_of(cell[0], entry.field))[:_LIST_CHARS]
+    more = len(view.findings) - 1 + view.omitted
+    finding = view.statements[0] + (f" (and {more} more)" if more else "")
+    cells = sorted(view.cells(), key=lambda cell: not is_in_fields(cell[0], entry.field))[:_LIST_CHARS]
     values = " ".join(f"{path}={value_text(value, 40)}" for path, value in cells) or bytes_text(view, 48)
     values = values[:_LIST_CHARS] + "…" * (len(values) > _LIST_CHARS)
     return [printable(line) for line in ("  ".join(filter(None, head)), f"  {finding}", f"  {values}")]
 
 
 def show_lines(view: RecordView) -> list[str]:
-    return [printable(line) for line in _whole(view)]
+    return [printable(line) for line in _show_lines(view)]
 
 
-def is_of(path: str, *fields: str | None) -> bool:
+def is_in_fields(path: str, *fields: str | None) -> bool:
     """Whether a value's path, such as stops[2].lat, lies in one of these fields, such as stops[].lat."""
     general = _INDEX.sub("[]", path) + "."
     return any(general.startswith((f"{field}.", f"{field}[")) for field in fields if field)
 
 
-def _whole(view: RecordView) -> Iterator[str]:
+def _show_lines(view: RecordView) -> Iterator[str]:
     entry, decision = view.entry, view.decision
     done = f" by {decision.by} at {decision.at}{f': {decision.note}' * bool(decision.note)}" if decision else ""
     rows = [
         ("status", view.status + done),
         ("reason", BrokenRule(entry.reason, entry.field, entry.rule)),
-        *(("" if number else "violations", sentence) for number, sentence in enumerate(view.violations)),
+        *(("" if number else "violations", each.detail) for number, each in enumerate(view.findings)),
+        ("", f"and {view.omitted:,} more" if view.omitted else None),
         ("incident", entry.incident),
         ("produced", time_text(entry.time_ms)),
         ("quarantined", f"{time_text(entry.quarantined_ms)} under {entry.contract}, at {entry.place}"),
@@ -233,6 +250,7 @@ def _whole(view: RecordView) -> Iterator[str]:
         yield "  record"
         width = min(40, max(len(path) for path, _ in cells))
         for path, value in cells[:_MAX_CELLS]:
-            yield f"  {'>' if is_of(path, entry.field) else ' '} {path:<{width}}  {value_text(value, _SHOW_CHARS)}"
+            mark = ">" if is_in_fields(path, entry.field) else " "
+            yield f"  {mark} {path:<{width}}  {value_text(value, _SHOW_CHARS)}"
         if len(cells) > _MAX_CELLS:
             yield f"    and {len(cells) - _MAX_CELLS:,} more values, which --format json has"

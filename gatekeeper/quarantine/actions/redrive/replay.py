@@ -15,7 +15,7 @@ from gatekeeper.judge.state import State
 from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.redrive.survey import CHUNK_BYTES, CHUNK_RECORDS
-from gatekeeper.quarantine.inspect.details import without_sensitive
+from gatekeeper.quarantine.entries import hide_sensitive
 
 WINDOW_REASONS = (Reason.FAIL_SHARE, Reason.NULL_SHARE, Reason.STUCK, Reason.DRIFT)
 _EARLY_VERDICTS = 8
@@ -78,7 +78,8 @@ class Replay:
         stands = bool(checks and checks.field.drift.on_fail.stops) if entry.reason is Reason.DRIFT else self._blind
         if not stands or self._request.waives(entry.incident, self._partition, record.offset):
             return None
-        detail = without_sensitive(entry.detail, self._judge.contract)
+        contract = self._judge.contract
+        detail = "; ".join(hide_sensitive(each, contract).detail for each in entry.findings(contract).findings)
         detail += "; neither the window nor the contract's version has changed since"
         return text_only(entry.reason, detail, entry.field, incident=entry.incident)
 

@@ -1,0 +1,250 @@
+"""From records, episodes and decisions to a summary's problems and their advice, with no broker."""
+
+import re
+from dataclasses import replace
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gatekeeper.contract.loader import load_contract
+from gatekeeper.findings.finding import FindingGroup
+from gatekeeper.findings.guesses import GuessKind, Rescaled
+from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.findings.record_kinds import ReadingKind, text_only
+from gatekeeper.findings.stored import encode_group, encode_header
+from gatekeeper.findings.window_kinds import WindowKind
+from gatekeeper.judge.drift.conversions import CONVERSIONS
+from gatekeeper.judge.state import Cause, State
+from gatekeeper.judge.verdicts import Ending
+from gatekeeper.quarantine.inspect.advice import next_steps
+from gatekeeper.quarantine.inspect.summary import summary_of
+from gatekeeper.quarantine.inspect.summary_output import summary_json, summary_text
+from gatekeeper.quarantine.inspect.tally import MAX_BUCKETS, MAX_KINDS, MAX_LISTED, MAX_RECURRENCES, QuarantineTally
+from gatekeeper.state.checkpoint import Checkpoint
+from gatekeeper.state.decisions import Decision, DecisionKind
+from gatekeeper.state.episodes import Episode, EpisodeEnd, GroupState
+from gatekeeper.state.ledger import Ledger
+from tests.support.judging import write_contract
+from tests.support.scenes import START_MS, entry
+
+DAY_MS = 86_400_000
+KELVIN, FAHRENHEIT = Rescaled(1, 273.15), Rescaled(1.8, 32)
+CONTRACT = "topic: t\nfields: {temp: {type: double, min: 0}, n: {type: long, max: 9}}"
+NO_STATE = GroupState()
+
+
+@pytest.fixture(scope="module")
+def contract(tmp_path_factory):
+    return load_contract(write_contract(tmp_path_factory.mktemp("contract"), CONTRACT))
+
+
+def quarantined_today(offset, *findings, time_ms=START_MS, partition=0):
+    """Its detail says nothing, so whatever a test learns comes from `gatekeeper.finding`."""
+    header = encode_header([encode_group(FindingGroup(each, [0]))[0] for each in findings])
+    return quarantined(offset, findings, time_ms, partition, detail="?", finding=header.decode())
+
+
+def quarantined_by_the_release(offset, *findings, time_ms=START_MS, partition=0):
+    return quarantined(offset, findings, time_ms, partition, detail="; ".join(each.detail for each in findings))
+
+
+def quarantined(offset, findings, time_ms, partition, **texts):
+    texts["incident"] = next((each.incident for each in findings if each.incident), "")
+    return entry(offset, time_ms, findings[0].reason, partition, field=findings[0].field, **texts)
+
+
+@pytest.fixture(params=[quarantined_today, quarantined_by_the_release])
+def record(request):
+    return request.param
+
+
+def in_incident(finding, contract):
+    return replace(finding, incident=Cause(finding.reason, finding.field).incident_id(contract.name), since_offset=1)
+
+
+def failing_window(contract, field="temp", conversion=None):
+    guess = conversion and GuessKind.RESCALED.guess(conversion)
+    return in_incident(WindowKind.FAIL_SHARE.finding(field, failing=9, total=10, limit=0.5, guess=guess), contract)
+
+
+def counted(contract, entries, chunk=1000):
+    counts = QuarantineTally(contract, Ledger())
+    for start in range(0, len(entries), chunk):
+        counts.add(entries[start : start + chunk])
+    return counts
+
+
+def summarised(contract, entries, state=NO_STATE, decisions=()):
+    return summary_of(counted(contract, entries), "gatekeeper.test", state, decisions)
+
+
+def suggested_fix(contract, held):
+    summary = summarised(contract, [held])
+    return next_steps(summary, summary.incidents[0])[1].command.partition(" = ")[2].removesuffix("'")
+
+
+def closed_episode(finding, first_offset, end, **more):
+    cause = Cause(finding.reason, finding.field)
+    return Episode(0, finding.incident, first_offset, first_offset + 10, cause, Action.QUARANTINE, 0, end=end, **more)
+
+
+def state_with(*episodes):
+    return GroupState.of({0: Checkpoint(1000, State())}, episodes)
+
+
+@settings(max_examples=60, deadline=None)
+@given(
+    st.lists(st.tuples(st.integers(0, 15 * DAY_MS), st.integers(0, 2), st.booleans()), min_size=1), st.integers(1, 9)
+)
+def test_counts_do_not_depend_on_how_records_arrive(contract, records, chunk):
+    entries = [
+        entry(offset, time_ms, partition=partition, **({"incident": "a"} if named else {}))
+        for offset, (time_ms, partition, named) in enumerate(records)
+    ]
+
+    def facts(counts):
+        return sorted(
+            (
+                t.incident or "",
+                t.first_ms,
+                t.last_ms,
+                t.records,
+                sorted(t.offsets.items()),
+                sorted(t.timeline.counts.items()),
+            )
+            for t in counts.tallies
+        )
+
+    assert facts(counted(contract, entries, chunk)) == facts(counted(contract, entries[::-1]))
+
+
+def test_memory_is_bounded_whatever_producers_send(contract):
+    entries = [entry(n, n * 3 * DAY_MS, schema_id=n, field=f"f{n}") for n in range(2000)]
+    entries[:0] = [entry(n, n * 3 * DAY_MS, incident="a") for n in range(100)]
+    tallies = counted(contract, entries).tallies
+    assert sum(tally.records for tally in tallies) == 2100
+    assert len(tallies) <= MAX_KINDS + MAX_RECURRENCES
+    assert max(len(tally.schema_ids) for tally in tallies) == MAX_LISTED
+    assert max(len(tally.timeline.counts) for tally in tallies) <= MAX_BUCKETS
+
+
+def test_an_id_that_comes_back_weeks_later_keeps_its_own_cause_and_command(contract, record):
+    first = record(1, failing_window(contract, conversion=KELVIN))
+    second = record(2, failing_window(contract, conversion=FAHRENHEIT), time_ms=START_MS + 21 * DAY_MS)
+
+    summary = summarised(contract, [first, second])
+
+    assert len({problem.slug for problem in summary.incidents}) == 2
+    assert [next_steps(summary, each)[1].command.partition(" --since ")[2] for each in summary.incidents] == [
+        "2026-01-22T00:00:00.000Z --until 2026-01-22T00:00:00.001Z --fix 'temp = (temp - 32) / 1.8'",
+        "2026-01-01T00:00:00.000Z --until 2026-01-01T00:00:00.001Z --fix 'temp = temp - 273.15'",
+    ]
+
+
+def test_the_suggested_fix_undoes_every_conversion_that_the_gate_can_guess(contract, record):
+    for each in CONVERSIONS:
+        sql = suggested_fix(contract, record(1, failing_window(contract, "temp", Rescaled(each.factor, each.offset))))
+        wrong = pl.DataFrame({"temp": [21.5 * each.factor + each.offset]})
+        assert wrong.select(pl.sql_expr(sql)).item() == pytest.approx(21.5, abs=1e-9)
+        assert not re.search(r"\d{9}", sql), "no fraction is cut short"
+
+
+def test_the_suggested_fix_of_an_integer_field_gives_whole_numbers(contract, record):
+    for each in CONVERSIONS:
+        sql = suggested_fix(contract, record(1, failing_window(contract, "n", Rescaled(each.factor, each.offset))))
+        assert pl.DataFrame({"n": [1237.0]}).select(pl.sql_expr(sql)).item() == round(each.undo(1237))
+
+
+def test_stray_bad_values_can_be_released_or_given_up(contract, record):
+    summary = summarised(contract, [record(1, text_only(Reason.OUT_OF_RANGE, "temp is -1", "temp"))])
+
+    steps = next_steps(summary, summary.others[0])
+
+    assert [step.command.split()[2] for step in steps] == ["show", "redrive", "dismiss"]
+
+
+def test_a_missing_field_without_a_guess_is_offered_a_repair_by_its_new_name(contract, record):
+    missing = ReadingKind.MISSING_FIELD.finding("temp", holder="the writer's schema")
+    summary = summarised(contract, [record(1, replace(missing, incident="0a"))])
+
+    _, repair, release = next_steps(summary, summary.incidents[0])
+
+    assert repair.command == f"{release.command} --fix 'temp = NEW_NAME'"
+
+
+def test_a_drift_is_repaired_by_the_offsets_of_each_partition(contract, record):
+    stepped = in_incident(text_only(Reason.DRIFT, "temp has stepped", "temp"), contract)
+    stepped = replace(stepped, guess=GuessKind.OTHER_UNIT.guess(KELVIN, unit="Kelvin"))
+    summary = summarised(contract, [record(n + at, stepped, partition=n) for n in range(6) for at in (0, 9)])
+
+    _, *repairs, release = next_steps(summary, summary.incidents[0])
+
+    assert [step.command.partition(f"{stepped.incident} ")[2] for step in repairs] == [
+        f"--partition {n} --offsets {n}..{n + 9} --fix 'temp = temp - 273.15'" for n in range(4)
+    ]
+    assert "Narrow --offsets to the faulty records" in repairs[0].purpose
+    assert "2 more" in repairs[-1].purpose
+    assert release.command.endswith(f"--incident {stepped.incident} --force")
+
+
+def test_the_id_of_a_second_incident_leads_to_the_one_that_its_records_name(contract, record):
+    second = failing_window(contract, "n")
+    summary = summarised(contract, [record(1, failing_window(contract), second)])
+
+    assert summary.find(second.incident) is summary.incidents[0]
+    assert summary.find("ffffffff") is None
+
+
+def test_a_field_that_was_marked_sensitive_since_keeps_its_values_out_of_a_summary(contract, record, tmp_path):
+    marked = load_contract(write_contract(tmp_path, CONTRACT.replace("min: 0", "sensitive: true")))
+    stuck = WindowKind.STUCK.finding("temp", value=4711, total=50, guess=GuessKind.STUCK.guess(value=4711))
+    held = [record(1, in_incident(stuck, contract))]
+
+    assert summary_text(summarised(contract, held)).count("stuck at 4711") == 2
+    assert summary_text(summarised(marked, held)).count("stuck at a sensitive value") == 2
+
+
+def test_an_episode_gives_the_finding_and_the_fix_that_a_header_had_no_room_for(contract):
+    window = failing_window(contract, conversion=KELVIN)
+    own = text_only(Reason.OUT_OF_RANGE, "temp is " + "9" * 300, "temp")
+    held = quarantined_today(5, *[own] * 12, window)
+    episode = closed_episode(window, 1, EpisodeEnd(Ending.RECOVERED), first_finding=window)
+
+    summary = summarised(contract, [held], state_with(episode))
+
+    assert window not in held.findings(contract).findings
+    assert (str(summary.incidents[0].broken), summary.incidents[0].finding) == ("fail_share temp", window)
+    assert next_steps(summary, summary.incidents[0])[1].command.endswith("--fix 'temp = temp - 273.15'")
+
+
+def test_a_problem_tells_how_each_episode_of_its_records_ended(contract, record):
+    window, recovered = failing_window(contract), EpisodeEnd(Ending.RECOVERED)
+    ends = {0: recovered, 100: recovered, 200: EpisodeEnd(Ending.ACCEPTED, "ada", "c", START_MS), 300: recovered}
+    episodes = [closed_episode(window, first, end, records=10, updated_ms=START_MS) for first, end in ends.items()]
+
+    summary = summarised(contract, [record(at, window) for at in (105, 205, 305)], state_with(*episodes))
+
+    ended = "its rule passed again (2 episodes), accepted by ada until 2026-01-01T00:00:00Z (1 episode)"
+    assert f"\n  ended         {ended}\n" in summary_text(summary)
+    listed = summary_json(summary)["incidents"][0]["episodes"]
+    assert [(each["first_offset"], each["ended"], each["accepted_by"]) for each in listed] == [
+        (100, "recovered", None),
+        (200, "accepted", "ada"),
+        (300, "recovered", None),
+    ]
+
+
+def test_a_later_accept_does_not_hide_an_earlier_one(contract):
+    first = Decision("a", DecisionKind.ACCEPT, "ada", "2026-01-01T00:00:00+00:00", "a new tariff", field="temp")
+    second = replace(first, id="b", by="bob", at="2026-01-02T00:00:00+00:00", note="", undo=True)
+
+    summary = summarised(contract, [], decisions=[first, second])
+
+    assert summary_text(summary).endswith(
+        "Decisions, the latest first\n"
+        "  2026-01-02T00:00:00+00:00  bob  Undid the acceptance of temp\n"
+        "  2026-01-01T00:00:00+00:00  ada  Accepted the drift of temp: a new tariff"
+    )
+    assert [each["by"] for each in summary_json(summary)["decisions"]] == ["bob", "ada"]
