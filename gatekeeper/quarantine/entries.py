@@ -15,6 +15,7 @@ from gatekeeper.findings.guesses import GuessKind
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.findings.record_kinds import HandlingKind, ReadingKind, text_only
 from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER, Framed, SchemaId
+from gatekeeper.formats.interface import hexadecimal
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
@@ -206,6 +207,15 @@ class Selection:
 
 
 EVERYTHING = Selection()
+
+
+def text_or_hex(data: bytes) -> str:
+    """A key or a header, in the form that `--key` takes."""
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        return hexadecimal(data)
+    return text if text.isprintable() and not text.startswith("hex:") else hexadecimal(data)
 
 
 def open_reader(connection: Connection, group: str) -> LogReader:

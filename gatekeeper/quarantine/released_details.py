@@ -14,7 +14,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import Guess, GuessKind, Renamed, Rescaled
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.findings.record_kinds import HandlingKind, text_only
+from gatekeeper.findings.record_kinds import HandlingKind, ReadingKind, text_only
 from gatekeeper.judge.state import Cause, Incident
 
 _QUOTED = r"""b?(?:'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)…?"""
@@ -32,6 +32,8 @@ _STATED_RULES = {
 }
 _RENAMED = re.compile(r"it may have been renamed to (.+)")
 _RESCALED = re.compile(r" looks (?:like its usual values (.+)|(?:like [^()]+|as if its sign is flipped) \((.+)\))")
+_ROUNDED_OR_RESCALED = re.compile(r" may be rounded, or (.+)")
+_BAD_HEADER_NAME = "a header's name is not UTF-8"
 _SCALING = re.compile(r"([×÷])(-?[1-9][0-9,]{0,8}(?:\.[0-9]+)?)")
 _ROUNDED_FACTORS = {"2.2046": 2.2046226, "1.6093": 1.609344, "3.2808": 3.28084, "3.7854": 3.785412}
 _TEMPERATURES = {
@@ -49,6 +51,8 @@ def findings_in(detail: str, first: Finding, contract: Contract) -> list[Finding
 
     No header gives the reasons of a record's later violations, so those that are no window's get `rule`.
     """
+    if detail.startswith(_BAD_HEADER_NAME):
+        return [ReadingKind.BAD_HEADER_NAME.finding()]
     names = [field.name for field in contract.fields]
     findings = []
     for number, sentence in enumerate(_split(_BETWEEN_SENTENCES, detail)):
@@ -132,7 +136,10 @@ def _guess(text: str, field: str | None) -> Guess | None:
         return GuessKind.RENAMED.guess(Renamed(renamed[1]))
     if text.startswith("it "):
         return GuessKind.PREDICATE_ONLY.guess(text=text.removeprefix("it "))
-    rescaled = _RESCALED.fullmatch(text.removeprefix(field or ""))
+    predicate = text.removeprefix(field or "")
+    if (either := _ROUNDED_OR_RESCALED.fullmatch(predicate)) and (rescaling := _conversion(either[1])):
+        return GuessKind.ROUNDED_OR_RESCALED.guess(rescaling=(rescaling.factor, rescaling.offset))
+    rescaled = _RESCALED.fullmatch(predicate)
     conversion = _conversion(rescaled[1] or rescaled[2]) if rescaled else None
     return GuessKind.TEXT_ONLY.guess(conversion, text=text) if text else None
 

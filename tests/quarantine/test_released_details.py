@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.findings.guesses import Renamed, Rescaled
 from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.quarantine.entries import hide_sensitive
 from tests.released import archive
 from tests.support.judging import write_contract
@@ -82,6 +83,27 @@ def test_every_form_of_conversion_is_understood(meters, words, right, wrong):
     (found,) = entry(1, reason=Reason.DRIFT, field="temp", detail=detail).findings(meters).findings
 
     assert right * found.guess.conversion.factor + found.guess.conversion.offset == pytest.approx(wrong, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("guess", "is_change_of_unit"),
+    [("temp may be rounded, or ×10", True), ("temp may have gained the code '2×4'", False)],
+)
+def test_only_a_guess_at_a_unit_is_a_change_of_unit(meters, guess, is_change_of_unit):
+    detail = f"temp has stepped (since offset 0); likely cause: {guess}"
+
+    (found,) = entry(1, reason=Reason.DRIFT, field="temp", detail=detail).findings(meters).findings
+
+    assert (found.likely_cause, found.guess.is_change_of_unit) == (guess, is_change_of_unit)
+    assert found.guess.conversion is None
+
+
+def test_a_copy_that_lost_its_headers_is_known_by_its_kind(meters):
+    detail = "a header's name is not UTF-8, so this copy has none of the record's headers"
+
+    (found,) = entry(1, reason=Reason.UNDECODABLE, detail=detail).findings(meters).findings
+
+    assert found.kind is ReadingKind.BAD_HEADER_NAME
 
 
 def test_a_guess_about_bytes_names_its_subject(golden, meters):

@@ -1,22 +1,19 @@
 """What every action of an operator offers, and how one is written as a command."""
 
-from abc import ABC
-from abc import abstractmethod
+import shlex
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import KW_ONLY
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from typing import Generic, TypeVar
+
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.settings import group_name
 from gatekeeper.limits import MAX_NOTE_CHARS
-from gatekeeper.quarantine.entries import Selection
-from gatekeeper.quarantine.inspect.masking import text_or_hex
+from gatekeeper.quarantine.entries import Selection, text_or_hex
 from gatekeeper.state.decisions import Actor
 from gatekeeper.wording import exact_time_text
-from typing import Generic
-from typing import TypeVar
-import shlex
 
 _Report = TypeVar("_Report")
 

@@ -1,20 +1,15 @@
 """The commands to run next for a problem in the quarantine."""
 
-from collections.abc import Iterator
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import replace
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
 from gatekeeper.columns.columns import FieldType
-from gatekeeper.contract.model import Contract
-from gatekeeper.contract.model import Field
-from gatekeeper.findings.guesses import FieldConversion
-from gatekeeper.findings.guesses import Renamed
-from gatekeeper.findings.guesses import Rescaled
-from gatekeeper.findings.reasons import REASON_RANK
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.contract.model import Contract, Field
+from gatekeeper.findings.guesses import FieldConversion, Renamed, Rescaled
+from gatekeeper.findings.reasons import REASON_RANK, Reason
 from gatekeeper.quarantine.actions.accept import Accept
-from gatekeeper.quarantine.actions.action import command_line
-from gatekeeper.quarantine.actions.action import selection_flags
+from gatekeeper.quarantine.actions.action import command_line, selection_flags
 from gatekeeper.quarantine.actions.dismiss import Dismiss
 from gatekeeper.quarantine.actions.redrive.releasing import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
@@ -22,12 +17,8 @@ from gatekeeper.quarantine.actions.repair.sql import Fix
 from gatekeeper.quarantine.actions.resume import Resume
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.quarantine.inspect.masking import MASK
-from gatekeeper.quarantine.inspect.masking import text_or_hex
-from gatekeeper.quarantine.inspect.summary import Problem
-from gatekeeper.quarantine.inspect.summary import ProblemStatus
-from gatekeeper.quarantine.inspect.summary import Summary
+from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
 from gatekeeper.quarantine.inspect.tally import ProblemTally
-import re
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _PLAIN_PATH = re.compile(rf"{_NAME}(?:\.{_NAME})*")

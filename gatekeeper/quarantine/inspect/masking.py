@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gatekeeper.columns.columns import EACH, ColumnSpec, FieldPath
-from gatekeeper.formats.interface import PlainMap, Verbatim, hexadecimal
+from gatekeeper.formats.interface import PlainMap, Verbatim
 
 MASK = Verbatim("<masked>")
 
@@ -46,12 +46,3 @@ class Masker:
         if not isinstance(value, list | PlainMap) or below not in self._listed:
             return False
         return isinstance(value, list) or below not in self._sensitive
-
-
-def text_or_hex(data: bytes) -> str:
-    """In the form that `--key` takes."""
-    try:
-        text = data.decode()
-    except UnicodeDecodeError:
-        return hexadecimal(data)
-    return text if text.isprintable() and not text.startswith("hex:") else hexadecimal(data)

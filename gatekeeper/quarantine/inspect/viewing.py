@@ -1,32 +1,23 @@
 """Quarantined records decoded for people to read, and the lines that `list` and `show` print for them."""
 
-from collections.abc import Iterator
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import replace
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
-from gatekeeper.columns.columns import Columns
-from gatekeeper.columns.columns import Expectation
+from typing import Any
+
+from gatekeeper.columns.columns import Columns, Expectation
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
 from gatekeeper.formats.interface import Verbatim
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.quarantine.entries import Entry
-from gatekeeper.quarantine.entries import hide_sensitive
-from gatekeeper.quarantine.inspect.masking import MASK
-from gatekeeper.quarantine.inspect.masking import Masker
-from gatekeeper.quarantine.inspect.masking import text_or_hex
+from gatekeeper.quarantine.entries import Entry, hide_sensitive, text_or_hex
+from gatekeeper.quarantine.inspect.masking import MASK, Masker
 from gatekeeper.quarantine.inspect.tally import BrokenRule
-from gatekeeper.state.ledger import Ledger
-from gatekeeper.state.ledger import LedgerEntry
-from gatekeeper.wording import exact_time_text
-from gatekeeper.wording import printable
-from gatekeeper.wording import show
-from gatekeeper.wording import time_text
-from typing import Any
-import re
+from gatekeeper.state.ledger import Ledger, LedgerEntry
+from gatekeeper.wording import exact_time_text, printable, show, time_text
 
 _MAX_ELEMENTS = 20
 _TOO_DEEP = "its schema is nested too deeply"

@@ -1,18 +1,16 @@
 """A record's values as plain JSON, with the sensitive ones masked."""
 
-from datetime import UTC
-from datetime import datetime
-from decimal import Decimal
-from gatekeeper.contract.loader import load_contract
-from gatekeeper.formats.known import AVRO
-from gatekeeper.quarantine.inspect.masking import MASK
-from gatekeeper.quarantine.inspect.masking import Masker
-from tests.support.judging import body
-from tests.support.judging import record
-from tests.support.judging import write_contract
 import json
 import math
+from datetime import UTC, datetime
+from decimal import Decimal
+
 import pytest
+
+from gatekeeper.contract.loader import load_contract
+from gatekeeper.formats.known import AVRO
+from gatekeeper.quarantine.inspect.masking import MASK, Masker
+from tests.support.judging import body, record, write_contract
 
 
 def plain(schema, value, specs=(), listed_only=False):
