@@ -1,8 +1,8 @@
 """The compiled decoder is built and named, is safe to call wrongly, and the package works without it."""
 
+import random
 import subprocess
 import sys
-from contextlib import suppress
 
 import pytest
 
@@ -98,9 +98,20 @@ def test_the_fuzzer_starts_from_tables_that_the_decoder_takes(native):
         assert len(native.decode(table, tuple(bodies), (0,) * len(bodies))[0]) == len(bodies) > 0
 
 
-def test_no_input_that_the_fuzzer_has_kept_crashes_the_decoder(native, pytestconfig):
-    for file in (pytestconfig.rootpath / "fuzz/findings").glob("*"):
-        table, *bodies = pieces_of(file.read_bytes())
-        # A finding's table may be one that has to be refused.
-        with suppress(ValueError):
-            native.decode(table, tuple(bodies), (0,) * len(bodies))
+def test_no_damaged_seed_and_no_input_that_the_fuzzer_has_kept_crashes_the_decoder(native, pytestconfig):
+    rng, seed = random.Random(0), large_input()
+    damaged = [seed[:at] + rng.randbytes(1) + seed[at + 1 :] for at in range(2, len(seed))]
+    # The fuzzer makes this folder, and git has it only once an input has failed.
+    kept = [file.read_bytes() for file in (pytestconfig.rootpath / "fuzz/findings").glob("*")]
+    seen = set()
+
+    for table, *bodies in map(pieces_of, damaged + kept):
+        try:
+            outcomes, _ = native.decode(table, tuple(bodies), (0,) * len(bodies))
+        except ValueError:
+            seen.add("table refused")
+        else:
+            assert len(outcomes) == len(bodies)
+            seen.update(outcomes)
+
+    assert seen >= {"table refused", Outcome.FINE, Outcome.MALFORMED}
