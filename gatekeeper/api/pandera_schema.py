@@ -26,7 +26,7 @@ from gatekeeper.judge.records.rules import RecordRules
 from gatekeeper.judge.records.uniqueness import Uniqueness
 from gatekeeper.judge.records.value_rules import value_rules
 from gatekeeper.judge.verdicts import RowFindings
-from gatekeeper.judge.windows.bounds import spans
+from gatekeeper.judge.windows.layout import spans
 
 _SHAPE = "the contract's fields"
 """The check for whatever no other one is named for, such as a column that is not there."""

@@ -15,7 +15,7 @@ from gatekeeper.gate.partitions import BATCH_BYTES, BATCH_RECORDS, Partition
 from gatekeeper.judge.judge import PartitionInput
 from gatekeeper.judge.state import Incident, State
 from gatekeeper.judge.verdicts import Verdicts
-from gatekeeper.judge.windows.bounds import in_whole_windows
+from gatekeeper.judge.windows.layout import in_whole_windows
 from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.limits import MAX_WINDOW_BYTES

@@ -14,7 +14,7 @@ from gatekeeper.errors import Outage
 from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.judge.state import Incident
-from gatekeeper.judge.windows.bounds import in_whole_windows
+from gatekeeper.judge.windows.layout import in_whole_windows
 from gatekeeper.kafka.connection import UNREADABLE_BATCH
 from gatekeeper.kafka.records import Records, number
 from gatekeeper.kafka.session import Session

@@ -1,23 +1,35 @@
-"""The heart of the product: one call from a contract, columns and a state to verdicts and the next state."""
+"""The judge's entry point: from a contract, columns and each partition's state to verdicts and the next states."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import polars as pl
 
 from gatekeeper.columns.columns import OFFSET, TIMESTAMP_MS, Columns
 from gatekeeper.contract.model import Contract
-from gatekeeper.judge.drift.watch import DriftChecks
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.reasons import Action
+from gatekeeper.judge.drift.rules import DriftChecks, PartitionDrift
 from gatekeeper.judge.incidents.acceptance import AcceptCommand, Acceptor
 from gatekeeper.judge.incidents.halts import breaker_halt, until_tripped
-from gatekeeper.judge.parts import PartitionRows, parts_of
+from gatekeeper.judge.incidents.tracking import IncidentTracker
 from gatekeeper.judge.records.rules import RecordRules
-from gatekeeper.judge.records.uniqueness import clock_ms
+from gatekeeper.judge.records.uniqueness import CLOCK_MS, Uniqueness, clock_ms
 from gatekeeper.judge.state import Baselines, Memory, State
-from gatekeeper.judge.verdicts import Ending, IncidentChange, Verdicts
-from gatekeeper.judge.walk import PartitionJudge, PreparedRules
-from gatekeeper.judge.windows.bounds import DUPLICATE, in_whole_windows
-from gatekeeper.judge.windows.rules import window_rules
+from gatekeeper.judge.verdicts import Ending, Halt, IncidentChange, Verdicts, in_order, places_within
+from gatekeeper.judge.windows.layout import (
+    DUPLICATE,
+    JudgedWindow,
+    Lookback,
+    PartitionRows,
+    detached,
+    in_whole_windows,
+    laid_out,
+    parts_of,
+    spans,
+)
+from gatekeeper.judge.windows.rules import StatedRule, WindowRule, window_rules
 
 
 @dataclass(frozen=True)
@@ -127,3 +139,148 @@ class Judge:
         duplicate = pl.col(OFFSET).is_in(pl.Series(list(duplicate_offsets), dtype=pl.Int64).implode())
         frame = self.record_rules.examine(columns).frame
         return replace(state, tail=frame.with_columns(clock_ms(self.contract), duplicate.alias(DUPLICATE)))
+
+
+@dataclass(frozen=True)
+class PreparedRules:
+    contract: Contract
+    of_records: RecordRules
+    of_windows: Sequence[StatedRule]
+    drift: DriftChecks
+
+
+class PartitionJudge:
+    """Rows are numbered from the first new one; the tail lies before row 0."""
+
+    def __init__(self, rules: PreparedRules, part: PartitionRows, resumed_offset: int | None) -> None:
+        self._contract = contract = rules.contract
+        self._part = part
+        self._state = state = part.state
+        self._size = contract.window.size
+        self._resumed_offset = resumed_offset
+        self._spans = spans(state.seen, len(part.rows), self._size)
+        self._findings = part.examined.findings.within(part.rows)
+        if contract.team_schema:
+            forwarded = part.examined.forwarded.slice(part.rows.start, len(part.rows))
+            rules.of_records.check_team_schema(forwarded, self._spans, self._findings)
+        self._stopped = self._findings.stopped_rows()
+        self._halting = sorted({row for one in self._findings if one.shared.action is Action.HALT for row in one.rows})
+        unique, keys = rules.of_records.unique_keys, part.keys.slice(part.rows.start, len(part.rows))
+        self._uniqueness = Uniqueness(unique, keys, state.claims, state.seen, state.clock_floor_ms)
+        self._first = 0 if state.tail is None else state.tail.height
+        self._values, self._origin = part.values, part.origin
+        self._rows = self._values.frame.slice(self._origin, self._first + len(part.rows))
+        self._lookback = Lookback(self._rows)
+        self._offsets = self._rows.get_column(OFFSET).slice(self._first)
+        # Duplicates are in no statistic, but whether a record is one depends on the verdicts of earlier windows.
+        # So the columns are laid out on a guess that none is held, and a window at a time once that fails.
+        self._guess = list(self._duplicates(range(len(part.rows))))
+        if self._guess:
+            self._mark_duplicates(self._guess, set(self._guess))
+            self._values, self._origin = laid_out(self._rows, contract), 0
+        self._guess_holds = True
+        self._watch = PartitionDrift(rules.drift, state.baselines.drift) if rules.drift.checks else None
+        excused = state.baselines.excused
+        pending = {incident.cause.field for incident in state.incidents}
+        active: list[WindowRule] = [
+            rule for rule in rules.of_windows if excused or rule.field.name in pending or not rule.is_idle(self._rows)
+        ]
+        active += self._watch.rules() if self._watch else ()
+        self._incidents = IncidentTracker(contract.name, active, state.incidents, excused, self._offsets[0])
+
+    def judge(self) -> tuple[Verdicts, State]:
+        count, halt = 0, None
+        for span in self._spans:
+            count, halt = self._judge_span(span)
+            if halt:
+                break
+        findings = self._findings.within(range(count)) if halt else self._findings
+        end = self._first + count
+        state = replace(
+            self._state,
+            seen=self._state.seen + count,
+            incidents=self._incidents.open,
+            claims=self._uniqueness.claims,
+            clock_floor_ms=self._uniqueness.floor_ms,
+            baselines=Baselines(self._watch.kept if self._watch else None, self._incidents.excused),
+            tail=detached(self._rows[self._lookback.start(max(0, end - self._size + 1), end) : end]),
+        )
+        gauges = self._watch.gauges if self._watch else None
+        return Verdicts(count, findings.ranked(), self._incidents.changes, halt, gauges, self._incidents.applied), state
+
+    def _judge_span(self, span: range) -> tuple[int, Halt | None]:
+        """Settle the rows of one window that have no verdict yet. Returns where the verdicts now end."""
+        duplicates = self._duplicates(span)
+        if self._guess[places_within(self._guess, span)] != list(duplicates):
+            self._mark_duplicates(span, duplicates)
+            self._guess_holds = False
+        halt = None
+        for row in sorted({*self._halting[places_within(self._halting, span)], *duplicates}):
+            broken = self._findings.of_row(row) if row in self._stopped and self._halting else ()
+            found = [one for one in (*broken, *duplicates.get(row, ())) if one.action is Action.HALT]
+            if found and self._offsets[row] != self._resumed_offset:
+                # What came before the halt gets an early verdict, whether or not later records are at hand.
+                halt, span = (
+                    Halt(self._offsets[row], replace(in_order(found)[0], incident=None)),
+                    range(span.start, row),
+                )
+                break
+        if not span:
+            return span.start, halt
+        window = self._window(span)
+        if window and self._offsets[span.start] != self._resumed_offset and (cause := self._incidents.halting(window)):
+            return span.start, Halt(self._offsets[span.start], cause)
+        self._settle(span, window)
+        return span.stop, halt
+
+    def _settle(self, span: range, window: JudgedWindow | None) -> None:
+        end_position = self._state.seen + span.stop
+        self._note_writers(span)
+        if window:
+            if self._watch:
+                # Even if no rule asks, for the gauges.
+                self._watch.of(window)
+            self._incidents.close_writers(end_position - self._size, self._offsets[span.stop - 1])
+            for violation, places in self._incidents.hold(window, end_position):
+                rows = [span.start + place for place in places]
+                self._findings.add(violation, rows)
+                self._stopped.update(rows if violation.action.stops else ())
+        # Asked again, because a held record claims no key.
+        if duplicates := self._uniqueness.settle(span, self._stopped):
+            repeats = [(row, violation) for row, found in duplicates.items() for violation in found]
+            self._findings.add_each(repeats)
+            self._stopped.update(row for row, violation in repeats if violation.action.stops)
+        self._uniqueness.keep(span, self._stopped)
+        if window and window.full:
+            self._uniqueness.end_window(window.rows.get_column(CLOCK_MS))
+            if self._watch:
+                self._watch.move_on(window, self._incidents.failed_fields)
+
+    def _duplicates(self, span: range) -> dict[int, list[Finding]]:
+        return self._uniqueness.duplicates(span, self._stopped)
+
+    def _mark_duplicates(self, rows: Sequence[int], duplicates: Collection[int]) -> None:
+        places, marks = [self._first + row for row in rows], [row in duplicates for row in rows]
+        self._rows = self._rows.with_columns(self._rows[DUPLICATE].scatter(places, marks))
+
+    def _note_writers(self, span: range) -> None:
+        first, rows_of_span = self._part.rows.start, self._part.rows[span.start : span.stop]
+        noted = [
+            (own[0] - first, own[-1] - first, len(own), violation, writer)
+            for (violation, writer), rows in self._part.examined.of_schema.items()
+            if (own := rows[places_within(rows, rows_of_span)])
+        ]
+        for earliest, latest, count, violation, writer in sorted(noted, key=itemgetter(0)):
+            offsets = self._offsets[earliest], self._offsets[latest]
+            self._incidents.note_writer(violation, writer, offsets, count, self._state.seen + latest)
+
+    def _window(self, span: range) -> JudgedWindow | None:
+        """None until the partition has had a window's worth of records."""
+        end_position = self._state.seen + span.stop
+        if end_position < self._size:
+            return None
+        end, full = self._first + span.stop, end_position % self._size == 0
+        start = min(self._lookback.start(max(0, end - self._size), end), end - len(span))
+        rows = self._rows.slice(start, end - start)
+        layout, origin = (self._values, self._origin) if self._guess_holds else (laid_out(rows, self._contract), -start)
+        return JudgedWindow(rows, len(span), full, layout.window(origin + start, origin + end, full=full))

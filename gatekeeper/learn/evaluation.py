@@ -11,11 +11,10 @@ from gatekeeper.contract.document import Guarantees
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Profile, Role
 from gatekeeper.findings.reasons import Action, Reason
-from gatekeeper.judge.drift.catalogue import checks_of, known_fields
-from gatekeeper.judge.drift.check import BLIND, margin_for
-from gatekeeper.judge.drift.runs import NullRun, Run
-from gatekeeper.judge.drift.shares import Nulls
-from gatekeeper.judge.drift.steps import Jump
+from gatekeeper.judge.drift.checks.catalogue import checks_of, known_fields
+from gatekeeper.judge.drift.checks.check import BLIND, margin_for
+from gatekeeper.judge.drift.checks.sequence import Jump, NullRun, Run
+from gatekeeper.judge.drift.checks.shares import Nulls
 from gatekeeper.judge.incidents.halts import without_halts
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Incident, State

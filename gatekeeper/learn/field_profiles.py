@@ -9,10 +9,10 @@ import polars as pl
 
 from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.contract.profile import FieldProfile, Grid, Role, Scale, Training, kind_of
-from gatekeeper.judge.drift.clocks import HOUR_US
-from gatekeeper.judge.drift.conversions import TEMPERATURE_WORDS, words_of
-from gatekeeper.judge.drift.grids import SPACINGS
-from gatekeeper.judge.drift.samples import ENOUGH_VALUES, quantile
+from gatekeeper.judge.conversions import TEMPERATURE_WORDS, words_of
+from gatekeeper.judge.drift.checks.grids import SPACINGS
+from gatekeeper.judge.drift.checks.shares import HOUR_US
+from gatekeeper.judge.windows.measure import ENOUGH_VALUES, quantile
 from gatekeeper.learn.history import PARTITION, VALUE, History
 from gatekeeper.learn.roles import MOST_CODES, Purpose
 

@@ -7,11 +7,11 @@ from statistics import fmean
 from typing import Literal
 
 from gatekeeper.contract.profile import PROFILE_FORMAT, Baseline, FieldProfile, Limit, Profile, Role, Trailing
-from gatekeeper.judge.drift.baselines import after_gap, passed_by, taken_in
-from gatekeeper.judge.drift.catalogue import checks_of, known_fields
+from gatekeeper.judge.drift.checks.catalogue import checks_of, known_fields
+from gatekeeper.judge.drift.checks.shares import CodeShare, CodesSwapped
 from gatekeeper.judge.drift.fixed import FixedChecks, joined
-from gatekeeper.judge.drift.samples import BatchValues, FieldSample
-from gatekeeper.judge.drift.shares import CodeShare, CodesSwapped
+from gatekeeper.judge.drift.learned import after_gap, passed_by, taken_in
+from gatekeeper.judge.windows.measure import BatchValues, FieldSample
 from gatekeeper.learn.field_profiles import describe
 from gatekeeper.learn.history import PARTITION, History
 from gatekeeper.learn.relations import with_relations

@@ -11,8 +11,8 @@ import polars as pl
 from gatekeeper.columns.columns import SOUND, TIMESTAMP_MS, Columns, ColumnSpec
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import kind_of
-from gatekeeper.judge.drift.field_values import LARGEST
 from gatekeeper.judge.records.rules import RecordRules
+from gatekeeper.judge.windows.measure import LARGEST
 
 VALUE, PARTITION = "value", "__gk_partition"
 _MOST_VALUES = 4_000_000

@@ -9,9 +9,8 @@ from typing import TypeVar
 import polars as pl
 
 from gatekeeper.contract.profile import Exclusion, FieldProfile, Line, Role
-from gatekeeper.judge.drift.check import SLACK, around
-from gatekeeper.judge.drift.clocks import HOUR_US
-from gatekeeper.judge.drift.pairs import AT_USUAL, ELSEWHERE
+from gatekeeper.judge.drift.checks.check import SLACK, around
+from gatekeeper.judge.drift.checks.shares import AT_USUAL, ELSEWHERE, HOUR_US
 from gatekeeper.learn.history import History
 
 _Relation = TypeVar("_Relation", Line, Exclusion)

@@ -6,7 +6,7 @@ import polars as pl
 
 from gatekeeper.columns.columns import ColumnSpec, FieldType
 from gatekeeper.contract.profile import Role, kind_of
-from gatekeeper.judge.drift.conversions import words_of
+from gatekeeper.judge.conversions import words_of
 from gatekeeper.learn.history import PARTITION, VALUE, History
 
 MOST_CODES = 500

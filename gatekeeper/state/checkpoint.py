@@ -18,7 +18,7 @@ from gatekeeper.findings.record_kinds import HandlingKind, text_only
 from gatekeeper.judge.records.uniqueness import Claims, Numbers
 from gatekeeper.judge.state import Acceptance, Baselines, Cause, Incident, Memory, Scope, State
 from gatekeeper.judge.verdicts import Halt
-from gatekeeper.judge.windows.bounds import DUPLICATE
+from gatekeeper.judge.windows.layout import DUPLICATE
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
 from gatekeeper.state.format import (
     STATE_FORMAT,

@@ -16,9 +16,9 @@ from gatekeeper.files.frames import conform
 from gatekeeper.files.text_types import IN_CSV, TextTypes
 from gatekeeper.formats.avro.schema import Scalar
 from gatekeeper.formats.avro.values import is_plainly_exact, reads_back, to_raw
-from gatekeeper.judge.drift.causes import LEFT_OF_GAP, gap
-from gatekeeper.judge.drift.grids import SPACINGS
-from gatekeeper.judge.drift.swaps import Swaps
+from gatekeeper.judge.drift.checks.grids import SPACINGS
+from gatekeeper.judge.drift.diagnosis import Swaps
+from gatekeeper.judge.guesses import LEFT_OF_GAP, gap
 from tests.support.judging import examples
 
 SHORT_FLOATS = st.builds("{}e{}".format, st.integers(-999_999, 999_999), st.integers(-40, 30)).map(float)

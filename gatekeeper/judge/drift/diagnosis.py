@@ -1,28 +1,28 @@
-"""The likely cause of a failed window, from the checks that failed and the values themselves."""
+"""The likely cause of a field's drift, from the checks that failed and the values themselves."""
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
 
+import numpy as np
+
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import Baseline, Levels, Trailing, kind_of
 from gatekeeper.findings.guesses import Guess, GuessKind, Swapped
-from gatekeeper.judge.drift import causes
-from gatekeeper.judge.drift.causes import quotable
-from gatekeeper.judge.drift.clocks import OddHours, ZoneShift
-from gatekeeper.judge.drift.conversions import SIGN_FLIP
+from gatekeeper.judge import guesses
+from gatekeeper.judge.conversions import SIGN_FLIP
+from gatekeeper.judge.drift.checks.grids import Coarser, Translated
+from gatekeeper.judge.drift.checks.sequence import Lean, NullRun, Run, usual_levels
+from gatekeeper.judge.drift.checks.shares import Far, NewCodes, Nulls, OddHours, ZoneShift
 from gatekeeper.judge.drift.fixed import Excess, FixedChecks
-from gatekeeper.judge.drift.grids import Coarser, Translated
 from gatekeeper.judge.drift.learned import FailedCheck, LearnedChecks
-from gatekeeper.judge.drift.runs import NullRun, Run
-from gatekeeper.judge.drift.samples import FieldSample, WindowSample, levels_of, quantile
-from gatekeeper.judge.drift.shares import Far, NewCodes, Nulls
-from gatekeeper.judge.drift.steps import Lean, usual_levels
-from gatekeeper.judge.drift.swaps import Swaps
+from gatekeeper.judge.guesses import LEFT_OF_GAP, RATIO_WEIGHTS, gap, quotable
+from gatekeeper.judge.windows.measure import Array, FieldSample, WindowSample, levels_of, quantile
 
 _FEW = 8
 _LATEST = 5
 _HINT = 10
 """Less of a fingerprint than would stop a window is enough for a guess."""
+_ROUNDING = 1e-9
 
 
 class Diagnosis:
@@ -47,19 +47,19 @@ class Diagnosis:
         new_codes = checks.check(NewCodes)
         unknown = new_codes.unknown(sample, baseline) if new_codes and NewCodes in near else []
         run = near.get(Run)
-        stuck = causes.stuck(run.value(sample)) if isinstance(run, Run) and not unknown else None
+        stuck = guesses.stuck(run.value(sample)) if isinstance(run, Run) and not unknown else None
         if field.column.sensitive and stuck:
             return stuck
         if Lean in near:
-            return causes.converted(field, SIGN_FLIP)
+            return guesses.converted(field, SIGN_FLIP)
         if checks.learned.codes:
-            return stuck or causes.recoded(sample, checks.learned.training, unknown, discreet=checks.discreet)
+            return stuck or guesses.recoded(sample, checks.learned.training, unknown, discreet=checks.discreet)
         if checks.learned.kind != "number" or not sample.count:
             return stuck
         # The value that a measure rests at makes long runs in any unit.
         rest, commonest = checks.learned.usual, sample.commonest_first()[0]
-        if rest and not field.column.sensitive and (exact := causes.exact_conversion(field, rest, commonest)):
-            return causes.converted(field, exact)
+        if rest and not field.column.sensitive and (exact := guesses.exact_conversion(field, rest, commonest)):
+            return guesses.converted(field, exact)
         if stuck and len(set(sample.present[-2 * _FEW :])) == 1 and not _is_off_scale(checks, baseline, sample):
             return stuck
         return self._of_number(checks, baseline, sample) or stuck
@@ -70,7 +70,7 @@ class Diagnosis:
         translated, coarser = checks.check(Translated), checks.check(Coarser)
         evidence, conversion = translated.evidence(sample) if translated else (0, None)
         if conversion and evidence > _HINT:
-            return causes.converted(field, conversion)
+            return guesses.converted(field, conversion)
         grids = (
             sorted((one for one in coarser.evidence(sample) if one[0] > _HINT), key=lambda one: -one[0])
             if coarser
@@ -82,27 +82,27 @@ class Diagnosis:
             likeliest = grids[0][1].conversion
             return GuessKind.ROUNDED_OR_RESCALED.guess(rescaling=(likeliest.factor, likeliest.offset))
         parts = _parts(sample, Far(scale).fence(baseline))
-        best = causes.best_conversion(field, parts, usual, scale.by_ratio)
+        best = guesses.best_conversion(field, parts, usual, scale.by_ratio)
         # An early verdict may have seen only the first few records of a fault.
         latest = (
             [] if self._window.full else [_newest(sample, count) for count in (2 * _LATEST, _LATEST) if sample.nonzero]
         )
-        best = best or causes.best_conversion(field, latest, usual, scale.by_ratio)
+        best = best or guesses.best_conversion(field, latest, usual, scale.by_ratio)
         if swap and (best is None or swap[0] < best[0]):
             return GuessKind.SWAPPED.guess(Swapped(swap[1]))
         if grids and parts:
             among = [spacing.conversion for weight, spacing in grids if weight > grids[0][0] / 3]
             newest = parts[1] if grids[0][0] < sample.count / 4 and len(parts) > 1 else parts[0]
             newest = latest[-1] if latest and grids[0][0] < 3 * _HINT else newest
-            if conversion := causes.nearest_conversion(field, among, newest, usual, scale.by_ratio):
-                return causes.converted(field, conversion)
+            if conversion := guesses.nearest_conversion(field, among, newest, usual, scale.by_ratio):
+                return guesses.converted(field, conversion)
         # Round values may have lost digits, or may be in a unit in which the sensor's own steps are round.
         if grids and not (best and (best[1].any_unit or best[1].offset)):
             return GuessKind.ROUNDED.guess()
-        return causes.converted(field, best[1]) if best else constant(field, sample, checks.discreet)
+        return guesses.converted(field, best[1]) if best else constant(field, sample, checks.discreet)
 
     @cached_property
-    def _swaps(self) -> Swaps:
+    def _swaps(self) -> "Swaps":
         now, usual = {}, {}
         for other, (checks, baseline) in self._fields.items():
             if (before := _usual(checks, baseline)) and (levels := self._window.of(checks.field.column).levels):
@@ -122,13 +122,13 @@ def fixed_guess(
         others = sum(sample.counts.values()) - sum(sample.counts.get(code, 0) for code in training.codes)
         grown = others / sample.count > 2 * training.shares[-1] + 0.1
         new = [code for code in sample.commonest_first() if grown and code not in training.codes]
-        return causes.recoded(sample, training, new, discreet=checks.discreet)
+        return guesses.recoded(sample, training, new, discreet=checks.discreet)
     if not trailing.quantiles:
         return None
     low, middle, high = (quantile(sample.ordered, share) for share in (0.05, 0.5, 0.95))
     by_ratio = 0 < 3 * trailing.quantiles[0] < trailing.quantiles[1] < trailing.quantiles[2] / 2
-    best = causes.best_conversion(field, [(low, middle, high)], trailing.quantiles, by_ratio)
-    return causes.converted(field, best[1]) if best else None
+    best = guesses.best_conversion(field, [(low, middle, high)], trailing.quantiles, by_ratio)
+    return guesses.converted(field, best[1]) if best else None
 
 
 def _lost(sample: WindowSample) -> Guess:
@@ -139,7 +139,7 @@ def constant(field: Field, sample: WindowSample, discreet: bool) -> Guess | None
     plain = kind_of(field.column) in ("number", "text", "flag") and not field.column.sensitive
     if not plain or len(sample.counts) != 1:
         return None
-    return causes.stuck(quotable(sample.value(0), discreet))
+    return guesses.stuck(quotable(sample.value(0), discreet))
 
 
 def _is_off_scale(checks: LearnedChecks, baseline: Baseline, sample: WindowSample) -> bool:
@@ -165,3 +165,53 @@ def _parts(sample: WindowSample, fence: tuple[float, float]) -> list[Levels]:
     far = [value for value in values if not fence[0] <= value <= fence[1]]
     parts = [values, values[-max(2 * _FEW, len(values) // 5) :], far if len(far) < len(values) / 2 else []]
     return [levels_of(sorted(part)) for part in parts if len(part) >= _FEW and min(part) < max(part)]
+
+
+class Swaps:
+    """The levels that a window's measures have now, and usually.
+
+    Every failing field is held against all others, so arrays shortlist them. `gap` itself then decides, which keeps the
+    answer the same on processors whose vector logarithms differ in the last digit.
+    """
+
+    def __init__(self, now: Mapping[str, Levels], usual: Mapping[str, Levels]) -> None:
+        self._now, self._usual = now, usual
+        # Of fields with the very same levels, the first by name would win.
+        self._names = list({(*now[name], *usual[name]): name for name in sorted(now, reverse=True)}.values())
+        self._all_now = np.array([now[name] for name in self._names], np.float64).T
+        self._all_usual = np.array([usual[name] for name in self._names], np.float64).T
+
+    def partner(self, name: str, by_ratio: bool) -> tuple[float, str] | None:
+        """The field that has this one's usual levels, while this one has its; and how near."""
+        now, usual = (np.array(levels[name], np.float64)[:, None] for levels in (self._now, self._usual))
+        own, to_mine = _gaps(self._all_now, self._all_usual, by_ratio), _gaps(self._all_now, usual, by_ratio)
+        before = gap(self._now[name], self._usual[name], by_ratio) + own
+        after = _gaps(now, self._all_usual, by_ratio) + to_mine
+        likely = np.flatnonzero((own + _ROUNDING > 2 * to_mine) & (after < LEFT_OF_GAP * before + _ROUNDING))
+        found: list[tuple[float, str]] = []
+        for place in likely[after[likely].argsort()]:
+            if found and after[place] / 2 > found[0][0] + _ROUNDING:
+                break
+            if (nearness := self._nearness(name, self._names[place], by_ratio)) is not None:
+                found.append((nearness, self._names[place]))
+        return min(found, default=None)
+
+    def _nearness(self, name: str, other: str, by_ratio: bool) -> float | None:
+        now, usual = self._now, self._usual
+        own, to_mine = gap(now[other], usual[other], by_ratio), gap(now[other], usual[name], by_ratio)
+        before = gap(now[name], usual[name], by_ratio) + own
+        after = gap(now[name], usual[other], by_ratio) + to_mine
+        return after / 2 if own > 2 * to_mine and after < LEFT_OF_GAP * before else None
+
+
+def _gaps(now: Array, usual: Array, by_ratio: bool) -> Array:
+    """`gap`, for levels that are the columns of two arrays."""
+    with np.errstate(all="ignore"):
+        spread, usual_spread = now[2] - now[0], usual[2] - usual[0]
+        scale = usual_spread + np.abs(usual[1]) / 20
+        shape = np.where((spread != 0) & (usual_spread != 0), np.abs(np.log(spread) - np.log(usual_spread)) / 2, 0)
+        gaps: Array = np.log1p(np.abs(now - usual).mean(axis=0) / np.where(scale == 0, 1, scale)) + shape
+        if not by_ratio:
+            return gaps
+        apart = np.where(now > 0, np.abs(np.log(now) - np.log(usual)), 10)
+        return np.where(usual[0] > 0, np.average(apart, axis=0, weights=RATIO_WEIGHTS), gaps)

@@ -1,23 +1,32 @@
 """One field's fixed checks: thresholds that a policy names, whatever the field's own history says."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
+from itertools import chain, pairwise
 
 from gatekeeper.contract.document import Levels as Thresholds
 from gatekeeper.contract.model import Field
-from gatekeeper.contract.profile import FieldProfile, Levels, Role, Slice, Trailing, Training, kind_of
+from gatekeeper.contract.profile import FieldProfile, Levels, Role, Slice, Summary, Trailing, Training, kind_of
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.digests import fixed_checks_digest
-from gatekeeper.judge.drift.samples import FieldSample, WindowSample, quantile
-from gatekeeper.judge.drift.summaries import at_share, merged, quantiles, summary_of
-from gatekeeper.judge.drift.training import bin_counts, mean_ratio, psi, relative_shift
+from gatekeeper.judge.windows.measure import (
+    FieldSample,
+    WindowSample,
+    bin_counts,
+    mean_ratio,
+    psi,
+    quantile,
+    relative_shift,
+)
 
 _SLICES = 6
 """The trailing time is kept in this many parts, and the oldest drops out whole."""
 _QUANTILES = {"p5": 0.05, "median": 0.5, "p95": 0.95}
+_RANKS = 64
+"""No point stands for more than this fraction of the values, unless they are equal. That leaves about 130 at most."""
 
 
 @dataclass(frozen=True)
@@ -143,3 +152,44 @@ def _quantiles_of(slices: tuple[Slice, ...]) -> Levels | None:
 def _null_share(slices: tuple[Slice, ...]) -> float | None:
     values = sum(one.values for one in slices)
     return sum(one.nulls for one in slices) / values if values else None
+
+
+def summary_of(ordered: Sequence[float]) -> Summary:
+    count = len(ordered)
+    parts = min(count, _RANKS)
+    ends = [count * part // parts for part in range(parts + 1)] if count else []
+    return merged([tuple((ordered[(a + b) // 2], b - a) for a, b in pairwise(ends))])
+
+
+def merged(summaries: Iterable[Summary]) -> Summary:
+    points = sorted(chain.from_iterable(summaries))
+    most = sum(count for _, count in points) / _RANKS
+    kept: list[tuple[float, int]] = []
+    for value, count in points:
+        last, weight = kept[-1] if kept else (0, 0)
+        if weight and value == last:
+            kept[-1] = last, weight + count
+        # Zero stays exact: a relative change against almost zero would be enormous.
+        elif weight and weight + count <= most and value and last:
+            kept[-1] = float(f"{(last * weight + value * count) / (weight + count):.6g}"), weight + count
+        else:
+            kept.append((value, count))
+    return tuple(kept)
+
+
+def at_share(ordered: Sequence[float], share: float) -> float:
+    """A window's quantile, picked as `quantiles` picks it, so that a window like its baseline shows no shift."""
+    return ordered[int(share * len(ordered))]
+
+
+def quantiles(summaries: Iterable[Summary], shares: Sequence[float]) -> list[float]:
+    """For rising shares; nothing where the summaries are empty."""
+    points = sorted(chain.from_iterable(summaries))
+    total = sum(count for _, count in points)
+    found: list[float] = []
+    passed = 0
+    for value, count in points:
+        passed += count
+        while len(found) < len(shares) and passed > shares[len(found)] * total:
+            found.append(value)
+    return found

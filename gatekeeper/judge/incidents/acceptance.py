@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from gatekeeper.contract.profile import Baseline, Trailing
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.judge.drift.watch import DriftChecks
+from gatekeeper.judge.drift.rules import DriftChecks
 from gatekeeper.judge.state import Acceptance, Cause, Incident, Memory, State
 from gatekeeper.judge.windows.rules import StatedRule
 

@@ -8,7 +8,7 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import WINDOW_REASONS, Action, Reason
 from gatekeeper.judge.state import EVERYONE, Cause, Incident
 from gatekeeper.judge.verdicts import Ending, IncidentChange, IncidentRecords
-from gatekeeper.judge.windows.bounds import JudgedWindow
+from gatekeeper.judge.windows.layout import JudgedWindow
 from gatekeeper.judge.windows.locate import Locator
 from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level, WindowRule
 from gatekeeper.limits import MAX_WRITER_INCIDENTS

@@ -1,5 +1,7 @@
 """Locate: which records of a window a finding is about, so that one bad producer does not stop the others."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -9,7 +11,11 @@ from gatekeeper.contract.model import Field
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.records.rules import failed
 from gatekeeper.judge.state import EVERYONE, Scope
-from gatekeeper.judge.windows.bounds import JudgedWindow
+from gatekeeper.judge.windows.layout import JudgedWindow
+from gatekeeper.judge.windows.measure import FieldSample
+
+_MOST_SOURCES = 16
+_LEAST_RECORDS = 5
 
 
 class Locator:
@@ -51,3 +57,33 @@ def narrowest_scope(rows: pl.DataFrame, judged: pl.Series, failing: pl.Series) -
 
     key = shared(KEY)
     return Scope(None if key is None else digest(key), shared(WRITER))
+
+
+def writers(window: FieldSample) -> Iterator[Scope]:
+    if window.may_mix_writers:
+        yield from (Scope(writer=writer) for writer in _several(window.writers))
+
+
+def sources(window: FieldSample) -> Iterator[Scope]:
+    yield from writers(window)
+    yield from (Scope(key_digest=digest(key)) for key in _several(window.keys))
+
+
+def split(window: FieldSample, scope: Scope) -> tuple[FieldSample, FieldSample]:
+    """The records in the scope, and the others."""
+    column: Sequence[Any]
+    wanted: set[Any]
+    if scope.writer is not None:
+        column, wanted = window.writers.to_list(), {scope.writer}
+    else:
+        column = window.keys.to_list()
+        wanted = {key for key in set(column) if digest(key) == scope.key_digest}
+    inside = {row for row, source in enumerate(column) if source in wanted}
+    return window.without([row for row in range(window.length) if row not in inside]), window.without(list(inside))
+
+
+def _several(column: pl.Series) -> list[Any]:
+    if not 1 < column.n_unique() <= _MOST_SOURCES:
+        return []
+    counts = Counter(column.to_list())
+    return [source for source, count in counts.items() if source is not None and count >= _LEAST_RECORDS]

@@ -16,14 +16,14 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import Guess, GuessKind
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.window_kinds import WindowKind
+from gatekeeper.judge import guesses
 from gatekeeper.judge.digests import fail_share_digest, null_share_digest, varies_digest
-from gatekeeper.judge.drift import causes
-from gatekeeper.judge.drift.samples import enough_values
 from gatekeeper.judge.records.rules import failed, only
 from gatekeeper.judge.records.value_rules import quoted_column, value_rules
 from gatekeeper.judge.state import EVERYONE, Scope
-from gatekeeper.judge.windows.bounds import DUPLICATE, JudgedWindow, counted
+from gatekeeper.judge.windows.layout import DUPLICATE, JudgedWindow, counted
 from gatekeeper.judge.windows.locate import in_scope, narrowest_scope
+from gatekeeper.judge.windows.measure import enough_values
 
 
 class Level(Enum):
@@ -65,7 +65,7 @@ class WindowRule(Protocol):
 
 
 def window_rules(contract: Contract) -> Iterator["StatedRule"]:
-    enough, discreet = enough_values(contract.window.size), causes.is_discreet(contract)
+    enough, discreet = enough_values(contract.window.size), guesses.is_discreet(contract)
     for field in contract.fields:
         if contract.window.max_fail_share < 1 and (any(value_rules(field)) or field.column.replacement):
             yield FailShare(field, enough, discreet, contract.window.max_fail_share)
@@ -93,7 +93,7 @@ class _FieldRule:
     def _stuck_at(self, values: pl.Series) -> Figure:
         sensitive = self.field.column.sensitive
         if values.dtype in (pl.String, pl.Binary) and not sensitive:
-            return causes.quotable(values[0], self.discreet)
+            return guesses.quotable(values[0], self.discreet)
         return quoted_column(values[:1], sensitive)[0]
 
     def _rows(self, window: JudgedWindow) -> pl.DataFrame:
@@ -158,17 +158,17 @@ class FailShare(_FieldRule):
             return None
         values = values.drop_nulls() if values.has_nulls() else values
         if values.n_unique() == 1 and field.values is None:
-            return causes.stuck(self._stuck_at(values))
+            return guesses.stuck(self._stuck_at(values))
         if field.values is not None:
             gone = set(field.values).difference(self._rows(window).select(self._values()).to_series().to_list())
             commonest = values.mode().min()
             new = [commonest, *(value for value in values.unique() if value != commonest)]
-            return causes.renamed(new, [value for value in field.values if value in gone], discreet=self.discreet)
+            return guesses.renamed(new, [value for value in field.values if value in gone], discreet=self.discreet)
         if kind_of(field.column) != "number":
             return None
         numbers = values.cast(pl.Float64).to_numpy()
-        conversion = causes.range_conversion(field, np.sort(numbers[np.isfinite(numbers)]).tolist())
-        return causes.converted(field, conversion) if conversion else None
+        conversion = guesses.range_conversion(field, np.sort(numbers[np.isfinite(numbers)]).tolist())
+        return guesses.converted(field, conversion) if conversion else None
 
     def _failing(self) -> pl.Expr:
         # A value that a default cured has no column of its own, so it is not among the counted rows.
@@ -216,7 +216,7 @@ class Varies(_FieldRule):
         if len(values) < self.enough:
             return Assessment(Level.PASSED)
         value = self._stuck_at(values)
-        found = WindowKind.STUCK.finding(self.field.name, value=value, total=len(values), guess=causes.stuck(value))
+        found = WindowKind.STUCK.finding(self.field.name, value=value, total=len(values), guess=guesses.stuck(value))
         return Assessment(Level.FAILED, found)
 
 

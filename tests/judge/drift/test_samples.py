@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from gatekeeper.columns.columns import EACH, SOUND, ColumnSpec, FieldType
 from gatekeeper.contract.profile import Baseline
-from gatekeeper.judge.drift.field_values import ABSENT
-from gatekeeper.judge.drift.runs import NullRun, Run, trailing_nulls, trailing_run
-from gatekeeper.judge.drift.samples import BatchValues
+from gatekeeper.judge.drift.checks.sequence import NullRun, Run, trailing_nulls, trailing_run
+from gatekeeper.judge.windows.measure import ABSENT, BatchValues
 
 VALUES = {
     FieldType.DOUBLE: st.sampled_from([-2.5, 0.0, 0.5, 3.0, math.nan, math.inf]),

@@ -5,8 +5,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from gatekeeper.judge.parts import detached
-from gatekeeper.judge.windows.lookback import Lookback
+from gatekeeper.judge.windows.layout import Lookback, detached
 from gatekeeper.limits import MAX_LOOKBACK_BYTES
 
 ROWS = 200_000

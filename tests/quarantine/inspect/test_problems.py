@@ -15,7 +15,7 @@ from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import ReadingKind, text_only
 from gatekeeper.findings.stored import encode_group, encode_header
 from gatekeeper.findings.window_kinds import WindowKind
-from gatekeeper.judge.drift.conversions import CONVERSIONS
+from gatekeeper.judge.conversions import CONVERSIONS
 from gatekeeper.judge.state import Cause, State
 from gatekeeper.judge.verdicts import Ending
 from gatekeeper.quarantine.inspect.advice import next_steps

@@ -15,7 +15,7 @@ from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER, Framed
 from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.judge.records.rules import Examined
 from gatekeeper.judge.verdicts import in_order
-from gatekeeper.judge.windows.bounds import spans
+from gatekeeper.judge.windows.layout import spans
 from gatekeeper.kafka.records import frame_of
 from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest

@@ -9,7 +9,7 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.formats.decoder import Decoder
-from gatekeeper.judge.drift.steps import RECENT_WINDOWS
+from gatekeeper.judge.drift.checks.sequence import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import State
 from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of

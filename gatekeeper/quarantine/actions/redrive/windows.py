@@ -18,7 +18,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
 from gatekeeper.findings.record_kinds import ReadingKind
-from gatekeeper.judge.drift.steps import RECENT_WINDOWS
+from gatekeeper.judge.drift.checks.sequence import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import topics_of

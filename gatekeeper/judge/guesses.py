@@ -8,15 +8,8 @@ from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import Levels, Training
 from gatekeeper.findings.figures import Figure, Withheld, quoted
 from gatekeeper.findings.guesses import Guess, GuessKind, Rescaled
-from gatekeeper.judge.drift.conversions import (
-    CONVERSIONS,
-    KNOWN_UNITS,
-    SIGN_FLIP,
-    TEMPERATURE_WORDS,
-    Conversion,
-    words_of,
-)
-from gatekeeper.judge.drift.samples import WindowSample
+from gatekeeper.judge.conversions import CONVERSIONS, KNOWN_UNITS, SIGN_FLIP, TEMPERATURE_WORDS, Conversion, words_of
+from gatekeeper.judge.windows.measure import WindowSample
 from gatekeeper.wording import nearest
 
 LEFT_OF_GAP = 0.4

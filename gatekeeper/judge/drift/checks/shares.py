@@ -1,20 +1,31 @@
-"""Checks of how much of a window is null, zero, far from the usual values, or one code."""
+"""Checks of how much of a window is unusual: in one field, in its time of day, or beside a related field."""
 
 from abc import abstractmethod
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from gatekeeper.contract.profile import Baseline, Code, Scale
+import numpy as np
+
+from gatekeeper.columns.columns import ColumnSpec
+from gatekeeper.contract.profile import Baseline, Code, Exclusion, FieldProfile, Line, Scale
 from gatekeeper.findings.figures import first_few, quoted
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
-from gatekeeper.judge.drift.check import BLIND, SLACK, Check
-from gatekeeper.judge.drift.samples import FieldSample, WindowSample
+from gatekeeper.judge.drift.checks.check import BLIND, SLACK, Check, around
+from gatekeeper.judge.windows.measure import ABSENT, FieldSample, WindowSample, probes
 
 _BLIND_FROM = 0.9
 _LEAST_ROOM = 0.1
+HOUR_US = 3_600_000_000
+_QUARTER_MS = 900_000
+_ZONES = range(2, 26 * 4 + 1)
+"""In quarters of an hour, how far apart two time zones can be."""
+_TOLERANCE_MS = 60_000
+_PROBES = 40
+AT_USUAL, ELSEWHERE = "usual", "other"
 
 
 class ShareCheck(Check):
@@ -224,3 +235,163 @@ class CodesSwapped(ShareCheck):
     def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
         _, lost, gained = self.swap(sample)
         return {"gained": quoted(gained), "lost": quoted(lost)}
+
+
+def _lags_ms(sample: WindowSample, window: FieldSample) -> list[int]:
+    """From the instant to the Kafka timestamp, for records spread over the window."""
+    # An odd stride meets each of two, four or eight producers that take turns.
+    stride = sample.rows // _PROBES | 1
+    instants_us, sent_ms = sample.at(np.arange(0, sample.rows, stride)), window.sent_ms[::stride].tolist()
+    return [
+        sent - instant_us // 1000
+        for instant_us, sent in zip(instants_us, sent_ms, strict=True)
+        if sent >= 0 and instant_us is not None and instant_us is not ABSENT
+    ]
+
+
+def steady_lag_ms(sample: WindowSample, window: FieldSample) -> int | None:
+    """None where records are late by such different times that a shift could not be told from a backlog."""
+    lags = sorted(_lags_ms(sample, window))
+    if len(lags) < sample.enough:
+        return None
+    low, middle, high = (lags[len(lags) * quarter // 4] for quarter in (1, 2, 3))
+    return middle if high - low <= _TOLERANCE_MS else None
+
+
+class ZoneShift(ShareCheck):
+    """The Kafka timestamp is a second clock. A delay takes any length, but a wrong zone is off by a round one."""
+
+    name = guards = "time zone"
+    kind = WindowKind.ZONE_SHIFT
+    by_order = True
+
+    def shift(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> tuple[int, float] | None:
+        """The commonest round shift, in milliseconds ahead, and its share."""
+        if baseline.lag_ms is None or len(lags := _lags_ms(sample, window)) < sample.enough:
+            return None
+        moves = [baseline.lag_ms - lag for lag in lags if abs(baseline.lag_ms - lag) > _QUARTER_MS]
+        nearest = [(round(move / _QUARTER_MS), move) for move in moves]
+        shifts = Counter(q for q, move in nearest if abs(q) in _ZONES and abs(move - q * _QUARTER_MS) <= _TOLERANCE_MS)
+        if not shifts:
+            return 0, 0
+        quarters, count = shifts.most_common(1)[0]
+        # Records that come out of a backlog are late by many lengths, of which some are round by chance.
+        return quarters * _QUARTER_MS, count / len(lags) if count > 0.75 * len(moves) else 0
+
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+        shift = self.shift(sample, baseline, window)
+        return shift and shift[1]
+
+
+@dataclass(frozen=True)
+class OddHours(ShareCheck):
+    """For a stream that rests at night."""
+
+    hours: frozenset[int]
+    name = guards = "hours of the day"
+    kind = WindowKind.ODD_HOURS
+
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+        by_hour = np.bincount(sample.numbers // HOUR_US % 24).tolist()
+        return sample.share(sum(count for hour, count in enumerate(by_hour) if hour not in self.hours))
+
+
+def has_tokens(learned: FieldProfile) -> bool:
+    return bool(learned.codes) or learned.kind in ("instant", "number")
+
+
+def tokens(sample: WindowSample, learned: FieldProfile) -> list[Any]:
+    """A few classes of value for the rows probed: a code, a time's hour, or whether a measure is null or piled up."""
+    rows = sample.at(probes(sample.rows))
+    if learned.codes:
+        return rows
+    if learned.kind == "instant":
+        return [us if us is None or us is ABSENT else us // HOUR_US % 24 for us in rows]
+    low, high = (1, 0) if learned.usual is None else around(learned.usual)
+    return [
+        value if value is None or value is ABSENT else AT_USUAL if low <= value <= high else ELSEWHERE for value in rows
+    ]
+
+
+@dataclass(frozen=True)
+class _Pair(ShareCheck):
+    """Both fields have the check, and the second to ask gets the first one's reading."""
+
+    first: ColumnSpec
+    second: ColumnSpec
+    of_first: bool
+
+    @property
+    def partner(self) -> str:
+        return (self.second if self.of_first else self.first).name
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+        key = (self.guards, self.first.name, self.second.name)
+        if key not in window.shared:
+            window.shared[key] = self._share(window.of(self.first), window.of(self.second))
+        return window.shared[key]
+
+    @abstractmethod
+    def _share(self, first: WindowSample, second: WindowSample) -> float | None: ...
+
+
+@dataclass(frozen=True)
+class OffLine(_Pair):
+    line: Line
+    guards = "related fields"
+    kind = WindowKind.OFF_LINE
+
+    @cached_property
+    def name(self) -> str:
+        return f"line with {self.partner}"
+
+    def _share(self, first: WindowSample, second: WindowSample) -> float | None:
+        slope, intercept, (low, high) = self.line.slope, self.line.intercept, self.line.within
+        rows = probes(first.rows)
+        xs, ys = second.floats_at(rows), first.floats_at(rows)
+        # NaN stands for a missing value, and fails every comparison.
+        inside = (low <= xs) & (xs <= high) & ~np.isnan(ys)
+        compared = np.count_nonzero(inside)
+        off = np.count_nonzero(inside & (np.abs(slope * xs + intercept - ys) > self.line.tolerance))
+        filled = len(rows) * first.count / max(1, first.rows)
+        return int(off) / max(int(compared), filled / 2) if compared >= first.enough else None
+
+    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+        line = self.line
+        fields = {"y": self.first.name, "x": self.second.name}
+        return fields | {"slope": line.slope, "intercept": line.intercept, "tolerance": line.tolerance}
+
+
+@dataclass(frozen=True)
+class Excluded(_Pair):
+    exclusion: Exclusion
+    profiles: tuple[FieldProfile, FieldProfile]
+    guards = "combinations"
+    kind = WindowKind.UNSEEN_COMBINATIONS
+
+    @cached_property
+    def name(self) -> str:
+        return f"combinations with {self.partner}"
+
+    @cached_property
+    def _pairs(self) -> frozenset[tuple[Any, Any]]:
+        return frozenset(self.exclusion.pairs)
+
+    def limit(self, worst: float, margin: float) -> float:
+        spell = self.exclusion.spell
+        return max(super().limit(worst, margin), min(2.1 * spell, (1 + spell) / 2))
+
+    def _share(self, first: WindowSample, second: WindowSample) -> float | None:
+        count = min(first.total, second.total)
+        if count < first.enough:
+            return None
+        firsts, seconds = tokens(first, self.profiles[0]), tokens(second, self.profiles[1])
+        found = sum(map(self._pairs.__contains__, zip(firsts, seconds, strict=True)))
+        return min(1, found / len(firsts) * first.rows / count)
+
+    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+        return {"partner": self.partner}

@@ -5,24 +5,26 @@ from functools import cached_property
 
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import FieldProfile, Role, kind_of
-from gatekeeper.judge.drift.check import Check
-from gatekeeper.judge.drift.clocks import OddHours, ZoneShift
-from gatekeeper.judge.drift.grids import Coarser, Translated
-from gatekeeper.judge.drift.pairs import Excluded, OffLine, has_tokens
-from gatekeeper.judge.drift.runs import NullRun, Run
-from gatekeeper.judge.drift.shares import (
+from gatekeeper.judge.drift.checks.check import Check
+from gatekeeper.judge.drift.checks.grids import Coarser, Translated
+from gatekeeper.judge.drift.checks.sequence import Jump, Lean, NullRun, Run, Spread, StepCheck
+from gatekeeper.judge.drift.checks.shares import (
     CodeShare,
     CodesSwapped,
     Empty,
+    Excluded,
     Far,
     NewCodes,
     Nulls,
+    OddHours,
     OffCalendar,
+    OffLine,
     Sign,
     Tiny,
     Zeros,
+    ZoneShift,
+    has_tokens,
 )
-from gatekeeper.judge.drift.steps import Jump, Lean, Spread, StepCheck
 
 
 class Known(dict[str, tuple[Field, FieldProfile]]):

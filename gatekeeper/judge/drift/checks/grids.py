@@ -18,10 +18,9 @@ import numpy as np
 from gatekeeper.contract.profile import Baseline, Grid
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
-from gatekeeper.judge.drift.check import BLIND, MUTED, Check
-from gatekeeper.judge.drift.conversions import CONVERSIONS, SIGN_FLIP, Conversion
-from gatekeeper.judge.drift.field_values import Array
-from gatekeeper.judge.drift.samples import FieldSample, WindowSample
+from gatekeeper.judge.conversions import CONVERSIONS, SIGN_FLIP, Conversion
+from gatekeeper.judge.drift.checks.check import BLIND, MUTED, Check
+from gatekeeper.judge.windows.measure import Array, FieldSample, WindowSample
 
 _PROOF = 16.0
 """Evidence is the negative logarithm of a chance. This is one in nine million."""

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from gatekeeper.contract.profile import Baseline
 from gatekeeper.findings.finding import Finding
-from gatekeeper.judge.drift.samples import FieldSample, WindowSample
+from gatekeeper.judge.windows.measure import FieldSample, WindowSample
 
 BLIND = math.inf
 """The limit of a check that history has already seen at its worst."""

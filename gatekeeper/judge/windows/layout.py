@@ -1,0 +1,136 @@
+"""Where windows begin and end, and the rows that they are cut from.
+
+A partition's new records are laid out behind its tail, the end of the batch before, so that every window is a slice.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+
+import numpy as np
+import polars as pl
+
+from gatekeeper.columns.columns import SOUND
+from gatekeeper.contract.model import Contract, Field
+from gatekeeper.judge.records.rules import Examined
+from gatekeeper.judge.records.uniqueness import clock_ms
+from gatekeeper.judge.state import State
+from gatekeeper.judge.windows.measure import BatchValues, FieldSample
+from gatekeeper.limits import MAX_LOOKBACK_BYTES
+
+DUPLICATE = "__gk_duplicate"
+_TEXT_COPIES = [
+    copy
+    for dtype, nothing in ((pl.String, pl.lit("")), (pl.Binary, pl.lit(b"")))
+    for copy in (pl.col(dtype) + nothing, pl.col(pl.List(dtype)).list.eval(pl.element() + nothing))
+]
+_BYTES_PER_ELEMENT = 4
+"""No more than polars counts, so that rows which it finds to be under the limit need no measuring."""
+
+
+def counted(field: Field) -> pl.Expr:
+    """The rows that enter the field's statistics."""
+    return pl.col(SOUND) & ~pl.col(DUPLICATE) & pl.col(field.column.applies)
+
+
+@dataclass(frozen=True)
+class JudgedWindow:
+    rows: pl.DataFrame
+    """The last `size` records, or as many of them as are still known."""
+    new: int
+    """How many of those, at the end, are getting their verdict now."""
+    full: bool
+    """False for an early verdict."""
+    values: FieldSample
+    """The same rows, field by field."""
+
+
+def in_whole_windows(seen: int, available: int, size: int) -> int:
+    """How many of `available` records, after `seen` others, lie in windows that they complete."""
+    return max(0, available - (seen + available) % size)
+
+
+def spans(seen: int, count: int, size: int) -> list[range]:
+    """Cut `count` new rows where windows end. Only the last span can stop short of an end."""
+    ends = [*range(size - seen % size, count, size), count] if count else []
+    return [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+@dataclass(frozen=True)
+class PartitionRows:
+    """One partition's records. All but the first three fields are shared with the other parts of its batch."""
+
+    state: State
+    rows: range
+    """Where its records lie in `examined` and `keys`."""
+    origin: int
+    """Where its tail begins in `values`. Its records follow."""
+    examined: Examined
+    keys: pl.DataFrame
+    values: BatchValues
+
+    def first(self, count: int) -> "PartitionRows":
+        return replace(self, rows=self.rows[:count])
+
+
+def parts_of(
+    contract: Contract, examined: Examined, keys: pl.DataFrame, shares: Sequence[tuple[int, State]]
+) -> list[PartitionRows]:
+    """`shares` gives how many of the records each partition has, and its state."""
+    new = examined.frame.with_columns_seq(clock_ms(contract), pl.lit(False).alias(DUPLICATE))
+    ranges = [range(*ends) for ends in pairwise(accumulate((count for count, _ in shares), initial=0))]
+    whole, origins = new.clear(), []
+    for rows, (_, state) in zip(ranges, shares, strict=True):
+        origins.append(whole.height)
+        if rows and state.tail is not None:
+            whole.vstack(state.tail, in_place=True)
+        whole.vstack(new.slice(rows.start, len(rows)), in_place=True)
+    values = laid_out(whole.rechunk(), contract)
+    return [
+        PartitionRows(state, rows, origin, examined, keys, values)
+        for (_, state), rows, origin in zip(shares, ranges, origins, strict=True)
+    ]
+
+
+def laid_out(rows: pl.DataFrame, contract: Contract) -> BatchValues:
+    counted = rows.get_column(SOUND) & ~rows.get_column(DUPLICATE)
+    return BatchValues(rows, contract.event_time, contract.window.size, counted)
+
+
+def detached(rows: pl.DataFrame) -> pl.DataFrame:
+    """A true copy. A slice would keep its whole batch in memory for as long as a quiet partition keeps its tail."""
+    # Joining copies all but the text, which polars shares until something is added to it.
+    return rows.vstack(rows.head(1)).rechunk().head(rows.height).with_columns_seq(_TEXT_COPIES)
+
+
+class Lookback:
+    """The answer depends only on the records before a place, so it is the same however they were batched."""
+
+    def __init__(self, rows: pl.DataFrame) -> None:
+        self._bytes_before = None
+        if rows.estimated_size() > MAX_LOOKBACK_BYTES:
+            total = np.zeros(rows.height + 1, np.int64)
+            for sizes in map(_sizes, rows.get_columns()):
+                total[1:] += 0 if sizes is None else sizes.to_numpy()
+            self._bytes_before = total.cumsum()
+
+    def start(self, wanted: int, end: int) -> int:
+        """The first row, from `wanted` on, after which the rows before `end` are within the limit."""
+        if self._bytes_before is None:
+            return wanted
+        return max(wanted, int(self._bytes_before.searchsorted(self._bytes_before[end] - MAX_LOOKBACK_BYTES)))
+
+
+def _sizes(column: pl.Series) -> pl.Series | None:
+    """None for values of a fixed size, which the window's size bounds."""
+    if column.dtype == pl.String:
+        sizes = column.str.len_bytes()
+    elif column.dtype == pl.Binary:
+        sizes = column.bin.size()
+    elif isinstance(column.dtype, pl.List) and column.dtype.inner != pl.Boolean:
+        is_text = column.dtype.inner in (pl.String, pl.Binary)
+        each = pl.element().cast(pl.Binary).bin.size().cast(pl.Int64)
+        sizes = column.list.eval(each).list.sum() if is_text else column.list.len().cast(pl.Int64) * _BYTES_PER_ELEMENT
+    else:
+        return None
+    return sizes.fill_null(0).cast(pl.Int64)
