@@ -1,0 +1,27 @@
+"""`gatekeeper quarantine list`."""
+
+from gatekeeper.cli.options.groups import with_flag_groups
+from gatekeeper.cli.options.records import LimitOption, SensitiveOption, WaitingOption, selected_records
+from gatekeeper.cli.options.selection import Filters
+from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
+from gatekeeper.cli.output.records import print_records
+
+
+@with_flag_groups
+def list_records(
+    contract_file: ContractArgument,
+    *,
+    filters: Filters,
+    waiting: WaitingOption = False,
+    limit: LimitOption = 20,
+    sensitive: SensitiveOption = False,
+    reach: ConnectionFlags,
+    group: GroupOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """List quarantined records, three lines each."""
+    from gatekeeper.quarantine.inspect.viewing import list_lines
+
+    selection = filters.selection()
+    with selected_records(contract_file, reach, group, selection, waiting, sensitive) as (chunks, viewer):
+        print_records(chunks, viewer, limit, output, list_lines)

@@ -1,0 +1,27 @@
+"""`gatekeeper quarantine show`."""
+
+from gatekeeper.cli.options.groups import with_flag_groups
+from gatekeeper.cli.options.records import LimitOption, SensitiveOption, WaitingOption, selected_records
+from gatekeeper.cli.options.selection import Filters
+from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
+from gatekeeper.cli.output.records import print_records
+
+
+@with_flag_groups
+def show(
+    contract_file: ContractArgument,
+    *,
+    filters: Filters,
+    waiting: WaitingOption = False,
+    limit: LimitOption = 3,
+    sensitive: SensitiveOption = False,
+    reach: ConnectionFlags,
+    group: GroupOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Show quarantined records whole, beside all their violations."""
+    from gatekeeper.quarantine.inspect.viewing import show_lines
+
+    selection = filters.selection()
+    with selected_records(contract_file, reach, group, selection, waiting, sensitive) as (chunks, viewer):
+        print_records(chunks, viewer, limit, output, show_lines, gap="\n")

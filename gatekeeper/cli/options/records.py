@@ -1,0 +1,55 @@
+"""The options of `quarantine list`, `show` and `export`, and the records that they select."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gatekeeper.cli.collector import collect_rarely
+from gatekeeper.cli.options.shared import ConnectionFlags
+
+if TYPE_CHECKING:
+    from gatekeeper.quarantine.entries import Entry, Selection
+    from gatekeeper.quarantine.inspect.viewing import RecordViewer
+
+LimitOption = Annotated[int, typer.Option(min=0, metavar="N", help="Stop after this many records; 0 for all.")]
+WaitingOption = Annotated[bool, typer.Option("--waiting", help="Leave out records that were released or dismissed.")]
+SensitiveOption = Annotated[
+    bool, typer.Option("--show-sensitive", help="Do not mask sensitive fields, keys, headers and bytes.")
+]
+
+
+@contextmanager
+def selected_records(
+    contract_file: Path,
+    reach: ConnectionFlags,
+    group: str | None,
+    selection: "Selection",
+    waiting: bool,
+    sensitive: bool,
+) -> Iterator[tuple[Iterator[list["Entry"]], "RecordViewer"]]:
+    """Yields the records in chunks, which are read as they are asked for, and what decodes them."""
+    from gatekeeper.contract.loader import load_contract
+    from gatekeeper.kafka.registry.client import Registry
+    from gatekeeper.kafka.settings import group_name, topics_of
+    from gatekeeper.quarantine.entries import open_reader, read_entries, stored_spans
+    from gatekeeper.quarantine.inspect.viewing import Audience, RecordViewer
+    from gatekeeper.state.ledger import Ledger
+
+    collect_rarely()
+    contract = load_contract(contract_file)
+    topics, connection = topics_of(contract), reach.connect()
+    registry = Registry.of(contract, connection, group_name(contract, group))
+    with open_reader(connection, group_name(contract, group)) as reader:
+        ledger, spans = Ledger.load(reader, topics), stored_spans(reader, topics)
+
+        def chunks() -> Generator[list["Entry"], None, None]:
+            # One partition after another, so that the same command prints the same lines.
+            for partition, span in spans.items():
+                for entries in read_entries(reader, topics, selection, spans={partition: span}):
+                    yield [e for e in entries if not (waiting and ledger.entry(e.source_partition, e.source_offset))]
+
+        with closing(chunks()) as opened:
+            yield opened, RecordViewer(contract, registry, ledger, Audience.TRUSTED if sensitive else Audience.TERMINAL)
