@@ -8,17 +8,18 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Self
 
 import polars as pl
 
 from gatekeeper.columns.columns import FieldType
 from gatekeeper.contract.model import Field
-from gatekeeper.judge.records.value_rules import shown
+from gatekeeper.judge.records.value_rules import cleaned, shown, value_rules
 from gatekeeper.quarantine.inspect.tally import Timeline
 from gatekeeper.wording import counted, duration, moment, percent
 
 _MIN_BUCKETS = 24
-_LANE_SLOTS = 48
+_SPARKLINE_SLOTS = 48
 _LEAST_HEIGHT = 2.0
 """A bar with anything in it stays visible beside a far larger one."""
 _TICK_EVERY_S = (5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
@@ -58,7 +59,7 @@ class TimeChart:
         return {each.kind for each in self.bars}
 
 
-def bar(slot: int, slots: int, floor: float, share: float, kind: str, title: str) -> Bar:
+def _bar(slot: int, slots: int, floor: float, share: float, kind: str, title: str) -> Bar:
     """`floor` and `share` are parts of the full height."""
     width = 100 / slots
     height = min(max(100 * share, _LEAST_HEIGHT), 100.0)
@@ -78,27 +79,28 @@ def time_chart(timeline: Timeline) -> TimeChart:
         for held, kind, verb in ((False, "bad", "broke a rule"), (True, "held", "held with their window")):
             if count := counts.get((bucket, held)):
                 title = f"{when}: {counted(count, 'record')} {verb}"
-                bars.append(bar(bucket - first, slots, floor, count / peak, kind, title))
+                bars.append(_bar(bucket - first, slots, floor, count / peak, kind, title))
                 floor += count / peak
     ticks = _time_ticks(first * width_ms, slots * width_ms)
     return TimeChart(bars, ticks, peak, duration(timedelta(milliseconds=min(width_ms, 10**8 * _DAY_MS))))
 
 
-def lane(timeline: Timeline, first_ms: int, last_ms: int) -> list[Bar]:
+def sparkline_bars(timeline: Timeline, first_ms: int, last_ms: int) -> list[Bar]:
     """A small timeline on an axis that others share, so that they show what came when."""
     slots: Counter[int] = Counter()
     for (bucket, _), count in timeline.counts.items():
         ends_ms = (bucket * timeline.width_ms, (bucket + 1) * timeline.width_ms - 1)
         first, last = (
-            (min(max(ms, first_ms), last_ms) - first_ms) * _LANE_SLOTS // (last_ms - first_ms + 1) for ms in ends_ms
+            (min(max(ms, first_ms), last_ms) - first_ms) * _SPARKLINE_SLOTS // (last_ms - first_ms + 1)
+            for ms in ends_ms
         )
         covered = range(first, last + 1)[:count]
         slots.update(dict.fromkeys(covered, count // len(covered)))
     peak = max(slots.values())
-    return [bar(slot, _LANE_SLOTS, 0, count / peak, "bad", "") for slot, count in sorted(slots.items())]
+    return [_bar(slot, _SPARKLINE_SLOTS, 0, count / peak, "bad", "") for slot, count in sorted(slots.items())]
 
 
-def round_ticks(low: float, high: float) -> list[float]:
+def _round_ticks(low: float, high: float) -> list[float]:
     """Three to six round numbers between two others."""
     rough = (high - low) / 6
     power = 10.0 ** math.floor(math.log10(rough))
@@ -106,13 +108,13 @@ def round_ticks(low: float, high: float) -> list[float]:
     return [number * step for number in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
-def number_text(value: float) -> str:
+def _number_text(value: float) -> str:
     if value and not 1e-3 <= abs(value) < 1e15:
         return f"{value:.3g}"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def short_number_text(value: float, step: float) -> str:
+def _short_number_text(value: float, step: float) -> str:
     """For an axis, with as many digits as tell its ticks apart."""
     for size, suffix in ((1e15, None), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e4, "k")):
         if abs(value) >= size and step >= size / 100:
@@ -140,16 +142,31 @@ _LOG_FROM_RATIO = 50
 _LARGEST = 1e300
 _NUMBERS = (FieldType.INT, FieldType.LONG, FieldType.FLOAT, FieldType.DOUBLE, FieldType.DECIMAL)
 _MS_PER_TICK = {FieldType.TIMESTAMP: 1e-3, FieldType.DATE: 86_400_000.0}
-_OUTLINES = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
+_CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
 _ABSENT, _OTHER = "not in the record", "other values"
 
 
 @dataclass(frozen=True)
 class FieldSeries:
+    """One side of a comparison: a field's values in a sample of records."""
+
     label: str
     values: pl.Series
     absent: int
     """Records that lack the field, or have it in a type that is of no use."""
+
+    @classmethod
+    def of(cls, field: Field, label: str, frames: Sequence[pl.DataFrame], *, only_valid: bool = False) -> Self:
+        """With `only_valid`, rows that break the field's rules are left out."""
+        spec = field.column
+        if not frames:
+            return cls(label, pl.Series(dtype=spec.value_dtype), 0)
+        frame = pl.concat(frames).select(cleaned(field), spec.applies)
+        for rule in value_rules(field) if only_valid else ():
+            frame = frame.filter(~rule.failing())
+        present = frame.filter(spec.applies)[spec.name]
+        values = present.filter(present.list.len() > 0).explode() if spec.repeated else present
+        return cls(label, values, frame.height - present.len())
 
     @property
     def count(self) -> int:
@@ -237,14 +254,14 @@ def _histograms(field: Field, sides: dict[str, FieldSeries], numbers: dict[str, 
         position = low + (high - low) * slot / bins
         return 10 ** min(position, 305) if logarithmic else position
 
-    text = _time_text if is_time else number_text
+    text = _time_text if is_time else _number_text
     bounds = _bounds(field)
     drawn = []
     for kind, values in sides.items():
         counts = Counter(min(int(place(value) * bins), bins - 1) for value in numbers[kind])
         peak = max(counts.values())
         bars = [
-            bar(slot, bins, 0, count / peak, kind, f"{text(edge(slot))} to {text(edge(slot + 1))}: {count:,}")
+            _bar(slot, bins, 0, count / peak, kind, f"{text(edge(slot))} to {text(edge(slot + 1))}: {count:,}")
             for slot, count in sorted(counts.items())
         ]
         drawn.append(Histogram(values.label, kind, _facts(values, numbers[kind], text), bars))
@@ -265,9 +282,9 @@ def _marks(low: float, high: float, logarithmic: bool, is_time: bool) -> list[tu
         return [(value, _time_text(value)) for value in (low, high)]
     if logarithmic:
         powers = range(math.ceil(low), min(math.floor(high), 305) + 1, math.ceil((high - low) / 6))
-        return [(10.0**power, short_number_text(10.0**power, 10.0**power)) for power in powers]
-    values = round_ticks(low, high)
-    marks = [(value, short_number_text(value, (high - low) / 6)) for value in values]
+        return [(10.0**power, _short_number_text(10.0**power, 10.0**power)) for power in powers]
+    values = _round_ticks(low, high)
+    marks = [(value, _short_number_text(value, (high - low) / 6)) for value in values]
     return marks[::2] if any(len(label) > 7 for _, label in marks) else marks
 
 
@@ -298,7 +315,7 @@ def _shares(field: Field, sides: dict[str, FieldSeries]) -> Shares:
 
 def _categories(field: Field, values: pl.Series) -> list[str]:
     kind = field.column.type
-    if kind not in (*_NUMBERS, *_MS_PER_TICK, *_OUTLINES, FieldType.TIME):
+    if kind not in (*_NUMBERS, *_MS_PER_TICK, *_CONTAINERS, FieldType.TIME):
         return shown(values, sensitive=False)
     filled = values.drop_nulls()
     odd = shown(filled.filter(~filled.is_finite()), sensitive=False) if filled.dtype.is_float() else []

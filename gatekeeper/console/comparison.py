@@ -1,16 +1,19 @@
 """A writer's schema beside what the contract expects, field by field."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from gatekeeper.columns.columns import ColumnSpec, FieldPath, path_text
 from gatekeeper.columns.layout import with_parents
 from gatekeeper.contract.model import Contract, Field
+from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.formats.interface import ParsedSchema, ReaderSchema, WrittenField
 from gatekeeper.judge.records.value_rules import value_rules
+from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.wording import listing
 
 _MAX_UNLISTED = 60
@@ -44,7 +47,18 @@ class SchemaComparison:
         return not self.unreadable and not any(row.fault for row in self.rows)
 
 
-def compare(
+def compare_schemas(
+    schema_ids: Sequence[SchemaId], contract: Contract, registry: Registry, concerned: Collection[str]
+) -> list[SchemaComparison]:
+    """`concerned` are the fields to point out. A consumer's subject that the registry lacks is left out."""
+    readers = list(contract.readers)
+    for subject in contract.reader_subjects:
+        with suppress(UnusableInput):
+            readers.append(registry.reader(subject))
+    return [one for each in schema_ids for one in _compare(each, registry.lookup(each), contract, readers, concerned)]
+
+
+def _compare(
     schema_id: SchemaId,
     schema: ParsedSchema | Finding,
     contract: Contract,

@@ -9,12 +9,9 @@ import polars as pl
 
 from gatekeeper.columns.columns import Columns
 from gatekeeper.console.charts import Distribution, FieldSeries, distribution
-from gatekeeper.console.comparison import SchemaComparison, compare
-from gatekeeper.contract.model import Field
-from gatekeeper.errors import EnvironmentFailure, UnusableInput
+from gatekeeper.console.comparison import SchemaComparison, compare_schemas
+from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.findings.reasons import REASON_RANK, Reason
-from gatekeeper.formats.interface import ReaderSchema
-from gatekeeper.judge.records.value_rules import cleaned, value_rules
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.client import Registry
@@ -25,7 +22,7 @@ from gatekeeper.quarantine.inspect.summary import Problem, Summary
 from gatekeeper.quarantine.inspect.tally import BrokenRule, ProblemTally
 from gatekeeper.quarantine.inspect.viewing import Audience, RecordView, RecordViewer
 
-SAMPLES = 6
+_SAMPLES = 6
 _MAX_FIELDS, _MAX_SCHEMAS, _MAX_PARTITIONS = 4, 3, 4
 _EARLIER_OFFSETS = 2000
 
@@ -57,30 +54,37 @@ class EvidenceReader:
 
     def _gather(self, problem: Problem, tally: ProblemTally) -> Evidence:
         contract = self._summary.contract
+        # The reasons up to this one are failures of the bytes themselves, which leave no values to show.
         readable = REASON_RANK[problem.broken.reason] > REASON_RANK[Reason.TOMBSTONE]
         fields = [field for name in problem.fields for field in contract.fields if field.name == name and readable]
         notes = [f"{each.name} is sensitive, so its values are not drawn." for each in fields if each.column.sensitive]
         fields = [field for field in fields if not field.column.sensitive][:_MAX_FIELDS]
         candidates: dict[tuple[Reason, str | None], list[RecordView]] = {}
         during = []
-        for entries in self._members(problem, tally):
+        for entries in self._sampled_records(problem, tally):
             during += [self._viewer.columns([entry.frame for entry in entries]).frame] if fields else []
             for kind, alike in _by_violation(entries).items():
-                kept = candidates.setdefault(kind, []) if len(candidates) < SAMPLES else candidates.get(kind, [])
-                kept += self._viewer.views(alike[:: max(1, len(alike) // SAMPLES)][: SAMPLES - len(kept)])
-        samples = [view for view in chain(*zip_longest(*candidates.values())) if view][:SAMPLES]
+                kept = candidates.setdefault(kind, []) if len(candidates) < _SAMPLES else candidates.get(kind, [])
+                kept += self._viewer.views(alike[:: max(1, len(alike) // _SAMPLES)][: _SAMPLES - len(kept)])
+        samples = [view for view in chain(*zip_longest(*candidates.values())) if view][:_SAMPLES]
         samples.sort(key=lambda view: (view.entry.source_partition, view.entry.source_offset))
-        label, before = self._before(tally) if during else ("", [])
+        label, before = self._earlier_values(tally) if during else ("", [])
         drawn = [
-            distribution(field, _values(field, label, before, sound=True), _values(field, "Quarantined", during))
+            distribution(
+                field,
+                # A change begins before its first failed window, so the records before it may have faulty values too.
+                FieldSeries.of(field, label, before, only_valid=True),
+                FieldSeries.of(field, "Quarantined", during),
+            )
             for field in (fields if during else ())
         ]
         if during and not before:
             notes.append("No earlier records could be read to compare with.")
-        comparisons = list(self._comparisons(problem, tally)) if readable else []
+        schema_ids = [schema_id for schema_id, _ in tally.schema_ids.most_common(_MAX_SCHEMAS)]
+        comparisons = compare_schemas(schema_ids, contract, self._registry, problem.fields) if readable else []
         return Evidence(samples, [each for each in drawn if each], comparisons, notes)
 
-    def _members(self, problem: Problem, tally: ProblemTally) -> Iterator[list[Entry]]:
+    def _sampled_records(self, problem: Problem, tally: ProblemTally) -> Iterator[list[Entry]]:
         def belongs(entry: Entry) -> bool:
             if problem.incident:
                 return entry.incident == problem.incident and tally.first_ms <= entry.time_ms <= tally.last_ms
@@ -88,6 +92,7 @@ class EvidenceReader:
 
         spans: list[tuple[int, range]] = []
         for partition, start, stop, _ in tally.sample_spans:
+            # Transaction markers may lie between spans that are otherwise neighbours.
             adjoins = bool(spans) and spans[-1][0] == partition and start <= spans[-1][1].stop + 2
             if adjoins:
                 spans[-1] = partition, range(spans[-1][1].start, max(stop, spans[-1][1].stop))
@@ -98,32 +103,25 @@ class EvidenceReader:
                 if own := list(filter(belongs, entries)):
                     yield own
 
-    def _before(self, tally: ProblemTally) -> tuple[str, list[pl.DataFrame]]:
+    def _earlier_values(self, tally: ProblemTally) -> tuple[str, list[pl.DataFrame]]:
         """The source's records up to the first one stopped. Where those are gone, the latest validated ones."""
         firsts = {partition: first for partition, (first, _) in sorted(tally.offsets.items())[:_MAX_PARTITIONS]}
         with suppress(EnvironmentFailure):
-            if frames := self._leading_to(self._topics.source, firsts):
+            if frames := self._frames_before(self._topics.source, firsts):
                 return "Before", frames
         with suppress(EnvironmentFailure):
             ends = self._reader.ends(self._topics.validated, firsts)
-            return "Validated lately", self._leading_to(self._topics.validated, ends)
+            return "Validated lately", self._frames_before(self._topics.validated, ends)
         return "Before", []
 
-    def _leading_to(self, topic: str, stops: Mapping[int, int]) -> list[pl.DataFrame]:
+    def _frames_before(self, topic: str, stops: Mapping[int, int]) -> list[pl.DataFrame]:
         starts, reach = self._reader.starts(topic, stops), _EARLIER_OFFSETS // len(stops)
         ends = self._reader.ends(topic, stops)
         spans = {each: range(max(starts[each], stop - reach), min(stop, ends[each])) for each, stop in stops.items()}
-        frames = [_sound(self._viewer.columns(Records.of(chunk).frames)) for chunk in self._reader.read(topic, spans)]
+        frames = [
+            _decoded_rows(self._viewer.columns(Records.of(chunk).frames)) for chunk in self._reader.read(topic, spans)
+        ]
         return [frame for frame in frames if frame.height]
-
-    def _comparisons(self, problem: Problem, tally: ProblemTally) -> Iterator[SchemaComparison]:
-        contract = self._summary.contract
-        readers: list[ReaderSchema] = list(contract.readers)
-        for subject in contract.reader_subjects:
-            with suppress(UnusableInput):
-                readers.append(self._registry.reader(subject))
-        for schema_id, _ in tally.schema_ids.most_common(_MAX_SCHEMAS):
-            yield from compare(schema_id, self._registry.lookup(schema_id), contract, readers, problem.fields)
 
 
 def _by_violation(entries: Iterable[Entry]) -> dict[tuple[Reason, str | None], list[Entry]]:
@@ -133,18 +131,5 @@ def _by_violation(entries: Iterable[Entry]) -> dict[tuple[Reason, str | None], l
     return alike
 
 
-def _sound(columns: Columns) -> pl.DataFrame:
+def _decoded_rows(columns: Columns) -> pl.DataFrame:
     return columns.frame.filter(~pl.int_range(pl.len()).is_in(list(columns.faults)))
-
-
-def _values(field: Field, label: str, frames: Sequence[pl.DataFrame], *, sound: bool = False) -> FieldSeries:
-    """With `sound`, rows that break the field's rules are dropped: a change begins before its first failed window."""
-    spec = field.column
-    if not frames:
-        return FieldSeries(label, pl.Series(dtype=spec.value_dtype), 0)
-    frame = pl.concat(frames).select(cleaned(field), spec.applies)
-    for rule in value_rules(field) if sound else ():
-        frame = frame.filter(~rule.failing())
-    present = frame.filter(spec.applies)[spec.name]
-    values = present.filter(present.list.len() > 0).explode() if spec.repeated else present
-    return FieldSeries(label, values, frame.height - present.len())

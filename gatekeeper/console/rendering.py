@@ -11,7 +11,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from gatekeeper.console.charts import lane, time_chart
+from gatekeeper.console.charts import sparkline_bars, time_chart
 from gatekeeper.console.evidence import Evidence
 from gatekeeper.quarantine.entries import EVERYTHING
 from gatekeeper.quarantine.inspect import summary_output
@@ -93,7 +93,7 @@ def _environment() -> Environment:
         "value": _short_value,
     }
     environment.tests["web_address"] = lambda text: text.startswith(("https://", "http://")) and " " not in text
-    helpers = (bytes_text, is_in_fields, lane, next_steps, resume_command, time_chart)
+    helpers = (bytes_text, is_in_fields, sparkline_bars, next_steps, resume_command, time_chart)
     environment.globals |= {helper.__name__: helper for helper in helpers}
     environment.globals |= {
         "words": summary_output,

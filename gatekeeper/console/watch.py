@@ -35,28 +35,28 @@ class SummarySnapshot:
 class SummaryWatch:
     """Kafka is read only when someone looks, and by one thread, however many look."""
 
-    def __init__(self, connection: Connection, contract: Contract, group_name: str, fresh_s: float = FRESH_S) -> None:
+    def __init__(self, connection: Connection, contract: Contract, group: str, fresh_s: float = FRESH_S) -> None:
         self.contract = contract
         self._fresh_s = fresh_s
-        self._group_name = group_name
+        self._group = group
         self._topics = topics_of(contract)
-        self._registry = Registry.of(contract, connection, group_name)
-        self._reader = open_reader(connection, group_name)
-        self._evidence_reader = open_reader(connection, group_name)
+        self._registry = Registry.of(contract, connection, group)
+        self._reader = open_reader(connection, group)
+        self._evidence_reader = open_reader(connection, group)
         self._snapshot = SummarySnapshot()
         self._tally: QuarantineTally | None = None
         self._counted: dict[int, range] = {}
-        self._decided: list[tuple[object, int]] = []
+        self._ledger_seen: list[tuple[object, int]] = []
         self._refreshed_at = -math.inf
         self._refresher: threading.Thread | None = None
         self._closing = False
-        self._starting = threading.Lock()
-        self._investigating = threading.Lock()
+        self._refresher_lock = threading.Lock()
+        self._evidence_lock = threading.Lock()
         self._evidence: TTLCache[tuple[str, int, int], Evidence] = TTLCache(32, _EVIDENCE_TTL_S)
 
     def snapshot(self, timeout_s: float) -> tuple[SummarySnapshot, bool]:
-        """The latest, after waiting a little for a fresh one; and whether that is still being read."""
-        with self._starting:
+        """Start a reading if the last is old, and wait for it. Also returns whether it is still going on."""
+        with self._refresher_lock:
             idle = self._refresher is None or not self._refresher.is_alive()
             if idle and not self._closing and time.monotonic() - self._refreshed_at >= self._fresh_s:
                 self._refresher = threading.Thread(target=self._refresh, name="refresh", daemon=True)
@@ -69,7 +69,7 @@ class SummaryWatch:
 
     def evidence(self, summary: Summary, problem: Problem) -> Evidence:
         key = problem.slug, problem.records, problem.waiting
-        with self._investigating:
+        with self._evidence_lock:
             if known := self._evidence.get(key):
                 return known
             try:
@@ -81,12 +81,12 @@ class SummaryWatch:
             return found
 
     def close(self) -> None:
-        with self._starting:
+        with self._refresher_lock:
             self._closing = True
         if self._refresher:
             self._refresher.join()
         self._reader.close()
-        with self._investigating:
+        with self._evidence_lock:
             self._evidence_reader.close()
 
     def _refresh(self) -> None:
@@ -100,14 +100,14 @@ class SummaryWatch:
     def _read(self) -> Summary:
         reader = self._reader
         ledger, spans = Ledger.load(reader, self._topics), stored_spans(reader, self._topics)
-        decided: list[tuple[object, int]] = [(entry, entry.count) for entry in ledger.entries]
+        ledger_seen: list[tuple[object, int]] = [(entry, entry.count) for entry in ledger.entries]
         # Counts cannot be taken back, so a redrive or an expired segment means counting afresh.
-        goes_on = decided == self._decided and all(
+        can_extend = ledger_seen == self._ledger_seen and all(
             each in spans and spans[each].start == span.start and spans[each].stop >= span.stop
             for each, span in self._counted.items()
         )
         tally, counted = (
-            (self._tally, self._counted) if self._tally and goes_on else (QuarantineTally(self.contract, ledger), {})
+            (self._tally, self._counted) if self._tally and can_extend else (QuarantineTally(self.contract, ledger), {})
         )
         unread = {
             each: range(counted[each].stop, span.stop) if each in counted else span for each, span in spans.items()
@@ -118,6 +118,6 @@ class SummaryWatch:
             if self._closing:
                 raise GatekeeperError("the console is stopping")
             tally.add(entries)
-        self._tally, self._counted, self._decided = tally, spans, decided
-        state = GroupState.load(reader, self._topics, self._group_name)
-        return summary_of(tally, self._group_name, state, read_decisions(reader, self.contract, self._group_name))
+        self._tally, self._counted, self._ledger_seen = tally, spans, ledger_seen
+        state = GroupState.load(reader, self._topics, self._group)
+        return summary_of(tally, self._group, state, read_decisions(reader, self.contract, self._group))

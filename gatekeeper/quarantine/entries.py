@@ -11,9 +11,8 @@ from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.findings import stored
 from gatekeeper.findings.finding import Finding
-from gatekeeper.findings.guesses import GuessKind
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.findings.record_kinds import HandlingKind, ReadingKind, text_only
+from gatekeeper.findings.record_kinds import ReadingKind, text_only
 from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER, Framed, SchemaId
 from gatekeeper.formats.interface import hexadecimal
 from gatekeeper.kafka import headers as gate_headers
@@ -33,7 +32,7 @@ _SMALL_FETCHES = {
 
 
 class Entry(NamedTuple):
-    """One quarantined record. It is a tuple that decodes its texts on demand, because a summary makes millions."""
+    """One quarantined record. It is a tuple that decodes its headers on demand, because a summary makes millions."""
 
     message: Message
     source_partition: int
@@ -41,7 +40,7 @@ class Entry(NamedTuple):
     reason: Reason
     timestamp_ms: int | None
     """The record's timestamp in the source topic, if it had one."""
-    texts: Mapping[str, bytes | None]
+    headers: Mapping[str, bytes | None]
     """All of its headers, by name."""
 
     @property
@@ -93,16 +92,16 @@ class Entry(NamedTuple):
     @property
     def guesses_key(self) -> bytes:
         """Equal for records with the same guesses, and empty for those with none. It takes no decoding."""
-        if data := self.texts.get(gate_headers.FINDING):
+        if data := self.headers.get(gate_headers.FINDING):
             return stored.from_first_guess(data)
-        return released_details.from_first_guess(self.texts.get(gate_headers.DETAIL) or b"")
+        return released_details.from_first_guess(self.headers.get(gate_headers.DETAIL) or b"")
 
     @property
     def incident_start(self) -> int | None:
         """Where the window rule's incident that holds it opened, in its source partition. It takes no decoding."""
         if data := gate_headers.own_finding_header(headers_of(self.message) or []):
             return stored.first_since_offset(data)
-        return released_details.incident_start(self.texts.get(gate_headers.DETAIL) or b"")
+        return released_details.incident_start(self.headers.get(gate_headers.DETAIL) or b"")
 
     @property
     def incident(self) -> str | None:
@@ -116,12 +115,12 @@ class Entry(NamedTuple):
     @property
     def trips(self) -> int:
         """How often it has been quarantined. More than once where some tool sent it to the source again."""
-        return gate_headers.trips_of(self.texts)
+        return gate_headers.trips_of(self.headers)
 
     @property
     def origin(self) -> str | None:
         """Where it was first read, as `topic/partition/offset`, if this is not its first trip."""
-        found = gate_headers.origin_of(self.texts)
+        found = gate_headers.origin_of(self.headers)
         return found.decode() if found else None
 
     @property
@@ -139,7 +138,7 @@ class Entry(NamedTuple):
         if self.reason is Reason.TOO_LARGE:
             if self.is_pointer:
                 return ReadingKind.ONLY_IN_SOURCE.finding()
-        elif SCHEMA_ID_HEADER not in self.texts:
+        elif SCHEMA_ID_HEADER not in self.headers:
             return CONFLUENT.read(self.message.value())
         return frame_of(self.message.value(), self.own_headers)
 
@@ -149,7 +148,7 @@ class Entry(NamedTuple):
         return frame.schema_id if isinstance(frame, Framed) else None
 
     def _text(self, name: str) -> str | None:
-        found = self.texts.get(name)
+        found = self.headers.get(name)
         return found.decode(errors="replace") if found else None
 
 
@@ -165,12 +164,7 @@ def hide_sensitive(finding: Finding, contract: Contract) -> Finding:
     names = [field.name for field in contract.fields if field.column.sensitive]
     if not names:
         return finding
-    if finding.kind is not HandlingKind.TEXT_ONLY:
-        return finding.hiding(names)
-    guess = finding.guess
-    if guess and guess.kind is GuessKind.TEXT_ONLY:
-        guess = replace(guess, figures={"text": released_details.without_values(str(guess.figures["text"]), names)})
-    return replace(finding.with_figures(text=released_details.without_values(finding.statement, names)), guess=guess)
+    return released_details.without_values(finding.hiding(names), names)
 
 
 @dataclass(frozen=True)
@@ -260,13 +254,13 @@ def read_entries(
 def _parse(messages: Sequence[Message], source: bytes) -> list[Entry]:
     entries = []
     for message in messages:
-        texts = dict(headers_of(message) or ())
+        headers = dict(headers_of(message) or ())
         try:
-            topic, partition, offset = texts[gate_headers.SOURCE].split(b"/")
-            partition, offset, reason = int(partition), int(offset), _REASONS[texts[gate_headers.REASON]]
-            stamp = int(texts.get(gate_headers.TIMESTAMP) or -1)
+            topic, partition, offset = headers[gate_headers.SOURCE].split(b"/")
+            partition, offset, reason = int(partition), int(offset), _REASONS[headers[gate_headers.REASON]]
+            stamp = int(headers.get(gate_headers.TIMESTAMP) or -1)
         except (KeyError, ValueError, AttributeError):
             continue
         if topic == source and 0 <= partition < 2**31 and offset in _LONGS:
-            entries.append(Entry(message, partition, offset, reason, stamp if stamp in _LONGS else None, texts))
+            entries.append(Entry(message, partition, offset, reason, stamp if stamp in _LONGS else None, headers))
     return entries

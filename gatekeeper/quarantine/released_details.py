@@ -72,18 +72,14 @@ def findings_in(detail: str, first: Finding, contract: Contract) -> list[Finding
 
 def finding_of(incident: Incident) -> Finding:
     """That of an open incident, from the words in its checkpoint."""
-    cause, guess = incident.cause, incident.likely_cause
-    found = text_only(cause.reason, incident.detail, cause.field, likely_cause=guess, action=incident.action)
-    return with_guess_as_data(replace(found, incident=incident.id))
+    found = replace(incident.finding, action=incident.action, incident=incident.id)
+    is_whole_sentence = found.kind is HandlingKind.TEXT_ONLY and found.guess is None
+    return _with_guess(found.statement, found) if is_whole_sentence else with_guess_as_data(found)
 
 
 def with_guess_as_data(found: Finding) -> Finding:
-    """A gate that goes on with an incident from a released checkpoint has only its words to pass on."""
-    if found.kind is not HandlingKind.TEXT_ONLY:
-        return found
-    if found.guess is None:
-        return _with_guess(found.statement, found)
-    is_words = found.guess.kind is GuessKind.TEXT_ONLY
+    """A gate that goes on with an incident from a released checkpoint has only the words of its guess to pass on."""
+    is_words = found.guess and found.guess.kind is GuessKind.TEXT_ONLY
     return replace(found, guess=_guess(str(found.likely_cause), found.field)) if is_words else found
 
 
@@ -102,8 +98,16 @@ def window_cause(incident_id: str | None, contract: Contract) -> Cause | None:
     return _window_causes(contract.name, tuple(field.name for field in contract.fields)).get(incident_id)
 
 
-def without_values(text: str, fields: Iterable[str]) -> str:
-    """With the values of these fields hidden."""
+def without_values(found: Finding, fields: Sequence[str]) -> Finding:
+    """With the values of these fields hidden in the parts of it that are only words."""
+    if found.guess and found.guess.kind is GuessKind.TEXT_ONLY:
+        found = replace(found, guess=replace(found.guess, figures={"text": _hidden(str(found.likely_cause), fields)}))
+    if found.kind is HandlingKind.TEXT_ONLY:
+        found = found.with_figures(text=_hidden(found.statement, fields))
+    return found
+
+
+def _hidden(text: str, fields: Iterable[str]) -> str:
     for name in fields:
         if name in text:
             lead = rf"(?<![\w.]){re.escape(name)}[\w.\[\]]* (?:is |(?:is|looks) stuck at |has length |\()"

@@ -28,7 +28,7 @@ _STOP_WITHIN_S = 2.0
 
 
 @dataclass(frozen=True)
-class _Waiting:
+class _WaitingRecord:
     offset: int
     source: Place
     quarantined_ms: int
@@ -43,19 +43,19 @@ class OldestWaiting:
     def __init__(self, topics: Topics, stop: threading.Event) -> None:
         self._topics = topics
         self._stop = stop
-        self._settled_before: dict[int, int] = {}
-        self._first: dict[int, _Waiting] = {}
+        self._handled_before: dict[int, int] = {}
+        self._first: dict[int, _WaitingRecord] = {}
 
     def quarantined_ms(self, reader: LogReader) -> int | None:
         spans = stored_spans(reader, self._topics)
-        unsettled = {
+        unchecked = {
             partition: rest
             for partition, span in spans.items()
-            if (rest := range(max(span.start, self._settled_before.get(partition, 0)), span.stop))
+            if (rest := range(max(span.start, self._handled_before.get(partition, 0)), span.stop))
         }
-        ledger = Ledger.load(reader, self._topics) if unsettled else Ledger()
+        ledger = Ledger.load(reader, self._topics) if unchecked else Ledger()
         known, self._first = self._first, {}
-        for partition, span in unsettled.items():
+        for partition, span in unchecked.items():
             first = known.get(partition)
             if first is None or first.offset not in span or ledger.entry(*first.source):
                 first = self._search(reader, ledger, partition, span)
@@ -63,16 +63,18 @@ class OldestWaiting:
                 self._first[partition] = first
         return min((first.quarantined_ms for first in self._first.values()), default=None)
 
-    def _search(self, reader: LogReader, ledger: Ledger, partition: int, span: range) -> _Waiting | None:
+    def _search(self, reader: LogReader, ledger: Ledger, partition: int, span: range) -> _WaitingRecord | None:
         for entries in () if self._stop.is_set() else read_entries(reader, self._topics, spans={partition: span}):
             for entry in entries:
                 if ledger.entry(entry.source_partition, entry.source_offset) is None:
-                    self._settled_before[partition] = entry.offset
-                    return _Waiting(entry.offset, (entry.source_partition, entry.source_offset), entry.quarantined_ms)
+                    self._handled_before[partition] = entry.offset
+                    return _WaitingRecord(
+                        entry.offset, (entry.source_partition, entry.source_offset), entry.quarantined_ms
+                    )
             if self._stop.is_set():
                 break
         if not self._stop.is_set():
-            self._settled_before[partition] = span.stop
+            self._handled_before[partition] = span.stop
         return None
 
 
@@ -88,7 +90,7 @@ class ExpiryWatch(Collector):
         self._log = log
         self._finders: dict[str, OldestWaiting] = {}
         self._look_at: dict[str, float] = {}
-        self._problems: dict[str, str] = {}
+        self._logged_errors: dict[str, str] = {}
         self._expiries_s: dict[str, float] = {}
 
     def collect(self) -> Iterable[Metric]:
@@ -126,11 +128,11 @@ class ExpiryWatch(Collector):
             with LogReader(self._connection, group) as reader:
                 oldest_ms = finder.quarantined_ms(reader)
         except (GatekeeperError, KafkaException) as error:
-            if self._problems.get(name) != str(error):
+            if self._logged_errors.get(name) != str(error):
                 self._log.info("quarantine_expiry_unknown", contract=name, error=str(error))
-            self._problems[name] = str(error)
+            self._logged_errors[name] = str(error)
             return None
-        self._problems.pop(name, None)
+        self._logged_errors.pop(name, None)
         return None if oldest_ms is None else (oldest_ms + kept_ms) / 1000
 
 

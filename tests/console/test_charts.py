@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gatekeeper.console.charts import FieldSeries, distribution, lane, time_chart
+from gatekeeper.console.charts import FieldSeries, distribution, sparkline_bars, time_chart
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.quarantine.inspect.tally import Timeline
 from tests.support.judging import write_contract
@@ -46,4 +46,4 @@ def test_a_change_of_magnitude_gets_a_logarithmic_axis(contract):
 def test_any_times_can_be_drawn(times_ms):
     timeline = Timeline.of(times_ms, held=False)
     assert inside(time_chart(timeline).bars)
-    assert inside(lane(timeline, min(times_ms), max(times_ms)))
+    assert inside(sparkline_bars(timeline, min(times_ms), max(times_ms)))

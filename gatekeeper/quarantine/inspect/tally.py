@@ -159,7 +159,7 @@ class QuarantineTally:
         alike: defaultdict[object, list[Entry]] = defaultdict(list)
         incident, field, rule = gate_headers.INCIDENT, gate_headers.FIELD, gate_headers.RULE
         for entry in entries:
-            header = entry.texts.get
+            header = entry.headers.get
             alike[header(incident), entry.reason, header(field), header(rule), entry.source_partition].append(entry)
         for same in alike.values():
             incident_id, broken = self._kind_of(same[0])
@@ -234,7 +234,9 @@ def _split_at_gaps(entries: list[Entry]) -> Iterator[list[Entry]]:
 def _schema_ids(entries: list[Entry]) -> Counter[SchemaId]:
     """Reading a frame is slow, so one record stands for all that start with the same id."""
     starts = [
-        value[:5] if (value := entry.message.value()) and not value[0] and SCHEMA_ID_HEADER not in entry.texts else row
+        value[:5]
+        if (value := entry.message.value()) and not value[0] and SCHEMA_ID_HEADER not in entry.headers
+        else row
         for row, entry in enumerate(entries)
     ]
     examples = dict(zip(starts, entries, strict=True))

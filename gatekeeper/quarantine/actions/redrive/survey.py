@@ -121,9 +121,9 @@ class _Notes:
     def add(self, entry: Entry, wanted: bool) -> None:
         offset, weight = entry.source_offset, _POINTER_BYTES if entry.is_pointer else len(entry.message)
         self._cells.extend((offset, entry.partition, entry.offset, weight, wanted, _REASON_NUMBERS[entry.reason]))
-        if not entry.texts.get(gate_headers.INCIDENT):
+        if not entry.headers.get(gate_headers.INCIDENT):
             return
-        if match := _SINCE.search(entry.texts.get(gate_headers.DETAIL) or b""):
+        if match := _SINCE.search(entry.headers.get(gate_headers.DETAIL) or b""):
             since = min(offset, int(match[1]))
         else:
             # The incident of a writer's schema has no window to begin with, and ends after one without it.
