@@ -114,3 +114,9 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
         other for other in by_lower if min(len(word), len(other)) > 2 and (word in other or other in word)
     ]
     return by_lower[close[0]] if close else None
+
+
+def did_you_mean(word: str, known: Iterable[str], otherwise: str, cutoff: float = 0.6) -> str:
+    """A hint for a word that is not among the known ones."""
+    close = nearest(word, known, cutoff)
+    return f"did you mean {close}?" if close else otherwise

@@ -43,7 +43,7 @@ class _AsWritten(GenerateJsonSchema):
         return {"anyOf": [{"type": "string", "pattern": r"^(\d+(\.\d+)?\s*[A-Za-z]+\s*)+$"}, {"const": 0}]}
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
-        whole = super().model_schema(schema) | {"patternProperties": {"^x-": {}}}
+        whole: JsonSchemaValue = super().model_schema(schema) | {"patternProperties": {"^x-": {}}}
         if issubclass(section := schema["cls"], ShortSection):
             return {"anyOf": [whole, whole["properties"][section.short_for]]}
         return whole

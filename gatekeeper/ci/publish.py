@@ -97,7 +97,7 @@ def _write(contract: Contract, root: Path, today: date) -> None:
 
 def _layout(contract: Contract) -> tuple[str, dict[str, bytes]]:
     """The files keep their places around the contract, so that its text need not change."""
-    names = [contract.path.name, *named_files(contract)]
+    names = [contract.path.name, *named_files(contract.document, contract.path.parent)]
     if absolute := [name for name in names if Path(name).anchor]:
         raise UnusableInput(f"{contract.path} names {absolute[0]}, which only this machine has", "use a relative path")
     folder = contract.path.parent.resolve()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gatekeeper.charsets import read_text
-from gatekeeper.contract.diagnostics import Findings
+from gatekeeper.contract.diagnostics import Diagnostics
 from gatekeeper.contract.loader import contract_files, load_contract
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.sources import modules_beside
@@ -120,7 +120,7 @@ class _Commit:
     def _copy_named_by(self, contract: str) -> None:
         """Any text in the contract that names a file is taken for one, so this need not know each format's keys."""
         try:
-            data = parse_yaml(read_text(self._into / contract, MAX_CONTRACT_BYTES), Findings(contract))
+            data = parse_yaml(read_text(self._into / contract, MAX_CONTRACT_BYTES), Diagnostics(contract))
         except ValueError:
             return
 

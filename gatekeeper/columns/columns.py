@@ -72,6 +72,10 @@ class FieldType(StrEnum):
     RECORD = "record"
 
 
+INTEGERS = (FieldType.INT, FieldType.LONG)
+NUMBERS = (*INTEGERS, FieldType.FLOAT, FieldType.DOUBLE, FieldType.DECIMAL)
+TIMES = (FieldType.DATE, FieldType.TIME, FieldType.TIMESTAMP)
+CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
 _DTYPES: dict[FieldType, pl.DataType] = {
     FieldType.BOOLEAN: pl.Boolean(),
     FieldType.INT: pl.Int64(),

@@ -18,7 +18,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.contract.versions import is_version, rank, selects
 from gatekeeper.errors import GatekeeperError, UnusableInput
 from gatekeeper.limits import MAX_CONTRACT_BYTES
-from gatekeeper.wording import listing, nearest, printable
+from gatekeeper.wording import did_you_mean, listing, printable
 
 CATALOG_FORMAT = 1
 MANIFEST = "published.json"
@@ -108,12 +108,7 @@ class Catalog:
         if versions := self.versions(name):
             return versions
         names = self.names()
-        close = nearest(name, names)
-        hint = (
-            f"did you mean {close}?"
-            if close
-            else f"it has {listing(names) or 'nothing'}; `gatekeeper publish` adds one"
-        )
+        hint = did_you_mean(name, names, f"it has {listing(names) or 'nothing'}; `gatekeeper publish` adds one")
         raise CatalogError(f"the catalog at {self.root} has no contract named {name}", hint)
 
     def entry(self, name: str, version: str) -> Published:

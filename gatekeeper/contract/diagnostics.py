@@ -58,8 +58,10 @@ _FOLLOW_ONS: dict[str, tuple[str | tuple[str, str], ...]] = {
     "fields": ("bad_sql", ("bad_rule", "unique"), ("bad_event_time", "event_time"), "bad_pandera"),
     "records": (("missing_key", "fields"),),
 }
-"""For a key whose value was lost to one mistake, the findings beside it that only say so again: a code, or a code and
-the key that it is about."""
+"""When a mistake costs a key its value, these diagnostics beside it would only repeat the mistake, and are left out.
+
+Each is a code, or a code and the key that it is about.
+"""
 
 
 @dataclass(frozen=True, order=True)
@@ -79,7 +81,7 @@ class Diagnostic:
 
 
 class ContractError(UnusableInput):
-    """A contract cannot be used. It carries every finding, not only the first."""
+    """A contract cannot be used. It carries every diagnostic, not only the first."""
 
     def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
         super().__init__("\n".join(map(str, diagnostics)))
@@ -95,17 +97,18 @@ class Mistake(ValueError):
         self.hint = hint
 
 
-class Findings:
+class Diagnostics:
     """Collects the diagnostics of one file."""
 
     def __init__(self, file: str) -> None:
         self.file = file
         self.keys: dict[Where, tuple[int, int]] = {}
         self.values: dict[Where, tuple[int, int]] = {}
+        """The line and column of each key, and of each value."""
         self._found: set[Diagnostic] = set()
         self._lost: set[Where] = set()
 
-    def lose(self, where: Where) -> None:
+    def mark_lost(self, where: Where) -> None:
         """Note that a reported mistake leaves the key at this place without the value that was meant."""
         while where and isinstance(where[-1], int):
             where = where[:-1]
@@ -121,10 +124,10 @@ class Findings:
         at_key: bool = False,
         severity: Severity = "error",
     ) -> None:
-        if self._follows(where, code):
+        if self._is_follow_on(where, code):
             return
         if code == "bad_value":
-            self.lose(where)
+            self.mark_lost(where)
         places = ChainMap(self.keys, self.values) if at_key else self.values
         while where and where not in places:
             where = where[:-1]
@@ -138,7 +141,7 @@ class Findings:
     def include(self, found: Diagnostic) -> None:
         self._found.add(found)
 
-    def _follows(self, where: Where, code: ContractCode) -> bool:
+    def _is_follow_on(self, where: Where, code: ContractCode) -> bool:
         if code == "missing_key" and where in self._lost:
             return True
         about = next((step for step in reversed(where) if isinstance(step, str)), "")
@@ -146,7 +149,7 @@ class Findings:
         return any((*where[:length], key) in self._lost for key in causes for length in range(len(where) + 1))
 
     @property
-    def diagnostics(self) -> list[Diagnostic]:
+    def in_order(self) -> list[Diagnostic]:
         return sorted(self._found)
 
     @property

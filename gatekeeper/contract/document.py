@@ -14,7 +14,7 @@ from gatekeeper.contract.literals import parse_duration
 from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.modes import Mode
 from gatekeeper.limits import MAX_HORIZON_RECORDS, MAX_WINDOW_SIZE
-from gatekeeper.wording import nearest
+from gatekeeper.wording import did_you_mean
 
 FORMAT = 1
 FIXED_KEYS = ("median", "p5", "p95", "trailing", "psi", "min_sample", "mean_ratio", "null_ratio")
@@ -46,8 +46,8 @@ def _format(number: int) -> int:
 def _timezone(name: str) -> str:
     if _is_zone(name):
         return name
-    close = nearest(name, filter(_is_zone, sorted(available_timezones())))
-    hint = f"did you mean {close}?" if close else "use an IANA name, such as UTC or Asia/Kolkata"
+    zones = filter(_is_zone, sorted(available_timezones()))
+    hint = did_you_mean(name, zones, "use an IANA name, such as UTC or Asia/Kolkata")
     raise Mistake(f"{name!r} is not a time zone", hint)
 
 

@@ -1,24 +1,25 @@
-"""The `fields` of a document as typed Fields, with the mistakes that only a field's type reveals."""
+"""Builds a contract's Fields, with the mistakes that only a field's type or its profile reveals."""
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import ColumnSpec, FieldType, Replacement, path_text
-from gatekeeper.contract.diagnostics import ContractCode, Findings, Mistake, Where
-from gatekeeper.contract.document import FieldSection
+from gatekeeper.columns.columns import CONTAINERS, NUMBERS, TIMES, ColumnSpec, FieldType, Replacement, path_text
+from gatekeeper.contract.diagnostics import ContractCode, Diagnostics, Mistake, Where
+from gatekeeper.contract.document import FIXED_KEYS, Document, Drift, FieldSection, Levels
 from gatekeeper.contract.literals import parse_path, parse_value
 from gatekeeper.contract.model import Field
+from gatekeeper.contract.profile import REFIT, Profile, kind_of, read_profile
 from gatekeeper.findings.reasons import Action
 from gatekeeper.wording import show
 
 _T = FieldType
-_NUMBERS = {_T.INT, _T.LONG, _T.FLOAT, _T.DOUBLE, _T.DECIMAL}
-_ORDERED = _NUMBERS | {_T.DATE, _T.TIME, _T.TIMESTAMP}
-_SCALARS = set(FieldType) - {_T.ARRAY, _T.MAP, _T.RECORD}
+_ORDERED = {*NUMBERS, *TIMES}
+_SCALARS = set(FieldType).difference(CONTAINERS)
 _SIZED = {_T.STRING, _T.BYTES, _T.ARRAY, _T.MAP}
 _TYPES_WITH_KEY = {
     **dict.fromkeys(("min", "max"), _ORDERED),
@@ -28,10 +29,11 @@ _TYPES_WITH_KEY = {
     "pattern": {_T.STRING, _T.UUID},
     "scale": {_T.DECIMAL},
 }
+_REFIT_FIRST = "run `gatekeeper learn` with --update to make one"
 
 
 def build_fields(
-    sections: Mapping[str, FieldSection], record: str | None, where: Where, findings: Findings
+    sections: Mapping[str, FieldSection], record: str | None, where: Where, diagnostics: Diagnostics
 ) -> dict[str, Field]:
     """The fields by the name that they have in the file."""
     paths = {}
@@ -39,7 +41,7 @@ def build_fields(
         try:
             paths[name] = parse_path(name)
         except Mistake as mistake:
-            findings.add((*where, name), "bad_path", mistake.message, mistake.hint, at_key=True)
+            diagnostics.add((*where, name), "bad_path", mistake.message, mistake.hint, at_key=True)
     by_path = {path: sections[name] for name, path in paths.items()}
     fields = {}
     for name, path in paths.items():
@@ -57,7 +59,7 @@ def build_fields(
             scale=section.scale,
             sensitive=any(holder.sensitive for holder in holders.values()),
         )
-        builder = _FieldBuilder(column, section, (*where, name), findings)
+        builder = _FieldBuilder(column, section, (*where, name), diagnostics)
         for length, holder in holders.items():
             builder.check_holder(length, holder.type)
         fields[name] = builder.build()
@@ -65,10 +67,10 @@ def build_fields(
 
 
 class _FieldBuilder:
-    def __init__(self, column: ColumnSpec, section: FieldSection, where: Where, findings: Findings) -> None:
+    def __init__(self, column: ColumnSpec, section: FieldSection, where: Where, diagnostics: Diagnostics) -> None:
         self._column = column
         self._where = where
-        self._findings = findings
+        self._diagnostics = diagnostics
         misplaced = [key for key in section.model_fields_set if section.type not in _TYPES_WITH_KEY.get(key, FieldType)]
         for key in misplaced:
             types = ", ".join(kind for kind in FieldType if kind in _TYPES_WITH_KEY[key])
@@ -117,7 +119,7 @@ class _FieldBuilder:
                     f"{text} is not a finite number", "leave it out; only `sentinels` lets NaN or infinity in"
                 )
         except Mistake as mistake:
-            self._findings.add((*self._where, *key), "bad_value", f"{key[0]}: {mistake.message}", mistake.hint)
+            self._diagnostics.add((*self._where, *key), "bad_value", f"{key[0]}: {mistake.message}", mistake.hint)
             return None
         return value
 
@@ -139,16 +141,13 @@ class _FieldBuilder:
         return self._section.pattern
 
     def _contradictions(self, field: Field) -> Iterator[tuple[str, ContractCode, str, str]]:
+        """The key, code, problem and hint of each."""
         section = self._section
         for low, high in (("min", "max"), ("min_length", "max_length")):
             least, most = getattr(field, low), getattr(field, high)
             if least is not None and most is not None and least > most:
-                yield (
-                    low,
-                    "bad_bounds",
-                    f"has {low} {show(least)} above {high} {show(most)}",
-                    "swap them, or remove one",
-                )
+                problem = f"has {low} {show(least)} above {high} {show(most)}"
+                yield low, "bad_bounds", problem, "swap them, or remove one"
         if section.values == []:
             yield "values", "bad_value", "allows no value at all", "list the values, or remove the key"
         if None in (section.values or ()) and not field.nullable:
@@ -175,19 +174,15 @@ class _FieldBuilder:
         elif field.on_fail is Action.DEFAULT and (self._column.repeated or self._column.type not in _SCALARS):
             self._report("on_fail", "bad_default", "is not one plain value", "use quarantine, warn or halt")
         elif (value is not None or self._section.default is None) and not allows(field, value):
-            self._report(
-                "default",
-                "bad_default",
-                f"has the default {show(value)}, which breaks its own rules",
-                "change one of them",
-            )
+            problem = f"has the default {show(value)}, which breaks its own rules"
+            self._report("default", "bad_default", problem, "change one of them")
         elif field.on_fail is Action.DEFAULT:
             field = replace(field, column=replace(field.column, replacement=Replacement(value)))
         return replace(field, default=Replacement(value))
 
     def _report(self, key: str | None, code: ContractCode, problem: str, hint: str) -> None:
         where = self._where if key is None else (*self._where, key)
-        self._findings.add(where, code, f"{self._column.name} {problem}", hint, at_key=True)
+        self._diagnostics.add(where, code, f"{self._column.name} {problem}", hint, at_key=True)
 
 
 def allows(field: Field, value: Any) -> bool:
@@ -203,3 +198,74 @@ def allows(field: Field, value: Any) -> bool:
         or (sized and len(value) < (field.min_length or 0))
         or (sized and field.max_length is not None and len(value) > field.max_length)
     )
+
+
+class DriftSettings:
+    """The contract's `drift` and its profile, which together settle each field's own settings."""
+
+    def __init__(self, document: Document, folder: Path, diagnostics: Diagnostics, *, refitting: bool) -> None:
+        """While `refitting`, the profile is about to be replaced, so it is neither read nor missed."""
+        self._diagnostics = diagnostics
+        self._size = document.window.size
+        self._shared = Drift().under(document.drift)
+        self._has_profile = refitting or ("profile",) in diagnostics.keys
+        self.path = None if document.profile is None else folder / document.profile
+        self.profile: Profile | None = None
+        if self.path and not refitting:
+            try:
+                self.profile = read_profile(self.path)
+            except Mistake as mistake:
+                diagnostics.add(("profile",), "bad_profile", mistake.message, mistake.hint)
+
+    def resolve(self, fields: Mapping[str, Field], where: Where) -> dict[str, Field]:
+        """The fields with their settings resolved: the contract's, then those of what holds them, then their own."""
+        stated = {field.column.path: field.drift for field in fields.values()}
+        resolved = {}
+        for name, field in fields.items():
+            drift, path = self._shared, field.column.path
+            for length in range(len(path) + 1):
+                drift = drift.under(stated.get(path[:length]))
+            drift = drift.model_copy(update={"mode": drift.mode or ("learned" if self._has_profile else "none")})
+            self._check_settings(drift, field.drift, (*where, name, "drift"))
+            self._check_profile(drift, field, (*where, name))
+            resolved[name] = replace(field, drift=drift)
+        return resolved
+
+    def _check_settings(self, drift: Drift, own: Drift, where: Where) -> None:
+        def report(key: str, code: ContractCode, message: str, hint: str, *, error: bool = False) -> None:
+            place = (*where, key) if key in own.model_fields_set else ("drift", key)
+            self._diagnostics.add(place, code, message, hint, severity="error" if error else "warning")
+
+        if drift.mode == "learned" and not self._has_profile:
+            report("mode", "no_profile", "learned checks need a profile, and none is named", _REFIT_FIRST, error=True)
+        if drift.mode != "fixed":
+            for key in own.model_fields_set.intersection(FIXED_KEYS):
+                report(key, "unused_threshold", f"{key} is only used by fixed checks", "add `mode: fixed`")
+            return
+        if not self._has_profile:
+            message = "without a profile there is no training data, so PSI and the mean are not checked"
+            report("mode", "no_profile", message, _REFIT_FIRST)
+        elif drift.min_sample > self._size and (drift.psi.warn or drift.psi.stop):
+            message = f"PSI needs {drift.min_sample} values, and a window has only {self._size}"
+            report("min_sample", "unused_threshold", message, "lower min_sample, or use a larger window")
+        for key in FIXED_KEYS:
+            levels = getattr(drift, key)
+            if isinstance(levels, Levels) and levels.warn and levels.stop and levels.warn > levels.stop:
+                message = f"{key} stops at {levels.stop:g}, before it warns at {levels.warn:g}"
+                report(key, "unused_threshold", message, "give both, as in {warn: 0.1, stop: 0.25}")
+
+    def _check_profile(self, drift: Drift, field: Field, where: Where) -> None:
+        if self.profile is None:
+            return
+        add, learned = self._diagnostics.add, self.profile.fields.get(field.name)
+        if learned and field.column.sensitive and (learned.scale or learned.codes or learned.training.shares):
+            message = f"{field.name} is sensitive, but the profile still holds values of it"
+            add(where, "stale_profile", message, REFIT, at_key=True, severity="warning")
+        if drift.mode != "learned":
+            return
+        if self.profile.window_size != self._size:
+            message = f"the profile's limits hold for windows of {self.profile.window_size} records, not {self._size}"
+            add(("profile",), "stale_profile", message, f"restore window.size, or {REFIT}")
+        if learned is None or learned.kind != kind_of(field.column):
+            message = f"the profile knows no {field.column.type} field {field.name}, so its drift is not checked"
+            add(where, "stale_profile", message, REFIT, at_key=True, severity="warning")

@@ -1,17 +1,17 @@
-"""A contract, checked and with every value in its field's type."""
+"""A loaded contract: checked, and with every value in its field's type."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, Replacement, path_text
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType, Replacement, path_text
 from gatekeeper.contract.diagnostics import Diagnostic, Where
 from gatekeeper.contract.document import ChangePolicy, Consumer, Deprecation, Document, Drift, Guarantees, Owner, Window
 from gatekeeper.contract.profile import Profile
-from gatekeeper.contract.snapshot import Snapshot
+from gatekeeper.contract.sources import Snapshot
 from gatekeeper.contract.sql import Predicate
 from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.interface import ReaderSchema
@@ -60,6 +60,7 @@ class Field:
 
     @property
     def where(self) -> Where:
+        """Its place in the contract's file."""
         record = self.column.record
         if record is None:
             return "fields", self.name
@@ -175,3 +176,42 @@ class Contract:
 
     def __repr__(self) -> str:
         return f"<Contract {self.label} from {self.path}>"
+
+
+@dataclass(frozen=True)
+class FieldNode:
+    """One place in the nested value that a contract's flat paths describe."""
+
+    path: tuple[str, ...]
+    listed: Field | None
+    """None where the contract names only what lies inside."""
+    children: dict[str, "FieldNode"]
+
+    @property
+    def type(self) -> FieldType:
+        if self.listed:
+            return self.listed.column.type
+        return FieldType.ARRAY if EACH in self.children else FieldType.RECORD
+
+    @property
+    def nullable(self) -> bool:
+        return bool(self.listed and self.listed.nullable)
+
+    @property
+    def optional(self) -> bool:
+        return self.listed is not None and 0 < len(self.path) == self.listed.column.optional_steps
+
+
+def field_tree(fields: Iterable[Field]) -> FieldNode:
+    by_path = {one.column.path: one for one in fields}
+    root = FieldNode((), by_path.get(()), {})
+    for path in by_path:
+        node = root
+        for length, step in enumerate(path, start=1):
+            node = node.children.setdefault(step, FieldNode(path[:length], by_path.get(path[:length]), {}))
+    return root
+
+
+def fields_of(contract: Contract, record: str | None) -> list[Field]:
+    """The fields of every record, and those of this entry of `records`."""
+    return [one for one in contract.fields if one.column.record in (None, record)]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gatekeeper.charsets import read_text
 from gatekeeper.columns.columns import EACH
-from gatekeeper.contract.diagnostics import Findings, Mistake
+from gatekeeper.contract.diagnostics import Diagnostics, Mistake
 from gatekeeper.contract.document import ReaderSection
 from gatekeeper.contract.model import Field, ReaderSubject
 from gatekeeper.formats.interface import ReaderSchema
@@ -15,7 +15,7 @@ from gatekeeper.wording import show
 
 
 def load_readers(
-    sections: Sequence[ReaderSection], folder: Path, findings: Findings
+    sections: Sequence[ReaderSection], folder: Path, diagnostics: Diagnostics
 ) -> tuple[tuple[ReaderSchema, ...], tuple[ReaderSubject, ...]]:
     readers, subjects = [], []
     for index, section in enumerate(sections):
@@ -23,7 +23,7 @@ def load_readers(
         if section.subject and not section.file:
             subjects.append(ReaderSubject(section.subject, section.version))
         elif not section.file or section.model_fields_set != {"file"}:
-            findings.add(
+            diagnostics.add(
                 where, "bad_reader", "a reader is a file or a subject", "write a path, or {subject: …, version: …}"
             )
         else:
@@ -33,11 +33,11 @@ def load_readers(
                 readers.append(ReaderSchema(section.file, body_format.parse(read_text(path, MAX_SCHEMA_CHARS))))
             except OSError as error:
                 message = f"{path} cannot be read: {error.strerror}"
-                findings.add(where, "bad_reader", message, "paths are relative to the contract's file")
+                diagnostics.add(where, "bad_reader", message, "paths are relative to the contract's file")
             except ValueError as error:
                 message = f"{section.file} is not a usable {body_format.name} schema: {error}"
                 hint = f"give the whole {body_format.schema_suffix} that the consumer reads with"
-                findings.add(where, "bad_reader", message, hint)
+                diagnostics.add(where, "bad_reader", message, hint)
     return tuple(readers), tuple(subjects)
 
 

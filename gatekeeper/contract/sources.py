@@ -1,27 +1,56 @@
-"""The files that a contract is made of."""
+"""The files that a contract is made of, and whether they have changed since it was loaded."""
 
 import ast
+import hashlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
-from gatekeeper.contract.model import Contract
+from gatekeeper.contract.document import Document
 
 
-def all_files(contract: Contract) -> list[Path]:
-    return [contract.path, *(contract.path.parent / name for name in named_files(contract))]
+@dataclass(frozen=True)
+class Snapshot:
+    files: tuple[Path, ...] = ()
+    """The contract's own file first."""
+    digest: str = ""
+    """Of their content when they were loaded."""
+
+    @classmethod
+    def of(cls, path: Path, content: bytes, others: Iterable[Path]) -> "Snapshot":
+        """`content` is read before the contract is parsed, so that an edit in between shows as a change."""
+        files = tuple(others)
+        return cls((path, *files), _digest([content, *map(content_of, files)]))
+
+    def digest_now(self) -> str:
+        """Links are followed, so one that is swapped counts as an edit."""
+        return _digest(map(content_of, self.files))
 
 
-def named_files(contract: Contract) -> list[str]:
-    """All but its own, as paths from the contract's folder."""
-    document = contract.document
+def content_of(file: Path, most_bytes: int = 2**26) -> bytes:
+    """Empty where there is no such file. Reading a pipe would leave nothing for the parser."""
+    try:
+        if not file.is_file():
+            return b""
+        with file.open("rb") as opened:
+            return opened.read(most_bytes)
+    except (OSError, ValueError):
+        return b""
+
+
+def _digest(contents: Iterable[bytes]) -> str:
+    return hashlib.blake2b(b"\0".join(contents), digest_size=8).hexdigest()
+
+
+def named_files(document: Document, folder: Path) -> list[str]:
+    """All but the contract's own, as paths from its folder."""
     files = [reader.file for reader in document.reader_schemas if reader.file]
-    return [*files, *filter(None, [document.profile]), *team_modules(contract)]
+    return [*files, *filter(None, [document.profile]), *team_modules(document, folder)]
 
 
-def team_modules(contract: Contract) -> dict[str, bytes]:
-    reference = contract.document.pandera
-    return modules_beside(reference, lambda name: _bytes_of(contract.path.parent / name)) if reference else {}
+def team_modules(document: Document, folder: Path) -> dict[str, bytes]:
+    return modules_beside(document.pandera, lambda name: _bytes_of(folder / name)) if document.pandera else {}
 
 
 def modules_beside(reference: str, read: Callable[[str], bytes | None]) -> dict[str, bytes]:

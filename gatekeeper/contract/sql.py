@@ -14,12 +14,11 @@ from itertools import islice
 import polars as pl
 import polars.selectors as cs
 
-from gatekeeper.columns.columns import ColumnSpec, FieldType
+from gatekeeper.columns.columns import INTEGERS, ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import Mistake
-from gatekeeper.contract.pattern_size import SMALLER_PATTERNS, pattern_size
 from gatekeeper.contract.sql_steps import SqlStep, in_steps
 from gatekeeper.limits import MAX_SQL_BRACKETS, MAX_SQL_PATTERN_SIZE, MAX_SQL_TEXT_BYTES, MAX_SQL_TOKENS
-from gatekeeper.wording import nearest
+from gatekeeper.wording import did_you_mean
 
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 FUNCTIONS = frozenset(
@@ -44,7 +43,17 @@ _TOKEN = re.compile(
     |(?P<other>.)""",
     re.VERBOSE | re.DOTALL,
 )
-_INTEGERS = (FieldType.INT, FieldType.LONG)
+SMALLER_PATTERNS = "write [A-Za-z0-9_] for \\w, and + with a limit on the length for a count such as {1,200}"
+_UNICODE_CLASS = 1000
+"""A class such as `\\w` has ranges in every script, and takes about this many times as long as one character."""
+_DIGIT_CLASS = 100
+_PATTERN_PIECE = re.compile(
+    r"""(?P<set>\[\^?\]?(?:\\.|\[:\w+:\]|[^\]\\])*+\]?)
+    |(?P<escape>\\[pPxuU]\{[^}]*+\}?|\\.)
+    |\{\s*+(?P<least>\d{1,9}+)\s*+(?:,\s*+(?P<most>\d{0,9}+)\s*+)?\}
+    |.""",
+    re.VERBOSE | re.DOTALL,
+)
 
 
 class TextTooLong(pl.exceptions.ComputeError):
@@ -59,7 +68,7 @@ class _Stage:
     value: pl.Expr
     text_bytes: pl.Expr | None
     """The most text that it builds for a whole frame, if it can build more than it reads."""
-    spent: tuple[str, ...]
+    last_reads: tuple[str, ...]
     """The columns that no later stage reads."""
 
 
@@ -129,6 +138,27 @@ def patterns_in(text: str) -> set[str]:
     return patterns
 
 
+def pattern_size(pattern: str) -> int:
+    """What a regular expression costs to compile: its characters and classes, with counts such as `{3}` written out."""
+    around: list[int] = []
+    size = last = 0
+    for piece in _PATTERN_PIECE.finditer(pattern):
+        if piece["least"]:
+            # Past any limit the number no longer matters, and nested counts would make it very long.
+            repeated = min(last * max(1, int(piece["most"] or piece["least"])), 10**12)
+            size, last = size - last + repeated, repeated
+        elif piece[0] == "(":
+            around.append(size)
+            size = last = 0
+        elif piece[0] == ")" and around:
+            size, last = around.pop() + size, size
+        elif piece[0] not in "?*+":
+            last = _UNICODE_CLASS if re.search(r"\\[wWpP]", piece[0]) else 1
+            last = max(last, _DIGIT_CLASS if re.search(r"\\[dD]", piece[0]) else 1)
+            size += last
+    return size + sum(around)
+
+
 def names_in(text: str) -> set[str]:
     """Every word of the SQL that could be a field's name."""
     return {_unquoted(match[0]) for match in _TOKEN.finditer(text) if match.lastgroup in ("word", "quoted")}
@@ -190,7 +220,7 @@ def _evaluated(stages: Sequence[_Stage], frame: pl.DataFrame) -> pl.DataFrame:
             return pl.concat([_evaluated(stages[done:], frame[:half]), _evaluated(stages[done:], frame[half:])])
         # with_columns, unlike select, stretches a constant over every row.
         frame = frame.with_columns(stage.value)
-        for name in stage.spent:
+        for name in stage.last_reads:
             frame.drop_in_place(name)
     return frame
 
@@ -247,7 +277,7 @@ def _sample(columns: Sequence[ColumnSpec], text: str) -> pl.DataFrame:
 
 def _widened(spec: ColumnSpec) -> pl.Expr:
     wide: pl.DataType = spec.value_dtype
-    if spec.type in _INTEGERS:
+    if spec.type in INTEGERS:
         wide = pl.Int128()
     elif spec.type is FieldType.TIMESTAMP:
         # A SQL timestamp literal has no zone, and polars will not compare the two kinds.
@@ -310,8 +340,7 @@ def _is_syntax(two_back: str, previous: str, word: str, following: str) -> bool:
         raise Mistake(f"{word.upper()} looks beyond one record", "a rule sees one record; window rules see several")
     if following == "(":
         if word not in FUNCTIONS:
-            close = nearest(word, FUNCTIONS, cutoff=0.8)
-            hint = f"did you mean {close}?" if close else f"use one of {', '.join(sorted(FUNCTIONS))}"
+            hint = did_you_mean(word, FUNCTIONS, f"use one of {', '.join(sorted(FUNCTIONS))}", cutoff=0.8)
             raise Mistake(f"{word}() is not among the functions of one record that a rule may use", hint)
         return True
     return (two_back, previous, following) == ("extract", "(", "from") or (
@@ -326,6 +355,5 @@ def _unquoted(token: str) -> str:
 def _field(name: str, fields: Mapping[str, ColumnSpec]) -> ColumnSpec:
     if name in fields:
         return fields[name]
-    close = nearest(name, fields)
-    hint = f"did you mean {close}?" if close else "list it under `fields`; text goes in 'single quotes'"
+    hint = did_you_mean(name, fields, "list it under `fields`; text goes in 'single quotes'")
     raise Mistake(f"the SQL uses {name}, which is not a field of the contract", hint)

@@ -38,15 +38,8 @@ def bump_between(old: str, new: str) -> VersionStep:
     if before != after:
         return VersionStep(3 - next(index for index in range(3) if before[index] != after[index]))
     # Until it is released, a version may still take any change that its own number announces.
-    return (
-        VersionStep.NONE
-        if released
-        else VersionStep.PATCH
-        if after[2]
-        else VersionStep.MINOR
-        if after[1]
-        else VersionStep.MAJOR
-    )
+    announced = VersionStep.PATCH if after[2] else VersionStep.MINOR if after[1] else VersionStep.MAJOR
+    return VersionStep.NONE if released else announced
 
 
 def bumped(version: str, level: VersionStep) -> str:

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML, tokens
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from gatekeeper.contract.diagnostics import Findings, Where
+from gatekeeper.contract.diagnostics import Diagnostics, Where
 from gatekeeper.limits import MAX_CONTRACT_DEPTH, MAX_CONTRACT_VALUES
 
 _SYNTAX_HINT = (
@@ -31,31 +31,31 @@ class _TooBig(Exception):
     pass
 
 
-def parse_yaml(text: str, findings: Findings) -> dict[str, Any] | None:
-    """None, with a finding, where the text is not one YAML mapping."""
+def parse_yaml(text: str, diagnostics: Diagnostics) -> dict[str, Any] | None:
+    """None, with a diagnostic, where the text is not one YAML mapping."""
     try:
         _check_size(text)
         with warnings.catch_warnings(action="ignore"):
             # An anchor may be given again, and ruamel would warn of it on stderr.
             root = YAML(typ="safe", pure=True).compose(text)
         if isinstance(root, MappingNode):
-            parsed: dict[str, Any] = _Converter(text, findings).convert(root, ())
+            parsed: dict[str, Any] = _Converter(text, diagnostics).convert(root, ())
             return parsed
-        findings.add((), "not_a_contract", "the file holds no keys", "start with name, version, owner and fields")
+        diagnostics.add((), "not_a_contract", "the file holds no keys", "start with name, version, owner and fields")
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         message = f"{error.context or ''} {error.problem}".strip()
-        findings.add_at((mark.line + 1, mark.column + 1), "bad_yaml", message, _SYNTAX_HINT)
+        diagnostics.add_at((mark.line + 1, mark.column + 1), "bad_yaml", message, _SYNTAX_HINT)
     except YAMLError as error:
-        findings.add((), "bad_yaml", str(error).splitlines()[0], "save the file as plain UTF-8 text")
+        diagnostics.add((), "bad_yaml", str(error).splitlines()[0], "save the file as plain UTF-8 text")
     except (AssertionError, OverflowError, ValueError):
         # ruamel lets these escape for a %YAML version that it does not know, and for a \U beyond Unicode.
         message = "the file has a directive or an escape that is not valid"
-        findings.add((), "bad_yaml", message, "remove any %YAML line, and put text with a \\ in 'single quotes'")
+        diagnostics.add((), "bad_yaml", message, "remove any %YAML line, and put text with a \\ in 'single quotes'")
     except (_TooBig, RecursionError):
         limits = f"{MAX_CONTRACT_VALUES:,} values or {MAX_CONTRACT_DEPTH} levels"
         message = f"with any aliases expanded the contract exceeds {limits}"
-        findings.add((), "too_large", message, "shorten it, or use fewer aliases")
+        diagnostics.add((), "too_large", message, "shorten it, or use fewer aliases")
     return None
 
 
@@ -82,14 +82,14 @@ def _whole_characters(text: str) -> str:
 
 
 class _Converter:
-    def __init__(self, text: str, findings: Findings) -> None:
+    def __init__(self, text: str, diagnostics: Diagnostics) -> None:
         self._lines = text.split("\n")
-        self._findings = findings
+        self._diagnostics = diagnostics
         self._budget = MAX_CONTRACT_VALUES
 
     def convert(self, node: Node, where: Where) -> Any:
         self._spend(len(where))
-        self._findings.values[where] = _place(node)
+        self._diagnostics.values[where] = _place(node)
         if isinstance(node, SequenceNode):
             return [self.convert(item, (*where, index)) for index, item in enumerate(node.value)]
         if not isinstance(node, MappingNode):
@@ -99,10 +99,10 @@ class _Converter:
             # Under `fields`, a key is a field's name, and a header such as x-request-id is a fair one.
             if name.startswith("x-") and where[-1:] != ("fields",):
                 continue
-            self._findings.keys[*where, name] = _place(key)
+            self._diagnostics.keys[*where, name] = _place(key)
             if str(value.tag).endswith(":null") and not value.value:
                 self._report_empty(key, node)
-                self._findings.lose((*where, name))
+                self._diagnostics.mark_lost((*where, name))
             else:
                 converted[name] = self.convert(value, (*where, name))
         return converted
@@ -118,10 +118,10 @@ class _Converter:
                     self._spend(depth)
                     merged = self._entries(source, depth + 1) | merged
             elif not isinstance(key.value, str):
-                self._findings.add_at(_place(key), "bad_yaml", "a key must be text", "put it in quotes")
+                self._diagnostics.add_at(_place(key), "bad_yaml", "a key must be text", "put it in quotes")
             elif (name := _whole_characters(key.value)) in own:
                 message = f"{name} is given twice, first on line {_place(own[name][0])[0]}"
-                self._findings.add_at(_place(key), "repeated_key", message, "keep one of them")
+                self._diagnostics.add_at(_place(key), "repeated_key", message, "keep one of them")
             else:
                 own[name] = key, value
         return merged | own
@@ -134,7 +134,7 @@ class _Converter:
             hint = "inside { } a comma ends a value and a colon needs a space after it; quote text that holds a comma"
         elif "#" in after_key:
             hint = "# starts a comment, so put such a value in quotes"
-        self._findings.add_at(_place(key), "empty_value", f"{key.value} has no value", hint)
+        self._diagnostics.add_at(_place(key), "empty_value", f"{key.value} has no value", hint)
 
     def _spend(self, depth: int) -> None:
         self._budget -= 1

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gatekeeper.contract.loader import contract_files, load_contract
 from gatekeeper.contract.model import Contract
-from gatekeeper.contract.snapshot import Snapshot
+from gatekeeper.contract.sources import Snapshot
 from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.threads import in_daemon_thread
 from gatekeeper.monitoring.logs import Logger

@@ -14,7 +14,7 @@ from gatekeeper.contract.sql import FUNCTIONS
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.kafka.headers import ADDED_HEADERS
 from tests.ci.test_advice import ADVICE
-from tests.contract.test_findings import MISTAKES
+from tests.contract.test_diagnostics import MISTAKES
 from tests.docs.pages import REFERENCE, ROOT, page, section
 from tools.reference import commands, fresh, meanings
 

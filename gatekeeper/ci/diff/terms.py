@@ -71,7 +71,8 @@ def term_changes(old: Contract, new: Contract) -> Iterator[ContractChange]:
     elif bool(old.profile) != bool(new.profile):
         level = VersionStep.MINOR if new.profile else VersionStep.MAJOR
         yield ContractChange(level, "profile", f"the profile is {'added' if new.profile else 'removed'}", ("profile",))
-    if old.team_schema and new.team_schema and team_modules(old) != team_modules(new):
+    old_code, new_code = (team_modules(each.document, each.path.parent) for each in (old, new))
+    if old.team_schema and new.team_schema and old_code != new_code:
         text = "the pandera code changed, and only a person can tell whether it now promises less"
         yield ContractChange(VersionStep.MINOR, "pandera", text, ("pandera",))
 

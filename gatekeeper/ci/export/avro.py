@@ -4,8 +4,7 @@ import re
 from typing import Any
 
 from gatekeeper.columns.columns import EACH, FieldType, path_text
-from gatekeeper.contract.model import Contract, Field
-from gatekeeper.contract.tree import Node, field_tree, fields_of
+from gatekeeper.contract.model import Contract, Field, FieldNode, field_tree, fields_of
 from gatekeeper.errors import UnusableInput
 from gatekeeper.formats.avro.schema import PRIMITIVES, Scalar
 from gatekeeper.formats.avro.values import to_raw
@@ -48,15 +47,15 @@ class _SchemaBuilder:
         self._names.add(name)
         return name
 
-    def record(self, node: Node, name: str, doc: str | None) -> dict[str, Any]:
+    def record(self, node: FieldNode, name: str, doc: str | None) -> dict[str, Any]:
         fields = [self._field(child, name.rpartition(".")[2]) for child in node.children.values()]
         return {"type": "record", "name": name, **({"doc": doc} if doc else {}), "fields": fields}
 
-    def nullable(self, node: Node, name: str) -> Any:
+    def nullable(self, node: FieldNode, name: str) -> Any:
         plain = self._type(node, name)
         return ["null", plain] if node.nullable or (self._all_nullable and node.listed) else plain
 
-    def _field(self, node: Node, holder: str) -> dict[str, Any]:
+    def _field(self, node: FieldNode, holder: str) -> dict[str, Any]:
         name, listed = node.path[-1], node.listed
         if not _NAME.fullmatch(name):
             hint = "an Avro name has ASCII letters, digits and '_', and starts with no digit"
@@ -70,7 +69,7 @@ class _SchemaBuilder:
             entry |= {"type": kind if isinstance(kind, list) else ["null", kind], "default": None}
         return entry | ({"doc": doc} if listed and (doc := _doc(listed)) else {})
 
-    def _type(self, node: Node, name: str) -> Any:
+    def _type(self, node: FieldNode, name: str) -> Any:
         if node.type is _T.RECORD:
             return self.record(node, self.fresh(name), None)
         if node.type in (_T.ARRAY, _T.MAP):

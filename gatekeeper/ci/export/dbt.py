@@ -8,8 +8,7 @@ from typing import Any
 
 from gatekeeper.ci.export.yaml_output import as_yaml
 from gatekeeper.columns.columns import FieldType
-from gatekeeper.contract.model import Contract, Field
-from gatekeeper.contract.tree import Node, field_tree, fields_of
+from gatekeeper.contract.model import Contract, Field, FieldNode, field_tree, fields_of
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Action
 from gatekeeper.wording import show
@@ -58,7 +57,7 @@ def _model(contract: Contract, record: str | None) -> dict[str, Any]:
     }
 
 
-def _column(node: Node, unique: dict[str, Action]) -> dict[str, Any]:
+def _column(node: FieldNode, unique: dict[str, Action]) -> dict[str, Any]:
     name, field = node.path[0], node.listed
     column: dict[str, Any] = {
         "name": _text(name),

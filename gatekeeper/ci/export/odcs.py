@@ -19,13 +19,12 @@ from ruamel.yaml.error import YAMLError
 
 from gatekeeper.ci.export.yaml_output import as_yaml
 from gatekeeper.columns.columns import EACH, FieldType
-from gatekeeper.contract.diagnostics import Findings
-from gatekeeper.contract.model import Contract, Field
+from gatekeeper.contract.diagnostics import Diagnostics
+from gatekeeper.contract.model import Contract, Field, FieldNode, field_tree
 from gatekeeper.contract.odcs.properties import LENGTH_KEYS, SENSITIVE_CLASSES, UNLISTED
 from gatekeeper.contract.odcs.reading import is_odcs
 from gatekeeper.contract.odcs.translation import OWN_PROPERTY
 from gatekeeper.contract.odcs.types import logical_type
-from gatekeeper.contract.tree import Node, field_tree
 from gatekeeper.contract.yaml_text import parse_yaml
 from gatekeeper.wording import show
 
@@ -38,7 +37,7 @@ def to_odcs(contract: Contract, text: str, folder: Path | None = None) -> str:
     """`text` is the contract's file. Its paths are made relative to `folder`, where the export will be kept."""
     if is_odcs(text):
         return text
-    left = parse_yaml(text, Findings("")) or {}
+    left = parse_yaml(text, Diagnostics("")) or {}
     with suppress(YAMLError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
         _restore_users_keys(left, YAML(typ="safe", pure=True).load(text))
     if folder is not None:
@@ -84,13 +83,13 @@ def _scope(contract: Contract, record: str | None, left: _Keys) -> _Keys:
     return _tidy({"properties": properties, "quality": checks})
 
 
-def _inside(node: Node, fields: _Keys) -> _Keys:
+def _inside(node: FieldNode, fields: _Keys) -> _Keys:
     if node.type is FieldType.RECORD:
         return {"properties": [{"name": name, **_property(child, fields)} for name, child in node.children.items()]}
     return {"items": _property(node.children[EACH], fields)} if node.children else {}
 
 
-def _property(node: Node, fields: _Keys) -> _Keys:
+def _property(node: FieldNode, fields: _Keys) -> _Keys:
     kinds = {"logicalType": logical_type(node.type), "physicalType": str(node.type)}
     field = node.listed
     if field is None:

@@ -15,7 +15,7 @@ from gatekeeper.files.cells import TIMES
 from gatekeeper.files.conventions import FixedConventions
 from gatekeeper.files.text_values import read_texts
 from gatekeeper.judge.records.value_rules import shown
-from gatekeeper.wording import counted, listing, nearest, printable
+from gatekeeper.wording import counted, did_you_mean, listing, printable
 
 _TRAINING, _SERVING, _ROW = "training", "serving", "row"
 _POSITION = "__gk_position"
@@ -114,8 +114,7 @@ def _check_request(training: ParityTable, serving: ParityTable, comparison: Feat
 
 
 def _hint(name: str, known: list[str]) -> str:
-    close = nearest(name, known)
-    return printable(f"did you mean {close}?" if close else f"its fields are {listing(known, 20) or 'none'}")
+    return printable(did_you_mean(name, known, f"its fields are {listing(known, 20) or 'none'}"))
 
 
 def _within(name: str, holders: Sequence[str]) -> bool:

@@ -42,7 +42,6 @@ def check(
     """Judge a file as the gate would. Exits 1 if a record is quarantined, or at a halt."""
     from gatekeeper.cli.output.progress import progress_bar
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.contract.sources import all_files
     from gatekeeper.files.judging import judge_file, not_applied
     from gatekeeper.files.reading import file_format, read_columns
     from gatekeeper.files.report import CheckReport, verdict_lines
@@ -54,7 +53,7 @@ def check(
     contract = load_contract(contract_path)
     options = file_flags.options().for_contract(contract)
     kind = file_format(file, options)
-    inputs = [file, *all_files(contract)]
+    inputs = [file, *contract.snapshot.files]
     tally, notes = VerdictTally(), set[str]()
     with _verdicts_file(verdicts_path, inputs) as lines, progress_bar(file.name) as on_progress:
         for verdicts in judge_file(contract, read_columns(file, contract.expectation, options, on_progress, notes.add)):

@@ -20,10 +20,9 @@ def export(
 ) -> None:
     """Write a contract as ODCS, an Avro schema, a dbt model or a Markdown page."""
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.contract.sources import all_files
 
     contract = load_contract(contract_path)
-    refuse_overwriting(output_path, "-o", all_files(contract))
+    refuse_overwriting(output_path, "-o", contract.snapshot.files)
     text, left_out = exported(contract, target, output_path and output_path.parent)
     if left_out:
         typer.echo(printable(f"The model leaves out {listing(left_out, 20)}."), err=True)

@@ -57,12 +57,11 @@ def fixtures(
     from gatekeeper.ci.fixtures.targets import FixturesRequest, to_file, to_topic
     from gatekeeper.cli.output.fixtures import report_json, report_text
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.contract.sources import all_files
 
     if path and topic:
         raise UnusableInput("the records go to a file or to a topic, not to both", "leave out -o or --topic")
     contract = load_contract(contract_path)
-    inputs = [schema_path, *all_files(contract)]
+    inputs = [schema_path, *contract.snapshot.files]
     refuse_overwriting(path, "-o", inputs)
     refuse_overwriting(labels_path, "--labels", [path, *inputs])
     if labels_path and not labels_path.parent.is_dir():

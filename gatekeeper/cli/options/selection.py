@@ -10,7 +10,7 @@ import typer
 from gatekeeper.cli.options.parsing import parse_time_ms
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.wording import nearest
+from gatekeeper.wording import did_you_mean
 
 if TYPE_CHECKING:
     from gatekeeper.quarantine.entries import Selection
@@ -89,8 +89,7 @@ def _reason(text: str) -> Reason:
     try:
         return Reason(text)
     except ValueError:
-        close = nearest(text, Reason)
-        hint = f"did you mean {close}?" if close else f"the reasons are {', '.join(Reason)}"
+        hint = did_you_mean(text, Reason, f"the reasons are {', '.join(Reason)}")
         raise UnusableInput(f"--reason {text!r} is not a reason", hint) from None
 
 

@@ -13,7 +13,7 @@ from gatekeeper.contract.literals import parse_value
 from gatekeeper.contract.odcs.quality import add_rule, field_quality
 from gatekeeper.contract.odcs.translation import OdcsNode, Translation
 from gatekeeper.contract.odcs.types import BY_FORMAT, INTEGER_RANGES, LOGICAL_TYPES, field_type, stated_scale
-from gatekeeper.wording import listing, nearest
+from gatekeeper.wording import did_you_mean, listing
 
 SENSITIVE_CLASSES = ("restricted", "confidential", "sensitive", "secret", "private", "personal", "pii", "phi", "pci")
 LENGTH_KEYS = {
@@ -74,14 +74,13 @@ class Properties:
             self._property(items, f"{path}[]")
         if set(one["map"]["key"].mapping) & {"logicalTypeOptions", "quality", "enum"}:
             one["map"]["key"].not_enforced(f"the rule for the keys of {path}", "the gate sees only a map's values")
-        options.list_the_rest(path, ("distanceMetric", "embeddingModel", "embeddingModelVersion"))
-        one.list_the_rest(path, _DESCRIPTIVE)
+        options.report_unread_keys(path, ("distanceMetric", "embeddingModel", "embeddingModelVersion"))
+        one.report_unread_keys(path, _DESCRIPTIVE)
 
     def _type(self, one: OdcsNode, path: str) -> FieldType | None:
         logical, physical = one["logicalType"], one["physicalType"].word
         if logical.word and logical.word not in LOGICAL_TYPES:
-            close = nearest(logical.word, LOGICAL_TYPES)
-            hint = f"did you mean {close}?" if close else f"use one of {listing(list(LOGICAL_TYPES), 20)}"
+            hint = did_you_mean(logical.word, LOGICAL_TYPES, f"use one of {listing(list(LOGICAL_TYPES), 20)}")
             logical.refuse("bad_value", f"logicalType cannot be {logical.text!r}", hint)
             return None
         kind = field_type(logical.word, physical, one["logicalTypeOptions"]["format"].word)

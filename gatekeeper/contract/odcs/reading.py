@@ -1,9 +1,9 @@
-"""A contract's text, in its own keys or in those of ODCS 3, as its own keys."""
+"""Parses a contract's text. One that is written in ODCS 3 is translated to Gatekeeper's own keys."""
 
 import re
 from typing import Any
 
-from gatekeeper.contract.diagnostics import Findings, Where
+from gatekeeper.contract.diagnostics import Diagnostics, Where
 from gatekeeper.contract.odcs.properties import Properties, stored_name
 from gatekeeper.contract.odcs.quality import add_rule, object_quality
 from gatekeeper.contract.odcs.translation import OWN_PROPERTY, OdcsNode, Translation
@@ -18,36 +18,36 @@ _DATES = ("generalavailability", "endofsupport", "endoflife")
 _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
-def parse_contract(text: str, findings: Findings) -> dict[str, Any] | None:
+def parse_contract(text: str, diagnostics: Diagnostics) -> dict[str, Any] | None:
     """As `parse_yaml`. The places of an ODCS file are filed under the keys that they were translated to."""
-    original = Findings(findings.file)
+    original = Diagnostics(diagnostics.file)
     data = _odcs_data(text, original)
     if data is None:
-        return parse_yaml(text, findings)
+        return parse_yaml(text, diagnostics)
     harmless = _harmless_gaps(data, original)
     out = _translated(OdcsNode(data, (), original))
-    for found in original.diagnostics:
+    for found in original.in_order:
         if found.code != "empty_value" or (found.line, found.column) not in harmless:
-            findings.include(found)
+            diagnostics.include(found)
     if out is None:
         return None
-    findings.keys.update(out.places(original.keys, original.values))
-    findings.values.update(out.places(original.values, original.keys))
+    diagnostics.keys.update(out.places(original.keys, original.values))
+    diagnostics.values.update(out.places(original.values, original.keys))
     return out.data
 
 
 def is_odcs(text: str) -> bool:
-    return _odcs_data(text, Findings("")) is not None
+    return _odcs_data(text, Diagnostics("")) is not None
 
 
-def _odcs_data(text: str, findings: Findings) -> dict[str, Any] | None:
-    data = (parse_yaml(text, findings) if "DataContract" in text or "apiVersion" in text else None) or {}
+def _odcs_data(text: str, diagnostics: Diagnostics) -> dict[str, Any] | None:
+    data = (parse_yaml(text, diagnostics) if "DataContract" in text or "apiVersion" in text else None) or {}
     # A `kind` that is missing or misspelt changes no rule, and should not make every key an unknown one.
     unmarked = str(data.get("apiVersion")).lower().startswith("v3.") and "fields" not in data
     return data if data.get("kind") == "DataContract" or unmarked else None
 
 
-def _harmless_gaps(data: dict[str, Any], findings: Findings) -> set[tuple[int, int]]:
+def _harmless_gaps(data: dict[str, Any], diagnostics: Diagnostics) -> set[tuple[int, int]]:
     """The standard lets a key go without a value. That is a mistake only where the gate would have used it."""
 
     def is_own(where: Where) -> bool:
@@ -57,8 +57,8 @@ def _harmless_gaps(data: dict[str, Any], findings: Findings) -> set[tuple[int, i
                 return True
         return False
 
-    empty = [where for where in findings.keys if where not in findings.values]
-    return {findings.keys[where] for where in empty if _MAY_BE_EMPTY.intersection(where) and not is_own(where)}
+    empty = [where for where in diagnostics.keys if where not in diagnostics.values]
+    return {diagnostics.keys[where] for where in empty if _MAY_BE_EMPTY.intersection(where) and not is_own(where)}
 
 
 def _translated(root: OdcsNode) -> Translation | None:
@@ -87,7 +87,7 @@ def _translated(root: OdcsNode) -> Translation | None:
     for promise in root["slaProperties"]:
         _service_level(out, promise, promise["element"] or root["slaDefaultElement"], paths)
     out.overlay((), root.own, skip=(_CHOICE,))
-    root.list_the_rest("the contract", (*_DESCRIPTIVE, "kind", "slaDefaultElement"))
+    root.report_unread_keys("the contract", (*_DESCRIPTIVE, "kind", "slaDefaultElement"))
     return out
 
 
@@ -148,7 +148,7 @@ def _object(out: Translation, scope: Where, holder: OdcsNode, keyed: bool) -> di
     elif len(properties.key) > 1:
         add_rule(out, scope, properties.key[0][1], "primary_key", {"unique": [path for path, _ in properties.key]})
     out.overlay(scope, holder.own, skip=(_RECORD,))
-    holder.list_the_rest(holder["name"].text, ("dataGranularityDescription",))
+    holder.report_unread_keys(holder["name"].text, ("dataGranularityDescription",))
     return properties.paths
 
 

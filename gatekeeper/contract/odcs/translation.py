@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from gatekeeper.contract.diagnostics import ContractCode, Findings, Where
-from gatekeeper.wording import nearest
+from gatekeeper.contract.diagnostics import ContractCode, Diagnostics, Where
+from gatekeeper.wording import did_you_mean
 
 OWN_PROPERTY = "gatekeeper"
 """The custom property, and the quality engine, that holds what the standard has no key for."""
@@ -20,24 +20,24 @@ _DESCRIPTIVE = frozenset(
 
 @dataclass(frozen=True)
 class OdcsNode:
-    """A place in the file and what stands there. A key that is absent gives a Part without a value."""
+    """A place in the file and what stands there. A key that is absent gives a node without a value."""
 
     value: Any
     where: Where
-    findings: Findings
+    diagnostics: Diagnostics
     asked: defaultdict[Where, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """The keys that were looked for at each place, shared by all the parts of a file."""
+    """The keys that were looked for at each place, shared by all the nodes of a file."""
 
     def __bool__(self) -> bool:
         return self.value is not None
 
     def __getitem__(self, key: str) -> "OdcsNode":
         self.asked[self.where].add(key)
-        return OdcsNode(self.mapping.get(key), (*self.where, key), self.findings, self.asked)
+        return OdcsNode(self.mapping.get(key), (*self.where, key), self.diagnostics, self.asked)
 
     def __iter__(self) -> Iterator["OdcsNode"]:
         for index, item in enumerate(self._as(list, "a list", "start each item with `- `") or ()):
-            yield OdcsNode(item, (*self.where, index), self.findings, self.asked)
+            yield OdcsNode(item, (*self.where, index), self.diagnostics, self.asked)
 
     @property
     def mapping(self) -> dict[str, Any]:
@@ -63,23 +63,23 @@ class OdcsNode:
 
     @property
     def own(self) -> "OdcsNode":
-        """The value of this part's `gatekeeper` custom property."""
+        """The value of this node's `gatekeeper` custom property."""
         found = (entry for entry in self["customProperties"] if entry["property"].word == OWN_PROPERTY)
-        return next((entry["value"] for entry in found), OdcsNode(None, self.where, self.findings, self.asked))
+        return next((entry["value"] for entry in found), OdcsNode(None, self.where, self.diagnostics, self.asked))
 
     def refuse(self, code: ContractCode, message: str, hint: str) -> None:
-        self.findings.add(self.where, code, message, hint, at_key=code != "bad_value")
+        self.diagnostics.add(self.where, code, message, hint, at_key=code != "bad_value")
 
     def not_enforced(self, what: str, hint: str) -> None:
-        self.findings.add(self.where, NOT_ENFORCED, f"{what} is not enforced", hint, at_key=True, severity="warning")
+        self.diagnostics.add(self.where, NOT_ENFORCED, f"{what} is not enforced", hint, at_key=True, severity="warning")
 
-    def list_the_rest(self, holder: str, descriptive: Collection[str] = ()) -> None:
+    def report_unread_keys(self, holder: str, descriptive: Collection[str] = ()) -> None:
         """Report each key that nothing has looked at, so that neither a promise nor a typing error goes unseen."""
         known = {*_DESCRIPTIVE, *descriptive, *self.asked[self.where]}
         for key in self.mapping:
             if key not in known and self.value[key] not in (None, [], {}):
-                close = nearest(key, sorted(known.difference(self.value)), cutoff=0.8)
-                hint = f"did you mean {close}?" if close else "the gate has no such rule; check it elsewhere"
+                unused = sorted(known.difference(self.value))
+                hint = did_you_mean(key, unused, "the gate has no such rule; check it elsewhere", cutoff=0.8)
                 self[key].not_enforced(f"{key} of {holder}", hint)
 
     def _as(self, kind: type, form: str, hint: str) -> Any:

@@ -9,8 +9,7 @@ import polars as pl
 import pytest
 
 from gatekeeper.columns.columns import ColumnSpec, FieldType
-from gatekeeper.contract.pattern_size import pattern_size
-from gatekeeper.contract.sql import compile_formula
+from gatekeeper.contract.sql import compile_formula, pattern_size
 from gatekeeper.quarantine.actions.repair.sql import compile_value, evaluate
 from tests.support.judging import bench, record
 

@@ -1,0 +1,260 @@
+"""Builds a Contract from a file's keys: its fields, rules and topics, and the mistakes that lie between sections."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from gatekeeper.columns.columns import CONTAINERS, ColumnSpec, FieldType
+from gatekeeper.contract.diagnostics import ContractCode, Diagnostics, Mistake, Where
+from gatekeeper.contract.document import (
+    HARMLESS_ITEMS,
+    Document,
+    FieldSection,
+    RecordSection,
+    RuleSection,
+    TopicSection,
+)
+from gatekeeper.contract.fields import DriftSettings, build_fields
+from gatekeeper.contract.model import DEFAULT_HORIZON_RECORDS, Contract, Field, SqlRule, TeamSchema, Topics, UniqueRule
+from gatekeeper.contract.odcs.translation import NOT_ENFORCED
+from gatekeeper.contract.readers import hidden_defaults, load_readers
+from gatekeeper.contract.sql import compile_predicate, names_in
+from gatekeeper.contract.team_schema import implied_fields, load_team_schema
+from gatekeeper.contract.validation import validate, within_limits
+from gatekeeper.findings.reasons import Action
+from gatekeeper.formats.interface import ReaderSchema
+from gatekeeper.limits import TIMED_HORIZON_RECORDS
+from gatekeeper.wording import did_you_mean
+
+
+def assemble(path: Path, data: dict[str, Any], diagnostics: Diagnostics, *, refitting: bool = False) -> Contract | None:
+    """None if any of the diagnostics is an error. While `refitting`, the profile is neither read nor missed."""
+    contract = _Assembly(path, data, diagnostics, refitting).contract()
+    return None if diagnostics.failed else contract
+
+
+class _Assembly:
+    def __init__(self, path: Path, data: dict[str, Any], diagnostics: Diagnostics, refitting: bool) -> None:
+        self._path = path
+        self._diagnostics = diagnostics
+        self._document: Document = validate(data, diagnostics)
+        self._declared = {where[-1] for where in diagnostics.keys if where[-2:-1] == ("fields",)}
+        if not data.get("fields") and not data.get("records") and not self._declared:
+            diagnostics.add(("fields",), "missing_key", "the contract has no fields", "add `fields:` with at least one")
+        sections = [self._document.fields, *(record.fields for record in self._document.records.values())]
+        self._broken = frozenset(map(str, self._declared.difference(*sections)))
+        self._rules = _Rules(diagnostics, self._broken)
+        self._drift = DriftSettings(self._document, path.parent, diagnostics, refitting=refitting)
+
+    def contract(self) -> Contract | None:
+        document = self._document
+        if not within_limits(document, self._diagnostics):
+            return None
+        readers, subjects = load_readers(document.reader_schemas, self._path.parent, self._diagnostics)
+        common = self._fields_and_rules(document, None, {}, readers)
+        fields = list(common.values())
+        for name, section in document.records.items():
+            fields += self._fields_and_rules(section, name, common, readers).values()
+        team_schema, implied = self._team_schema(common)
+        self._check_guarantees()
+        return Contract(
+            path=self._path,
+            name=document.name,
+            version=document.version,
+            description=document.description,
+            owner=document.owner,
+            consumers=tuple(document.consumers),
+            compatibility=document.compatibility,
+            change_policy=document.change_policy,
+            topics=self._topics(document.topic) if document.topic else None,
+            readers=readers,
+            reader_subjects=subjects,
+            event_time=self._event_time(common),
+            unknown_fields=document.unknown_fields,
+            field_order=document.field_order,
+            tombstones=document.tombstones,
+            changelog=document.changelog,
+            fields=self._with_distinct_names([*fields, *implied]),
+            sql_rules=tuple(self._rules.sql),
+            unique_rules=tuple(self._rules.unique),
+            records=tuple(document.records),
+            other_records=document.other_records,
+            team_schema=team_schema,
+            window=document.window,
+            profile_path=self._drift.path,
+            profile=self._drift.profile,
+            guarantees=document.guarantees,
+            document=document,
+            places=self._diagnostics.values | self._diagnostics.keys,
+            unenforced=tuple(found for found in self._diagnostics.in_order if found.code == NOT_ENFORCED),
+        )
+
+    def _fields_and_rules(
+        self,
+        section: Document | RecordSection,
+        record: str | None,
+        common: Mapping[str, Field],
+        readers: tuple[ReaderSchema, ...],
+    ) -> dict[str, Field]:
+        """Of the whole contract, or of one entry of `records`, whose rules may also use the `common` fields."""
+        where: Where = () if record is None else ("records", record)
+        fields = build_fields(section.fields, record, (*where, "fields"), self._diagnostics)
+        fields = self._drift.resolve(fields, (*where, "fields"))
+        self._rules.add_field_rules(section.fields, fields)
+        known = {**common, **fields}
+        self._rules.add(section.rules, known, record, (*where, "rules"))
+        for name, field in fields.items():
+            place = (*where, "fields", name)
+            if name in common:
+                message = f"{name} is listed both for every record and for {record}"
+                self._diagnostics.add(place, "repeated_key", message, "keep one of them", at_key=True)
+            use = field.deprecated and field.deprecated.use
+            if use and (use == name or use not in known) and use not in self._broken:
+                others = [other for other in known if other != name]
+                message = f"{name} gives way to {use}, which is not another field of the contract"
+                hint = did_you_mean(use, others, "list it under `fields`")
+                self._diagnostics.add((*place, "deprecated", "use"), "bad_deprecation", message, hint)
+            for mistake in hidden_defaults(field, readers):
+                self._diagnostics.add(
+                    (*place, "optional"), "hidden_default", mistake.message, mistake.hint, at_key=True
+                )
+            if field.default and field.on_fail is not Action.DEFAULT and not field.column.optional_steps:
+                message = f"the default of {name} is never used"
+                hint = "add `on_fail: default`, or remove it"
+                self._diagnostics.add(
+                    (*place, "default"), "unused_default", message, hint, at_key=True, severity="warning"
+                )
+        return fields
+
+    def _with_distinct_names(self, fields: list[Field]) -> tuple[Field, ...]:
+        seen = set()
+        for field in fields:
+            if field.name in seen:
+                message = f"{field.name} names both a nested field and a field of the record {field.column.record}"
+                self._diagnostics.add(("records",), "bad_path", message, "give the record's full name", at_key=True)
+            seen.add(field.name)
+        return tuple(fields)
+
+    def _team_schema(self, listed: Mapping[str, Field]) -> tuple[TeamSchema | None, list[Field]]:
+        if self._document.pandera is None:
+            return None, []
+        try:
+            team = load_team_schema(self._document.pandera, self._path.parent)
+            return team, list(implied_fields(team, listed))
+        except Mistake as mistake:
+            self._diagnostics.add(("pandera",), "bad_pandera", mistake.message, mistake.hint)
+            return None, []
+
+    def _topics(self, section: TopicSection) -> Topics:
+        source = section.source
+        names = (
+            source,
+            section.validated or f"{source}.validated",
+            section.quarantine or f"{source}.quarantine",
+            section.state or f"{source}.gatekeeper-state",
+        )
+        if len(set(names)) < len(names):
+            message = "the source, validated, quarantine and state topics must all differ"
+            self._diagnostics.add(("topic",), "bad_topic", message, "rename one, or leave it to its default")
+        if max(map(len, names)) > 249:
+            self._diagnostics.add(
+                ("topic",), "bad_topic", "an output topic's name would be too long", "name each topic"
+            )
+        return Topics(*names)
+
+    def _event_time(self, fields: Mapping[str, Field]) -> ColumnSpec | None:
+        name = self._document.event_time
+        if name is None or name in self._broken:
+            return None
+        try:
+            column = _single_column(name, {key: field.column for key, field in fields.items()})
+            if column.type is not FieldType.TIMESTAMP:
+                raise Mistake(
+                    f"{name} is {column.type}, not a timestamp", "for a long, say `type: timestamp` and its `epoch`"
+                )
+        except Mistake as mistake:
+            self._diagnostics.add(("event_time",), "bad_event_time", mistake.message, mistake.hint)
+            return None
+        return column
+
+    def _check_guarantees(self) -> None:
+        guarantees, add = self._document.guarantees, self._diagnostics.add
+        for key in ("freshness", "late"):
+            if getattr(guarantees, key) and self._document.event_time is None:
+                message = f"{key} compares the Kafka timestamp with the event's time, which is not declared"
+                hint = "add `event_time:` with a timestamp field"
+                add(("guarantees", key), "bad_event_time", message, hint, at_key=True)
+        if guarantees.late and guarantees.late.on_fail is Action.DEFAULT:
+            message = "late has no value to put in"
+            add(("guarantees", "late", "on_fail"), "bad_default", message, "use quarantine, warn or halt")
+        volume = guarantees.volume
+        if volume and volume.min is not None and volume.max is not None and volume.min > volume.max:
+            message = f"volume has min {volume.min} above max {volume.max}"
+            add(("guarantees", "volume", "min"), "bad_bounds", message, "swap them, or remove one", at_key=True)
+
+
+class _Rules:
+    """Gathers the `rules` of the whole contract and of each entry of `records`, and each field's `unique`."""
+
+    def __init__(self, diagnostics: Diagnostics, broken_fields: frozenset[str]) -> None:
+        """`broken_fields` were reported and dropped. A rule that uses one is not reported again."""
+        self._diagnostics = diagnostics
+        self._broken_fields = broken_fields
+        self._names: set[str] = set()
+        self.sql: list[SqlRule] = []
+        self.unique: list[UniqueRule] = []
+
+    def add_field_rules(self, sections: Mapping[str, FieldSection], fields: Mapping[str, Field]) -> None:
+        for name, built in fields.items():
+            if unique := sections[name].unique:
+                # A default cannot make a repeated record unique.
+                on_fail = Action.QUARANTINE if built.on_fail is Action.DEFAULT else built.on_fail
+                self.unique.append(
+                    UniqueRule(None, (built.column,), *_horizon(unique.within), on_fail, built.column.record)
+                )
+
+    def add(
+        self, sections: Sequence[RuleSection], fields: Mapping[str, Field], record: str | None, where: Where
+    ) -> None:
+        columns = {name: built.column for name, built in fields.items()}
+        for index, rule in enumerate(sections):
+            if rule.name in self._names and rule.name != HARMLESS_ITEMS["rules"]["name"]:
+                message = f"two rules are named {rule.name}"
+                self._diagnostics.add((*where, index, "name"), "bad_rule", message, "give each rule its own name")
+            self._names.add(rule.name)
+            if rule.on_fail is Action.DEFAULT:
+                message = f"{rule.name} has no value to put in"
+                self._diagnostics.add(
+                    (*where, index, "on_fail"), "bad_default", message, "use quarantine, warn or halt"
+                )
+            try:
+                self._add_rule(rule, columns, record)
+            except Mistake as mistake:
+                if self._broken_fields.isdisjoint(rule.unique or names_in(rule.sql or "")):
+                    code: ContractCode = "bad_rule" if rule.sql is None else "bad_sql"
+                    place = (*where, index, "unique" if rule.sql is None else "sql")
+                    self._diagnostics.add(place, code, f"{rule.name}: {mistake.message}", mistake.hint)
+
+    def _add_rule(self, rule: RuleSection, columns: Mapping[str, ColumnSpec], record: str | None) -> None:
+        if rule.sql is not None and rule.unique is None and rule.within is None:
+            self.sql.append(SqlRule(rule.name, compile_predicate(rule.sql, columns), rule.on_fail, record))
+        elif rule.unique and rule.sql is None:
+            key = tuple(_single_column(name, columns) for name in rule.unique)
+            self.unique.append(UniqueRule(rule.name, key, *_horizon(rule.within), rule.on_fail, record))
+        else:
+            raise Mistake("a rule is either `sql`, or `unique` with an optional `within`", "keep the keys of one kind")
+
+
+def _single_column(name: str, columns: Mapping[str, ColumnSpec]) -> ColumnSpec:
+    if name not in columns:
+        raise Mistake(f"{name} is not a field of the contract", did_you_mean(name, columns, "list it under `fields`"))
+    if columns[name].repeated or columns[name].type in CONTAINERS:
+        raise Mistake(f"{name} is not one plain value", "name a field that has one value per record")
+    return columns[name]
+
+
+def _horizon(within: int | timedelta | None) -> tuple[int, timedelta | None]:
+    if isinstance(within, timedelta):
+        return TIMED_HORIZON_RECORDS, within
+    return within or DEFAULT_HORIZON_RECORDS, None
