@@ -12,10 +12,23 @@ from gatekeeper.contract.fields import allows
 from gatekeeper.contract.literals import parse_value
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.versions import selects
-from gatekeeper.formats.avro.compatibility.hazards import passes_for_real
+from gatekeeper.formats.avro.compatibility.hazards import has_realistic_default
+from gatekeeper.formats.avro.fit import written_paths
 from gatekeeper.formats.avro.resolution import PROMOTIONS
-from gatekeeper.formats.avro.schema import AvroField, Enum, Schema, Union, branches_of, describe, root_of
-from gatekeeper.formats.avro.shape import entry_for, fields_at, fields_named, may_be_null, types_at, written_paths
+from gatekeeper.formats.avro.schema import (
+    AvroField,
+    Enum,
+    Schema,
+    Union,
+    branches_of,
+    describe,
+    entry_for,
+    fields_at,
+    fields_named,
+    may_be_null,
+    root_of,
+    types_at,
+)
 from gatekeeper.formats.avro.values import stands_for
 from gatekeeper.formats.interface import ReaderSchema
 from gatekeeper.wording import duration, listing, nearest, show, unguessed
@@ -160,7 +173,7 @@ def _reader_defaults(contract: Contract) -> Iterator[_Note]:
             for path in written_paths(view, [field.column for field in listed.values()]):
                 field = listed.get(path)
                 for read in fields_named(view, path):
-                    if not passes_for_real(read) or (field and not _mistakable(read, field)):
+                    if not has_realistic_default(read) or (field and not _mistakable(read, field)):
                         continue
                     message = (
                         f"{reader.label} defaults {path_text(path)} to {show(read.default)}, which passes for real"

@@ -1,1 +1,1 @@
-"""What the judge reads: field types, columns and faults. It knows no format."""
+"""What the judge reads: field types, and columns of records with their faults. It knows no format."""

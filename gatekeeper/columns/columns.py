@@ -1,4 +1,4 @@
-"""The interface between whatever reads records and the judge: which columns are wanted, and what was found."""
+"""The columns that a contract wants, the columns that a reader of records gives, and how values get into them."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -316,7 +316,7 @@ def outline(lengths: pl.Series) -> pl.Series:
 
 
 def widen_floats(floats: pl.Series) -> pl.Series:
-    """Through the shortest decimal form: widened bit for bit, a float 0.1 would break `max: 0.1`."""
+    """32-bit floats as doubles, by way of text: widened bit for bit, a float 0.1 would break `max: 0.1`."""
     return floats.cast(pl.String).cast(pl.Float64)
 
 
@@ -354,9 +354,8 @@ def in_utc(local: pl.Series, timezone: str) -> pl.Series:
     clock, day = pl.when(plausible).then("t"), pl.duration(days=1)
 
     def placed(times: pl.Expr) -> pl.Expr:
-        return times.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null").dt.convert_time_zone(
-            "UTC"
-        )
+        zoned = times.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
+        return zoned.dt.convert_time_zone("UTC")
 
     instant = pl.coalesce(placed(clock), placed(clock - day) + day, pl.col("t").dt.replace_time_zone("UTC"))
     return local.to_frame("t").select(instant).to_series()

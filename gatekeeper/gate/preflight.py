@@ -125,7 +125,7 @@ async def _find_references(
                 await api.references(RegisteredSchema({}, (reference,)), context_of(name), referred)
         except RegistryError as error:
             errors.append(error)
-            if error.passing:
+            if error.is_transient:
                 break
     return name, errors
 

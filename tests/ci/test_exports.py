@@ -12,9 +12,8 @@ from ruamel.yaml import YAML
 
 from gatekeeper.contract.document import Document
 from gatekeeper.contract.loader import inspect_contract, load_contract
-from gatekeeper.findings.finding import Extent
+from gatekeeper.formats.avro.fit import mismatch
 from gatekeeper.formats.avro.schema import parse_schema
-from gatekeeper.formats.avro.shape import mismatch
 from tests.support.examples import EVERY_TYPE, NESTED, RECORDS, RIDES, WHOLE_VALUE, run
 from tests.support.judging import HEAD, record
 
@@ -154,9 +153,7 @@ def test_the_avro_schema_is_valid_and_has_every_field_in_its_type(export, text):
 
     fastavro.parse_schema(json.loads(exported))
     schema, expectation = parse_schema(exported), contract.expectation
-    assert [mismatch(schema, spec, 0, expectation, Extent.SCHEMA) for spec in expectation.columns] == [None] * len(
-        contract.fields
-    )
+    assert [mismatch(schema, spec, expectation) for spec in expectation.columns] == [None] * len(contract.fields)
 
 
 def test_only_optional_fields_get_an_avro_default_and_the_contract_accepts_it(export):

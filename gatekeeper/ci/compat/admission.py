@@ -3,15 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gatekeeper.columns.columns import ANY_RECORD, path_or_value
-from gatekeeper.columns.layout import layout_faults
+from gatekeeper.columns.columns import path_or_value
 from gatekeeper.contract.model import Contract, Field
-from gatekeeper.findings.finding import Extent
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.compatibility.breaks import breaks
+from gatekeeper.formats.avro.fit import Fit, mismatch
 from gatekeeper.formats.avro.resolution import misreadings, resolve
-from gatekeeper.formats.avro.schema import Enum, Schema, Union, describe, root_of
-from gatekeeper.formats.avro.shape import entry_for, may_be_null, mismatch, types_at, written_paths
+from gatekeeper.formats.avro.schema import (
+    Enum,
+    Schema,
+    branches_of,
+    describe,
+    may_be_null,
+    root_of,
+    types_at,
+)
 from gatekeeper.formats.avro.values import stands_for
 from gatekeeper.wording import listing
 
@@ -26,38 +32,35 @@ class Refusal:
 
 
 def refusals(contract: Contract, writer: Schema) -> list[Refusal]:
-    kinds = writer.branches if isinstance(writer, Union) else (writer,)
+    kinds = branches_of(writer)
     return list(dict.fromkeys(found for kind in kinds if kind.kind != "null" for found in _of_kind(contract, kind)))
 
 
 def _of_kind(contract: Contract, schema: Schema) -> Iterator[Refusal]:
-    expectation = contract.expectation
-    record = entry_for(schema, expectation.records) if expectation.records else ANY_RECORD
-    if record is None and not expectation.forward_other_records:
-        detail = f"the value is {describe(schema)}, and the contract lists only {listing(expectation.records)}"
-        yield Refusal(Reason.WRONG_TYPE, (), detail, certain=True)
-    wanted = expectation.columns_of(record)
+    expectation = contract.binding_expectation
+    fit = Fit(schema, expectation)
+    wanted = expectation.columns_of(fit.record)
     fields = [field for field in contract.fields if field.column in wanted]
+    unmet = {field.name: field.column.path for field in fields if mismatch(schema, field.column, expectation)}
+    for fault in fit.faults:
+        if fault.reason is not Reason.UNREADABLE:
+            path = unmet.get(fault.field, tuple(fault.field.split("."))) if fault.field else ()
+            yield Refusal(fault.reason, path, fault.detail, certain=True)
     for field in fields:
-        if fault := mismatch(schema, field.column, 0, expectation, Extent.SCHEMA):
-            yield Refusal(fault.reason, field.column.path, fault.detail, certain=True)
-        else:
+        if field.name not in unmet:
             yield from _of_values(field, schema)
     mended = {field.column.path for field in fields if field.column.replacement}
     for reader in contract.readers:
-        reading = resolve(schema, root_of(reader.schema))
-        if reading and (obstacle := reading.never):
+        resolution = resolve(schema, root_of(reader.schema))
+        if resolution and (obstacle := resolution.blocker):
             detail = f"{reader.label} cannot read it: {path_or_value(obstacle.path)} {obstacle.problem}"
             yield Refusal(Reason.UNREADABLE, obstacle.path, detail, certain=True)
-        elif reading:
+        elif resolution:
             places = [(each.path, each.problem) for each in breaks(root_of(reader.schema), schema)]
-            for path, problem in places + [(each.path, each.problem) for each in misreadings(reading)]:
+            for path, problem in places + [(each.path, each.problem) for each in misreadings(resolution)]:
                 if path not in mended:
                     detail = f"{reader.label} cannot read it: {path_or_value(path)} {problem}"
                     yield Refusal(Reason.UNREADABLE, path, detail, certain=False)
-    for fault in layout_faults(written_paths(schema, wanted), wanted, expectation):
-        if fault.reason is not Reason.UNKNOWN_FIELD or contract.unknown_fields == "quarantine":
-            yield Refusal(fault.reason, tuple((fault.field or "").split(".")), fault.detail, certain=True)
 
 
 def _of_values(field: Field, schema: Schema) -> Iterator[Refusal]:

@@ -10,8 +10,8 @@ from gatekeeper.ci.compat.report import CompatReport, compat_report
 from gatekeeper.ci.revisions import opened
 from gatekeeper.contract.model import Contract, ReaderSubject
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
-from gatekeeper.formats.avro.compatibility.history import Version, against_history
-from gatekeeper.formats.avro.compatibility.places import Places
+from gatekeeper.formats.avro.compatibility.history import SchemaVersion, against_history
+from gatekeeper.formats.avro.compatibility.places import FieldPositions
 from gatekeeper.formats.avro.schema import parse_schema, root_of
 from gatekeeper.formats.interface import InvalidSchema, UndefinedType
 from gatekeeper.formats.modes import Mode
@@ -39,17 +39,17 @@ def check_schema(
         mode, history, contract = _from_registry(connect(), subject, mode, history, contract)
     try:
         outcome = against_history(candidate.schema, history, mode or Mode.BACKWARD)
-        return compat_report(candidate, Places(text, candidate.schema), history, outcome, contract)
+        return compat_report(candidate, FieldPositions(text, candidate.schema), history, outcome, contract)
     except RecursionError:
         raise UnusableInput("the schemas refer to themselves too deeply to be compared") from None
 
 
-def _read(argument: str, references: list[str]) -> tuple[str, Version]:
+def _read(argument: str, references: list[str]) -> tuple[str, SchemaVersion]:
 
     with opened(argument) as source:
         text = _text_of(source.path, argument)
     try:
-        return text, Version(argument, parse_schema(text, references))
+        return text, SchemaVersion(argument, parse_schema(text, references))
     except InvalidSchema as error:
         undefined = isinstance(error, UndefinedType)
         hint = "name the file that defines it with --reference" if undefined else "give the whole .avsc"
@@ -80,9 +80,9 @@ def _from_registry(
     connection: "Connection",
     subject: str | None,
     mode: Mode | None,
-    history: list[Version],
+    history: list[SchemaVersion],
     contract: Contract | None,
-) -> tuple[Mode | None, list[Version], Contract | None]:
+) -> tuple[Mode | None, list[SchemaVersion], Contract | None]:
     from gatekeeper.kafka.registry.client import Registry
     from gatekeeper.kafka.registry.http import LOGIN_HINT, RegistryError
 
@@ -93,7 +93,7 @@ def _from_registry(
             mode = mode or registry.mode(subject)
             wanted = numbers if mode and mode.transitive else numbers[-1:]
             fetched = (registry.reader(ReaderSubject(subject, str(number))) for number in wanted)
-            history = [Version(each.label, root_of(each.schema)) for each in fetched]
+            history = [SchemaVersion(each.label, root_of(each.schema)) for each in fetched]
         if contract:
             readers = tuple(map(registry.reader, contract.reader_subjects))
             contract = replace(contract, readers=contract.readers + readers, reader_subjects=())

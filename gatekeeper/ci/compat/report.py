@@ -11,8 +11,8 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.formats.avro.compatibility.breaks import Break
 from gatekeeper.formats.avro.compatibility.flaws import flaws
 from gatekeeper.formats.avro.compatibility.hazards import Hazard
-from gatekeeper.formats.avro.compatibility.history import CompatibilityResult, Upgrade, Version
-from gatekeeper.formats.avro.compatibility.places import Places
+from gatekeeper.formats.avro.compatibility.history import CompatibilityResult, SchemaVersion, Upgrade
+from gatekeeper.formats.avro.compatibility.places import FieldPositions
 from gatekeeper.wording import listing
 
 _Note = tuple[tuple[str, ...], str, str, str, Severity]
@@ -45,7 +45,11 @@ class CompatReport:
 
 
 def compat_report(
-    new: Version, places: Places, history: Sequence[Version], outcome: CompatibilityResult, contract: Contract | None
+    new: SchemaVersion,
+    places: FieldPositions,
+    history: Sequence[SchemaVersion],
+    outcome: CompatibilityResult,
+    contract: Contract | None,
 ) -> CompatReport:
     mode, against = outcome.mode, [each.old for each in outcome.comparisons]
     notes, lines = list(_hazards(new, outcome)), []
@@ -103,7 +107,7 @@ def _who_breaks(each: Break, direction: str, olds: list[str]) -> str:
     return f"{who}: {path_or_value(each.path)} {each.problem}"
 
 
-def _hazards(new: Version, outcome: CompatibilityResult) -> Iterator[_Note]:
+def _hazards(new: SchemaVersion, outcome: CompatibilityResult) -> Iterator[_Note]:
     found: dict[Hazard, list[str]] = {each: [] for each in flaws(new.schema)}
     for comparison in outcome.comparisons:
         for each in comparison.hazards:

@@ -13,8 +13,7 @@ from gatekeeper.contract.diagnostics import Diagnostic, Severity, Where
 from gatekeeper.contract.document import Consumer, Deprecation
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.versions import VersionStep, bump_between, bumped, rank
-from gatekeeper.formats.avro.schema import root_of
-from gatekeeper.formats.avro.shape import fields_at
+from gatekeeper.formats.avro.schema import fields_at, root_of
 from gatekeeper.wording import duration, listing
 
 _REVIEW_TIME = timedelta(days=14)

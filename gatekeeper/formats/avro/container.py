@@ -16,7 +16,7 @@ import fastavro
 from gatekeeper.columns.columns import TOO_LONG, Columns, Expectation
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.record_kinds import ReadingKind
-from gatekeeper.formats.avro.decode.decoder import LOST, SchemaDecoder
+from gatekeeper.formats.avro.decode.decoder import AFTER_CORRUPT_RECORD, SchemaDecoder
 from gatekeeper.formats.avro.format import parse_avro
 from gatekeeper.formats.interface import InvalidSchema, UnusableFile
 from gatekeeper.limits import MAX_BLOCK_BYTES, MAX_EMPTY_RECORDS, MAX_RECORD_CHARS
@@ -116,7 +116,7 @@ def _runs(writer: SchemaDecoder, count: int, data: bytes | Finding) -> Iterator[
         if not found:
             # It is corrupt, and nothing after it can be found.
             yield 1, data[at:]
-            count, data = count - 1, LOST
+            count, data = count - 1, AFTER_CORRUPT_RECORD
         else:
             # The block's last record answers for any bytes that are left over.
             end = len(data) if found == count else at + size

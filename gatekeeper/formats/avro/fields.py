@@ -13,8 +13,22 @@ from gatekeeper.columns.columns import (
     Replacement,
     path_text,
 )
-from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union, branches_of, describe
-from gatekeeper.formats.avro.shape import entry_for, fields_at, fields_named, is_encrypted, may_be_null, types_at
+from gatekeeper.formats.avro.schema import (
+    Collection,
+    Enum,
+    Record,
+    Scalar,
+    Schema,
+    Union,
+    branches_of,
+    describe,
+    entry_for,
+    fields_at,
+    fields_named,
+    is_encrypted,
+    may_be_null,
+    types_at,
+)
 from gatekeeper.formats.avro.values import field_type, to_raw
 from gatekeeper.formats.interface import WrittenField, WrittenType
 

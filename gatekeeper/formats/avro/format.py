@@ -14,10 +14,10 @@ from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.avro.decode.decoder import SchemaDecoder
 from gatekeeper.formats.avro.decode.extraction import extract
 from gatekeeper.formats.avro.fields import contract_fields, made_up_values, written_field
+from gatekeeper.formats.avro.fit import Fit
 from gatekeeper.formats.avro.plain import plain
 from gatekeeper.formats.avro.rewrite import rewrite
-from gatekeeper.formats.avro.schema import Record, Schema, Sealed, Union, parse_schema
-from gatekeeper.formats.avro.shape import Fit, encrypted_fields
+from gatekeeper.formats.avro.schema import EncryptedValue, Record, Schema, Union, encrypted_fields, parse_schema
 from gatekeeper.formats.avro.soundness import unsound_values
 from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of
 from gatekeeper.formats.interface import Assignment, Bodies, Encryption, ParsedSchema, WrittenField
@@ -30,7 +30,7 @@ _NO_CONTRACT = Expectation(())
 
 def parse_avro(text: str, references: Sequence[str] = (), encryption: Encryption | None = None) -> "AvroSchema":
     root = parse_schema(text, references, encryption.field if encryption else None)
-    return AvroSchema(Sealed(holds=root) if encryption and encryption.whole_value else root)
+    return AvroSchema(EncryptedValue(holds=root) if encryption and encryption.whole_value else root)
 
 
 class AvroSchema(ParsedSchema):
@@ -82,7 +82,7 @@ class AvroSchema(ParsedSchema):
 
     @property
     def decrypted(self) -> "AvroSchema":
-        return AvroSchema(self.root.holds) if isinstance(self.root, Sealed) else self
+        return AvroSchema(self.root.holds) if isinstance(self.root, EncryptedValue) else self
 
     def made_up_values(self, spec: ColumnSpec, accepted: Replacement | None) -> Iterator[Replacement | None]:
         return made_up_values(self.root, spec, accepted)

@@ -9,7 +9,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from gatekeeper.columns.columns import EACH, as_text
-from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union, describe, short_name
+from gatekeeper.formats.avro.schema import (
+    Collection,
+    Enum,
+    Record,
+    Scalar,
+    Schema,
+    Union,
+    branches_of,
+    describe,
+    short_name,
+)
 from gatekeeper.formats.avro.wire import RawValues, Step, parts
 
 PROMOTIONS = {
@@ -38,9 +48,10 @@ class Obstacle:
 
 @dataclass(eq=False)
 class Resolution:
-    """What stands between values of one writer type and the reader."""
+    """Which values of one writer type a reader would fail on."""
 
-    never: Obstacle | None = None
+    blocker: Obstacle | None = None
+    """Set where it fails on every value."""
     unknown_symbols: frozenset[int] = frozenset()
     needs_utf8: bool = False
     parts: dict[Step, "Resolution"] = field(default_factory=dict)
@@ -51,13 +62,13 @@ def resolve(writer: Schema, reader: Schema) -> Resolution | None:
     return _Resolver().resolve(writer, reader)
 
 
-def obstacles(reading: Resolution, writer: Schema, cells: RawValues) -> Iterator[tuple[int, Obstacle]]:
-    """Each record among `cells` that the reader would fail on, once for every value at fault."""
-    stack: list[tuple[tuple[str, ...], Resolution, Schema, RawValues]] = [((), reading, writer, cells)]
+def obstacles(resolution: Resolution, writer: Schema, raws: RawValues) -> Iterator[tuple[int, Obstacle]]:
+    """Each record among `raws` that the reader would fail on, once for every value at fault."""
+    stack: list[tuple[tuple[str, ...], Resolution, Schema, RawValues]] = [((), resolution, writer, raws)]
     while stack:
         path, node, schema, found = stack.pop()
-        if node.never:
-            obstacle = node.never.under(*path)
+        if node.blocker:
+            obstacle = node.blocker.under(*path)
             yield from ((row, obstacle) for row in found.rows)
         elif isinstance(schema, Enum):
             for row, index in zip(*found, strict=True):
@@ -71,13 +82,13 @@ def obstacles(reading: Resolution, writer: Schema, cells: RawValues) -> Iterator
                 stack.append((path if isinstance(step, int) else (*path, step), node.parts[step], part, inner))
 
 
-def misreadings(reading: Resolution) -> Iterator[Obstacle]:
+def misreadings(resolution: Resolution) -> Iterator[Obstacle]:
     """The places where some values would be read as others, each type at the first path that leads to it."""
-    queue: list[tuple[tuple[str, ...], Resolution]] = [((), reading)]
-    seen = {reading}
+    queue: list[tuple[tuple[str, ...], Resolution]] = [((), resolution)]
+    seen = {resolution}
     for path, node in queue:
-        if node.never and node.never.silent and not node.parts:
-            yield node.never.under(*path)
+        if node.blocker and node.blocker.silent and not node.parts:
+            yield node.blocker.under(*path)
         fresh = {step: part for step, part in node.parts.items() if part not in seen}
         seen.update(fresh.values())
         queue += [(path if isinstance(step, int) else (*path, step), part) for step, part in fresh.items()]
@@ -90,14 +101,14 @@ class _Resolver:
     def resolve(self, writer: Schema, reader: Schema) -> Resolution | None:
         if isinstance(writer, Union):
             return self._union(writer, reader)
-        match = _matching(writer, reader)
+        match = _reader_type_for(writer, reader)
         if isinstance(writer, Record) and isinstance(match, Record):
             return self._record(writer, match)
         if isinstance(writer, Collection) and isinstance(match, Collection):
             items = self.resolve(writer.items, match.items)
             # An empty array has nothing to misread.
-            never = items.never.under(EACH) if items and items.never and not items.never.silent else None
-            return items and Resolution(never, parts={EACH: items})
+            blocker = items.blocker.under(EACH) if items and items.blocker and not items.blocker.silent else None
+            return items and Resolution(blocker, parts={EACH: items})
         if isinstance(writer, Enum) and isinstance(match, Enum):
             known = set(match.symbols)
             unknown = frozenset(index for index, symbol in enumerate(writer.symbols) if symbol not in known)
@@ -105,42 +116,46 @@ class _Resolver:
         if isinstance(writer, Scalar) and isinstance(match, Scalar):
             if writer.size != match.size:
                 return Resolution(Obstacle((), f"is a fixed of {writer.size} bytes, and the reader wants {match.size}"))
-            if _means_otherwise(writer, match):
+            if _meaning_differs(writer, match):
                 problem = f"is written as {_meaning(writer)}, which the reader would take for {_meaning(match)}"
                 return Resolution(Obstacle((), problem, silent=True))
             return Resolution(needs_utf8=True) if (writer.kind, match.kind) == ("bytes", "string") else None
         return Resolution(Obstacle((), f"is written as {describe(writer)}, and the reader wants {describe(reader)}"))
 
     def _union(self, writer: Union, reader: Schema) -> Resolution | None:
-        readings = [self.resolve(branch, reader) for branch in writer.branches]
-        blocked = [reading.never for reading in readings if reading and reading.never]
-        found: dict[Step, Resolution] = {index: reading for index, reading in enumerate(readings) if reading}
-        return Resolution(blocked[-1] if len(blocked) == len(readings) else None, parts=found) if found else None
+        resolutions = [self.resolve(branch, reader) for branch in writer.branches]
+        blocked = [resolution.blocker for resolution in resolutions if resolution and resolution.blocker]
+        found: dict[Step, Resolution] = {
+            index: resolution for index, resolution in enumerate(resolutions) if resolution
+        }
+        return Resolution(blocked[-1] if len(blocked) == len(resolutions) else None, parts=found) if found else None
 
     def _record(self, writer: Record, reader: Record) -> Resolution | None:
         if (writer, reader) in self._records:
             return self._records[writer, reader]
         # Stored before it is filled, so that a recursive record refers back to it.
-        reading = self._records[writer, reader] = Resolution()
+        resolution = self._records[writer, reader] = Resolution()
         for wanted in reader.fields.values():
             names = [name for name in {wanted.name, *wanted.aliases} if name in writer.fields]
             if len(names) == 1:
                 if part := self.resolve(writer.fields[names[0]].schema, wanted.schema):
-                    reading.parts[names[0]] = part
-                    reading.never = reading.never or (part.never and part.never.under(names[0]))
+                    resolution.parts[names[0]] = part
+                    resolution.blocker = resolution.blocker or (part.blocker and part.blocker.under(names[0]))
             elif names:
-                reading.never = reading.never or Obstacle((wanted.name,), "is written under both its name and an alias")
+                resolution.blocker = resolution.blocker or Obstacle(
+                    (wanted.name,), "is written under both its name and an alias"
+                )
             elif not wanted.has_default:
-                reading.never = reading.never or Obstacle(
+                resolution.blocker = resolution.blocker or Obstacle(
                     (wanted.name,), "is not written, and the reader has no default"
                 )
-        if not reading.never and not reading.parts:
+        if not resolution.blocker and not resolution.parts:
             self._records[writer, reader] = None
         return self._records[writer, reader]
 
 
-def _means_otherwise(writer: Scalar, reader: Scalar) -> bool:
-    """A plain number or plain bytes claim no unit, and a local timestamp shows the digits of a UTC one."""
+def _meaning_differs(writer: Scalar, reader: Scalar) -> bool:
+    """Whether the logical types differ in unit or scale. A plain type has neither, and a time zone does not count."""
     if not writer.logical or not reader.logical:
         return False
     written, read = ((str(one.logical).removeprefix("local-"), one.scale) for one in (writer, reader))
@@ -151,9 +166,9 @@ def _meaning(schema: Scalar) -> str:
     return f"a decimal of scale {schema.scale}" if schema.logical == "decimal" else describe(schema)
 
 
-def _matching(writer: Schema, reader: Schema) -> Schema | None:
+def _reader_type_for(writer: Schema, reader: Schema) -> Schema | None:
     """The reader's type for this value: the same full name first, then a short name or alias, then a promotion."""
-    choices = reader.branches if isinstance(reader, Union) else (reader,)
+    choices = branches_of(reader)
     same_kind = [choice for choice in choices if choice.kind == writer.kind]
     if isinstance(writer, Record | Enum | Scalar) and writer.name:
         named = [choice for choice in same_kind if isinstance(choice, Record | Enum | Scalar)]

@@ -16,6 +16,7 @@ from gatekeeper.formats.avro.schema import (
     Scalar,
     Schema,
     Union,
+    branches_of,
     describe,
     short_name,
 )
@@ -45,7 +46,7 @@ class Patch:
         return record
 
 
-def plan_patch(schema: Schema, spec: ColumnSpec, readings: Sequence[Resolution]) -> Patch | None:
+def plan_patch(schema: Schema, spec: ColumnSpec, resolutions: Sequence[Resolution]) -> Patch | None:
     """None where the writer lacks the field, its type cannot hold the default, or a reader could not read it."""
     if spec.replacement is None:
         return None
@@ -59,14 +60,14 @@ def plan_patch(schema: Schema, spec: ColumnSpec, readings: Sequence[Resolution])
         steps.append(name)
         schema = schema.fields[name].schema
     for step in steps:
-        if any(reading.never for reading in readings):
+        if any(resolution.blocker for resolution in resolutions):
             # The reader fails on the record that holds the field, whatever the field's value.
             return None
-        readings = [reading.parts[step] for reading in readings if step in reading.parts]
+        resolutions = [resolution.parts[step] for resolution in resolutions if step in resolution.parts]
     for raw in _candidates(schema, spec, spec.replacement.value):
-        cells = RawValues([0], [raw])
-        blocked = any(next(obstacles(reading, schema, cells), None) for reading in readings)
-        if not blocked and not unsound_values(schema, cells):
+        raws = RawValues([0], [raw])
+        blocked = any(next(obstacles(resolution, schema, raws), None) for resolution in resolutions)
+        if not blocked and not unsound_values(schema, raws):
             return Patch(spec.path, raw)
     return None
 
@@ -202,7 +203,7 @@ def _number(schema: Scalar, value: Any) -> int | float:
 
 def _set(schema: Schema, assignment: Assignment, path: FieldPath) -> Any:
     spec, value = assignment
-    for index, branch in enumerate(schema.branches if isinstance(schema, Union) else (schema,)):
+    for index, branch in enumerate(branches_of(schema)):
         try:
             raw = _raw(branch, spec, value)
         except (ValueError, OverflowError):

@@ -44,7 +44,7 @@ def needs_guard(schema: Schema) -> bool:
     hazard = False
 
     def size(node: Schema) -> tuple[int, int]:
-        """The fewest bytes that the type takes, and the most values that those make."""
+        """The fewest bytes that a value of the type takes, and the most values that so few bytes can hold."""
         nonlocal hazard
         if id(node) in sizes:
             hazard |= sizes[id(node)] is None
@@ -110,7 +110,7 @@ class _Scanner:
             elif isinstance(schema, Collection):
                 while count := self._block():
                     step = EACH
-                    for _ in range(count - self._in_bulk(schema, count, depth)):
+                    for _ in range(count - self._skip_in_bulk(schema, count, depth)):
                         if schema.kind == "map":
                             self._text()
                         self.value(schema.items, depth + 1)
@@ -132,7 +132,7 @@ class _Scanner:
         if depth > MAX_RECORD_DEPTH:
             raise Malformed(f"it is nested more than {MAX_RECORD_DEPTH} levels deep")
 
-    def _in_bulk(self, schema: Collection, count: int, depth: int) -> int:
+    def _skip_in_bulk(self, schema: Collection, count: int, depth: int) -> int:
         """Pass over as much of a long block as needs no look at each item, and say how many items that was."""
         if count < _RUN or depth >= MAX_RECORD_DEPTH:
             return 0

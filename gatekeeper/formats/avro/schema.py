@@ -1,4 +1,4 @@
-"""Avro schemas as a graph of types, parsed as leniently as a registry stores them.
+"""Avro schemas as a graph of types: parsing them as leniently as a registry does, and finding a field in one.
 
 Libraries refuse schemas that registries hold and Java reads: comments, odd names, defaults of the wrong type. None of
 those changes the bytes on the wire, so none is a reason to stop a record.
@@ -6,10 +6,11 @@ those changes the bytes on the wire, so none is a reason to stop a record.
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gatekeeper.columns.columns import EACH, FieldPath, entry_named
 from gatekeeper.formats.interface import Encrypts, InvalidSchema, ParsedSchema, UndefinedType
 from gatekeeper.limits import MAX_NAME_CHARS, MAX_SCHEMA_CHARS, MAX_SCHEMA_DEPTH, MAX_SCHEMA_FIELDS
 from gatekeeper.wording import long_name, show
@@ -43,7 +44,7 @@ class Scalar:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sealed(Scalar):
+class EncryptedValue(Scalar):
     """A whole value that is encrypted after it is encoded. On the topic it is only bytes."""
 
     holds: "Schema"
@@ -135,6 +136,75 @@ def describe(schema: Schema) -> str:
             return schema.kind
 
 
+def step_into(schema: Schema, step: str) -> Schema | None:
+    if step == EACH:
+        return schema.items if isinstance(schema, Collection) else None
+    return schema.fields[step].schema if isinstance(schema, Record) and step in schema.fields else None
+
+
+def types_at(schema: Schema, path: Sequence[str]) -> list[Schema]:
+    """Every type other than null that the path can lead to."""
+    if isinstance(schema, Union):
+        return [found for branch in schema.branches for found in types_at(branch, path)]
+    if not path:
+        return [] if schema.kind == "null" else [schema]
+    inner = step_into(schema, path[0])
+    return types_at(inner, path[1:]) if inner else []
+
+
+def fields_at(schema: Schema, path: Sequence[str]) -> list[AvroField]:
+    """The fields of the records that the path leads to."""
+    return [field for found in types_at(schema, path) if isinstance(found, Record) for field in found.fields.values()]
+
+
+def fields_named(schema: Schema, path: Sequence[str]) -> list[AvroField]:
+    """The fields that the path ends in."""
+    holders = types_at(schema, path[:-1])
+    return [found.fields[path[-1]] for found in holders if isinstance(found, Record) and path[-1] in found.fields]
+
+
+def entry_for(schema: Schema, entries: Sequence[str]) -> str | None:
+    """The entry of a contract's `records` that names this record, in full or else without its namespace."""
+    return entry_named(schema.name, entries) if isinstance(schema, Record) else None
+
+
+def may_be_null(schema: Schema, path: FieldPath) -> bool:
+    """Whether the value at the end of the path can itself be null."""
+    ends = [step_into(holder, path[-1]) for holder in types_at(schema, path[:-1])] if path else [schema]
+    return any(branch.kind == "null" for end in ends if end for branch in branches_of(end))
+
+
+def is_encrypted(schema: Schema, path: Sequence[str]) -> bool:
+    """Whether the path can lead to ciphertext. An array or a record that holds some is not encrypted itself."""
+    return isinstance(schema, EncryptedValue) or any(
+        isinstance(one, Scalar) and one.encrypted for one in types_at(schema, path)
+    )
+
+
+def encrypted_fields(schema: Schema) -> list[str]:
+    if isinstance(schema, EncryptedValue):
+        return ["$"]
+    names, seen = [], set()
+    records = [one for one in _innermost(schema) if isinstance(one, Record)]
+    for record in records:
+        if record not in seen:
+            seen.add(record)
+            for entry in record.fields.values():
+                held = list(_innermost(entry.schema))
+                records += [one for one in held if isinstance(one, Record)]
+                if any(isinstance(one, Scalar) and one.encrypted for one in held):
+                    names.append(f"{record.name}.{entry.name}")
+    return names
+
+
+def _innermost(schema: Schema) -> Iterator[Schema]:
+    if isinstance(schema, Union | Collection):
+        for part in schema.branches if isinstance(schema, Union) else (schema.items,):
+            yield from _innermost(part)
+    else:
+        yield schema
+
+
 def _load_json(text: str) -> Any:
     if len(text) > MAX_SCHEMA_CHARS:
         raise InvalidSchema(f"it has {len(text):,} characters, and the limit is {MAX_SCHEMA_CHARS:,}")
@@ -156,6 +226,7 @@ class _Parser:
     def __init__(self, encrypts: Encrypts | None) -> None:
         self._encrypts = encrypts
         self._named: dict[str, Schema] = {}
+        # By a type's id(), how many levels lie at and below it.
         self._heights: dict[int, int] = {}
         self._field_count = 0
 
@@ -172,7 +243,10 @@ class _Parser:
             case {"type": "enum", "name": str(), "symbols": list(symbols)}:
                 name, aliases = _names(node, namespace)
                 enum = Enum(
-                    name, aliases, tuple(_checked(str(symbol)) for symbol in symbols), node.get("default") in symbols
+                    name,
+                    aliases,
+                    tuple(_short_enough(str(symbol)) for symbol in symbols),
+                    node.get("default") in symbols,
                 )
                 return self._named.setdefault(name, enum)
             case {"type": "fixed", "name": str(), "size": int(size)} if size >= 0:
@@ -180,7 +254,7 @@ class _Parser:
                 return self._named.setdefault(name, _scalar("fixed", node, size, name, aliases))
             case {"type": "array" as kind, "items": items} | {"type": "map" as kind, "values": items}:
                 collection = Collection(kind, self.parse(items, namespace, depth + 1))
-                return self._measured(collection, [collection.items])
+                return self._with_height(collection, [collection.items])
             case {"type": "record" | "error" | "enum" | "fixed" | "array" | "map" as kind}:
                 raise InvalidSchema(f"the {kind} {show(str(node.get('name', 'type')))} lacks a part that Avro requires")
             case {"type": str(kind)} if kind in PRIMITIVES:
@@ -194,7 +268,7 @@ class _Parser:
             return Scalar(name)
         found = self._named.get(_qualified(name, namespace)) or self._named.get(name)
         if found is None:
-            raise UndefinedType(f"it uses the type {_checked(name)!r} without defining it")
+            raise UndefinedType(f"it uses the type {_short_enough(name)!r} without defining it")
         # A chain of names nests as deeply as a chain of braces.
         if depth + self._heights.get(id(found), 0) > MAX_SCHEMA_DEPTH:
             raise InvalidSchema(f"it is nested more than {MAX_SCHEMA_DEPTH} levels deep")
@@ -205,7 +279,7 @@ class _Parser:
             raise InvalidSchema("a union may not hold another union directly")
         if sum(branch.kind == "null" for branch in branches) > 1:
             raise InvalidSchema("a union may not hold null twice")
-        return self._measured(Union(tuple(branches)), branches)
+        return self._with_height(Union(tuple(branches)), branches)
 
     def _record(self, node: dict[str, Any], namespace: str, depth: int) -> Schema:
         record = Record(*_names(node, namespace))
@@ -216,7 +290,7 @@ class _Parser:
         for entry in node["fields"]:
             if not isinstance(entry, dict) or not isinstance(entry.get("name"), str) or "type" not in entry:
                 raise InvalidSchema(f"a field of {record.name} lacks a name or a type")
-            if _checked(entry["name"]) in record.fields:
+            if _short_enough(entry["name"]) in record.fields:
                 raise InvalidSchema(f"{record.name} has two fields named {entry['name']!r}")
             schema = self.parse(entry["type"], record.name.rpartition(".")[0], depth + 1)
             if self._encrypts and self._encrypts(f"{record.name}.{entry['name']}", _tags(entry)):
@@ -224,7 +298,7 @@ class _Parser:
             record.fields[entry["name"]] = AvroField(
                 entry["name"], schema, frozenset(_aliases(entry)), "default" in entry, entry.get("default")
             )
-        return self._measured(record, [entry.schema for entry in record.fields.values()])
+        return self._with_height(record, [entry.schema for entry in record.fields.values()])
 
     def _as_ciphertext(self, schema: Schema) -> Schema:
         """Only strings and bytes can be encrypted. The fields of a record go by their own tags."""
@@ -232,15 +306,15 @@ class _Parser:
             return self._union([self._as_ciphertext(branch) for branch in schema.branches])
         if isinstance(schema, Collection):
             items = self._as_ciphertext(schema.items)
-            return self._measured(Collection(schema.kind, items), [items])
+            return self._with_height(Collection(schema.kind, items), [items])
         return Scalar(schema.kind, encrypted=True) if schema.kind in ("string", "bytes") else schema
 
-    def _measured(self, schema: Schema, parts: list[Schema]) -> Schema:
+    def _with_height(self, schema: Schema, parts: list[Schema]) -> Schema:
         self._heights[id(schema)] = 1 + max((self._heights.get(id(part), 0) for part in parts), default=0)
         return schema
 
 
-def _checked(name: str) -> str:
+def _short_enough(name: str) -> str:
     if len(name) > MAX_NAME_CHARS:
         raise InvalidSchema(long_name(name))
     return name
@@ -257,12 +331,12 @@ def _tags(node: dict[str, Any]) -> list[str]:
 
 def _aliases(node: dict[str, Any]) -> list[str]:
     aliases = node.get("aliases")
-    return [_checked(alias) for alias in aliases if isinstance(alias, str)] if isinstance(aliases, list) else []
+    return [_short_enough(alias) for alias in aliases if isinstance(alias, str)] if isinstance(aliases, list) else []
 
 
 def _names(node: dict[str, Any], enclosing: str) -> tuple[str, frozenset[str]]:
     stated = node.get("namespace")
-    name = _checked(_qualified(node["name"], stated if isinstance(stated, str) else enclosing))
+    name = _short_enough(_qualified(node["name"], stated if isinstance(stated, str) else enclosing))
     return name, frozenset(_qualified(alias, name.rpartition(".")[0]) for alias in _aliases(node))
 
 

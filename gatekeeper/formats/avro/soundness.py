@@ -1,4 +1,4 @@
-"""Values that parse but that a consumer's Avro library would refuse or misread, in any field of the record."""
+"""Finds values that parse, but that a consumer's Avro library would refuse or misread, in any field of a record."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -25,10 +25,10 @@ _DAY_US = 86_400_000_000
 _Problem = Callable[[Any], str | None]
 
 
-def unsound_values(schema: Schema, cells: RawValues) -> dict[int, Finding]:
-    """The first such value of each record that has one."""
+def unsound_values(schema: Schema, raws: RawValues) -> dict[int, Finding]:
+    """By row, the fault of each record's first unsound value."""
     faults: dict[int, Finding] = {}
-    stack: list[tuple[tuple[str, ...], Schema, RawValues]] = [((), schema, cells)]
+    stack: list[tuple[tuple[str, ...], Schema, RawValues]] = [((), schema, raws)]
     while stack:
         path, node, (rows, values) = stack.pop()
         if not values:

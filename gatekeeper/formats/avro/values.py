@@ -125,12 +125,12 @@ def to_raw(schema: Schema, spec: ColumnSpec, value: object) -> Any:
 
 
 def reads_back(schema: Schema, spec: ColumnSpec, raw: Any, value: object) -> bool:
-    """Catches every lossy case at once: a fraction in an int, a millisecond cut off, a scale too small."""
+    """Whether nothing was lost in writing, such as a fraction in an int, a millisecond or a decimal place."""
     return to_series(schema, spec, [raw]).equals(pl.Series([value], dtype=spec.value_dtype))
 
 
 def is_plainly_exact(schema: Schema, spec: ColumnSpec, value: object) -> bool:
-    """True for ordinary values that are sure to read back, which takes a hundred times as long to find out."""
+    """True for ordinary values that are sure to read back, so that the far slower `reads_back` can be skipped."""
     if not isinstance(schema, Scalar):
         return False
     match spec.type, value:

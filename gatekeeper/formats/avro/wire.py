@@ -1,4 +1,4 @@
-"""Avro bodies to raw values and back, with fastavro.
+"""Reads Avro bodies into raw values and writes them back, with fastavro.
 
 fastavro is given a stand-in for the writer's schema that reads the same bytes and hides nothing: no logical types, an
 enum as its index, a boolean as its byte, and each branch of a union under its number where there are several. Values
@@ -23,7 +23,8 @@ TRUE, FALSE = b"\x01", b"\x00"
 Step = str | int
 """A field's name, EACH, or the number of a union's branch."""
 
-# fastavro looks a branch up in a list, so -1 would pick the last. These take the places that one byte can reach.
+# fastavro looks a branch up in a list, so an index of -1 would pick the last. Each union therefore ends in branches
+# that cannot be read, as many as a negative index of one byte can reach.
 _DEAD_BRANCHES = 64
 
 
@@ -40,6 +41,7 @@ class Codec:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self.guarded = needs_guard(schema)
+        """Whether every body is scanned before fastavro may read it."""
         # Registry serializers write a top-level `bytes` as it is, with no length before it.
         self.verbatim = schema.kind == "bytes"
         self._stand_in = fastavro.parse_schema(_box("root", "root", _StandIn().of(schema)))
@@ -96,10 +98,10 @@ def _bytes_left_over(size: int) -> Finding:
 
 
 def parts(
-    schema: Schema, cells: RawValues, only: Container[Step] | None = None
+    schema: Schema, raws: RawValues, only: Container[Step] | None = None
 ) -> Iterator[tuple[Step, Schema, RawValues]]:
     """The values one level down, a column at a time: per field, per union branch, or all elements together."""
-    rows, values = cells
+    rows, values = raws
     if isinstance(schema, Record):
         for name, field in schema.fields.items():
             if only is None or name in only:
@@ -109,7 +111,7 @@ def parts(
         owners = [row for row, group in zip(rows, groups, strict=True) for _ in group]
         yield EACH, schema.items, RawValues(owners, [item for group in groups for item in group])
     elif isinstance(schema, Union):
-        for index, branch in sorted(_by_branch(schema, cells).items()):
+        for index, branch in sorted(_by_branch(schema, raws).items()):
             if only is None or index in only:
                 yield index, schema.branches[index], branch
 
@@ -130,11 +132,11 @@ def in_branch(union: Union, index: int, value: Any) -> Any:
     return value if value is None or len(union.non_null) == 1 else {str(index): value}
 
 
-def _by_branch(union: Union, cells: RawValues) -> dict[int, RawValues]:
+def _by_branch(union: Union, raws: RawValues) -> dict[int, RawValues]:
     non_null = union.non_null
     found: dict[int, tuple[list[int], list[Any]]] = {}
     nulls = []
-    for row, value in zip(*cells, strict=True):
+    for row, value in zip(*raws, strict=True):
         if value is None:
             nulls.append(row)
             continue
@@ -153,6 +155,8 @@ def _box(name: str, field: str, inner: Any) -> dict[str, Any]:
 
 
 class _StandIn:
+    """Builds the schema that fastavro is given."""
+
     def __init__(self) -> None:
         self._names: dict[object, str] = {}
 

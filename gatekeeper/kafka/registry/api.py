@@ -14,7 +14,7 @@ from gatekeeper.formats.framing import SchemaId
 from gatekeeper.formats.interface import InvalidSchema
 from gatekeeper.formats.modes import Mode
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.registry.http import RegistryError, RegistryHttp, strange_answer
+from gatekeeper.kafka.registry.http import RegistryError, RegistryHttp, unrecognized_answer
 from gatekeeper.limits import MAX_REFERENCES, MAX_WRITERS
 
 NO_SUBJECT, NO_VERSION, NO_SCHEMA = 40401, 40402, 40403
@@ -40,14 +40,14 @@ class RegisteredSchema:
     """A schema as a registry holds it. Registries differ in how much they say about where."""
 
     definition: Mapping[str, Any] = field(repr=False)
-    """All that decides its id, as a registration sends it."""
+    """The parts that decide its id, in the form that a registration sends."""
     references: tuple[tuple[str, int], ...] = ()
     id: int | None = None
     guid: str | None = None
     subject: str | None = None
     version: int | None = None
     highest_id: int | None = None
-    """Of its whole context, where that was asked for and the registry tells."""
+    """The highest id in its context, if that was asked for and the registry gives it."""
 
     @classmethod
     def of_text(cls, text: str) -> Self:
@@ -58,7 +58,7 @@ class RegisteredSchema:
         def part(key: str, kind: type) -> Any:
             return answer[key] if isinstance(answer.get(key), kind) else asked.get(key)
 
-        with _expecting():
+        with _in_registry_form():
             if not isinstance(answer.get("schema"), str):
                 raise RegistryError("the registry answered without a schema", 200)
             return cls(
@@ -100,7 +100,7 @@ class SharedAnswer(Generic[_Result]):
 
 
 class RegistryApi:
-    """Every method raises RegistryError for an answer that it does not give a meaning to."""
+    """Every method raises RegistryError for any error answer that its docstring or result does not cover."""
 
     def __init__(self, connection: Connection) -> None:
         self._http = RegistryHttp(connection)
@@ -114,50 +114,50 @@ class RegistryApi:
             if isinstance(schema_id, int):
                 query = {"subject": subject} | ({"fetchMaxId": "true"} if with_highest_id else {})
                 return RegisteredSchema.of_answer(
-                    await self._http.ask("GET", f"schemas/ids/{schema_id}", query), id=schema_id
+                    await self._http.request("GET", f"schemas/ids/{schema_id}", query), id=schema_id
                 )
             return RegisteredSchema.of_answer(
-                await self._http.ask("GET", f"schemas/guids/{schema_id}"), guid=str(schema_id)
+                await self._http.request("GET", f"schemas/guids/{schema_id}"), guid=str(schema_id)
             )
         except RegistryError as error:
             # Apicurio 3 gives the second code for content whose last version has been deleted.
-            if error.says(NO_SCHEMA, NO_SUBJECT):
+            if error.is_not_found(NO_SCHEMA, NO_SUBJECT):
                 return None
             raise
 
     async def subjects_of(self, schema_id: int, subject: str) -> list[str] | None:
         """The subjects that hold a schema. None where the registry will not tell."""
         try:
-            found = await self._http.ask("GET", f"schemas/ids/{schema_id}/versions", {"subject": subject})
+            found = await self._http.request("GET", f"schemas/ids/{schema_id}/versions", {"subject": subject})
         except RegistryError as error:
-            if error.passing:
+            if error.is_transient:
                 raise
             return None
-        with _expecting():
+        with _in_registry_form():
             return [str(each["subject"]) for each in found]
 
     async def is_karapace(self) -> bool:
-        """Its schemas look like an older Confluent's, but only Karapace has this route."""
+        """Karapace's answers look like an older Confluent's, but only Karapace has this route."""
         try:
-            await self._http.ask("GET", "_health")
+            await self._http.request("GET", "_health")
         except RegistryError as error:
-            if error.passing:
+            if error.is_transient:
                 raise
             return False
         return True
 
     async def subjects(self) -> list[str]:
-        """Of every context, with the soft-deleted ones, whose ids still resolve."""
-        return self._list_of(str, await self._http.ask("GET", "subjects", _DELETED_TOO))
+        """The subjects of every context, with the soft-deleted ones, whose ids still resolve."""
+        return self._list_of(str, await self._http.request("GET", "subjects", _DELETED_TOO))
 
-    async def numbers(self, subject: str, *, deleted: bool = False) -> list[int]:
+    async def version_numbers(self, subject: str, *, deleted: bool = False) -> list[int]:
         """A subject's versions, oldest first."""
         try:
-            found = await self._http.ask(
+            found = await self._http.request(
                 "GET", f"subjects/{_quoted(subject)}/versions", _DELETED_TOO if deleted else {}
             )
         except RegistryError as error:
-            if error.says(NO_SUBJECT):
+            if error.is_not_found(NO_SUBJECT):
                 return []
             raise
         return sorted(self._list_of(int, found))
@@ -165,20 +165,20 @@ class RegistryApi:
     async def version(
         self, subject: str, version: int | str = "latest", *, deleted: bool = False
     ) -> RegisteredSchema | None:
-        """Confluent also finds a subject in another context, and the answer's `subject` then names that."""
+        """None where there is none. Confluent also looks in other contexts, and then names one in `subject`."""
         path = f"subjects/{_quoted(subject)}/versions/{_quoted(str(version))}"
         try:
             return RegisteredSchema.of_answer(
-                await self._http.ask("GET", path, _DELETED_TOO if deleted else {}), subject=subject
+                await self._http.request("GET", path, _DELETED_TOO if deleted else {}), subject=subject
             )
         except RegistryError as error:
-            if error.says(NO_SUBJECT, NO_VERSION):
+            if error.is_not_found(NO_SUBJECT, NO_VERSION):
                 return None
             raise
 
     async def history(self, subject: str, most: int) -> list[RegisteredSchema]:
         """The newest live versions, oldest first."""
-        found = [await self.version(subject, number) for number in (await self.numbers(subject))[-most:]]
+        found = [await self.version(subject, number) for number in (await self.version_numbers(subject))[-most:]]
         return [each for each in found if each]
 
     async def references(
@@ -213,22 +213,22 @@ class RegistryApi:
             try:
                 return await self._mode_at(f"config/{_quoted(scope)}", {"defaultToGlobal": "true"})
             except RegistryError as error:
-                if not error.says(NO_SUBJECT, _NO_OWN_MODE):
+                if not error.is_not_found(NO_SUBJECT, _NO_OWN_MODE):
                     raise
         return await self._mode_at("config", {})
 
     async def set_mode(self, subject: str, mode: Mode) -> None:
-        await self._http.ask("PUT", f"config/{_quoted(subject)}", body={"compatibility": str(mode)})
+        await self._http.request("PUT", f"config/{_quoted(subject)}", body={"compatibility": str(mode)})
 
     async def register(self, subject: str, stored: RegisteredSchema) -> int:
         """With its definition unchanged, a schema keeps the id that it has in the subject's context."""
-        return _id_in(await self._http.ask("POST", f"subjects/{_quoted(subject)}/versions", body=stored.definition))
+        return _id_in(await self._http.request("POST", f"subjects/{_quoted(subject)}/versions", body=stored.definition))
 
     async def id_under(self, subject: str, stored: RegisteredSchema) -> int | None:
         try:
-            return _id_in(await self._http.ask("POST", f"subjects/{_quoted(subject)}", body=stored.definition))
+            return _id_in(await self._http.request("POST", f"subjects/{_quoted(subject)}", body=stored.definition))
         except RegistryError as error:
-            if error.says(NO_SUBJECT, NO_VERSION, NO_SCHEMA):
+            if error.is_not_found(NO_SUBJECT, NO_VERSION, NO_SCHEMA):
                 return None
             raise
 
@@ -239,36 +239,36 @@ class RegistryApi:
         try:
             found = await self.version(subject, "latest" if version < 0 else version, deleted=True)
         except RegistryError as error:
-            raise error.about(f"asked for the reference {place}", None if error.passing else hint) from None
+            raise error.with_remark(f"asked for the reference {place}", None if error.is_transient else hint) from None
         if found is None:
             raise RegistryError(f"the registry does not show {place}, which a schema refers to", 404, hint=hint)
         return found
 
     async def _mode_at(self, path: str, query: Mapping[str, str]) -> Mode:
-        found = await self._http.ask("GET", path, query)
-        with _expecting():
+        found = await self._http.request("GET", path, query)
+        with _in_registry_form():
             return Mode(found.get("compatibilityLevel") or found["compatibility"])
 
     @staticmethod
     def _list_of(kind: type[_Result], found: object) -> list[_Result]:
         if not isinstance(found, list) or not all(isinstance(each, kind) for each in found):
-            raise strange_answer()
+            raise unrecognized_answer()
         return found
 
 
 def _id_in(answer: Any) -> int:
-    with _expecting():
+    with _in_registry_form():
         return int(answer["id"])
 
 
 def _quoted(name: str) -> str:
-    """Dots alone would be taken for a step up the path."""
+    """A name of only dots is escaped too, or it would be taken for a step up the URL's path."""
     return quote(name, safe="", errors="replace") if name.strip(".") else "%2E" * len(name)
 
 
 @contextmanager
-def _expecting() -> Iterator[None]:
+def _in_registry_form() -> Iterator[None]:
     try:
         yield
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
-        raise strange_answer() from None
+        raise unrecognized_answer() from None

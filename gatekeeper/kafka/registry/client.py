@@ -86,7 +86,7 @@ class Registry(SchemaLookups):
 
     def versions(self, subject: str) -> list[int]:
         """The numbers of a subject's live versions, oldest first. A mistyped subject must not pass for a new one."""
-        numbers = answer_to(self.api.numbers(self.full_name(subject)))
+        numbers = answer_to(self.api.version_numbers(self.full_name(subject)))
         if not numbers:
             hint = "check its name, which is usually TOPIC-value; a first schema has no history to be checked against"
             raise UnusableInput(f"the registry has no subject {subject}", hint)

@@ -45,24 +45,24 @@ class RegistryError(Outage):
         self.status = status
         self.code = code
 
-    def says(self, *codes: int) -> bool:
+    def is_not_found(self, *codes: int) -> bool:
         """Whether the registry itself, and not a proxy before it, said that something does not exist."""
         return self.status == 404 and self.code in codes
 
     @property
-    def is_page(self) -> bool:
+    def is_not_json(self) -> bool:
         return self.code == _NOT_JSON
 
     @property
-    def passing(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether the same request may well succeed later, with nothing put right by anyone."""
         return self.status is None or self.status >= 500 or self.status in (408, 429)
 
-    def about(self, remark: str, hint: str | None = None) -> "RegistryError":
+    def with_remark(self, remark: str, hint: str | None = None) -> "RegistryError":
         return RegistryError(f"{self.message} ({remark})", self.status, self.code, hint or self.hint)
 
 
-def strange_answer() -> RegistryError:
+def unrecognized_answer() -> RegistryError:
     return RegistryError("the registry cannot be reached: its answer is not a registry's", 200)
 
 
@@ -73,7 +73,7 @@ def in_background(work: Coroutine[Any, Any, _Result]) -> Future[_Result]:
 
 
 def answer_to(work: Coroutine[Any, Any, _Result]) -> _Result:
-    """For a caller that can wait. Every request in `work` has its deadline."""
+    """Runs `work` and waits for its result. It needs no timeout, since each of its requests has one."""
     return in_background(work).result()
 
 
@@ -127,20 +127,20 @@ class RegistryHttp:
         except (ValueError, TypeError, OSError) as error:
             raise UnusableInput(connection.redact(f"the registry's client refuses its settings: {error}")) from None
 
-    async def ask(self, method: str, path: str, query: Mapping[str, str] | None = None, body: object = None) -> Any:
+    async def request(self, method: str, path: str, query: Mapping[str, str] | None = None, body: object = None) -> Any:
         """The answer's JSON. Each address gets its own deadline, and one that fails goes to the back."""
         urls = self._pool.urls
         *earlier, last = urls
         for url in earlier:
             try:
-                return await self._ask_at(f"{url}/{path}", method, query, body)
+                return await self._request_at(f"{url}/{path}", method, query, body)
             except RegistryError as error:
-                if not error.passing:
+                if not error.is_transient:
                     raise
                 urls.sort(key=url.__eq__)
-        return await self._ask_at(f"{last}/{path}", method, query, body)
+        return await self._request_at(f"{last}/{path}", method, query, body)
 
-    async def _ask_at(self, url: str, method: str, query: Mapping[str, str] | None, body: object) -> Any:
+    async def _request_at(self, url: str, method: str, query: Mapping[str, str] | None, body: object) -> Any:
         try:
             async with asyncio.timeout(self.deadline_s):
                 status, data = await self._exchange(url, method, query, body)
@@ -159,7 +159,7 @@ class RegistryHttp:
         if status // 100 != 2:
             raise self._refusal(status, found)
         if not isinstance(found, dict | list):
-            raise strange_answer()
+            raise unrecognized_answer()
         return found
 
     async def _exchange(
@@ -190,7 +190,7 @@ class RegistryHttp:
 
 
 def _first_cause(error: BaseException) -> str:
-    """The outer errors say only that every attempt to connect failed."""
+    """The text of the innermost error, since the outer ones say only that every attempt to connect failed."""
     while inner := (error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__ or error.__context__):
         if isinstance(error, ssl.SSLError):
             break

@@ -1,4 +1,4 @@
-"""Ruling out thousands of schema ids with a few requests, by asking the registry which ids it has given out.
+"""Rules out thousands of schema ids with a few requests, by asking the registry which ids it has given out.
 
 A body with no frame that starts with 0 or 1 reads as a made-up id, and a stream of them as a new id in every record.
 """
@@ -12,7 +12,7 @@ from gatekeeper.kafka.registry.api import RegistryApi, SharedAnswer, context_of,
 from gatekeeper.kafka.registry.http import RegistryError
 
 FLOOD_IDS = 32
-"""This many ids in want of an answer at once make a census worth its requests."""
+"""With this many ids unanswered at once, a census takes fewer requests than asking for each."""
 COUNTED_IDS = 2**24
 """Registries count up from small numbers. Only an import gives a schema an id above this."""
 _FIRST_IDS, _SMALL_IDS = (1, 100_001), 10_000
@@ -27,7 +27,7 @@ _Result = TypeVar("_Result")
 
 
 def is_plausible(schema_id: SchemaId) -> bool:
-    """Whether a registry that counts up could have given the id out. Stray bytes seldom read as such a one."""
+    """Whether a registry that counts up could have given the id out. Stray bytes seldom read as such an id."""
     return isinstance(schema_id, int) and schema_id < COUNTED_IDS
 
 
@@ -37,7 +37,7 @@ def could_be_given(schema_id: SchemaId) -> bool:
 
 
 def is_small(schema_id: SchemaId) -> bool:
-    """Whether it is among the first that a registry gives out. Random bytes read as such a one once in 200,000."""
+    """Whether it is among the first ids that a registry gives out. Random bytes read as one once in 200,000."""
     return isinstance(schema_id, int) and any(0 <= schema_id - first < _SMALL_IDS for first in _FIRST_IDS)
 
 
@@ -45,10 +45,11 @@ def are_made_up(ids: Iterable[SchemaId]) -> bool:
     return sum(not is_plausible(each) for each in ids) >= _UNFRAMED_IDS
 
 
-class Census:
-    """`turn` waits until one more request is allowed."""
+class IdCensus:
+    """Answers for all the ids that are asked about at nearly the same time, with one survey of the registry."""
 
     def __init__(self, api: RegistryApi, subject: str, lag_s: float, turn: Callable[[], Awaitable[None]]) -> None:
+        """`lag_s` is how far a replica may be behind. `turn` waits until one more request is allowed."""
         self._api = api
         self._subject = subject
         self._lag_s = lag_s
@@ -80,7 +81,7 @@ class Census:
                     absent |= await self._unlisted(subjects, {each for each in left if not is_plausible(each)})
             except RegistryError as error:
                 # Without a census each id is asked for by itself, which is no use while the whole registry is away.
-                if error.passing and await self._lookups_fail():
+                if error.is_transient and await self._lookups_fail():
                     raise
             return absent
 
@@ -89,11 +90,11 @@ class Census:
         try:
             await self._api.schema(COUNTED_IDS, self._subject)
         except RegistryError as error:
-            return error.passing
+            return error.is_transient
         return False
 
     async def _highest_id(self, subjects: Sequence[str], most_requests: int) -> int | None:
-        """Confluent and Karapace tell it, for the context of any one schema."""
+        """The highest id given out. Confluent and Karapace tell it for a context, along with any schema of it."""
         names = set(subjects)
         anchors = {context_of(name): name for name in subjects}
         anchors |= {context: own for context in anchors if (own := in_context(context, self._subject)) in names}
@@ -110,14 +111,14 @@ class Census:
         return max(found, default=None)
 
     async def _unlisted(self, subjects: Sequence[str], ids: set[SchemaId]) -> set[SchemaId]:
-        """By reading every version of every subject, unless asking for each id would take fewer requests.
+        """The ids that no version of any subject has. Empty where asking for each id would take fewer requests.
 
-        Not for plausible ids, since the lists leave out the subjects that the gate may not read.
+        It must not be given plausible ids, since the lists leave out the subjects that the gate may not read.
         """
 
         async def versions_of(subject: str) -> list[tuple[str, int]]:
             await self._turn()
-            return [(subject, number) for number in await self._api.numbers(subject, deleted=True)]
+            return [(subject, number) for number in await self._api.version_numbers(subject, deleted=True)]
 
         async def ids_at(place: tuple[str, int]) -> tuple[int | None, str | None]:
             await self._turn()
@@ -144,7 +145,7 @@ def _lacks(guids: set[str | None], guid: SchemaId) -> bool:
 
 
 async def _each(ask: Callable[[_Item], Awaitable[_Result]], items: Sequence[_Item]) -> list[_Result]:
-    """A few at a time, so that a failure leaves the rest unasked."""
+    """Asks for a few items at a time, so that a failure leaves the rest unasked."""
     found: list[_Result] = []
     for start in range(0, len(items), _AT_ONCE):
         found += await asyncio.gather(*map(ask, items[start : start + _AT_ONCE]))

@@ -143,7 +143,7 @@ class _Copier:
                 await self._add(wanted[schema_id], history[reached : max(place, 0)])
                 reached = max(reached, place + 1)
             except RegistryError as error:
-                if error.passing or place >= reached:
+                if error.is_transient or place >= reached:
                     raise
                 self._result.refused[schema_id] = error
             del unfinished[schema_id]
@@ -158,7 +158,7 @@ class _Copier:
             history = await self._api.history(self._source, MAX_MIRRORED_VERSIONS)
             newest = await self._api.version(self._mirror) if history else None
         except RegistryError as error:
-            if error.passing:
+            if error.is_transient:
                 raise
         own = newest is not None and newest.subject == self._mirror
         return history, next((at + 1 for at, one in enumerate(history) if own and newest and one.id == newest.id), 0)
@@ -168,7 +168,7 @@ class _Copier:
             if (mode := await self._api.mode(self._source)) != await self._api.mode(self._mirror):
                 await self._api.set_mode(self._mirror, mode)
         except RegistryError as error:
-            if error.passing:
+            if error.is_transient:
                 raise
             self._result.mode_refused = error
             return False
@@ -186,7 +186,7 @@ class _Copier:
         except RegistryError as error:
             # Where only a pipeline may register schemas, it may have done so already.
             with suppress(RegistryError):
-                if not error.passing and await self._api.id_under(self._mirror, stored) is not None:
+                if not error.is_transient and await self._api.id_under(self._mirror, stored) is not None:
                     return
             raise
 
@@ -194,7 +194,7 @@ class _Copier:
         try:
             await self._register(version, skipped)
         except RegistryError as error:
-            if error.passing or error.status in (401, 403):
+            if error.is_transient or error.status in (401, 403):
                 raise
             return False
         if self._result.mode_refused:
@@ -221,6 +221,6 @@ class _Copier:
         except (InvalidSchema, RecursionError):
             return False
         except RegistryError as error:
-            if error.passing:
+            if error.is_transient:
                 raise
             return False

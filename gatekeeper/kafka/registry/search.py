@@ -13,9 +13,9 @@ from gatekeeper.formats.interface import InvalidSchema, ParsedSchema
 from gatekeeper.formats.known import format_in_registry
 from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi, context_of
 from gatekeeper.kafka.registry.http import RegistryError
-from gatekeeper.kafka.registry.id_census import Census, is_plausible
+from gatekeeper.kafka.registry.id_census import IdCensus, is_plausible
 from gatekeeper.kafka.registry.rule_sets import encryption_of
-from gatekeeper.kafka.registry.trust import Subjects, TopicSample, Trust
+from gatekeeper.kafka.registry.trust import RegistryTrust, Subjects, TopicSample
 from gatekeeper.limits import MAX_LOOKUPS_PER_S
 
 _REPLICA_LAG_S = 0.5
@@ -50,10 +50,10 @@ class SchemaSearch:
         self._subject = subjects.source
         # Neither stray ids nor failing ones may hold up a producer's new schema.
         self._plausible, self._strays, self._retries = _RateLimit(0.45), _RateLimit(0.45), _RateLimit(0.1)
-        self._census = Census(api, subjects.source, _REPLICA_LAG_S, self._strays.turn)
+        self._census = IdCensus(api, subjects.source, _REPLICA_LAG_S, self._strays.turn)
         self._resolved: deque[SchemaId] = deque(maxlen=4)
         self._sought: dict[SchemaId, None] = {}
-        self._trust = Trust(
+        self._trust = RegistryTrust(
             api, subjects, lambda: [*self._resolved, *self._sought], sample, partial(self.parse, as_written=True)
         )
         self._no_guids_until = 0.0
@@ -95,7 +95,7 @@ class SchemaSearch:
             )
             return SearchResult(stored, found)
         except RegistryError as error:
-            raise error.about(f"needed for schema {schema_id}") from None
+            raise error.with_remark(f"needed for schema {schema_id}") from None
 
     async def parse(self, stored: RegisteredSchema, *, as_written: bool = False) -> ParsedSchema:
         """With `as_written` it describes the bytes on the topic, and otherwise what a consumer has decrypted."""
@@ -114,7 +114,7 @@ class SchemaSearch:
         try:
             newest = await self._api.version(self._subject)
         except RegistryError as error:
-            if error.passing:
+            if error.is_transient:
                 raise
             return ""
         return context_of(newest.subject if newest else None)
@@ -128,7 +128,7 @@ class SchemaSearch:
             try:
                 return await self._api.schema(schema_id, self._subject)
             except RegistryError as error:
-                refusal = error.about(f"asked for schema {schema_id}")
+                refusal = error.with_remark(f"asked for schema {schema_id}")
             # A registry from before GUIDs has no such route, and any stray value that starts with 1 would ask for it.
             if not by_guid or refusal.status != 404:
                 raise refusal

@@ -57,7 +57,7 @@ class _Witness:
     """Ids under this may be the topic's too, in a subject that the gate is not shown."""
 
 
-class Trust:
+class RegistryTrust:
     """Looks for a witness: a schema that the registry shows and that belongs to this topic."""
 
     def __init__(
@@ -114,7 +114,7 @@ class Trust:
         True where the registry shows no GUID anywhere, so that asking for others is no use either.
         """
         guids = await self._guids.get()
-        if str(schema_id) in guids or (guids and refusal.is_page):
+        if str(schema_id) in guids or (guids and refusal.is_not_json):
             raise refusal
         return not guids and await self._witness.get() is not None
 
@@ -138,7 +138,7 @@ class Trust:
             if newest := await self._api.version(self._subjects.source):
                 return _Witness(newest)
         except RegistryError as error:
-            if error.passing:
+            if error.is_transient:
                 raise
             # Where producers name subjects by record, the gate may have no right to a subject that nobody uses.
             refusal = error

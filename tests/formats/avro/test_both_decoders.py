@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType, path_text
 from gatekeeper.findings.finding import Extent
-from gatekeeper.formats.avro.decode.decoder import decode
+from gatekeeper.formats.avro.decode.decoder import decode_compiled
 from gatekeeper.formats.avro.schema import Union, parse_schema
 from gatekeeper.formats.interface import Bodies, ReaderSchema
 from gatekeeper.formats.known import AVRO
@@ -79,7 +79,7 @@ def test_the_compiled_decoder_hands_over_only_the_records_that_have_a_fault_of_t
         faults = read_using("fastavro", case.schema, case.expectation, bodies).faults
         (kind,) = writer_using("compiled", case.schema, case.expectation).kinds
 
-        others = decode(kind.table, Bodies(range(12), bodies, [0] * 12)).others
+        others = decode_compiled(kind.table, Bodies(range(12), bodies, [0] * 12)).others
 
         assert set(others) == {row for row in faults if any(f.extent is not Extent.SCHEMA for f in faults[row])}, seed
 

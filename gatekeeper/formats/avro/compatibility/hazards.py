@@ -8,7 +8,17 @@ from typing import Literal
 from gatekeeper.columns.columns import EACH
 from gatekeeper.formats.avro.compatibility.breaks import same_name, written_as
 from gatekeeper.formats.avro.resolution import PROMOTIONS
-from gatekeeper.formats.avro.schema import AvroField, Collection, Enum, Record, Scalar, Schema, Union, describe
+from gatekeeper.formats.avro.schema import (
+    AvroField,
+    Collection,
+    Enum,
+    Record,
+    Scalar,
+    Schema,
+    Union,
+    branches_of,
+    describe,
+)
 from gatekeeper.wording import listing, nearest, show
 
 Path = tuple[str, ...]
@@ -52,8 +62,8 @@ def hazards(new: Schema, old: Schema) -> Iterator[Hazard]:
             yield from _meaning(path, after, before)
 
 
-def passes_for_real(field: AvroField) -> bool:
-    """Whether a reader could take the field's default for a value that was sent. Null and nothing say "absent"."""
+def has_realistic_default(field: AvroField) -> bool:
+    """Whether a reader could take the field's default for a value that was sent, unlike null or an empty list."""
     return field.has_default and field.default is not None and field.default not in ([], {})
 
 
@@ -63,8 +73,8 @@ def _convertible(one: Schema, other: Schema) -> bool:
 
 
 def _paired_branches(after: Schema, before: Schema) -> Iterator[tuple[Schema, Schema]]:
-    now = after.branches if isinstance(after, Union) else (after,)
-    for was in before.branches if isinstance(before, Union) else (before,):
+    now = branches_of(after)
+    for was in branches_of(before):
         fitting = [branch for branch in now if _convertible(branch, was)]
         if fitting:
             # As in decoding, the same type goes before one that only converts.
@@ -98,7 +108,7 @@ def _fields(path: Path, after: Record, before: Record) -> Iterator[Hazard]:
             yield Hazard("hidden_removal", (*path, was.name), f"is removed, and {reads}", hint)
     for now in after.fields.values():
         was_written = written_as(now, before)
-        if not passes_for_real(now) or now.name in renamed:
+        if not has_realistic_default(now) or now.name in renamed:
             continue
         hint = 'make it a union with null, with `"default": null`'
         if not was_written:
@@ -126,7 +136,7 @@ def _successor(was: AvroField, added: list[AvroField], alone: bool) -> AvroField
 
 
 def _plain(schema: Schema) -> set[str]:
-    branches = schema.branches if isinstance(schema, Union) else (schema,)
+    branches = branches_of(schema)
     return {describe(branch) for branch in branches} - {"null"}
 
 

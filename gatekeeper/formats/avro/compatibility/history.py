@@ -1,4 +1,4 @@
-"""A new schema held against the versions before it, under one mode."""
+"""Compares a new schema with the versions before it, under one mode."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Upgrade(StrEnum):
 
 
 @dataclass(frozen=True)
-class Version:
+class SchemaVersion:
     label: str
     schema: Schema
 
@@ -54,7 +54,7 @@ class CompatibilityResult:
         return Upgrade.CONSUMERS if any(each.forward for each in self.comparisons) else Upgrade.ANY
 
 
-def against_history(new: Schema, history: Sequence[Version], mode: Mode) -> CompatibilityResult:
+def against_history(new: Schema, history: Sequence[SchemaVersion], mode: Mode) -> CompatibilityResult:
     """`history` is oldest first."""
     comparisons = (
         VersionComparison(

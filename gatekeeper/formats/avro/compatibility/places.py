@@ -4,14 +4,13 @@ import re
 from collections.abc import Sequence
 from itertools import count
 
-from gatekeeper.formats.avro.schema import Record, Schema, short_name
-from gatekeeper.formats.avro.shape import types_at
+from gatekeeper.formats.avro.schema import Record, Schema, short_name, types_at
 
 _STRING = r'"((?:[^"\\]|\\.)*+)"'
 _TOKEN = re.compile(rf'"name"\s*:\s*{_STRING}|{_STRING}|//[^\n]*|/\*.*?\*/|[{{}}]', re.DOTALL)
 
 
-class Places:
+class FieldPositions:
     def __init__(self, text: str, schema: Schema) -> None:
         self._text = text
         self._schema = schema
@@ -29,7 +28,7 @@ class Places:
         self._top = min((at for _, outer, at in named.values() if outer == 0), default=0)
 
     def of(self, path: Sequence[str]) -> tuple[int, int]:
-        """For a field that the schema lacks, the place of the nearest one that would hold it."""
+        """The line and column of a field or, if the schema lacks it, of the nearest one that would hold it."""
         offsets = (
             self._offsets.get((short_name(holder.name), path[depth]))
             for depth in reversed(range(len(path)))

@@ -26,17 +26,17 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.avro.decode.extraction import by_row, extract
-from gatekeeper.formats.avro.decode.table import ENDLESS, ColumnSource, DecodeTable, Outcome, build_table
+from gatekeeper.formats.avro.decode.table import UNLIMITED, ColumnSource, DecodeTable, Outcome, build_table
+from gatekeeper.formats.avro.fit import Fit
 from gatekeeper.formats.avro.rewrite import plan_patch
 from gatekeeper.formats.avro.scan import could_pass_limit, leading_number
-from gatekeeper.formats.avro.schema import Schema, Sealed, Union
-from gatekeeper.formats.avro.shape import Fit
+from gatekeeper.formats.avro.schema import EncryptedValue, Schema, Union
 from gatekeeper.formats.avro.soundness import unsound_values
 from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of, in_branch, parts
 from gatekeeper.formats.interface import Bodies
 from gatekeeper.formats.native import why_not_compiled
 
-LOST = ReadingKind.AFTER_CORRUPT_RECORD.finding()
+AFTER_CORRUPT_RECORD = ReadingKind.AFTER_CORRUPT_RECORD.finding()
 _PROBLEMS: dict[int, str] = {
     Outcome.UNSOUND: "it holds a value that its type does not allow",
     Outcome.PADDED_INT: "an int is longer than 5 bytes",
@@ -46,70 +46,147 @@ _PROBLEMS: dict[int, str] = {
     Outcome.LONG_NUMBER: "a number is longer than 64 bits",
     Outcome.BAD_BRANCH: "it picks a union branch that the schema does not have",
 }
-REFUSALS = {outcome: ReadingKind.MALFORMED_BODY.finding(problem=problem) for outcome, problem in _PROBLEMS.items()}
-"""The fault of a refused record in which fastavro's path, which can name the field, finds nothing wrong."""
+_REFUSALS = {outcome: ReadingKind.MALFORMED_BODY.finding(problem=problem) for outcome, problem in _PROBLEMS.items()}
+"""Used only where fastavro, whose faults can name the field, then finds nothing wrong with the refused record."""
 
 
-@dataclass(frozen=True)
-class Decoded:
-    rows: Sequence[int]
-    """The records that are plainly fine, which are those in `columns`."""
-    columns: list[pl.Series]
-    others: dict[int, int]
-    """The outcome of every other record, by its position among the bodies."""
+class SchemaDecoder:
+    """Avro's PreparedSchema. It also reads the blocks of a container file."""
 
+    def __init__(self, schema: Schema, label: str, expectation: Expectation) -> None:
+        self.codec = Codec(schema)
+        self._schema = schema
+        self._expectation = expectation
+        self._label = label
+        shape = schema.holds if isinstance(schema, EncryptedValue) else schema
+        branches = dict(enumerate(shape.branches)) if isinstance(shape, Union) else {None: shape}
+        self.kinds = [
+            BranchPlan(kind, label, expectation, branch, self.codec.guarded) for branch, kind in branches.items()
+        ]
+        self._uses_compiled = bool(self.kinds) and not why_not_compiled()
 
-def decode(table: DecodeTable, bodies: Bodies) -> Decoded:
-    from gatekeeper.formats.avro import _native
+    def decode(self, bodies: Bodies, batch: ColumnsBuilder) -> None:
+        if isinstance(self._schema, EncryptedValue):
+            self._add_encrypted(bodies.rows, batch)
+        elif self._uses_compiled and not self.codec.verbatim:
+            self._read_compiled(bodies, self.codec.read_body, batch)
+        else:
+            self.add_raw(RawValues(bodies.rows, list(map(self.codec.read_body, bodies.values, bodies.starts))), batch)
 
-    outcomes, capsules = _native.decode(table.packed, tuple(bodies.values), tuple(bodies.starts))
-    rows, others = bodies.rows, {}
-    if outcomes.count(Outcome.FINE) < len(outcomes):
-        others = {position: outcome for position, outcome in enumerate(outcomes) if outcome}
-        rows = [row for row, outcome in zip(rows, outcomes, strict=True) if not outcome]
-    if not rows:
-        return Decoded(rows, [], others)
-    lanes = [pl.Series(_ArrowArray(pair)) for pair in capsules]
-    every_row = pl.Series([True]).new_from_index(0, len(rows))
-    return Decoded(rows, [column for source in table.sources for column in _columns(source, lanes, every_row)], others)
+    def read_block(self, data: bytes, count: int) -> Columns:
+        return self.read_blocks([(count, data)])
 
+    def read_blocks(self, blocks: Sequence[tuple[int, bytes | Finding]]) -> Columns:
+        """Each block is a count of records, and their bodies joined end to end or the fault that they all have.
 
-def split(table: DecodeTable, block: bytes, count: int) -> list[bytes]:
-    """At most `count` bodies from the start of a block, up to the first whose end cannot be found."""
-    from gatekeeper.formats.avro import _native
+        They are decoded as one, since that has a fixed cost for each field and a block may hold a single record.
+        """
+        batch = ColumnsBuilder(sum(count for count, _ in blocks), self._expectation)
+        rows: list[int] = []
+        values: list[Any] = []
+        first = 0
+        for count, data in blocks:
+            own, rest = ([], data) if isinstance(data, Finding) else self._records_of(data, count)
+            rows += range(first, first + len(own))
+            values += own
+            for row in range(first + len(own), first + count):
+                batch.faults[row].append(rest)
+            first += count
+        if rows and self._uses_compiled:
+            bodies = Bodies(rows, values, [0] * len(values))
+            self._read_compiled(bodies, lambda value, start: self.codec.read_at(value, start)[0], batch)
+        elif rows:
+            self.add_raw(RawValues(rows, values), batch)
+        return batch.columns()
 
-    return _native.split(table.packed, block, count)
+    def whole_bodies(self, data: bytes, count: int) -> tuple[int, int]:
+        """How many of at most `count` bodies lie whole at the start of the data, and how many bytes they take."""
+        if self._uses_compiled:
+            bodies = _split(self._splitting_table, data, count)
+            return len(bodies), sum(map(len, bodies))
+        found = size = 0
+        while found < count and (end := self.codec.end_of(data, size)) is not None:
+            found, size = found + 1, end
+        return found, size
 
+    def add_raw(self, decoded: RawValues, batch: ColumnsBuilder, refused: Mapping[int, Finding] | None = None) -> None:
+        """Adds the raw values that the codec gave, faults among them, to a batch. No row of `refused` gets in."""
+        broken = {row: value for row, value in zip(*decoded, strict=True) if type(value) is Finding}
+        faults = {**(refused or {}), **broken, **unsound_values(self._schema, _without(decoded, broken))}
+        raws = _without(decoded, faults)
+        for row, fault in faults.items():
+            batch.faults[row].append(fault)
+        if isinstance(self._schema, Union):
+            for index, _, branch in parts(self._schema, raws):
+                self.kinds[int(index)].add_raw(branch, batch)
+        elif raws.values:
+            self.kinds[0].add_raw(raws, batch)
 
-def by_branch(bodies: Bodies, branch_count: int) -> Iterator[tuple[int, Bodies]]:
-    """The bodies of a top-level union, by their first number. One with no such branch is for the first to refuse."""
-    positions = defaultdict(list)
-    for position, (value, start) in enumerate(zip(bodies.values, bodies.starts, strict=True)):
-        branch = leading_number(value, start) or 0
-        positions[branch if 0 <= branch < branch_count else 0].append(position)
-    return ((branch, bodies.at(found)) for branch, found in positions.items())
+    def _add_encrypted(self, rows: Sequence[int], batch: ColumnsBuilder) -> None:
+        """The values are ciphertext, so only the schema is judged; a union only where the branch cannot matter."""
+        batch.add(rows, pl.Series(WRITER, [self._label]).new_from_index(0, len(rows)).to_frame())
+        stopping = [[one for one in kind.faults if one.reason is not Reason.UNKNOWN_FIELD] for kind in self.kinds]
+        if self.kinds and (all(stopping) or all(kind.faults == self.kinds[0].faults for kind in self.kinds)):
+            for row in rows if self.kinds[0].faults else ():
+                batch.faults[row] += self.kinds[0].faults
 
+    def _read_compiled(self, bodies: Bodies, read: Callable[[bytes, int], Any], batch: ColumnsBuilder) -> None:
+        sizes = map(len, bodies.values) if self.codec.guarded else ()
+        if large := [position for position, size in enumerate(sizes) if could_pass_limit(size)]:
+            # A guarded table cannot enforce MAX_RECORD_VALUES, so a body that might exceed it is read in Python.
+            rows, values, starts = bodies.at(large)
+            self.add_raw(RawValues(rows, list(map(read, values, starts))), batch)
+            bodies = bodies.at(sorted(set(range(len(bodies.rows))).difference(large)))
+        groups = _by_branch(bodies, len(self.kinds)) if isinstance(self._schema, Union) else [(0, bodies)]
+        for index, group in groups:
+            if others := self.kinds[index].add_compiled(group, batch):
+                rows, values, starts = group.at(list(others))
+                refused = {
+                    row: _REFUSALS[why] for row, why in zip(rows, others.values(), strict=True) if why in _REFUSALS
+                }
+                self.add_raw(RawValues(rows, list(map(read, values, starts))), batch, refused)
 
-@dataclass(frozen=True)
-class _ArrowArray:
-    capsules: tuple[object, object]
+    def _records_of(self, data: bytes, count: int) -> tuple[list[Any], Finding]:
+        """A block's first records, and the fault of any others. After a corrupt one, the rest cannot be found."""
+        if not count:
+            return [], AFTER_CORRUPT_RECORD
+        return self._bodies_of(data, count) if self._uses_compiled else self._values_of(data, count)
 
-    def __arrow_c_array__(self, requested_schema: object | None = None) -> tuple[object, object]:
-        return self.capsules
+    def _bodies_of(self, data: bytes, count: int) -> tuple[list[bytes], Finding]:
+        bodies = _split(self._splitting_table, data, count)
+        rest = data[sum(map(len, bodies)) :]
+        if len(bodies) < count:
+            return [*bodies, rest], AFTER_CORRUPT_RECORD
+        return (bodies[:-1], _left_over(len(rest))) if rest else (bodies, AFTER_CORRUPT_RECORD)
 
+    def _values_of(self, data: bytes, count: int) -> tuple[list[Any], Finding]:
+        values: list[Any] = []
+        end = 0
+        for _ in range(count):
+            start = end
+            value, end = self.codec.read_at(data, start)
+            values.append(value)
+            if value is TOO_MANY_VALUES and (true_end := self.codec.end_of(data, start)):
+                end = true_end
+            elif isinstance(value, Finding):
+                break
+        if end < len(data):
+            values[-1] = _left_over(len(data) - end)
+        return values, AFTER_CORRUPT_RECORD
 
-def _columns(source: ColumnSource, lanes: Sequence[pl.Series], every_row: pl.Series) -> list[pl.Series]:
-    spec, presence = source.spec, every_row if source.presence is None else lanes[source.presence]
-    parts = [
-        convert(lanes[lane]) if (convert := source.conversions.get(lane)) else lanes[lane]
-        for lane in source.values.values()
-    ]
-    values = parts.pop() if parts else pl.Series(dtype=spec.value_dtype).clear(len(presence))
-    for part in parts:
-        values = part.zip_with(part.is_not_null(), values)
-    if spec.repeated:
-        return by_row(presence, values, len(every_row), spec)
-    return [values.alias(spec.name), presence.alias(spec.applies)]
+    @cached_property
+    def _splitting_table(self) -> DecodeTable:
+        """A table with no lanes, which only finds where a body ends."""
+        return build_table(self._schema, guarded=self.codec.guarded, most_values=UNLIMITED)
+
+    def with_defaults(self, value: bytes, body_start: int, fields: Iterable[str]) -> bytes:
+        """The value with the contract's defaults in `fields`, under the same frame."""
+        raw = self.codec.read_body(value, body_start)
+        union = self._schema if isinstance(self._schema, Union) else None
+        index, record = branch_of(union, raw) if union else (0, raw)
+        for field in fields:
+            record = self.kinds[index].patches[field].applied_to(record)
+        return value[:body_start] + self.codec.write_body(in_branch(union, index, record) if union else record)
 
 
 class BranchPlan:
@@ -128,7 +205,7 @@ class BranchPlan:
 
     def add_compiled(self, bodies: Bodies, batch: ColumnsBuilder) -> dict[int, int]:
         """Adds the records that the compiled decoder finds plainly fine, and gives the others' outcomes by position."""
-        decoded = decode(self.table, bodies)
+        decoded = decode_compiled(self.table, bodies)
         if decoded.rows:
             self._add(decoded.rows, decoded.columns, batch)
         return decoded.others
@@ -162,143 +239,68 @@ class BranchPlan:
                 batch.faults[row] += self.faults
 
 
-class SchemaDecoder:
-    """Avro's PreparedSchema. It also reads the blocks of a container file."""
+@dataclass(frozen=True)
+class CompiledResult:
+    rows: Sequence[int]
+    """The records that are plainly fine, which are those in `columns`."""
+    columns: list[pl.Series]
+    others: dict[int, int]
+    """The outcome of every other record, by its position among the bodies."""
 
-    def __init__(self, schema: Schema, label: str, expectation: Expectation) -> None:
-        self.codec = Codec(schema)
-        self._schema = schema
-        self._expectation = expectation
-        self._label = label
-        shape = schema.holds if isinstance(schema, Sealed) else schema
-        branches = dict(enumerate(shape.branches)) if isinstance(shape, Union) else {None: shape}
-        self.kinds = [
-            BranchPlan(kind, label, expectation, branch, self.codec.guarded) for branch, kind in branches.items()
-        ]
-        self._compiled = bool(self.kinds) and not why_not_compiled()
 
-    def decode(self, bodies: Bodies, batch: ColumnsBuilder) -> None:
-        if isinstance(self._schema, Sealed):
-            self._add_sealed(bodies.rows, batch)
-        elif self._compiled and not self.codec.verbatim:
-            self._read_compiled(bodies, self.codec.read_body, batch)
-        else:
-            self.add_raw(RawValues(bodies.rows, list(map(self.codec.read_body, bodies.values, bodies.starts))), batch)
+def decode_compiled(table: DecodeTable, bodies: Bodies) -> CompiledResult:
+    from gatekeeper.formats.avro import _native
 
-    def read_block(self, data: bytes, count: int) -> Columns:
-        return self.read_blocks([(count, data)])
+    outcomes, capsules = _native.decode(table.packed, tuple(bodies.values), tuple(bodies.starts))
+    rows, others = bodies.rows, {}
+    if outcomes.count(Outcome.FINE) < len(outcomes):
+        others = {position: outcome for position, outcome in enumerate(outcomes) if outcome}
+        rows = [row for row, outcome in zip(rows, outcomes, strict=True) if not outcome]
+    if not rows:
+        return CompiledResult(rows, [], others)
+    lanes = [pl.Series(_ArrowArray(pair)) for pair in capsules]
+    every_row = pl.Series([True]).new_from_index(0, len(rows))
+    return CompiledResult(
+        rows, [column for source in table.sources for column in _columns(source, lanes, every_row)], others
+    )
 
-    def read_blocks(self, blocks: Sequence[tuple[int, bytes | Finding]]) -> Columns:
-        """Each block is a count of records, and their bodies joined end to end or the fault that they all have.
 
-        They are decoded as one, since that has a fixed cost for each field and a block may hold a single record.
-        """
-        batch = ColumnsBuilder(sum(count for count, _ in blocks), self._expectation)
-        rows: list[int] = []
-        values: list[Any] = []
-        first = 0
-        for count, data in blocks:
-            own, rest = ([], data) if isinstance(data, Finding) else self._records_of(data, count)
-            rows += range(first, first + len(own))
-            values += own
-            for row in range(first + len(own), first + count):
-                batch.faults[row].append(rest)
-            first += count
-        if rows and self._compiled:
-            bodies = Bodies(rows, values, [0] * len(values))
-            self._read_compiled(bodies, lambda value, start: self.codec.read_at(value, start)[0], batch)
-        elif rows:
-            self.add_raw(RawValues(rows, values), batch)
-        return batch.columns()
+def _split(table: DecodeTable, block: bytes, count: int) -> list[bytes]:
+    """At most `count` bodies from the start of a block, up to the first whose end cannot be found."""
+    from gatekeeper.formats.avro import _native
 
-    def whole_bodies(self, data: bytes, count: int) -> tuple[int, int]:
-        """How many of at most `count` bodies lie whole at the start of the data, and how many bytes they take."""
-        if self._compiled:
-            bodies = split(self._splitting_table, data, count)
-            return len(bodies), sum(map(len, bodies))
-        found = size = 0
-        while found < count and (end := self.codec.end_of(data, size)) is not None:
-            found, size = found + 1, end
-        return found, size
+    return _native.split(table.packed, block, count)
 
-    def add_raw(self, decoded: RawValues, batch: ColumnsBuilder, refused: Mapping[int, Finding] | None = None) -> None:
-        """Adds the raw values that the codec gave, faults among them, to a batch. No row of `refused` gets in."""
-        broken = {row: value for row, value in zip(*decoded, strict=True) if type(value) is Finding}
-        faults = {**(refused or {}), **broken, **unsound_values(self._schema, _without(decoded, broken))}
-        cells = _without(decoded, faults)
-        for row, fault in faults.items():
-            batch.faults[row].append(fault)
-        if isinstance(self._schema, Union):
-            for index, _, branch in parts(self._schema, cells):
-                self.kinds[int(index)].add_raw(branch, batch)
-        elif cells.values:
-            self.kinds[0].add_raw(cells, batch)
 
-    def _add_sealed(self, rows: Sequence[int], batch: ColumnsBuilder) -> None:
-        """The values are ciphertext, so only the schema is judged; a union only where the branch cannot matter."""
-        batch.add(rows, pl.Series(WRITER, [self._label]).new_from_index(0, len(rows)).to_frame())
-        stopping = [[one for one in kind.faults if one.reason is not Reason.UNKNOWN_FIELD] for kind in self.kinds]
-        if self.kinds and (all(stopping) or all(kind.faults == self.kinds[0].faults for kind in self.kinds)):
-            for row in rows if self.kinds[0].faults else ():
-                batch.faults[row] += self.kinds[0].faults
+def _by_branch(bodies: Bodies, branch_count: int) -> Iterator[tuple[int, Bodies]]:
+    """Groups the bodies of a top-level union by branch. A bad index goes to branch 0, whose table refuses it."""
+    positions = defaultdict(list)
+    for position, (value, start) in enumerate(zip(bodies.values, bodies.starts, strict=True)):
+        branch = leading_number(value, start) or 0
+        positions[branch if 0 <= branch < branch_count else 0].append(position)
+    return ((branch, bodies.at(found)) for branch, found in positions.items())
 
-    def _read_compiled(self, bodies: Bodies, read: Callable[[bytes, int], Any], batch: ColumnsBuilder) -> None:
-        sizes = map(len, bodies.values) if self.codec.guarded else ()
-        if large := [position for position, size in enumerate(sizes) if could_pass_limit(size)]:
-            # A guarded table does not limit the count of all a body's values.
-            rows, values, starts = bodies.at(large)
-            self.add_raw(RawValues(rows, list(map(read, values, starts))), batch)
-            bodies = bodies.at(sorted(set(range(len(bodies.rows))).difference(large)))
-        groups = by_branch(bodies, len(self.kinds)) if isinstance(self._schema, Union) else [(0, bodies)]
-        for index, group in groups:
-            if others := self.kinds[index].add_compiled(group, batch):
-                rows, values, starts = group.at(list(others))
-                refused = {
-                    row: REFUSALS[why] for row, why in zip(rows, others.values(), strict=True) if why in REFUSALS
-                }
-                self.add_raw(RawValues(rows, list(map(read, values, starts))), batch, refused)
 
-    def _records_of(self, data: bytes, count: int) -> tuple[list[Any], Finding]:
-        """A block's first records, and the fault of any others. After a corrupt one, the rest cannot be found."""
-        if not count:
-            return [], LOST
-        return self._bodies_of(data, count) if self._compiled else self._values_of(data, count)
+@dataclass(frozen=True)
+class _ArrowArray:
+    capsules: tuple[object, object]
 
-    def _bodies_of(self, data: bytes, count: int) -> tuple[list[bytes], Finding]:
-        bodies = split(self._splitting_table, data, count)
-        rest = data[sum(map(len, bodies)) :]
-        if len(bodies) < count:
-            return [*bodies, rest], LOST
-        return (bodies[:-1], _left_over(len(rest))) if rest else (bodies, LOST)
+    def __arrow_c_array__(self, requested_schema: object | None = None) -> tuple[object, object]:
+        return self.capsules
 
-    def _values_of(self, data: bytes, count: int) -> tuple[list[Any], Finding]:
-        values: list[Any] = []
-        end = 0
-        for _ in range(count):
-            start = end
-            value, end = self.codec.read_at(data, start)
-            values.append(value)
-            if value is TOO_MANY_VALUES and (true_end := self.codec.end_of(data, start)):
-                end = true_end
-            elif isinstance(value, Finding):
-                break
-        if end < len(data):
-            values[-1] = _left_over(len(data) - end)
-        return values, LOST
 
-    @cached_property
-    def _splitting_table(self) -> DecodeTable:
-        """A table with no lanes, which only finds where a body ends."""
-        return build_table(self._schema, guarded=self.codec.guarded, most_values=ENDLESS)
-
-    def with_defaults(self, value: bytes, body_start: int, fields: Iterable[str]) -> bytes:
-        """The value with the contract's defaults in `fields`, under the same frame."""
-        raw = self.codec.read_body(value, body_start)
-        union = self._schema if isinstance(self._schema, Union) else None
-        index, record = branch_of(union, raw) if union else (0, raw)
-        for field in fields:
-            record = self.kinds[index].patches[field].applied_to(record)
-        return value[:body_start] + self.codec.write_body(in_branch(union, index, record) if union else record)
+def _columns(source: ColumnSource, lanes: Sequence[pl.Series], every_row: pl.Series) -> list[pl.Series]:
+    spec, presence = source.spec, every_row if source.presence is None else lanes[source.presence]
+    parts = [
+        convert(lanes[lane]) if (convert := source.conversions.get(lane)) else lanes[lane]
+        for lane in source.values.values()
+    ]
+    values = parts.pop() if parts else pl.Series(dtype=spec.value_dtype).clear(len(presence))
+    for part in parts:
+        values = part.zip_with(part.is_not_null(), values)
+    if spec.repeated:
+        return by_row(presence, values, len(every_row), spec)
+    return [values.alias(spec.name), presence.alias(spec.applies)]
 
 
 def _left_over(size: int) -> Finding:
@@ -306,8 +308,8 @@ def _left_over(size: int) -> Finding:
     return ReadingKind.BLOCK_LEFT_OVER.finding(size=size)
 
 
-def _without(cells: RawValues, rows: dict[int, Finding]) -> RawValues:
+def _without(raws: RawValues, rows: dict[int, Finding]) -> RawValues:
     if not rows:
-        return cells
-    kept = [pair for pair in zip(*cells, strict=True) if pair[0] not in rows]
+        return raws
+    kept = [pair for pair in zip(*raws, strict=True) if pair[0] not in rows]
     return RawValues([row for row, _ in kept], [value for _, value in kept])

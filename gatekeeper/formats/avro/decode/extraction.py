@@ -1,4 +1,4 @@
-"""One field of many decoded records, as a column."""
+"""Makes the column of one field from records that fastavro has read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,14 +8,14 @@ import polars as pl
 from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType, places_of
 from gatekeeper.findings.finding import Extent, Finding
 from gatekeeper.findings.record_kinds import ReadingKind
-from gatekeeper.formats.avro.schema import Schema, Union
-from gatekeeper.formats.avro.shape import mismatch, step_into
+from gatekeeper.formats.avro.fit import mismatch
+from gatekeeper.formats.avro.schema import Schema, Union, step_into
 from gatekeeper.formats.avro.values import stands_for, to_series
 from gatekeeper.formats.avro.wire import RawValues, parts
 
 
 @dataclass(frozen=True)
-class _Found:
+class _Extracted:
     """The values at the end of a path, in the order in which they were written."""
 
     rows: Sequence[int]
@@ -28,7 +28,7 @@ def extract(
 ) -> tuple[list[pl.Series], Sequence[tuple[int, Finding]]]:
     """The field's column and its `applies` column, and the records whose own value cannot supply it."""
     count = len(records)
-    found = _Walk(spec, expectation).find(schema, RawValues(range(count), records), 0)
+    found = _FieldExtractor(spec, expectation).find(schema, RawValues(range(count), records), 0)
     return by_row(found.rows, found.values, count, spec), found.faults
 
 
@@ -43,34 +43,34 @@ def by_row(rows: Sequence[int] | pl.Series, values: pl.Series, count: int, spec:
     return [values.gather(places).alias(spec.name), places.is_not_null().alias(spec.applies)]
 
 
-class _Walk:
+class _FieldExtractor:
     def __init__(self, spec: ColumnSpec, expectation: Expectation) -> None:
         self._spec = spec
         self._expectation = expectation
 
-    def find(self, schema: Schema, cells: RawValues, depth: int) -> _Found:
+    def find(self, schema: Schema, raws: RawValues, depth: int) -> _Extracted:
         spec = self._spec
         at_end = depth == len(spec.path)
         if isinstance(schema, Union):
             filled = [schema.branches[index] for index in schema.non_null]
             if at_end and len(filled) == 1 and stands_for(filled[0], spec):
-                return self._leaf(filled[0], cells)
-            return self._merge(schema, cells, depth)
+                return self._leaf(filled[0], raws)
+            return self._merge(schema, raws, depth)
         if at_end and schema.kind == "null":
-            return _Found(cells.rows, pl.Series(cells.values, dtype=spec.value_dtype))
+            return _Extracted(raws.rows, pl.Series(raws.values, dtype=spec.value_dtype))
         if at_end and stands_for(schema, spec):
-            return self._leaf(schema, cells)
+            return self._leaf(schema, raws)
         if not at_end and step_into(schema, spec.path[depth]):
-            _, inner, below = next(parts(schema, cells, [spec.path[depth]]))
+            _, inner, below = next(parts(schema, raws, [spec.path[depth]]))
             return self.find(inner, below, depth + 1)
-        fault = mismatch(schema, spec, depth, self._expectation, Extent.VALUE)
-        return _Found([], pl.Series(dtype=spec.value_dtype), [(row, fault) for row in cells.rows] if fault else [])
+        fault = mismatch(schema, spec, self._expectation, depth, Extent.VALUE)
+        return _Extracted([], pl.Series(dtype=spec.value_dtype), [(row, fault) for row in raws.rows] if fault else [])
 
-    def _leaf(self, schema: Schema, cells: RawValues) -> _Found:
+    def _leaf(self, schema: Schema, raws: RawValues) -> _Extracted:
         spec = self._spec
-        series = to_series(schema, spec, cells.values)
-        if not series.null_count() or series.null_count() == cells.values.count(None):
-            return _Found(cells.rows, series)
+        series = to_series(schema, spec, raws.values)
+        if not series.null_count() or series.null_count() == raws.values.count(None):
+            return _Extracted(raws.rows, series)
         fault = (
             ReadingKind.TOO_MANY_DIGITS.finding(
                 spec.name, extent=Extent.VALUE, digits=38 - spec.scale, scale=spec.scale
@@ -78,18 +78,20 @@ class _Walk:
             if spec.type is FieldType.DECIMAL
             else ReadingKind.NOT_UTF8.finding(spec.name, extent=Extent.VALUE)
         )
-        kept = series.is_not_null() | pl.Series([value is None for value in cells.values])
-        rows = pl.Series(cells.rows, dtype=pl.Int64)
-        return _Found(rows.filter(kept).to_list(), series.filter(kept), [(row, fault) for row in rows.filter(~kept)])
+        kept = series.is_not_null() | pl.Series([value is None for value in raws.values])
+        rows = pl.Series(raws.rows, dtype=pl.Int64)
+        return _Extracted(
+            rows.filter(kept).to_list(), series.filter(kept), [(row, fault) for row in rows.filter(~kept)]
+        )
 
-    def _merge(self, union: Union, cells: RawValues, depth: int) -> _Found:
+    def _merge(self, union: Union, raws: RawValues, depth: int) -> _Extracted:
         # Branches are walked apart. Numbering the values first lets their order be put back afterwards.
-        numbered = RawValues(range(len(cells.values)), cells.values)
+        numbered = RawValues(range(len(raws.values)), raws.values)
         found = [self.find(branch, inner, depth) for _, branch, inner in parts(union, numbered)]
         positions = [position for part in found for position in part.rows]
         order = sorted(range(len(positions)), key=positions.__getitem__)
         values = pl.concat([pl.Series(dtype=self._spec.value_dtype), *(part.values.alias("") for part in found)])
-        faults = [(cells.rows[position], fault) for part in found for position, fault in part.faults]
-        return _Found(
-            [cells.rows[positions[at]] for at in order], values.gather(pl.Series(order, dtype=pl.UInt32)), faults
+        faults = [(raws.rows[position], fault) for part in found for position, fault in part.faults]
+        return _Extracted(
+            [raws.rows[positions[at]] for at in order], values.gather(pl.Series(order, dtype=pl.UInt32)), faults
         )

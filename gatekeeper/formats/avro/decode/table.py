@@ -1,7 +1,9 @@
-"""A writer's schema and a contract's fields as the table that drives the compiled decoder.
+"""Builds the table that drives the compiled decoder, from a writer's schema and a contract's fields.
+
+The decoder walks a node for each type. A node's taps copy its value into lanes, which become Arrow arrays.
 
 A type has a node of its own wherever a field's path or a reader's obstacle passes through it, and one shared node
-everywhere else. A node at which a value would earn a fault refers the record to Python, which words the fault.
+everywhere else. A node at which a value would be a fault refers the record to Python, which says what is wrong.
 """
 
 from array import array
@@ -14,9 +16,9 @@ import polars as pl
 
 from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType, outline
 from gatekeeper.findings.finding import Extent
+from gatekeeper.formats.avro.fit import mismatch
 from gatekeeper.formats.avro.resolution import Resolution
-from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union
-from gatekeeper.formats.avro.shape import mismatch, step_into, types_at
+from gatekeeper.formats.avro.schema import Collection, Enum, Record, Scalar, Schema, Union, step_into, types_at
 from gatekeeper.formats.avro.soundness import sound_integers
 from gatekeeper.formats.avro.values import ColumnConversion, from_numbers, stands_for
 from gatekeeper.formats.avro.wire import Step
@@ -31,7 +33,7 @@ Outcome = IntEnum(
 )
 
 _LANE_OF_KIND = {"record": _Lane.TRUE, "boolean": _Lane.BOOLEAN, "float": _Lane.FLOAT, "double": _Lane.DOUBLE}
-ENDLESS = 2**61
+UNLIMITED = 2**61
 
 
 @dataclass(frozen=True)
@@ -53,20 +55,20 @@ class DecodeTable:
     sources: Sequence[ColumnSource]
 
 
-class _Place(NamedTuple):
-    """A type, and all that makes one use of it differ from another."""
+class _TypeUse(NamedTuple):
+    """One use of a type. Equal uses share a node."""
 
     schema: Schema
     sources: tuple[int, ...] = ()
     """The fields whose paths lead here, in `depth` steps."""
     depth: int = 0
-    readings: frozenset[Resolution] = frozenset()
+    resolutions: frozenset[Resolution] = frozenset()
 
 
 def build_table(
     schema: Schema,
     specs: Sequence[ColumnSpec] = (),
-    readings: Sequence[Resolution] = (),
+    resolutions: Sequence[Resolution] = (),
     expectation: Expectation = Expectation(()),  # noqa: B008 - it is frozen
     *,
     guarded: bool,
@@ -78,7 +80,7 @@ def build_table(
     A table has room for one limit on a body's values: on those that take no bytes if `guarded`, and else `most_values`.
     """
     builder = _TableBuilder(schema, specs, expectation)
-    root = _Place(schema, tuple(range(len(specs))), 0, frozenset(readings))
+    root = _TypeUse(schema, tuple(range(len(specs))), 0, frozenset(resolutions))
     nodes = builder.nodes_from(root, branch)
     counts = [len(nodes), len(builder.lanes), len(builder.links)]
     limits = [MAX_RECORD_DEPTH, *((MAX_FREE_VALUES, VALUES_PER_BYTE) if guarded else (most_values, 0))]
@@ -92,18 +94,18 @@ class _TableBuilder:
         self.links: list[int] = []
         self.sources = [self._source(schema, spec) for spec in specs]
         self._expectation = expectation
-        self._numbers: dict[_Place, int] = {}
-        self._places: list[_Place] = []
+        self._numbers: dict[_TypeUse, int] = {}
+        self._uses: list[_TypeUse] = []
         self._first_number = 0
 
-    def nodes_from(self, root: _Place, branch: int | None) -> list[Sequence[int]]:
+    def nodes_from(self, root: _TypeUse, branch: int | None) -> list[Sequence[int]]:
         nodes: list[Sequence[int]] = []
         if branch is not None:
             self._first_number = 1
             nodes.append([_Node.UNION, 0, branch, 0, *self._linked([1]), 0, 0])
         self._number(root)
         # Each node adds its unseen children to the list, so no schema is too deep or too cyclic for this loop.
-        nodes.extend(self._node(place) for place in self._places)
+        nodes.extend(self._node(use) for use in self._uses)
         return nodes
 
     def _source(self, schema: Schema, spec: ColumnSpec) -> ColumnSource:
@@ -117,35 +119,35 @@ class _TableBuilder:
                 values[leaf] = lane(_Lane.DECIMAL, spec.scale, spec.scale - leaf.scale)
             else:
                 values[leaf] = lane(_lane_kind(leaf, spec))
-        presence = None if _is_certain(schema, spec.path) else lane(_Lane.ROW if spec.repeated else _Lane.TRUE)
+        presence = None if _is_always_present(schema, spec.path) else lane(_Lane.ROW if spec.repeated else _Lane.TRUE)
         conversions = {lane: convert for leaf, lane in values.items() if (convert := _conversion(leaf, spec))}
         return ColumnSource(spec, presence, values, conversions)
 
-    def _number(self, place: _Place) -> int:
-        if place not in self._numbers:
-            self._numbers[place] = self._first_number + len(self._places)
-            self._places.append(place)
-        return self._numbers[place]
+    def _number(self, use: _TypeUse) -> int:
+        if use not in self._numbers:
+            self._numbers[use] = self._first_number + len(self._uses)
+            self._uses.append(use)
+        return self._numbers[use]
 
     def _linked(self, links: Sequence[int]) -> tuple[int, int]:
         self.links += links
         return len(self.links) - len(links), len(links)
 
-    def _node(self, place: _Place) -> Sequence[int]:
-        schema = place.schema
+    def _node(self, use: _TypeUse) -> Sequence[int]:
+        schema = use.schema
         flags, low, high = _own_checks(schema)
-        if any(reading.never for reading in place.readings):
+        if any(resolution.blocker for resolution in use.resolutions):
             flags |= _Flag.REFER_ALWAYS
-        if any(reading.needs_utf8 for reading in place.readings):
+        if any(resolution.needs_utf8 for resolution in use.resolutions):
             flags |= _Flag.REFER_UNLESS_UTF8
         taps: list[int] = []
-        for number in () if isinstance(schema, Union) else place.sources:
-            flags |= self._tap(self.sources[number], schema, place.depth, taps)
+        for number in () if isinstance(schema, Union) else use.sources:
+            flags |= self._tap(self.sources[number], schema, use.depth, taps)
         if isinstance(schema, Enum):
-            unknown = {index for reading in place.readings for index in reading.unknown_symbols}
+            unknown = {index for resolution in use.resolutions for index in resolution.unknown_symbols}
             links = [int(index in unknown) for index in range(len(schema.symbols))]
         else:
-            links = [self._number(below) for below in self._below(place)]
+            links = [self._number(below) for below in self._below(use)]
         return [_Node[schema.kind.upper()], flags, low, high, *self._linked(links), *self._linked(taps)]
 
     def _tap(self, source: ColumnSource, schema: Schema, depth: int, taps: list[int]) -> int:
@@ -155,7 +157,7 @@ class _TableBuilder:
         flags = _Flag.REFER_REPEATED_KEYS if schema.kind == "map" else 0
         if depth < len(spec.path) and step_into(schema, spec.path[depth]):
             return flags
-        if mismatch(schema, spec, depth, self._expectation, Extent.VALUE):
+        if mismatch(schema, spec, self._expectation, depth, Extent.VALUE):
             return _Flag.REFER_ALWAYS
         if depth == len(spec.path):
             taps += [] if source.presence is None else [source.presence]
@@ -164,16 +166,18 @@ class _TableBuilder:
                 return _Flag.REFER_UNLESS_UTF8
         return flags
 
-    def _below(self, place: _Place) -> list[_Place]:
-        schema, depth = place.schema, place.depth
+    def _below(self, use: _TypeUse) -> list[_TypeUse]:
+        schema, depth = use.schema, use.depth
 
-        def readings(step: Step) -> frozenset[Resolution]:
-            return frozenset(reading.parts[step] for reading in place.readings if step in reading.parts)
+        def resolutions(step: Step) -> frozenset[Resolution]:
+            return frozenset(resolution.parts[step] for resolution in use.resolutions if step in resolution.parts)
 
         if isinstance(schema, Union):
-            return [_Place(part, place.sources, depth, readings(index)) for index, part in enumerate(schema.branches)]
+            return [
+                _TypeUse(part, use.sources, depth, resolutions(index)) for index, part in enumerate(schema.branches)
+            ]
         going_on: dict[str, list[int]] = {}
-        for number in place.sources:
+        for number in use.sources:
             for step in self.sources[number].spec.path[depth : depth + 1]:
                 if step_into(schema, step):
                     going_on.setdefault(step, []).append(number)
@@ -181,15 +185,15 @@ class _TableBuilder:
         if isinstance(schema, Collection):
             parts = {EACH: schema.items}
         return [
-            _Place(part, tuple(going_on.get(step, ())), depth + 1 if step in going_on else 0, readings(step))
+            _TypeUse(part, tuple(going_on.get(step, ())), depth + 1 if step in going_on else 0, resolutions(step))
             for step, part in parts.items()
         ]
 
 
-def _is_certain(schema: Schema, path: Sequence[str]) -> bool:
+def _is_always_present(schema: Schema, path: Sequence[str]) -> bool:
     """Whether the path leads through records alone, so that every record reaches its end exactly once."""
     return not path or (
-        path[0] != EACH and (inner := step_into(schema, path[0])) is not None and _is_certain(inner, path[1:])
+        path[0] != EACH and (inner := step_into(schema, path[0])) is not None and _is_always_present(inner, path[1:])
     )
 
 
@@ -224,7 +228,7 @@ def _own_checks(schema: Schema) -> tuple[int, int, int]:
         return 0, 0, 0
     if schema.kind in ("int", "long"):
         return 0, *sound_integers(schema)
-    size = min(schema.size, ENDLESS)
+    size = min(schema.size, UNLIMITED)
     if schema.logical == "decimal":
         return _Flag.CHECK_DECIMAL, schema.precision, size
     return _Flag.CHECK_UUID if (schema.kind, schema.logical) == ("string", "uuid") else 0, 0, size

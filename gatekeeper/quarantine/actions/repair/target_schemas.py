@@ -55,7 +55,7 @@ class RepairRegistry(Registry):
             else:
                 yield from self._choice(stored)
         source = self._context + self.subjects.source
-        for number in reversed(answer_to(self.api.numbers(source))):
+        for number in reversed(answer_to(self.api.version_numbers(source))):
             yield from self._choice(answer_to(self.api.version(source, number)))
 
     def id_of_reader(self, schema: ParsedSchema, label: str) -> int:

@@ -1,4 +1,4 @@
-"""What an Avro schema has at a path, and what it alone says about whether its records can meet a contract."""
+"""Finds what a writer's Avro schema alone says about whether its records can meet a contract."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -9,7 +9,6 @@ from gatekeeper.columns.columns import (
     Expectation,
     FieldPath,
     FieldType,
-    entry_named,
     path_text,
 )
 from gatekeeper.columns.layout import layout_faults, with_parents
@@ -19,58 +18,20 @@ from gatekeeper.findings.guesses import GuessKind, Renamed
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.avro.resolution import Obstacle, obstacles, resolve
 from gatekeeper.formats.avro.schema import (
-    AvroField,
-    Collection,
     Record,
     Scalar,
     Schema,
-    Sealed,
     Union,
     describe,
+    fields_at,
+    is_encrypted,
     root_of,
+    step_into,
+    types_at,
 )
 from gatekeeper.formats.avro.values import stands_for
 from gatekeeper.formats.avro.wire import RawValues
 from gatekeeper.wording import nearest, unguessed
-
-
-def step_into(schema: Schema, step: str) -> Schema | None:
-    if step == EACH:
-        return schema.items if isinstance(schema, Collection) else None
-    return schema.fields[step].schema if isinstance(schema, Record) and step in schema.fields else None
-
-
-def types_at(schema: Schema, path: Sequence[str]) -> list[Schema]:
-    """Every type other than null that the path can lead to."""
-    if isinstance(schema, Union):
-        return [found for branch in schema.branches for found in types_at(branch, path)]
-    if not path:
-        return [] if schema.kind == "null" else [schema]
-    inner = step_into(schema, path[0])
-    return types_at(inner, path[1:]) if inner else []
-
-
-def fields_at(schema: Schema, path: Sequence[str]) -> list[AvroField]:
-    """The fields of the records that the path leads to."""
-    return [field for found in types_at(schema, path) if isinstance(found, Record) for field in found.fields.values()]
-
-
-def fields_named(schema: Schema, path: Sequence[str]) -> list[AvroField]:
-    """The fields that the path ends in."""
-    holders = types_at(schema, path[:-1])
-    return [found.fields[path[-1]] for found in holders if isinstance(found, Record) and path[-1] in found.fields]
-
-
-def entry_for(schema: Schema, entries: Sequence[str]) -> str | None:
-    """The entry of a contract's `records` that names this record, in full or else without its namespace."""
-    return entry_named(schema.name, entries) if isinstance(schema, Record) else None
-
-
-def may_be_null(schema: Schema, path: FieldPath) -> bool:
-    """Whether the value at the end of the path can itself be null."""
-    ends = [step_into(holder, path[-1]) for holder in types_at(schema, path[:-1])] if path else [schema]
-    branches = [branch for end in ends if end for branch in (end.branches if isinstance(end, Union) else (end,))]
-    return any(branch.kind == "null" for branch in branches)
 
 
 class Fit:
@@ -82,22 +43,22 @@ class Fit:
         wanted = expectation.columns_of(self.record)
         self._names = {spec.path: spec.name for spec in reversed(wanted)}
         self._sensitive = {spec.path for spec in wanted if spec.sensitive}
-        unmet = {spec: mismatch(schema, spec, 0, expectation, Extent.SCHEMA) for spec in wanted}
+        unmet = {spec: mismatch(schema, spec, expectation) for spec in wanted}
         self.encrypted = {spec.name: None for spec in wanted if not unmet[spec] and is_encrypted(schema, spec.path)}
         self.specs = [spec for spec in wanted if not unmet[spec] and spec.name not in self.encrypted]
         """The fields that get a column. Ciphertext gets none, so that no rule, default or statistic touches it."""
         resolved = [
             (one.label, found) for one in expectation.readers if (found := resolve(schema, root_of(one.schema)))
         ]
-        self._partly_read = [(reader, resolution) for reader, resolution in resolved if not resolution.never]
+        self._partly_read = [(reader, resolution) for reader, resolution in resolved if not resolution.blocker]
         self.resolutions = [resolution for _, resolution in self._partly_read]
-        """Of the readers that fail on some values only."""
+        """One for each reader that fails on some values only."""
         self.faults = [
             *filter(None, unmet.values()),
-            *(self._unreadable(reader, found.never, Extent.SCHEMA) for reader, found in resolved if found.never),
+            *(self._unreadable(reader, found.blocker, Extent.SCHEMA) for reader, found in resolved if found.blocker),
             *layout_faults(written_paths(schema, wanted), wanted, expectation),
         ]
-        """Those that every record of this kind has."""
+        """The faults that every record of this kind has."""
         if self.record is None and not expectation.forward_other_records:
             records, more = first_few(expectation.records)
             self.faults.append(
@@ -122,21 +83,23 @@ class Fit:
         )
 
 
-def mismatch(schema: Schema, spec: ColumnSpec, depth: int, expectation: Expectation, extent: Extent) -> Finding | None:
+def mismatch(
+    schema: Schema, spec: ColumnSpec, expectation: Expectation, depth: int = 0, extent: Extent = Extent.SCHEMA
+) -> Finding | None:
     """Why no value of `schema`, reached after `depth` steps of the field's path, can supply the field."""
     if isinstance(schema, Union):
-        found = [mismatch(schema.branches[index], spec, depth, expectation, extent) for index in schema.non_null]
+        found = [mismatch(schema.branches[index], spec, expectation, depth, extent) for index in schema.non_null]
         return found[0] if found and all(found) else None
     if depth == len(spec.path):
         return None if schema.kind == "null" or stands_for(schema, spec) else _wrong_type(schema, spec, extent)
     if inner := step_into(schema, spec.path[depth]):
-        return mismatch(inner, spec, depth + 1, expectation, extent)
+        return mismatch(inner, spec, expectation, depth + 1, extent)
     if depth and schema.kind == "null":
         return None
     if isinstance(schema, Record) and spec.path[depth] != EACH:
         if depth < spec.optional_steps:
             return None
-        new_name = _newcomers(schema, spec.path[:depth], expectation).new_name(spec)
+        new_name = _rename_guesser(schema, spec.path[:depth], expectation).new_name(spec)
         guess = GuessKind.RENAMED.guess(Renamed(path_text((*spec.path[:depth], new_name)))) if new_name else None
         return ReadingKind.MISSING_FIELD.finding(spec.name, guess=guess, extent=extent, holder="the writer's schema")
     parent = path_text(spec.path[:depth]) if depth else "the whole value"
@@ -158,60 +121,30 @@ def _wrong_type(schema: Schema, spec: ColumnSpec, extent: Extent) -> Finding:
     )
 
 
-class _Newcomers:
-    """The fields of a writer's record that neither the contract nor a reader has."""
+class _RenameGuesser:
+    """Looks for a missing field's new name among the writer's fields that neither the contract nor a reader has."""
 
     def __init__(self, record: Record, level: FieldPath, expectation: Expectation) -> None:
         self._depth = depth = len(level)
-        self._read = {
+        self._readers_fields = {
             field.name for reader in expectation.readers for field in fields_at(root_of(reader.schema), level)
         }
-        known = self._read.union(spec.path[depth] for spec in expectation.below(level))
-        self._fresh = [field for field in record.fields.values() if field.name not in known]
-        self._by_alias = {alias: field.name for field in reversed(self._fresh) for alias in field.aliases}
+        known = self._readers_fields.union(spec.path[depth] for spec in expectation.below(level))
+        self._new_fields = [field for field in record.fields.values() if field.name not in known]
+        self._by_alias = {alias: field.name for field in reversed(self._new_fields) for alias in field.aliases}
         required = (spec for spec in expectation.below(level) if depth >= spec.optional_steps)
         lacking = [spec.name for spec in required if spec.path[depth] not in record.fields]
-        self._unguessed = unguessed(lacking, len(self._fresh))
+        self._unguessed = unguessed(lacking, len(self._new_fields))
 
     def new_name(self, spec: ColumnSpec) -> str | None:
         old_name, rest = spec.path[self._depth], spec.path[self._depth + 1 :]
         if old_name in self._by_alias or spec.name in self._unguessed:
             return self._by_alias.get(old_name)
-        fitting = [f.name for f in self._fresh if any(stands_for(found, spec) for found in types_at(f.schema, rest))]
-        # The readers show what the schema used to hold, so a single newcomer is suspect whatever its name.
-        return nearest(old_name, fitting) or (fitting[0] if self._read and len(fitting) == 1 else None)
+        fitting = [
+            f.name for f in self._new_fields if any(stands_for(found, spec) for found in types_at(f.schema, rest))
+        ]
+        # The readers show what the schema used to hold, so a single new field is a suspect whatever its name.
+        return nearest(old_name, fitting) or (fitting[0] if self._readers_fields and len(fitting) == 1 else None)
 
 
-_newcomers = lru_cache(64)(_Newcomers)
-
-
-def is_encrypted(schema: Schema, path: Sequence[str]) -> bool:
-    """Whether the path can lead to ciphertext. The array or record that holds some is still as it was sent."""
-    return isinstance(schema, Sealed) or any(
-        isinstance(one, Scalar) and one.encrypted for one in types_at(schema, path)
-    )
-
-
-def encrypted_fields(schema: Schema) -> list[str]:
-    """Each as its record's full name and its own, which is how tags name them. `$` stands for the whole value."""
-    if isinstance(schema, Sealed):
-        return ["$"]
-    names, seen = [], set()
-    records = [one for one in _innermost(schema) if isinstance(one, Record)]
-    for record in records:
-        if record not in seen:
-            seen.add(record)
-            for field in record.fields.values():
-                held = list(_innermost(field.schema))
-                records += [one for one in held if isinstance(one, Record)]
-                if any(isinstance(one, Scalar) and one.encrypted for one in held):
-                    names.append(f"{record.name}.{field.name}")
-    return names
-
-
-def _innermost(schema: Schema) -> Iterator[Schema]:
-    if isinstance(schema, Union | Collection):
-        for part in schema.branches if isinstance(schema, Union) else (schema.items,):
-            yield from _innermost(part)
-    else:
-        yield schema
+_rename_guesser = lru_cache(64)(_RenameGuesser)
