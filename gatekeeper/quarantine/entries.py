@@ -1,6 +1,7 @@
 """The records of a quarantine topic with what their headers say, and the filters that choose among them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -90,13 +91,6 @@ class Entry(NamedTuple):
         return stored.HeaderFindings(released_details.findings_in(self.detail, first, contract))
 
     @property
-    def guesses_key(self) -> bytes:
-        """Equal for records with the same guesses, and empty for those with none. It takes no decoding."""
-        if data := self.headers.get(gate_headers.FINDING):
-            return stored.from_first_guess(data)
-        return released_details.from_first_guess(self.headers.get(gate_headers.DETAIL) or b"")
-
-    @property
     def incident_start(self) -> int | None:
         """Where the window rule's incident that holds it opened, in its source partition. It takes no decoding."""
         if data := gate_headers.own_finding_header(headers_of(self.message) or []):
@@ -157,6 +151,21 @@ def _decode_header(data: bytes) -> stored.HeaderFindings | None:
     """Cached, since the records that one window holds often have the same header."""
     found = stored.decode_header(data)
     return found and replace(found, findings=[*map(released_details.with_guess_as_data, found.findings)])
+
+
+def by_guesses(entries: Iterable[Entry]) -> Iterable[list[Entry]]:
+    """Groups of records that have the same guesses, so that only one of each need be decoded."""
+    groups: defaultdict[bytes, list[Entry]] = defaultdict(list)
+    key, group = b"", []
+    for entry in entries:
+        finding = entry.headers.get(gate_headers.FINDING)
+        data = finding or entry.headers.get(gate_headers.DETAIL) or b""
+        # Neighbours mostly end alike, and comparing that is far quicker than searching for the guess.
+        if not (key and data.endswith(key)):
+            key = stored.from_first_guess(data) if finding else released_details.from_first_guess(data)
+            group = groups[key]
+        group.append(entry)
+    return groups.values()
 
 
 def hide_sensitive(finding: Finding, contract: Contract) -> Finding:

@@ -1,5 +1,8 @@
 """Records that release 711bdd5 quarantined give the same findings as today's, read from their sentences."""
 
+import json
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,7 +12,13 @@ from gatekeeper.findings.guesses import Renamed, Rescaled
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.quarantine.entries import hide_sensitive
+from gatekeeper.quarantine.inspect.summary import summary_of
+from gatekeeper.quarantine.inspect.summary_output import summary_json
+from gatekeeper.quarantine.inspect.tally import QuarantineTally
+from gatekeeper.state.episodes import GroupState
+from gatekeeper.state.ledger import Ledger
 from tests.released import archive
+from tests.support.compacted import Compacted
 from tests.support.judging import write_contract
 from tests.support.scenes import entry, entry_with_headers
 
@@ -21,7 +30,7 @@ def meters():
 
 @pytest.fixture(scope="module")
 def golden():
-    return [entry_with_headers(record.headers) for record in archive.records_of(archive.QUARANTINE)]
+    return [entry_with_headers(record.headers, record.value) for record in archive.records_of(archive.QUARANTINE)]
 
 
 def first_with(golden, meters, words):
@@ -134,3 +143,25 @@ def test_the_values_of_a_field_that_was_marked_sensitive_since_are_hidden(golden
         "signal is stuck at a sensitive value in all 50 values, expected to vary (since offset 200);"
         " likely cause: signal looks stuck at a sensitive value"
     )
+
+
+class ReleasedState(Compacted):
+    def partition_count(self, topic):
+        return archive.PARTITIONS
+
+
+def test_the_golden_quarantine_gets_the_summary_and_the_advice_that_the_release_gave(golden, meters):
+    state_topic, released = ReleasedState(archive.live_state()), archive.read("afterwards")["summary"][1]
+    counts = QuarantineTally(meters, Ledger.load(state_topic, meters.topics))
+    counts.add(golden)
+
+    today = summary_json(summary_of(counts, archive.GROUP, GroupState.load(state_topic, meters.topics, archive.GROUP)))
+
+    def comparable(problems):
+        """Without what was added since, and without the contract's folder."""
+        kept = ({key: each[key] for key in each if key != "episodes"} for each in problems)
+        return sorted(re.sub(r"[^ ]*/meters.yaml", "meters.yaml", json.dumps(each, sort_keys=True)) for each in kept)
+
+    assert len(released["incidents"]) > 5
+    for part in ("incidents", "others", "halts"):
+        assert comparable(today[part]) == comparable(released[part])

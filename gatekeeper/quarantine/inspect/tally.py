@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from heapq import nlargest
 from typing import NamedTuple, Self, TypeVar
 from zlib import crc32
 
@@ -13,7 +14,7 @@ from gatekeeper.findings.guesses import Guess
 from gatekeeper.findings.reasons import WINDOW_REASONS, Reason
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER, SchemaId
 from gatekeeper.kafka import headers as gate_headers
-from gatekeeper.quarantine.entries import Entry, hide_sensitive
+from gatekeeper.quarantine.entries import Entry, by_guesses, hide_sensitive
 from gatekeeper.state.ledger import Ledger, Outcome
 
 RECURRENCE_GAP_MS = 2 * 86_400_000
@@ -191,7 +192,8 @@ class QuarantineTally:
         spans = [OffsetSpan(each[0].partition, each[0].offset, each[-1].offset + 1, len(each)) for each in pieces]
         causes: Counter[LikelyCause] = Counter()
         holding: Counter[str] = Counter()
-        for findings, count in self._by_guesses(entries):
+        for alike in nlargest(MAX_LISTED, by_guesses(entries), key=len):
+            findings, count = self._findings(alike[-1]), len(alike)
             causes.update(dict.fromkeys(LikelyCause.in_findings(findings), count))
             holding.update({each.incident: count for each in findings if each.incident})
         return ProblemTally(
@@ -208,12 +210,6 @@ class QuarantineTally:
             Timeline.of(times_ms, broken.reason in WINDOW_REASONS),
             _sampled(spans),
         )
-
-    def _by_guesses(self, entries: list[Entry]) -> Iterator[tuple[list[Finding], int]]:
-        """Decoding findings is slow, so one record stands for all that have the same guesses, with their number."""
-        keys = [entry.guesses_key for entry in entries]
-        examples = dict(zip(keys, entries, strict=True))
-        return ((self._findings(examples[key]), count) for key, count in Counter(keys).most_common(MAX_LISTED))
 
     def _findings(self, entry: Entry) -> list[Finding]:
         return [hide_sensitive(each, self.contract) for each in entry.findings(self.contract).findings]
