@@ -1,21 +1,33 @@
-"""The changes of unit that producers are known to make."""
+"""The changes of unit that producers are known to make, and which of them best explains some values."""
 
+import math
 import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+
+from gatekeeper.contract.model import Field
+from gatekeeper.contract.profile import Levels
 
 _CELSIUS = ("celsius", "c", "°c", "degc", "centigrade")
 _FAHRENHEIT = ("fahrenheit", "f", "°f", "degf")
 _KELVIN = ("kelvin", "k")
 TEMPERATURE_WORDS = frozenset(("temp", "temperature", "dew", "dewp", "dewpoint", "tmp", "tmin", "tmax", "tavg"))
+LEFT_OF_GAP = 0.4
+"""A guess is offered if undoing it leaves at most this much of the distance to the usual values."""
+RATIO_WEIGHTS = (0.1, 0.4, 0.5)
+"""The weights of p10, p50 and p90. The low end counts least, since rounding spoils it first."""
 
 
 @dataclass(frozen=True, eq=False)
 class Conversion:
+    """A faulty value is the true one times `factor`, plus `offset`."""
+
     factor: float
     offset: float = 0
     becomes: dict[str, str] | None = None
     """For each unit that it converts, the name of the result."""
     any_unit: bool = False
+    """It can befall a field of any unit, as a power of ten can."""
     common: bool = False
     """Worth guessing even where the field's unit is unknown."""
     spellings: tuple[float, ...] = ()
@@ -96,3 +108,97 @@ KNOWN_UNITS = frozenset(unit for conversion in CONVERSIONS for unit in conversio
 def words_of(name: str) -> list[str]:
     """The words of a field's name, however it is cased."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
+
+
+def best_conversion(
+    field: Field, candidates: Iterable[Levels], usual: Levels, by_ratio: bool
+) -> tuple[float, Conversion] | None:
+    """The conversion that, undone, brings any of the levels nearest to the usual ones, with its score: low is good.
+
+    The first levels are those of the whole window, and the others those of parts of it.
+    """
+    found = []
+    for number, levels in enumerate(candidates):
+        before = gap(levels, usual, by_ratio)
+        for conversion, penalty in _plausible(field):
+            low, middle, high = sorted(map(conversion.undo, levels))
+            after = gap((low, middle, high), usual, by_ratio)
+            if after < LEFT_OF_GAP * before:
+                # A part of the window is weaker evidence than the whole, and levels that hardly moved are weaker still.
+                found.append((after + penalty + 0.1 * bool(number) + after / before, conversion))
+    return min(found, key=lambda one: one[0], default=None)
+
+
+def nearest_conversion(
+    field: Field, among: Collection[Conversion], now: Levels, usual: Levels, by_ratio: bool
+) -> Conversion | None:
+    """The best fit among conversions that other evidence points to. A power of ten must also narrow the gap."""
+    found = []
+    for conversion, penalty in _plausible(field):
+        if conversion in among:
+            low, middle, high = sorted(map(conversion.undo, now))
+            found.append((gap((low, middle, high), usual, by_ratio), penalty, conversion))
+    after, _, best = min(found, key=lambda one: one[0] + one[1], default=(math.inf, 0, None))
+    return best if best and (after < gap(now, usual, by_ratio) or best.factor % 10) else None
+
+
+def exact_conversion(field: Field, before: float, now: float) -> Conversion | None:
+    """The conversion that turns one known value into another."""
+    fitting = [one for one in _plausible(field) if math.isclose(one[0].undo(now), before, rel_tol=1e-3)]
+    return min(fitting, key=lambda one: one[1])[0] if fitting else None
+
+
+def gap(now: Levels, usual: Levels, by_ratio: bool) -> float:
+    """How unlike two sets of levels are, in place and in spread."""
+    if by_ratio and usual[0] > 0:
+        weighted = zip(RATIO_WEIGHTS, now, usual, strict=True)
+        return sum(weight * (abs(math.log(a) - math.log(b)) if a > 0 else 10) for weight, a, b in weighted)
+    spread, usual_spread = now[2] - now[0], usual[2] - usual[0]
+    moved = sum(abs(a - b) for a, b in zip(now, usual, strict=True)) / 3
+    shape = abs(math.log(spread) - math.log(usual_spread)) / 2 if spread and usual_spread else 0
+    return math.log1p(moved / (usual_spread + abs(usual[1]) / 20 or 1)) + shape
+
+
+def range_conversion(field: Field, ordered: Sequence[float]) -> Conversion | None:
+    """With no profile: the conversion that, undone, puts failing values back between the field's bounds."""
+    low = -math.inf if field.min is None else float(field.min)
+    high = math.inf if field.max is None else float(field.max)
+    if len(ordered) < 3 or ordered[0] == ordered[-1]:
+        return None
+    ends = ordered[len(ordered) // 50], ordered[-1 - len(ordered) // 50]
+    found = []
+    for conversion, penalty in _plausible(field):
+        least, most = sorted(map(conversion.undo, ends))
+        slack = 1e-9 * max(abs(least), abs(most))
+        if low - slack <= least and most <= high + slack:
+            # Dividing by enough brings anything into range, so a guess must leave the values a fair part of it.
+            used = (most - least) / (high - low) if math.inf > high - low > 0 else None
+            if used is not None or penalty < 0 or (conversion is SIGN_FLIP and low == 0):
+                found.append((5 * penalty + abs(math.log(max(used or 0.4, 1e-9) / 0.4)), conversion))
+    score, best = min(found, key=lambda one: one[0], default=(math.inf, None))
+    return best if score < 3 else None
+
+
+def unit_of(field: Field) -> str:
+    """The stated unit, or one that ends the field's name, as in distance_km."""
+    if field.unit:
+        return field.unit.strip().lower().removeprefix("degrees ")
+    words = words_of(field.name)
+    return words[-1] if len(words) > 1 and words[-1] in KNOWN_UNITS - {"in", "min", "s", "b", "d", "share"} else ""
+
+
+def _plausible(field: Field) -> Iterator[tuple[Conversion, float]]:
+    """The conversions that could befall the field, each with a penalty for its fit: common mistakes have less."""
+    unit = unit_of(field)
+    is_temperature = not TEMPERATURE_WORDS.isdisjoint(words_of(field.name))
+    for conversion in CONVERSIONS:
+        if unit in (conversion.becomes or ()):
+            yield conversion, -0.3
+        elif conversion.any_unit:
+            yield conversion, 0 if abs(conversion.factor) in (1, 100, 0.01) else 0.1
+        elif field.unit and unit in KNOWN_UNITS:
+            continue
+        elif conversion.offset:
+            yield conversion, -0.2 if is_temperature else 0.5
+        else:
+            yield conversion, 0.15 if conversion.common else 0.7

@@ -23,13 +23,13 @@ from gatekeeper.judge.windows.layout import (
     JudgedWindow,
     Lookback,
     PartitionRows,
-    detached,
+    batch_values,
+    copied,
     in_whole_windows,
-    laid_out,
-    parts_of,
+    lay_out,
     spans,
 )
-from gatekeeper.judge.windows.rules import StatedRule, WindowRule, window_rules
+from gatekeeper.judge.windows.rules import WindowRule, window_rules
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,6 @@ class Judge:
         self.record_rules = RecordRules(contract)
         self.window_rules = list(window_rules(contract))
         self.drift = DriftChecks(contract)
-        self._rules = PreparedRules(contract, self.record_rules, self.window_rules, self.drift)
         self._acceptor = Acceptor(self.window_rules, self.drift, contract.window.size)
 
     def first_state(self, partition: int = 0) -> State:
@@ -90,7 +89,7 @@ class Judge:
             examined = self.record_rules.examine(columns)
             self.record_rules.check_own_rules(examined)
             keys = self.record_rules.unique_keys.columns(examined.forwarded)
-            rows = parts_of(self.contract, examined, keys, [(each.count, each.state) for each in partitions])
+            rows = lay_out(self.contract, examined, keys, [(each.count, each.state) for each in partitions])
         return [self._judge_partition(each, own, now_ms, breaker) for each, own in zip(partitions, rows, strict=True)]
 
     def judge(self, columns: Columns, state: State, resumed_offset: int | None = None) -> tuple[Verdicts, State]:
@@ -98,13 +97,14 @@ class Judge:
         return self.judge_batch(columns, [PartitionInput(len(columns), state, 0, resumed_offset)], now_ms=0)[0]
 
     def _judge_partition(
-        self, given: PartitionInput, part: PartitionRows | None, now_ms: int, breaker: int | None
+        self, given: PartitionInput, share: PartitionRows | None, now_ms: int, breaker: int | None
     ) -> tuple[Verdicts, State]:
+        """Apply what operators have accepted, and then judge the records for which that holds."""
         state, count = given.state, given.count
         if given.accepts:
             state = self._acceptor.apply_commands(state, given.accepts, given.next_offset)
-        if part and count and any(one.until_ms is not None and one.baseline for one in state.accepted.values()):
-            timestamps_ms = part.examined.frame.get_column(TIMESTAMP_MS).slice(part.rows.start, count)
+        if share and count and any(one.until_ms is not None and one.baseline for one in state.accepted.values()):
+            timestamps_ms = share.examined.frame.get_column(TIMESTAMP_MS).slice(share.rows.start, count)
             state, count = self._acceptor.apply_time(state, timestamps_ms.fill_null(-1).to_list(), now_ms)
         left_open = {incident.id for incident in state.incidents}
         accepted = [
@@ -113,25 +113,26 @@ class Judge:
             if incident.id not in left_open
         ]
         verdicts = Verdicts(0)
-        if part and count:
-            verdicts, state = self._judge_rows(replace(part.first(count), state=state), given.resumed_offset, breaker)
+        if share and count:
+            verdicts, state = self._judge_rows(replace(share.first(count), state=state), given.resumed_offset, breaker)
         return replace(verdicts, changes=[*accepted, *verdicts.changes]) if accepted else verdicts, state
 
     def _judge_rows(
-        self, part: PartitionRows, resumed_offset: int | None, breaker: int | None
+        self, share: PartitionRows, resumed_offset: int | None, breaker: int | None
     ) -> tuple[Verdicts, State]:
+        """Judge the records, unless or until the breaker trips."""
         if not breaker:
-            return PartitionJudge(self._rules, part, resumed_offset).judge()
-        before, streak = part.state, part.state.streak
+            return PartitionJudge(self, share, resumed_offset).judge()
+        before, streak = share.state, share.state.streak
         if streak and streak >= breaker:
-            offset = part.examined.frame.get_column(OFFSET)[part.rows.start]
+            offset = share.examined.frame.get_column(OFFSET)[share.rows.start]
             if offset != resumed_offset:
                 return Verdicts(0, halt=breaker_halt(offset, streak, breaker)), before
             streak = None
-        verdicts, state = PartitionJudge(self._rules, part, resumed_offset).judge()
+        verdicts, state = PartitionJudge(self, share, resumed_offset).judge()
         count, streak = until_tripped(verdicts, streak, breaker, before.seen, self.contract.window.size)
         if count < verdicts.count:
-            verdicts, state = PartitionJudge(self._rules, part.first(count), resumed_offset).judge()
+            verdicts, state = PartitionJudge(self, share.first(count), resumed_offset).judge()
         return verdicts, replace(state, streak=streak)
 
     def with_tail(self, state: State, columns: Columns, duplicate_offsets: Collection[int]) -> State:
@@ -141,51 +142,48 @@ class Judge:
         return replace(state, tail=frame.with_columns(clock_ms(self.contract), duplicate.alias(DUPLICATE)))
 
 
-@dataclass(frozen=True)
-class PreparedRules:
-    contract: Contract
-    of_records: RecordRules
-    of_windows: Sequence[StatedRule]
-    drift: DriftChecks
-
-
 class PartitionJudge:
-    """Rows are numbered from the first new one; the tail lies before row 0."""
+    """Takes one partition's new records through their windows, in order. It is used once.
 
-    def __init__(self, rules: PreparedRules, part: PartitionRows, resumed_offset: int | None) -> None:
-        self._contract = contract = rules.contract
-        self._part = part
-        self._state = state = part.state
+    Rows are numbered from the first new record. A span is the new rows of one window.
+    """
+
+    def __init__(self, judge: Judge, share: PartitionRows, resumed_offset: int | None) -> None:
+        self._contract = contract = judge.contract
+        self._share = share
+        self._state = state = share.state
         self._size = contract.window.size
         self._resumed_offset = resumed_offset
-        self._spans = spans(state.seen, len(part.rows), self._size)
-        self._findings = part.examined.findings.within(part.rows)
+        self._spans = spans(state.seen, len(share.rows), self._size)
+        self._findings = share.examined.findings.within(share.rows)
         if contract.team_schema:
-            forwarded = part.examined.forwarded.slice(part.rows.start, len(part.rows))
-            rules.of_records.check_team_schema(forwarded, self._spans, self._findings)
+            forwarded = share.examined.forwarded.slice(share.rows.start, len(share.rows))
+            judge.record_rules.check_team_schema(forwarded, self._spans, self._findings)
         self._stopped = self._findings.stopped_rows()
         self._halting = sorted({row for one in self._findings if one.shared.action is Action.HALT for row in one.rows})
-        unique, keys = rules.of_records.unique_keys, part.keys.slice(part.rows.start, len(part.rows))
+        unique, keys = judge.record_rules.unique_keys, share.keys.slice(share.rows.start, len(share.rows))
         self._uniqueness = Uniqueness(unique, keys, state.claims, state.seen, state.clock_floor_ms)
-        self._first = 0 if state.tail is None else state.tail.height
-        self._values, self._origin = part.values, part.origin
-        self._rows = self._values.frame.slice(self._origin, self._first + len(part.rows))
+        self._tail_rows = 0 if state.tail is None else state.tail.height
+        self._values, self._origin = share.values, share.origin
+        self._rows = self._values.frame.slice(self._origin, self._tail_rows + len(share.rows))
         self._lookback = Lookback(self._rows)
-        self._offsets = self._rows.get_column(OFFSET).slice(self._first)
+        self._offsets = self._rows.get_column(OFFSET).slice(self._tail_rows)
         # Duplicates are in no statistic, but whether a record is one depends on the verdicts of earlier windows.
-        # So the columns are laid out on a guess that none is held, and a window at a time once that fails.
-        self._guess = list(self._duplicates(range(len(part.rows))))
-        if self._guess:
-            self._mark_duplicates(self._guess, set(self._guess))
-            self._values, self._origin = laid_out(self._rows, contract), 0
-        self._guess_holds = True
-        self._watch = PartitionDrift(rules.drift, state.baselines.drift) if rules.drift.checks else None
+        # So the columns are prepared once, as if no window were held, and for each window anew once one is.
+        self._expected_duplicates = list(self._duplicates(range(len(share.rows))))
+        if self._expected_duplicates:
+            self._mark_duplicates(self._expected_duplicates, set(self._expected_duplicates))
+            self._values, self._origin = batch_values(self._rows, contract), 0
+        self._as_expected = True
+        self._drift = PartitionDrift(judge.drift, state.baselines.drift) if judge.drift.checks else None
         excused = state.baselines.excused
-        pending = {incident.cause.field for incident in state.incidents}
+        troubled = {incident.cause.field for incident in state.incidents}
         active: list[WindowRule] = [
-            rule for rule in rules.of_windows if excused or rule.field.name in pending or not rule.is_idle(self._rows)
+            rule
+            for rule in judge.window_rules
+            if excused or rule.field.name in troubled or not rule.is_idle(self._rows)
         ]
-        active += self._watch.rules() if self._watch else ()
+        active += self._drift.rules() if self._drift else ()
         self._incidents = IncidentTracker(contract.name, active, state.incidents, excused, self._offsets[0])
 
     def judge(self) -> tuple[Verdicts, State]:
@@ -195,25 +193,25 @@ class PartitionJudge:
             if halt:
                 break
         findings = self._findings.within(range(count)) if halt else self._findings
-        end = self._first + count
+        end = self._tail_rows + count
         state = replace(
             self._state,
             seen=self._state.seen + count,
             incidents=self._incidents.open,
             claims=self._uniqueness.claims,
             clock_floor_ms=self._uniqueness.floor_ms,
-            baselines=Baselines(self._watch.kept if self._watch else None, self._incidents.excused),
-            tail=detached(self._rows[self._lookback.start(max(0, end - self._size + 1), end) : end]),
+            baselines=Baselines(self._drift.kept if self._drift else None, self._incidents.excused),
+            tail=copied(self._rows[self._lookback.start(max(0, end - self._size + 1), end) : end]),
         )
-        gauges = self._watch.gauges if self._watch else None
+        gauges = self._drift.gauges if self._drift else None
         return Verdicts(count, findings.ranked(), self._incidents.changes, halt, gauges, self._incidents.applied), state
 
     def _judge_span(self, span: range) -> tuple[int, Halt | None]:
         """Settle the rows of one window that have no verdict yet. Returns where the verdicts now end."""
         duplicates = self._duplicates(span)
-        if self._guess[places_within(self._guess, span)] != list(duplicates):
+        if self._expected_duplicates[places_within(self._expected_duplicates, span)] != list(duplicates):
             self._mark_duplicates(span, duplicates)
-            self._guess_holds = False
+            self._as_expected = False
         halt = None
         for row in sorted({*self._halting[places_within(self._halting, span)], *duplicates}):
             broken = self._findings.of_row(row) if row in self._stopped and self._halting else ()
@@ -228,59 +226,67 @@ class PartitionJudge:
         if not span:
             return span.start, halt
         window = self._window(span)
-        if window and self._offsets[span.start] != self._resumed_offset and (cause := self._incidents.halting(window)):
-            return span.start, Halt(self._offsets[span.start], cause)
+        if (
+            window
+            and self._offsets[span.start] != self._resumed_offset
+            and (found_in_window := self._incidents.halting(window))
+        ):
+            return span.start, Halt(self._offsets[span.start], found_in_window)
         self._settle(span, window)
         return span.stop, halt
 
     def _settle(self, span: range, window: JudgedWindow | None) -> None:
+        """Give the rows their findings from incidents and duplicates, and move the state past them."""
         end_position = self._state.seen + span.stop
         self._note_writers(span)
         if window:
-            if self._watch:
-                # Even if no rule asks, for the gauges.
-                self._watch.of(window)
+            if self._drift:
+                # The gauges need every window measured, even one that no drift rule is asked about.
+                self._drift.of(window)
             self._incidents.close_writers(end_position - self._size, self._offsets[span.stop - 1])
-            for violation, places in self._incidents.hold(window, end_position):
-                rows = [span.start + place for place in places]
-                self._findings.add(violation, rows)
-                self._stopped.update(rows if violation.action.stops else ())
+            for finding, places in self._incidents.hold(window, end_position):
+                rows = (places + span.start).tolist()
+                self._findings.add(finding, rows)
+                self._stopped.update(rows if finding.action.stops else ())
         # Asked again, because a held record claims no key.
         if duplicates := self._uniqueness.settle(span, self._stopped):
-            repeats = [(row, violation) for row, found in duplicates.items() for violation in found]
+            repeats = [(row, finding) for row, found in duplicates.items() for finding in found]
             self._findings.add_each(repeats)
-            self._stopped.update(row for row, violation in repeats if violation.action.stops)
+            self._stopped.update(row for row, finding in repeats if finding.action.stops)
         self._uniqueness.keep(span, self._stopped)
         if window and window.full:
             self._uniqueness.end_window(window.rows.get_column(CLOCK_MS))
-            if self._watch:
-                self._watch.move_on(window, self._incidents.failed_fields)
+            if self._drift:
+                self._drift.move_on(window, self._incidents.failed_fields)
 
     def _duplicates(self, span: range) -> dict[int, list[Finding]]:
         return self._uniqueness.duplicates(span, self._stopped)
 
     def _mark_duplicates(self, rows: Sequence[int], duplicates: Collection[int]) -> None:
-        places, marks = [self._first + row for row in rows], [row in duplicates for row in rows]
+        places, marks = [self._tail_rows + row for row in rows], [row in duplicates for row in rows]
         self._rows = self._rows.with_columns(self._rows[DUPLICATE].scatter(places, marks))
 
     def _note_writers(self, span: range) -> None:
-        first, rows_of_span = self._part.rows.start, self._part.rows[span.start : span.stop]
+        """Open or continue an incident for each writer's schema that stopped some of the rows."""
+        first, rows_of_span = self._share.rows.start, self._share.rows[span.start : span.stop]
         noted = [
-            (own[0] - first, own[-1] - first, len(own), violation, writer)
-            for (violation, writer), rows in self._part.examined.of_schema.items()
+            (own[0] - first, own[-1] - first, len(own), finding, writer)
+            for (finding, writer), rows in self._share.examined.of_schema.items()
             if (own := rows[places_within(rows, rows_of_span)])
         ]
-        for earliest, latest, count, violation, writer in sorted(noted, key=itemgetter(0)):
+        for earliest, latest, count, finding, writer in sorted(noted, key=itemgetter(0)):
             offsets = self._offsets[earliest], self._offsets[latest]
-            self._incidents.note_writer(violation, writer, offsets, count, self._state.seen + latest)
+            self._incidents.note_writer(finding, writer, offsets, count, self._state.seen + latest)
 
     def _window(self, span: range) -> JudgedWindow | None:
         """None until the partition has had a window's worth of records."""
         end_position = self._state.seen + span.stop
         if end_position < self._size:
             return None
-        end, full = self._first + span.stop, end_position % self._size == 0
+        end, full = self._tail_rows + span.stop, end_position % self._size == 0
         start = min(self._lookback.start(max(0, end - self._size), end), end - len(span))
         rows = self._rows.slice(start, end - start)
-        layout, origin = (self._values, self._origin) if self._guess_holds else (laid_out(rows, self._contract), -start)
+        layout, origin = (
+            (self._values, self._origin) if self._as_expected else (batch_values(rows, self._contract), -start)
+        )
         return JudgedWindow(rows, len(span), full, layout.window(origin + start, origin + end, full=full))

@@ -14,6 +14,8 @@ from gatekeeper.judge.records.uniqueness import Claims
 
 @dataclass(frozen=True)
 class Cause:
+    """What an incident is about. Every episode of it has the same."""
+
     reason: Reason
     field: str | None
     writer: str | None = None
@@ -37,6 +39,8 @@ EVERYONE = Scope()
 
 @dataclass(frozen=True)
 class Incident:
+    """The open episode of an incident, in one partition."""
+
     id: str
     cause: Cause
     action: Action
@@ -46,7 +50,7 @@ class Incident:
     rule_digest: str
     """The rule as it stood when the incident opened. A changed rule ends it."""
     last_position: int
-    """The place, counted in records, of the last one that it applied to."""
+    """Of the last record that it applied to. A position counts a partition's records, as `State.seen` does."""
     scope: Scope = EVERYONE
     passes: int = 0
     """Full windows in a row that passed without clearing it."""
@@ -79,7 +83,7 @@ class Memory:
     learned: dict[str, Baseline] = field(default_factory=dict)
     fixed: dict[str, Trailing] = field(default_factory=dict)
     sliced: bool | None = None
-    """The profile is of a file, and this partition has only some of its keys. The first full window decides."""
+    """Whether the profile is of a file of which this partition has only some keys. None before a full window."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,7 @@ class Baselines:
 
     drift: Memory | None = None
     excused: Mapping[str, str] = field(default_factory=dict)
-    """By id, the rule's digest for each accepted incident of a stated rule."""
+    """The accepted incidents of stated rules, by id, with the rule's digest. Such a rule rests until it is clear."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ class State:
     claims: Mapping[str, Claims] = field(default_factory=dict)
     """For each uniqueness rule, the keys of the validated records inside its horizon, oldest first."""
     clock_floor_ms: int = 0
-    """A time that the stream has surely reached. See `uniqueness`."""
+    """A time that the stream has surely reached, which stops a wrong clock from expiring unique keys."""
     baselines: Baselines = field(default_factory=Baselines)
     tail: pl.DataFrame | None = None
     """The last records, for the next window to look back on. Never stored: `Judge.with_tail` rebuilds it."""

@@ -11,7 +11,7 @@ from gatekeeper.contract.document import Guarantees
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Profile, Role
 from gatekeeper.findings.reasons import Action, Reason
-from gatekeeper.judge.drift.checks.catalogue import checks_of, known_fields
+from gatekeeper.judge.drift.checks.catalogue import checks_of, profiled_fields
 from gatekeeper.judge.drift.checks.check import BLIND, margin_for
 from gatekeeper.judge.drift.checks.sequence import Jump, NullRun, Run
 from gatekeeper.judge.drift.checks.shares import Nulls
@@ -124,7 +124,7 @@ class Coverage:
 def coverage(contract: Contract) -> Iterator[Coverage]:
     profile = contract.profile
     assert profile
-    known, margin = known_fields(contract.fields, profile.fields), margin_for(profile.windows)
+    known, margin = profiled_fields(contract.fields, profile.fields), margin_for(profile.windows)
     for name, (field, learned) in known.items():
         if field.drift.mode != "learned":
             yield Coverage(name, learned.role, str(field.drift.mode))

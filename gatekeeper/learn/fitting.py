@@ -7,11 +7,11 @@ from statistics import fmean
 from typing import Literal
 
 from gatekeeper.contract.profile import PROFILE_FORMAT, Baseline, FieldProfile, Limit, Profile, Role, Trailing
-from gatekeeper.judge.drift.checks.catalogue import checks_of, known_fields
+from gatekeeper.judge.drift.checks.catalogue import checks_of, profiled_fields
 from gatekeeper.judge.drift.checks.shares import CodeShare, CodesSwapped
 from gatekeeper.judge.drift.fixed import FixedChecks, joined
-from gatekeeper.judge.drift.learned import after_gap, passed_by, taken_in
-from gatekeeper.judge.windows.measure import BatchValues, FieldSample
+from gatekeeper.judge.drift.learned import after_pause, changes_by_any_window, changes_by_passed_window
+from gatekeeper.judge.windows.measure import BatchValues, WindowSample
 from gatekeeper.learn.field_profiles import describe
 from gatekeeper.learn.history import PARTITION, History
 from gatekeeper.learn.relations import with_relations
@@ -58,7 +58,7 @@ class _HistoryReplay:
         self.trailing: dict[int, dict[str, Trailing]] = {}
         self._size = history.contract.window.size
         self._window_ms = window_ms
-        self._known = known_fields(history.contract.fields, fields)
+        self._known = profiled_fields(history.contract.fields, fields)
         self._checks = {name: list(checks_of(name, self._known)) for name in self._known}
         self._readings: dict[str, defaultdict[str, list[float]]] = {name: defaultdict(list) for name in self._known}
 
@@ -108,21 +108,23 @@ class _HistoryReplay:
     def _is_sensitive(self, name: str) -> bool:
         return self._known[name][0].column.sensitive
 
-    def _windows(self, values: BatchValues, end: int) -> Iterator[FieldSample]:
+    def _windows(self, values: BatchValues, end: int) -> Iterator[WindowSample]:
         for start in range(end % self._size, end, self._size) if end > 0 else ():
             yield values.window(start, start + self._size)
 
-    def _read(self, name: str, window: FieldSample, baseline: Baseline) -> Baseline:
+    def _read(self, name: str, window: WindowSample, baseline: Baseline) -> Baseline:
         field, learned = self._known[name]
-        sample, baseline = window.of(field.column), after_gap(baseline, window.at_ms, self._window_ms)
+        sample, baseline = window.of(field.column), after_pause(baseline, window.at_ms, self._window_ms)
         readings = self._readings[name]
         for check in self._checks[name]:
             if (reading := check.read(sample, baseline, window)) is not None:
                 readings[check.name].append(reading)
-        changes = passed_by(baseline, sample, window, smooth=learned.scale is not None and not field.column.sensitive)
-        return baseline.but(**changes, **taken_in(baseline, sample, window, learned))
+        changes = changes_by_any_window(
+            baseline, sample, window, smooth=learned.scale is not None and not field.column.sensitive
+        )
+        return baseline.but(**changes, **changes_by_passed_window(baseline, sample, window, learned))
 
-    def _trailing(self, windows: list[FieldSample]) -> Iterator[tuple[str, Trailing]]:
+    def _trailing(self, windows: list[WindowSample]) -> Iterator[tuple[str, Trailing]]:
         """The end of history for fixed checks, as one slice to keep the profile small."""
         for name, (field, learned) in self._known.items():
             if learned.role is not Role.MEASURE or self._is_sensitive(name):
@@ -131,6 +133,6 @@ class _HistoryReplay:
             since_ms = (windows[-1].at_ms or 0) - field.drift.trailing.total_seconds() * 1000
             for window in windows:
                 if (window.at_ms or 0) >= since_ms:
-                    trailing = checks.accepting(window, trailing)
+                    trailing = checks.after_pass(window, trailing)
             slices = list(trailing.slices)
             yield name, replace(trailing, slices=(joined(slices, slices[len(slices) // 2].from_ms),))

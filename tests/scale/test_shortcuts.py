@@ -16,9 +16,9 @@ from gatekeeper.files.frames import conform
 from gatekeeper.files.text_types import IN_CSV, TextTypes
 from gatekeeper.formats.avro.schema import Scalar
 from gatekeeper.formats.avro.values import is_plainly_exact, reads_back, to_raw
+from gatekeeper.judge.conversions import LEFT_OF_GAP, gap
 from gatekeeper.judge.drift.checks.grids import SPACINGS
-from gatekeeper.judge.drift.diagnosis import Swaps
-from gatekeeper.judge.guesses import LEFT_OF_GAP, gap
+from gatekeeper.judge.drift.diagnosis import SwapFinder
 from tests.support.judging import examples
 
 SHORT_FLOATS = st.builds("{}e{}".format, st.integers(-999_999, 999_999), st.integers(-40, 30)).map(float)
@@ -63,7 +63,7 @@ def test_the_swapped_field_is_the_best_of_all_pairs(by_ratio):
         left = [(gaps[a, b] + gaps[b, a], b) for b in moved]
         return min(((n / 2, b) for n, b in left if n < LEFT_OF_GAP * (gaps[a, a] + gaps[b, b])), default=None)
 
-    found = [Swaps(now, usual).partner(name, by_ratio) for name in usual]
+    found = [SwapFinder(now, usual).partner(name, by_ratio) for name in usual]
     assert found == [best(name) for name in usual]
     assert any(found)
     assert not all(found)

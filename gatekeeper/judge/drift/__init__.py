@@ -1,1 +1,1 @@
-"""Judges whether a field still looks as it did: by limits learned from history, or by fixed thresholds."""
+"""Drift: a field that no longer behaves as in its profile or its recent past, by learned or by fixed limits."""

@@ -9,33 +9,43 @@ from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import Baseline, Levels, Trailing, kind_of
 from gatekeeper.findings.guesses import Guess, GuessKind, Swapped
 from gatekeeper.judge import guesses
-from gatekeeper.judge.conversions import SIGN_FLIP
-from gatekeeper.judge.drift.checks.grids import Coarser, Translated
-from gatekeeper.judge.drift.checks.sequence import Lean, NullRun, Run, usual_levels
-from gatekeeper.judge.drift.checks.shares import Far, NewCodes, Nulls, OddHours, ZoneShift
-from gatekeeper.judge.drift.fixed import Excess, FixedChecks
-from gatekeeper.judge.drift.learned import FailedCheck, LearnedChecks
-from gatekeeper.judge.guesses import LEFT_OF_GAP, RATIO_WEIGHTS, gap, quotable
+from gatekeeper.judge.conversions import (
+    LEFT_OF_GAP,
+    RATIO_WEIGHTS,
+    SIGN_FLIP,
+    best_conversion,
+    exact_conversion,
+    gap,
+    nearest_conversion,
+)
+from gatekeeper.judge.drift.checks.grids import CoarserGrid, ConvertedValues
+from gatekeeper.judge.drift.checks.sequence import NullRun, Run, TailSide, usual_levels
+from gatekeeper.judge.drift.checks.shares import FarValues, NewCodes, Nulls, OddHours, ZoneShift
+from gatekeeper.judge.drift.fixed import FixedChecks, FixedReading
+from gatekeeper.judge.drift.learned import HighReading, LearnedChecks
+from gatekeeper.judge.guesses import quotable
 from gatekeeper.judge.windows.measure import Array, FieldSample, WindowSample, levels_of, quantile
 
-_FEW = 8
-_LATEST = 5
-_HINT = 10
-"""Less of a fingerprint than would stop a window is enough for a guess."""
+_FEW_VALUES = 8
+_LATEST_VALUES = 5
+_EVIDENCE_TO_GUESS = 10
+"""Less evidence of a grid than would fail a window is enough for a guess."""
 _ROUNDING = 1e-9
 
 
 class Diagnosis:
-    def __init__(self, window: FieldSample, fields: Mapping[str, tuple[LearnedChecks, Baseline]]) -> None:
+    """For learned checks. The guesses that explain most are tried first."""
+
+    def __init__(self, window: WindowSample, fields: Mapping[str, tuple[LearnedChecks, Baseline]]) -> None:
         self._window = window
         self._fields = fields
 
-    def guess(self, name: str, findings: Collection[FailedCheck]) -> Guess | None:
+    def guess(self, name: str, readings: Collection[HighReading]) -> Guess | None:
         checks, baseline = self._fields[name]
         field, sample = checks.field, self._window.of(checks.field.column)
-        near = {type(finding.check): finding.check for finding in findings if finding.near}
+        near = {type(reading.check): reading.check for reading in readings if reading.near}
         if Nulls in near or NullRun in near:
-            return _lost(sample)
+            return _nulls_guess(sample)
         if isinstance(zone := near.get(ZoneShift), ZoneShift) and (shift := zone.shift(sample, baseline, self._window)):
             return (
                 GuessKind.TIME_SHIFTED.guess(ahead_ms=shift[0])
@@ -50,29 +60,29 @@ class Diagnosis:
         stuck = guesses.stuck(run.value(sample)) if isinstance(run, Run) and not unknown else None
         if field.column.sensitive and stuck:
             return stuck
-        if Lean in near:
+        if TailSide in near:
             return guesses.converted(field, SIGN_FLIP)
         if checks.learned.codes:
-            return stuck or guesses.recoded(sample, checks.learned.training, unknown, discreet=checks.discreet)
+            return stuck or guesses.recoded(sample, checks.learned.training, unknown, hide_values=checks.hide_values)
         if checks.learned.kind != "number" or not sample.count:
             return stuck
         # The value that a measure rests at makes long runs in any unit.
         rest, commonest = checks.learned.usual, sample.commonest_first()[0]
-        if rest and not field.column.sensitive and (exact := guesses.exact_conversion(field, rest, commonest)):
+        if rest and not field.column.sensitive and (exact := exact_conversion(field, rest, commonest)):
             return guesses.converted(field, exact)
-        if stuck and len(set(sample.present[-2 * _FEW :])) == 1 and not _is_off_scale(checks, baseline, sample):
+        if stuck and len(set(sample.present[-2 * _FEW_VALUES :])) == 1 and not _is_off_scale(checks, baseline, sample):
             return stuck
         return self._of_number(checks, baseline, sample) or stuck
 
-    def _of_number(self, checks: LearnedChecks, baseline: Baseline, sample: WindowSample) -> Guess | None:
+    def _of_number(self, checks: LearnedChecks, baseline: Baseline, sample: FieldSample) -> Guess | None:
         field, scale, usual = checks.field, checks.learned.scale, _usual(checks, baseline)
         swap = self._swaps.partner(field.name, scale.by_ratio) if scale and usual and sample.levels else None
-        translated, coarser = checks.check(Translated), checks.check(Coarser)
+        translated, coarser = checks.check(ConvertedValues), checks.check(CoarserGrid)
         evidence, conversion = translated.evidence(sample) if translated else (0, None)
-        if conversion and evidence > _HINT:
+        if conversion and evidence > _EVIDENCE_TO_GUESS:
             return guesses.converted(field, conversion)
         grids = (
-            sorted((one for one in coarser.evidence(sample) if one[0] > _HINT), key=lambda one: -one[0])
+            sorted((one for one in coarser.evidence(sample) if one[0] > _EVIDENCE_TO_GUESS), key=lambda one: -one[0])
             if coarser
             else []
         )
@@ -81,68 +91,70 @@ class Diagnosis:
                 return None
             likeliest = grids[0][1].conversion
             return GuessKind.ROUNDED_OR_RESCALED.guess(rescaling=(likeliest.factor, likeliest.offset))
-        parts = _parts(sample, Far(scale).fence(baseline))
-        best = guesses.best_conversion(field, parts, usual, scale.by_ratio)
+        parts = _levels_of_parts(sample, FarValues(scale).fence(baseline))
+        best = best_conversion(field, parts, usual, scale.by_ratio)
         # An early verdict may have seen only the first few records of a fault.
         latest = (
-            [] if self._window.full else [_newest(sample, count) for count in (2 * _LATEST, _LATEST) if sample.nonzero]
+            []
+            if self._window.full
+            else [_newest(sample, count) for count in (2 * _LATEST_VALUES, _LATEST_VALUES) if sample.nonzero]
         )
-        best = best or guesses.best_conversion(field, latest, usual, scale.by_ratio)
+        best = best or best_conversion(field, latest, usual, scale.by_ratio)
         if swap and (best is None or swap[0] < best[0]):
             return GuessKind.SWAPPED.guess(Swapped(swap[1]))
         if grids and parts:
             among = [spacing.conversion for weight, spacing in grids if weight > grids[0][0] / 3]
             newest = parts[1] if grids[0][0] < sample.count / 4 and len(parts) > 1 else parts[0]
-            newest = latest[-1] if latest and grids[0][0] < 3 * _HINT else newest
-            if conversion := guesses.nearest_conversion(field, among, newest, usual, scale.by_ratio):
+            newest = latest[-1] if latest and grids[0][0] < 3 * _EVIDENCE_TO_GUESS else newest
+            if conversion := nearest_conversion(field, among, newest, usual, scale.by_ratio):
                 return guesses.converted(field, conversion)
         # Round values may have lost digits, or may be in a unit in which the sensor's own steps are round.
         if grids and not (best and (best[1].any_unit or best[1].offset)):
             return GuessKind.ROUNDED.guess()
-        return guesses.converted(field, best[1]) if best else constant(field, sample, checks.discreet)
+        return guesses.converted(field, best[1]) if best else _constant_guess(field, sample, checks.hide_values)
 
     @cached_property
-    def _swaps(self) -> "Swaps":
+    def _swaps(self) -> "SwapFinder":
         now, usual = {}, {}
         for other, (checks, baseline) in self._fields.items():
             if (before := _usual(checks, baseline)) and (levels := self._window.of(checks.field.column).levels):
                 now[other], usual[other] = levels, before
-        return Swaps(now, usual)
+        return SwapFinder(now, usual)
 
 
 def fixed_guess(
-    checks: FixedChecks, trailing: Trailing, window: FieldSample, failed: Collection[Excess]
+    checks: FixedChecks, trailing: Trailing, window: WindowSample, failed: Collection[FixedReading]
 ) -> Guess | None:
     field, sample, training = checks.field, window.of(checks.field.column), checks.training(trailing)
-    if any(excess.check == "null_ratio" for excess in failed):
-        return _lost(sample)
-    if stuck := constant(field, sample, checks.discreet):
+    if any(reading.check == "null_ratio" for reading in failed):
+        return _nulls_guess(sample)
+    if stuck := _constant_guess(field, sample, checks.hide_values):
         return stuck
     if training and training.codes:
         others = sum(sample.counts.values()) - sum(sample.counts.get(code, 0) for code in training.codes)
         grown = others / sample.count > 2 * training.shares[-1] + 0.1
         new = [code for code in sample.commonest_first() if grown and code not in training.codes]
-        return guesses.recoded(sample, training, new, discreet=checks.discreet)
+        return guesses.recoded(sample, training, new, hide_values=checks.hide_values)
     if not trailing.quantiles:
         return None
     low, middle, high = (quantile(sample.ordered, share) for share in (0.05, 0.5, 0.95))
     by_ratio = 0 < 3 * trailing.quantiles[0] < trailing.quantiles[1] < trailing.quantiles[2] / 2
-    best = guesses.best_conversion(field, [(low, middle, high)], trailing.quantiles, by_ratio)
+    best = best_conversion(field, [(low, middle, high)], trailing.quantiles, by_ratio)
     return guesses.converted(field, best[1]) if best else None
 
 
-def _lost(sample: WindowSample) -> Guess:
+def _nulls_guess(sample: FieldSample) -> Guess:
     return (GuessKind.PARTLY_LOST if sample.count else GuessKind.NOT_FILLED_IN).guess()
 
 
-def constant(field: Field, sample: WindowSample, discreet: bool) -> Guess | None:
+def _constant_guess(field: Field, sample: FieldSample, hide_values: bool) -> Guess | None:
     plain = kind_of(field.column) in ("number", "text", "flag") and not field.column.sensitive
     if not plain or len(sample.counts) != 1:
         return None
-    return guesses.stuck(quotable(sample.value(0), discreet))
+    return guesses.stuck(quotable(sample.value(0), hide_values))
 
 
-def _is_off_scale(checks: LearnedChecks, baseline: Baseline, sample: WindowSample) -> bool:
+def _is_off_scale(checks: LearnedChecks, baseline: Baseline, sample: FieldSample) -> bool:
     """Whether the values vary, but have become too small for the field's decimals to show much of it."""
     usual = _usual(checks, baseline)
     return bool(usual and sample.levels and len(sample.counts) > 1 and abs(sample.levels[2]) < abs(usual[0]) / 5)
@@ -155,23 +167,23 @@ def _usual(checks: LearnedChecks, baseline: Baseline) -> Levels | None:
     return usual_levels(baseline) or scale.levels
 
 
-def _newest(sample: WindowSample, count: int) -> Levels:
+def _newest(sample: FieldSample, count: int) -> Levels:
     return levels_of(sorted(list(filter(None, sample.present))[-count:]))
 
 
-def _parts(sample: WindowSample, fence: tuple[float, float]) -> list[Levels]:
+def _levels_of_parts(sample: FieldSample, fence: tuple[float, float]) -> list[Levels]:
     """The whole window; its end, where a fault began late; and its far values, where only some records have it."""
     values = list(filter(None, sample.present))
     far = [value for value in values if not fence[0] <= value <= fence[1]]
-    parts = [values, values[-max(2 * _FEW, len(values) // 5) :], far if len(far) < len(values) / 2 else []]
-    return [levels_of(sorted(part)) for part in parts if len(part) >= _FEW and min(part) < max(part)]
+    parts = [values, values[-max(2 * _FEW_VALUES, len(values) // 5) :], far if len(far) < len(values) / 2 else []]
+    return [levels_of(sorted(part)) for part in parts if len(part) >= _FEW_VALUES and min(part) < max(part)]
 
 
-class Swaps:
-    """The levels that a window's measures have now, and usually.
+class SwapFinder:
+    """Finds the field that another has changed places with, from their levels now and usually.
 
-    Every failing field is held against all others, so arrays shortlist them. `gap` itself then decides, which keeps the
-    answer the same on processors whose vector logarithms differ in the last digit.
+    Every failing field is compared with all others, so arrays shortlist them. `gap` itself then decides, which keeps
+    the answer the same on processors whose vector logarithms differ in the last digit.
     """
 
     def __init__(self, now: Mapping[str, Levels], usual: Mapping[str, Levels]) -> None:

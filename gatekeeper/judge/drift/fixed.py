@@ -15,6 +15,7 @@ from gatekeeper.judge.digests import fixed_checks_digest
 from gatekeeper.judge.windows.measure import (
     FieldSample,
     WindowSample,
+    at_share,
     bin_counts,
     mean_ratio,
     psi,
@@ -30,20 +31,21 @@ _RANKS = 64
 
 
 @dataclass(frozen=True)
-class Excess:
+class FixedReading:
     """A reading above half of the level that stops, or above the one that warns."""
 
     check: str
     finding: Finding
     warns: bool
     holds: bool
+    """It is high enough to keep an open incident open."""
     failed: bool
 
 
 class FixedChecks:
-    def __init__(self, field: Field, learned: FieldProfile | None, *, discreet: bool = False) -> None:
+    def __init__(self, field: Field, learned: FieldProfile | None, *, hide_values: bool = False) -> None:
         self.field = field
-        self.discreet = discreet
+        self.hide_values = hide_values
         self._settings = field.drift
         self._trailing_ms = field.drift.trailing // timedelta(milliseconds=1)
         self._training = learned.training if learned else None
@@ -56,7 +58,7 @@ class FixedChecks:
     def training(self, trailing: Trailing) -> Training | None:
         return trailing.training or self._training
 
-    def current(self, window: FieldSample, trailing: Trailing) -> Trailing:
+    def current(self, window: WindowSample, trailing: Trailing) -> Trailing:
         """Without the slices that have passed. A held baseline stays, or a fault would only have to outlast it."""
         at_ms = window.at_ms
         if trailing.held or at_ms is None:
@@ -69,22 +71,22 @@ class FixedChecks:
             return trailing
         return replace(trailing, slices=slices, quantiles=_quantiles_of(slices))
 
-    def excesses(self, window: FieldSample, trailing: Trailing) -> list[Excess]:
+    def high_readings(self, window: WindowSample, trailing: Trailing) -> list[FixedReading]:
         sample = window.of(self.field.column)
         found = []
         for check, reading, levels, finding in self._readings(sample, trailing):
             warns = levels.warn is not None and reading > levels.warn
             failed = levels.stop is not None and reading > levels.stop
-            # A ratio is at rest at 1.
+            # A ratio of 1 means no change.
             rest = 1 if check.endswith("ratio") else 0
             holds = levels.stop is not None and reading > (levels.stop + rest) / 2
             if warns or holds:
                 limit = levels.stop if failed or levels.warn is None else levels.warn
-                found.append(Excess(check, finding(self.field.name, limit=limit), warns, holds, failed))
+                found.append(FixedReading(check, finding(self.field.name, limit=limit), warns, holds, failed))
         return found
 
     def _readings(
-        self, sample: WindowSample, trailing: Trailing
+        self, sample: FieldSample, trailing: Trailing
     ) -> Iterator[tuple[str, float, Thresholds, Callable[..., Finding]]]:
         """Each check's name, reading and thresholds, and what makes its finding, given the field and the limit."""
         settings, training = self._settings, self.training(trailing)
@@ -110,7 +112,7 @@ class FixedChecks:
         if training and sample.count >= settings.min_sample and (index := psi(sample, training)):
             yield "psi", index, settings.psi, partial(WindowKind.PSI.finding, psi=index)
 
-    def accepting(self, window: FieldSample, trailing: Trailing) -> Trailing:
+    def after_pass(self, window: WindowSample, trailing: Trailing) -> Trailing:
         """The baseline after a full window that passed."""
         sample = window.of(self.field.column)
         if trailing.settling:
@@ -124,7 +126,7 @@ class FixedChecks:
         slices = (*slices, new)
         return replace(trailing, slices=slices, quantiles=_quantiles_of(slices), held=0)
 
-    def _retrained(self, sample: WindowSample) -> Training | None:
+    def _retrained(self, sample: FieldSample) -> Training | None:
         """After a change was declared real, the window stands in for the training data."""
         if self._training is None or not sample.total:
             return None
@@ -155,6 +157,7 @@ def _null_share(slices: tuple[Slice, ...]) -> float | None:
 
 
 def summary_of(ordered: Sequence[float]) -> Summary:
+    """A bounded stand-in for sorted numbers, which merges with others and still gives their quantiles."""
     count = len(ordered)
     parts = min(count, _RANKS)
     ends = [count * part // parts for part in range(parts + 1)] if count else []
@@ -177,13 +180,8 @@ def merged(summaries: Iterable[Summary]) -> Summary:
     return tuple(kept)
 
 
-def at_share(ordered: Sequence[float], share: float) -> float:
-    """A window's quantile, picked as `quantiles` picks it, so that a window like its baseline shows no shift."""
-    return ordered[int(share * len(ordered))]
-
-
 def quantiles(summaries: Iterable[Summary], shares: Sequence[float]) -> list[float]:
-    """For rising shares; nothing where the summaries are empty."""
+    """The quantiles of all the summaries together, for rising shares. Nothing where they are empty."""
     points = sorted(chain.from_iterable(summaries))
     total = sum(count for _, count in points)
     found: list[float] = []

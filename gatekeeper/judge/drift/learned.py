@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 from gatekeeper.contract.profile import Baseline, FieldProfile, Limit, Profile, Scale
 from gatekeeper.findings.finding import Finding
 from gatekeeper.judge.digests import learned_checks_digest
-from gatekeeper.judge.drift.checks.catalogue import Known, checks_of
+from gatekeeper.judge.drift.checks.catalogue import ProfiledFields, checks_of
 from gatekeeper.judge.drift.checks.check import BLIND, MUTED, Check, margin_for
 from gatekeeper.judge.drift.checks.sequence import (
     RECENT_WINDOWS,
     Jump,
+    LostSpread,
     NullRun,
-    Spread,
-    StepCheck,
+    Step,
     distance,
     near_profile,
     off_profile,
@@ -26,63 +26,66 @@ from gatekeeper.judge.drift.checks.sequence import (
     trailing_run,
     usual_levels,
 )
-from gatekeeper.judge.drift.checks.shares import Far, NewCodes, Nulls, Tiny, steady_lag_ms
+from gatekeeper.judge.drift.checks.shares import FarValues, NewCodes, Nulls, TinyValues, steady_lag_ms
 from gatekeeper.judge.windows.measure import FieldSample, WindowSample, quantile
 
 _Kind = TypeVar("_Kind", bound=Check)
 _MOST_NEW_CODES = 32
 _LONGEST_CODE = 100
-_LEAST_GAP_MS = 86_400_000
-"""A shorter pause is no excuse for a step: faults come with deployments, and so do pauses."""
+_LEAST_PAUSE_MS = 86_400_000
+"""After a longer pause a field may resume at any level. Not after a shorter: deployments bring pauses and faults."""
 _LEAST_RUN = 5
 FADE = 0.995
 """What is left, after each window, of how far the stream has gone beyond its profile."""
 
 
 @dataclass(frozen=True)
-class FailedCheck:
+class HighReading:
     """A reading above the worst that history had."""
 
     check: Check
-    reading: float
+    value: float
     worst: float
     limit: float
     stops: bool
 
     @property
     def over(self) -> bool:
-        return self.reading > self.limit
+        return self.value > self.limit
 
     @property
     def failed(self) -> bool:
-        return self.stops and self.reading > self.limit
+        return self.stops and self.value > self.limit
 
     @property
     def warning_level(self) -> float:
-        """Past this a check warns, and under it, it lets go."""
+        """Above this a check warns, or keeps an incident open. Halfway to the limit."""
         return (self.worst + self.limit) / 2
 
     @property
     def near(self) -> bool:
-        return self.reading > self.warning_level
+        """Near the limit, or over it."""
+        return self.value > self.warning_level
 
 
 class LearnedChecks:
-    def __init__(self, name: str, known: Known, profile: Profile, *, discreet: bool) -> None:
-        self.discreet = discreet
+    """Prepared once. The baseline is an argument, and each step gives a new one."""
+
+    def __init__(self, name: str, known: ProfiledFields, profile: Profile, *, hide_values: bool) -> None:
+        self.hide_values = hide_values
         self.field, self.learned = known[name]
         self._margin = margin_for(profile.windows)
         self._window_ms = profile.window_ms
         limits = self.learned.limits
-        self.guards: list[tuple[Check, Limit]] = [
+        self.checks: list[tuple[Check, Limit]] = [
             (check, limits[check.name])
-            for check in checks_of(name, known, discreet=discreet)
+            for check in checks_of(name, known, hide_values=hide_values)
             if check.name in limits and self._is_needed(check, limits[check.name])
             # A field whose drift is not judged this way may change freely, and its partner must not pay for that.
             if check.partner is None or known[check.partner][0].drift.mode == "learned"
         ]
         self.rule_digest = learned_checks_digest(self.field, self.learned, profile)
-        self._step, self._jump = self.check(StepCheck), self.check(Jump)
+        self._step, self._jump = self.check(Step), self.check(Jump)
 
     def _is_needed(self, check: Check, limit: Limit) -> bool:
         """What the contract's own rules decide is left to them."""
@@ -93,10 +96,10 @@ class LearnedChecks:
         return check.limit(limit.worst, self._margin) < BLIND
 
     def check(self, kind: type[_Kind]) -> _Kind | None:
-        return next((check for check, _ in self.guards if isinstance(check, kind)), None)
+        return next((check for check, _ in self.checks if isinstance(check, kind)), None)
 
-    def baseline_for(self, window: FieldSample, baseline: Baseline) -> Baseline:
-        """The baseline, less whatever has gone stale."""
+    def baseline_for(self, window: WindowSample, baseline: Baseline) -> Baseline:
+        """The baseline to judge this window by: without recent levels that a pause or a long hold has made stale."""
         baseline = self._resumed(window, baseline)
         if baseline.warming and self._ends_false_start(window, baseline):
             return baseline.but(recent=(), edge=baseline.edge if baseline.jump else None)
@@ -116,105 +119,107 @@ class LearnedChecks:
             return baseline.but(recent=(), reach=reach(baseline, sample, scale))
         return baseline
 
-    def _resumed(self, window: FieldSample, baseline: Baseline) -> Baseline:
-        baseline = after_gap(baseline, window.at_ms, self._window_ms)
+    def _resumed(self, window: WindowSample, baseline: Baseline) -> Baseline:
+        baseline = after_pause(baseline, window.at_ms, self._window_ms)
         return baseline.but(warming=True) if self._step and not baseline.recent else baseline
 
-    def _ends_false_start(self, window: FieldSample, baseline: Baseline) -> bool:
-        """Whether the window breaks with a warm-up that is as likely to be the odd one. Nothing has vouched for it."""
+    def _ends_false_start(self, window: WindowSample, baseline: Baseline) -> bool:
+        """Whether the window differs from the first few, and the profile suggests that those were the faulty ones."""
         levels = window.of(self.field.column).levels
         if not (self._step and levels and outranks_warm_up(levels[1], baseline, self._step.scale)):
             return False
-        near = {type(finding.check) for finding in self.findings(window, baseline) if finding.near}
-        if Spread in near:
+        near = {type(reading.check) for reading in self.high_readings(window, baseline) if reading.near}
+        if LostSpread in near:
             # A spread that has collapsed by the profile's measure too is a fault, wherever its median lies.
-            by_profile = self.findings(window, baseline.but(recent=(self._step.scale.levels,)))
-            return not any(isinstance(finding.check, Spread) and finding.over for finding in by_profile)
-        return bool(near & {StepCheck, Jump})
+            by_profile = self.high_readings(window, baseline.but(recent=(self._step.scale.levels,)))
+            return not any(isinstance(reading.check, LostSpread) and reading.over for reading in by_profile)
+        return bool(near & {Step, Jump})
 
-    def findings(
-        self, window: FieldSample, baseline: Baseline, *, sliced: bool = False, of_one_source: bool = False
-    ) -> list[FailedCheck]:
-        """`sliced` says that the window has only some of the sources whose mix the profile describes.
+    def high_readings(
+        self, window: WindowSample, baseline: Baseline, *, sliced: bool = False, of_one_sender: bool = False
+    ) -> list[HighReading]:
+        """The checks that read higher than history's worst. `sliced` is as in `Memory`.
 
-        The records `of_one_source` are asked only what holds for any: that their values are possible ones.
+        The records `of_one_sender` get only the checks that hold whoever sends: that values are possible ones.
         """
         sample, found = window.of(self.field.column), []
-        for check, limit in self.guards:
-            if (sliced and check.by_mix) or (of_one_source and (check.by_mix or check.by_order or check.partner)):
+        for check, limit in self.checks:
+            if (sliced and check.depends_on_mix) or (
+                of_one_sender and (check.depends_on_mix or check.compares_windows or check.partner)
+            ):
                 continue
             reading = check.read(sample, baseline, window)
             if reading and reading > limit.worst:
-                worst = limit.worst * 2 if sliced and check.by_order else limit.worst
+                worst = limit.worst * 2 if sliced and check.compares_windows else limit.worst
                 worst = max(worst, baseline.raised.get(check.name, 0), baseline.granted.get(check.name, 0))
                 if reading > worst:
-                    found.append(FailedCheck(check, reading, worst, check.limit(worst, self._margin), limit.stops))
+                    found.append(HighReading(check, reading, worst, check.limit(worst, self._margin), limit.stops))
         return found
 
-    def awaits_repair(self, window: FieldSample, baseline: Baseline) -> bool:
+    def awaits_repair(self, window: WindowSample, baseline: Baseline) -> bool:
         """Whether the measure is still where a jump took it, even if that is within its steps."""
         if not (baseline.jump and self._jump):
             return False
         return not self._jump.undone(window.of(self.field.column), baseline, window)
 
-    def finding(self, findings: Iterable[FailedCheck], window: FieldSample, baseline: Baseline) -> Finding:
+    def finding(self, readings: Iterable[HighReading], window: WindowSample, baseline: Baseline) -> Finding:
         """That of the most telling check: a pair may be the other field's fault, and a step says more than a jump."""
-        best = min(findings, key=lambda one: (bool(one.check.partner), isinstance(one.check, Jump)))
+        best = min(readings, key=lambda one: (bool(one.check.partner), isinstance(one.check, Jump)))
         passed = best.limit if best.over else best.warning_level
-        return best.check.finding(best.reading, passed, window.of(self.field.column), baseline)
+        return best.check.finding(best.value, passed, window.of(self.field.column), baseline)
 
     def slow_drift(self, baseline: Baseline) -> Finding | None:
         return slow_drift(self.field.name, self._step.scale, baseline) if self._step else None
 
-    def accepting(self, window: FieldSample, baseline: Baseline, findings: Collection[FailedCheck]) -> Baseline:
+    def after_pass(self, window: WindowSample, baseline: Baseline, readings: Collection[HighReading]) -> Baseline:
         """The baseline after a full window that passed."""
         sample = window.of(self.field.column)
-        changes = passed_by(baseline, sample, window, smooth=bool(self._jump))
-        changes |= taken_in(baseline, sample, window, self.learned)
-        if findings or baseline.raised:
-            changes["raised"] = self._raised(baseline, findings)
+        changes = changes_by_any_window(baseline, sample, window, smooth=bool(self._jump))
+        changes |= changes_by_passed_window(baseline, sample, window, self.learned)
+        if readings or baseline.raised:
+            changes["raised"] = self._raised(baseline, readings)
         moved = baseline.but(**changes)
         if moved.warming and self._step:
-            moved = moved.but(warming=is_unproven(moved, self._step.scale))
+            moved = moved.but(warming=is_still_warming(moved, self._step.scale))
         return self._settled(moved, sample, window) if baseline.settling else moved
 
-    def holding(self, window: FieldSample, baseline: Baseline, findings: Collection[FailedCheck]) -> Baseline:
+    def after_hold(self, window: WindowSample, baseline: Baseline, readings: Collection[HighReading]) -> Baseline:
         """The baseline after a full window that was held. What it takes as normal stays as it was."""
         sample, baseline = window.of(self.field.column), self._resumed(window, baseline)
-        near = {type(finding.check) for finding in findings if finding.near}
+        near = {type(reading.check) for reading in readings if reading.near}
         shifted = baseline.shifted or (
-            baseline.held < 2 and bool(near & {StepCheck, Jump, Spread, Far, Tiny}) and len(sample.counts) > 1
+            baseline.held < 2
+            and bool(near & {Step, Jump, LostSpread, FarValues, TinyValues})
+            and len(sample.counts) > 1
         )
         jump = baseline.jump if self.awaits_repair(window, baseline) else 0
-        # A step that fails holds the field by itself, and knows better when to let go.
+        # A jump keeps the incident open until it is undone, unless a failed step already does so.
         if (
             self._jump
             and not baseline.held
             and Jump in near
-            and not any(isinstance(f.check, StepCheck) and f.failed for f in findings)
+            and not any(isinstance(one.check, Step) and one.failed for one in readings)
             # A jump that ends a false start is itself the repair.
             and not (baseline.warming and self._jump.comes_back(sample, baseline))
         ):
             jump = round(self._jump.lasting(sample, baseline), 4)
         return baseline.but(
-            **passed_by(baseline, sample, window, smooth=bool(self._jump)),
+            **changes_by_any_window(baseline, sample, window, smooth=bool(self._jump)),
             held=baseline.held + 1,
             held_levels=sample.levels if self._step else None,
             shifted=shifted,
             jump=jump,
         )
 
-    def _raised(self, baseline: Baseline, findings: Iterable[FailedCheck]) -> dict[str, float]:
+    def _raised(self, baseline: Baseline, readings: Iterable[HighReading]) -> dict[str, float]:
         """A season that history did not have comes on gradually, so limits give way to it, by half of each excess."""
         limits = self.learned.limits
         faded = {name: worst * FADE for name, worst in baseline.raised.items() if name in limits}
-        faded |= {
-            one.check.name: (one.worst + one.reading) / 2 for one in findings if one.check.adapts and not one.over
-        }
+        faded |= {one.check.name: (one.worst + one.value) / 2 for one in readings if one.check.adapts and not one.over}
         return {name: float(f"{worst:.4g}") for name, worst in faded.items() if worst > limits[name].worst + 0.005}
 
-    def _settled(self, baseline: Baseline, sample: WindowSample, window: FieldSample) -> Baseline:
-        """Make the window's behaviour normal for good."""
+    def _settled(self, baseline: Baseline, sample: FieldSample, window: WindowSample) -> Baseline:
+        """Take what the window does as normal from now on, since an operator accepted the change."""
         if self._step and sample.levels:
             low, high = self._step.scale.medians
             median = sample.levels[1]
@@ -224,24 +229,24 @@ class LearnedChecks:
         if new_codes := self.check(NewCodes):
             new = [code for code in new_codes.unknown(sample, baseline) if len(str(code)) <= _LONGEST_CODE]
             baseline = baseline.but(codes=(*new, *baseline.codes)[:_MOST_NEW_CODES])
-        near = [finding for finding in self.findings(window, baseline) if finding.near]
-        granted = {one.check.name: worst for one in near if (worst := one.check.granted(one.reading))}
+        near = [reading for reading in self.high_readings(window, baseline) if reading.near]
+        granted = {one.check.name: worst for one in near if (worst := one.check.granted(one.value))}
         # How the field now relates to others is unknown until it is learned again.
-        granted |= {check.name: MUTED for check, _ in self.guards if check.partner}
+        granted |= {check.name: MUTED for check, _ in self.checks if check.partner}
         return baseline.but(granted=baseline.granted | granted, settling=baseline.settling - 1)
 
 
-def after_gap(baseline: Baseline, at_ms: int | None, window_ms: int) -> Baseline:
+def after_pause(baseline: Baseline, at_ms: int | None, window_ms: int) -> Baseline:
     """Without its recent levels, if the window does not follow on from them in time."""
     if baseline.at_ms is None or baseline.held:
         return baseline
     usual_ms = max(baseline.elapsed_ms, window_ms)
-    if at_ms is not None and -max(usual_ms, 1) < at_ms - baseline.at_ms <= max(4 * usual_ms, _LEAST_GAP_MS):
+    if at_ms is not None and -max(usual_ms, 1) < at_ms - baseline.at_ms <= max(4 * usual_ms, _LEAST_PAUSE_MS):
         return baseline
     return baseline.but(recent=(), edge=None)
 
 
-def is_unproven(baseline: Baseline, scale: Scale) -> bool:
+def is_still_warming(baseline: Baseline, scale: Scale) -> bool:
     """Whether a warm-up goes on. Windows that agree with each other, but not with the profile, may share a fault."""
     usual = usual_levels(baseline)
     return usual is None or len(baseline.recent) < RECENT_WINDOWS or off_profile(scale, baseline, usual[1]) > 0
@@ -256,8 +261,10 @@ def outranks_warm_up(median: float, baseline: Baseline, scale: Scale) -> bool:
     return len(baseline.recent) < RECENT_WINDOWS or near_profile(scale, baseline, median)
 
 
-def passed_by(baseline: Baseline, sample: WindowSample, window: FieldSample, *, smooth: bool) -> dict[str, Any]:
-    """What any window changes, failed or not: where the stream stands, but nothing that says what is normal."""
+def changes_by_any_window(
+    baseline: Baseline, sample: FieldSample, window: WindowSample, *, smooth: bool
+) -> dict[str, Any]:
+    """What a window changes in the baseline even if it failed: where the stream stands, but not what is normal."""
     at_ms = window.at_ms
     run = trailing_run(sample.repeats, baseline.run) if sample.count else baseline.run
     return {
@@ -269,8 +276,10 @@ def passed_by(baseline: Baseline, sample: WindowSample, window: FieldSample, *, 
     }
 
 
-def taken_in(baseline: Baseline, sample: WindowSample, window: FieldSample, learned: FieldProfile) -> dict[str, Any]:
-    """What an accepted window changes besides."""
+def changes_by_passed_window(
+    baseline: Baseline, sample: FieldSample, window: WindowSample, learned: FieldProfile
+) -> dict[str, Any]:
+    """What a window that passed changes besides."""
     changes: dict[str, Any] = {"held": 0, "held_levels": None, "shifted": False, "jump": 0}
     if sample.column.sensitive:
         return changes
@@ -282,8 +291,8 @@ def taken_in(baseline: Baseline, sample: WindowSample, window: FieldSample, lear
     return changes
 
 
-def reach(baseline: Baseline, sample: WindowSample, scale: Scale) -> tuple[float, float] | None:
-    """Stretched by the bulk of a window and not by its outliers, or a trickle of bad values would open the fence."""
+def reach(baseline: Baseline, sample: FieldSample, scale: Scale) -> tuple[float, float] | None:
+    """How far passed windows have gone beyond the profile. Outliers do not count, or bad values would widen it."""
     low, high = quantile(sample.nonzero, 0.05), quantile(sample.nonzero, 0.95)
     if baseline.reach:
         low = min(low, scale.low + (baseline.reach[0] - scale.low) * FADE)

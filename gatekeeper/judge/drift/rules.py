@@ -12,35 +12,45 @@ from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import Baseline, Trailing, Training
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.digests import drift_rule_digest
-from gatekeeper.judge.drift.checks.catalogue import Known, known_fields
+from gatekeeper.judge.drift.checks.catalogue import ProfiledFields, profiled_fields
 from gatekeeper.judge.drift.checks.sequence import Jump, NullRun, Run, usual_levels
 from gatekeeper.judge.drift.diagnosis import Diagnosis, fixed_guess
-from gatekeeper.judge.drift.fixed import FixedChecks, at_share
-from gatekeeper.judge.drift.learned import FailedCheck, LearnedChecks
-from gatekeeper.judge.guesses import is_discreet
+from gatekeeper.judge.drift.fixed import FixedChecks
+from gatekeeper.judge.drift.learned import HighReading, LearnedChecks
+from gatekeeper.judge.guesses import must_hide_values
 from gatekeeper.judge.state import EVERYONE, Memory, Scope
 from gatekeeper.judge.windows import locate
 from gatekeeper.judge.windows.layout import JudgedWindow
-from gatekeeper.judge.windows.measure import ABSENT, FieldSample, WindowSample, mean_ratio, psi, relative_shift
+from gatekeeper.judge.windows.measure import (
+    ABSENT,
+    FieldSample,
+    WindowSample,
+    at_share,
+    mean_ratio,
+    psi,
+    relative_shift,
+)
 from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level
 
 Gauges = Iterator[tuple[tuple[str, str], float]]
 
 
 class DriftChecks:
-    """Prepared once. It holds no state of any stream."""
+    """The drift checks of all a contract's fields, prepared once. It holds no state of any stream."""
 
     def __init__(self, contract: Contract) -> None:
         self.profile = profile = contract.profile
-        self.known = known_fields(contract.fields, profile.fields if profile else {})
-        discreet = is_discreet(contract)
+        self.known = profiled_fields(contract.fields, profile.fields if profile else {})
+        hide_values = must_hide_values(contract)
         self.learned = {
-            name: LearnedChecks(name, self.known, profile, discreet=discreet)
+            name: LearnedChecks(name, self.known, profile, hide_values=hide_values)
             for name, (one, _) in self.known.items()
             if profile and one.drift.mode == "learned"
         }
         self.fixed = {
-            one.name: FixedChecks(one, self.known[one.name][1] if one.name in self.known else None, discreet=discreet)
+            one.name: FixedChecks(
+                one, self.known[one.name][1] if one.name in self.known else None, hide_values=hide_values
+            )
             for one in contract.fields
             if one.drift.mode == "fixed"
         }
@@ -48,7 +58,7 @@ class DriftChecks:
         self._digests = {name: checks.rule_digest for name, checks in self.checks.items()}
 
     def recall(self, kept: Memory | None) -> Memory:
-        """The kept baselines that still hold. A field without one starts where its history ended."""
+        """The kept baselines whose rule and profile are unchanged. Any other field starts where its history ended."""
         memory = kept or Memory()
         if memory.rules == self._digests:
             return memory
@@ -70,7 +80,7 @@ class DriftChecks:
         )
 
     def accepted(self, kept: Memory | None, name: str) -> Memory:
-        """With the field's next windows taken as normal. Unless two were held, the next may have the change in part."""
+        """Take the field's next window as normal, or two if the change is so new that the next may have it in part."""
         memory = self.recall(kept)
         if baseline := memory.learned.get(name):
             baseline = replace(baseline, settling=1 if baseline.held > 1 else 2)
@@ -81,9 +91,11 @@ class DriftChecks:
 
 
 class WindowDrift:
+    """What the checks of all fields read in one window. They are read together, since fields can be related."""
+
     def __init__(
         self,
-        window: FieldSample,
+        window: WindowSample,
         learned: Mapping[str, tuple[LearnedChecks, Baseline]],
         fixed: Mapping[str, tuple[FixedChecks, Trailing]],
         *,
@@ -93,16 +105,17 @@ class WindowDrift:
         """`first` is true while the baselines are still those of the profile."""
         self.sliced = sliced
         self._window = window
-        self._splits: dict[Scope, tuple[FieldSample, FieldSample]] = {}
-        self._diagnoses: dict[FieldSample, Diagnosis] = {}
+        self._splits: dict[Scope, tuple[WindowSample, WindowSample]] = {}
+        self._diagnoses: dict[WindowSample, Diagnosis] = {}
         self._stored = {name: baseline for name, (_, baseline) in learned.items()}
         self._learned = {
             name: (checks, checks.baseline_for(window, Baseline() if sliced and first else baseline))
             for name, (checks, baseline) in learned.items()
         }
         self._fixed = {name: (checks, checks.current(window, trailing)) for name, (checks, trailing) in fixed.items()}
-        self._found = {
-            name: checks.findings(window, baseline, sliced=sliced) for name, (checks, baseline) in self._learned.items()
+        self._readings = {
+            name: checks.high_readings(window, baseline, sliced=sliced)
+            for name, (checks, baseline) in self._learned.items()
         }
 
     def assess(self, name: str, held: Scope | None) -> Assessment:
@@ -111,13 +124,13 @@ class WindowDrift:
     def next_baselines(self, held: Collection[str | None]) -> tuple[dict[str, Baseline], dict[str, Trailing]]:
         window = self._window
         learned = {
-            name: checks.holding(window, self._stored[name], self._found[name])
+            name: checks.after_hold(window, self._stored[name], self._readings[name])
             if name in held
-            else checks.accepting(window, baseline, self._found[name] and self._blamed(name))
+            else checks.after_pass(window, baseline, self._readings[name] and self._blamed(name))
             for name, (checks, baseline) in self._learned.items()
         }
         fixed = {
-            name: replace(trailing, held=trailing.held + 1) if name in held else checks.accepting(window, trailing)
+            name: replace(trailing, held=trailing.held + 1) if name in held else checks.after_pass(window, trailing)
             for name, (checks, trailing) in self._fixed.items()
         }
         return learned, fixed
@@ -125,121 +138,128 @@ class WindowDrift:
     def gauges(self) -> dict[tuple[str, str], float]:
         found: dict[tuple[str, str], float] = {}
         for checks, baseline in self._learned.values():
-            found.update(learned_gauges(self._window.of(checks.field.column), checks.learned.training, baseline))
+            found.update(_learned_gauges(self._window.of(checks.field.column), checks.learned.training, baseline))
         for fixed, trailing in self._fixed.values():
-            found.update(fixed_gauges(self._window.of(fixed.field.column), fixed.training(trailing), trailing))
+            found.update(_fixed_gauges(self._window.of(fixed.field.column), fixed.training(trailing), trailing))
         return found
 
     def _by_fixed(self, name: str) -> Assessment:
         checks, trailing = self._fixed[name]
-        excesses = [] if trailing.settling else checks.excesses(self._window, trailing)
-        if failed := [excess for excess in excesses if excess.failed]:
+        high_readings = [] if trailing.settling else checks.high_readings(self._window, trailing)
+        if failed := [reading for reading in high_readings if reading.failed]:
             guess = fixed_guess(checks, trailing, self._window, failed)
             return Assessment(
                 Level.FAILED, replace(failed[0].finding, guess=guess), EVERYONE, tuple(one.check for one in failed)
             )
-        level = Level.PASSED if any(excess.holds for excess in excesses) else Level.CLEAR
-        return Assessment(level, next((excess.finding for excess in excesses if excess.warns), None))
+        level = Level.PASSED if any(reading.holds for reading in high_readings) else Level.CLEAR
+        return Assessment(level, next((reading.finding for reading in high_readings if reading.warns), None))
 
     def _by_learned(self, name: str, held: Scope | None) -> Assessment:
         checks, baseline = self._learned[name]
         if baseline.settling:
             return CLEAR
-        if not self._found[name] and held is None and not self._writers:
+        if not self._readings[name] and held is None and not self._writers:
             return Assessment(Level.CLEAR, warning) if (warning := checks.slow_drift(baseline)) else CLEAR
-        window, findings = self._window, self._blamed(name)
-        if any(finding.failed for finding in findings):
-            scope = self._culprit(name, findings)
+        window, readings = self._window, self._blamed(name)
+        if any(reading.failed for reading in readings):
+            scope = self._faulty_scope(name, readings)
             # The cause is plainer in the faulty records alone.
-            return self._failed(name, findings, scope, window, window if scope == EVERYONE else self._split(scope)[0])
-        holds = any(finding.near and finding.stops for finding in findings)
-        for scope, part in self._sources(held):
-            own = checks.findings(part, baseline, of_one_source=True)
-            if any(finding.failed for finding in own):
+            return self._failed(name, readings, scope, window, window if scope == EVERYONE else self._split(scope)[0])
+        holds = any(reading.near and reading.stops for reading in readings)
+        for scope, part in self._senders_to_check(held):
+            own = checks.high_readings(part, baseline, of_one_sender=True)
+            if any(reading.failed for reading in own):
                 return self._failed(name, own, scope, part, part)
-            holds = holds or (scope == held and any(finding.near and finding.stops for finding in own))
+            holds = holds or (scope == held and any(reading.near and reading.stops for reading in own))
         if held is not None:
             # A window without the field says nothing either way.
             holds = holds or checks.awaits_repair(window, baseline) or not window.of(checks.field.column).total
-        near = [finding for finding in findings if finding.near]
+        near = [reading for reading in readings if reading.near]
         warning = checks.finding(near, window, baseline) if near else checks.slow_drift(baseline)
         return Assessment(Level.PASSED if holds else Level.CLEAR, warning) if holds or warning else CLEAR
 
     def _failed(
-        self, name: str, findings: list[FailedCheck], scope: Scope, measured: FieldSample, faulty: FieldSample
+        self, name: str, readings: list[HighReading], scope: Scope, measured: WindowSample, faulty: WindowSample
     ) -> Assessment:
         """The checks read the `measured` records, and the cause is guessed from the `faulty` ones."""
         checks, baseline = self._learned[name]
-        failed = [finding for finding in findings if finding.failed]
+        failed = [reading for reading in readings if reading.failed]
         found = checks.finding(failed, measured, baseline)
         found = found.with_figures(one_key=scope.key_digest is not None, schema_id=scope.writer or None)
-        found = replace(found, guess=self._diagnosis(faulty).guess(name, findings))
-        return Assessment(Level.FAILED, found, scope, tuple(finding.check.name for finding in failed))
+        found = replace(found, guess=self._diagnosis(faulty).guess(name, readings))
+        return Assessment(Level.FAILED, found, scope, tuple(reading.check.name for reading in failed))
 
-    def _blamed(self, name: str) -> list[FailedCheck]:
+    def _blamed(self, name: str) -> list[HighReading]:
         """A broken pair counts against both its fields, unless one of them shows a change of its own."""
         return [
-            finding
-            for finding in self._found[name]
-            if not (partner := finding.check.partner) or self._suspicion(partner) <= self._suspicion(name)
+            reading
+            for reading in self._readings[name]
+            if not (partner := reading.check.partner) or self._suspicion(partner) <= self._suspicion(name)
         ]
 
     def _suspicion(self, name: str) -> int:
-        """A field that is held, or whose change was accepted, stays the suspect, so that no incident spreads."""
+        """How likely the field is to be the faulty one of a pair, from 0 to 4.
+
+        One that is held, or whose change was accepted, ranks high, so that its incident does not spread to the other.
+        """
         baseline = self._learned[name][1]
         if baseline.settling or any(
-            check.partner and check.name in baseline.granted for check, _ in self._learned[name][0].guards
+            check.partner and check.name in baseline.granted for check, _ in self._learned[name][0].checks
         ):
             return 4
-        own = [finding for finding in self._found[name] if not finding.check.partner]
-        if any(finding.failed for finding in own):
+        own = [reading for reading in self._readings[name] if not reading.check.partner]
+        if any(reading.failed for reading in own):
             return 3
-        return 2 if baseline.held else any(finding.near for finding in own)
+        return 2 if baseline.held else any(reading.near for reading in own)
 
-    def _culprit(self, name: str, findings: list[FailedCheck]) -> Scope:
-        """The one source whose records fail by themselves, while the rest of the window is clear without them."""
+    def _faulty_scope(self, name: str, readings: list[HighReading]) -> Scope:
+        """The one sender whose records fail by themselves, while the rest of the window is clear without them."""
         checks, baseline = self._learned[name]
-        # These depend on which records are neighbours, so taking out any source may clear them.
-        failed = {f.check.name for f in findings if f.failed and not isinstance(f.check, Jump | Run | NullRun)}
+        # These depend on which records are neighbours, so taking out any sender may clear them.
+        failed = {one.check.name for one in readings if one.failed and not isinstance(one.check, Jump | Run | NullRun)}
         for scope in self._suspects if failed else ():
             inside, others = self._split(scope)
             rest = others.of(checks.field.column)
             if rest.total < rest.enough:
                 continue
-            left = [f.check for f in checks.findings(others, baseline) if f.near and f.stops]
-            if any(check.name in failed or not check.by_mix for check in left):
+            left = [one.check for one in checks.high_readings(others, baseline) if one.near and one.stops]
+            if any(check.name in failed or not check.depends_on_mix for check in left):
                 continue
-            if any(f.failed and f.check.name in failed for f in checks.findings(inside, baseline)):
+            if any(one.failed and one.check.name in failed for one in checks.high_readings(inside, baseline)):
                 return scope
         return EVERYONE
 
-    def _sources(self, held: Scope | None) -> Iterator[tuple[Scope, FieldSample]]:
+    def _senders_to_check(self, held: Scope | None) -> Iterator[tuple[Scope, WindowSample]]:
+        """Those that are judged alone in a window that passes as a whole, each with its records."""
         yield from self._writers.items()
         if held is not None and held != EVERYONE and held not in self._writers:
             yield held, self._split(held)[0]
 
-    def _split(self, scope: Scope) -> tuple[FieldSample, FieldSample]:
-        """Shared by all fields, as a diagnosis is, since each costs time for every field."""
+    def _split(self, scope: Scope) -> tuple[WindowSample, WindowSample]:
+        """The records in the scope, and the others. It is kept, since every field may ask for it."""
         if scope not in self._splits:
             self._splits[scope] = locate.split(self._window, scope)
         return self._splits[scope]
 
-    def _diagnosis(self, window: FieldSample) -> Diagnosis:
+    def _diagnosis(self, window: WindowSample) -> Diagnosis:
         if window not in self._diagnoses:
             self._diagnoses[window] = Diagnosis(window, self._learned)
         return self._diagnoses[window]
 
     @cached_property
     def _suspects(self) -> list[Scope]:
-        return list(locate.sources(self._window))
+        return locate.senders(self._window)
 
     @cached_property
-    def _writers(self) -> dict[Scope, FieldSample]:
-        """A new schema that writes only a few of the records would be lost among the others."""
-        return {scope: self._split(scope)[0] for scope in locate.writers(self._window)}
+    def _writers(self) -> dict[Scope, WindowSample]:
+        """The records of each schema id. A new schema that writes only a few would go unnoticed among the others."""
+        scopes = locate.writers(self._window) if self._window.may_mix_writers else ()
+        return {scope: self._split(scope)[0] for scope in scopes}
 
 
 class PartitionDrift:
+    """One partition's baselines while a batch is judged."""
+
     def __init__(self, drift: DriftChecks, kept: Memory | None) -> None:
         self._drift = drift
         self._kept = kept
@@ -260,7 +280,7 @@ class PartitionDrift:
             drift, memory = self._drift, self._memory
             sliced = memory.sliced
             if sliced is None:
-                sliced = bool(drift.profile and drift.profile.source == "file") and is_sliced(
+                sliced = bool(drift.profile and drift.profile.source == "file") and _has_only_some_keys(
                     window.values, drift.known
                 )
             learned = {name: (checks, memory.learned.get(name) or Baseline()) for name, checks in drift.learned.items()}
@@ -277,7 +297,7 @@ class PartitionDrift:
 
     @property
     def gauges(self) -> Callable[[], dict[tuple[str, str], float]] | None:
-        """Left to the caller to work out, who may have many windows to choose from."""
+        """The last window's figures for the metrics. They are worked out on demand, since most are never used."""
         return self._last[1].gauges if self._last else None
 
 
@@ -287,7 +307,7 @@ class DriftRule:
 
     field: Field
     checks_digest: str
-    watch: PartitionDrift
+    partition: PartitionDrift
     reason = Reason.DRIFT
 
     @property
@@ -299,10 +319,10 @@ class DriftRule:
         return drift_rule_digest(self.checks_digest, self.action)
 
     def assess(self, window: JudgedWindow, held: Scope | None) -> Assessment:
-        return self.watch.of(window).assess(self.field.name, held)
+        return self.partition.of(window).assess(self.field.name, held)
 
 
-def is_sliced(window: FieldSample, known: Known) -> bool:
+def _has_only_some_keys(window: WindowSample, known: ProfiledFields) -> bool:
     """Whether records are keyed by a code, and this partition has only some of those that history had."""
     keys = window.keys.to_list() if window.keys.count() else []
     for field, learned in known.values() if keys else ():
@@ -321,18 +341,19 @@ def is_sliced(window: FieldSample, known: Known) -> bool:
     return False
 
 
-def learned_gauges(sample: WindowSample, training: Training, baseline: Baseline) -> Gauges:
+def _learned_gauges(sample: FieldSample, training: Training, baseline: Baseline) -> Gauges:
     usual = usual_levels(baseline)
     return _gauges(sample, training, relative_shift(sample.levels[1], usual[1]) if usual and sample.levels else None)
 
 
-def fixed_gauges(sample: WindowSample, training: Training | None, trailing: Trailing) -> Gauges:
+def _fixed_gauges(sample: FieldSample, training: Training | None, trailing: Trailing) -> Gauges:
     usual = trailing.quantiles
     shift = relative_shift(at_share(sample.ordered, 0.5), usual[1]) if usual and sample.count else None
     return _gauges(sample, training, shift)
 
 
-def _gauges(sample: WindowSample, training: Training | None, median_shift: float | None) -> Gauges:
+def _gauges(sample: FieldSample, training: Training | None, median_shift: float | None) -> Gauges:
+    """The figures that are exported for each field, whichever checks decide."""
     found = {"null_share": sample.nulls / sample.total if sample.total else None}
     if not sample.column.sensitive:
         found["median_shift"] = median_shift

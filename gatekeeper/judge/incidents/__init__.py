@@ -1,1 +1,1 @@
-"""Opening, holding, accepting and closing incidents."""
+"""Opening, holding, accepting and closing incidents, and halting a partition."""

@@ -10,6 +10,7 @@ from gatekeeper.judge.state import EVERYONE, Cause, Incident
 from gatekeeper.judge.verdicts import Ending, IncidentChange, IncidentRecords
 from gatekeeper.judge.windows.layout import JudgedWindow
 from gatekeeper.judge.windows.locate import Locator
+from gatekeeper.judge.windows.measure import Array
 from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level, WindowRule
 from gatekeeper.limits import MAX_WRITER_INCIDENTS
 
@@ -77,14 +78,15 @@ class IncidentTracker:
                     return replace(assessment.finding, action=Action.HALT)
         return None
 
-    def hold(self, window: JudgedWindow, end_position: int) -> Iterator[tuple[Finding, list[int]]]:
+    def hold(self, window: JudgedWindow, end_position: int) -> Iterator[tuple[Finding, Array]]:
         """Ask every rule about the window. Gives each open incident's finding, and which new records get it."""
         locator = None
         for cause, rule in self._rules.items():
             if incident := self._advance(cause, rule, window, end_position):
                 locator = locator or Locator(window)
-                if places := locator.places(rule.field, incident.scope):
-                    self._count(incident, locator.offsets[places[0]], locator.offsets[places[-1]], len(places))
+                if len(places := locator.places(rule.field, incident.scope)):
+                    first, last = locator.offsets[places.item(0)], locator.offsets[places.item(-1)]
+                    self._count(incident, first, last, len(places))
                     yield incident.finding_for_records, places
 
     def note_writer(

@@ -1,1 +1,1 @@
-"""The rules that judge a window of records."""
+"""Cutting records into windows, measuring them, deciding about them, and locating the records at fault."""

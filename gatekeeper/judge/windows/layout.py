@@ -15,10 +15,11 @@ from gatekeeper.contract.model import Contract, Field
 from gatekeeper.judge.records.rules import Examined
 from gatekeeper.judge.records.uniqueness import clock_ms
 from gatekeeper.judge.state import State
-from gatekeeper.judge.windows.measure import BatchValues, FieldSample
+from gatekeeper.judge.windows.measure import BatchValues, WindowSample
 from gatekeeper.limits import MAX_LOOKBACK_BYTES
 
 DUPLICATE = "__gk_duplicate"
+"""The column that marks the records which broke a uniqueness rule."""
 _TEXT_COPIES = [
     copy
     for dtype, nothing in ((pl.String, pl.lit("")), (pl.Binary, pl.lit(b"")))
@@ -40,8 +41,8 @@ class JudgedWindow:
     new: int
     """How many of those, at the end, are getting their verdict now."""
     full: bool
-    """False for an early verdict."""
-    values: FieldSample
+    """False for an early verdict, which is given before the window's last record has come."""
+    values: WindowSample
     """The same rows, field by field."""
 
 
@@ -58,7 +59,7 @@ def spans(seen: int, count: int, size: int) -> list[range]:
 
 @dataclass(frozen=True)
 class PartitionRows:
-    """One partition's records. All but the first three fields are shared with the other parts of its batch."""
+    """One partition's share of a batch. `examined`, `keys` and `values` are those of the whole batch."""
 
     state: State
     rows: range
@@ -73,10 +74,10 @@ class PartitionRows:
         return replace(self, rows=self.rows[:count])
 
 
-def parts_of(
+def lay_out(
     contract: Contract, examined: Examined, keys: pl.DataFrame, shares: Sequence[tuple[int, State]]
 ) -> list[PartitionRows]:
-    """`shares` gives how many of the records each partition has, and its state."""
+    """Put each partition's tail before its records. `shares` gives how many records each has, and its state."""
     new = examined.frame.with_columns_seq(clock_ms(contract), pl.lit(False).alias(DUPLICATE))
     ranges = [range(*ends) for ends in pairwise(accumulate((count for count, _ in shares), initial=0))]
     whole, origins = new.clear(), []
@@ -85,26 +86,30 @@ def parts_of(
         if rows and state.tail is not None:
             whole.vstack(state.tail, in_place=True)
         whole.vstack(new.slice(rows.start, len(rows)), in_place=True)
-    values = laid_out(whole.rechunk(), contract)
+    values = batch_values(whole.rechunk(), contract)
     return [
         PartitionRows(state, rows, origin, examined, keys, values)
         for (_, state), rows, origin in zip(shares, ranges, origins, strict=True)
     ]
 
 
-def laid_out(rows: pl.DataFrame, contract: Contract) -> BatchValues:
+def batch_values(rows: pl.DataFrame, contract: Contract) -> BatchValues:
+    """Ready to measure. Unreadable records and duplicates are in no statistic."""
     counted = rows.get_column(SOUND) & ~rows.get_column(DUPLICATE)
     return BatchValues(rows, contract.event_time, contract.window.size, counted)
 
 
-def detached(rows: pl.DataFrame) -> pl.DataFrame:
+def copied(rows: pl.DataFrame) -> pl.DataFrame:
     """A true copy. A slice would keep its whole batch in memory for as long as a quiet partition keeps its tail."""
     # Joining copies all but the text, which polars shares until something is added to it.
     return rows.vstack(rows.head(1)).rechunk().head(rows.height).with_columns_seq(_TEXT_COPIES)
 
 
 class Lookback:
-    """The answer depends only on the records before a place, so it is the same however they were batched."""
+    """Shortens a window of very large values, so that a partition's tail stays bounded.
+
+    The answer depends only on the records before a place, so it is the same however they were batched.
+    """
 
     def __init__(self, rows: pl.DataFrame) -> None:
         self._bytes_before = None

@@ -1,9 +1,10 @@
 """Locate: which records of a window a finding is about, so that one bad producer does not stop the others."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from gatekeeper.columns.columns import KEY, OFFSET, SOUND, WRITER
@@ -12,9 +13,9 @@ from gatekeeper.judge.digests import digest
 from gatekeeper.judge.records.rules import failed
 from gatekeeper.judge.state import EVERYONE, Scope
 from gatekeeper.judge.windows.layout import JudgedWindow
-from gatekeeper.judge.windows.measure import FieldSample
+from gatekeeper.judge.windows.measure import Array, WindowSample
 
-_MOST_SOURCES = 16
+_MOST_SENDERS = 16
 _LEAST_RECORDS = 5
 
 
@@ -26,7 +27,7 @@ class Locator:
         self.offsets = self._rows.get_column(OFFSET)
         self._in_scope: dict[Scope, pl.Series] = {}
 
-    def places(self, field: Field, scope: Scope) -> list[int]:
+    def places(self, field: Field, scope: Scope) -> Array:
         """The places in `offsets` of the readable records that have the field and are in the scope."""
         rows = self._rows
         chosen = rows[SOUND] & (rows[field.column.applies] | rows[failed(field)])
@@ -34,8 +35,7 @@ class Locator:
             if scope not in self._in_scope:
                 self._in_scope[scope] = rows.select(in_scope(scope, rows)).to_series()
             chosen &= self._in_scope[scope]
-        places: list[int] = chosen.to_numpy().nonzero()[0].tolist()
-        return places
+        return np.flatnonzero(chosen.to_numpy())
 
 
 def in_scope(scope: Scope, rows: pl.DataFrame) -> pl.Expr:
@@ -59,17 +59,17 @@ def narrowest_scope(rows: pl.DataFrame, judged: pl.Series, failing: pl.Series) -
     return Scope(None if key is None else digest(key), shared(WRITER))
 
 
-def writers(window: FieldSample) -> Iterator[Scope]:
-    if window.may_mix_writers:
-        yield from (Scope(writer=writer) for writer in _several(window.writers))
+def writers(window: WindowSample) -> list[Scope]:
+    """The schema ids that could each be held alone."""
+    return [Scope(writer=writer) for writer in _common_values(window.writers)]
 
 
-def sources(window: FieldSample) -> Iterator[Scope]:
-    yield from writers(window)
-    yield from (Scope(key_digest=digest(key)) for key in _several(window.keys))
+def senders(window: WindowSample) -> list[Scope]:
+    """The same, and then the keys."""
+    return [*writers(window), *(Scope(key_digest=digest(key)) for key in _common_values(window.keys))]
 
 
-def split(window: FieldSample, scope: Scope) -> tuple[FieldSample, FieldSample]:
+def split(window: WindowSample, scope: Scope) -> tuple[WindowSample, WindowSample]:
     """The records in the scope, and the others."""
     column: Sequence[Any]
     wanted: set[Any]
@@ -82,8 +82,9 @@ def split(window: FieldSample, scope: Scope) -> tuple[FieldSample, FieldSample]:
     return window.without([row for row in range(window.length) if row not in inside]), window.without(list(inside))
 
 
-def _several(column: pl.Series) -> list[Any]:
-    if not 1 < column.n_unique() <= _MOST_SOURCES:
+def _common_values(column: pl.Series) -> list[Any]:
+    """Those with enough records to judge, in a column that tells a few senders apart."""
+    if not 1 < column.n_unique() <= _MOST_SENDERS:
         return []
     counts = Counter(column.to_list())
     return [source for source, count in counts.items() if source is not None and count >= _LEAST_RECORDS]

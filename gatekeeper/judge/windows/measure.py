@@ -1,7 +1,7 @@
 """Measure: a window's records to the summaries of each field that rules and checks decide on.
 
 A polars query for each window would cost more than all the checks together. So `BatchValues` prepares a column once for
-all the windows of a batch, and a `FieldSample` is a slice of it whose summaries are worked out on first use.
+all the windows of a batch, and a `WindowSample` is a slice of it whose summaries are worked out on first use.
 """
 
 import math
@@ -24,16 +24,16 @@ ABSENT: Any = object()
 LARGEST = 1e100
 """Magnitudes are cut to this, so that no sum or square overflows."""
 _FEW_CODES = 32
-"""Up to so many are each searched for, which costs less than taking out all the values."""
+"""Up to this many texts are each looked up by their hash, which costs less than converting the whole column."""
 
 Array = NDArray[Any]
 ENOUGH_VALUES = 20
 """With fewer values of a field than this, or than half a window, its statistics are noise."""
-_BLOCK = 5
-_SAMPLED_ROWS, _STRETCH = 200, 20
+_BLOCK_VALUES = 5
+_SAMPLED_ROWS, _STRETCH_ROWS = 200, 20
 
 
-class lazily(Generic[_Value]):
+class cached_attribute(Generic[_Value]):
     """`functools.cached_property` without the lock that it takes, for all instances at once, before Python 3.12."""
 
     def __init__(self, compute: Callable[[Any], _Value]) -> None:
@@ -46,7 +46,7 @@ class lazily(Generic[_Value]):
 
 
 class FieldValues:
-    """Rows give values, which are several a row in a repeated field. Those that are not null are `present`."""
+    """One field's values over a batch. A row of a repeated field has several, and those not null are `present`."""
 
     def __init__(self, column: ColumnSpec, series: pl.Series, counted: pl.Series) -> None:
         """`counted` is true for the rows that enter the field's statistics."""
@@ -59,7 +59,7 @@ class FieldValues:
             lengths = series.list.len().fill_null(0).to_numpy()
             self._values_before = _running_total(lengths if self._counted is None else lengths * self._counted)
             values = values.explode(empty_as_null=False, keep_nulls=False)
-        self.dropped_non_finite = kind_of(column) == "number" and _is_wild(values)
+        self.dropped_non_finite = kind_of(column) == "number" and _has_extremes(values)
         if self.dropped_non_finite:
             # NaN and infinity are left to the record rules: they would spoil any order.
             finite = values.is_finite().fill_null(True)
@@ -121,7 +121,7 @@ class FieldValues:
 
     @cached_property
     def floats_by_row(self) -> Array:
-        """The same for all rows of a numeric field, with NaN for both null and ABSENT."""
+        """The value of every row of a numeric field, with NaN for both null and ABSENT."""
         if self._values_before is None and self.filled is None:
             return self.numbers.astype(np.float64, copy=False)
         floats = self._series.cast(pl.Float64).to_numpy()
@@ -149,7 +149,7 @@ def _as_numbers(series: pl.Series, column: ColumnSpec) -> pl.Series:
     return series if wanted is None else series.cast(pl.List(wanted) if column.repeated else wanted)
 
 
-def _is_wild(series: pl.Series) -> bool:
+def _has_extremes(series: pl.Series) -> bool:
     if not series.dtype.is_float():
         return False
     # Only the sum shows a NaN.
@@ -167,25 +167,32 @@ def enough_values(window_size: int) -> int:
 
 
 def quantile(ordered: Sequence[float] | pl.Series, share: float) -> float:
+    """The value nearest in rank."""
     return ordered[round(share * (len(ordered) - 1))]
 
 
+def at_share(ordered: Sequence[float], share: float) -> float:
+    """A quantile as fixed checks pick it from their summaries, so that a window like its baseline shows no shift."""
+    return ordered[int(share * len(ordered))]
+
+
 def levels_of(ordered: Sequence[float]) -> Levels:
+    """The p10, p50 and p90. Ties in rank go another way than in `quantile`, and stored baselines depend on it."""
     last = len(ordered) - 1
     tenth = (last + 5) // 10
     return float(ordered[tenth]), float(ordered[last // 2]), float(ordered[last - tenth])
 
 
 @cache
-def probes(length: int) -> Array:
+def sampled_rows(length: int) -> Array:
     """A few hundred of a window's rows at most: enough for a share, at a fraction of the cost.
 
     They come in stretches, since every n-th would miss some of n producers that take turns.
     """
-    stride = _STRETCH * length // _SAMPLED_ROWS
-    if stride < 2 * _STRETCH:
+    stride = _STRETCH_ROWS * length // _SAMPLED_ROWS
+    if stride < 2 * _STRETCH_ROWS:
         return np.arange(length)
-    return np.concatenate([np.arange(end - _STRETCH, end) for end in range(length, _STRETCH - 1, -stride)])
+    return np.concatenate([np.arange(end - _STRETCH_ROWS, end) for end in range(length, _STRETCH_ROWS - 1, -stride)])
 
 
 def _python_view(numbers: Array) -> Sequence[Any]:
@@ -193,7 +200,7 @@ def _python_view(numbers: Array) -> Sequence[Any]:
     return cast(Sequence[Any], numbers.data)
 
 
-class WindowSample:
+class FieldSample:
     """One field in one window."""
 
     def __init__(self, source: FieldValues, rows: slice, enough: int) -> None:
@@ -210,11 +217,12 @@ class WindowSample:
         self.nulls = self.total - self.count
 
     @property
-    def may_lack_values(self) -> bool:
-        """Those that are not finite."""
+    def may_omit_non_finite(self) -> bool:
+        """Whether NaN or infinity may have been left out of `total` and of every summary."""
         return self._source.dropped_non_finite
 
     def share(self, count: int) -> float | None:
+        """Of the values that are present. None where they are too few to tell."""
         return count / self.count if self.count >= self.enough else None
 
     def at(self, rows: Array) -> list[Any]:
@@ -229,29 +237,29 @@ class WindowSample:
     def numbers(self) -> Array:
         return self._source.numbers[self._present]
 
-    @lazily
+    @cached_attribute
     def present(self) -> Sequence[Any]:
-        """In the order of the records."""
+        """The values that are not null, in the order of the records."""
         return _python_view(self.numbers) if self._source.is_numeric else self._source.values_of(self.numbers)
 
     def value(self, place: int) -> Any:
         """One of `present`, without the cost of them all."""
         return self._source.value(self._present.start + place)
 
-    @lazily
+    @cached_attribute
     def repeats(self) -> bytes:
         """For each of `present` but the last, 1 where the next one equals it."""
         return self._source.repeats[self._present.start : self._present.stop - 1] if self.count else b""
 
-    @lazily
+    @cached_attribute
     def null_marks(self) -> bytes:
         """For each value, 1 where it is null."""
         filled = self._source.filled
         return bytes(self.total) if filled is None else (~filled[self._values]).tobytes()
 
-    @lazily
+    @cached_attribute
     def counts(self) -> dict[Any, int]:
-        """In no particular order."""
+        """How often each value occurs, in no particular order."""
         if not self.count:
             return {}
         ordered = self._sorted
@@ -273,19 +281,19 @@ class WindowSample:
     def mean(self) -> float:
         return float(self.numbers.sum(dtype=np.float64)) / self.count
 
-    @lazily
+    @cached_attribute
     def _sorted(self) -> Array:
         ordered = self.numbers.copy()
         ordered.sort()
         return ordered
 
-    @lazily
+    @cached_attribute
     def ordered(self) -> Sequence[float]:
         return _python_view(self._sorted)
 
-    @lazily
+    @cached_attribute
     def nonzero(self) -> Sequence[float]:
-        """In order. Zero often stands for "none", and survives every change of scale."""
+        """The sorted values without zeros. Zero often stands for "none", and survives every change of scale."""
         ordered = self.ordered
         if not self.count or ordered[0] > 0:
             return ordered
@@ -294,18 +302,18 @@ class WindowSample:
             return ordered[end - first :]
         return _python_view(np.concatenate([self._sorted[:first], self._sorted[end:]]))
 
-    @lazily
+    @cached_attribute
     def levels(self) -> Levels | None:
         return levels_of(self.nonzero) if len(self.nonzero) >= self.enough else None
 
-    @lazily
+    @cached_attribute
     def blocks(self) -> Array:
         """The median of every five non-zero values, the last of them ending with the window."""
         values = self.numbers
         values = values if len(self.nonzero) == self.count else values[values != 0]
-        blocks = values[len(values) % _BLOCK :].reshape(-1, _BLOCK).astype(np.float64)
+        blocks = values[len(values) % _BLOCK_VALUES :].reshape(-1, _BLOCK_VALUES).astype(np.float64)
         blocks.sort()
-        return blocks[:, _BLOCK // 2]
+        return blocks[:, _BLOCK_VALUES // 2]
 
 
 class BatchValues:
@@ -323,8 +331,8 @@ class BatchValues:
         self._all_counted = self.counted.all()
         self._fields: dict[str, FieldValues] = {}
 
-    def window(self, start: int, end: int, *, full: bool = True) -> "FieldSample":
-        return FieldSample(self, slice(start, end), full)
+    def window(self, start: int, end: int, *, full: bool = True) -> "WindowSample":
+        return WindowSample(self, slice(start, end), full)
 
     def field(self, column: ColumnSpec) -> FieldValues:
         found = self._fields.get(column.name)
@@ -334,27 +342,27 @@ class BatchValues:
             found = self._fields[column.name] = FieldValues(column, self.frame.get_column(column.name), counted)
         return found
 
-    @lazily
+    @cached_attribute
     def sent_ms(self) -> Array:
         stamps = self.frame.get_column(TIMESTAMP_MS)
         return (stamps.fill_null(-1) if stamps.has_nulls() else stamps).to_numpy()
 
-    @lazily
+    @cached_attribute
     def has_one_writer(self) -> bool:
         return self.frame.get_column(WRITER).n_unique() == 1
 
-    def other(self, name: str, rows: slice) -> pl.Series:
-        """One of the columns that place a record."""
+    def column(self, name: str, rows: slice) -> pl.Series:
+        """These rows of a column that is no field, such as the key."""
         return self.frame.get_column(name).slice(rows.start, rows.stop - rows.start)
 
-    def part(self, rows: slice, skipped: Sequence[int]) -> "BatchValues":
+    def without(self, rows: slice, skipped: Sequence[int]) -> "BatchValues":
         """These rows by themselves, of which some, counted from the first, enter no statistic."""
         counted = self.counted[rows].to_numpy(writable=True)
         counted[list(skipped)] = False
         return BatchValues(self.frame[rows], self.clock, self._window_size, pl.Series(counted))
 
 
-class FieldSample:
+class WindowSample:
     """All the fields of one window, or of some of its records."""
 
     def __init__(self, batch: BatchValues, rows: slice, full: bool) -> None:
@@ -364,53 +372,51 @@ class FieldSample:
         """Readings that are the same for both fields of a pair."""
         self._batch = batch
         self._rows = rows
-        self._samples: dict[str, WindowSample] = {}
+        self._samples: dict[str, FieldSample] = {}
 
-    def of(self, column: ColumnSpec) -> WindowSample:
+    def of(self, column: ColumnSpec) -> FieldSample:
         sample = self._samples.get(column.name)
         if sample is None:
-            sample = self._samples[column.name] = WindowSample(
-                self._batch.field(column), self._rows, self._batch.enough
-            )
+            sample = self._samples[column.name] = FieldSample(self._batch.field(column), self._rows, self._batch.enough)
         return sample
 
-    def without(self, rows: Sequence[int]) -> "FieldSample":
+    def without(self, rows: Sequence[int]) -> "WindowSample":
         """The window less some records. What is left does not adjoin the window before."""
-        return self._batch.part(self._rows, rows).window(0, self.length, full=False)
+        return self._batch.without(self._rows, rows).window(0, self.length, full=False)
 
-    @lazily
+    @cached_attribute
     def counted(self) -> pl.Series:
         """True for the rows that enter statistics."""
         return self._batch.counted.slice(self._rows.start, self.length)
 
-    @lazily
+    @cached_attribute
     def sent_ms(self) -> Array:
         """The Kafka timestamps, with -1 for a record that has none."""
         return self._batch.sent_ms[self._rows]
 
-    @lazily
+    @cached_attribute
     def keys(self) -> pl.Series:
-        return self._batch.other(KEY, self._rows)
+        return self._batch.column(KEY, self._rows)
 
     @property
     def may_mix_writers(self) -> bool:
         return not self._batch.has_one_writer
 
-    @lazily
+    @cached_attribute
     def writers(self) -> pl.Series:
-        return self._batch.other(WRITER, self._rows)
+        return self._batch.column(WRITER, self._rows)
 
-    @lazily
+    @cached_attribute
     def at_ms(self) -> int | None:
         """When the window ends, by event time or else by Kafka's. A median, so that one wrong time cannot move it."""
         clock = self._batch.clock
-        if clock and (instants_us := sorted(self.of(clock).present[-_BLOCK:])):
+        if clock and (instants_us := sorted(self.of(clock).present[-_BLOCK_VALUES:])):
             return int(instants_us[len(instants_us) // 2] // 1000)
-        sent = sorted(ms for ms in self.sent_ms[-_BLOCK:].tolist() if ms >= 0)
+        sent = sorted(ms for ms in self.sent_ms[-_BLOCK_VALUES:].tolist() if ms >= 0)
         return sent[len(sent) // 2] if sent else None
 
 
-def bin_counts(sample: WindowSample, training: Training) -> list[int]:
+def bin_counts(sample: FieldSample, training: Training) -> list[int]:
     """Every value has a bin: the outer ones are open, and codes have one for all others."""
     if training.codes:
         counts = [sample.counts.get(code, 0) for code in training.codes]
@@ -419,7 +425,7 @@ def bin_counts(sample: WindowSample, training: Training) -> list[int]:
     return list(map(sub, ends, [0, *ends]))
 
 
-def psi(sample: WindowSample, training: Training) -> float | None:
+def psi(sample: FieldSample, training: Training) -> float | None:
     """The population stability index. Half a value is added to each bin on both sides, so it is always finite."""
     if not training.shares or not sample.count:
         return None
@@ -429,7 +435,7 @@ def psi(sample: WindowSample, training: Training) -> float | None:
     return sum((a - b) * math.log(a / b) for a, b in zip(found, expected, strict=True)) / sum(found)
 
 
-def mean_ratio(sample: WindowSample, training: Training) -> float | None:
+def mean_ratio(sample: FieldSample, training: Training) -> float | None:
     return sample.mean / training.mean if training.mean and sample.count else None
 
 

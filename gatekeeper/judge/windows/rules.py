@@ -1,25 +1,24 @@
-"""The rules that judge a window as a whole: `max_fail_share`, `max_null_share` and `varies`."""
+"""Decide: what a window rule is, and those that a contract states: `max_fail_share`, `max_null_share` and `varies`.
+
+A new one is a class here that `window_rules` yields, with a `WindowKind` for its finding and a function in `digests`.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Protocol
 
-import numpy as np
 import polars as pl
 
 from gatekeeper.columns.columns import KEY, SOUND, WRITER
 from gatekeeper.contract.model import Contract, Field
-from gatekeeper.contract.profile import kind_of
-from gatekeeper.findings.figures import Figure
 from gatekeeper.findings.finding import Finding
-from gatekeeper.findings.guesses import Guess, GuessKind
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge import guesses
 from gatekeeper.judge.digests import fail_share_digest, null_share_digest, varies_digest
 from gatekeeper.judge.records.rules import failed, only
-from gatekeeper.judge.records.value_rules import quoted_column, value_rules
+from gatekeeper.judge.records.value_rules import value_rules
 from gatekeeper.judge.state import EVERYONE, Scope
 from gatekeeper.judge.windows.layout import DUPLICATE, JudgedWindow, counted
 from gatekeeper.judge.windows.locate import in_scope, narrowest_scope
@@ -35,6 +34,8 @@ class Level(Enum):
 
 @dataclass(frozen=True)
 class Assessment:
+    """What one rule says about one window."""
+
     level: Level
     finding: Finding | None = None
     """Why the window failed or, if it did not, a warning. None with FAILED means that the last one still stands."""
@@ -47,6 +48,8 @@ CLEAR = Assessment(Level.CLEAR)
 
 
 class WindowRule(Protocol):
+    """It decides about one field in one window, and leaves incidents to `IncidentTracker`."""
+
     @property
     def field(self) -> Field: ...
 
@@ -65,21 +68,22 @@ class WindowRule(Protocol):
 
 
 def window_rules(contract: Contract) -> Iterator["StatedRule"]:
-    enough, discreet = enough_values(contract.window.size), guesses.is_discreet(contract)
+    enough, hide_values = enough_values(contract.window.size), guesses.must_hide_values(contract)
     for field in contract.fields:
         if contract.window.max_fail_share < 1 and (any(value_rules(field)) or field.column.replacement):
-            yield FailShare(field, enough, discreet, contract.window.max_fail_share)
+            yield FailShare(field, enough, hide_values, contract.window.max_fail_share)
         if field.max_null_share is not None:
-            yield NullShare(field, enough, discreet, field.max_null_share)
+            yield NullShare(field, enough, hide_values, field.max_null_share)
         if field.varies and contract.window.size > 1:
-            yield Varies(field, max(2, enough), discreet)
+            yield Varies(field, max(2, enough), hide_values)
 
 
 @dataclass(frozen=True)
 class _FieldRule:
     field: Field
     enough: int
-    discreet: bool
+    """With fewer values than this a window cannot fail."""
+    hide_values: bool
 
     @property
     def action(self) -> Action:
@@ -89,12 +93,6 @@ class _FieldRule:
     def is_idle(self, rows: pl.DataFrame) -> bool:
         """Whether no window of these rows can fail, so that they need no measuring."""
         return False
-
-    def _stuck_at(self, values: pl.Series) -> Figure:
-        sensitive = self.field.column.sensitive
-        if values.dtype in (pl.String, pl.Binary) and not sensitive:
-            return guesses.quotable(values[0], self.discreet)
-        return quoted_column(values[:1], sensitive)[0]
 
     def _rows(self, window: JudgedWindow) -> pl.DataFrame:
         field = self.field
@@ -137,38 +135,22 @@ class FailShare(_FieldRule):
                 one_key=scope.key_digest is not None,
                 schema_id=scope.writer or None,
                 limit=self.limit,
-                guess=self._guess(window, marks),
             )
-            return Assessment(Level.FAILED, found, scope)
+            return Assessment(Level.FAILED, self._with_guess(found, window, marks), scope)
         if held and held != EVERYONE:
             rows = self._rows(window).filter(in_scope(held, window.rows) & (counted(self.field) | self._failing()))
             total, failing = rows.height, rows.filter(self._failing()).height
             if total and failing / total > self.limit:
-                # The culprit is as broken as before, and only has a smaller part of the traffic.
+                # The held sender is as broken as before, and only has a smaller part of the traffic.
                 return Assessment(Level.FAILED, scope=held)
         return _passing(failing, total, self.limit)
 
-    def _guess(self, window: JudgedWindow, failing: pl.Series) -> Guess | None:
+    def _with_guess(self, found: Finding, window: JudgedWindow, marks: pl.Series) -> Finding:
         field = self.field
-        values = window.rows[field.name].filter(failing)
-        values = values.explode() if field.column.repeated else values
-        if values.null_count() > len(values) / 2:
-            return GuessKind.NOT_FILLED_IN.guess()
-        if field.column.sensitive or values.dtype.is_nested():
-            return None
-        values = values.drop_nulls() if values.has_nulls() else values
-        if values.n_unique() == 1 and field.values is None:
-            return guesses.stuck(self._stuck_at(values))
-        if field.values is not None:
-            gone = set(field.values).difference(self._rows(window).select(self._values()).to_series().to_list())
-            commonest = values.mode().min()
-            new = [commonest, *(value for value in values.unique() if value != commonest)]
-            return guesses.renamed(new, [value for value in field.values if value in gone], discreet=self.discreet)
-        if kind_of(field.column) != "number":
-            return None
-        numbers = values.cast(pl.Float64).to_numpy()
-        conversion = guesses.range_conversion(field, np.sort(numbers[np.isfinite(numbers)]).tolist())
-        return guesses.converted(field, conversion) if conversion else None
+        failing = window.rows[field.name].filter(marks)
+        failing = failing.explode() if field.column.repeated else failing
+        present = () if field.values is None else set(self._rows(window).select(self._values()).to_series().to_list())
+        return replace(found, guess=guesses.of_failing_values(field, failing, present, self.hide_values))
 
     def _failing(self) -> pl.Expr:
         # A value that a default cured has no column of its own, so it is not among the counted rows.
@@ -187,7 +169,7 @@ class NullShare(_FieldRule):
     def assess(self, window: JudgedWindow, held: Scope | None) -> Assessment:
         sample = window.values.of(self.field.column)
         total, nulls = sample.total, sample.nulls
-        if sample.may_lack_values:
+        if sample.may_omit_non_finite:
             total = self._rows(window).select(self._values().len()).item()
         if total >= self.enough and nulls / total > self.limit:
             found = WindowKind.NULL_SHARE.finding(self.field.name, nulls=nulls, total=total, limit=self.limit)
@@ -207,7 +189,7 @@ class Varies(_FieldRule):
         sample = window.values.of(self.field.column)
         if 0 in sample.repeats:
             return CLEAR
-        if not sample.count and not sample.may_lack_values:
+        if not sample.count and not sample.may_omit_non_finite:
             return Assessment(Level.PASSED)
         # A sample rounds decimals and leaves out what is not finite, so it can only show that values differ.
         values = self._rows(window).select(self._values().drop_nulls()).to_series()
@@ -215,7 +197,7 @@ class Varies(_FieldRule):
             return CLEAR
         if len(values) < self.enough:
             return Assessment(Level.PASSED)
-        value = self._stuck_at(values)
+        value = guesses.first_value(self.field, values, self.hide_values)
         found = WindowKind.STUCK.finding(self.field.name, value=value, total=len(values), guess=guesses.stuck(value))
         return Assessment(Level.FAILED, found)
 
@@ -224,5 +206,5 @@ StatedRule = FailShare | NullShare | Varies
 
 
 def _passing(bad: int, total: int, limit: float) -> Assessment:
-    """A window without the field says nothing either way, so it takes three of them to end an incident."""
+    """Clear at half the limit or less. A window without the field is no evidence of a repair, so it only passes."""
     return CLEAR if total and bad / total <= limit / 2 else Assessment(Level.PASSED)

@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 
 from gatekeeper.findings.reasons import Action
-from gatekeeper.judge.drift.fixed import at_share, merged, quantiles, summary_of
+from gatekeeper.judge.drift.fixed import merged, quantiles, summary_of
+from gatekeeper.judge.windows.measure import at_share
 from tests.judge.drift.stations import SIZE, Gate, served
 from tests.support.judging import Bench, record, write_contract
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from gatekeeper.judge.windows.layout import Lookback, detached
+from gatekeeper.judge.windows.layout import Lookback, copied
 from gatekeeper.limits import MAX_LOOKBACK_BYTES
 
 ROWS = 200_000
@@ -29,7 +29,7 @@ def batch(kind):
 def test_forty_tails_do_not_hold_forty_batches(kind, height):
     before_mb = resident_mb()
 
-    tails = [detached(batch(kind).tail(height)) for _ in range(40)]
+    tails = [copied(batch(kind).tail(height)) for _ in range(40)]
 
     assert resident_mb() - before_mb < 160
     assert tails[0].equals(batch(kind).tail(height))

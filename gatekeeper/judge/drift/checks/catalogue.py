@@ -6,28 +6,28 @@ from functools import cached_property
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import FieldProfile, Role, kind_of
 from gatekeeper.judge.drift.checks.check import Check
-from gatekeeper.judge.drift.checks.grids import Coarser, Translated
-from gatekeeper.judge.drift.checks.sequence import Jump, Lean, NullRun, Run, Spread, StepCheck
+from gatekeeper.judge.drift.checks.grids import CoarserGrid, ConvertedValues
+from gatekeeper.judge.drift.checks.sequence import Jump, LostSpread, NullRun, Run, Step, TailSide
 from gatekeeper.judge.drift.checks.shares import (
     CodeShare,
     CodesSwapped,
-    Empty,
-    Excluded,
-    Far,
+    EmptyText,
+    FarValues,
     NewCodes,
     Nulls,
     OddHours,
     OffCalendar,
     OffLine,
     Sign,
-    Tiny,
+    TinyValues,
+    UnseenCombinations,
     Zeros,
     ZoneShift,
     has_tokens,
 )
 
 
-class Known(dict[str, tuple[Field, FieldProfile]]):
+class ProfiledFields(dict[str, tuple[Field, FieldProfile]]):
     """The fields of a contract that its profile describes."""
 
     @cached_property
@@ -41,15 +41,16 @@ class Known(dict[str, tuple[Field, FieldProfile]]):
         return {name: list(firsts) for name, firsts in holders.items()}
 
 
-def known_fields(fields: tuple[Field, ...], profiles: Mapping[str, FieldProfile]) -> Known:
-    return Known(
+def profiled_fields(fields: tuple[Field, ...], profiles: Mapping[str, FieldProfile]) -> ProfiledFields:
+    return ProfiledFields(
         (field.name, (field, profiles[field.name]))
         for field in fields
         if field.name in profiles and profiles[field.name].kind == kind_of(field.column)
     )
 
 
-def checks_of(name: str, known: Known, *, discreet: bool = False) -> Iterator[Check]:
+def checks_of(name: str, known: ProfiledFields, *, hide_values: bool = False) -> Iterator[Check]:
+    """Learning takes the readings of all these. The judge uses those for which the profile has a limit."""
     field, learned = known[name]
     yield from (Nulls(), NullRun())
     if learned.kind == "other":
@@ -57,9 +58,9 @@ def checks_of(name: str, known: Known, *, discreet: bool = False) -> Iterator[Ch
     usual = learned.codes[0] if learned.role is Role.CODE and learned.codes else learned.usual
     # A run warns from twice its worst on.
     least = {name: 2 * limit.worst for name, limit in learned.limits.items()}
-    yield Run(usual, of_usual=False, least=least.get("run", 0), discreet=discreet)
+    yield Run(usual, of_usual=False, least=least.get("run", 0), hide_values=hide_values)
     if learned.grid and learned.kind == "number":
-        yield Coarser(learned.grid)
+        yield CoarserGrid(learned.grid)
     # The rest would put values into state or messages.
     if field.column.sensitive:
         return
@@ -72,9 +73,9 @@ def checks_of(name: str, known: Known, *, discreet: bool = False) -> Iterator[Ch
         if learned.hours:
             yield OddHours(frozenset(learned.hours))
     elif learned.kind == "text" and not learned.codes:
-        yield Empty()
+        yield EmptyText()
     if learned.codes and learned.kind != "flag" and not learned.domain:
-        yield NewCodes(learned.codes, discreet)
+        yield NewCodes(learned.codes, hide_values)
     yield from map(CodeShare, learned.codes[: learned.common_codes])
     if len(learned.training.codes) > 1:
         yield CodesSwapped(tuple(zip(learned.training.codes, learned.training.shares, strict=False)))
@@ -90,20 +91,20 @@ def _number_checks(learned: FieldProfile) -> Iterator[Check]:
         if not (scale and scale.crosses_zero):
             yield Sign(negative=not scale or scale.levels[1] > 0)
     if learned.grid and len(learned.grid.values) > 1:
-        yield Translated(learned.grid)
+        yield ConvertedValues(learned.grid)
     if scale:
-        yield from (Far(scale), StepCheck(scale), Jump(scale))
+        yield from (FarValues(scale), Step(scale), Jump(scale))
         if not scale.crosses_zero:
-            yield Tiny(scale)
+            yield TinyValues(scale)
         # A measure that rests at one value loses its spread whenever it does.
         if not scale.by_ratio and not learned.usual:
-            yield Spread()
+            yield LostSpread()
         below, above = scale.levels[1] - scale.low, scale.high - scale.levels[1]
         if scale.levels[0] < 0 < scale.levels[2] and max(below, above) > 2 * min(below, above):
-            yield Lean(upwards=above > below)
+            yield TailSide(upwards=above > below)
 
 
-def _pair_checks(name: str, known: Known) -> Iterator[Check]:
+def _pair_checks(name: str, known: ProfiledFields) -> Iterator[Check]:
     def usable(*names: str) -> bool:
         columns = [known[one][0].column for one in names if one in known]
         return name in names and len(columns) == 2 and not any(c.sensitive or c.repeated for c in columns)
@@ -117,4 +118,4 @@ def _pair_checks(name: str, known: Known) -> Iterator[Check]:
             if usable(first, exclusion.other):
                 second, its = known[exclusion.other]
                 if has_tokens(learned) and has_tokens(its):
-                    yield Excluded(field.column, second.column, first == name, exclusion, (learned, its))
+                    yield UnseenCombinations(field.column, second.column, first == name, exclusion, (learned, its))

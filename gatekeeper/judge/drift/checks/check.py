@@ -9,9 +9,9 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.judge.windows.measure import FieldSample, WindowSample
 
 BLIND = math.inf
-"""The limit of a check that history has already seen at its worst."""
+"""The limit of a check that can never fail, since history already had what it looks for."""
 MUTED = 1e99
-"""A worst that makes any check blind, and that JSON can hold."""
+"""A worst reading that makes any check blind. Unlike infinity, JSON can hold it."""
 SLACK = 0.04
 """A level may be this much higher or lower at any time: recalibrating a sensor or a price list is no fault."""
 
@@ -27,14 +27,14 @@ def around(value: float) -> tuple[float, float]:
 
 
 class Check(ABC):
-    guards: ClassVar[str]
-    """What it looks at, in a word or two."""
-    by_mix: ClassVar[bool] = False
-    """Its reading depends on which sources share the window, so it says nothing about one of them alone."""
-    by_order: ClassVar[bool] = False
+    looks_for: ClassVar[str]
+    """In a word or two, for the report of `learn`."""
+    depends_on_mix: ClassVar[bool] = False
+    """Its reading depends on which senders share the window, so it says nothing about one of them alone."""
+    compares_windows: ClassVar[bool] = False
     """It compares the window with the ones before, and so follows an accepted change by itself."""
     adapts: ClassVar[bool] = True
-    """Readings of accepted windows raise its worst."""
+    """Whether its limit gives way to high readings in windows that pass."""
 
     @property
     @abstractmethod
@@ -43,8 +43,8 @@ class Check(ABC):
 
     @property
     def label(self) -> str:
-        """What it guards, for a report."""
-        return self.guards
+        """`looks_for`, or something more exact."""
+        return self.looks_for
 
     @property
     def partner(self) -> str | None:
@@ -52,16 +52,17 @@ class Check(ABC):
         return None
 
     @abstractmethod
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
-        """None where the window has too few values to tell."""
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
+        """Measure the window: the higher, the more unusual. None where it has too few values to tell."""
 
     @abstractmethod
-    def limit(self, worst: float, margin: float) -> float: ...
+    def limit(self, worst: float, margin: float) -> float:
+        """The highest reading that passes, given the worst in history and `margin_for` its length."""
 
     @abstractmethod
-    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+    def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         """What was found and what was expected, given a reading over the limit."""
 
     def granted(self, reading: float) -> float:
-        """The worst to go by once this reading has been declared normal."""
-        return 0 if self.by_order else reading
+        """The worst reading to go by once an operator has accepted this one."""
+        return 0 if self.compares_windows else reading

@@ -22,13 +22,13 @@ from gatekeeper.judge.conversions import CONVERSIONS, SIGN_FLIP, Conversion
 from gatekeeper.judge.drift.checks.check import BLIND, MUTED, Check
 from gatekeeper.judge.windows.measure import Array, FieldSample, WindowSample
 
-_PROOF = 16.0
+_EVIDENCE_TO_FAIL = 16.0
 """Evidence is the negative logarithm of a chance. This is one in nine million."""
-_MOST = 120.0
-_FEW = 4
+_MOST_EVIDENCE = 120.0
+_FEW_VALUES = 4
 _HALF_TICK = 0.5001
 _FLOAT_TICKS = 2e6
-_LIKELY = 0.8
+_TOO_COMMON = 0.8
 """A factor that this share of history's values fit says nothing."""
 
 
@@ -60,19 +60,19 @@ def _is_float32(value: float) -> bool:
     return isinstance(value, float) and (value,) == struct.unpack("f", struct.pack("f", value))
 
 
-class _Fingerprint(Check):
-    guards = "conversions"
+class _GridCheck(Check):
+    looks_for = "conversions"
     adapts = False
 
     def limit(self, worst: float, margin: float) -> float:
-        return BLIND if 2 * worst >= _MOST else max(_PROOF, 2 * worst)
+        return BLIND if 2 * worst >= _MOST_EVIDENCE else max(_EVIDENCE_TO_FAIL, 2 * worst)
 
     def granted(self, reading: float) -> float:
         return MUTED
 
 
 @dataclass(frozen=True)
-class Coarser(_Fingerprint):
+class CoarserGrid(_GridCheck):
     """The newest values all lie on a coarser grid than the field's own: it was multiplied, or has lost digits."""
 
     grid: Grid
@@ -85,10 +85,10 @@ class Coarser(_Fingerprint):
             (spacing.factor, spacing.conversion.offset * 10**self.grid.decimals, -math.log(chance), spacing)
             for chance, spacing in chances
             # One pattern can keep in step with another for dozens of values, unless that one is a whole multiple.
-            if chance < _LIKELY and not (self.grid.sparse and spacing.factor % 1)
+            if chance < _TOO_COMMON and not (self.grid.sparse and spacing.factor % 1)
         ]
 
-    def evidence(self, sample: WindowSample) -> list[tuple[float, Spacing]]:
+    def evidence(self, sample: FieldSample) -> list[tuple[float, Spacing]]:
         """For each grid that more than a few of the newest values fit."""
         alive, per_unit, remainder = self._candidates, 10**self.grid.decimals, math.remainder
         found: list[tuple[float, Spacing]] = []
@@ -103,25 +103,25 @@ class Coarser(_Fingerprint):
             # A 32-bit float has lost some digits by itself.
             least = tick / _FLOAT_TICKS if tick > _FLOAT_TICKS and _is_float32(value) else 0
             left = [one for one in alive if abs(remainder(ticks - one[1], one[0])) <= _HALF_TICK and one[0] > least]
-            if len(seen) > _FEW and len(left) < len(alive):
+            if len(seen) > _FEW_VALUES and len(left) < len(alive):
                 found += [(one[2] * (len(seen) - 1), one[3]) for one in alive if one not in left]
             alive = left
             seen.add(tick)
-            if not alive or len(seen) > _MOST:
+            if not alive or len(seen) > _MOST_EVIDENCE:
                 break
-        return found + [(one[2] * (len(seen) - 1), one[3]) for one in alive if len(seen) > _FEW]
+        return found + [(one[2] * (len(seen) - 1), one[3]) for one in alive if len(seen) > _FEW_VALUES]
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
-        return min(_MOST, max((weight for weight, _ in self.evidence(sample)), default=0))
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
+        return min(_MOST_EVIDENCE, max((weight for weight, _ in self.evidence(sample)), default=0))
 
-    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+    def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         _, spacing = max(self.evidence(sample), key=lambda one: one[0])
         tick = 10.0**-self.grid.decimals
         return WindowKind.COARSER_GRID.finding(sample.column.name, step=spacing.factor * tick, usual_step=tick)
 
 
 @dataclass(frozen=True)
-class Translated(_Fingerprint):
+class ConvertedValues(_GridCheck):
     """A field with few possible values has new ones, which are the old ones once a conversion is undone."""
 
     grid: Grid
@@ -137,28 +137,28 @@ class Translated(_Fingerprint):
         mirrored = self.grid.values[0] < 0 < self.grid.values[-1]
         return [conversion for conversion in CONVERSIONS if not (mirrored and conversion is SIGN_FLIP)]
 
-    def evidence(self, sample: WindowSample) -> tuple[float, Conversion | None]:
-        strange = sample.counts.keys() - self._known
-        if len(strange) < 4:
+    def evidence(self, sample: FieldSample) -> tuple[float, Conversion | None]:
+        unlisted = sample.counts.keys() - self._known
+        if len(unlisted) < 4:
             return 0, None
         half_tick = _HALF_TICK * 10.0**-self.grid.decimals
-        strangers = sorted(value for value in strange if value and not self._nearness(value, half_tick))
-        found = [(self._support(conversion, strangers, half_tick), conversion) for conversion in self._conversions]
+        unknown_values = sorted(value for value in unlisted if value and not self._nearness(value, half_tick))
+        found = [(self._support(conversion, unknown_values, half_tick), conversion) for conversion in self._conversions]
         return max(found, key=lambda one: one[0])
 
-    def _support(self, conversion: Conversion, strangers: Iterable[float], half_tick: float) -> float:
+    def _support(self, conversion: Conversion, unknown_values: Iterable[float], half_tick: float) -> float:
         """History need not have had every value, so a miss is evidence against, but no refutation."""
         total, last = 0.0, math.inf
-        for value in strangers:
+        for value in unknown_values:
             # The second term covers a factor that was shortened to four digits.
             error = (half_tick + 3e-4 * abs(value - conversion.offset)) / abs(conversion.factor)
             undone = conversion.undo(value)
             # Two values that come back to the same one are one witness.
             total += 0 if abs(undone - last) <= 2 * error else self._nearness(undone, error) or -2
             last = undone
-            if not -5 < total < _MOST:
+            if not -5 < total < _MOST_EVIDENCE:
                 break
-        return min(max(total, 0), _MOST)
+        return min(max(total, 0), _MOST_EVIDENCE)
 
     def _nearness(self, value: float, error: float) -> float:
         """The evidence that lies in being this close to a known value; 0 if it is not."""
@@ -169,10 +169,10 @@ class Translated(_Fingerprint):
         first, last = max(0, at - 3), min(len(known) - 1, at + 2)
         return min(4, max(1e-6, math.log((known[last] - known[first]) / (last - first) / (2 * error))))
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return self.evidence(sample)[0]
 
-    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+    def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         conversion = self.evidence(sample)[1]
         assert conversion
         return WindowKind.CONVERTED_VALUES.finding(sample.column.name, rescaling=(conversion.factor, conversion.offset))

@@ -67,7 +67,7 @@ def _spread(levels: Levels) -> float:
     return max(levels[2] - levels[0], SLACK * abs(levels[1]))
 
 
-def _levels_finding(kind: WindowKind, sample: WindowSample, baseline: Baseline) -> Finding:
+def _levels_finding(kind: WindowKind, sample: FieldSample, baseline: Baseline) -> Finding:
     now, usual = sample.levels, usual_levels(baseline)
     assert now
     assert usual
@@ -76,52 +76,54 @@ def _levels_finding(kind: WindowKind, sample: WindowSample, baseline: Baseline) 
 
 
 @dataclass(frozen=True)
-class StepCheck(Check):
+class Step(Check):
+    """How far the window's levels are from those of the last windows that passed."""
+
     scale: Scale
     name = "step"
-    guards = "steps"
-    by_order = True
+    looks_for = "steps"
+    compares_windows = True
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         before = usual_levels(baseline)
         return distance(self.scale, sample.levels, before) if sample.levels and before else None
 
     def limit(self, worst: float, margin: float) -> float:
         return max(1.5 * worst, math.log(1.25) if self.scale.by_ratio else 0.25) * margin
 
-    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+    def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         return _levels_finding(WindowKind.STEP, sample, baseline)
 
 
-class Spread(Check):
+class LostSpread(Check):
     """Near zero, dividing hardly moves the level, but the spread collapses."""
 
-    name = guards = "spread"
-    by_order = by_mix = True
+    name = looks_for = "spread"
+    compares_windows = depends_on_mix = True
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         now, before = sample.levels, usual_levels(baseline)
         return max(0, _log(_spread(before)) - _log(_spread(now))) if now and before else None
 
     def limit(self, worst: float, margin: float) -> float:
         return max(worst + math.log(3), math.log(6)) + math.log(margin)
 
-    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+    def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         return _levels_finding(WindowKind.LOST_SPREAD, sample, baseline)
 
 
 @dataclass(frozen=True)
-class Lean(Check):
+class TailSide(Check):
     """Where both signs are usual, a flip hardly moves the level, but the long tail changes sides."""
 
     upwards: bool
     name = "lean"
-    guards = "sign"
+    looks_for = "sign"
 
-    def _tails(self, sample: WindowSample) -> tuple[float, float, float]:
+    def _tails(self, sample: FieldSample) -> tuple[float, float, float]:
         return quantile(sample.nonzero, 0.03), quantile(sample.nonzero, 0.5), quantile(sample.nonzero, 0.97)
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         if len(sample.nonzero) < 2 * sample.enough:
             return None
         low, middle, high = self._tails(sample)
@@ -132,7 +134,7 @@ class Lean(Check):
     def limit(self, worst: float, margin: float) -> float:
         return worst + math.log(1.75) * margin
 
-    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+    def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         low, middle, high = self._tails(sample)
         return WindowKind.TAIL_SIDE.finding(
             sample.column.name, low=low, median=middle, high=high, above=self.upwards, below=not self.upwards
@@ -145,8 +147,8 @@ class Jump(Check):
 
     scale: Scale
     name = "jump"
-    guards = "jumps"
-    by_order = True
+    looks_for = "jumps"
+    compares_windows = True
 
     def moves(self, points: Array) -> Array:
         """From each point to the next, with its sign."""
@@ -157,11 +159,11 @@ class Jump(Check):
         moves: Array = (points[1:] - points[:-1]) / unit
         return moves
 
-    def points(self, sample: WindowSample, baseline: Baseline, adjoining: bool) -> Array:
+    def points(self, sample: FieldSample, baseline: Baseline, adjoining: bool) -> Array:
         # After a held window, a jump at the boundary is the repair.
         return _after_edge(sample, baseline) if adjoining and not baseline.held else sample.blocks
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         points = self.points(sample, baseline, window.full)
         if len(points) < 2:
             return None
@@ -169,7 +171,7 @@ class Jump(Check):
         slack = 0 if self.scale.by_ratio else SLACK * abs(first) / _unit(self.scale, first)
         return max(0, float(np.abs(self.moves(points)).max()) - slack)
 
-    def _largest(self, sample: WindowSample, baseline: Baseline) -> tuple[float, float] | None:
+    def _largest(self, sample: FieldSample, baseline: Baseline) -> tuple[float, float] | None:
         """From and to where the window's largest jump leads."""
         points = self.points(sample, baseline, True)
         if len(points) < 2:
@@ -177,20 +179,20 @@ class Jump(Check):
         at = int(np.abs(self.moves(points)).argmax())
         return points.item(at), points.item(at + 1)
 
-    def lasting(self, sample: WindowSample, baseline: Baseline) -> float:
+    def lasting(self, sample: FieldSample, baseline: Baseline) -> float:
         """The window's largest jump, unless it came back."""
         moves: list[float] = self.moves(self.points(sample, baseline, True)).tolist()
         largest = max(moves, key=abs, default=0)
         return 0 if any(move * largest < 0 and abs(move) > abs(largest) / 2 for move in moves) else largest
 
-    def comes_back(self, sample: WindowSample, baseline: Baseline) -> bool:
+    def comes_back(self, sample: FieldSample, baseline: Baseline) -> bool:
         """Whether the window's largest jump leads from outside the profile's medians most of the way to them."""
         jump = self._largest(sample, baseline)
         if jump is None:
             return False
         return off_profile(self.scale, baseline, jump[1]) < off_profile(self.scale, baseline, jump[0]) / 2
 
-    def undone(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> bool:
+    def undone(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> bool:
         """Whether the window takes back the jump that began the hold."""
         points = _after_edge(sample, baseline) if window.full else sample.blocks
         return bool((self.moves(points) / baseline.jump < -0.4).any())
@@ -200,13 +202,13 @@ class Jump(Check):
             return BLIND
         return max(1.75 * worst, math.log(1.25) if self.scale.by_ratio else 0.25) * margin
 
-    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+    def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         jump = self._largest(sample, baseline)
         assert jump
         return WindowKind.JUMP.finding(sample.column.name, before=jump[0], after=jump[1], times=reading / limit)
 
 
-def _after_edge(sample: WindowSample, baseline: Baseline) -> Array:
+def _after_edge(sample: FieldSample, baseline: Baseline) -> Array:
     """The window's blocks, after the last one of the window before."""
     return sample.blocks if baseline.edge is None else np.concatenate(((baseline.edge,), sample.blocks))
 
@@ -237,7 +239,7 @@ def trailing_run(repeats: bytes, carried: int) -> int:
     return len(repeats) - last_change + (carried if last_change < 0 else 0)
 
 
-def trailing_nulls(sample: WindowSample, carried: int) -> int:
+def trailing_nulls(sample: FieldSample, carried: int) -> int:
     """The same for a run of nulls, which is 0 where the window ends with a value."""
     if not sample.nulls:
         return 0 if sample.total else carried
@@ -247,7 +249,7 @@ def trailing_nulls(sample: WindowSample, carried: int) -> int:
 def _runs(marks: bytes, stride: int, beyond: int) -> Iterator[tuple[int, int]]:
     """The start and length of the runs that cover two multiples of `stride`, as all do that are twice as long.
 
-    A run is a stretch of ones, and so many values `beyond` it.
+    A run is a stretch of ones in `marks`. Its length in values is `beyond` more than the number of ones.
     """
     wanted, end = b"\1" * (stride + 1 - beyond), 0
     while (start := marks.find(wanted, end)) >= 0:
@@ -263,7 +265,7 @@ def _with_carried(length: int, of: int, carried: int, full: bool) -> int:
 
 
 class _RunCheck(Check):
-    by_mix = True
+    depends_on_mix = True
 
     def limit(self, worst: float, margin: float) -> float:
         return BLIND if worst >= MUTED else max(3 * worst, _LEAST_LIMIT) * margin
@@ -274,14 +276,17 @@ class _RunCheck(Check):
 
 @dataclass(frozen=True)
 class Run(_RunCheck):
-    """Runs of the value that a field rests at have a limit of their own, so that they hide no other."""
+    """The longest run of one value.
+
+    Runs of the `usual` value, such as no rain, are a check of their own (`of_usual`), or they would hide all others.
+    """
 
     usual: Any
     of_usual: bool
     least: float = 0
     """Shorter runs than this are of no interest, which lets most values go unread."""
-    discreet: bool = False
-    guards = "stuck values"
+    hide_values: bool = False
+    looks_for = "stuck values"
 
     @property
     def name(self) -> str:
@@ -289,9 +294,9 @@ class Run(_RunCheck):
 
     @property
     def label(self) -> str:
-        return f"stuck at {show(self.usual)}" if self.of_usual else self.guards
+        return f"stuck at {show(self.usual)}" if self.of_usual else self.looks_for
 
-    def _longest(self, sample: WindowSample, carried: int, full: bool) -> tuple[int, Any]:
+    def _longest(self, sample: FieldSample, carried: int, full: bool) -> tuple[int, Any]:
         stride = max(_LEAST_STRIDE, int(min(self.least, sample.count) / 2))
         longest, repeated = 0, None
         for start, length in _runs(sample.repeats, stride, beyond=1):
@@ -310,33 +315,33 @@ class Run(_RunCheck):
         low, high = around(self.usual)
         return bool(low <= value <= high)
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return self._longest(sample, baseline.run, window.full)[0]
 
-    def value(self, sample: WindowSample) -> Figure:
+    def value(self, sample: FieldSample) -> Figure:
         """The repeated value, unless it must not be quoted."""
         if sample.column.sensitive:
             return Withheld.SENSITIVE
         # Samples hold times as plain numbers, which would tell a reader nothing.
         if sample.column.value_dtype.is_temporal():
             return Withheld.MAYBE_SENSITIVE
-        return quotable(self._longest(sample, 0, True)[1], self.discreet)
+        return quotable(self._longest(sample, 0, True)[1], self.hide_values)
 
-    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+    def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         return WindowKind.RUN.finding(sample.column.name, value=self.value(sample), length=reading, limit=limit)
 
 
 class NullRun(_RunCheck):
-    """For a field that is often null for a whole window."""
+    """The longest run of nulls, for a field whose share of nulls says nothing since it is often all null."""
 
     name = "null run"
-    guards = "all null"
+    looks_for = "all null"
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         if sample.nulls < 2 * _LEAST_STRIDE:
             return 0
         longest = max((length for _, length in _runs(sample.null_marks, _LEAST_STRIDE, beyond=0)), default=0)
         return _with_carried(longest, sample.total, baseline.null_run, window.full)
 
-    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+    def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         return WindowKind.NULL_RUN.finding(sample.column.name, length=reading, limit=limit)

@@ -15,7 +15,7 @@ from gatekeeper.findings.figures import first_few, quoted
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.drift.checks.check import BLIND, SLACK, Check, around
-from gatekeeper.judge.windows.measure import ABSENT, FieldSample, WindowSample, probes
+from gatekeeper.judge.windows.measure import ABSENT, FieldSample, WindowSample, sampled_rows
 
 _BLIND_FROM = 0.9
 _LEAST_ROOM = 0.1
@@ -24,7 +24,7 @@ _QUARTER_MS = 900_000
 _ZONES = range(2, 26 * 4 + 1)
 """In quarters of an hour, how far apart two time zones can be."""
 _TOLERANCE_MS = 60_000
-_PROBES = 40
+_LAG_SAMPLES = 40
 AT_USUAL, ELSEWHERE = "usual", "other"
 
 
@@ -40,57 +40,57 @@ class ShareCheck(Check):
             return BLIND
         return min(2 * worst + _LEAST_ROOM * margin, (1 + worst) / 2)
 
-    def finding(self, reading: float, limit: float, sample: WindowSample, baseline: Baseline) -> Finding:
+    def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         return self.kind.finding(sample.column.name, share=reading, limit=limit, **self.figures(sample, baseline))
 
-    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+    def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         """What its finding needs besides the share and the limit."""
         return {}
 
 
 class Nulls(ShareCheck):
-    name = guards = "nulls"
+    name = looks_for = "nulls"
     kind = WindowKind.NULLS
-    by_mix = True
+    depends_on_mix = True
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.nulls / sample.total if sample.total >= sample.enough else None
 
 
 class Zeros(ShareCheck):
-    name = guards = "zeros"
+    name = looks_for = "zeros"
     kind = WindowKind.ZEROS
-    by_mix = True
+    depends_on_mix = True
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.share(sample.count - len(sample.nonzero))
 
 
-class Empty(ShareCheck):
-    name = guards = "empty text"
+class EmptyText(ShareCheck):
+    name = looks_for = "empty text"
     kind = WindowKind.EMPTY_TEXT
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.share(sample.empty)
 
 
-def _of_nonzero(count: int, sample: WindowSample) -> float:
+def _of_nonzero(count: int, sample: FieldSample) -> float:
     """A field that is mostly zero is judged by its other values, unless they are only a handful."""
     return count / max(len(sample.nonzero), 2 * sample.enough)
 
 
 @dataclass(frozen=True)
 class Sign(ShareCheck):
-    """Of the rarer sign. That all values have the commoner one is only a quiet spell."""
+    """The share of the rarer sign. It is no fault if all values have the commoner one."""
 
     negative: bool
-    guards = "sign"
+    looks_for = "sign"
 
     @property
     def name(self) -> str:
         return "negative" if self.negative else "positive"
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         below = bisect_left(sample.nonzero, 0)
         return _of_nonzero(below if self.negative else len(sample.nonzero) - below, sample)
 
@@ -103,19 +103,20 @@ class Sign(ShareCheck):
 
 
 @dataclass(frozen=True)
-class Far(ShareCheck):
+class FarValues(ShareCheck):
     """Values well beyond all that history and the accepted windows have had."""
 
     scale: Scale
-    name = guards = "range"
+    name = looks_for = "range"
     kind = WindowKind.FAR_VALUES
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         low, high = self.fence(baseline)
         values = sample.nonzero
         return _of_nonzero(bisect_left(values, low) + len(values) - bisect_right(values, high), sample)
 
     def fence(self, baseline: Baseline) -> tuple[float, float]:
+        """The lowest and the highest value that is not far."""
         scale = self.scale
         low, high = baseline.reach or (scale.low, scale.high)
         if scale.by_ratio:
@@ -123,7 +124,7 @@ class Far(ShareCheck):
         below, above = max(scale.levels[1] - low, scale.span / 3), max(high - scale.levels[1], scale.span / 3)
         return low - below - SLACK * abs(low), high + above + SLACK * abs(high)
 
-    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+    def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         low, high = self.fence(baseline)
         return {"magnitude": high} if self.scale.by_ratio else {"low": low, "high": high}
 
@@ -132,12 +133,14 @@ class Far(ShareCheck):
 
 
 @dataclass(frozen=True)
-class Tiny(ShareCheck):
+class TinyValues(ShareCheck):
+    """Values much nearer to zero than the smallest usual ones, as after a division."""
+
     scale: Scale
-    name = guards = "tiny values"
+    name = looks_for = "tiny values"
     kind = WindowKind.TINY_VALUES
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         bound = self._bound(baseline)
         return _of_nonzero(bisect_left(sample.nonzero, bound) - bisect_right(sample.nonzero, -bound), sample)
 
@@ -145,48 +148,50 @@ class Tiny(ShareCheck):
         lately = baseline.recent[-1][0] if baseline.recent else 0
         return (lately if 0 < lately < self.scale.small else self.scale.small) / 5
 
-    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+    def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         return {"magnitude": self._bound(baseline)}
 
 
 @dataclass(frozen=True)
 class OffCalendar(ShareCheck):
+    """A part of a date or a time with a value that it cannot have, such as month 13."""
+
     low: float
     high: float
     name = "domain"
-    guards = "range"
+    looks_for = "range"
     kind = WindowKind.OFF_CALENDAR
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         values = sample.ordered
         return sample.share(bisect_left(values, self.low) + len(values) - bisect_right(values, self.high))
 
-    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+    def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         return {"low": self.low, "high": self.high}
 
 
 @dataclass(frozen=True)
 class NewCodes(ShareCheck):
     codes: tuple[Code, ...]
-    discreet: bool = False
-    name = guards = "new codes"
+    hide_values: bool = False
+    name = looks_for = "new codes"
     kind = WindowKind.NEW_CODES
 
     @cached_property
     def _known(self) -> frozenset[Code]:
         return frozenset(self.codes)
 
-    def unknown(self, sample: WindowSample, baseline: Baseline) -> list[Code]:
+    def unknown(self, sample: FieldSample, baseline: Baseline) -> list[Code]:
         """Commonest first."""
         new = sample.counts.keys() - self._known
         return sorted(new.difference(baseline.codes), key=lambda code: (-sample.counts[code], code)) if new else []
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.share(sum(map(sample.counts.__getitem__, self.unknown(sample, baseline))))
 
-    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+    def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         unknown = self.unknown(sample, baseline)
-        if self.discreet:
+        if self.hide_values:
             return {"count": len(unknown)}
         codes, more = first_few(unknown, 3)
         return {"codes": [*map(quoted, codes)], "more": more}
@@ -195,18 +200,18 @@ class NewCodes(ShareCheck):
 @dataclass(frozen=True)
 class CodeShare(ShareCheck):
     code: Code
-    guards = "code shares"
+    looks_for = "code shares"
     kind = WindowKind.CODE_SHARE
-    by_mix = True
+    depends_on_mix = True
 
     @cached_property
     def name(self) -> str:
         return f"share of {self.code!r}"
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.share(sample.counts.get(self.code, 0))
 
-    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+    def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         return {"code": quoted(self.code)}
 
 
@@ -215,11 +220,11 @@ class CodesSwapped(ShareCheck):
     """A burst raises one code at the cost of all others. A swap moves two, each to the other's share."""
 
     usual: tuple[tuple[Code, float], ...]
-    name = guards = "swapped codes"
+    name = looks_for = "swapped codes"
     kind = WindowKind.CODES_SWAPPED
-    by_mix = True
+    depends_on_mix = True
 
-    def swap(self, sample: WindowSample) -> tuple[float, Code, Code]:
+    def swap(self, sample: FieldSample) -> tuple[float, Code, Code]:
         """The share of the window that the likeliest swap explains, less the share that it leaves unexplained."""
         total, counts = sample.count, sample.counts
         moves = [counts.get(code, 0) / total - share for code, share in self.usual]
@@ -229,18 +234,18 @@ class CodesSwapped(ShareCheck):
         after = before + (abs(moves[lost] + between) + abs(moves[gained] - between) + moves[lost] - moves[gained]) / 2
         return max(0, before - 2 * after), self.usual[lost][0], self.usual[gained][0]
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return self.swap(sample)[0] if sample.count >= sample.enough else None
 
-    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+    def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         _, lost, gained = self.swap(sample)
         return {"gained": quoted(gained), "lost": quoted(lost)}
 
 
-def _lags_ms(sample: WindowSample, window: FieldSample) -> list[int]:
+def _lags_ms(sample: FieldSample, window: WindowSample) -> list[int]:
     """From the instant to the Kafka timestamp, for records spread over the window."""
     # An odd stride meets each of two, four or eight producers that take turns.
-    stride = sample.rows // _PROBES | 1
+    stride = sample.rows // _LAG_SAMPLES | 1
     instants_us, sent_ms = sample.at(np.arange(0, sample.rows, stride)), window.sent_ms[::stride].tolist()
     return [
         sent - instant_us // 1000
@@ -249,7 +254,7 @@ def _lags_ms(sample: WindowSample, window: FieldSample) -> list[int]:
     ]
 
 
-def steady_lag_ms(sample: WindowSample, window: FieldSample) -> int | None:
+def steady_lag_ms(sample: FieldSample, window: WindowSample) -> int | None:
     """None where records are late by such different times that a shift could not be told from a backlog."""
     lags = sorted(_lags_ms(sample, window))
     if len(lags) < sample.enough:
@@ -261,11 +266,11 @@ def steady_lag_ms(sample: WindowSample, window: FieldSample) -> int | None:
 class ZoneShift(ShareCheck):
     """The Kafka timestamp is a second clock. A delay takes any length, but a wrong zone is off by a round one."""
 
-    name = guards = "time zone"
+    name = looks_for = "time zone"
     kind = WindowKind.ZONE_SHIFT
-    by_order = True
+    compares_windows = True
 
-    def shift(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> tuple[int, float] | None:
+    def shift(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> tuple[int, float] | None:
         """The commonest round shift, in milliseconds ahead, and its share."""
         if baseline.lag_ms is None or len(lags := _lags_ms(sample, window)) < sample.enough:
             return None
@@ -278,20 +283,20 @@ class ZoneShift(ShareCheck):
         # Records that come out of a backlog are late by many lengths, of which some are round by chance.
         return quarters * _QUARTER_MS, count / len(lags) if count > 0.75 * len(moves) else 0
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         shift = self.shift(sample, baseline, window)
         return shift and shift[1]
 
 
 @dataclass(frozen=True)
 class OddHours(ShareCheck):
-    """For a stream that rests at night."""
+    """Times at hours of the day that history never had, in a stream that rests at night."""
 
     hours: frozenset[int]
-    name = guards = "hours of the day"
+    name = looks_for = "hours of the day"
     kind = WindowKind.ODD_HOURS
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         by_hour = np.bincount(sample.numbers // HOUR_US % 24).tolist()
         return sample.share(sum(count for hour, count in enumerate(by_hour) if hour not in self.hours))
 
@@ -300,9 +305,9 @@ def has_tokens(learned: FieldProfile) -> bool:
     return bool(learned.codes) or learned.kind in ("instant", "number")
 
 
-def tokens(sample: WindowSample, learned: FieldProfile) -> list[Any]:
-    """A few classes of value for the rows probed: a code, a time's hour, or whether a measure is null or piled up."""
-    rows = sample.at(probes(sample.rows))
+def tokens(sample: FieldSample, learned: FieldProfile) -> list[Any]:
+    """The class of each sampled row's value: its code, a time's hour, or whether a measure is at its usual value."""
+    rows = sample.at(sampled_rows(sample.rows))
     if learned.codes:
         return rows
     if learned.kind == "instant":
@@ -314,8 +319,8 @@ def tokens(sample: WindowSample, learned: FieldProfile) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class _Pair(ShareCheck):
-    """Both fields have the check, and the second to ask gets the first one's reading."""
+class _PairCheck(ShareCheck):
+    """A check of two related fields. Either may have changed, so both have it, and they share one reading."""
 
     first: ColumnSpec
     second: ColumnSpec
@@ -329,29 +334,31 @@ class _Pair(ShareCheck):
     def label(self) -> str:
         return self.name
 
-    def read(self, sample: WindowSample, baseline: Baseline, window: FieldSample) -> float | None:
-        key = (self.guards, self.first.name, self.second.name)
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
+        key = (self.looks_for, self.first.name, self.second.name)
         if key not in window.shared:
             window.shared[key] = self._share(window.of(self.first), window.of(self.second))
         return window.shared[key]
 
     @abstractmethod
-    def _share(self, first: WindowSample, second: WindowSample) -> float | None: ...
+    def _share(self, first: FieldSample, second: FieldSample) -> float | None: ...
 
 
 @dataclass(frozen=True)
-class OffLine(_Pair):
+class OffLine(_PairCheck):
+    """Records far from the straight line that related the two fields in history."""
+
     line: Line
-    guards = "related fields"
+    looks_for = "related fields"
     kind = WindowKind.OFF_LINE
 
     @cached_property
     def name(self) -> str:
         return f"line with {self.partner}"
 
-    def _share(self, first: WindowSample, second: WindowSample) -> float | None:
+    def _share(self, first: FieldSample, second: FieldSample) -> float | None:
         slope, intercept, (low, high) = self.line.slope, self.line.intercept, self.line.within
-        rows = probes(first.rows)
+        rows = sampled_rows(first.rows)
         xs, ys = second.floats_at(rows), first.floats_at(rows)
         # NaN stands for a missing value, and fails every comparison.
         inside = (low <= xs) & (xs <= high) & ~np.isnan(ys)
@@ -360,17 +367,19 @@ class OffLine(_Pair):
         filled = len(rows) * first.count / max(1, first.rows)
         return int(off) / max(int(compared), filled / 2) if compared >= first.enough else None
 
-    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+    def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         line = self.line
         fields = {"y": self.first.name, "x": self.second.name}
         return fields | {"slope": line.slope, "intercept": line.intercept, "tolerance": line.tolerance}
 
 
 @dataclass(frozen=True)
-class Excluded(_Pair):
+class UnseenCombinations(_PairCheck):
+    """Records with two values that are each common, but never came together in history."""
+
     exclusion: Exclusion
     profiles: tuple[FieldProfile, FieldProfile]
-    guards = "combinations"
+    looks_for = "combinations"
     kind = WindowKind.UNSEEN_COMBINATIONS
 
     @cached_property
@@ -385,7 +394,7 @@ class Excluded(_Pair):
         spell = self.exclusion.spell
         return max(super().limit(worst, margin), min(2.1 * spell, (1 + spell) / 2))
 
-    def _share(self, first: WindowSample, second: WindowSample) -> float | None:
+    def _share(self, first: FieldSample, second: FieldSample) -> float | None:
         count = min(first.total, second.total)
         if count < first.enough:
             return None
@@ -393,5 +402,5 @@ class Excluded(_Pair):
         found = sum(map(self._pairs.__contains__, zip(firsts, seconds, strict=True)))
         return min(1, found / len(firsts) * first.rows / count)
 
-    def figures(self, sample: WindowSample, baseline: Baseline) -> dict[str, Any]:
+    def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         return {"partner": self.partner}
