@@ -18,8 +18,8 @@ from pandera.constants import CHECK_OUTPUT_KEY
 
 from gatekeeper.api.contracts import load
 from gatekeeper.contract.model import Contract
-from gatekeeper.files.cells import entry
-from gatekeeper.files.frames import conform
+from gatekeeper.files.cells import record_entry
+from gatekeeper.files.frames import frame_columns
 from gatekeeper.files.judging import outside_kafka
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.records.rules import RecordRules
@@ -46,7 +46,7 @@ def to_pandera(contract: Contract | str | PathLike[str], *, record: str | None =
     `record` says which of the contract's `records` the frame holds.
     """
     loaded = outside_kafka(contract if isinstance(contract, Contract) else load(contract))
-    names = dict(_check_names(loaded, entry(loaded.expectation, record)))
+    names = dict(_check_names(loaded, record_entry(loaded.expectation, record)))
     find = partial(_failures, loaded, RecordRules(loaded), record, names)
     checks: defaultdict[str | None, list[pa.Check]] = defaultdict(list)
     for name, column in names.items():
@@ -131,7 +131,7 @@ def _findings(contract: Contract, rules: RecordRules, record: str | None, frame:
     rows = range(frame.height)
     if not rows:
         return RowFindings()
-    examined = rules.examine(conform(frame, contract.expectation, record).placed(rows))
+    examined = rules.examine(frame_columns(frame, contract.expectation, record).placed(rows))
     rules.check_rows(examined, spans(0, frame.height, contract.window.size))
     uniqueness = Uniqueness(rules.unique_keys, rules.unique_keys.columns(examined.forwarded), {}, seen=0, floor_ms=0)
     duplicates = uniqueness.settle(rows, examined.findings.stopped_rows())

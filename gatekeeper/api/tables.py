@@ -8,8 +8,8 @@ from typing import Any, Literal, Protocol
 import polars as pl
 
 from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation, path_text
-from gatekeeper.files.frames import conform
-from gatekeeper.files.records import record_columns
+from gatekeeper.files.frames import frame_columns
+from gatekeeper.files.python_records import record_columns
 
 Mends = Mapping[ColumnSpec, Sequence[int]]
 """For each field, the rows that take its default."""
@@ -44,7 +44,7 @@ class _Polars:
         self._frame = frame
 
     def columns(self, expectation: Expectation, record: str | None) -> Columns:
-        return conform(self._frame, expectation, record)
+        return frame_columns(self._frame, expectation, record)
 
     def take(self, rows: Sequence[int], mends: Mends, notes: Notes) -> pl.DataFrame:
         columns = self._frame.to_dict()
@@ -72,7 +72,7 @@ class _Pandas:
         with suppress(TypeError):
             typed = self.frame()
             if not any(dtype.is_nested() for dtype in typed.dtypes):
-                return conform(typed, expectation, record)
+                return frame_columns(typed, expectation, record)
         # Mixed objects have no one type, and dicts no one set of keys. Only the odd values among them should fail.
         columns = [_objects(column) for column in self._values.values()]
         records = [dict(zip(self._values, row, strict=True)) for row in zip(*columns, strict=True)]

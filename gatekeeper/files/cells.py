@@ -1,21 +1,29 @@
-"""The values that a reader found for each field, put together as the columns that the judge takes."""
+"""What the readers of files and frames share: a field's values, their faults, and making Columns of them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import ANY_RECORD, RECORD, Columns, ColumnSpec, Expectation, FieldType
+from gatekeeper.columns.columns import (
+    ANY_RECORD,
+    RECORD,
+    Columns,
+    ColumnSpec,
+    Expectation,
+    FieldPath,
+    FieldType,
+    path_text,
+)
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.figures import Figure, Spelled, Withheld, quoted
 from gatekeeper.findings.finding import Extent, Finding
+from gatekeeper.findings.guesses import GuessKind, Renamed
 from gatekeeper.findings.record_kinds import ReadingKind
-from gatekeeper.wording import listing
+from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS
+from gatekeeper.wording import listing, long_name, nearest, unguessed
 
-CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
-INTEGERS = (FieldType.INT, FieldType.LONG)
-NUMBERS = (*INTEGERS, FieldType.FLOAT, FieldType.DOUBLE, FieldType.DECIMAL)
-TIMES = (FieldType.DATE, FieldType.TIME, FieldType.TIMESTAMP)
 TEXTS = (FieldType.STRING, FieldType.BYTES)
 
 _EXPECTED = {
@@ -29,6 +37,8 @@ _EXPECTED = {
     FieldType.ARRAY: "an array",
 }
 
+FEWER_FIELDS = "keep only the fields that are needed, and shorten their names"
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -39,7 +49,7 @@ class Cells:
     faults: Sequence[tuple[int, Finding]] = ()
 
 
-def converted(
+def converted_cells(
     spec: ColumnSpec,
     rows: pl.Series,
     raw: pl.Series,
@@ -66,7 +76,7 @@ def wrong_value(spec: ColumnSpec, value: Figure, hint: str | None = None) -> Fin
     return ReadingKind.WRONG_VALUE.finding(spec.name, extent=Extent.VALUE, value=value, expected=expected, hint=hint)
 
 
-def entry(expectation: Expectation, record: str | None) -> str:
+def record_entry(expectation: Expectation, record: str | None) -> str:
     """The value of the RECORD column for data that has no record names."""
     names = expectation.records
     if record is None and len(names) < 2:
@@ -80,7 +90,7 @@ def entry(expectation: Expectation, record: str | None) -> str:
     return record
 
 
-def assemble(
+def assemble_columns(
     height: int,
     found: Mapping[ColumnSpec, Cells],
     row_faults: Mapping[int, Sequence[Finding]],
@@ -100,7 +110,7 @@ def assemble(
     return Columns.complete(pl.DataFrame(columns), expectation, faults)
 
 
-def with_broken(columns: Columns, broken: Mapping[int, str | Finding], expectation: Expectation) -> Columns:
+def with_unreadable(columns: Columns, broken: Mapping[int, str | Finding], expectation: Expectation) -> Columns:
     """Put back the records that could not be read at all. `broken` has the place of each in the result, and why."""
     if not broken:
         return columns
@@ -126,3 +136,41 @@ def _column(height: int, spec: ColumnSpec, cells: Cells) -> list[pl.Series]:
     every_row = pl.select(row=pl.int_range(height))
     joined = every_row.join(present.with_columns(applies=True), on="row", how="left", maintain_order="left")
     return [joined["value"].alias(spec.name), joined["applies"].alias(spec.applies)]
+
+
+class MissingFields:
+    """The faults of the fields that one level of a table or a record lacks, each with a guess at its new name."""
+
+    def __init__(self, level: FieldPath, present: Collection[str], expectation: Expectation, holder: str) -> None:
+        self._level, self._holder = level, holder
+        depth, names = len(level), set(present)
+        spellings = {spec.name: (spec.path[depth], path_text(spec.path[depth:])) for spec in expectation.below(level)}
+        listed = {name for pair in spellings.values() for name in pair}
+        self._unlisted = [name for name in present if name not in listed]
+        required = (spec.name for spec in expectation.below(level) if depth >= spec.optional_steps)
+        self._unguessed = unguessed(
+            [name for name in required if names.isdisjoint(spellings[name])], len(self._unlisted)
+        )
+        self._faults: dict[str, Finding] = {}
+
+    def fault(self, spec: ColumnSpec) -> Finding:
+        if spec.name not in self._faults:
+            guessed = self._unlisted and spec.name not in self._unguessed
+            new_name = nearest(path_text(spec.path[len(self._level) :]), self._unlisted) if guessed else None
+            guess = GuessKind.RENAMED.guess(Renamed(path_text((*self._level, new_name)))) if new_name else None
+            found = ReadingKind.MISSING_FIELD.finding(spec.name, guess=guess, extent=Extent.SCHEMA, holder=self._holder)
+            self._faults[spec.name] = found
+        return self._faults[spec.name]
+
+
+def names_problem(names: Collection[str], holder: str) -> str | None:
+    if len(names) > MAX_FIELDS:
+        return f"{holder} has more than the limit of {MAX_FIELDS:,} fields"
+    longest = max(names, key=len, default="")
+    return f"in {holder}, {long_name(longest)}" if len(longest) > MAX_NAME_CHARS else None
+
+
+def keys_fault(record: Any) -> Finding | None:
+    """For too many keys, or too long a key. Only the outermost count: those further in may be a map's."""
+    problem = names_problem(record, "the record") if type(record) is dict else None
+    return ReadingKind.NAMES_OVER_LIMIT.finding(problem=problem) if problem else None

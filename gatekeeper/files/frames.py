@@ -4,30 +4,70 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import and_
+from uuid import UUID
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from gatekeeper.columns.columns import EACH, Columns, ColumnSpec, Expectation, FieldPath, FieldType, path_text
+from gatekeeper.columns.columns import (
+    EACH,
+    FIRST_INSTANT_US,
+    INTEGERS,
+    LAST_INSTANT_US,
+    NUMBERS,
+    TIMES,
+    TOO_LONG,
+    TOO_MANY_VALUES,
+    Columns,
+    ColumnSpec,
+    Expectation,
+    FieldPath,
+    FieldType,
+    as_text,
+    in_utc,
+    instants,
+    outline,
+    path_text,
+)
 from gatekeeper.columns.layout import layout_faults
 from gatekeeper.errors import UnusableInput
-from gatekeeper.files.absences import Absences
-from gatekeeper.files.cells import Cells, assemble, entry, with_broken
-from gatekeeper.files.conventions import Conventions, FixedConventions
-from gatekeeper.files.numbers import where
-from gatekeeper.files.record_size import FEWER_FIELDS, RowSizes, field_names, names_problem
-from gatekeeper.files.typed_values import plain, read_typed
+from gatekeeper.files.cells import (
+    FEWER_FIELDS,
+    TEXTS,
+    Cells,
+    MissingFields,
+    assemble_columns,
+    converted_cells,
+    names_problem,
+    record_entry,
+    with_unreadable,
+)
+from gatekeeper.files.text_values import (
+    Conventions,
+    FixedConventions,
+    as_dates,
+    convert_numbers,
+    from_epoch,
+    null_unless,
+    read_texts,
+)
 from gatekeeper.findings.finding import Extent, Finding
 from gatekeeper.findings.record_kinds import ReadingKind
+from gatekeeper.limits import MAX_RECORD_CHARS, MAX_RECORD_VALUES
+
+_UNITS = {"ms": "millis", "us": "micros", "ns": "nanos"}
+_Counts = NDArray[np.int64] | int
 
 
-def conform(frame: pl.DataFrame, expectation: Expectation, record: str | None = None) -> Columns:
+def frame_columns(frame: pl.DataFrame, expectation: Expectation, record: str | None = None) -> Columns:
     """A row for each of the frame's, not yet `placed`. `record` names the entry of the contract's `records`."""
     if problem := names_problem(list(field_names(frame.schema.items())), "the frame"):
         raise UnusableInput(problem, FEWER_FIELDS)
     reader = FrameReader(expectation, record, FixedConventions(), "the frame")
     too_large = RowSizes.of(frame).faults()
     others = frame.filter(~pl.int_range(pl.len()).is_in(list(too_large))) if too_large else frame
-    return with_broken(reader.columns(others), too_large, expectation)
+    return with_unreadable(reader.columns(others), too_large, expectation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +81,12 @@ class ReachedColumn:
 
     @cached_property
     def dtype(self) -> pl.DataType:
-        return plain(self.values).dtype
+        return unwrapped(self.values).dtype
 
     @cached_property
     def inside(self) -> dict[str, "ReachedColumn"]:
         """What each further step leads to. A struct is taken apart once for all the fields in it."""
-        values, depth = plain(self.values), self.depth + 1
+        values, depth = unwrapped(self.values), self.depth + 1
         if isinstance(self.dtype, pl.List):
             items = pl.DataFrame({"row": self.rows, "item": values}).filter(values.list.len() > 0).explode("item")
             return {EACH: ReachedColumn(items["row"], items["item"], depth)}
@@ -64,7 +104,7 @@ class ReachedColumn:
         return self._narrowed[len(holders)]
 
 
-class Named:
+class ColumnsByName:
     """A frame's columns by name. polars would list them all again for each question."""
 
     def __init__(self, frame: pl.DataFrame) -> None:
@@ -94,19 +134,19 @@ class Named:
 
 
 class FrameReader:
-    """Its frames all have the same columns."""
+    """Reads consecutive frames with the same columns. `holder` is what a fault calls them, such as "the file"."""
 
     def __init__(self, expectation: Expectation, record: str | None, conventions: Conventions, holder: str) -> None:
-        self.record = entry(expectation, record)
+        self.record = record_entry(expectation, record)
         self.specs = expectation.columns_of(self.record)
         self.expectation = expectation
         self.conventions = conventions
         self._holder = holder
-        self._absences: dict[tuple[str | None, FieldPath], Absences] = {}
+        self._missing_fields: dict[tuple[str | None, FieldPath], MissingFields] = {}
 
     def columns(self, frame: pl.DataFrame) -> Columns:
         faults = layout_faults(list(dict.fromkeys(_paths(frame.schema.items(), ()))), self.specs, self.expectation)
-        named = Named(frame)
+        named = ColumnsByName(frame)
         flat_records = self._flat_records(named)
         found = {}
         for spec in self.specs:
@@ -116,7 +156,7 @@ class FrameReader:
             elif cells:
                 found[spec] = cells
         shared = dict.fromkeys(range(frame.height), tuple(faults)) if faults else {}
-        return assemble(frame.height, found, shared, self.record, self.expectation)
+        return assemble_columns(frame.height, found, shared, self.record, self.expectation)
 
     def descend(self, at: ReachedColumn, spec: ColumnSpec) -> ReachedColumn | Finding | None:
         """Follow the path to its end. None where the field is excused, or everything on the way is null."""
@@ -133,7 +173,7 @@ class FrameReader:
                 return ReadingKind.MISSING_FIELD.finding(
                     spec.name, extent=Extent.SCHEMA, holder=self._holder, parent=parent, written=written
                 )
-        return ReachedColumn(at.rows, plain(at.values), len(spec.path))
+        return ReachedColumn(at.rows, unwrapped(at.values), len(spec.path))
 
     def read(self, at: ReachedColumn, spec: ColumnSpec) -> Cells | Finding | None:
         end = self.descend(at, spec)
@@ -150,7 +190,9 @@ class FrameReader:
     def filled(self, column: pl.Series) -> pl.Series:
         return column.is_not_null()
 
-    def _cells(self, named: Named, spec: ColumnSpec, flat: dict[FieldPath, pl.Series]) -> Cells | Finding | None:
+    def _cells(
+        self, named: ColumnsByName, spec: ColumnSpec, flat: dict[FieldPath, pl.Series]
+    ) -> Cells | Finding | None:
         at = named.start(spec)
         if at is None and spec.path in flat:
             at = ReachedColumn(named.rows, flat[spec.path], len(spec.path))
@@ -161,9 +203,9 @@ class FrameReader:
         levels = (spec.path[:depth] for depth in range(max(1, len(spec.path))))
         if holders := [flat[level] for level in levels if level in flat]:
             at = at.among(holders)
-        return Cells(at.rows, where(at.values, at.values)) if spec.path in flat else self.read(at, spec)
+        return Cells(at.rows, null_unless(at.values, at.values)) if spec.path in flat else self.read(at, spec)
 
-    def _flat_records(self, named: Named) -> dict[FieldPath, pl.Series]:
+    def _flat_records(self, named: ColumnsByName) -> dict[FieldPath, pl.Series]:
         """Where each listed record that is spread over dotted columns is present: in rows that fill any of them."""
         return {
             spec.path: pl.DataFrame([self.filled(named.columns[name]).alias(name) for name in names]).max_horizontal()
@@ -176,9 +218,9 @@ class FrameReader:
         if depth < spec.optional_steps:
             return None
         key = column, spec.path[:depth]
-        if key not in self._absences:
-            self._absences[key] = Absences(spec.path[:depth], list(present), self.expectation, self._holder)
-        return self._absences[key].fault(spec)
+        if key not in self._missing_fields:
+            self._missing_fields[key] = MissingFields(spec.path[:depth], list(present), self.expectation, self._holder)
+        return self._missing_fields[key].fault(spec)
 
 
 def _paths(fields: Iterable[tuple[str, object]], level: FieldPath) -> Iterator[FieldPath]:
@@ -194,3 +236,124 @@ def _paths(fields: Iterable[tuple[str, object]], level: FieldPath) -> Iterator[F
 
 def _name(dtype: pl.DataType) -> str:
     return dtype.base_type().__name__
+
+
+def unwrapped(values: pl.Series) -> pl.Series:
+    """The same values without what only concerns their storage. A map becomes the list of its values."""
+    if isinstance(values.dtype, pl.BaseExtension):
+        return unwrapped(values.ext.storage())
+    if isinstance(values.dtype, pl.Categorical | pl.Enum):
+        return values.cast(pl.String)
+    if isinstance(values.dtype, pl.Map):
+        return values.map.values()
+    return values.arr.to_list() if isinstance(values.dtype, pl.Array) else values
+
+
+def read_typed(rows: pl.Series, raw: pl.Series, spec: ColumnSpec, conventions: Conventions) -> Cells | None:
+    """None where no value of the column's type can be one of the field's."""
+    if raw.dtype == pl.String and spec.type in (*TEXTS, *TIMES, FieldType.UUID):
+        return read_texts(rows, raw, spec, conventions)
+    if raw.dtype.is_float() and spec.type not in (FieldType.FLOAT, FieldType.DOUBLE):
+        # A dataframe library without nulls turns a column of integers into floats, and its gaps into NaN.
+        raw = raw.fill_nan(None) if spec.type in INTEGERS or spec.epoch else raw
+    values = _in_type(raw, spec)
+    return None if values is None else converted_cells(spec, rows, raw, values)
+
+
+def _in_type(raw: pl.Series, spec: ColumnSpec) -> pl.Series | None:
+    dtype, kind = raw.dtype, spec.type
+    if dtype.is_numeric():
+        return from_epoch(raw, spec) if spec.epoch else convert_numbers(raw, spec) if kind in NUMBERS else None
+    if isinstance(dtype, pl.Datetime | pl.Date) and kind in (FieldType.DATE, FieldType.TIMESTAMP):
+        return _moments(raw, spec)
+    if isinstance(dtype, pl.List) and kind in (FieldType.ARRAY, FieldType.MAP):
+        return outline(raw.list.len())
+    if isinstance(dtype, pl.Struct):
+        return null_unless(raw.is_not_null(), raw.is_not_null()) if kind is FieldType.RECORD else None
+    if dtype == pl.Binary and kind in (FieldType.STRING, FieldType.UUID):
+        return pl.Series([None if value is None else _text(value, kind) for value in raw], dtype=pl.String)
+    if dtype == pl.Null or (dtype == spec.value_dtype and kind is not FieldType.RECORD):
+        return raw.cast(spec.value_dtype)
+    return None
+
+
+def _moments(raw: pl.Series, spec: ColumnSpec) -> pl.Series:
+    dtype, ticks = raw.dtype, raw.to_physical().cast(pl.Int64)
+    zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
+    times = instants(ticks, _UNITS[dtype.time_unit]) if isinstance(dtype, pl.Datetime) else None
+    times = instants(ticks * 86_400, "seconds") if times is None else times
+    if spec.type is FieldType.TIMESTAMP:
+        return in_utc(times, "UTC" if zone else spec.timezone)
+    times = null_unless(times.to_physical().is_between(FIRST_INSTANT_US, LAST_INSTANT_US), times)
+    return as_dates(in_utc(times, "UTC").dt.convert_time_zone(zone).dt.replace_time_zone(None) if zone else times)
+
+
+def _text(value: bytes, kind: FieldType) -> str | None:
+    return str(UUID(bytes=value)) if kind is FieldType.UUID and len(value) == 16 else as_text(value)
+
+
+def field_names(fields: Iterable[tuple[str, object]]) -> Iterator[str]:
+    """The names of a frame's columns, and of every field inside them."""
+    for name, dtype in fields:
+        yield name
+        while isinstance(dtype, pl.List | pl.Array | pl.Map):
+            dtype = dtype.value if isinstance(dtype, pl.Map) else dtype.inner
+        if isinstance(dtype, pl.Struct):
+            yield from field_names((one.name, one.dtype) for one in dtype.fields)
+
+
+@dataclass(frozen=True)
+class RowSizes:
+    """How many values and bytes of text each row of a frame holds."""
+
+    values: NDArray[np.int64]
+    text_bytes: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> "RowSizes":
+        zeros = np.zeros(frame.height, np.int64)
+        values, text_bytes = _sizes_of_all(frame)
+        return cls(zeros + values, zeros + text_bytes)
+
+    def faults(self) -> dict[int, Finding]:
+        found = dict.fromkeys(np.flatnonzero(self.values > MAX_RECORD_VALUES).tolist(), TOO_MANY_VALUES)
+        return found | dict.fromkeys(np.flatnonzero(self.text_bytes > MAX_RECORD_CHARS).tolist(), TOO_LONG)
+
+
+def _sizes_of_all(columns: pl.DataFrame) -> tuple[_Counts, _Counts]:
+    values: _Counts = 1
+    text_bytes: _Counts = 0
+    for column in columns:
+        own_values, own_bytes = _sizes(column)
+        values, text_bytes = values + own_values, text_bytes + own_bytes
+    return values, text_bytes
+
+
+def _sizes(column: pl.Series) -> tuple[_Counts, _Counts]:
+    """Each row's count of values and bytes of text. A plain number holds for every row."""
+    column = unwrapped(column)
+    dtype = column.dtype
+    if isinstance(dtype, pl.String | pl.Binary):
+        return 1, _numbers(column.str.len_bytes() if dtype == pl.String else column.bin.size())
+    if isinstance(dtype, pl.Struct):
+        return _sizes_of_all(column.struct.unnest())
+    if not isinstance(dtype, pl.List):
+        return 1, 0
+    lengths = _numbers(column.list.len())
+    if dtype.inner.is_numeric():
+        return 1 + lengths, 0
+    # A row that is too long already is not looked into.
+    looked_at = np.where(lengths > MAX_RECORD_VALUES, 0, lengths)
+    values, text_bytes = _sizes(column.filter(pl.Series(looked_at > 0)).explode())
+    return 1 + lengths - looked_at + _by_row(values, looked_at), _by_row(text_bytes, looked_at)
+
+
+def _numbers(counts: pl.Series) -> NDArray[np.int64]:
+    return np.asarray(counts.fill_null(0).to_numpy(), np.int64)
+
+
+def _by_row(of_items: _Counts, lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    if isinstance(of_items, int):
+        return of_items * lengths
+    ends: NDArray[np.int64] = np.concatenate([[0], of_items.cumsum()])[lengths.cumsum()]
+    return np.asarray(np.diff(ends, prepend=0), np.int64)

@@ -2,17 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from gatekeeper.columns.columns import (
     EACH,
     INFERRED_DEPTH,
     INFERRED_SCALE,
+    UUID_PATTERN,
     ColumnSpec,
     FieldPath,
     FieldType,
@@ -21,17 +23,14 @@ from gatekeeper.columns.columns import (
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.literals import parse_path
 from gatekeeper.errors import UnusableInput
-from gatekeeper.files.csv_file import csv_conventions
-from gatekeeper.files.csv_layout import column_names, find_layout, loose
-from gatekeeper.files.csv_rows import csv_tables
-from gatekeeper.files.json_records import json_pieces
-from gatekeeper.files.json_values import json_decoder
-from gatekeeper.files.options import CHUNK_BYTES
+from gatekeeper.files.csv_file import column_names, csv_conventions, csv_tables, find_layout, loose_name
+from gatekeeper.files.frames import unwrapped
+from gatekeeper.files.json_file import json_decoder
+from gatekeeper.files.json_text import json_chunks
+from gatekeeper.files.options import CHUNK_BYTES, DateOrder, DecimalMark
 from gatekeeper.files.parquet_file import parquet_frames
 from gatekeeper.files.source import InputFile
-from gatekeeper.files.text_types import IN_CSV, IN_QUOTES, TextTypes
-from gatekeeper.files.text_values import without_nulls
-from gatekeeper.files.typed_values import plain
+from gatekeeper.files.text_values import read_numbers, read_times, without_nulls, written_with
 from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.interface import ParsedSchema
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS
@@ -41,13 +40,29 @@ MAX_KEYS = 500
 
 _T = FieldType
 _BY_DTYPE = {pl.Boolean: _T.BOOLEAN, pl.Binary: _T.BYTES, pl.Date: _T.DATE, pl.Time: _T.TIME, pl.Datetime: _T.TIMESTAMP}
+_STRAY_SHARE = 0.01
+"""How much of a column may be something else without making all of it text."""
+
+_IN_QUOTES = (_T.DATE, _T.TIMESTAMP, _T.TIME, _T.UUID)
+"""What text can turn out to be in a format that has numbers and booleans of its own."""
+IN_CSV = (_T.BOOLEAN, _T.DOUBLE, *_IN_QUOTES)
+
+_CODE = r"^(?:0[0-9]+|\+[0-9]{8,}|[0-9]{20,})$"
+"""Postcodes, telephone numbers and long ids, which arithmetic would spoil."""
+_VERSION = r"^[0-9]{1,2}\.(?:[0-9]\.[0-9]{2}|[0-9]{2}\.[0-9]{2}$)|^[0-9]+$"
+_WORDS = ("true", "false", "yes", "no", "t", "f", "y", "n", "wahr", "falsch", "vrai", "faux", "verdadero", "falso")
+_ENOUGH_TO_RULE_OUT = 1000
+_COUNTED_TOGETHER = 2000
+"""Trying every type has a fixed cost, and a chunk of a wide file has few rows."""
+_MOST_WAITING = 16
+"""Each piece keeps the text of its chunk in memory."""
 
 
 def csv_fields(source: InputFile) -> list[ColumnSpec]:
     layout = find_layout(source, [])
     # A column that the contract could not name gets a name that still finds it.
     header = set(layout.header)
-    named = {name: name if _is_flat_name(name, header) else loose(name) for name in layout.header if name}
+    named = {name: name if _is_flat_name(name, header) else loose_name(name) for name in layout.header if name}
     specs = [_spec(parse_path(name), _T.DOUBLE) for name in dict.fromkeys(named.values()) if _is_flat_name(name, ())]
     names = column_names(source, layout, [spec.name for spec in specs])
     conventions = csv_conventions(source, layout, names, specs)
@@ -61,10 +76,10 @@ def csv_fields(source: InputFile) -> list[ColumnSpec]:
 
 def json_fields(source: InputFile) -> list[ColumnSpec]:
     root, empty, too_large = _JsonShape(), True, None
-    for piece in json_pieces(source, json_decoder([]), CHUNK_BYTES):
-        root.add(piece.values, 0)
-        too_large = too_large or next((why for why in piece.broken.values() if isinstance(why, Finding)), None)
-        empty = empty and not piece.values
+    for chunk in json_chunks(source, json_decoder([]), CHUNK_BYTES):
+        root.add(chunk.values, 0)
+        too_large = too_large or next((why for why in chunk.broken.values() if isinstance(why, Finding)), None)
+        empty = empty and not chunk.values
     if empty and too_large:
         raise source.unusable(too_large.detail, "give a file with records that are within the limits")
     return list(root.fields((), 0, source.options.absent_as_null))
@@ -78,7 +93,7 @@ def parquet_fields(source: InputFile) -> list[ColumnSpec]:
             for path, values, is_map in _columns(column, tuple(column.name.split("."))):
                 specs[path] = _spec(path, _T.MAP) if is_map else _from_dtype(path, values.dtype)
                 if values.dtype == pl.String:
-                    texts.setdefault(path, TextTypes(IN_QUOTES)).add(values)
+                    texts.setdefault(path, TextTypes(_IN_QUOTES)).add(values)
         if not texts:
             break
     return [replace(spec, type=texts[p].likeliest) if p in texts else spec for p, spec in specs.items() if spec]
@@ -122,7 +137,7 @@ class _JsonShape:
     def __init__(self) -> None:
         self._count = 0
         self._kinds: Counter[type] = Counter()
-        self._texts = TextTypes(IN_QUOTES)
+        self._texts = TextTypes(_IN_QUOTES)
         self._widest = 0
         self._keys: dict[str, _JsonShape] = {}
         self._items: _JsonShape | None = None
@@ -188,7 +203,7 @@ class _JsonShape:
 
 
 def _columns(column: pl.Series, path: FieldPath) -> Iterator[tuple[FieldPath, pl.Series, bool]]:
-    values = plain(column)
+    values = unwrapped(column)
     yield path, values, isinstance(column.dtype, pl.Map)
     if isinstance(values.dtype, pl.List):
         yield from _columns(values.explode(), (*path, EACH))
@@ -207,3 +222,88 @@ def _from_dtype(path: FieldPath, dtype: pl.DataType) -> ColumnSpec | None:
     kinds: dict[object, FieldType] = {pl.String: _T.STRING, pl.Null: _T.STRING, pl.List: _T.ARRAY, pl.Struct: _T.RECORD}
     kind = kinds.get(dtype.base_type()) or _BY_DTYPE.get(dtype.base_type())
     return _spec(path, kind, untyped=dtype == pl.Null) if kind else None
+
+
+class TextTypes:
+    """Finds the likeliest type of a column of text, by counting for each type the values that are not of it."""
+
+    def __init__(self, candidates: tuple[FieldType, ...], mark: Callable[[], DecimalMark | None] = lambda: None):
+        self._misses = Counter(dict.fromkeys(candidates, 0))
+        self._mark = mark
+        self._total = 0
+        self._words: set[str] = set()
+        self._fractions = self._wide = self._codes = False
+        self._waiting: list[pl.Series] = []
+
+    def add(self, texts: pl.Series) -> None:
+        if len(texts := texts.drop_nulls()):
+            self._waiting.append(texts)
+        if sum(map(len, self._waiting)) >= _COUNTED_TOGETHER or len(self._waiting) >= _MOST_WAITING:
+            self._count()
+
+    def _count(self) -> None:
+        """A type is ruled out at the end of any piece, however many pieces are counted together."""
+        pieces, self._waiting = self._waiting, []
+        if not pieces:
+            return
+        texts, ends = pl.concat(pieces), list(accumulate(map(len, pieces)))
+        distinct = texts.unique()
+        for kind, before in list(self._misses.items()):
+            unfit = distinct.filter(~self._fits(distinct, kind))
+            misses = texts.is_in(unfit.implode()).cum_sum().to_numpy()[np.array(ends) - 1].astype(np.int64) + before
+            totals = np.array(ends) + self._total
+            self._misses[kind] = int(misses[-1])
+            if ((totals >= _ENOUGH_TO_RULE_OUT) & (misses > totals / 2)).any():
+                del self._misses[kind]
+        self._total += len(texts)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._total or self._waiting)
+
+    @property
+    def likeliest(self) -> FieldType:
+        self._count()
+        fitting = [kind for kind, misses in self._misses.items() if misses <= self._total * _STRAY_SHARE]
+        kind = min(fitting, key=self._misses.__getitem__) if fitting and self._total else _T.STRING
+        if kind is _T.DOUBLE:
+            return _T.STRING if self._codes else _T.DOUBLE if self._fractions else _T.LONG if self._wide else _T.INT
+        # A column that only ever says F, or NO, is more likely a sex or a country.
+        if kind is _T.BOOLEAN and len(self._words) == 1 and len(min(self._words)) < 4:
+            return _T.STRING
+        return kind
+
+    def _fits(self, texts: pl.Series, kind: FieldType) -> pl.Series:
+        if kind is _T.DOUBLE:
+            return self._numbers(texts)
+        if kind is _T.UUID:
+            return texts.str.contains(f"^{UUID_PATTERN}$")
+        if kind is _T.BOOLEAN:
+            words = texts.str.to_lowercase()
+            self._words.update(words.filter(words.is_in(_WORDS)))
+            return words.is_in(_WORDS)
+        plausible = texts.str.contains(r"[0-9].*[-/.: T].*[0-9]") & ~texts.str.contains(_VERSION)
+        fits = plausible & False
+        for order in (DateOrder.DMY, DateOrder.MDY):
+            if len(left := (plausible & ~fits).arg_true()):
+                fits.scatter(left, read_times(texts.gather(left), _unnamed(kind), order).is_not_null())
+        # A timestamp that happens to fall on midnight is still written as one.
+        return fits & ~texts.str.contains(":|[0-9]T[0-9]") if kind is _T.DATE else fits
+
+    def _numbers(self, texts: pl.Series) -> pl.Series:
+        marked = texts.filter(texts.str.contains("[.,]"))
+        asks = any(written_with(marked, mark).any() for mark in DecimalMark)
+        mark = (self._mark() if asks else None) or DecimalMark.POINT
+        fits = read_numbers(texts, _unnamed(_T.DOUBLE), mark).is_not_null()
+        numbers = texts.filter(fits & (texts.str.to_lowercase() != "nan"))
+        whole = read_numbers(numbers, _unnamed(_T.LONG), mark)
+        # A writer of 3.0 has a double, even if no fraction has come yet.
+        fraction = "[.eE]" if mark is DecimalMark.POINT else "[,eE]"
+        self._fractions |= whole.has_nulls() or numbers.str.contains(fraction).any()
+        self._wide |= not whole.is_between(-(2**31), 2**31 - 1).all()
+        self._codes |= (numbers.str.contains(_CODE) | (whole.is_null() & numbers.str.contains("^[0-9]+$"))).any()
+        return fits
+
+
+def _unnamed(kind: FieldType) -> ColumnSpec:
+    return ColumnSpec("", (), kind)

@@ -1,33 +1,61 @@
-"""A Parquet file as frames, and as the columns that a contract needs."""
+"""A Parquet file as frames of a bounded size, and as the columns that a contract needs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import pairwise
+from mmap import ACCESS_READ, mmap
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation, FieldType
-from gatekeeper.files.cells import with_broken
-from gatekeeper.files.conventions import Ambiguous, Conventions
-from gatekeeper.files.frames import FrameReader, Named, ReachedColumn
+from gatekeeper.files.cells import FEWER_FIELDS, names_problem, with_unreadable
+from gatekeeper.files.frames import ColumnsByName, FrameReader, ReachedColumn, RowSizes, field_names
 from gatekeeper.files.options import CHUNK_BYTES, OnProgress
-from gatekeeper.files.parquet_footer import RowGroup, row_groups
-from gatekeeper.files.record_size import FEWER_FIELDS, RowSizes, field_names, names_problem
 from gatekeeper.files.source import InputFile
+from gatekeeper.files.text_values import AmbiguousValue, Conventions
 from gatekeeper.findings.finding import Finding
 from gatekeeper.limits import MAX_ROW_GROUP_BYTES, MAX_ROW_GROUP_RATIO
 
 _BYTES_PER_CELL = 4
 _MOST_FRAME_BYTES = 32 * 2**20
 _MOST_UNPACKED_BYTES = 128 * 2**20
+_DECODING_BYTES = 8
+"""What polars needs for each value of the page that it is decoding, as measured."""
+_LONE_COPIES = 4
+"""How often it copies a value whose row is read alone, as a very long one is."""
+_SMALL_COLUMN_BYTES = 64 * 2**20
+# The numbers of fields and types in parquet.thrift.
+_SCHEMA, _ROW_GROUPS = 2, 4
+_CHILDREN, _CONVERTED_TYPE = 5, 6
+_COLUMNS, _ROWS = 1, 3
+_METADATA = 3
+_TYPE, _VALUES, _UNPACKED, _STORED, _DATA_AT, _DICTIONARY_AT = 1, 5, 6, 7, 9, 11
+_PAGE_UNPACKED, _PAGE_STORED, _PAGE_KINDS, _PAGE_VALUES = 2, 3, (5, 7, 8), 1
+_TEXTS = (6, 7)
+_BITS = {0: 1, 1: 32, 2: 64, 3: 64, 4: 32, 5: 64, 6: 128, 7: 128}
+"""Of one value in memory, by its stored type."""
+_NARROW_BITS = {11: 8, 12: 16, 15: 8, 16: 16}
+"""The same by converted type, for the integers that are stored wider than they are."""
+
+
+@dataclass(frozen=True)
+class RowGroup:
+    rows: int
+    stored_bytes: int
+    unpacked_bytes: int
+    peak_bytes: int
+    """The most that one row could need: all of the group's text and lists, and room to decode the largest page."""
 
 
 def read_parquet(source: InputFile, expectation: Expectation, on_progress: OnProgress) -> Iterator[Columns]:
     def survey() -> Iterator[dict[ColumnSpec, pl.Series]]:
         dated = [spec for spec in reader.specs if spec.type in (FieldType.DATE, FieldType.TIMESTAMP)]
         for frame in parquet_frames(source, CHUNK_BYTES):
-            named = Named(frame)
+            named = ColumnsByName(frame)
             ends = {spec: reader.descend(at, spec) for spec in dated if (at := named.start(spec))}
             yield {s: e.values for s, e in ends.items() if isinstance(e, ReachedColumn) and e.values.dtype == pl.String}
 
@@ -39,10 +67,10 @@ def read_parquet(source: InputFile, expectation: Expectation, on_progress: OnPro
     for frame, fault in _frames(source, source.options.chunk_bytes_for(len(reader.specs))):
         try:
             columns = reader.columns(frame)
-        except Ambiguous as doubt:
+        except AmbiguousValue as doubt:
             raise source.unusable(f"in row {done + doubt.row}, {doubt.problem}", doubt.hint) from None
         if fault:
-            columns = with_broken(columns, {0: fault}, expectation)
+            columns = with_unreadable(columns, {0: fault}, expectation)
         done += len(columns)
         on_progress(done / max(1, total))
         yield columns
@@ -108,3 +136,80 @@ def _readable(source: InputFile) -> Iterator[pl.LazyFrame]:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         problem = f"it cannot be read as Parquet: {''.join(str(error).splitlines()[:1])[:200]}"
         raise source.unusable(problem, "the file may be cut short or compressed as a whole; copy it again") from None
+
+
+def row_groups(path: Path) -> list[RowGroup]:
+    """What each row group unpacks to, by a footer that polars has accepted. polars reads this, but does not show it."""
+    with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+        footer = _Thrift(data, len(data) - 8 - int.from_bytes(data[-8:-4], "little")).struct()
+        leaves = [node for node in footer[_SCHEMA][1:] if _TYPE in node and not node.get(_CHILDREN)]
+        widths = [_NARROW_BITS.get(leaf.get(_CONVERTED_TYPE), _BITS[leaf[_TYPE]]) for leaf in leaves]
+        return [_row_group(data, group, widths) for group in footer.get(_ROW_GROUPS, ())]
+
+
+def _row_group(data: mmap, group: dict[int, Any], widths: list[int]) -> RowGroup:
+    rows, stored, even, uneven, page = group[_ROWS], 0, 0, 0, 0
+    for chunk, bits in zip(group[_COLUMNS], widths, strict=False):
+        if column := chunk.get(_METADATA):
+            text, elements = column[_UNPACKED] * (column[_TYPE] in _TEXTS), max(0, column[_VALUES] - rows)
+            stored += column[_STORED]
+            even += bits * rows // 8
+            uneven += bits * elements // 8 + text
+            if _DECODING_BYTES * elements + text > _SMALL_COLUMN_BYTES:
+                page = max([page, *_page_bytes(data, column)])
+    return RowGroup(rows, stored, even + uneven, uneven + page)
+
+
+def _page_bytes(data: mmap, column: dict[int, Any]) -> Iterator[int]:
+    """A page is decoded whole, however few of its rows are asked for."""
+    at = column.get(_DICTIONARY_AT) or column[_DATA_AT]
+    end = at + column[_STORED]
+    while at < end:
+        reader = _Thrift(data, at)
+        header = reader.struct()
+        values = sum(header[kind][_PAGE_VALUES] for kind in _PAGE_KINDS if kind in header)
+        size = header[_PAGE_UNPACKED]
+        yield size + _DECODING_BYTES * values + _LONE_COPIES * size // max(1, values)
+        at = reader.at + max(0, header[_PAGE_STORED])
+
+
+class _Thrift:
+    """Thrift's compact protocol. A struct is read as its fields by number, and only whole numbers are kept."""
+
+    def __init__(self, data: mmap, at: int) -> None:
+        self._data = data
+        self.at = at
+
+    def struct(self) -> dict[int, Any]:
+        fields, number = {}, 0
+        while head := self._byte():
+            number = number + (head >> 4) if head >> 4 else self._value(4)
+            # A field that is true or false has that in its type.
+            fields[number] = None if head & 15 in (1, 2) else self._value(head & 15)
+        return fields
+
+    def _value(self, kind: int) -> Any:
+        if kind in (4, 5, 6):
+            number = self._varint()
+            return (number >> 1) ^ -(number & 1)
+        if kind == 12:
+            return self.struct()
+        if kind in (9, 10):
+            head = self._byte()
+            return [self._value(head & 15) for _ in range(self._count(head >> 4))]
+        skipped = self._varint() if kind == 8 else {1: 1, 2: 1, 3: 1, 7: 8, 13: 16}[kind]
+        self.at += skipped
+        return None
+
+    def _count(self, short: int) -> int:
+        return min(self._varint() if short == 15 else short, len(self._data))
+
+    def _varint(self) -> int:
+        number = shift = 0
+        while (byte := self._byte()) > 0x7F:
+            number, shift = number | (byte & 0x7F) << shift, shift + 7
+        return number | byte << shift
+
+    def _byte(self) -> int:
+        self.at += 1
+        return self._data[self.at - 1]

@@ -14,8 +14,6 @@ from gatekeeper.files.source import InputFile
 from gatekeeper.formats.interface import RecordFile, UnusableFile
 from gatekeeper.formats.known import BY_FILE_TYPE
 
-__all__ = ["FileOptions", "file_format", "infer_columns", "read_columns"]
-
 
 @contextmanager
 def _record_file(source: InputFile) -> Iterator[RecordFile]:

@@ -41,7 +41,7 @@ _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 
 class InputFile:
-    """Each stream starts at the beginning, so a reader can look ahead through a second one."""
+    """A user's file. Each stream of it starts at the beginning, so a reader can look ahead through a second one."""
 
     def __init__(self, path: Path, options: FileOptions, on_note: OnNote | None = None) -> None:
         self.path = path

@@ -10,7 +10,7 @@ import pytest
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import UnusableInput
-from gatekeeper.files.frames import conform
+from gatekeeper.files.frames import frame_columns
 from tests.support.judging import write_contract
 
 INSTANT = datetime(2026, 1, 31, 13, 45, tzinfo=UTC)
@@ -26,7 +26,7 @@ def parquet(frame):
 @pytest.fixture
 def conformed(tmp_path):
     def conform_to(fields, frame):
-        return conform(frame, load_contract(write_contract(tmp_path, f"fields: {{{fields}}}")).expectation)
+        return frame_columns(frame, load_contract(write_contract(tmp_path, f"fields: {{{fields}}}")).expectation)
 
     return conform_to
 

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from gatekeeper.columns.columns import Expectation
 from gatekeeper.errors import UnusableInput
-from gatekeeper.files.frames import conform
+from gatekeeper.files.frames import RowSizes, frame_columns
+from gatekeeper.files.json_text import JsonMeter
 from gatekeeper.files.options import FileOptions
-from gatekeeper.files.parquet_footer import row_groups
+from gatekeeper.files.parquet_file import row_groups
+from gatekeeper.files.python_records import record_columns
 from gatekeeper.files.reading import infer_columns
-from gatekeeper.files.record_size import JsonMeter, RowSizes
-from gatekeeper.files.records import record_columns
 from gatekeeper.formats.native import VARIABLE
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_RECORD_VALUES, MAX_ROW_LINES
 from tests.support.judging import array, examples, record, varint
@@ -161,10 +161,10 @@ def test_frames_and_records_meet_the_same_limits():
     frame = pl.DataFrame({"n": [1, 2]}).with_columns(l=pl.int_ranges(pl.Series([MAX_RECORD_VALUES, 1]), dtype=pl.Int32))
     nothing = Expectation(())
 
-    assert TOO_MANY in conform(frame, nothing).faults[0][0].detail
+    assert TOO_MANY in frame_columns(frame, nothing).faults[0][0].detail
     assert list(record_columns([{}, {"k" * 1001: 1}, {}], nothing).faults) == [1]
     with pytest.raises(UnusableInput, match="the frame has more than the limit of 10,000 fields"):
-        conform(pl.DataFrame(schema=dict.fromkeys(map(str, range(MAX_FIELDS + 1)), pl.Int8)), nothing)
+        frame_columns(pl.DataFrame(schema=dict.fromkeys(map(str, range(MAX_FIELDS + 1)), pl.Int8)), nothing)
 
 
 def test_the_keys_of_what_turns_out_to_be_a_map_are_no_fields(tmp_path):

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import gatekeeper
 from benchmarks.scale.tables import Table
 from gatekeeper.cli.main import app
-from gatekeeper.files.frames import conform
+from gatekeeper.files.frames import frame_columns
 from gatekeeper.files.options import FileOptions
 from gatekeeper.files.reading import infer_columns, read_columns
 from gatekeeper.findings.figures import quoted_all
@@ -185,7 +185,7 @@ def test_drift_in_most_fields_at_once_first_through_one_key_and_then_through_all
         row, loaded = pl.int_range(pl.len()), gatekeeper.load(path)
         faulty = (row >= 120) | ((row >= 60) & (row % 2 == 0))
         frame = table.frame().with_columns(NUMBERS * (1 + 9 * faulty))
-        columns = conform(frame, loaded.expectation).placed(range(180), None, [b"even", b"odd"] * 90)
+        columns = frame_columns(frame, loaded.expectation).placed(range(180), None, [b"even", b"odd"] * 90)
         judge = Judge(loaded)
 
         def job():

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType
-from gatekeeper.files.frames import conform
-from gatekeeper.files.text_types import IN_CSV, TextTypes
+from gatekeeper.files.frames import frame_columns
+from gatekeeper.files.inference import IN_CSV, TextTypes
 from gatekeeper.formats.avro.schema import Scalar
 from gatekeeper.formats.avro.values import is_plainly_exact, reads_back, to_raw
 from gatekeeper.judge.conversions import LEFT_OF_GAP, gap
@@ -88,7 +88,9 @@ def test_a_type_is_ruled_out_where_a_piece_ends_though_pieces_are_counted_togeth
 @pytest.mark.parametrize(("fields", "guesses"), [(30, 30), (500, 20)])
 def test_only_so_many_missing_fields_get_a_guess_at_their_new_name(fields, guesses):
     specs = tuple(ColumnSpec(f"{n}abc", (f"{n}abc",), FieldType.LONG) for n in range(fields))
-    (faults,) = conform(pl.DataFrame({f"{n}abcd": [1] for n in range(fields)}), Expectation(specs)).faults.values()
+    (faults,) = frame_columns(
+        pl.DataFrame({f"{n}abcd": [1] for n in range(fields)}), Expectation(specs)
+    ).faults.values()
     assert len(faults) == fields
     assert [fault.detail.partition("renamed to ")[2] for fault in faults] == [
         f"{n}abcd" if n < guesses else "" for n in range(fields)

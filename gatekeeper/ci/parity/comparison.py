@@ -9,11 +9,9 @@ import polars as pl
 
 from gatekeeper.ci.parity.causes import SkewCause, likely_cause
 from gatekeeper.ci.parity.tables import ParityTable
-from gatekeeper.columns.columns import ColumnSpec
+from gatekeeper.columns.columns import TIMES, ColumnSpec
 from gatekeeper.errors import UnusableInput
-from gatekeeper.files.cells import TIMES
-from gatekeeper.files.conventions import FixedConventions
-from gatekeeper.files.text_values import read_texts
+from gatekeeper.files.text_values import FixedConventions, read_texts
 from gatekeeper.judge.records.value_rules import shown
 from gatekeeper.wording import counted, did_you_mean, listing, printable
 

@@ -7,7 +7,9 @@ from pathlib import Path
 import polars as pl
 
 from gatekeeper.columns.columns import (
+    CONTAINERS,
     EACH,
+    NUMBERS,
     ColumnSpec,
     Expectation,
     FieldPath,
@@ -17,12 +19,10 @@ from gatekeeper.columns.columns import (
     widen_floats,
 )
 from gatekeeper.contract.model import Contract, Field
-from gatekeeper.files.cells import CONTAINERS, NUMBERS
-from gatekeeper.files.csv_layout import loose
-from gatekeeper.files.frames import conform
+from gatekeeper.files.csv_file import loose_name
+from gatekeeper.files.frames import frame_columns, unwrapped
 from gatekeeper.files.options import FileFormat, FileOptions
 from gatekeeper.files.reading import file_format, infer_columns, read_columns
-from gatekeeper.files.typed_values import plain
 from gatekeeper.judge.records.value_rules import cleaned
 
 _WIDER = {FieldType.INT: FieldType.LONG, FieldType.UUID: FieldType.STRING}
@@ -75,10 +75,10 @@ def _leaf_specs(source: Path | pl.DataFrame, options: FileOptions) -> dict[Field
 
 def _respelt(specs: dict[FieldPath, ColumnSpec], known: list[FieldPath]) -> dict[FieldPath, ColumnSpec]:
     """A CSV header may spell a name in another case, or with other punctuation. The last known spelling is taken."""
-    spellings = {loose(path_text(path)): path for path in known if EACH not in path}
+    spellings = {loose_name(path_text(path)): path for path in known if EACH not in path}
     renamed: dict[FieldPath, ColumnSpec] = {}
     for path, spec in specs.items():
-        other = spellings.get(loose(spec.name), path)
+        other = spellings.get(loose_name(spec.name), path)
         other = path if other in specs or other in renamed else other
         renamed[other] = replace(spec, name=path_text(other), path=other)
     return renamed
@@ -118,7 +118,7 @@ def _from_frame(frame: pl.DataFrame, fields: list[Field], listed: Mapping[FieldP
     flat = pl.DataFrame([_comparable(values).alias(path_text(path)) for path, values in _flat(frame)])
     if not known:
         return ParityTable("", flat, notes=frozenset(_map_notes(fields)))
-    columns = conform(frame, Expectation(tuple(one.column for one in known)))
+    columns = frame_columns(frame, Expectation(tuple(one.column for one in known)))
     flat = flat.with_columns(columns.frame.select(map(cleaned, known)))
     first = f"row {min(columns.faults)}: {columns.faults[min(columns.faults)][0].detail}" if columns.faults else ""
     sound = flat.filter(~pl.int_range(pl.len()).is_in(list(columns.faults)))
@@ -140,7 +140,7 @@ def _leaves(path: FieldPath, values: pl.Series) -> Iterator[tuple[FieldPath, pl.
     if isinstance(values.dtype, pl.Map):
         yield path, values
         return
-    values = plain(values)
+    values = unwrapped(values)
     inner = values.dtype.inner if EACH in path and isinstance(values.dtype, pl.List) else values.dtype
     if isinstance(inner, pl.Struct):
         for one in inner.fields:
@@ -154,7 +154,7 @@ def _leaves(path: FieldPath, values: pl.Series) -> Iterator[tuple[FieldPath, pl.
 
 def _comparable(values: pl.Series) -> pl.Series:
     if isinstance(values.dtype, pl.Map):
-        return plain(values).list.eval(pl.element().is_null() | True)
+        return unwrapped(values).list.eval(pl.element().is_null() | True)
     if isinstance(values.dtype, pl.Datetime):
         micros = values.dt.cast_time_unit("us")
         return micros.dt.convert_time_zone("UTC") if values.dtype.time_zone else in_utc(micros, "UTC")

@@ -9,28 +9,28 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation, FieldType
-from gatekeeper.files.cells import Cells, assemble, entry, with_broken, wrong_value
-from gatekeeper.files.conventions import FixedConventions
-from gatekeeper.files.json_file import KeyLayout
-from gatekeeper.files.json_values import JsonField, ReachedValues
-from gatekeeper.files.record_size import python_fault
+from gatekeeper.columns.columns import TOO_MANY_VALUES, Columns, ColumnSpec, Expectation, FieldType
+from gatekeeper.files.cells import Cells, assemble_columns, keys_fault, record_entry, with_unreadable, wrong_value
+from gatekeeper.files.json_file import JsonField, KeyLayout, ReachedValues
+from gatekeeper.files.text_values import FixedConventions
 from gatekeeper.findings.figures import Spelled
+from gatekeeper.findings.finding import Finding
+from gatekeeper.limits import MAX_RECORD_VALUES
 
 _PLAIN = (str, int, float, bool, Decimal, type(None))
 
 
 def record_columns(records: Sequence[Any], expectation: Expectation, record: str | None = None) -> Columns:
     """A row for each record, not yet `placed`. As in JSON, a key that a record lacks is a missing field."""
-    name = entry(expectation, record)
+    name = record_entry(expectation, record)
     specs = expectation.columns_of(name)
     values = list(map(_as_json, records))
-    too_large = {row: fault for row, value in enumerate(values) if (fault := python_fault(value))}
+    too_large = {row: fault for row, value in enumerate(values) if (fault := _size_fault(value))}
     values = [value for row, value in enumerate(values) if row not in too_large]
     start = ReachedValues(list(range(len(values))), values)
     found = {spec: _cells(start, spec, JsonField(spec, expectation, absent_as_null=False)) for spec in specs}
-    columns = assemble(len(values), found, KeyLayout(specs, expectation).faults(values), name, expectation)
-    return with_broken(columns, too_large, expectation)
+    columns = assemble_columns(len(values), found, KeyLayout(specs, expectation).faults(values), name, expectation)
+    return with_unreadable(columns, too_large, expectation)
 
 
 def _cells(start: ReachedValues, spec: ColumnSpec, field: JsonField) -> Cells:
@@ -76,3 +76,14 @@ def _as_json(value: Any) -> Any:
     # NumPy's numbers and arrays, and pydantic's models.
     unpack = getattr(value, "tolist", None) or getattr(value, "model_dump", None)
     return _as_json(unpack()) if unpack else str(value)
+
+
+def _size_fault(record: Any) -> Finding | None:
+    """Which limit a record of dicts and lists passes, if any."""
+    values, unseen = 1, [record]
+    while unseen and values <= MAX_RECORD_VALUES:
+        holder = unseen.pop()
+        inside = holder.values() if type(holder) is dict else holder if type(holder) is list else ()
+        values += len(inside)
+        unseen += [item for item in inside if type(item) in (dict, list)]
+    return TOO_MANY_VALUES if values > MAX_RECORD_VALUES else keys_fault(record)
