@@ -1,7 +1,7 @@
-"""The due records of several partitions, decoded and examined together, and then judged a partition at a time."""
+"""What one transaction commits: choosing among the due records, judging them together, and the checkpoints after."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
@@ -9,9 +9,10 @@ from itertools import accumulate
 
 import polars as pl
 
+from gatekeeper.columns.columns import Columns
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.gate.compiled_contract import CompiledContract
-from gatekeeper.gate.partitions import BATCH_BYTES, BATCH_RECORDS, Partition
+from gatekeeper.gate.partitions import BATCH_BYTES, BATCH_RECORDS, OwnedPartitions, Partition, PartitionShare
 from gatekeeper.judge.judge import PartitionInput
 from gatekeeper.judge.state import Incident, State
 from gatekeeper.judge.verdicts import Verdicts
@@ -21,34 +22,157 @@ from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.limits import MAX_WINDOW_BYTES
 from gatekeeper.state.checkpoint import Checkpoint
 
+BACKLOG_PARTITIONS, BACKLOG_BYTES = 3, 4 * BATCH_BYTES
+"""On a backlog of small records, a batch takes only this many partitions while less than this many bytes are pending.
+
+Small fetches bring a little of every partition, and each partition in a batch costs a window's lookback, its state and
+a request to the broker. So the others gather records until their turn.
+"""
+
 
 @dataclass(frozen=True)
 class PartitionStep:
+    """One partition's records in a batch, their verdicts, and its checkpoint once the batch is committed."""
+
     partition: Partition
     records: Records
     verdicts: Verdicts
     checkpoint: Checkpoint
 
 
-def take_step(
-    partition: Partition, records: Records, verdicts: Verdicts, state: State, rulebook: CompiledContract, now_ms: int
-) -> PartitionStep:
-    before = partition.checkpoint
-    volume = rulebook.contract.guarantees.volume
-    period_ms = volume.per // timedelta(milliseconds=1) if volume else None
-    checkpoint = replace(
-        replace(before, state=state) if state.tail is before.state.tail else before.with_state(state),
-        next_offset=_next_offset(partition, records.offsets, verdicts),
-        traffic=before.traffic.after(records.timestamps_ms[: verdicts.count], period_ms, now_ms),
-        halt=verdicts.halt,
-        incident_times_ms={
-            incident.id: _last_time_ms(incident, before, records.timestamps_ms, now_ms) for incident in state.incidents
-        },
-    )
-    return PartitionStep(partition, records, verdicts, checkpoint)
+class Batch:
+    """Pending records of several partitions. They are decoded together, which shares the fixed cost of that."""
+
+    def __init__(self, shares: Sequence[PartitionShare], compiled: CompiledContract) -> None:
+        self.compiled = compiled
+        self._shares = [(partition, partition.pending[:count]) for partition, count in shares]
+        self._first_rows = list(accumulate((count for _, count in shares), initial=0))[:-1]
+        self._records = Records.joined(records for _, records in self._shares)
+        refused = {
+            row: partition.refused[offset]
+            for (partition, records), first in zip(self._shares, self._first_rows, strict=True)
+            if partition.refused
+            for row, offset in enumerate(records.offsets, first)
+            if offset in partition.refused
+        }
+        self.grouped = self._records.grouped(refused)
+
+    def judge(self, breaker: int | None, now_ms: int) -> list[PartitionStep]:
+        """The schemas have to be at hand. It changes no partition."""
+        inputs = [
+            PartitionInput(
+                len(records),
+                each.checkpoint.state,
+                each.checkpoint.next_offset,
+                each.resumed_offset,
+                [command.to_accept() for command in each.accepts.values()],
+            )
+            for each, records in self._shares
+        ]
+        judged = self.compiled.judge.judge_batch(self._columns, inputs, now_ms, breaker)
+        return [self._step(*share, *result, now_ms) for share, result in zip(self._shares, judged, strict=True)]
+
+    def judged_frame(self, steps: Sequence[PartitionStep]) -> pl.DataFrame | None:
+        """The columns of the records that got a verdict, which after a halt are not all."""
+        if self._columns is None:
+            return None
+        frame, counts = self._columns.frame, [step.verdicts.count for step in steps]
+        return frame if sum(counts) == frame.height else pl.concat(map(frame.slice, self._first_rows, counts))
+
+    def validated_ids(self, steps: Sequence[PartitionStep], known: Container[SchemaId]) -> list[SchemaId]:
+        """The schema ids, other than the `known` ones, that some validated record has."""
+        new = [(schema_id, rows) for (schema_id, _), rows in self.grouped.rows.items() if schema_id not in known]
+        if not new:
+            return []
+        validated = {
+            first + row
+            for step, first in zip(steps, self._first_rows, strict=True)
+            for row in set(range(step.verdicts.count)) - step.verdicts.quarantined_rows
+        }
+        return [schema_id for schema_id, rows in new if not validated.isdisjoint(rows)]
+
+    def first_rows_by_id(self) -> list[dict[SchemaId, int]]:
+        """For each partition, where among its own records each schema id first occurs."""
+        found: list[dict[SchemaId, int]] = [{} for _ in self._shares]
+        for (schema_id, _), rows in self.grouped.rows.items():
+            for row in rows:
+                place = bisect_right(self._first_rows, row) - 1
+                own = row - self._first_rows[place]
+                found[place][schema_id] = min(own, found[place].get(schema_id, own))
+        return found
+
+    @cached_property
+    def _columns(self) -> Columns | None:
+        return self._records.columns(self.compiled.decoder, self.grouped) if self._records else None
+
+    def _step(
+        self, partition: Partition, records: Records, verdicts: Verdicts, state: State, now_ms: int
+    ) -> PartitionStep:
+        before, stamps_ms = partition.checkpoint, records.timestamps_ms
+        volume = self.compiled.contract.guarantees.volume
+        period_ms = volume.per // timedelta(milliseconds=1) if volume else None
+        checkpoint = replace(
+            replace(before, state=state) if state.tail is before.state.tail else before.with_state(state),
+            next_offset=_next_offset(partition, records.offsets, verdicts),
+            traffic=before.traffic.after(stamps_ms[: verdicts.count], period_ms, now_ms),
+            halt=verdicts.halt,
+            incident_times_ms={each.id: _last_time_ms(each, before, stamps_ms, now_ms) for each in state.incidents},
+        )
+        return PartitionStep(partition, records, verdicts, checkpoint)
+
+
+def choose_shares(
+    due: Sequence[PartitionShare], window_size: int, *, has_backlog: bool, pending_bytes: int
+) -> tuple[list[PartitionShare], bool]:
+    """As many as fit in a batch, longest waiting first, and whether more should be judged before more is fetched."""
+    taken, rows, size_bytes = [], 0, 0
+    for partition, count in sorted(due, key=lambda each: each[0].waiting_since or 0):
+        if rows >= 2 * BATCH_RECORDS or size_bytes >= MAX_WINDOW_BYTES:
+            break
+        taken.append((partition, count))
+        if count:
+            # The judge lays out the window before a partition's records together with them.
+            rows += count + window_size
+            size_bytes += partition.pending_bytes
+    if has_backlog and pending_bytes < BACKLOG_BYTES:
+        return taken[:BACKLOG_PARTITIONS], False
+    return taken, len(taken) < len(due) or any(each.pending_bytes > 2 * MAX_WINDOW_BYTES for each, _ in taken)
+
+
+def with_schemas_at_hand(
+    shares: list[PartitionShare], owned: OwnedPartitions, compiled: CompiledContract, registry: Registry
+) -> Batch | None:
+    """The batch, less what lies behind a schema id that the registry has not answered for.
+
+    Schemas are fetched here, so that no transaction waits for one. Only the partitions that reach such an id wait.
+    """
+    awaiting = [partition for partition in owned.restored.values() if partition.awaited_ids]
+    if not shares and not awaiting:
+        return None
+    batch = Batch(shares, compiled)
+    wanted = {*batch.grouped.schema_ids, *(each for partition in awaiting for each in partition.awaited_ids)}
+    recurring = [schema_id for (schema_id, _), rows in batch.grouped.rows.items() if len(rows) > 1]
+    unresolved = registry.unresolved(wanted, recurring)
+    left = [] if unresolved else shares
+    for (partition, count), first_rows in zip(shares, batch.first_rows_by_id(), strict=True) if unresolved else ():
+        rows = [row for schema_id, row in first_rows.items() if schema_id in unresolved]
+        if not rows:
+            left.append((partition, count))
+        # Only whole windows go ahead, since an outage must not bring about an early verdict.
+        elif ahead := in_whole_windows(partition.checkpoint.state.seen, min(rows), compiled.contract.window.size):
+            left.append((partition, ahead))
+        else:
+            partition.await_schemas(first_rows)
+            awaiting.append(partition)
+    for partition in awaiting:
+        partition.follow_registry(unresolved)
+    if not left:
+        return None
+    return batch if left == shares else Batch(left, compiled)
 
 
 def _last_time_ms(incident: Incident, before: Checkpoint, timestamps_ms: Sequence[int], now_ms: int) -> int:
+    """When the last record that the incident applied to was sent, or now if its timestamp cannot be right."""
     row = incident.last_position - before.state.seen
     if row < 0:
         return before.incident_times_ms.get(incident.id, now_ms)
@@ -61,128 +185,3 @@ def _next_offset(partition: Partition, offsets: Sequence[int], verdicts: Verdict
     after_last = offsets[verdicts.count - 1] + 1 if verdicts.count else partition.checkpoint.next_offset
     # Transaction markers take offsets too. Stepping over them lets the group's lag reach zero.
     return max(after_last, partition.end_offset or 0) if verdicts.count == len(partition.pending) else after_last
-
-
-BACKLOG_PARTITIONS, BACKLOG_BYTES = 3, 4 * BATCH_BYTES
-"""On a backlog of small records a batch takes so few partitions, as long as the gate holds less than so much.
-
-Small fetches bring a little of every partition, and each partition in a batch costs a window's lookback, its state and
-a request to the broker. So the others gather records until their turn.
-"""
-
-
-def next_batch(
-    due: Sequence[tuple[Partition, int]], window_size: int, *, has_backlog: bool, held_bytes: int
-) -> tuple[list[tuple[Partition, int]], bool]:
-    """Those that have waited longest, and whether more should be judged before more is fetched.
-
-    Each counts with the window before its records, which is laid out with them.
-    """
-    taken, rows, size_bytes = [], 0, 0
-    for partition, count in sorted(due, key=lambda each: each[0].waiting_since or 0):
-        if rows >= 2 * BATCH_RECORDS or size_bytes >= MAX_WINDOW_BYTES:
-            break
-        taken.append((partition, count))
-        rows += count and count + window_size
-        size_bytes += count and partition.pending_bytes
-    if has_backlog and held_bytes < BACKLOG_BYTES:
-        return taken[:BACKLOG_PARTITIONS], False
-    return taken, len(taken) < len(due) or any(each.pending_bytes > 2 * MAX_WINDOW_BYTES for each, _ in taken)
-
-
-class Batch:
-    def __init__(self, due: Sequence[tuple[Partition, int]]) -> None:
-        """`due` gives how many of each partition's pending records to take."""
-        self._shares = [(partition, partition.pending[:count]) for partition, count in due]
-        self._first_rows = list(accumulate((count for _, count in due), initial=0))[:-1]
-        self._records = Records.joined(records for _, records in self._shares)
-        refused = {
-            row: partition.refused[offset]
-            for (partition, records), first in zip(self._shares, self._first_rows, strict=True)
-            if partition.refused
-            for row, offset in enumerate(records.offsets, first)
-            if offset in partition.refused
-        }
-        self.grouped = self._records.grouped(refused)
-        self.steps: list[PartitionStep] = []
-        self._frame: pl.DataFrame | None = None
-
-    def first_rows_by_id(self) -> list[dict[SchemaId, int]]:
-        """For each partition, where among its own records each schema id first occurs."""
-        found: list[dict[SchemaId, int]] = [{} for _ in self._shares]
-        for (schema_id, _), rows in self.grouped.rows.items():
-            for row in rows:
-                place = bisect_right(self._first_rows, row) - 1
-                own = row - self._first_rows[place]
-                found[place][schema_id] = min(own, found[place].get(schema_id, own))
-        return found
-
-    def judge(self, rulebook: CompiledContract, breaker: int | None, now_ms: int) -> list[PartitionStep]:
-        """The schemas have to be at hand. Nothing changes until the steps are committed."""
-        columns = self._records.columns(rulebook.decoder, self.grouped) if self._records else None
-        self._frame = columns.frame if columns else None
-        inputs = [
-            PartitionInput(
-                len(records),
-                each.checkpoint.state,
-                each.checkpoint.next_offset,
-                each.resumed_offset,
-                [command.to_accept() for command in each.accepts.values()],
-            )
-            for each, records in self._shares
-        ]
-        judged = rulebook.judge.judge_batch(columns, inputs, now_ms, breaker)
-        self.steps = [
-            take_step(*share, *result, rulebook, now_ms) for share, result in zip(self._shares, judged, strict=True)
-        ]
-        return self.steps
-
-    def judged_frame(self) -> pl.DataFrame | None:
-        """The columns of the records that got a verdict, which after a halt are not all."""
-        frame, counts = self._frame, [step.verdicts.count for step in self.steps]
-        if frame is None or sum(counts) == frame.height:
-            return frame
-        return pl.concat(map(frame.slice, self._first_rows, counts))
-
-    def forwarded_ids(self, known: Container[SchemaId]) -> list[SchemaId]:
-        """The schema ids of the validated records, other than the known ones."""
-        groups = self.grouped.rows.items()
-        return [each for (each, _), rows in groups if each not in known and not self.validated_rows.isdisjoint(rows)]
-
-    @cached_property
-    def validated_rows(self) -> set[int]:
-        return {
-            first + row
-            for step, first in zip(self.steps, self._first_rows, strict=True)
-            for row in set(range(step.verdicts.count)) - step.verdicts.quarantined_rows
-        }
-
-
-def judgeable(
-    due: list[tuple[Partition, int]], owned: Collection[Partition], registry: Registry, window_size: int
-) -> Batch | None:
-    """The due records whose schemas are at hand. They are fetched here, so that no transaction waits for one."""
-    held = [partition for partition in owned if partition.awaited_ids]
-    if not due and not held:
-        return None
-    batch = Batch(due)
-    wanted = {*batch.grouped.schema_ids, *(each for partition in held for each in partition.awaited_ids)}
-    recurring = [schema_id for (schema_id, _), rows in batch.grouped.rows.items() if len(rows) > 1]
-    unresolved = registry.unresolved(wanted, recurring)
-    counts = [count for _, count in due]
-    for place, first_rows in enumerate(batch.first_rows_by_id() if unresolved else ()):
-        partition = due[place][0]
-        if rows := [row for schema_id, row in first_rows.items() if schema_id in unresolved]:
-            # Only whole windows go ahead, since an outage must not bring about an early verdict.
-            counts[place] = in_whole_windows(partition.checkpoint.state.seen, min(rows), window_size)
-            if not counts[place]:
-                partition.awaited_ids = frozenset(first_rows)
-                held.append(partition)
-    for partition in held:
-        open_ids = partition.awaited_ids & unresolved.keys()
-        if not open_ids:
-            partition.awaited_ids, partition.outage = frozenset(), None
-        elif error := next(filter(None, map(unresolved.get, open_ids)), None):
-            partition.wait_for(error)
-    left = [(partition, count) for (partition, _), count in zip(due, counts, strict=True) if not partition.awaited_ids]
-    return batch if left == due and due else Batch(left) if left else None

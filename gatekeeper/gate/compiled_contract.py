@@ -1,9 +1,6 @@
 """One version of a contract, made ready to judge a topic. A reload swaps it whole."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-
-from confluent_kafka import Message
 
 from gatekeeper.columns.columns import Columns
 from gatekeeper.contract.model import Contract
@@ -31,9 +28,8 @@ class CompiledContract:
         self.decoder = Decoder(self.contract.expectation, registry.lookup)
         self.judge = Judge(self.contract if may_halt else without_halts(self.contract))
 
-    def decode(self, messages: Sequence[Message]) -> Columns:
+    def decode(self, records: Records) -> Columns:
         """Raises RegistryError, soon, where a schema is not to be had yet. Its lookup goes on for the next call."""
-        records = Records.of(messages)
         grouped = records.grouped()
         self._registry.fetch_all(grouped.schema_ids, _SCHEMAS_WITHIN_S)
         return records.columns(self.decoder, grouped)

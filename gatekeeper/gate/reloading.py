@@ -16,42 +16,49 @@ _MISSING_FOR_S = 5.0
 
 
 class Reloader:
-    def __init__(self, prepare: Callable[[Contract], CompiledContract], asked: threading.Event, log: Logger) -> None:
-        self.asked = asked
-        """Set it, from any thread, to reload whether or not the files changed."""
+    def __init__(
+        self,
+        current: CompiledContract,
+        compile_contract: Callable[[Contract], CompiledContract],
+        asked: threading.Event,
+        log: Logger,
+    ) -> None:
+        """Any thread may set `asked`, to have the files loaded whether or not they changed."""
+        self.current = current
         self.error: str | None = None
-        self._prepare = prepare
+        self._compile = compile_contract
+        self._asked = asked
         self._log = log
         self._look_at = self._retry_at = 0.0
         self._missing_since: float | None = None
         self._last_seen = self._last_tried = ""
 
-    def poll(self, current: CompiledContract, now: float) -> CompiledContract | None:
-        """A new rulebook, if it is time for one."""
-        if now < self._look_at and not self.asked.is_set():
-            return None
-        self._look_at = now + _LOOK_EVERY_S
+    def poll(self, now: float) -> bool:
+        """Whether `current` has been replaced."""
+        if now < self._look_at and not self._asked.is_set():
+            return False
+        current, self._look_at = self.current, now + _LOOK_EVERY_S
         self._missing_since = None if current.contract.path.exists() else self._missing_since or now
         if self._missing_since and now - self._missing_since < _MISSING_FOR_S:
-            return None
+            return False
         previous, self._last_seen = self._last_seen, current.contract.snapshot.digest_now()
         # A file that is being written may parse, with half its rules. So it must look the same twice.
         steady = previous == self._last_seen
         changed = self._last_seen != (self._last_tried if self.error else current.digest)
-        if not self.asked.is_set() and not (steady and (changed or (self.error and now >= self._retry_at))):
-            return None
-        self.asked.clear()
+        if not self._asked.is_set() and not (steady and (changed or (self.error and now >= self._retry_at))):
+            return False
+        self._asked.clear()
         self._last_tried, self._retry_at = self._last_seen, now + _RETRY_EVERY_S
         try:
             contract = load_contract(current.contract.path)
             if (contract.name, contract.topics) != (current.contract.name, current.contract.topics):
                 raise UnusableInput("the contract's name or topics have changed", "restart the gate to use them")
-            rulebook = self._prepare(contract)
+            self.current = self._compile(contract)
         except GatekeeperError as error:
             if str(error) != self.error:
                 self._log.error("contract_reload_failed", error=str(error), in_force=current.contract.version)
             self.error = str(error)
-            return None
+            return False
         self.error = None
         self._log.info("contract_reloaded", version=contract.version)
-        return rulebook
+        return True

@@ -1,165 +1,129 @@
 """Taking over partitions: where each goes on from, and the state that it had there."""
 
-from collections.abc import Collection
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from itertools import groupby
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from gatekeeper.columns.columns import Columns
 from gatekeeper.errors import Outage
 from gatekeeper.gate.compiled_contract import CompiledContract
-from gatekeeper.gate.partitions import Partition
-from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.records import number
+from gatekeeper.gate.context import GateContext
+from gatekeeper.gate.partitions import OwnedPartitions, Partition
+from gatekeeper.gate.sink import Sink
+from gatekeeper.kafka.records import by_partition
 from gatekeeper.kafka.registry.http import RegistryError
-from gatekeeper.kafka.settings import Start
-from gatekeeper.monitoring.logs import Logger
-from gatekeeper.monitoring.metrics import ContractMetrics
+from gatekeeper.kafka.transport import TopicReader
 from gatekeeper.state.checkpoint import Checkpoint
-from gatekeeper.state.topic import StateTopic
 
-_TRIES_AT_START = 8
-
-
-@dataclass
-class Origins:
-    """Where the source stood when the process began. It outlasts a gate, or a replacement would skip ahead."""
-
-    first_offsets: dict[int, int] | None = None
-    """Where `--start` put each partition, on the group's first run."""
-    ends: dict[int, int] | None = None
-    cluster_id: str | None = None
-    topic_id: str | None = None
-    deleted_topic_ids: set[str] = field(default_factory=set)
-
-    def follow(self, cluster_id: str | None, topic_id: str | None) -> None:
-        """Another id in the same cluster is a topic that was made anew. In another it may be a mirror."""
-        if self.topic_id and topic_id != self.topic_id and cluster_id == self.cluster_id:
-            self.deleted_topic_ids.add(self.topic_id)
-            self.first_offsets, self.ends = {}, None
-        self.cluster_id, self.topic_id = cluster_id, topic_id
+_RESTORED_AT_ONCE = 32
+_RESTORE_AGAIN_S = 3.0
 
 
 class Restorer:
-    def __init__(
-        self,
-        reader: LogReader,
-        source: str,
-        state_topic: StateTopic | None,
-        start: Start,
-        origins: Origins,
-        metrics: ContractMetrics,
-        log: Logger,
-    ) -> None:
+    def __init__(self, context: GateContext, reader: TopicReader, sink: Sink, partitions: OwnedPartitions) -> None:
+        self._topic, self._origins = context.topics.source, context.origins
+        self._clock, self._metrics, self._log = context.clock, context.metrics, context.log
         self._reader = reader
-        self._source = source
-        self._state_topic = state_topic
-        self._metrics = metrics
-        self._log = log
-        self._origins = origins
-        if origins.first_offsets is None:
-            origins.first_offsets = self._offsets_of_first_run(start)
+        self._sink = sink
+        self._partitions = partitions
+        self._again_at = 0.0
 
-    def restore(
-        self, numbers: Collection[int], rulebook: CompiledContract
-    ) -> tuple[list[Partition], dict[int, Outage]]:
+    def restore(self, compiled: CompiledContract) -> None:
+        """Restore some of the partitions that need it. So few that the consumer is soon polled again."""
+        owned = self._partitions
+        numbers = sorted(owned.unrestored - owned.unrestorable.keys())
+        if self._clock.monotonic_s() >= self._again_at:
+            numbers += owned.unrestorable
+        if not numbers or not (numbers := self._sink.writable(numbers)):
+            return
+        restored, waits = self._read(numbers[:_RESTORED_AT_ONCE], compiled)
+        self._sink.apply_commands({partition.number: partition for partition in restored})
+        owned.add(restored, waits)
+        self._again_at = self._clock.monotonic_s() + _RESTORE_AGAIN_S
+        if restored:
+            self._log.info("partitions_restored", partitions=[partition.number for partition in restored])
+
+    def _read(self, numbers: Collection[int], compiled: CompiledContract) -> tuple[list[Partition], dict[int, Outage]]:
         """Those that can go on, and what the others wait for."""
         # Offsets first: that call waits for a predecessor's last transaction, and the state is then read past it.
-        committed = self._reader.committed(self._source, numbers)
-        records = self._state_topic.read(numbers) if self._state_topic else {each: {} for each in numbers}
-        starts = self._reader.starts(self._source, numbers)
-        ends = self._reader.ends(self._source, numbers, stable=False)
-        topic_id = self._origins.topic_id
-        stored = {
-            each: self._state_topic.checkpoint(each, records[each]) if self._state_topic else None for each in numbers
-        }
+        committed = self._reader.committed(self._topic, numbers)
+        stored = self._sink.stored(numbers)
+        starts = self._reader.starts(self._topic, numbers)
+        ends = self._reader.ends(self._topic, numbers, stable=False)
+        origins, topic_id = self._origins, self._origins.topic_id
+        found = {each: state.checkpoint for each, state in stored.items() if state.checkpoint}
         # Offsets that were committed while the topic was being deleted outlive it.
-        deleted = {
-            each for each, found in stored.items() if found and found.topic_id in self._origins.deleted_topic_ids
-        }
+        deleted = {each for each in found if found[each].topic_id in origins.deleted_topic_ids}
         committed = {each: offset for each, offset in committed.items() if each not in deleted}
-        kept = {
-            each: found for each, found in stored.items() if found and _goes_on(found, committed.get(each), topic_id)
-        }
-        if any(found and each not in kept and each not in committed for each, found in stored.items()):
+        kept = {each: found[each] for each in found if _goes_on(found[each], committed.get(each), topic_id)}
+        if found.keys() - kept.keys() - committed.keys():
             # The group has run, and its offsets went with the topic that was deleted. `--start` is not for this.
-            self._origins.first_offsets = {}
-        first_offsets = self._origins.first_offsets or {}
-        tails, waits = self._tails(kept, starts, rulebook)
-        partitions = []
+            origins.first_offsets = {}
+        first_offsets = origins.first_offsets or {}
+        tails, waits = self._tails(kept, starts, compiled)
+        checkpoints = {}
         for each in (each for each in numbers if each not in waits):
             if each in kept:
-                checkpoint = replace(rulebook.adopt(kept[each], tails.get(each)), topic_id=topic_id)
-                partition = Partition(each, checkpoint, kept[each], settled=each in committed and not kept[each].halt)
+                checkpoints[each] = replace(compiled.adopt(kept[each], tails.get(each)), topic_id=topic_id)
             else:
-                offset = committed.get(each, first_offsets.get(each, starts[each]))
-                checkpoint = Checkpoint(
-                    offset, rulebook.judge.first_state(each), contract_digest=rulebook.digest, topic_id=topic_id
+                offset, state = (
+                    committed.get(each, first_offsets.get(each, starts[each])),
+                    compiled.judge.first_state(each),
                 )
-                partition = Partition(each, checkpoint, None, stale_keys=list(records[each]))
-            if checkpoint.next_offset > ends[each]:
+                checkpoints[each] = Checkpoint(offset, state, contract_digest=compiled.digest, topic_id=topic_id)
+            if (offset := checkpoints[each].next_offset) > ends[each]:
                 raise Outage(
                     "kafka",
-                    f"the group is at {checkpoint.next_offset} of {self._source}/{each}, which ends at {ends[each]}",
+                    f"the group is at {offset} of {self._topic}/{each}, which ends at {ends[each]}",
                     "if the topic was made anew, stop the gates and reset the group's offsets",
                 )
-            partitions.append(partition)
-        for partition in partitions:
-            self._report(partition, stored[partition.number], committed.get(partition.number), starts[partition.number])
+        partitions = []
+        for each, checkpoint in checkpoints.items():
+            offset, start = checkpoint.next_offset, starts[each]
+            self._report(each, offset, start, found.get(each), was_kept=each in kept, had_offset=each in committed)
+            checkpoint = replace(checkpoint, next_offset=max(offset, start))
+            if each in kept:
+                needs_commit = each not in committed or kept[each].halt is not None or offset < start
+                partitions.append(Partition(each, checkpoint, kept[each], needs_commit=needs_commit))
+            else:
+                partitions.append(Partition(each, checkpoint, None, stale_keys=stored[each].keys))
         return partitions, waits
 
-    def _report(self, partition: Partition, stored: Checkpoint | None, committed: int | None, start: int) -> None:
-        log, offset = self._log.bind(partition=partition.number), partition.checkpoint.next_offset
-        if stored and partition.stored is None:
-            cause = "the topic was made anew" if committed is None else "the group was moved"
+    def _report(
+        self, number: int, offset: int, start: int, stored: Checkpoint | None, *, was_kept: bool, had_offset: bool
+    ) -> None:
+        log = self._log.bind(partition=number)
+        if stored and not was_kept:
+            cause = "the group was moved" if had_offset else "the topic was made anew"
             log.warning("offsets_reset", cause=cause, was=stored.next_offset, goes_on_from=offset)
-        elif stored and committed is None:
+        elif stored and not had_offset:
             log.warning("offsets_expired", goes_on_from=offset)
         if offset < start:
             log.error("source_records_lost", first_offset=offset, goes_on_from=start, cause="retention or deletion")
             self._metrics.lost_offsets(start - offset)
-            partition.checkpoint = replace(partition.checkpoint, next_offset=start)
-            partition.settled = False
 
     def _tails(
-        self, kept: dict[int, Checkpoint], starts: dict[int, int], rulebook: CompiledContract
+        self, kept: Mapping[int, Checkpoint], starts: Mapping[int, int], compiled: CompiledContract
     ) -> tuple[dict[int, Columns], dict[int, Outage]]:
+        """Each partition's last window, read again from the source, or else the wait for its schemas."""
         spans = {
             each: range(max(found.tail_offset, starts[each]), found.next_offset)
             for each, found in kept.items()
             if found.tail_offset is not None
         }
-        ends = self._reader.ends(self._source, spans)
+        ends = self._reader.ends(self._topic, spans)
         spans = {each: range(span.start, min(span.stop, ends[each])) for each, span in spans.items()}
         tails: dict[int, Columns] = {}
         waits: dict[int, Outage] = {}
         # Decoded as they come: the raw records of many windows at once could fill the memory.
-        for chunk in self._reader.read(self._source, spans):
-            for each, messages in groupby(chunk, lambda message: number(message.partition())):
-                if each in waits:
-                    continue
-                try:
-                    columns = rulebook.decode(list(messages))
-                    tails[each] = tails[each].followed_by(columns) if each in tails else columns
-                except RegistryError as error:
-                    waits[each] = error
+        for each, records in by_partition(self._reader.read(self._topic, spans)):
+            if each in waits:
+                continue
+            try:
+                columns = compiled.decode(records)
+                tails[each] = tails[each].followed_by(columns) if each in tails else columns
+            except RegistryError as error:
+                waits[each] = error
         return tails, waits
-
-    def _offsets_of_first_run(self, start: Start) -> dict[int, int]:
-        """Empty once the group has run: a partition that is added later is read from its beginning."""
-        numbers = self._reader.partitions(self._source)
-        if start == "earliest" or self._has_run(numbers):
-            return {}
-        if isinstance(start, int):
-            return self._reader.at_time(self._source, numbers, start)
-        return self._reader.ends(self._source, numbers)
-
-    def _has_run(self, numbers: Collection[int]) -> bool:
-        """After a crash the answer is held back until the dead gate's transaction has timed out."""
-        for _ in range(_TRIES_AT_START - 1):
-            with suppress(Outage):
-                return bool(self._reader.committed(self._source, numbers))
-        return bool(self._reader.committed(self._source, numbers))
 
 
 def _goes_on(stored: Checkpoint, committed: int | None, topic_id: str | None) -> bool:

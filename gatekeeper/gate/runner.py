@@ -1,13 +1,14 @@
 """The contracts of one process: started side by side, watched, added, removed and stopped together."""
 
 import threading
-import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from gatekeeper.clock import SYSTEM_CLOCK, Clock
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure, Outage, UnusableInput
+from gatekeeper.gate.context import GateContext
 from gatekeeper.gate.folders import FolderWatch
 from gatekeeper.gate.supervisor import Supervisor
 from gatekeeper.kafka.connection import Connection
@@ -22,7 +23,7 @@ _TICK_S = 0.1
 _LONGEST_TICK_S = 1.0
 """A longer gap is a process that was frozen or starved, and no fault of a client."""
 _STUCK_AFTER_S = 900.0
-"""For what no deadline covers, such as a team's own check that never returns."""
+"""After this long in one turn a gate is unhealthy. It catches what no deadline covers, such as a team's own check."""
 
 
 class GateRunner:
@@ -33,6 +34,7 @@ class GateRunner:
         settings: Settings,
         log: Logger,
         paths: Sequence[Path] = (),
+        clock: Clock = SYSTEM_CLOCK,
     ) -> None:
         """`paths` are the files and folders that the contracts came from. What changes there is followed."""
         _require_distinct(contracts, connection, settings)
@@ -41,10 +43,12 @@ class GateRunner:
         self._connection = connection
         self._settings = settings
         self._log = log
+        self._clock = clock
         # These are replaced whole, since the server's threads read them.
         self._supervisors = [self._supervise(contract) for contract in contracts]
         self._leaving: list[Supervisor] = []
         self._first_tries = list(self._supervisors)
+        """Those that the process began with and that have yet to start. A wrong input of theirs ends the process."""
         self._folders = FolderWatch(paths, log) if paths and not settings.until_end else None
 
     @property
@@ -57,16 +61,16 @@ class GateRunner:
 
     def run(self) -> None:
         """Until `stop` is set or every gate has ended. The failure of one contract is raised only if none can run."""
-        ticked_at = time.monotonic()
+        ticked_at = self._clock.monotonic_s()
         try:
             while not self.stop.is_set():
-                now = time.monotonic()
+                now = self._clock.monotonic_s()
                 self._tick(now, min(now - ticked_at, _LONGEST_TICK_S))
                 if self._settings.until_end and all(each.finished for each in self._supervisors):
                     break
                 ticked_at = now
                 # Not `stop.wait`: a signal handler sets the event on this thread, and would deadlock on its lock.
-                time.sleep(_TICK_S)
+                self._clock.sleep(_TICK_S)
         finally:
             stopped = self._stop_all()
         if not stopped:
@@ -136,15 +140,15 @@ class GateRunner:
     def _supervise(self, contract: Contract) -> Supervisor:
         for found in contract.unenforced:
             self._log.warning("not_enforced", place=f"{found.file}:{found.line}", problem=found.message)
-        return Supervisor(contract, self._connection, self._settings, self.metrics, self._log)
+        return Supervisor(GateContext(contract, self._settings, self.metrics, self._clock, self._log), self._connection)
 
     def _stop_all(self) -> bool:
         """Whether all gates ended in time."""
         self.stop.set()
-        deadline, running = time.monotonic() + STOP_WITHIN_S, [*self._supervisors, *self._leaving]
+        deadline, running = self._clock.monotonic_s() + STOP_WITHIN_S, [*self._supervisors, *self._leaving]
         for each in running:
             each.stop()
-        return all(each.join(deadline - time.monotonic()) for each in running)
+        return all(each.join(deadline - self._clock.monotonic_s()) for each in running)
 
 
 def _only_waits(supervisor: Supervisor) -> bool:

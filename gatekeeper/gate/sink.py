@@ -1,137 +1,197 @@
-"""Everything that a gate writes to: its three topics and the validated subject. A shadow has none."""
+"""Where a judged batch goes: into the gate's three topics in one transaction or, for a shadow, nowhere."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
-from gatekeeper.contract.model import Contract
 from gatekeeper.errors import Outage
-from gatekeeper.gate.batch import Batch
+from gatekeeper.findings.record_kinds import ReadingKind
+from gatekeeper.gate.batch import Batch, PartitionStep
 from gatekeeper.gate.compiled_contract import CompiledContract
-from gatekeeper.gate.partitions import Partition
+from gatekeeper.gate.context import GateContext
+from gatekeeper.gate.partitions import OwnedPartitions, Partition
 from gatekeeper.gate.routing import Router
-from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Copies, Output
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.mirror import SubjectMirror
-from gatekeeper.kafka.settings import Settings, topics_of
-from gatekeeper.kafka.topics import TopicAdmin, TopicLayout
-from gatekeeper.kafka.transaction import Refused, Transactions
-from gatekeeper.monitoring.logs import Logger
-from gatekeeper.monitoring.metrics import ContractMetrics
-from gatekeeper.state.topic import ACCEPT, RESUME, OperatorCommand, StateTopic
+from gatekeeper.kafka.transport import Refused, Source, TopicReader, Transport
+from gatekeeper.state.checkpoint import Checkpoint
+from gatekeeper.state.topic import ACCEPT, RESUME, StateTopic
 
-_GROW_EVERY_S = 5.0
 ORDERS_EVERY_S = 5.0
-"""How often orders are read while no halt or incident waits for one."""
+"""How often operators' commands are read while no halt or incident waits for one."""
 
 
-class Sink:
+@dataclass(frozen=True)
+class StoredState:
+    """What the state topic holds for a partition."""
+
+    checkpoint: Checkpoint | None = None
+    keys: Collection[str] = ()
+
+
+class Sink(Protocol):
+    commit_timeout_s: float
+    """For how long a dead gate's open transaction can keep this one from committing."""
+
+    @property
+    def outage(self) -> Outage | None:
+        """Set while some partition cannot be written."""
+
+    @property
+    def unregistered_schemas(self) -> int: ...
+
+    def commit(self, batch: Batch, steps: Sequence[PartitionStep]) -> bool:
+        """Store the steps' records, checkpoints and offsets, all or none. Raises Aborted or Outage.
+
+        False if a topic refused a record and nothing was stored. The same batch, judged again, gets further.
+        """
+
+    def writable(self, numbers: Sequence[int]) -> list[int]:
+        """Those of these partitions that may be restored now."""
+
+    def stored(self, numbers: Collection[int]) -> Mapping[int, StoredState]: ...
+
+    def apply_commands(self, partitions: Mapping[int, Partition]) -> None:
+        """Hand these partitions what operators have told them to do."""
+
+    def chores(self, now: float) -> None:
+        """Called about once a second."""
+
+
+class ShadowSink:
+    """Commits only its own group's offsets. It has no state to restore, and takes no commands."""
+
+    def __init__(self, source: Source) -> None:
+        self.commit_timeout_s = 0.0
+        self.outage = None
+        self.unregistered_schemas = 0
+        self._source = source
+
+    def commit(self, batch: Batch, steps: Sequence[PartitionStep]) -> bool:
+        self._source.commit_offsets(_next_offsets(steps))
+        return True
+
+    def writable(self, numbers: Sequence[int]) -> list[int]:
+        return list(numbers)
+
+    def stored(self, numbers: Collection[int]) -> Mapping[int, StoredState]:
+        return dict.fromkeys(numbers, StoredState())
+
+    def apply_commands(self, partitions: Mapping[int, Partition]) -> None:
+        pass
+
+    def chores(self, now: float) -> None:
+        pass
+
+
+class TopicSink:
+    """Writes the validated, quarantine and state topics, and registers schemas under the validated subject."""
+
     def __init__(
         self,
-        contract: Contract,
-        connection: Connection,
-        settings: Settings,
-        transactional_id: str,
-        reader: LogReader,
+        context: GateContext,
+        transport: Transport,
+        reader: TopicReader,
         registry: Registry,
-        metrics: ContractMetrics,
-        log: Logger,
+        partitions: OwnedPartitions,
     ) -> None:
-        self.shortage: Outage | None = None
-        """Set while some partition has no place in the validated topic."""
-        self._topics = topics = topics_of(contract)
-        self._reader = reader
-        self._log = log
-        self._admin = TopicAdmin(connection, reader, topics, log)
-        if settings.manage_topics:
-            self._layout = self._admin.prepare()
-        else:
-            self._layout = TopicLayout(
-                len(reader.partitions(topics.validated)), len(reader.partitions(topics.quarantine))
-            )
-        group = settings.group_of(contract)
-        self.state_topic = StateTopic(reader, topics.state, group, self._layout.state_record_bytes, compressed=True)
-        self.transactions = Transactions(
-            connection,
-            transactional_id,
-            (topics.validated, topics.quarantine, topics.state),
-            self._layout.batch_bytes,
-            metrics.transaction_error,
-        )
-        # A refusal shows now. A coordinator that is only slow is waited for once the gate runs.
-        with suppress(Outage):
-            self.transactions.open()
-        self._mirror = SubjectMirror(registry, log) if settings.register_schemas else None
-        self._grow_at = self._orders_at = 0.0
+        self.commit_timeout_s = transport.transaction_timeout_s
+        self._topics, self._clock, self._log = context.topics, context.clock, context.log
+        self._transport = transport
+        self._partitions = partitions
+        group, record_bytes = context.settings.group_of(context.contract), transport.layout.state_record_bytes
+        self._state_topic = StateTopic(reader, self._topics.state, group, record_bytes, compressed=True)
+        self._mirror = SubjectMirror(registry, context.log) if context.settings.register_schemas else None
+        self._router: tuple[CompiledContract, Router] | None = None
+        self._read_commands_at = 0.0
 
-    def ready_for(self, numbers: Sequence[int], now: float) -> list[int]:
-        """Those of these source partitions that can be written, once any transaction left open is settled."""
-        needed = max(numbers) + 1
-        if needed > self._layout.validated_partitions and now >= self._grow_at:
-            self._grow_at, wanted = now + _GROW_EVERY_S, max(needed, len(self._reader.partitions(self._topics.source)))
-            self._layout = replace(self._layout, validated_partitions=self._admin.grow_validated(wanted))
-            # The producer would not look for new partitions for minutes.
-            self.transactions.close()
-        short = needed > self._layout.validated_partitions
-        if short and not self.shortage:
-            self._log.warning("waiting", service="kafka", error=self._admin.too_few_partitions(needed))
-        self.shortage = Outage("kafka", self._admin.too_few_partitions(needed)) if short else None
-        self.transactions.open()
-        return [each for each in numbers if each < self._layout.validated_partitions]
-
-    def admit_timestamps(self, refusal: Refused) -> None:
-        """Raises Outage where someone else has to lift the validated topic's limit."""
-        self._admin.admit_timestamps(refusal)
-
-    def outputs(self, batch: Batch, rulebook: CompiledContract, now: float) -> list[Output | Copies]:
-        """The records and the state of a batch."""
-        if self._mirror and (new_ids := batch.forwarded_ids(self._mirror.seen)):
-            self._mirror.register(new_ids, now)
-        router = Router(rulebook.contract, self._topics, rulebook.decoder, self._layout.quarantine_partitions)
-        outputs: list[Output | Copies] = []
-        for step in batch.steps:
-            partition = step.partition
-            outputs += router.route(partition.number, step.records, step.verdicts, partition.oversized)
-            outputs += self.state_topic.outputs(
-                partition.number, partition.stored, step.checkpoint, partition.stale_keys
-            )
-        return outputs
+    @property
+    def outage(self) -> Outage | None:
+        return self._transport.partition_shortage
 
     @property
     def unregistered_schemas(self) -> int:
         return self._mirror.unregistered if self._mirror else 0
 
-    def chores(self, owned: Mapping[int, Partition], now: float) -> None:
-        if self._mirror and self._mirror.pending:
-            self._mirror.poll(now)
-        self._poll_orders(owned, now)
+    def commit(self, batch: Batch, steps: Sequence[PartitionStep]) -> bool:
+        # Before the records, since a consumer may look a schema up as soon as its first record arrives.
+        if self._mirror and (new_ids := batch.validated_ids(steps, self._mirror.seen)):
+            self._mirror.register(new_ids, self._clock.monotonic_s())
+        router, state = self._router_for(batch.compiled), self._state_topic.writer
+        outputs: list[Output | Copies] = []
+        for step in steps:
+            partition = step.partition
+            outputs += router.route(partition.number, step.records, step.verdicts, partition.oversized)
+            outputs += state.outputs(partition.number, partition.stored, step.checkpoint, partition.stale_keys)
+        try:
+            self._transport.commit(outputs, _next_offsets(steps))
+        except Refused as refusal:
+            self._avoid(refusal)
+            return False
+        return True
 
-    def _poll_orders(self, owned: Mapping[int, Partition], now: float) -> None:
-        if now >= self._orders_at or any(one.halted or one.checkpoint.state.incidents for one in owned.values()):
-            self.follow_orders(owned)
-            self._orders_at = now + ORDERS_EVERY_S
+    def writable(self, numbers: Sequence[int]) -> list[int]:
+        return self._transport.writable(numbers, self._clock.monotonic_s())
 
-    def follow_orders(self, owned: Mapping[int, Partition]) -> None:
-        """An order may have been given while no gate ran, so it is noted even where the halt is yet to be found."""
-        for order in self.state_topic.orders():
-            partition = owned.get(order.partition)
-            if partition and order.kind == ACCEPT:
-                self._note_acceptance(partition, order)
-            if partition and order.kind == RESUME and partition.checkpoint.next_offset == order.offset:
-                if partition.resumed_offset != order.offset:
-                    self._log.info("partition_resumed", partition=order.partition, offset=order.offset, by=order.by)
-                partition.resumed_offset = order.offset
+    def stored(self, numbers: Collection[int]) -> Mapping[int, StoredState]:
+        found = self._state_topic.read(numbers)
+        return {each: StoredState(self._state_topic.checkpoint(each, own), list(own)) for each, own in found.items()}
 
-    def _note_acceptance(self, partition: Partition, order: OperatorCommand) -> None:
-        is_news, partition.accepts[order.subject] = partition.accepts.get(order.subject) != order, order
-        if order.to_accept().is_due(partition.checkpoint.state):
-            # An unsettled partition gets a batch even without records, and that batch carries the answer.
-            partition.settled = False
-            if is_news:
-                log = self._log.bind(partition=order.partition, field=order.subject, by=order.by, note=order.note)
-                if order.undo:
+    def apply_commands(self, partitions: Mapping[int, Partition]) -> None:
+        for command in self._state_topic.orders():
+            if (partition := partitions.get(command.partition)) is None:
+                continue
+            if command.kind == RESUME and partition.resume(command.offset):
+                self._log.info("partition_resumed", partition=command.partition, offset=command.offset, by=command.by)
+            elif command.kind == ACCEPT and partition.accept(command):
+                log = self._log.bind(
+                    partition=command.partition, field=command.subject, by=command.by, note=command.note
+                )
+                if command.undo:
                     log.info("acceptance_undone")
                 else:
                     log.info("change_accepted")
+
+    def chores(self, now: float) -> None:
+        if self._mirror and self._mirror.pending:
+            self._mirror.poll(now)
+        owned = self._partitions.restored
+        if now >= self._read_commands_at or any(one.halted or one.checkpoint.state.incidents for one in owned.values()):
+            self.apply_commands(owned)
+            self._read_commands_at = now + ORDERS_EVERY_S
+
+    def _router_for(self, compiled: CompiledContract) -> Router:
+        if self._router is None or self._router[0] is not compiled:
+            count = self._transport.layout.quarantine_partitions
+            self._router = compiled, Router(compiled.contract, self._topics, compiled.decoder, count)
+        return self._router[1]
+
+    def _avoid(self, refusal: Refused) -> None:
+        """See to it that the next commit does not meet the same refusal, or raise Outage."""
+        output, owned = refusal.output, self._partitions.restored
+        is_validated = output.topic == self._topics.validated
+        if refusal.for_timestamp and is_validated:
+            self._transport.admit_timestamps(refusal)
+            return
+        self._log.warning("record_refused", topic=output.topic, source=output.source, error=str(refusal))
+        if output.source:
+            partition, offset = owned[output.source[0]], output.source[1]
+            if is_validated:
+                kind = ReadingKind.REFUSED_FOR_SIZE if refusal.too_large else ReadingKind.REFUSED
+                finding = kind.finding(topic=output.topic, problem=str(refusal))
+                partition.mark_refused([offset], finding)
+                # Finding each of them by a refusal of its own would cost a transaction or two.
+                for each in owned.values() if refusal.for_lack_of_key else ():
+                    pending = zip(each.pending.offsets, each.pending.keys, strict=True)
+                    each.mark_refused((at for at, key in pending if key is None), finding)
+                return
+            if refusal.too_large and offset not in partition.oversized:
+                partition.mark_oversized(offset)
+                return
+        if not (refusal.too_large and self._state_topic.writer.write_smaller_than(output)):
+            raise Outage("kafka", f"{output.topic} refuses a record that has nowhere else to go: {refusal}")
+
+
+def _next_offsets(steps: Sequence[PartitionStep]) -> dict[int, int]:
+    return {step.partition.number: step.checkpoint.next_offset for step in steps}

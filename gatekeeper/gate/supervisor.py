@@ -15,49 +15,50 @@ from gatekeeper.errors import (
     TopicMissing,
     backoff_s,
 )
-from gatekeeper.gate.continuity import Continuity
+from gatekeeper.gate.context import GateContext
 from gatekeeper.gate.gate import Gate
-from gatekeeper.gate.incident_log import BatchReporter
-from gatekeeper.gate.progress import Waiting
+from gatekeeper.gate.start import kafka_cluster, open_gate
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.deadlines import Abandoned, Call, WatchedConnection
-from gatekeeper.kafka.settings import Settings, transactional_id
-from gatekeeper.monitoring.logs import Logger
-from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status
+from gatekeeper.kafka.settings import transactional_id
 
 MOST_STALLS_IN_A_ROW = 3
 MOST_BLOCKED_THREADS = 16
-"""Each keeps its clients and its batch in memory."""
+"""There is a limit because each keeps its clients and its batch in memory."""
 _SETTLING_S = 90.0
 """How long a start waits for a cluster that answers: longer than a static member's old session can last."""
 _FIRST_DELAY_S, _LONGEST_WAIT_S, _LONGEST_RETRY_S = 0.5, 3.0, 10.0
 _LONGEST_STALL_TIMEOUT_S = 300.0
 _LATE_REQUEST_S = 60.0
+"""For how long a request of clients that were replaced may still reach the broker."""
 _REMIND_EVERY_S = 60.0
 
 
 class _GateThread:
     """One gate, with a thread and clients of its own."""
 
-    def __init__(self, kept: Continuity, connection: Connection, settings: Settings, stalls: int, log: Logger) -> None:
+    def __init__(self, context: GateContext, connection: Connection, transactional_id: str, stalls: int) -> None:
         """The more `stalls` in a row went before it, the longer it may get nowhere."""
         self.connection = WatchedConnection(connection)
         self.stop = threading.Event()
         self.gate: Gate | None = None
         self.failure: BaseException | None = None
         self.blocked_in: Call | None = None
-        timeout_s = backoff_s(stalls + 1, 4 * connection.timeout_s, _LONGEST_STALL_TIMEOUT_S)
+        stall_timeout_s = backoff_s(stalls + 1, 4 * connection.timeout_s, _LONGEST_STALL_TIMEOUT_S)
         # A daemon, so that one that is blocked cannot keep the process alive.
         self.thread = threading.Thread(
-            target=self._run, args=(kept, settings, timeout_s, log), name=kept.contract.name, daemon=True
+            target=self._run, args=(context, transactional_id, stall_timeout_s), name=context.contract.name, daemon=True
         )
         self.thread.start()
 
-    def _run(self, kept: Continuity, settings: Settings, timeout_s: float, log: Logger) -> None:
+    def _run(self, context: GateContext, transactional_id: str, stall_timeout_s: float) -> None:
         try:
             try:
-                self.gate = Gate(kept, self.connection, settings, timeout_s, log)
-                self.gate.run(self.stop)
+                with (
+                    kafka_cluster(context, self.connection, transactional_id) as cluster,
+                    open_gate(context, cluster, self.connection, stall_timeout_s) as self.gate,
+                ):
+                    self.gate.run(self.stop)
             except Abandoned:
                 raise
             except BaseException as failure:  # noqa: BLE001 - handed to the supervisor; a panic of polars is no Exception
@@ -70,24 +71,17 @@ class _GateThread:
 class Supervisor:
     """All its decisions are made in `tick`, on the process's main thread, which never calls a client."""
 
-    def __init__(
-        self, contract: Contract, connection: Connection, settings: Settings, metrics: Metrics, log: Logger
-    ) -> None:
+    def __init__(self, context: GateContext, connection: Connection) -> None:
         self.failure: BaseException | None = None
         """Why the contract does not run, unless that is only a wait. It is tried again all the same."""
         self.finished = self.has_run = False
         self.failed_starts = 0
         self._connection = connection
-        self._settings = settings
-        self._log = log = log.bind(contract=contract.name)
-        self.metrics = ContractMetrics(metrics, Status(contract, settings.shadow))
-        self._kept = Continuity(
-            contract,
-            self.metrics,
-            BatchReporter(self.metrics, log, settings.group, settings.shadow),
-            Waiting(log),
-            transactional_id(connection, contract, settings.group_of(contract)),
-        )
+        self._context = context
+        self._settings, self._log, self.metrics = context.settings, context.log, context.metrics
+        group = context.settings.group_of(context.contract)
+        self._transactional_id = transactional_id(connection, context.contract, group)
+        """The same for each gate, so that a successor settles what its predecessor left open, and fences it."""
         self._attempt: _GateThread | None = None
         self._left_behind: list[_GateThread] = []
         self._stopping = self._failed_in_loop = False
@@ -97,10 +91,10 @@ class Supervisor:
 
     @property
     def contract(self) -> Contract:
-        return self._kept.contract
+        return self._context.contract
 
     def reload(self) -> None:
-        self._kept.reload_asked.set()
+        self._context.reload_asked.set()
         self._start_at = -math.inf
 
     def stop(self) -> None:
@@ -133,7 +127,7 @@ class Supervisor:
             self.finished = True
         elif self._attempt is None and not self.finished and now >= self._start_at:
             self._began_at = now if self._began_at is None else self._began_at
-            self._attempt = _GateThread(self._kept, self._connection, self._settings, self._stalls_in_a_row, self._log)
+            self._attempt = _GateThread(self._context, self._connection, self._transactional_id, self._stalls_in_a_row)
 
     def _note_started(self, gate: Gate) -> None:
         self.has_run = self.has_run or gate.has_joined
@@ -157,7 +151,7 @@ class Supervisor:
             # A request of the clients before may have arrived late. A real rival would fence the next ones too.
             self._replace("it was fenced, perhaps by its own earlier clients", now)
             self._replaced_at = -math.inf
-        elif isinstance(failure, Stalled) and self._kept.waiting.outage:
+        elif isinstance(failure, Stalled) and self._context.waiting.outage:
             # The wait has been reported with its cause, which may well not be the clients.
             self._replace(str(failure), now)
         elif isinstance(failure, Stalled):
@@ -174,7 +168,7 @@ class Supervisor:
         if isinstance(failure, TopicMissing) and self.has_run and not self._settings.until_end:
             failure = Outage("kafka", failure.message, "the gate goes on when the topic is made again")
         if isinstance(failure, Outage):
-            self._kept.waiting.note(failure, now)
+            self._context.waiting.report(failure, now)
             self.metrics.status = replace(self.metrics.status, outage=failure)
             self.failure, self.metrics.failure = None if self._may_wait(failure, now) else failure, None
         else:
@@ -194,7 +188,7 @@ class Supervisor:
             trace = None if known else failure
             self._log.error("contract_failed", error=problem, hint=known and known.hint, exc_info=trace)
             self._remind_at = now + _REMIND_EVERY_S
-        self._kept.waiting.forget()
+        self._context.waiting.ended_in_failure()
         self.metrics.status = replace(self.metrics.status, outage=None)
         self.failure, self.metrics.failure = failure, problem
 
@@ -220,7 +214,12 @@ class Supervisor:
         for each in self._left_behind:
             call = each.blocked_in
             # While Kafka is away a successor could do nothing with the partitions anyway.
-            if call and call.holds_partitions and each.connection.is_blocked_in(call) and not self._kept.waiting.outage:
+            if (
+                call
+                and call.holds_partitions
+                and each.connection.is_blocked_in(call)
+                and not self._context.waiting.outage
+            ):
                 call.waited_s += elapsed_s
                 if call.waited_s > each.connection.deadline_s and not self._stopping:
                     raise self._give_up(f"a consumer that is blocked in {call.name} cannot be made to leave the group")

@@ -1,4 +1,4 @@
-"""How to reach Kafka and the registry, and the clients that are made from it."""
+"""How to reach Kafka and the registry: the properties that a user gives, and the clients that are made from them."""
 
 import copy
 import logging
@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,56 +17,6 @@ from confluent_kafka.admin import AdminClient
 from gatekeeper.charsets import read_text
 from gatekeeper.errors import Outage, UnusableInput
 from gatekeeper.limits import MAX_FETCH_BYTES, MAX_PROPERTIES_BYTES, MAX_UNPACKED_BATCH_BYTES
-
-_REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")
-_SECRET_KEY = re.compile(r"password|passphrase|secret|user\.info|key\.pem|auth\.token|oauthbearer\.config|jaas")
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^\s,]+)@")
-
-
-def read_properties(file: Path | None, pairs: Iterable[str]) -> dict[str, str]:
-    """Later ones win: the file, then GATEKEEPER_X, then `pairs`."""
-    entries = []
-    if file is not None:
-        entries += [(f"{file}:{number}", line) for number, line in enumerate(_text_of(file).splitlines(), start=1)]
-    entries += [("GATEKEEPER_X", line) for line in os.environ.get("GATEKEEPER_X", "").splitlines()]
-    entries += [("-X", pair) for pair in pairs]
-    properties = {}
-    for place, line in entries:
-        if not line.strip() or line.lstrip().startswith(("#", "!")):
-            continue
-        key, equals, value = (part.strip() for part in line.partition("="))
-        if not equals or not re.fullmatch(r"[\w.-]+", key):
-            # The line is not quoted: it may be the second half of a password.
-            raise UnusableInput(f"{place}: a property is not written as key=value", "put each on one line")
-        properties[key] = _REFERENCE.sub(_resolve, value)
-    return properties
-
-
-def secrets_in(properties: dict[str, str]) -> list[str]:
-    """The texts that must never be printed, longest first."""
-    found = {value for key, value in properties.items() if _SECRET_KEY.search(key)}
-    found |= {value.partition(":")[2] for key, value in properties.items() if key.endswith("user.info")}
-    found |= {password for value in properties.values() for password in _URL_PASSWORD.findall(value)}
-    return sorted(filter(None, found), key=len, reverse=True)
-
-
-def _resolve(reference: re.Match[str]) -> str:
-    kind, name = reference.groups()
-    if kind == "file":
-        return _text_of(Path(name)).rstrip("\r\n")
-    if name not in os.environ:
-        raise UnusableInput(f"a property refers to the variable {name}, which is not set", "export it first")
-    return os.environ[name]
-
-
-def _text_of(file: Path) -> str:
-    try:
-        return read_text(file, MAX_PROPERTIES_BYTES)
-    except (OSError, ValueError) as error:
-        raise UnusableInput(
-            f"{file} cannot be read: {error.strerror if isinstance(error, OSError) else error}"
-        ) from None
-
 
 _Client = TypeVar("_Client")
 _SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
@@ -92,6 +43,25 @@ UNREADABLE_BATCH = (KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
 _INSTEAD = {"group.id": "use --group", "auto.offset.reset": "use --start"}
 MEMBER_KEYS = ("group.instance.id", "max.poll.interval.ms", "session.timeout.ms")
 """Settings of a group's member, which the clients that only read beside it must not get."""
+_ADMIN_REFUSALS = (
+    *DENIED,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError.INVALID_CONFIG,
+    KafkaError.INVALID_REQUEST,
+    KafkaError.INVALID_PARTITIONS,
+    KafkaError.INVALID_REPLICATION_FACTOR,
+    KafkaError.TOPIC_EXCEPTION,
+    KafkaError.TOPIC_ALREADY_EXISTS,
+    KafkaError.UNSUPPORTED_VERSION,
+    KafkaError._UNSUPPORTED_FEATURE,
+    KafkaError._INVALID_ARG,
+)
+"""Any other error is tried again. Taken for a refusal, it could cost a new topic one of its settings for good."""
+_GRACE_S = 1.0
+"""Lets the client's own timeout, which knows more of the cause, come first."""
+_REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")
+_SECRET_KEY = re.compile(r"password|passphrase|secret|user\.info|key\.pem|auth\.token|oauthbearer\.config|jaas")
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^\s,]+)@")
 
 
 class Connection:
@@ -99,38 +69,32 @@ class Connection:
         self.kafka = dict(kafka)
         self.registry = dict(registry)
         self.last_error: KafkaError | None = None
-        """Calls only say that they timed out. The cause, such as a refused password, arrives apart from them."""
+        """A call only says that it timed out. The cause, such as a refused password, comes through a callback."""
         self.reached = False
         """Whether a broker has ever answered."""
-        self._admin: AdminClient | None = None
-        self._secrets = secrets_in({**kafka, **{_REGISTRY_PREFIX + key: value for key, value in registry.items()}})
-
-    @property
-    def timeout_s(self) -> float:
+        self.timeout_s = min(5.0, int(kafka.get("max.poll.interval.ms", 300_000)) / 3000)
         """How long one call may block: short enough that a gate keeps its place in its group."""
-        return min(5.0, int(self.kafka.get("max.poll.interval.ms", 300_000)) / 3000)
+        self._secrets = _secrets_in({**kafka, **{_REGISTRY_PREFIX + key: value for key, value in registry.items()}})
 
-    @property
+    @cached_property
     def admin(self) -> AdminClient:
-        if self._admin is None:
-            self._admin = self.new_admin()
-        return self._admin
+        return self.new_admin()
 
     def new_admin(self) -> AdminClient:
         return self._client(AdminClient, _SHORT_REQUESTS, {"allow.auto.create.topics": "false"})
 
     def forget_admin(self) -> None:
         """The next one starts from the bootstrap servers, with no stale leader and no dead link."""
-        admin, self._admin = self._admin, None
-        self.discard(admin)
+        self.discard(vars(self).pop("admin", None))
 
     def discard(self, client: object) -> None:
-        """Call it before the last reference to a client is dropped."""
+        """Call it before dropping the last reference to a client, so that WatchedConnection can time its end."""
 
     def fresh(self) -> "Connection":
         """The same settings, with no client and no error."""
         other = copy.copy(self)
-        other._admin, other.last_error, other.reached = None, None, False
+        vars(other).pop("admin", None)
+        other.last_error, other.reached = None, False
         return other
 
     def consumer(self, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Consumer:
@@ -199,7 +163,7 @@ def connect(
 ) -> Connection:
     """From the connection flags. Nothing is contacted yet."""
     kafka, registry = {}, {}
-    for key, value in read_properties(config_file, properties or ()).items():
+    for key, value in _read_properties(config_file, properties or ()).items():
         if key.startswith((_REGISTRY_PREFIX, *_REGISTRY_KEYS)):
             registry[key.removeprefix(_REGISTRY_PREFIX)] = value
         elif key in _INSTEAD or value.lower() != _FIXED.get(key, value.lower()):
@@ -216,25 +180,7 @@ def connect(
     return Connection(kafka, registry)
 
 
-_REFUSALS = (
-    *DENIED,
-    KafkaError.POLICY_VIOLATION,
-    KafkaError.INVALID_CONFIG,
-    KafkaError.INVALID_REQUEST,
-    KafkaError.INVALID_PARTITIONS,
-    KafkaError.INVALID_REPLICATION_FACTOR,
-    KafkaError.TOPIC_EXCEPTION,
-    KafkaError.TOPIC_ALREADY_EXISTS,
-    KafkaError.UNSUPPORTED_VERSION,
-    KafkaError._UNSUPPORTED_FEATURE,
-    KafkaError._INVALID_ARG,
-)
-"""Any other error is taken to pass, since giving up a setting over one would last as long as the topic."""
-_GRACE_S = 1.0
-"""Lets the client's own timeout, which knows more of the cause, come first."""
-
-
-def answers(connection: Connection, doing: str, asked: Iterable[Future[Any]]) -> list[Any]:
+def admin_answers(connection: Connection, doing: str, asked: Iterable[Future[Any]]) -> list[Any]:
     """For each its result, or the KafkaError of a refusal that will last. Raises Outage on any other failure."""
     deadline = time.monotonic() + connection.timeout_s + _GRACE_S
     found = []
@@ -244,7 +190,52 @@ def answers(connection: Connection, doing: str, asked: Iterable[Future[Any]]) ->
         except TimeoutError:
             raise connection.outage(doing) from None
         except KafkaException as failure:
-            if failure.args[0].code() not in _REFUSALS:
+            if failure.args[0].code() not in _ADMIN_REFUSALS:
                 raise connection.outage(doing, failure.args[0]) from None
             found.append(failure.args[0])
     return found
+
+
+def _read_properties(file: Path | None, pairs: Iterable[str]) -> dict[str, str]:
+    """Later ones win: the file, then GATEKEEPER_X, then `pairs`."""
+    entries = []
+    if file is not None:
+        entries += [(f"{file}:{number}", line) for number, line in enumerate(_text_of(file).splitlines(), start=1)]
+    entries += [("GATEKEEPER_X", line) for line in os.environ.get("GATEKEEPER_X", "").splitlines()]
+    entries += [("-X", pair) for pair in pairs]
+    properties = {}
+    for place, line in entries:
+        if not line.strip() or line.lstrip().startswith(("#", "!")):
+            continue
+        key, equals, value = (part.strip() for part in line.partition("="))
+        if not equals or not re.fullmatch(r"[\w.-]+", key):
+            # The line is not quoted: it may be the second half of a password.
+            raise UnusableInput(f"{place}: a property is not written as key=value", "put each on one line")
+        properties[key] = _REFERENCE.sub(_resolve, value)
+    return properties
+
+
+def _secrets_in(properties: dict[str, str]) -> list[str]:
+    """The texts that must never be printed, longest first."""
+    found = {value for key, value in properties.items() if _SECRET_KEY.search(key)}
+    found |= {value.partition(":")[2] for key, value in properties.items() if key.endswith("user.info")}
+    found |= {password for value in properties.values() for password in _URL_PASSWORD.findall(value)}
+    return sorted(filter(None, found), key=len, reverse=True)
+
+
+def _resolve(reference: re.Match[str]) -> str:
+    kind, name = reference.groups()
+    if kind == "file":
+        return _text_of(Path(name)).rstrip("\r\n")
+    if name not in os.environ:
+        raise UnusableInput(f"a property refers to the variable {name}, which is not set", "export it first")
+    return os.environ[name]
+
+
+def _text_of(file: Path) -> str:
+    try:
+        return read_text(file, MAX_PROPERTIES_BYTES)
+    except (OSError, ValueError) as error:
+        raise UnusableInput(
+            f"{file} cannot be read: {error.strerror if isinstance(error, OSError) else error}"
+        ) from None

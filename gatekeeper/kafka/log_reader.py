@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, Message, TopicCollection, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from gatekeeper.errors import EnvironmentFailure, Outage, TopicMissing
 from gatekeeper.kafka.connection import UNREADABLE_BATCH, Connection
-from gatekeeper.kafka.records import number
+from gatekeeper.kafka.records import Message, number
 
 _CHUNK = 5000
 _OPEN_TRANSACTION = (
@@ -23,7 +23,7 @@ _LEADER_MOVED = (KafkaError.FENCED_LEADER_EPOCH, KafkaError.NOT_LEADER_FOR_PARTI
 _SETTINGS = {"fetch.wait.max.ms": 20, "fetch.queue.backoff.ms": 10, "queued.max.messages.kbytes": 8192}
 
 
-def _missing(topic: str) -> TopicMissing:
+def topic_missing(topic: str) -> TopicMissing:
     return TopicMissing(f"the topic {topic} does not exist", "check its name, and which cluster this is")
 
 
@@ -35,8 +35,8 @@ class LogReader:
         self._group = group
         self.cluster_id: str | None = None
         """Known once a topic has been asked about."""
-        # A new admin client can spend its whole first request's timeout on finding the leaders.
-        self._leaders_in_doubt = True
+        self.leaders_in_doubt = True
+        """If so, they are looked up first. A new admin client can spend a whole timeout on finding them."""
         self._new_consumer = partial(
             connection.consumer, _SETTINGS, {"group.id": group, "auto.offset.reset": "earliest"}
         )
@@ -60,38 +60,27 @@ class LogReader:
         return max((len(each.replicas) for each in self._partition_metadata(topic).values()), default=-1)
 
     def partitions(self, topic: str) -> range:
+        """Raises TopicMissing."""
         count = self.partition_count(topic)
         if count is None:
-            raise _missing(topic)
+            raise topic_missing(topic)
         return range(count)
 
-    def ask_topic_ids(self, topics: Iterable[str]) -> Mapping[str, Future[Any]]:
-        """Returns at once. `topic_id_from` gives the answers."""
-        if not (names := list(topics)):
-            return {}
-        timeout_s = self._connection.timeout_s
-        asked: Any = self._connection.admin.describe_topics(TopicCollection(names), request_timeout=timeout_s)
-        return dict(asked)
-
-    def topic_id_from(self, topic: str, answer: Future[Any]) -> str | None:
-        """What tells a topic from an earlier one of the same name. None from a broker that has no such ids."""
-        try:
-            found = answer.result().topic_id
-        except KafkaException as error:
-            if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                raise _missing(topic) from None
-            self._leaders_in_doubt = True
-            raise self._connection.outage(f"describe the topic {topic}", error.args[0]) from None
-        return (
-            str(found) if found and (found.get_most_significant_bits() or found.get_least_significant_bits()) else None
-        )
+    def await_partitions(self, topic: str, least: int = 1) -> int:
+        """How many there are, once there are `least`. Brokers hear of new ones a moment after the controller."""
+        deadline = time.monotonic() + self._connection.timeout_s
+        while (count := self.partition_count(topic) or 0) < least:
+            if time.monotonic() > deadline:
+                raise Outage("kafka", f"the brokers do not list the new partitions of {topic} yet")
+            time.sleep(0.1)
+        return count
 
     def reconnect(self) -> None:
         """Drop every link. Each dead one would cost a timeout of its own. Open questions may never be answered."""
         self.close()
         self._consumer = self._new_consumer()
         self._connection.forget_admin()
-        self._leaders_in_doubt = True
+        self.leaders_in_doubt = True
 
     def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         return self._offsets(topic, partitions, OffsetSpec.earliest())
@@ -107,14 +96,14 @@ class LogReader:
         return {partition: ends[partition] if offset < 0 else offset for partition, offset in found.items()}
 
     def ask_ends(self, topic: str, partitions: Iterable[int]) -> dict[int, Future[Any]]:
-        """Returns at once. `answers` gives the answers."""
+        """Returns at once. `offsets_from` gives the answers."""
         return self._ask(topic, partitions, OffsetSpec.latest())
 
-    def answers(self, asked: Mapping[int, Future[Any]]) -> tuple[dict[int, int], Outage | None]:
+    def offsets_from(self, asked: Mapping[int, Future[Any]]) -> tuple[dict[int, int], Outage | None]:
         """The offsets that were given, and why any were not."""
         errors = {partition: error for partition, future in asked.items() if (error := future.exception())}
         self._connection.admin.poll(0)
-        self._leaders_in_doubt |= bool(errors)
+        self.leaders_in_doubt |= bool(errors)
         offsets = {partition: future.result().offset for partition, future in asked.items() if partition not in errors}
         return offsets, next((self._connection.outage("list offsets", each.args[0]) for each in errors.values()), None)
 
@@ -182,9 +171,9 @@ class LogReader:
     def _offsets(self, topic: str, partitions: Iterable[int], spec: Any, stable: bool = True) -> dict[int, int]:
         partitions = list(partitions)
         asked = self._ask(topic, partitions, spec, stable)
-        offsets, outage = self.answers(asked)
+        offsets, outage = self.offsets_from(asked)
         if any(error.args[0].code() in _LEADER_MOVED for future in asked.values() if (error := future.exception())):
-            offsets, outage = self.answers(self._ask(topic, partitions, spec, stable))
+            offsets, outage = self.offsets_from(self._ask(topic, partitions, spec, stable))
         if outage:
             raise outage
         return offsets
@@ -193,9 +182,9 @@ class LogReader:
         request = {TopicPartition(topic, partition): spec for partition in partitions}
         if not request:
             return {}
-        if self._leaders_in_doubt:
+        if self.leaders_in_doubt:
             # The admin client goes on asking a former leader until it is made to look again.
-            self._leaders_in_doubt = False
+            self.leaders_in_doubt = False
             with suppress(KafkaException):
                 self._connection.admin.list_topics(topic, 1)
         level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED

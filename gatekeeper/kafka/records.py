@@ -1,11 +1,11 @@
-"""Kafka messages to frames and columns."""
+"""Records on their way in, as a list for each of their parts, and on their way out to a topic."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import Any, NamedTuple
+from itertools import chain, groupby
+from typing import Any, NamedTuple, TypeAlias
 
-from confluent_kafka import Message
+import confluent_kafka
 
 from gatekeeper.columns.columns import Columns
 from gatekeeper.findings.finding import Finding
@@ -14,6 +14,8 @@ from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER, Framed, Grouped
 from gatekeeper.limits import MAX_RECORD_BYTES
 
+Message: TypeAlias = confluent_kafka.Message
+"""One record as the client delivers it."""
 OWN_HEADERS = "gatekeeper."
 """How the name of every header that a gate adds begins."""
 Headers = list[tuple[str, Any]]
@@ -141,6 +143,13 @@ class Records:
     @property
     def _parts(self) -> tuple[list[Any], ...]:
         return self.offsets, self.timestamps_ms, self.keys, self.values, self.headers
+
+
+def by_partition(chunks: Iterable[list[Message]]) -> Iterator[tuple[int, Records]]:
+    """Each run of one partition's messages, with that partition."""
+    for chunk in chunks:
+        for partition, messages in groupby(chunk, Message.partition):
+            yield number(partition), Records.of(list(messages))
 
 
 class Output(NamedTuple):

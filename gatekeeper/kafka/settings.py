@@ -23,7 +23,7 @@ class Settings:
     register_schemas: bool = True
     breaker: int | None = None
     wait: bool = False
-    """For servers that are away at the start."""
+    """Wait for servers that are away at the start, and do not exit."""
     manage_topics: bool = True
     """Off for the demo's broker, which makes topics by itself and leaves admin calls unanswered."""
 

@@ -7,8 +7,8 @@ from typing import Any
 from confluent_kafka import KafkaError
 from confluent_kafka.admin import ConfigEntry, ConfigResource, ConfigSource, ResourceType
 
-from gatekeeper.kafka.connection import Connection, answers
-from gatekeeper.kafka.transaction import DEFAULT_BATCH_BYTES
+from gatekeeper.kafka.connection import Connection, admin_answers
+from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES
 
 SIZE_LIMIT = "max.message.bytes"
 CLEANUP = "cleanup.policy"
@@ -73,7 +73,7 @@ def settings_or_refusals(connection: Connection, topics: Sequence[str]) -> list[
     """In one request. Raises Outage where it is worth asking again."""
     resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in topics]
     asked = connection.admin.describe_configs(resources, request_timeout=connection.timeout_s)
-    found = answers(connection, f"give the settings of {', '.join(topics)}", [asked[each] for each in resources])
+    found = admin_answers(connection, f"give the settings of {', '.join(topics)}", [asked[each] for each in resources])
     return [each if isinstance(each, KafkaError) else _from_entries(each.values()) for each in found]
 
 

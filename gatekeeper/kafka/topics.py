@@ -1,9 +1,7 @@
 """Checking the gate's output topics, creating those that are missing, and mending what may be mended."""
 
-import time
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from itertools import zip_longest
 
 from confluent_kafka import KafkaError, KafkaException
@@ -11,7 +9,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import EnvironmentFailure, Outage
-from gatekeeper.kafka.connection import DENIED, Connection, answers
+from gatekeeper.kafka.connection import DENIED, Connection, admin_answers
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.topic_settings import CLEANUP, NO_LIMIT, TIMESTAMP_LIMITS, TopicSettings, settings_or_refusals
 from gatekeeper.kafka.topic_specs import (
@@ -22,20 +20,11 @@ from gatekeeper.kafka.topic_specs import (
     timestamps_advice,
     topics_command,
 )
-from gatekeeper.kafka.transaction import DEFAULT_BATCH_BYTES, Refused
+from gatekeeper.kafka.transport import Refused, TopicLayout
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.wording import counted
 
 _AHEAD = TIMESTAMP_LIMITS[1]
-
-
-@dataclass(frozen=True)
-class TopicLayout:
-    validated_partitions: int
-    quarantine_partitions: int
-    batch_bytes: int = DEFAULT_BATCH_BYTES
-    """The most that one request may carry, to stay under the output topics' limits."""
-    state_record_bytes: int = DEFAULT_BATCH_BYTES
 
 
 def output_specs(topics: Topics) -> list[TopicSpec]:
@@ -85,7 +74,8 @@ class TopicAdmin:
         counts = {each.least.name: self._reader.partition_count(each.least.name) or 0 for each in requests}
         missing = [each for each in requests if not counts[each.least.name]]
         failed = self._create(missing)
-        counts |= {name: self._once_listed(name) for name, count in counts.items() if not count and name not in failed}
+        made = [name for name, count in counts.items() if not count and name not in failed]
+        counts |= {name: self._reader.await_partitions(name) for name in made}
         present = [name for name in counts if name not in failed]
         settings = dict(zip(present, self._settings(*present), strict=True))
         problems, needed = [*failed.values()], requests[0].least.partitions
@@ -115,10 +105,10 @@ class TopicAdmin:
             asked = connection.admin.create_partitions(
                 [NewPartitions(name, partitions)], request_timeout=connection.timeout_s
             )
-            (refusal,) = answers(connection, f"add partitions to {name}", asked.values())
+            (refusal,) = admin_answers(connection, f"add partitions to {name}", asked.values())
             if refusal is None:
                 self._log.info("partitions_added", topic=name, partitions=partitions)
-                return self._once_listed(name, partitions)
+                return self._reader.await_partitions(name, partitions)
             self._log.debug("partitions_not_added", topic=name, error=refusal.str())
         return self._reader.partition_count(name) or 0
 
@@ -184,7 +174,7 @@ class TopicAdmin:
             new = [NewTopic(each.name, each.partitions, each.replicas, config=each.config) for each in batch.values()]
             asked = connection.admin.create_topics(new, request_timeout=connection.timeout_s, validate_only=trial)
             futures |= {place: asked[spec.name] for place, spec in batch.items()}
-        return answers(connection, f"create {', '.join(by_name)}", [futures[place] for place in sorted(futures)])
+        return admin_answers(connection, f"create {', '.join(by_name)}", [futures[place] for place in sorted(futures)])
 
     def _created(self, request: TopicRequest, spec: TopicSpec) -> None:
         self._log.info("topic_created", topic=spec.name, partitions=spec.partitions)
@@ -210,15 +200,6 @@ class TopicAdmin:
         needs = [f"{key}={value}" for key, value in request.least.config.items()]
         least = " and ".join([counted(request.least.partitions, "partition"), *needs])
         return f"{failed} It is refused even with only {least}, which the gate needs. Ask the cluster's owner for that."
-
-    def _once_listed(self, name: str, least: int = 1) -> int:
-        """Brokers hear of new partitions a moment after the controller has made them."""
-        deadline = time.monotonic() + self._connection.timeout_s
-        while (count := self._reader.partition_count(name) or 0) < least:
-            if time.monotonic() > deadline:
-                raise Outage("kafka", f"the brokers do not list the new partitions of {name} yet")
-            time.sleep(0.1)
-        return count
 
     def _broker_count(self) -> int:
         try:
@@ -249,7 +230,7 @@ class TopicAdmin:
         entries = [ConfigEntry(key, NO_LIMIT, incremental_operation=AlterConfigOpType.SET) for key in inherited]
         resource = ConfigResource(ResourceType.TOPIC, name, incremental_configs=entries)
         asked = connection.admin.incremental_alter_configs([resource], request_timeout=connection.timeout_s)
-        (refusal,) = answers(connection, f"change the settings of {name}", asked.values())
+        (refusal,) = admin_answers(connection, f"change the settings of {name}", asked.values())
         if refusal is None:
             self._log.info("timestamp_limits_lifted", topic=name, settings=inherited)
         return refusal is None

@@ -15,50 +15,17 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer, Topic
 from gatekeeper.errors import EnvironmentFailure, Fenced
 from gatekeeper.kafka.connection import DENIED, Connection
 from gatekeeper.kafka.records import Copies, Output, one_by_one
+from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES, Aborted, Refused
 from gatekeeper.limits import MAX_RECORD_BYTES
 
-TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
-REFUSALS = (*TOO_LARGE, KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP, KafkaError.INVALID_MSG)
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+_REFUSALS = (*_TOO_LARGE, KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP, KafkaError.INVALID_MSG)
 _GROUPS = 128
 """Two rounds of this many requests narrow down the largest batch, well within a transaction's timeout."""
 
 
-class Refused(Exception):
-    """The topic, as it is set up, will not take this record. Nothing of its batch was committed."""
-
-    def __init__(self, output: Output, error: KafkaError) -> None:
-        super().__init__(error.str())
-        self.output = output
-        self.too_large = error.code() in TOO_LARGE
-        self.for_timestamp = error.code() == KafkaError.INVALID_TIMESTAMP
-        """The source took this timestamp, so the topic's limit is at fault, and the record is not."""
-        self._code = error.code()
-
-    def applies_to(self, key: bytes | None) -> bool:
-        """Whether the same topic must refuse this record too. Finding each one costs a transaction or two."""
-        # A compacted topic takes no record without a key.
-        return self._code == KafkaError.INVALID_RECORD and self.output.key is None and key is None
-
-
-def suspects_among(outputs: Sequence[Output], in_flight: range, refused: Iterable[Message]) -> list[int]:
-    """The places of the outputs that a refused request held. A delivery report names them only by content."""
-    contents = {(each.topic(), each.partition(), each.key() or None, each.value() or None) for each in refused}
-    sent = ((index, outputs[index]) for index in in_flight) if contents else ()
-    return [index for index, o in sent if (o.topic, o.partition, o.key or None, o.value or None) in contents]
-
-
-def breaks_between(suspects: Sequence[int]) -> set[int]:
-    """Before which outputs to wait for delivery, so that the next refusal falls on fewer of the suspects."""
-    return {*suspects[:: -(len(suspects) // -_GROUPS)], suspects[-1] + 1}
-
-
 DEFAULT_TIMEOUT_MS = 20_000
-DEFAULT_BATCH_BYTES = 1_000_000
 FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
-
-
-class Aborted(Exception):
-    """The batch may not count on anything that it did. The broker knows what was committed."""
 
 
 class Transactions:
@@ -112,10 +79,10 @@ class Transactions:
         while refusal := self._attempt(outputs, offsets, group, breaks):
             error, singly, suspects = refusal
             if len(suspects) == 1:
-                raise Refused(singly[suspects[0]], error)
+                raise _refusal(singly[suspects[0]], error)
             # A broker refuses a request whole. Smaller requests show which record it meant.
-            outputs, breaks = singly, breaks | breaks_between(suspects)
-            too_large = error.code() in TOO_LARGE
+            outputs, breaks = singly, breaks | _breaks_between(suspects)
+            too_large = error.code() in _TOO_LARGE
         if too_large:
             # No record was at fault, so it was their sum.
             self._batch_bytes = max(1, self._batch_bytes // 4)
@@ -158,10 +125,10 @@ class Transactions:
         except KafkaException as failure:
             error = _spoiled_by(producer) or failure.args[0]
             self._abort(producer, error)
-            refused = [(cause, message) for cause, message in self._undelivered if cause.code() in REFUSALS]
+            refused = [(cause, message) for cause, message in self._undelivered if cause.code() in _REFUSALS]
             singly = list(one_by_one(outputs)) if refused else []
             in_flight = in_flight if breaks else range(len(singly))
-            suspects = suspects_among(singly, in_flight, (message for _, message in refused))
+            suspects = _suspects_among(singly, in_flight, (message for _, message in refused))
             self._on_error("refused" if suspects else "abort")
             if not suspects:
                 raise Aborted(self._connection.redact(error.str())) from None
@@ -272,8 +239,8 @@ class Transactions:
 
 
 def _refuse_if_too_large(output: Output, failure: KafkaException) -> None:
-    if failure.args[0].code() in TOO_LARGE:
-        raise Refused(output, failure.args[0]) from None
+    if failure.args[0].code() in _TOO_LARGE:
+        raise _refusal(output, failure.args[0]) from None
 
 
 def _spoiled_by(producer: Producer) -> KafkaError | None:
@@ -284,3 +251,26 @@ def _spoiled_by(producer: Producer) -> KafkaError | None:
         error: KafkaError = failure.args[0]
         return error if error.fatal() or error.txn_requires_abort() else None
     return None
+
+
+def _suspects_among(outputs: Sequence[Output], in_flight: range, refused: Iterable[Message]) -> list[int]:
+    """The places of the outputs that a refused request held. A delivery report names them only by content."""
+    contents = {(each.topic(), each.partition(), each.key() or None, each.value() or None) for each in refused}
+    sent = ((index, outputs[index]) for index in in_flight) if contents else ()
+    return [index for index, o in sent if (o.topic, o.partition, o.key or None, o.value or None) in contents]
+
+
+def _breaks_between(suspects: Sequence[int]) -> set[int]:
+    """Before which outputs to wait for delivery, so that the next refusal falls on fewer of the suspects."""
+    return {*suspects[:: -(len(suspects) // -_GROUPS)], suspects[-1] + 1}
+
+
+def _refusal(output: Output, error: KafkaError) -> Refused:
+    code = error.code()
+    return Refused(
+        output,
+        error.str(),
+        too_large=code in _TOO_LARGE,
+        for_timestamp=code == KafkaError.INVALID_TIMESTAMP,
+        for_lack_of_key=code == KafkaError.INVALID_RECORD and output.key is None,
+    )

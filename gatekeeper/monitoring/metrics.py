@@ -1,8 +1,10 @@
-"""The Prometheus metrics. No label takes its value from a record, and outcomes are counted after their commit."""
+"""The Prometheus metrics, and the status of each gate that they and the probes show.
+
+No label takes its value from a record, and verdicts are counted only after their commit.
+"""
 
 import collections
 import math
-import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain
@@ -14,31 +16,13 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from gatekeeper.clock import Clock
 from gatekeeper.columns.columns import TIMESTAMP_MS
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import SERVICES, Outage
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.state import Incident
 from gatekeeper.judge.verdicts import Verdicts
-
-
-@dataclass(frozen=True)
-class Status:
-    contract: Contract
-    shadow: bool
-    ready: bool = False
-    """It has joined its group and taken over its partitions."""
-    outage: Outage | None = None
-    partitions: int = 0
-    halted: int = 0
-    lag: Mapping[int, float] = field(default_factory=dict)
-    """NaN where it is not known."""
-    incidents: Collection[Incident] = ()
-    last_record_ms: int | None = None
-    volume: Mapping[str, float] = field(default_factory=dict)
-    reload_failed: bool = False
-    unregistered_schemas: int = 0
-
 
 PREFIX = "kafka_gatekeeper_"
 _FRESHNESS_BOUNDS_S = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400, math.inf)
@@ -75,6 +59,26 @@ GAUGES = {
 """Each gauge's help, and its labels after `contract`."""
 
 _Sample = tuple[str, tuple[str, ...], float]
+
+
+@dataclass(frozen=True)
+class Status:
+    """A gate's condition at the end of a turn of its loop."""
+
+    contract: Contract
+    shadow: bool
+    ready: bool = False
+    """It has joined its group and taken over its partitions."""
+    outage: Outage | None = None
+    partitions: int = 0
+    halted: int = 0
+    lag: Mapping[int, float] = field(default_factory=dict)
+    """NaN where it is not known."""
+    incidents: Collection[Incident] = ()
+    last_record_ms: int | None = None
+    volume: Mapping[str, float] = field(default_factory=dict)
+    reload_failed: bool = False
+    unregistered_schemas: int = 0
 
 
 class Metrics(Collector):
@@ -119,7 +123,9 @@ class Metrics(Collector):
         text = "Time from a record's event_time to its Kafka timestamp."
         freshness = HistogramMetricFamily(f"{PREFIX}freshness_seconds", text, labels=["contract"])
         for each in self.contracts:
-            for name, labels, value in chain(_samples(each.current_status(), each.field_gauges), each.troubles()):
+            for name, labels, value in chain(
+                _samples(each.current_status(), each.field_gauges), each.supervisor_samples()
+            ):
                 gauges[name].add_metric([each.name, *labels], value)
             if each.status.contract.event_time:
                 delays = each.delays
@@ -165,16 +171,20 @@ class _Delays:
 class ContractMetrics:
     """One gate's metrics. Its thread replaces attributes whole, so the server's thread reads them without a lock."""
 
-    def __init__(self, metrics: Metrics, status: Status) -> None:
+    def __init__(self, metrics: Metrics, status: Status, clock: Clock) -> None:
         self.name = status.contract.name
         self.status = status
         self.busy_since: float | None = None
+        """When the loop's current turn began."""
         self.stall: str | None = None
         self.failure: str | None = None
         """Why the contract does not run. The supervisor sets this, and `stall`."""
         self.field_gauges: Mapping[tuple[str, str], float] = {}
         self.delays = _Delays()
         self._metrics = metrics
+        self._clock = clock
+        self._verdicts = {"validated": 0, "quarantined": 0}
+        self._reasons: collections.Counter[str] = collections.Counter()
         self._fields: set[str] = set()
         self.use(status.contract)
         # A counter that first appears above zero shows no increase, and would raise no alert.
@@ -185,25 +195,30 @@ class ContractMetrics:
             metrics.client_replacements,
         ):
             counter.labels(self.name)
-        for verdict in ("validated", "quarantined"):
+        for verdict in self._verdicts:
             metrics.records.labels(self.name, verdict)
         for response in _RESPONSES:
             metrics.transaction_errors.labels(self.name, response)
         metrics.contracts = [*metrics.contracts, self]
 
+    @property
+    def totals(self) -> dict[str, object]:
+        """For the log, with the reasons, because a shadow's only other trace, its metrics, ends with its process."""
+        return {**self._verdicts, "reasons": dict(self._reasons.most_common()) or None}
+
     def busy_s(self) -> float:
         since = self.busy_since
-        return 0 if since is None else time.monotonic() - since
+        return 0 if since is None else self._clock.monotonic_s() - since
 
     def current_status(self) -> Status:
-        """A gate that is blocked inside a transaction cannot publish that it waits, so its silence says it."""
+        """A gate that is blocked inside a transaction cannot publish that it waits, so a long turn counts as a wait."""
         status, busy_s = self.status, self.busy_s()
         if busy_s <= _SLOW_TURN_S:
             return status
         outage = status.outage or Outage("kafka", f"a batch has been under way for {busy_s:.0f} s")
         return replace(status, outage=outage, lag=dict.fromkeys(status.lag, math.nan))
 
-    def troubles(self) -> list[_Sample]:
+    def supervisor_samples(self) -> list[_Sample]:
         return [("stalled", (), self.stall is not None), ("start_failed", (), self.failure is not None)]
 
     def unready(self) -> str | None:
@@ -226,15 +241,19 @@ class ContractMetrics:
         """`frame` has the records that got these verdicts."""
         metrics = self._metrics
         quarantined = sum(len(each.quarantined_rows) for each in verdicts)
-        metrics.records.labels(self.name, "validated").inc(frame.height - quarantined)
-        metrics.records.labels(self.name, "quarantined").inc(quarantined)
-        broken: collections.Counter[tuple[str | None, Reason, Action]] = collections.Counter()
+        for verdict, count in (("validated", frame.height - quarantined), ("quarantined", quarantined)):
+            self._verdicts[verdict] += count
+            metrics.records.labels(self.name, verdict).inc(count)
+        broken: collections.Counter[tuple[str, str | None, Reason, Action]] = collections.Counter()
         for kind, rows, _ in chain.from_iterable(each.findings for each in verdicts):
-            broken[kind.field, kind.reason, kind.action] += len(rows)
-        for (path, reason, action), count in broken.items():
             # A path outside the contract can follow the shape of a record, and would make labels without end.
-            metrics.violations.labels(self.name, path if path in self._fields else "", reason, action).inc(count)
+            path = kind.field if kind.field and kind.field in self._fields else ""
+            broken[path, kind.rule, kind.reason, kind.action] += len(rows)
+        for (path, rule, reason, action), count in broken.items():
+            metrics.violations.labels(self.name, path, reason, action).inc(count)
             metrics.late_records.labels(self.name).inc(count if reason is Reason.LATE else 0)
+            if action.stops:
+                self._reasons[f"{reason} {rule or path}".rstrip()] += count
         if contract.event_time:
             delays_ms = frame[TIMESTAMP_MS] - frame[contract.event_time.name].to_physical() // 1000
             delays_ms = delays_ms.drop_nulls().clip(0)
@@ -262,7 +281,7 @@ class ContractMetrics:
 
 
 def _latest_gauges(contract: Contract, verdicts: Sequence[Verdicts]) -> Mapping[tuple[str, str], float]:
-    """One partition's usually do, but it may have had no record with some field."""
+    """The last partition's gauges, filled in from the others for any field that it had no record with."""
     found: Mapping[tuple[str, str], float] = {}
     watched = {field.name for field in contract.fields if field.drift.mode != "none"}
     for each in reversed(verdicts):

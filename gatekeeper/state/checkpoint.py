@@ -1,9 +1,9 @@
-"""One partition's state as records of the state topic, and back. docs/delivery.md describes the format."""
+"""One partition's checkpoint, as records of the state topic and back."""
 
 import re
 import struct
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -19,7 +19,9 @@ from gatekeeper.judge.records.uniqueness import Claims, Numbers
 from gatekeeper.judge.state import Acceptance, Baselines, Cause, Incident, Memory, Scope, State
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.judge.windows.layout import DUPLICATE
-from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
+from gatekeeper.kafka.records import Output
+from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES
+from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES, MIN_STATE_RECORD_BYTES
 from gatekeeper.state.format import (
     STATE_FORMAT,
     Divisible,
@@ -36,78 +38,23 @@ from gatekeeper.state.format import (
     encoded,
     require_format,
 )
-from gatekeeper.state.pieces import fits_compressed, in_pieces, owner_of, whole_record
+from gatekeeper.state.pieces import PIECES, fits_compressed, in_pieces, owner_of, whole_record
 from gatekeeper.wording import label
 
+PROGRESS, BASELINES, CLAIMS, ACCEPTED = "progress", "baselines", "claims", "accepted"
+"""The last steps of a record's key. Claims are followed by their rule and their page."""
+_CLAIMS_KEY = re.compile(rf"{CLAIMS}/([^/]+)/[0-9]+")
 PAGE_POSITIONS = 128
 """A page has the claims of this many records. A batch rewrites one page and adds its own, whatever the horizon."""
-_HEAD = struct.Struct("<3q3B")
+_PAGE_HEAD = struct.Struct("<3q3B")
 """The first claim's position, offset and time, and the bytes that each later claim's step in them takes."""
 _WIDTHS = (1, 2, 4, 8)
 
 
-def page_changes(old: Claims, new: Claims, old_seen: int) -> Iterator[tuple[int, bytes | None]]:
-    """Claims only ever leave at the front and join at the back, so only those two ends are looked at."""
-    kept = old.since(_page_start(new)) if new else Claims()
-    if len(kept) < len(old):
-        expired = old.positions[: len(old) - len(kept)] // PAGE_POSITIONS
-        yield from ((page, None) for page in expired[_page_starts(expired)].tolist())
-    fresh = new.since(old_seen)
-    rewritten = new.since(_page_start(fresh)) if fresh else Claims()
-    if len(rewritten) < len(new) and new.expired_to > max(old.expired_to, _page_start(new)):
-        # A clock that is set back would find an expired claim alive again, so none may stay in the first page.
-        later = new.since(_page_start(new) + PAGE_POSITIONS)
-        yield from _pages(new.table[:, : len(new) - len(later)])
-    if rewritten:
-        yield from _pages(rewritten.table)
-
-
-def claims_from(pages: Mapping[str, bytes]) -> Claims:
-    """From one rule's pages, by their keys."""
-    tables = sorted(map(_read, pages, pages.values()), key=lambda table: table.item(1, 0))
-    return Claims().followed_by(np.hstack(tables))
-
-
-def _page_start(claims: Claims) -> int:
-    return claims.positions.item(0) // PAGE_POSITIONS * PAGE_POSITIONS
-
-
-def _page_starts(pages: Numbers) -> list[int]:
-    return [0, *((pages[1:] != pages[:-1]).nonzero()[0] + 1).tolist()]
-
-
-def _pages(table: Numbers) -> Iterator[tuple[int, bytes]]:
-    keys, numbers, pages = table[0].astype("<i8", copy=False), table[1:], table[1] // PAGE_POSITIONS
-    steps = [*map(_narrowed, numbers[:, 1:] - numbers[:, :-1])]
-    starts, widths = _page_starts(pages), [column.itemsize for column in steps]
-    for (start, end), firsts in zip(pairwise([*starts, len(keys)]), numbers[:, starts].T.tolist(), strict=True):
-        later = [column[start : end - 1].data for column in steps]
-        yield pages.item(start), b"".join([_HEAD.pack(*firsts, *widths), keys[start:end].data, *later])
-
-
-def _narrowed(steps: Numbers) -> NDArray[Any]:
-    low, high = int(steps.min(initial=0)), int(steps.max(initial=0))
-    return steps.astype(f"<i{next(width for width in _WIDTHS if max(~low, high) < 2 ** (8 * width - 1))}")
-
-
-def _read(key: str, page: bytes) -> Numbers:
-    if len(page) < _HEAD.size:
-        raise UnreadableRecord(key, "it is cut short")
-    head = _HEAD.unpack_from(page)
-    firsts, widths = head[:3], head[3:]
-    later, rest = divmod(len(page) - _HEAD.size - 8, 8 + sum(widths))
-    if rest or later < 0 or not {*widths} <= {*_WIDTHS}:
-        raise UnreadableRecord(key, "its length does not match its head")
-    columns: list[NDArray[Any]] = [np.frombuffer(page, "<i8", later + 1, _HEAD.size)]
-    place = _HEAD.size + columns[0].nbytes
-    for first, width in zip(firsts, widths, strict=True):
-        columns.append(np.append(np.int64(first), np.frombuffer(page, f"<i{width}", later, place)).cumsum())
-        place += later * width
-    return np.array(columns, np.int64)
-
-
 @dataclass(frozen=True)
 class Traffic:
+    """How many records a partition has had per period, by their Kafka timestamps."""
+
     since_ms: int | None = None
     """When counting began. A period that started before it was only partly seen."""
     last_record_ms: int | None = None
@@ -129,19 +76,6 @@ class Traffic:
         # A timestamp from the future must not hide a silence until that day comes.
         last_ms = max(min(newest_ms, now_ms), self.last_record_ms or 0) if newest_ms >= 0 else self.last_record_ms
         return Traffic(since_ms, last_ms, period_ms, counts)
-
-
-def _by_period(timestamps_ms: Sequence[int], newest_ms: int, period_ms: int) -> Counter[int]:
-    if newest_ms >= 0 and min(timestamps_ms) // period_ms == newest_ms // period_ms:
-        return Counter({newest_ms // period_ms: len(timestamps_ms)})
-    return Counter(stamp // period_ms for stamp in timestamps_ms if stamp >= 0)
-
-
-PROGRESS, BASELINES, CLAIMS, ACCEPTED = "progress", "baselines", "claims", "accepted"
-"""The last steps of a record's key. Claims are followed by their rule and their page."""
-USUAL_RECORD_BYTES = 1_000_000
-"""What fits in a topic whose size limit is the broker's default."""
-_CLAIMS_KEY = re.compile(rf"{CLAIMS}/([^/]+)/[0-9]+")
 
 
 @dataclass(frozen=True)
@@ -168,8 +102,50 @@ class Checkpoint:
         return replace(self, state=state, tail_offset=tail[OFFSET][0], tail_duplicates=duplicates)
 
 
+class CheckpointWriter:
+    """Makes the records that a gate's transaction writes to the state topic."""
+
+    def __init__(self, topic: str, prefix: str, partitions: int, record_bytes: int, *, compressed: bool) -> None:
+        self._topic = topic
+        self._prefix = prefix
+        self._partitions = partitions
+        self._record_bytes = record_bytes
+        self._compressed = compressed
+        self._pieces: dict[int, set[str]] = {}
+        """By source partition, the keys of the pieces that the topic holds, so that spare ones can be deleted."""
+
+    def home(self, partition: int) -> int:
+        """The partition of the state topic that holds a source partition's state."""
+        return partition % self._partitions
+
+    def note_stored(self, partition: int, keys: Iterable[str]) -> None:
+        self._pieces[partition] = {key for key in keys if key.startswith(PIECES) and owner_of(key)}
+
+    def outputs(self, partition: int, old: Checkpoint | None, new: Checkpoint, stale: Collection[str]) -> list[Output]:
+        """`stale` are keys left from a state that was given up."""
+        written = dict(changes(old, new, self._record_bytes, compressed=self._compressed))
+        pieces = self._pieces.get(partition, set())
+        replaced = {key for key in pieces if owner_of(key) in written}
+        # If this transaction fails, a spare piece may outlive it. Nothing reads that, and the next owner deletes it.
+        self.note_stored(partition, [*pieces - replaced, *written])
+        records: dict[str, bytes | None] = {**dict.fromkeys([*stale, *sorted(replaced)]), **written}
+        home = self.home(partition)
+        return [
+            Output(self._topic, value, f"{self._prefix}{partition}/{key}".encode(), home)
+            for key, value in records.items()
+        ]
+
+    def write_smaller_than(self, refused: Output) -> bool:
+        """Learn that the topic's limit is lower than was thought. False if smaller records cannot be the answer."""
+        smaller = min(len(refused.value or b""), self._record_bytes) // 2
+        if refused.topic != self._topic or smaller < MIN_STATE_RECORD_BYTES // 4:
+            return False
+        self._record_bytes, self._compressed = smaller, False
+        return True
+
+
 def changes(
-    old: Checkpoint | None, new: Checkpoint, most_bytes: int = USUAL_RECORD_BYTES, *, compressed: bool = False
+    old: Checkpoint | None, new: Checkpoint, most_bytes: int = DEFAULT_BATCH_BYTES, *, compressed: bool = False
 ) -> Iterator[tuple[str, bytes | None]]:
     """The records that turn the stored `old` into `new`: the end of each key, and its value or a tombstone."""
     for key, record in _changed(old, new):
@@ -181,7 +157,7 @@ def changes(
     before = old.state.claims if old else {}
     for name in sorted({*before, *new.state.claims}):
         claims = before.get(name, Claims()), new.state.claims.get(name, Claims())
-        for page, content in page_changes(*claims, old.state.seen if old else 0):
+        for page, content in _page_changes(*claims, old.state.seen if old else 0):
             yield f"{CLAIMS}/{name}/{page}", content and bytes([STATE_FORMAT]) + content
 
 
@@ -328,3 +304,69 @@ def _claims(records: Mapping[str, bytes]) -> dict[str, Claims]:
             require_format(key, value[0] if value else None)
             pages.setdefault(match[1], {})[key] = value[1:]
     return {name: claims_from(own) for name, own in pages.items()}
+
+
+def _page_changes(old: Claims, new: Claims, old_seen: int) -> Iterator[tuple[int, bytes | None]]:
+    """Claims only ever leave at the front and join at the back, so only those two ends are looked at."""
+    kept = old.since(_page_start(new)) if new else Claims()
+    if len(kept) < len(old):
+        expired = old.positions[: len(old) - len(kept)] // PAGE_POSITIONS
+        yield from ((page, None) for page in expired[_page_starts(expired)].tolist())
+    fresh = new.since(old_seen)
+    rewritten = new.since(_page_start(fresh)) if fresh else Claims()
+    if len(rewritten) < len(new) and new.expired_to > max(old.expired_to, _page_start(new)):
+        # A clock that is set back would find an expired claim alive again, so none may stay in the first page.
+        later = new.since(_page_start(new) + PAGE_POSITIONS)
+        yield from _pages(new.table[:, : len(new) - len(later)])
+    if rewritten:
+        yield from _pages(rewritten.table)
+
+
+def claims_from(pages: Mapping[str, bytes]) -> Claims:
+    """From one rule's pages, by their keys."""
+    tables = sorted(map(_read_page, pages, pages.values()), key=lambda table: table.item(1, 0))
+    return Claims().followed_by(np.hstack(tables))
+
+
+def _page_start(claims: Claims) -> int:
+    return claims.positions.item(0) // PAGE_POSITIONS * PAGE_POSITIONS
+
+
+def _page_starts(pages: Numbers) -> list[int]:
+    return [0, *((pages[1:] != pages[:-1]).nonzero()[0] + 1).tolist()]
+
+
+def _pages(table: Numbers) -> Iterator[tuple[int, bytes]]:
+    keys, numbers, pages = table[0].astype("<i8", copy=False), table[1:], table[1] // PAGE_POSITIONS
+    steps = [*map(_narrowed, numbers[:, 1:] - numbers[:, :-1])]
+    starts, widths = _page_starts(pages), [column.itemsize for column in steps]
+    for (start, end), firsts in zip(pairwise([*starts, len(keys)]), numbers[:, starts].T.tolist(), strict=True):
+        later = [column[start : end - 1].data for column in steps]
+        yield pages.item(start), b"".join([_PAGE_HEAD.pack(*firsts, *widths), keys[start:end].data, *later])
+
+
+def _narrowed(steps: Numbers) -> NDArray[Any]:
+    low, high = int(steps.min(initial=0)), int(steps.max(initial=0))
+    return steps.astype(f"<i{next(width for width in _WIDTHS if max(~low, high) < 2 ** (8 * width - 1))}")
+
+
+def _read_page(key: str, page: bytes) -> Numbers:
+    if len(page) < _PAGE_HEAD.size:
+        raise UnreadableRecord(key, "it is cut short")
+    head = _PAGE_HEAD.unpack_from(page)
+    firsts, widths = head[:3], head[3:]
+    later, rest = divmod(len(page) - _PAGE_HEAD.size - 8, 8 + sum(widths))
+    if rest or later < 0 or not {*widths} <= {*_WIDTHS}:
+        raise UnreadableRecord(key, "its length does not match its head")
+    columns: list[NDArray[Any]] = [np.frombuffer(page, "<i8", later + 1, _PAGE_HEAD.size)]
+    place = _PAGE_HEAD.size + columns[0].nbytes
+    for first, width in zip(firsts, widths, strict=True):
+        columns.append(np.append(np.int64(first), np.frombuffer(page, f"<i{width}", later, place)).cumsum())
+        place += later * width
+    return np.array(columns, np.int64)
+
+
+def _by_period(timestamps_ms: Sequence[int], newest_ms: int, period_ms: int) -> Counter[int]:
+    if newest_ms >= 0 and min(timestamps_ms) // period_ms == newest_ms // period_ms:
+        return Counter({newest_ms // period_ms: len(timestamps_ms)})
+    return Counter(stamp // period_ms for stamp in timestamps_ms if stamp >= 0)

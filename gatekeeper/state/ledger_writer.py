@@ -18,7 +18,8 @@ from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.settings import topics_of
-from gatekeeper.kafka.transaction import DEFAULT_BATCH_BYTES, FENCED, Aborted, Refused, Transactions
+from gatekeeper.kafka.transaction import FENCED, Transactions
+from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES, Aborted, Refused
 from gatekeeper.limits import MIN_STATE_RECORD_BYTES
 from gatekeeper.state.decisions import Actor, ledger_decision_output
 from gatekeeper.state.ledger import Ledger, LedgerEntry, Outcome, Place, ledger_outputs

@@ -17,11 +17,12 @@ from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.limits import MAX_RECORD_BYTES, MAX_STATE_BYTES
 from gatekeeper.state.format import STATE_FORMAT, Divisible, StoredPieces, UnreadableRecord, decoded, encoded
 
+PIECES = "pieces/"
 _Model = TypeVar("_Model", bound=Divisible)
 _HEAD = struct.Struct("<Bq")
 """The format, and the source offset at which the record was written."""
 _LZ4_BLOCK_BYTES = 2**16
-_PIECE_KEY = re.compile(r"pieces/([a-z]+)/[0-9]+")
+_PIECE_KEY = re.compile(rf"{PIECES}([a-z]+)/[0-9]+")
 
 
 def owner_of(key: str) -> str | None:
@@ -47,7 +48,7 @@ def in_pieces(key: str, whole: bytes, stand_in: Divisible, offset: int, most_byt
     size = most_bytes - _HEAD.size
     starts = range(0, len(whole), size)
     for number, start in enumerate(starts):
-        yield f"pieces/{key}/{number}", _HEAD.pack(STATE_FORMAT, offset) + whole[start : start + size]
+        yield f"{PIECES}{key}/{number}", _HEAD.pack(STATE_FORMAT, offset) + whole[start : start + size]
     pointer = StoredPieces(offset=offset, count=len(starts), checksum=xxh3_64_hexdigest(whole))
     yield key, encoded(stand_in, pieces=pointer.model_dump())
 
@@ -58,7 +59,7 @@ def whole_record(model: type[_Model], key: str, records: Mapping[str, bytes]) ->
         return record
     parts = []
     for number in range(pointer.count):
-        name = f"pieces/{key}/{number}"
+        name = f"{PIECES}{key}/{number}"
         if name not in records:
             raise UnreadableRecord(name, f"it is missing, and `{key}` has {pointer.count} pieces")
         parts.append(records[name])

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gatekeeper.judge.incidents.acceptance import AcceptCommand
-from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Output
-from gatekeeper.limits import MIN_STATE_RECORD_BYTES
-from gatekeeper.state.checkpoint import USUAL_RECORD_BYTES, Checkpoint, changes, from_records, progress_from
+from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES, TopicReader
+from gatekeeper.state.checkpoint import Checkpoint, CheckpointWriter, from_records, progress_from
 from gatekeeper.state.format import StoredOrder, decoded, encoded, reading
-from gatekeeper.state.pieces import owner_of
 
 RESUME, ACCEPT = "resume", "accept"
 _ORDERS_PARTITION = 0
@@ -46,10 +44,10 @@ class StateTopic:
 
     def __init__(
         self,
-        reader: LogReader,
+        reader: TopicReader,
         topic: str,
         group: str,
-        record_bytes: int = USUAL_RECORD_BYTES,
+        record_bytes: int = DEFAULT_BATCH_BYTES,
         *,
         compressed: bool = False,
     ) -> None:
@@ -57,17 +55,10 @@ class StateTopic:
         self._reader = reader
         self._topic = topic
         self._prefix = f"{group}/"
-        self._count = len(reader.partitions(topic))
-        self._record_bytes = record_bytes
-        self._compressed = compressed
-        self._pieces: dict[int, set[str]] = {}
-        """By source partition, the keys of the pieces that the topic holds, so that spare ones can be deleted."""
+        count = len(reader.partitions(topic))
+        self.writer = CheckpointWriter(topic, self._prefix, count, record_bytes, compressed=compressed)
         self._orders: dict[str, OperatorCommand] = {}
         self._orders_read_to = 0
-
-    def home(self, partition: int) -> int:
-        """The partition of the state topic that holds a source partition's state."""
-        return partition % self._count
 
     def read(self, partitions: Collection[int], *, settled: bool = True) -> dict[int, dict[str, bytes]]:
         """The live records of some source partitions, by the end of their key.
@@ -76,7 +67,7 @@ class StateTopic:
         """
         found: dict[int, dict[str, bytes]] = {partition: {} for partition in partitions}
         by_name = {str(partition): records for partition, records in found.items()}
-        homes = {self.home(partition) for partition in partitions}
+        homes = {self.writer.home(partition) for partition in partitions}
         ends = self._reader.ends(self._topic, homes, stable=not settled)
         for key, value in self._own_records({home: range(ends[home]) for home in homes}):
             partition, _, rest = key.partition("/")
@@ -84,7 +75,8 @@ class StateTopic:
                 by_name[partition].pop(rest, None)
             elif partition in by_name and value is not None:
                 by_name[partition][rest] = value
-        self._pieces |= {partition: set(filter(owner_of, records)) for partition, records in found.items()}
+        for number, records in found.items():
+            self.writer.note_stored(number, records)
         return found
 
     def checkpoint(self, partition: int, records: Mapping[str, bytes]) -> Checkpoint | None:
@@ -96,28 +88,6 @@ class StateTopic:
         """The same without baselines, claims and accepted changes."""
         with reading(self._topic, f"{self._prefix}{partition}/", _REMEDY):
             return progress_from(records)
-
-    def outputs(self, partition: int, old: Checkpoint | None, new: Checkpoint, stale: Collection[str]) -> list[Output]:
-        """What a transaction has to write. `stale` are keys left from a state that was given up."""
-        written = dict(changes(old, new, self._record_bytes, compressed=self._compressed))
-        held = self._pieces.get(partition, set())
-        replaced = {key for key in held if owner_of(key) in written}
-        # If this transaction fails, a spare piece may outlive it. Nothing reads that, and the next owner deletes it.
-        self._pieces[partition] = held - replaced | set(filter(owner_of, written))
-        records: dict[str, bytes | None] = {**dict.fromkeys([*stale, *sorted(replaced)]), **written}
-        home = self.home(partition)
-        return [
-            Output(self._topic, value, f"{self._prefix}{partition}/{key}".encode(), home)
-            for key, value in records.items()
-        ]
-
-    def write_smaller_than(self, refused: Output) -> bool:
-        """Learn that the topic's limit is lower than was thought. False if smaller records cannot be the answer."""
-        smaller = min(len(refused.value or b""), self._record_bytes) // 2
-        if refused.topic != self._topic or smaller < MIN_STATE_RECORD_BYTES // 4:
-            return False
-        self._record_bytes, self._compressed = smaller, False
-        return True
 
     def orders(self) -> list[OperatorCommand]:
         """Every order so far. Only the first call reads from the beginning."""

@@ -4,9 +4,10 @@ import random
 
 import pytest
 
+from gatekeeper.clock import SYSTEM_CLOCK
 from gatekeeper.kafka.headers import REASON
 from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status
-from tests.support.batches import Loop, message
+from tests.support.batches import Loop, fetched, message
 from tests.support.judging import array, bench, record
 
 CONTRACT = """
@@ -58,7 +59,7 @@ def test_several_partitions_in_one_batch_give_what_each_gives_alone(tmp_path, br
             for each in twins:
                 if each.halted:
                     each.resumed_offset = each.checkpoint.halt.offset
-                each.receive(log[each.fetch_offset :][:count], now=0)
+                each.receive(fetched(log[each.fetch_offset :][:count]), now=0)
         written = loop.commit(together)
 
         assert written == [loop.commit([each])[0] for each in alone]
@@ -72,7 +73,7 @@ def test_a_field_has_gauges_if_any_partition_of_the_batch_had_it(tmp_path):
     fields = "{a: {type: long, optional: true, drift: fixed}, b: {type: long, optional: true, drift: fixed}}"
     gate = bench(tmp_path, f"topic: t\nwindow: {{size: 4}}\nfields: {fields}")
     columns = [gate.decode(gate.encode(record(**{name: "long"}), [{name: 1}] * 4)).placed(range(4)) for name in "ab"]
-    metrics = ContractMetrics(Metrics(), Status(gate.contract, shadow=False))
+    metrics = ContractMetrics(Metrics(), Status(gate.contract, shadow=False), SYSTEM_CLOCK)
 
     verdicts = [gate.judge.judge(each, gate.judge.first_state())[0] for each in columns]
     metrics.judged(gate.contract, columns[0].followed_by(columns[1]).frame, verdicts)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gatekeeper.gate.batch import BACKLOG_BYTES, BACKLOG_PARTITIONS, next_batch
+from gatekeeper.gate.batch import BACKLOG_BYTES, BACKLOG_PARTITIONS, choose_shares
 from gatekeeper.gate.partitions import BATCH_RECORDS, batch_bytes_for
 
 WINDOW = 1000
@@ -15,9 +15,9 @@ class Waiting:
     pending_bytes: int = 1000
 
 
-def chosen(partitions, count, has_backlog, held_bytes=BACKLOG_BYTES - 1):
+def chosen(partitions, count, has_backlog, pending_bytes=BACKLOG_BYTES - 1):
     due = [(each, count) for each in partitions]
-    taken, has_more = next_batch(due, WINDOW, has_backlog=has_backlog, held_bytes=held_bytes)
+    taken, has_more = choose_shares(due, WINDOW, has_backlog=has_backlog, pending_bytes=pending_bytes)
     return [partition for partition, _ in taken], has_more
 
 
@@ -49,7 +49,7 @@ def test_on_a_backlog_fetching_goes_on_and_every_partition_gets_its_turn():
 def test_a_gate_that_holds_enough_stops_gathering_even_on_a_backlog():
     partitions = [Waiting(number, 1.0) for number in range(100)]
 
-    taken, has_more = chosen(partitions, WINDOW, has_backlog=True, held_bytes=BACKLOG_BYTES)
+    taken, has_more = chosen(partitions, WINDOW, has_backlog=True, pending_bytes=BACKLOG_BYTES)
 
     assert (len(taken), has_more) == (BATCH_RECORDS // WINDOW, True)
 

@@ -24,13 +24,10 @@ def prepare(registry):
     return lambda contract: CompiledContract(contract, Registry(Connection({}, {"url": registry.url}), "t"))
 
 
-def reloads(prepare, rulebook):
-    """The rulebooks that a minute brings."""
-    reloader, found = Reloader(prepare, threading.Event(), make_logger(io.StringIO(), str, as_json=True)), []
-    for second in range(60):
-        if new := reloader.poll(rulebook, second):
-            found.append(rulebook := new)
-    return found
+def reloads(prepare, compiled):
+    """The contracts that a minute brings."""
+    reloader = Reloader(compiled, prepare, threading.Event(), make_logger(io.StringIO(), str, as_json=True))
+    return [reloader.current for second in range(60) if reloader.poll(second)]
 
 
 def test_a_contract_whose_files_are_unchanged_is_never_reloaded(tmp_path, prepare):
@@ -47,8 +44,8 @@ def test_an_edit_between_loading_and_starting_is_not_missed(tmp_path, prepare):
 
 
 def test_a_change_to_a_reader_schema_is_a_change_to_the_contract(tmp_path, prepare):
-    rulebook = prepare(load_contract(write_contract(tmp_path, RULES, reader=READING)))
+    compiled = prepare(load_contract(write_contract(tmp_path, RULES, reader=READING)))
 
     write_contract(tmp_path, RULES, reader=READING | {"doc": "edited"})
 
-    assert len(reloads(prepare, rulebook)) == 1
+    assert len(reloads(prepare, compiled)) == 1

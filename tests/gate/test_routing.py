@@ -14,7 +14,7 @@ from gatekeeper.kafka.headers import (
     TRIPS,
     VERDICT_HEADERS,
 )
-from tests.support.batches import Loop, message
+from tests.support.batches import Loop, fetched, message
 from tests.support.judging import bench, record
 
 CONTRACT = """
@@ -38,7 +38,7 @@ def routed(folder, *changes, headers=None, oversized=()):
     gate = bench(folder, CONTRACT)
     loop, values = Loop(gate), gate.encode(RIDE, [GOOD | change for change in changes])
     partition = loop.partition()
-    partition.receive([message(offset, value, headers=headers) for offset, value in enumerate(values)], now=0)
+    partition.receive(fetched([message(offset, value, headers=headers) for offset, value in enumerate(values)]), now=0)
     partition.oversized.update(oversized)
     ((outputs, _),) = loop.commit([partition])
     return sorted(outputs, key=lambda output: output.source)

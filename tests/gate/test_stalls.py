@@ -1,11 +1,7 @@
 """Clients that block or go deaf: the gate says so, takes new ones and goes on, and exits only if that fails too."""
 
-import math
-
 import pytest
 
-from gatekeeper.errors import Stalled
-from gatekeeper.gate.progress import ProgressWatch, Standstill
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.deadlines import Abandoned, Call, WatchedConnection
 from tests.support import faulty_gate
@@ -104,21 +100,3 @@ def test_a_thread_that_was_left_behind_gets_no_result_and_makes_no_further_call(
         connection.timed(Call("begin_transaction"), calls.append, "begun")
 
     assert calls == []
-
-
-def stalls_after_s(standstills_at, looks=range(200)):
-    watch = ProgressWatch(20)
-    for now in looks:
-        try:
-            watch.look(standstills_at(now), now)
-        except Stalled:
-            return now
-    return math.inf
-
-
-def test_a_standstill_is_a_stall_only_if_it_outlasts_what_is_usual_with_nothing_moving():
-    assert stalls_after_s(lambda now: [Standstill("stuck")]) == 21
-    assert stalls_after_s(lambda now: [Standstill("stuck", usual_s=50)]) == 51
-    assert stalls_after_s(lambda now: [Standstill("slow", place=now // 15)]) == math.inf
-    assert stalls_after_s(lambda now: [Standstill("stuck")] if now % 15 else []) == math.inf
-    assert stalls_after_s(lambda now: [Standstill("frozen")], looks=[0, 1, 500, 501]) == math.inf

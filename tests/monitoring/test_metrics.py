@@ -10,9 +10,10 @@ import pytest
 from confluent_kafka import TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
+from gatekeeper.clock import SYSTEM_CLOCK
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import Outage
-from gatekeeper.gate.partitions import Partition, volumes
+from gatekeeper.gate.partitions import OwnedPartitions, Partition
 from gatekeeper.judge.state import State
 from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status
 from gatekeeper.state.checkpoint import Checkpoint, Traffic
@@ -247,6 +248,13 @@ def hourly(tmp_path):
     return load_contract(write_contract(tmp_path, LEVEL_RULES + "guarantees: {volume: {per: 1h, min: 1}}"))
 
 
+def volumes(contract, partitions, now_ms):
+    owned = OwnedPartitions()
+    owned.rebalanced(range(len(partitions)), assigned=True)
+    owned.add([replace(each, number=number) for number, each in enumerate(partitions)], {})
+    return owned.volumes(contract, now_ms)
+
+
 def partition_with(*batches, caught_up=True):
     """Each batch is the hour at which it was judged, and the hours of its records."""
     traffic = Traffic()
@@ -278,7 +286,7 @@ def test_a_gate_without_partitions_reports_no_volume(hourly):
 @pytest.mark.parametrize("trouble", [{"ready": False}, {"outage": Outage("kafka", "away")}])
 def test_a_gate_that_cannot_see_all_its_records_does_not_report_a_low_volume(hourly, trouble):
     metrics = Metrics()
-    gate = ContractMetrics(metrics, Status(hourly, False, ready=True, volume={"previous": 3}))
+    gate = ContractMetrics(metrics, Status(hourly, False, ready=True, volume={"previous": 3}), SYSTEM_CLOCK)
     labels = {"contract": hourly.name, "period": "previous"}
     assert metrics.registry.get_sample_value("kafka_gatekeeper_volume_records", labels) == 3
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import polars as pl
 from gatekeeper.avro.columns import KEY, WRITER
+from gatekeeper.judge.drift.watch import Watch
 from gatekeeper.judge.uniqueness import claims_name
 from gatekeeper.reasons import Reason
 
 from gatekeeper.contract.loader import inspect_contract
-from gatekeeper.judge.drift.watch import Watch
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
 from gatekeeper.judge.windows import narrowest_scope

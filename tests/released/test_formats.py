@@ -44,7 +44,7 @@ def opened(records):
 def rewritten(records, topics):
     """All of a state topic, read and written again."""
     topic, checkpoints = opened(records)
-    outputs = [output for each, found in checkpoints.items() for output in topic.outputs(each, None, found, ())]
+    outputs = [output for each, found in checkpoints.items() for output in topic.writer.outputs(each, None, found, ())]
     outputs += map(topic.output_for, topic.orders())
     ledger = Ledger.load(Compacted(records), topics)
     for entry in ledger.entries:

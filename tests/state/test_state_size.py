@@ -12,8 +12,9 @@ from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.judge.state import Acceptance, Baselines, Cause, Incident, Memory, State
 from gatekeeper.judge.verdicts import Halt
+from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES
 from gatekeeper.limits import MAX_LABEL_BYTES, MAX_STATE_BYTES, MAX_WRITER_INCIDENTS, MIN_STATE_RECORD_BYTES
-from gatekeeper.state.checkpoint import USUAL_RECORD_BYTES, Checkpoint
+from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.format import StoredAccepted
 from gatekeeper.state.ledger import Ledger, LedgerEntry, Outcome, ledger_outputs
 from gatekeeper.state.pieces import in_pieces
@@ -66,12 +67,12 @@ class Owner:
         self.stored = self.topic.checkpoint(0, self.topic.read([0])[0])
 
     def commit(self, checkpoint):
-        self.log.write(self.topic.outputs(0, self.stored, checkpoint, ()))
+        self.log.write(self.topic.writer.outputs(0, self.stored, checkpoint, ()))
         self.stored = checkpoint
         return self.log
 
 
-@pytest.mark.parametrize("record_bytes", [SMALL, USUAL_RECORD_BYTES])
+@pytest.mark.parametrize("record_bytes", [SMALL, DEFAULT_BATCH_BYTES])
 @pytest.mark.parametrize("name", LARGE)
 def test_large_state_goes_in_pieces_and_comes_back_whole(name, record_bytes):
     log = Owner(Compacted(), record_bytes).commit(LARGE[name])
@@ -127,12 +128,12 @@ def test_pieces_are_ignored_once_such_a_release_has_written_newer_state(name):
 
 
 def test_a_refusal_makes_pieces_smaller_until_the_topic_is_too_small_for_any():
-    owner, sizes = Owner(Compacted(), USUAL_RECORD_BYTES), []
+    owner, sizes = Owner(Compacted(), DEFAULT_BATCH_BYTES), []
 
     for _ in range(20):
-        largest = max(owner.topic.outputs(0, None, wide(40), ()), key=lambda output: len(output.value or b""))
+        largest = max(owner.topic.writer.outputs(0, None, wide(40), ()), key=lambda output: len(output.value or b""))
         sizes.append(len(largest.value))
-        if not owner.topic.write_smaller_than(largest):
+        if not owner.topic.writer.write_smaller_than(largest):
             break
 
     assert sizes == sorted(set(sizes), reverse=True)

@@ -8,7 +8,8 @@ from gatekeeper.gate.batch import Batch
 from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.gate.partitions import Partition
 from gatekeeper.gate.routing import Router
-from gatekeeper.kafka.records import one_by_one
+from gatekeeper.kafka.records import Records, one_by_one
+from gatekeeper.kafka.transport import Fetch
 from gatekeeper.state.checkpoint import Checkpoint, changes
 
 NOW_MS = 10**6
@@ -19,23 +20,26 @@ def message(offset, value, key=None, headers=None):
     return Message(topic="t", offset=offset, key=key, value=value, headers=headers, timestamp=timestamp)
 
 
+def fetched(messages, partition=0):
+    return Fetch(partition, Records.of(messages))
+
+
 class Loop:
     """For the contract and the schemas of a bench."""
 
     def __init__(self, bench, breaker=None):
-        self._rulebook = CompiledContract(bench.contract, SimpleNamespace(lookup=bench.schemas.__getitem__))
-        self._router = Router(bench.contract, bench.contract.topics, self._rulebook.decoder, 1)
+        self._compiled = CompiledContract(bench.contract, SimpleNamespace(lookup=bench.schemas.__getitem__))
+        self._router = Router(bench.contract, bench.contract.topics, self._compiled.decoder, 1)
         self._breaker = breaker
 
     def partition(self, number=0):
-        return Partition(number, Checkpoint(0, self._rulebook.judge.first_state(number)), None)
+        return Partition(number, Checkpoint(0, self._compiled.judge.first_state(number)), None)
 
     def commit(self, partitions):
         """Judge all that is pending in one batch. Returns each partition's outputs and records of state."""
         written = []
-        for step in Batch([(each, len(each.pending)) for each in partitions]).judge(
-            self._rulebook, self._breaker, NOW_MS
-        ):
+        batch = Batch([(each, len(each.pending)) for each in partitions], self._compiled)
+        for step in batch.judge(self._breaker, NOW_MS):
             partition = step.partition
             copies = self._router.route(partition.number, step.records, step.verdicts, partition.oversized)
             written.append((list(one_by_one(copies)), list(changes(partition.stored, step.checkpoint))))

@@ -20,7 +20,7 @@ from gatekeeper.kafka.records import Headers, Output
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.kafka.topic_settings import CLEANUP, TopicSettings, settings_of
 from gatekeeper.kafka.topic_specs import timestamps_advice
-from gatekeeper.kafka.transaction import Refused
+from gatekeeper.kafka.transport import Refused
 from gatekeeper.quarantine.actions.action import OperatorAction, flags, selection_flags
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner, Standing
 from gatekeeper.quarantine.actions.redrive.originals import load
