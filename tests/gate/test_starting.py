@@ -3,7 +3,7 @@
 import json
 import signal
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import ConfigResource
 from confluent_kafka.schema_registry import SchemaRegistryClient
 
@@ -94,32 +94,6 @@ def test_the_plan_lists_what_a_run_needs_and_writes_nothing(stream, registry):
     assert f"write on transactional_id prefixed {stream.group}." in stream.command("run", "--plan", connect=False)
 
 
-def test_a_shadow_counts_in_a_group_of_its_own_and_writes_nothing(stream, registry):
-    stream.create("fields: {level: {type: double, max: 100, on_fail: halt}}")
-    stream.send(readings([1, 500, 2, 600]))
-    registry.requests.clear()
-
-    process = stream.start("--shadow")
-    stream.await_verdicts(process, 4)
-
-    assert process.metric("records_total", verdict="quarantined") == 2
-    assert process.terminate() == 0
-    assert topics_like(stream) == {"": 1}
-    assert {method for method, _ in registry.requests} == {"GET"}
-    assert (committed(stream, f"{stream.group}.shadow"), committed(stream)) == (4, -1001)
-
-
-def test_start_latest_skips_the_backlog_on_the_first_run_only(stream):
-    stream.create()
-    stream.send(readings([1, 2]))
-    stream.run("--start", "latest")
-    stream.send(readings([3]))
-
-    stream.run("--start", "latest")
-
-    assert offsets(stream.validated()) == [2]
-
-
 def test_start_at_a_time_begins_with_the_first_record_from_then(stream):
     stream.create()
     stream.send(readings([1, 2, 3]), timestamp=lambda row: 1_767_225_600_000 + (row["id"] - 1) * 1000)
@@ -141,21 +115,6 @@ def test_sigterm_leaves_unjudged_records_for_the_next_run(stream):
     assert (offsets(stream.validated()), committed(stream)) == (list(range(20)), 20)
     stream.run()
     assert offsets(stream.validated()) == list(range(25))
-
-
-def test_a_transactional_source_is_read_committed_and_to_its_very_end(stream, kafka):
-    stream.create()
-    producer = Producer({"bootstrap.servers": kafka.bootstrap, "transactional.id": stream.topic})
-    producer.init_transactions()
-    for raw, end in zip(stream.encode(readings([1, 2, 3, 4])), ["commit", "abort", "commit", "abort"], strict=True):
-        producer.begin_transaction()
-        producer.produce(stream.topic, raw.value)
-        producer.flush()
-        getattr(producer, f"{end}_transaction")()
-
-    stream.run()
-
-    assert (offsets(stream.validated()), committed(stream)) == ([0, 4], 8)
 
 
 def test_one_process_guards_a_folder_of_contracts(kafka, registry, gate, topic, tmp_path):

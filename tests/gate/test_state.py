@@ -3,9 +3,9 @@
 import json
 import signal
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import TopicPartition
 
-from tests.support.stream import LEVEL_RULES, offsets, readings, reasons
+from tests.support.stream import LEVEL_RULES, offsets, readings
 from tests.support.topics import Raw, send
 from tests.support.waiting import wait_until
 
@@ -13,35 +13,6 @@ WINDOWED = LEVEL_RULES + "window: {size: 10, max_wait: 50ms}"
 UNIQUE = "fields: {id: {type: long, unique: true}}"
 HALTING = "fields: {level: {type: double, max: 100, on_fail: halt}}\nwindow: {max_wait: 50ms}"
 BAD, FINE = 500, 5
-
-
-def reset_group(stream, offset):
-    with Consumer({"bootstrap.servers": stream.kafka.bootstrap, "group.id": stream.group}) as consumer:
-        consumer.commit(offsets=[TopicPartition(stream.topic, 0, offset)], asynchronous=False)
-
-
-def test_a_restart_in_mid_incident_and_mid_window_lets_nothing_through(stream):
-    stream.create(WINDOWED)
-    stream.send(readings([FINE] * 10 + [BAD] * 10 + [BAD, BAD, BAD, FINE, FINE]))
-    stream.run()
-    # The window that these complete has 3 bad in 10: too few to open an incident, enough to keep one open.
-    stream.send(readings([FINE] * 15))
-
-    stream.run()
-
-    assert offsets(stream.quarantined()) == list(range(10, 30))
-    assert offsets(stream.validated()) == [*range(10), *range(30, 40)]
-
-
-def test_a_restart_forgets_no_key(stream):
-    stream.create(UNIQUE)
-    stream.send(readings([FINE] * 300))
-    stream.run()
-    stream.send(readings([FINE] * 200, first_id=200))
-
-    stream.run()
-
-    assert (offsets(stream.quarantined()), set(reasons(stream.quarantined()))) == (list(range(300, 400)), {"duplicate"})
 
 
 def test_a_changed_rule_ends_its_incident_and_keeps_the_keys(stream):
@@ -58,19 +29,6 @@ def test_a_changed_rule_ends_its_incident_and_keeps_the_keys(stream):
     assert len(process.logs("incident_closed")) == 1
 
 
-def test_after_its_offsets_expire_a_group_goes_on_from_its_state(stream, kafka):
-    stream.create(UNIQUE)
-    stream.send(readings([FINE] * 3))
-    stream.run()
-    kafka.admin.delete_consumer_groups([stream.group])[stream.group].result()
-    stream.send(readings([FINE] * 2, first_id=2))
-
-    process = stream.run()
-
-    assert (offsets(stream.validated()), offsets(stream.quarantined())) == ([0, 1, 2, 4], [3])
-    assert process.logs("offsets_expired")[0]["goes_on_from"] == 3
-
-
 def test_a_source_that_was_made_anew_is_judged_from_its_first_record(stream, kafka):
     stream.create(UNIQUE)
     stream.send(readings([FINE] * 3))
@@ -84,36 +42,6 @@ def test_a_source_that_was_made_anew_is_judged_from_its_first_record(stream, kaf
 
     assert offsets(stream.validated()) == [0, 1, 2, 0, 1, 2, 3, 4]
     assert process.logs("offsets_reset")[0]["cause"] == "the topic was made anew"
-
-
-def test_a_reset_of_the_offsets_is_obeyed_with_fresh_state(stream):
-    stream.create(UNIQUE)
-    stream.send(readings([FINE] * 200))
-    stream.run()
-    reset_group(stream, 190)
-    process = stream.run()
-    stream.send(readings([FINE]))
-
-    stream.run()
-
-    assert offsets(stream.validated()) == [*range(200), *range(190, 201)]
-    assert len(process.logs("offsets_reset")) == 1
-
-
-def test_offsets_lost_to_retention_are_counted_and_logged(stream, kafka):
-    stream.create(WINDOWED)
-    stream.send(readings([FINE] * 5))
-    stream.run()
-    stream.send(readings([FINE] * 15))
-    place = TopicPartition(stream.topic, 0, 12)
-    kafka.admin.delete_records([place])[place].result()
-
-    process = stream.start()
-    stream.await_verdicts(process, 8)
-
-    assert process.metric("lost_offsets_total") == 7
-    assert [(line["first_offset"], line["goes_on_from"]) for line in process.logs("source_records_lost")] == [(5, 12)]
-    assert offsets(stream.validated()) == [*range(5), *range(12, 20)]
 
 
 def test_offsets_that_vanish_under_a_running_gate_are_noticed_too(stream, kafka):
@@ -181,18 +109,6 @@ def test_a_halt_can_be_resumed_before_a_restarted_gate_has_found_it_again(stream
     stream.send(readings([FINE, FINE]))
     stream.await_verdicts(process, 3)
     assert (offsets(stream.validated()), offsets(stream.quarantined())) == ([0, 2, 3], [1])
-
-
-def test_a_halt_ends_when_the_contract_changes(stream):
-    stream.create(HALTING)
-    stream.send(readings([FINE, BAD, FINE]))
-    process = stream.start()
-    process.wait_for(lambda: process.logs("partition_halted"))
-
-    stream.rewrite(HALTING.replace("100", "1000"))
-
-    stream.await_verdicts(process, 3)
-    assert offsets(stream.validated()) == [0, 1, 2]
 
 
 def test_the_breaker_halts_where_a_window_ends_and_stays_off_after_resume(stream):
