@@ -50,11 +50,13 @@ class PartitionInput:
 class Judge:
     """A contract's rules, prepared once. It holds no state of any stream."""
 
-    def __init__(self, contract: Contract) -> None:
-        self.contract = contract
-        self.record_rules = RecordRules(contract)
-        self.window_rules = list(window_rules(contract))
-        self.drift = DriftChecks(contract)
+    def __init__(self, contract: Contract, *, records_only: bool = False) -> None:
+        """`records_only` leaves out the rules that look beyond one record: windows, drift and uniqueness."""
+        self.contract = replace(contract, unique_rules=()) if records_only else contract
+        self.record_rules = RecordRules(self.contract)
+        windowed = replace(contract, fields=()) if records_only else contract
+        self.window_rules = list(window_rules(windowed))
+        self.drift = DriftChecks(windowed)
         self._acceptor = Acceptor(self.window_rules, self.drift, contract.window.size)
 
     def first_state(self, partition: int = 0) -> State:

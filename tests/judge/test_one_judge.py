@@ -1,5 +1,6 @@
 """A backlog gets the same verdicts however it is cut into calls, and wherever the gate restarts."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import polars as pl
@@ -64,6 +65,12 @@ def restarted(contract, state, backlog):
     return judge, judge.with_tail(replace(state, tail=None), again, duplicates)
 
 
+def contents(state):
+    """A copy of all that the state holds, which can be compared."""
+    claims = {name: frame.rows() for name, frame in state.claims.items()}
+    return claims, state.tail.rows(), deepcopy(replace(state, claims={}, tail=None))
+
+
 def history(gate, backlog, cuts, restart=False):
     """All that judging the backlog gives, with each halt resumed."""
     judge, state = gate.judge, gate.judge.first_state()
@@ -81,8 +88,7 @@ def history(gate, backlog, cuts, restart=False):
             assert verdicts.halt is None or verdicts.halt.offset != resumed
             halts += [verdicts.halt] if verdicts.halt else []
     assert len(violations) == len(backlog)
-    claims = {name: frame.rows() for name, frame in state.claims.items()}
-    return violations, changes, halts, claims, state.tail.rows(), replace(state, claims={}, tail=None)
+    return violations, changes, halts, contents(state)
 
 
 @examples(60)
@@ -111,6 +117,8 @@ def test_judging_leaves_the_state_that_it_was_given_intact(tmp_path, rng):
     gate = bench(tmp_path, random_contract(rng).replace("halt", "warn"), v1=V1)
     backlog = random_backlog(rng, gate)
     _, state = gate.judge.judge(backlog.slice(0, 7), gate.state)
-    rest = backlog.slice(7, len(backlog))
+    before = contents(state)
 
-    assert gate.judge.judge(rest, state)[0] == gate.judge.judge(rest, state)[0]
+    _, after = gate.judge.judge(backlog.slice(7, len(backlog)), state)
+
+    assert contents(state) == before != contents(after)

@@ -1,5 +1,6 @@
 """What drift checks remember: the same whatever the restarts, small, and open to `accept`."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import polars as pl
@@ -110,6 +111,17 @@ def test_an_accepted_stated_rule_rests_until_a_window_meets_it_again(tmp_path):
     assert gate.send(served(first=4, flow=pl.lit(3))).quarantined == []
     assert gate.send(served(first=8)).quarantined == []
     assert gate.send(served(first=12, flow=pl.lit(3))).reasons[0] == "stuck"
+
+
+@pytest.mark.parametrize("mode", ["drift: learned", "drift: fixed"])
+def test_judging_leaves_the_baselines_that_it_was_given_intact(tmp_path, mode):
+    gate = Gate(tmp_path, mode)
+    gate.send(served(windows=1))
+    given, before = gate.state.baselines, deepcopy(gate.state.baselines)
+
+    gate.send(pl.concat([served(first=1, windows=1), served(first=2, windows=1, load=col("load") * 100)]))
+
+    assert given == before != gate.state.baselines
 
 
 def test_accepting_an_incident_that_is_not_open_changes_nothing(tmp_path):
