@@ -12,7 +12,7 @@ from gatekeeper.demo.stage import Passage, Stage
 from gatekeeper.kafka.history import TopicHistory
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import group_name, topics_of
-from gatekeeper.quarantine.actions.redrive.releasing import Redrive
+from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.sql import Fix
 from gatekeeper.quarantine.entries import EVERYTHING, Selection, read_entries

@@ -227,6 +227,12 @@ class HandlingKind(FindingKind):
         Reason.DUPLICATE,
         "the same {fields:and} is validated, from offset {first_offset}",
     )
+    NOTHING_CHANGED = (
+        "nothing_changed",
+        Reason.DRIFT,
+        "{earlier}; neither the window nor the contract's version has changed since",
+    )
+    """A redrive lets the gate's finding stand. It has that finding's reason."""
     FIX_UNSUITED = "fix_unsuited", Reason.RULE, "--fix does not suit schema {schema_id}: {problem}"
     FIX_FAILED = "fix_failed", Reason.RULE, "the fix of {field} {problem}"
     REPAIR_UNWRITABLE = "repair_unwritable", Reason.WRONG_TYPE, "the repaired record cannot be written: {problem}"

@@ -6,30 +6,18 @@ Whatever operators write goes to one partition, so that it has one order and can
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile_format import Stored
 from gatekeeper.errors import Outage
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Output
-from gatekeeper.kafka.settings import topics_of
-from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.format import UnreadableRecord, decoded, reading
-from gatekeeper.state.topic import StateTopic
 
 OPERATORS_PARTITION = 0
 KeyedRecords = Iterable[tuple[str, bytes | None]]
 _REMEDY = "if no command of an operator wrote it, delete it by sending its key with a null value"
 _Model = TypeVar("_Model", bound=Stored)
 _Result = TypeVar("_Result")
-
-
-def checkpoints(reader: LogReader, contract: Contract, group: str) -> dict[int, Checkpoint]:
-    """What the group's gates last committed, for each partition that they have worked on."""
-    topics = topics_of(contract)
-    state_topic = StateTopic(reader, topics.state, group)
-    records = state_topic.read(reader.partitions(topics.source), settled=False)
-    return {partition: found for partition, own in records.items() if (found := state_topic.checkpoint(partition, own))}
 
 
 def read_operator_records(

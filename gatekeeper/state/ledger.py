@@ -65,8 +65,8 @@ class LedgerEntry:
     """Tells apart commands that are alike in all else."""
     count: int = field(default=0, compare=False)
 
-    def names(self, partition: int, offset: int) -> bool:
-        """Whether its selection covered a record, even one that an earlier command had dealt with."""
+    def covers(self, partition: int, offset: int) -> bool:
+        """Whether its range of offsets has a record, even one that an earlier command had dealt with."""
         inside = len(self.offsets) == 2 and self.offsets[0] <= offset <= self.offsets[1]
         return inside and (not self.partitions or partition in self.partitions)
 

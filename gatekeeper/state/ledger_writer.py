@@ -4,11 +4,10 @@ Taking the contract's transactional id stops the writer before, and settles its 
 only after that, and to the high watermark, so it has everything that any other writer will ever commit.
 """
 
-import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from confluent_kafka import KafkaError, Producer
 
@@ -21,23 +20,18 @@ from gatekeeper.kafka.settings import topics_of
 from gatekeeper.kafka.transaction import FENCED, Transactions
 from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES, Aborted, Refused
 from gatekeeper.limits import MIN_STATE_RECORD_BYTES
-from gatekeeper.state.decisions import Actor, ledger_decision_output
+from gatekeeper.state.decisions import ledger_decision_output
 from gatekeeper.state.ledger import Ledger, LedgerEntry, Outcome, Place, ledger_outputs
 
-_SETTLE_S = 35
+_SETTLE_TIMEOUT_S = 35
 """Long enough for the broker to abort the transaction of a gate that died."""
 _AGAIN = "run the command again: it leaves out whatever was done"
 _Result = TypeVar("_Result")
 
 
-def redrive_id(contract: Contract) -> str:
-    """The transactional id. No flag or property changes it, or two redrives could each release a record."""
-    return f"gatekeeper.{contract.name}.redrive"
-
-
 def once_settled(read: Callable[[], _Result]) -> _Result:
     """Repeat a read to the high watermark until the transactions before it have ended."""
-    deadline = time.monotonic() + _SETTLE_S
+    deadline = time.monotonic() + _SETTLE_TIMEOUT_S
     while True:
         try:
             return read()
@@ -53,27 +47,24 @@ class LedgerWriter:
         connection: Connection,
         reader: LogReader,
         contract: Contract,
-        actor: Actor,
+        entry: LedgerEntry,
         batch_bytes: int = DEFAULT_BATCH_BYTES,
     ) -> None:
+        """`entry` describes the run. Each page that is written has it, with the outcome of that page's records."""
         self._reader = reader
         self._topics = topics = topics_of(contract)
-        self._signed = LedgerEntry(
-            Outcome.DISMISSED, actor.name, actor.at, contract=contract.label, run=secrets.token_hex(8)
-        )
-        self._page = 0
+        self._entry = entry
+        self._pages_written = 0
         self._incidents: set[str] = set()
         self._page_bytes = DEFAULT_BATCH_BYTES
-        self._id = redrive_id(contract)
+        # No flag or property changes it, or two redrives could each release a record.
+        self._id = f"gatekeeper.{contract.name}.redrive"
         self._loaded: Ledger | None = None
         reader.partitions(topics.state)
         self._transactions = _Exclusive(connection, self._id, [topics.state], batch_bytes, self._taken)
         self._transactions.open()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._transactions.close()
 
     @property
@@ -82,24 +73,16 @@ class LedgerWriter:
         assert self._loaded
         return self._loaded
 
-    def commit(
-        self,
-        records: Sequence[Output],
-        places: Mapping[Outcome, Sequence[Place]],
-        like: LedgerEntry,
-        incidents: Set[str],
-    ) -> None:
-        """`like` gives the note and the manner. Raises Refused, with nothing written, for one of `records`."""
-        own = self._signed
-        signed = replace(like, by=own.by, at=own.at, contract=own.contract, run=own.run)
+    def commit(self, records: Sequence[Output], places: Mapping[Outcome, Sequence[Place]], incidents: Set[str]) -> None:
+        """`incidents` held these places. Raises Refused, with nothing written, for one of `records`."""
         pages: list[Output] = []
         for outcome, entered in places.items():
             if entered:
-                entry = replace(signed, outcome=outcome)
-                pages += ledger_outputs(self._topics, entry, self._page + len(pages), entered, self._page_bytes)
+                entry, number = replace(self._entry, outcome=outcome), self._pages_written + len(pages)
+                pages += ledger_outputs(self._topics, entry, number, entered, self._page_bytes)
         if not pages:
             return
-        decision = ledger_decision_output(self._topics, own.run, self._incidents | incidents)
+        decision = ledger_decision_output(self._topics, self._entry.run, self._incidents | incidents)
         try:
             self._transactions.commit([*records, *pages, decision], [], None)
         except Aborted as abort:
@@ -113,21 +96,21 @@ class LedgerWriter:
                 raise EnvironmentFailure(f"{self._topics.state} refuses the ledger's record: {refusal}") from None
             # The topic's limit is found this way because a redrive may not be allowed to ask for it.
             self._page_bytes = smaller
-            self.commit(records, places, like, incidents)
+            self.commit(records, places, incidents)
         else:
-            self._page += len(pages)
+            self._pages_written += len(pages)
             self._incidents |= incidents
 
     def _taken(self) -> None:
-        """The id has become this process's. If it was so before, another writer may have come and gone between."""
+        """Called each time that the id is taken. After the first, another writer may have come and gone between."""
         found = once_settled(lambda: Ledger.load(self._reader, self._topics, settled=True))
         if self._loaded is None:
             self._loaded = found
-        elif self._others(found) != self._others(self._loaded):
+        elif self._records_of_other_runs(found) != self._records_of_other_runs(self._loaded):
             raise _taken_over(self._id)
 
-    def _others(self, ledger: Ledger) -> int:
-        return sum(entry.count for entry in ledger.entries if entry.run != self._signed.run)
+    def _records_of_other_runs(self, ledger: Ledger) -> int:
+        return sum(entry.count for entry in ledger.entries if entry.run != self._entry.run)
 
 
 class _Exclusive(Transactions):

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from gatekeeper.contract.model import Contract
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.reasons import WINDOW_REASONS, Reason
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.quarantine.actions.accept import Accept, AcceptReport
 from gatekeeper.quarantine.actions.dismiss import Dismissal
-from gatekeeper.quarantine.actions.redrive.replay import WINDOW_REASONS
+from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.report import RedriveGroup, RedriveReport
 from gatekeeper.quarantine.actions.resume import Resume
 from gatekeeper.state.ledger import Outcome
@@ -19,8 +18,8 @@ from gatekeeper.wording import counted, listing, printable
 _DRY_RUN = "This was a dry run. Add --apply to do it."
 
 
-def redrive_text(report: RedriveReport, contract: Contract) -> str:
-    return "\n".join(map(printable, _redrive_lines(report, contract)))
+def redrive_text(action: Redrive | Accept, report: RedriveReport) -> str:
+    return "\n".join(map(printable, _redrive_lines(action, report)))
 
 
 def dismissal_text(done: Dismissal) -> str:
@@ -41,7 +40,7 @@ def dismissal_json(done: Dismissal) -> dict[str, Any]:
 
 
 def accept_text(action: Accept, done: AcceptReport) -> str:
-    release = _redrive_lines(done.release, action.contract) if done.release else ()
+    release = _redrive_lines(action, done.release) if done.release else ()
     return "\n".join(map(printable, [*_accept_lines(done, action.undo), *release]))
 
 
@@ -79,7 +78,7 @@ def _accept_lines(done: AcceptReport, undo: bool) -> Iterator[str]:
         yield f"No gate has answered for {partitions}. It takes effect there when one next runs."
 
 
-def _redrive_lines(report: RedriveReport, contract: Contract) -> Iterator[str]:
+def _redrive_lines(action: Redrive | Accept, report: RedriveReport) -> Iterator[str]:
     if report.selected:
         verb = "Released" if report.applied else "Would release"
         yield f"{verb} {report.released:,} of {counted(report.selected, 'record')} to {report.validated_topic}."
@@ -101,7 +100,8 @@ def _redrive_lines(report: RedriveReport, contract: Contract) -> Iterator[str]:
         if reason is Reason.DRIFT and cause.records.samples:
             yield "  hint: they drift as fixed, so the fix is wrong or some did not need it; narrow --offsets"
         elif cause.acceptable and cause.first.incident:
-            yield f"  hint: if the change is real, run `gatekeeper accept {contract.path} {cause.first.incident}`;"
+            accept = Accept(action.contract, action.group, cause.first.incident)
+            yield f"  hint: if the change is real, run `{accept.command()}`;"
             yield "        once the incident has closed, --force releases them"
         elif reason is Reason.DRIFT:
             yield "  hint: no open incident holds them; if the change is real, `redrive --force` releases them"

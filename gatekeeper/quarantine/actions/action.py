@@ -6,13 +6,15 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Generic, TypeVar
 
-from gatekeeper.contract.model import Contract
+from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.settings import group_name
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.settings import group_name, topics_of
 from gatekeeper.limits import MAX_NOTE_CHARS
 from gatekeeper.quarantine.entries import Selection, text_or_hex
 from gatekeeper.state.decisions import Actor
+from gatekeeper.state.episodes import GroupState
 from gatekeeper.wording import exact_time_text
 
 _Report = TypeVar("_Report")
@@ -34,6 +36,10 @@ class OperatorAction(ABC, Generic[_Report]):
             hint = f"keep to {MAX_NOTE_CHARS:,}, and link to the rest"
             raise UnusableInput(f"--note has {len(self.note):,} characters", hint)
 
+    @property
+    def topics(self) -> Topics:
+        return topics_of(self.contract)
+
     @abstractmethod
     def plan(self, connection: Connection) -> _Report:
         """What `apply` would do now. It writes nothing, to Kafka or to the registry."""
@@ -50,6 +56,12 @@ class OperatorAction(ABC, Generic[_Report]):
         """For a shell. Where the command is a dry run without `--apply`, that flag is left for the operator to add."""
         name, arguments = self.words()
         return command_line(self.contract, self.group, name, [*arguments, *flags({"--note": self.note})])
+
+    def _gate_state(self, reader: LogReader) -> GroupState:
+        """For an action that needs gates. A missing topic is an error, since that is often a wrong cluster."""
+        for topic in (self.topics.state, self.topics.source):
+            reader.partitions(topic)
+        return GroupState.load(reader, self.topics, self.group)
 
 
 def command_line(contract: Contract, group: str, name: str, arguments: Iterable[str] = ()) -> str:

@@ -1,6 +1,7 @@
 """Giving up on quarantined records: they stay in their topic, and no longer count as waiting."""
 
 from collections import Counter
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 
@@ -8,10 +9,9 @@ from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.actions.action import OperatorAction, selection_flags
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
-from gatekeeper.quarantine.actions.redrive.survey import Survey, survey
+from gatekeeper.quarantine.actions.survey import survey
 from gatekeeper.quarantine.entries import EVERYTHING, Selection, stored_spans
 from gatekeeper.state.decisions import Actor
 from gatekeeper.state.ledger import Ledger, Outcome
@@ -39,25 +39,23 @@ class Dismiss(OperatorAction[Dismissal]):
             raise UnusableInput("--note is empty", "say why these records are not needed; it is kept with your name")
 
     def plan(self, connection: Connection) -> Dismissal:
-        topics = topics_of(self.contract)
+        topics = self.topics
         with LogReader(connection, self.group) as reader:
-            found = self._survey(reader, stored_spans(reader, topics), Ledger.load(reader, topics))
+            spans = stored_spans(reader, topics)
+            found = survey(reader, topics, spans, Ledger.load(reader, topics), self.selection.matches)
         return Dismissal(False, found.reasons, found.earlier)
 
     def apply(self, connection: Connection, actor: Actor) -> Dismissal:
-        like = RedriveRequest(self.selection).manner(self.contract, self.note)
+        # Later redrives ask the ledger whether the selection was exact, as they do of a fix.
+        entry = RedriveRequest(self.selection).ledger_entry(self.contract, actor, self.note)
         with LogReader(connection, self.group) as reader:
-            spans = stored_spans(reader, topics_of(self.contract))
-            with LedgerWriter(connection, reader, self.contract, actor) as writer:
-                found = self._survey(reader, spans, writer.ledger)
-                places = ((shelf.partition, offset) for shelf in found.shelves for offset in shelf.wanted)
+            spans = stored_spans(reader, self.topics)
+            with closing(LedgerWriter(connection, reader, self.contract, entry)) as writer:
+                found = survey(reader, self.topics, spans, writer.ledger, self.selection.matches)
+                places = ((index.partition, offset) for index in found.indexes for offset in index.wanted_offsets)
                 while page := list(islice(places, _PAGE_RECORDS)):
-                    writer.commit([], {Outcome.DISMISSED: page}, like, found.incidents)
+                    writer.commit([], {Outcome.DISMISSED: page}, found.incidents)
         return Dismissal(True, found.reasons, found.earlier)
 
     def words(self) -> tuple[str, list[str]]:
         return "quarantine dismiss", selection_flags(self.selection)
-
-    def _survey(self, reader: LogReader, spans: dict[int, range], ledger: Ledger) -> Survey:
-        topics, size = topics_of(self.contract), self.contract.window.size
-        return survey(reader, topics, spans, ledger, self.selection.matches, size)

@@ -7,7 +7,7 @@ from gatekeeper.judge.verdicts import Halt
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.quarantine.actions.action import OperatorAction, flags
-from gatekeeper.state.commands import checkpoints, deliver
+from gatekeeper.state.commands import deliver
 from gatekeeper.state.decisions import Actor, Decision, DecisionKind, decision_outputs
 
 
@@ -42,5 +42,5 @@ class Resume(OperatorAction[dict[int, Halt]]):
         return "resume", flags({"--partition": self.partition})
 
     def _halts(self, reader: LogReader) -> dict[int, Halt]:
-        stored = checkpoints(reader, self.contract, self.group)
+        stored = self._gate_state(reader).checkpoints
         return {each: found.halt for each, found in stored.items() if found.halt and self.partition in (None, each)}

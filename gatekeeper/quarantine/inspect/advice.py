@@ -11,7 +11,7 @@ from gatekeeper.findings.reasons import REASON_RANK, Reason
 from gatekeeper.quarantine.actions.accept import Accept
 from gatekeeper.quarantine.actions.action import command_line, selection_flags
 from gatekeeper.quarantine.actions.dismiss import Dismiss
-from gatekeeper.quarantine.actions.redrive.releasing import Redrive
+from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.sql import Fix
 from gatekeeper.quarantine.actions.resume import Resume

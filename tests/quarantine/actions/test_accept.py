@@ -23,6 +23,13 @@ def prices(windows, factor=1.0):
     return [factor * (100 + number * 7 % 40) for number in range(40 * windows)]
 
 
+def learn(stream, history_csv):
+    history = stream.folder / "history.csv"
+    history.write_text(history_csv)
+    with pytest.raises(SystemExit, match="0"):
+        main(["learn", str(history), "--update", "-o", str(stream.contract)])
+
+
 class Shop:
     """Sends prices to a running gate, and says how many of them it quarantined."""
 
@@ -91,6 +98,17 @@ def test_a_change_of_unit_takes_force_and_an_earlier_opening_stays_held(stream):
     assert failing(redrive(stream, exit_code=1)) == {"drift": 40}
 
 
+def test_a_new_code_with_a_multiplication_sign_is_no_change_of_unit(stream):
+    stream.create("window: {size: 40}\nfields:\n  size: {type: string}")
+    learn(stream, "size\n" + "small\nlarge\n" * 2000)
+    sizes = ["small", "large"] * 60 + ["small", "2×4"] * 20
+    stream.send([{"size": size} for size in sizes], record("Plank", size="string"))
+    judge(stream)
+    assert "size may have renamed 'large' to '2×4'" in say(stream, "quarantine summary", exit_code=1)
+
+    assert ask(stream, "accept", "--field", "size")["release"]["released"] == 40
+
+
 def test_a_stated_rule_is_changed_in_the_contract_and_mistakes_are_explained(stream):
     stream.create(LEVEL_RULES + "window: {size: 40}")
     stream.send(readings([150] * 40))
@@ -155,10 +173,7 @@ def test_under_a_learned_profile_an_accepted_drift_holds_no_record_of_the_next_i
         return [{"level": chance.gauss(level, 5), "count": int(chance.gauss(count, 30))} for _ in range(40 * windows)]
 
     stream.create(BOTH_DRIFT.replace(", drift: {mode: fixed}", ""))
-    history = stream.folder / "history.csv"
-    history.write_text("level,count\n" + "".join(f"{row['level']},{row['count']}\n" for row in rows(100)))
-    with pytest.raises(SystemExit, match="0"):
-        main(["learn", str(history), "--update", "-o", str(stream.contract)])
+    learn(stream, "level,count\n" + "".join(f"{row['level']},{row['count']}\n" for row in rows(100)))
     stream.send(rows(6) + rows(1, 170), PAIR)
     judge(stream)
     assert ask(stream, "accept", "--field", "level", "--force")["release"]["released"] == 40

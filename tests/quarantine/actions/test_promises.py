@@ -11,7 +11,7 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.quarantine.actions.accept import Accept
 from gatekeeper.quarantine.actions.action import OperatorAction
 from gatekeeper.quarantine.actions.dismiss import Dismiss
-from gatekeeper.quarantine.actions.redrive.releasing import Redrive
+from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.sql import Fix
 from gatekeeper.quarantine.actions.resume import Resume
@@ -114,8 +114,8 @@ def test_a_command_has_every_setting_of_its_action_quoted_for_a_shell(tmp_path):
             *("--fix", '"a ""b""" = 1', "--drop-header", "x", "--dismissed", "--force", "--group", "blue"),
         ],
         ["quarantine", "dismiss", "my rides.yaml", "--note", "WHY"],
-        ["accept", "my rides.yaml", "3fa2c1d9", "--for", "1d12h"],
-        ["accept", "my rides.yaml", "--field", "level", "--for", "90001000ms"],
+        ["accept", "my rides.yaml", "3fa2c1d9", "--for", "36h"],
+        ["accept", "my rides.yaml", "--field", "level", "--for", "90001s"],
         ["accept", "my rides.yaml", "--field", "level", "--undo"],
         ["resume", "my rides.yaml"],
     ]

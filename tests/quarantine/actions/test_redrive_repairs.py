@@ -9,14 +9,12 @@ import pytest
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import UnusableInput
-from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.kafka.connection import connect
 from gatekeeper.kafka.records import frame_of
 from gatekeeper.quarantine.actions.redrive.examining import Examiner
 from gatekeeper.quarantine.actions.redrive.originals import Original
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.sql import Fix
-from gatekeeper.quarantine.actions.repair.target_schemas import RepairRegistry
 from tests.support.judging import record, write_contract
 from tests.support.stream import LEVEL_RULES, READING, readings
 from tests.support.topics import encode_avro
@@ -34,11 +32,11 @@ def repair(registry, tmp_path):
         path = write_contract(tmp_path, rules, reader=reader)
         path.write_text(f"topic: t\n{path.read_text()}")
         contract, request = load_contract(path), RedriveRequest(fixes=tuple(map(Fix.parse, fixes)), **options)
-        schemas = RepairRegistry(connect("127.0.0.1:1", registry.url, None, ()), contract, may_register=True)
-        examiner = Examiner(CompiledContract(contract, schemas), schemas, request)
+        connection = connect("127.0.0.1:1", registry.url, None, ())
+        examiner = Examiner(connection, contract, "gatekeeper.test", request, may_register=True)
         values = [raw.value for raw in encode_avro(registry.url, "t", schema, rows)]
         records = [Original(row, None, value, [], None, frame_of(value, [])) for row, value in enumerate(values)]
-        examiner.repairer.check({one.frame.schema_id for one in records})
+        examiner.prepare({one.frame.schema_id for one in records})
         return [
             one.stop.detail if one.stop else fastavro.schemaless_reader(BytesIO(one.record.value[5:]), reader or schema)
             for one in examiner.examine(records)

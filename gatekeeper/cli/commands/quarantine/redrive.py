@@ -53,7 +53,7 @@ def redrive(
     from gatekeeper.cli.output.progress import progress_line
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.settings import group_name
-    from gatekeeper.quarantine.actions.redrive.releasing import Redrive
+    from gatekeeper.quarantine.actions.redrive.action import Redrive
     from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
     from gatekeeper.quarantine.actions.repair.sql import Fix
     from gatekeeper.state.decisions import local_actor
@@ -65,5 +65,5 @@ def redrive(
     with progress_line() as show:
         run = partial(action.apply, connection, local_actor()) if apply else partial(action.plan, connection)
         report = run(lambda so_far: show(f"{counted(so_far.selected, 'record')} judged"))
-    typer.echo(json.dumps(report.as_json()) if output is Format.JSON else redrive_text(report, contract))
+    typer.echo(json.dumps(report.as_json()) if output is Format.JSON else redrive_text(action, report))
     raise typer.Exit(Exit.FINDINGS if report.remaining else Exit.CLEAN)

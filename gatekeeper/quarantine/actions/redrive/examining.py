@@ -1,21 +1,19 @@
-"""Selected records repaired, where that is asked for, and held to the record rules of the current contract."""
+"""Repairing selected records, where that is asked for, and judging them by the current contract's record rules."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-import polars as pl
-
-from gatekeeper.columns.columns import in_record
+from gatekeeper.columns.columns import Columns
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
-from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER, Framed
+from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER, Framed, SchemaId
 from gatekeeper.gate.compiled_contract import CompiledContract
-from gatekeeper.judge.records.rules import Examined
-from gatekeeper.judge.verdicts import in_order
-from gatekeeper.judge.windows.layout import spans
+from gatekeeper.judge.judge import Judge
+from gatekeeper.judge.records.uniqueness import NO_KEY
+from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.records import frame_of
 from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
@@ -23,11 +21,11 @@ from gatekeeper.quarantine.actions.repair.repairer import FieldChange, Repair, R
 from gatekeeper.quarantine.actions.repair.target_schemas import RepairRegistry
 
 
-class Standing(Enum):
+class Treatment(Enum):
     UNSELECTED = "unselected"
     """`where` left it out."""
     SPARED = "spared"
-    """It broke no record rule, so a fix might ruin it."""
+    """It is neither fixed nor released: it broke no record rule, so the fix might ruin it."""
     JUDGED = "judged"
 
 
@@ -35,86 +33,109 @@ class KeyClaim(NamedTuple):
     """A record's key under one uniqueness rule."""
 
     rule: int
-    key_hash: int
+    """Its place among the contract's."""
+    digest: int
 
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
+    """A waiting record, and what the record rules say of it now."""
+
     record: Original
     """With its fix, if it has one, but without defaults."""
-    standing: Standing
-    violations: Sequence[Finding] = ()
-    changes: Sequence[FieldChange] = ()
+    treatment: Treatment
+    findings: Sequence[Finding]
+    changes: Sequence[FieldChange]
     """What the fix does or, to a record that is spared, would do."""
-    fixed: bool = False
-    was_clean: bool = False
+    fixed: bool
+    was_clean: bool
     """It broke no record rule before the fix."""
-    claims: Sequence[KeyClaim] = ()
+    claims: Sequence[KeyClaim]
 
     @property
     def stop(self) -> Finding | None:
-        return self.violations[0] if self.violations and self.violations[0].action.stops else None
+        return self.findings[0] if self.findings and self.findings[0].action.stops else None
+
+    @property
+    def fixed_fields(self) -> list[str]:
+        return [change.spec.name for change in self.changes if self.fixed]
+
+    @property
+    def defaulted_fields(self) -> list[str]:
+        return [found.field for found in self.findings if found.action is Action.DEFAULT and found.field]
 
 
 class Examiner:
-    def __init__(self, rulebook: CompiledContract, registry: RepairRegistry, request: RedriveRequest) -> None:
-        self.rulebook = rulebook
-        self.repairer = Repairer(rulebook.contract, registry, request.where, request.fixes)
-        self._request = request
+    def __init__(
+        self, connection: Connection, contract: Contract, group: str, request: RedriveRequest, *, may_register: bool
+    ) -> None:
+        """Without `may_register`, nothing is written to the registry."""
+        self.request = request
+        self.registry = RepairRegistry(connection, contract, group, may_register=may_register)
+        compiled = CompiledContract(contract, self.registry, may_halt=False)
+        self.contract, self.decoder = compiled.judge.contract, compiled.decoder
+        """Nothing halts under this contract, and it has the readers from the registry."""
+        self._judge = Judge(self.contract, records_only=True)
+        self._record_rules = compiled.judge.record_rules
+        self._repairer = Repairer(compiled.contract, self.registry, request.where, request.fixes)
+
+    def prepare(self, schema_ids: Collection[SchemaId]) -> None:
+        """Fetch the selected records' schemas, and refuse SQL that suits none of them."""
+        self.registry.fetch_all(schema_ids)
+        self._repairer.check(schema_ids)
 
     def examine(self, records: Sequence[Original]) -> list[Candidate]:
-        request = self._request
-        selected: Sequence[int] | set[int] = range(len(records))
+        request, rows = self.request, range(len(records))
+        selected: Collection[int] = rows
         repairs: dict[int, Repair] = {}
         if request.fixes or request.where is not None:
-            chosen, repairs = self.repairer.run([record.frame for record in records])
-            selected = set(chosen)
-        before = self._judge(records)
-        broken_before = before.findings.by_row()
-        clean = [not _broke(broken_before.get(row, ()), repairs.get(row)) for row in range(len(records))]
-        spared = {row for row in selected if request.fixes and clean[row] and not request.explicit}
-        mended = [
-            _mended(record, repairs[row]) if row in repairs and row not in spared else record
+            selected, repairs = self._repairer.run([record.frame for record in records])
+        columns = columns_of(records, self.decoder)
+        findings = self._findings(columns)
+        clean = [not _broke_a_rule(findings.get(row, ()), repairs.get(row)) for row in rows]
+        spared = {row for row in selected if clean[row]} if request.fixes and not request.may_fix_clean_records else ()
+        repaired = [
+            _repaired(record, repairs[row]) if row in repairs and row not in spared else record
             for row, record in enumerate(records)
         ]
-        after = self._judge(mended) if repairs else before
-        broken_after, claims = after.findings.by_row(), claims_of(self.rulebook.contract, after.forwarded)
+        if repairs:
+            columns = columns_of(repaired, self.decoder)
+            findings = self._findings(columns)
         candidates = []
-        for row, record in enumerate(mended):
-            repair, found = repairs.get(row, Repair()), in_order(broken_after.get(row, ()))
+        for row, record, claims in zip(rows, repaired, self.claims(columns), strict=True):
+            repair, found = repairs.get(row, Repair()), findings.get(row, ())
             if fault := repair.fault:
                 found = [fault, *found]
-            standing = Standing.SPARED if row in spared else Standing.JUDGED if row in selected else Standing.UNSELECTED
+            treatment = Treatment.JUDGED if row in selected else Treatment.UNSELECTED
+            treatment = Treatment.SPARED if row in spared else treatment
             fixed = record is not records[row]
-            candidates.append(Candidate(record, standing, found, repair.changes, fixed, clean[row], claims[row]))
+            candidates.append(Candidate(record, treatment, found, repair.changes, fixed, clean[row], claims))
         return candidates
 
-    def _judge(self, records: Sequence[Original]) -> Examined:
-        rules = self.rulebook.judge.record_rules
-        examined = rules.examine(columns_of(records, self.rulebook.decoder))
-        rules.check_rows(examined, spans(0, len(records), self.rulebook.contract.window.size))
-        return examined
+    def claims(self, columns: Columns) -> list[list[KeyClaim]]:
+        """For each row, its keys under the uniqueness rules that stop a record."""
+        claims: list[list[KeyClaim]] = [[] for _ in range(len(columns))]
+        stopping = [place for place, rule in enumerate(self.contract.unique_rules) if rule.on_fail.stops]
+        if stopping:
+            rules = self._record_rules
+            keys = rules.unique_keys.columns(rules.examine(columns).forwarded)
+            for place in stopping:
+                for own, digest in zip(claims, keys[str(place)], strict=True):
+                    own += [] if digest == NO_KEY else [KeyClaim(place, digest)]
+        return claims
+
+    def _findings(self, columns: Columns) -> Mapping[int, Sequence[Finding]]:
+        verdicts, _ = self._judge.judge(columns, self._judge.first_state())
+        return verdicts.violations
 
 
-def claims_of(contract: Contract, forwarded: pl.DataFrame) -> list[list[KeyClaim]]:
-    """For each row, its keys under the uniqueness rules that stop a record. They hold only within this process."""
-    claims: list[list[KeyClaim]] = [[] for _ in range(forwarded.height)]
-    for number, rule in enumerate(contract.unique_rules):
-        if rule.on_fail.stops:
-            parts = [pl.col(spec.name) for spec in rule.columns]
-            usable = pl.all_horizontal(in_record(rule.record), *(part.is_not_null() for part in parts))
-            hashes = forwarded.select(pl.when(usable).then(pl.struct(parts).hash())).to_series()
-            for own, key_hash in zip(claims, hashes, strict=True):
-                own += [] if key_hash is None else [KeyClaim(number, key_hash)]
-    return claims
-
-
-def _broke(violations: Sequence[Finding], repair: Repair | None) -> bool:
+def _broke_a_rule(findings: Sequence[Finding], repair: Repair | None) -> bool:
+    """A value that a default would replace counts, if it is one that the fix sets."""
     fixed = {change.spec.name for change in repair.changes} if repair else set()
-    return any(found.action.stops or (found.action is Action.DEFAULT and found.field in fixed) for found in violations)
+    return any(found.action.stops or (found.action is Action.DEFAULT and found.field in fixed) for found in findings)
 
 
-def _mended(record: Original, repair: Repair) -> Original:
+def _repaired(record: Original, repair: Repair) -> Original:
     """The same object where the repair failed, or changed nothing."""
     frame = record.frame
     if repair.fault or not isinstance(frame, Framed):

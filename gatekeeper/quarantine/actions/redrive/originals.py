@@ -1,13 +1,14 @@
 """Records as their producer wrote them, from the quarantine topic or from the source."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import polars as pl
 from confluent_kafka import Message
 
 from gatekeeper.columns.columns import Columns
-from gatekeeper.contract.model import Topics
+from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.findings.record_kinds import ReadingKind
@@ -15,9 +16,12 @@ from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Headers, frame_of, headers_of, number
-from gatekeeper.quarantine.actions.redrive.survey import PartitionIndex
+from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.entries import Entry, read_entries
 
+CHUNK_RECORDS = 5000
+CHUNK_BYTES = 16 * 2**20
+"""A redrive judges and commits no more than this at a time."""
 _GONE = ReadingKind.GONE_FROM_SOURCE.finding()
 
 
@@ -42,7 +46,7 @@ def from_message(message: Message, entry: Entry | None = None, offset: int | Non
 
 
 def columns_of(records: Sequence[Original], decoder: Decoder) -> Columns:
-    """Each has its first timestamp, so that the time spent in quarantine makes none late."""
+    """Each keeps its timestamp from the source, so that the time spent in quarantine makes none late."""
     return decoder.decode([record.frame for record in records]).placed(
         [record.offset for record in records],
         [record.timestamp_ms for record in records],
@@ -50,27 +54,34 @@ def columns_of(records: Sequence[Original], decoder: Decoder) -> Columns:
     )
 
 
-def load(reader: LogReader, topics: Topics, shelf: PartitionIndex, rows: pl.DataFrame) -> Iterator[list[Original]]:
-    """Some rows of a shelf's index, in chunks and in the source's order. The reader is free between chunks."""
-    for spans, places in shelf.spans(rows):
-        entries = [
-            entry
-            for chunk in read_entries(reader, topics, spans=spans)
-            for entry in chunk
-            if (entry.partition, entry.offset) in places
-        ]
-        if entries:
+def load_originals(reader: LogReader, contract: Contract, rows: pl.DataFrame) -> Iterator[list[Original]]:
+    """The records of some rows of a `PartitionIndex`, in chunks and in order. The reader is free between chunks."""
+    topics = topics_of(contract)
+    for chunk in _chunks(rows):
+        stored = pl.col("stored_offset")
+        ends = chunk.group_by("stored_partition").agg(first=stored.min(), last=stored.max())
+        spans = {partition: range(first, last + 1) for partition, first, last in ends.iter_rows()}
+        places = set(zip(chunk["stored_partition"], chunk["stored_offset"], strict=True))
+        in_spans = chain.from_iterable(read_entries(reader, topics, spans=spans))
+        if entries := [entry for entry in in_spans if (entry.partition, entry.offset) in places]:
             entries.sort(key=lambda entry: entry.source_offset)
-            yield [_from_source(reader, topics, entry) if entry.is_pointer else _from_copy(entry) for entry in entries]
+            yield [_from_source(reader, topics, e) if e.is_pointer else _from_copy(e, contract) for e in entries]
 
 
-def _from_copy(entry: Entry) -> Original:
+def _chunks(rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    while rows.height:
+        fitting = max(1, int((rows["bytes"][:CHUNK_RECORDS].cum_sum() <= CHUNK_BYTES).sum()))
+        yield rows[:fitting]
+        rows = rows[fitting:]
+
+
+def _from_copy(entry: Entry, contract: Contract) -> Original:
     value, headers = entry.message.value(), entry.own_headers
-    frame = frame_of(value, headers)
-    if entry.reason is Reason.UNDECODABLE:
-        # Such a copy would pass, only because it has lost the headers that could not be read.
-        lost = frame_of(value, None)
-        frame = lost if isinstance(lost, Finding) and entry.detail.startswith(lost.detail) else frame
+    # Such a copy would pass, only because it has lost the headers that could not be read.
+    lost_headers = (
+        entry.reason is Reason.UNDECODABLE and entry.findings(contract).findings[0].kind is ReadingKind.BAD_HEADER_NAME
+    )
+    frame = frame_of(value, None if lost_headers else headers)
     return Original(entry.source_offset, entry.key, value, headers, entry.timestamp_ms, frame, entry)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.quarantine.actions.redrive.examining import Candidate
+from gatekeeper.state.episodes import GroupState
 from gatekeeper.state.ledger import Outcome
 from gatekeeper.wording import HIDDEN, show
 
@@ -50,13 +51,13 @@ class RedriveGroup:
 
 
 @dataclass
-class HoldReason:
+class StillFailing:
     """Records that stay in quarantine for one reason."""
 
     first: Finding
     records: RedriveGroup = field(default_factory=RedriveGroup)
     acceptable: bool = False
-    """It is a drift whose incident is open at the gate, and has been since before some of these records."""
+    """`accept` would release some: it is a drift, and they belong to an episode that is still open."""
 
 
 @dataclass
@@ -71,7 +72,7 @@ class RedriveReport:
     spared: RedriveGroup = field(default_factory=RedriveGroup)
     """Neither fixed nor released, because they broke no record rule and were not selected by name."""
     superseded: RedriveGroup = field(default_factory=RedriveGroup)
-    failing: dict[tuple[Reason, str | None], HoldReason] = field(default_factory=dict)
+    failing: dict[tuple[Reason, str | None], StillFailing] = field(default_factory=dict)
     earlier: Counter[Outcome] = field(default_factory=Counter)
     """Selected, but dealt with by an earlier command."""
     unselected: int = 0
@@ -93,11 +94,19 @@ class RedriveReport:
     def selected(self) -> int:
         return self.released + self.superseded.count + self.remaining
 
-    def fail(self, partition: int, candidate: Candidate, violation: Finding) -> None:
+    def fail(self, partition: int, candidate: Candidate, found: Finding) -> None:
         # A writer's schema can name any number of fields.
-        known = (violation.reason, violation.field) in self.failing or len(self.failing) < _MOST_CAUSES
-        key = violation.reason, violation.field if known else None
-        self.failing.setdefault(key, HoldReason(violation)).records.add(partition, candidate)
+        known = (found.reason, found.field) in self.failing or len(self.failing) < _MOST_CAUSES
+        key = found.reason, found.field if known else None
+        self.failing.setdefault(key, StillFailing(found)).records.add(partition, candidate)
+
+    def mark_acceptable(self, gates: GroupState) -> None:
+        for (reason, _), failing in self.failing.items():
+            failing.acceptable = reason is Reason.DRIFT and any(
+                episode.end is None and episode.first_offset <= last
+                for partition, (_, last) in failing.records.offsets.items()
+                for episode in gates.episodes.get((partition, failing.first.incident or ""), ())
+            )
 
     def as_json(self) -> dict[str, Any]:
         groups = ("redriven", "fixed", "fixed_clean", "spared", "superseded")

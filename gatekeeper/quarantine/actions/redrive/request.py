@@ -1,5 +1,6 @@
 """What a redrive is asked to do."""
 
+import secrets
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from gatekeeper.errors import UnusableInput
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER
 from gatekeeper.quarantine.actions.repair.sql import Fix
 from gatekeeper.quarantine.entries import EVERYTHING, Entry, Selection
+from gatekeeper.state.decisions import Actor
 from gatekeeper.state.ledger import LedgerEntry, Outcome
 
 _NEEDED_HEADERS = (SCHEMA_ID_HEADER, "__key_schema_id")
@@ -36,7 +38,7 @@ class RedriveRequest:
     force: bool = False
     """Release records that only a window rule holds."""
     waivers: tuple[Waiver, ...] = ()
-    """Where there are any, only their records are selected."""
+    """Only `Accept` sets them. Where there are any, only their records are selected."""
 
     def __post_init__(self) -> None:
         if self.where is not None and not self.where.strip():
@@ -45,7 +47,7 @@ class RedriveRequest:
             raise UnusableInput(f"--drop-header {name} would make records unreadable", "it holds their schema's id")
 
     def selects(self, entry: Entry) -> bool:
-        """All that headers can decide. `where` needs the record's value."""
+        """Going by its headers alone. `where` is applied later, since it needs the record's value."""
         return self.selection.matches(entry) and (
             not self.waivers or self.waives(entry.incident, entry.source_partition, entry.source_offset)
         )
@@ -54,8 +56,8 @@ class RedriveRequest:
         return any((incident, partition) == (w.incident, w.partition) and offset in w.offsets for w in self.waivers)
 
     @property
-    def explicit(self) -> bool:
-        """Whether a fix may change records that broke no record rule."""
+    def may_fix_clean_records(self) -> bool:
+        """A record that broke no record rule may be good, so a fix changes it only where it is selected by name."""
         return self.where is not None or _names_records(self.selection)
 
     @cached_property
@@ -69,11 +71,20 @@ class RedriveRequest:
             return _names_records(self.selection)
         return not names_in(self.where) & fixed
 
-    def manner(self, contract: Contract, note: str) -> LedgerEntry:
-        """What the ledger keeps of this request. The outcome and the signature are filled in later."""
+    def ledger_entry(self, contract: Contract, actor: Actor, note: str) -> LedgerEntry:
+        """What the ledger keeps of one run of this request. The writer sets each page's outcome."""
+        entry = LedgerEntry(
+            Outcome.REDRIVEN,
+            actor.name,
+            actor.at,
+            note.strip(),
+            contract.label,
+            fixes=tuple(fix.shown(contract) for fix in self.fixes),
+            exact=self.exact,
+            forced=self.force,
+            run=secrets.token_hex(8),
+        )
         selection = self.selection
-        fixes = tuple(fix.shown(contract) for fix in self.fixes)
-        entry = LedgerEntry(Outcome.REDRIVEN, "", "", note.strip(), fixes=fixes, exact=self.exact, forced=self.force)
         if not self.exact or self.where is not None or selection.schema_ids or selection.keys:
             return entry
         offsets = selection.first_offset or 0, 2**63 if selection.last_offset is None else selection.last_offset

@@ -13,15 +13,14 @@ from confluent_kafka import Message
 
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.findings.record_kinds import HandlingKind, text_only
-from gatekeeper.gate.compiled_contract import CompiledContract
+from gatekeeper.findings.record_kinds import HandlingKind
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import headers_of, number
 from gatekeeper.kafka.settings import topics_of
-from gatekeeper.quarantine.actions.redrive.examining import Candidate, KeyClaim, claims_of
+from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner, KeyClaim
 from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of, from_message
-from gatekeeper.quarantine.actions.redrive.survey import PartitionIndex
+from gatekeeper.quarantine.actions.survey import PartitionIndex
 from gatekeeper.state.ledger_writer import once_settled
 
 _SCAN_OFFSETS = 50_000
@@ -29,33 +28,35 @@ _SCAN_OFFSETS = 50_000
 _PROBE_OFFSETS = 200
 
 
-class Validated:
+class ValidatedPartition:
     def __init__(
         self,
         reader: LogReader,
-        rulebook: CompiledContract,
-        shelf: PartitionIndex,
+        examiner: Examiner,
+        index: PartitionIndex,
         claims: Collection[KeyClaim],
         *,
         settled: bool,
     ) -> None:
-        """It keeps what concerns the wanted records and their `claims`. `settled` waits for open batches."""
-        self._reader, self._rulebook, self._shelf = reader, rulebook, shelf
+        """It keeps only what concerns the wanted records and their `claims`. `settled` waits for open transactions."""
+        self._reader, self._examiner, self._index = reader, examiner, index
         self._wanted_claims, self._settled = claims, settled
-        self._topics = topics_of(rulebook.contract)
-        self._rules = rulebook.contract.unique_rules
-        self._wanted = wanted = shelf.wanted
+        self._topics = topics_of(examiner.contract)
+        self._rules = examiner.contract.unique_rules
+        self._wanted = wanted = index.wanted_offsets
         horizon = max((rule.within_records for rule in self._rules), default=0) if claims else 0
         self._near = range(wanted[0] - horizon, wanted[-1] + horizon + 1)
-        self._prefix = f"{self._topics.source}/{shelf.partition}/".encode()
+        """The source offsets of the records that could share a key with a wanted one."""
+        self._prefix = f"{self._topics.source}/{index.partition}/".encode()
         self._present: set[int] = set()
-        self._latest: dict[int, int] = {}
+        self._latest_of_key: dict[int, int] = {}
         self._claimed: defaultdict[KeyClaim, dict[int, int | None]] = defaultdict(dict)
+        """The source offset and the timestamp of each record that has the key."""
         self._position: int | None = None
 
     def catch_up(self) -> None:
-        """After the first time, only where a running gate's new records could matter."""
-        if self._position is not None and not self._shelf.key_hashes and not self._wanted_claims:
+        """Read to the end. After the first time, a running gate's new records matter only by their keys."""
+        if self._position is not None and not self._index.key_hashes and not self._wanted_claims:
             return
         if self._settled:
             once_settled(self._read_on)
@@ -63,7 +64,7 @@ class Validated:
             self._read_on()
 
     def supersedes(self, record: Original) -> bool:
-        later = record.key is not None and self._latest.get(hash(record.key), -1) > record.offset
+        later = record.key is not None and self._latest_of_key.get(hash(record.key), -1) > record.offset
         return later or record.offset in self._present
 
     def duplicate(self, candidate: Candidate) -> Finding | None:
@@ -79,9 +80,9 @@ class Validated:
                     kind = HandlingKind.ALREADY_VALIDATED
                     return kind.finding(field, rule=rule.name, fields=names, first_offset=offset)
             # The first copy may have left the validated topic since, and its consumers have had it all the same.
-            same_key = not (candidate.fixed and any(change.spec.name in names for change in candidate.changes))
+            same_key = {*names}.isdisjoint(candidate.fixed_fields)
             if entry and same_key and (entry.reason, entry.rule, entry.field) == (Reason.DUPLICATE, rule.name, field):
-                return text_only(Reason.DUPLICATE, entry.detail, field, rule=rule.name)
+                return entry.findings(self._examiner.contract).findings[0]
         return None
 
     def claim(self, record: Original, claims: Sequence[KeyClaim]) -> None:
@@ -90,36 +91,36 @@ class Validated:
                 self._claimed[claim][record.offset] = record.timestamp_ms
 
     def _read_on(self) -> None:
-        topic, partition = self._topics.validated, self._shelf.partition
+        topic, partition = self._topics.validated, self._index.partition
         end = self._reader.ends(topic, [partition], stable=not self._settled)[partition]
         if self._position is None:
             self._position = self._where_to_begin(self._reader.starts(topic, [partition])[partition], end)
         for chunk in self._reader.read(topic, {partition: range(self._position, end)}):
-            self._note([(offset, message) for message in chunk if (offset := self._source_offset(message)) >= 0])
+            self._remember([(offset, message) for message in chunk if (offset := self._source_offset(message)) >= 0])
             self._position = number(chunk[-1].offset()) + 1
         self._position = max(self._position, end)
 
-    def _note(self, records: list[tuple[int, Message]]) -> None:
+    def _remember(self, records: list[tuple[int, Message]]) -> None:
         offsets = [offset for offset, _ in records]
         if not offsets:
             return
         nearby = self._wanted.filter(self._wanted.is_between(min(offsets), max(offsets)))
         self._present |= set(nearby).intersection(offsets)
-        for offset, message in records if self._shelf.key_hashes else ():
-            if (key := message.key()) is not None and (key_hash := hash(key)) in self._shelf.key_hashes:
-                self._latest[key_hash] = max(offset, self._latest.get(key_hash, -1))
+        for offset, message in records if self._index.key_hashes else ():
+            if (key := message.key()) is not None and (key_hash := hash(key)) in self._index.key_hashes:
+                self._latest_of_key[key_hash] = max(offset, self._latest_of_key.get(key_hash, -1))
         if self._wanted_claims:
             near = [from_message(message, offset=offset) for offset, message in records if offset in self._near]
             if near:
-                examined = self._rulebook.judge.record_rules.examine(columns_of(near, self._rulebook.decoder))
-                for record, claims in zip(near, claims_of(self._rulebook.contract, examined.forwarded), strict=True):
+                columns = columns_of(near, self._examiner.decoder)
+                for record, claims in zip(near, self._examiner.claims(columns), strict=True):
                     self.claim(record, claims)
 
     def _where_to_begin(self, low: int, high: int) -> int:
         """The gate writes in the source's order, so the first record that can matter is found by halving."""
         while high - low > _SCAN_OFFSETS:
             middle = (low + high) // 2
-            spans = {self._shelf.partition: range(middle, middle + _PROBE_OFFSETS)}
+            spans = {self._index.partition: range(middle, middle + _PROBE_OFFSETS)}
             chunks: Any = self._reader.read(self._topics.validated, spans)
             with closing(chunks):
                 messages: list[Message] = next(chunks, [])

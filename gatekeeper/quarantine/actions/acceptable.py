@@ -1,14 +1,14 @@
 """Which incidents can be accepted. Only drift can: a rule that the contract states is changed in the contract."""
 
-from collections.abc import Mapping
-
 from gatekeeper.columns.columns import path_text
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
-from gatekeeper.state.checkpoint import Checkpoint
+from gatekeeper.quarantine.actions.action import command_line
+from gatekeeper.quarantine.released_details import with_guess_as_data
+from gatekeeper.state.episodes import Episode, GroupState
 from gatekeeper.wording import listing, nearest, printable
 
 _VALUE_KEYS = ("min", "max", "values", "pattern", "min_length", "max_length", "nullable", "sentinels")
@@ -26,7 +26,7 @@ _CONTRACT_KEYS = {
 
 
 def drifting_field(
-    contract: Contract, group: str, stored: Mapping[int, Checkpoint], incident_id: str | None, field: str | None
+    contract: Contract, group: str, gates: GroupState, incident_id: str | None, field: str | None
 ) -> str:
     """The field whose drift is meant. Raises UnusableInput with what to do instead."""
     watched = Judge(contract).drift.checks
@@ -35,7 +35,7 @@ def drifting_field(
         close = nearest(field, names)
         raise UnusableInput(f"--field {field!r} is not a field of the contract", close and f"did you mean {close}?")
     if incident_id is not None:
-        incidents = {one.id: one for own in stored.values() for one in own.state.incidents}
+        incidents = {one.id: one for own in gates.checkpoints.values() for one in own.state.incidents}
         causes = {one.id: one.cause for one in incidents.values()}
         for cause in (Cause(reason, name) for reason in (Reason.DRIFT, *_FIELD_KEYS) for name in names):
             causes.setdefault(cause.incident_id(contract.name), cause)
@@ -48,7 +48,7 @@ def drifting_field(
             raise UnusableInput(
                 f"{incident_id} breaks a rule that the contract states, so it cannot be accepted{found}",
                 f"if the change is real, {_what_to_edit(contract, cause)}. Running gates load the edit; then run"
-                f" `gatekeeper quarantine redrive {contract.path} --incident {incident_id}`",
+                f" `{command_line(contract, group, 'quarantine redrive', ['--incident', incident_id])}`",
             )
         if field not in (None, cause.field):
             raise UnusableInput(
@@ -59,6 +59,30 @@ def drifting_field(
         hint = "only drift can be accepted; the field's other rules are changed in the contract"
         raise UnusableInput(f"{field} has no drift checks", hint)
     return field
+
+
+def drift_incident_id(contract: Contract, field: str) -> str:
+    return Cause(Reason.DRIFT, field).incident_id(contract.name)
+
+
+def open_episodes(gates: GroupState, incident_id: str) -> dict[int, Episode]:
+    """By partition."""
+    episodes = (each for partition in gates.checkpoints for each in gates.episodes.get((partition, incident_id), ()))
+    return {each.partition: each for each in episodes if each.end is None}
+
+
+def refuse_change_of_unit(contract: Contract, group: str, gates: GroupState, incident_id: str) -> None:
+    for partition, episode in open_episodes(gates, incident_id).items():
+        # Where an older gate judged the episode last, only the checkpoint has its finding.
+        [incident] = (one for one in gates.checkpoints[partition].state.incidents if one.id == incident_id)
+        found = with_guess_as_data(episode.last_finding or incident.finding)
+        if found.guess and found.guess.is_change_of_unit:
+            raise UnusableInput(
+                f"the likely cause of {incident_id} is a change of unit: {found.likely_cause}",
+                "consumers would misread these records. Have the producer put it right, and repair them with"
+                f" `{command_line(contract, group, 'quarantine redrive')} --fix`, naming the faulty ones with"
+                " --offsets. If the change is real, add --force",
+            )
 
 
 def _what_to_edit(contract: Contract, cause: Cause) -> str:
