@@ -54,13 +54,20 @@ def quoted(value: object) -> Figure:
 
 
 def quoted_all(values: Sequence[Any]) -> Sequence[Figure]:
-    """The same for a column. Plain numbers are passed on as they are, since a change of unit gives millions."""
+    """The same for a column. Plain values are passed on as they are, since one change upstream gives millions."""
     types = {*map(type, values)}
     if types == {float} and math.isfinite(sum(values)):
         return values
     if types == {int} and min(values) in _LONGS and max(values) in _LONGS:
         return values
+    if types == {str} and is_plain_text(values, MAX_VALUE_CHARS):
+        return values
     return [*map(quoted, values)]
+
+
+def is_plain_text(texts: Sequence[Any], most_chars: int) -> bool:
+    """Whether none of them needs cutting or escaping."""
+    return max(map(len, texts)) <= most_chars and all(map(str.isprintable, texts))
 
 
 def first_few(items: Sequence[object], most: int = 8) -> tuple[Sequence[object], int | None]:

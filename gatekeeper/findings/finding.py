@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Self
 from gatekeeper.findings.figures import Figures
 from gatekeeper.findings.guesses import Guess
 from gatekeeper.findings.reasons import REASON_RANK, WINDOW_REASONS, Action, Reason
-from gatekeeper.findings.templates import Piece, Template, Varying, joined
+from gatekeeper.findings.templates import Piece, Stencil, Template, Varying, stencil_of
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
 from gatekeeper.wording import label
 
@@ -150,17 +150,20 @@ class FindingGroup(NamedTuple):
 
     def sentences(self, place: PlaceWord) -> list[str]:
         """One for each row."""
+        return self.stencil(place).filled(len(self.rows))
+
+    def stencil(self, place: PlaceWord) -> Stencil[str]:
         found = self.shared
         named: dict[str, Any] = {"field": found.field, "rule": found.rule, "place": place}
         figures = {name: text for name, text in named.items() if text is not None} | dict(found.figures)
-        pieces: list[Piece] = ["", *found.kind.template.pieces(figures, self.varying)]
+        pieces: list[Piece] = [*found.kind.template.pieces(figures, self.varying)]
         if found.since_offset is not None:
             pieces.append(f" (since {place} {found.since_offset})")
         if found.guess and found.reason in WINDOW_REASONS:
             pieces.append(f"; likely cause: {found.likely_cause}")
         elif found.guess:
             pieces.append(f"; {found.guess.sentence('it')}")
-        texts = joined(pieces, len(self.rows) if self.varying else 1)
-        if found.kind.quotes_outside_names:
-            texts = [label(text, MAX_FAULT_DETAIL_BYTES) for text in texts]
-        return texts if self.varying else texts * len(self.rows)
+        if not found.kind.quotes_outside_names:
+            return stencil_of(pieces)
+        texts = [label(text, MAX_FAULT_DETAIL_BYTES) for text in stencil_of(pieces).filled(1)]
+        return stencil_of([texts if len(texts) > 1 else texts[0]])

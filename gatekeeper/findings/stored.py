@@ -14,11 +14,12 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, ValidationError
 from pydantic_core import to_json
 
-from gatekeeper.findings.figures import Figure, Figures, Spelled, Withheld, as_figure
+from gatekeeper.findings.figures import Figure, Figures, Spelled, Withheld, as_figure, is_plain_text
 from gatekeeper.findings.finding import Finding, FindingGroup, FindingKind
 from gatekeeper.findings.guesses import FieldConversion, Guess, GuessKind, Renamed, Rescaled, Swapped
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import HandlingKind, ReadingKind, RuleKind
+from gatekeeper.findings.templates import Stencil
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
 from gatekeeper.wording import printable
@@ -30,8 +31,9 @@ KINDS = {kind.value: kind for table in KIND_TABLES for kind in table}
 
 _GUESS_KINDS = {kind.value: kind for kind in GuessKind}
 _SINCE_OFFSET = re.compile(rb',"since_offset":([0-9]{1,18})')
-_WHOLE = b'{"v":%d,"findings":[%%b]}' % FINDINGS_FORMAT
-_CUT = b'{"v":%d,"findings":[%%b],"omitted":%%d}' % FINDINGS_FORMAT
+_START = b'{"v":%d,"findings":[' % FINDINGS_FORMAT
+_CUT_END = b'],"omitted":%d}'
+_NEXT_FINDING = b',{"kind":'
 
 
 class _StoredPart(BaseModel):
@@ -167,36 +169,50 @@ def first_since_offset(data: bytes) -> int | None:
     return int(found[1]) if found else None
 
 
-def encode_header(encoded: Sequence[bytes]) -> bytes:
-    """The header of one record, given its findings from `encode_group`. It has as many of the first as fit."""
-    header = _WHOLE % b",".join(encoded)
+def encode_header(findings: Iterable[Finding]) -> bytes:
+    """For one record. A gate has too many for this, and uses its parts."""
+    return fitted_header(header_form(json_stencil(FindingGroup(found, [0])).form for found in findings) % ())
+
+
+def header_form(forms: Iterable[bytes]) -> bytes:
+    """The form of a whole header, from those of a record's findings. Once filled, it goes through `fitted_header`."""
+    return _START + b",".join(forms) + b"]}"
+
+
+def fitted_header(header: bytes) -> bytes:
+    """With as many of its first findings as there is room for."""
     if len(header) <= MAX_FINDING_HEADER_BYTES:
         return header
-    room, kept = MAX_FINDING_HEADER_BYTES - len(_CUT % (b"", len(encoded))), 0
-    while (room := room - len(encoded[kept]) - 1) >= 0:
-        kept += 1
-    return _CUT % (b",".join(encoded[:kept]), len(encoded) - kept)
+    # A quote inside a value is escaped, so only the start of a finding looks like this.
+    cut = header.rfind(_NEXT_FINDING, 0, MAX_FINDING_HEADER_BYTES - len(_CUT_END % 10**9))
+    if cut < 0:
+        return _START + _CUT_END % (header.count(_NEXT_FINDING) + 1)
+    return header[:cut] + _CUT_END % header.count(_NEXT_FINDING, cut)
 
 
-def encode_group(group: FindingGroup) -> list[bytes]:
+def json_stencil(group: FindingGroup) -> Stencil[bytes]:
     """The JSON of each row's finding. What the rows share is encoded only once."""
-    shared, rows, varying = group
+    shared, _, varying = group
     head = StoredFinding.of(replace(shared, figures={})).model_dump_json(exclude_defaults=True).encode()
-    if not shared.figures and not varying:
-        return [head] * len(rows)
-    # Figures are in the order of their names, so that the bytes do not depend on which of them vary in a batch.
     slots = {name: to_json(_stored(figure)).replace(b"%", b"%%") for name, figure in shared.figures.items()}
     slots |= dict.fromkeys(varying, b"%b")
+    # Figures are in the order of their names, so that the bytes do not depend on which of them vary in a batch.
     figures = b",".join(b"%b:%b" % (to_json(name), slots[name]) for name in sorted(slots))
-    form = b'%b,"figures":{%b}}' % (head[:-1].replace(b"%", b"%%"), figures)
-    if not varying:
-        return [form % ()] * len(rows)
-    return [*map(form.__mod__, zip(*(_encode_each(varying[name]) for name in sorted(varying)), strict=True))]
+    form = head[:-1].replace(b"%", b"%%") + (b',"figures":{%b}}' % figures if figures else b"}")
+    return Stencil(form, [_encode_each(varying[name]) for name in sorted(varying)])
 
 
-def _encode_each(figures: Sequence[Figure]) -> list[bytes]:
-    if {*map(type, figures)} <= {int, float}:
+def _encode_each(figures: Sequence[Any]) -> list[bytes]:
+    """The figures that most records have take no Python call for each."""
+    types = {*map(type, figures)}
+    if types <= {int, float}:
         return to_json(figures)[1:-1].split(b",")
+    if types == {str} and is_plain_text(figures, MAX_FAULT_DETAIL_BYTES):
+        return to_json(figures, indent=0)[2:-2].split(b",\n")
+    if types == {tuple} and len({*map(len, figures)}) == 1 and figures[0]:
+        columns = [*map(_encode_each, zip(*figures, strict=True))]
+        form = b"[%b]" % b",".join([b"%b"] * len(columns))
+        return [*map(form.__mod__, zip(*columns, strict=True))]
     return [to_json(_stored(figure)) for figure in figures]
 
 

@@ -6,9 +6,8 @@ that it names is absent. After the colon comes one of `_STYLES`, or `count NOUN`
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from itertools import groupby, repeat
 from string import Formatter
-from typing import Any
+from typing import Any, AnyStr, Generic, NamedTuple
 
 from gatekeeper.findings.figures import Figure, Figures, Spelled, Withheld, as_figure
 from gatekeeper.wording import HIDDEN, counted, duration, percent, rounded, show
@@ -92,7 +91,7 @@ class Template:
                     yield _worded_all(varying[name], style) if name in varying else _worded(figures[name], style)
 
     def fill(self, figures: Figures) -> str:
-        return joined([*self.pieces(figures, {})], 1)[0]
+        return "".join(map(str, self.pieces(figures, {})))
 
     def hiding(self, figures: Figures, field: str | None, is_sensitive: Callable[[str], bool]) -> Figures:
         hidden: dict[str, Any] = dict(figures)
@@ -105,13 +104,21 @@ class Template:
         return hidden
 
 
-def joined(pieces: Sequence[Piece], count: int) -> list[str]:
-    """The sentences of so many records."""
-    runs: list[Any] = []
-    for shared, run in groupby(pieces, lambda piece: isinstance(piece, str)):
-        parts: list[Any] = [*run]
-        runs += [repeat("".join(parts), count)] if shared else parts
-    return [*runs[0]] if len(runs) == 1 else [*map("".join, zip(*runs, strict=True))]
+class Stencil(NamedTuple, Generic[AnyStr]):
+    """The text of many records: a `%` format, and for each of its slots a column with every record's part."""
+
+    form: AnyStr
+    columns: Sequence[Sequence[AnyStr]] = ()
+
+    def filled(self, count: int) -> list[AnyStr]:
+        if not self.columns:
+            return [self.form % ()] * count
+        return [*map(self.form.__mod__, zip(*self.columns, strict=True))]
+
+
+def stencil_of(pieces: Sequence[Piece]) -> Stencil[str]:
+    form = "".join([piece.replace("%", "%%") if isinstance(piece, str) else "%s" for piece in pieces])
+    return Stencil(form, [piece for piece in pieces if not isinstance(piece, str)])
 
 
 def _worded(figure: Any, style: str) -> str:
@@ -124,8 +131,18 @@ def _worded(figure: Any, style: str) -> str:
     return counted(figure, style.removeprefix("count ")) if style.startswith("count ") else format(figure, style)
 
 
-def _worded_all(figures: Sequence[Figure], style: str) -> list[str]:
-    if style == "value" and {*map(type, figures)} <= {int, float}:
-        # As `show` does, without its call for each of a million numbers.
+def _worded_all(figures: Sequence[Any], style: str) -> Sequence[str]:
+    """`_worded` for a column. The figures that most records have take no Python call for each."""
+    types = {*map(type, figures)}
+    if style == "value" and types <= {int, float}:
         return [repr(number).removesuffix(".0") for number in figures]
+    if style == "value" and types == {str}:
+        return [*map(repr, figures)]
+    if not style and types <= {int, str}:
+        return [*map(str, figures)]
+    if style == "fields and values":
+        pieces: list[Piece] = []
+        for pairs in zip(*figures, strict=True):
+            pieces += [", ", pairs[0][0], " is ", _worded_all([value for _, value in pairs], "value")]
+        return stencil_of(pieces[1:]).filled(len(figures))
     return [_worded(figure, style) for figure in figures]

@@ -1,14 +1,16 @@
 """Records and their verdicts to what is written, with the headers that say why."""
 
-from collections.abc import Collection, Iterable, Iterator
-from functools import cache, partial
-from itertools import compress
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import compress, repeat
+from typing import NamedTuple
 
 from gatekeeper.contract.model import Contract, Topics
-from gatekeeper.findings.finding import FindingGroup
-from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.finding import Finding, FindingGroup
 from gatekeeper.findings.record_kinds import HandlingKind
-from gatekeeper.findings.stored import encode_group, encode_header
+from gatekeeper.findings.stored import MAX_FINDING_HEADER_BYTES, fitted_header, header_form, json_stencil
+from gatekeeper.findings.templates import Stencil, Varying
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
 from gatekeeper.judge.verdicts import Verdicts
@@ -33,13 +35,13 @@ from gatekeeper.kafka.headers import (
 from gatekeeper.kafka.records import Copies, Copy, Headers, Records
 from gatekeeper.wording import bounded
 
-_Cause = tuple[Reason, str | None, str | None]
-"""A finding's reason, field and rule."""
+_Explanation = tuple[Headers, bytes, bytes]
+"""A quarantined record's headers that name its cause, and the values of its DETAIL and FINDING."""
 
 
 def amend(
     decoder: Decoder,
-    frame: object,
+    frame: Framed | Finding,
     value: bytes | None,
     headers: Headers,
     defaulted: Collection[str],
@@ -94,56 +96,116 @@ class Router:
     def _quarantined(
         self, place: bytes, records: Records, verdicts: Verdicts, oversized: Collection[int]
     ) -> Iterator[Copy]:
-        rows = sorted(verdicts.quarantined_rows)
-        if not rows:
+        stopped = verdicts.quarantined_rows
+        if not stopped:
             return
-        shared = cache(self._headers_of)
+        groups = [group for group in verdicts.findings if not stopped.isdisjoint(group.rows)]
+        if too_large := sorted(row for row in stopped if records.offsets[row] in oversized) if oversized else []:
+            figures: Varying = {
+                "size": [len(records.values[row] or b"") for row in too_large],
+                "source": [(place % records.offsets[row]).decode() for row in too_large],
+            }
+            groups.insert(0, FindingGroup(HandlingKind.TOO_LARGE_TO_COPY.finding(), too_large, figures))
+        rows, explanations = _Explainer(self._label, groups).explanations()
         parts = records.values, records.keys, records.timestamps_ms, records.headers, records.offsets
-        explained = zip(*(map(part.__getitem__, rows) for part in (*parts, *_explained(verdicts))), strict=True)
-        for value, key, stamp_ms, incoming, offset, first, incident, detail, encoded in explained:
-            again: Headers = []
-            if incoming and records.marked:
-                again, incoming = another_trip(dict(incoming)), merged(incoming, [], VERDICT_HEADERS)
-            if offset in oversized:
-                found = HandlingKind.TOO_LARGE_TO_COPY.finding(size=len(value or b""), source=(place % offset).decode())
-                first, detail = (found.reason, None, None), f"{found.detail}; {detail}"
-                encoded = (*encode_group(FindingGroup(found, [0])), *encoded)
-                value, key, incoming = b"", key if len(key or b"") <= MAX_HEADER_BYTES else None, None
+        explained = zip(*(map(part.__getitem__, rows) for part in parts), explanations, strict=True)
+        for value, key, stamp_ms, incoming, offset, (cause, detail, findings) in explained:
+            if not cause:
+                continue
             # SOURCE comes first and FINDING after it: see `own_finding_header`.
             added = [
                 (SOURCE, place % offset),
-                *shared(first, incident),
+                *cause,
                 (TIMESTAMP, b"%d" % stamp_ms),
-                (DETAIL, bounded(detail, MAX_DETAIL_BYTES)),
-                (FINDING, encode_header(encoded)),
-                *again,
+                (DETAIL, detail),
+                (FINDING, findings),
             ]
+            if incoming and records.marked:
+                added += another_trip(dict(incoming))
+                incoming = merged(incoming, [], VERDICT_HEADERS)
+            if too_large and offset in oversized:
+                value, key, incoming = b"", key if len(key or b"") <= MAX_HEADER_BYTES else None, None
             yield value, key, 0, incoming + added if incoming else added, offset
 
-    def _headers_of(self, first: _Cause, incident: str | None) -> Headers:
-        reason, field, rule = first
-        texts = {REASON: reason, FIELD: field, RULE: rule, CONTRACT: self._label, INCIDENT: incident}
+
+class _Explainer:
+    """Words and encodes the findings of a partition's batch, at the cost of filling in two forms for each record.
+
+    Records that are in the same groups share those forms. Each column of a group is a single iterator, which all the
+    forms that have the group draw from. So the rows must be taken in order, and none skipped.
+    """
+
+    def __init__(self, contract_label: str, groups: Sequence[FindingGroup]) -> None:
+        self._label = contract_label
+        self._groups = groups
+        self._details = [_Part.of(_as_utf8(group.stencil("offset"))) for group in groups]
+        self._findings = [_Part.of(json_stencil(group)) for group in groups]
+
+    def explanations(self) -> tuple[list[int], Iterator[_Explanation]]:
+        """The rows that have a finding, ascending, and an explanation for each. It has no cause if none stops it."""
+        memberships: defaultdict[int, int] = defaultdict(int)
+        for number, group in enumerate(self._groups):
+            bit = 1 << number
+            for row in group.rows:
+                memberships[row] |= bit
+        rows = sorted(memberships)
+        streams = {bits: self._stream([*_set_bits(bits)]) for bits in set(memberships.values())}
+        return rows, map(next, map(streams.__getitem__, map(memberships.__getitem__, rows)))
+
+    def _stream(self, numbers: Sequence[int]) -> Iterator[_Explanation]:
+        """For the records that are in exactly these groups."""
+        details = _filled([self._details[at] for at in numbers], b"; ".join, MAX_DETAIL_BYTES, _fitted_detail)
+        findings = _filled([self._findings[at] for at in numbers], header_form, MAX_FINDING_HEADER_BYTES, fitted_header)
+        return zip(repeat(self._cause([self._groups[number].shared for number in numbers])), details, findings)
+
+    def _cause(self, findings: Sequence[Finding]) -> Headers:
+        """Of the first finding that stops the record, and the first incident that does."""
+        stopping = [found for found in findings if found.action.stops]
+        if not stopping:
+            return []
+        first, incident = stopping[0], next((found.incident for found in stopping if found.incident), None)
+        texts = {REASON: first.reason, FIELD: first.field, RULE: first.rule, CONTRACT: self._label, INCIDENT: incident}
         return [(name, bounded(text, MAX_HEADER_BYTES)) for name, text in texts.items() if text]
 
 
-def _explained(verdicts: Verdicts) -> tuple[list[_Cause | None], list[str | None], list[str], list[tuple[bytes, ...]]]:
-    """For each quarantined row, the first finding and incident that stop it, and all its findings in words and JSON."""
-    firsts: list[_Cause | None] = [None] * verdicts.count
-    incidents: list[str | None] = [None] * verdicts.count
-    details = [""] * verdicts.count
-    encoded: list[tuple[bytes, ...]] = [()] * verdicts.count
-    # From the last group to the first, so that an earlier one has the last word.
-    for group in reversed(verdicts.findings.groups):
-        found, rows, _ = group
-        if verdicts.quarantined_rows.isdisjoint(rows):
-            continue
-        for row, text, data in zip(rows, group.sentences("offset"), encode_group(group), strict=True):
-            details[row] = f"{text}; {later}" if (later := details[row]) else text
-            encoded[row] = (data, *encoded[row])
-        cause, incident = (found.reason, found.field, found.rule), found.incident
-        for row in rows if found.action.stops else ():
-            firsts[row], incidents[row] = cause, incident or incidents[row]
-    return firsts, incidents, details, encoded
+class _Part(NamedTuple):
+    """What one group adds to a header."""
+
+    form: bytes
+    columns: list[Iterator[bytes]]
+    most_added_bytes: int
+    """By its columns, to any one record."""
+
+    @classmethod
+    def of(cls, stencil: Stencil[bytes]) -> "_Part":
+        return cls(stencil.form, [*map(iter, stencil.columns)], sum(max(map(len, each)) for each in stencil.columns))
+
+
+def _filled(
+    parts: Sequence[_Part], join: Callable[[list[bytes]], bytes], most_bytes: int, fit: Callable[[bytes], bytes]
+) -> Iterator[bytes]:
+    """One header's value for each record in turn. `fit` cuts it, and is called only where that may be needed."""
+    form, columns = join([part.form for part in parts]), [column for part in parts for column in part.columns]
+    if not columns:
+        return repeat(fit(form % ()))
+    values = map(form.__mod__, zip(*columns, strict=False))
+    return values if len(form) + sum(part.most_added_bytes for part in parts) <= most_bytes else map(fit, values)
+
+
+def _as_utf8(stencil: Stencil[str]) -> Stencil[bytes]:
+    columns = [[text.encode("utf-8", "replace") for text in column] for column in stencil.columns]
+    return Stencil(stencil.form.encode("utf-8", "replace"), columns)
+
+
+def _fitted_detail(detail: bytes) -> bytes:
+    return bounded(detail.decode(), MAX_DETAIL_BYTES)
+
+
+def _set_bits(bits: int) -> Iterator[int]:
+    while bits:
+        lowest = bits & -bits
+        yield lowest.bit_length() - 1
+        bits ^= lowest
 
 
 def _validated(place: bytes, records: Records, verdicts: Verdicts) -> Iterator[Copy]:

@@ -52,6 +52,11 @@ def test_a_quarantined_record_says_why_and_is_stamped_now(stream):
         ("gatekeeper.contract", "test@1.0.0"),
         ("gatekeeper.timestamp", "1600000000000"),
         ("gatekeeper.detail", "level is 250.5, expected 0 to 100"),
+        (
+            "gatekeeper.finding",
+            '{"v":1,"findings":[{"kind":"out_of_range","reason":"out_of_range","field":"level",'
+            '"figures":{"range":[0.0,100.0],"value":250.5}}]}',
+        ),
     ]
 
 

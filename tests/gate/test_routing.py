@@ -1,127 +1,129 @@
-"""The headers that say why a record was stopped or changed."""
+"""The headers that a record gets with its verdict."""
+
+import random
 
 import pytest
 
+from gatekeeper.findings.stored import decode_header
+from gatekeeper.gate.routing import Router
 from gatekeeper.kafka.headers import (
-    DEFAULTED,
+    ADDED_HEADERS,
     DETAIL,
-    FIELD,
-    INCIDENT,
-    ORIGIN,
+    FINDING,
+    HEADER_ROOM_BYTES,
     REASON,
-    RULE,
     SOURCE,
-    TRIPS,
-    VERDICT_HEADERS,
+    own_finding_header,
 )
-from tests.support.batches import Loop, fetched, message
+from gatekeeper.kafka.records import Records, one_by_one
+from tests.support.batches import message
 from tests.support.judging import bench, record
 
 CONTRACT = """
 topic: t
-window: {size: 4}
+window: {size: 20}
 fields:
-  odd: {type: long, max: 9, on_fail: warn}
-  city: {type: string, values: [Tura, Jowai]}
-  fare: {type: long, min: 0}
-  tip: {type: long, min: 0, on_fail: default, default: 0}
-  meter: {type: long, varies: true}
+  id: {type: long, unique: true}
+  fare: {type: double, min: 0, max: 500}
+  city: {type: string, values: [a, "100%"], on_fail: warn}
+  pin: {type: long, max: 10, sensitive: true}
 rules:
-  - {name: cheap, sql: fare < 100}
+  - {name: cheap, sql: fare < pin + 400}
 """
-RIDE = record(odd="long", city="string", fare="long", tip="long", meter="long")
-GOOD = {"odd": 1, "city": "Tura", "fare": 1, "tip": 1, "meter": 1}
+RIDE = record(id="long", fare="double", city="string", pin="long")
+GOOD = {"id": 1, "fare": 1.0, "city": "a", "pin": 1}
+SECRET = 987654321
 
 
-def routed(folder, *changes, headers=None, oversized=()):
-    """The outputs for good rides with these changes, in the order of the source."""
-    gate = bench(folder, CONTRACT)
-    loop, values = Loop(gate), gate.encode(RIDE, [GOOD | change for change in changes])
-    partition = loop.partition()
-    partition.receive(fetched([message(offset, value, headers=headers) for offset, value in enumerate(values)]), now=0)
-    partition.oversized.update(oversized)
-    ((outputs, _),) = loop.commit([partition])
-    return sorted(outputs, key=lambda output: output.source)
+def routed(gate, values, headers=None, oversized=()):
+    """The verdicts, and the validated and the quarantined outputs."""
+    records = Records.of([message(offset, value, headers=headers) for offset, value in enumerate(values)])
+    verdicts, _ = gate.judge.judge(gate.decode(values).placed(range(len(values))), gate.state)
+    copies = Router(gate.contract, gate.contract.topics, gate.decoder, 1).route(0, records, verdicts, oversized)
+    return verdicts, *([*one_by_one([each])] for each in copies)
 
 
-def said(output, *names):
-    headers = {name: value.decode() for name, value in output.headers}
-    assert len(headers) == len(output.headers)
-    return [headers.get(name) for name in names]
-
-
-def test_the_first_violation_that_stops_a_record_names_it_and_the_detail_has_them_all(tmp_path):
-    several, by_rule = routed(tmp_path, {"odd": 10, "city": "Goa", "fare": -1}, {"odd": 11, "fare": 100})
-
-    assert said(several, REASON, FIELD, RULE) == ["out_of_range", "fare", None]
-    assert [part.split(",")[0] for part in said(several, DETAIL)[0].split("; ")] == [
-        "fare is -1",
-        "city is 'Goa'",
-        "odd is 10",
+def test_every_record_gets_its_own_findings_in_words_and_as_data(tmp_path):
+    gate, rng = bench(tmp_path, CONTRACT), random.Random(1)
+    rides = [
+        {
+            "id": rng.randrange(150),
+            "fare": rng.choice([float("nan"), 450.0, 1.0, 1.0]) if n < 100 else rng.uniform(600, 9000),
+            "city": rng.choice(["a", "a", f"é%s\n{n}"]),
+            "pin": rng.choice([1, 1, 1, SECRET]),
+        }
+        for n in range(140)
     ]
-    assert said(by_rule, REASON, FIELD, RULE) == ["rule", "fare", "cheap"]
+    values = [
+        rng.choice([b"{}", value + b"x" * n]) if n % 9 == 1 else value
+        for n, value in enumerate(gate.encode(RIDE, rides))
+    ]
+
+    verdicts, validated, quarantined = routed(gate, values)
+
+    assert [output.source[1] for output in quarantined] == sorted(verdicts.quarantined_rows)
+    assert any(output.source[1] in verdicts.violations for output in validated)
+    kinds = set()
+    for output in quarantined:
+        headers, expected = dict(output.headers), verdicts.violations[output.source[1]]
+        read = decode_header(own_finding_header(output.headers))
+        assert (read.findings, read.omitted, headers[REASON].decode()) == (expected, 0, expected[0].reason)
+        assert headers[DETAIL].decode() == "; ".join(found.detail for found in read.findings)
+        assert b"%d" % SECRET not in headers[FINDING]
+        kinds |= {found.kind for found in read.findings}
+    assert kinds >= {
+        "no_schema_id",
+        "bytes_left_over",
+        "not_finite",
+        "not_allowed",
+        "duplicate",
+        "sql_false",
+        "fail_share",
+    }
 
 
-def test_a_record_with_a_fault_of_its_own_still_names_the_incident_that_holds_it(tmp_path):
-    held, broken, *_ = routed(tmp_path, {}, {"fare": -1}, {}, {})
+def test_the_largest_headers_fit_in_the_room_that_the_quarantine_has(tmp_path):
+    names = [f"f{number}{'x' * 600}" for number in range(12)]
+    fields = "".join(f"  {name}: {{type: string, values: [a]}}\n" for name in names)
+    gate = bench(tmp_path, f"topic: {'t' * 200}\nfields:\n{fields}")
+    values = gate.encode(record(**dict.fromkeys(names, "string")), [dict.fromkeys(names, "€" * n) for n in (1, 99)])
+    earlier_trip = [(REASON, b"rule"), (SOURCE, b"%b/%d/%d" % (b"t" * 249, 10**9, 10**18))]
 
-    reason, incident = said(held, REASON, INCIDENT)
-    assert reason == "stuck"
-    assert incident
-    assert said(broken, REASON, FIELD, INCIDENT) == ["out_of_range", "fare", incident]
+    _, _, quarantined = routed(gate, values, earlier_trip)
 
-
-def test_a_pointer_to_an_oversized_record_keeps_its_incident_and_its_details(tmp_path):
-    held, pointer, *_ = routed(tmp_path, {}, {"fare": -1}, {}, {}, headers=[("own", b"1")], oversized=[1])
-
-    assert pointer.value == b""
-    assert said(pointer, REASON, FIELD, "own", INCIDENT) == ["too_large", None, None, *said(held, INCIDENT)]
-    assert "stays only at t/0/1; fare is -1" in said(pointer, DETAIL)[0]
-
-
-def test_only_a_validated_record_takes_its_default(tmp_path):
-    mended, stopped = routed(tmp_path, {"tip": -1}, {"tip": -1, "fare": -1})
-
-    assert (mended.topic, said(mended, DEFAULTED)) == ("t.validated", ["tip"])
-    assert (stopped.topic, said(stopped, DEFAULTED)) == ("t.quarantine", [None])
+    assert len(quarantined) == 2
+    for output in quarantined:
+        read = decode_header(own_finding_header(output.headers))
+        assert 0 < len(read.findings) == len(names) - read.omitted < len(names)
+        assert dict(output.headers)[DETAIL].decode().endswith("…")
+        # This record has neither a rule nor an incident, so their room must be left.
+        assert sum(len(name) + len(value) + 10 for name, value in output.headers) < HEADER_ROOM_BYTES - 1200
 
 
-def test_the_headers_of_an_earlier_gate_give_way(tmp_path):
-    earlier = [("own", b"1"), (SOURCE, b"old/0/9"), (RULE, b"old")]
+def test_a_record_that_is_too_large_to_copy_says_so_first(tmp_path):
+    gate = bench(tmp_path, CONTRACT)
 
-    passed, stopped = routed(tmp_path, {}, {"fare": -1}, headers=earlier)
+    _, _, (whole, pointer) = routed(gate, gate.encode(RIDE, [GOOD | {"fare": -1.0}] * 2), oversized={1})
 
-    assert said(passed, "own", SOURCE) == ["1", "t/0/0"]
-    assert said(stopped, "own", SOURCE, RULE) == ["1", "t/0/1", None]
-
-
-QUARANTINED_BEFORE = [(name, b"old") for name in VERDICT_HEADERS - {SOURCE, ORIGIN, TRIPS}] + [(SOURCE, b"t/2/9")]
+    kinds = [[found.kind for found in decode_header(dict(each.headers)[FINDING]).findings] for each in (whole, pointer)]
+    assert kinds == [["out_of_range"], ["too_large_to_copy", "out_of_range"]]
+    assert (pointer.value, dict(pointer.headers)[REASON]) == (b"", b"too_large")
 
 
-def test_a_record_that_comes_back_and_passes_has_no_header_of_its_old_verdict(tmp_path):
-    earlier = [*QUARANTINED_BEFORE, (ORIGIN, b"t/1/1"), (TRIPS, b"2"), ("own", b"1"), (DEFAULTED, b"tip")]
+def test_a_finding_header_that_came_with_the_record_is_dropped(tmp_path):
+    gate = bench(tmp_path, CONTRACT)
+    values = gate.encode(RIDE, [GOOD, GOOD | {"id": 2, "fare": -1.0}])
 
-    (passed,) = routed(tmp_path, {}, headers=earlier)
+    _, (validated,), (quarantined,) = routed(gate, values, [(FINDING, b"stale"), ("trace", b"1")])
 
-    assert passed.headers == [("own", b"1"), (DEFAULTED, b"tip"), (SOURCE, b"t/0/0")]
+    assert [name for name, _ in validated.headers] == ["trace", SOURCE]
+    assert [header for header in quarantined.headers if header[0] not in ADDED_HEADERS] == [("trace", b"1")]
+    assert b"stale" not in [value for _, value in quarantined.headers]
 
 
-@pytest.mark.parametrize(
-    ("incoming", "expected"),
-    [
-        (QUARANTINED_BEFORE, ["t/2/9", "2"]),
-        ([*QUARANTINED_BEFORE, (ORIGIN, b"first/1/1"), (TRIPS, b"41")], ["first/1/1", "42"]),
-        ([*QUARANTINED_BEFORE, (TRIPS, b"999999")], ["t/2/9", "999999"]),
-        *(
-            ([*QUARANTINED_BEFORE, (ORIGIN, garbage), (TRIPS, garbage)], ["t/2/9", "2"])
-            for garbage in (None, b"", b"-1", b"0", b"\xff", b"9" * 5000, b"a/1/1\n", b"a" * 5000 + b"/1/1")
-        ),
-        pytest.param([(SOURCE, b"upstream/0/9")], [None, None], id="validated by an earlier gate"),
-        pytest.param([(REASON, b"rule"), (SOURCE, b"<b>"), (TRIPS, b"7")], [None, None], id="no origin to keep"),
-    ],
-)
-def test_a_record_that_fails_again_keeps_its_first_origin_and_counts_its_trips(tmp_path, incoming, expected):
-    whole, pointer = routed(tmp_path, {"fare": -1}, {"fare": -1}, headers=incoming, oversized=[1])
+@pytest.mark.parametrize("came_with", [[(FINDING, b"stale")], [(SOURCE, b"t/0/5"), (FINDING, b"stale")]])
+def test_a_finding_header_that_an_older_gate_passed_on_is_not_believed(came_with):
+    added = [(SOURCE, b"t/0/5"), (REASON, b"rule"), (DETAIL, b"words")]
 
-    assert said(whole, ORIGIN, TRIPS) == said(pointer, ORIGIN, TRIPS) == expected
-    assert said(whole, SOURCE, REASON, INCIDENT) == ["t/0/0", "out_of_range", None]
+    assert own_finding_header(came_with + added) is None
+    assert own_finding_header([*came_with, *added, (FINDING, b"own")]) == b"own"

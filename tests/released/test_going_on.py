@@ -40,7 +40,9 @@ def release():
 
 
 def without_words(records):
-    return [{name: value for name, value in each.items() if name != "gatekeeper.detail"} for each in records]
+    """Words may change, and the release had no `gatekeeper.finding`."""
+    left_out = "gatekeeper.detail", "gatekeeper.finding"
+    return [{name: value for name, value in each.items() if name not in left_out} for each in records]
 
 
 @pytest.mark.parametrize("step", ["verdicts", "last verdicts"])

@@ -9,11 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gatekeeper.contract.loader import load_contract
-from gatekeeper.findings.finding import FindingGroup
 from gatekeeper.findings.guesses import GuessKind, Rescaled
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import ReadingKind, text_only
-from gatekeeper.findings.stored import encode_group, encode_header
+from gatekeeper.findings.stored import encode_header
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.conversions import CONVERSIONS
 from gatekeeper.judge.state import Cause, State
@@ -42,7 +41,7 @@ def contract(tmp_path_factory):
 
 def quarantined_today(offset, *findings, time_ms=START_MS, partition=0):
     """Its detail says nothing, so whatever a test learns comes from `gatekeeper.finding`."""
-    header = encode_header([encode_group(FindingGroup(each, [0]))[0] for each in findings])
+    header = encode_header(findings)
     return quarantined(offset, findings, time_ms, partition, detail="?", finding=header.decode())
 
 
