@@ -9,7 +9,7 @@
 #include "decoder.h"
 
 #define MAX_BODIES 32
-/* The limits of scan.py. A table without them is only ever built for a schema that is bounded in itself. */
+/* The limits of limits.py. A table without them is only ever built for a schema that is bounded in itself. */
 #define MAX_FREE_VALUES 1000
 #define VALUES_PER_BYTE 8
 

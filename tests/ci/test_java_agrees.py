@@ -12,8 +12,7 @@ from random import Random
 import pytest
 
 from gatekeeper.formats.avro.compatibility.breaks import breaks
-from gatekeeper.formats.avro.compatibility.flaws import flaws
-from gatekeeper.formats.avro.compatibility.hazards import hazards
+from gatekeeper.formats.avro.compatibility.hazards import flaws, hazards
 from gatekeeper.formats.avro.schema import parse_schema
 from gatekeeper.formats.interface import InvalidSchema
 from tests.ci.evolving import Evolver

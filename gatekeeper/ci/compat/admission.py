@@ -9,15 +9,7 @@ from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.avro.compatibility.breaks import breaks
 from gatekeeper.formats.avro.fit import Fit, mismatch
 from gatekeeper.formats.avro.resolution import misreadings, resolve
-from gatekeeper.formats.avro.schema import (
-    Enum,
-    Schema,
-    branches_of,
-    describe,
-    may_be_null,
-    root_of,
-    types_at,
-)
+from gatekeeper.formats.avro.schema import Enum, Schema, branches_of, describe, may_be_null, root_of, types_at
 from gatekeeper.formats.avro.values import stands_for
 from gatekeeper.wording import listing
 
@@ -32,8 +24,8 @@ class Refusal:
 
 
 def refusals(contract: Contract, writer: Schema) -> list[Refusal]:
-    kinds = branches_of(writer)
-    return list(dict.fromkeys(found for kind in kinds if kind.kind != "null" for found in _of_kind(contract, kind)))
+    kinds = [kind for kind in branches_of(writer) if kind.kind != "null"]
+    return list(dict.fromkeys(found for kind in kinds for found in _of_kind(contract, kind)))
 
 
 def _of_kind(contract: Contract, schema: Schema) -> Iterator[Refusal]:

@@ -9,8 +9,7 @@ from gatekeeper.columns.columns import path_or_value
 from gatekeeper.contract.diagnostics import Diagnostic, Severity
 from gatekeeper.contract.model import Contract
 from gatekeeper.formats.avro.compatibility.breaks import Break
-from gatekeeper.formats.avro.compatibility.flaws import flaws
-from gatekeeper.formats.avro.compatibility.hazards import Hazard
+from gatekeeper.formats.avro.compatibility.hazards import Hazard, flaws
 from gatekeeper.formats.avro.compatibility.history import CompatibilityResult, SchemaVersion, Upgrade
 from gatekeeper.formats.avro.compatibility.places import FieldPositions
 from gatekeeper.wording import listing

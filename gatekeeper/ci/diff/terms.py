@@ -26,8 +26,7 @@ from gatekeeper.contract.sources import team_modules
 from gatekeeper.contract.versions import VersionStep
 from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.avro.compatibility.breaks import breaks
-from gatekeeper.formats.avro.compatibility.flaws import types_in
-from gatekeeper.formats.avro.compatibility.hazards import hazards
+from gatekeeper.formats.avro.compatibility.hazards import hazards, types_in
 from gatekeeper.formats.avro.schema import Record, Schema, describe, root_of
 from gatekeeper.formats.modes import Mode
 from gatekeeper.wording import duration

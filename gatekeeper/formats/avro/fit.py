@@ -3,14 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from gatekeeper.columns.columns import (
-    EACH,
-    ColumnSpec,
-    Expectation,
-    FieldPath,
-    FieldType,
-    path_text,
-)
+from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldPath, FieldType, path_text
 from gatekeeper.columns.layout import layout_faults, with_parents
 from gatekeeper.findings.figures import first_few, quoted
 from gatekeeper.findings.finding import Extent, Finding

@@ -1,30 +1,59 @@
 """Avro behind the interface that every format has."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldPath, Replacement
+from gatekeeper.columns.columns import (
+    EACH,
+    INFERRED_DEPTH,
+    INFERRED_SCALE,
+    ColumnSpec,
+    Expectation,
+    FieldPath,
+    FieldType,
+    Replacement,
+    path_text,
+)
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import GuessKind
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.avro.decode.decoder import SchemaDecoder
 from gatekeeper.formats.avro.decode.extraction import extract
-from gatekeeper.formats.avro.fields import contract_fields, made_up_values, written_field
 from gatekeeper.formats.avro.fit import Fit
 from gatekeeper.formats.avro.plain import plain
 from gatekeeper.formats.avro.rewrite import rewrite
-from gatekeeper.formats.avro.schema import EncryptedValue, Record, Schema, Union, encrypted_fields, parse_schema
+from gatekeeper.formats.avro.schema import (
+    Collection,
+    EncryptedValue,
+    Enum,
+    Record,
+    Scalar,
+    Schema,
+    Union,
+    branches_of,
+    describe,
+    encrypted_fields,
+    entry_for,
+    fields_at,
+    fields_named,
+    is_encrypted,
+    may_be_null,
+    parse_schema,
+    types_at,
+)
 from gatekeeper.formats.avro.soundness import unsound_values
+from gatekeeper.formats.avro.values import field_type, to_raw
 from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of
-from gatekeeper.formats.interface import Assignment, Bodies, Encryption, ParsedSchema, WrittenField
+from gatekeeper.formats.interface import Assignment, Bodies, Encryption, ParsedSchema, WrittenField, WrittenType
 
 _UNFRAMED = ReadingKind.NO_SCHEMA_ID.finding(
     guess=GuessKind.OTHER_FORMAT.guess(format="Avro written without a registry serializer")
 )
+_WIDEST_FIRST = (FieldType.DOUBLE, FieldType.FLOAT, FieldType.LONG, FieldType.INT)
 _NO_CONTRACT = Expectation(())
 
 
@@ -45,10 +74,18 @@ class AvroSchema(ParsedSchema):
         return Codec(self.root)
 
     def fields(self) -> Iterator[ColumnSpec]:
-        return contract_fields([self.root])
+        return _contract_fields([self.root])
 
     def field(self, path: FieldPath) -> WrittenField:
-        return written_field(self.root, path)
+        types = types_at(self.root, path)
+        declared = [field.schema for field in fields_named(self.root, path)] if path and path[-1] != EACH else types
+        return WrittenField(
+            " or ".join(dict.fromkeys(map(describe, declared))),
+            tuple(map(_written_type, types)),
+            may_be_null(self.root, path),
+            tuple(dict.fromkeys(field.name for field in fields_at(self.root, path))),
+            is_encrypted(self.root, path),
+        )
 
     def faults(self, expectation: Expectation) -> Sequence[Finding]:
         return Fit(self.root, expectation).faults
@@ -85,7 +122,18 @@ class AvroSchema(ParsedSchema):
         return AvroSchema(self.root.holds) if isinstance(self.root, EncryptedValue) else self
 
     def made_up_values(self, spec: ColumnSpec, accepted: Replacement | None) -> Iterator[Replacement | None]:
-        return made_up_values(self.root, spec, accepted)
+        reader = self.root
+        if spec.record is not None:
+            reader = Union(tuple(branch for branch in branches_of(reader) if entry_for(branch, [spec.record])))
+        stated = accepted and accepted.value
+        for field in fields_named(reader, spec.path):
+            if not field.has_default:
+                yield None
+            elif field.default is not None and not (
+                stated is not None
+                and any(_spells(field.default, one, spec, stated) for one in branches_of(field.schema))
+            ):
+                yield Replacement(field.default)
 
     def unframed_fault(self, value: bytes) -> Finding | None:
         # Any value at all is a body of a top-level `bytes`.
@@ -108,3 +156,47 @@ class AvroRecords:
     def rewrite(self, position: int, assignments: Mapping[FieldPath, Assignment], target: ParsedSchema) -> bytes:
         assert isinstance(target, AvroSchema)
         return target.codec.write_body(rewrite(self.kind.root, target.root, self.raws[position], assignments))
+
+
+def _written_type(schema: Schema) -> WrittenType:
+    if isinstance(schema, Enum):
+        return WrittenType(FieldType.STRING, symbols=schema.symbols, has_fallback=schema.has_default)
+    return WrittenType(field_type(schema), schema.scale if isinstance(schema, Scalar) else 0)
+
+
+def _contract_fields(
+    schemas: list[Schema], path: FieldPath = (), optional_steps: int = 0, above: tuple[Schema, ...] = ()
+) -> Iterator[ColumnSpec]:
+    """The fields at and below a path that can lead to any of `schemas`. One that only some records have is optional."""
+    branches = [branch for schema in schemas for branch in branches_of(schema) if branch.kind != "null"]
+    kinds = {field_type(branch) for branch in branches}
+    if kinds and kinds <= {*_WIDEST_FIRST}:
+        kinds = {min(kinds, key=_WIDEST_FIRST.index)}
+    # No one type of a contract takes every branch of a union such as string or long.
+    if len(kinds) != 1:
+        return
+    (kind,) = kinds
+    if path or kind is not FieldType.RECORD:
+        spec = ColumnSpec(path_text(path), path, kind, optional_steps=optional_steps)
+        scales = [branch.scale for branch in branches if isinstance(branch, Scalar) and kind is FieldType.DECIMAL]
+        yield replace(spec, scale=min(max(scales), INFERRED_SCALE)) if scales else spec
+    if len(path) >= INFERRED_DEPTH or any(branch in above for branch in branches):
+        return
+    if items := [branch.items for branch in branches if isinstance(branch, Collection)]:
+        yield from _contract_fields(items, (*path, EACH), optional_steps, above)
+    records = [branch for branch in branches if isinstance(branch, Record)]
+    for name in dict.fromkeys(name for record in records for name in record.fields):
+        found = [record.fields[name].schema for record in records if name in record.fields]
+        steps = optional_steps if len(found) == len(records) else len(path) + 1
+        yield from _contract_fields(found, (*path, name), steps, (*above, *records))
+
+
+def _spells(default: object, schema: Schema, spec: ColumnSpec, value: object) -> bool:
+    """A schema gives a default in its type's raw form: days for a date, and a character for each byte of a decimal."""
+    if default == value or schema.kind in ("boolean", "enum"):
+        return default == value
+    try:
+        raw = to_raw(schema, spec, value)
+    except ValueError:
+        return False
+    return bool(default == (raw.decode("latin-1") if isinstance(raw, bytes) else raw))

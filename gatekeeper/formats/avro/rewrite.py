@@ -1,7 +1,7 @@
 """Changes decoded Avro records: puts in a contract's defaults, and makes the assignments of a repair."""
 
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from gatekeeper.columns.columns import EACH, MICROS_PER, ColumnSpec, FieldPath
 from gatekeeper.formats.avro.resolution import PROMOTIONS, Resolution, obstacles
 from gatekeeper.formats.avro.schema import (
+    INTEGERS,
     AvroField,
     Collection,
     Enum,
@@ -25,8 +26,9 @@ from gatekeeper.formats.avro.values import stands_for, to_raw
 from gatekeeper.formats.avro.wire import FALSE, TRUE, RawValues, Step, branch_of, in_branch
 from gatekeeper.formats.interface import Assignment, Unwritable
 
-_NARROWINGS = {"long": ("int",), "double": ("float",)}
-_BITS = {"int": 31, "long": 63}
+_CONVERTS_TO = PROMOTIONS | {"long": ("int", *PROMOTIONS["long"]), "double": ("float",)}
+"""A repair may also narrow a number that fits."""
+_Assignments = Mapping[FieldPath, Assignment]
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def plan_patch(schema: Schema, spec: ColumnSpec, resolutions: Sequence[Resolutio
             # The reader fails on the record that holds the field, whatever the field's value.
             return None
         resolutions = [resolution.parts[step] for resolution in resolutions if step in resolution.parts]
-    for raw in _candidates(schema, spec, spec.replacement.value):
+    for raw in _encodings(schema, spec, spec.replacement.value, to_raw):
         raws = RawValues([0], [raw])
         blocked = any(next(obstacles(resolution, schema, raws), None) for resolution in resolutions)
         if not blocked and not unsound_values(schema, raws):
@@ -72,24 +74,20 @@ def plan_patch(schema: Schema, spec: ColumnSpec, resolutions: Sequence[Resolutio
     return None
 
 
-def _candidates(schema: Schema, spec: ColumnSpec, value: object) -> Iterator[Any]:
-    if isinstance(schema, Union):
-        for index, branch in enumerate(schema.branches):
-            yield from (in_branch(schema, index, raw) for raw in _candidates(branch, spec, value))
-    elif value is None:
-        if schema.kind == "null":
-            yield None
-    else:
-        try:
-            raw = to_raw(schema, spec, value)
-        except ValueError:
-            return
-        yield raw
+def _encodings(
+    schema: Schema, spec: ColumnSpec, value: object, encode: Callable[[Schema, ColumnSpec, object], Any]
+) -> Iterator[Any]:
+    """The value as a raw one, in each branch of the type that can hold it."""
+    for index, branch in enumerate(branches_of(schema)):
+        if branch.kind == "null" if value is None else stands_for(branch, spec):
+            try:
+                raw = None if value is None else encode(branch, spec, value)
+            except (ValueError, OverflowError):
+                continue
+            yield in_branch(schema, index, raw) if isinstance(schema, Union) else raw
 
 
-def rewrite(
-    writer: Schema, target: Schema, raw: Any, assignments: Mapping[FieldPath, Assignment], path: FieldPath = ()
-) -> Any:
+def rewrite(writer: Schema, target: Schema, raw: Any, assignments: _Assignments, path: FieldPath = ()) -> Any:
     """A raw value of `writer` as one of `target`, with the assignments made.
 
     Fields are matched by name or alias, as a reader would. An assignment under a parent that is null has no effect.
@@ -119,9 +117,7 @@ def rewrite(
     raise _other_type(writer, target, path)
 
 
-def _record(
-    writer: Record, target: Record, raw: Any, assignments: Mapping[FieldPath, Assignment], path: FieldPath
-) -> Any:
+def _record(writer: Record, target: Record, raw: Any, assignments: _Assignments, path: FieldPath) -> Any:
     if writer is target:
         names = {each[len(path)] for each in assignments if each[: len(path)] == path} & writer.fields.keys()
         parts = {name: writer.fields[name].schema for name in names}
@@ -129,9 +125,7 @@ def _record(
     return {name: _field(writer, field, raw, assignments, (*path, name)) for name, field in target.fields.items()}
 
 
-def _field(
-    writer: Record, wanted: AvroField, raw: Any, assignments: Mapping[FieldPath, Assignment], path: FieldPath
-) -> Any:
+def _field(writer: Record, wanted: AvroField, raw: Any, assignments: _Assignments, path: FieldPath) -> Any:
     for name in (wanted.name, *sorted(wanted.aliases)):
         if name in writer.fields:
             return rewrite(writer.fields[name].schema, wanted.schema, raw[name], assignments, path)
@@ -150,7 +144,7 @@ def _field(
 def _branch_for(writer: Schema, union: Union, path: FieldPath) -> int:
     def distance(branch: Schema) -> int:
         if branch.kind != writer.kind:
-            return 3 if branch.kind in (*PROMOTIONS.get(writer.kind, ()), *_NARROWINGS.get(writer.kind, ())) else 4
+            return 3 if branch.kind in _CONVERTS_TO.get(writer.kind, ()) else 4
         name, other = getattr(writer, "name", ""), getattr(branch, "name", "")
         return 0 if name == other else 1 if short_name(name) == short_name(other) else 2
 
@@ -164,11 +158,7 @@ def _branch_for(writer: Schema, union: Union, path: FieldPath) -> int:
 def _scalar(writer: Scalar, target: Scalar, raw: Any, path: FieldPath) -> Any:
     if (writer.logical, writer.scale) != (target.logical, target.scale) and target.kind != "string":
         raw = _in_other_unit(writer, target, raw, path)
-    elif writer.size != target.size or target.kind not in (
-        writer.kind,
-        *PROMOTIONS.get(writer.kind, ()),
-        *_NARROWINGS.get(writer.kind, ()),
-    ):
+    elif writer.size != target.size or target.kind not in (writer.kind, *_CONVERTS_TO.get(writer.kind, ())):
         raise _other_type(writer, target, path)
     try:
         if target.kind == "string" and writer.kind != "string":
@@ -192,8 +182,8 @@ def _in_other_unit(writer: Scalar, target: Scalar, raw: Any, path: FieldPath) ->
 
 
 def _number(schema: Scalar, value: Any) -> int | float:
-    if schema.kind in _BITS:
-        if not -(2 ** _BITS[schema.kind]) <= value < 2 ** _BITS[schema.kind]:
+    if schema.kind in INTEGERS:
+        if not INTEGERS[schema.kind].start <= value < INTEGERS[schema.kind].stop:
             raise OverflowError
         return int(value)
     if schema.kind == "float":
@@ -203,25 +193,19 @@ def _number(schema: Scalar, value: Any) -> int | float:
 
 def _set(schema: Schema, assignment: Assignment, path: FieldPath) -> Any:
     spec, value = assignment
-    for index, branch in enumerate(branches_of(schema)):
-        try:
-            raw = _raw(branch, spec, value)
-        except (ValueError, OverflowError):
-            continue
-        return in_branch(schema, index, raw) if isinstance(schema, Union) else raw
+    for raw in _encodings(schema, spec, value, _result_to_raw):
+        return raw
+    result = "null" if value is None else "the result"
     hint = "; round() it" if isinstance(value, float | Decimal) else ""
-    raise Unwritable(
-        path, f"is {describe(schema)}, which cannot hold {'null' if value is None else 'the result'}{hint}"
-    )
+    raise Unwritable(path, f"is {describe(schema)}, which cannot hold {result}{hint}")
 
 
-def _raw(schema: Schema, spec: ColumnSpec, value: object) -> Any:
-    if (value is None) != (schema.kind == "null") or not (value is None or stands_for(schema, spec)):
-        raise ValueError
-    if value is None or (schema.kind == "string" and isinstance(value, str)):
+def _result_to_raw(schema: Schema, spec: ColumnSpec, value: object) -> Any:
+    """Unlike a default, the result of a fix may lose digits in a float."""
+    if schema.kind == "string" and isinstance(value, str):
         return value
     if isinstance(schema, Scalar) and type(value) in (int, float):
-        if schema.kind in _BITS and value != _number(schema, value):
+        if schema.kind in INTEGERS and value != _number(schema, value):
             raise ValueError
         return _number(schema, value)
     return to_raw(schema, spec, value)

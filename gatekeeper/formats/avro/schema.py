@@ -16,6 +16,7 @@ from gatekeeper.limits import MAX_NAME_CHARS, MAX_SCHEMA_CHARS, MAX_SCHEMA_DEPTH
 from gatekeeper.wording import long_name, show
 
 PRIMITIVES = frozenset({"null", "boolean", "int", "long", "float", "double", "bytes", "string"})
+INTEGERS = {"int": range(-(2**31), 2**31), "long": range(-(2**63), 2**63)}
 
 _TIMESTAMPS = {f"{zone}timestamp-{unit}" for zone in ("", "local-") for unit in ("millis", "micros", "nanos")}
 _LOGICAL_TYPES = {

@@ -16,7 +16,7 @@ from gatekeeper.columns.columns import (
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import Guess
 from gatekeeper.findings.record_kinds import ReadingKind
-from gatekeeper.formats.avro.schema import Enum, Scalar, Schema
+from gatekeeper.formats.avro.schema import INTEGERS, Enum, Scalar, Schema
 from gatekeeper.formats.avro.wire import FALSE, TRUE, RawValues, parts
 
 _UUID = re.compile(UUID_PATTERN)
@@ -66,7 +66,7 @@ def sound_integers(schema: Scalar) -> tuple[int, int]:
         return 0, _DAY_US // int(MICROS_PER[unit]) - 1
     if "timestamp" in name and unit != "nanos":
         return FIRST_INSTANT_US // int(MICROS_PER[unit]), LAST_INSTANT_US // int(MICROS_PER[unit])
-    return (-(2**31), 2**31 - 1) if schema.kind == "int" else (-(2**63), 2**63 - 1)
+    return INTEGERS[schema.kind][0], INTEGERS[schema.kind][-1]
 
 
 def _problems(schema: Scalar | Enum, values: list[Any]) -> Iterator[tuple[int, str]]:

@@ -1,20 +1,23 @@
 """Finds the schema with one id, or that there is none, at a bounded rate of requests."""
 
 import asyncio
+import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
+
+from confluent_kafka.schema_registry.wildcard_matcher import wildcard_match
 
 from gatekeeper.findings.finding import Extent, Finding
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.framing import SchemaId
-from gatekeeper.formats.interface import InvalidSchema, ParsedSchema
+from gatekeeper.formats.interface import Encryption, InvalidSchema, ParsedSchema
 from gatekeeper.formats.known import format_in_registry
 from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi, context_of
 from gatekeeper.kafka.registry.http import RegistryError
 from gatekeeper.kafka.registry.id_census import IdCensus, is_plausible
-from gatekeeper.kafka.registry.rule_sets import encryption_of
 from gatekeeper.kafka.registry.trust import RegistryTrust, Subjects, TopicSample
 from gatekeeper.limits import MAX_LOOKUPS_PER_S
 
@@ -22,6 +25,8 @@ _REPLICA_LAG_S = 0.5
 _NO_GUIDS_S = 5.0
 _BURST = 10
 _AT_ONCE = 32
+_MOST_WILDCARDS = 4
+"""Each one multiplies the time that a failing match takes by the length of the name."""
 
 
 @dataclass(frozen=True)
@@ -135,3 +140,41 @@ class SchemaSearch:
             if await self._trust.confirm_no_guids(schema_id, refusal):
                 self._no_guids_until = now() + _NO_GUIDS_S
             return None
+
+
+def encryption_of(stored: RegisteredSchema) -> Encryption:
+    """What a serializer encrypts when it runs the schema's rules. Raises InvalidSchema."""
+    try:
+        rules = stored.definition.get("ruleSet") or {}
+        by_field = [set(rule.get("tags") or ()) for rule in _active_rules(rules, "domainRules", "ENCRYPT")]
+        whole = bool(_active_rules(rules, "encodingRules", "ENCRYPT_PAYLOAD"))
+        tagged = (stored.definition.get("metadata") or {}).get("tags") or {}
+        wanted = set().union(*by_field)
+        paths = [str(path) for path, tags in tagged.items() if wanted and not wanted.isdisjoint(tags)]
+    except (AttributeError, TypeError):
+        raise InvalidSchema("its rule set or its tags are not in Confluent's form") from None
+    if any(len(re.findall(r"\*\*?", path)) > _MOST_WILDCARDS for path in paths):
+        raise InvalidSchema(f"a path in its tags has more than {_MOST_WILDCARDS} wildcards")
+    patterns, names = [path for path in paths if "*" in path or "?" in path], set(paths)
+
+    def encrypts(name: str, tags: Collection[str]) -> bool:
+        # A rule with no tags takes every field.
+        if not all(by_field) or not wanted.isdisjoint(tags) or name in names:
+            return True
+        try:
+            return any(wildcard_match(name, pattern) for pattern in patterns)
+        except re.error:
+            raise InvalidSchema("a path in its tags is not a name with wildcards") from None
+
+    return Encryption(encrypts if by_field else None, whole)
+
+
+def _active_rules(rules: Mapping[str, Any], phase: str, kind: str) -> list[Mapping[str, Any]]:
+    return [
+        rule
+        for rule in rules.get(phase) or ()
+        if str(rule.get("type")).upper() == kind
+        and rule.get("mode") != "READ"
+        and not rule.get("disabled")
+        and rules.get("enableAt") != "NONE"
+    ]

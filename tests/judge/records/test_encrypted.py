@@ -9,7 +9,7 @@ from gatekeeper.cli.main import main
 from gatekeeper.formats.interface import InvalidSchema
 from gatekeeper.formats.known import AVRO
 from gatekeeper.kafka.registry.api import RegisteredSchema
-from gatekeeper.kafka.registry.rule_sets import encryption_of
+from gatekeeper.kafka.registry.search import encryption_of
 from tests.support.encryption import CIPHERTEXT, WHOLE, encrypting, tagged
 from tests.support.judging import Bench, array, bench, framed, logical, record, write_contract
 

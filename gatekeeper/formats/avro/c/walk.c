@@ -138,7 +138,7 @@ static void check_flags(Walk *walk, const Node *node, Value *value) {
     if (node->flags & CHECK_DECIMAL) note(walk, decimal_read(value, node->low));
 }
 
-/* Values and levels are counted as scan.py counts them: a union and its branch are one value, on one level. */
+/* Values and levels are counted as wire.py counts them: a union and its branch are one value, on one level. */
 static bool read_value(Walk *walk, const Node *node, int64_t depth) {
     const Header *limits = walk->table->header;
     if (++walk->values > limits->max_free_values + limits->values_per_byte * (walk->at - walk->start) ||

@@ -1,14 +1,16 @@
-"""Changes that a registry passes and no reader fails on, but that hand a model wrong values."""
+"""Warns of a new schema's changes that a registry passes but that give wrong values, and of what Java refuses."""
 
-from collections import deque
+import re
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from gatekeeper.columns.columns import EACH
+from gatekeeper.columns.columns import EACH, FieldPath
 from gatekeeper.formats.avro.compatibility.breaks import same_name, written_as
 from gatekeeper.formats.avro.resolution import PROMOTIONS
 from gatekeeper.formats.avro.schema import (
+    INTEGERS,
     AvroField,
     Collection,
     Enum,
@@ -21,7 +23,6 @@ from gatekeeper.formats.avro.schema import (
 )
 from gatekeeper.wording import listing, nearest, show
 
-Path = tuple[str, ...]
 HazardCode = Literal[
     "hidden_removal",  # A field is removed, so every record gives the old schema's default.
     "hidden_rename",  # A field is renamed, with the same effect.
@@ -31,12 +32,14 @@ HazardCode = Literal[
     "decimal_scale",  # A decimal is out by a power of ten, or longer than the reader expects.
     "invalid_schema",  # Java's parser refuses the new schema, so a registry may too.
 ]
+_NAME = re.compile(r"[^\W\d]\w*")
+_FLOAT_WORDS = re.compile(r"\s*[+-]?(NaN|Infinity|(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?[fFdD]?)\s*")
 
 
 @dataclass(frozen=True)
 class Hazard:
     code: HazardCode
-    path: Path
+    path: FieldPath
     problem: str
     """A phrase that follows the field's path."""
     hint: str
@@ -44,7 +47,7 @@ class Hazard:
 
 def hazards(new: Schema, old: Schema) -> Iterator[Hazard]:
     """Each pair of named types is looked into once, at its shortest path."""
-    queue: deque[tuple[Path, Schema, Schema]] = deque([((), new, old)])
+    queue: deque[tuple[FieldPath, Schema, Schema]] = deque([((), new, old)])
     seen: set[tuple[Record, Record]] = set()
     while queue:
         path, after, before = queue.popleft()
@@ -90,7 +93,7 @@ def _paired_fields(after: Record, before: Record) -> list[tuple[AvroField, AvroF
     return list(dict.fromkeys(pairs))
 
 
-def _fields(path: Path, after: Record, before: Record) -> Iterator[Hazard]:
+def _fields(path: FieldPath, after: Record, before: Record) -> Iterator[Hazard]:
     added = [now for now in after.fields.values() if now.name not in before.fields]
     removed = [was for was in before.fields.values() if not written_as(was, after)]
     renamed = set()
@@ -140,7 +143,7 @@ def _plain(schema: Schema) -> set[str]:
     return {describe(branch) for branch in branches} - {"null"}
 
 
-def _symbols(path: Path, after: Enum, before: Enum) -> Iterator[Hazard]:
+def _symbols(path: FieldPath, after: Enum, before: Enum) -> Iterator[Hazard]:
     now, was = set(after.symbols), set(before.symbols)
     if before.has_default and (added := [symbol for symbol in after.symbols if symbol not in was]):
         problem = (
@@ -152,7 +155,7 @@ def _symbols(path: Path, after: Enum, before: Enum) -> Iterator[Hazard]:
         yield Hazard("swallowed_symbol", path, problem, "keep the symbol for as long as such records are read")
 
 
-def _meaning(path: Path, after: Scalar, before: Scalar) -> Iterator[Hazard]:
+def _meaning(path: FieldPath, after: Scalar, before: Scalar) -> Iterator[Hazard]:
     hint = "add a field of the new type beside it; registries do not compare logical types"
     if after.logical != before.logical:
         # A uuid on a string is the same text either way.
@@ -171,3 +174,72 @@ def _meaning(path: Path, after: Scalar, before: Scalar) -> Iterator[Hazard]:
             f"changes precision from {before.precision} to {after.precision}, and a reader may refuse the longer values"
         )
         yield Hazard("decimal_scale", path, problem, hint)
+
+
+def flaws(schema: Schema) -> Iterator[Hazard]:
+    """What Java's parser refuses in a schema, though the gate could decode its records."""
+    defined: dict[str, Schema] = {}
+    for path, node in types_in(schema):
+        name = getattr(node, "name", "")
+        again = [(path, f"defines {name} a second time")] if name and defined.setdefault(name, node) is not node else []
+        for place, problem in (*again, *_problems(path, node)):
+            yield Hazard(
+                "invalid_schema", place, problem, "correct it: Java's parser refuses it, so a registry may too"
+            )
+
+
+def types_in(schema: Schema) -> Iterator[tuple[FieldPath, Schema]]:
+    """Every type of a schema once, at its shortest path."""
+    queue: deque[tuple[FieldPath, Schema]] = deque([((), schema)])
+    seen: set[int] = set()
+    while queue:
+        path, node = queue.popleft()
+        if id(node) in seen:
+            continue
+        seen.add(id(node))
+        yield path, node
+        if isinstance(node, Union):
+            queue += [(path, branch) for branch in node.branches]
+        elif isinstance(node, Collection):
+            queue.append(((*path, EACH), node.items))
+        elif isinstance(node, Record):
+            queue += [((*path, field.name), field.schema) for field in node.fields.values()]
+
+
+def _problems(path: FieldPath, node: Schema) -> Iterator[tuple[FieldPath, str]]:
+    name = getattr(node, "name", "")
+    if name and not all(_NAME.fullmatch(part) for part in name.split(".")):
+        yield path, f"has a type named {name!r}, but names hold only letters, digits and _"
+    if isinstance(node, Union):
+        counts = Counter(getattr(branch, "name", "") or branch.kind for branch in node.branches)
+        yield from ((path, f"is a union that holds {kind} twice") for kind, count in counts.items() if count > 1)
+    elif isinstance(node, Enum):
+        for symbol, count in Counter(node.symbols).items():
+            if count > 1 or not _NAME.fullmatch(symbol):
+                yield path, f"has the symbol {symbol!r}, but symbols differ and hold only letters, digits and _"
+    elif isinstance(node, Record):
+        for field in node.fields.values():
+            if not _NAME.fullmatch(field.name):
+                yield (*path, field.name), "is not a name: names hold only letters, digits and _"
+            spelt = field.schema.kind in ("float", "double") and _FLOAT_WORDS.fullmatch(str(field.default))
+            if field.has_default and not spelt and not _fits(field.schema, field.default):
+                yield (*path, field.name), f"is {describe(field.schema)}, but defaults to {show(field.default)}"
+
+
+def _fits(schema: Schema, value: object) -> bool:
+    if isinstance(schema, Union):
+        return any(_fits(branch, value) for branch in schema.branches)
+    if isinstance(schema, Collection):
+        if schema.kind == "map":
+            return isinstance(value, dict) and all(_fits(schema.items, item) for item in value.values())
+        return isinstance(value, list) and all(_fits(schema.items, item) for item in value)
+    if isinstance(schema, Record):
+        # A part that is left out takes its own default, which is checked where it stands.
+        return isinstance(value, dict) and all(
+            _fits(field.schema, value[name]) if name in value else field.has_default
+            for name, field in schema.fields.items()
+        )
+    if schema.kind in INTEGERS:
+        return type(value) is int and value in INTEGERS[schema.kind]
+    kinds = {"null": (type(None),), "boolean": (bool,), "float": (int, float), "double": (int, float)}
+    return type(value) in kinds.get(schema.kind, (str,))

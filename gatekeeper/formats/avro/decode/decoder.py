@@ -13,15 +13,7 @@ from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import (
-    ENCRYPTED,
-    RECORD,
-    TOO_MANY_VALUES,
-    WRITER,
-    Columns,
-    ColumnsBuilder,
-    Expectation,
-)
+from gatekeeper.columns.columns import ENCRYPTED, RECORD, TOO_MANY_VALUES, WRITER, Columns, ColumnsBuilder, Expectation
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.findings.record_kinds import ReadingKind
@@ -29,10 +21,9 @@ from gatekeeper.formats.avro.decode.extraction import by_row, extract
 from gatekeeper.formats.avro.decode.table import UNLIMITED, ColumnSource, DecodeTable, Outcome, build_table
 from gatekeeper.formats.avro.fit import Fit
 from gatekeeper.formats.avro.rewrite import plan_patch
-from gatekeeper.formats.avro.scan import could_pass_limit, leading_number
 from gatekeeper.formats.avro.schema import EncryptedValue, Schema, Union
 from gatekeeper.formats.avro.soundness import unsound_values
-from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of, in_branch, parts
+from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of, could_pass_limit, in_branch, leading_number, parts
 from gatekeeper.formats.interface import Bodies
 from gatekeeper.formats.native import why_not_compiled
 
@@ -291,10 +282,7 @@ class _ArrowArray:
 
 def _columns(source: ColumnSource, lanes: Sequence[pl.Series], every_row: pl.Series) -> list[pl.Series]:
     spec, presence = source.spec, every_row if source.presence is None else lanes[source.presence]
-    parts = [
-        convert(lanes[lane]) if (convert := source.conversions.get(lane)) else lanes[lane]
-        for lane in source.values.values()
-    ]
+    parts = [convert(lanes[lane]) if convert else lanes[lane] for lane, convert in source.conversions.items()]
     values = parts.pop() if parts else pl.Series(dtype=spec.value_dtype).clear(len(presence))
     for part in parts:
         values = part.zip_with(part.is_not_null(), values)

@@ -45,8 +45,8 @@ class ColumnSource:
     """For a repeated field each value's row; otherwise true where the record has it. None where every record does."""
     values: dict[Schema, int]
     """A lane for each of the writer's types that can supply the field. Each is null where another has the value."""
-    conversions: dict[int, ColumnConversion]
-    """By lane, for those that are not in the contract's type already."""
+    conversions: dict[int, ColumnConversion | None]
+    """For each of those lanes, how it becomes the contract's type. None where it is that already."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class _TableBuilder:
             else:
                 values[leaf] = lane(_lane_kind(leaf, spec))
         presence = None if _is_always_present(schema, spec.path) else lane(_Lane.ROW if spec.repeated else _Lane.TRUE)
-        conversions = {lane: convert for leaf, lane in values.items() if (convert := _conversion(leaf, spec))}
+        conversions = {lane: _conversion(leaf, spec) for leaf, lane in values.items()}
         return ColumnSource(spec, presence, values, conversions)
 
     def _number(self, use: _TypeUse) -> int:
