@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatekeeper.formats.framing import CONFLUENT
+from gatekeeper.formats.framing import CONFLUENT, SCHEMA_ID_HEADER
 from tests.formats.avro.generated import Model, random_schema
 from tests.support.judging import bench, body, enum, examples, framed, logical, record, varint
 
@@ -53,7 +53,8 @@ def test_a_default_is_written_under_the_same_frame(tmp_path, prefix, headers):
     gate, schema = bench(tmp_path, TIP), record(city="string", tip="long")
     gate.schemas[UUID(int=1)] = gate.schemas[gate.register(schema)]
 
-    value = forwarded(gate, CONFLUENT.read(prefix + body(schema, {"city": "Tura", "tip": -5}), headers))
+    named = [(SCHEMA_ID_HEADER, each) for each in headers]
+    value = forwarded(gate, CONFLUENT.read(prefix + body(schema, {"city": "Tura", "tip": -5}), named))
 
     assert value == prefix + body(schema, {"city": "Tura", "tip": 0})
 
