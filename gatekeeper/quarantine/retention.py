@@ -37,40 +37,34 @@ class _WaitingRecord:
 class OldestWaiting:
     """Finds the oldest record of a quarantine topic that is neither released nor dismissed.
 
-    A record that has left the queue never returns to it, so each look reads on from where the last one stopped.
+    A record that has stopped waiting never waits again, so each look reads on from where the last one stopped.
     """
 
     def __init__(self, topics: Topics, stop: threading.Event) -> None:
         self._topics = topics
         self._stop = stop
         self._handled_before: dict[int, int] = {}
-        self._first: dict[int, _WaitingRecord] = {}
+        self._first: dict[int, _WaitingRecord | None] = {}
 
     def quarantined_ms(self, reader: LogReader) -> int | None:
-        spans = stored_spans(reader, self._topics)
         unchecked = {
             partition: rest
-            for partition, span in spans.items()
+            for partition, span in stored_spans(reader, self._topics).items()
             if (rest := range(max(span.start, self._handled_before.get(partition, 0)), span.stop))
         }
         ledger = Ledger.load(reader, self._topics) if unchecked else Ledger()
-        known, self._first = self._first, {}
-        for partition, span in unchecked.items():
-            first = known.get(partition)
-            if first is None or first.offset not in span or ledger.entry(*first.source):
-                first = self._search(reader, ledger, partition, span)
-            if first:
-                self._first[partition] = first
-        return min((first.quarantined_ms for first in self._first.values()), default=None)
+        self._first = {each: self._first_waiting(reader, ledger, each, span) for each, span in unchecked.items()}
+        return min((first.quarantined_ms for first in self._first.values() if first), default=None)
 
-    def _search(self, reader: LogReader, ledger: Ledger, partition: int, span: range) -> _WaitingRecord | None:
+    def _first_waiting(self, reader: LogReader, ledger: Ledger, partition: int, span: range) -> _WaitingRecord | None:
+        known = self._first.get(partition)
+        if known and known.offset in span and not ledger.entry(*known.source):
+            return known
         for entries in () if self._stop.is_set() else read_entries(reader, self._topics, spans={partition: span}):
             for entry in entries:
-                if ledger.entry(entry.source_partition, entry.source_offset) is None:
+                if not ledger.entry(*(source := (entry.source_partition, entry.source_offset))):
                     self._handled_before[partition] = entry.offset
-                    return _WaitingRecord(
-                        entry.offset, (entry.source_partition, entry.source_offset), entry.quarantined_ms
-                    )
+                    return _WaitingRecord(entry.offset, source, entry.quarantined_ms)
             if self._stop.is_set():
                 break
         if not self._stop.is_set():

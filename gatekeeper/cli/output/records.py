@@ -1,12 +1,13 @@
 """Printing the records of `quarantine list` and `show`."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import typer
 
 from gatekeeper.cli.options.shared import Format
+from gatekeeper.wording import printable
 
 if TYPE_CHECKING:
     from gatekeeper.quarantine.entries import Entry
@@ -18,7 +19,7 @@ def print_records(
     viewer: "RecordViewer",
     limit: int,
     output: Format,
-    lines: Callable[["RecordView"], list[str]],
+    lines: Callable[["RecordView"], Iterable[str]],
     gap: str = "",
 ) -> None:
     """Each record is printed as it is read, in JSON too."""
@@ -30,7 +31,7 @@ def print_records(
             if as_json:
                 typer.echo(f"{',' if count else opening}\n{json.dumps(view.as_json())}", nl=False)
             else:
-                typer.echo((gap if count else "") + "\n".join(lines(view)))
+                typer.echo((gap if count else "") + "\n".join(map(printable, lines(view))))
             count += 1
         if more := len(wanted) < len(entries):
             break

@@ -44,10 +44,9 @@ def summary_text(summary: Summary) -> str:
 
 def summary_json(summary: Summary) -> dict[str, Any]:
     contract = summary.contract
-    reasons: Counter[str] = Counter()
-    for tally in summary.tallies:
-        for broken, count in tally.rules.items():
-            reasons[broken.reason] += count
+    reasons = Counter[str]()
+    for broken, count in (each for tally in summary.tallies for each in tally.rules.items()):
+        reasons[broken.reason] += count
     return {
         "contract": contract.label,
         "topic": topics_of(contract).quarantine,
@@ -64,7 +63,10 @@ def summary_json(summary: Summary) -> dict[str, Any]:
             {"partition": each, "offset": halt.offset, "detail": halt.violation.detail}
             for each, halt in summary.halts.items()
         ],
-        "decisions": [_decision_json(decision) for decision in summary.decisions],
+        "decisions": [
+            {"kind": each.kind, "by": each.by, "at": each.at, "what": decision_text(each), "note": each.note}
+            for each in summary.decisions
+        ],
         "notes": list(summary.notes),
         "owner": contract.owner.model_dump(exclude_none=True),
     }
@@ -140,9 +142,8 @@ def _headline(summary: Summary) -> str:
     selected = "" if summary.selection == EVERYTHING else " selected"
     if not summary.records:
         return f"{subject}: no records{selected}"
-    return (
-        f"{subject}: {counted(summary.records, 'record')}{selected} {outcomes_text(summary.waiting, summary.outcomes)}"
-    )
+    outcomes = outcomes_text(summary.waiting, summary.outcomes)
+    return f"{subject}: {counted(summary.records, 'record')}{selected} {outcomes}"
 
 
 def _halt_blocks(summary: Summary) -> Iterator[list[str]]:
@@ -207,28 +208,8 @@ def _episode_json(episode: Episode) -> dict[str, Any]:
         "last_offset": episode.last_offset,
         "records": episode.records,
         "complete": episode.is_complete,
-        "opened_at": _time_json(episode.opened_ms),
-        "closed_at": _time_json(episode.updated_ms) if end and end.how is not Ending.UNKNOWN else None,
+        "opened_at": episode.opened_ms and exact_time_text(episode.opened_ms),
+        "updated_at": episode.updated_ms and exact_time_text(episode.updated_ms),
         "ended": end and end.how,
         "accepted_by": end and end.by,
-        "accepted_until": end and _time_json(end.until_ms),
     }
-
-
-def _decision_json(decision: Decision) -> dict[str, Any]:
-    """Without its fixes, whose SQL may quote a sensitive value."""
-    return {
-        "kind": decision.kind,
-        "by": decision.by,
-        "at": decision.at,
-        "note": decision.note,
-        "incidents": list(decision.incidents),
-        "field": decision.field or None,
-        "until": _time_json(decision.until_ms),
-        "undo": decision.undo,
-        "outcomes": dict(decision.outcomes),
-    }
-
-
-def _time_json(time_ms: int | None) -> str | None:
-    return None if time_ms is None else exact_time_text(time_ms)

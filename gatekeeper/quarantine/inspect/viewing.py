@@ -17,10 +17,13 @@ from gatekeeper.quarantine.entries import Entry, hide_sensitive, text_or_hex
 from gatekeeper.quarantine.inspect.masking import MASK, Masker
 from gatekeeper.quarantine.inspect.tally import BrokenRule
 from gatekeeper.state.ledger import Ledger, LedgerEntry
-from gatekeeper.wording import exact_time_text, printable, show, time_text
+from gatekeeper.wording import exact_time_text, show, time_text
 
 _MAX_ELEMENTS = 20
-_TOO_DEEP = "its schema is nested too deeply"
+_LIST_CHARS = 200
+_SHOW_CHARS = 2000
+_MAX_CELLS = 500
+_INDEX = re.compile(r"\[[0-9]+\]")
 
 
 class Audience(Enum):
@@ -37,11 +40,7 @@ class RecordView:
     """What an audience may see of one record. Print nothing of `entry` that holds the producer's data."""
 
     entry: Entry
-    detail: str
-    """The text of all its findings."""
-    findings: Sequence[Finding]
-    omitted: int
-    """How many more findings it has, for which its header had no room."""
+    contract: Contract
     key: str | None
     headers: Sequence[tuple[str, str | None]]
     record: Any
@@ -53,9 +52,19 @@ class RecordView:
     decision: LedgerEntry | None
 
     @property
-    def statements(self) -> list[str]:
-        """Its findings without their guesses."""
-        return [replace(each, guess=None).detail for each in self.findings]
+    def detail(self) -> str:
+        return "; ".join(self.sentences()) if self.masked else self.entry.detail
+
+    @property
+    def omitted(self) -> int:
+        """How many more findings it has, for which its header had no room."""
+        return self.entry.findings(self.contract).omitted
+
+    def sentences(self, *, guesses: bool = True) -> list[str]:
+        """One for each finding. They are decoded only here, since an export needs none."""
+        findings = self.entry.findings(self.contract).findings
+        visible = (hide_sensitive(each, self.contract) if self.masked else each for each in findings)
+        return [(each if guesses else replace(each, guess=None)).detail for each in visible]
 
     @property
     def status(self) -> str:
@@ -114,18 +123,13 @@ class RecordViewer:
         return self._decoder.decode(frames)
 
     def _prefetch(self, frames: Sequence[Framed | Finding]) -> None:
-        ids = {frame.schema_id for frame in frames if isinstance(frame, Framed)}
-        self._registry.fetch_all(ids)
+        self._registry.fetch_all({frame.schema_id for frame in frames if isinstance(frame, Framed)})
 
     def _view(self, entry: Entry, frame: Framed | Finding) -> RecordView:
         record, obstacle = self._decoded(frame)
-        found = entry.findings(self.contract)
-        findings = [hide_sensitive(each, self.contract) for each in found.findings] if self.masking else found.findings
         return RecordView(
             entry,
-            "; ".join(each.detail for each in findings) if self.masking else entry.detail,
-            findings,
-            found.omitted,
+            self.contract,
             self._opaque(entry.key),
             [(name, self._opaque(value)) for name, value in entry.own_headers],
             record,
@@ -145,7 +149,7 @@ class RecordViewer:
             record = schema.to_plain(frame.value, frame.body_start)
             return (None, record.detail) if isinstance(record, Finding) else (self._masker.visible(record), None)
         except RecursionError:
-            return None, _TOO_DEEP
+            return None, "its schema is nested too deeply"
 
     def _opaque(self, data: bytes | None) -> str | None:
         """Nothing says what a key or a header holds, and it is often the very value that is sensitive."""
@@ -182,12 +186,6 @@ def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield path or "$", value
 
 
-_LIST_CHARS = 200
-_SHOW_CHARS = 2000
-_MAX_CELLS = 500
-_INDEX = re.compile(r"\[[0-9]+\]")
-
-
 def list_lines(view: RecordView) -> list[str]:
     """Three lines: which record it is, its first violation, and its values."""
     entry = view.entry
@@ -200,16 +198,12 @@ def list_lines(view: RecordView) -> list[str]:
         f"trip {entry.trips:,}" if entry.trips > 1 else "",
         "" if view.key is None else f"key {view.key[:40]}{'…' * (len(view.key) > 40)}",
     ]
-    more = len(view.findings) - 1 + view.omitted
-    finding = view.statements[0] + (f" (and {more} more)" if more else "")
+    first, *others = view.sentences(guesses=False)
+    finding = first + (f" (and {more} more)" if (more := len(others) + view.omitted) else "")
     cells = sorted(view.cells(), key=lambda cell: not is_in_fields(cell[0], entry.field))[:_LIST_CHARS]
     values = " ".join(f"{path}={value_text(value, 40)}" for path, value in cells) or bytes_text(view, 48)
     values = values[:_LIST_CHARS] + "…" * (len(values) > _LIST_CHARS)
-    return [printable(line) for line in ("  ".join(filter(None, head)), f"  {finding}", f"  {values}")]
-
-
-def show_lines(view: RecordView) -> list[str]:
-    return [printable(line) for line in _show_lines(view)]
+    return ["  ".join(filter(None, head)), f"  {finding}", f"  {values}"]
 
 
 def is_in_fields(path: str, *fields: str | None) -> bool:
@@ -218,13 +212,13 @@ def is_in_fields(path: str, *fields: str | None) -> bool:
     return any(general.startswith((f"{field}.", f"{field}[")) for field in fields if field)
 
 
-def _show_lines(view: RecordView) -> Iterator[str]:
+def show_lines(view: RecordView) -> Iterator[str]:
     entry, decision = view.entry, view.decision
     done = f" by {decision.by} at {decision.at}{f': {decision.note}' * bool(decision.note)}" if decision else ""
     rows = [
         ("status", view.status + done),
         ("reason", BrokenRule(entry.reason, entry.field, entry.rule)),
-        *(("" if number else "violations", each.detail) for number, each in enumerate(view.findings)),
+        *(("" if number else "violations", sentence) for number, sentence in enumerate(view.sentences())),
         ("", f"and {view.omitted:,} more" if view.omitted else None),
         ("incident", entry.incident),
         ("produced", time_text(entry.time_ms)),
