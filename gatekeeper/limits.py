@@ -75,6 +75,8 @@ MAX_WRITERS = 1000
 """How many writer schemas stay prepared. Beyond it the least recently used is prepared again when it returns."""
 MAX_WRITER_INCIDENTS = 100
 """How many incidents about writers' schemas a partition has open. Each is a line in the log and a metric's series."""
+MAX_CLOSED_EPISODES = 256
+"""How many a partition keeps. It bounds a gate's memory and its start, whatever the quarantine's retention."""
 MAX_LABEL_BYTES = 512
 MAX_FAULT_DETAIL_BYTES = 2048
 """Both are what a header holds, so `quarantine summary` finds in a record the name that its incident's id came from."""

@@ -7,7 +7,7 @@ import math
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from gatekeeper.clock import Clock
@@ -161,6 +161,12 @@ class Partition:
         is_due = command.to_accept().is_due(self.checkpoint.state)
         self.needs_commit |= is_due
         return is_new and is_due
+
+    def ask_for_commit(self) -> None:
+        self.needs_commit = True
+
+    def restore_findings(self, by_incident: Mapping[str, Finding]) -> None:
+        self.checkpoint = replace(self.checkpoint, state=self.checkpoint.state.with_findings(by_incident))
 
     def mark_refused(self, offsets: Iterable[int], finding: Finding) -> None:
         self.refused |= dict.fromkeys(offsets, finding)

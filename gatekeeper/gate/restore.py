@@ -36,7 +36,6 @@ class Restorer:
         if not numbers or not (numbers := self._sink.writable(numbers)):
             return
         restored, waits = self._read(numbers[:_RESTORED_AT_ONCE], compiled)
-        self._sink.apply_commands({partition.number: partition for partition in restored})
         owned.add(restored, waits)
         self._again_at = self._clock.monotonic_s() + _RESTORE_AGAIN_S
         if restored:
@@ -85,7 +84,8 @@ class Restorer:
                 needs_commit = each not in committed or kept[each].halt is not None or offset < start
                 partitions.append(Partition(each, checkpoint, kept[each], needs_commit=needs_commit))
             else:
-                partitions.append(Partition(each, checkpoint, None, stale_keys=stored[each].keys))
+                partitions.append(Partition(each, checkpoint, None, stale_keys=list(stored[each].records)))
+        self._sink.take_over(partitions, stored)
         return partitions, waits
 
     def _report(

@@ -1,14 +1,16 @@
 """Where a judged batch goes: into the gate's three topics in one transaction or, for a shadow, nowhere."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Protocol
 
-from gatekeeper.errors import Outage
+from gatekeeper.errors import EnvironmentFailure, Outage
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.gate.batch import Batch, PartitionStep
 from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.gate.context import GateContext
+from gatekeeper.gate.episodes import EpisodeKeeper, episode_records
 from gatekeeper.gate.partitions import OwnedPartitions, Partition
 from gatekeeper.gate.routing import Router
 from gatekeeper.kafka.records import Copies, Output
@@ -20,6 +22,7 @@ from gatekeeper.state.topic import ACCEPT, RESUME, StateTopic
 
 ORDERS_EVERY_S = 5.0
 """How often operators' commands are read while no halt or incident waits for one."""
+_EXPIRE_EPISODES_EVERY_S = 300.0
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,8 @@ class StoredState:
     """What the state topic holds for a partition."""
 
     checkpoint: Checkpoint | None = None
-    keys: Collection[str] = ()
+    records: Mapping[str, bytes] = field(default_factory=dict)
+    """All of them, by the end of their key."""
 
 
 class Sink(Protocol):
@@ -52,8 +56,8 @@ class Sink(Protocol):
 
     def stored(self, numbers: Collection[int]) -> Mapping[int, StoredState]: ...
 
-    def apply_commands(self, partitions: Mapping[int, Partition]) -> None:
-        """Hand these partitions what operators have told them to do."""
+    def take_over(self, partitions: Sequence[Partition], stored: Mapping[int, StoredState]) -> None:
+        """Give partitions that were just restored their episodes, and what operators have told them to do."""
 
     def chores(self, now: float) -> None:
         """Called about once a second."""
@@ -78,7 +82,7 @@ class ShadowSink:
     def stored(self, numbers: Collection[int]) -> Mapping[int, StoredState]:
         return dict.fromkeys(numbers, StoredState())
 
-    def apply_commands(self, partitions: Mapping[int, Partition]) -> None:
+    def take_over(self, partitions: Sequence[Partition], stored: Mapping[int, StoredState]) -> None:
         pass
 
     def chores(self, now: float) -> None:
@@ -104,7 +108,8 @@ class TopicSink:
         self._state_topic = StateTopic(reader, self._topics.state, group, record_bytes, compressed=True)
         self._mirror = SubjectMirror(registry, context.log) if context.settings.register_schemas else None
         self._router: tuple[CompiledContract, Router] | None = None
-        self._read_commands_at = 0.0
+        self._episodes = EpisodeKeeper(reader, self._topics.quarantine)
+        self._read_commands_at = self._expire_episodes_at = 0.0
 
     @property
     def outage(self) -> Outage | None:
@@ -120,15 +125,21 @@ class TopicSink:
             self._mirror.register(new_ids, self._clock.monotonic_s())
         router, state = self._router_for(batch.compiled), self._state_topic.writer
         outputs: list[Output | Copies] = []
+        episode_changes = {}
         for step in steps:
             partition = step.partition
             outputs += router.route(partition.number, step.records, step.verdicts, partition.oversized)
             outputs += state.outputs(partition.number, partition.stored, step.checkpoint, partition.stale_keys)
+            if step.checkpoint.state.incidents or step.verdicts.changes or partition.needs_commit:
+                changes = episode_changes[partition.number] = self._episodes.changes(step, self._now_ms())
+                outputs += state.outputs_for(partition.number, episode_records(changes))
         try:
             self._transport.commit(outputs, _next_offsets(steps))
         except Refused as refusal:
             self._avoid(refusal)
             return False
+        for number, changes in episode_changes.items():
+            self._episodes.committed(number, changes)
         return True
 
     def writable(self, numbers: Sequence[int]) -> list[int]:
@@ -136,9 +147,15 @@ class TopicSink:
 
     def stored(self, numbers: Collection[int]) -> Mapping[int, StoredState]:
         found = self._state_topic.read(numbers)
-        return {each: StoredState(self._state_topic.checkpoint(each, own), list(own)) for each, own in found.items()}
+        return {each: StoredState(self._state_topic.checkpoint(each, own), own) for each, own in found.items()}
 
-    def apply_commands(self, partitions: Mapping[int, Partition]) -> None:
+    def take_over(self, partitions: Sequence[Partition], stored: Mapping[int, StoredState]) -> None:
+        for each in partitions:
+            self._episodes.restore(each, stored[each.number].records, stored[each.number].checkpoint, self._now_ms())
+        self._expire_episodes_at = 0.0
+        self._apply_commands({each.number: each for each in partitions})
+
+    def _apply_commands(self, partitions: Mapping[int, Partition]) -> None:
         for command in self._state_topic.orders():
             if (partition := partitions.get(command.partition)) is None:
                 continue
@@ -158,8 +175,16 @@ class TopicSink:
             self._mirror.poll(now)
         owned = self._partitions.restored
         if now >= self._read_commands_at or any(one.halted or one.checkpoint.state.incidents for one in owned.values()):
-            self.apply_commands(owned)
+            self._apply_commands(owned)
             self._read_commands_at = now + ORDERS_EVERY_S
+        if now >= self._expire_episodes_at:
+            self._expire_episodes_at = now + _EXPIRE_EPISODES_EVERY_S
+            # No verdict rests on it, so a failure is no reason to wait.
+            with suppress(EnvironmentFailure):
+                self._episodes.remove_expired(owned, self._now_ms())
+
+    def _now_ms(self) -> int:
+        return int(self._clock.epoch_s() * 1000)
 
     def _router_for(self, compiled: CompiledContract) -> Router:
         if self._router is None or self._router[0] is not compiled:

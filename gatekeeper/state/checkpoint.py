@@ -128,7 +128,10 @@ class CheckpointWriter:
         replaced = {key for key in pieces if owner_of(key) in written}
         # If this transaction fails, a spare piece may outlive it. Nothing reads that, and the next owner deletes it.
         self.note_stored(partition, [*pieces - replaced, *written])
-        records: dict[str, bytes | None] = {**dict.fromkeys([*stale, *sorted(replaced)]), **written}
+        return self.outputs_for(partition, {**dict.fromkeys([*stale, *sorted(replaced)]), **written})
+
+    def outputs_for(self, partition: int, records: Mapping[str, bytes | None]) -> list[Output]:
+        """`records` are by the end of their key. None deletes one."""
         home = self.home(partition)
         return [
             Output(self._topic, value, f"{self._prefix}{partition}/{key}".encode(), home)

@@ -227,8 +227,8 @@ class OnKafka(GuardedTopic):
     def read(self, topic):
         return read_all(self._kafka.bootstrap, topic)
 
-    def delete_records_before(self, offset):
-        place = TopicPartition(self.topic, 0, offset)
+    def delete_records_before(self, offset, topic=None):
+        place = TopicPartition(topic or self.topic, 0, offset)
         self._kafka.admin.delete_records([place])[place].result()
 
     def committed(self, group):

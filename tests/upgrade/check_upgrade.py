@@ -4,6 +4,12 @@ from collections import Counter
 
 import pytest
 
+from gatekeeper.contract.loader import load_contract
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.quarantine.entries import read_entries
+from gatekeeper.state.episodes import GroupState
+from tests.released.archive import CONTRACT
 from tests.servers.registry import FaultyRegistry
 from tests.support.topics import Raw, read_all, send
 from tests.upgrade.stage import NEW, OLD, Cast, Stage
@@ -25,6 +31,12 @@ CASTS = {
         Cast(BOTH, OLD),
     ],
 }
+ENDINGS = {
+    "upgrade": {("recovered", False), ("accepted", True)},
+    "rollback": {("unknown", False), ("accepted", True)},
+    "rolling": {("accepted", False)},
+}
+"""Some ways in which episodes must have ended, each with whether today's gates judged the whole of one."""
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +56,28 @@ def open_after(outcome, act):
         each: [outcome.verdicts[each, act.judged_to[each] + step][0] for step in (-1, 0)] for each in FAULTY_FIELDS
     }
     return {each for each, (last, following) in edges.items() if last and last[2] and last == following}
+
+
+def check_episodes(kafka, contract, endings):
+    """The stored episodes tell the truth about the quarantine's records, whichever release judged those."""
+    group = contract.topics.source
+    with LogReader(Connection({"bootstrap.servers": kafka.bootstrap}, {}), group) as reader:
+        state = GroupState.load(reader, contract.topics, group)
+        entries = [entry for chunk in read_entries(reader, contract.topics) for entry in chunk]
+    held = Counter()
+    for entry in entries:
+        for found in (each for each in entry.findings(contract).findings if each.incident):
+            episode = state.episode_of(entry.source_partition, found.incident, entry.source_offset)
+            assert episode or "gatekeeper.finding" not in entry.headers, "today's gate stores every episode"
+            if episode:
+                assert found.since_offset in (None, episode.first_offset)
+                held[episode.partition, episode.key] += 1
+    episodes = [each for own in state.episodes.values() for each in own if each.action.stops]
+    for each in episodes:
+        assert each.records <= held[each.partition, each.key]
+        assert each.records == held[each.partition, each.key] or not each.is_complete
+    assert {(each.end.how, each.is_complete) for each in episodes if each.end} >= endings
+    assert all(each.end.by for each in episodes if each.end and each.end.how == "accepted")
 
 
 def test_the_story_has_every_kind_of_state_at_work(undisturbed):
@@ -81,6 +115,11 @@ def test_the_verdicts_are_those_of_a_run_with_no_upgrade(name, undisturbed, kafk
     ]
     assert hand_overs
     assert all(open_after(outcome, act) >= {LEARNED, FIXED, STUCK, NULLS} for act in hand_overs)
+    check_episodes(kafka, load_contract(tmp_path / CONTRACT), ENDINGS[name])
+    old, new = (
+        {(one["id"], one["status"], one["records"]) for one in outcome.summaries[each]["incidents"]} for each in BOTH
+    )
+    assert old == new != set()
 
 
 def test_an_upgrade_that_loses_baselines_and_keys_is_caught(undisturbed, kafka, registry, topic, tmp_path):

@@ -35,6 +35,7 @@ class Outcome:
     judged: list = field(default_factory=list)
     """For each act, how many records each version judged."""
     audits: dict = field(default_factory=dict)
+    summaries: dict = field(default_factory=dict)
 
 
 class Stage:
@@ -70,6 +71,7 @@ class Stage:
                 outcome.judged.append({name: count - before[name] for name, count in self._counts().items()})
             self._hand_over((), programs, stack, lambda: None)
             outcome.audits = {name: self._command(program, "audit") for name, program in programs.items()}
+            outcome.summaries = {name: self._command(each, "quarantine summary") for name, each in programs.items()}
         for end in ("validated", "quarantine"):
             for headers in map(headers_of, read_all(bootstrap, f"{self.topic}.{end}")):
                 place = tuple(map(int, headers["gatekeeper.source"].split("/")[1:]))

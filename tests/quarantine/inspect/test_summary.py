@@ -37,6 +37,7 @@ Incident e50fd42e (closed): missing_field temp
   produced      2026-01-01T03:20:00Z to 2026-01-01T03:29:00Z
   offsets       200..209 in partition 0
   schema ids    2
+  ended         its schema was no longer sent
   next          # See the records
                 gatekeeper quarantine show weather.yaml --incident e50fd42e
                 # If the guess is right, try a repair (a dry run)
@@ -50,6 +51,7 @@ Incident 9d081530 (closed): fail_share temp
   produced      2026-01-01T01:20:00Z to 2026-01-01T02:39:00Z
   offsets       80..159 in partition 0
   schema ids    1
+  ended         its rule passed again
   next          # See the records
                 gatekeeper quarantine show weather.yaml --incident 9d081530
                 # If the guess is right, try a repair (a dry run)
