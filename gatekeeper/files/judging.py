@@ -8,6 +8,7 @@ from gatekeeper.contract.model import Contract, UniqueRule
 from gatekeeper.files.options import FileFormat
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.verdicts import Verdicts
+from gatekeeper.judge.windows.layout import in_whole_windows
 
 
 def judge_file(contract: Contract, chunks: Iterable[Columns]) -> Iterator[Verdicts]:
@@ -17,7 +18,7 @@ def judge_file(contract: Contract, chunks: Iterable[Columns]) -> Iterator[Verdic
     waiting: Columns | None = None
     for chunk in chunks:
         waiting = chunk if waiting is None else waiting.followed_by(chunk)
-        if count := judge.whole_windows(state, len(waiting)):
+        if count := in_whole_windows(state.seen, len(waiting), contract.window.size):
             verdicts, state = judge.judge(waiting.slice(0, count), state)
             yield verdicts
             if verdicts.halt:

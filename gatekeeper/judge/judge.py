@@ -16,19 +16,18 @@ from gatekeeper.judge.incidents.halts import breaker_halt, until_tripped
 from gatekeeper.judge.incidents.tracking import IncidentTracker
 from gatekeeper.judge.records.rules import RecordRules
 from gatekeeper.judge.records.uniqueness import CLOCK_MS, Uniqueness, clock_ms
-from gatekeeper.judge.state import Baselines, Memory, State
+from gatekeeper.judge.state import Baselines, DriftMemory, State
 from gatekeeper.judge.verdicts import Ending, Halt, IncidentChange, Verdicts, in_order, places_within
 from gatekeeper.judge.windows.layout import (
     DUPLICATE,
-    JudgedWindow,
     Lookback,
     PartitionRows,
     batch_values,
     copied,
-    in_whole_windows,
     lay_out,
     spans,
 )
+from gatekeeper.judge.windows.measure import WindowSample
 from gatekeeper.judge.windows.rules import WindowRule, window_rules
 
 
@@ -61,7 +60,7 @@ class Judge:
 
     def first_state(self, partition: int = 0) -> State:
         """The state of a partition that has not been judged before. A file is partition 0."""
-        return State(baselines=Baselines(Memory(partition) if self.drift.checks else None))
+        return State(baselines=Baselines(DriftMemory(partition) if self.drift.checks else None))
 
     def accept(self, state: State, incident_id: str) -> State:
         """Close an incident because its change is real. An id that is not open changes nothing.
@@ -71,10 +70,6 @@ class Judge:
         """
         incident = next((one for one in state.incidents if one.id == incident_id), None)
         return self._acceptor.accept(state, incident) if incident else state
-
-    def whole_windows(self, state: State, available: int) -> int:
-        """How many of `available` further records complete a window."""
-        return in_whole_windows(state.seen, available, self.contract.window.size)
 
     def judge_batch(
         self, columns: Columns | None, partitions: Sequence[PartitionInput], now_ms: int, breaker: int | None = None
@@ -205,7 +200,8 @@ class PartitionJudge:
             baselines=Baselines(self._drift.kept if self._drift else None, self._incidents.excused),
             tail=copied(self._rows[self._lookback.start(max(0, end - self._size + 1), end) : end]),
         )
-        gauges = self._drift.gauges if self._drift else None
+        # Left for the caller to work out, since the figures of most windows are never used.
+        gauges = self._drift.last.gauges if self._drift and self._drift.last else None
         return Verdicts(count, findings.ranked(), self._incidents.changes, halt, gauges, self._incidents.applied), state
 
     def _judge_span(self, span: range) -> tuple[int, Halt | None]:
@@ -237,7 +233,7 @@ class PartitionJudge:
         self._settle(span, window)
         return span.stop, halt
 
-    def _settle(self, span: range, window: JudgedWindow | None) -> None:
+    def _settle(self, span: range, window: WindowSample | None) -> None:
         """Give the rows their findings from incidents and duplicates, and move the state past them."""
         end_position = self._state.seen + span.stop
         self._note_writers(span)
@@ -280,15 +276,14 @@ class PartitionJudge:
             offsets = self._offsets[earliest], self._offsets[latest]
             self._incidents.note_writer(finding, writer, offsets, count, self._state.seen + latest)
 
-    def _window(self, span: range) -> JudgedWindow | None:
+    def _window(self, span: range) -> WindowSample | None:
         """None until the partition has had a window's worth of records."""
         end_position = self._state.seen + span.stop
         if end_position < self._size:
             return None
         end, full = self._tail_rows + span.stop, end_position % self._size == 0
         start = min(self._lookback.start(max(0, end - self._size), end), end - len(span))
-        rows = self._rows.slice(start, end - start)
-        layout, origin = (
-            (self._values, self._origin) if self._as_expected else (batch_values(rows, self._contract), -start)
-        )
-        return JudgedWindow(rows, len(span), full, layout.window(origin + start, origin + end, full=full))
+        values, origin = self._values, self._origin
+        if not self._as_expected:
+            values, origin = batch_values(self._rows.slice(start, end - start), self._contract), -start
+        return WindowSample(values, origin + start, origin + end, full=full, new=len(span))

@@ -74,7 +74,7 @@ class Incident:
 
 
 @dataclass(frozen=True)
-class Memory:
+class DriftMemory:
     """A partition's drift baselines."""
 
     partition: int | None = None
@@ -90,7 +90,7 @@ class Memory:
 class Baselines:
     """What window rules keep from one window to the next. It changes only with full windows."""
 
-    drift: Memory | None = None
+    drift: DriftMemory | None = None
     excused: Mapping[str, str] = field(default_factory=dict)
     """The accepted incidents of stated rules, by id, with the rule's digest. Such a rule rests until it is clear."""
 
@@ -103,7 +103,7 @@ class Acceptance:
     """The id of the command."""
     held: tuple[int, int]
     """From and to which offset the incident had held records."""
-    baseline: Memory | None
+    baseline: DriftMemory | None
     """The field's baseline from before. None once it is back in use."""
     from_ms: int
     until_ms: int | None = None

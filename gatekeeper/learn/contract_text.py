@@ -40,31 +40,24 @@ class DraftField:
         return "{" + ", ".join(keys) + "}"
 
 
-@dataclass(frozen=True)
-class Draft:
-    name: str
-    topic: str | None
-    event_time: str | None
-    window_size: int
-    profile: str
-    fields: Sequence[DraftField]
-
-    def text(self) -> str:
-        lines = [
-            "# Written by `gatekeeper learn`, and yours to edit: `gatekeeper learn --update` keeps what you write.",
-            "# Drift is judged by the profile. Add `min`, `max` or `values` for what must hold in every record,",
-            "# and `unit` for better guesses at a cause.",
-            f"name: {_scalar(self.name)}",
-            "version: 1.0.0",
-            "owner: {team: unassigned}  # who is paged when records are stopped",
-            f"topic: {_scalar(self.topic)}" if self.topic else f"topic: {_topic_like(self.name)}  # the topic to guard",
-            *([f"event_time: {_scalar(self.event_time)}"] if self.event_time else []),
-            f"window: {{size: {self.window_size}}}",
-            f"profile: {_scalar(self.profile)}",
-            "fields:",
-            *_field_lines(self.fields, "  "),
-        ]
-        return "\n".join(lines) + "\n"
+def new_contract(
+    name: str, topic: str | None, event_time: str | None, window_size: int, profile: str, fields: Sequence[DraftField]
+) -> str:
+    lines = [
+        "# Written by `gatekeeper learn`, and yours to edit: `gatekeeper learn --update` keeps what you write.",
+        "# Drift is judged by the profile. Add `min`, `max` or `values` for what must hold in every record,",
+        "# and `unit` for better guesses at a cause.",
+        f"name: {_scalar(name)}",
+        "version: 1.0.0",
+        "owner: {team: unassigned}  # who is paged when records are stopped",
+        f"topic: {_scalar(topic)}" if topic else f"topic: {_topic_like(name)}  # the topic to guard",
+        *([f"event_time: {_scalar(event_time)}"] if event_time else []),
+        f"window: {{size: {window_size}}}",
+        f"profile: {_scalar(profile)}",
+        "fields:",
+        *_field_lines(fields, "  "),
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def with_key(text: str, keys: Sequence[str], value: str) -> str:

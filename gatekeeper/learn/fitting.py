@@ -110,7 +110,7 @@ class _HistoryReplay:
 
     def _windows(self, values: BatchValues, end: int) -> Iterator[WindowSample]:
         for start in range(end % self._size, end, self._size) if end > 0 else ():
-            yield values.window(start, start + self._size)
+            yield WindowSample(values, start, start + self._size)
 
     def _read(self, name: str, window: WindowSample, baseline: Baseline) -> Baseline:
         field, learned = self._known[name]

@@ -14,7 +14,7 @@ from gatekeeper.contract.profile import Limit, Profile, read_profile
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.finding import Finding
 from gatekeeper.learn.choices import draft_field, epoch_of, event_time_of, window_size_of
-from gatekeeper.learn.contract_text import Draft, DraftField, with_fields, with_key
+from gatekeeper.learn.contract_text import DraftField, new_contract, with_fields, with_key
 from gatekeeper.learn.evaluation import Backtest, backtest, split_history
 from gatekeeper.learn.fitting import fit
 from gatekeeper.learn.history import History, HistorySampler, Stretch
@@ -178,7 +178,7 @@ def _drafted(request: LearnRequest, columns: Sequence[ColumnSpec], history: Hist
 
 def _draft(request: LearnRequest, event_time: str | None, size: int, fields: Sequence[DraftField]) -> str:
     name = re.sub(r"[^\w.-]+", "_", request.path.stem).lstrip(".-")[:100] or "learned"
-    return Draft(name, request.topic, event_time, size, _profile_name(request.path), fields).text()
+    return new_contract(name, request.topic, event_time, size, _profile_name(request.path), fields)
 
 
 def _profile_name(path: Path) -> str:

@@ -16,7 +16,7 @@ from gatekeeper.contract.profile import Baseline, Slice, Trailing, Training
 from gatekeeper.contract.profile_format import StoredTrailing
 from gatekeeper.findings.record_kinds import HandlingKind, text_only
 from gatekeeper.judge.records.uniqueness import Claims, Numbers
-from gatekeeper.judge.state import Acceptance, Baselines, Cause, Incident, Memory, Scope, State
+from gatekeeper.judge.state import Acceptance, Baselines, Cause, DriftMemory, Incident, Scope, State
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.judge.windows.layout import DUPLICATE
 from gatekeeper.kafka.records import Output
@@ -283,7 +283,7 @@ def _incident(stored: StoredIncident) -> Incident:
     )
 
 
-def _memory(stored: StoredMemory | None, key: str) -> Memory | None:
+def _memory(stored: StoredMemory | None, key: str) -> DriftMemory | None:
     if stored is None:
         return None
     try:
@@ -291,7 +291,7 @@ def _memory(stored: StoredMemory | None, key: str) -> Memory | None:
     except ValueError as error:
         raise UnreadableRecord(key, str(error)) from None
     learned = {name: Baseline(**dict(one)) for name, one in stored.learned.items()}
-    return Memory(stored.partition, stored.rules, learned, fixed, stored.sliced)
+    return DriftMemory(stored.partition, stored.rules, learned, fixed, stored.sliced)
 
 
 def _trailing(stored: StoredTrailing) -> Trailing:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gatekeeper.contract.profile import Baseline
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.judge.state import Baselines, Cause, Memory, Scope
+from gatekeeper.judge.state import Baselines, Cause, DriftMemory, Scope
 from gatekeeper.state.checkpoint import PAGE_POSITIONS, Checkpoint, changes, from_records
 from tests.support.judging import Bench, write_contract
 from tests.support.stream import READING, readings
@@ -57,7 +57,7 @@ def test_state_stored_in_format_1_opens_whole():
     assert (incident.cause, incident.scope, incident.passes) == (Cause("fail_share", "level"), Scope("k", "7"), 1)
     assert (checkpoint.halt.offset, checkpoint.halt.violation.field, checkpoint.state.streak) == (42, "level", 3)
     assert (checkpoint.tail_offset, checkpoint.tail_duplicates, checkpoint.traffic.counts) == (32, (33,), {3: 4})
-    assert checkpoint.state.baselines == Baselines(Memory(learned={"level": Baseline(edge=1.5)}), {"a": "b"})
+    assert checkpoint.state.baselines == Baselines(DriftMemory(learned={"level": Baseline(edge=1.5)}), {"a": "b"})
     assert checkpoint.state.claims["name"].rows() == [(-1, 2, 3, 5), (7, 3, 5, -251)]
 
 

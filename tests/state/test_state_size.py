@@ -10,7 +10,7 @@ from gatekeeper.contract.profile import Slice, Trailing
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import text_only
-from gatekeeper.judge.state import Acceptance, Baselines, Cause, Incident, Memory, State
+from gatekeeper.judge.state import Acceptance, Baselines, Cause, DriftMemory, Incident, State
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES
 from gatekeeper.limits import MAX_LABEL_BYTES, MAX_STATE_BYTES, MAX_WRITER_INCIDENTS, MIN_STATE_RECORD_BYTES
@@ -29,7 +29,7 @@ TOPICS = Topics("rides", "rides.validated", "rides.quarantine", "rides.state")
 
 def memory(fields):
     trailing = Trailing((Slice(0, 130, 0, tuple((number / 7, 1) for number in range(130))),))
-    return Memory(3, {f"f{n}": "digest" for n in range(fields)}, fixed={f"f{n}": trailing for n in range(fields)})
+    return DriftMemory(3, {f"f{n}": "digest" for n in range(fields)}, fixed={f"f{n}": trailing for n in range(fields)})
 
 
 def wide(fields, offset=10):

@@ -138,7 +138,7 @@ class LearnedChecks:
     def high_readings(
         self, window: WindowSample, baseline: Baseline, *, sliced: bool = False, of_one_sender: bool = False
     ) -> list[HighReading]:
-        """The checks that read higher than history's worst. `sliced` is as in `Memory`.
+        """The checks that read higher than history's worst. `sliced` is as in `DriftMemory`.
 
         The records `of_one_sender` get only the checks that hold whoever sends: that values are possible ones.
         """

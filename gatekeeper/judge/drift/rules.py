@@ -1,13 +1,14 @@
 """Decide: all of a field's drift checks as one window rule, which also finds the field and the sender at fault."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gatekeeper.columns.columns import KEY
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import Baseline, Trailing, Training
 from gatekeeper.findings.reasons import Action, Reason
@@ -18,9 +19,8 @@ from gatekeeper.judge.drift.diagnosis import Diagnosis, fixed_guess
 from gatekeeper.judge.drift.fixed import FixedChecks
 from gatekeeper.judge.drift.learned import HighReading, LearnedChecks
 from gatekeeper.judge.guesses import must_hide_values
-from gatekeeper.judge.state import EVERYONE, Memory, Scope
+from gatekeeper.judge.state import EVERYONE, DriftMemory, Scope
 from gatekeeper.judge.windows import locate
-from gatekeeper.judge.windows.layout import JudgedWindow
 from gatekeeper.judge.windows.measure import (
     ABSENT,
     FieldSample,
@@ -31,8 +31,6 @@ from gatekeeper.judge.windows.measure import (
     relative_shift,
 )
 from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level
-
-Gauges = Iterator[tuple[tuple[str, str], float]]
 
 
 class DriftChecks:
@@ -57,9 +55,9 @@ class DriftChecks:
         self.checks: dict[str, LearnedChecks | FixedChecks] = {**self.learned, **self.fixed}
         self._digests = {name: checks.rule_digest for name, checks in self.checks.items()}
 
-    def recall(self, kept: Memory | None) -> Memory:
+    def recall(self, kept: DriftMemory | None) -> DriftMemory:
         """The kept baselines whose rule and profile are unchanged. Any other field starts where its history ended."""
-        memory = kept or Memory()
+        memory = kept or DriftMemory()
         if memory.rules == self._digests:
             return memory
         valid = {name for name, made_under in memory.rules.items() if self._digests.get(name) == made_under}
@@ -71,7 +69,7 @@ class DriftChecks:
         def origin(name: str, own: Mapping[str, Any], of_history: Mapping[str, Any]) -> Any:
             return own.get(name) if name in valid else of_history.get(name) if name in usable else None
 
-        return Memory(
+        return DriftMemory(
             memory.partition,
             self._digests,
             {name: origin(name, memory.learned, learned) or Baseline() for name in self.learned},
@@ -79,7 +77,7 @@ class DriftChecks:
             memory.sliced if valid else None,
         )
 
-    def accepted(self, kept: Memory | None, name: str) -> Memory:
+    def accepted(self, kept: DriftMemory | None, name: str) -> DriftMemory:
         """Take the field's next window as normal, or two if the change is so new that the next may have it in part."""
         memory = self.recall(kept)
         if baseline := memory.learned.get(name):
@@ -93,38 +91,38 @@ class DriftChecks:
 class WindowDrift:
     """What the checks of all fields read in one window. They are read together, since fields can be related."""
 
-    def __init__(
-        self,
-        window: WindowSample,
-        learned: Mapping[str, tuple[LearnedChecks, Baseline]],
-        fixed: Mapping[str, tuple[FixedChecks, Trailing]],
-        *,
-        sliced: bool,
-        first: bool,
-    ) -> None:
-        """`first` is true while the baselines are still those of the profile."""
-        self.sliced = sliced
-        self._window = window
+    def __init__(self, drift: DriftChecks, memory: DriftMemory, window: WindowSample) -> None:
+        self.window = window
+        self._memory, self._sliced = memory, memory.sliced
         self._splits: dict[Scope, tuple[WindowSample, WindowSample]] = {}
         self._diagnoses: dict[WindowSample, Diagnosis] = {}
-        self._stored = {name: baseline for name, (_, baseline) in learned.items()}
+        before = memory.learned
+        if self._sliced is None:
+            is_of_file = drift.profile is not None and drift.profile.source == "file"
+            self._sliced = is_of_file and _has_only_some_keys(window, drift.known)
+            # Where the whole file ended says nothing of a partition that has only some of its keys.
+            before = {} if self._sliced else before
         self._learned = {
-            name: (checks, checks.baseline_for(window, Baseline() if sliced and first else baseline))
-            for name, (checks, baseline) in learned.items()
+            name: (checks, checks.baseline_for(window, before.get(name) or Baseline()))
+            for name, checks in drift.learned.items()
         }
-        self._fixed = {name: (checks, checks.current(window, trailing)) for name, (checks, trailing) in fixed.items()}
+        self._fixed = {
+            name: (checks, checks.current(window, memory.fixed.get(name) or Trailing()))
+            for name, checks in drift.fixed.items()
+        }
         self._readings = {
-            name: checks.high_readings(window, baseline, sliced=sliced)
+            name: checks.high_readings(window, baseline, sliced=self._sliced)
             for name, (checks, baseline) in self._learned.items()
         }
 
     def assess(self, name: str, held: Scope | None) -> Assessment:
         return self._by_fixed(name) if name in self._fixed else self._by_learned(name, held)
 
-    def next_baselines(self, held: Collection[str | None]) -> tuple[dict[str, Baseline], dict[str, Trailing]]:
-        window = self._window
+    def next_baselines(self, held: Collection[str | None]) -> DriftMemory:
+        """After a full window. `held` are the fields on which it failed, and whose baselines it does not enter."""
+        window = self.window
         learned = {
-            name: checks.after_hold(window, self._stored[name], self._readings[name])
+            name: checks.after_hold(window, self._memory.learned.get(name) or Baseline(), self._readings[name])
             if name in held
             else checks.after_pass(window, baseline, self._readings[name] and self._blamed(name))
             for name, (checks, baseline) in self._learned.items()
@@ -133,21 +131,26 @@ class WindowDrift:
             name: replace(trailing, held=trailing.held + 1) if name in held else checks.after_pass(window, trailing)
             for name, (checks, trailing) in self._fixed.items()
         }
-        return learned, fixed
+        return replace(self._memory, learned=learned, fixed=fixed, sliced=self._sliced)
 
     def gauges(self) -> dict[tuple[str, str], float]:
+        """The figures that are exported for each field, by measure and field, whichever checks decide."""
         found: dict[tuple[str, str], float] = {}
         for checks, baseline in self._learned.values():
-            found.update(_learned_gauges(self._window.of(checks.field.column), checks.learned.training, baseline))
+            sample, usual = self.window.of(checks.field.column), usual_levels(baseline)
+            shift = relative_shift(sample.levels[1], usual[1]) if usual and sample.levels else None
+            found.update(_gauges(sample, checks.learned.training, shift))
         for fixed, trailing in self._fixed.values():
-            found.update(_fixed_gauges(self._window.of(fixed.field.column), fixed.training(trailing), trailing))
+            sample, usual = self.window.of(fixed.field.column), trailing.quantiles
+            shift = relative_shift(at_share(sample.ordered, 0.5), usual[1]) if usual and sample.count else None
+            found.update(_gauges(sample, fixed.training(trailing), shift))
         return found
 
     def _by_fixed(self, name: str) -> Assessment:
         checks, trailing = self._fixed[name]
-        high_readings = [] if trailing.settling else checks.high_readings(self._window, trailing)
+        high_readings = [] if trailing.settling else checks.high_readings(self.window, trailing)
         if failed := [reading for reading in high_readings if reading.failed]:
-            guess = fixed_guess(checks, trailing, self._window, failed)
+            guess = fixed_guess(checks, trailing, self.window, failed)
             return Assessment(
                 Level.FAILED, replace(failed[0].finding, guess=guess), EVERYONE, tuple(one.check for one in failed)
             )
@@ -160,7 +163,7 @@ class WindowDrift:
             return CLEAR
         if not self._readings[name] and held is None and not self._writers:
             return Assessment(Level.CLEAR, warning) if (warning := checks.slow_drift(baseline)) else CLEAR
-        window, readings = self._window, self._blamed(name)
+        window, readings = self.window, self._blamed(name)
         if any(reading.failed for reading in readings):
             scope = self._faulty_scope(name, readings)
             # The cause is plainer in the faulty records alone.
@@ -238,7 +241,8 @@ class WindowDrift:
     def _split(self, scope: Scope) -> tuple[WindowSample, WindowSample]:
         """The records in the scope, and the others. It is kept, since every field may ask for it."""
         if scope not in self._splits:
-            self._splits[scope] = locate.split(self._window, scope)
+            inside = locate.in_scope(scope, self.window.rows)
+            self._splits[scope] = self.window.only(inside), self.window.only(~inside)
         return self._splits[scope]
 
     def _diagnosis(self, window: WindowSample) -> Diagnosis:
@@ -248,57 +252,36 @@ class WindowDrift:
 
     @cached_property
     def _suspects(self) -> list[Scope]:
-        return locate.senders(self._window)
+        return locate.senders(self.window)
 
     @cached_property
     def _writers(self) -> dict[Scope, WindowSample]:
         """The records of each schema id. A new schema that writes only a few would go unnoticed among the others."""
-        scopes = locate.writers(self._window) if self._window.may_mix_writers else ()
+        scopes = locate.writers(self.window) if self.window.may_mix_writers else ()
         return {scope: self._split(scope)[0] for scope in scopes}
 
 
 class PartitionDrift:
     """One partition's baselines while a batch is judged."""
 
-    def __init__(self, drift: DriftChecks, kept: Memory | None) -> None:
+    def __init__(self, drift: DriftChecks, kept: DriftMemory | None) -> None:
         self._drift = drift
-        self._kept = kept
+        self.kept = kept
+        """As it was given until a window is full, so that an early verdict changes nothing that is stored."""
         self._memory = drift.recall(kept)
-        self._changed = False
-        self._last: tuple[JudgedWindow, WindowDrift] | None = None
-
-    @property
-    def kept(self) -> Memory | None:
-        return self._memory if self._changed else self._kept
+        self.last: WindowDrift | None = None
 
     def rules(self) -> Iterator["DriftRule"]:
         for checks in self._drift.checks.values():
             yield DriftRule(checks.field, checks.rule_digest, self)
 
-    def of(self, window: JudgedWindow) -> WindowDrift:
-        if self._last is None or self._last[0] is not window:
-            drift, memory = self._drift, self._memory
-            sliced = memory.sliced
-            if sliced is None:
-                sliced = bool(drift.profile and drift.profile.source == "file") and _has_only_some_keys(
-                    window.values, drift.known
-                )
-            learned = {name: (checks, memory.learned.get(name) or Baseline()) for name, checks in drift.learned.items()}
-            fixed = {name: (checks, memory.fixed.get(name) or Trailing()) for name, checks in drift.fixed.items()}
-            self._last = window, WindowDrift(window.values, learned, fixed, sliced=sliced, first=memory.sliced is None)
-        return self._last[1]
+    def of(self, window: WindowSample) -> WindowDrift:
+        if self.last is None or self.last.window is not window:
+            self.last = WindowDrift(self._drift, self._memory, window)
+        return self.last
 
-    def move_on(self, window: JudgedWindow, held: Collection[str | None]) -> None:
-        """After a full window. `held` are the fields on which it failed, and whose baselines it does not enter."""
-        seen = self.of(window)
-        learned, fixed = seen.next_baselines(held)
-        self._memory = replace(self._memory, learned=learned, fixed=fixed, sliced=seen.sliced)
-        self._changed = True
-
-    @property
-    def gauges(self) -> Callable[[], dict[tuple[str, str], float]] | None:
-        """The last window's figures for the metrics. They are worked out on demand, since most are never used."""
-        return self._last[1].gauges if self._last else None
+    def move_on(self, window: WindowSample, held: Collection[str | None]) -> None:
+        self.kept = self._memory = self.of(window).next_baselines(held)
 
 
 @dataclass(frozen=True)
@@ -318,13 +301,13 @@ class DriftRule:
     def rule_digest(self) -> str:
         return drift_rule_digest(self.checks_digest, self.action)
 
-    def assess(self, window: JudgedWindow, held: Scope | None) -> Assessment:
+    def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
         return self.partition.of(window).assess(self.field.name, held)
 
 
 def _has_only_some_keys(window: WindowSample, known: ProfiledFields) -> bool:
     """Whether records are keyed by a code, and this partition has only some of those that history had."""
-    keys = window.keys.to_list() if window.keys.count() else []
+    keys = window.rows[KEY].to_list() if window.rows[KEY].count() else []
     for field, learned in known.values() if keys else ():
         if not learned.training.codes or field.column.repeated:
             continue
@@ -341,19 +324,9 @@ def _has_only_some_keys(window: WindowSample, known: ProfiledFields) -> bool:
     return False
 
 
-def _learned_gauges(sample: FieldSample, training: Training, baseline: Baseline) -> Gauges:
-    usual = usual_levels(baseline)
-    return _gauges(sample, training, relative_shift(sample.levels[1], usual[1]) if usual and sample.levels else None)
-
-
-def _fixed_gauges(sample: FieldSample, training: Training | None, trailing: Trailing) -> Gauges:
-    usual = trailing.quantiles
-    shift = relative_shift(at_share(sample.ordered, 0.5), usual[1]) if usual and sample.count else None
-    return _gauges(sample, training, shift)
-
-
-def _gauges(sample: FieldSample, training: Training | None, median_shift: float | None) -> Gauges:
-    """The figures that are exported for each field, whichever checks decide."""
+def _gauges(
+    sample: FieldSample, training: Training | None, median_shift: float | None
+) -> Iterator[tuple[tuple[str, str], float]]:
     found = {"null_share": sample.nulls / sample.total if sample.total else None}
     if not sample.column.sensitive:
         found["median_shift"] = median_shift

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from gatekeeper.contract.profile import Baseline, Trailing
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.drift.rules import DriftChecks
-from gatekeeper.judge.state import Acceptance, Cause, Incident, Memory, State
+from gatekeeper.judge.state import Acceptance, Cause, DriftMemory, Incident, State
 from gatekeeper.judge.windows.rules import StatedRule
 
 _UNTIL_FURTHER_NOTICE = 10**9
@@ -96,12 +96,12 @@ class Acceptor:
         state = self.accept(state, incident) if incident else state
         return replace(state, accepted={**state.accepted, field: acceptance})
 
-    def _baseline_of(self, state: State, field: str) -> Memory:
+    def _baseline_of(self, state: State, field: str) -> DriftMemory:
         """The field's baseline from before the change, since failed windows enter none."""
         memory = self._drift.recall(state.baselines.drift)
         learned = {name: one for name, one in memory.learned.items() if name == field}
         fixed = {name: one for name, one in memory.fixed.items() if name == field}
-        return Memory(memory.partition, {field: memory.rules.get(field, "")}, learned, fixed)
+        return DriftMemory(memory.partition, {field: memory.rules.get(field, "")}, learned, fixed)
 
     def _take_as_normal(self, state: State, field: str) -> State:
         """Whatever the field does becomes its baseline, until `_end`."""
@@ -140,5 +140,5 @@ def _sent_during(period_ms: range, timestamps_ms: Sequence[int], default: int) -
     return before_end if any(sent_ms in period_ms for sent_ms in timestamps_ms[:before_end]) else 0
 
 
-def _with_baselines(state: State, memory: Memory) -> State:
+def _with_baselines(state: State, memory: DriftMemory) -> State:
     return replace(state, baselines=replace(state.baselines, drift=memory)) if memory.rules else state

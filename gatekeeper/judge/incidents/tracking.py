@@ -8,9 +8,8 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import WINDOW_REASONS, Action, Reason
 from gatekeeper.judge.state import EVERYONE, Cause, Incident
 from gatekeeper.judge.verdicts import Ending, IncidentChange, IncidentRecords
-from gatekeeper.judge.windows.layout import JudgedWindow
 from gatekeeper.judge.windows.locate import Locator
-from gatekeeper.judge.windows.measure import Array
+from gatekeeper.judge.windows.measure import Array, WindowSample
 from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level, WindowRule
 from gatekeeper.limits import MAX_WRITER_INCIDENTS
 
@@ -69,7 +68,7 @@ class IncidentTracker:
             and (incident.action.stops or cause.reason is Reason.DRIFT)
         }
 
-    def halting(self, window: JudgedWindow) -> Finding | None:
+    def halting(self, window: WindowSample) -> Finding | None:
         """The finding with which the window halts its partition. An open incident was resumed, and only holds."""
         for cause, rule in self._rules.items():
             if rule.action is Action.HALT and not self._failing(cause) and cause not in self._excused:
@@ -78,7 +77,7 @@ class IncidentTracker:
                     return replace(assessment.finding, action=Action.HALT)
         return None
 
-    def hold(self, window: JudgedWindow, end_position: int) -> Iterator[tuple[Finding, Array]]:
+    def hold(self, window: WindowSample, end_position: int) -> Iterator[tuple[Finding, Array]]:
         """Ask every rule about the window. Gives each open incident's finding, and which new records get it."""
         locator = None
         for cause, rule in self._rules.items():
@@ -128,7 +127,7 @@ class IncidentTracker:
         stated = (self._open.get(Cause(reason, cause.field)) for reason in WINDOW_REASONS if reason is not Reason.DRIFT)
         return any(one and one.action.stops and one.scope == EVERYONE for one in stated)
 
-    def _advance(self, cause: Cause, rule: WindowRule, window: JudgedWindow, end_position: int) -> Incident | None:
+    def _advance(self, cause: Cause, rule: WindowRule, window: WindowSample, end_position: int) -> Incident | None:
         """Assess the window by one rule, and give the incident that is open afterwards."""
         incident = self._failing(cause) if self._open else None
         skipped = incident is None and self._open and cause not in self._excused and self._is_redundant(cause, rule)

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from gatekeeper.columns.columns import SOUND
-from gatekeeper.contract.model import Contract, Field
+from gatekeeper.contract.model import Contract
 from gatekeeper.judge.records.rules import Examined
 from gatekeeper.judge.records.uniqueness import clock_ms
 from gatekeeper.judge.state import State
-from gatekeeper.judge.windows.measure import BatchValues, WindowSample
+from gatekeeper.judge.windows.measure import BatchValues
 from gatekeeper.limits import MAX_LOOKBACK_BYTES
 
 DUPLICATE = "__gk_duplicate"
@@ -27,23 +27,6 @@ _TEXT_COPIES = [
 ]
 _BYTES_PER_ELEMENT = 4
 """No more than polars counts, so that rows which it finds to be under the limit need no measuring."""
-
-
-def counted(field: Field) -> pl.Expr:
-    """The rows that enter the field's statistics."""
-    return pl.col(SOUND) & ~pl.col(DUPLICATE) & pl.col(field.column.applies)
-
-
-@dataclass(frozen=True)
-class JudgedWindow:
-    rows: pl.DataFrame
-    """The last `size` records, or as many of them as are still known."""
-    new: int
-    """How many of those, at the end, are getting their verdict now."""
-    full: bool
-    """False for an early verdict, which is given before the window's last record has come."""
-    values: WindowSample
-    """The same rows, field by field."""
 
 
 def in_whole_windows(seen: int, available: int, size: int) -> int:

@@ -1,7 +1,6 @@
 """Locate: which records of a window a finding is about, so that one bad producer does not stop the others."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from gatekeeper.contract.model import Field
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.records.rules import failed
 from gatekeeper.judge.state import EVERYONE, Scope
-from gatekeeper.judge.windows.layout import JudgedWindow
 from gatekeeper.judge.windows.measure import Array, WindowSample
 
 _MOST_SENDERS = 16
@@ -22,7 +20,7 @@ _LEAST_RECORDS = 5
 class Locator:
     """Finds an incident's records among those of a window that are getting their verdict now."""
 
-    def __init__(self, window: JudgedWindow) -> None:
+    def __init__(self, window: WindowSample) -> None:
         self._rows = window.rows[-window.new :]
         self.offsets = self._rows.get_column(OFFSET)
         self._in_scope: dict[Scope, pl.Series] = {}
@@ -33,18 +31,18 @@ class Locator:
         chosen = rows[SOUND] & (rows[field.column.applies] | rows[failed(field)])
         if scope != EVERYONE:
             if scope not in self._in_scope:
-                self._in_scope[scope] = rows.select(in_scope(scope, rows)).to_series()
+                self._in_scope[scope] = in_scope(scope, rows)
             chosen &= self._in_scope[scope]
         return np.flatnonzero(chosen.to_numpy())
 
 
-def in_scope(scope: Scope, rows: pl.DataFrame) -> pl.Expr:
+def in_scope(scope: Scope, rows: pl.DataFrame) -> pl.Series:
     """True for those of `rows` that an incident of this scope is about."""
-    chosen = pl.lit(True) if scope.writer is None else pl.col(WRITER).eq_missing(scope.writer)
+    chosen = pl.repeat(True, rows.height, eager=True) if scope.writer is None else rows[WRITER].eq_missing(scope.writer)
     if scope.key_digest is None:
         return chosen
     keys = [key for key in rows[KEY].drop_nulls().unique() if digest(key) == scope.key_digest]
-    return chosen & pl.col(KEY).is_in(pl.Series(keys, dtype=pl.Binary).implode()).fill_null(False)
+    return chosen & rows[KEY].is_in(pl.Series(keys, dtype=pl.Binary).implode()).fill_null(False)
 
 
 def narrowest_scope(rows: pl.DataFrame, judged: pl.Series, failing: pl.Series) -> Scope:
@@ -61,25 +59,12 @@ def narrowest_scope(rows: pl.DataFrame, judged: pl.Series, failing: pl.Series) -
 
 def writers(window: WindowSample) -> list[Scope]:
     """The schema ids that could each be held alone."""
-    return [Scope(writer=writer) for writer in _common_values(window.writers)]
+    return [Scope(writer=writer) for writer in _common_values(window.rows[WRITER])]
 
 
 def senders(window: WindowSample) -> list[Scope]:
     """The same, and then the keys."""
-    return [*writers(window), *(Scope(key_digest=digest(key)) for key in _common_values(window.keys))]
-
-
-def split(window: WindowSample, scope: Scope) -> tuple[WindowSample, WindowSample]:
-    """The records in the scope, and the others."""
-    column: Sequence[Any]
-    wanted: set[Any]
-    if scope.writer is not None:
-        column, wanted = window.writers.to_list(), {scope.writer}
-    else:
-        column = window.keys.to_list()
-        wanted = {key for key in set(column) if digest(key) == scope.key_digest}
-    inside = {row for row, source in enumerate(column) if source in wanted}
-    return window.without([row for row in range(window.length) if row not in inside]), window.without(list(inside))
+    return [*writers(window), *(Scope(key_digest=digest(key)) for key in _common_values(window.rows[KEY]))]
 
 
 def _common_values(column: pl.Series) -> list[Any]:

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gatekeeper.columns.columns import KEY, SOUND, TIMESTAMP_MS, WRITER, ColumnSpec
+from gatekeeper.columns.columns import SOUND, TIMESTAMP_MS, WRITER, ColumnSpec
 from gatekeeper.contract.profile import Levels, Training, kind_of
 
 _Value = TypeVar("_Value")
@@ -215,11 +215,8 @@ class FieldSample:
         self.count: int = self._present.stop - self._present.start
         """How many of them are present."""
         self.nulls = self.total - self.count
-
-    @property
-    def may_omit_non_finite(self) -> bool:
+        self.may_omit_non_finite = source.dropped_non_finite
         """Whether NaN or infinity may have been left out of `total` and of every summary."""
-        return self._source.dropped_non_finite
 
     def share(self, count: int) -> float | None:
         """Of the values that are present. None where they are too few to tell."""
@@ -326,13 +323,10 @@ class BatchValues:
         self.enough = enough_values(window_size)
         self.clock = None if clock is None or clock.sensitive else clock
         self.frame = frame
-        self._window_size = window_size
+        self.window_size = window_size
         self.counted = frame.get_column(SOUND) if counted is None else counted
         self._all_counted = self.counted.all()
         self._fields: dict[str, FieldValues] = {}
-
-    def window(self, start: int, end: int, *, full: bool = True) -> "WindowSample":
-        return WindowSample(self, slice(start, end), full)
 
     def field(self, column: ColumnSpec) -> FieldValues:
         found = self._fields.get(column.name)
@@ -351,27 +345,20 @@ class BatchValues:
     def has_one_writer(self) -> bool:
         return self.frame.get_column(WRITER).n_unique() == 1
 
-    def column(self, name: str, rows: slice) -> pl.Series:
-        """These rows of a column that is no field, such as the key."""
-        return self.frame.get_column(name).slice(rows.start, rows.stop - rows.start)
-
-    def without(self, rows: slice, skipped: Sequence[int]) -> "BatchValues":
-        """These rows by themselves, of which some, counted from the first, enter no statistic."""
-        counted = self.counted[rows].to_numpy(writable=True)
-        counted[list(skipped)] = False
-        return BatchValues(self.frame[rows], self.clock, self._window_size, pl.Series(counted))
-
 
 class WindowSample:
-    """All the fields of one window, or of some of its records."""
+    """All the fields of one window: the last `size` records, or as many of them as are still known."""
 
-    def __init__(self, batch: BatchValues, rows: slice, full: bool) -> None:
+    def __init__(self, batch: BatchValues, start: int, end: int, *, full: bool = True, new: int = 0) -> None:
         self.full = full
-        self.length = rows.stop - rows.start
+        """False for an early verdict, which is given before the window's last record has come."""
+        self.new = new
+        """How many of the records, at the end, are getting their verdict now."""
+        self.length = end - start
         self.shared: dict[object, float | None] = {}
         """Readings that are the same for both fields of a pair."""
         self._batch = batch
-        self._rows = rows
+        self._rows = slice(start, end)
         self._samples: dict[str, FieldSample] = {}
 
     def of(self, column: ColumnSpec) -> FieldSample:
@@ -380,9 +367,14 @@ class WindowSample:
             sample = self._samples[column.name] = FieldSample(self._batch.field(column), self._rows, self._batch.enough)
         return sample
 
-    def without(self, rows: Sequence[int]) -> "WindowSample":
-        """The window less some records. What is left does not adjoin the window before."""
-        return self._batch.without(self._rows, rows).window(0, self.length, full=False)
+    def only(self, chosen: pl.Series) -> "WindowSample":
+        """The window with only these records in its statistics. They do not adjoin the window before."""
+        batch = BatchValues(self.rows, self._batch.clock, self._batch.window_size, self.counted & chosen)
+        return WindowSample(batch, 0, self.length, full=False)
+
+    @cached_attribute
+    def rows(self) -> pl.DataFrame:
+        return self._batch.frame.slice(self._rows.start, self.length)
 
     @cached_attribute
     def counted(self) -> pl.Series:
@@ -394,17 +386,9 @@ class WindowSample:
         """The Kafka timestamps, with -1 for a record that has none."""
         return self._batch.sent_ms[self._rows]
 
-    @cached_attribute
-    def keys(self) -> pl.Series:
-        return self._batch.column(KEY, self._rows)
-
     @property
     def may_mix_writers(self) -> bool:
         return not self._batch.has_one_writer
-
-    @cached_attribute
-    def writers(self) -> pl.Series:
-        return self._batch.column(WRITER, self._rows)
 
     @cached_attribute
     def at_ms(self) -> int | None:

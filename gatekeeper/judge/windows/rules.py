@@ -4,25 +4,23 @@ A new one is a class here that `window_rules` yields, with a `WindowKind` for it
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from typing import Protocol
 
 import polars as pl
 
-from gatekeeper.columns.columns import KEY, SOUND, WRITER
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge import guesses
 from gatekeeper.judge.digests import fail_share_digest, null_share_digest, varies_digest
-from gatekeeper.judge.records.rules import failed, only
+from gatekeeper.judge.records.rules import failed
 from gatekeeper.judge.records.value_rules import value_rules
 from gatekeeper.judge.state import EVERYONE, Scope
-from gatekeeper.judge.windows.layout import DUPLICATE, JudgedWindow, counted
 from gatekeeper.judge.windows.locate import in_scope, narrowest_scope
-from gatekeeper.judge.windows.measure import enough_values
+from gatekeeper.judge.windows.measure import WindowSample, enough_values
 
 
 class Level(Enum):
@@ -63,7 +61,7 @@ class WindowRule(Protocol):
     def rule_digest(self) -> str:
         """Changes when the rule's meaning does."""
 
-    def assess(self, window: JudgedWindow, held: Scope | None) -> Assessment:
+    def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
         """`held` is the scope of the rule's open incident, if it has one."""
 
 
@@ -94,12 +92,10 @@ class _FieldRule:
         """Whether no window of these rows can fail, so that they need no measuring."""
         return False
 
-    def _rows(self, window: JudgedWindow) -> pl.DataFrame:
-        field = self.field
-        return only(window.rows, field.name, field.column.applies, failed(field), SOUND, DUPLICATE, KEY, WRITER)
-
-    def _values(self) -> pl.Expr:
-        values = pl.col(self.field.name).filter(counted(self.field))
+    def _values(self, window: WindowSample, chosen: pl.Series | None = None) -> pl.Series:
+        """The field's values in some rows, exactly as they are. By default, in those that enter its statistics."""
+        chosen = window.counted & window.rows[self.field.column.applies] if chosen is None else chosen
+        values = window.rows[self.field.name].filter(chosen)
         return values.explode() if self.field.column.repeated else values
 
 
@@ -122,12 +118,14 @@ class FailShare(_FieldRule):
     def is_idle(self, rows: pl.DataFrame) -> bool:
         return not rows.get_column(failed(self.field)).any()
 
-    def assess(self, window: JudgedWindow, held: Scope | None) -> Assessment:
-        marks = window.rows.get_column(failed(self.field)) & window.values.counted
-        applies = window.rows.get_column(self.field.column.applies) & window.values.counted
-        total, failing = int((applies | marks).sum()), int(marks.sum())
+    def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
+        marks = window.rows.get_column(failed(self.field)) & window.counted
+        # A value that a default replaced has no column of its own, so `applies` alone would miss it.
+        judged = window.rows.get_column(self.field.column.applies) & window.counted | marks
+        total, failing = int(judged.sum()), int(marks.sum())
         if total >= self.enough and failing / total > self.limit:
-            scope = narrowest_scope(window.rows, applies | marks, marks)
+            scope = narrowest_scope(window.rows, judged, marks)
+            present = () if self.field.values is None else set(self._values(window).to_list())
             found = WindowKind.FAIL_SHARE.finding(
                 self.field.name,
                 failing=failing,
@@ -135,26 +133,16 @@ class FailShare(_FieldRule):
                 one_key=scope.key_digest is not None,
                 schema_id=scope.writer or None,
                 limit=self.limit,
+                guess=guesses.of_failing_values(self.field, self._values(window, marks), present, self.hide_values),
             )
-            return Assessment(Level.FAILED, self._with_guess(found, window, marks), scope)
+            return Assessment(Level.FAILED, found, scope)
         if held and held != EVERYONE:
-            rows = self._rows(window).filter(in_scope(held, window.rows) & (counted(self.field) | self._failing()))
-            total, failing = rows.height, rows.filter(self._failing()).height
+            own = in_scope(held, window.rows)
+            total, failing = int((judged & own).sum()), int((marks & own).sum())
             if total and failing / total > self.limit:
                 # The held sender is as broken as before, and only has a smaller part of the traffic.
                 return Assessment(Level.FAILED, scope=held)
         return _passing(failing, total, self.limit)
-
-    def _with_guess(self, found: Finding, window: JudgedWindow, marks: pl.Series) -> Finding:
-        field = self.field
-        failing = window.rows[field.name].filter(marks)
-        failing = failing.explode() if field.column.repeated else failing
-        present = () if field.values is None else set(self._rows(window).select(self._values()).to_series().to_list())
-        return replace(found, guess=guesses.of_failing_values(field, failing, present, self.hide_values))
-
-    def _failing(self) -> pl.Expr:
-        # A value that a default cured has no column of its own, so it is not among the counted rows.
-        return pl.col(failed(self.field)) & pl.col(SOUND) & ~pl.col(DUPLICATE)
 
 
 @dataclass(frozen=True)
@@ -166,11 +154,11 @@ class NullShare(_FieldRule):
     def rule_digest(self) -> str:
         return null_share_digest(self.field, self.limit, self.action)
 
-    def assess(self, window: JudgedWindow, held: Scope | None) -> Assessment:
-        sample = window.values.of(self.field.column)
+    def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
+        sample = window.of(self.field.column)
         total, nulls = sample.total, sample.nulls
         if sample.may_omit_non_finite:
-            total = self._rows(window).select(self._values().len()).item()
+            total = len(self._values(window))
         if total >= self.enough and nulls / total > self.limit:
             found = WindowKind.NULL_SHARE.finding(self.field.name, nulls=nulls, total=total, limit=self.limit)
             return Assessment(Level.FAILED, found)
@@ -185,14 +173,14 @@ class Varies(_FieldRule):
     def rule_digest(self) -> str:
         return varies_digest(self.field, self.action)
 
-    def assess(self, window: JudgedWindow, held: Scope | None) -> Assessment:
-        sample = window.values.of(self.field.column)
+    def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
+        sample = window.of(self.field.column)
         if 0 in sample.repeats:
             return CLEAR
         if not sample.count and not sample.may_omit_non_finite:
             return Assessment(Level.PASSED)
         # A sample rounds decimals and leaves out what is not finite, so it can only show that values differ.
-        values = self._rows(window).select(self._values().drop_nulls()).to_series()
+        values = self._values(window).drop_nulls()
         if values.n_unique() > 1:
             return CLEAR
         if len(values) < self.enough:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from gatekeeper.columns.columns import EACH, SOUND, ColumnSpec, FieldType
 from gatekeeper.contract.profile import Baseline
 from gatekeeper.judge.drift.checks.sequence import NullRun, Run, trailing_nulls, trailing_run
-from gatekeeper.judge.windows.measure import ABSENT, BatchValues
+from gatekeeper.judge.windows.measure import ABSENT, BatchValues, WindowSample
 
 VALUES = {
     FieldType.DOUBLE: st.sampled_from([-2.5, 0.0, 0.5, 3.0, math.nan, math.inf]),
@@ -32,7 +32,7 @@ def window_of(kind, rows, start, end, *, repeated=False):
             SOUND: [row is not ABSENT for row in rows],
         }
     )
-    window = BatchValues(frame, None, 10).window(start, end)
+    window = WindowSample(BatchValues(frame, None, 10), start, end)
     return window, window.of(spec)
 
 

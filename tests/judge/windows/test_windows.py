@@ -2,6 +2,7 @@
 
 import pytest
 
+from gatekeeper.judge.windows.layout import in_whole_windows
 from tests.support.judging import array, bench, record
 
 X = record(x=["null", "int"])
@@ -97,8 +98,8 @@ def test_early_verdicts_move_no_window_boundary(tmp_path):
     gate = bench(tmp_path, VARIES)
     gate.run(X, rows(1, 2, 3, 4, 5))
 
-    assert gate.judge.whole_windows(gate.state, 2) == 0
-    assert gate.judge.whole_windows(gate.state, 8) == 7
+    assert in_whole_windows(gate.state.seen, 2, gate.contract.window.size) == 0
+    assert in_whole_windows(gate.state.seen, 8, gate.contract.window.size) == 7
     assert gate.run(X, rows(6, 7, 7, 7, 7, 7, 7, 7, 8, 7, 7)).reasons == [None] * 3 + ["stuck"] * 4 + [None] * 4
 
 
