@@ -9,7 +9,7 @@ import fastavro
 import polars as pl
 import pytest
 
-from gatekeeper.ci.fixtures.patterns import matching
+from gatekeeper.ci.fixtures.values import matching
 from tests.support.examples import EVERY_TYPE, NESTED, RECORDS, RIDES, WHOLE_VALUE, run
 from tests.support.judging import HEAD, enum, logical, record
 

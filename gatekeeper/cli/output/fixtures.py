@@ -4,7 +4,7 @@ from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
-from gatekeeper.ci.fixtures.making import FixtureSet
+from gatekeeper.ci.fixtures.planning import FixtureSet
 from gatekeeper.wording import counted, listing, printable
 
 
