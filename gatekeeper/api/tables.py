@@ -1,4 +1,4 @@
-"""The kinds of table that users hold, behind the few things that the API does with one."""
+"""Polars frames, pandas frames and lists of records behind one interface: read the columns, and take some rows."""
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,9 +11,9 @@ from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation, path_te
 from gatekeeper.files.frames import frame_columns
 from gatekeeper.files.python_records import record_columns
 
-Mends = Mapping[ColumnSpec, Sequence[int]]
+DefaultedRows = Mapping[ColumnSpec, Sequence[int]]
 """For each field, the rows that take its default."""
-Notes = Mapping[str, Sequence[str | None]]
+AddedColumns = Mapping[str, Sequence[str | None]]
 """Further columns, with a value for each row that is taken."""
 _EPOCHS: dict[str, Literal["s", "ms", "us", "ns"]] = {"seconds": "s", "millis": "ms", "micros": "us", "nanos": "ns"}
 
@@ -21,7 +21,7 @@ _EPOCHS: dict[str, Literal["s", "ms", "us", "ns"]] = {"seconds": "s", "millis": 
 class UserTable(Protocol):
     def columns(self, expectation: Expectation, record: str | None) -> Columns: ...
 
-    def take(self, rows: Sequence[int], mends: Mends, notes: Notes) -> Any:
+    def take(self, rows: Sequence[int], defaulted: DefaultedRows, added: AddedColumns) -> Any:
         """These rows, as the same kind of table. The user's own is never changed."""
 
     def frame(self) -> pl.DataFrame: ...
@@ -31,35 +31,35 @@ def as_table(data: object) -> UserTable:
     # pandas is never imported here: whoever holds one of its frames has done so already.
     pandas = sys.modules.get("pandas")
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return _Polars(data.lazy().collect())
+        return _PolarsTable(data.lazy().collect())
     if pandas and isinstance(data, pandas.DataFrame):
-        return _Pandas(data)
+        return _PandasTable(data)
     if isinstance(data, Iterable) and not isinstance(data, str | bytes | Mapping | pl.Series):
-        return _Records(list(data))
+        return _RecordList(list(data))
     raise TypeError(f"expected a polars or pandas DataFrame, or a list of records, not {type(data).__name__}")
 
 
-class _Polars:
+class _PolarsTable:
     def __init__(self, frame: pl.DataFrame) -> None:
         self._frame = frame
 
     def columns(self, expectation: Expectation, record: str | None) -> Columns:
         return frame_columns(self._frame, expectation, record)
 
-    def take(self, rows: Sequence[int], mends: Mends, notes: Notes) -> pl.DataFrame:
+    def take(self, rows: Sequence[int], defaulted: DefaultedRows, added: AddedColumns) -> pl.DataFrame:
         columns = self._frame.to_dict()
-        for spec, mended in mends.items():
+        for spec, its_rows in defaulted.items():
             depth = next(n for n in range(len(spec.path), -1, -1) if path_text(spec.path[:n]) in columns)
             name = path_text(spec.path[:depth])
-            columns[name] = _mended_column(columns[name], spec.path[depth:], spec, mended)
-        taken = (pl.DataFrame(columns) if mends else self._frame)[pl.Series(rows, dtype=pl.Int64)]
-        return taken.with_columns(pl.Series(name, values, pl.String) for name, values in notes.items())
+            columns[name] = _polars_with_default(columns[name], spec.path[depth:], spec, its_rows)
+        taken = (pl.DataFrame(columns) if defaulted else self._frame)[pl.Series(rows, dtype=pl.Int64)]
+        return taken.with_columns(pl.Series(name, values, pl.String) for name, values in added.items())
 
     def frame(self) -> pl.DataFrame:
         return self._frame
 
 
-class _Pandas:
+class _PandasTable:
     def __init__(self, frame: Any) -> None:
         self._frame = frame
         named = [name for name in frame.index.names if name is not None and name not in frame.columns]
@@ -71,48 +71,46 @@ class _Pandas:
     def columns(self, expectation: Expectation, record: str | None) -> Columns:
         with suppress(TypeError):
             typed = self.frame()
-            if not any(dtype.is_nested() for dtype in typed.dtypes):
+            if typed.width and not any(dtype.is_nested() for dtype in typed.dtypes):
                 return frame_columns(typed, expectation, record)
         # Mixed objects have no one type, and dicts no one set of keys. Only the odd values among them should fail.
-        columns = [_objects(column) for column in self._values.values()]
-        records = [dict(zip(self._values, row, strict=True)) for row in zip(*columns, strict=True)]
+        columns = {name: _objects(column) for name, column in self._values.items()}
+        records = [{name: values[row] for name, values in columns.items()} for row in range(len(self._frame))]
         return record_columns(records, expectation, record)
 
-    def take(self, rows: Sequence[int], mends: Mends, notes: Notes) -> Any:
+    def take(self, rows: Sequence[int], defaulted: DefaultedRows, added: AddedColumns) -> Any:
         frame, changed, copies = self._frame, dict[str, Any](), set[int]()
-        for spec, mended in mends.items():
+        for spec, its_rows in defaulted.items():
             depth = next((n for n in range(len(spec.path), 0, -1) if path_text(spec.path[:n]) in frame.columns), None)
             if depth is None:
                 raise ValueError(f"{spec.name} needs its default, and is not a column of the frame; use reset_index()")
             name = path_text(spec.path[:depth])
-            column = changed.get(name, frame[name]).astype(object)
-            values = column.to_numpy(copy=True)
-            for row in mended:
-                values[row] = _mended(values[row], spec.path[depth:], _default(spec), copies)
-            changed[name] = type(column)(values, index=frame.index).infer_objects()
+            changed[name] = _pandas_with_default(
+                changed.get(name, frame[name]), spec.path[depth:], spec, its_rows, copies
+            )
         frame = frame.assign(**changed) if changed else frame
-        return frame.iloc[list(rows)].assign(**{name: list(values) for name, values in notes.items()})
+        return frame.iloc[list(rows)].assign(**{name: list(values) for name, values in added.items()})
 
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame([_from_pandas(name, column) for name, column in self._values.items()])
 
 
-class _Records:
+class _RecordList:
     def __init__(self, records: list[Any]) -> None:
         self._records = records
 
     def columns(self, expectation: Expectation, record: str | None) -> Columns:
         return record_columns(self._records, expectation, record)
 
-    def take(self, rows: Sequence[int], mends: Mends, notes: Notes) -> list[Any]:
+    def take(self, rows: Sequence[int], defaulted: DefaultedRows, added: AddedColumns) -> list[Any]:
         records, copies = list(self._records), set[int]()
-        for spec, mended in mends.items():
-            for row in mended:
-                records[row] = _mended(records[row], spec.path, _default(spec), copies)
-        if not notes:
+        for spec, its_rows in defaulted.items():
+            for row in its_rows:
+                records[row] = _with_value(records[row], spec.path, _default(spec), copies)
+        if not added:
             return [records[row] for row in rows]
         return [
-            {**_as_mapping(records[row]), **{name: values[at] for name, values in notes.items()}}
+            {**_as_mapping(records[row]), **{name: values[at] for name, values in added.items()}}
             for at, row in enumerate(rows)
         ]
 
@@ -133,28 +131,37 @@ def _as_mapping(record: Any) -> Mapping[str, Any]:
     return {name: getattr(record, name) for name in slots} if slots else {"$": record}
 
 
-def _mended(holder: Any, path: Sequence[str], value: Any, copies: set[int]) -> Any:
-    """`copies` has the ids of the dicts made here, which further defaults can go into without another copy."""
+def _with_value(holder: Any, path: Sequence[str], value: Any, copies: set[int]) -> Any:
+    """A copy of a record with the value at this path.
+
+    `copies` has the ids of the dicts made here, which further defaults can go into without another copy.
+    """
     if not path:
         return value
     keys = holder if id(holder) in copies else dict(_as_mapping(holder))
     copies.add(id(keys))
     length = next(n for n in range(1, len(path) + 1) if ".".join(path[:n]) in keys)
     key = ".".join(path[:length])
-    keys[key] = _mended(keys[key], path[length:], value, copies)
+    keys[key] = _with_value(keys[key], path[length:], value, copies)
     return keys
 
 
-def _mended_column(column: pl.Series, path: Sequence[str], spec: ColumnSpec, rows: Sequence[int]) -> pl.Series:
-    if path:
-        inner = _mended_column(column.struct.field(path[0]), path[1:], spec, rows)
-        return pl.select(pl.lit(column).struct.with_fields(inner)).to_series().alias(column.name)
+def _default_for(dtype: pl.DataType, spec: ColumnSpec) -> pl.Series:
+    """The default, with a time written as a column of this type writes its own."""
     default = pl.Series([_default(spec)], dtype=spec.value_dtype)
-    if isinstance(default.dtype, pl.Datetime) and spec.epoch and column.dtype.is_numeric():
-        default = default.dt.convert_time_zone(spec.timezone).dt.replace_time_zone(None).dt.epoch(_EPOCHS[spec.epoch])
-    elif isinstance(default.dtype, pl.Datetime) and isinstance(column.dtype, pl.Datetime):
-        default = default.dt.convert_time_zone(column.dtype.time_zone or spec.timezone)
-        default = default if column.dtype.time_zone else default.dt.replace_time_zone(None)
+    if isinstance(default.dtype, pl.Datetime) and spec.epoch and dtype.is_numeric():
+        return default.dt.convert_time_zone(spec.timezone).dt.replace_time_zone(None).dt.epoch(_EPOCHS[spec.epoch])
+    if isinstance(default.dtype, pl.Datetime) and isinstance(dtype, pl.Datetime):
+        default = default.dt.convert_time_zone(dtype.time_zone or spec.timezone)
+        return default if dtype.time_zone else default.dt.replace_time_zone(None)
+    return default
+
+
+def _polars_with_default(column: pl.Series, path: Sequence[str], spec: ColumnSpec, rows: Sequence[int]) -> pl.Series:
+    if path:
+        inner = _polars_with_default(column.struct.field(path[0]), path[1:], spec, rows)
+        return pl.select(pl.lit(column).struct.with_fields(inner)).to_series().alias(column.name)
+    default = _default_for(column.dtype, spec)
     fitted = default.cast(column.dtype, strict=False)
     if fitted.null_count() > default.null_count() or (default.dtype.is_numeric() and fitted.item() != default.item()):
         # The column is widened where its own type cannot hold the default.
@@ -163,8 +170,26 @@ def _mended_column(column: pl.Series, path: Sequence[str], spec: ColumnSpec, row
     return pl.select(pl.when(chosen).then(fitted).otherwise(column).alias(column.name)).to_series()
 
 
+def _pandas_with_default(
+    column: Any, path: Sequence[str], spec: ColumnSpec, rows: Sequence[int], copies: set[int]
+) -> Any:
+    """The column keeps its type, unless that cannot hold the default."""
+    default, dtype, values = _default(spec), column.dtype, column.astype(object).to_numpy(copy=True)
+    if dtype == "category":
+        dtype = column.cat.add_categories([*{default} - {None, *dtype.categories}]).dtype
+    elif dtype != "object":
+        default = _default_for(_from_pandas(spec.name, column).dtype, spec).item()
+    for row in rows:
+        values[row] = _with_value(values[row], path, default, copies)
+    objects = type(column)(values, index=column.index, dtype=object)
+    with suppress(TypeError, ValueError, OverflowError):
+        if _objects((typed := objects.astype(dtype)).iloc[rows[:1]]) == [default]:
+            return typed
+    return objects.infer_objects()
+
+
 def _objects(column: Any) -> list[Any]:
-    """pandas has three spellings of a missing value, and NaN is one of them."""
+    """A pandas column as Python values, with None for NaN, NaT and NA alike."""
     gaps = column.isna().tolist()
     values = (value.tolist() if hasattr(value, "tolist") else value for value in column.tolist())
     return [None if gap else value for gap, value in zip(gaps, values, strict=True)]
