@@ -101,7 +101,7 @@ def exact_time_text(time_ms: int) -> str:
 
 
 def unguessed(words: Sequence[str], known: int) -> set[str]:
-    """Those that `nearest` is not asked about, since it compares each word with all that are known."""
+    """The words that get no guess. `nearest` compares a word with all the `known` ones, so only the first few do."""
     return set(words[max(_LEAST_GUESSES, _MOST_COMPARISONS // max(1, known)) :])
 
 

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any, cast
 
-from gatekeeper.api.checking import ContractLike, judge_table
-from gatekeeper.api.contracts import load
+from gatekeeper.api.checking import check
+from gatekeeper.api.contracts import ContractLike, as_contract
 from gatekeeper.api.tables import as_table
 from gatekeeper.ci.parity.comparison import FeatureComparison, as_text, compare
 from gatekeeper.ci.parity.tables import read_tables
-from gatekeeper.contract.model import Contract
 from gatekeeper.files.options import FileOptions
 
 
 def assert_compliant(contract: ContractLike, data: object, *, record: str | None = None, windows: bool = True) -> None:
     """Fail unless `check` validates every row. No rows at all fail too, since they show nothing."""
     __tracebackhide__ = True
-    checked = judge_table(contract, data, record, windows)
+    checked = check(contract, cast(Any, data), record=record, windows=windows)
     if not checked.ok:
         raise AssertionError(str(checked))
     if not len(checked.validated):
@@ -36,7 +36,7 @@ def assert_parity(
 ) -> None:
     """Fail unless the rows with the same key have the same features. Each side is a table, or the path of a file."""
     __tracebackhide__ = True
-    loaded = contract if contract is None or isinstance(contract, Contract) else load(contract)
+    loaded = None if contract is None else as_contract(contract)
     comparison = FeatureComparison(_names(key), tolerance, abs_tolerance, _names(ignore), partial)
     first, second = (
         Path(side) if isinstance(side, str | PathLike) else as_table(side).frame() for side in (training, serving)

@@ -3,22 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from os import PathLike
 from typing import Any, Generic, Protocol, TypeVar, overload
 
 import polars as pl
 
-from gatekeeper.api.contracts import load
-from gatekeeper.api.tables import Notes, as_table
-from gatekeeper.columns.columns import Columns, ColumnSpec
-from gatekeeper.contract.model import Contract
+from gatekeeper.api.contracts import ContractLike, as_contract
+from gatekeeper.api.tables import AddedColumns, as_table
+from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.files.judging import judge_file, not_applied
 from gatekeeper.files.options import FileFormat
 from gatekeeper.files.report import CheckReport
 from gatekeeper.files.tally import VerdictTally
 from gatekeeper.findings.finding import Finding
 
-ContractLike = Contract | str | PathLike[str]
 Rows_co = TypeVar("Rows_co", covariant=True)
 
 
@@ -73,45 +70,37 @@ def check(contract: ContractLike, data: object, *, record: str | None = None, wi
     `record` says which of the contract's `records` the rows are. With `windows=False` only record rules apply, which
     suits rows that are sorted, shuffled or sampled.
     """
-    return judge_table(contract, data, record, windows)
-
-
-def judge_table(contract: ContractLike, data: object, record: str | None, windows: bool) -> Checked[Any]:
-    loaded = contract if isinstance(contract, Contract) else load(contract)
+    loaded = as_contract(contract)
     table = as_table(data)
     columns = table.columns(loaded.expectation, record)
     specs = {one.name: one.column for one in loaded.fields}
     tally, stopped = VerdictTally(), dict[int, list[tuple[Finding, str]]]()
-    mends: defaultdict[ColumnSpec, list[int]] = defaultdict(list)
-    for verdicts in judge_file(_judged_by(loaded, columns, windows), [columns.placed(range(len(columns)))]):
+    defaulted: defaultdict[ColumnSpec, list[int]] = defaultdict(list)
+    # Window rules wait for a first full window, so they never apply if a window is longer than the table.
+    window = loaded.window if windows else loaded.window.model_copy(update={"size": len(columns) + 1})
+    for verdicts in judge_file(replace(loaded, window=window), [columns.placed(range(len(columns)))]):
         for row, findings in sorted(verdicts.findings.sentences_by_row("row").items()):
             if verdicts.quarantined(row):
                 stopped[tally.records + row] = [(found, text) for found, text in findings if found.action.stops]
-            for name in () if verdicts.quarantined(row) else verdicts.defaulted(row):
-                mends[specs[name]].append(tally.records + row)
+            else:
+                for name in verdicts.defaults.get(row, ()):
+                    defaulted[specs[name]].append(tally.records + row)
         tally.add(verdicts)
     firsts = [findings[0][0] for findings in stopped.values()]
-    notes: Notes = {
+    added: AddedColumns = {
         "gatekeeper_reason": [str(found.reason) for found in firsts],
         "gatekeeper_field": [found.field for found in firsts],
         "gatekeeper_rule": [found.rule for found in firsts],
         "gatekeeper_detail": ["; ".join(text for _, text in findings) for findings in stopped.values()],
     }
     short = windows and len(columns) < loaded.window.size
-    remarks = [f"There are fewer rows than a window of {loaded.window.size:,}, so only record rules applied."] * short
-    report = CheckReport(loaded, "The data", tally, remarks, not_applied(loaded, FileFormat.PARQUET))
+    notes = [f"There are fewer rows than a window of {loaded.window.size:,}, so only record rules applied."] * short
+    report = CheckReport(loaded, "The data", tally, notes, not_applied(loaded, FileFormat.PARQUET))
     return Checked(
-        validated=table.take([row for row in range(tally.records) if row not in stopped], mends, {}),
-        quarantined=table.take(list(stopped), {}, notes),
+        validated=table.take([row for row in range(tally.records) if row not in stopped], defaulted, {}),
+        quarantined=table.take(list(stopped), {}, added),
         unjudged=table.take(range(tally.records, len(columns)), {}, {}),
         ok=report.clean,
         reasons={str(reason): count for reason, count in tally.reasons.most_common()},
         _report=report,
     )
-
-
-def _judged_by(contract: Contract, columns: Columns, windows: bool) -> Contract:
-    """Window rules wait for a first full window, so they never apply if a window is longer than the table."""
-    if windows:
-        return contract
-    return replace(contract, window=contract.window.model_copy(update={"size": len(columns) + 1}))

@@ -9,6 +9,7 @@ from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.model import Contract
 
 __all__ = ["Contract", "ContractError", "load"]
+ContractLike = Contract | str | PathLike[str]
 
 
 def load(
@@ -29,3 +30,7 @@ def load(
     if at and version is not None:
         raise TypeError("give the version once: after the @, or as `version`")
     return Catalog(Path(catalog)).find(name, pin if at else None if version is None else str(version)).load()
+
+
+def as_contract(contract: ContractLike) -> Contract:
+    return contract if isinstance(contract, Contract) else load(contract)

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import partial
-from os import PathLike
 from typing import Any
 
 import pandera.polars as pa
@@ -16,7 +15,7 @@ import polars as pl
 from pandera.api.base.checks import CheckResult
 from pandera.constants import CHECK_OUTPUT_KEY
 
-from gatekeeper.api.contracts import load
+from gatekeeper.api.contracts import ContractLike, as_contract
 from gatekeeper.contract.model import Contract
 from gatekeeper.files.cells import record_entry
 from gatekeeper.files.frames import frame_columns
@@ -39,19 +38,19 @@ _shared: ContextVar[list[_Failures]] = ContextVar("failures")
 """Lets all the checks of one `validate` share one pass over the frame."""
 
 
-def to_pandera(contract: Contract | str | PathLike[str], *, record: str | None = None) -> pa.DataFrameSchema:
+def to_pandera(contract: ContractLike, *, record: str | None = None) -> pa.DataFrameSchema:
     """A schema that fails the rows of a polars frame that the gate's record rules would stop.
 
     Window rules judge a stream, and are left out. A rule that only warns, or puts in a default, gives a SchemaWarning.
     `record` says which of the contract's `records` the frame holds.
     """
-    loaded = outside_kafka(contract if isinstance(contract, Contract) else load(contract))
+    loaded = outside_kafka(as_contract(contract))
     names = dict(_check_names(loaded, record_entry(loaded.expectation, record)))
     find = partial(_failures, loaded, RecordRules(loaded), record, names)
     checks: defaultdict[str | None, list[pa.Check]] = defaultdict(list)
     for name, column in names.items():
-        checks[column].append(_Check(find, name))
-    others = [_Check(find, _SHAPE), *checks.pop(None, []), _Check(find, _WARNINGS, raise_warning=True)]
+        checks[column].append(_JudgedCheck(find, name))
+    others = [_JudgedCheck(find, _SHAPE), *checks.pop(None, []), _JudgedCheck(find, _WARNINGS, raise_warning=True)]
     # Presence, type and nulls are the judge's to decide, row by row, so pandera is told to ask for none of them.
     columns = {name: pa.Column(checks=own, nullable=True, required=False) for name, own in checks.items()}
     return ContractSchema(columns, others, name=loaded.name, description=loaded.description)
@@ -74,7 +73,7 @@ class ContractSchema(pa.DataFrameSchema):
         return checked.lazy() if lazy else checked
 
 
-class _Check(pa.Check):
+class _JudgedCheck(pa.Check):
     """Its failure cases are the gate's sentences. pandera's own would be whole rows, sensitive values among them."""
 
     def __init__(self, find: Callable[[pl.DataFrame], _Failures], name: str, raise_warning: bool = False) -> None:
@@ -92,24 +91,24 @@ class _Check(pa.Check):
         return CheckResult(passed.lazy(), pl.LazyFrame({CHECK_OUTPUT_KEY: [not failing]}), check_obj, cases)
 
 
-def _name(reason: Reason, subject: str | None) -> str:
+def _check_name(reason: Reason, subject: str | None) -> str:
     return f"{reason}({subject})"
 
 
 def _check_names(contract: Contract, record: str) -> Iterator[tuple[str, str | None]]:
-    """Each with its column, where a frame that has the field at all has it under that name."""
+    """The name of each check, with the column that it belongs to. A check of a nested field or of several has none."""
     columns = {}
     for field in contract.fields:
         if field.column.record in (None, record):
             path = field.column.path
             columns[field.name] = path[0] if len(path) == 1 and field.column.type != "record" else None
             for reason in (Reason.WRONG_TYPE, *(rule.reason for rule in value_rules(field))):
-                yield _name(reason, field.name), columns[field.name]
+                yield _check_name(reason, field.name), columns[field.name]
     for rule in contract.unique_rules:
         field_name = rule.name or rule.columns[0].name
-        yield _name(Reason.DUPLICATE, field_name), None if rule.name else columns.get(field_name)
+        yield _check_name(Reason.DUPLICATE, field_name), None if rule.name else columns.get(field_name)
     team = [contract.team_schema.label] if contract.team_schema else []
-    yield from ((_name(Reason.RULE, name), None) for name in [*(rule.name for rule in contract.sql_rules), *team])
+    yield from ((_check_name(Reason.RULE, name), None) for name in [*(rule.name for rule in contract.sql_rules), *team])
 
 
 def _failures(
@@ -119,7 +118,7 @@ def _failures(
     present = set(frame.columns)
     for row, findings in sorted(_findings(contract, rules, record, frame).sentences_by_row("row").items()):
         for found, sentence in findings:
-            name = _name(found.reason, found.rule or found.field)
+            name = _check_name(found.reason, found.rule or found.field)
             # pandera does not run the checks of a column that is not there.
             runs = name in names and (names[name] is None or names[name] in present)
             rows = failures[_WARNINGS if not found.action.stops else name if runs else _SHAPE]

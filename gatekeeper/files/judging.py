@@ -29,7 +29,10 @@ def judge_file(contract: Contract, chunks: Iterable[Columns]) -> Iterator[Verdic
 
 
 def outside_kafka(contract: Contract) -> Contract:
-    """With no clock at all, a horizon of ten minutes would make a duplicate of a key that came a month before."""
+    """The contract without the uniqueness rules whose horizon is a time, if a file has no `event_time` to tell it by.
+
+    With no clock, a horizon of ten minutes would make a duplicate of a key that came a month before.
+    """
     return replace(contract, unique_rules=tuple(r for r in contract.unique_rules if not _needs_clock(contract, r)))
 
 

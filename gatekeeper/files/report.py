@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gatekeeper.contract.model import Contract
-from gatekeeper.files.tally import Episode, RuleCount, VerdictTally
+from gatekeeper.files.tally import IncidentTally, RuleCount, VerdictTally
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
 from gatekeeper.judge.verdicts import Verdicts
@@ -53,7 +53,7 @@ class CheckReport:
                 _finding_json(found.example) | {"action": found.example.action, "row": found.row, "count": found.count}
                 for found in tally.findings
             ],
-            "incidents": [_episode(episode) for episode in tally.episodes.values()],
+            "incidents": [_incident_json(tallied) for tallied in tally.incidents.values()],
             "halt": tally.halt and {"row": tally.halt.offset} | _finding_json(tally.halt.violation),
             "notes": list(self.notes),
             "not_applied": list(self.not_applied),
@@ -80,7 +80,7 @@ class CheckReport:
             ]
         for title, actions in _SECTIONS.items():
             yield _section(title, [_finding_lines(found) for found in findings if found.example.action in actions])
-        yield _section("Incidents", [_episode_lines(episode) for episode in tally.episodes.values()])
+        yield _section("Incidents", [_incident_lines(tallied) for tallied in tally.incidents.values()])
         yield _section("Notes", [[note] for note in self.notes])
         yield _section("Not applied", [[rule] for rule in self.not_applied])
         if findings or halt:
@@ -103,7 +103,7 @@ def verdict_lines(verdicts: Verdicts, first_row: int) -> Iterator[str]:
         }
         more = {
             "warnings": [_finding_json(found, sentence) for found, sentence in findings if found.action is Action.WARN],
-            "defaulted": [] if stopped else verdicts.defaulted(row),
+            "defaulted": [] if stopped else verdicts.defaults.get(row),
         }
         yield json.dumps(line | {key: value for key, value in more.items() if value}) + "\n"
 
@@ -124,11 +124,11 @@ def _finding_lines(finding: RuleCount) -> list[str]:
     ]
 
 
-def _episode_lines(episode: Episode) -> list[str]:
-    incident = episode.incident
+def _incident_lines(tallied: IncidentTally) -> list[str]:
+    incident = tallied.incident
     cause = " ".join(filter(None, (incident.cause.reason, incident.cause.field)))
-    end = "still open at the end" if episode.closed_at_row is None else f"closed at row {episode.closed_at_row}"
-    times = f", opened {episode.times:,} times" if episode.times > 1 else ""
+    end = "still open at the end" if tallied.closed_at_row is None else f"closed at row {tallied.closed_at_row}"
+    times = f", opened {tallied.times:,} times" if tallied.times > 1 else ""
     likely = [f"  likely cause: {incident.likely_cause}"] if incident.likely_cause else []
     return [f"{incident.id} {cause}: since row {incident.since_offset}{times}, {end}", f"  {incident.detail}", *likely]
 
@@ -139,16 +139,16 @@ def _finding_json(found: Finding, sentence: str | None = None) -> dict[str, Any]
     return always | {key: value for key, value in known.items() if value}
 
 
-def _episode(episode: Episode) -> dict[str, Any]:
-    incident = episode.incident
+def _incident_json(tallied: IncidentTally) -> dict[str, Any]:
+    incident = tallied.incident
     return {
         "id": incident.id,
         "reason": incident.cause.reason,
         "field": incident.cause.field,
         "action": incident.action,
         "since_row": incident.since_offset,
-        "closed_at_row": episode.closed_at_row,
-        "times": episode.times,
+        "closed_at_row": tallied.closed_at_row,
+        "times": tallied.times,
         "detail": incident.detail,
         "likely_cause": incident.likely_cause,
     }

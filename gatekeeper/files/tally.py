@@ -19,13 +19,13 @@ class RuleCount:
 
     example: Finding
     row: int
-    """That of the example, which is the first of them."""
+    """The row of the example, which is the first of the records."""
     count: int
 
 
 @dataclass(frozen=True)
-class Episode:
-    """One cause, however often it opened an incident."""
+class IncidentTally:
+    """One incident, over all its episodes."""
 
     incident: Incident
     """As it first opened."""
@@ -44,7 +44,7 @@ class VerdictTally:
         self.warned = 0
         self.defaulted = 0
         self.halt: Halt | None = None
-        self.episodes: dict[str, Episode] = {}
+        self.incidents: dict[str, IncidentTally] = {}
         self._examples: dict[object, tuple[Finding, int]] = {}
         self._counts: Counter[object] = Counter()
 
@@ -72,7 +72,7 @@ class VerdictTally:
                 places = [place for place in places if place[0].shared.action is not Action.DEFAULT]
             else:
                 self.warned += any(group.shared.action is Action.WARN for group, _ in places)
-                self.defaulted += bool(verdicts.defaulted(row))
+                self.defaulted += row in verdicts.defaults
             for key, (group, index) in {self._key(place[0].shared): place for place in reversed(places)}.items():
                 if key not in self._examples:
                     self._examples[key] = group.finding(index), self.records + row
@@ -88,9 +88,9 @@ class VerdictTally:
 
     def _follow(self, change: IncidentChange) -> None:
         incident = change.incident
-        known = self.episodes.get(incident.id, Episode(incident, 0))
+        known = self.incidents.get(incident.id, IncidentTally(incident, 0))
         first = known.incident.finding
-        self.episodes[incident.id] = replace(
+        self.incidents[incident.id] = replace(
             known,
             incident=replace(known.incident, finding=replace(first, guess=first.guess or incident.finding.guess)),
             times=known.times + change.opened,

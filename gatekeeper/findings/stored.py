@@ -170,7 +170,7 @@ def first_since_offset(data: bytes) -> int | None:
 
 
 def encode_header(findings: Iterable[Finding]) -> bytes:
-    """For one record. A gate has too many for this, and uses its parts."""
+    """The header of one record. A gate fills in `header_form` for many records at once instead."""
     return fitted_header(header_form(json_stencil(FindingGroup(found, [0])).form for found in findings) % ())
 
 

@@ -5,9 +5,10 @@ that it names is absent. After the colon comes one of `_STYLES`, or `count NOUN`
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from string import Formatter
-from typing import Any, AnyStr, Generic, NamedTuple
+from typing import Any, AnyStr, Generic
 
 from gatekeeper.findings.figures import Figure, Figures, Spelled, Withheld, as_figure
 from gatekeeper.wording import HIDDEN, counted, duration, percent, rounded, show
@@ -104,7 +105,8 @@ class Template:
         return hidden
 
 
-class Stencil(NamedTuple, Generic[AnyStr]):
+@dataclass(frozen=True)
+class Stencil(Generic[AnyStr]):
     """The text of many records: a `%` format, and for each of its slots a column with every record's part."""
 
     form: AnyStr
@@ -113,7 +115,7 @@ class Stencil(NamedTuple, Generic[AnyStr]):
     def filled(self, count: int) -> list[AnyStr]:
         if not self.columns:
             return [self.form % ()] * count
-        return [*map(self.form.__mod__, zip(*self.columns, strict=True))]
+        return [self.form % parts for parts in zip(*self.columns, strict=True)]
 
 
 def stencil_of(pieces: Sequence[Piece]) -> Stencil[str]:

@@ -171,6 +171,3 @@ class Verdicts:
                 for row in rows:
                     fields.setdefault(row, {})[found.field] = None
         return {row: list(names) for row, names in fields.items()}
-
-    def defaulted(self, row: int) -> list[str]:
-        return self.defaults.get(row, [])

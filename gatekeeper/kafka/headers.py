@@ -23,7 +23,7 @@ REDRIVEN = "gatekeeper.redriven"  # On a released record: its `topic/partition/o
 VERDICT_HEADERS = frozenset(
     {SOURCE, REASON, FIELD, RULE, DETAIL, FINDING, CONTRACT, TIMESTAMP, INCIDENT, ORIGIN, TRIPS}
 )
-"""They speak of one verdict, so none outlives the next: it would be read as part of that one."""
+"""These describe one verdict. They go when the record is judged again, or they would pass for the new one's."""
 ADDED_HEADERS = VERDICT_HEADERS | {DEFAULTED, FIXED, REDRIVEN}
 """The other three say what was done to the record itself, which stays true behind any number of gates."""
 MAX_TRIPS = 999_999
@@ -46,7 +46,7 @@ def trips_of(texts: Mapping[str, bytes | None]) -> int:
 
 
 def another_trip(incoming: Mapping[str, bytes | None]) -> Headers:
-    """Nothing for a record that has not been in a quarantine: an earlier gate's validated ones have no reason."""
+    """ORIGIN and TRIPS, for a record that comes from a quarantine. One that an earlier gate validated has no REASON."""
     origin = origin_of(incoming) or (incoming.get(REASON) and _matching(_PLACE, incoming.get(SOURCE)))
     return [(ORIGIN, origin), (TRIPS, b"%d" % min(MAX_TRIPS, trips_of(incoming) + 1))] if origin else []
 

@@ -53,7 +53,7 @@ def sql_failures(rule: SqlRule, frame: pl.DataFrame) -> list[FindingGroup]:
 
     read = {spec.name for spec in predicate.columns}
     return _by_encryption(
-        frame, lambda hidden, part: list(_bisected(check, part, 0)) if read.isdisjoint(hidden) else []
+        frame, lambda encrypted, part: list(_bisected(check, part, 0)) if read.isdisjoint(encrypted) else []
     )
 
 
@@ -79,7 +79,7 @@ def _by_encryption(
 
 
 def _team_failures(
-    team: TeamSchema, fields: Sequence[Field], hidden: Collection[str], frame: pl.DataFrame
+    team: TeamSchema, fields: Sequence[Field], encrypted: Collection[str], frame: pl.DataFrame
 ) -> list[FindingGroup]:
     # Imported here because it is slow to import, and most contracts do without it.
     from pandera.config import ValidationDepth, config_context
@@ -104,7 +104,7 @@ def _team_failures(
             errors = [
                 error
                 for error in failure.schema_errors
-                if not {error.schema.name, f"{error.schema.name}[]"} & {*hidden}
+                if not {error.schema.name, f"{error.schema.name}[]"} & {*encrypted}
             ]
             groups = [FindingGroup(finding(error), _failing_rows(error, part.height)) for error in errors]
             if not all(group.rows for group in groups):
@@ -146,13 +146,13 @@ def _bisected(
         return
     try:
         failures = check(frame)
-    except _RowUnknown as unplaced:
+    except _RowUnknown as unknown:
         if frame.height > 1:
             half = frame.height // 2
             yield from _bisected(check, frame[:half], first)
             yield from _bisected(check, frame[half:], first + half)
             return
-        failures = [FindingGroup(found, [0]) for found in unplaced.findings]
+        failures = [FindingGroup(found, [0]) for found in unknown.findings]
     yield from (group.moved(range(first, first + frame.height)) for group in failures)
 
 

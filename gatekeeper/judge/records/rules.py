@@ -31,7 +31,7 @@ from gatekeeper.judge.verdicts import RowFindings
 from gatekeeper.wording import label
 
 _ABOUT_THE_FIELD = (Reason.MISSING_FIELD, Reason.UNREADABLE, Reason.WRONG_TYPE)
-"""Other faults name a field only as a place, such as the one where a cut-off record ends."""
+"""The reasons that a field's `on_fail: halt` covers. Others name a field only as the place where reading stopped."""
 _RowCheck = Callable[[pl.DataFrame], list[FindingGroup]]
 
 
@@ -41,7 +41,7 @@ def failed(field: Field) -> str:
 
 
 def only(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
-    """Nearly every call on a frame takes time for each of its columns, so work on one field starts here."""
+    """A frame of just these columns. A polars call costs time for every column of its frame, `select` included."""
     return pl.DataFrame([frame.get_column(name) for name in names])
 
 
@@ -63,6 +63,8 @@ class RecordRules:
         self._rules = [rule for field in contract.fields for rule in value_rules(field)]
         self.unique_keys = UniqueKeys(contract)
         self._cleaned = [cleaned(field) for field in contract.fields if needs_cleaning(field)]
+        defaulted = [field for field in contract.fields if field.column.replacement]
+        self._defaults = [*map(_with_default, defaulted)], [*map(cleaned, defaulted)]
         self._flags = [rule.failing().alias(f"{index}") for index, rule in enumerate(self._rules)]
 
     def examine(self, columns: Columns) -> Examined:
@@ -80,7 +82,9 @@ class RecordRules:
         added = [sound.alias(SOUND), *(mark.alias(failed(self._fields[name])) for name, mark in marks.items())]
         # `hstack` would compare each new name with all the others.
         frame = pl.concat([frame, pl.DataFrame(added)], how="horizontal")
-        return Examined(frame, self._with_defaults(frame), findings, of_schema)
+        put_in, clean = self._defaults
+        forwarded = frame.with_columns(put_in).with_columns(clean) if put_in else frame
+        return Examined(frame, forwarded, findings, of_schema)
 
     def check_rows(self, examined: Examined, spans: Iterable[range]) -> None:
         """Add the rules that look at a whole record, the team's schema among them."""
@@ -97,7 +101,7 @@ class RecordRules:
             findings.groups += _failures_in(forwarded, None, self._late_failures)
 
     def check_team_schema(self, forwarded: pl.DataFrame, spans: Iterable[range], findings: RowFindings) -> None:
-        """The schema gets one span at a time.
+        """Add the checks of the team's pandera schema, which gets one span of rows at a time.
 
         Spans end with windows, so even a check that wrongly looks across records gives the same verdicts however the
         stream was cut into polls.
@@ -111,15 +115,18 @@ class RecordRules:
     def _read_faults(
         self, columns: Columns, findings: RowFindings
     ) -> tuple[list[int], dict[str, list[int]], dict[tuple[Finding, str | None], list[int]]]:
-        """Returns the rows that fail on bytes or shape, by field those that a default cures, and `of_schema`."""
+        """Add the decoder's findings.
+
+        Returns the rows that they stop, by field the rows that a default cures, and `Examined.of_schema`.
+        """
         unsound: list[int] = []
         cured: defaultdict[str, list[int]] = defaultdict(list)
         of_schema: defaultdict[tuple[Finding, str | None], list[int]] = defaultdict(list)
-        singly: list[tuple[int, Finding]] = []
-        for faults, writer, rows in _alike(columns):
+        by_row: list[tuple[int, Finding]] = []
+        for faults, writer, rows in _rows_by_faults(columns):
             judged = [found for fault in faults if (found := self._with_action(fault))]
-            lasting = [found for found in judged if found.extent is Extent.SCHEMA and found.action.stops]
-            first = min(lasting, key=lambda found: found.rank, default=None)
+            of_writer = [found for found in judged if found.extent is Extent.SCHEMA and found.action.stops]
+            first = min(of_writer, key=lambda found: found.rank, default=None)
             for found in judged:
                 if found is first:
                     of_schema[found, writer] += rows
@@ -128,11 +135,11 @@ class RecordRules:
                 curable = self._curable(found, rows, columns.frame)
                 if curable and found.field:
                     cured[found.field] += curable
-                    singly += zip(curable, repeat(replace(found, action=Action.DEFAULT)))
+                    by_row += zip(curable, repeat(replace(found, action=Action.DEFAULT)))
                 left = sorted({*rows}.difference(curable)) if curable else rows
-                singly += zip(left, repeat(found))
+                by_row += zip(left, repeat(found))
                 unsound += left if found.action.stops else ()
-        findings.add_each(singly)
+        findings.add_each(by_row)
         return unsound, cured, {cause: sorted(rows) for cause, rows in of_schema.items()}
 
     def _curable(self, fault: Finding, rows: Sequence[int], frame: pl.DataFrame) -> list[int]:
@@ -158,18 +165,6 @@ class RecordRules:
             fault = replace(fault.with_figures(field=fault.field), field=name)
         return fault if action is fault.action else replace(fault, action=action)
 
-    def _with_defaults(self, frame: pl.DataFrame) -> pl.DataFrame:
-        replaced = [field for field in self._contract.fields if field.column.replacement]
-        if not replaced:
-            return frame
-        return frame.with_columns(
-            pl.when(pl.col(failed(field)) & pl.col(field.column.replaceable))
-            .then(literal(field, field.column.replacement and field.column.replacement.value))
-            .otherwise(field.name)
-            .alias(field.name)
-            for field in replaced
-        ).with_columns(cleaned(field) for field in replaced)
-
     def _late_failures(self, frame: pl.DataFrame) -> list[FindingGroup]:
         late, event_time = self._contract.guarantees.late, self._contract.event_time
         assert late
@@ -186,12 +181,18 @@ class RecordRules:
         return [FindingGroup(shared, rows.to_list(), {} if hidden else {"delay_ms": delays_ms.gather(rows).to_list()})]
 
 
+def _with_default(field: Field) -> pl.Expr:
+    default = literal(field, field.column.replacement and field.column.replacement.value)
+    takes_it = pl.col(failed(field)) & pl.col(field.column.replaceable)
+    return pl.when(takes_it).then(default).otherwise(field.name).alias(field.name)
+
+
 def _marked(height: int, rows: Sequence[int]) -> pl.Series:
     marks = pl.Series([False]).new_from_index(0, height)
     return marks.scatter(sorted(set(rows)), True) if rows else marks
 
 
-def _alike(columns: Columns) -> Iterable[tuple[Sequence[Finding], str | None, list[int]]]:
+def _rows_by_faults(columns: Columns) -> Iterable[tuple[Sequence[Finding], str | None, list[int]]]:
     """The rows that have the same writer and the very same faults, as all the records of an unfit schema do."""
     groups: dict[tuple[object, ...], tuple[Sequence[Finding], str | None, list[int]]] = {}
     writers = columns.frame[WRITER].gather(list(columns.faults)).to_list() if columns.faults else ()

@@ -54,7 +54,7 @@ class ValueRule:
         return broken.fill_null(False) & pl.col(spec.applies)
 
     def findings(self, column: pl.Series, failing: pl.Series, shared: Finding) -> list[FindingGroup]:
-        """`shared`, which is the rule's `finding` with its action, for each row that `failing` marks."""
+        """`shared`, the rule's `finding` or a variant of it, with the value of each row that `failing` marks."""
         spec, rows = self.field.column, failing.to_numpy().nonzero()[0].tolist()
         if not rows or self.reason is Reason.NULL_VALUE:
             return [FindingGroup(shared, rows)] if rows else []

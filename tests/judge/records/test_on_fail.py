@@ -24,7 +24,7 @@ def forwarded(gate, frame):
     verdicts, _ = gate.judge.judge(gate.decoder.decode([frame]).placed([0]), gate.state)
     if verdicts.quarantined(0):
         return None
-    return gate.decoder.with_defaults(frame, verdicts.defaulted(0)) if verdicts.defaulted(0) else frame.value
+    return gate.decoder.with_defaults(frame, verdicts.defaults[0]) if verdicts.defaults else frame.value
 
 
 def forwarded_row(gate, schema, row):
