@@ -56,6 +56,13 @@ _PATTERN_PIECE = re.compile(
 )
 
 
+class UnknownField(Mistake):
+    def __init__(self, name: str, known: Iterable[str]) -> None:
+        hint = did_you_mean(name, known, "list it under `fields`; text goes in 'single quotes'")
+        super().__init__(f"the SQL uses {name}, which is not a field of the contract", hint)
+        self.name = name
+
+
 class TextTooLong(pl.exceptions.ComputeError):
     """A polars error, so that it costs its record what any other error in the SQL does."""
 
@@ -355,5 +362,4 @@ def _unquoted(token: str) -> str:
 def _field(name: str, fields: Mapping[str, ColumnSpec]) -> ColumnSpec:
     if name in fields:
         return fields[name]
-    hint = did_you_mean(name, fields, "list it under `fields`; text goes in 'single quotes'")
-    raise Mistake(f"the SQL uses {name}, which is not a field of the contract", hint)
+    raise UnknownField(name, fields)

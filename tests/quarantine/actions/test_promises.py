@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gatekeeper.contract.loader import load_contract
+from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.quarantine.actions.accept import Accept
 from gatekeeper.quarantine.actions.action import OperatorAction
@@ -59,6 +60,14 @@ def test_every_action_is_held_to_the_promises(tmp_path):
     contract = load_contract(write_contract(tmp_path, RULES))
 
     assert {type(make(contract, "g")) for make in ACTIONS.values()} == set(OperatorAction.__subclasses__())
+
+
+@pytest.mark.parametrize("kind", ACTIONS)
+def test_a_note_that_is_too_long_to_keep_is_refused(tmp_path, kind):
+    action = ACTIONS[kind](load_contract(write_contract(tmp_path, RULES)), "g")
+
+    with pytest.raises(UnusableInput, match="--note has 1,001 characters"):
+        replace(action, note="x" * 1001)
 
 
 @pytest.mark.parametrize(

@@ -135,6 +135,7 @@ def test_a_fix_touches_only_its_own_kind_of_record(repair):
         (["level"], {}, "is not FIELD = SQL"),
         (["levl = 1"], {}, "did you mean level?"),
         (["level = levl"], {}, "did you mean level?"),
+        (["level = zzz"], {}, "not a field of the selected records\n  hint: text goes in 'single quotes'"),
         (["level = avg(level)"], {}, "avg() is not among the functions"),
         (["level = (select 1)"], {}, "SELECT looks beyond one record"),
         (["level = 'low'"], {}, "the SQL gives String, and level is double"),
@@ -143,7 +144,6 @@ def test_a_fix_touches_only_its_own_kind_of_record(repair):
         (["level = 1", "level = 2"], {}, "sets level twice"),
         ([], {"where": "level"}, "not true or false"),
         ([], {"where": " "}, "--where is empty"),
-        ([], {"note": "x" * 1001}, "--note has 1,001 characters"),
         ([], {"dropped_headers": frozenset({"__value_schema_id"})}, "would make records unreadable"),
     ],
 )

@@ -9,7 +9,7 @@ import polars as pl
 from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.model import Contract
-from gatekeeper.contract.sql import Predicate, compile_predicate
+from gatekeeper.contract.sql import Predicate, UnknownField, compile_predicate
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.finding import Extent, Finding
 from gatekeeper.findings.reasons import Reason
@@ -27,6 +27,7 @@ from gatekeeper.quarantine.actions.repair.sql import (
     readable_fields,
 )
 from gatekeeper.quarantine.actions.repair.target_schemas import RepairRegistry
+from gatekeeper.wording import did_you_mean
 
 _UNMET = (Reason.MISSING_FIELD, Reason.WRONG_TYPE)
 
@@ -71,9 +72,7 @@ class Repairer:
             ("--fix", [kind.mistake for kind in kinds if kind.fixes or kind.mistake]),
         ):
             if mistakes and all(isinstance(one, Mistake) for one in mistakes) and isinstance(mistakes[0], Mistake):
-                hint = mistakes[0].hint.replace("list it under `fields`; ", "")
-                problem = mistakes[0].message.replace("a field of the contract", "a field of the selected records")
-                raise UnusableInput(f"{flag}: {problem}", hint)
+                raise UnusableInput(f"{flag}: {mistakes[0].message}", mistakes[0].hint)
 
     def run(self, frames: Sequence[Framed | Finding]) -> tuple[Collection[int], dict[int, Repair]]:
         """The rows that `where` selects, and the repair of each of those that has a field to fix."""
@@ -161,12 +160,12 @@ class _KindPlan:
         try:
             self.where = None if where is None else self._in_clear(compile_predicate(where, self._fields))
         except Mistake as mistake:
-            self.where = mistake
+            self.where = self._about_records(mistake)
         try:
             self._refuse_ciphertext(targets)
             self.fixes = {spec: self._in_clear(compile_value(sql, spec, self._fields)) for spec, sql in targets.items()}
         except Mistake as mistake:
-            self.mistake = mistake
+            self.mistake = self._about_records(mistake)
         others = [spec for spec in wanted if not any(t.path[: len(spec.path)] == spec.path for t in targets)]
         missing = (one for spec in others if (one := unmet.get(spec.name)) and one.reason is Reason.MISSING_FIELD)
         self.unfilled = next((replace(fault, extent=Extent.RECORD) for fault in missing), None)
@@ -199,6 +198,13 @@ class _KindPlan:
                 and not kind.faults(self._expectation)
             )
         return self._holds_repairs[kind]
+
+    def _about_records(self, mistake: Mistake) -> Mistake:
+        """Unlike a contract's SQL, this may read any field of the writer's schema."""
+        if not isinstance(mistake, UnknownField):
+            return mistake
+        hint = did_you_mean(mistake.name, self._fields, "text goes in 'single quotes'")
+        return Mistake(f"the SQL uses {mistake.name}, which is not a field of the selected records", hint)
 
     def _in_clear(self, sql: Predicate) -> Predicate:
         self._refuse_ciphertext(sql.columns)
