@@ -105,6 +105,11 @@ def test_the_verdicts_are_those_of_a_run_with_no_upgrade(name, undisturbed, kafk
     assert Counter(map(len, outcome.verdicts.values())) == {1: sent}
     assert differing(outcome, undisturbed) == {}
     assert sorted(outcome.releases) == sorted(set(undisturbed.releases))
+    check_episodes(kafka, load_contract(tmp_path / CONTRACT), ENDINGS[name])
+    old, new = (
+        {(one["id"], one["status"], one["records"]) for one in outcome.summaries[each]["incidents"]} for each in BOTH
+    )
+    assert old == new != set()
     # Either version's audit finds each copy once, in order and byte for byte.
     assert [(audit["clean"], audit["records"]) for audit in outcome.audits.values()] == [(True, sent)] * 2
     assert [{each for each, count in judged.items() if count} for judged in outcome.judged] == [
@@ -115,11 +120,6 @@ def test_the_verdicts_are_those_of_a_run_with_no_upgrade(name, undisturbed, kafk
     ]
     assert hand_overs
     assert all(open_after(outcome, act) >= {LEARNED, FIXED, STUCK, NULLS} for act in hand_overs)
-    check_episodes(kafka, load_contract(tmp_path / CONTRACT), ENDINGS[name])
-    old, new = (
-        {(one["id"], one["status"], one["records"]) for one in outcome.summaries[each]["incidents"]} for each in BOTH
-    )
-    assert old == new != set()
 
 
 def test_an_upgrade_that_loses_baselines_and_keys_is_caught(undisturbed, kafka, registry, topic, tmp_path):
