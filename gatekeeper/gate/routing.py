@@ -138,8 +138,8 @@ class _Explainer:
     def __init__(self, contract_label: str, groups: Sequence[FindingGroup]) -> None:
         self._label = contract_label
         self._groups = groups
-        self._details = [_Part.of(_as_utf8(group.stencil("offset"))) for group in groups]
-        self._findings = [_Part.of(json_stencil(group)) for group in groups]
+        self._details = [_HeaderPart.of(_as_utf8(group.stencil("offset"))) for group in groups]
+        self._findings = [_HeaderPart.of(json_stencil(group)) for group in groups]
 
     def explanations(self) -> tuple[list[int], Iterator[_Explanation]]:
         """The rows that have a finding, ascending, and an explanation for each. It has no cause if none stops it."""
@@ -168,7 +168,7 @@ class _Explainer:
         return [(name, bounded(text, MAX_HEADER_BYTES)) for name, text in texts.items() if text]
 
 
-class _Part(NamedTuple):
+class _HeaderPart(NamedTuple):
     """What one group adds to a header."""
 
     form: bytes
@@ -177,12 +177,12 @@ class _Part(NamedTuple):
     """By its columns, to any one record."""
 
     @classmethod
-    def of(cls, stencil: Stencil[bytes]) -> "_Part":
+    def of(cls, stencil: Stencil[bytes]) -> "_HeaderPart":
         return cls(stencil.form, [*map(iter, stencil.columns)], sum(max(map(len, each)) for each in stencil.columns))
 
 
 def _filled(
-    parts: Sequence[_Part], join: Callable[[list[bytes]], bytes], most_bytes: int, fit: Callable[[bytes], bytes]
+    parts: Sequence[_HeaderPart], join: Callable[[list[bytes]], bytes], most_bytes: int, fit: Callable[[bytes], bytes]
 ) -> Iterator[bytes]:
     """One header's value for each record in turn. `fit` cuts it, and is called only where that may be needed."""
     form, columns = join([part.form for part in parts]), [column for part in parts for column in part.columns]
