@@ -5,7 +5,6 @@ the end of the line that defines it.
 """
 
 import inspect
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -16,11 +15,7 @@ import typer
 
 from gatekeeper.cli.main import app
 from gatekeeper.kafka import headers
-from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.settings import Settings
-from gatekeeper.monitoring.logs import make_logger
-from gatekeeper.monitoring.metrics import PREFIX, Metrics
-from gatekeeper.quarantine.retention import ExpiryWatch
+from gatekeeper.monitoring.metrics import METRICS, labels_of
 
 ROOT = Path(__file__).parents[1]
 _PART = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -88,14 +83,10 @@ def command_sections() -> str:
 
 
 def metric_table() -> str:
-    metrics = Metrics()
-    watch = ExpiryWatch(metrics, Connection({}, {}), Settings(), make_logger(io.StringIO(), str, True))
-    counted = {each._name: each for each in metrics._counted}
-    rows = []
-    for family in sorted((*metrics.collect(), *watch.collect()), key=lambda family: family.name):
-        name = family.name.removeprefix(PREFIX) + ("_total" if family.type == "counter" else "")
-        labels = ", ".join(f"`{label}`" for label in counted.get(family.name, family)._labelnames)
-        rows.append((f"`{name}`", family.type, labels, family.documentation))
+    rows = [
+        (f"`{name}`", kind, ", ".join(f"`{label}`" for label in labels_of(name)), text)
+        for name, (kind, text, *_) in sorted(METRICS.items())
+    ]
     return table(("Name", "Type", "Labels", "Meaning"), rows)
 
 

@@ -95,7 +95,7 @@ class Gate:
                 self._flow()
         except Outage as outage:
             waiting.failed(outage, monotonic_s())
-        self._metrics.registry_error(self._registry.take_failures())
+        self._metrics.count("registry_errors_total", by=self._registry.take_failures())
         self._reconnect_if_cut_off(monotonic_s())
         if is_time_to_watch:
             self._partitions_waiting.follow(self._partitions.outage, now)

@@ -99,7 +99,7 @@ class Restorer:
             log.warning("offsets_expired", goes_on_from=offset)
         if offset < start:
             log.error("source_records_lost", first_offset=offset, goes_on_from=start, cause="retention or deletion")
-            self._metrics.lost_offsets(start - offset)
+            self._metrics.count("lost_offsets_total", by=start - offset)
 
     def _tails(
         self, kept: Mapping[int, Checkpoint], starts: Mapping[int, int], compiled: CompiledContract

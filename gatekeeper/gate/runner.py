@@ -111,7 +111,7 @@ class GateRunner:
             raise failures[0]
         for each in [each for each in self._leaving if each.finished]:
             self._leaving.remove(each)
-            self.metrics.remove(each.metrics)
+            self.metrics.contracts = [one for one in self.metrics.contracts if one is not each.metrics]
         # A file that was renamed is started only once its old gate has gone.
         if self._folders and not self._leaving:
             self._follow(self._folders, now)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 
 from gatekeeper.contract.catalog import verify_if_published
 from gatekeeper.contract.model import Contract
@@ -31,7 +32,7 @@ def kafka_cluster(context: GateContext, connection: Connection, transactional_id
             group,
             transactional_id,
             settings.manage_topics,
-            context.metrics.transaction_error,
+            partial(context.metrics.count, "transaction_errors_total"),
             context.log,
         )
 

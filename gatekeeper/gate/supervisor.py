@@ -230,7 +230,7 @@ class Supervisor:
 
     def _replace(self, cause: str, now: float) -> None:
         self._log.warning("clients_replaced", cause=cause)
-        self.metrics.clients_replaced()
+        self.metrics.count("client_replacements_total")
         self._stalls_in_a_row += 1
         self._replaced_at, self.has_run = now, True
 

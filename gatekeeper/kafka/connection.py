@@ -18,6 +18,8 @@ from gatekeeper.charsets import read_text
 from gatekeeper.errors import Outage, UnusableInput
 from gatekeeper.limits import MAX_FETCH_BYTES, MAX_PROPERTIES_BYTES, MAX_UNPACKED_BATCH_BYTES
 
+ClientError = KafkaException
+"""What a client raises where no Outage was foreseen. A thread that must outlive any failure catches it too."""
 _Client = TypeVar("_Client")
 _SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
 _REGISTRY_PREFIX = "schema.registry."

@@ -3,22 +3,18 @@
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from confluent_kafka import KafkaException
-from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
-
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import GatekeeperError
-from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.connection import ClientError, Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import Settings, topics_of
 from gatekeeper.kafka.topic_settings import settings_of
 from gatekeeper.monitoring.logs import Logger
-from gatekeeper.monitoring.metrics import PREFIX, Metrics
+from gatekeeper.monitoring.metrics import Metrics
 from gatekeeper.quarantine.entries import read_entries, stored_spans
 from gatekeeper.state.ledger import Ledger, Place
 
@@ -72,7 +68,7 @@ class OldestWaiting:
         return None
 
 
-class ExpiryWatch(Collector):
+class ExpiryWatch:
     """Looks on a thread of its own, so that neither a gate's loop nor a scrape waits for Kafka on its account."""
 
     def __init__(self, metrics: Metrics, connection: Connection, settings: Settings, log: Logger) -> None:
@@ -85,14 +81,6 @@ class ExpiryWatch(Collector):
         self._finders: dict[str, OldestWaiting] = {}
         self._look_at: dict[str, float] = {}
         self._logged_errors: dict[str, str] = {}
-        self._expiries_s: dict[str, float] = {}
-
-    def collect(self) -> Iterable[Metric]:
-        text = "When retention may delete the oldest quarantined record that is still waiting."
-        family = GaugeMetricFamily(f"{PREFIX}quarantine_expiry_timestamp_seconds", text, labels=["contract"])
-        for name, expiry_s in self._expiries_s.copy().items():
-            family.add_metric([name], expiry_s)
-        return [family]
 
     def run(self) -> None:
         while not self.stop.wait(_WAKE_EVERY_S):
@@ -103,15 +91,12 @@ class ExpiryWatch(Collector):
             status, name = gate.status, gate.name
             # One replica is enough, and the group has already chosen one: the owner of the first partition.
             if 0 not in status.lag:
-                self._expiries_s.pop(name, None)
+                gate.quarantine_expiry_s = None
                 self._look_at.pop(name, None)
             elif now >= self._look_at.get(name, -math.inf):
                 self._look_at[name] = now + LOOK_EVERY_S
-                expiry_s = self._expiry_s(name, topics_of(status.contract), self._settings.group_of(status.contract))
-                if expiry_s is None:
-                    self._expiries_s.pop(name, None)
-                else:
-                    self._expiries_s[name] = expiry_s
+                topics, group = topics_of(status.contract), self._settings.group_of(status.contract)
+                gate.quarantine_expiry_s = self._expiry_s(name, topics, group)
 
     def _expiry_s(self, name: str, topics: Topics, group: str) -> float | None:
         finder = self._finders.setdefault(name, OldestWaiting(topics, self.stop))
@@ -121,7 +106,7 @@ class ExpiryWatch(Collector):
                 return None
             with LogReader(self._connection, group) as reader:
                 oldest_ms = finder.quarantined_ms(reader)
-        except (GatekeeperError, KafkaException) as error:
+        except (GatekeeperError, ClientError) as error:
             if self._logged_errors.get(name) != str(error):
                 self._log.info("quarantine_expiry_unknown", contract=name, error=str(error))
             self._logged_errors[name] = str(error)
@@ -137,7 +122,6 @@ def watching_expiry(metrics: Metrics, connection: Connection, settings: Settings
         yield
         return
     watch = ExpiryWatch(metrics, connection, settings, log)
-    metrics.registry.register(watch)
     thread = threading.Thread(target=watch.run, name="expiry", daemon=True)
     thread.start()
     try:
