@@ -4,18 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
-
 from gatekeeper.audit.accounting import audit_offsets, gate_progress
 from gatekeeper.audit.reading import NO_END
 from gatekeeper.audit.report import AuditReport, Doubt, Fate
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.groups import member_instance_ids, store_offsets
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.wording import counted
 
-_HAS_MEMBERS = (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS, KafkaError.NON_EMPTY_GROUP)
 CutoverCode = Literal[
     "running",  # The group has members, or has just committed. Stop its consumers.
     "ahead",  # The group has read records that the gate has not judged. Let the gate catch up.
@@ -55,7 +53,7 @@ def cut_over(
 ) -> Cutover:
     if consumer_group in (gate_group, f"{gate_group}.shadow"):
         raise UnusableInput(f"{consumer_group} is the gate's own group", "name the group of a consumer of the topic")
-    if _is_running(connection, consumer_group):
+    if member_instance_ids(connection, consumer_group):
         return Cutover(refusals=(_running(consumer_group),))
     with LogReader(connection, consumer_group) as reader:
         partitions = reader.partitions(topics.source)
@@ -84,34 +82,10 @@ def cut_over(
         # A consumer that assigns itself partitions is no member, and shows only by what it commits.
         if reader.committed(topics.source, partitions) != offsets:
             return Cutover(refusals=(_running(consumer_group),))
-    if apply and not _commit(connection, consumer_group, topics.validated, moves):
+    new_offsets = {move.partition: move.validated_offset for move in moves}
+    if apply and not store_offsets(connection, consumer_group, topics.validated, new_offsets):
         return Cutover(refusals=(_running(consumer_group),))
     return Cutover(moves, withheld=report.counts[Fate.WAITING], applied=apply)
-
-
-def _is_running(connection: Connection, group: str) -> bool:
-    try:
-        asked = connection.admin.describe_consumer_groups([group], request_timeout=connection.timeout_s)
-        return bool(asked[group].result().members)
-    except KafkaException as error:
-        if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
-            return False
-        raise connection.outage(f"describe the group {group}", error.args[0]) from None
-
-
-def _commit(connection: Connection, group: str, topic: str, moves: tuple[OffsetMove, ...]) -> bool:
-    """False where a consumer has joined in the meantime, which the broker itself checks."""
-    places = [TopicPartition(topic, move.partition, move.validated_offset) for move in moves]
-    request = [ConsumerGroupTopicPartitions(group, places)]
-    try:
-        asked = connection.admin.alter_consumer_group_offsets(request, request_timeout=connection.timeout_s)
-        if error := next((each.error for each in asked[group].result().topic_partitions if each.error), None):
-            raise KafkaException(error)
-    except KafkaException as failure:
-        if failure.args[0].code() in _HAS_MEMBERS:
-            return False
-        raise connection.outage(f"store the offsets of the group {group}", failure.args[0]) from None
-    return True
 
 
 def _running(group: str) -> CutoverRefusal:

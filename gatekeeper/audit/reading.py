@@ -4,8 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
-from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
-
 from gatekeeper.audit.fingerprints import (
     RELEASED,
     CopyFingerprint,
@@ -19,7 +17,7 @@ from gatekeeper.audit.report import Account, AuditReport, Fate
 from gatekeeper.contract.model import Topics
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.records import headers_of, number
+from gatekeeper.kafka.records import LOG_APPEND_TIME, Message, headers_of, number
 from gatekeeper.quarantine.entries import Selection, read_entries
 
 NO_END = 2**63 - 1
@@ -167,7 +165,7 @@ class AuditReader:
             unfixed = CopyKind.REDRIVEN_WITH_DEFAULTS if kind is CopyKind.DEFAULTED else CopyKind.REDRIVEN
             kind = CopyKind.FIXED if gate_headers.FIXED in texts else unfixed
         clock, stamp_ms = message.timestamp()
-        self.restamped |= clock == TIMESTAMP_LOG_APPEND_TIME
+        self.restamped |= clock == LOG_APPEND_TIME
         return CopyFingerprint(
             int(source[2]),
             int(source[3]),
@@ -175,7 +173,7 @@ class AuditReader:
             number(message.partition()),
             number(message.offset()),
             *fingerprints(message.key(), message.value(), headers),
-            None if clock == TIMESTAMP_LOG_APPEND_TIME else stamp_ms,
+            None if clock == LOG_APPEND_TIME else stamp_ms,
             header_fingerprints(headers) if kind in RELEASED else b"",
         )
 

@@ -12,8 +12,6 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from confluent_kafka import Producer
-
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.model import Contract
 from gatekeeper.demo.hours import SCHEMA_FILE, Hour, encoded
@@ -22,13 +20,15 @@ from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.gate.runner import GateRunner
 from gatekeeper.http_server import serving
 from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.producing import PlainProducer, built_in_broker
+from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.settings import Settings, topics_of
 from gatekeeper.monitoring.logs import make_logger
 from gatekeeper.monitoring.metrics import PREFIX
 from gatekeeper.monitoring.probes import probes_app
 
 CONTRACT_FILE = Path(__file__).with_name("bike_hours.yaml")
-_PATIENCE_S = 120
+_TIMEOUT_S = 120
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Stage:
     connection: Connection
     metrics_url: str
     _registry: LoopbackRegistry
-    _producer: Producer
+    _producer: PlainProducer
     _fleet: GateRunner
     _gate_ended: Future[None]
     _sent: int = 0
@@ -59,12 +59,12 @@ class Stage:
 
     def send(self, values: list[bytes]) -> Passage:
         """Returns once the gate has given each its verdict."""
-        before, first = self._verdicts(), self._sent
+        before, first, topic = self._verdicts(), self._sent, topics_of(self.contract).source
         for value in values:
-            self._producer.produce(topics_of(self.contract).source, value, partition=0)
+            self._producer.send(Output(topic, value, None, 0))
         self._producer.flush()
         self._sent += len(values)
-        deadline = time.monotonic() + _PATIENCE_S
+        deadline = time.monotonic() + _TIMEOUT_S
         while sum(after := self._verdicts()) < self._sent:
             if self._gate_ended.done() or time.monotonic() > deadline:
                 cause = self._gate_ended.exception() if self._gate_ended.done() else "; ".join(self._fleet.unready())
@@ -88,13 +88,11 @@ def open_stage() -> Iterator[Stage]:
         shutil.copy(SCHEMA_FILE, folder)
         contract = load_contract(Path(shutil.copy(CONTRACT_FILE, folder)))
         registry = stack.enter_context(LoopbackRegistry())
-        # The broker lives inside this client, and makes a topic when a producer first asks about it.
-        producer = Producer({"test.mock.num.brokers": 1, "log_level": 0})
-        for topic in vars(topics_of(contract)).values():
-            (broker,) = producer.list_topics(topic, 10).brokers.values()
+        broker = stack.enter_context(built_in_broker(vars(topics_of(contract)).values()))
         # With the newer protocol a member joins this broker at once, and not after three seconds.
-        kafka = {"bootstrap.servers": f"{broker.host}:{broker.port}", "group.protocol": "consumer"}
+        kafka = {"bootstrap.servers": broker, "group.protocol": "consumer"}
         connection = Connection(kafka, {"url": registry.url})
+        producer = PlainProducer(connection, topics_of(contract).source, _TIMEOUT_S, {})
         fleet = GateRunner(
             [contract], connection, Settings(manage_topics=False), make_logger(StringIO(), str, as_json=True)
         )

@@ -16,6 +16,8 @@ from gatekeeper.limits import MAX_RECORD_BYTES
 
 Message: TypeAlias = confluent_kafka.Message
 """One record as the client delivers it."""
+LOG_APPEND_TIME = confluent_kafka.TIMESTAMP_LOG_APPEND_TIME
+"""The type of a timestamp that the broker has put in place of the producer's."""
 OWN_HEADERS = "gatekeeper."
 """How the name of every header that a gate adds begins."""
 Headers = list[tuple[str, Any]]

@@ -260,7 +260,7 @@ class KafkaTransport(KafkaSource):
             cluster.transactional_id,
             list(losses),
             self.layout.batch_bytes,
-            cluster.on_transaction_error,
+            on_error=cluster.on_transaction_error,
         )
         self.transaction_timeout_s = self._transactions.timeout_s
         # A refusal shows now. A coordinator that is only slow is waited for once the gate runs.

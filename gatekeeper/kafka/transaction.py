@@ -25,7 +25,7 @@ _GROUPS = 128
 
 
 DEFAULT_TIMEOUT_MS = 20_000
-FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
+_FENCING = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 
 
 class Transactions:
@@ -37,14 +37,22 @@ class Transactions:
         transactional_id: str,
         topics: Sequence[str],
         batch_bytes: int,
-        on_error: Callable[[str], None],
+        *,
+        on_error: Callable[[str], None] = lambda _: None,
+        on_taken: Callable[[], None] = lambda: None,
+        acl_hint: str = "`gatekeeper run --plan` lists the ACLs that the gate needs",
     ) -> None:
-        """`on_error` is told the response to each error: retry, abort, refused or fatal."""
+        """`on_error` is told the response to each error: retry, abort, refused or fatal.
+
+        `on_taken` is called each time that a new producer has taken the id, before it writes anything.
+        """
         self._connection = connection
         self._id = transactional_id
         self._topics = topics
         self._batch_bytes = min(batch_bytes, int(connection.kafka.get("batch.size", DEFAULT_BATCH_BYTES)))
         self._on_error = on_error
+        self._on_taken = on_taken
+        self._acl_hint = acl_hint
         self.timeout_s = int(connection.kafka.get("transaction.timeout.ms", DEFAULT_TIMEOUT_MS)) / 1000
         self._producer: Producer | None = None
         self._initialised = False
@@ -70,6 +78,7 @@ class Transactions:
                     self.close()
                 raise self._connection.outage("start a transactional producer", error) from None
             self._initialised = True
+            self._on_taken()
         return self._producer
 
     def commit(self, outputs: Sequence[Output | Copies], offsets: list[TopicPartition], group: Any) -> None:
@@ -191,7 +200,7 @@ class Transactions:
                 errors.append(failure.args[0])
         for error in (*errors, *(error for error, _ in self._undelivered)):
             # A transaction that outlived its timeout is fenced by the broker, which is no sign of a second gate.
-            if error.code() in DENIED or (error.fatal() and error.code() in FENCED and not self._overdue()):
+            if error.code() in DENIED or (error.fatal() and error.code() in _FENCING and not self._overdue()):
                 raise self._fatal(error)
         # A producer that has dropped records goes on to drop the first of its next transaction as well.
         if self._in_doubt or self._undelivered or any(not error.txn_requires_abort() for error in errors):
@@ -203,12 +212,12 @@ class Transactions:
     def _fatal(self, error: KafkaError) -> EnvironmentFailure:
         self._on_error("fatal")
         self.close()
-        if error.code() in FENCED:
+        if error.code() in _FENCING:
             return Fenced(
                 f"another process has taken over the transactional id {self._id}, so this one stops; nothing was lost",
                 "give each gate its own transactional.id, or leave it unset",
             )
-        hint = "`gatekeeper run --plan` lists the ACLs that the gate needs" if error.code() in DENIED else None
+        hint = self._acl_hint if error.code() in DENIED else None
         problem = self._connection.redact(error.str())
         return EnvironmentFailure(f"Kafka refuses the transactions of {self._id}: {problem}", hint)
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from confluent_kafka import Message
-
 from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.findings import stored
@@ -19,7 +17,7 @@ from gatekeeper.formats.interface import hexadecimal
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.records import Headers, frame_of, headers_of, number
+from gatekeeper.kafka.records import Headers, Message, frame_of, headers_of, number
 from gatekeeper.quarantine import released_details
 
 _REASONS = {reason.encode(): reason for reason in Reason}

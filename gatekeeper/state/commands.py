@@ -3,14 +3,12 @@
 Whatever operators write goes to one partition, so that it has one order and can be written in one request.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from gatekeeper.contract.profile_format import Stored
 from gatekeeper.errors import Outage
-from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.records import Output
 from gatekeeper.state.format import UnreadableRecord, decoded, reading
 
 OPERATORS_PARTITION = 0
@@ -66,19 +64,3 @@ def parsed(records: KeyedRecords, topic: str, models: Mapping[str, type[_Model]]
     with reading(topic, "", _REMEDY):
         for problem in damaged.values():
             raise problem
-
-
-def deliver(connection: Connection, outputs: Sequence[Output]) -> None:
-    """Write records of one partition, and return once the broker has them.
-
-    They go as one batch, which a broker appends whole or not at all. A transaction would need an ACL that `resume`
-    does not ask for, and one that was left open would hide the partition's end from the gates.
-    """
-    errors = []
-    one_batch = {"message.timeout.ms": 10_000, "linger.ms": 500, "max.in.flight": 1, "compression.type": "lz4"}
-    producer = connection.producer(one_batch, {"on_delivery": lambda error, _: errors.append(error)})
-    for output in outputs:
-        producer.produce(output.topic, output.value, output.key, output.partition)
-    producer.flush()
-    if error := next(filter(None, errors), None):
-        raise connection.outage(f"take a record for {outputs[0].topic}", error)

@@ -9,15 +9,13 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import TypeVar
 
-from confluent_kafka import KafkaError, Producer
-
 from gatekeeper.contract.model import Contract
-from gatekeeper.errors import EnvironmentFailure, Outage
+from gatekeeper.errors import EnvironmentFailure, Fenced, Outage
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.settings import topics_of
-from gatekeeper.kafka.transaction import FENCED, Transactions
+from gatekeeper.kafka.transaction import Transactions
 from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES, Aborted, Refused
 from gatekeeper.limits import MIN_STATE_RECORD_BYTES
 from gatekeeper.state.decisions import ledger_decision_output
@@ -61,8 +59,14 @@ class LedgerWriter:
         self._id = f"gatekeeper.{contract.name}.redrive"
         self._loaded: Ledger | None = None
         reader.partitions(topics.state)
-        self._transactions = _Exclusive(connection, self._id, [topics.state], batch_bytes, self._taken)
-        self._transactions.open()
+        hint = f"it needs to write the transactional id {self._id}, the validated topic and the state topic"
+        self._transactions = Transactions(
+            connection, self._id, [topics.state], batch_bytes, on_taken=self._taken, acl_hint=hint
+        )
+        try:
+            self._transactions.open()
+        except Fenced:
+            raise _taken_over(self._id) from None
 
     def close(self) -> None:
         self._transactions.close()
@@ -85,6 +89,8 @@ class LedgerWriter:
         decision = ledger_decision_output(self._topics, self._entry.run, self._incidents | incidents)
         try:
             self._transactions.commit([*records, *pages, decision], [], None)
+        except Fenced:
+            raise _taken_over(self._id) from None
         except Aborted as abort:
             # Whether it committed may be in doubt. The next run reads the answer from the ledger.
             raise EnvironmentFailure(f"Kafka did not confirm a transaction of {self._id}: {abort}", _AGAIN) from None
@@ -111,31 +117,6 @@ class LedgerWriter:
 
     def _records_of_other_runs(self, ledger: Ledger) -> int:
         return sum(entry.count for entry in ledger.entries if entry.run != self._entry.run)
-
-
-class _Exclusive(Transactions):
-    """Reports each time that it takes the id, which it does again whenever it replaces its producer."""
-
-    def __init__(
-        self, connection: Connection, name: str, topics: Sequence[str], batch_bytes: int, on_taken: Callable[[], None]
-    ) -> None:
-        super().__init__(connection, name, topics, batch_bytes, lambda _: None)
-        self._on_taken = on_taken
-        self._holder: Producer | None = None
-
-    def open(self) -> Producer:
-        producer = super().open()
-        if producer is not self._holder:
-            self._holder = producer
-            self._on_taken()
-        return producer
-
-    def _fatal(self, error: KafkaError) -> EnvironmentFailure:
-        failure = super()._fatal(error)
-        if error.code() in FENCED:
-            return _taken_over(self._id)
-        hint = f"it needs to write the transactional id {self._id}, the validated topic and the state topic"
-        return EnvironmentFailure(failure.message, hint if failure.hint else None)
 
 
 def _taken_over(transactional_id: str) -> EnvironmentFailure:

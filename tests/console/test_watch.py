@@ -7,7 +7,7 @@ from gatekeeper.console.console import console_app
 from gatekeeper.console.watch import SummaryWatch
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.state.commands import deliver
+from gatekeeper.kafka.producing import deliver
 from gatekeeper.state.ledger import LedgerEntry, Outcome, ledger_output
 from tests.support import scenes
 from tests.support.topics import Raw, send

@@ -8,9 +8,9 @@ from confluent_kafka import TopicPartition
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.producing import deliver
 from gatekeeper.kafka.topic_settings import Retention, settings_of
 from gatekeeper.quarantine.retention import OldestWaiting
-from gatekeeper.state.commands import deliver
 from gatekeeper.state.ledger import LedgerEntry, Outcome, ledger_output
 from tests.support.stream import readings
 from tests.support.topics import Raw, send

@@ -10,6 +10,7 @@ from gatekeeper.errors import UnusableInput
 from gatekeeper.gate.sink import ORDERS_EVERY_S
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.producing import deliver
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.limits import MAX_NOTE_CHARS
 from gatekeeper.quarantine.actions.acceptable import (
@@ -22,7 +23,6 @@ from gatekeeper.quarantine.actions.action import OperatorAction, command_line, f
 from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.report import RedriveReport
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest, Waiver
-from gatekeeper.state.commands import deliver
 from gatekeeper.state.decisions import Actor, Decision, DecisionKind, decision_outputs
 from gatekeeper.state.episodes import GroupState
 from gatekeeper.state.topic import OperatorCommand, StateTopic

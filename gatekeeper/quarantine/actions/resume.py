@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.producing import deliver
 from gatekeeper.quarantine.actions.action import OperatorAction, flags
-from gatekeeper.state.commands import deliver
 from gatekeeper.state.decisions import Actor, Decision, DecisionKind, decision_outputs
 
 

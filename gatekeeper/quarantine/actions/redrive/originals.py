@@ -5,7 +5,6 @@ from itertools import chain
 from typing import NamedTuple
 
 import polars as pl
-from confluent_kafka import Message
 
 from gatekeeper.columns.columns import Columns
 from gatekeeper.contract.model import Contract, Topics
@@ -15,7 +14,7 @@ from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.records import Headers, frame_of, headers_of, number
+from gatekeeper.kafka.records import Headers, Message, frame_of, headers_of, number
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.entries import Entry, read_entries
 

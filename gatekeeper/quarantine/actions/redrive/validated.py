@@ -9,14 +9,12 @@ from contextlib import closing
 from datetime import timedelta
 from typing import Any
 
-from confluent_kafka import Message
-
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.findings.record_kinds import HandlingKind
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.records import headers_of, number
+from gatekeeper.kafka.records import Message, headers_of, number
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner, KeyClaim
 from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of, from_message
