@@ -181,3 +181,16 @@ def test_a_broker_outage_is_a_wait(stream, kafka):
 
     stream.await_verdicts(process, 40)
     assert_undisturbed(stream)
+
+
+def test_of_two_gates_with_one_static_id_the_older_stops_and_says_why(stream):
+    same = flags(["group.instance.id=gate-0"])
+    older = stream.create(RULES).start(*same).wait_ready()
+
+    newer = stream.start(*same)
+
+    assert older.wait() == 3
+    assert "give each gate its own group.instance.id" in older.output
+    stream.send(ROWS)
+    stream.await_verdicts(newer, 40)
+    assert_undisturbed(stream)

@@ -282,3 +282,35 @@ def test_start_latest_skips_the_backlog_on_the_first_run_only(guarded):
     guarded.run(start="latest")
 
     assert offsets(guarded.validated()) == [2]
+
+
+def test_a_changed_rule_ends_its_incident_and_keeps_the_keys(guarded):
+    rules = "fields: {id: {type: long, unique: true}, level: {type: double, max: %d}}\nwindow: {size: 10}"
+    guarded.create(rules % 100)
+    guarded.send(readings([FINE] * 10 + [BAD] * 10))
+    guarded.run()
+    guarded.rewrite(rules % 1000)
+    guarded.send(readings([BAD, BAD], first_id=9))
+
+    gate = guarded.run()
+
+    assert (offsets(guarded.quarantined())[-1], offsets(guarded.validated())[-1]) == (20, 21)
+    assert len(gate.logs("incident_closed")) == 1
+
+
+def test_a_broken_contract_file_keeps_the_old_one_in_force_until_it_is_mended(guarded):
+    guarded.create(WINDOWED)
+    gate = guarded.start()
+
+    guarded.rewrite("fields: {level: {type: double, mxa: 1}}")
+    guarded.until(lambda: gate.metric("contract_reload_failed") == 1)
+    guarded.send(readings([50, BAD]))
+    guarded.until(lambda: gate.verdicts == 2)
+    guarded.rewrite(WINDOWED.replace("100", "10"))
+    guarded.until(lambda: gate.logs("contract_reloaded"))
+    guarded.send(readings([50]))
+    guarded.until(lambda: gate.verdicts == 3)
+
+    assert (offsets(guarded.validated()), offsets(guarded.quarantined())) == ([0], [1, 2])
+    assert "did you mean max?" in gate.logs("contract_reload_failed")[0]["error"]
+    assert gate.metric("contract_reload_failed") == 0

@@ -15,20 +15,6 @@ HALTING = "fields: {level: {type: double, max: 100, on_fail: halt}}\nwindow: {ma
 BAD, FINE = 500, 5
 
 
-def test_a_changed_rule_ends_its_incident_and_keeps_the_keys(stream):
-    rules = "fields: {id: {type: long, unique: true}, level: {type: double, max: %d}}\nwindow: {size: 10}"
-    stream.create(rules % 100)
-    stream.send(readings([FINE] * 10 + [BAD] * 10))
-    stream.run()
-    stream.rewrite(rules % 1000)
-    stream.send(readings([BAD, BAD], first_id=9))
-
-    process = stream.run()
-
-    assert (offsets(stream.quarantined())[-1], offsets(stream.validated())[-1]) == (20, 21)
-    assert len(process.logs("incident_closed")) == 1
-
-
 def test_a_source_that_was_made_anew_is_judged_from_its_first_record(stream, kafka):
     stream.create(UNIQUE)
     stream.send(readings([FINE] * 3))
@@ -122,24 +108,6 @@ def test_the_breaker_halts_where_a_window_ends_and_stays_off_after_resume(stream
 
     assert offsets(stream.quarantined()) == list(range(10, 60))
     assert offsets(stream.validated()) == [*range(10), *range(60, 70)]
-
-
-def test_a_broken_contract_file_keeps_the_old_one_in_force_until_it_is_mended(stream):
-    stream.create(WINDOWED)
-    process = stream.start().wait_ready()
-
-    stream.rewrite("fields: {level: {type: double, mxa: 1}}")
-    process.wait_for(lambda: process.metric("contract_reload_failed") == 1)
-    stream.send(readings([50, BAD]))
-    stream.await_verdicts(process, 2)
-    stream.rewrite(WINDOWED.replace("100", "10"))
-    process.wait_for(lambda: process.logs("contract_reloaded"))
-    stream.send(readings([50]))
-    stream.await_verdicts(process, 3)
-
-    assert (offsets(stream.validated()), offsets(stream.quarantined())) == ([0], [1, 2])
-    assert "did you mean max?" in process.logs("contract_reload_failed")[0]["error"]
-    assert process.metric("contract_reload_failed") == 0
 
 
 def test_a_contract_reloads_when_its_link_is_swapped_and_on_sighup(stream):
