@@ -11,7 +11,7 @@ past a crash, so one such record would stop a partition for ever. Bodies of sche
 import math
 import re
 from collections.abc import Container, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from io import BytesIO
 from typing import Any, NamedTuple
 
@@ -51,7 +51,12 @@ class Codec:
         """Whether every body is scanned before fastavro may read it."""
         # Registry serializers write a top-level `bytes` as it is, with no length before it.
         self.verbatim = schema.kind == "bytes"
-        self._stand_in = fastavro.parse_schema(_box("root", "root", _StandIn().of(schema)))
+        self._stand_in = _StandIn(_DEAD_BRANCHES).parsed(schema)
+
+    @cached_property
+    def _stand_in_to_write(self) -> Any:
+        """fastavro tries every branch of a union for each value that it writes, so this one has no dead branches."""
+        return _StandIn(0).parsed(self._schema)
 
     def read_body(self, data: bytes, start: int) -> Any:
         """The raw value of a Kafka record, or a Finding."""
@@ -87,7 +92,7 @@ class Codec:
         if self.verbatim:
             return bytes(value)
         stream = BytesIO()
-        fastavro.schemaless_writer(stream, self._stand_in, {"root": value})
+        fastavro.schemaless_writer(stream, self._stand_in_to_write, {"root": value})
         return stream.getvalue()
 
     def _explain(self, data: bytes, start: int) -> Finding:
@@ -164,8 +169,12 @@ def _box(name: str, field: str, inner: Any) -> dict[str, Any]:
 class _StandIn:
     """Builds the schema that fastavro is given."""
 
-    def __init__(self) -> None:
+    def __init__(self, dead_branches: int) -> None:
+        self._dead_branches = dead_branches
         self._names: dict[object, str] = {}
+
+    def parsed(self, schema: Schema) -> Any:
+        return fastavro.parse_schema(_box("root", "root", self.of(schema)))
 
     def of(self, schema: Schema) -> Any:
         match schema:
@@ -184,7 +193,7 @@ class _StandIn:
                     _box(self._name(object()), str(index), self.of(branch)) if index in boxed else self.of(branch)
                     for index, branch in enumerate(schema.branches)
                 ]
-                return branches + [self._dead_branch() for _ in range(_DEAD_BRANCHES)]
+                return branches + [self._dead_branch() for _ in range(self._dead_branches)]
             case Record() if schema in self._names:
                 return self._names[schema]
             case Record():
