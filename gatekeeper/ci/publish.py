@@ -53,8 +53,8 @@ def _again(checked: Review) -> Publication:
         f"{contract.label} is in the catalog with other terms, and a published version never changes",
         f"set the version to {bumped(contract.version, checked.needs)}",
     )
-    others = [each for each in checked.findings if each.code != "bump_too_small"]
-    return Publication(contract, "refused", replace(checked, findings=(found, *others)))
+    others = [each for each in checked.diagnostics if each.code != "bump_too_small"]
+    return Publication(contract, "refused", replace(checked, diagnostics=(found, *others)))
 
 
 def _write(contract: Contract, root: Path, today: date) -> None:

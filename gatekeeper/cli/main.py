@@ -5,7 +5,6 @@ Command modules import what they need inside their functions, so that `--help` d
 
 import io
 import os
-import re
 import sys
 from typing import Annotated
 
@@ -33,6 +32,7 @@ from gatekeeper.cli.commands import (
     run,
 )
 from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.registration import add_command
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 
 
@@ -53,26 +53,23 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.add_typer(demo.app, name="demo")
-app.command()(run.run)
+add_command(app, run.run)
 app.add_typer(quarantine.app, name="quarantine")
-app.command()(accept.accept)
-app.command()(resume.resume)
-app.command()(audit.audit)
-app.command()(cutover.cutover)
-app.command()(console.console)
-app.command()(check.check)
-app.command()(learn.learn)
-app.command()(lint.lint)
-app.command()(diff.diff)
-app.command()(compat.compat)
-app.command()(publish.publish)
-app.command()(catalog.catalog)
-app.command()(export.export)
-app.command()(fixtures.fixtures)
-app.command()(parity.parity)
-for _command in (*app.registered_commands, *quarantine.app.registered_commands):
-    # Left to itself, the list of commands cuts each description at the terminal's edge.
-    _command.short_help = re.split(r"(?<=\.)\s", _command.callback.__doc__ or "")[0]
+add_command(app, accept.accept)
+add_command(app, resume.resume)
+add_command(app, audit.audit)
+add_command(app, cutover.cutover)
+add_command(app, console.console)
+add_command(app, check.check)
+add_command(app, learn.learn)
+add_command(app, lint.lint)
+add_command(app, diff.diff)
+add_command(app, compat.compat)
+add_command(app, publish.publish)
+add_command(app, catalog.catalog)
+add_command(app, export.export)
+add_command(app, fixtures.fixtures)
+add_command(app, parity.parity)
 
 
 def _print_version(wanted: bool) -> None:

@@ -22,6 +22,14 @@ def load_contract(path: Path) -> Contract:
     return contract
 
 
+def load_contracts(paths: Iterable[Path]) -> list[Contract]:
+    """Of files and folders. The error has the mistakes of all of them."""
+    inspected = [inspect_contract(file) for file in contract_files(paths)]
+    if errors := [found for _, diagnostics in inspected for found in diagnostics if found.severity == "error"]:
+        raise ContractError(errors)
+    return [contract for contract, _ in inspected if contract]
+
+
 def inspect_contract(path: Path) -> tuple[Contract | None, list[Diagnostic]]:
     """The contract, unless one of the diagnostics is an error."""
     diagnostics = Diagnostics(str(path))

@@ -5,13 +5,18 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import CollectionNode, MappingNode, Node
 
+from gatekeeper.charsets import read_text
 from gatekeeper.columns.columns import ColumnSpec, FieldType
+from gatekeeper.contract.loader import contract_to_refit
+from gatekeeper.contract.odcs.reading import is_odcs
 from gatekeeper.errors import UnusableInput
+from gatekeeper.limits import MAX_CONTRACT_BYTES
 from gatekeeper.wording import printable, show
 
 _WIDEST_KEY = 28
@@ -132,3 +137,18 @@ def _scalar(text: str) -> str:
 
 def _topic_like(name: str) -> str:
     return _scalar(re.sub(r"[^A-Za-z0-9._-]", "_", name))
+
+
+def text_to_update(path: Path, *, sets_keys: bool) -> str:
+    """A contract as it is written now. `sets_keys` says that the update is to write `window` or `event_time`."""
+    try:
+        text = read_text(path, MAX_CONTRACT_BYTES)
+    except (OSError, ValueError) as error:
+        problem = f"{path} cannot be read: {error.strerror if isinstance(error, OSError) else error}"
+        raise UnusableInput(printable(problem), "for a new contract, leave out --update") from None
+    # An update writes keys where a contract has them, which is not where an ODCS file does.
+    if is_odcs(text) and (sets_keys or contract_to_refit(text, path).profile_path is None):
+        keys = "`window` and `event_time`" if sets_keys else f"`profile: {path.stem}.profile.json`"
+        hint = f"put {keys} in its top-level `gatekeeper` custom property; --update then writes only the profile"
+        raise UnusableInput(printable(f"{path} is an ODCS file, which learn does not edit"), hint)
+    return text

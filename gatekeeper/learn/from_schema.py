@@ -1,17 +1,22 @@
 """Drafts a first contract from a schema alone, for a topic that has no history yet."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gatekeeper.charsets import read_text
 from gatekeeper.columns.columns import ColumnSpec, FieldType, path_text
+from gatekeeper.contract.diagnostics import ContractError
+from gatekeeper.contract.loader import contract_to_refit
+from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.inference import can_be_named, schema_fields
 from gatekeeper.formats.interface import ParsedSchema
-from gatekeeper.formats.known import format_of_schema_file
+from gatekeeper.formats.known import BY_SCHEMA_SUFFIX, format_of_schema_file
 from gatekeeper.learn.contract_text import DraftField
 from gatekeeper.learn.roles import looks_sensitive
 from gatekeeper.limits import MAX_SCHEMA_CHARS
@@ -36,6 +41,30 @@ def schema_file(path: Path) -> tuple[ParsedSchema, str]:
         cause = error.strerror if isinstance(error, OSError) else error
         problem = printable(f"{path} is not a usable {body_format.name} schema: {cause}")
         raise UnusableInput(problem, f"give a whole {body_format.schema_suffix}") from None
+
+
+def is_schema_file(path: Path) -> bool:
+    return path.suffix.lower() in BY_SCHEMA_SUFFIX
+
+
+def learn_from_schema(
+    schema: ParsedSchema, source: Path | str, path: Path, topic: str | None, event_time: str | None, window: int | None
+) -> tuple[Contract, SchemaDraft]:
+    """A contract to be kept at `path`. `source` is the schema's file, which becomes its reader, or else its subject."""
+    name = re.sub(r"[^\w.-]", "_", path.stem).lstrip(".-")[:100] or "contract"
+    subjects_topic = source.removesuffix("-value") if isinstance(source, str) and source.endswith("-value") else None
+    stated = {"topic": topic or subjects_topic, "event_time": event_time}
+    keys = {key: value for key, value in stated.items() if value}
+    draft = draft_contract(schema, name, keys, window)
+    if not draft.fields:
+        raise UnusableInput(printable(f"{source} has no field that a contract can name"), "give the schema of a record")
+    if isinstance(source, Path):
+        reader = Path(os.path.relpath(source.resolve(), path.resolve().parent)).as_posix()
+        with_reader = draft_contract(schema, name, keys | {"reader_schemas": reader}, window)
+        # A field that only some branches of a union have is optional, and as a reader the schema has no default for it.
+        with suppress(ContractError):
+            return contract_to_refit(with_reader.text, path), with_reader
+    return contract_to_refit(draft.text, path), draft
 
 
 def draft_contract(schema: ParsedSchema, name: str, keys: dict[str, str], window_size: int | None) -> SchemaDraft:

@@ -5,9 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gatekeeper.ci.diff import fields, terms
-from gatekeeper.contract.document import Document, FieldSection
-from gatekeeper.contract.loader import load_contract
+from gatekeeper.contract.document import FieldSection
 from gatekeeper.contract.versions import bump_between, rank, selects
 from tests.support.judging import enum, logical, record
 
@@ -91,6 +89,16 @@ LEVELS = [
     (XY, XY + "window: {max_fail_share: 0.1}", "minor", "major"),
     (XY + "topic: a", XY + "topic: b", "major", "major"),
     (XY + "topic: a", XY + "topic: {source: a, state: s}", "patch", "patch"),
+    ("fields: {x: string}", "fields: {x: {type: string, min_length: 1}}", "minor", "major"),
+    ("fields: {x: decimal}", "fields: {x: {type: decimal, scale: 2}}", "major", "major"),
+    ("fields: {x: timestamp}", "fields: {x: {type: timestamp, epoch: millis}}", "major", "major"),
+    ("fields: {x: string}", "fields: {x: {type: string, max_length: 9}}", "minor", "major"),
+    (
+        "fields: {x: {type: int, nullable: true}}",
+        "fields: {x: {type: int, nullable: true, max_null_share: 0.1}}",
+        "minor",
+        "major",
+    ),
     (XY, XY + "consumers: [{team: t}]", "patch", "patch"),
     (XY + "records: {A: {}}", XY + "records: {A: {}, B: {fields: {z: int}}}", "minor", "major"),
     (XY, XY + "reader_schemas: [{subject: s}]", "minor", "major"),
@@ -102,12 +110,10 @@ def test_each_change_is_classed_from_the_consumers_side(shell, old, new, there, 
     assert (compare(shell, old, new)[1]["needs"], compare(shell, new, old)[1]["needs"]) == (there, back)
 
 
-def test_no_key_of_a_contract_is_left_out_of_the_comparison(shell):
-    shell.write({"a.yaml": contract(XY)})
-    compared = {key.partition(".")[0] for key in fields._facts(load_contract(Path("a.yaml")).fields[0])}
+def test_every_key_of_a_field_has_a_change_among_those_classed():
+    texts = " ".join(old + new for old, new, *_ in LEVELS)
 
-    assert set(FieldSection.model_fields) - compared == {"values", "unique", "deprecated"}
-    assert set(Document.model_fields) >= terms._COMPARED_APART
+    assert [key for key in FieldSection.model_fields if f"{key}:" not in texts] == []
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,13 @@ from gatekeeper.ci.diff.changes import (
     action,
     always,
     ceiling,
-    flat,
+    flattened,
     floor,
     graded,
+    listed_fields,
     promise,
     strictest,
 )
-from gatekeeper.ci.diff.fields import listed
 from gatekeeper.columns.columns import ColumnSpec, path_or_value
 from gatekeeper.contract.diagnostics import Where
 from gatekeeper.contract.model import Contract
@@ -60,7 +60,7 @@ class _Rule:
 
 
 def term_changes(old: Contract, new: Contract) -> Iterator[ContractChange]:
-    for level, key, words in graded(_facts(old), _facts(new), _GRADES):
+    for level, key, words in graded(_settings(old), _settings(new), _GRADES):
         yield ContractChange(level, key, words, tuple(key.split(".", 2)))
     yield from _records(old, new)
     yield from _rules(old, new)
@@ -76,10 +76,10 @@ def term_changes(old: Contract, new: Contract) -> Iterator[ContractChange]:
         yield ContractChange(VersionStep.MINOR, "pandera", text, ("pandera",))
 
 
-def _facts(contract: Contract) -> dict[str, Any]:
+def _settings(contract: Contract) -> dict[str, Any]:
     stated = contract.document.model_dump(exclude=_COMPARED_APART)
     stated["topic"] = asdict(contract.topics) if contract.topics else None
-    return {key: value for key, value in flat(stated).items() if value is not None}
+    return {key: value for key, value in flattened(stated).items() if value is not None}
 
 
 def _records(old: Contract, new: Contract) -> Iterator[ContractChange]:
@@ -88,7 +88,7 @@ def _records(old: Contract, new: Contract) -> Iterator[ContractChange]:
             yield ContractChange(VersionStep.MAJOR, "records", f"the record {name} is removed", ("records",))
         elif name not in old.records:
             yield ContractChange(VersionStep.MINOR, "records", f"the record {name} is added", ("records", name))
-    before, after = listed(old), listed(new)
+    before, after = listed_fields(old), listed_fields(new)
     reordered = [name for name in before if name in after] != [name for name in after if name in before]
     if reordered and old.field_order == new.field_order == "exact":
         yield ContractChange(VersionStep.MAJOR, "field_order", "the fields come in another order", ("fields",))
@@ -96,12 +96,12 @@ def _records(old: Contract, new: Contract) -> Iterator[ContractChange]:
 
 def _rules(old: Contract, new: Contract) -> Iterator[ContractChange]:
     before, after = _rules_of(old), _rules_of(new)
-    kept = listed(new)
-    fields = listed(old) | kept
+    kept = listed_fields(new)
+    fields = listed_fields(old) | kept
 
     def change(level: VersionStep, rule: _Rule, words: str) -> ContractChange:
-        reaches = tuple(fields[column.name] for column in rule.columns if column.name in fields)
-        return ContractChange(level, "rules", f"{rule.label} {words}", rule.where, None, reaches)
+        concerns = tuple(fields[column.name] for column in rule.columns if column.name in fields)
+        return ContractChange(level, "rules", f"{rule.label} {words}", rule.where, None, concerns)
 
     for was in before:
         alike = [rule for rule in after if rule.says == was.says or rule.label == was.label]
@@ -131,7 +131,7 @@ def _rules(old: Contract, new: Contract) -> Iterator[ContractChange]:
 
 
 def _rules_of(contract: Contract) -> list[_Rule]:
-    document, fields = contract.document, listed(contract)
+    document, fields = contract.document, listed_fields(contract)
     places: dict[str, Where] = {rule.name: ("rules", index) for index, rule in enumerate(document.rules)}
     for record, section in document.records.items():
         places |= {rule.name: ("records", record, "rules", index) for index, rule in enumerate(section.rules)}
@@ -162,16 +162,18 @@ def _readers(old: Contract, new: Contract) -> Iterator[ContractChange]:
     labels = {reader.label for reader in old.readers}
     for was in old.readers:
         same_label = [now for now in new.readers if now.label == was.label]
-        troubles = {now: _trouble(root_of(was.schema), root_of(now.schema)) for now in (*same_label, *new.readers)}
-        keeper = next((now for now, trouble in troubles.items() if not trouble), None)
-        if keeper is None and same_label:
+        problems = {
+            now: _why_unreadable(root_of(was.schema), root_of(now.schema)) for now in (*same_label, *new.readers)
+        }
+        successor = next((now for now, problem in problems.items() if not problem), None)
+        if successor is None and same_label:
             yield change(
-                VersionStep.MAJOR, f"a consumer on the former {was.label} is no longer safe: {troubles[same_label[0]]}"
+                VersionStep.MAJOR, f"a consumer on the former {was.label} is no longer safe: {problems[same_label[0]]}"
             )
-        elif keeper is None:
+        elif successor is None:
             yield change(VersionStep.MAJOR, f"the reader {was.label} is removed")
         elif not same_label:
-            yield change(VersionStep.PATCH, f"the reader {was.label} gives way to {keeper.label}")
+            yield change(VersionStep.PATCH, f"the reader {was.label} gives way to {successor.label}")
         elif _outline(root_of(was.schema)) != _outline(root_of(same_label[0].schema)):
             yield change(
                 VersionStep.MINOR, f"the reader {was.label} changed, and its former self can still read the topic"
@@ -191,7 +193,7 @@ def _readers(old: Contract, new: Contract) -> Iterator[ContractChange]:
             yield change(VersionStep.MINOR, f"{label} is added")
 
 
-def _trouble(was: Schema, now: Schema) -> str | None:
+def _why_unreadable(was: Schema, now: Schema) -> str | None:
     # By Java's rules a schema with an ambiguous alias cannot read even itself, and that is no change.
     if _outline(was) == _outline(now):
         return None

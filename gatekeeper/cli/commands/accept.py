@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.shared import (
     ConnectionFlags,
     ContractArgument,
@@ -19,7 +18,6 @@ from gatekeeper.cli.options.shared import (
 from gatekeeper.errors import UnusableInput
 
 
-@with_flag_groups
 def accept(
     contract_file: ContractArgument,
     incident: Annotated[

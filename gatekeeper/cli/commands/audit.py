@@ -8,13 +8,11 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.selection import Filters, OffsetsOption, PartitionOption, SinceOption, UntilOption
 from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
 from gatekeeper.wording import duration, printable
 
 
-@with_flag_groups
 def audit(
     contract_file: ContractArgument,
     *,

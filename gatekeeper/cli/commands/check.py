@@ -11,7 +11,6 @@ import typer
 
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.files import FileArgument, FileFlags
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.shared import ContractArgument, Format, FormatOption
 from gatekeeper.cli.output.writing import drafting, refuse_overwriting
 from gatekeeper.errors import UnusableInput
@@ -25,17 +24,14 @@ if TYPE_CHECKING:
 
 _YAML = (".yaml", ".yml")
 
-VerdictsOption = Annotated[
-    Path | None, typer.Option("--verdicts", metavar="FILE", help="Write one line of JSON for each record.")
-]
 
-
-@with_flag_groups
 def check(
     contract_path: ContractArgument,
     file: FileArgument,
     *,
-    verdicts_path: VerdictsOption = None,
+    verdicts_path: Annotated[
+        Path | None, typer.Option("--verdicts", metavar="FILE", help="Write one line of JSON for each record.")
+    ] = None,
     output: FormatOption = Format.TEXT,
     file_flags: FileFlags,
 ) -> None:

@@ -1,22 +1,17 @@
 """`gatekeeper console`."""
 
-import signal
-import threading
 from contextlib import ExitStack, closing
 from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.collector import collect_rarely
-from gatekeeper.cli.options.groups import with_flag_groups
-from gatekeeper.cli.options.parsing import parse_address
-from gatekeeper.cli.options.shared import ConnectionFlags, ContractsArgument, GroupOption
+from gatekeeper.cli.options.shared import ConnectionFlags, ContractsArgument, GroupOption, parse_address
+from gatekeeper.cli.process import collect_rarely, stop_event
 from gatekeeper.errors import UnusableInput
 
 
-@with_flag_groups
 def console(
-    contract_files: ContractsArgument,
+    paths: ContractsArgument,
     *,
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where to serve. Port 0 takes a free one.")
@@ -31,18 +26,15 @@ def console(
     """Show the incidents in a browser, live and read-only."""
     from gatekeeper.console.console import console_app
     from gatekeeper.console.watch import SummaryWatch
-    from gatekeeper.contract.loader import contract_files as find_files
-    from gatekeeper.contract.loader import load_contract
+    from gatekeeper.contract.loader import load_contracts
     from gatekeeper.http_server import serving
     from gatekeeper.kafka.settings import group_name
 
     collect_rarely()
     host, port = parse_address(listen, "--listen")
-    contracts = [load_contract(file) for file in find_files(contract_files)]
+    contracts = load_contracts(paths)
     connection = reach.connect()
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    stop = stop_event()
     with ExitStack() as stack:
         watches: dict[str, SummaryWatch] = {}
         for contract in contracts:

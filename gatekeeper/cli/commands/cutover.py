@@ -7,13 +7,11 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import printable
 
 
-@with_flag_groups
 def cutover(
     contract_file: ContractArgument,
     *,

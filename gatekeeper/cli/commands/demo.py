@@ -3,7 +3,6 @@
 import shlex
 import signal
 import sys
-import threading
 import time
 from contextlib import suppress
 from enum import StrEnum
@@ -13,8 +12,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.shared import ConnectionFlags
+from gatekeeper.cli.process import stop_event
+from gatekeeper.cli.registration import add_command
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import counted
 
@@ -64,8 +64,6 @@ def demo(
             typer.echo("To look around for yourself, run `gatekeeper demo --keep`.")
 
 
-@app.command()
-@with_flag_groups
 def produce(
     flags: ConnectionFlags,
     topic: Annotated[str, typer.Option(metavar="NAME", help="It is created if it is missing.")] = "bike.hours",
@@ -80,10 +78,7 @@ def produce(
     from gatekeeper.demo.producer import HourProducer
 
     producer = HourProducer(flags.connect(), topic)
-    # A flag, because the client turns an exception that is raised inside one of its calls into a SystemError.
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    stop = stop_event()
     hours = takewhile(lambda _: not stop.is_set(), islice(hours_without_end(producer.first_offset), count))
     typer.echo(f"Sending {rate:,} hours a second to {topic} in {unit.title()}.")
     producer.send(map(in_fahrenheit, hours) if unit is Unit.FAHRENHEIT else hours, rate)
@@ -108,3 +103,6 @@ def _stay(stage: "Stage") -> None:
         )
         while True:
             time.sleep(3600)
+
+
+add_command(app, produce)

@@ -39,7 +39,7 @@ def diff(
         for was, now in paired_contracts(before, after):
             if was and now:
                 result, file = review(was, now, on), after.relabelled(str(now.path))
-                found = [replace(each, file=file) for each in result.findings]
+                found = [replace(each, file=file) for each in result.diagnostics]
                 checked.append(CheckedFile(file, found, review_lines(result)))
                 facts.append(review_json(result))
                 continue

@@ -7,46 +7,40 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption
 from gatekeeper.cli.output.writing import refuse_overwriting, write_pieces
 from gatekeeper.errors import UnusableInput
 from gatekeeper.limits import MAX_FIXTURES
 
-OutputOption = Annotated[
-    Path | None,
-    typer.Option("-o", "--output", metavar="FILE", help="A .jsonl, .json, .csv, .parquet or .avro file to write."),
-]
-TopicOption = Annotated[str | None, typer.Option("--topic", metavar="NAME", help="Send the records to this topic.")]
-CountOption = Annotated[
-    int | None,
-    typer.Option("--count", "-n", metavar="N", min=1, max=MAX_FIXTURES, help="How many valid records. [default: 100]"),
-]
-SeedOption = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The same seed gives the same records.")]
-InvalidOption = Annotated[bool, typer.Option("--invalid", help="Add one violation of each rule.")]
-LabelsOption = Annotated[
-    Path | None, typer.Option("--labels", metavar="FILE", help="Write each record's case and verdict, as JSON Lines.")
-]
-SchemaOption = Annotated[
-    Path | None, typer.Option("--schema", metavar="FILE", help="The .avsc to write an Avro file or a topic with.")
-]
-RecordOption = Annotated[
-    str | None, typer.Option("--record", metavar="NAME", help="Which of the contract's `records` to make.")
-]
 
-
-@with_flag_groups
 def fixtures(
     contract_path: ContractArgument,
     *,
-    path: OutputOption = None,
-    topic: TopicOption = None,
-    count: CountOption = None,
-    seed: SeedOption = 0,
-    invalid: InvalidOption = False,
-    labels_path: LabelsOption = None,
-    schema_path: SchemaOption = None,
-    record: RecordOption = None,
+    path: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="A .jsonl, .json, .csv, .parquet or .avro file to write."),
+    ] = None,
+    topic: Annotated[
+        str | None, typer.Option("--topic", metavar="NAME", help="Send the records to this topic.")
+    ] = None,
+    count: Annotated[
+        int | None,
+        typer.Option(
+            "--count", "-n", metavar="N", min=1, max=MAX_FIXTURES, help="How many valid records. [default: 100]"
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The same seed gives the same records.")] = 0,
+    invalid: Annotated[bool, typer.Option("--invalid", help="Add one violation of each rule.")] = False,
+    labels_path: Annotated[
+        Path | None,
+        typer.Option("--labels", metavar="FILE", help="Write each record's case and verdict, as JSON Lines."),
+    ] = None,
+    schema_path: Annotated[
+        Path | None, typer.Option("--schema", metavar="FILE", help="The .avsc to write an Avro file or a topic with.")
+    ] = None,
+    record: Annotated[
+        str | None, typer.Option("--record", metavar="NAME", help="Which of the contract's `records` to make.")
+    ] = None,
     output: FormatOption = Format.TEXT,
     reach: ConnectionFlags,
 ) -> None:

@@ -46,8 +46,8 @@ def lint(
 
     checked = []
     for file in contract_files(contracts):
-        contract, findings = inspect_contract(file)
-        checked.append(CheckedFile(str(file), sorted([*findings, *(advise(contract, today()) if contract else ())])))
+        contract, diagnostics = inspect_contract(file)
+        checked.append(CheckedFile(str(file), sorted([*diagnostics, *(advise(contract, today()) if contract else ())])))
     finish(
         DiagnosticsReport("lint", checked, counted(len(checked), "contract"), {"contracts": len(checked)}, strict),
         output,

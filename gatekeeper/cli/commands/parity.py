@@ -8,44 +8,36 @@ import typer
 
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.files import TextFlags
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.shared import Format, FormatOption
 
-KeyOption = Annotated[
-    list[str], typer.Option("--key", metavar="FIELD", help="What matches a row with its twin; repeat it for several.")
-]
-ToleranceOption = Annotated[
-    float | None,
-    typer.Option(
-        "--tolerance",
-        metavar="SHARE",
-        help="How far two numbers may differ, as a share of the larger. [default: 1e-6 for floats, otherwise 0]",
-    ),
-]
-AbsToleranceOption = Annotated[
-    float, typer.Option("--abs-tolerance", metavar="NUMBER", help="A difference that is always allowed.")
-]
-IgnoreOption = Annotated[
-    list[str] | None, typer.Option("--ignore", metavar="FIELD", help="Leave a field out; repeat it for several.")
-]
-PartialOption = Annotated[bool, typer.Option("--partial", help="Allow keys that only one file has.")]
-ContractOption = Annotated[
-    Path | None,
-    typer.Option("--contract", metavar="FILE", help="Read its fields in their types, and hide the sensitive ones."),
-]
 
-
-@with_flag_groups
 def parity(
     training: Annotated[Path, typer.Argument(metavar="TRAINING", help="The features as training computed them.")],
     serving: Annotated[Path, typer.Argument(metavar="SERVING", help="The same features as serving computed them.")],
     *,
-    keys: KeyOption,
-    tolerance: ToleranceOption = None,
-    abs_tolerance: AbsToleranceOption = 1e-9,
-    ignore: IgnoreOption = None,
-    partial: PartialOption = False,
-    contract_path: ContractOption = None,
+    keys: Annotated[
+        list[str],
+        typer.Option("--key", metavar="FIELD", help="What matches a row with its twin; repeat it for several."),
+    ],
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            "--tolerance",
+            metavar="SHARE",
+            help="How far two numbers may differ, as a share of the larger. [default: 1e-6 for floats, otherwise 0]",
+        ),
+    ] = None,
+    abs_tolerance: Annotated[
+        float, typer.Option("--abs-tolerance", metavar="NUMBER", help="A difference that is always allowed.")
+    ] = 1e-9,
+    ignore: Annotated[
+        list[str] | None, typer.Option("--ignore", metavar="FIELD", help="Leave a field out; repeat it for several.")
+    ] = None,
+    partial: Annotated[bool, typer.Option("--partial", help="Allow keys that only one file has.")] = False,
+    contract_path: Annotated[
+        Path | None,
+        typer.Option("--contract", metavar="FILE", help="Read its fields in their types, and hide the sensitive ones."),
+    ] = None,
     output: FormatOption = Format.TEXT,
     text_flags: TextFlags,
 ) -> None:

@@ -37,7 +37,7 @@ def publish(
             "refused": "is not published",
         }
         lines = [*(review_lines(done.review) if done.review else ()), f"{contract.label} {said[done.outcome]}"]
-        checked.append(CheckedFile(str(contract.path), done.review.findings if done.review else (), lines))
+        checked.append(CheckedFile(str(contract.path), done.review.diagnostics if done.review else (), lines))
         fact = {"name": contract.name, "version": contract.version, "outcome": done.outcome}
         facts.append(fact | {"diff": done.review and review_json(done.review)})
     finish(DiagnosticsReport("publish", checked, counted(len(checked), "contract"), {"contracts": facts}), output)

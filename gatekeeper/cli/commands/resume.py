@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.shared import (
     ConnectionFlags,
     ContractArgument,
@@ -16,7 +15,6 @@ from gatekeeper.cli.options.shared import (
 )
 
 
-@with_flag_groups
 def resume(
     contract_file: ContractArgument,
     *,

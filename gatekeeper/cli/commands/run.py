@@ -13,15 +13,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
-from gatekeeper.cli.options.parsing import parse_address, parse_time_ms
 from gatekeeper.cli.options.shared import (
-    BootstrapOption,
+    ConnectionFlags,
     ContractsArgument,
     Format,
     GroupOption,
-    KafkaConfigOption,
-    PropertiesOption,
-    RegistryOption,
+    parse_address,
+    parse_time_ms,
 )
 from gatekeeper.errors import EnvironmentFailure
 
@@ -43,10 +41,7 @@ class LogLevel(StrEnum):
 
 def run(
     contracts: ContractsArgument,
-    bootstrap: BootstrapOption = None,
-    registry_url: RegistryOption = None,
-    config_file: KafkaConfigOption = None,
-    properties: PropertiesOption = None,
+    reach: ConnectionFlags,
     group: GroupOption = None,
     catalog: Annotated[
         Path | None,
@@ -117,50 +112,45 @@ def run(
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
     from gatekeeper.cli.output.plan import print_plans
     from gatekeeper.contract.catalog import published_files
-    from gatekeeper.contract.diagnostics import ContractError
-    from gatekeeper.contract.loader import contract_files, inspect_contract
+    from gatekeeper.contract.loader import load_contracts
     from gatekeeper.gate.preflight import make_plan
     from gatekeeper.gate.runner import GateRunner
-    from gatekeeper.kafka.connection import connect
     from gatekeeper.kafka.settings import Settings, Start
     from gatekeeper.monitoring.logs import make_logger
     from gatekeeper.quarantine.retention import watching_expiry
 
     paths = published_files(contracts, catalog)
-    inspected = [inspect_contract(file) for file in contract_files(paths)]
-    if errors := [found for _, findings in inspected for found in findings if found.severity == "error"]:
-        raise ContractError(errors)
-    loaded = [contract for contract, _ in inspected if contract]
+    loaded = load_contracts(paths)
     first: Start = (
         "earliest" if start == "earliest" else "latest" if start == "latest" else parse_time_ms(start, "--start")
     )
     settings = Settings(group, first, until_end, shadow, register_schemas, breaker, wait)
     as_json = output is Format.JSON or (output is None and not sys.stderr.isatty())
-    connection = connect(bootstrap, registry_url, config_file, properties, kafka_needed=not plan)
+    connection = reach.connect(kafka_needed=not plan)
     if plan:
         quiet = make_logger(sys.stderr, str, as_json, logging.ERROR)
         print_plans([make_plan(contract, connection, settings, quiet) for contract in loaded], output or Format.TEXT)
         return
     log = make_logger(sys.stderr, connection.redact, as_json, getattr(logging, log_level.name))
-    fleet = GateRunner(loaded, connection, settings, log, paths)
+    runner = GateRunner(loaded, connection, settings, log, paths)
     # What start-up allocated stays for good. Left in, it makes each full collection take tens of milliseconds.
     gc.freeze()
     gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
-    with watching_expiry(fleet.metrics, connection, settings, log):
-        _serve_and_run(fleet, listen, log)
-    raise typer.Exit(Exit.FINDINGS if until_end and fleet.halted else Exit.CLEAN)
+    with watching_expiry(runner.metrics, connection, settings, log):
+        _serve_and_run(runner, listen, log)
+    raise typer.Exit(Exit.FINDINGS if until_end and runner.halted else Exit.CLEAN)
 
 
-def _serve_and_run(fleet: "GateRunner", listen: str | None, log: "Logger") -> None:
+def _serve_and_run(runner: "GateRunner", listen: str | None, log: "Logger") -> None:
     from gatekeeper.http_server import serving
     from gatekeeper.monitoring.probes import probes_app
 
     host, port = parse_address(listen or DEFAULT_LISTEN, "--listen")
     for stopping in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stopping, lambda number, _: _stop(fleet, number))
+        signal.signal(stopping, lambda number, _: _stop(runner, number))
     if hasattr(signal, "SIGHUP"):
-        signal.signal(signal.SIGHUP, lambda *_: fleet.reload())
-    app = probes_app(fleet.metrics.registry, fleet.probes)
+        signal.signal(signal.SIGHUP, lambda *_: runner.reload())
+    app = probes_app(runner.metrics.registry, runner.probes)
     with ExitStack() as stack:
         try:
             port = stack.enter_context(serving(app, host, port))
@@ -170,10 +160,10 @@ def _serve_and_run(fleet: "GateRunner", listen: str | None, log: "Logger") -> No
             # A second gate on one machine should not fail over a port that nobody asked for.
             port = stack.enter_context(serving(app, host, 0))
         log.info("listening", host=host, port=port)
-        fleet.run()
+        runner.run()
 
 
-def _stop(fleet: "GateRunner", number: int) -> None:
+def _stop(runner: "GateRunner", number: int) -> None:
     """A second signal ends the process at once, which is safe: an open transaction is aborted."""
     signal.signal(number, signal.SIG_DFL)
-    fleet.stop.set()
+    runner.stop.set()

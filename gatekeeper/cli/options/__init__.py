@@ -1,1 +1,1 @@
-"""Arguments and flags that several commands share."""
+"""Flags and arguments, by what they are about."""

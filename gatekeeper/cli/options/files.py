@@ -11,45 +11,35 @@ from gatekeeper.files.options import DateOrder, DecimalMark, FileFormat, FileOpt
 FileArgument = Annotated[
     Path, typer.Argument(metavar="FILE", help="A CSV, JSON Lines, JSON, Parquet or Avro file.", show_default=False)
 ]
-InputFormatOption = Annotated[
-    FileFormat | None, typer.Option("--input-format", help="The file's format, if its content misleads.")
-]
-EncodingOption = Annotated[
-    str | None, typer.Option("--encoding", metavar="NAME", help="The text's encoding, such as cp1251.")
-]
-DelimiterOption = Annotated[
-    str | None, typer.Option("--delimiter", metavar="CHAR", help="What parts the cells of a CSV file; `tab` for a tab.")
-]
-HeaderLineOption = Annotated[
-    int | None, typer.Option("--header-line", metavar="N", min=1, help="The line of a CSV file's header, from 1.")
-]
-DecimalOption = Annotated[DecimalMark | None, typer.Option("--decimal", help="The decimal mark in a CSV file.")]
-DateOrderOption = Annotated[DateOrder | None, typer.Option("--date-order", help="How to read a date like 01/02/2026.")]
-NullOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--null", metavar="TEXT", help="A CSV cell that means null, in place of the usual ones; repeat it for several."
-    ),
-]
 KeepSpacesOption = Annotated[bool, typer.Option("--keep-spaces", help="Keep the spaces around text in a CSV file.")]
-AbsentAsNullOption = Annotated[
-    bool, typer.Option("--absent-as-null", help="Read a key that a JSON record lacks as null, not as missing.")
-]
-RecordOption = Annotated[
-    str | None, typer.Option("--record", metavar="NAME", help="Which of the contract's `records` the file holds.")
-]
 
 
 @dataclass(frozen=True)
 class TextFlags:
     """How values are spelt, which two files of different formats can share."""
 
-    encoding: EncodingOption = None
-    delimiter: DelimiterOption = None
-    header_line: HeaderLineOption = None
-    decimal: DecimalOption = None
-    date_order: DateOrderOption = None
-    null: NullOption = None
+    encoding: Annotated[
+        str | None, typer.Option("--encoding", metavar="NAME", help="The text's encoding, such as cp1251.")
+    ] = None
+    delimiter: Annotated[
+        str | None,
+        typer.Option("--delimiter", metavar="CHAR", help="What separates the cells of a CSV file; `tab` for a tab."),
+    ] = None
+    header_line: Annotated[
+        int | None, typer.Option("--header-line", metavar="N", min=1, help="The line of a CSV file's header, from 1.")
+    ] = None
+    decimal: Annotated[DecimalMark | None, typer.Option("--decimal", help="The decimal mark in a CSV file.")] = None
+    date_order: Annotated[
+        DateOrder | None, typer.Option("--date-order", help="How to read a date like 01/02/2026.")
+    ] = None
+    null: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--null",
+            metavar="TEXT",
+            help="A CSV cell that means null, in place of the usual ones; repeat it for several.",
+        ),
+    ] = None
 
     def options(self) -> FileOptions:
         return FileOptions(
@@ -64,10 +54,16 @@ class TextFlags:
 
 @dataclass(frozen=True)
 class FileFlags(TextFlags):
-    input_format: InputFormatOption = None
+    input_format: Annotated[
+        FileFormat | None, typer.Option("--input-format", help="The file's format, if its content misleads.")
+    ] = None
     keep_spaces: KeepSpacesOption = False
-    absent_as_null: AbsentAsNullOption = False
-    record: RecordOption = None
+    absent_as_null: Annotated[
+        bool, typer.Option("--absent-as-null", help="Read a key that a JSON record lacks as null, not as missing.")
+    ] = False
+    record: Annotated[
+        str | None, typer.Option("--record", metavar="NAME", help="Which of the contract's `records` the file holds.")
+    ] = None
 
     def options(self) -> FileOptions:
         return replace(

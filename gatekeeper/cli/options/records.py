@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gatekeeper.cli.collector import collect_rarely
 from gatekeeper.cli.options.shared import ConnectionFlags
+from gatekeeper.cli.process import collect_rarely
 
 if TYPE_CHECKING:
     from gatekeeper.quarantine.entries import Entry, Selection

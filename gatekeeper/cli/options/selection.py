@@ -7,7 +7,7 @@ from uuid import UUID
 
 import typer
 
-from gatekeeper.cli.options.parsing import parse_time_ms
+from gatekeeper.cli.options.shared import parse_time_ms
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.wording import did_you_mean
@@ -22,21 +22,6 @@ SinceOption = Annotated[
 UntilOption = Annotated[
     str | None, typer.Option("--until", metavar="TIME", help="Only records produced before this time.")
 ]
-ReasonOption = Annotated[
-    list[str] | None,
-    typer.Option("--reason", metavar="CODE", help="Only records whose first violation has this reason. Repeatable."),
-]
-FieldOption = Annotated[
-    list[str] | None,
-    typer.Option("--field", metavar="FIELD", help="Only records whose first violation is of this field. Repeatable."),
-]
-IncidentOption = Annotated[
-    list[str] | None, typer.Option("--incident", metavar="ID", help="Only records of this incident. Repeatable.")
-]
-KeyOption = Annotated[
-    list[str] | None,
-    typer.Option("--key", metavar="KEY", help="Only records with this key: text, or hex:00ff. Repeatable."),
-]
 PartitionOption = Annotated[
     list[int] | None,
     typer.Option("--partition", min=0, metavar="N", help="Only records from this source partition. Repeatable."),
@@ -45,23 +30,37 @@ OffsetsOption = Annotated[
     str | None,
     typer.Option("--offsets", metavar="FIRST..LAST", help="Only these source offsets: 7, 7..9, 7.. or ..9."),
 ]
-SchemaIdOption = Annotated[
-    list[str] | None,
-    typer.Option("--schema-id", metavar="ID", help="Only records written with this schema id or GUID. Repeatable."),
-]
 
 
 @dataclass(frozen=True)
 class Filters:
     since: SinceOption = None
     until: UntilOption = None
-    reasons: ReasonOption = None
-    fields: FieldOption = None
-    incidents: IncidentOption = None
-    keys: KeyOption = None
+    reasons: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--reason", metavar="CODE", help="Only records whose first violation has this reason. Repeatable."
+        ),
+    ] = None
+    fields: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--field", metavar="FIELD", help="Only records whose first violation is of this field. Repeatable."
+        ),
+    ] = None
+    incidents: Annotated[
+        list[str] | None, typer.Option("--incident", metavar="ID", help="Only records of this incident. Repeatable.")
+    ] = None
+    keys: Annotated[
+        list[str] | None,
+        typer.Option("--key", metavar="KEY", help="Only records with this key: text, or hex:00ff. Repeatable."),
+    ] = None
     partitions: PartitionOption = None
     offsets: OffsetsOption = None
-    schema_ids: SchemaIdOption = None
+    schema_ids: Annotated[
+        list[str] | None,
+        typer.Option("--schema-id", metavar="ID", help="Only records written with this schema id or GUID. Repeatable."),
+    ] = None
 
     def selection(self) -> "Selection":
         from gatekeeper.quarantine.entries import Selection

@@ -1,4 +1,4 @@
-"""The findings of `lint`, `compat`, `diff` and `publish`, as text, JSON, JUnit or GitHub annotations."""
+"""The diagnostics of `lint`, `compat`, `diff` and `publish`, as text, JSON, JUnit or GitHub annotations."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -34,9 +34,9 @@ class CheckedFile:
     """One file, and all that a command has to say about it."""
 
     file: str
-    findings: Sequence["Diagnostic"]
+    diagnostics: Sequence["Diagnostic"]
     lines: Sequence[str] = ()
-    """What people are told besides the findings."""
+    """What people are told besides the diagnostics."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class DiagnosticsReport:
     subject: str
     """The start of the last line, such as `3 contracts`."""
     facts: Mapping[str, Any] = field(default_factory=dict)
-    """What programs are told besides the findings."""
+    """What programs are told besides the diagnostics."""
     strict: bool = False
 
     def fails(self, found: "Diagnostic") -> bool:
@@ -59,25 +59,25 @@ def today() -> date:
 
 
 def finish(report: DiagnosticsReport, output: FindingsFormat) -> NoReturn:
-    findings = [found for each in report.checked for found in each.findings]
-    errors = sum(found.severity == "error" for found in findings)
-    warnings = len(findings) - errors
+    diagnostics = [found for each in report.checked for found in each.diagnostics]
+    errors = sum(found.severity == "error" for found in diagnostics)
+    warnings = len(diagnostics) - errors
     total = printable(f"{report.subject}: {counted(errors, 'error')}, {counted(warnings, 'warning')}")
     if output is FindingsFormat.JSON:
-        counts = {"errors": errors, "warnings": warnings, "findings": [asdict(found) for found in findings]}
+        counts = {"errors": errors, "warnings": warnings, "findings": [asdict(found) for found in diagnostics]}
         typer.echo(json.dumps({**report.facts, **counts}))
     elif output is FindingsFormat.JUNIT:
         typer.echo(_junit(report))
     elif output is FindingsFormat.GITHUB:
         typer.echo("\n".join(_annotations(report, total)))
     else:
-        lines = [line for each in report.checked for line in (*map(printable, each.lines), *map(str, each.findings))]
+        lines = [line for each in report.checked for line in (*map(printable, each.lines), *map(str, each.diagnostics))]
         typer.echo("\n".join([*lines, total]))
-    raise typer.Exit(Exit.FINDINGS if any(map(report.fails, findings)) else Exit.CLEAN)
+    raise typer.Exit(Exit.FINDINGS if any(map(report.fails, diagnostics)) else Exit.CLEAN)
 
 
 def _junit(report: DiagnosticsReport) -> str:
-    """A test case for each finding that fails the command, and a passing one for a file that has none."""
+    """A test case for each diagnostic that fails the command, and a passing one for a file that has none."""
     from xml.etree import ElementTree as xml
 
     name = f"gatekeeper {report.command}"
@@ -86,12 +86,15 @@ def _junit(report: DiagnosticsReport) -> str:
     for each in report.checked:
         file = printable(each.file)
         cases = []
-        for found in filter(report.fails, each.findings):
+        for found in filter(report.fails, each.diagnostics):
             title = printable(f"{found.file}:{found.line}:{found.column} {found.code}")
             cases.append(xml.SubElement(suite, "testcase", classname=name, name=title, file=file, line=str(found.line)))
             xml.SubElement(cases[-1], "failure", type=found.code, message=printable(found.message)).text = str(found)
         cases = cases or [xml.SubElement(suite, "testcase", classname=name, name=file, file=file)]
-        if rest := [*map(printable, each.lines), *(str(found) for found in each.findings if not report.fails(found))]:
+        if rest := [
+            *map(printable, each.lines),
+            *(str(found) for found in each.diagnostics if not report.fails(found)),
+        ]:
             xml.SubElement(cases[0], "system-out").text = "\n".join(rest)
     suite.set("tests", str(len(suite)))
     suite.set("failures", str(len(suite.findall("testcase/failure"))))
@@ -106,7 +109,7 @@ def _annotations(report: DiagnosticsReport, total: str) -> list[str]:
     for each in report.checked:
         if each.lines:
             commands.append(_command("notice", each.lines, file=each.file, title=f"gatekeeper {report.command}"))
-        for found in each.findings:
+        for found in each.diagnostics:
             place = {"file": found.file, "line": str(found.line), "col": str(found.column), "title": found.code}
             kind = "error" if report.fails(found) else "warning"
             commands.append(_command(kind, [found.message, f"hint: {found.hint}"], **place))

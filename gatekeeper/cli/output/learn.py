@@ -1,19 +1,59 @@
-"""What `gatekeeper learn` prints: what it wrote, what that guards, and what it would have stopped."""
+"""What `gatekeeper learn` writes, and what it prints: what the contract guards, and what it would have stopped."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import timedelta
+from pathlib import Path
 from textwrap import wrap
 from typing import Any
 
+from gatekeeper.cli.options.shared import Format
+from gatekeeper.cli.output.writing import refuse_overwriting, write_file
+from gatekeeper.contract.model import Contract
+from gatekeeper.contract.profile import profile_text
+from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.learn.evaluation import Backtest, Coverage, coverage
+from gatekeeper.learn.from_schema import SchemaDraft
 from gatekeeper.learn.learner import LearnResult
 from gatekeeper.wording import counted, duration, listing, percent, printable
 
 _WIDTH = 116
 _MOST_INCIDENTS = 5
 _SHORT_HISTORY_WINDOWS = 30
+
+
+def refuse_output(path: Path, history: Path | None, update: bool) -> None:
+    """Mistakes in -o are found before any history is read."""
+    refuse_overwriting(path, "learn", [history])
+    if not path.parent.is_dir() or path.is_dir():
+        raise UnusableInput(printable(f"{path} cannot be written"), "give -o a file in a folder that exists")
+    if not update and path.exists() and path.stat().st_size:
+        raise UnusableInput(printable(f"{path} exists"), "pass --update to refit it and keep what it says")
+
+
+def save(result: LearnResult, written: str | None, history: Path | None) -> None:
+    """The profile, and the contract unless it is as it was `written`. An older file's line ends are kept."""
+    path, profile_path = result.contract.path, result.contract.profile_path
+    assert profile_path
+    refuse_overwriting(profile_path, "learn", [path, history])
+    texts = {profile_path: profile_text(result.profile)} | ({path: result.text} if result.text != written else {})
+    for file, text in texts.items():
+        newline = "\r\n" if file.is_file() and b"\r\n" in file.read_bytes() else "\n"
+        write_file(file, text.replace("\n", newline).encode(), "-o")
+
+
+def save_draft(contract: Contract, draft: SchemaDraft, source: Path | str, output: Format) -> str:
+    """Write a contract that was learned from a schema, and give the report of it."""
+    path = contract.path
+    write_file(path, draft.text.encode(), "-o")
+    if output is Format.JSON:
+        return json.dumps({"contract": contract.label, "fields": draft.fields, "left_out": draft.left_out})
+    lines = [f"Wrote {path} from {source}: {counted(len(draft.fields), 'field')}, with no bounds and no profile."]
+    lines += [f"Left out, as no one type stands for them: {listing(draft.left_out)}"] if draft.left_out else []
+    lines.append("Add units and bounds. Once there is history, `gatekeeper learn --update` adds a profile.")
+    return "\n".join(map(printable, lines))
 
 
 def report_json(result: LearnResult, notes: Sequence[str]) -> dict[str, Any]:

@@ -3,12 +3,13 @@
 import typer
 
 from gatekeeper.cli.commands.quarantine import dismiss, export, list_records, redrive, report, show, summary
+from gatekeeper.cli.registration import add_command
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Inspect, repair and release quarantined records.")
-app.command()(summary.summary)
-app.command("list")(list_records.list_records)
-app.command()(show.show)
-app.command()(export.export)
-app.command()(report.report)
-app.command()(redrive.redrive)
-app.command()(dismiss.dismiss)
+add_command(app, summary.summary)
+add_command(app, list_records.list_records, "list")
+add_command(app, show.show)
+add_command(app, export.export)
+add_command(app, report.report)
+add_command(app, redrive.redrive)
+add_command(app, dismiss.dismiss)

@@ -4,7 +4,6 @@ import json
 
 import typer
 
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.selection import Filters
 from gatekeeper.cli.options.shared import (
     ApplyOption,
@@ -17,7 +16,6 @@ from gatekeeper.cli.options.shared import (
 )
 
 
-@with_flag_groups
 def dismiss(
     contract_file: ContractArgument,
     *,

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.records import SensitiveOption, WaitingOption, selected_records
 from gatekeeper.cli.options.selection import Filters
 from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
@@ -14,7 +13,6 @@ from gatekeeper.cli.output.writing import drafting
 from gatekeeper.wording import counted, printable
 
 
-@with_flag_groups
 def export(
     contract_file: ContractArgument,
     *,

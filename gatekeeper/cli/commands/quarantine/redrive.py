@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.selection import Filters
 from gatekeeper.cli.options.shared import (
     ApplyOption,
@@ -21,7 +20,6 @@ from gatekeeper.cli.options.shared import (
 from gatekeeper.wording import counted
 
 
-@with_flag_groups
 def redrive(
     contract_file: ContractArgument,
     *,

@@ -7,16 +7,14 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.collector import collect_rarely
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.selection import Filters
 from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
 from gatekeeper.cli.output.writing import drafting
+from gatekeeper.cli.process import collect_rarely
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import counted, printable
 
 
-@with_flag_groups
 def report(
     contract_file: ContractArgument,
     *,

@@ -1,13 +1,11 @@
 """`gatekeeper quarantine show`."""
 
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.records import LimitOption, SensitiveOption, WaitingOption, selected_records
 from gatekeeper.cli.options.selection import Filters
 from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
 from gatekeeper.cli.output.records import print_records
 
 
-@with_flag_groups
 def show(
     contract_file: ContractArgument,
     *,

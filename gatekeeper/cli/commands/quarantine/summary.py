@@ -4,14 +4,12 @@ import json
 
 import typer
 
-from gatekeeper.cli.collector import collect_rarely
 from gatekeeper.cli.exits import Exit
-from gatekeeper.cli.options.groups import with_flag_groups
 from gatekeeper.cli.options.selection import Filters
 from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
+from gatekeeper.cli.process import collect_rarely
 
 
-@with_flag_groups
 def summary(
     contract_file: ContractArgument,
     *,

@@ -1,13 +1,22 @@
-"""Letting a command take several flags as one parameter, which typer cannot do by itself."""
+"""Adds a function to typer as a command, which may take a dataclass of several flags as one parameter."""
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from typing import Any
 
+import typer
 
-def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+
+def add_command(app: typer.Typer, command: Callable[..., None], name: str | None = None) -> None:
+    # Left to itself, the list of commands cuts each description at the terminal's edge.
+    first_sentence = re.split(r"(?<=\.)\s", command.__doc__ or "")[0]
+    app.command(name, short_help=first_sentence)(_with_flag_groups(command))
+
+
+def _with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Typer sees the fields of each dataclass parameter as flags, and the command gets them as one instance."""
     flat: list[inspect.Parameter] = []
     groups: dict[str, tuple[type, list[str]]] = {}
