@@ -14,8 +14,8 @@ _START_BYTES = 256
 def encoding_of(blocks: Iterator[bytes]) -> str | None:
     """UTF-8, UTF-16, UTF-32 or Windows-1252, or None if it is none of them. It reads only as far as it needs to."""
     first = next(blocks, b"")
-    # Only UTF-16 and UTF-32 have zero bytes. Offered as well, they would turn some short files into Chinese.
-    if b"\0" in first[:_START_BYTES]:
+    # Only UTF-16 and UTF-32 have more than a stray zero byte. Offered without any, they turn short files into Chinese.
+    if first.count(0, 0, _START_BYTES) > 2:
         sample, candidates = first[:_START_BYTES], _UNICODE
     else:
         sample = next((block for block in chain([first], blocks) if not block.isascii()), b"")

@@ -170,6 +170,10 @@ def test_a_few_signs_are_enough_for_any_documented_encoding(read, encoding, word
     assert read("a: {type: string}", f"a\n{word}\n".encode(encoding)).values == [word]
 
 
+def test_a_stray_zero_byte_does_not_make_a_file_utf_16(read):
+    assert read("a: {type: string}", "a\n°\0C\n\n").values == ["°\0C"]
+
+
 def test_an_accent_far_into_the_file_settles_its_encoding(read):
     content = "city_name,temp,n\n" + "Oslo,1,1\n" * 40_000 + "Zürich,1,1\n"
     assert read(FIELDS, content.encode("cp1252")).values[-1] == "Zürich"
