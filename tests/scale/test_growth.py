@@ -74,7 +74,7 @@ def reading(path, rows):
 
 def test_the_count_catches_a_square():
     def job(size):
-        return partial(quoted_all, ["a"] * size)
+        return partial(quoted_all, [b"a"] * size)
 
     assert outgrowing(*(work_by_line(job(size * size)) for size in WIDTHS))
     assert not outgrowing(*(work_by_line(job(size * 40)) for size in WIDTHS))
