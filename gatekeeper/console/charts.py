@@ -25,6 +25,15 @@ _LEAST_HEIGHT = 2.0
 _TICK_EVERY_S = (5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
 _TICK_EVERY_DAYS = tuple(2**n for n in range(42))
 _DAY_MS = 86_400_000
+_BINS = 48
+_MAX_CATEGORIES = 8
+_LOG_FROM_RATIO = 50
+"""Where the two medians differ by this factor, one of the histograms would be a single bar on a linear axis."""
+_LARGEST = 1e300
+_NUMBERS = (FieldType.INT, FieldType.LONG, FieldType.FLOAT, FieldType.DOUBLE, FieldType.DECIMAL)
+_MS_PER_TICK = {FieldType.TIMESTAMP: 1e-3, FieldType.DATE: float(_DAY_MS)}
+_CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
+_ABSENT, _OTHER = "not in the record", "other values"
 
 
 @dataclass(frozen=True)
@@ -133,17 +142,6 @@ def _time_ticks(start_ms: int, span_ms: int) -> list[Tick]:
     ticks = [Tick(round(100 * (ms - start_ms) / span_ms, 2), moment(ms).strftime(form)) for ms in times_ms]
     # At an edge a label has to shift inwards, and on a phone it would meet its neighbour.
     return [tick for tick in ticks if tick.anchor == "middle" or len(ticks) <= 3]
-
-
-_BINS = 48
-_MAX_CATEGORIES = 8
-_LOG_FROM_RATIO = 50
-"""Where the two medians differ by this factor, one of the histograms would be a single bar on a linear axis."""
-_LARGEST = 1e300
-_NUMBERS = (FieldType.INT, FieldType.LONG, FieldType.FLOAT, FieldType.DOUBLE, FieldType.DECIMAL)
-_MS_PER_TICK = {FieldType.TIMESTAMP: 1e-3, FieldType.DATE: 86_400_000.0}
-_CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
-_ABSENT, _OTHER = "not in the record", "other values"
 
 
 @dataclass(frozen=True)

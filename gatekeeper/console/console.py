@@ -3,16 +3,17 @@
 import ipaddress
 import time
 from collections.abc import Collection, Mapping
+from functools import partial
 from http import HTTPStatus
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from flask import Flask, Response, request
 
-from gatekeeper.console import rendering
+from gatekeeper.console.rendering import POLICY, render
 from gatekeeper.console.watch import SummarySnapshot, SummaryWatch
 
 _HEADERS = {
-    "Content-Security-Policy": f"{rendering.POLICY}; frame-ancestors 'none'",
+    "Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'",
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
@@ -47,7 +48,7 @@ def console_app(watches: Mapping[str, SummaryWatch], host_names: Collection[str]
 
     @app.get("/")
     def index() -> Response:
-        return _html(_index(watches, timeout_s)) if len(watches) > 1 else contract(next(iter(watches)))
+        return _index(watches, timeout_s) if len(watches) > 1 else contract(next(iter(watches)))
 
     @app.get("/<name>")
     @app.get("/<name>/<path:slug>")
@@ -71,13 +72,13 @@ def _names_this_server(header: str, allowed: Collection[str]) -> bool:
         return False
 
 
-def _html(page: str, status: HTTPStatus = HTTPStatus.OK) -> Response:
+def _page(template: str, status: HTTPStatus = HTTPStatus.OK, **values: object) -> Response:
     # A record's text can hold half of a surrogate pair, which UTF-8 cannot encode.
-    return Response(page.encode(errors="replace"), status, mimetype="text/html")
+    return Response(render(template, **values).encode(errors="replace"), status, mimetype="text/html")
 
 
-def _message(status: HTTPStatus, title: str, text: str) -> Response:
-    return _html(rendering.message_page(title, text), status)
+def _message(status: HTTPStatus, title: str, text: str | None, reload_s: int | None = None) -> Response:
+    return _page("message", status, title=title, text=text or "", reload_s=reload_s)
 
 
 def _contract_page(watch: SummaryWatch, slug: str, timeout_s: float) -> Response:
@@ -85,23 +86,24 @@ def _contract_page(watch: SummaryWatch, slug: str, timeout_s: float) -> Response
     summary, notice = snapshot.summary, _notice(snapshot, busy)
     if summary is None:
         title = "The quarantine cannot be read" if snapshot.failure else "Reading the quarantine"
-        return _html(rendering.message_page(title, notice or "", reload=True), HTTPStatus.SERVICE_UNAVAILABLE)
+        return _message(HTTPStatus.SERVICE_UNAVAILABLE, title, notice, reload_s=2)
+    links = {problem.slug: f"/{quote(summary.contract.name)}/{problem.slug}" for problem in summary.problems}
+    page = partial(_page, summary=summary, links=links, as_of_ms=snapshot.as_of_ms, notice=notice)
     if not slug:
-        return _html(rendering.overview_page(summary, snapshot.as_of_ms, notice))
-    problem = summary.find(slug)
-    if problem is None:
-        text = "The quarantine holds no such incident. Its records may have expired."
-        return _message(HTTPStatus.NOT_FOUND, "No such incident", text)
-    evidence = watch.evidence(summary, problem)
-    return _html(rendering.problem_page(summary, problem, evidence, snapshot.as_of_ms, notice))
+        return page("overview")
+    if problem := summary.find(slug):
+        return page("problem", problem=problem, evidence=watch.evidence(summary, problem))
+    text = "The quarantine holds no such incident. Its records may have expired."
+    return _message(HTTPStatus.NOT_FOUND, "No such incident", text)
 
 
-def _index(watches: Mapping[str, SummaryWatch], timeout_s: float) -> str:
+def _index(watches: Mapping[str, SummaryWatch], timeout_s: float) -> Response:
+    # All the readings are started first, so that they share the wait.
     for watch in watches.values():
         watch.snapshot(0)
     deadline = time.monotonic() + timeout_s
     taken = {name: watch.snapshot(max(0.0, deadline - time.monotonic())) for name, watch in watches.items()}
-    return rendering.index_page([(name, each.summary, _notice(each, busy)) for name, (each, busy) in taken.items()])
+    return _page("index", rows=[(name, each.summary, _notice(each, busy)) for name, (each, busy) in taken.items()])
 
 
 def _notice(snapshot: SummarySnapshot, busy: bool) -> str | None:

@@ -1,9 +1,10 @@
 """What a page shows about one problem: sample records, and its fields' values before it and during it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, zip_longest
+from operator import attrgetter
 
 import polars as pl
 
@@ -17,9 +18,9 @@ from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import RegistryError
 from gatekeeper.kafka.settings import topics_of
-from gatekeeper.quarantine.entries import Entry, read_entries
+from gatekeeper.quarantine.entries import BrokenRule, Entry, read_entries
 from gatekeeper.quarantine.inspect.summary import Problem, Summary
-from gatekeeper.quarantine.inspect.tally import BrokenRule, ProblemTally
+from gatekeeper.quarantine.inspect.tally import ProblemTally
 from gatekeeper.quarantine.inspect.viewing import Audience, RecordView, RecordViewer
 
 _SAMPLES = 6
@@ -59,15 +60,17 @@ class EvidenceReader:
         fields = [field for name in problem.fields for field in contract.fields if field.name == name and readable]
         notes = [f"{each.name} is sensitive, so its values are not drawn." for each in fields if each.column.sensitive]
         fields = [field for field in fields if not field.column.sensitive][:_MAX_FIELDS]
-        candidates: dict[tuple[Reason, str | None], list[RecordView]] = {}
+        by_rule: dict[BrokenRule, list[Entry]] = {}
         during = []
         for entries in self._sampled_records(problem, tally):
             during += [self._viewer.columns([entry.frame for entry in entries]).frame] if fields else []
-            for kind, alike in _by_violation(entries).items():
-                kept = candidates.setdefault(kind, []) if len(candidates) < _SAMPLES else candidates.get(kind, [])
-                kept += self._viewer.views(alike[:: max(1, len(alike) // _SAMPLES)][: _SAMPLES - len(kept)])
-        samples = [view for view in chain(*zip_longest(*candidates.values())) if view][:_SAMPLES]
-        samples.sort(key=lambda view: (view.entry.source_partition, view.entry.source_offset))
+            for broken in dict.fromkeys(entry.broken for entry in entries):
+                if broken in by_rule or len(by_rule) < _SAMPLES:
+                    alike, kept = [each for each in entries if each.broken == broken], by_rule.setdefault(broken, [])
+                    kept += alike[:: max(1, len(alike) // _SAMPLES)][: _SAMPLES - len(kept)]
+        # The rules take turns, so that a rare one is shown too.
+        chosen = list(filter(None, chain(*zip_longest(*by_rule.values()))))[:_SAMPLES]
+        samples = list(self._viewer.views(sorted(chosen, key=attrgetter("source_partition", "source_offset"))))
         label, before = self._earlier_values(tally) if during else ("", [])
         drawn = [
             distribution(
@@ -88,7 +91,7 @@ class EvidenceReader:
         def belongs(entry: Entry) -> bool:
             if problem.incident:
                 return entry.incident == problem.incident and tally.first_ms <= entry.time_ms <= tally.last_ms
-            return not entry.incident and BrokenRule(entry.reason, entry.field, entry.rule) in tally.rules
+            return not entry.incident and entry.broken in tally.rules
 
         spans: list[tuple[int, range]] = []
         for partition, start, stop, _ in tally.sample_spans:
@@ -122,13 +125,6 @@ class EvidenceReader:
             _decoded_rows(self._viewer.columns(Records.of(chunk).frames)) for chunk in self._reader.read(topic, spans)
         ]
         return [frame for frame in frames if frame.height]
-
-
-def _by_violation(entries: Iterable[Entry]) -> dict[tuple[Reason, str | None], list[Entry]]:
-    alike: dict[tuple[Reason, str | None], list[Entry]] = {}
-    for entry in entries:
-        alike.setdefault((entry.reason, entry.field), []).append(entry)
-    return alike
 
 
 def _decoded_rows(columns: Columns) -> pl.DataFrame:

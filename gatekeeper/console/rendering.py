@@ -2,11 +2,10 @@
 
 import hashlib
 from base64 import b64encode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from typing import Any
-from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -36,37 +35,15 @@ def report_page(summary: Summary, evidence: Callable[[Problem], Evidence], now_m
     detailed = [*summary.incidents[:DETAILED_INCIDENTS], *summary.others[:DETAILED_OTHERS]]
     links = {problem.slug: f"#{problem.slug}" for problem in detailed}
     sections = [(problem, evidence(problem)) for problem in detailed]
-    return _render("report", summary=summary, sections=sections, links=links, as_of_ms=now_ms)
+    return render("report", summary=summary, sections=sections, links=links, as_of_ms=now_ms)
 
 
-def overview_page(summary: Summary, as_of_ms: int, notice: str | None) -> str:
-    return _render("overview", summary=summary, links=_links(summary), as_of_ms=as_of_ms, notice=notice)
-
-
-def problem_page(summary: Summary, problem: Problem, evidence: Evidence, as_of_ms: int, notice: str | None) -> str:
-    values = {"summary": summary, "problem": problem, "evidence": evidence, "links": _links(summary)}
-    return _render("problem", **values, as_of_ms=as_of_ms, notice=notice)
-
-
-def index_page(rows: Sequence[tuple[str, Summary | None, str | None]]) -> str:
-    """Each contract's name, its summary if there is one yet, and any notice about that."""
-    return _render("index", rows=rows)
-
-
-def message_page(title: str, text: str, *, reload: bool = False) -> str:
-    return _render("message", title=title, text=text, reload_s=2 if reload else None)
-
-
-def _links(summary: Summary) -> Mapping[str, str]:
-    return {problem.slug: f"/{quote(summary.contract.name)}/{problem.slug}" for problem in summary.problems}
-
-
-def _render(name: str, **values: Any) -> str:
-    return _environment().get_template(f"{name}.html").render({"notice": None, "reload_s": None} | values)
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(f"{template}.html").render({"notice": None, "reload_s": None} | values)
 
 
 def _short_value(value: object, most_chars: int) -> str:
-    """Without the last digits of a float, which are the noise of arithmetic. A violation's sentence keeps them."""
+    """Without the last digits of a float, which are the noise of arithmetic. A finding's sentence keeps them."""
     return value_text(float(f"{value:.14g}") if isinstance(value, float) else value, most_chars)
 
 

@@ -46,7 +46,6 @@ class SummaryWatch:
         self._snapshot = SummarySnapshot()
         self._tally: QuarantineTally | None = None
         self._counted: dict[int, range] = {}
-        self._ledger_seen: list[tuple[object, int]] = []
         self._refreshed_at = -math.inf
         self._refresher: threading.Thread | None = None
         self._closing = False
@@ -100,24 +99,25 @@ class SummaryWatch:
     def _read(self) -> Summary:
         reader = self._reader
         ledger, spans = Ledger.load(reader, self._topics), stored_spans(reader, self._topics)
-        ledger_seen: list[tuple[object, int]] = [(entry, entry.count) for entry in ledger.entries]
+        tally, counted = self._tally, self._counted
         # Counts cannot be taken back, so a redrive or an expired segment means counting afresh.
-        can_extend = ledger_seen == self._ledger_seen and all(
-            each in spans and spans[each].start == span.start and spans[each].stop >= span.stop
-            for each, span in self._counted.items()
-        )
-        tally, counted = (
-            (self._tally, self._counted) if self._tally and can_extend else (QuarantineTally(self.contract, ledger), {})
-        )
-        unread = {
-            each: range(counted[each].stop, span.stop) if each in counted else span for each, span in spans.items()
-        }
+        if not (tally and _outcomes(tally.ledger) == _outcomes(ledger) and _only_grew(counted, spans)):
+            tally, counted = QuarantineTally(self.contract, ledger), {}
+        unread = spans | {each: range(span.stop, spans[each].stop) for each, span in counted.items()}
         # A reading that fails halfway leaves a tally that matches no offsets.
         self._tally = None
         for entries in read_entries(reader, self._topics, spans=unread, on_foreign=tally.add_foreign):
             if self._closing:
                 raise GatekeeperError("the console is stopping")
             tally.add(entries)
-        self._tally, self._counted, self._ledger_seen = tally, spans, ledger_seen
+        self._tally, self._counted = tally, spans
         state = GroupState.load(reader, self._topics, self._group)
         return summary_of(tally, self._group, state, read_decisions(reader, self.contract, self._group))
+
+
+def _outcomes(ledger: Ledger) -> list[tuple[object, int]]:
+    return [(entry, entry.count) for entry in ledger.entries]
+
+
+def _only_grew(old: dict[int, range], new: dict[int, range]) -> bool:
+    return all(each in new and new[each].start == was.start and new[each].stop >= was.stop for each, was in old.items())

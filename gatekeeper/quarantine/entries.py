@@ -30,6 +30,17 @@ _SMALL_FETCHES = {
 """The client's limits count compressed bytes and leave out headers, and these records are mostly repeated headers."""
 
 
+class BrokenRule(NamedTuple):
+    """The rule that a record broke first, as its headers name it, or the rule of an incident."""
+
+    reason: Reason
+    field: str | None = None
+    rule: str | None = None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.reason, self.rule or self.field)))
+
+
 class Entry(NamedTuple):
     """One quarantined record. It is a tuple that decodes its headers on demand, because a summary makes millions."""
 
@@ -75,6 +86,10 @@ class Entry(NamedTuple):
     @property
     def rule(self) -> str | None:
         return self._text(gate_headers.RULE)
+
+    @property
+    def broken(self) -> BrokenRule:
+        return BrokenRule(self.reason, self.field, self.rule)
 
     @property
     def detail(self) -> str:

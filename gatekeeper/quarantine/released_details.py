@@ -15,7 +15,7 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import Guess, GuessKind, Renamed, Rescaled
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.findings.record_kinds import HandlingKind, ReadingKind, text_only
-from gatekeeper.judge.state import Cause, Incident
+from gatekeeper.judge.state import Cause
 
 _QUOTED = r"""b?(?:'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)…?"""
 # A record's own text is always quoted, so skipping quotes keeps it from posing as the gate's words.
@@ -70,16 +70,11 @@ def findings_in(detail: str, first: Finding, contract: Contract) -> list[Finding
     return findings
 
 
-def finding_of(incident: Incident) -> Finding:
-    """That of an open incident, from the words in its checkpoint."""
-    found = replace(incident.finding, action=incident.action, incident=incident.id)
-    is_whole_sentence = found.kind is HandlingKind.TEXT_ONLY and found.guess is None
-    return _with_guess(found.statement, found) if is_whole_sentence else with_guess_as_data(found)
-
-
 def with_guess_as_data(found: Finding) -> Finding:
-    """A gate that goes on with an incident from a released checkpoint has only the words of its guess to pass on."""
-    is_words = found.guess and found.guess.kind is GuessKind.TEXT_ONLY
+    """For a finding that came from a checkpoint, which keeps only words. Any other comes back as it is."""
+    if found.guess is None:
+        return _with_guess(found.statement, found) if found.kind is HandlingKind.TEXT_ONLY else found
+    is_words = found.guess.kind is GuessKind.TEXT_ONLY
     return replace(found, guess=_guess(str(found.likely_cause), found.field)) if is_words else found
 
 

@@ -6,10 +6,10 @@ the checkpoint. The checkpoint is always right, and `reconcile` brings them up t
 """
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Annotated, Any, Self
 
 from pydantic import Field
@@ -194,16 +194,13 @@ class GroupState:
         topic = StateTopic(reader, topics.state, group)
         records = topic.read(range(partitions), settled=False)
         checkpoints = {each: found for each, own in records.items() if (found := topic.checkpoint(each, own))}
-        return cls.of(checkpoints, (one for each in checkpoints for one in stored_episodes(each, records[each])))
+        return cls.of(checkpoints, {each: stored_episodes(each, records[each]) for each in checkpoints})
 
     @classmethod
-    def of(cls, checkpoints: Mapping[int, Checkpoint], stored: Iterable[Episode]) -> Self:
-        by_partition: dict[int, list[Episode]] = {}
-        for episode in stored:
-            by_partition.setdefault(episode.partition, []).append(episode)
+    def of(cls, checkpoints: Mapping[int, Checkpoint], stored: Mapping[int, Iterable[Episode]]) -> Self:
         episodes: dict[tuple[int, str], list[Episode]] = {}
         for partition, checkpoint in sorted(checkpoints.items()):
-            for episode in sorted(reconcile(partition, by_partition.get(partition, ()), checkpoint), key=_start):
+            for episode in sorted(reconcile(partition, stored[partition], checkpoint), key=attrgetter("first_offset")):
                 episodes.setdefault((partition, episode.incident), []).append(episode)
         return cls(checkpoints, episodes)
 
@@ -214,10 +211,9 @@ class GroupState:
 
     def episode_of(self, partition: int, incident_id: str, offset: int) -> Episode | None:
         """That of a quarantined record. None where it was never stored, or is no longer kept."""
-        own = self.episodes.get((partition, incident_id), ())
-        place = bisect_right(own, offset, key=_start) - 1
-        return own[place] if place >= 0 and offset in own[place].offsets else None
+        return next(iter(self.episodes_within(partition, incident_id, range(offset, offset + 1))), None)
 
-
-def _start(episode: Episode) -> int:
-    return episode.first_offset
+    def latest_finding(self, episode: Episode) -> Finding:
+        """Of an open episode. Where a released gate judged it last, only the checkpoint has it, and only in words."""
+        incidents = self.checkpoints[episode.partition].state.incidents
+        return episode.last_finding or next(each.finding for each in incidents if each.id == episode.incident)

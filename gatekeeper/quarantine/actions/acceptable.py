@@ -72,10 +72,8 @@ def open_episodes(gates: GroupState, incident_id: str) -> dict[int, Episode]:
 
 
 def refuse_change_of_unit(contract: Contract, group: str, gates: GroupState, incident_id: str) -> None:
-    for partition, episode in open_episodes(gates, incident_id).items():
-        # Where an older gate judged the episode last, only the checkpoint has its finding.
-        [incident] = (one for one in gates.checkpoints[partition].state.incidents if one.id == incident_id)
-        found = with_guess_as_data(episode.last_finding or incident.finding)
+    for episode in open_episodes(gates, incident_id).values():
+        found = with_guess_as_data(gates.latest_finding(episode))
         if found.guess and found.guess.is_change_of_unit:
             raise UnusableInput(
                 f"the likely cause of {incident_id} is a change of unit: {found.likely_cause}",

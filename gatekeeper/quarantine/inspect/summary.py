@@ -15,8 +15,8 @@ from gatekeeper.judge.verdicts import Halt
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.quarantine import released_details
-from gatekeeper.quarantine.entries import EVERYTHING, Selection, hide_sensitive, read_entries
-from gatekeeper.quarantine.inspect.tally import BrokenRule, LikelyCause, ProblemTally, QuarantineTally
+from gatekeeper.quarantine.entries import EVERYTHING, BrokenRule, Selection, hide_sensitive, read_entries
+from gatekeeper.quarantine.inspect.tally import LikelyCause, ProblemTally, QuarantineTally
 from gatekeeper.state.decisions import Decision, read_decisions
 from gatekeeper.state.episodes import Episode, GroupState
 from gatekeeper.state.ledger import Ledger, Outcome
@@ -171,19 +171,23 @@ def _incidents(
     for (_, incident_id), own in state.episodes.items():
         if still_open := [each for each in own if each.end is None]:
             unmatched.setdefault(incident_id, []).extend(still_open)
+    latest = {
+        incident_id: hide_sensitive(released_details.with_guess_as_data(state.latest_finding(episodes[0])), contract)
+        for incident_id, episodes in unmatched.items()
+    }
     repeats = Counter(tally.incident for tally in tallies)
     problems = []
     for tally in tallies:
-        is_open = _has_records_since(tally, unmatched.get(tally.incident, ()))
-        latest = _latest_finding(unmatched.pop(tally.incident)[0], state) if is_open else None
-        closed = ProblemStatus.CLOSED if state.checkpoints else ProblemStatus.UNKNOWN
-        problem = _problem(contract, tally, _episodes_of(tally, state), latest)
-        status = ProblemStatus.OPEN if is_open else closed
+        status, finding = ProblemStatus.CLOSED if state.checkpoints else ProblemStatus.UNKNOWN, None
+        if _has_records_since(tally, unmatched.get(tally.incident, ())):
+            status, finding = ProblemStatus.OPEN, latest[tally.incident]
+            del unmatched[tally.incident]
+        problem = _problem(contract, tally, _episodes_of(tally, state), finding)
         problems.append(replace(problem, status=status, recurs=repeats[tally.incident] > 1))
-    for episodes in unmatched.values():
+    for incident_id, episodes in unmatched.items():
         if _is_selected(episodes[0], selection):
             holder = next((each for each in problems if each.tally and _has_records_since(each.tally, episodes)), None)
-            problems.append(_without_records(contract, episodes, _latest_finding(episodes[0], state), holder))
+            problems.append(_without_records(contract, episodes, latest[incident_id], holder))
     order = ProblemStatus.OPEN, ProblemStatus.WARNING
     return sorted(problems, key=lambda problem: [problem.status is not status for status in order])
 
@@ -201,14 +205,6 @@ def _episodes_of(tally: ProblemTally, state: GroupState) -> tuple[Episode, ...]:
     )
 
 
-def _latest_finding(episode: Episode, state: GroupState) -> Finding:
-    """Of an open episode. Where a released gate judged it last, only the checkpoint has it, in words."""
-    if episode.last_finding:
-        return released_details.with_guess_as_data(episode.last_finding)
-    incidents = state.checkpoints[episode.partition].state.incidents
-    return released_details.finding_of(next(each for each in incidents if each.id == episode.incident))
-
-
 def _is_selected(episode: Episode, selection: Selection) -> bool:
     """An incident without records is shown unless a filter rules it out, or can only be answered by records."""
     rest = replace(selection, since_ms=None, incidents=frozenset(), fields=frozenset())
@@ -223,7 +219,6 @@ def _problem(
     contract: Contract, tally: ProblemTally, episodes: tuple[Episode, ...] = (), latest: Finding | None = None
 ) -> Problem:
     """`latest` is the finding of its incident, if that is open."""
-    latest = latest and hide_sensitive(latest, contract)
     # A record's header may have had no room for the finding of the window that held it, but its episode has it.
     opening = [hide_sensitive(each.first_finding, contract) for each in episodes[:1] if each.first_finding]
     in_header = [each for each in tally.example if tally.incident and each.incident == tally.incident]
@@ -244,7 +239,7 @@ def _without_records(
     contract: Contract, episodes: Sequence[Episode], latest: Finding, holder: Problem | None
 ) -> Problem:
     """An open incident that only warns, or whose records all name another, the `holder`."""
-    first, latest = episodes[0], hide_sensitive(latest, contract)
+    first = episodes[0]
     return Problem(
         first.incident,
         ProblemStatus.OPEN if first.action.stops else ProblemStatus.WARNING,

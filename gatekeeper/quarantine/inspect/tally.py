@@ -11,10 +11,10 @@ from zlib import crc32
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import Guess
-from gatekeeper.findings.reasons import WINDOW_REASONS, Reason
+from gatekeeper.findings.reasons import WINDOW_REASONS
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER, SchemaId
 from gatekeeper.kafka import headers as gate_headers
-from gatekeeper.quarantine.entries import Entry, by_guesses, hide_sensitive
+from gatekeeper.quarantine.entries import BrokenRule, Entry, by_guesses, hide_sensitive
 from gatekeeper.state.ledger import Ledger, Outcome
 
 RECURRENCE_GAP_MS = 2 * 86_400_000
@@ -28,17 +28,6 @@ _BUCKET_WIDTHS_S = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 10_800, 21_600, 43_2
 """Each divides the next, so that buckets merge exactly."""
 _SAMPLE_SPANS, _SPAN_RECORDS, _SPAN_OFFSETS = 12, 250, 10_000
 _Key = TypeVar("_Key")
-
-
-class BrokenRule(NamedTuple):
-    """The rule that a record broke first, as its headers name it, or the rule of an incident."""
-
-    reason: Reason
-    field: str | None = None
-    rule: str | None = None
-
-    def __str__(self) -> str:
-        return " ".join(filter(None, (self.reason, self.rule or self.field)))
 
 
 class LikelyCause(NamedTuple):
@@ -168,7 +157,7 @@ class QuarantineTally:
                 self._merge(incident_id or broken, self._count(run, incident_id, broken))
 
     def _kind_of(self, entry: Entry) -> tuple[str | None, BrokenRule]:
-        kind = entry.incident, BrokenRule(entry.reason, entry.field, entry.rule)
+        kind = entry.incident, entry.broken
         if len(self._kinds) < MAX_KINDS:
             self._kinds.add(kind)
         if kind in self._kinds:

@@ -15,7 +15,6 @@ from gatekeeper.formats.interface import Verbatim
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.quarantine.entries import Entry, hide_sensitive, text_or_hex
 from gatekeeper.quarantine.inspect.masking import MASK, Masker
-from gatekeeper.quarantine.inspect.tally import BrokenRule
 from gatekeeper.state.ledger import Ledger, LedgerEntry
 from gatekeeper.wording import exact_time_text, show, time_text
 
@@ -193,7 +192,7 @@ def list_lines(view: RecordView) -> list[str]:
         f"{entry.source_partition}/{entry.source_offset}",
         time_text(entry.time_ms),
         view.status,
-        str(BrokenRule(entry.reason, entry.field, entry.rule)),
+        str(entry.broken),
         f"incident {entry.incident}" if entry.incident else "",
         f"trip {entry.trips:,}" if entry.trips > 1 else "",
         "" if view.key is None else f"key {view.key[:40]}{'…' * (len(view.key) > 40)}",
@@ -217,7 +216,7 @@ def show_lines(view: RecordView) -> Iterator[str]:
     done = f" by {decision.by} at {decision.at}{f': {decision.note}' * bool(decision.note)}" if decision else ""
     rows = [
         ("status", view.status + done),
-        ("reason", BrokenRule(entry.reason, entry.field, entry.rule)),
+        ("reason", entry.broken),
         *(("" if number else "violations", sentence) for number, sentence in enumerate(view.sentences())),
         ("", f"and {view.omitted:,} more" if view.omitted else None),
         ("incident", entry.incident),

@@ -90,7 +90,7 @@ def closed_episode(finding, first_offset, end, **more):
 
 
 def state_with(*episodes):
-    return GroupState.of({0: Checkpoint(1000, State())}, episodes)
+    return GroupState.of({0: Checkpoint(1000, State())}, {0: episodes})
 
 
 @settings(max_examples=60, deadline=None)
