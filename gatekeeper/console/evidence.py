@@ -18,7 +18,7 @@ from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import RegistryError
 from gatekeeper.kafka.settings import topics_of
-from gatekeeper.quarantine.entries import BrokenRule, Entry, read_entries
+from gatekeeper.quarantine.entries import BrokenRule, QuarantineEntry, read_entries
 from gatekeeper.quarantine.inspect.summary import Problem, Summary
 from gatekeeper.quarantine.inspect.tally import ProblemTally
 from gatekeeper.quarantine.inspect.viewing import Audience, RecordView, RecordViewer
@@ -60,7 +60,7 @@ class EvidenceReader:
         fields = [field for name in problem.fields for field in contract.fields if field.name == name and readable]
         notes = [f"{each.name} is sensitive, so its values are not drawn." for each in fields if each.column.sensitive]
         fields = [field for field in fields if not field.column.sensitive][:_MAX_FIELDS]
-        by_rule: dict[BrokenRule, list[Entry]] = {}
+        by_rule: dict[BrokenRule, list[QuarantineEntry]] = {}
         during = []
         for entries in self._sampled_records(problem, tally):
             during += [self._viewer.columns([entry.frame for entry in entries]).frame] if fields else []
@@ -87,8 +87,8 @@ class EvidenceReader:
         comparisons = compare_schemas(schema_ids, contract, self._registry, problem.fields) if readable else []
         return Evidence(samples, [each for each in drawn if each], comparisons, notes)
 
-    def _sampled_records(self, problem: Problem, tally: ProblemTally) -> Iterator[list[Entry]]:
-        def belongs(entry: Entry) -> bool:
+    def _sampled_records(self, problem: Problem, tally: ProblemTally) -> Iterator[list[QuarantineEntry]]:
+        def belongs(entry: QuarantineEntry) -> bool:
             if problem.incident:
                 return entry.incident == problem.incident and tally.first_ms <= entry.time_ms <= tally.last_ms
             return not entry.incident and entry.broken in tally.rules

@@ -41,7 +41,7 @@ class BrokenRule(NamedTuple):
         return " ".join(filter(None, (self.reason, self.rule or self.field)))
 
 
-class Entry(NamedTuple):
+class QuarantineEntry(NamedTuple):
     """One quarantined record. It is a tuple that decodes its headers on demand, because a summary makes millions."""
 
     message: Message
@@ -166,9 +166,9 @@ def _decode_header(data: bytes) -> stored.HeaderFindings | None:
     return found and replace(found, findings=[*map(released_details.with_guess_as_data, found.findings)])
 
 
-def by_guesses(entries: Iterable[Entry]) -> Iterable[list[Entry]]:
+def by_guesses(entries: Iterable[QuarantineEntry]) -> Iterable[list[QuarantineEntry]]:
     """Groups of records that have the same guesses, so that only one of each need be decoded."""
-    groups: defaultdict[bytes, list[Entry]] = defaultdict(list)
+    groups: defaultdict[bytes, list[QuarantineEntry]] = defaultdict(list)
     key, group = b"", []
     for entry in entries:
         finding = entry.headers.get(gate_headers.FINDING)
@@ -207,7 +207,7 @@ class Selection:
     """Inclusive."""
     schema_ids: frozenset[SchemaId] = frozenset()
 
-    def matches(self, entry: Entry) -> bool:
+    def matches(self, entry: QuarantineEntry) -> bool:
         return (
             (not self.partitions or entry.source_partition in self.partitions)
             and (self.first_offset is None or entry.source_offset >= self.first_offset)
@@ -258,7 +258,7 @@ def read_entries(
     *,
     spans: Mapping[int, range] | None = None,
     on_foreign: Callable[[int], None] | None = None,
-) -> Iterator[list[Entry]]:
+) -> Iterator[list[QuarantineEntry]]:
     """The selected records in chunks, in order within each partition, up to the ends that the topic has at the start.
 
     The reader is busy until the iterator ends or is closed. `spans` reads the same stretch twice, or only what is new.
@@ -273,7 +273,7 @@ def read_entries(
             yield entries
 
 
-def _parse(messages: Sequence[Message], source: bytes) -> list[Entry]:
+def _parse(messages: Sequence[Message], source: bytes) -> list[QuarantineEntry]:
     entries = []
     for message in messages:
         headers = dict(headers_of(message) or ())
@@ -284,5 +284,7 @@ def _parse(messages: Sequence[Message], source: bytes) -> list[Entry]:
         except (KeyError, ValueError, AttributeError):
             continue
         if topic == source and 0 <= partition < 2**31 and offset in _LONGS:
-            entries.append(Entry(message, partition, offset, reason, stamp if stamp in _LONGS else None, headers))
+            entries.append(
+                QuarantineEntry(message, partition, offset, reason, stamp if stamp in _LONGS else None, headers)
+            )
     return entries

@@ -11,7 +11,7 @@ from gatekeeper.cli.options.shared import ConnectionFlags
 from gatekeeper.cli.process import collect_rarely
 
 if TYPE_CHECKING:
-    from gatekeeper.quarantine.entries import Entry, Selection
+    from gatekeeper.quarantine.entries import QuarantineEntry, Selection
     from gatekeeper.quarantine.inspect.viewing import RecordViewer
 
 LimitOption = Annotated[int, typer.Option(min=0, metavar="N", help="Stop after this many records; 0 for all.")]
@@ -29,7 +29,7 @@ def selected_records(
     selection: "Selection",
     waiting: bool,
     sensitive: bool,
-) -> Iterator[tuple[Iterator[list["Entry"]], "RecordViewer"]]:
+) -> Iterator[tuple[Iterator[list["QuarantineEntry"]], "RecordViewer"]]:
     """Yields the records in chunks, which are read as they are asked for, and what decodes them."""
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.registry.client import Registry
@@ -45,7 +45,7 @@ def selected_records(
     with open_reader(connection, group_name(contract, group)) as reader:
         ledger, spans = Ledger.load(reader, topics), stored_spans(reader, topics)
 
-        def chunks() -> Generator[list["Entry"], None, None]:
+        def chunks() -> Generator[list["QuarantineEntry"], None, None]:
             # One partition after another, so that the same command prints the same lines.
             for partition, span in spans.items():
                 for entries in read_entries(reader, topics, selection, spans={partition: span}):

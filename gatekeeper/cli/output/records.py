@@ -10,12 +10,12 @@ from gatekeeper.cli.options.shared import Format
 from gatekeeper.wording import printable
 
 if TYPE_CHECKING:
-    from gatekeeper.quarantine.entries import Entry
+    from gatekeeper.quarantine.entries import QuarantineEntry
     from gatekeeper.quarantine.inspect.viewing import RecordView, RecordViewer
 
 
 def print_records(
-    chunks: Iterator[list["Entry"]],
+    chunks: Iterator[list["QuarantineEntry"]],
     viewer: "RecordViewer",
     limit: int,
     output: Format,

@@ -11,7 +11,7 @@ from gatekeeper.contract.model import Topics
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.quarantine.entries import Entry, read_entries
+from gatekeeper.quarantine.entries import QuarantineEntry, read_entries
 from gatekeeper.state.ledger import Ledger, Outcome
 
 _POINTER_BYTES = 2**20
@@ -60,11 +60,11 @@ def survey(
     topics: Topics,
     spans: Mapping[int, range],
     ledger: Ledger,
-    selects: Callable[[Entry], bool],
+    selects: Callable[[QuarantineEntry], bool],
     *,
     dismissed: bool = False,
     keys: bool = False,
-    on_entry: Callable[[Entry], None] = lambda _: None,
+    on_entry: Callable[[QuarantineEntry], None] = lambda _: None,
 ) -> Survey:
     """With `dismissed`, such records count as waiting. With `keys`, the indexes get their `key_hashes`."""
     found = Survey()
@@ -95,7 +95,7 @@ def survey(
     return found
 
 
-def _row(entry: Entry, wanted: bool) -> tuple[int, ...]:
+def _row(entry: QuarantineEntry, wanted: bool) -> tuple[int, ...]:
     size = _POINTER_BYTES if entry.is_pointer else len(entry.message)
     return entry.source_offset, entry.partition, entry.offset, size, wanted, _REASON_NUMBERS[entry.reason]
 

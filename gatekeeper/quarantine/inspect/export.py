@@ -11,12 +11,12 @@ import polars as pl
 
 from gatekeeper.columns.columns import FIRST_INSTANT_US, LAST_INSTANT_US, ColumnSpec, FieldType
 from gatekeeper.errors import UnusableInput
-from gatekeeper.quarantine.entries import Entry
+from gatekeeper.quarantine.entries import QuarantineEntry
 from gatekeeper.quarantine.inspect.masking import MASK
 from gatekeeper.quarantine.inspect.viewing import RecordViewer
 from gatekeeper.wording import printable
 
-Chunks = Iterable[Sequence[Entry]]
+Chunks = Iterable[Sequence[QuarantineEntry]]
 _PREFIX = "gatekeeper."
 _TEXTS = ("reason", "field", "rule", "incident", "detail", "status", "contract", "place", "schema_id", "key", "bytes")
 _TIMES = ("time", "quarantined_at")
@@ -65,7 +65,7 @@ def _parquet(chunks: Chunks, viewer: RecordViewer, path: Path) -> int:
     return count
 
 
-def _table(entries: Sequence[Entry], viewer: RecordViewer) -> pl.DataFrame:
+def _table(entries: Sequence[QuarantineEntry], viewer: RecordViewer) -> pl.DataFrame:
     """Where the records came from and why they stopped, the contract's fields, and each whole record as JSON."""
     rows = [view.as_json() for view in viewer.views(entries)]
 

@@ -168,9 +168,9 @@ def _incidents(
 ) -> list[Problem]:
     """Those that records name, and then the open ones that none does. `tallies` has the latest first."""
     unmatched: dict[str | None, list[Episode]] = {}
-    for (_, incident_id), own in state.episodes.items():
+    for own in state.episodes.values():
         if still_open := [each for each in own if each.end is None]:
-            unmatched.setdefault(incident_id, []).extend(still_open)
+            unmatched.setdefault(own[0].incident, []).extend(still_open)
     latest = {
         incident_id: hide_sensitive(released_details.with_guess_as_data(state.latest_finding(episodes[0])), contract)
         for incident_id, episodes in unmatched.items()

@@ -14,7 +14,7 @@ from gatekeeper.findings.guesses import Guess
 from gatekeeper.findings.reasons import WINDOW_REASONS
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER, SchemaId
 from gatekeeper.kafka import headers as gate_headers
-from gatekeeper.quarantine.entries import BrokenRule, Entry, by_guesses, hide_sensitive
+from gatekeeper.quarantine.entries import BrokenRule, QuarantineEntry, by_guesses, hide_sensitive
 from gatekeeper.state.ledger import Ledger, Outcome
 
 RECURRENCE_GAP_MS = 2 * 86_400_000
@@ -145,8 +145,8 @@ class QuarantineTally:
     def add_foreign(self, count: int) -> None:
         self.foreign += count
 
-    def add(self, entries: Sequence[Entry]) -> None:
-        alike: defaultdict[object, list[Entry]] = defaultdict(list)
+    def add(self, entries: Sequence[QuarantineEntry]) -> None:
+        alike: defaultdict[object, list[QuarantineEntry]] = defaultdict(list)
         incident, field, rule = gate_headers.INCIDENT, gate_headers.FIELD, gate_headers.RULE
         for entry in entries:
             header = entry.headers.get
@@ -156,7 +156,7 @@ class QuarantineTally:
             for run in _split_at_gaps(same) if incident_id else [same]:
                 self._merge(incident_id or broken, self._count(run, incident_id, broken))
 
-    def _kind_of(self, entry: Entry) -> tuple[str | None, BrokenRule]:
+    def _kind_of(self, entry: QuarantineEntry) -> tuple[str | None, BrokenRule]:
         kind = entry.incident, entry.broken
         if len(self._kinds) < MAX_KINDS:
             self._kinds.add(kind)
@@ -172,7 +172,7 @@ class QuarantineTally:
         apart = [other for other in known if not any(other is each for each in near)]
         self._tallies[key] = [*apart, reduce(ProblemTally.plus, [*near, tally])]
 
-    def _count(self, entries: list[Entry], incident: str | None, broken: BrokenRule) -> ProblemTally:
+    def _count(self, entries: list[QuarantineEntry], incident: str | None, broken: BrokenRule) -> ProblemTally:
         """The entries have the same first violation and incident, and are of one source partition."""
         partition = entries[0].source_partition
         times_ms, offsets = [entry.time_ms for entry in entries], [entry.source_offset for entry in entries]
@@ -200,11 +200,11 @@ class QuarantineTally:
             _sampled(spans),
         )
 
-    def _findings(self, entry: Entry) -> list[Finding]:
+    def _findings(self, entry: QuarantineEntry) -> list[Finding]:
         return [hide_sensitive(each, self.contract) for each in entry.findings(self.contract).findings]
 
 
-def _split_at_gaps(entries: list[Entry]) -> Iterator[list[Entry]]:
+def _split_at_gaps(entries: list[QuarantineEntry]) -> Iterator[list[QuarantineEntry]]:
     times_ms = [entry.time_ms for entry in entries]
     if max(times_ms) - min(times_ms) <= RECURRENCE_GAP_MS:
         yield entries
@@ -216,7 +216,7 @@ def _split_at_gaps(entries: list[Entry]) -> Iterator[list[Entry]]:
         yield [entries[index] for index in sorted(order[edges[number] : edges[number + 1]])]
 
 
-def _schema_ids(entries: list[Entry]) -> Counter[SchemaId]:
+def _schema_ids(entries: list[QuarantineEntry]) -> Counter[SchemaId]:
     """Reading a frame is slow, so one record stands for all that start with the same id."""
     starts = [
         value[:5]

@@ -13,7 +13,7 @@ from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
 from gatekeeper.formats.interface import Verbatim
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.quarantine.entries import Entry, hide_sensitive, text_or_hex
+from gatekeeper.quarantine.entries import QuarantineEntry, hide_sensitive, text_or_hex
 from gatekeeper.quarantine.inspect.masking import MASK, Masker
 from gatekeeper.state.ledger import Ledger, LedgerEntry
 from gatekeeper.wording import exact_time_text, show, time_text
@@ -38,7 +38,7 @@ class Audience(Enum):
 class RecordView:
     """What an audience may see of one record. Print nothing of `entry` that holds the producer's data."""
 
-    entry: Entry
+    entry: QuarantineEntry
     contract: Contract
     key: str | None
     headers: Sequence[tuple[str, str | None]]
@@ -111,7 +111,7 @@ class RecordViewer:
         self._masker = Masker(specs, masking=self.masking, listed_only=audience is Audience.PAGE)
         self._decoder = Decoder(Expectation(specs, records=contract.records), registry.lookup)
 
-    def views(self, entries: Sequence[Entry]) -> Iterator[RecordView]:
+    def views(self, entries: Sequence[QuarantineEntry]) -> Iterator[RecordView]:
         frames = [entry.frame for entry in entries]
         self._prefetch(frames)
         return map(self._view, entries, frames)
@@ -124,7 +124,7 @@ class RecordViewer:
     def _prefetch(self, frames: Sequence[Framed | Finding]) -> None:
         self._registry.fetch_all({frame.schema_id for frame in frames if isinstance(frame, Framed)})
 
-    def _view(self, entry: Entry, frame: Framed | Finding) -> RecordView:
+    def _view(self, entry: QuarantineEntry, frame: Framed | Finding) -> RecordView:
         record, obstacle = self._decoded(frame)
         return RecordView(
             entry,

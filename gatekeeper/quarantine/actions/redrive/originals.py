@@ -16,7 +16,7 @@ from gatekeeper.formats.framing import Framed
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Headers, Message, frame_of, headers_of, number
 from gatekeeper.kafka.settings import topics_of
-from gatekeeper.quarantine.entries import Entry, read_entries
+from gatekeeper.quarantine.entries import QuarantineEntry, read_entries
 
 CHUNK_RECORDS = 5000
 CHUNK_BYTES = 16 * 2**20
@@ -32,11 +32,11 @@ class Original(NamedTuple):
     headers: Headers
     timestamp_ms: int | None
     frame: Framed | Finding
-    entry: Entry | None = None
+    entry: QuarantineEntry | None = None
     """Set where it was quarantined."""
 
 
-def from_message(message: Message, entry: Entry | None = None, offset: int | None = None) -> Original:
+def from_message(message: Message, entry: QuarantineEntry | None = None, offset: int | None = None) -> Original:
     headers, value, stamp = headers_of(message), message.value(), message.timestamp()[1]
     offset = number(message.offset()) if offset is None else offset
     return Original(
@@ -74,7 +74,7 @@ def _chunks(rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
         rows = rows[fitting:]
 
 
-def _from_copy(entry: Entry, contract: Contract) -> Original:
+def _from_copy(entry: QuarantineEntry, contract: Contract) -> Original:
     value, headers = entry.message.value(), entry.own_headers
     # Such a copy would pass, only because it has lost the headers that could not be read.
     lost_headers = (
@@ -84,7 +84,7 @@ def _from_copy(entry: Entry, contract: Contract) -> Original:
     return Original(entry.source_offset, entry.key, value, headers, entry.timestamp_ms, frame, entry)
 
 
-def _from_source(reader: LogReader, topics: Topics, entry: Entry) -> Original:
+def _from_source(reader: LogReader, topics: Topics, entry: QuarantineEntry) -> Original:
     partition, offset = entry.source_partition, entry.source_offset
     if offset in stored_offsets(reader, topics.source, partition):
         found = [one for chunk in reader.read(topics.source, {partition: range(offset, offset + 1)}) for one in chunk]

@@ -9,7 +9,7 @@ from gatekeeper.contract.sql import names_in
 from gatekeeper.errors import UnusableInput
 from gatekeeper.formats.framing import SCHEMA_ID_HEADER
 from gatekeeper.quarantine.actions.repair.sql import Fix
-from gatekeeper.quarantine.entries import EVERYTHING, Entry, Selection
+from gatekeeper.quarantine.entries import EVERYTHING, QuarantineEntry, Selection
 from gatekeeper.state.decisions import Actor
 from gatekeeper.state.ledger import LedgerEntry, Outcome
 
@@ -46,7 +46,7 @@ class RedriveRequest:
         for name in self.dropped_headers.intersection(_NEEDED_HEADERS):
             raise UnusableInput(f"--drop-header {name} would make records unreadable", "it holds their schema's id")
 
-    def selects(self, entry: Entry) -> bool:
+    def selects(self, entry: QuarantineEntry) -> bool:
         """Going by its headers alone. `where` is applied later, since it needs the record's value."""
         return self.selection.matches(entry) and (
             not self.waivers or self.waives(entry.incident, entry.source_partition, entry.source_offset)

@@ -35,7 +35,7 @@ from gatekeeper.quarantine.actions.redrive.originals import (
     stored_offsets,
 )
 from gatekeeper.quarantine.actions.survey import PartitionIndex
-from gatekeeper.quarantine.entries import Entry, hide_sensitive
+from gatekeeper.quarantine.entries import QuarantineEntry, hide_sensitive
 from gatekeeper.state.episodes import GroupState
 from gatekeeper.state.ledger import Ledger, Outcome
 
@@ -99,7 +99,7 @@ class WindowJudge:
         """By partition and by the offset at which an episode opened, the last offset that it held."""
         self._schema_starts: dict[int, int] = {}
 
-    def note(self, entry: Entry) -> None:
+    def note(self, entry: QuarantineEntry) -> None:
         if incident := entry.incident:
             start, last_held = self._start_of(entry, incident), self._last_held[entry.source_partition]
             last_held[start] = max(entry.source_offset, last_held.get(start, 0))
@@ -116,7 +116,7 @@ class WindowJudge:
                     held.add(offset, found)
         return held
 
-    def _start_of(self, entry: Entry, incident: str) -> int:
+    def _start_of(self, entry: QuarantineEntry, incident: str) -> int:
         """The record's own findings say where its episode opened, unless they were cut to fit their header."""
         partition, offset = entry.source_partition, entry.source_offset
         if (start := entry.incident_start) is not None:
@@ -222,7 +222,7 @@ class _Replay:
         stops = found.action.stops and found.reason in WINDOW_REASONS
         return stops and not self._request.waives(found.incident, self._partition, offset)
 
-    def _gates_own_finding(self, entry: Entry | None) -> Finding | None:
+    def _gates_own_finding(self, entry: QuarantineEntry | None) -> Finding | None:
         """It stands where nothing has changed, and the gate knew more of the stream's past than can be read again."""
         contract = self._judge.contract
         if entry is None or entry.reason not in WINDOW_REASONS or entry.contract != contract.label:
