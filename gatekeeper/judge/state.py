@@ -100,7 +100,7 @@ class Acceptance:
     """The last `gatekeeper accept` that a partition applied for one field."""
 
     order: str
-    """The id of the command."""
+    """The id of the command, under the name that it is stored by."""
     held: tuple[int, int]
     """From and to which offset the incident had held records."""
     baseline: DriftMemory | None
