@@ -14,6 +14,9 @@ from typing import Any
 import typer
 
 from gatekeeper.cli.main import app
+from gatekeeper.findings.guesses import GuessKind
+from gatekeeper.findings.stored import KINDS
+from gatekeeper.findings.templates import Template
 from gatekeeper.kafka import headers
 from gatekeeper.monitoring.metrics import METRICS, labels_of
 
@@ -90,8 +93,25 @@ def metric_table() -> str:
     return table(("Name", "Type", "Labels", "Meaning"), rows)
 
 
+def _figures(template: Template) -> str:
+    """Those that are stored. The others in a sentence come from the finding's own keys."""
+    names = set(re.findall(r"\{(\w+)", "".join(template.clauses))) - {"field", "rule", "place"}
+    return ", ".join(f"`{name}`" for name in sorted(names))
+
+
+def finding_table() -> str:
+    rows = [(f"`{kind.reason}`", f"`{code}`", _figures(kind.template)) for code, kind in KINDS.items()]
+    return table(("Reason", "Kind", "Figures"), sorted(rows))
+
+
+def guess_table() -> str:
+    rows = [(f"`{kind.value}`", f"`{''.join(kind.template.clauses)}`") for kind in GuessKind]
+    return table(("Kind", "Worded from its figures as"), rows)
+
+
 def generated(name: str) -> str:
     tables = {"commands": command_sections, "headers": header_table, "metrics": metric_table}
+    tables |= {"findings": finding_table, "guesses": guess_table}
     return tables[name]() if name in tables else codes(name)
 
 

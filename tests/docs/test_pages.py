@@ -51,6 +51,14 @@ def test_the_map_of_the_code_has_every_folder():
     assert [folder for folder in folders if f"| `{folder}/` |" not in page("contributing")] == []
 
 
+def test_every_class_and_function_that_contributors_are_sent_to_exists():
+    named = re.findall(r"`((?:[A-Z][a-z]+)+)(?:\.(\w+))?`|`(\w+_rules|add_command)`", page("contributing"))
+    source = "".join(file.read_text() for file in (ROOT / "gatekeeper").rglob("*.py"))
+
+    assert named
+    assert {name for names in named for name in names if name} <= set(re.findall(r"(?:class|def) (\w+)", source))
+
+
 def test_every_make_target_exists():
     named = set(re.findall(r"(?:^|`)make ([a-z][a-z-]+)(?=`| +[A-Z#]|$)", MANUAL, re.MULTILINE))
     targets = set(" ".join(re.findall(r"^([a-z][a-z -]*):", (ROOT / "Makefile").read_text(), re.MULTILINE)).split())

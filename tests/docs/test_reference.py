@@ -12,6 +12,7 @@ from gatekeeper.columns.columns import FieldType
 from gatekeeper.contract.document import Document, Drift
 from gatekeeper.contract.sql import FUNCTIONS
 from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.judge.verdicts import Ending
 from gatekeeper.kafka.headers import ADDED_HEADERS
 from tests.ci.test_advice import ADVICE
 from tests.contract.test_diagnostics import MISTAKES
@@ -63,6 +64,7 @@ NAMES = {
     "advice": ("codes", {code for _, _, code in ADVICE}),
     "others": ("codes", {"quarantined", "contract_removed", "already_published", "missing_default", "hidden_rename"}),
     "audit": ("codes", {*Fate, *Doubt}),
+    "endings": ("stored-formats", Ending),
     "headers": ("headers", ADDED_HEADERS),
 }
 
