@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Literal
 
-from gatekeeper.columns.columns import ColumnSpec, FieldType, path_text
+from gatekeeper.columns.columns import NUMBERS, TIMES, ColumnSpec, FieldType, path_text
 from gatekeeper.contract.diagnostics import Diagnostic, Where
 from gatekeeper.contract.fields import allows
 from gatekeeper.contract.literals import parse_value
@@ -18,14 +18,12 @@ from gatekeeper.formats.avro.resolution import PROMOTIONS
 from gatekeeper.formats.avro.schema import (
     AvroField,
     Enum,
-    Schema,
     Union,
-    branches_of,
     describe,
-    entry_for,
     fields_at,
     fields_named,
     may_be_null,
+    only_record,
     root_of,
     types_at,
 )
@@ -44,11 +42,15 @@ AdviceCode = Literal[
     "unlisted_field",  # A consumer of this version reads a field that the contract does not list.
 ]
 _Note = tuple[Where, AdviceCode, str, str]
-_NUMBERS = (FieldType.INT, FieldType.LONG, FieldType.FLOAT, FieldType.DOUBLE, FieldType.DECIMAL)
 _NOT_MEASURES = re.compile(
     r"(^|_)(ids?|key|code|count|number|no|index|version|lsn|seq|sequence|offset|year|month|day|weekday|hour)$|^(n|num)_"
 )
 _ERRORS = {"schema_conflict"}
+_WRITTEN_AS = {
+    **dict.fromkeys(TIMES, ("int", "long", "float", "double")),
+    **dict.fromkeys((FieldType.DECIMAL, FieldType.UUID, FieldType.STRING), ("bytes", "fixed", "string")),
+}
+"""The plain types with which a reader could read some writer that meets the contract's type."""
 
 
 def advise(contract: Contract, today: date) -> list[Diagnostic]:
@@ -83,7 +85,7 @@ def _people(contract: Contract) -> Iterator[_Note]:
 
 
 def _unit(field: Field, keys: Container[tuple[ColumnSpec, ...]]) -> Iterator[_Note]:
-    if field.column.type not in _NUMBERS or field.unit or field.values:
+    if field.column.type not in NUMBERS or field.unit or field.values:
         return
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[. -]", "_", field.name.replace("[]", "")).lower()
     if (field.column,) not in keys and not _NOT_MEASURES.search(words):
@@ -110,7 +112,7 @@ def _against_readers(field: Field, contract: Contract) -> Iterator[_Note]:
         types = types_at(view, spec.path)
         if not types:
             continue
-        if not any(_agrees(kind, field) for kind in types):
+        if not any(stands_for(kind, spec) or kind.kind in PROMOTIONS.get(spec.type, ()) for kind in types):
             message = f"{field.name} is {spec.type}, but {reader.label} reads it as {describe(Union(tuple(types)))}"
             hint = "give the field its `epoch`" if spec.type == "timestamp" else "correct one of them"
             # Java's readers ignore a logical type that they do not share, so such a pair can still meet.
@@ -143,24 +145,9 @@ def _unread(fields: Sequence[Field], contract: Contract) -> Iterator[_Note]:
 
 
 def _views(field: Field, contract: Contract) -> list[tuple[ReaderSchema, Union]]:
-    return [(reader, view) for reader in contract.readers if (view := _view(reader, field.column.record)).branches]
-
-
-_ANY_NUMBER = ("int", "long", "float", "double")
-_WRITTEN_AS = {
-    **dict.fromkeys((FieldType.DATE, FieldType.TIME, FieldType.TIMESTAMP), _ANY_NUMBER),
-    **dict.fromkeys((FieldType.DECIMAL, FieldType.UUID, FieldType.STRING), ("bytes", "fixed", "string")),
-}
-"""The plain types with which a reader could read some writer that meets the contract's type."""
-
-
-def _agrees(read: Schema, field: Field) -> bool:
-    return stands_for(read, field.column) or read.kind in PROMOTIONS.get(field.column.type, ())
-
-
-def _view(reader: ReaderSchema, record: str | None) -> Union:
-    branches = branches_of(root_of(reader.schema))
-    return Union(tuple(branch for branch in branches if record is None or entry_for(branch, [record])))
+    """Each reader that reads the field's kind of record, with the part of its schema that does."""
+    views = [(reader, only_record(root_of(reader.schema), field.column.record)) for reader in contract.readers]
+    return [(reader, view) for reader, view in views if view.branches]
 
 
 def _reader_defaults(contract: Contract) -> Iterator[_Note]:
@@ -168,7 +155,7 @@ def _reader_defaults(contract: Contract) -> Iterator[_Note]:
     indexes = {section.file: index for index, section in enumerate(contract.document.reader_schemas)}
     for reader in contract.readers:
         for record in contract.records or (None,):
-            view = _view(reader, record)
+            view = only_record(root_of(reader.schema), record)
             listed = {field.column.path: field for field in contract.fields if field.column.record in (None, record)}
             for path in written_paths(view, [field.column for field in listed.values()]):
                 field = listed.get(path)

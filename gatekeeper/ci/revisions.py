@@ -32,6 +32,10 @@ class RevisedFile:
     original: Path | None = None
     """For REF:PATH, the same path in the working tree."""
 
+    def predates(self, file: Path) -> bool:
+        """Whether this is `file` of the working tree, at a commit from before it was added."""
+        return self.original is not None and not self.path.exists() and self.original.resolve() == file.resolve()
+
     def relabelled(self, text: str) -> str:
         """The text with REF: in place of the folder that the commit's files were copied to."""
         ref = self.label.partition(":")[0]
@@ -60,13 +64,12 @@ def paired_contracts(before: RevisedFile, after: RevisedFile) -> list[_Pair]:
     """Each old contract with its new self. One that is new, or gone, is paired with None."""
     # The new ones load first, so that a pandera module's imports are the working tree's.
     new = _contracts(after)
-    if before.original and not before.path.exists() and before.original.resolve() == after.path.resolve():
+    if before.predates(after.path):
         return [(None, contract) for contract in new.values()]
     old = _contracts(before)
     if before.path.is_dir() != after.path.is_dir():
-        raise UnusableInput(
-            f"only one of {before.label} and {after.label} is a folder", "name two files, or two folders"
-        )
+        problem = f"only one of {before.label} and {after.label} is a folder"
+        raise UnusableInput(problem, "name two files, or two folders")
     pairs: list[_Pair] = []
     # A name goes before a path, so that a contract is followed when its file moves.
     for by_name, by_place in ((True, True), (True, False), (False, True)):
@@ -82,9 +85,8 @@ def paired_contracts(before: RevisedFile, after: RevisedFile) -> list[_Pair]:
 def _contracts(source: RevisedFile) -> dict[Path, Contract]:
     """By their paths inside the folder."""
     if source.original and not source.path.exists():
-        raise UnusableInput(
-            f"git has no contract at {source.label}", "give the path from the repository's top, or ./PATH"
-        )
+        hint = "give the path from the repository's top, or ./PATH"
+        raise UnusableInput(f"git has no contract at {source.label}", hint)
     try:
         return {file.relative_to(source.path): load_contract(file) for file in contract_files([source.path])}
     except UnusableInput as error:
@@ -171,6 +173,5 @@ def _git(*arguments: str, given: bytes = b"") -> subprocess.CompletedProcess[byt
     try:
         return subprocess.run(["git", *arguments], input=given, capture_output=True, check=False)
     except FileNotFoundError:
-        raise EnvironmentFailure(
-            "REF:PATH needs git, which is not installed", "install it, or name two files"
-        ) from None
+        hint = "install it, or name two files"
+        raise EnvironmentFailure("REF:PATH needs git, which is not installed", hint) from None

@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gatekeeper.charsets import read_text
-from gatekeeper.ci.compat.report import CompatReport, compat_report
+from gatekeeper.ci.compat.report import CompatReport, SchemaVersion, compat_report
 from gatekeeper.ci.revisions import opened
 from gatekeeper.contract.model import Contract, ReaderSubject
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
-from gatekeeper.formats.avro.compatibility.history import SchemaVersion, against_history
-from gatekeeper.formats.avro.compatibility.places import FieldPositions
 from gatekeeper.formats.avro.schema import parse_schema, root_of
 from gatekeeper.formats.interface import InvalidSchema, UndefinedType
 from gatekeeper.formats.modes import Mode
@@ -38,14 +36,12 @@ def check_schema(
     if connect:
         mode, history, contract = _from_registry(connect(), subject, mode, history, contract)
     try:
-        outcome = against_history(candidate.schema, history, mode or Mode.BACKWARD)
-        return compat_report(candidate, FieldPositions(text, candidate.schema), history, outcome, contract)
+        return compat_report(candidate, text, history, mode or Mode.BACKWARD, contract)
     except RecursionError:
         raise UnusableInput("the schemas refer to themselves too deeply to be compared") from None
 
 
 def _read(argument: str, references: list[str]) -> tuple[str, SchemaVersion]:
-
     with opened(argument) as source:
         text = _text_of(source.path, argument)
     try:
@@ -57,18 +53,11 @@ def _read(argument: str, references: list[str]) -> tuple[str, SchemaVersion]:
 
 
 def _is_first_version(old: str, new: str) -> bool:
-    """Whether `old` is the new file itself, at a commit from before it was added."""
-
     with opened(old) as source:
-        return (
-            not source.path.exists()
-            and source.original is not None
-            and source.original.resolve() == Path(new).resolve()
-        )
+        return source.predates(Path(new))
 
 
 def _text_of(file: Path, label: str) -> str:
-
     try:
         return read_text(file, MAX_SCHEMA_CHARS)
     except (OSError, ValueError) as error:

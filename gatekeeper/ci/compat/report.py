@@ -1,25 +1,37 @@
-"""What `compat` found, in words: each break, who it breaks, who moves first, and what the gate would do."""
+"""Compares a new schema with older ones: each break, whom it breaks, who upgrades first, and what the gate would do."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from gatekeeper.ci.compat.admission import Refusal, refusals
-from gatekeeper.columns.columns import path_or_value
+from gatekeeper.columns.columns import FieldPath, path_or_value
 from gatekeeper.contract.diagnostics import Diagnostic, Severity
 from gatekeeper.contract.model import Contract
-from gatekeeper.formats.avro.compatibility.breaks import Break
-from gatekeeper.formats.avro.compatibility.hazards import Hazard, flaws
-from gatekeeper.formats.avro.compatibility.history import CompatibilityResult, SchemaVersion, Upgrade
+from gatekeeper.formats.avro.compatibility.breaks import Break, breaks
+from gatekeeper.formats.avro.compatibility.hazards import Hazard, flaws, hazards
 from gatekeeper.formats.avro.compatibility.places import FieldPositions
+from gatekeeper.formats.avro.schema import Schema
+from gatekeeper.formats.modes import Mode
 from gatekeeper.wording import listing
 
-_Note = tuple[tuple[str, ...], str, str, str, Severity]
-_ORDER = {
-    Upgrade.ANY: "Producers and consumers can upgrade in any order.",
-    Upgrade.CONSUMERS: "Consumers must upgrade first.",
-    Upgrade.PRODUCERS: "Producers must upgrade first, and consumers only once they have read the older records.",
-    Upgrade.NEITHER: "No order of upgrades is safe: add a new field beside the old one, or use a new topic.",
+_Note = tuple[FieldPath, str, str, str, Severity]
+"""A field of the new schema, a code, a message, a hint and a severity."""
+_Problem = TypeVar("_Problem", Break, Hazard)
+_UPGRADE_FIRST = {
+    (False, False): ("any", "Producers and consumers can upgrade in any order."),
+    (False, True): ("consumers", "Consumers must upgrade first."),
+    (True, False): (
+        "producers",
+        "Producers must upgrade first, and consumers only once they have read the older records.",
+    ),
+    (True, True): ("neither", "No order of upgrades is safe: add a new field beside the old one, or use a new topic."),
+}
+"""By whether anything breaks backward, and whether anything breaks forward."""
+_FATES = {
+    "all": "would quarantine its records",
+    "some": "would quarantine the records that use some of what it newly allows",
+    "none": "accepts its shape",
 }
 _HINTS = {
     ("missing_default", "backward"): 'add it as a union with null, with `"default": null`',
@@ -34,6 +46,11 @@ _HINTS = {
 _NEW_FIELD = "keep the type, and add a field of the new type beside it"
 
 
+class SchemaVersion(NamedTuple):
+    label: str
+    schema: Schema
+
+
 @dataclass(frozen=True)
 class CompatReport:
     diagnostics: Sequence[Diagnostic]
@@ -44,57 +61,56 @@ class CompatReport:
 
 
 def compat_report(
-    new: SchemaVersion,
-    places: FieldPositions,
-    history: Sequence[SchemaVersion],
-    outcome: CompatibilityResult,
-    contract: Contract | None,
+    new: SchemaVersion, text: str, history: Sequence[SchemaVersion], mode: Mode, contract: Contract | None
 ) -> CompatReport:
-    mode, against = outcome.mode, [each.old for each in outcome.comparisons]
-    notes, lines = list(_hazards(new, outcome)), []
-    if against:
-        verdict = "compatible" if outcome.compatible else "not compatible"
-        lines += [f"{new.label} is {verdict} with {listing(against)} under {mode}.", _ORDER[outcome.upgrade]]
-    for direction, checked in (("backward", mode.backward), ("forward", mode.forward)):
-        for each, olds in _breaks(outcome, direction).items():
+    """`text` is that of the new schema, and `history` is oldest first."""
+    olds = history if mode.transitive else history[-1:]
+    # Both directions are worked out whatever the mode, since the one that it ignores decides who upgrades first.
+    backward = [breaks(new.schema, old.schema) for old in olds]
+    forward = [breaks(old.schema, new.schema) for old in olds]
+    compatible = not (mode.backward and any(backward)) and not (mode.forward and any(forward))
+    upgrade_first, advice = _UPGRADE_FIRST[any(backward), any(forward)]
+    notes, lines = list(_hazards(new, olds)), []
+    if olds:
+        verdict = "compatible" if compatible else "not compatible"
+        lines += [f"{new.label} is {verdict} with {listing([old.label for old in olds])} under {mode}.", advice]
+    for direction, found, checked in (("backward", backward, mode.backward), ("forward", forward, mode.forward)):
+        for each, labels in _sharing(olds, found).items():
             if checked:
                 hint = _HINTS.get((each.code, direction), _NEW_FIELD)
-                notes.append((each.path, each.code, _who_breaks(each, direction, olds), hint, "error"))
+                notes.append((each.path, each.code, _who_breaks(each, direction, labels), hint, "error"))
             else:
-                lines.append(f"  {mode} allows that {_who_breaks(each, direction, olds)}")
-    facts: dict[str, Any] = {
-        "compatible": outcome.compatible,
-        "mode": mode,
-        "upgrade_first": outcome.upgrade,
-        "against": [
-            {"schema": each.old, "backward": _as_json(each.backward), "forward": _as_json(each.forward)}
-            for each in outcome.comparisons
-        ],
-    }
+                lines.append(f"  {mode} allows that {_who_breaks(each, direction, labels)}")
+    against = [
+        {"schema": old.label, "backward": _as_json(backward[at]), "forward": _as_json(forward[at])}
+        for at, old in enumerate(olds)
+    ]
+    facts = {"compatible": compatible, "mode": mode, "upgrade_first": upgrade_first, "against": against}
     if contract:
-        refused = refusals(contract, new.schema)
-        # That a nullable field may be null is worth saying once, in the change that makes it so.
-        known = set(refusals(contract, history[-1].schema)) if history else set()
-        refused = [each for each in refused if each.certain or each not in known]
+        refused = _newly_refused(contract, new, history)
         notes += (_gate_note(each, contract) for each in refused)
-        facts["quarantined"] = "all" if any(each.certain for each in refused) else "some" if refused else "none"
-        lines += _gate_lines(contract, facts["quarantined"])
-    elif not against:
+        share = "all" if any(each.certain for each in refused) else "some" if refused else "none"
+        facts["quarantined"] = share
+        lines.append(f"The gate of {contract.label} {_FATES[share]}.")
+        if subjects := [each.subject for each in contract.reader_subjects]:
+            lines.append(f"  Readers in the registry ({listing(subjects)}) are checked only with --schema-registry.")
+    elif not olds:
         lines.append(f"{new.label} has no earlier version.")
-    findings = set()
-    for path, code, message, hint, severity in notes:
-        line, column = places.of(path)
-        findings.add(Diagnostic(new.label, line, column, code, message, hint, severity))
-    return CompatReport(sorted(findings), lines, facts)
+    places = FieldPositions(text, new.schema)
+    diagnostics = {
+        Diagnostic(new.label, *places.of(path), code, message, hint, severity)
+        for path, code, message, hint, severity in notes
+    }
+    return CompatReport(sorted(diagnostics), lines, facts)
 
 
-def _breaks(outcome: CompatibilityResult, direction: str) -> dict[Break, list[str]]:
-    """Each break once, with the older schemas that share it."""
-    found: dict[Break, list[str]] = {}
-    for comparison in outcome.comparisons:
-        for each in comparison.backward if direction == "backward" else comparison.forward:
-            found.setdefault(each, []).append(comparison.old)
-    return found
+def _sharing(olds: Sequence[SchemaVersion], found: Iterable[Iterable[_Problem]]) -> dict[_Problem, list[str]]:
+    """Each problem once, with the older schemas that it was found against."""
+    labels: dict[_Problem, list[str]] = {}
+    for old, problems in zip(olds, found, strict=True):
+        for each in problems:
+            labels.setdefault(each, []).append(old.label)
+    return labels
 
 
 def _who_breaks(each: Break, direction: str, olds: list[str]) -> str:
@@ -106,13 +122,10 @@ def _who_breaks(each: Break, direction: str, olds: list[str]) -> str:
     return f"{who}: {path_or_value(each.path)} {each.problem}"
 
 
-def _hazards(new: SchemaVersion, outcome: CompatibilityResult) -> Iterator[_Note]:
-    found: dict[Hazard, list[str]] = {each: [] for each in flaws(new.schema)}
-    for comparison in outcome.comparisons:
-        for each in comparison.hazards:
-            found.setdefault(each, []).append(comparison.old)
-    for each, olds in found.items():
-        which = f" (against {listing(olds, 3)})" if olds and len(outcome.comparisons) > 1 else ""
+def _hazards(new: SchemaVersion, olds: Sequence[SchemaVersion]) -> Iterator[_Note]:
+    found = _sharing(olds, (hazards(new.schema, old.schema) for old in olds))
+    for each in (*flaws(new.schema), *found):
+        which = f" (against {listing(found[each], 3)})" if each in found and len(olds) > 1 else ""
         yield each.path, each.code, f"{path_or_value(each.path)} {each.problem}{which}", each.hint, "warning"
 
 
@@ -123,20 +136,14 @@ def _as_json(found: Sequence[Break]) -> list[dict[str, Any]]:
     ]
 
 
+def _newly_refused(contract: Contract, new: SchemaVersion, history: Sequence[SchemaVersion]) -> list[Refusal]:
+    """That a nullable field may be null is worth saying once, in the change that makes it so."""
+    known = set(refusals(contract, history[-1].schema)) if history else set()
+    return [each for each in refusals(contract, new.schema) if each.certain or each not in known]
+
+
 def _gate_note(refusal: Refusal, contract: Contract) -> _Note:
     records = "its records" if refusal.certain else "some of its records"
     message = f"the gate would stop {records} as {refusal.reason}: {refusal.detail}"
     hint = f"keep to {contract.label}, or change the contract first"
     return refusal.path, "quarantined", message, hint, "error" if refusal.certain else "warning"
-
-
-def _gate_lines(contract: Contract, share: str) -> list[str]:
-    fate = {
-        "all": "would quarantine its records",
-        "some": "would quarantine the records that use some of what it newly allows",
-        "none": "accepts its shape",
-    }
-    lines = [f"The gate of {contract.label} {fate[share]}."]
-    if subjects := [each.subject for each in contract.reader_subjects]:
-        lines.append(f"  Readers in the registry ({listing(subjects)}) are checked only with --schema-registry.")
-    return lines

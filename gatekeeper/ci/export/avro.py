@@ -7,7 +7,7 @@ from gatekeeper.columns.columns import EACH, FieldType, path_text
 from gatekeeper.contract.model import Contract, Field, FieldNode, field_tree, fields_of
 from gatekeeper.errors import UnusableInput
 from gatekeeper.formats.avro.schema import PRIMITIVES, Scalar
-from gatekeeper.formats.avro.values import to_raw
+from gatekeeper.formats.avro.values import as_default
 from gatekeeper.wording import printable
 
 _T = FieldType
@@ -29,11 +29,9 @@ def to_avro(contract: Contract, *, all_nullable: bool = False) -> Any:
         kinds = [builder.record(field_tree(fields_of(contract, name)), name, None) for name in contract.records]
         return kinds if len(kinds) > 1 else kinds[0]
     root, name = field_tree(contract.fields), _type_name(contract.name)
-    return (
-        builder.nullable(root, name)
-        if root.listed or root.type is not _T.RECORD
-        else builder.record(root, builder.fresh(name), contract.description)
-    )
+    if root.listed or root.type is not _T.RECORD:
+        return builder.nullable(root, name)
+    return builder.record(root, builder.fresh(name), contract.description)
 
 
 class _SchemaBuilder:
@@ -90,13 +88,7 @@ def _scalar(field: Field) -> Scalar:
 
 def _default(field: Field) -> Any:
     value = field.default and field.default.value
-    if value is None or isinstance(value, bool):
-        return value
-    try:
-        raw = to_raw(_scalar(field), field.column, value)
-    except ValueError:
-        return None
-    return raw.decode("latin-1") if isinstance(raw, bytes) else raw
+    return value if value is None or isinstance(value, bool) else as_default(_scalar(field), field.column, value)
 
 
 def _doc(field: Field) -> str:

@@ -1,7 +1,8 @@
 """A contract as ODCS 3.1.
 
 Each key that the standard has a place for is moved there. Whatever is left, known to this module or not, goes into the
-`gatekeeper` custom property as it was written, which is why nothing is lost.
+`gatekeeper` custom property as it was written, which is why nothing is lost. Throughout, `left` holds the keys that
+have not been moved yet.
 """
 
 import os
@@ -17,6 +18,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from gatekeeper.charsets import read_text
 from gatekeeper.ci.export.yaml_output import as_yaml
 from gatekeeper.columns.columns import EACH, FieldType
 from gatekeeper.contract.diagnostics import Diagnostics
@@ -26,6 +28,7 @@ from gatekeeper.contract.odcs.reading import is_odcs
 from gatekeeper.contract.odcs.translation import OWN_PROPERTY
 from gatekeeper.contract.odcs.types import logical_type
 from gatekeeper.contract.yaml_text import parse_yaml
+from gatekeeper.limits import MAX_CONTRACT_BYTES
 from gatekeeper.wording import show
 
 _Keys = dict[str, Any]
@@ -33,8 +36,9 @@ _FORMATS = {FieldType.INT: "i32", FieldType.LONG: "i64", FieldType.FLOAT: "f32",
 _UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "minutes": 60_000, "s": 1000, "ms": 1}
 
 
-def to_odcs(contract: Contract, text: str, folder: Path | None = None) -> str:
-    """`text` is the contract's file. Its paths are made relative to `folder`, where the export will be kept."""
+def to_odcs(contract: Contract, folder: Path | None) -> str:
+    """The paths in the contract are made relative to `folder`, where the export will be kept."""
+    text = read_text(contract.path, MAX_CONTRACT_BYTES)
     if is_odcs(text):
         return text
     left = parse_yaml(text, Diagnostics("")) or {}

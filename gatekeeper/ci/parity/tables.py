@@ -1,7 +1,7 @@
 """The two tables of a parity check, each as one flat column for each feature."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -36,7 +36,7 @@ class ParityTable:
     unreadable: int = 0
     """The rows with a fault, which are not in the frame."""
     first_fault: str = ""
-    notes: frozenset[str] = field(default_factory=frozenset)
+    notes: frozenset[str] = frozenset()
 
 
 def read_tables(

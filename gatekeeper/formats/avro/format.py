@@ -27,6 +27,7 @@ from gatekeeper.formats.avro.fit import Fit
 from gatekeeper.formats.avro.plain import plain
 from gatekeeper.formats.avro.rewrite import rewrite
 from gatekeeper.formats.avro.schema import (
+    AvroField,
     Collection,
     EncryptedValue,
     Enum,
@@ -37,16 +38,16 @@ from gatekeeper.formats.avro.schema import (
     branches_of,
     describe,
     encrypted_fields,
-    entry_for,
     fields_at,
     fields_named,
     is_encrypted,
     may_be_null,
+    only_record,
     parse_schema,
     types_at,
 )
 from gatekeeper.formats.avro.soundness import unsound_values
-from gatekeeper.formats.avro.values import field_type, to_raw
+from gatekeeper.formats.avro.values import as_default, field_type
 from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of
 from gatekeeper.formats.interface import Assignment, Bodies, Encryption, ParsedSchema, WrittenField, WrittenType
 
@@ -122,17 +123,10 @@ class AvroSchema(ParsedSchema):
         return AvroSchema(self.root.holds) if isinstance(self.root, EncryptedValue) else self
 
     def made_up_values(self, spec: ColumnSpec, accepted: Replacement | None) -> Iterator[Replacement | None]:
-        reader = self.root
-        if spec.record is not None:
-            reader = Union(tuple(branch for branch in branches_of(reader) if entry_for(branch, [spec.record])))
-        stated = accepted and accepted.value
-        for field in fields_named(reader, spec.path):
+        for field in fields_named(only_record(self.root, spec.record), spec.path):
             if not field.has_default:
                 yield None
-            elif field.default is not None and not (
-                stated is not None
-                and any(_spells(field.default, one, spec, stated) for one in branches_of(field.schema))
-            ):
+            elif field.default is not None and not (accepted and _defaults_to(field, spec, accepted.value)):
                 yield Replacement(field.default)
 
     def unframed_fault(self, value: bytes) -> Finding | None:
@@ -191,12 +185,7 @@ def _contract_fields(
         yield from _contract_fields(found, (*path, name), steps, (*above, *records))
 
 
-def _spells(default: object, schema: Schema, spec: ColumnSpec, value: object) -> bool:
-    """A schema gives a default in its type's raw form: days for a date, and a character for each byte of a decimal."""
-    if default == value or schema.kind in ("boolean", "enum"):
-        return default == value
-    try:
-        raw = to_raw(schema, spec, value)
-    except ValueError:
-        return False
-    return bool(default == (raw.decode("latin-1") if isinstance(raw, bytes) else raw))
+def _defaults_to(field: AvroField, spec: ColumnSpec, value: object) -> bool:
+    """Whether the field's default, which is not null, is this value of the contract's type."""
+    converted = [one for one in branches_of(field.schema) if one.kind not in ("boolean", "enum")]
+    return value is not None and field.default in (value, *(as_default(one, spec, value) for one in converted))

@@ -169,6 +169,11 @@ def entry_for(schema: Schema, entries: Sequence[str]) -> str | None:
     return entry_named(schema.name, entries) if isinstance(schema, Record) else None
 
 
+def only_record(schema: Schema, entry: str | None) -> Union:
+    """The branches that one entry of a contract's `records` applies to. Without an entry, all of them."""
+    return Union(tuple(branch for branch in branches_of(schema) if entry is None or entry_for(branch, [entry])))
+
+
 def may_be_null(schema: Schema, path: FieldPath) -> bool:
     """Whether the value at the end of the path can itself be null."""
     ends = [step_into(holder, path[-1]) for holder in types_at(schema, path[:-1])] if path else [schema]

@@ -124,6 +124,15 @@ def to_raw(schema: Schema, spec: ColumnSpec, value: object) -> Any:
     return raw
 
 
+def as_default(schema: Schema, spec: ColumnSpec, value: object) -> Any:
+    """The value as a schema spells a default: days for a date, a character for each byte. None where it cannot."""
+    try:
+        raw = to_raw(schema, spec, value)
+    except ValueError:
+        return None
+    return raw.decode("latin-1") if isinstance(raw, bytes) else raw
+
+
 def reads_back(schema: Schema, spec: ColumnSpec, raw: Any, value: object) -> bool:
     """Whether nothing was lost in writing, such as a fraction in an int, a millisecond or a decimal place."""
     return to_series(schema, spec, [raw]).equals(pl.Series([value], dtype=spec.value_dtype))
