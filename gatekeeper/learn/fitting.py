@@ -10,7 +10,7 @@ from gatekeeper.contract.profile import PROFILE_FORMAT, Baseline, FieldProfile, 
 from gatekeeper.judge.drift.checks.catalogue import checks_of, profiled_fields
 from gatekeeper.judge.drift.checks.shares import CodeShare, CodesSwapped
 from gatekeeper.judge.drift.fixed import FixedChecks, joined
-from gatekeeper.judge.drift.learned import after_pause, changes_by_any_window, changes_by_passed_window
+from gatekeeper.judge.drift.learned import after_pause, changed, changes_by_any_window, changes_by_passed_window
 from gatekeeper.judge.windows.measure import BatchValues, WindowSample
 from gatekeeper.learn.field_profiles import describe
 from gatekeeper.learn.history import PARTITION, History
@@ -122,7 +122,7 @@ class _HistoryReplay:
         changes = changes_by_any_window(
             baseline, sample, window, smooth=learned.scale is not None and not field.column.sensitive
         )
-        return baseline.but(**changes, **changes_by_passed_window(baseline, sample, window, learned))
+        return changed(baseline, **changes, **changes_by_passed_window(baseline, sample, window, learned))
 
     def _trailing(self, windows: list[WindowSample]) -> Iterator[tuple[str, Trailing]]:
         """The end of history for fixed checks, as one slice to keep the profile small."""

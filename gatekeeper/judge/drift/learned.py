@@ -102,7 +102,7 @@ class LearnedChecks:
         """The baseline to judge this window by: without recent levels that a pause or a long hold has made stale."""
         baseline = self._resumed(window, baseline)
         if baseline.warming and self._ends_false_start(window, baseline):
-            return baseline.but(recent=(), edge=baseline.edge if baseline.jump else None)
+            return changed(baseline, recent=(), edge=baseline.edge if baseline.jump else None)
         if baseline.held < RECENT_WINDOWS:
             return baseline
         sample, frozen = window.of(self.field.column), usual_levels(baseline)
@@ -116,12 +116,12 @@ class LearnedChecks:
             gap < distance(scale, held, frozen) / 2 and distance(scale, sample.levels, held) > limit
         )
         if repaired and gap < limit * min(1 + baseline.held / RECENT_WINDOWS, 4):
-            return baseline.but(recent=(), reach=reach(baseline, sample, scale))
+            return changed(baseline, recent=(), reach=reach(baseline, sample, scale))
         return baseline
 
     def _resumed(self, window: WindowSample, baseline: Baseline) -> Baseline:
         baseline = after_pause(baseline, window.at_ms, self._window_ms)
-        return baseline.but(warming=True) if self._step and not baseline.recent else baseline
+        return changed(baseline, warming=True) if self._step and not baseline.recent else baseline
 
     def _ends_false_start(self, window: WindowSample, baseline: Baseline) -> bool:
         """Whether the window differs from the first few, and the profile suggests that those were the faulty ones."""
@@ -131,7 +131,7 @@ class LearnedChecks:
         near = {type(reading.check) for reading in self.high_readings(window, baseline) if reading.near}
         if LostSpread in near:
             # A spread that has collapsed by the profile's measure too is a fault, wherever its median lies.
-            by_profile = self.high_readings(window, baseline.but(recent=(self._step.scale.levels,)))
+            by_profile = self.high_readings(window, changed(baseline, recent=(self._step.scale.levels,)))
             return not any(isinstance(reading.check, LostSpread) and reading.over for reading in by_profile)
         return bool(near & {Step, Jump})
 
@@ -178,9 +178,9 @@ class LearnedChecks:
         changes |= changes_by_passed_window(baseline, sample, window, self.learned)
         if readings or baseline.raised:
             changes["raised"] = self._raised(baseline, readings)
-        moved = baseline.but(**changes)
+        moved = changed(baseline, **changes)
         if moved.warming and self._step:
-            moved = moved.but(warming=is_still_warming(moved, self._step.scale))
+            moved = changed(moved, warming=is_still_warming(moved, self._step.scale))
         return self._settled(moved, sample, window) if baseline.settling else moved
 
     def after_hold(self, window: WindowSample, baseline: Baseline, readings: Collection[HighReading]) -> Baseline:
@@ -203,7 +203,8 @@ class LearnedChecks:
             and not (baseline.warming and self._jump.comes_back(sample, baseline))
         ):
             jump = round(self._jump.lasting(sample, baseline), 4)
-        return baseline.but(
+        return changed(
+            baseline,
             **changes_by_any_window(baseline, sample, window, smooth=bool(self._jump)),
             held=baseline.held + 1,
             held_levels=sample.levels if self._step else None,
@@ -225,15 +226,22 @@ class LearnedChecks:
             median = sample.levels[1]
             room = (high - low) * (abs(median / self._step.scale.levels[1]) if self._step.scale.by_ratio else 1)
             medians = None if low <= median <= high else (median - room, median + room)
-            baseline = baseline.but(recent=(sample.levels,), medians=medians, warming=False)
+            baseline = changed(baseline, recent=(sample.levels,), medians=medians, warming=False)
         if new_codes := self.check(NewCodes):
             new = [code for code in new_codes.unknown(sample, baseline) if len(str(code)) <= _LONGEST_CODE]
-            baseline = baseline.but(codes=(*new, *baseline.codes)[:_MOST_NEW_CODES])
+            baseline = changed(baseline, codes=(*new, *baseline.codes)[:_MOST_NEW_CODES])
         near = [reading for reading in self.high_readings(window, baseline) if reading.near]
         granted = {one.check.name: worst for one in near if (worst := one.check.granted(one.value))}
         # How the field now relates to others is unknown until it is learned again.
         granted |= {check.name: MUTED for check, _ in self.checks if check.partner}
-        return baseline.but(granted=baseline.granted | granted, settling=baseline.settling - 1)
+        return changed(baseline, granted=baseline.granted | granted, settling=baseline.settling - 1)
+
+
+def changed(baseline: Baseline, **changes: object) -> Baseline:
+    """`dataclasses.replace` at a tenth of the cost, since every window moves the baseline of every field."""
+    moved = object.__new__(Baseline)
+    moved.__dict__.update(baseline.__dict__, **changes)
+    return moved
 
 
 def after_pause(baseline: Baseline, at_ms: int | None, window_ms: int) -> Baseline:
@@ -243,7 +251,7 @@ def after_pause(baseline: Baseline, at_ms: int | None, window_ms: int) -> Baseli
     usual_ms = max(baseline.elapsed_ms, window_ms)
     if at_ms is not None and -max(usual_ms, 1) < at_ms - baseline.at_ms <= max(4 * usual_ms, _LEAST_PAUSE_MS):
         return baseline
-    return baseline.but(recent=(), edge=None)
+    return changed(baseline, recent=(), edge=None)
 
 
 def is_still_warming(baseline: Baseline, scale: Scale) -> bool:

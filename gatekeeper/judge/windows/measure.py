@@ -15,8 +15,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gatekeeper.columns.columns import SOUND, TIMESTAMP_MS, WRITER, ColumnSpec
-from gatekeeper.contract.profile import Levels, Training, kind_of
+from gatekeeper.columns.columns import SOUND, TIMESTAMP_MS, WRITER, ColumnSpec, FieldType
+from gatekeeper.contract.profile import Levels, Training
 
 _Value = TypeVar("_Value")
 ABSENT: Any = object()
@@ -59,7 +59,7 @@ class FieldValues:
             lengths = series.list.len().fill_null(0).to_numpy()
             self._values_before = _running_total(lengths if self._counted is None else lengths * self._counted)
             values = values.explode(empty_as_null=False, keep_nulls=False)
-        self.dropped_non_finite = kind_of(column) == "number" and _has_extremes(values)
+        self.dropped_non_finite = _has_extremes(values)
         if self.dropped_non_finite:
             # NaN and infinity are left to the record rules: they would spoil any order.
             finite = values.is_finite().fill_null(True)
@@ -72,8 +72,8 @@ class FieldValues:
         """For each value, whether it is present. None where all are."""
         self._present = values if filled is None else values.filter(filled)
         self._present_before = _running_total(self.filled)
-        self.is_numeric = kind_of(column) in ("number", "instant")
-        self._is_hashed = not self.is_numeric and kind_of(column) != "flag"
+        self.is_numeric = column.value_dtype.is_numeric() or column.type is FieldType.TIMESTAMP
+        self._is_hashed = not self.is_numeric and column.type is not FieldType.BOOLEAN
         self.numbers: Array = (self._present.hash() if self._is_hashed else self._present).to_numpy()
         """The present values. Text and the like stand as hashes, which never leave this process."""
         self._by_hash: dict[int, Any] = {}
