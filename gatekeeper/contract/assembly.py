@@ -8,7 +8,7 @@ from typing import Any
 from gatekeeper.columns.columns import CONTAINERS, ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import ContractCode, Diagnostics, Mistake, Where
 from gatekeeper.contract.document import (
-    HARMLESS_ITEMS,
+    ITEM_STAND_INS,
     Document,
     FieldSection,
     RecordSection,
@@ -38,13 +38,15 @@ class _Assembly:
     def __init__(self, path: Path, data: dict[str, Any], diagnostics: Diagnostics, refitting: bool) -> None:
         self._path = path
         self._diagnostics = diagnostics
+        self._report = diagnostics.add
         self._document: Document = validate(data, diagnostics)
-        self._declared = {where[-1] for where in diagnostics.keys if where[-2:-1] == ("fields",)}
-        if not data.get("fields") and not data.get("records") and not self._declared:
+        declared = {where[-1] for where in diagnostics.keys if where[-2:-1] == ("fields",)}
+        if not data.get("fields") and not data.get("records") and not declared:
             diagnostics.add(("fields",), "missing_key", "the contract has no fields", "add `fields:` with at least one")
         sections = [self._document.fields, *(record.fields for record in self._document.records.values())]
-        self._broken = frozenset(map(str, self._declared.difference(*sections)))
-        self._rules = _Rules(diagnostics, self._broken)
+        # These were reported and dropped by `validate`. Whatever names one of them is not reported again.
+        self._broken_fields = frozenset(map(str, declared.difference(*sections)))
+        self._rules = _Rules(diagnostics, self._broken_fields)
         self._drift = DriftSettings(self._document, path.parent, diagnostics, refitting=refitting)
 
     def contract(self) -> Contract | None:
@@ -108,23 +110,19 @@ class _Assembly:
             place = (*where, "fields", name)
             if name in common:
                 message = f"{name} is listed both for every record and for {record}"
-                self._diagnostics.add(place, "repeated_key", message, "keep one of them", at_key=True)
+                self._report(place, "repeated_key", message, "keep one of them", at_key=True)
             use = field.deprecated and field.deprecated.use
-            if use and (use == name or use not in known) and use not in self._broken:
+            if use and (use == name or use not in known) and use not in self._broken_fields:
                 others = [other for other in known if other != name]
                 message = f"{name} gives way to {use}, which is not another field of the contract"
                 hint = did_you_mean(use, others, "list it under `fields`")
-                self._diagnostics.add((*place, "deprecated", "use"), "bad_deprecation", message, hint)
+                self._report((*place, "deprecated", "use"), "bad_deprecation", message, hint)
             for mistake in hidden_defaults(field, readers):
-                self._diagnostics.add(
-                    (*place, "optional"), "hidden_default", mistake.message, mistake.hint, at_key=True
-                )
+                self._report((*place, "optional"), "hidden_default", mistake.message, mistake.hint, at_key=True)
             if field.default and field.on_fail is not Action.DEFAULT and not field.column.optional_steps:
                 message = f"the default of {name} is never used"
                 hint = "add `on_fail: default`, or remove it"
-                self._diagnostics.add(
-                    (*place, "default"), "unused_default", message, hint, at_key=True, severity="warning"
-                )
+                self._report((*place, "default"), "unused_default", message, hint, at_key=True, severity="warning")
         return fields
 
     def _with_distinct_names(self, fields: list[Field]) -> tuple[Field, ...]:
@@ -132,7 +130,7 @@ class _Assembly:
         for field in fields:
             if field.name in seen:
                 message = f"{field.name} names both a nested field and a field of the record {field.column.record}"
-                self._diagnostics.add(("records",), "bad_path", message, "give the record's full name", at_key=True)
+                self._report(("records",), "bad_path", message, "give the record's full name", at_key=True)
             seen.add(field.name)
         return tuple(fields)
 
@@ -143,7 +141,7 @@ class _Assembly:
             team = load_team_schema(self._document.pandera, self._path.parent)
             return team, list(implied_fields(team, listed))
         except Mistake as mistake:
-            self._diagnostics.add(("pandera",), "bad_pandera", mistake.message, mistake.hint)
+            self._report(("pandera",), "bad_pandera", mistake.message, mistake.hint)
             return None, []
 
     def _topics(self, section: TopicSection) -> Topics:
@@ -156,16 +154,14 @@ class _Assembly:
         )
         if len(set(names)) < len(names):
             message = "the source, validated, quarantine and state topics must all differ"
-            self._diagnostics.add(("topic",), "bad_topic", message, "rename one, or leave it to its default")
+            self._report(("topic",), "bad_topic", message, "rename one, or leave it to its default")
         if max(map(len, names)) > 249:
-            self._diagnostics.add(
-                ("topic",), "bad_topic", "an output topic's name would be too long", "name each topic"
-            )
+            self._report(("topic",), "bad_topic", "an output topic's name would be too long", "name each topic")
         return Topics(*names)
 
     def _event_time(self, fields: Mapping[str, Field]) -> ColumnSpec | None:
         name = self._document.event_time
-        if name is None or name in self._broken:
+        if name is None or name in self._broken_fields:
             return None
         try:
             column = _single_column(name, {key: field.column for key, field in fields.items()})
@@ -174,32 +170,33 @@ class _Assembly:
                     f"{name} is {column.type}, not a timestamp", "for a long, say `type: timestamp` and its `epoch`"
                 )
         except Mistake as mistake:
-            self._diagnostics.add(("event_time",), "bad_event_time", mistake.message, mistake.hint)
+            self._report(("event_time",), "bad_event_time", mistake.message, mistake.hint)
             return None
         return column
 
     def _check_guarantees(self) -> None:
-        guarantees, add = self._document.guarantees, self._diagnostics.add
+        guarantees = self._document.guarantees
         for key in ("freshness", "late"):
             if getattr(guarantees, key) and self._document.event_time is None:
                 message = f"{key} compares the Kafka timestamp with the event's time, which is not declared"
                 hint = "add `event_time:` with a timestamp field"
-                add(("guarantees", key), "bad_event_time", message, hint, at_key=True)
+                self._report(("guarantees", key), "bad_event_time", message, hint, at_key=True)
         if guarantees.late and guarantees.late.on_fail is Action.DEFAULT:
             message = "late has no value to put in"
-            add(("guarantees", "late", "on_fail"), "bad_default", message, "use quarantine, warn or halt")
+            self._report(("guarantees", "late", "on_fail"), "bad_default", message, "use quarantine, warn or halt")
         volume = guarantees.volume
         if volume and volume.min is not None and volume.max is not None and volume.min > volume.max:
             message = f"volume has min {volume.min} above max {volume.max}"
-            add(("guarantees", "volume", "min"), "bad_bounds", message, "swap them, or remove one", at_key=True)
+            self._report(
+                ("guarantees", "volume", "min"), "bad_bounds", message, "swap them, or remove one", at_key=True
+            )
 
 
 class _Rules:
     """Gathers the `rules` of the whole contract and of each entry of `records`, and each field's `unique`."""
 
     def __init__(self, diagnostics: Diagnostics, broken_fields: frozenset[str]) -> None:
-        """`broken_fields` were reported and dropped. A rule that uses one is not reported again."""
-        self._diagnostics = diagnostics
+        self._report = diagnostics.add
         self._broken_fields = broken_fields
         self._names: set[str] = set()
         self.sql: list[SqlRule] = []
@@ -219,22 +216,20 @@ class _Rules:
     ) -> None:
         columns = {name: built.column for name, built in fields.items()}
         for index, rule in enumerate(sections):
-            if rule.name in self._names and rule.name != HARMLESS_ITEMS["rules"]["name"]:
+            if rule.name in self._names and rule.name != ITEM_STAND_INS["rules"]["name"]:
                 message = f"two rules are named {rule.name}"
-                self._diagnostics.add((*where, index, "name"), "bad_rule", message, "give each rule its own name")
+                self._report((*where, index, "name"), "bad_rule", message, "give each rule its own name")
             self._names.add(rule.name)
             if rule.on_fail is Action.DEFAULT:
                 message = f"{rule.name} has no value to put in"
-                self._diagnostics.add(
-                    (*where, index, "on_fail"), "bad_default", message, "use quarantine, warn or halt"
-                )
+                self._report((*where, index, "on_fail"), "bad_default", message, "use quarantine, warn or halt")
             try:
                 self._add_rule(rule, columns, record)
             except Mistake as mistake:
                 if self._broken_fields.isdisjoint(rule.unique or names_in(rule.sql or "")):
                     code: ContractCode = "bad_rule" if rule.sql is None else "bad_sql"
                     place = (*where, index, "unique" if rule.sql is None else "sql")
-                    self._diagnostics.add(place, code, f"{rule.name}: {mistake.message}", mistake.hint)
+                    self._report(place, code, f"{rule.name}: {mistake.message}", mistake.hint)
 
     def _add_rule(self, rule: RuleSection, columns: Mapping[str, ColumnSpec], record: str | None) -> None:
         if rule.sql is not None and rule.unique is None and rule.within is None:

@@ -396,9 +396,9 @@ class Document(Section):
     guarantees: Guarantees = Guarantees()
 
 
-STAND_INS: dict[str, Any] = {"name": "unnamed", "version": "0", "owner": {"team": "unknown"}}
+REQUIRED_STAND_INS: dict[str, Any] = {"name": "unnamed", "version": "0", "owner": {"team": "unknown"}}
 """Put in place of a required key that is missing or wrong, so that the rest of the file can still be checked."""
-HARMLESS_ITEMS: dict[str, Any] = {
+ITEM_STAND_INS: dict[str, Any] = {
     "rules": {"name": "_", "sql": "true"},
     "reader_schemas": {"subject": "_"},
     "consumers": {"team": "_"},

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
 from gatekeeper.charsets import read_text
-from gatekeeper.columns.columns import ColumnSpec, FieldType
+from gatekeeper.columns.columns import NUMBERS, ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.profile_format import StoredProfile
 from gatekeeper.limits import MAX_PROFILE_BYTES
@@ -29,7 +29,7 @@ Summary = tuple[tuple[Number, Annotated[int, Field(ge=1)]], ...]
 Kind = Literal["number", "text", "flag", "instant", "other"]
 
 _KINDS: dict[FieldType, Kind] = {
-    **dict.fromkeys((FieldType.INT, FieldType.LONG, FieldType.FLOAT, FieldType.DOUBLE, FieldType.DECIMAL), "number"),
+    **dict.fromkeys(NUMBERS, "number"),
     **dict.fromkeys((FieldType.STRING, FieldType.UUID), "text"),
     FieldType.BOOLEAN: "flag",
     FieldType.TIMESTAMP: "instant",
@@ -77,7 +77,7 @@ class Scale:
     by_ratio: bool
     """Zero is a floor and the values are skewed, so a change is a ratio and not a difference."""
     crosses_zero: bool
-    """It wanders like a temperature, so that a new sign is no news."""
+    """Its values lie on both sides of zero, as a temperature's do, so a change of sign is normal."""
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,9 @@ class Grid:
 
     decimals: Annotated[int, Field(ge=0, le=9)]
     chances: dict[str, Annotated[float, Field(gt=0, le=1)]] = field(default_factory=dict)
-    """For the factors whose multiples are commoner than chance has it, their share of the distinct values."""
+    """For each factor whose multiples are commoner than by chance, their share of the distinct values."""
     values: Annotated[tuple[Number, ...], AfterValidator(lambda values: tuple(sorted(set(values))))] = ()
-    """All that history had, where they are few and far between."""
+    """Every value of history, where they are few and widely spaced."""
     sparse: bool = False
     """Its values keep to a pattern of their own, as those of a converted reading do."""
 
@@ -129,7 +129,7 @@ class Exclusion:
     other: str
     pairs: tuple[tuple[Code | None, Code | None], ...]
     spell: Share = 0
-    """The share of a window for which both keep their values. An odd spell or two, as on holidays, is no fault."""
+    """The share of a window for which both usually keep their values. One or two unusual runs are then allowed."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +166,7 @@ class Baseline:
     """How far accepted windows have gone, where that is beyond the profile."""
     run: int = 0
     null_run: int = 0
+    """How many equal values, and how many nulls, the last window ended with."""
     lag_ms: int | None = None
     """The usual time from an instant to its record's Kafka timestamp."""
     at_ms: int | None = None
@@ -174,11 +175,11 @@ class Baseline:
     raised: dict[str, Number] = field(default_factory=dict)
     """By check, a reading above the profile's worst that accepted windows had. It fades."""
     granted: dict[str, Number] = field(default_factory=dict)
-    """The same for a change that was declared real. It stays."""
+    """The same for a change that an operator accepted. It does not fade."""
     codes: tuple[Code, ...] = ()
-    """New codes that were declared real."""
+    """New codes that an operator accepted."""
     medians: tuple[Number, Number] | None = None
-    """Takes the place of the profile's, after a change of level was declared real."""
+    """Takes the place of the profile's, after an operator accepted a change of level."""
     settling: int = 0
     """For this many more windows, whatever the field does is taken as normal."""
     held: int = 0
@@ -216,7 +217,7 @@ class Trailing:
     quantiles: Levels | None = None
     """The p5, median and p95 of all the slices."""
     training: Training | None = None
-    """Takes the place of the profile's, after a change was declared real."""
+    """Takes the place of the profile's, after an operator accepted a change."""
     settling: int = 0
     held: int = 0
 

@@ -72,6 +72,8 @@ class TextTooLong(pl.exceptions.ComputeError):
 
 @dataclass(frozen=True)
 class _Stage:
+    """A SqlStep, compiled."""
+
     value: pl.Expr
     text_bytes: pl.Expr | None
     """The most text that it builds for a whole frame, if it can build more than it reads."""
@@ -107,7 +109,7 @@ def compile_formula(text: str, fields: Mapping[str, ColumnSpec]) -> tuple[Predic
         message = f"the patterns of the SQL are larger than the limit of {MAX_SQL_PATTERN_SIZE:,}"
         raise Mistake(message, SMALLER_PATTERNS)
     try:
-        formula = Predicate(text, columns, _stages(steps, used.values()))
+        formula = Predicate(text, columns, _compiled_stages(steps, used.values()))
     except _POLARS_ERRORS as error:
         message = f"the SQL is not one whole expression that a rule can use: {problem_in(error, columns)}"
         raise Mistake(message, "write it as you would after WHERE") from None
@@ -115,7 +117,7 @@ def compile_formula(text: str, fields: Mapping[str, ColumnSpec]) -> tuple[Predic
         result = formula.evaluate(pl.DataFrame(schema={spec.name: spec.dtype for spec in used}).clear(1))
         _try_casts(formula, tokens, used.values())
         if any(step.replaced for step in steps):
-            _try_growth(formula, steps)
+            _try_replacements(formula, steps)
     except _POLARS_ERRORS as error:
         message = f"the SQL cannot be evaluated: {problem_in(error, columns)}"
         raise Mistake(message, _evaluation_hint(error, columns)) from None
@@ -128,7 +130,7 @@ def token_count(text: str) -> int:
 
 
 def patterns_in(text: str) -> set[str]:
-    """The regular expressions that the SQL compiles. That of a `like` has a part for each of its characters."""
+    """The regular expressions that the SQL compiles. A `like` counts as one with a part for each of its characters."""
     patterns, previous = set(), ""
     calls: list[str] = []
     for kind, token in _tokens(text):
@@ -178,7 +180,7 @@ def problem_in(error: BaseException, columns: Sequence[ColumnSpec]) -> str:
     return re.sub(r"\bc\d+\b", lambda match: names.get(match[0], match[0]), problem)
 
 
-def _stages(steps: Sequence[SqlStep], inputs: Iterable[str]) -> tuple[_Stage, ...]:
+def _compiled_stages(steps: Sequence[SqlStep], inputs: Iterable[str]) -> tuple[_Stage, ...]:
     columns = {*inputs, *(step.name for step in steps)}
     stages: list[_Stage] = []
     read_later: set[str] = set()
@@ -212,7 +214,7 @@ def _text_bytes(step: SqlStep, reads: Mapping[str, int]) -> pl.Expr | None:
 
 
 def _inputs(columns: Sequence[ColumnSpec], frame: pl.DataFrame) -> pl.DataFrame:
-    inputs = [_widened(spec).alias(f"c{index}") for index, spec in enumerate(columns)]
+    inputs = [_wide_column(spec).alias(f"c{index}") for index, spec in enumerate(columns)]
     # The numbers of the rows keep the frame's height where the SQL has no field.
     return frame.select(*inputs, row=pl.int_range(pl.len()))
 
@@ -251,7 +253,7 @@ def _try_casts(predicate: Predicate, tokens: Sequence[str], names: Collection[st
         predicate.evaluate(sample)
         return
     steps, frame = in_steps(tokens, names, casts_apart=True), _inputs(predicate.columns, sample)
-    for step, stage in zip(steps, _stages(steps, names), strict=True):
+    for step, stage in zip(steps, _compiled_stages(steps, names), strict=True):
         try:
             frame = _evaluated([stage], frame)
         except pl.exceptions.PolarsError:
@@ -260,8 +262,8 @@ def _try_casts(predicate: Predicate, tokens: Sequence[str], names: Collection[st
             return
 
 
-def _try_growth(predicate: Predicate, steps: Sequence[SqlStep]) -> None:
-    """A rule that passes the limit on the very words that it replaces would spend long on every record."""
+def _try_replacements(predicate: Predicate, steps: Sequence[SqlStep]) -> None:
+    """Raises if the text passes its limit on a sample of the words replaced: such a rule is slow for every record."""
     words = dict.fromkeys(step.replaced[1][1:-1] for step in steps if step.replaced and step.replaced[1][0] == "'")
     try:
         predicate.evaluate(_sample(predicate.columns, "".join(words) or "1"))
@@ -282,7 +284,7 @@ def _sample(columns: Sequence[ColumnSpec], text: str) -> pl.DataFrame:
     )
 
 
-def _widened(spec: ColumnSpec) -> pl.Expr:
+def _wide_column(spec: ColumnSpec) -> pl.Expr:
     wide: pl.DataType = spec.value_dtype
     if spec.type in INTEGERS:
         wide = pl.Int128()
@@ -321,7 +323,7 @@ def _checked_tokens(text: str, fields: Mapping[str, ColumnSpec], used: dict[Colu
 
 
 def _check_patterns(words: Sequence[str]) -> None:
-    """Given a null and a broken pattern from a field, polars fails or gives null according to the records beside it."""
+    """A pattern must be a literal. With one from a field, a record's result could depend on the records beside it."""
     calls: list[str] = []
     for previous, word, following, two_on in zip(words, words[1:], words[2:], [*words[3:], ""], strict=False):
         if word == "(":

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.limits import MAX_SQL_DEPTH
 
-_HEAVIEST = 100
+_MAX_WEIGHT = 100
 """An operand that weighs more, with all its copies, becomes a step. A value or an operator weighs 1."""
 _COPIES = 4
 """How often anything but a plain operator is taken to use each operand."""
-_LEVEL = 4
+_NESTING_WEIGHT = 4
 """The weight of a bracket or a sign, which keeps a step within the 50 levels that polars parses."""
 _LONGEST_LIST = 32
 
@@ -83,7 +83,7 @@ def _can_lengthen(old: _Part, new: _Part) -> bool:
 class _Cutter:
     def __init__(self, tokens: Sequence[str], columns: Iterable[str], casts_apart: bool) -> None:
         self._casts_apart = casts_apart
-        self._left = list(reversed(tokens))
+        self._remaining = list(reversed(tokens))
         self._columns = set(columns)
         self._steps: list[SqlStep] = []
         self._branch: _Branch | None = None
@@ -91,20 +91,20 @@ class _Cutter:
 
     def steps(self) -> list[SqlStep]:
         pieces: list[_Part | str] = []
-        while self._left:
-            pieces.append(self._take() if self._next() in _ENDS else self._expression())
+        while self._remaining:
+            pieces.append(self._take() if self._peek() in _ENDS else self._expression())
         self._add(_joined(*pieces).tokens)
         return self._steps
 
-    def _next(self, skipped: int = 0) -> str:
-        return self._left[-1 - skipped].lower() if skipped < len(self._left) else ""
+    def _peek(self, skipped: int = 0) -> str:
+        return self._remaining[-1 - skipped].lower() if skipped < len(self._remaining) else ""
 
     def _take(self) -> str:
-        return self._left.pop()
+        return self._remaining.pop()
 
-    def _taken(self, *words: str) -> list[str]:
+    def _take_if_next(self, *words: str) -> list[str]:
         """As many of the words as come next, in this order."""
-        return [self._take() for word in words if self._next() == word]
+        return [self._take() for word in words if self._peek() == word]
 
     def _expression(self, above: int = 0) -> _Part:
         self._depth += 1
@@ -112,49 +112,49 @@ class _Cutter:
             message = f"the SQL nests operations deeper than the limit of {MAX_SQL_DEPTH} levels"
             raise Mistake(message, "split it into several rules")
         part = self._operand()
-        while (binding := _BINDING.get(self._next(self._next() == "not"), 0)) > above:
+        while (binding := _BINDING.get(self._peek(self._peek() == "not"), 0)) > above:
             part = self._operation(part, binding)
         self._depth -= 1
         return part
 
     def _operand(self) -> _Part:
-        word = self._next()
+        word = self._peek()
         if word in _ENDS:
             return _Part((), 0)
         if word == "case":
             return self._case()
         if word == "(":
-            return _joined(*self._bracketed(1), own_weight=_LEVEL)
+            return _joined(*self._bracketed(1), own_weight=_NESTING_WEIGHT)
         token = self._take()
-        if word in ("+", "-") and self._next()[:1].isdigit() and self._next(1) != "::":
+        if word in ("+", "-") and self._peek()[:1].isdigit() and self._peek(1) != "::":
             return _Part((token, self._take()))
         if word in ("not", "+", "-"):
             operand = self._expression(_NOT if word == "not" else _PRODUCT)
-            return _joined(token, self._light(operand), own_weight=_LEVEL)
-        if word.isalpha() and self._next().startswith("'"):
+            return _joined(token, self._bounded(operand), own_weight=_NESTING_WEIGHT)
+        if word.isalpha() and self._peek().startswith("'"):
             return _Part((token, self._take()))
-        if self._next() == "(":
+        if self._peek() == "(":
             # `in` is no operator in `position(part in text)`.
             return self._call(token, self._bracketed(_COPIES, _COMPARISON if word == "position" else 0))
         return _Part((token,))
 
     def _bracketed(self, copies: int, above: int = 0) -> list[_Part | str]:
-        pieces: list[_Part | str] = [*self._taken("(")]
-        while pieces and self._next() not in ("", ")"):
-            if self._next() == "as":
+        pieces: list[_Part | str] = [*self._take_if_next("(")]
+        while pieces and self._peek() not in ("", ")"):
+            if self._peek() == "as":
                 pieces += [self._take(), *self._type()]
-            elif self._next() in _ENDS:
+            elif self._peek() in _ENDS:
                 pieces.append(self._take())
                 above = 0
             else:
-                pieces.append(self._light(self._expression(above), copies))
-        return [*pieces, *self._taken(")")] if pieces else []
+                pieces.append(self._bounded(self._expression(above), copies))
+        return [*pieces, *self._take_if_next(")")] if pieces else []
 
     def _type(self) -> list[str]:
         """Such as `decimal(9, 2)`, which is no call."""
-        words = [self._take()] if self._next().isalpha() else []
-        if self._next() == "(":
-            while self._left and words[-1:] != [")"]:
+        words = [self._take()] if self._peek().isalpha() else []
+        if self._peek() == "(":
+            while self._remaining and words[-1:] != [")"]:
                 words.append(self._take())
         return words
 
@@ -163,34 +163,39 @@ class _Cutter:
         is_cast = self._casts_apart and function.lower() in ("cast", "try_cast")
         if not is_cast and (function.lower() != "replace" or len(parts) != 3 or not _can_lengthen(*parts[1:])):
             return _joined(function, *pieces, copies=_COPIES)
-        pieces = [self._light(piece, _HEAVIEST) if isinstance(piece, _Part) else piece for piece in pieces]
+        pieces = [self._bounded(piece, _MAX_WEIGHT) if isinstance(piece, _Part) else piece for piece in pieces]
         if is_cast:
             return _Part((self._add(_joined("try_cast", *pieces).tokens, self._guard()),))
         arguments = tuple(" ".join(piece.tokens) for piece in pieces if isinstance(piece, _Part))
         return _Part((self._add(_joined(function, *pieces).tokens, self._guard(), arguments),))
 
     def _operation(self, left: _Part, binding: int) -> _Part:
-        words = [*self._taken("not"), self._take()]
+        words = [*self._take_if_next("not"), self._take()]
         match words[-1].lower():
             case "::" if self._casts_apart:
                 return self._call("cast", ["(", left, "as", *self._type(), ")"])
             case "::":
-                return _joined(self._light(left), *words, *self._type())
+                return _joined(self._bounded(left), *words, *self._type())
             case "is":
-                words += self._taken("not", "distinct", "from")
+                words += self._take_if_next("not", "distinct", "from")
                 if words[-1].lower() != "from":
-                    return _joined(self._light(left), *words, *self._taken("null", "true", "false"), own_weight=_LEVEL)
-                rest: list[_Part | str] = [self._light(self._expression(_IS), _COPIES)]
+                    return _joined(
+                        self._bounded(left),
+                        *words,
+                        *self._take_if_next("null", "true", "false"),
+                        own_weight=_NESTING_WEIGHT,
+                    )
+                rest: list[_Part | str] = [self._bounded(self._expression(_IS), _COPIES)]
             case "in":
                 return self._membership(left, words)
             case "between":
-                rest = [self._light(self._expression(binding), _COPIES), *self._taken("and")]
-                rest.append(self._light(self._expression(binding), _COPIES))
+                rest = [self._bounded(self._expression(binding), _COPIES), *self._take_if_next("and")]
+                rest.append(self._bounded(self._expression(binding), _COPIES))
             case "like" | "ilike":
-                rest = [self._light(self._expression(binding), _COPIES)]
+                rest = [self._bounded(self._expression(binding), _COPIES)]
             case _:
-                return _joined(self._light(left), *words, self._light(self._expression(binding)))
-        return _joined(self._light(left, _COPIES), *words, *rest, copies=_COPIES)
+                return _joined(self._bounded(left), *words, self._bounded(self._expression(binding)))
+        return _joined(self._bounded(left, _COPIES), *words, *rest, copies=_COPIES)
 
     def _membership(self, subject: _Part, words: list[str]) -> _Part:
         """polars looks a value up among literals. It makes any other list a chain of `or`, a copy in each link."""
@@ -198,41 +203,41 @@ class _Cutter:
         items = pieces[1:-1]
         parts = [item for item in items if isinstance(item, _Part)]
         if all(part.weight == 1 and self._columns.isdisjoint(part.tokens) for part in parts):
-            return _joined(self._light(subject, _COPIES), *words, _Part(_joined(*pieces).tokens), copies=_COPIES)
-        subject = self._light(subject, max(_COPIES, len(parts)))
+            return _joined(self._bounded(subject, _COPIES), *words, _Part(_joined(*pieces).tokens), copies=_COPIES)
+        subject = self._bounded(subject, max(_COPIES, len(parts)))
         if len(parts) <= _LONGEST_LIST or items[1::2] != [","] * (len(parts) - 1) or len(items) % 2 == 0:
             return _joined(subject, *words, *pieces, copies=_COPIES)
         chain: list[_Part | str] = []
         for start in range(0, len(items), 2 * _LONGEST_LIST):
             some = _joined(subject, "in", "(", *items[start : start + 2 * _LONGEST_LIST - 1], ")")
-            chain += ["or", self._light(some, _HEAVIEST)]
+            chain += ["or", self._bounded(some, _MAX_WEIGHT)]
         return _joined("(", *words[:-1], "(", *chain[1:], ")", ")")
 
     def _case(self) -> _Part:
         outer = self._branch
-        opening, subject = self._take(), self._light(self._expression(), _COPIES)
+        opening, subject = self._take(), self._bounded(self._expression(), _COPIES)
         arms: list[_Part | str] = []
-        while self._next() == "when":
-            arms += [self._take(), condition := self._light(self._expression(), _COPIES)]
+        while self._peek() == "when":
+            arms += [self._take(), condition := self._bounded(self._expression(), _COPIES)]
             if subject.tokens:
                 condition = _joined("(", subject, ")", "=", "(", condition, ")")
             undecided = self._branch
             self._branch = _Branch(undecided, condition, holds=True)
-            arms += [*self._taken("then"), self._light(self._expression(), _COPIES)]
+            arms += [*self._take_if_next("then"), self._bounded(self._expression(), _COPIES)]
             self._branch = _Branch(undecided, condition, holds=False)
-        if self._next() == "else":
-            arms += [self._take(), self._light(self._expression(), _COPIES)]
+        if self._peek() == "else":
+            arms += [self._take(), self._bounded(self._expression(), _COPIES)]
         self._branch = outer
-        return _joined(opening, self._light(subject, len(arms)), *arms, *self._taken("end"), copies=_COPIES)
+        return _joined(opening, self._bounded(subject, len(arms)), *arms, *self._take_if_next("end"), copies=_COPIES)
 
-    def _light(self, part: _Part, copies: int = 1) -> _Part:
+    def _bounded(self, part: _Part, copies: int = 1) -> _Part:
         """The part itself, or the name of a new step where so many copies of it would weigh too much."""
-        if part.weight <= 1 or part.weight * copies <= _HEAVIEST:
+        if part.weight <= 1 or part.weight * copies <= _MAX_WEIGHT:
             return part
         return _Part((self._add(part.tokens, self._guard()),))
 
     def _guard(self) -> str | None:
-        """A `case` spares the records that do not reach a branch its errors, so a step from there must as well."""
+        """The step that says which records reach this branch of a `case`. The others must not meet its errors."""
         unnamed, branch = [], self._branch
         while branch and not branch.name:
             unnamed.append(branch)

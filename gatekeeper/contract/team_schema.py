@@ -27,13 +27,14 @@ _TYPES = {
     pl.Time: FieldType.TIME,
     pl.Datetime: FieldType.TIMESTAMP,
 }
-_HOLDS: dict[FieldType | None, tuple[FieldType, ...]] = {
+_ALSO_HOLDS: dict[FieldType | None, tuple[FieldType, ...]] = {
     FieldType.LONG: (FieldType.INT,),
     FieldType.DOUBLE: (FieldType.INT, FieldType.LONG, FieldType.FLOAT, FieldType.DECIMAL),
     FieldType.DECIMAL: (FieldType.INT, FieldType.LONG),
     FieldType.STRING: (FieldType.UUID,),
     FieldType.ARRAY: (FieldType.MAP,),
 }
+"""For a type in the team's schema, the contract's other types that it can be cast from."""
 
 
 def load_team_schema(reference: str, folder: Path) -> TeamSchema:
@@ -89,7 +90,7 @@ def implied_fields(team: TeamSchema, listed: Mapping[str, Field]) -> Iterator[Fi
 def _check_agreement(team: TeamSchema, field: Field, declared: FieldType | None) -> None:
     """The gate casts its column to the schema's type, and a cast that cuts 1.5 to 1 would hide it from the checks."""
     listed = field.column.type
-    if declared not in (None, listed) and listed not in _HOLDS.get(declared, ()):
+    if declared not in (None, listed) and listed not in _ALSO_HOLDS.get(declared, ()):
         raise Mistake(
             f"{team.label} takes {field.name} as {declared}, and the contract says {listed}",
             "give it the same type in both",

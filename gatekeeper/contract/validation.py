@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from gatekeeper.contract.diagnostics import Diagnostics, Mistake, Where
-from gatekeeper.contract.document import HARMLESS_ITEMS, STAND_INS, Document, RecordSection
+from gatekeeper.contract.document import ITEM_STAND_INS, REQUIRED_STAND_INS, Document, RecordSection
 from gatekeeper.contract.sql import SMALLER_PATTERNS, pattern_size, patterns_in, token_count
 from gatekeeper.limits import (
     MAX_CONTRACT_PATTERN_SIZE,
@@ -66,7 +66,7 @@ def validate(data: dict[str, Any], diagnostics: Diagnostics) -> Document:
         reported = True
         for where in sorted({_existing(data, _where(error)) for error in errors}, key=len, reverse=True):
             _remove(data, where)
-        data = deepcopy(STAND_INS) | data
+        data = deepcopy(REQUIRED_STAND_INS) | data
 
 
 def _where(error: ErrorDetails) -> Where:
@@ -93,9 +93,9 @@ def _remove(data: Any, where: Where) -> None:
         holder = holder.get(step, {}) if isinstance(holder, dict) else holder[step]
     if isinstance(holder, dict):
         holder.pop(where[-1], None)
-    elif where[-2] in HARMLESS_ITEMS:
+    elif where[-2] in ITEM_STAND_INS:
         # Deleting an item would move the later ones, and their diagnostics would point at the wrong lines.
-        holder[where[-1]] = deepcopy(HARMLESS_ITEMS[str(where[-2])])
+        holder[where[-1]] = deepcopy(ITEM_STAND_INS[str(where[-2])])
     else:
         _remove(data, where[:-1])
 

@@ -60,7 +60,7 @@ def parse_yaml(text: str, diagnostics: Diagnostics) -> dict[str, Any] | None:
 
 
 def _check_size(text: str) -> None:
-    """Scanning takes half the time of composing. It is spared where there are too few signs for so many values."""
+    """Refuses a huge file by scanning it, which is quicker than composing it. A small one is not scanned at all."""
     # A colon stands for both a key and its value.
     if sum(map(text.count, "::,-?[{")) < MAX_CONTRACT_VALUES:
         return
@@ -85,10 +85,10 @@ class _Converter:
     def __init__(self, text: str, diagnostics: Diagnostics) -> None:
         self._lines = text.split("\n")
         self._diagnostics = diagnostics
-        self._budget = MAX_CONTRACT_VALUES
+        self._values_left = MAX_CONTRACT_VALUES
 
     def convert(self, node: Node, where: Where) -> Any:
-        self._spend(len(where))
+        self._count_value(len(where))
         self._diagnostics.values[where] = _place(node)
         if isinstance(node, SequenceNode):
             return [self.convert(item, (*where, index)) for index, item in enumerate(node.value)]
@@ -111,11 +111,11 @@ class _Converter:
         own: dict[str, tuple[Node, Node]] = {}
         merged: dict[str, tuple[Node, Node]] = {}
         for key, value in node.value:
-            self._spend(depth)
+            self._count_value(depth)
             sources = value.value if isinstance(value, SequenceNode) else [value]
             if key.tag.endswith(":merge") and all(isinstance(source, MappingNode) for source in sources):
                 for source in sources:
-                    self._spend(depth)
+                    self._count_value(depth)
                     merged = self._entries(source, depth + 1) | merged
             elif not isinstance(key.value, str):
                 self._diagnostics.add_at(_place(key), "bad_yaml", "a key must be text", "put it in quotes")
@@ -136,7 +136,7 @@ class _Converter:
             hint = "# starts a comment, so put such a value in quotes"
         self._diagnostics.add_at(_place(key), "empty_value", f"{key.value} has no value", hint)
 
-    def _spend(self, depth: int) -> None:
-        self._budget -= 1
-        if self._budget < 0 or depth > MAX_CONTRACT_DEPTH:
+    def _count_value(self, depth: int) -> None:
+        self._values_left -= 1
+        if self._values_left < 0 or depth > MAX_CONTRACT_DEPTH:
             raise _TooBig

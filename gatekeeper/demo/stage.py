@@ -1,4 +1,4 @@
-"""Where the demo plays: librdkafka's built-in broker, a loopback registry, a producer, and the real gate."""
+"""What the demo runs on: librdkafka's built-in broker, a loopback registry, a producer, and the real gate."""
 
 import json
 import shutil
@@ -32,7 +32,7 @@ _TIMEOUT_S = 120
 
 
 @dataclass(frozen=True)
-class Passage:
+class SentRecords:
     """What became of some records that were sent together."""
 
     offsets: range
@@ -47,7 +47,7 @@ class Stage:
     metrics_url: str
     _registry: LoopbackRegistry
     _producer: PlainProducer
-    _fleet: GateRunner
+    _runner: GateRunner
     _gate_ended: Future[None]
     _sent: int = 0
 
@@ -57,7 +57,7 @@ class Stage:
     def encode(self, schema: dict[str, Any], hours: Iterable[Hour]) -> list[bytes]:
         return list(encoded(hours, schema, self.register(schema)))
 
-    def send(self, values: list[bytes]) -> Passage:
+    def send(self, values: list[bytes]) -> SentRecords:
         """Returns once the gate has given each its verdict."""
         before, first, topic = self._verdicts(), self._sent, topics_of(self.contract).source
         for value in values:
@@ -67,15 +67,15 @@ class Stage:
         deadline = time.monotonic() + _TIMEOUT_S
         while sum(after := self._verdicts()) < self._sent:
             if self._gate_ended.done() or time.monotonic() > deadline:
-                cause = self._gate_ended.exception() if self._gate_ended.done() else "; ".join(self._fleet.unready())
+                cause = self._gate_ended.exception() if self._gate_ended.done() else "; ".join(self._runner.unready())
                 raise EnvironmentFailure(f"the demo's gate gave no verdicts: {cause}")
             time.sleep(0.02)
-        return Passage(range(first, self._sent), after[0] - before[0], after[1] - before[1])
+        return SentRecords(range(first, self._sent), after[0] - before[0], after[1] - before[1])
 
     def _verdicts(self) -> tuple[int, int]:
         def count(verdict: str) -> int:
             labels = {"contract": self.contract.name, "verdict": verdict}
-            return int(self._fleet.metrics.registry.get_sample_value(f"{PREFIX}records_total", labels) or 0)
+            return int(self._runner.metrics.registry.get_sample_value(f"{PREFIX}records_total", labels) or 0)
 
         return count("validated"), count("quarantined")
 
@@ -93,10 +93,10 @@ def open_stage() -> Iterator[Stage]:
         kafka = {"bootstrap.servers": broker, "group.protocol": "consumer"}
         connection = Connection(kafka, {"url": registry.url})
         producer = PlainProducer(connection, topics_of(contract).source, _TIMEOUT_S, {})
-        fleet = GateRunner(
+        runner = GateRunner(
             [contract], connection, Settings(manage_topics=False), make_logger(StringIO(), str, as_json=True)
         )
-        port = stack.enter_context(serving(probes_app(fleet.metrics.registry, fleet.probes), "127.0.0.1", 0))
-        ended = stack.enter_context(ThreadPoolExecutor(1)).submit(fleet.run)
-        stack.callback(fleet.stop.set)
-        yield Stage(contract, connection, f"http://127.0.0.1:{port}/metrics", registry, producer, fleet, ended)
+        port = stack.enter_context(serving(probes_app(runner.metrics.registry, runner.probes), "127.0.0.1", 0))
+        ended = stack.enter_context(ThreadPoolExecutor(1)).submit(runner.run)
+        stack.callback(runner.stop.set)
+        yield Stage(contract, connection, f"http://127.0.0.1:{port}/metrics", registry, producer, runner, ended)

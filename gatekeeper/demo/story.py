@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from gatekeeper.audit.accounting import audit
 from gatekeeper.demo.hours import SCHEMA_FILE, Hour, in_fahrenheit
-from gatekeeper.demo.stage import Passage, Stage
+from gatekeeper.demo.stage import SentRecords, Stage
 from gatekeeper.kafka.history import TopicHistory
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import group_name, topics_of
@@ -67,17 +67,17 @@ class Story:
         self._title("7. Nothing was lost, and nothing came twice.")
         self._account()
 
-    def _act(self, title: str, values: list[bytes]) -> Passage:
+    def _act(self, title: str, values: list[bytes]) -> SentRecords:
         self._title(title)
-        passage = self._stage.send(values)
-        self._say(f"   {passage.validated:,} validated, {passage.quarantined:,} quarantined")
-        within = Selection(first_offset=passage.offsets[0], last_offset=passage.offsets[-1])
+        sent = self._stage.send(values)
+        self._say(f"   {sent.validated:,} validated, {sent.quarantined:,} quarantined")
+        within = Selection(first_offset=sent.offsets[0], last_offset=sent.offsets[-1])
         with LogReader(self._stage.connection, self._group) as reader:
             entries = [entry for chunk in read_entries(reader, self._topics, within) for entry in chunk]
         for reason, count in Counter(entry.reason for entry in entries).items():
             example = next(entry for entry in entries if entry.reason == reason)
             self._say(_wrapped(f"{count:>6,}  {reason:<16}", example.detail))
-        return passage
+        return sent
 
     def _redrive(self, flags: str, selection: Selection, fix: str | None) -> None:
         request = RedriveRequest(selection, fixes=(Fix.parse(fix),) if fix else ())

@@ -80,8 +80,8 @@ def read_csv(source: InputFile, expectation: Expectation) -> Iterator[Columns]:
         last = table if table.cells.height else last
         try:
             columns = reader.columns(table.cells)
-        except AmbiguousValue as doubt:
-            raise source.unusable(doubt.problem, doubt.hint, table.lines[doubt.row]) from None
+        except AmbiguousValue as ambiguous:
+            raise source.unusable(ambiguous.problem, ambiguous.hint, table.lines[ambiguous.row]) from None
         yield with_unreadable(columns, table.broken, expectation)
     if not any(name.partition(".")[0] in wanted for name in names):
         # Any text at all can be read as a table of one column.

@@ -97,7 +97,7 @@ class ReachedColumn:
         return {column.name: ReachedColumn(rows, column, depth) for column in columns if column.name != EACH}
 
     def among(self, holders: Sequence[pl.Series]) -> "ReachedColumn":
-        """A whole column's rows in which all the records around it are present."""
+        """Only the rows in which every record that holds this column is present. `holders` say where each one is."""
         if len(holders) not in self._narrowed:
             kept = reduce(and_, holders)
             self._narrowed[len(holders)] = ReachedColumn(self.rows.filter(kept), self.values.filter(kept), self.depth)
@@ -159,7 +159,7 @@ class FrameReader:
         return assemble_columns(frame.height, found, shared, self.record, self.expectation)
 
     def descend(self, at: ReachedColumn, spec: ColumnSpec) -> ReachedColumn | Finding | None:
-        """Follow the path to its end. None where the field is excused, or everything on the way is null."""
+        """Follow the path to its end. None where an optional field is absent, or everything on the way is null."""
         for depth in range(at.depth, len(spec.path)):
             step, inside = spec.path[depth], at.inside
             if step in inside:
@@ -169,7 +169,7 @@ class FrameReader:
             elif at.dtype == pl.Null:
                 return None
             else:
-                parent, written = path_text(spec.path[:depth]), _name(at.dtype)
+                parent, written = path_text(spec.path[:depth]), _type_name(at.dtype)
                 return ReadingKind.MISSING_FIELD.finding(
                     spec.name, extent=Extent.SCHEMA, holder=self._holder, parent=parent, written=written
                 )
@@ -179,15 +179,16 @@ class FrameReader:
         end = self.descend(at, spec)
         if not isinstance(end, ReachedColumn):
             return end
-        if cells := read_typed(end.rows, end.values, spec, self.conventions):
+        if cells := _read_typed(end.rows, end.values, spec, self.conventions):
             return cells
         dtype = end.values.dtype
         maybe_time = "number" if spec.type is FieldType.TIMESTAMP and dtype.is_integer() else None
         return ReadingKind.WRONG_TYPE.finding(
-            spec.name, extent=Extent.SCHEMA, written=_name(dtype), expected=spec.type.value, maybe_time=maybe_time
+            spec.name, extent=Extent.SCHEMA, written=_type_name(dtype), expected=spec.type.value, maybe_time=maybe_time
         )
 
     def filled(self, column: pl.Series) -> pl.Series:
+        """Which cells hold a value. A reader of text has its own spellings of null."""
         return column.is_not_null()
 
     def _cells(
@@ -206,7 +207,7 @@ class FrameReader:
         return Cells(at.rows, null_unless(at.values, at.values)) if spec.path in flat else self.read(at, spec)
 
     def _flat_records(self, named: ColumnsByName) -> dict[FieldPath, pl.Series]:
-        """Where each listed record that is spread over dotted columns is present: in rows that fill any of them."""
+        """For each record that is spread over columns such as at.lat and at.lon, the rows that fill any of them."""
         return {
             spec.path: pl.DataFrame([self.filled(named.columns[name]).alias(name) for name in names]).max_horizontal()
             for spec in self.specs
@@ -234,7 +235,7 @@ def _paths(fields: Iterable[tuple[str, object]], level: FieldPath) -> Iterator[F
             yield from _paths(((one.name, one.dtype) for one in dtype.fields), path)
 
 
-def _name(dtype: pl.DataType) -> str:
+def _type_name(dtype: pl.DataType) -> str:
     return dtype.base_type().__name__
 
 
@@ -249,46 +250,47 @@ def unwrapped(values: pl.Series) -> pl.Series:
     return values.arr.to_list() if isinstance(values.dtype, pl.Array) else values
 
 
-def read_typed(rows: pl.Series, raw: pl.Series, spec: ColumnSpec, conventions: Conventions) -> Cells | None:
+def _read_typed(rows: pl.Series, raw: pl.Series, spec: ColumnSpec, conventions: Conventions) -> Cells | None:
     """None where no value of the column's type can be one of the field's."""
     if raw.dtype == pl.String and spec.type in (*TEXTS, *TIMES, FieldType.UUID):
         return read_texts(rows, raw, spec, conventions)
-    if raw.dtype.is_float() and spec.type not in (FieldType.FLOAT, FieldType.DOUBLE):
+    if raw.dtype.is_float() and (spec.type in INTEGERS or spec.epoch):
         # A dataframe library without nulls turns a column of integers into floats, and its gaps into NaN.
-        raw = raw.fill_nan(None) if spec.type in INTEGERS or spec.epoch else raw
-    values = _in_type(raw, spec)
+        raw = raw.fill_nan(None)
+    values = _in_field_type(raw, spec)
     return None if values is None else converted_cells(spec, rows, raw, values)
 
 
-def _in_type(raw: pl.Series, spec: ColumnSpec) -> pl.Series | None:
+def _in_field_type(raw: pl.Series, spec: ColumnSpec) -> pl.Series | None:
     dtype, kind = raw.dtype, spec.type
     if dtype.is_numeric():
         return from_epoch(raw, spec) if spec.epoch else convert_numbers(raw, spec) if kind in NUMBERS else None
     if isinstance(dtype, pl.Datetime | pl.Date) and kind in (FieldType.DATE, FieldType.TIMESTAMP):
-        return _moments(raw, spec)
+        return _dates_or_timestamps(raw, spec)
     if isinstance(dtype, pl.List) and kind in (FieldType.ARRAY, FieldType.MAP):
         return outline(raw.list.len())
     if isinstance(dtype, pl.Struct):
         return null_unless(raw.is_not_null(), raw.is_not_null()) if kind is FieldType.RECORD else None
     if dtype == pl.Binary and kind in (FieldType.STRING, FieldType.UUID):
-        return pl.Series([None if value is None else _text(value, kind) for value in raw], dtype=pl.String)
+        return pl.Series([None if value is None else _bytes_as_text(value, kind) for value in raw], dtype=pl.String)
     if dtype == pl.Null or (dtype == spec.value_dtype and kind is not FieldType.RECORD):
         return raw.cast(spec.value_dtype)
     return None
 
 
-def _moments(raw: pl.Series, spec: ColumnSpec) -> pl.Series:
+def _dates_or_timestamps(raw: pl.Series, spec: ColumnSpec) -> pl.Series:
     dtype, ticks = raw.dtype, raw.to_physical().cast(pl.Int64)
-    zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
-    times = instants(ticks, _UNITS[dtype.time_unit]) if isinstance(dtype, pl.Datetime) else None
-    times = instants(ticks * 86_400, "seconds") if times is None else times
+    if isinstance(dtype, pl.Datetime):
+        times, zone = instants(ticks, _UNITS[dtype.time_unit]), dtype.time_zone
+    else:
+        times, zone = instants(ticks * 86_400, "seconds"), None
     if spec.type is FieldType.TIMESTAMP:
         return in_utc(times, "UTC" if zone else spec.timezone)
     times = null_unless(times.to_physical().is_between(FIRST_INSTANT_US, LAST_INSTANT_US), times)
     return as_dates(in_utc(times, "UTC").dt.convert_time_zone(zone).dt.replace_time_zone(None) if zone else times)
 
 
-def _text(value: bytes, kind: FieldType) -> str | None:
+def _bytes_as_text(value: bytes, kind: FieldType) -> str | None:
     return str(UUID(bytes=value)) if kind is FieldType.UUID and len(value) == 16 else as_text(value)
 
 
@@ -334,25 +336,25 @@ def _sizes(column: pl.Series) -> tuple[_Counts, _Counts]:
     column = unwrapped(column)
     dtype = column.dtype
     if isinstance(dtype, pl.String | pl.Binary):
-        return 1, _numbers(column.str.len_bytes() if dtype == pl.String else column.bin.size())
+        return 1, _as_array(column.str.len_bytes() if dtype == pl.String else column.bin.size())
     if isinstance(dtype, pl.Struct):
         return _sizes_of_all(column.struct.unnest())
     if not isinstance(dtype, pl.List):
         return 1, 0
-    lengths = _numbers(column.list.len())
+    lengths = _as_array(column.list.len())
     if dtype.inner.is_numeric():
         return 1 + lengths, 0
     # A row that is too long already is not looked into.
     looked_at = np.where(lengths > MAX_RECORD_VALUES, 0, lengths)
     values, text_bytes = _sizes(column.filter(pl.Series(looked_at > 0)).explode())
-    return 1 + lengths - looked_at + _by_row(values, looked_at), _by_row(text_bytes, looked_at)
+    return 1 + lengths - looked_at + _sum_by_row(values, looked_at), _sum_by_row(text_bytes, looked_at)
 
 
-def _numbers(counts: pl.Series) -> NDArray[np.int64]:
+def _as_array(counts: pl.Series) -> NDArray[np.int64]:
     return np.asarray(counts.fill_null(0).to_numpy(), np.int64)
 
 
-def _by_row(of_items: _Counts, lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+def _sum_by_row(of_items: _Counts, lengths: NDArray[np.int64]) -> NDArray[np.int64]:
     if isinstance(of_items, int):
         return of_items * lengths
     ends: NDArray[np.int64] = np.concatenate([[0], of_items.cumsum()])[lengths.cumsum()]

@@ -45,18 +45,22 @@ from gatekeeper.wording import show
 
 _NOT_FINITE = {"NaN", "Infinity", "-Infinity"}
 """JSON has no such numbers, so most writers put them in quotes."""
-_HOLDS = {FieldType.BOOLEAN: bool, FieldType.ARRAY: list, FieldType.MAP: dict, FieldType.RECORD: dict}
+_PYTHON_TYPES = {FieldType.BOOLEAN: bool, FieldType.ARRAY: list, FieldType.MAP: dict, FieldType.RECORD: dict}
 
 
 @dataclass
 class ReachedValues:
-    """The JSON values at the end of a field's path."""
+    """The JSON values that lie some steps along a field's path, each with its row."""
 
     rows: list[int]
     values: list[Any]
     faults: list[tuple[int, Finding]] = field(default_factory=list)
     _by_object: dict[int, MissingFields] = field(default_factory=dict)
     _by_keys: dict[tuple[FieldPath, tuple[str, ...]], MissingFields] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, records: list[Any]) -> "ReachedValues":
+        return cls(list(range(len(records))), records)
 
     def missing_fields(self, holder: dict[str, Any], level: FieldPath, expectation: Expectation) -> MissingFields:
         """What an object inside `values` lacks. Its keys are read once, however many fields that is."""
@@ -78,19 +82,19 @@ def read_json(source: InputFile, expectation: Expectation) -> Iterator[Columns]:
 
     def survey() -> Iterator[dict[ColumnSpec, pl.Series]]:
         for chunk in json_chunks(source, decoder, CHUNK_BYTES):
-            start = _start(chunk.values)
-            yield {spec: _texts(field.reach(start, 0).values) for spec, field in dated.items()}
+            start = ReachedValues.of(chunk.values)
+            yield {spec: _ascii_texts(field.reach(start, 0).values) for spec, field in dated.items()}
 
     surveyed, fixed = Conventions(options, survey, source.note), FixedConventions()
     layout = KeyLayout(specs, expectation)
     for chunk in json_chunks(source, decoder, options.chunk_bytes_for(len(specs))):
-        start = _start(chunk.values)
+        start = ReachedValues.of(chunk.values)
         try:
             found = {
                 spec: field.cells(start, 0, surveyed if spec in dated else fixed) for spec, field in fields.items()
             }
-        except AmbiguousValue as doubt:
-            raise source.unusable(doubt.problem, doubt.hint, chunk.lines[doubt.row]) from None
+        except AmbiguousValue as ambiguous:
+            raise source.unusable(ambiguous.problem, ambiguous.hint, chunk.lines[ambiguous.row]) from None
         columns = assemble_columns(len(chunk.values), found, layout.faults(chunk.values), record, expectation)
         yield with_unreadable(columns, chunk.broken, expectation)
 
@@ -124,18 +128,14 @@ class KeyLayout:
                 yield from self._paths(inner, (*path, *steps))
 
 
-def _start(records: list[Any]) -> ReachedValues:
-    return ReachedValues(list(range(len(records))), records)
-
-
-def _texts(values: list[Any]) -> pl.Series:
+def _ascii_texts(values: list[Any]) -> pl.Series:
     return pl.Series([value for value in values if type(value) is str and value.isascii()], dtype=pl.String)
 
 
 def json_decoder(specs: Sequence[ColumnSpec]) -> json.JSONDecoder:
     """Fractions keep every digit if a field needs them to, which is slower."""
     exact = any(spec.type is FieldType.DECIMAL for spec in specs)
-    return json.JSONDecoder(parse_float=_exact if exact else None)
+    return json.JSONDecoder(parse_float=_exact_number if exact else None)
 
 
 class JsonField:
@@ -149,21 +149,27 @@ class JsonField:
     def cells(self, start: ReachedValues, depth: int, conventions: Conventions) -> Cells:
         """The field's values below `start`, which lies `depth` steps along its path."""
         spec = self._spec
-        rows, values, faults = _usable(self.reach(start, depth), spec)
+        rows, values, faults = _of_right_type(self.reach(start, depth), spec)
         places = pl.Series(rows, dtype=pl.Int64)
         if spec.type in CONTAINERS:
             lengths = pl.Series([None if value is None else len(value) for value in values], dtype=pl.UInt32)
             return Cells(places, lengths >= 0 if spec.type is FieldType.RECORD else outline(lengths), faults)
         if spec.type is FieldType.BOOLEAN:
             return Cells(places, pl.Series(values, dtype=pl.Boolean), faults)
-        if spec.type in NUMBERS and spec.type is not FieldType.DECIMAL and (raw := _numbers(values, spec)) is not None:
+        if (
+            spec.type in NUMBERS
+            and spec.type is not FieldType.DECIMAL
+            and (raw := _plain_numbers(values, spec)) is not None
+        ):
             cells = converted_cells(spec, places, raw, convert_numbers(raw, spec))
         else:
-            cells = read_texts(places, pl.Series(list(map(_text, values)), dtype=pl.String), spec, conventions)
+            texts = pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+            cells = read_texts(places, texts, spec, conventions)
         return replace(cells, faults=[*faults, *cells.faults])
 
     def reach(self, start: ReachedValues, depth: int) -> ReachedValues:
         path = self._spec.path
+        # Nearly always every record has the key, and one comprehension reads them all.
         if depth == len(path) - 1 and path[depth] != EACH:
             try:
                 return ReachedValues(start.rows, [holder[path[depth]] for holder in start.values], start.faults)
@@ -198,11 +204,11 @@ class JsonField:
             elif depth >= spec.optional_steps:
                 yield start.missing_fields(value, path[:depth], self._expectation).fault(spec)
         else:
-            parent = path_text(path[:depth]) if depth else "the whole value"
-            yield ReadingKind.MISSING_FIELD.finding(spec.name, holder="the record", parent=parent, written=_kind(value))
+            parent, kind = path_text(path[:depth]) if depth else "the whole value", _kind_in_words(value)
+            yield ReadingKind.MISSING_FIELD.finding(spec.name, holder="the record", parent=parent, written=kind)
 
 
-def _usable(found: ReachedValues, spec: ColumnSpec) -> tuple[list[int], list[Any], list[tuple[int, Finding]]]:
+def _of_right_type(found: ReachedValues, spec: ColumnSpec) -> tuple[list[int], list[Any], list[tuple[int, Finding]]]:
     """Set aside the values of the wrong JSON type. A number in quotes is a string, to the gate as well."""
     kinds = _kinds_for(spec)
     present = set(map(type, found.values))
@@ -218,15 +224,15 @@ def _usable(found: ReachedValues, spec: ColumnSpec) -> tuple[list[int], list[Any
         else:
             # What stands in for a container may hold a sensitive field.
             opaque = spec.type in CONTAINERS or isinstance(value, list | dict)
-            shown = _kind(value) if opaque else f"the text {show(value)}" if text else show(value)[:60]
+            shown = _kind_in_words(value) if opaque else f"the text {show(value)}" if text else show(value)[:60]
             faults.append((row, wrong_value(spec, Spelled(shown))))
     return rows, values, faults
 
 
 def _kinds_for(spec: ColumnSpec) -> set[type]:
     numbers = {int, float, Decimal}
-    if spec.type in _HOLDS:
-        kinds: set[type] = {_HOLDS[spec.type]}
+    if spec.type in _PYTHON_TYPES:
+        kinds: set[type] = {_PYTHON_TYPES[spec.type]}
     elif spec.type is FieldType.DECIMAL or (spec.type in TIMES and spec.type is not FieldType.TIME):
         kinds = {str, *numbers}
     else:
@@ -234,7 +240,7 @@ def _kinds_for(spec: ColumnSpec) -> set[type]:
     return kinds | {type(None)}
 
 
-def _numbers(values: list[Any], spec: ColumnSpec) -> pl.Series | None:
+def _plain_numbers(values: list[Any], spec: ColumnSpec) -> pl.Series | None:
     """None unless all the values have the Python type that needs no further look."""
     kinds, dtype = ({int}, pl.Int64) if spec.type in INTEGERS else ({int, float}, pl.Float64)
     if not set(map(type, values)) <= {*kinds, type(None)}:
@@ -245,11 +251,7 @@ def _numbers(values: list[Any], spec: ColumnSpec) -> pl.Series | None:
         return None
 
 
-def _text(value: Any) -> str | None:
-    return value if value is None or type(value) is str else str(value)
-
-
-def _exact(text: str) -> Decimal | float:
+def _exact_number(text: str) -> Decimal | float:
     return Decimal(text) if len(text) < 100 and "e" not in text.lower() else float(text)
 
 
@@ -262,6 +264,6 @@ def _is_unicode(text: str) -> bool:
     return True
 
 
-def _kind(value: Any) -> str:
+def _kind_in_words(value: Any) -> str:
     kinds = {type(None): "null", bool: "a boolean", str: "text", list: "an array", dict: "an object"}
     return kinds.get(type(value), "a number")

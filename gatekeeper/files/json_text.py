@@ -12,13 +12,13 @@ import numpy as np
 from gatekeeper.columns.columns import TOO_LONG, TOO_MANY_VALUES
 from gatekeeper.files.cells import keys_fault
 from gatekeeper.files.options import FileFormat
-from gatekeeper.files.source import BAD_BYTES, JSON_ASIDE, LONG_LINE, InputFile
+from gatekeeper.files.source import BAD_BYTES, JSON_COMMENT, LONG_LINE, InputFile
 from gatekeeper.findings.finding import Finding
 from gatekeeper.limits import MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_RECORD_VALUES, MAX_UNENDED_CHARS
 
-_BETWEEN = re.compile(rf"(?:[\s,]+|{JSON_ASIDE}\n)*+")
+_BETWEEN = re.compile(rf"(?:[\s,]+|{JSON_COMMENT}\n)*+")
 _CUT_SHORT = "the file may be cut short; export it again"
-_ASIDE = re.compile(JSON_ASIDE)
+_COMMENT = re.compile(JSON_COMMENT)
 _STRUCTURE = re.compile(r'"(?:[^"\\\n]++|\\.)*+(?:"|\\?$)|[\[\]{},]', re.MULTILINE)
 LONG_JSON_CHARS = 2 * MAX_RECORD_VALUES
 """JSON takes two characters for a value, so no shorter text can hold too many."""
@@ -76,7 +76,7 @@ def json_chunks(source: InputFile, decoder: json.JSONDecoder, chars: int) -> Ite
             number += 1
             # Files that were joined keep their byte order marks, and lines cut from an array their commas.
             text = line.lstrip("\ufeff").strip().removesuffix(",")
-            if text and (text[0] == "{" or not _ASIDE.match(text)):
+            if text and (text[0] == "{" or not _COMMENT.match(text)):
                 chunk.add(text, number, decoder)
         yield chunk
 

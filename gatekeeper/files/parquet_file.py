@@ -14,7 +14,7 @@ import polars as pl
 from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation, FieldType
 from gatekeeper.files.cells import FEWER_FIELDS, names_problem, with_unreadable
 from gatekeeper.files.frames import ColumnsByName, FrameReader, ReachedColumn, RowSizes, field_names
-from gatekeeper.files.options import CHUNK_BYTES, OnProgress
+from gatekeeper.files.options import CHUNK_BYTES
 from gatekeeper.files.source import InputFile
 from gatekeeper.files.text_values import AmbiguousValue, Conventions
 from gatekeeper.findings.finding import Finding
@@ -51,7 +51,7 @@ class RowGroup:
     """The most that one row could need: all of the group's text and lists, and room to decode the largest page."""
 
 
-def read_parquet(source: InputFile, expectation: Expectation, on_progress: OnProgress) -> Iterator[Columns]:
+def read_parquet(source: InputFile, expectation: Expectation) -> Iterator[Columns]:
     def survey() -> Iterator[dict[ColumnSpec, pl.Series]]:
         dated = [spec for spec in reader.specs if spec.type in (FieldType.DATE, FieldType.TIMESTAMP)]
         for frame in parquet_frames(source, CHUNK_BYTES):
@@ -67,12 +67,12 @@ def read_parquet(source: InputFile, expectation: Expectation, on_progress: OnPro
     for frame, fault in _frames(source, source.options.chunk_bytes_for(len(reader.specs))):
         try:
             columns = reader.columns(frame)
-        except AmbiguousValue as doubt:
-            raise source.unusable(f"in row {done + doubt.row}, {doubt.problem}", doubt.hint) from None
+        except AmbiguousValue as ambiguous:
+            raise source.unusable(f"in row {done + ambiguous.row}, {ambiguous.problem}", ambiguous.hint) from None
         if fault:
             columns = with_unreadable(columns, {0: fault}, expectation)
         done += len(columns)
-        on_progress(done / max(1, total))
+        source.share_of_rows = done / max(1, total)
         yield columns
 
 

@@ -27,7 +27,7 @@ def record_columns(records: Sequence[Any], expectation: Expectation, record: str
     values = list(map(_as_json, records))
     too_large = {row: fault for row, value in enumerate(values) if (fault := _size_fault(value))}
     values = [value for row, value in enumerate(values) if row not in too_large]
-    start = ReachedValues(list(range(len(values))), values)
+    start = ReachedValues.of(values)
     found = {spec: _cells(start, spec, JsonField(spec, expectation, absent_as_null=False)) for spec in specs}
     columns = assemble_columns(len(values), found, KeyLayout(specs, expectation).faults(values), name, expectation)
     return with_unreadable(columns, too_large, expectation)

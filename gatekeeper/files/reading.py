@@ -36,18 +36,13 @@ def _record_fields(source: InputFile) -> list[ColumnSpec]:
 
 
 _READERS = {
-    FileFormat.CSV: read_csv,
-    FileFormat.JSON_LINES: read_json,
-    FileFormat.JSON: read_json,
-    **{FileFormat(name): _read_records for name in BY_FILE_TYPE},
+    FileFormat.CSV: (read_csv, csv_fields),
+    FileFormat.JSON_LINES: (read_json, json_fields),
+    FileFormat.JSON: (read_json, json_fields),
+    FileFormat.PARQUET: (read_parquet, parquet_fields),
+    **{FileFormat(name): (_read_records, _record_fields) for name in BY_FILE_TYPE},
 }
-_FIELDS = {
-    FileFormat.CSV: csv_fields,
-    FileFormat.JSON_LINES: json_fields,
-    FileFormat.JSON: json_fields,
-    FileFormat.PARQUET: parquet_fields,
-    **{FileFormat(name): _record_fields for name in BY_FILE_TYPE},
-}
+"""For each format, what reads its columns and what infers its fields."""
 
 
 def file_format(path: Path, options: FileOptions) -> FileFormat:
@@ -65,12 +60,11 @@ def read_columns(
 
     Where there is a contract, pass `options.for_contract(contract)`. Raises UnusableInput, possibly after some chunks.
     """
-    source, report = InputFile(path, options, on_note), on_progress or (lambda _: None)
-    reader = _READERS.get(source.format)
-    row = 0
-    for columns in reader(source, expectation) if reader else read_parquet(source, expectation, report):
-        if reader:
-            report(source.share_read)
+    source, row = InputFile(path, options, on_note), 0
+    read, _ = _READERS[source.format]
+    for columns in read(source, expectation):
+        if on_progress:
+            on_progress(source.share_read)
         if len(columns):
             yield columns.placed(range(row, row + len(columns)))
             row += len(columns)
@@ -82,4 +76,5 @@ def infer_columns(path: Path, options: FileOptions) -> list[ColumnSpec]:
     A field that only some records have is optional. One that no contract could name or type is left out.
     """
     source = InputFile(path, options)
-    return [spec for spec in _FIELDS[source.format](source) if can_be_named(spec)]
+    _, infer = _READERS[source.format]
+    return [spec for spec in infer(source) if can_be_named(spec)]

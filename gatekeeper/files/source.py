@@ -1,4 +1,4 @@
-"""A file on disk as a stream of bytes or text: its compression, its encoding and its format."""
+"""Opens a file on disk as a stream of bytes or text, and finds its compression, encoding and format."""
 
 import bz2
 import codecs
@@ -23,7 +23,7 @@ BAD_BYTES = "\ufdd0"
 """Stands where bytes are not text. Unicode keeps this code point for a program's own use."""
 LONG_LINE = "\ufdd1"
 """Stands for a line that is longer than the limit of a record."""
-JSON_ASIDE = r"(?://|```)[^\n]*"
+JSON_COMMENT = r"(?://|```)[^\n]*"
 """A comment, or the fence around text that was copied from a chat. Neither can start a JSON value."""
 
 _MARK_BAD_BYTES = "gatekeeper.mark"
@@ -47,6 +47,8 @@ class InputFile:
         self.path = path
         self.options = options
         self.note: OnNote = on_note or (lambda _: None)
+        self.share_of_rows = 1.0
+        """How far the reading has come, if the reader opens no stream. polars opens a Parquet file itself."""
         self._raw: IO[bytes] | None = None
         if path.is_dir():
             raise self.unusable("this is a folder", "name one file in it")
@@ -59,7 +61,7 @@ class InputFile:
     @property
     def share_read(self) -> float:
         """How far the outermost open stream has come."""
-        return self._raw.tell() / max(1, self.path.stat().st_size) if self._raw else 1.0
+        return self._raw.tell() / max(1, self.path.stat().st_size) if self._raw else self.share_of_rows
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
@@ -118,7 +120,7 @@ class InputFile:
 
     @cached_property
     def table_head(self) -> str:
-        """The same, and the line after it if that is long enough to be the header of a very wide table."""
+        """Like `head`, but it goes on to the end of a very long line, which may be the header of a wide table."""
         head = self.head
         if len(head) > _HEAD // 2 and "\n" in head:
             return head
@@ -140,7 +142,7 @@ class InputFile:
         return self._text_format()
 
     def _text_format(self) -> FileFormat:
-        head = re.sub(rf"\A(?:\s+|{JSON_ASIDE})*+", "", self.head)
+        head = re.sub(rf"\A(?:\s+|{JSON_COMMENT})*+", "", self.head)
         suffixes = {suffix.lower() for suffix in self.path.suffixes[-2:]}
         named_json = bool(suffixes & _JSON_SUFFIXES)
         if re.match(r"\[.*\] *\n\s*\[", head) and named_json:

@@ -115,7 +115,7 @@ def test_a_contract_and_its_reader_mean_the_same_in_any_unicode_encoding(tmp_pat
     contract = load_contract(path)
 
     assert contract.fields[0].values == ("Zürich",)
-    assert list(contract.readers[0].schema.fields) == ["x"]
+    assert [spec.name for spec in contract.readers[0].schema.fields()] == ["x"]
 
 
 def test_a_contract_written_as_json_keeps_its_emoji(tmp_path):
