@@ -192,12 +192,6 @@ class Baseline:
     warming: bool = False
     """`recent` began from nothing, and is still too short, or too far from the profile, to be trusted over it."""
 
-    def but(self, **changes: object) -> "Baseline":
-        """`dataclasses.replace` at a tenth of the cost, since every window moves the baseline of every field."""
-        moved = object.__new__(Baseline)
-        moved.__dict__.update(self.__dict__, **changes)
-        return moved
-
 
 @dataclass(frozen=True)
 class Slice:
