@@ -110,8 +110,14 @@ def test_the_verdicts_are_those_of_a_run_with_no_upgrade(name, undisturbed, kafk
         {(one["id"], one["status"], one["records"]) for one in outcome.summaries[each]["incidents"]} for each in BOTH
     )
     assert old == new != set()
-    # Either version's audit finds each copy once, in order and byte for byte.
-    assert [(audit["clean"], audit["records"]) for audit in outcome.audits.values()] == [(True, sent)] * 2
+    # Today's audit finds each copy once, in order and byte for byte. So does the release's, except that it takes
+    # gatekeeper.finding for a header that the producer never sent. docs/deployment.md warns of that.
+    assert (outcome.audits[NEW]["clean"], outcome.audits[NEW]["records"]) == (True, sent)
+    counted = {
+        name: outcome.audits[OLD][name] for name in ("records", "lost", "doubled", "reordered", "stray", "changed")
+    }
+    assert counted == dict.fromkeys(counted, 0) | {"records": sent, "changed": outcome.with_finding}
+    assert all(each["detail"].endswith("differs in: headers") for each in outcome.audits[OLD]["findings"])
     assert [{each for each, count in judged.items() if count} for judged in outcome.judged] == [
         set(cast.gates) for cast in casts
     ]

@@ -34,6 +34,8 @@ class Outcome:
     releases: list = field(default_factory=list)
     judged: list = field(default_factory=list)
     """For each act, how many records each version judged."""
+    with_finding: int = 0
+    """How many records were quarantined with the header gatekeeper.finding."""
     audits: dict = field(default_factory=dict)
     summaries: dict = field(default_factory=dict)
 
@@ -80,6 +82,7 @@ class Stage:
                     outcome.releases.append(place)
                 else:
                     outcome.verdicts.setdefault(place, []).append(why if end == "quarantine" else None)
+                    outcome.with_finding += "gatekeeper.finding" in headers
         return outcome
 
     def _hand_over(self, wanted, programs, stack, between):
