@@ -14,7 +14,7 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import group_name, topics_of
 from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
-from gatekeeper.quarantine.actions.repair.sql import Fix
+from gatekeeper.quarantine.actions.repair.repairer import Fix
 from gatekeeper.quarantine.entries import EVERYTHING, Selection, read_entries
 from gatekeeper.state.decisions import local_actor
 from gatekeeper.wording import counted, printable

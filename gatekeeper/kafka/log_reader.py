@@ -89,6 +89,12 @@ class LogReader:
         """The stable end stops before the first open transaction; the other is the high watermark."""
         return self._offsets(topic, partitions, OffsetSpec.latest(), stable)
 
+    def stored(self, topic: str, *, stable: bool = True) -> dict[int, range]:
+        """The offsets that each partition holds now. Empty where the topic does not exist."""
+        partitions = range(self.partition_count(topic) or 0)
+        starts, ends = self.starts(topic, partitions), self.ends(topic, partitions, stable=stable)
+        return {each: range(starts[each], ends[each]) for each in partitions}
+
     def at_time(self, topic: str, partitions: Iterable[int], timestamp_ms: int) -> dict[int, int]:
         """The first offset at or after a time, or the end."""
         ends = self.ends(topic, partitions)

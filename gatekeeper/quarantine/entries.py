@@ -241,14 +241,12 @@ def open_reader(connection: Connection, group: str) -> LogReader:
 
 def stored_spans(reader: LogReader, topics: Topics) -> dict[int, range]:
     """The committed offsets that each partition of the quarantine topic holds at this moment."""
-    count = reader.partition_count(topics.quarantine)
-    if count is None:
+    if not (spans := reader.stored(topics.quarantine)):
         raise EnvironmentFailure(
             f"the topic {topics.quarantine} does not exist",
             "`gatekeeper run` creates it; check the contract's `topic`, and which cluster this is",
         )
-    starts, ends = reader.starts(topics.quarantine, range(count)), reader.ends(topics.quarantine, range(count))
-    return {partition: range(starts[partition], ends[partition]) for partition in range(count)}
+    return spans
 
 
 def read_entries(

@@ -1,9 +1,8 @@
 """Declaring a drift real: running gates adopt the new level, and the records that it held are released."""
 
-import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from gatekeeper.errors import UnusableInput
@@ -131,13 +130,8 @@ class Accept(OperatorAction[AcceptReport]):
         return field, {each: opened[each].first_offset if each in opened else -1 for each in sorted(told)}
 
     def _decision(self, actor: Actor, field: str, offsets: Mapping[int, int]) -> Decision:
-        return Decision(
-            secrets.token_hex(8),
-            DecisionKind.ACCEPT,
-            actor.name,
-            actor.at,
-            self.note.strip(),
-            self.contract.label,
+        return replace(
+            self._signed(DecisionKind.ACCEPT, actor),
             incidents=(drift_incident_id(self.contract, field),),
             offsets=offsets,
             forced=self.force,

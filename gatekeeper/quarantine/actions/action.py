@@ -1,5 +1,6 @@
 """What every action of an operator offers, and how one is written as a command."""
 
+import secrets
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import group_name, topics_of
 from gatekeeper.limits import MAX_NOTE_CHARS
 from gatekeeper.quarantine.entries import Selection, text_or_hex
-from gatekeeper.state.decisions import Actor
+from gatekeeper.state.decisions import Actor, Decision, DecisionKind
 from gatekeeper.state.episodes import GroupState
 from gatekeeper.wording import exact_time_text
 
@@ -56,6 +57,10 @@ class OperatorAction(ABC, Generic[_Report]):
         """For a shell. Where the command is a dry run without `--apply`, that flag is left for the operator to add."""
         name, arguments = self.words()
         return command_line(self.contract, self.group, name, [*arguments, *flags({"--note": self.note})])
+
+    def _signed(self, kind: DecisionKind, actor: Actor) -> Decision:
+        """For an action that commands gates. Those that write the ledger are signed there."""
+        return Decision(secrets.token_hex(8), kind, actor.name, actor.at, self.note.strip(), self.contract.label)
 
     def _gate_state(self, reader: LogReader) -> GroupState:
         """For an action that needs gates. A missing topic is an error, since that is often a wrong cluster."""

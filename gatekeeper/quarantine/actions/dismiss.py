@@ -10,8 +10,8 @@ from gatekeeper.findings.reasons import Reason
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.quarantine.actions.action import OperatorAction, selection_flags
+from gatekeeper.quarantine.actions.records import survey
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
-from gatekeeper.quarantine.actions.survey import survey
 from gatekeeper.quarantine.entries import EVERYTHING, Selection, stored_spans
 from gatekeeper.state.decisions import Actor
 from gatekeeper.state.ledger import Ledger, Outcome
@@ -52,7 +52,7 @@ class Dismiss(OperatorAction[Dismissal]):
             spans = stored_spans(reader, self.topics)
             with closing(LedgerWriter(connection, reader, self.contract, entry)) as writer:
                 found = survey(reader, self.topics, spans, writer.ledger, self.selection.matches)
-                places = ((index.partition, offset) for index in found.indexes for offset in index.wanted_offsets)
+                places = ((index.partition, offset) for index in found.indexes for offset in index.wanted().offsets)
                 while page := list(islice(places, _PAGE_RECORDS)):
                     writer.commit([], {Outcome.DISMISSED: page}, found.incidents)
         return Dismissal(True, found.reasons, found.earlier)

@@ -1,14 +1,13 @@
 """Going on past a halt: the gate quarantines the record that caused it."""
 
-import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.producing import deliver
 from gatekeeper.quarantine.actions.action import OperatorAction, flags
-from gatekeeper.state.decisions import Actor, Decision, DecisionKind, decision_outputs
+from gatekeeper.state.decisions import Actor, DecisionKind, decision_outputs
 
 
 @dataclass(frozen=True)
@@ -25,13 +24,8 @@ class Resume(OperatorAction[dict[int, Halt]]):
     def apply(self, connection: Connection, actor: Actor) -> dict[int, Halt]:
         with LogReader(connection, self.group) as reader:
             if halts := self._halts(reader):
-                decision = Decision(
-                    secrets.token_hex(8),
-                    DecisionKind.RESUME,
-                    actor.name,
-                    actor.at,
-                    self.note.strip(),
-                    self.contract.label,
+                decision = replace(
+                    self._signed(DecisionKind.RESUME, actor),
                     incidents=tuple(sorted({each for halt in halts.values() if (each := halt.violation.incident)})),
                     offsets={partition: halt.offset for partition, halt in halts.items()},
                 )

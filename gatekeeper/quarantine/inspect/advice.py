@@ -13,7 +13,7 @@ from gatekeeper.quarantine.actions.action import command_line, selection_flags
 from gatekeeper.quarantine.actions.dismiss import Dismiss
 from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
-from gatekeeper.quarantine.actions.repair.sql import Fix
+from gatekeeper.quarantine.actions.repair.repairer import Fix
 from gatekeeper.quarantine.actions.resume import Resume
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.quarantine.inspect.masking import MASK

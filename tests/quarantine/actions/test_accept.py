@@ -6,6 +6,13 @@ import shlex
 import pytest
 
 from gatekeeper.cli.main import main
+from gatekeeper.contract.loader import load_contract
+from gatekeeper.errors import UnusableInput
+from gatekeeper.quarantine.actions.acceptable import drift_incident_id, refuse_change_of_unit
+from gatekeeper.state.episodes import GroupState
+from gatekeeper.state.topic import StateTopic
+from tests.released import archive
+from tests.support.compacted import Compacted
 from tests.support.judging import record
 from tests.support.on_call import ask, failing, judge, redrive, say
 from tests.support.stream import LEVEL_RULES, offsets, readings
@@ -96,6 +103,16 @@ def test_a_change_of_unit_takes_force_and_an_earlier_opening_stays_held(stream):
     assert "is a change of unit: level looks like paise (×100)" in refusal
     assert done["release"]["redriven"]["offsets"] == [{"partition": 0, "first": 280, "last": 359}]
     assert failing(redrive(stream, exit_code=1)) == {"drift": 40}
+
+
+@pytest.mark.parametrize(("field", "cause"), [("temp", "Fahrenheit"), ("price", "its usual values ×100")])
+def test_a_change_of_unit_that_the_release_stored_only_in_words_takes_force_too(field, cause):
+    contract = load_contract(archive.GOLDEN / "files" / archive.CONTRACT)
+    topic = StateTopic(Compacted(archive.live_state()), archive.STATE, archive.GROUP)
+    gates = GroupState.of({1: topic.checkpoint(1, topic.read([1])[1])}, ())
+
+    with pytest.raises(UnusableInput, match=f"is a change of unit: {field} looks like {cause}"):
+        refuse_change_of_unit(contract, archive.GROUP, gates, drift_incident_id(contract, field))
 
 
 def test_a_new_code_with_a_multiplication_sign_is_no_change_of_unit(stream):

@@ -14,7 +14,7 @@ from gatekeeper.quarantine.actions.action import OperatorAction
 from gatekeeper.quarantine.actions.dismiss import Dismiss
 from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
-from gatekeeper.quarantine.actions.repair.sql import Fix
+from gatekeeper.quarantine.actions.repair.repairer import Fix
 from gatekeeper.quarantine.actions.resume import Resume
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.state.decisions import Actor, read_decisions

@@ -17,10 +17,10 @@ from gatekeeper.kafka.connection import connect
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.settings import Settings
 from gatekeeper.monitoring.logs import make_logger
+from gatekeeper.quarantine.actions.records import CHUNK_RECORDS
 from gatekeeper.quarantine.actions.redrive.action import Redrive
-from gatekeeper.quarantine.actions.redrive.originals import CHUNK_RECORDS
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
-from gatekeeper.quarantine.actions.repair.sql import Fix
+from gatekeeper.quarantine.actions.repair.repairer import Fix
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.state.decisions import local_actor
 from gatekeeper.state.ledger import Ledger

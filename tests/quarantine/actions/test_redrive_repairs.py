@@ -11,10 +11,10 @@ from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.connection import connect
 from gatekeeper.kafka.records import frame_of
+from gatekeeper.quarantine.actions.records import Original
 from gatekeeper.quarantine.actions.redrive.examining import Examiner
-from gatekeeper.quarantine.actions.redrive.originals import Original
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
-from gatekeeper.quarantine.actions.repair.sql import Fix
+from gatekeeper.quarantine.actions.repair.repairer import Fix
 from tests.support.judging import record, write_contract
 from tests.support.stream import LEVEL_RULES, READING, readings
 from tests.support.topics import encode_avro

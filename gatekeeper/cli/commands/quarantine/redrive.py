@@ -53,7 +53,7 @@ def redrive(
     from gatekeeper.kafka.settings import group_name
     from gatekeeper.quarantine.actions.redrive.action import Redrive
     from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
-    from gatekeeper.quarantine.actions.repair.sql import Fix
+    from gatekeeper.quarantine.actions.repair.repairer import Fix
     from gatekeeper.state.decisions import local_actor
 
     parsed_fixes, headers = tuple(map(Fix.parse, fixes or ())), frozenset(dropped_headers or ())

@@ -1,19 +1,19 @@
 """A redrive: judging quarantined records again, with a fix if there is one, and releasing those that pass."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.quarantine.actions.action import OperatorAction, flags, selection_flags
+from gatekeeper.quarantine.actions.records import PartitionIndex, survey
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner, Treatment
-from gatekeeper.quarantine.actions.redrive.originals import load_originals
 from gatekeeper.quarantine.actions.redrive.releasing import Releaser
 from gatekeeper.quarantine.actions.redrive.report import RedriveReport
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.redrive.validated import ValidatedPartition
 from gatekeeper.quarantine.actions.redrive.windows import HeldOffsets, WindowJudge
-from gatekeeper.quarantine.actions.survey import PartitionIndex, survey
 from gatekeeper.quarantine.entries import stored_spans
 from gatekeeper.state.decisions import Actor
 from gatekeeper.state.episodes import GroupState
@@ -54,7 +54,7 @@ class Redrive(OperatorAction[RedriveReport]):
         entry = request.ledger_entry(self.contract, actor, self.note) if actor else None
         with LogReader(connection, self.group) as reader, LogReader(connection, self.group) as source_reader:
             spans, gates = stored_spans(reader, topics), GroupState.load(reader, topics, self.group)
-            with Releaser(connection, reader, examiner, entry, describe_topics=self.describe_topics) as releaser:
+            with closing(Releaser(connection, reader, examiner, entry, self.describe_topics)) as releaser:
                 report, ledger = releaser.report, releaser.ledger
                 windows = WindowJudge((reader, source_reader), examiner, ledger, gates)
                 found = survey(
@@ -88,7 +88,7 @@ def _sort_out(
     """
 
     def chunks() -> Iterator[list[Candidate]]:
-        return map(examiner.examine, load_originals(reader, examiner.contract, index.wanted_rows))
+        return map(examiner.examine, index.wanted().load(reader, examiner.contract))
 
     # A first pass finds the unique keys, so that only those are remembered of the validated topic.
     first_pass = chunks() if examiner.contract.unique_rules else ()

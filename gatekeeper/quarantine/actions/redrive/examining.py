@@ -15,7 +15,8 @@ from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.records.uniqueness import NO_KEY
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.records import frame_of
-from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of
+from gatekeeper.kafka.settings import topics_of
+from gatekeeper.quarantine.actions.records import Original, columns_of
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.repairer import FieldChange, Repair, Repairer
 from gatekeeper.quarantine.actions.repair.target_schemas import RepairRegistry
@@ -70,7 +71,7 @@ class Examiner:
         self, connection: Connection, contract: Contract, group: str, request: RedriveRequest, *, may_register: bool
     ) -> None:
         """Without `may_register`, nothing is written to the registry."""
-        self.request = request
+        self.request, self.topics = request, topics_of(contract)
         self.registry = RepairRegistry(connection, contract, group, may_register=may_register)
         compiled = CompiledContract(contract, self.registry, may_halt=False)
         self.contract, self.decoder = compiled.judge.contract, compiled.decoder

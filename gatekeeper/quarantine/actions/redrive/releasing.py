@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Self
 
 from gatekeeper.errors import EnvironmentFailure, Outage
 from gatekeeper.findings.record_kinds import HandlingKind
@@ -26,30 +25,20 @@ class Releaser:
     """Without an `entry` for the ledger it is a dry run, which writes nothing and reports the same."""
 
     def __init__(
-        self,
-        connection: Connection,
-        reader: LogReader,
-        examiner: Examiner,
-        entry: LedgerEntry | None,
-        *,
-        describe_topics: bool,
+        self, connection: Connection, reader: LogReader, examiner: Examiner, entry: LedgerEntry | None, describe: bool
     ) -> None:
-        contract = examiner.contract
-        assert contract.topics
-        self._examiner, self._topics = examiner, contract.topics
+        """`describe` asks Kafka for the validated topic's settings."""
+        self._examiner, self._topics, contract = examiner, examiner.topics, examiner.contract
         topic = self._topics.validated
         self._partitions = reader.partitions(topic)
-        self._settings = _settings(connection, topic) if describe_topics else TopicSettings({CLEANUP: "delete"})
+        self._settings = _settings(connection, topic) if describe else TopicSettings({CLEANUP: "delete"})
         compacted = self._settings.retention.compacted if CLEANUP in self._settings.values else None
         self.report = RedriveReport(entry is not None, topic, changelog=contract.changelog or compacted)
         self._writer = LedgerWriter(connection, reader, contract, entry, self._settings.batch_bytes) if entry else None
         self.ledger = self._writer.ledger if self._writer else Ledger.load(reader, self._topics)
         self._began_ms = time.time_ns() // 1_000_000
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         if self._writer:
             self._writer.close()
 

@@ -15,10 +15,8 @@ from gatekeeper.findings.record_kinds import HandlingKind
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Message, headers_of, number
-from gatekeeper.kafka.settings import topics_of
+from gatekeeper.quarantine.actions.records import Original, PartitionIndex, columns_of, from_message
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner, KeyClaim
-from gatekeeper.quarantine.actions.redrive.originals import Original, columns_of, from_message
-from gatekeeper.quarantine.actions.survey import PartitionIndex
 from gatekeeper.state.ledger_writer import once_settled
 
 _SCAN_OFFSETS = 50_000
@@ -37,14 +35,14 @@ class ValidatedPartition:
         settled: bool,
     ) -> None:
         """It keeps only what concerns the wanted records and their `claims`. `settled` waits for open transactions."""
-        self._reader, self._examiner, self._index = reader, examiner, index
+        self._reader, self._examiner, self._index = reader, examiner, index.wanted()
         self._wanted_claims, self._settled = claims, settled
-        self._topics = topics_of(examiner.contract)
+        self._topics = examiner.topics
         self._rules = examiner.contract.unique_rules
-        self._wanted = wanted = index.wanted_offsets
-        horizon = max((rule.within_records for rule in self._rules), default=0) if claims else 0
-        self._near = range(wanted[0] - horizon, wanted[-1] + horizon + 1)
-        """The source offsets of the records that could share a key with a wanted one."""
+        wanted = self._index.offsets
+        horizon = max((rule.within_records for rule in self._rules), default=0)
+        self._near = range(wanted[0] - horizon, wanted[-1] + horizon + 1) if claims else range(wanted[0], wanted[0])
+        """The source offsets of the records that could share a unique key with a wanted one."""
         self._prefix = f"{self._topics.source}/{index.partition}/".encode()
         self._present: set[int] = set()
         self._latest_of_key: dict[int, int] = {}
@@ -102,17 +100,14 @@ class ValidatedPartition:
         offsets = [offset for offset, _ in records]
         if not offsets:
             return
-        nearby = self._wanted.filter(self._wanted.is_between(min(offsets), max(offsets)))
-        self._present |= set(nearby).intersection(offsets)
+        self._present |= set(self._index.within(range(min(offsets), max(offsets) + 1)).offsets).intersection(offsets)
         for offset, message in records if self._index.key_hashes else ():
             if (key := message.key()) is not None and (key_hash := hash(key)) in self._index.key_hashes:
                 self._latest_of_key[key_hash] = max(offset, self._latest_of_key.get(key_hash, -1))
-        if self._wanted_claims:
-            near = [from_message(message, offset=offset) for offset, message in records if offset in self._near]
-            if near:
-                columns = columns_of(near, self._examiner.decoder)
-                for record, claims in zip(near, self._examiner.claims(columns), strict=True):
-                    self.claim(record, claims)
+        if near := [from_message(message, offset=offset) for offset, message in records if offset in self._near]:
+            columns = columns_of(near, self._examiner.decoder)
+            for record, claims in zip(near, self._examiner.claims(columns), strict=True):
+                self.claim(record, claims)
 
     def _where_to_begin(self, low: int, high: int) -> int:
         """The gate writes in the source's order, so the first record that can matter is found by halving."""

@@ -11,11 +11,9 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
-
-import polars as pl
 
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import WINDOW_REASONS, Reason
@@ -23,18 +21,15 @@ from gatekeeper.findings.record_kinds import HandlingKind, ReadingKind
 from gatekeeper.judge.drift.checks.sequence import RECENT_WINDOWS
 from gatekeeper.judge.judge import Judge
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.settings import topics_of
-from gatekeeper.quarantine.actions.redrive.examining import Examiner, Treatment
-from gatekeeper.quarantine.actions.redrive.originals import (
+from gatekeeper.quarantine.actions.records import (
     CHUNK_BYTES,
     CHUNK_RECORDS,
     Original,
+    PartitionIndex,
     columns_of,
     from_message,
-    load_originals,
-    stored_offsets,
 )
-from gatekeeper.quarantine.actions.survey import PartitionIndex
+from gatekeeper.quarantine.actions.redrive.examining import Examiner, Treatment
 from gatekeeper.quarantine.entries import QuarantineEntry, hide_sensitive
 from gatekeeper.state.episodes import GroupState
 from gatekeeper.state.ledger import Ledger, Outcome
@@ -70,15 +65,6 @@ class _ReplayedRow(NamedTuple):
     """It is fixed or left out, so its window is not the one that the gate saw."""
 
 
-@dataclass(frozen=True)
-class _Stretch:
-    """Episodes that overlap, or follow so closely that one lies in the history of the next."""
-
-    starts: list[int]
-    stops: list[int]
-    """For each episode, the offset after the last that it or an earlier one held."""
-
-
 class WindowJudge:
     """Show it every quarantined record with `note`, and then ask what windows still hold in each partition."""
 
@@ -88,7 +74,7 @@ class WindowJudge:
         """It reads the quarantine topic and the source side by side, one with each reader."""
         self._quarantine_reader, self._source_reader = readers
         self._examiner, self._ledger, self._gates = examiner, ledger, gates
-        self._source = topics_of(examiner.contract).source
+        self._source = examiner.topics.source
         # No window depends on these rules, and the examiner applies them.
         self._judge = Judge(replace(examiner.contract, sql_rules=(), team_schema=None))
         self._size = size = examiner.contract.window.size
@@ -105,14 +91,14 @@ class WindowJudge:
             last_held[start] = max(entry.source_offset, last_held.get(start, 0))
 
     def still_held(self, index: PartitionIndex) -> HeldOffsets:
-        held, wanted = HeldOffsets(), index.wanted_offsets
+        held, wanted = HeldOffsets(), index.wanted()
         if self._examiner.request.force or not (self._judge.window_rules or self._judge.drift.checks):
             return held
         for stretch in _stretches(self._last_held[index.partition], gap=2 * self._history):
-            inside = wanted.filter(wanted.is_between(stretch.starts[0], stretch.stops[-1] - 1))
+            inside = wanted.within(range(stretch[0].start, stretch[-1].stop)).offsets
             if len(inside):
                 # Here and below, a number of records is doubled because transaction markers take offsets too.
-                for offset, found in self._replay(index, stretch, min(stretch.stops[-1], inside[-1] + 2 * self._size)):
+                for offset, found in self._replay(index, stretch, min(stretch[-1].stop, inside[-1] + 2 * self._size)):
                     held.add(offset, found)
         return held
 
@@ -130,32 +116,31 @@ class WindowJudge:
             start = self._schema_starts[partition] = offset
         return start
 
-    def _replay(self, index: PartitionIndex, stretch: _Stretch, stop: int) -> Iterator[tuple[int, Finding]]:
-        starts = stretch.starts
-        in_source = stored_offsets(self._source_reader, self._source, index.partition)
+    def _replay(self, index: PartitionIndex, stretch: list[range], stop: int) -> Iterator[tuple[int, Finding]]:
+        starts = [episode.start for episode in stretch]
+        in_source = self._source_reader.stored(self._source).get(index.partition, range(0))
         lacks_history = not in_source or in_source.start > max(0, starts[0] - self._size)
         replay = _Replay(self._judge, self._examiner, index.partition, lacks_history=lacks_history)
         rows = self._rows(index, range(max(0, starts[0] - 2 * self._history), stop), in_source)
         for episodes_begun, own in groupby(rows, lambda row: bisect_right(starts, row.record.offset)):
             if episodes_begun:
-                yield from replay.judge_episode(own, stretch.stops[episodes_begun - 1])
+                yield from replay.judge_episode(own, stretch[episodes_begun - 1].stop)
             else:
                 replay.judge_history(list(deque(own, self._history)))
 
     def _rows(self, index: PartitionIndex, offsets: range, in_source: range) -> Iterator[_ReplayedRow]:
         """Every record at these offsets: from the quarantine where it is there, and else from the source."""
-        quarantined = index.rows.filter(pl.col("offset").is_between(offsets.start, offsets.stop - 1))
         span = range(max(offsets.start, in_source.start), min(offsets.stop, in_source.stop))
         chunks = self._source_reader.read(self._source, {index.partition: span})
         others = (_ReplayedRow(from_message(message)) for chunk in chunks for message in chunk)
-        both = heapq.merge(self._quarantined(index.partition, quarantined), others, key=lambda row: row.record.offset)
+        both = heapq.merge(self._quarantined(index.within(offsets)), others, key=lambda row: row.record.offset)
         # Of two copies, merging puts the quarantined one first.
         return (next(copies) for _, copies in groupby(both, lambda row: row.record.offset))
 
-    def _quarantined(self, partition: int, index_rows: pl.DataFrame) -> Iterator[_ReplayedRow]:
-        wanted = index_rows.filter("wanted")["offset"]
-        for records in load_originals(self._quarantine_reader, self._examiner.contract, index_rows):
-            own = set(wanted.filter(wanted.is_between(records[0].offset, records[-1].offset)))
+    def _quarantined(self, index: PartitionIndex) -> Iterator[_ReplayedRow]:
+        partition, wanted = index.partition, index.wanted()
+        for records in index.load(self._quarantine_reader, self._examiner.contract):
+            own = set(wanted.within(range(records[0].offset, records[-1].offset + 1)).offsets)
             chosen = [record for record in records if record.offset in own]
             candidates = {one.record.offset: one for one in (self._examiner.examine(chosen) if chosen else ())}
             for record in records:
@@ -287,14 +272,18 @@ class _Replay:
         return {one.id for one in self._state.incidents if one.cause.reason is Reason.DRIFT and one.action.stops}
 
 
-def _stretches(last_held: Mapping[int, int], gap: int) -> list[_Stretch]:
-    stretches: list[_Stretch] = []
+def _stretches(last_held: Mapping[int, int], gap: int) -> list[list[range]]:
+    """Group the episodes that overlap, or follow so closely that one lies in the history of the next.
+
+    Each is a range of offsets, which ends after the last that it or an earlier one held.
+    """
+    stretches: list[list[range]] = []
+    stop = -gap - 1
     for start, last in sorted(last_held.items()):
-        if stretches and start <= stretches[-1].stops[-1] + gap:
-            stretches[-1].starts.append(start)
-            stretches[-1].stops.append(max(stretches[-1].stops[-1], last + 1))
-        else:
-            stretches.append(_Stretch([start], [last + 1]))
+        if start > stop + gap:
+            stretches.append([])
+        stop = max(stop, last + 1)
+        stretches[-1].append(range(start, stop))
     return stretches
 
 

@@ -1,15 +1,20 @@
-"""Applies `--where` and `--fix` to records of any mix of writer schemas."""
+"""Applies the SQL of `--where` and `--fix` to records of any mix of writer schemas.
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+The SQL may read any field of a record's own writer, whether or not the contract has it.
+"""
+
+import re
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from gatekeeper.columns.columns import ColumnSpec
+from gatekeeper.columns.columns import INFERRED_DEPTH, ColumnSpec, FieldPath, FieldType, path_text
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.model import Contract
-from gatekeeper.contract.sql import Predicate, UnknownField, compile_predicate
+from gatekeeper.contract.sql import Predicate, TextTooLong, UnknownField, compile_formula, compile_predicate, names_in
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.finding import Extent, Finding
 from gatekeeper.findings.reasons import Reason
@@ -17,19 +22,47 @@ from gatekeeper.findings.record_kinds import HandlingKind
 from gatekeeper.formats.framing import Framed, Grouped, SchemaId
 from gatekeeper.formats.interface import Assignment, Bodies, OpenRecords, ParsedSchema, Unwritable
 from gatekeeper.judge.records.value_rules import shown
-from gatekeeper.quarantine.actions.repair.sql import (
-    Fix,
-    Unevaluable,
-    check_targets,
-    compile_value,
-    evaluate,
-    names_of,
-    readable_fields,
-)
+from gatekeeper.limits import MAX_FIELDS
 from gatekeeper.quarantine.actions.repair.target_schemas import RepairRegistry
-from gatekeeper.wording import did_you_mean
+from gatekeeper.wording import did_you_mean, nearest
 
+_ASSIGNMENT = re.compile(r'\s*(?:"((?:[^"]|"")+)"|([^\s="]+))\s*=(?!=)(.*\S.*)', re.DOTALL)
+_NEEDS_QUOTES = r'[\s="]'
+_CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
+_TEXTS = (FieldType.STRING, FieldType.UUID)
 _UNMET = (Reason.MISSING_FIELD, Reason.WRONG_TYPE)
+
+
+@dataclass(frozen=True)
+class Fix:
+    field: str
+    sql: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Fix":
+        match = _ASSIGNMENT.fullmatch(text)
+        if not match:
+            raise UnusableInput(f"--fix {text!r} is not FIELD = SQL", "write such as 'temp = (temp - 32) / 1.8'")
+        return cls(match[2] or match[1].replace('""', '"'), match[3].strip())
+
+    @property
+    def text(self) -> str:
+        """As `parse` reads it."""
+        quoted = '"' + self.field.replace('"', '""') + '"'
+        return f"{quoted if re.search(_NEEDS_QUOTES, self.field) else self.field} = {self.sql}"
+
+    def shown(self, contract: Contract) -> str:
+        """The SQL of a fix that touches a sensitive field may quote its values."""
+        used = {self.field, *names_in(self.sql)}
+        hidden = any(one.column.sensitive and used & set(_names_of(one.column)) for one in contract.fields)
+        return f"{self.field} = {'…' if hidden else self.sql}"
+
+
+@dataclass(frozen=True)
+class Unevaluable:
+    """Stands for a record's result where there is none."""
+
+    problem: str
 
 
 class FieldChange(NamedTuple):
@@ -59,7 +92,7 @@ class _Target(NamedTuple):
 class Repairer:
     def __init__(self, contract: Contract, registry: RepairRegistry, where: str | None, fixes: Sequence[Fix]) -> None:
         """`contract` has all its readers, those from the registry too."""
-        check_targets(fixes, contract)
+        _check_targets(fixes, contract)
         self._contract, self._registry, self._where, self._fixes = contract, registry, where, fixes
         self._writers: dict[SchemaId, tuple[_Target, dict[ParsedSchema, _KindPlan]] | None] = {}
         self._other_targets: dict[_KindPlan, _Target | None] = {}
@@ -151,12 +184,12 @@ class _KindPlan:
         self._record = expectation.record_for(schema.name)
         wanted = expectation.columns_of(self._record)
         unmet = {fault.field: fault for fault in schema.faults(expectation) if fault.field and fault.reason in _UNMET}
-        self._fields: Mapping[str, ColumnSpec] = readable_fields(schema, wanted, unmet)
+        self._fields: Mapping[str, ColumnSpec] = _readable_fields(schema, wanted, unmet)
         self._holds_repairs: dict[ParsedSchema, bool] = {}
         self.where: Predicate | Mistake | None = None
         self.mistake: Mistake | None = None
         self.fixes: dict[ColumnSpec, Predicate] = {}
-        targets = {spec: fix.sql for fix in fixes for spec in wanted if fix.field in names_of(spec)}
+        targets = {spec: fix.sql for fix in fixes for spec in wanted if fix.field in _names_of(spec)}
         try:
             self.where = None if where is None else self._in_clear(compile_predicate(where, self._fields))
         except Mistake as mistake:
@@ -181,7 +214,7 @@ class _KindPlan:
         """Every fix reads the record as it was written, as the assignments of an SQL UPDATE do."""
         columns = []
         for spec, sql in self.fixes.items():
-            old = self._fields.get(names_of(spec)[1])
+            old = self._fields.get(_names_of(spec)[1])
             frame = _frame([*sql.columns, *([old] if old else [])], records)
             befores = shown(frame[old.name], spec.sensitive) if old else ["missing"] * frame.height
             hidden = spec.sensitive or any(one.sensitive for one in sql.columns)
@@ -219,3 +252,83 @@ class _KindPlan:
 def _frame(specs: Sequence[ColumnSpec], records: OpenRecords) -> pl.DataFrame:
     """The rows' numbers give the frame its height where the SQL names no field."""
     return pl.DataFrame([pl.Series("__gk_row", records.rows, pl.Int64), *map(records.column, dict.fromkeys(specs))])
+
+
+def _names_of(spec: ColumnSpec) -> tuple[str, str]:
+    """A field of one entry of `records` goes by its path alone as well."""
+    return spec.name, path_text(spec.path)
+
+
+def _check_targets(fixes: Sequence[Fix], contract: Contract) -> None:
+    specs = {name: field.column for field in contract.fields for name in _names_of(field.column)}
+    for index, fix in enumerate(fixes):
+        spec = specs.get(fix.field)
+        if spec is None:
+            close = nearest(fix.field, specs)
+            hint = f"did you mean {close}?" if close else "a fix sets one of the contract's `fields`"
+            raise UnusableInput(f"--fix sets {fix.field}, which is not a field of the contract", hint)
+        if spec.repeated or spec.type in _CONTAINERS:
+            raise UnusableInput(f"--fix cannot set {fix.field}", "a fix sets a single value, outside any array or map")
+        if any(other.field == fix.field for other in fixes[:index]):
+            raise UnusableInput(f"--fix sets {fix.field} twice", "every fix reads the record as it was: combine them")
+
+
+def _readable_fields(
+    schema: ParsedSchema, wanted: Sequence[ColumnSpec], unmet: Container[str]
+) -> dict[str, ColumnSpec]:
+    """By name: in the contract's type, or in the writer's own where the contract's field is `unmet` or absent."""
+    sensitive = {spec.path for spec in wanted if spec.sensitive}
+    found = {
+        spec.name: replace(spec, sensitive=spec.path in sensitive) for spec in islice(_leaves(schema, ()), MAX_FIELDS)
+    }
+    return found | {name: spec for spec in wanted if spec.name not in unmet for name in _names_of(spec)}
+
+
+def compile_value(sql: str, target: ColumnSpec, fields: Mapping[str, ColumnSpec]) -> Predicate:
+    """Raises Mistake. It is checked as a rule's SQL is."""
+    value, found = compile_formula(sql, fields)
+    wanted = target.value_dtype
+    numbers = found.is_numeric() and wanted.is_numeric()
+    if not (numbers or found == pl.Null or found.base_type() == wanted.base_type()):
+        hint = "put text in 'single quotes'" if target.type in _TEXTS else "convert it with cast(… as TYPE)"
+        raise Mistake(f"the SQL gives {found.base_type()}, and {target.name} is {target.type}", hint)
+    return value
+
+
+def evaluate(sql: Predicate, frame: pl.DataFrame, target: ColumnSpec | None = None) -> list[Any]:
+    """A value for each row, in the target's type. An error costs only its own row."""
+    try:
+        found = sql.evaluate(frame)
+        return found.to_list() if target is None else _in_type(found, target)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OverflowError, ValueError) as error:
+        if frame.height <= 1 and isinstance(error, TextTooLong):
+            return [Unevaluable(f"cannot be evaluated for this record: {error}")]
+        if frame.height <= 1:
+            # The error's own text would quote the value, which may be sensitive.
+            return [Unevaluable("cannot be evaluated for this record")]
+        half = frame.height // 2
+        return evaluate(sql, frame[:half], target) + evaluate(sql, frame[half:], target)
+
+
+def _in_type(found: pl.Series, target: ColumnSpec) -> list[Any]:
+    if target.type is FieldType.TIMESTAMP and found.dtype != pl.Null:
+        found = found.dt.replace_time_zone("UTC")
+    if not (target.value_dtype.is_integer() and found.dtype.is_numeric()) or found.dtype.is_integer():
+        return found.cast(target.value_dtype).to_list()
+    # 1.1 * 100 is not quite 110, but 123.45 is no whole number, and cutting it short would be a guess.
+    exact = found.cast(pl.Float64)
+    whole = ((exact - exact.round()).abs() <= 1e-6) & (exact.abs() <= 2**53)
+    fraction = Unevaluable("does not give a whole number that is exact; round() it")
+    values = exact.round().cast(pl.Int64, strict=False)
+    return [fraction if fits is False else value for value, fits in zip(values, whole, strict=True)]
+
+
+def _leaves(schema: ParsedSchema, path: FieldPath) -> Iterator[ColumnSpec]:
+    """The single values at and below a path, outside any array or map. A union counts as its first type."""
+    written = schema.field(path)
+    for first in written.types[:1]:
+        if first.type not in _CONTAINERS:
+            yield ColumnSpec(path_text(path), path, first.type, scale=min(first.scale, 37))
+        elif first.type is FieldType.RECORD and len(path) < INFERRED_DEPTH:
+            for name in written.children:
+                yield from _leaves(schema, (*path, name))
