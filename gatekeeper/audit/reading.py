@@ -16,7 +16,7 @@ from gatekeeper.audit.fingerprints import (
 from gatekeeper.audit.report import Account, AuditReport, Fate
 from gatekeeper.contract.model import Topics
 from gatekeeper.kafka import headers as gate_headers
-from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.log_reader import LogReader, topic_missing
 from gatekeeper.kafka.records import LOG_APPEND_TIME, Message, headers_of, number
 from gatekeeper.quarantine.entries import Selection, read_entries
 
@@ -42,8 +42,10 @@ class AuditReader:
         self._index = index
         # The outputs go first, so that every copy that is read has its original before the source's end. Their ends
         # are high watermarks, since a transaction's markers reach its topics one by one.
-        self.stored = {topic: self._stored(topic, stable=False) for topic in (topics.validated, topics.quarantine)}
-        self.stored[topics.source] = self._stored(topics.source, stable=True)
+        self.stored = {topic: reader.stored(topic, stable=False) for topic in (topics.validated, topics.quarantine)}
+        self.stored[topics.source] = reader.stored(topics.source)
+        for missing in (topic for topic, spans in self.stored.items() if not spans):
+            raise topic_missing(missing)
         self.source_spans = self._source_spans()
         self.selected: dict[int, range] = {}
         """From the first source record that was selected to the last."""
@@ -211,11 +213,6 @@ class AuditReader:
         if found >= stored.stop and self._reader.at_time(topic, [partition], 0)[partition] >= stored.stop:
             return stored.start
         return min(found, stored.stop)
-
-    def _stored(self, topic: str, *, stable: bool) -> dict[int, range]:
-        partitions = self._reader.partitions(topic)
-        starts, ends = self._reader.starts(topic, partitions), self._reader.ends(topic, partitions, stable=stable)
-        return {each: range(starts[each], ends[each]) for each in partitions}
 
 
 def _source_of(message: Message) -> re.Match[bytes] | None:

@@ -23,10 +23,10 @@ from gatekeeper.judge.state import Cause
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.settings import topics_of
-from gatekeeper.state.commands import OPERATORS_PARTITION, KeyedRecords, parsed, read_operator_records
 from gatekeeper.state.format import StoredOrder, encoded
 from gatekeeper.state.ledger import Outcome, StoredLedgerPage, ledger_prefix
-from gatekeeper.state.topic import OperatorCommand, StateTopic
+from gatekeeper.state.operator_records import KeyedRecords, parsed, read_operator_records
+from gatekeeper.state.topic import OPERATORS_PARTITION, OperatorCommand, StateTopic
 
 _MOST_INCIDENTS = 200
 """How many a decision names, so that its record fits the smallest state topic."""

@@ -11,7 +11,8 @@ from gatekeeper.state.checkpoint import Checkpoint, CheckpointWriter, from_recor
 from gatekeeper.state.format import StoredOrder, decoded, encoded, reading
 
 RESUME, ACCEPT = "resume", "accept"
-_ORDERS_PARTITION = 0
+OPERATORS_PARTITION = 0
+"""Whatever operators write goes here, so that it has one order and can be written in one batch."""
 _ORDER_KEYS = (f"order/{RESUME}/", f"order/{ACCEPT}/")
 """Orders of any other kind are for a later release."""
 _REMEDY = "to go on without this group's state, give the gates another --group, and a --start"
@@ -91,8 +92,8 @@ class StateTopic:
 
     def orders(self) -> list[OperatorCommand]:
         """Every order so far. Only the first call reads from the beginning."""
-        end = self._reader.ends(self._topic, [_ORDERS_PARTITION])[_ORDERS_PARTITION]
-        records = self._own_records({_ORDERS_PARTITION: range(self._orders_read_to, end)})
+        end = self._reader.ends(self._topic, [OPERATORS_PARTITION])[OPERATORS_PARTITION]
+        records = self._own_records({OPERATORS_PARTITION: range(self._orders_read_to, end)})
         for key, value in {key: value for key, value in records if key.startswith(_ORDER_KEYS)}.items():
             if value is None:
                 self._orders.pop(key, None)
@@ -104,7 +105,7 @@ class StateTopic:
 
     def output_for(self, order: OperatorCommand) -> Output:
         key = f"{self._prefix}order/{order.kind}/{order.partition}/{order.subject}"
-        return Output(self._topic, encoded(StoredOrder.model_validate(order)), key.encode(), _ORDERS_PARTITION)
+        return Output(self._topic, encoded(StoredOrder.model_validate(order)), key.encode(), OPERATORS_PARTITION)
 
     def _own_records(self, spans: Mapping[int, range]) -> Iterator[tuple[str, bytes | None]]:
         prefix = self._prefix.encode()

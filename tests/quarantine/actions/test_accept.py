@@ -109,7 +109,7 @@ def test_a_change_of_unit_takes_force_and_an_earlier_opening_stays_held(stream):
 def test_a_change_of_unit_that_the_release_stored_only_in_words_takes_force_too(field, cause):
     contract = load_contract(archive.GOLDEN / "files" / archive.CONTRACT)
     topic = StateTopic(Compacted(archive.live_state()), archive.STATE, archive.GROUP)
-    gates = GroupState.of({1: topic.checkpoint(1, topic.read([1])[1])}, ())
+    gates = GroupState.of({1: topic.checkpoint(1, topic.read([1])[1])}, {1: ()})
 
     with pytest.raises(UnusableInput, match=f"is a change of unit: {field} looks like {cause}"):
         refuse_change_of_unit(contract, archive.GROUP, gates, drift_incident_id(contract, field))

@@ -1,7 +1,4 @@
-"""How an operator's command reads and writes the state topic, from outside the gates' group.
-
-Whatever operators write goes to one partition, so that it has one order and can be written in one request.
-"""
+"""Reading what operators have left in the state topic: commands, decisions and pages of the ledger."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
@@ -10,8 +7,8 @@ from gatekeeper.contract.profile_format import Stored
 from gatekeeper.errors import Outage
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.state.format import UnreadableRecord, decoded, reading
+from gatekeeper.state.topic import OPERATORS_PARTITION
 
-OPERATORS_PARTITION = 0
 KeyedRecords = Iterable[tuple[str, bytes | None]]
 _REMEDY = "if no command of an operator wrote it, delete it by sending its key with a null value"
 _Model = TypeVar("_Model", bound=Stored)
