@@ -71,7 +71,7 @@ class TextTooLong(pl.exceptions.ComputeError):
 
 
 @dataclass(frozen=True)
-class _Stage:
+class _CompiledStep:
     """A SqlStep, compiled."""
 
     value: pl.Expr
@@ -85,7 +85,7 @@ class _Stage:
 class Predicate:
     text: str
     columns: tuple[ColumnSpec, ...]
-    stages: tuple[_Stage, ...] = field(compare=False, repr=False)
+    stages: tuple[_CompiledStep, ...] = field(compare=False, repr=False)
 
     def evaluate(self, frame: pl.DataFrame) -> pl.Series:
         """The value for each row of the contract's columns. Raises a PolarsError if any row does."""
@@ -180,9 +180,9 @@ def problem_in(error: BaseException, columns: Sequence[ColumnSpec]) -> str:
     return re.sub(r"\bc\d+\b", lambda match: names.get(match[0], match[0]), problem)
 
 
-def _compiled_stages(steps: Sequence[SqlStep], inputs: Iterable[str]) -> tuple[_Stage, ...]:
+def _compiled_stages(steps: Sequence[SqlStep], inputs: Iterable[str]) -> tuple[_CompiledStep, ...]:
     columns = {*inputs, *(step.name for step in steps)}
-    stages: list[_Stage] = []
+    stages: list[_CompiledStep] = []
     read_later: set[str] = set()
     for step in reversed(steps):
         reads = Counter(token for token in step.tokens if token in columns)
@@ -193,7 +193,7 @@ def _compiled_stages(steps: Sequence[SqlStep], inputs: Iterable[str]) -> tuple[_
             reads[step.guard] += 1
         # Adding the rows' numbers times zero stretches a constant over them.
         total = None if text_bytes is None else (text_bytes + 0.0 * pl.col("row")).sum()
-        stages.append(_Stage(value.alias(step.name), total, tuple(reads.keys() - read_later)))
+        stages.append(_CompiledStep(value.alias(step.name), total, tuple(reads.keys() - read_later)))
         read_later |= reads.keys()
     return tuple(reversed(stages))
 
@@ -219,7 +219,7 @@ def _inputs(columns: Sequence[ColumnSpec], frame: pl.DataFrame) -> pl.DataFrame:
     return frame.select(*inputs, row=pl.int_range(pl.len()))
 
 
-def _evaluated(stages: Sequence[_Stage], frame: pl.DataFrame) -> pl.DataFrame:
+def _evaluated(stages: Sequence[_CompiledStep], frame: pl.DataFrame) -> pl.DataFrame:
     """The last stage's value is the last column."""
     for done, stage in enumerate(stages):
         if stage.text_bytes is not None and frame.select(stage.text_bytes).item() > MAX_SQL_TEXT_BYTES:

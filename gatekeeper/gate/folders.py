@@ -23,7 +23,7 @@ Changes = tuple[set[Path], list[Contract]]
 
 
 @dataclass(frozen=True)
-class _Refusal:
+class _RefusedFile:
     error: str
     digest: str
     retry_at: float
@@ -43,7 +43,7 @@ class FolderWatch:
         """Whether a file that may yet be started has been seen."""
         self._absent: set[Path] = set()
         self._digests: dict[Path, str] = {}
-        self._refusals: dict[Path, _Refusal] = {}
+        self._refusals: dict[Path, _RefusedFile] = {}
 
     @property
     def unusable(self) -> dict[Path, str]:
@@ -83,7 +83,7 @@ class FolderWatch:
         before = self._refusals.get(file)
         if before is None or before.error != str(error):
             self._log.error("contract_not_added", file=str(file), error=str(error))
-        self._refusals[file] = _Refusal(str(error), self._digests[file], now + _RETRY_EVERY_S)
+        self._refusals[file] = _RefusedFile(str(error), self._digests[file], now + _RETRY_EVERY_S)
 
     def _load(self, file: Path, now: float) -> Contract | None:
         refusal = self._refusals.get(file)

@@ -61,14 +61,14 @@ def drift_rule_digest(checks_digest: str, action: Action) -> str:
 
 
 def fixed_checks_digest(field: Field, training: Training | None, is_measure: bool) -> str:
-    def levels(of: Levels) -> _Verbatim:
+    def levels(of: Levels) -> _Unquoted:
         return _call("Levels", warn=of.warn, stop=of.stop)
 
     drift, action = field.drift, field.drift.on_fail.value
     settings = _call(
         "Drift",
         mode=drift.mode,
-        on_fail=_Verbatim(f"<Action.{action.upper()}: '{action}'>"),
+        on_fail=_Unquoted(f"<Action.{action.upper()}: '{action}'>"),
         median=levels(drift.median),
         p5=levels(drift.p5),
         p95=levels(drift.p95),
@@ -176,13 +176,13 @@ def _quoted(value: object) -> str:
 
 
 @dataclass(frozen=True)
-class _Verbatim:
+class _Unquoted:
     text: str
 
 
-def _call(name: str, /, *values: object, **named: object) -> _Verbatim:
+def _call(name: str, /, *values: object, **named: object) -> _Unquoted:
     arguments = [*map(_spelt, values), *(f"{key}={_spelt(value)}" for key, value in named.items())]
-    return _Verbatim(f"{name}({', '.join(arguments)})")
+    return _Unquoted(f"{name}({', '.join(arguments)})")
 
 
 def _spelt(value: object) -> str:
@@ -190,7 +190,7 @@ def _spelt(value: object) -> str:
     if type(value) in _PLAIN:
         return repr(value)
     match value:
-        case _Verbatim():
+        case _Unquoted():
             return value.text
         case list():
             return f"[{', '.join(map(_spelt, value))}]"
@@ -199,7 +199,7 @@ def _spelt(value: object) -> str:
         case Decimal():
             return f"Decimal('{value}')"
         case datetime() if value.utcoffset() == timedelta():
-            zone = _Verbatim("datetime.timezone.utc")
+            zone = _Unquoted("datetime.timezone.utc")
             return _call("datetime.datetime", value.year, value.month, value.day, *_clock(value), tzinfo=zone).text
         case date() if not isinstance(value, datetime):
             return _call("datetime.date", value.year, value.month, value.day).text

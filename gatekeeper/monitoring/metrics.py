@@ -138,16 +138,18 @@ def labels_of(name: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Histogram:
+class _ColumnHistogram:
     """It takes a column at a time, which prometheus_client's own does not."""
 
     bounds_s: tuple[float, ...]
     counts: tuple[int, ...]
     sum_s: float = 0.0
 
-    def after(self, values_s: NDArray[np.float64]) -> "_Histogram":
+    def after(self, values_s: NDArray[np.float64]) -> "_ColumnHistogram":
         added = np.bincount(np.searchsorted(self.bounds_s, values_s), minlength=len(self.bounds_s))
-        return _Histogram(self.bounds_s, tuple((added + self.counts).tolist()), self.sum_s + float(values_s.sum()))
+        return _ColumnHistogram(
+            self.bounds_s, tuple((added + self.counts).tolist()), self.sum_s + float(values_s.sum())
+        )
 
 
 class ContractMetrics:
@@ -163,8 +165,8 @@ class ContractMetrics:
         """Why the contract does not run. The supervisor sets this, and `stall`."""
         self.quarantine_expiry_s: float | None = None
         self.field_gauges: Mapping[tuple[str, str], float] = {}
-        self._batches = _Histogram(_BATCH_BOUNDS_S, (0,) * len(_BATCH_BOUNDS_S))
-        self._delays = _Histogram(_FRESHNESS_BOUNDS_S, (0,) * len(_FRESHNESS_BOUNDS_S))
+        self._batches = _ColumnHistogram(_BATCH_BOUNDS_S, (0,) * len(_BATCH_BOUNDS_S))
+        self._delays = _ColumnHistogram(_FRESHNESS_BOUNDS_S, (0,) * len(_FRESHNESS_BOUNDS_S))
         self._clock = clock
         self._counts: Counter[tuple[str, tuple[str, ...]]] = Counter()
         self._reasons: Counter[str] = Counter()
@@ -187,7 +189,7 @@ class ContractMetrics:
         return {**verdicts, "reasons": dict(self._reasons.most_common()) or None}
 
     @property
-    def histograms(self) -> dict[str, _Histogram]:
+    def histograms(self) -> dict[str, _ColumnHistogram]:
         return {"batch_seconds": self._batches} | (
             {"freshness_seconds": self._delays} if self.status.contract.event_time else {}
         )

@@ -12,7 +12,7 @@ from gatekeeper.cli.output.writing import refuse_overwriting, write_file
 from gatekeeper.wording import listing, printable
 
 
-class Target(StrEnum):
+class ExportFormat(StrEnum):
     ODCS = "odcs"
     AVRO = "avro"
     DBT = "dbt"
@@ -21,7 +21,7 @@ class Target(StrEnum):
 
 def export(
     contract_path: ContractArgument,
-    target: Annotated[Target, typer.Option("--to", help="The format to write.", case_sensitive=False)],
+    target: Annotated[ExportFormat, typer.Option("--to", help="The format to write.", case_sensitive=False)],
     output_path: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write to this file, and print nothing.")
     ] = None,
@@ -36,13 +36,13 @@ def export(
     contract = load_contract(contract_path)
     refuse_overwriting(output_path, "-o", contract.snapshot.files)
     match target:
-        case Target.ODCS:
+        case ExportFormat.ODCS:
             text = to_odcs(contract, output_path and output_path.parent)
-        case Target.AVRO:
+        case ExportFormat.AVRO:
             text = json.dumps(to_avro(contract), indent=2) + "\n"
-        case Target.MARKDOWN:
+        case ExportFormat.MARKDOWN:
             text = to_markdown(contract)
-        case Target.DBT:
+        case ExportFormat.DBT:
             text = to_dbt(contract)
             if left_out := left_out_of_dbt(contract):
                 typer.echo(printable(f"The model leaves out {listing(left_out, 20)}."), err=True)
