@@ -142,6 +142,7 @@ def contract_path(tmp_path_factory):
     return write_contract(folder, CONTRACT)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::pandera.errors.SchemaWarning")
 @settings(deadline=None, max_examples=60)
 @given(st.lists(ROW, min_size=1, max_size=12))

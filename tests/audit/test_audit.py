@@ -315,6 +315,7 @@ def test_it_works_on_the_demos_broker(topic, tmp_path, capsys):
     }
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_records_or_their_faults():
     def peak_bytes(records):
         report = AuditReport()

@@ -6,6 +6,8 @@ from benchmarks.limits.cases import CASES, names_limit
 from gatekeeper.cli.main import main
 from gatekeeper.formats.native import VARIABLE
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.quick], ids=lambda case: f"{case.limit}, {case.title}")
 def test_input_just_past_a_limit_is_told_the_limit(tmp_path, capsys, monkeypatch, case):

@@ -10,6 +10,8 @@ from benchmarks.loop.workload import BAD_EVERY, Workload, contract_text, faults
 from benchmarks.shapes import FLAT, RICH, Shape, widened
 from gatekeeper.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 
 def exit_code(*words: object) -> object:
     with pytest.raises(SystemExit) as ending:

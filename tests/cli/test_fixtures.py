@@ -74,6 +74,7 @@ def test_without_a_file_the_records_are_printed_before_the_report(fixtures):
     assert fixtures(AGES, "-n", 2) == (0, '{"age": 0}\n{"age": 120}\n2 records for test@1.0.0: 2 validated\n')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet", "avro"])
 @pytest.mark.parametrize("text", [RIDES, EVERY_TYPE, NESTED], ids=["rides", "types", "nested"])
 def test_check_agrees_with_every_label_and_each_violation_has_the_reason_meant(agreed, text, suffix):
@@ -87,6 +88,7 @@ def test_check_agrees_with_every_label_and_each_violation_has_the_reason_meant(a
         assert meant[case] in found or label["defaulted"] if case in meant else not found, case
 
 
+@pytest.mark.slow
 def test_json_breaks_every_kind_of_record_rule(agreed):
     broken = {
         one["reason"] for text in (RIDES, NESTED) for one in agreed(text, "out.json", "--invalid")[1]["violations"]

@@ -120,6 +120,7 @@ def test_json_has_the_coverage_and_both_backtests(gatekeeper):
     assert report["backtest"]["learned"]["quarantined"] == 0 < report["backtest"]["fixed"]["quarantined"]
 
 
+@pytest.mark.slow
 def test_an_update_keeps_what_people_wrote_and_adds_only_what_is_new(gatekeeper):
     gatekeeper(*LEARN)
     lines = [line for line in Path("stations.yaml").read_text().splitlines(keepends=True) if " seq:" not in line]
@@ -161,6 +162,7 @@ def test_an_update_gives_a_profile_to_a_contract_that_people_wrote(gatekeeper, w
 WRITERS = {"csv": pl.DataFrame.write_csv, "jsonl": pl.DataFrame.write_ndjson, "parquet": pl.DataFrame.write_parquet}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_a_column_of_unknown_type_is_left_out_until_it_has_values(gatekeeper, suffix):
     past, empty = f"past.{suffix}", rows(0, 300).with_columns(coupon=None)

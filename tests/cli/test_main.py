@@ -30,6 +30,7 @@ def test_a_missing_argument_or_flag_is_wrong_usage(capsys, words):
     assert "Error: Missing " in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_what_the_locale_cannot_write_is_spelt_out(tmp_path):
     (tmp_path / "c.yaml").write_text(
         "{name: c, version: 1, owner: {team: t}, fields: {a: {type: string, values: [x]}}}"

@@ -138,6 +138,7 @@ def laughs(use):
     return "".join(f"k{n + 1}: &a{n + 1} {use.format(', '.join([f'*a{n}'] * 9))}\n" for n in range(12))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("data", "code"),
     [
@@ -188,6 +189,7 @@ def holders(node):
     return [node, *(found for part in parts if isinstance(part, dict | list) for found in holders(part))]
 
 
+@pytest.mark.slow
 @examples(250)
 @given(rng=st.randoms(use_true_random=True))
 def test_any_value_under_any_key_gives_a_contract_or_findings(tmp_path, rng):
@@ -205,6 +207,7 @@ def test_any_value_under_any_key_gives_a_contract_or_findings(tmp_path, rng):
     assert_usable_or_explained(tmp_path / "contract.yaml")
 
 
+@pytest.mark.slow
 @examples(250)
 @given(rng=st.randoms(use_true_random=True))
 def test_any_slip_of_the_keyboard_gives_a_contract_or_findings(tmp_path, rng):

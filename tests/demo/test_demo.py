@@ -6,6 +6,8 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.child import Child
 
 DEMO = [sys.executable, "-m", "gatekeeper", "demo"]
@@ -17,6 +19,7 @@ def acts(output):
     return [tuple(int(number.replace(",", "")) for number in pair) for pair in pairs]
 
 
+@pytest.mark.slow
 def test_the_demo_stops_each_mistake_repairs_it_and_can_be_kept_running(tmp_path):
     # With nothing on the PATH there is no Java and no Docker to lean on.
     demo = Child("the demo", [*DEMO, "--keep"], tmp_path / "log", env={"PATH": "", "PYTHONUNBUFFERED": "1"})
@@ -41,6 +44,7 @@ def test_the_demo_stops_each_mistake_repairs_it_and_can_be_kept_running(tmp_path
     assert "not_framed" in tried[0].stdout
 
 
+@pytest.mark.slow
 def test_the_demo_tells_the_same_story_on_the_real_bike_file(shared):
     done = subprocess.run([*DEMO, "--data", shared / "data/bike_hours.csv.gz"], capture_output=True, text=True)
 
@@ -49,6 +53,7 @@ def test_the_demo_tells_the_same_story_on_the_real_bike_file(shared):
     assert "gets 17,379 records, and the true temperature of 17,379 of the" in " ".join(done.stdout.split())
 
 
+@pytest.mark.slow
 def test_a_file_without_the_demos_fields_is_refused(tmp_path):
     (tmp_path / "other.csv").write_text("event_time,weather,temperature,humidity,count\n2024-01-01,clear,1,0.5,3\n")
 

@@ -188,6 +188,7 @@ EXAMPLES = settings(deadline=None, max_examples=60, suppress_health_check=[Healt
 TEXTS = "one: {type: string}, two: {type: string}"
 
 
+@pytest.mark.slow
 @EXAMPLES
 @given(st.lists(st.tuples(*[st.text('a,;" \né', max_size=5).map("<{}>".format)] * 2), min_size=1, max_size=6))
 def test_whatever_a_csv_writer_writes_is_read_back(read, rows):
@@ -196,6 +197,7 @@ def test_whatever_a_csv_writer_writes_is_read_back(read, rows):
     assert read(TEXTS, stream.getvalue(), chunk_bytes=9).rows == rows
 
 
+@pytest.mark.slow
 @EXAMPLES
 @given(st.text('ab,," \n\n', max_size=40), st.integers(1, 20))
 def test_any_text_gives_the_same_records_whatever_the_chunk_size(read, text, chunk_bytes):

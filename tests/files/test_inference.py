@@ -21,6 +21,7 @@ def types(path):
     return {spec.name: f"{spec.type}{'?' if spec.optional_steps else ''}" for spec in specs}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cells", "kind"),
     [

@@ -21,6 +21,8 @@ from gatekeeper.formats.native import VARIABLE
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_RECORD_VALUES, MAX_ROW_LINES
 from tests.support.judging import array, examples, record, varint
 
+pytestmark = pytest.mark.slow
+
 SYNC = b"s" * 16
 TOO_MANY = "limit of 5,000,000 values"
 

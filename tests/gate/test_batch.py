@@ -46,6 +46,7 @@ def log_of(gate, rng):
     return messages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("breaker", [None, 8])
 def test_several_partitions_in_one_batch_give_what_each_gives_alone(tmp_path, breaker):
     gate, rng = bench(tmp_path, CONTRACT), random.Random(1)

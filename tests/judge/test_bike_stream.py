@@ -8,6 +8,8 @@ import pytest
 from tests.support.bikes import HEAVY_RAIN_ROWS, WINDOW_START, bike_rows, bike_schema, changed
 from tests.support.judging import Bench
 
+pytestmark = pytest.mark.slow
+
 EVERY_ROW = range(17_379)
 
 

@@ -4,6 +4,7 @@ from copy import deepcopy
 from dataclasses import replace
 
 import polars as pl
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -91,6 +92,7 @@ def history(gate, backlog, cuts, restart=False):
     return violations, changes, halts, contents(state)
 
 
+@pytest.mark.slow
 @examples(60)
 @given(rng=st.randoms(use_true_random=True))
 def test_cutting_a_backlog_at_window_ends_changes_nothing(tmp_path, rng):
@@ -101,6 +103,7 @@ def test_cutting_a_backlog_at_window_ends_changes_nothing(tmp_path, rng):
     assert history(gate, backlog, cuts) == history(gate, backlog, [])
 
 
+@pytest.mark.slow
 @examples(30)
 @given(rng=st.randoms(use_true_random=True))
 def test_a_restart_before_every_call_changes_nothing_even_inside_a_window(tmp_path, rng):
@@ -111,6 +114,7 @@ def test_a_restart_before_every_call_changes_nothing_even_inside_a_window(tmp_pa
     assert history(gate, backlog, cuts, restart=True) == history(gate, backlog, cuts)
 
 
+@pytest.mark.slow
 @examples(15)
 @given(rng=st.randoms(use_true_random=True))
 def test_judging_leaves_the_state_that_it_was_given_intact(tmp_path, rng):

@@ -16,6 +16,7 @@ col = pl.col
 ROW = pl.int_range(pl.len())
 
 
+@pytest.mark.slow
 def test_roles_are_told_from_values_and_names():
     rows = readings()[:3000].select(
         "at",
@@ -62,6 +63,7 @@ def test_a_sentinel_is_odd_repeated_and_apart(values, sentinels):
     assert sentinels_of(pl.Series("x", values)) == sentinels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stream", "records"), [(generated.growing, 20_000), (generated.busy, 24_000)])
 def test_growth_seasons_new_months_and_bursts_are_no_faults(tmp_path, stream, records):
     rows = stream(records, seed=3)
@@ -104,6 +106,7 @@ def test_a_check_whose_fault_history_already_has_is_said_to_be_blind():
     assert "zeros" in next(coverage(learned.contract)).blind
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("records", [1, 30, 250, 900])
 def test_any_history_gives_a_contract_that_passes_it(tmp_path, records):
     rows = readings()[:records].with_columns(nothing=pl.lit(None, pl.Float64), zero=pl.lit(0.0), same=pl.lit(2.5))

@@ -58,6 +58,7 @@ def comparable(records):
     return {key: claims_from({key: value[1:]}).rows() if "/claims/" in key else value for key, value in records.items()}
 
 
+@pytest.mark.slow
 def test_every_digest_is_the_one_that_the_release_made(tmp_path):
     for case, released in archive.read("digests"):
         assert digests_of(case, tmp_path) == released, case
@@ -164,6 +165,7 @@ GROWING = {
 }
 
 
+@pytest.mark.slow
 def test_new_attributes_and_new_words_change_no_digest_and_no_stored_byte(tmp_path):
     """It runs the tests above on a copy of the package that has been edited as a later release might be."""
     package = tmp_path / "gatekeeper"

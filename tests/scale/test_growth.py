@@ -19,6 +19,8 @@ from gatekeeper.findings.figures import quoted_all
 from gatekeeper.judge.judge import Judge
 from tests.support.work import outgrowing, work_by_line
 
+pytestmark = pytest.mark.slow
+
 WIDTHS = (12, 22, 42)
 """Two leading fields, and then 10, 20 and 40."""
 SUFFIXES = (".csv", ".jsonl", ".parquet", ".avro")

@@ -72,6 +72,7 @@ class Owner:
         return self.log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("record_bytes", [SMALL, DEFAULT_BATCH_BYTES])
 @pytest.mark.parametrize("name", LARGE)
 def test_large_state_goes_in_pieces_and_comes_back_whole(name, record_bytes):

@@ -20,6 +20,7 @@ def program(tmp_path):
         yield today
 
 
+@pytest.mark.slow
 def test_flags_contract_keys_python_names_and_the_commands_on_files_are_as_released(program):
     observe_offline(program)
 
@@ -56,6 +57,7 @@ def test_every_released_command_was_run_for_the_record():
     assert set(listed) - ran == {"demo", "quarantine"}
 
 
+@pytest.mark.slow
 def test_a_program_with_a_name_changed_is_caught(tmp_path):
     tree, folder = tmp_path / "tree", tmp_path / "folder"
     shutil.copytree(TODAY / "gatekeeper", tree / "gatekeeper")

@@ -42,6 +42,7 @@ def agreed(*arguments, **options):
     return compiled
 
 
+@pytest.mark.slow
 def test_random_records_under_random_contracts_and_readers_give_equal_columns_and_faults():
     reasons = set()
     for seed in range(300):
@@ -57,6 +58,7 @@ def test_random_records_under_random_contracts_and_readers_give_equal_columns_an
     assert reasons == {"unreadable", "wrong_type", "missing_field"}
 
 
+@pytest.mark.slow
 def test_random_blocks_of_a_file_give_equal_columns_and_faults():
     for seed in range(1000, 1080):
         rng = random.Random(seed)
@@ -84,6 +86,7 @@ def test_the_compiled_decoder_hands_over_only_the_records_that_have_a_fault_of_t
         assert set(others) == {row for row in faults if any(f.extent is not Extent.SCHEMA for f in faults[row])}, seed
 
 
+@pytest.mark.slow
 def test_on_mutated_records_the_decoders_differ_only_where_the_compiled_one_refuses():
     for seed in range(3000, 3100):
         rng = random.Random(seed)

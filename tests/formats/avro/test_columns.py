@@ -61,6 +61,7 @@ def assert_holds(columns, fields, records):
     assert reasons <= {"wrong_type", "missing_field"}
 
 
+@pytest.mark.slow
 def test_records_of_every_schema_in_the_corpus_keep_their_values(shared, tmp_path):
     files = sorted((shared / "corpus/avro").glob("*.avsc"))
     assert files
@@ -87,6 +88,7 @@ def frame_of(rng, number, data):
     return CONFLUENT.read(value, [(SCHEMA_ID_HEADER, each) for each in ids])
 
 
+@pytest.mark.slow
 @examples(120)
 @given(rng=st.randoms(use_true_random=True))
 def test_a_batch_from_several_random_writers_keeps_its_values_under_every_framing(tmp_path, rng):

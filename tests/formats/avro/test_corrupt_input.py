@@ -111,6 +111,7 @@ def test_an_unusual_but_valid_body_is_validated(gate, field_type, data):
     assert send_between_good_records(gate, field_type, data).reasons[1] is None
 
 
+@pytest.mark.slow
 @examples(80)
 @given(rng=st.randoms(use_true_random=True))
 def test_mutated_bodies_get_a_verdict_each_and_those_validated_can_be_read(tmp_path, rng):
@@ -198,6 +199,7 @@ SCHEMA_LIKE = st.recursive(
 )
 
 
+@pytest.mark.slow
 @examples(200)
 @given(node=SCHEMA_LIKE, data=st.binary(max_size=6))
 def test_any_json_is_either_refused_as_a_schema_or_gives_its_records_a_verdict(tmp_path, node, data):

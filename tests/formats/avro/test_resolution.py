@@ -28,6 +28,7 @@ def fastavro_reads(data, writer, reader):
     return True
 
 
+@pytest.mark.slow
 @examples(400)
 @given(rng=st.randoms(use_true_random=True))
 def test_the_decoder_agrees_with_two_other_libraries_on_what_a_reader_can_read(rng):

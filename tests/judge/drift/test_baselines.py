@@ -24,6 +24,7 @@ def eventful():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("windows", [1, 4])
 def test_a_backlog_gets_the_same_verdicts_however_it_is_cut_and_restored(tmp_path, mode, windows):
@@ -59,6 +60,7 @@ def test_baselines_stay_small(tmp_path, mode, most_bytes):
     assert len(gate.stored()["baselines"]) < most_bytes
 
 
+@pytest.mark.slow
 def test_another_profile_ends_incidents_and_drops_baselines(tmp_path):
     old = Gate(tmp_path)
     old.send(served(flow=col("flow") * 100))

@@ -89,6 +89,7 @@ def test_the_expressions_here_use_every_allowed_function():
     assert set(re.findall(r"(\w+)\(", " ".join(EXPRESSIONS))) == FUNCTIONS
 
 
+@pytest.mark.slow
 @examples(15)
 @given(rng=st.randoms(use_true_random=True))
 def test_a_records_result_never_depends_on_the_records_beside_it(every_expression, rng):

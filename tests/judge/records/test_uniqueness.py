@@ -88,6 +88,7 @@ def test_keys_beyond_the_horizon_are_forgotten(tmp_path, within):
 KEYS = st.sampled_from([None, "p", "q", "r"])
 
 
+@pytest.mark.slow
 @examples(80)
 @given(
     sent=st.lists(st.tuples(KEYS, KEYS, st.booleans(), st.integers(0, 2000)), min_size=8, max_size=30),

@@ -92,6 +92,7 @@ def test_a_key_that_has_expired_stays_so_when_the_clock_is_set_back(tmp_path, ba
     assert found[-2:] == [None, "duplicate"]
 
 
+@pytest.mark.slow
 @examples(25)
 @given(
     stretches=st.lists(

@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -40,6 +41,7 @@ def is_wild(value):
     return isinstance(value, float) and not math.isfinite(value)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=400)
 @given(st.sampled_from(list(VALUES)), st.booleans(), st.data())
 def test_a_sample_has_the_values_of_its_own_rows(kind, repeated, data):

@@ -24,6 +24,7 @@ def batch(kind):
     return pl.select({"text": text, "bytes": text.cast(pl.Binary), "lists": text.repeat_by(1)}[kind])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not STATM.exists(), reason="it reads its memory from /proc")
 @pytest.mark.parametrize(("kind", "height"), [("numbers", 1), ("text", 999), ("bytes", 999), ("lists", 999)])
 def test_forty_tails_do_not_hold_forty_batches(kind, height):

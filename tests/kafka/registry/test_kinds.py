@@ -48,6 +48,7 @@ def planned(folder, server):
     return make_plan(contract, connection_to(server), Settings(), Log().logger)
 
 
+@pytest.mark.slow
 def test_stray_ids_of_every_form_get_a_verdict_that_points_at_the_framing(server):
     good = server.register("orders-value", READING).id
     client, strays = client_of(server), [999_999, 2**30, 2**32 - 1, STRAY_GUID]
@@ -60,6 +61,7 @@ def test_stray_ids_of_every_form_get_a_verdict_that_points_at_the_framing(server
     }
 
 
+@pytest.mark.slow
 def test_a_registry_that_shows_nothing_of_the_topic_is_not_believed(server):
     client, ids = client_of(server), [77, 2**30, STRAY_GUID]
     when_empty = settled(client, ids)
@@ -70,6 +72,7 @@ def test_a_registry_that_shows_nothing_of_the_topic_is_not_believed(server):
     assert "probably not the one that this topic's producers use" in when_anothers[77].message
 
 
+@pytest.mark.slow
 def test_without_the_topics_subject_another_id_of_the_topic_vouches_for_the_registry(server):
     client = client_of(server)
     good = server.register("shop.Reading", READING).id
@@ -138,6 +141,7 @@ def test_a_denied_reference_is_a_wait_that_names_its_subject_and_the_plan_lists_
     assert client.lookup(trip).name == "Trip"
 
 
+@pytest.mark.slow
 def test_a_flood_of_made_up_ids_takes_few_requests_and_spares_every_real_one(server):
     real = [
         server.register("orders-value", READING).id,
@@ -155,6 +159,7 @@ def test_a_flood_of_made_up_ids_takes_few_requests_and_spares_every_real_one(ser
     assert ["framing" in line["hint"] for line in log.lines("many_unknown_ids")] == [True]
 
 
+@pytest.mark.slow
 def test_an_imported_id_is_found_amid_made_up_ids_and_guids(server):
     server.register("orders-value", READING)
     imported = server.register("migrated", record("Imported", x="int"), imported_as=2**31 - 1000)
@@ -168,6 +173,7 @@ def test_an_imported_id_is_found_amid_made_up_ids_and_guids(server):
     assert lookups(server) < 100
 
 
+@pytest.mark.slow
 def test_a_flood_gets_its_verdicts_where_the_producer_never_made_a_subject(server):
     assert settled(client_of(server), [0, 4_242_424, *made_up_ids(500)]) == {}
 
@@ -204,6 +210,7 @@ def test_a_flood_does_not_rule_out_an_id_whose_subject_is_left_out_of_the_list(s
     assert {each: error.status for each, error in left.items()} == {denied: 403}
 
 
+@pytest.mark.slow
 @only(CONFLUENT_7, REDPANDA)
 def test_a_deleted_id_gets_its_verdict_where_subjects_are_named_by_record_and_denials_are_told(server):
     good, client = server.register("shop.Reading", READING, imported_as=9).id, client_of(server)
@@ -212,6 +219,7 @@ def test_a_deleted_id_gets_its_verdict_where_subjects_are_named_by_record_and_de
     assert client.lookup(5).reason == "unknown_schema"
 
 
+@pytest.mark.slow
 @only(REDPANDA)
 def test_a_flood_waits_out_an_outage_without_a_lookup_for_each_id(server):
     good, client = server.register("orders-value", READING).id, client_of(server)
@@ -234,6 +242,7 @@ def test_a_list_of_subjects_that_fails_for_good_does_not_stall_a_flood(server):
     assert settled(client_of(server), made_up_ids(40)) == {}
 
 
+@pytest.mark.slow
 @only(REDPANDA)
 @pytest.mark.parametrize("first_stray", [2**20, 2**25])
 def test_a_real_id_is_retried_ahead_of_a_flood_that_has_to_be_asked_for_singly(server, first_stray):

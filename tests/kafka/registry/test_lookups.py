@@ -49,6 +49,7 @@ def endless(first, piece, pause_s):
         yield SimpleNamespace(url=f"http://127.0.0.1:{listener.getsockname()[1]}", hung_up=hung_up)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [b"HTTP/1.1 200 OK\r\nX-Slow: ", HEAD], ids=["headers", "body"])
 def test_an_answer_that_drips_for_ever_is_cut_off(first):
     with endless(first, b"x", 0.02) as server:
@@ -65,6 +66,7 @@ def test_an_answer_that_grows_for_ever_is_cut_off():
         Registry(connection_to(server, timeout="60"), "orders").newest()
 
 
+@pytest.mark.slow
 def test_an_address_that_hangs_or_refuses_gives_way_to_the_next(registry):
     registered(registry, 1)
 
@@ -74,6 +76,7 @@ def test_an_address_that_hangs_or_refuses_gives_way_to_the_next(registry):
         assert Registry(Connection({}, {"url": urls, "timeout": "2"}), "orders").lookup(1).name == "R0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [403, 500])
 def test_an_id_that_fails_for_good_waits_alone_and_is_asked_for_ever_less_often(registry, status):
     good, bad = registered(registry, 2)
@@ -108,6 +111,7 @@ def test_an_id_that_hangs_holds_up_no_other(registry):
     assert sum(of_id(slow)(*request) for request in registry.requests) == 1
 
 
+@pytest.mark.slow
 def test_more_ids_than_the_cache_holds_are_fetched_at_a_bounded_rate_and_all_answer_from_memory():
     # Small ids and imported ones queue apart, and the bound is on both together.
     ids = [number + number % 2 * 2**30 for number in range(1, MAX_WRITERS + 21)]

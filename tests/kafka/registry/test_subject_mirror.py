@@ -72,6 +72,7 @@ def test_a_version_that_the_contract_stops_is_left_out_unless_the_mode_needs_it_
     assert server.ids_under(MIRROR) == ids[2:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("server", "status"), [*((each, 409) for each in PROFILES), (CONFLUENT, 403), (CONFLUENT, 503)], indirect=["server"]
 )

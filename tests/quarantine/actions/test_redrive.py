@@ -307,6 +307,7 @@ def test_the_documented_acls_are_enough(stream):
     assert (report.released, report.changelog) == (4, None)
 
 
+@pytest.mark.slow
 def test_a_redrive_works_on_the_mock_cluster(registry, tmp_path):
     cluster = Producer({"test.mock.num.brokers": 1, "log_level": 0})
     [broker] = cluster.list_topics(timeout=10).brokers.values()
