@@ -31,7 +31,7 @@ class Outage(EnvironmentFailure):
         super().__init__(message, hint)
         self.service = service
         self.shut_out = shut_out
-        """No broker has answered, or one denied the request. At a start that is more often a wrong setting."""
+        """No broker has ever answered, or one denied the request. At a start, that is more likely a wrong setting."""
 
 
 class TopicMissing(EnvironmentFailure):

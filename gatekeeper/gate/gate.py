@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from gatekeeper.errors import Outage
 from gatekeeper.gate.batch import Batch, choose_shares, with_schemas_at_hand
+from gatekeeper.gate.compiled_contract import Reloader
 from gatekeeper.gate.context import GateContext
 from gatekeeper.gate.incident_log import IncidentLog
 from gatekeeper.gate.partitions import Intake, OwnedPartitions
 from gatekeeper.gate.progress import CatchUp, StallWatch, Waiting
-from gatekeeper.gate.reloading import Reloader
 from gatekeeper.gate.restore import Restorer
 from gatekeeper.gate.sink import Sink
 from gatekeeper.kafka.registry.client import Registry
@@ -37,7 +37,7 @@ class Gate:
     ) -> None:
         """`stall_timeout_s` is how long it may get nowhere while Kafka answers."""
         self.has_joined = False
-        self.works = False
+        self.is_working = False
         """True once it has committed, or has found that there is nothing to commit."""
         self._settings, self._clock, self._log = context.settings, context.clock, context.log
         self._metrics, self._waiting = context.metrics, context.waiting
@@ -116,7 +116,7 @@ class Gate:
         max_wait_s = 0 if self._settings.until_end else window.max_wait.total_seconds()
         due = partitions.due(window.size, now - max_wait_s, self._source)
         if not due and self._source.joined and partitions.all_fetched:
-            self.works, self._waiting.aborts = True, 0
+            self.is_working, self._waiting.aborts = True, 0
         shares, self._has_more_due = choose_shares(
             due, window.size, has_backlog=self._intake.has_backlog, pending_bytes=partitions.pending_bytes
         )
@@ -141,7 +141,7 @@ class Gate:
             self._incident_log.write(contract, steps, self._partitions.restored.values())
         for step in steps:
             step.partition.committed(step.checkpoint, step.verdicts.count, now_ms / 1000)
-        self.works, self._waiting.aborts = True, 0
+        self.is_working, self._waiting.aborts = True, 0
         self._commits += 1
         self._log_progress(began)
         self._metrics.batch_took(self._clock.monotonic_s() - began)

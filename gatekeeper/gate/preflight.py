@@ -1,4 +1,4 @@
-"""Whether the registry is fit to start with, and what a run will need: the answers to give before any record moves."""
+"""Before any record moves: whether the registry is fit to start with, and the plan of topics and ACLs for a run."""
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -14,8 +14,8 @@ from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi, context
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import LOGIN_HINT, RegistryError, answer_to
 from gatekeeper.kafka.settings import Settings, topics_of, transactional_id
-from gatekeeper.kafka.topic_specs import TopicSpec
-from gatekeeper.kafka.topics import TopicAdmin, output_specs
+from gatekeeper.kafka.topic_specs import TopicSpec, output_requests
+from gatekeeper.kafka.topics import TopicAdmin
 from gatekeeper.limits import MAX_MIRRORED_VERSIONS
 from gatekeeper.monitoring.logs import Logger
 
@@ -155,7 +155,7 @@ def make_plan(contract: Contract, connection: Connection, settings: Settings, lo
         Grant("topic", topics.validated, ("alter_configs",), False, "lifting the broker's limits on timestamps"),
         Grant("topic", topics.quarantine, ("read",), False, "warning before waiting records expire"),
     ]
-    found: list[tuple[TopicSpec, bool | None]] = [(spec, None) for spec in output_specs(topics)]
+    found: list[tuple[TopicSpec, bool | None]] = [(each.portable, None) for each in output_requests(topics)]
     if not connection.kafka.get("bootstrap.servers"):
         notes.append("With --bootstrap-servers the plan also gives the source's partition count and settings.")
     else:

@@ -1,7 +1,7 @@
 """Whether a gate gets anywhere: waiting for a service that is away, telling a stall, and knowing when it is done."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gatekeeper.errors import EnvironmentFailure, Outage, Stalled, backoff_s
 from gatekeeper.gate.partitions import OwnedPartitions, Partition
@@ -77,19 +77,17 @@ class _Standstill:
     """How long it can last with nothing wrong."""
 
 
+@dataclass
 class StallWatch:
     """Tells when a gate gets nowhere although Kafka answers and no call blocks, as when a client keeps a dead link."""
 
-    def __init__(
-        self, topic: str, source: Source, partitions: OwnedPartitions, timeout_s: float, commit_timeout_s: float
-    ) -> None:
-        self._topic = topic
-        self._source = source
-        self._partitions = partitions
-        self._timeout_s = timeout_s
-        self._commit_timeout_s = commit_timeout_s
-        self._lasted_s: dict[_Standstill, float] = {}
-        self._looked_at: float | None = None
+    topic: str
+    source: Source
+    partitions: OwnedPartitions
+    timeout_s: float
+    commit_timeout_s: float
+    _lasted_s: dict[_Standstill, float] = field(default_factory=dict)
+    _looked_at: float | None = None
 
     def look(self, outage: Outage | None, commits: int, is_busy: bool, now: float) -> None:
         """Raises Stalled for a standstill that has been there at every look for too long."""
@@ -98,11 +96,11 @@ class StallWatch:
         standstills = self._standstills(outage, commits, is_busy)
         self._lasted_s = {each: self._lasted_s.get(each, -step_s) + step_s for each in standstills}
         for each, lasted_s in self._lasted_s.items():
-            if lasted_s > max(self._timeout_s, each.usual_s):
+            if lasted_s > max(self.timeout_s, each.usual_s):
                 raise Stalled(f"{each.what} for {lasted_s:.0f} s, although Kafka answers")
 
     def _standstills(self, outage: Outage | None, commits: int, is_busy: bool) -> Iterator[_Standstill]:
-        source, ends = self._source, self._source.ends
+        source, ends = self.source, self.source.ends
         if ends.failed or not ends.offsets:
             return
         if not source.joined:
@@ -110,48 +108,46 @@ class StallWatch:
                 "the gate has not been let into its group", 0, source.session_timeout_s + _SESSION_GRACE_S
             )
         elif outage and outage.service == "kafka":
-            yield _Standstill("nothing has been committed", commits, self._commit_timeout_s + _TRANSACTION_GRACE_S)
+            yield _Standstill("nothing has been committed", commits, self.commit_timeout_s + _TRANSACTION_GRACE_S)
         # Under a backlog a partition may have to wait for its turn.
         for number in () if is_busy else source.flowing:
-            if partition := self._partitions.restored.get(number):
+            if partition := self.partitions.restored.get(number):
                 reached = max(partition.fetch_offset, partition.end_offset or 0)
                 if ends.offsets.get(number, 0) > reached:
                     place = max(reached, source.position(number))
-                    yield _Standstill(f"{self._topic}/{number} has had records that are not fetched", place)
+                    yield _Standstill(f"{self.topic}/{number} has had records that are not fetched", place)
 
 
+@dataclass
 class CatchUp:
     """For `--until-end`: whether the group has judged all that the source held when the process began."""
 
-    def __init__(
-        self, reader: TopicReader, topic: str, ends: Mapping[int, int], source: Source, partitions: OwnedPartitions
-    ) -> None:
-        self._reader = reader
-        self._topic = topic
-        self._ends = ends
-        self._source = source
-        self._partitions = partitions
-        self._others_are_done = False
+    reader: TopicReader
+    topic: str
+    ends: Mapping[int, int]
+    source: Source
+    partitions: OwnedPartitions
+    _others_are_done: bool = False
 
     @property
     def is_over(self) -> bool:
         """A partition that is halted, or stands at a batch that cannot be read, has gone as far as it can."""
-        if not self._source.joined or self._partitions.unrestored:
+        if not self.source.joined or self.partitions.unrestored:
             return False
-        owned = self._partitions.restored
+        owned = self.partitions.restored
         at_end = (p.halted or (p.unreadable and not p.pending) or self._is_done(p) for p in owned.values())
-        return all(at_end) and (self._others_are_done or self._ends.keys() <= owned.keys())
+        return all(at_end) and (self._others_are_done or self.ends.keys() <= owned.keys())
 
     def ask_about_others(self) -> None:
         """The partitions that other members own may yet come to this one."""
-        others = self._ends.keys() - self._partitions.restored.keys() - self._partitions.unrestored
-        committed = self._reader.committed(self._topic, others) if others and self._source.joined else {}
-        self._others_are_done = all(committed.get(each, -1) >= self._ends[each] for each in others)
+        others = self.ends.keys() - self.partitions.restored.keys() - self.partitions.unrestored
+        committed = self.reader.committed(self.topic, others) if others and self.source.joined else {}
+        self._others_are_done = all(committed.get(each, -1) >= self.ends[each] for each in others)
 
     def require_all_readable(self) -> None:
-        for partition in self._partitions.restored.values():
+        for partition in self.partitions.restored.values():
             if partition.unreadable and not self._is_done(partition):
                 raise EnvironmentFailure(partition.unreadable.message, partition.unreadable.hint)
 
     def _is_done(self, partition: Partition) -> bool:
-        return not partition.needs_commit and partition.checkpoint.next_offset >= self._ends.get(partition.number, 0)
+        return not partition.needs_commit and partition.checkpoint.next_offset >= self.ends.get(partition.number, 0)

@@ -28,7 +28,7 @@ class Restorer:
         self._again_at = 0.0
 
     def restore(self, compiled: CompiledContract) -> None:
-        """Restore some of the partitions that need it. So few that the consumer is soon polled again."""
+        """Only some partitions at a time, so that the consumer is polled again before the group gives up on it."""
         owned = self._partitions
         numbers = sorted(owned.unrestored - owned.unrestorable.keys())
         if self._clock.monotonic_s() >= self._again_at:
@@ -64,10 +64,8 @@ class Restorer:
             if each in kept:
                 checkpoints[each] = replace(compiled.adopt(kept[each], tails.get(each)), topic_id=topic_id)
             else:
-                offset, state = (
-                    committed.get(each, first_offsets.get(each, starts[each])),
-                    compiled.judge.first_state(each),
-                )
+                offset = committed.get(each, first_offsets.get(each, starts[each]))
+                state = compiled.judge.first_state(each)
                 checkpoints[each] = Checkpoint(offset, state, contract_digest=compiled.digest, topic_id=topic_id)
             if (offset := checkpoints[each].next_offset) > ends[each]:
                 raise Outage(

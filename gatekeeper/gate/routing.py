@@ -82,10 +82,10 @@ class Router:
     def _amended(self, records: Records, verdicts: Verdicts) -> Records:
         """With defaults put in and marked, and without the headers of an earlier verdict."""
         defaulted = {row: fields for row, fields in verdicts.defaults.items() if not verdicts.quarantined(row)}
-        if not defaulted and not records.marked:
+        if not defaulted and not records.has_special_headers:
             return records
         amended = records[:]
-        if records.marked:
+        if records.has_special_headers:
             amended.headers[:] = [found and merged(found, [], VERDICT_HEADERS) for found in records.headers]
         for row, fields in defaulted.items():
             amended.values[row], amended.headers[row] = amend(
@@ -120,7 +120,7 @@ class Router:
                 (DETAIL, detail),
                 (FINDING, findings),
             ]
-            if incoming and records.marked:
+            if incoming and records.has_special_headers:
                 added += another_trip(dict(incoming))
                 incoming = merged(incoming, [], VERDICT_HEADERS)
             if too_large and offset in oversized:

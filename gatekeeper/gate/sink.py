@@ -20,7 +20,7 @@ from gatekeeper.kafka.transport import Refused, Source, TopicReader, Transport
 from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.topic import ACCEPT, RESUME, StateTopic
 
-ORDERS_EVERY_S = 5.0
+COMMANDS_EVERY_S = 5.0
 """How often operators' commands are read while no halt or incident waits for one."""
 _EXPIRE_EPISODES_EVERY_S = 300.0
 
@@ -156,7 +156,7 @@ class TopicSink:
         self._apply_commands({each.number: each for each in partitions})
 
     def _apply_commands(self, partitions: Mapping[int, Partition]) -> None:
-        for command in self._state_topic.orders():
+        for command in self._state_topic.commands():
             if (partition := partitions.get(command.partition)) is None:
                 continue
             if command.kind == RESUME and partition.resume(command.offset):
@@ -176,7 +176,7 @@ class TopicSink:
         owned = self._partitions.restored
         if now >= self._read_commands_at or any(one.halted or one.checkpoint.state.incidents for one in owned.values()):
             self._apply_commands(owned)
-            self._read_commands_at = now + ORDERS_EVERY_S
+            self._read_commands_at = now + COMMANDS_EVERY_S
         if now >= self._expire_episodes_at:
             self._expire_episodes_at = now + _EXPIRE_EPISODES_EVERY_S
             # No verdict rests on it, so a failure is no reason to wait.

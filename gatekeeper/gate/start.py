@@ -6,12 +6,11 @@ from functools import partial
 
 from gatekeeper.contract.catalog import verify_if_published
 from gatekeeper.contract.model import Contract
-from gatekeeper.gate.compiled_contract import CompiledContract
+from gatekeeper.gate.compiled_contract import CompiledContract, Reloader
 from gatekeeper.gate.context import GateContext
 from gatekeeper.gate.gate import Gate
 from gatekeeper.gate.partitions import OwnedPartitions
 from gatekeeper.gate.preflight import check_mode, check_registry
-from gatekeeper.gate.reloading import Reloader
 from gatekeeper.gate.sink import ShadowSink, Sink, TopicSink
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader

@@ -22,8 +22,8 @@ from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.deadlines import Abandoned, Call, WatchedConnection
 from gatekeeper.kafka.settings import transactional_id
 
-MOST_STALLS_IN_A_ROW = 3
-MOST_BLOCKED_THREADS = 16
+_MOST_STALLS_IN_A_ROW = 3
+_MOST_BLOCKED_THREADS = 16
 """There is a limit because each keeps its clients and its batch in memory."""
 _SETTLING_S = 90.0
 """How long a start waits for a cluster that answers: longer than a static member's old session can last."""
@@ -74,11 +74,14 @@ class Supervisor:
     def __init__(self, context: GateContext, connection: Connection) -> None:
         self.failure: BaseException | None = None
         """Why the contract does not run, unless that is only a wait. It is tried again all the same."""
-        self.finished = self.has_run = False
+        self.finished = False
+        self.has_run = False
+        """Once it has, an outage is a wait and no longer a reason to exit."""
         self.failed_starts = 0
         self._connection = connection
         self._context = context
-        self._settings, self._log, self.metrics = context.settings, context.log, context.metrics
+        self._settings, self._log = context.settings, context.log
+        self.metrics, self._waiting = context.metrics, context.waiting
         group = context.settings.group_of(context.contract)
         self._transactional_id = transactional_id(connection, context.contract, group)
         """The same for each gate, so that a successor settles what its predecessor left open, and fences it."""
@@ -132,9 +135,9 @@ class Supervisor:
     def _note_started(self, gate: Gate) -> None:
         self.has_run = self.has_run or gate.has_joined
         # A denied write, for one, does not show until there is something to write.
-        if gate.works or not self._failed_in_loop:
+        if gate.is_working or not self._failed_in_loop:
             self.failure = self.metrics.failure = None
-        if gate.works:
+        if gate.is_working:
             if self.metrics.stall:
                 self._log.info("stall_over")
             self.metrics.stall = None
@@ -151,7 +154,7 @@ class Supervisor:
             # A request of the clients before may have arrived late. A real rival would fence the next ones too.
             self._replace("it was fenced, perhaps by its own earlier clients", now)
             self._replaced_at = -math.inf
-        elif isinstance(failure, Stalled) and self._context.waiting.outage:
+        elif isinstance(failure, Stalled) and self._waiting.outage:
             # The wait has been reported with its cause, which may well not be the clients.
             self._replace(str(failure), now)
         elif isinstance(failure, Stalled):
@@ -168,7 +171,7 @@ class Supervisor:
         if isinstance(failure, TopicMissing) and self.has_run and not self._settings.until_end:
             failure = Outage("kafka", failure.message, "the gate goes on when the topic is made again")
         if isinstance(failure, Outage):
-            self._context.waiting.report(failure, now)
+            self._waiting.report(failure, now)
             self.metrics.status = replace(self.metrics.status, outage=failure)
             self.failure, self.metrics.failure = None if self._may_wait(failure, now) else failure, None
         else:
@@ -188,7 +191,7 @@ class Supervisor:
             trace = None if known else failure
             self._log.error("contract_failed", error=problem, hint=known and known.hint, exc_info=trace)
             self._remind_at = now + _REMIND_EVERY_S
-        self._context.waiting.ended_in_failure()
+        self._waiting.ended_in_failure()
         self.metrics.status = replace(self.metrics.status, outage=None)
         self.failure, self.metrics.failure = failure, problem
 
@@ -202,9 +205,9 @@ class Supervisor:
         self._report_stall(problem)
         if self._stopping:
             return
-        if self._blocked_in_a_row >= MOST_STALLS_IN_A_ROW:
+        if self._blocked_in_a_row >= _MOST_STALLS_IN_A_ROW:
             raise self._give_up(f"{problem}, and {self._blocked_in_a_row} sets of clients in a row have stalled")
-        if len(self._left_behind) > MOST_BLOCKED_THREADS:
+        if len(self._left_behind) > _MOST_BLOCKED_THREADS:
             raise self._give_up(f"{problem}, and {len(self._left_behind)} such calls are still blocked")
         self._replace(problem, now)
         call.waited_s = 0
@@ -214,12 +217,7 @@ class Supervisor:
         for each in self._left_behind:
             call = each.blocked_in
             # While Kafka is away a successor could do nothing with the partitions anyway.
-            if (
-                call
-                and call.holds_partitions
-                and each.connection.is_blocked_in(call)
-                and not self._context.waiting.outage
-            ):
+            if call and call.holds_partitions and each.connection.is_blocked_in(call) and not self._waiting.outage:
                 call.waited_s += elapsed_s
                 if call.waited_s > each.connection.deadline_s and not self._stopping:
                     raise self._give_up(f"a consumer that is blocked in {call.name} cannot be made to leave the group")

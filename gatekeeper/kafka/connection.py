@@ -21,7 +21,7 @@ from gatekeeper.limits import MAX_FETCH_BYTES, MAX_PROPERTIES_BYTES, MAX_UNPACKE
 ClientError = KafkaException
 """What a client raises where no Outage was foreseen. A thread that must outlive any failure catches it too."""
 _Client = TypeVar("_Client")
-_SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
+_SILENT_LOGGER = logging.Logger("librdkafka", logging.CRITICAL + 1)
 _REGISTRY_PREFIX = "schema.registry."
 _REGISTRY_KEYS = ("basic.auth.", "bearer.auth.")
 _FIXED = {
@@ -42,7 +42,7 @@ DENIED = (
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
 )
 UNREADABLE_BATCH = (KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
-_INSTEAD = {"group.id": "use --group", "auto.offset.reset": "use --start"}
+_SET_BY_FLAGS = {"group.id": "use --group", "auto.offset.reset": "use --start"}
 MEMBER_KEYS = ("group.instance.id", "max.poll.interval.ms", "session.timeout.ms")
 """Settings of a group's member, which the clients that only read beside it must not get."""
 _ADMIN_REFUSALS = (
@@ -143,7 +143,7 @@ class Connection:
         quiet = {"client.id": "gatekeeper", "log_level": 0, "error_cb": self._note, **_QUICK_RECONNECTS}
         if "debug" not in shared:
             # Even at level 0 the client writes some lines to standard error, in the middle of a JSON log.
-            quiet["logger"] = _SILENT
+            quiet["logger"] = _SILENT_LOGGER
         try:
             return kind({**quiet, **defaults, **shared, **fixed})
         except (KafkaException, TypeError, ValueError) as error:
@@ -168,8 +168,8 @@ def connect(
     for key, value in _read_properties(config_file, properties or ()).items():
         if key.startswith((_REGISTRY_PREFIX, *_REGISTRY_KEYS)):
             registry[key.removeprefix(_REGISTRY_PREFIX)] = value
-        elif key in _INSTEAD or value.lower() != _FIXED.get(key, value.lower()):
-            hint = _INSTEAD.get(key, "remove it: the delivery guarantee depends on it")
+        elif key in _SET_BY_FLAGS or value.lower() != _FIXED.get(key, value.lower()):
+            hint = _SET_BY_FLAGS.get(key, "remove it: the delivery guarantee depends on it")
             raise UnusableInput(f"the property {key} is Gatekeeper's to set", hint)
         elif key.endswith((".ms", ".bytes", ".size")) and not value.removeprefix("-").isdecimal():
             raise UnusableInput(f"the property {key} must be a whole number")

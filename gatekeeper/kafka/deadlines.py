@@ -39,7 +39,7 @@ class WatchedConnection(Connection):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.kafka, connection.registry)
         self._plain = connection.fresh()
-        self._clients: set[_Watched] = set()
+        self._clients: set[_WatchedClient] = set()
         self._calls: set[Call] = set()
         self._abandoned = False
 
@@ -67,7 +67,7 @@ class WatchedConnection(Connection):
 
     def discard(self, client: object) -> None:
         """Destroying a client waits for its threads, so that is a call too."""
-        if isinstance(client, _Watched) and client in self._clients:
+        if isinstance(client, _WatchedClient) and client in self._clients:
             self._clients.remove(client)
             self.timed(Call("destroy"), client.release)
 
@@ -105,13 +105,13 @@ class WatchedConnection(Connection):
             if client.is_consumer:
                 threading.Thread(target=_close, args=(client.wrapped,), name="closing", daemon=True).start()
 
-    def _watch(self, make: Callable[[], object], *, is_consumer: bool = False) -> "_Watched":
-        client = _Watched(self.timed(Call("create"), make), self, is_consumer=is_consumer)
+    def _watch(self, make: Callable[[], object], *, is_consumer: bool = False) -> "_WatchedClient":
+        client = _WatchedClient(self.timed(Call("create"), make), self, is_consumer=is_consumer)
         self._clients.add(client)
         return client
 
 
-class _Watched:
+class _WatchedClient:
     """Stands in for a client, or for a future that one has returned."""
 
     def __init__(self, wrapped: Any, connection: WatchedConnection, *, is_consumer: bool = False) -> None:
@@ -136,7 +136,7 @@ class _Watched:
         return self._watched(result)
 
     def _watched(self, value: object) -> object:
-        return _Watched(value, self._connection) if isinstance(value, Future) else value
+        return _WatchedClient(value, self._connection) if isinstance(value, Future) else value
 
 
 def _close(consumer: Consumer | None) -> None:

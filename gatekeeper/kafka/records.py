@@ -48,7 +48,7 @@ def _size_of(bodies: Iterable[bytes | None], headers: Iterable[tuple[str, Any]])
     return sum(map(len, filter(None, chain(bodies, chain.from_iterable(headers)))))
 
 
-def _is_marked(headers: list[Any]) -> bool:
+def _any_special(headers: list[Any]) -> bool:
     if headers.count(None) == len(headers):
         return False
     names = {name for found in filter(None, headers) for name, _ in found}
@@ -73,8 +73,8 @@ class Records:
     values: list[bytes | None] = field(default_factory=list)
     headers: list[Any] = field(default_factory=list)
     """None for a record that has none, and UNREADABLE where they cannot be read."""
-    marked: bool = False
-    """False where all headers can be read, and none names a schema or comes from a gate."""
+    has_special_headers: bool = False
+    """Whether any header names a schema, comes from a gate or cannot be read. If none does, none is looked at."""
 
     @classmethod
     def of(cls, messages: Sequence[Message]) -> "Records":
@@ -90,7 +90,7 @@ class Records:
             [message.key() for message in messages],
             [message.value() for message in messages],
             headers,
-            _is_marked(headers),
+            _any_special(headers),
         )
 
     @classmethod
@@ -105,12 +105,14 @@ class Records:
 
     def __getitem__(self, rows: slice) -> "Records":
         offsets, timestamps_ms, keys, values, headers = (part[rows] for part in self._parts)
-        return Records(offsets, timestamps_ms, keys, values, headers, self.marked and _is_marked(headers))
+        return Records(
+            offsets, timestamps_ms, keys, values, headers, self.has_special_headers and _any_special(headers)
+        )
 
     def extend(self, later: "Records") -> None:
         for part, more in zip(self._parts, later._parts, strict=True):
             part.extend(more)
-        self.marked |= later.marked
+        self.has_special_headers |= later.has_special_headers
 
     @property
     def size_bytes(self) -> int:
@@ -130,7 +132,9 @@ class Records:
 
     def grouped(self, refused: Mapping[int, Finding] | None = None) -> Grouped:
         """`refused` gives, by row, the faults that only a broker could find."""
-        unusual = {row for row, found in enumerate(self.headers) if found is not None} if self.marked else set()
+        unusual = (
+            {row for row, found in enumerate(self.headers) if found is not None} if self.has_special_headers else set()
+        )
         if max(map(len, filter(None, self.values)), default=0) > MAX_RECORD_BYTES:
             unusual |= {row for row, value in enumerate(self.values) if value and len(value) > MAX_RECORD_BYTES}
         return CONFLUENT.group(self.values, {**{row: self.frame(row) for row in unusual}, **(refused or {})})

@@ -130,7 +130,7 @@ def output_requests(
     changelog = {CLEANUP: copied.pop(CLEANUP)} if "compact" in copied.get(CLEANUP, "") else {}
     alike = [Wish(key, (value,), "the broker's value applies, not the source's") for key, value in copied.items()]
     in_sync = [wish for wish in alike if wish.key == _MIN_IN_SYNC]
-    room = _room(int(source.values.get(SIZE_LIMIT, _BROKER_SIZE_LIMIT)))
+    sized = _size_limit_for(int(source.values.get(SIZE_LIMIT, _BROKER_SIZE_LIMIT)))
     stamps = [Wish(_TIMESTAMP_TYPE, ("CreateTime",), "the broker may replace each record's timestamp")]
     stamps += (
         Wish(key, (NO_LIMIT,), "the gate waits if the broker's own limit refuses a record's timestamp")
@@ -148,13 +148,13 @@ def output_requests(
     ]
     state_partitions = min(partitions, MAX_STATE_PARTITIONS)
     return [
-        TopicRequest(TopicSpec(topics.validated, partitions, changelog, replicas), [*alike, room, *stamps]),
-        TopicRequest(TopicSpec(topics.quarantine, partitions, {CLEANUP: "delete"}, replicas), [*in_sync, *kept, room]),
+        TopicRequest(TopicSpec(topics.validated, partitions, changelog, replicas), [*alike, sized, *stamps]),
+        TopicRequest(TopicSpec(topics.quarantine, partitions, {CLEANUP: "delete"}, replicas), [*in_sync, *kept, sized]),
         TopicRequest(TopicSpec(topics.state, state_partitions, {CLEANUP: "compact"}, replicas), [*in_sync, *segments]),
     ]
 
 
-def _room(source_bytes: int) -> Wish:
+def _size_limit_for(source_bytes: int) -> Wish:
     sizes = min(2**31 - 1, source_bytes + HEADER_ROOM_BYTES), source_bytes, min(source_bytes, _MANAGED_SIZE_LIMIT)
     effect = "a record that no longer fits with its added headers is quarantined as too_large"
     return Wish(SIZE_LIMIT, tuple(map(str, dict.fromkeys(sizes))), effect)

@@ -27,11 +27,6 @@ from gatekeeper.wording import counted
 _AHEAD = TIMESTAMP_LIMITS[1]
 
 
-def output_specs(topics: Topics) -> list[TopicSpec]:
-    """The three topics, for a cluster of which nothing is known."""
-    return [request.portable for request in output_requests(topics)]
-
-
 class TopicAdmin:
     """Every admin call here may be denied. The gate then goes by metadata alone, which reading a topic allows.
 

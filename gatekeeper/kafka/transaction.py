@@ -20,11 +20,9 @@ from gatekeeper.limits import MAX_RECORD_BYTES
 
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _REFUSALS = (*_TOO_LARGE, KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP, KafkaError.INVALID_MSG)
-_GROUPS = 128
+_REQUESTS_PER_ROUND = 128
 """Two rounds of this many requests narrow down the largest batch, well within a transaction's timeout."""
-
-
-DEFAULT_TIMEOUT_MS = 20_000
+_DEFAULT_TIMEOUT_MS = 20_000
 _FENCING = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 
 
@@ -53,7 +51,7 @@ class Transactions:
         self._on_error = on_error
         self._on_taken = on_taken
         self._acl_hint = acl_hint
-        self.timeout_s = int(connection.kafka.get("transaction.timeout.ms", DEFAULT_TIMEOUT_MS)) / 1000
+        self.timeout_s = int(connection.kafka.get("transaction.timeout.ms", _DEFAULT_TIMEOUT_MS)) / 1000
         self._producer: Producer | None = None
         self._initialised = False
         self._undelivered: list[tuple[KafkaError, Message]] = []
@@ -132,7 +130,7 @@ class Transactions:
             self._on_error("refused")
             raise
         except KafkaException as failure:
-            error = _spoiled_by(producer) or failure.args[0]
+            error = _first_error_of(producer) or failure.args[0]
             self._abort(producer, error)
             refused = [(cause, message) for cause, message in self._undelivered if cause.code() in _REFUSALS]
             singly = list(one_by_one(outputs)) if refused else []
@@ -145,7 +143,7 @@ class Transactions:
         return None
 
     def _drain(self, producer: Producer) -> None:
-        """The client checks this too when it commits, but nothing as grave as a lost record rests on one check."""
+        """Wait until all is delivered. The client checks that too, but a loss is too grave to rest on one check."""
         # After one failure the rest may sit in the queue until they time out, so it does not wait for them.
         while (queued := producer.flush(0.05)) and not self._undelivered and not self._overdue():
             pass
@@ -165,7 +163,7 @@ class Transactions:
                 raise
 
     def _send(self, producer: Producer, output: Output) -> None:
-        """An error here does not fail the transaction by itself, which would commit without the record."""
+        """Kafka would commit the transaction without a record that `produce` refused, so any error is raised."""
         topic, value, key, partition, timestamp_ms, headers, _ = output
         while True:
             try:
@@ -224,7 +222,7 @@ class Transactions:
     def _new_producer(self) -> Producer:
         undelivered = self._undelivered = []
         defaults = {
-            "transaction.timeout.ms": DEFAULT_TIMEOUT_MS,
+            "transaction.timeout.ms": _DEFAULT_TIMEOUT_MS,
             # The source's producers may compress, and the broker's size limit applies after compression.
             "compression.type": "lz4",
             "message.max.bytes": 2 * MAX_RECORD_BYTES,
@@ -252,7 +250,7 @@ def _refuse_if_too_large(output: Output, failure: KafkaException) -> None:
         raise _refusal(output, failure.args[0]) from None
 
 
-def _spoiled_by(producer: Producer) -> KafkaError | None:
+def _first_error_of(producer: Producer) -> KafkaError | None:
     """The error that doomed the open transaction. Later calls report only its effects, except this one."""
     try:
         producer.begin_transaction()
@@ -271,7 +269,7 @@ def _suspects_among(outputs: Sequence[Output], in_flight: range, refused: Iterab
 
 def _breaks_between(suspects: Sequence[int]) -> set[int]:
     """Before which outputs to wait for delivery, so that the next refusal falls on fewer of the suspects."""
-    return {*suspects[:: -(len(suspects) // -_GROUPS)], suspects[-1] + 1}
+    return {*suspects[:: -(len(suspects) // -_REQUESTS_PER_ROUND)], suspects[-1] + 1}
 
 
 def _refusal(output: Output, error: KafkaError) -> Refused:

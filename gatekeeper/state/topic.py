@@ -1,4 +1,4 @@
-"""The compacted state topic: where each record goes, restoring from it, and the orders that people leave in it."""
+"""The compacted state topic: reading a group's checkpoints from it, and the commands that operators leave in it."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from gatekeeper.state.format import StoredOrder, decoded, encoded, reading
 RESUME, ACCEPT = "resume", "accept"
 OPERATORS_PARTITION = 0
 """Whatever operators write goes here, so that it has one order and can be written in one batch."""
-_ORDER_KEYS = (f"order/{RESUME}/", f"order/{ACCEPT}/")
-"""Orders of any other kind are for a later release."""
+_COMMAND_KEYS = (f"order/{RESUME}/", f"order/{ACCEPT}/")
+"""The stored format calls a command an order. Those of any other kind are for a later release."""
 _REMEDY = "to go on without this group's state, give the gates another --group, and a --start"
 
 
@@ -25,11 +25,11 @@ class OperatorCommand:
     kind: str
     partition: int
     offset: int
-    """That of the halt, or where the incident opened. It makes an order harmless once it is out of date."""
+    """That of the halt, or where the incident opened. It makes a command harmless once it is out of date."""
     by: str
     at: str
     subject: str = ""
-    """The field whose drift is accepted. The rest is for such orders only."""
+    """The field whose drift is accepted. The rest is for `accept` only."""
     id: str = ""
     until_ms: int | None = None
     undo: bool = False
@@ -52,14 +52,14 @@ class StateTopic:
         *,
         compressed: bool = False,
     ) -> None:
-        """`record_bytes` is the size of the largest value that the topic is thought to take, unless `compressed`."""
+        """`record_bytes` is the largest value that the topic is thought to take: after lz4, if `compressed`."""
         self._reader = reader
         self._topic = topic
         self._prefix = f"{group}/"
         count = len(reader.partitions(topic))
         self.writer = CheckpointWriter(topic, self._prefix, count, record_bytes, compressed=compressed)
-        self._orders: dict[str, OperatorCommand] = {}
-        self._orders_read_to = 0
+        self._commands: dict[str, OperatorCommand] = {}
+        self._commands_read_to = 0
 
     def read(self, partitions: Collection[int], *, settled: bool = True) -> dict[int, dict[str, bytes]]:
         """The live records of some source partitions, by the end of their key.
@@ -90,22 +90,22 @@ class StateTopic:
         with reading(self._topic, f"{self._prefix}{partition}/", _REMEDY):
             return progress_from(records)
 
-    def orders(self) -> list[OperatorCommand]:
-        """Every order so far. Only the first call reads from the beginning."""
+    def commands(self) -> list[OperatorCommand]:
+        """Every command so far. Only the first call reads from the beginning."""
         end = self._reader.ends(self._topic, [OPERATORS_PARTITION])[OPERATORS_PARTITION]
-        records = self._own_records({OPERATORS_PARTITION: range(self._orders_read_to, end)})
-        for key, value in {key: value for key, value in records if key.startswith(_ORDER_KEYS)}.items():
+        records = self._own_records({OPERATORS_PARTITION: range(self._commands_read_to, end)})
+        for key, value in {key: value for key, value in records if key.startswith(_COMMAND_KEYS)}.items():
             if value is None:
-                self._orders.pop(key, None)
+                self._commands.pop(key, None)
                 continue
             with reading(self._topic, self._prefix, "delete the order, by sending its key with a null value"):
-                self._orders[key] = OperatorCommand(**dict(decoded(StoredOrder, key, value)))
-        self._orders_read_to = end
-        return list(self._orders.values())
+                self._commands[key] = OperatorCommand(**dict(decoded(StoredOrder, key, value)))
+        self._commands_read_to = end
+        return list(self._commands.values())
 
-    def output_for(self, order: OperatorCommand) -> Output:
-        key = f"{self._prefix}order/{order.kind}/{order.partition}/{order.subject}"
-        return Output(self._topic, encoded(StoredOrder.model_validate(order)), key.encode(), OPERATORS_PARTITION)
+    def output_for(self, command: OperatorCommand) -> Output:
+        key = f"{self._prefix}order/{command.kind}/{command.partition}/{command.subject}"
+        return Output(self._topic, encoded(StoredOrder.model_validate(command)), key.encode(), OPERATORS_PARTITION)
 
     def _own_records(self, spans: Mapping[int, range]) -> Iterator[tuple[str, bytes | None]]:
         prefix = self._prefix.encode()

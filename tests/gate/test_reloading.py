@@ -7,8 +7,7 @@ import threading
 import pytest
 
 from gatekeeper.contract.loader import load_contract
-from gatekeeper.gate.compiled_contract import CompiledContract
-from gatekeeper.gate.reloading import Reloader
+from gatekeeper.gate.compiled_contract import CompiledContract, Reloader
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.monitoring.logs import make_logger

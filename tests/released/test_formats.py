@@ -45,7 +45,7 @@ def rewritten(records, topics):
     """All of a state topic, read and written again."""
     topic, checkpoints = opened(records)
     outputs = [output for each, found in checkpoints.items() for output in topic.writer.outputs(each, None, found, ())]
-    outputs += map(topic.output_for, topic.orders())
+    outputs += map(topic.output_for, topic.commands())
     ledger = Ledger.load(Compacted(records), topics)
     for entry in ledger.entries:
         places = [(p, o) for p in range(PARTITIONS) for o in range(500) if ledger.entry(p, o) is entry]

@@ -214,7 +214,7 @@ def test_a_piece_from_another_offset_is_refused():
 )
 def test_a_damaged_order_or_ledger_page_stops_its_reader_until_it_is_deleted(key, value):
     def read():
-        return StateTopic(log, TOPICS.state, "g").orders(), Ledger.load(log, TOPICS).entries
+        return StateTopic(log, TOPICS.state, "g").commands(), Ledger.load(log, TOPICS).entries
 
     log = Compacted({key: value})
     with pytest.raises(EnvironmentFailure, match=f"(?s){key} in the state topic rides.state .* with a null value"):

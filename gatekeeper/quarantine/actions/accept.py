@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from gatekeeper.errors import UnusableInput
-from gatekeeper.gate.sink import ORDERS_EVERY_S
+from gatekeeper.gate.sink import COMMANDS_EVERY_S
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.producing import deliver
@@ -26,7 +26,7 @@ from gatekeeper.state.decisions import Actor, Decision, DecisionKind, decision_o
 from gatekeeper.state.episodes import GroupState
 from gatekeeper.state.topic import OperatorCommand, StateTopic
 
-_ANSWER_TIMEOUT_S = ORDERS_EVERY_S + 3
+_ANSWER_TIMEOUT_S = COMMANDS_EVERY_S + 3
 _LONGEST_PERIOD = timedelta(days=366)
 _PERIOD_UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 
@@ -105,7 +105,7 @@ class Accept(OperatorAction[AcceptReport]):
 
     def _standing_commands(self, reader: LogReader) -> list[OperatorCommand]:
         """The latest accept of each field on each partition, unless it was undone."""
-        commands = StateTopic(reader, self.topics.state, self.group).orders()
+        commands = StateTopic(reader, self.topics.state, self.group).commands()
         return [command for command in commands if command.kind == DecisionKind.ACCEPT and not command.undo]
 
     def _targets(
