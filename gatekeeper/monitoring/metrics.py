@@ -115,6 +115,8 @@ class Metrics(Collector):
         self.contracts: list[ContractMetrics] = []
         self.unusable_files: Mapping[Path, str] = {}
         """Those that came to a folder and could not be started, and why."""
+        self.counts: dict[str, Counter[tuple[str, tuple[str, ...]]]] = {}
+        """By contract. They outlast its removal, so that a renamed file does not reset its counters."""
         ProcessCollector(registry=self.registry)
         self.registry.register(self)
 
@@ -168,7 +170,8 @@ class ContractMetrics:
         self._batches = _ColumnHistogram(_BATCH_BOUNDS_S, (0,) * len(_BATCH_BOUNDS_S))
         self._delays = _ColumnHistogram(_FRESHNESS_BOUNDS_S, (0,) * len(_FRESHNESS_BOUNDS_S))
         self._clock = clock
-        self._counts: Counter[tuple[str, tuple[str, ...]]] = Counter()
+        self._counts = metrics.counts.setdefault(self.name, Counter())
+        self._counts_at_start = self._counts.copy()
         self._reasons: Counter[str] = Counter()
         self._fields: set[str] = set()
         # A counter that first appears above zero shows no increase, and would raise no alert.
@@ -185,7 +188,8 @@ class ContractMetrics:
     @property
     def totals(self) -> dict[str, object]:
         """For the log, with the reasons, because a shadow's only other trace, its metrics, ends with its process."""
-        verdicts = {verdict: self._counts["records_total", (verdict,)] for verdict in _VERDICTS}
+        counts = self._counts.copy() - self._counts_at_start
+        verdicts = {verdict: counts["records_total", (verdict,)] for verdict in _VERDICTS}
         return {**verdicts, "reasons": dict(self._reasons.most_common()) or None}
 
     @property
