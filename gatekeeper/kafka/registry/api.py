@@ -1,7 +1,7 @@
 """Confluent's REST protocol, as far as Gatekeeper uses it, with what Karapace, Redpanda and Apicurio do otherwise."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,11 +14,13 @@ from gatekeeper.formats.framing import SchemaId
 from gatekeeper.formats.interface import InvalidSchema
 from gatekeeper.formats.modes import Mode
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.registry.http import RegistryError, RegistryHttp, unrecognized_answer
+from gatekeeper.kafka.registry.http import RegistryError, RegistryHttp, unless_refused, unrecognized_answer
 from gatekeeper.limits import MAX_REFERENCES, MAX_WRITERS
 
-NO_SUBJECT, NO_VERSION, NO_SCHEMA = 40401, 40402, 40403
-_NO_OWN_MODE = 40408
+_NO_SUBJECT, _NO_VERSION, _NO_SCHEMA = 40401, 40402, 40403
+_NO_OWN_MODE = (40408, _NO_SUBJECT)
+_NO_SUCH_ID = (_NO_SCHEMA, _NO_SUBJECT)
+"""Apicurio 3 gives the second code for content whose last version has been deleted."""
 _DEFINING_KEYS = ("schema", "schemaType", "references", "metadata", "ruleSet")
 _DELETED_TOO = {"deleted": "true"}
 _Result = TypeVar("_Result")
@@ -110,71 +112,43 @@ class RegistryApi:
         self, schema_id: SchemaId, subject: str, *, with_highest_id: bool = False
     ) -> RegisteredSchema | None:
         """None where the registry says that there is none. `subject` lets it look beyond its default context."""
-        try:
-            if isinstance(schema_id, int):
-                query = {"subject": subject} | ({"fetchMaxId": "true"} if with_highest_id else {})
-                return RegisteredSchema.of_answer(
-                    await self._http.request("GET", f"schemas/ids/{schema_id}", query), id=schema_id
-                )
-            return RegisteredSchema.of_answer(
-                await self._http.request("GET", f"schemas/guids/{schema_id}"), guid=str(schema_id)
-            )
-        except RegistryError as error:
-            # Apicurio 3 gives the second code for content whose last version has been deleted.
-            if error.is_not_found(NO_SCHEMA, NO_SUBJECT):
-                return None
-            raise
+        if isinstance(schema_id, int):
+            query = {"subject": subject} | ({"fetchMaxId": "true"} if with_highest_id else {})
+            found = await self._find(f"schemas/ids/{schema_id}", query, _NO_SUCH_ID)
+            return None if found is None else RegisteredSchema.of_answer(found, id=schema_id)
+        found = await self._find(f"schemas/guids/{schema_id}", None, _NO_SUCH_ID)
+        return None if found is None else RegisteredSchema.of_answer(found, guid=str(schema_id))
 
     async def subjects_of(self, schema_id: int, subject: str) -> list[str] | None:
         """The subjects that hold a schema. None where the registry will not tell."""
-        try:
-            found = await self._http.request("GET", f"schemas/ids/{schema_id}/versions", {"subject": subject})
-        except RegistryError as error:
-            if error.is_transient:
-                raise
-            return None
+        found = await unless_refused(
+            self._http.request("GET", f"schemas/ids/{schema_id}/versions", {"subject": subject})
+        )
         with _in_registry_form():
-            return [str(each["subject"]) for each in found]
+            return None if found is None else [str(each["subject"]) for each in found]
 
     async def is_karapace(self) -> bool:
         """Karapace's answers look like an older Confluent's, but only Karapace has this route."""
-        try:
-            await self._http.request("GET", "_health")
-        except RegistryError as error:
-            if error.is_transient:
-                raise
-            return False
-        return True
+        return await unless_refused(self._http.request("GET", "_health")) is not None
 
     async def subjects(self) -> list[str]:
         """The subjects of every context, with the soft-deleted ones, whose ids still resolve."""
-        return self._list_of(str, await self._http.request("GET", "subjects", _DELETED_TOO))
+        return _list_of(str, await self._http.request("GET", "subjects", _DELETED_TOO))
 
     async def version_numbers(self, subject: str, *, deleted: bool = False) -> list[int]:
         """A subject's versions, oldest first."""
-        try:
-            found = await self._http.request(
-                "GET", f"subjects/{_quoted(subject)}/versions", _DELETED_TOO if deleted else {}
-            )
-        except RegistryError as error:
-            if error.is_not_found(NO_SUBJECT):
-                return []
-            raise
-        return sorted(self._list_of(int, found))
+        found = await self._find(
+            f"subjects/{_quoted(subject)}/versions", _DELETED_TOO if deleted else {}, [_NO_SUBJECT]
+        )
+        return [] if found is None else sorted(_list_of(int, found))
 
     async def version(
         self, subject: str, version: int | str = "latest", *, deleted: bool = False
     ) -> RegisteredSchema | None:
         """None where there is none. Confluent also looks in other contexts, and then names one in `subject`."""
         path = f"subjects/{_quoted(subject)}/versions/{_quoted(str(version))}"
-        try:
-            return RegisteredSchema.of_answer(
-                await self._http.request("GET", path, _DELETED_TOO if deleted else {}), subject=subject
-            )
-        except RegistryError as error:
-            if error.is_not_found(NO_SUBJECT, NO_VERSION):
-                return None
-            raise
+        found = await self._find(path, _DELETED_TOO if deleted else {}, [_NO_SUBJECT, _NO_VERSION])
+        return None if found is None else RegisteredSchema.of_answer(found, subject=subject)
 
     async def history(self, subject: str, most: int) -> list[RegisteredSchema]:
         """The newest live versions, oldest first."""
@@ -210,12 +184,10 @@ class RegistryApi:
     async def mode(self, subject: str) -> Mode:
         """The compatibility mode in force: the subject's own, its context's, or else the registry's."""
         for scope in filter(None, (subject, context_of(subject))):
-            try:
-                return await self._mode_at(f"config/{_quoted(scope)}", {"defaultToGlobal": "true"})
-            except RegistryError as error:
-                if not error.is_not_found(NO_SUBJECT, _NO_OWN_MODE):
-                    raise
-        return await self._mode_at("config", {})
+            found = await self._find(f"config/{_quoted(scope)}", {"defaultToGlobal": "true"}, _NO_OWN_MODE)
+            if found is not None:
+                return _mode_in(found)
+        return _mode_in(await self._http.request("GET", "config", {}))
 
     async def set_mode(self, subject: str, mode: Mode) -> None:
         await self._http.request("PUT", f"config/{_quoted(subject)}", body={"compatibility": str(mode)})
@@ -225,10 +197,18 @@ class RegistryApi:
         return _id_in(await self._http.request("POST", f"subjects/{_quoted(subject)}/versions", body=stored.definition))
 
     async def id_under(self, subject: str, stored: RegisteredSchema) -> int | None:
+        absent = [_NO_SUBJECT, _NO_VERSION, _NO_SCHEMA]
+        found = await self._find(f"subjects/{_quoted(subject)}", None, absent, stored.definition)
+        return None if found is None else _id_in(found)
+
+    async def _find(
+        self, path: str, query: Mapping[str, str] | None, absent: Container[int], body: object = None
+    ) -> Any:
+        """None where the registry itself, and not a proxy before it, answers 404 with one of the `absent` codes."""
         try:
-            return _id_in(await self._http.request("POST", f"subjects/{_quoted(subject)}", body=stored.definition))
+            return await self._http.request("GET" if body is None else "POST", path, query, body)
         except RegistryError as error:
-            if error.is_not_found(NO_SUBJECT, NO_VERSION, NO_SCHEMA):
+            if error.status == 404 and error.code in absent:
                 return None
             raise
 
@@ -244,16 +224,16 @@ class RegistryApi:
             raise RegistryError(f"the registry does not show {place}, which a schema refers to", 404, hint=hint)
         return found
 
-    async def _mode_at(self, path: str, query: Mapping[str, str]) -> Mode:
-        found = await self._http.request("GET", path, query)
-        with _in_registry_form():
-            return Mode(found.get("compatibilityLevel") or found["compatibility"])
 
-    @staticmethod
-    def _list_of(kind: type[_Result], found: object) -> list[_Result]:
-        if not isinstance(found, list) or not all(isinstance(each, kind) for each in found):
-            raise unrecognized_answer()
-        return found
+def _list_of(kind: type[_Result], answer: object) -> list[_Result]:
+    if not isinstance(answer, list) or not all(isinstance(each, kind) for each in answer):
+        raise unrecognized_answer()
+    return answer
+
+
+def _mode_in(answer: Any) -> Mode:
+    with _in_registry_form():
+        return Mode(answer.get("compatibilityLevel") or answer["compatibility"])
 
 
 def _id_in(answer: Any) -> int:

@@ -10,7 +10,7 @@ import os
 import ssl
 import threading
 import weakref
-from collections.abc import Coroutine, Mapping
+from collections.abc import Awaitable, Coroutine, Mapping
 from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
@@ -45,10 +45,6 @@ class RegistryError(Outage):
         self.status = status
         self.code = code
 
-    def is_not_found(self, *codes: int) -> bool:
-        """Whether the registry itself, and not a proxy before it, said that something does not exist."""
-        return self.status == 404 and self.code in codes
-
     @property
     def is_not_json(self) -> bool:
         return self.code == _NOT_JSON
@@ -64,6 +60,16 @@ class RegistryError(Outage):
 
 def unrecognized_answer() -> RegistryError:
     return RegistryError("the registry cannot be reached: its answer is not a registry's", 200)
+
+
+async def unless_refused(request: Awaitable[_Result]) -> _Result | None:
+    """None where the registry refuses for good, as it does a right that the gate lacks. An outage still raises."""
+    try:
+        return await request
+    except RegistryError as error:
+        if error.is_transient:
+            raise
+        return None
 
 
 def in_background(work: Coroutine[Any, Any, _Result]) -> Future[_Result]:
@@ -116,9 +122,8 @@ class RegistryHttp:
         self._redact = connection.redact
         settings = dict(connection.registry)
         if not settings.get("url", "").startswith(("http://", "https://")):
-            raise UnusableInput(
-                "the registry's address is not given as a URL", "add --schema-registry http://HOST:PORT"
-            )
+            hint = "add --schema-registry http://HOST:PORT"
+            raise UnusableInput("the registry's address is not given as a URL", hint)
         try:
             self.deadline_s = float(settings.pop("timeout", min(MAX_REGISTRY_REQUEST_S, connection.timeout_s)))
             with _lock:

@@ -10,7 +10,7 @@ from gatekeeper.formats.framing import SchemaId
 from gatekeeper.formats.interface import InvalidSchema
 from gatekeeper.kafka.registry.api import RegisteredSchema
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.kafka.registry.http import RegistryError, answer_to
+from gatekeeper.kafka.registry.http import RegistryError, answer_to, unless_refused
 from gatekeeper.limits import MAX_MIRRORED_VERSIONS
 from gatekeeper.monitoring.logs import Logger
 
@@ -152,16 +152,11 @@ class _Copier:
 
     async def _history(self) -> tuple[list[RegisteredSchema], int]:
         """The source's versions, and the position after the one that is the mirror's latest."""
-        history: list[RegisteredSchema] = []
-        newest = None
-        try:
-            history = await self._api.history(self._source, MAX_MIRRORED_VERSIONS)
-            newest = await self._api.version(self._mirror) if history else None
-        except RegistryError as error:
-            if error.is_transient:
-                raise
-        own = newest is not None and newest.subject == self._mirror
-        return history, next((at + 1 for at, one in enumerate(history) if own and newest and one.id == newest.id), 0)
+        history = await unless_refused(self._api.history(self._source, MAX_MIRRORED_VERSIONS)) or []
+        newest = await unless_refused(self._api.version(self._mirror)) if history else None
+        if newest is None or newest.subject != self._mirror:
+            return history, 0
+        return history, next((at + 1 for at, one in enumerate(history) if one.id == newest.id), 0)
 
     async def _copy_mode(self) -> bool:
         try:
@@ -215,12 +210,9 @@ class _Copier:
         """Whether the schema alone does not stop its records. A null among its kinds is not held against it."""
         contract = self._registry.contract
         try:
-            schema = await self._registry.search.parse(version)
+            if (schema := await unless_refused(self._registry.search.parse(version))) is None:
+                return False
             kinds = [kind for kind in schema.kinds if kind.field(()).types]
             return contract is None or not any(kind.faults(contract.binding_expectation) for kind in kinds)
         except (InvalidSchema, RecursionError):
-            return False
-        except RegistryError as error:
-            if error.is_transient:
-                raise
             return False

@@ -16,7 +16,7 @@ from gatekeeper.formats.framing import SchemaId
 from gatekeeper.formats.interface import Encryption, InvalidSchema, ParsedSchema
 from gatekeeper.formats.known import format_in_registry
 from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi, context_of
-from gatekeeper.kafka.registry.http import RegistryError
+from gatekeeper.kafka.registry.http import RegistryError, unless_refused
 from gatekeeper.kafka.registry.id_census import IdCensus, is_plausible
 from gatekeeper.kafka.registry.trust import RegistryTrust, Subjects, TopicSample
 from gatekeeper.limits import MAX_LOOKUPS_PER_S
@@ -116,12 +116,7 @@ class SchemaSearch:
             return context_of(stored.subject)
         if stored.id is not None and (holders := await self._api.subjects_of(stored.id, self._subject)):
             return context_of(holders[0])
-        try:
-            newest = await self._api.version(self._subject)
-        except RegistryError as error:
-            if error.is_transient:
-                raise
-            return ""
+        newest = await unless_refused(self._api.version(self._subject))
         return context_of(newest.subject if newest else None)
 
     async def _ask(self, schema_id: SchemaId, limit: _RateLimit) -> RegisteredSchema | None:
