@@ -337,15 +337,6 @@ def instants(ticks: pl.Series, unit: str) -> pl.Series:
     return (ticks.clip(-limit, limit) * micros).cast(pl.Datetime("us"))
 
 
-def timestamps(ticks: pl.Series, unit: str, timezone: str) -> pl.Series:
-    """Whole units since 1970, on the clocks of a time zone, as instants."""
-    return in_utc(instants(ticks, unit), timezone)
-
-
-def times_of_day(ticks: pl.Series, unit: str) -> pl.Series:
-    return (ticks * int(MICROS_PER[unit] * 1000)).cast(pl.Time)
-
-
 def in_utc(local: pl.Series, timezone: str) -> pl.Series:
     """Wall-clock times as instants. A repeated hour is taken as its first, and a skipped one as if it had not been."""
     if timezone == "UTC":

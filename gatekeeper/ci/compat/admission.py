@@ -41,6 +41,7 @@ def _of_kind(contract: Contract, schema: Schema) -> Iterator[Refusal]:
     for field in fields:
         if field.name not in unmet:
             yield from _of_values(field, schema)
+    # Where the contract has a default, the gate puts it in place of a value that a reader cannot read.
     mended = {field.column.path for field in fields if field.column.replacement}
     for reader in contract.readers:
         resolution = resolve(schema, root_of(reader.schema))

@@ -92,6 +92,7 @@ _FIELD_GRADES: dict[str, _Grade] = {
 }
 _VALUE_RULES = ("min", "max", "min_length", "max_length", "max_null_share", "pattern", "varies")
 _HOLD_VALUES = ("sentinels", "default")
+"""Keys that hold values of the field, which are not shown if it is sensitive."""
 _TERM_GRADES: dict[str, _Grade] = {
     **dict.fromkeys(("description", "owner", "consumers", "topic", "window"), PATCH),
     **dict.fromkeys(("event_time", "topic.validated", "pandera"), _promise),

@@ -32,11 +32,11 @@ _WIDER = {FieldType.INT: FieldType.LONG, FieldType.UUID: FieldType.STRING}
 class ParityTable:
     label: str
     frame: pl.DataFrame
-    sensitive: frozenset[str] = frozenset()
     unreadable: int = 0
     """The rows with a fault, which are not in the frame."""
     first_fault: str = ""
     notes: frozenset[str] = frozenset()
+    sensitive: frozenset[str] = frozenset()
 
 
 def read_tables(
@@ -58,7 +58,9 @@ def read_tables(
         ]
         side = _from_file(source, fields, options) if isinstance(source, Path) else _from_frame(source, fields, listed)
         sensitive = frozenset(one.name for one in fields if one.column.sensitive)
-        sides.append(replace(side, label=side.label or role, sensitive=sensitive))
+        maps = [one.name for one in fields if one.column.type is FieldType.MAP]
+        notes = side.notes | {f"{name} is a map, so only its size was compared." for name in maps}
+        sides.append(replace(side, label=side.label or role, sensitive=sensitive, notes=notes))
     return sides[0], sides[1]
 
 
@@ -85,7 +87,7 @@ def _respelt(specs: dict[FieldPath, ColumnSpec], known: list[FieldPath]) -> dict
 
 
 def _field_to_read(spec: ColumnSpec, other: ColumnSpec | None, listed: Mapping[FieldPath, Field]) -> Field:
-    """In the contract's type, or else in its own. A CSV column that one stray cell made text takes the `other`'s."""
+    """With the contract's type, or else its own. A CSV column that a stray cell made text gets the other side's."""
     sensitive = any(one.column.sensitive and spec.path[: len(path)] == path for path, one in listed.items())
     if known := listed.get(spec.path):
         # The point is to compare a value that the contract would refuse, such as 2.5 for an int.
@@ -108,26 +110,19 @@ def _from_file(path: Path, fields: list[Field], options: FileOptions) -> ParityT
         sound = ~pl.int_range(pl.len()).is_in(list(columns.faults))
         parts.append(columns.frame.filter(sound).select(map(cleaned, fields)))
         row, unreadable = row + len(columns), unreadable + len(columns.faults)
-    return ParityTable(
-        str(path), pl.concat(parts), frozenset(), unreadable, first, frozenset(notes | _map_notes(fields))
-    )
+    return ParityTable(str(path), pl.concat(parts), unreadable, first, frozenset(notes))
 
 
 def _from_frame(frame: pl.DataFrame, fields: list[Field], listed: Mapping[FieldPath, Field]) -> ParityTable:
     known = [one for one in fields if one.column.path in listed]
     flat = pl.DataFrame([_comparable(values).alias(path_text(path)) for path, values in _flat(frame)])
     if not known:
-        return ParityTable("", flat, notes=frozenset(_map_notes(fields)))
+        return ParityTable("", flat)
     columns = frame_columns(frame, Expectation(tuple(one.column for one in known)))
     flat = flat.with_columns(columns.frame.select(map(cleaned, known)))
     first = f"row {min(columns.faults)}: {columns.faults[min(columns.faults)][0].detail}" if columns.faults else ""
     sound = flat.filter(~pl.int_range(pl.len()).is_in(list(columns.faults)))
-    return ParityTable("", sound, frozenset(), len(columns.faults), first, frozenset(_map_notes(fields)))
-
-
-def _map_notes(fields: list[Field]) -> set[str]:
-    maps = (one.name for one in fields if one.column.type is FieldType.MAP)
-    return {f"{name} is a map, so only its size was compared." for name in maps}
+    return ParityTable("", sound, len(columns.faults), first)
 
 
 def _flat(frame: pl.DataFrame) -> Iterator[tuple[FieldPath, pl.Series]]:

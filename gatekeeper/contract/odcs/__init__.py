@@ -1,1 +1,1 @@
-"""The Open Data Contract Standard, version 3: read as a contract, and written from one."""
+"""Reads the Open Data Contract Standard, version 3, as a contract. ci/export/odcs.py writes it."""

@@ -1,4 +1,4 @@
-"""A contract's keys as they are gathered from an ODCS file, each remembering where in that file it came from."""
+"""The two sides of reading ODCS: the nodes of the file, and the contract that is built from them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -91,6 +91,8 @@ class OdcsNode:
 
 
 class Translation:
+    """A contract in Gatekeeper's own keys, as it is built up, and the place in the ODCS file that each came from."""
+
     def __init__(self) -> None:
         self.data: dict[str, Any] = {}
         self._origins: dict[Where, Where] = {}

@@ -18,7 +18,7 @@ from gatekeeper.formats.avro.schema import (
     Union,
     branches_of,
     describe,
-    short_name,
+    same_name,
 )
 from gatekeeper.formats.avro.wire import RawValues, Step, parts
 
@@ -123,12 +123,12 @@ class _Resolver:
         return Resolution(Obstacle((), f"is written as {describe(writer)}, and the reader wants {describe(reader)}"))
 
     def _union(self, writer: Union, reader: Schema) -> Resolution | None:
-        resolutions = [self.resolve(branch, reader) for branch in writer.branches]
-        blocked = [resolution.blocker for resolution in resolutions if resolution and resolution.blocker]
-        found: dict[Step, Resolution] = {
-            index: resolution for index, resolution in enumerate(resolutions) if resolution
-        }
-        return Resolution(blocked[-1] if len(blocked) == len(resolutions) else None, parts=found) if found else None
+        found: dict[Step, Resolution] = {}
+        for index, branch in enumerate(writer.branches):
+            if resolution := self.resolve(branch, reader):
+                found[index] = resolution
+        blocked = [resolution.blocker for resolution in found.values() if resolution.blocker]
+        return Resolution(blocked[-1] if len(blocked) == len(writer.branches) else None, parts=found) if found else None
 
     def _record(self, writer: Record, reader: Record) -> Resolution | None:
         if (writer, reader) in self._records:
@@ -137,18 +137,15 @@ class _Resolver:
         resolution = self._records[writer, reader] = Resolution()
         for wanted in reader.fields.values():
             names = [name for name in {wanted.name, *wanted.aliases} if name in writer.fields]
-            if len(names) == 1:
-                if part := self.resolve(writer.fields[names[0]].schema, wanted.schema):
-                    resolution.parts[names[0]] = part
-                    resolution.blocker = resolution.blocker or (part.blocker and part.blocker.under(names[0]))
-            elif names:
-                resolution.blocker = resolution.blocker or Obstacle(
-                    (wanted.name,), "is written under both its name and an alias"
-                )
-            elif not wanted.has_default:
-                resolution.blocker = resolution.blocker or Obstacle(
-                    (wanted.name,), "is not written, and the reader has no default"
-                )
+            blocker = None
+            if len(names) > 1:
+                blocker = Obstacle((wanted.name,), "is written under both its name and an alias")
+            elif not names and not wanted.has_default:
+                blocker = Obstacle((wanted.name,), "is not written, and the reader has no default")
+            elif names and (part := self.resolve(writer.fields[names[0]].schema, wanted.schema)):
+                resolution.parts[names[0]] = part
+                blocker = part.blocker and part.blocker.under(names[0])
+            resolution.blocker = resolution.blocker or blocker
         if not resolution.blocker and not resolution.parts:
             self._records[writer, reader] = None
         return self._records[writer, reader]
@@ -170,10 +167,8 @@ def _reader_type_for(writer: Schema, reader: Schema) -> Schema | None:
     """The reader's type for this value: the same full name first, then a short name or alias, then a promotion."""
     choices = branches_of(reader)
     same_kind = [choice for choice in choices if choice.kind == writer.kind]
-    if isinstance(writer, Record | Enum | Scalar) and writer.name:
-        named = [choice for choice in same_kind if isinstance(choice, Record | Enum | Scalar)]
-        exact = [choice for choice in named if choice.name == writer.name]
-        near = [c for c in named if short_name(c.name) == short_name(writer.name) or writer.name in c.aliases]
-        return next(iter(exact + near), None)
+    if writer.name:
+        exact = [choice for choice in same_kind if choice.name == writer.name]
+        return next(iter(exact + [choice for choice in same_kind if same_name(choice, writer)]), None)
     promoted = [choice for choice in choices if choice.kind in PROMOTIONS.get(writer.kind, ())]
     return next(iter(same_kind + promoted), None)

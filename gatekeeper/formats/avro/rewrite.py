@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -133,20 +134,18 @@ def _field(writer: Record, wanted: AvroField, raw: Any, assignments: _Assignment
         return _set(wanted.schema, assignments[path], path)
     if any(each[: len(path)] == path for each in assignments):
         return rewrite(Record("", frozenset()), wanted.schema, {}, assignments, path)
-    try:
-        if wanted.has_default:
+    if wanted.has_default:
+        with suppress(TypeError, ValueError, AttributeError, KeyError):
             return _default(wanted.schema, wanted.default)
-    except (TypeError, ValueError, AttributeError, KeyError):
-        pass
     raise Unwritable(path, "is not in the record, and has no usable default")
 
 
 def _branch_for(writer: Schema, union: Union, path: FieldPath) -> int:
     def distance(branch: Schema) -> int:
+        """The same name, the same short name, the same kind, a kind that it converts to, or none of these."""
         if branch.kind != writer.kind:
             return 3 if branch.kind in _CONVERTS_TO.get(writer.kind, ()) else 4
-        name, other = getattr(writer, "name", ""), getattr(branch, "name", "")
-        return 0 if name == other else 1 if short_name(name) == short_name(other) else 2
+        return 0 if writer.name == branch.name else 1 if short_name(writer.name) == short_name(branch.name) else 2
 
     distances = [distance(branch) for branch in union.branches]
     nearest = min(distances, default=4)

@@ -7,7 +7,7 @@ those changes the bytes on the wire, so none is a reason to stop a record.
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gatekeeper.columns.columns import EACH, FieldPath, entry_named
@@ -68,12 +68,14 @@ class Collection:
 
     kind: str
     items: "Schema"
+    name = ""
 
 
 @dataclass(frozen=True, eq=False)
 class Union:
     branches: tuple["Schema", ...]
     kind = "union"
+    name = ""
 
     @property
     def non_null(self) -> list[int]:
@@ -99,6 +101,7 @@ class Record:
 
 
 Schema = Scalar | Enum | Collection | Union | Record
+"""Each has a `kind`, and a `name`, which is empty unless it is a record, an enum or a fixed."""
 
 
 def parse_schema(text: str, references: Iterable[str] = (), encrypts: Encrypts | None = None) -> Schema:
@@ -122,6 +125,12 @@ def branches_of(schema: Schema) -> Sequence[Schema]:
 
 def short_name(name: str) -> str:
     return name.rpartition(".")[2]
+
+
+def same_name(reader: Schema, writer: Schema) -> bool:
+    """Whether the two are of one kind and, where they have names, the reader answers to the writer's."""
+    aliases = () if isinstance(reader, Collection | Union) else reader.aliases
+    return reader.kind == writer.kind and (short_name(reader.name) == short_name(writer.name) or writer.name in aliases)
 
 
 def describe(schema: Schema) -> str:
@@ -248,23 +257,19 @@ class _Parser:
                 return self._record(node, namespace, depth)
             case {"type": "enum", "name": str(), "symbols": list(symbols)}:
                 name, aliases = _names(node, namespace)
-                enum = Enum(
-                    name,
-                    aliases,
-                    tuple(_short_enough(str(symbol)) for symbol in symbols),
-                    node.get("default") in symbols,
-                )
-                return self._named.setdefault(name, enum)
+                texts = tuple(_short_enough(str(symbol)) for symbol in symbols)
+                return self._named.setdefault(name, Enum(name, aliases, texts, node.get("default") in symbols))
             case {"type": "fixed", "name": str(), "size": int(size)} if size >= 0:
                 name, aliases = _names(node, namespace)
-                return self._named.setdefault(name, _scalar("fixed", node, size, name, aliases))
+                fixed = Scalar("fixed", size=size, name=name, aliases=aliases)
+                return self._named.setdefault(name, _with_logical(fixed, node))
             case {"type": "array" as kind, "items": items} | {"type": "map" as kind, "values": items}:
                 collection = Collection(kind, self.parse(items, namespace, depth + 1))
                 return self._with_height(collection, [collection.items])
             case {"type": "record" | "error" | "enum" | "fixed" | "array" | "map" as kind}:
                 raise InvalidSchema(f"the {kind} {show(str(node.get('name', 'type')))} lacks a part that Avro requires")
             case {"type": str(kind)} if kind in PRIMITIVES:
-                return _scalar(kind, node)
+                return _with_logical(Scalar(kind), node)
             case {"type": inner}:
                 return self.parse(inner, namespace, depth + 1)
         raise InvalidSchema("a type must be a name, a list, or an object with a `type`")
@@ -346,20 +351,13 @@ def _names(node: dict[str, Any], enclosing: str) -> tuple[str, frozenset[str]]:
     return name, frozenset(_qualified(alias, name.rpartition(".")[0]) for alias in _aliases(node))
 
 
-def _scalar(
-    kind: str, node: dict[str, Any], size: int = 0, name: str = "", aliases: frozenset[str] = frozenset()
-) -> Scalar:
+def _with_logical(plain: Scalar, node: dict[str, Any]) -> Scalar:
     """The specification says to ignore a logical type that is unknown or invalid."""
     logical, precision, scale = node.get("logicalType"), node.get("precision"), node.get("scale", 0)
-    valid = isinstance(logical, str) and logical in _LOGICAL_TYPES.get(kind, ())
-    if valid and logical == "decimal":
-        if (
-            isinstance(precision, int)
-            and isinstance(scale, int)
-            and 0 <= scale <= precision
-            and 0 < precision <= 150_000
-        ):
-            return Scalar(kind, logical, precision, scale, size, name, aliases)
-    elif valid and (kind != "fixed" or size == 16):
-        return Scalar(kind, logical, size=size, name=name, aliases=aliases)
-    return Scalar(kind, size=size, name=name, aliases=aliases)
+    if not isinstance(logical, str) or logical not in _LOGICAL_TYPES.get(plain.kind, ()):
+        return plain
+    if logical != "decimal":
+        return replace(plain, logical=logical) if plain.kind != "fixed" or plain.size == 16 else plain
+    if isinstance(precision, int) and isinstance(scale, int) and 0 <= scale <= precision and 0 < precision <= 150_000:
+        return replace(plain, logical=logical, precision=precision, scale=scale)
+    return plain

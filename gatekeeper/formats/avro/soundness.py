@@ -1,7 +1,7 @@
 """Finds values that parse, but that a consumer's Avro library would refuse or misread, in any field of a record."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -22,7 +22,8 @@ from gatekeeper.formats.avro.wire import FALSE, TRUE, RawValues, parts
 _UUID = re.compile(UUID_PATTERN)
 _DAY_US = 86_400_000_000
 
-_Problem = Callable[[Any], str | None]
+_Check = Callable[[Any], str | None]
+"""Says what is wrong with one raw value, if anything."""
 
 
 def unsound_values(schema: Schema, raws: RawValues) -> dict[int, Finding]:
@@ -33,16 +34,13 @@ def unsound_values(schema: Schema, raws: RawValues) -> dict[int, Finding]:
         path, node, (rows, values) = stack.pop()
         if not values:
             continue
-        if isinstance(node, Scalar | Enum):
-            for position, problem in _problems(node, values):
-                guess = _time_unit_guess(node, values[position])
-                faults.setdefault(rows[position], _unsound(path[:8], problem, guess))
-        else:
-            below = [
-                (path if isinstance(step, int) else (*path, step), part, inner)
-                for step, part, inner in parts(node, RawValues(rows, values))
-            ]
-            stack.extend(reversed(below))
+        if not isinstance(node, Scalar | Enum):
+            for step, part, inner in reversed(list(parts(node, RawValues(rows, values)))):
+                stack.append((path if isinstance(step, int) else (*path, step), part, inner))
+        elif check := _check(node, values):
+            for row, value in zip(rows, values, strict=True):
+                if problem := check(value):
+                    faults.setdefault(row, _unsound(path[:8], problem, _time_unit_guess(node, value)))
     return faults
 
 
@@ -69,13 +67,7 @@ def sound_integers(schema: Scalar) -> tuple[int, int]:
     return INTEGERS[schema.kind][0], INTEGERS[schema.kind][-1]
 
 
-def _problems(schema: Scalar | Enum, values: list[Any]) -> Iterator[tuple[int, str]]:
-    problem = _check(schema, values)
-    if problem:
-        yield from ((position, found) for position, value in enumerate(values) if (found := problem(value)))
-
-
-def _check(schema: Scalar | Enum, values: list[Any]) -> _Problem | None:
+def _check(schema: Scalar | Enum, values: list[Any]) -> _Check | None:
     """A test for single values, or None where the column as a whole shows that none is needed."""
     if isinstance(schema, Enum):
         return _within(values, 0, len(schema.symbols) - 1, "picks an enum symbol that the schema lacks")
@@ -98,7 +90,7 @@ def _check(schema: Scalar | Enum, values: list[Any]) -> _Problem | None:
     return None
 
 
-def _within(values: list[int], low: int, high: int, problem: str) -> _Problem | None:
+def _within(values: list[int], low: int, high: int, problem: str) -> _Check | None:
     if low <= min(values) and max(values) <= high:
         return None
     return lambda value: None if low <= value <= high else problem

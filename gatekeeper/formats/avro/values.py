@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from functools import partial
-from operator import methodcaller
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -20,9 +18,9 @@ from gatekeeper.columns.columns import (
     FieldType,
     as_text,
     fit_decimal,
+    in_utc,
+    instants,
     outline,
-    times_of_day,
-    timestamps,
     widen_floats,
 )
 from gatekeeper.formats.avro.resolution import PROMOTIONS
@@ -95,10 +93,11 @@ def from_numbers(schema: Schema, spec: ColumnSpec) -> ColumnConversion:
     logical = schema.logical or ""
     unit = logical.rpartition("-")[2] or spec.epoch or ""
     if spec.type is FieldType.TIMESTAMP:
-        return partial(timestamps, unit=unit, timezone="UTC" if logical.startswith("timestamp") else spec.timezone)
+        timezone = "UTC" if logical.startswith("timestamp") else spec.timezone
+        return lambda ticks: in_utc(instants(ticks, unit), timezone)
     if spec.type is FieldType.TIME:
-        return partial(times_of_day, unit=unit)
-    return methodcaller("cast", spec.value_dtype)
+        return lambda ticks: (ticks * int(MICROS_PER[unit] * 1000)).cast(pl.Time)
+    return lambda numbers: numbers.cast(spec.value_dtype)
 
 
 def _from_bytes(schema: Scalar, spec: ColumnSpec, value: bytes) -> object:

@@ -7,9 +7,8 @@ from decimal import Decimal
 import pytest
 from polars.testing import assert_frame_equal
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType, path_text
+from gatekeeper.columns.columns import EACH, ColumnsBuilder, ColumnSpec, Expectation, FieldType, path_text
 from gatekeeper.findings.finding import Extent
-from gatekeeper.formats.avro.decode.decoder import decode_compiled
 from gatekeeper.formats.avro.schema import Union, parse_schema
 from gatekeeper.formats.interface import Bodies, ReaderSchema
 from gatekeeper.formats.known import AVRO
@@ -68,7 +67,7 @@ def test_random_blocks_of_a_file_give_equal_columns_and_faults():
 
         writers = [writer_using(name, case.schema, case.expectation) for name in DECODERS]
 
-        assert_equal(*(writer.read_block(block, count) for writer in writers), seed)
+        assert_equal(*(writer.read_blocks([(count, block)]) for writer in writers), seed)
 
 
 def test_the_compiled_decoder_hands_over_only_the_records_that_have_a_fault_of_their_own():
@@ -81,7 +80,7 @@ def test_the_compiled_decoder_hands_over_only_the_records_that_have_a_fault_of_t
         faults = read_using("fastavro", case.schema, case.expectation, bodies).faults
         (kind,) = writer_using("compiled", case.schema, case.expectation).kinds
 
-        others = decode_compiled(kind.table, Bodies(range(12), bodies, [0] * 12)).others
+        others = kind.add_compiled(Bodies(range(12), bodies, [0] * 12), ColumnsBuilder(12, case.expectation))
 
         assert set(others) == {row for row in faults if any(f.extent is not Extent.SCHEMA for f in faults[row])}, seed
 
@@ -211,7 +210,7 @@ def test_a_top_level_union_is_read_past_its_sixty_fourth_branch():
 def test_a_block_loses_one_record_to_bytes_left_over_or_an_impossible_value(decoder, data, numbers, said):
     expectation = Expectation((ColumnSpec("n", ("n",), FieldType.INT),))
 
-    columns = writer_using(decoder, parse_schema(json.dumps(record(n="int"))), expectation).read_block(data, 3)
+    columns = writer_using(decoder, parse_schema(json.dumps(record(n="int"))), expectation).read_blocks([(3, data)])
 
     assert columns.frame["n"].to_list() == numbers
     assert {row: [f.detail for f in faults] for row, faults in columns.faults.items()} == {numbers.index(None): [said]}

@@ -23,7 +23,7 @@ from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldType
 from gatekeeper.formats.avro.schema import Scalar
 from gatekeeper.formats.avro.decode.decoder import SchemaDecoder
 decoder = SchemaDecoder(Scalar('int'), '', Expectation((ColumnSpec('$', (), FieldType.INT),)))
-print(decoder.read_block(b'T', 1).frame['$'][0])
+print(decoder.read_blocks([(1, b'T')]).frame['$'][0])
 """
 LONG = build_table(Scalar("long"), guarded=False).packed
 

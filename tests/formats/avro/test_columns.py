@@ -155,7 +155,7 @@ def test_an_empty_batch_has_every_column(tmp_path):
 def test_a_block_of_a_file_is_read_up_to_its_first_corrupt_record(tmp_path, data, numbers, broken):
     expectation = bench(tmp_path, "fields: {n: int}").contract.expectation
 
-    columns = SchemaDecoder(parse_schema(json.dumps(record(n="int"))), "file", expectation).read_block(data, 3)
+    columns = SchemaDecoder(parse_schema(json.dumps(record(n="int"))), "file", expectation).read_blocks([(3, data)])
 
     assert columns.frame["n"].to_list() == numbers
     assert sorted(columns.faults) == broken

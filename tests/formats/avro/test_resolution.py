@@ -106,3 +106,12 @@ def test_every_reader_has_to_read_the_record_and_the_one_that_cannot_is_named(tm
     outcome = gate.run(new, [{"w": "hail"}])
 
     assert outcome.details(0) == ["old.avsc cannot read the record: w ('hail') is an enum symbol that the reader lacks"]
+
+
+@pytest.mark.parametrize(("name", "unreadable_rows"), [("", []), ("Other", [0])])
+def test_a_record_without_a_name_is_read_as_any_record(name, unreadable_rows):
+    """Polars writes such records unless it is given a name."""
+    writer, reader = (AVRO.parse(json.dumps(record(each, x="int"))) for each in (name, "Ride"))
+    decoder = Decoder(Expectation((), (ReaderSchema("reader", reader),)), lambda _: writer)
+
+    assert list(decoder.decode([CONFLUENT.read(framed(1, b"\x02"))]).faults) == unreadable_rows

@@ -20,7 +20,7 @@ from gatekeeper.formats.avro.schema import (
     Schema,
     Union,
     describe,
-    short_name,
+    same_name,
 )
 from gatekeeper.wording import listing
 
@@ -55,15 +55,6 @@ def breaks(reader: Schema, writer: Schema) -> list[Break]:
     found = checker.check(reader, writer)
     # Java throws on an ambiguous alias, even in a branch that it would then have passed over, and registries refuse.
     return found or checker.ambiguities[:1]
-
-
-def same_name(reader: Schema, writer: Schema) -> bool:
-    """Whether the two are of one kind and, where they have names, the reader answers to the writer's."""
-    if reader.kind != writer.kind:
-        return False
-    if isinstance(reader, Collection | Union) or isinstance(writer, Collection | Union):
-        return True
-    return short_name(reader.name) == short_name(writer.name) or writer.name in reader.aliases
 
 
 def written_as(wanted: AvroField, writer: Record) -> list[AvroField]:
@@ -107,13 +98,11 @@ class _Checker:
         return self.check(meant[0], writer) if meant else [_mismatch(reader, writer)]
 
     def _same_kind(self, reader: Schema, writer: Schema) -> Iterator[Break]:
-        if isinstance(reader, Collection | Union) or isinstance(writer, Collection | Union):
-            if isinstance(reader, Collection) and isinstance(writer, Collection):
-                yield from (each.under(EACH) for each in self.check(reader.items, writer.items))
-            return
         if not same_name(reader, writer):
             yield Break("name_mismatch", f"is written as {writer.kind} {writer.name} and read as {reader.name}")
-        if isinstance(reader, Record) and isinstance(writer, Record):
+        if isinstance(reader, Collection) and isinstance(writer, Collection):
+            yield from (each.under(EACH) for each in self.check(reader.items, writer.items))
+        elif isinstance(reader, Record) and isinstance(writer, Record):
             yield from self._fields(reader, writer)
         elif isinstance(reader, Enum) and isinstance(writer, Enum):
             known = set(reader.symbols)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gatekeeper.columns.columns import EACH, FieldPath
-from gatekeeper.formats.avro.compatibility.breaks import same_name, written_as
+from gatekeeper.formats.avro.compatibility.breaks import written_as
 from gatekeeper.formats.avro.resolution import PROMOTIONS
 from gatekeeper.formats.avro.schema import (
     INTEGERS,
@@ -20,6 +20,7 @@ from gatekeeper.formats.avro.schema import (
     Union,
     branches_of,
     describe,
+    same_name,
 )
 from gatekeeper.wording import listing, nearest, show
 
@@ -81,10 +82,7 @@ def _paired_branches(after: Schema, before: Schema) -> Iterator[tuple[Schema, Sc
         fitting = [branch for branch in now if _convertible(branch, was)]
         if fitting:
             # As in decoding, the same type goes before one that only converts.
-            yield (
-                max(fitting, key=lambda b: (b.kind == was.kind, getattr(b, "name", "") == getattr(was, "name", ""))),
-                was,
-            )
+            yield max(fitting, key=lambda branch: (branch.kind == was.kind, branch.name == was.name)), was
 
 
 def _paired_fields(after: Record, before: Record) -> list[tuple[AvroField, AvroField]]:
@@ -133,14 +131,13 @@ def _successor(was: AvroField, added: list[AvroField], alone: bool) -> AvroField
     for now in added:
         if was.name in now.aliases:
             return now
-    alike = {now.name: now for now in added if _plain(now.schema) == _plain(was.schema)}
+    alike = {now.name: now for now in added if _type_names(now.schema) == _type_names(was.schema)}
     close = nearest(was.name, alike)
     return alike[close] if close else next(iter(alike.values())) if alone and len(alike) == 1 else None
 
 
-def _plain(schema: Schema) -> set[str]:
-    branches = branches_of(schema)
-    return {describe(branch) for branch in branches} - {"null"}
+def _type_names(schema: Schema) -> set[str]:
+    return {describe(branch) for branch in branches_of(schema)} - {"null"}
 
 
 def _symbols(path: FieldPath, after: Enum, before: Enum) -> Iterator[Hazard]:
@@ -165,27 +162,21 @@ def _meaning(path: FieldPath, after: Scalar, before: Scalar) -> Iterator[Hazard]
     elif after.scale != before.scale:
         factor = abs(after.scale - before.scale)
         times = f"{10**factor:,}" if factor < 10 else f"10^{factor}"
-        problem = (
-            f"changes scale from {before.scale} to {after.scale}, so a reader on the other side can be out by {times}×"
-        )
-        yield Hazard("decimal_scale", path, problem, hint)
+        change = f"changes scale from {before.scale} to {after.scale}"
+        yield Hazard("decimal_scale", path, f"{change}, so a reader on the other side can be out by {times}×", hint)
     elif after.precision != before.precision:
-        problem = (
-            f"changes precision from {before.precision} to {after.precision}, and a reader may refuse the longer values"
-        )
-        yield Hazard("decimal_scale", path, problem, hint)
+        change = f"changes precision from {before.precision} to {after.precision}"
+        yield Hazard("decimal_scale", path, f"{change}, and a reader may refuse the longer values", hint)
 
 
 def flaws(schema: Schema) -> Iterator[Hazard]:
     """What Java's parser refuses in a schema, though the gate could decode its records."""
     defined: dict[str, Schema] = {}
+    hint = "correct it: Java's parser refuses it, so a registry may too"
     for path, node in types_in(schema):
-        name = getattr(node, "name", "")
-        again = [(path, f"defines {name} a second time")] if name and defined.setdefault(name, node) is not node else []
-        for place, problem in (*again, *_problems(path, node)):
-            yield Hazard(
-                "invalid_schema", place, problem, "correct it: Java's parser refuses it, so a registry may too"
-            )
+        if node.name and defined.setdefault(node.name, node) is not node:
+            yield Hazard("invalid_schema", path, f"defines {node.name} a second time", hint)
+        yield from (Hazard("invalid_schema", place, problem, hint) for place, problem in _problems(path, node))
 
 
 def types_in(schema: Schema) -> Iterator[tuple[FieldPath, Schema]]:
@@ -207,11 +198,10 @@ def types_in(schema: Schema) -> Iterator[tuple[FieldPath, Schema]]:
 
 
 def _problems(path: FieldPath, node: Schema) -> Iterator[tuple[FieldPath, str]]:
-    name = getattr(node, "name", "")
-    if name and not all(_NAME.fullmatch(part) for part in name.split(".")):
-        yield path, f"has a type named {name!r}, but names hold only letters, digits and _"
+    if node.name and not all(_NAME.fullmatch(part) for part in node.name.split(".")):
+        yield path, f"has a type named {node.name!r}, but names hold only letters, digits and _"
     if isinstance(node, Union):
-        counts = Counter(getattr(branch, "name", "") or branch.kind for branch in node.branches)
+        counts = Counter(branch.name or branch.kind for branch in node.branches)
         yield from ((path, f"is a union that holds {kind} twice") for kind, count in counts.items() if count > 1)
     elif isinstance(node, Enum):
         for symbol, count in Counter(node.symbols).items():

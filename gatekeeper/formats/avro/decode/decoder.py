@@ -64,9 +64,6 @@ class SchemaDecoder:
         else:
             self.add_raw(RawValues(bodies.rows, list(map(self.codec.read_body, bodies.values, bodies.starts))), batch)
 
-    def read_block(self, data: bytes, count: int) -> Columns:
-        return self.read_blocks([(count, data)])
-
     def read_blocks(self, blocks: Sequence[tuple[int, bytes | Finding]]) -> Columns:
         """Each block is a count of records, and their bodies joined end to end or the fault that they all have.
 
@@ -93,7 +90,7 @@ class SchemaDecoder:
     def whole_bodies(self, data: bytes, count: int) -> tuple[int, int]:
         """How many of at most `count` bodies lie whole at the start of the data, and how many bytes they take."""
         if self._uses_compiled:
-            bodies = _split(self._splitting_table, data, count)
+            bodies = self._split(data, count)
             return len(bodies), sum(map(len, bodies))
         found = size = 0
         while found < count and (end := self.codec.end_of(data, size)) is not None:
@@ -144,7 +141,7 @@ class SchemaDecoder:
         return self._bodies_of(data, count) if self._uses_compiled else self._values_of(data, count)
 
     def _bodies_of(self, data: bytes, count: int) -> tuple[list[bytes], Finding]:
-        bodies = _split(self._splitting_table, data, count)
+        bodies = self._split(data, count)
         rest = data[sum(map(len, bodies)) :]
         if len(bodies) < count:
             return [*bodies, rest], AFTER_CORRUPT_RECORD
@@ -164,6 +161,12 @@ class SchemaDecoder:
         if end < len(data):
             values[-1] = _left_over(len(data) - end)
         return values, AFTER_CORRUPT_RECORD
+
+    def _split(self, block: bytes, count: int) -> list[bytes]:
+        """At most `count` bodies from the start of a block, up to the first whose end cannot be found."""
+        from gatekeeper.formats.avro import _native
+
+        return _native.split(self._splitting_table.packed, block, count)
 
     @cached_property
     def _splitting_table(self) -> DecodeTable:
@@ -196,10 +199,19 @@ class BranchPlan:
 
     def add_compiled(self, bodies: Bodies, batch: ColumnsBuilder) -> dict[int, int]:
         """Adds the records that the compiled decoder finds plainly fine, and gives the others' outcomes by position."""
-        decoded = decode_compiled(self.table, bodies)
-        if decoded.rows:
-            self._add(decoded.rows, decoded.columns, batch)
-        return decoded.others
+        from gatekeeper.formats.avro import _native
+
+        outcomes, capsules = _native.decode(self.table.packed, tuple(bodies.values), tuple(bodies.starts))
+        rows, others = bodies.rows, {}
+        if outcomes.count(Outcome.FINE) < len(outcomes):
+            others = {position: outcome for position, outcome in enumerate(outcomes) if outcome}
+            rows = [row for row, outcome in zip(rows, outcomes, strict=True) if not outcome]
+        if rows:
+            lanes = [pl.Series(_ArrowArray(pair)) for pair in capsules]
+            every_row = pl.Series([True]).new_from_index(0, len(rows))
+            columns = [column for source in self.table.sources for column in _columns(source, lanes, every_row)]
+            self._add(rows, columns, batch)
+        return others
 
     def add_raw(self, records: RawValues, batch: ColumnsBuilder) -> None:
         """Adds records that fastavro has read."""
@@ -228,39 +240,6 @@ class BranchPlan:
         if self.faults:
             for row in rows:
                 batch.faults[row] += self.faults
-
-
-@dataclass(frozen=True)
-class CompiledResult:
-    rows: Sequence[int]
-    """The records that are plainly fine, which are those in `columns`."""
-    columns: list[pl.Series]
-    others: dict[int, int]
-    """The outcome of every other record, by its position among the bodies."""
-
-
-def decode_compiled(table: DecodeTable, bodies: Bodies) -> CompiledResult:
-    from gatekeeper.formats.avro import _native
-
-    outcomes, capsules = _native.decode(table.packed, tuple(bodies.values), tuple(bodies.starts))
-    rows, others = bodies.rows, {}
-    if outcomes.count(Outcome.FINE) < len(outcomes):
-        others = {position: outcome for position, outcome in enumerate(outcomes) if outcome}
-        rows = [row for row, outcome in zip(rows, outcomes, strict=True) if not outcome]
-    if not rows:
-        return CompiledResult(rows, [], others)
-    lanes = [pl.Series(_ArrowArray(pair)) for pair in capsules]
-    every_row = pl.Series([True]).new_from_index(0, len(rows))
-    return CompiledResult(
-        rows, [column for source in table.sources for column in _columns(source, lanes, every_row)], others
-    )
-
-
-def _split(table: DecodeTable, block: bytes, count: int) -> list[bytes]:
-    """At most `count` bodies from the start of a block, up to the first whose end cannot be found."""
-    from gatekeeper.formats.avro import _native
-
-    return _native.split(table.packed, block, count)
 
 
 def _by_branch(bodies: Bodies, branch_count: int) -> Iterator[tuple[int, Bodies]]:
