@@ -1,0 +1,35 @@
+"""The formats that a contract can be exported to. `--help` lists them, so their writers are imported late."""
+
+import json
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gatekeeper.contract.model import Contract
+
+
+class Target(StrEnum):
+    ODCS = "odcs"
+    AVRO = "avro"
+    DBT = "dbt"
+    MARKDOWN = "markdown"
+
+
+def exported(contract: "Contract", target: Target, folder: Path | None) -> tuple[str, Sequence[str]]:
+    """The text for a file in `folder`, and what it has to leave out."""
+    from gatekeeper.ci.export.avro import to_avro
+    from gatekeeper.ci.export.dbt import left_out_of_dbt, to_dbt
+    from gatekeeper.ci.export.markdown import to_markdown
+    from gatekeeper.ci.export.odcs import to_odcs
+
+    match target:
+        case Target.ODCS:
+            return to_odcs(contract, folder), ()
+        case Target.AVRO:
+            return json.dumps(to_avro(contract), indent=2) + "\n", ()
+        case Target.DBT:
+            return to_dbt(contract), left_out_of_dbt(contract)
+        case Target.MARKDOWN:
+            return to_markdown(contract), ()
