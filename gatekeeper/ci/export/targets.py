@@ -10,14 +10,14 @@ if TYPE_CHECKING:
     from gatekeeper.contract.model import Contract
 
 
-class Target(StrEnum):
+class ExportFormat(StrEnum):
     ODCS = "odcs"
     AVRO = "avro"
     DBT = "dbt"
     MARKDOWN = "markdown"
 
 
-def exported(contract: "Contract", target: Target, folder: Path | None) -> tuple[str, Sequence[str]]:
+def exported(contract: "Contract", target: ExportFormat, folder: Path | None) -> tuple[str, Sequence[str]]:
     """The text for a file in `folder`, and what it has to leave out."""
     from gatekeeper.ci.export.avro import to_avro
     from gatekeeper.ci.export.dbt import left_out_of_dbt, to_dbt
@@ -25,11 +25,11 @@ def exported(contract: "Contract", target: Target, folder: Path | None) -> tuple
     from gatekeeper.ci.export.odcs import to_odcs
 
     match target:
-        case Target.ODCS:
+        case ExportFormat.ODCS:
             return to_odcs(contract, folder), ()
-        case Target.AVRO:
+        case ExportFormat.AVRO:
             return json.dumps(to_avro(contract), indent=2) + "\n", ()
-        case Target.DBT:
+        case ExportFormat.DBT:
             return to_dbt(contract), left_out_of_dbt(contract)
-        case Target.MARKDOWN:
+        case ExportFormat.MARKDOWN:
             return to_markdown(contract), ()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.ci.export.targets import Target, exported
+from gatekeeper.ci.export.targets import ExportFormat, exported
 from gatekeeper.cli.options.shared import ContractArgument
 from gatekeeper.cli.output.writing import refuse_overwriting, write_file
 from gatekeeper.wording import listing, printable
@@ -13,7 +13,7 @@ from gatekeeper.wording import listing, printable
 
 def export(
     contract_path: ContractArgument,
-    target: Annotated[Target, typer.Option("--to", help="The format to write.", case_sensitive=False)],
+    target: Annotated[ExportFormat, typer.Option("--to", help="The format to write.", case_sensitive=False)],
     output_path: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write to this file, and print nothing.")
     ] = None,
