@@ -10,9 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import Annotated, Any, Self
-
-from pydantic import Field
+from typing import Any, Self
 
 from gatekeeper.contract.model import Topics
 from gatekeeper.contract.profile_format import Stored
@@ -24,12 +22,11 @@ from gatekeeper.judge.verdicts import Ending
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.limits import MIN_STATE_RECORD_BYTES
 from gatekeeper.state.checkpoint import Checkpoint
-from gatekeeper.state.format import Sparse, StoredCause, UnreadableRecord, decoded, encoded
+from gatekeeper.state.format import NonNegative, Sparse, StoredCause, UnreadableRecord, decoded, encoded
 from gatekeeper.state.topic import StateTopic
 
 EPISODE_KEY = re.compile(r"episodes/[^/]+/[0-9]+")
 """The end of an episode's key, after the group and the partition."""
-_Offset = Annotated[int, Field(ge=0, lt=2**63)]
 _ENDINGS = {ending.value: ending for ending in Ending}
 
 
@@ -106,17 +103,17 @@ class StoredEpisode(Sparse):
     """Format 1. A key with its default is left out, so the defaults are part of the format."""
 
     incident: str
-    first_offset: _Offset
-    next_offset: _Offset
+    first_offset: NonNegative
+    next_offset: NonNegative
     cause: StoredCause
     action: Action
     position: int
-    records: _Offset = 0
-    last_offset: _Offset | None = None
+    records: NonNegative = 0
+    last_offset: NonNegative | None = None
     first_record_ms: int | None = None
     last_record_ms: int | None = None
-    opened_ms: int | None = None
-    updated_ms: int | None = None
+    opened_ms: NonNegative | None = None
+    updated_ms: NonNegative | None = None
     first_finding: StoredFinding | None = None
     last_finding: StoredFinding | None = None
     end: StoredEpisodeEnd | None = None

@@ -21,14 +21,14 @@ from gatekeeper.wording import label
 STATE_FORMAT = 1
 
 _Model = TypeVar("_Model", bound=Stored)
-_Count = Annotated[int, Field(ge=0, lt=2**63)]
+NonNegative = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class StoredPieces(Stored):
     """Where the whole of a record is, if it was too large for the topic."""
 
     offset: int
-    count: _Count
+    count: NonNegative
     checksum: str
 
 
@@ -69,9 +69,9 @@ class StoredIncident(Stored):
 
 
 class StoredWindows(Stored):
-    seen: _Count
+    seen: NonNegative
     incidents: tuple[StoredIncident, ...] = ()
-    clock_floor_ms: _Count = 0
+    clock_floor_ms: NonNegative = 0
 
 
 class StoredTraffic(Stored):
@@ -88,15 +88,15 @@ class StoredHalt(Stored):
 
 
 class StoredProgress(Divisible):
-    next_offset: _Count
+    next_offset: NonNegative
     state: StoredWindows
     traffic: StoredTraffic
     halt: StoredHalt | None = None
     streak: int | None = 0
     contract_digest: str = ""
     topic_id: str | None = None
-    tail_offset: _Count | None = None
-    tail_duplicates: tuple[_Count, ...] = ()
+    tail_offset: NonNegative | None = None
+    tail_duplicates: tuple[NonNegative, ...] = ()
     incident_times_ms: dict[str, int] = Field(default_factory=dict)
 
 

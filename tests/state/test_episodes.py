@@ -96,7 +96,9 @@ def test_what_a_later_release_adds_spoils_only_itself():
     assert read_back(first_finding={"kind": "new", "reason": "new"}) == [replace(ACCEPTED, first_finding=None)]
 
 
-@pytest.mark.parametrize("changes", [{"format": 2}, {"records": "many"}, {"first_offset": 201}])
+@pytest.mark.parametrize(
+    "changes", [{"format": 2}, {"records": "many"}, {"first_offset": 201}, {"updated_ms": -(10**30)}]
+)
 def test_an_episode_that_cannot_be_read_is_skipped(changes):
     assert read_back(**changes) == []
 
