@@ -121,7 +121,8 @@ class StoredFinding(_StoredPart):
                 since_offset=self.since_offset,
             )
             # Tried once here, so that no later use of a finding has to expect figures of the wrong type.
-            found.hiding([""]).sentence("offset")
+            found.hiding([""])
+            found.sentence("offset")
         except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError):
             return None
         return found
@@ -156,22 +157,17 @@ def decode_header(data: bytes) -> HeaderFindings | None:
 
 
 def from_first_guess(data: bytes) -> bytes:
-    """A key by which a reader of millions of headers can decode one for all that have the same guesses.
+    """A key by which a reader of millions of headers can decode one for all with the same guesses and incidents.
 
-    It is empty without a guess. A record's own values come before a window's findings, so it seldom has any.
+    It starts at the first window's finding where there is one, which leaves out the record's own values.
     """
-    return data.partition(b',"guess":{')[2]
+    return data.partition(b',"since_offset":')[2] or data.partition(b',"guess":{')[2]
 
 
 def first_since_offset(data: bytes) -> int | None:
     """That of a header's first window finding, without decoding it. A quote inside a value is always escaped."""
     found = _SINCE_OFFSET.search(data)
     return int(found[1]) if found else None
-
-
-def encode_header(findings: Iterable[Finding]) -> bytes:
-    """The header of one record. A gate fills in `header_form` for many records at once instead."""
-    return fitted_header(header_form(json_stencil(FindingGroup(found, [0])).form for found in findings) % ())
 
 
 def header_form(forms: Iterable[bytes]) -> bytes:

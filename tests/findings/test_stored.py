@@ -20,10 +20,10 @@ from gatekeeper.findings.stored import (
     HeaderFindings,
     StoredFinding,
     decode_header,
-    encode_header,
     json_stencil,
 )
 from gatekeeper.findings.window_kinds import WindowKind
+from tests.support.finding_header import encode_header
 from tests.support.judging import examples
 
 FINDINGS = [
@@ -180,6 +180,14 @@ def test_a_finding_that_cannot_be_read_costs_only_itself(old, new):
     read = decode_header(GOLDEN.replace(old, new))
 
     assert (len(read.findings), read.omitted) == (len(FINDINGS) - 1, 1)
+
+
+@pytest.mark.parametrize("field", ["a", ".a", "[]"])
+def test_a_figure_of_the_wrong_type_is_refused_whatever_its_field_is_called(field):
+    figures = {"median": "a word"}
+    stored = {"kind": "slow_drift", "reason": "drift", "field": field, "figures": figures}
+
+    assert decode_header(json.dumps({"v": 1, "findings": [stored]}).encode()) == HeaderFindings([], 1)
 
 
 def test_keys_that_a_later_release_adds_are_ignored():

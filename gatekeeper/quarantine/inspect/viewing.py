@@ -52,12 +52,17 @@ class RecordView:
 
     @property
     def detail(self) -> str:
-        return "; ".join(self.sentences()) if self.masked else self.entry.detail
+        return "; ".join(self.violations) if self.masked else self.entry.detail
 
     @property
     def omitted(self) -> int:
         """How many more findings it has, for which its header had no room."""
         return self.entry.findings(self.contract).omitted
+
+    @property
+    def violations(self) -> list[str]:
+        """Its sentences, and how many are missing."""
+        return self.sentences() + ([f"and {self.omitted:,} more"] if self.omitted else [])
 
     def sentences(self, *, guesses: bool = True) -> list[str]:
         """One for each finding. They are decoded only here, since an export needs none."""
@@ -217,8 +222,7 @@ def show_lines(view: RecordView) -> Iterator[str]:
     rows = [
         ("status", view.status + done),
         ("reason", entry.broken),
-        *(("" if number else "violations", sentence) for number, sentence in enumerate(view.sentences())),
-        ("", f"and {view.omitted:,} more" if view.omitted else None),
+        *(("" if number else "violations", sentence) for number, sentence in enumerate(view.violations)),
         ("incident", entry.incident),
         ("produced", time_text(entry.time_ms)),
         ("quarantined", f"{time_text(entry.quarantined_ms)} under {entry.contract}, at {entry.place}"),

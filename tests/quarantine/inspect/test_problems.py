@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.findings.guesses import GuessKind, Rescaled
 from gatekeeper.findings.reasons import Action, Reason
-from gatekeeper.findings.record_kinds import ReadingKind, text_only
-from gatekeeper.findings.stored import encode_header
+from gatekeeper.findings.record_kinds import ReadingKind, RuleKind, text_only
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.conversions import CONVERSIONS
 from gatekeeper.judge.state import Cause, State
@@ -21,10 +20,12 @@ from gatekeeper.quarantine.inspect.advice import next_steps
 from gatekeeper.quarantine.inspect.summary import summary_of
 from gatekeeper.quarantine.inspect.summary_output import summary_json, summary_text
 from gatekeeper.quarantine.inspect.tally import MAX_BUCKETS, MAX_KINDS, MAX_LISTED, MAX_RECURRENCES, QuarantineTally
+from gatekeeper.quarantine.inspect.viewing import RecordView
 from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.decisions import Decision, DecisionKind
 from gatekeeper.state.episodes import Episode, EpisodeEnd, GroupState
 from gatekeeper.state.ledger import Ledger
+from tests.support.finding_header import encode_header
 from tests.support.judging import write_contract
 from tests.support.scenes import START_MS, entry
 
@@ -196,6 +197,25 @@ def test_the_id_of_a_second_incident_leads_to_the_one_that_its_records_name(cont
     assert summary.find("ffffffff") is None
 
 
+def test_a_second_incident_without_a_guess_is_found_though_it_ended_first(contract, record):
+    first, second = failing_window(contract), failing_window(contract, "n")
+
+    summary = summarised(contract, [record(1, first, second), record(2, first)])
+
+    assert summary.find(second.incident) is summary.incidents[0]
+
+
+def test_a_guess_counts_for_all_its_records_however_their_values_differ(contract, record):
+    window, guess = failing_window(contract, "n", KELVIN), GuessKind.FINER_TIME_UNIT.guess(times=1000)
+    own = [RuleKind.IMPLAUSIBLE_TIME.finding("temp", value=value, guess=guess) for value in range(200)]
+    entries = [record(offset, found, window) for offset, found in enumerate(own)]
+
+    summary = summarised(contract, entries + [record(offset, window) for offset in range(200, 400)])
+
+    assert [each.field for each in summary.incidents[0].causes] == ["n", "temp"]
+    assert set(summary.incidents[0].tally.causes.values()) == {200, 400}
+
+
 def test_a_field_that_was_marked_sensitive_since_keeps_its_values_out_of_a_summary(contract, record, tmp_path):
     marked = load_contract(write_contract(tmp_path, CONTRACT.replace("min: 0", "sensitive: true")))
     stuck = WindowKind.STUCK.finding("temp", value=4711, total=50, guess=GuessKind.STUCK.guess(value=4711))
@@ -203,6 +223,15 @@ def test_a_field_that_was_marked_sensitive_since_keeps_its_values_out_of_a_summa
 
     assert summary_text(summarised(contract, held)).count("stuck at 4711") == 2
     assert summary_text(summarised(marked, held)).count("stuck at a sensitive value") == 2
+
+
+def test_a_masked_detail_says_how_many_findings_it_leaves_out(contract):
+    held = quarantined_today(1, *[RuleKind.NULL_VALUE.finding("temp")] * 60)
+
+    view = RecordView(held, contract, None, (), {}, None, None, masked=True, decision=None)
+
+    *shown, last = view.as_json()["detail"].split("; ")
+    assert last == f"and {60 - len(shown)} more"
 
 
 def test_an_episode_gives_the_finding_and_the_fix_that_a_header_had_no_room_for(contract):
