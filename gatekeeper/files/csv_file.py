@@ -23,18 +23,18 @@ from gatekeeper.columns.columns import (
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.cells import FEWER_FIELDS, TEXTS, Cells, names_problem, record_entry, with_unreadable, wrong_value
 from gatekeeper.files.frames import FrameReader, ReachedColumn
-from gatekeeper.files.json_file import JsonField, ReachedValues, json_decoder
+from gatekeeper.files.json_file import JsonReader, ReachedValues
 from gatekeeper.files.json_text import LONG_JSON_CHARS, json_fault
 from gatekeeper.files.options import CHUNK_BYTES
 from gatekeeper.files.source import BAD_BYTES, LONG_LINE, InputFile
-from gatekeeper.files.text_values import AmbiguousValue, Conventions, FixedConventions, read_texts, without_nulls
+from gatekeeper.files.text_values import AmbiguousValue, Conventions, read_texts, without_nulls
 from gatekeeper.findings.figures import Spelled
 from gatekeeper.findings.finding import Finding
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_ROW_LINES
 from gatekeeper.wording import counted
 
 _TOTALS = ("total", "totals", "grand_total", "sum", "summe", "gesamt")
-DELIMITERS = (",", ";", "\t", "|")
+_DELIMITERS = (",", ";", "\t", "|")
 _HEAD_ROWS = 200
 _HEAD_CELLS = 2 * MAX_FIELDS
 """Room for the empty cells with which a spreadsheet can pad a row, to 16,384."""
@@ -42,6 +42,8 @@ _LAST_HEADER_LINE = 50
 _VALUE = re.compile(r"[-+]?[\d.,:/ -]*\d(?:[eE][-+]?\d+)?|\d{4}-\d\d-\d\d.*")
 _LINE = "line"
 _CODE_FENCE = "```"
+_ONE_COLUMN = "\x1f"
+"""The delimiter of a table with one column, where a comma in a row is part of its value."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +110,9 @@ class _TextReader(FrameReader):
     """Every cell is text, which the field's type gives a meaning. An array, a map or a record is JSON in its cell."""
 
     def __init__(self, source: InputFile, expectation: Expectation, conventions: Conventions) -> None:
-        super().__init__(expectation, source.options.record, conventions, "the file")
+        super().__init__(expectation, source.options.record, "the file", conventions)
         self._source = source
-        self._decoder = json_decoder(self.specs)
+        self._json = JsonReader(expectation, source.options.record, source.options.absent_as_null)
         self._parsed: dict[ReachedColumn, tuple[ReachedValues, list[int]]] = {}
 
     def columns(self, frame: pl.DataFrame) -> Columns:
@@ -127,15 +129,14 @@ class _TextReader(FrameReader):
         start, broken = self._parsed[at]
         # The text is not shown, since a sensitive field may lie inside it.
         fault = wrong_value(spec, Spelled("in a cell that is not JSON"))
-        field = JsonField(spec, self.expectation, self._source.options.absent_as_null)
-        return field.cells(replace(start, faults=[(row, fault) for row in broken]), at.depth, FixedConventions())
+        return self._json.cells(replace(start, faults=[(row, fault) for row in broken]), spec, at.depth)
 
     def _parse(self, at: ReachedColumn) -> tuple[ReachedValues, list[int]]:
         """Once for all the fields in the column. Also gives the rows whose cell is not JSON."""
         start, broken = ReachedValues([], []), []
         for row, text in zip(at.rows, self._without_nulls(at.values), strict=True):
             try:
-                start.values.append(None if text is None else self._decoder.decode(text))
+                start.values.append(None if text is None else self._json.decoder.decode(text))
                 start.rows.append(row)
             except (RecursionError, ValueError):
                 broken.append(row)
@@ -170,7 +171,7 @@ def find_layout(source: InputFile, names: Collection[str]) -> CsvLayout:
     sep_line = re.fullmatch(r'"?sep=(.)"?[,;\t|]* *', lines[0], re.IGNORECASE)
     stated = _stated_delimiter(options.delimiter) or (sep_line[1] if sep_line and sep_line[1].isascii() else None)
     lines = ["", *lines[1:]] if sep_line else lines
-    tables = {delimiter: _head_rows(lines, delimiter, options.header_line) for delimiter in stated or DELIMITERS}
+    tables = {delimiter: _head_rows(lines, delimiter, options.header_line) for delimiter in stated or _DELIMITERS}
     if options.header_line:
         headers = [(delimiter, rows[0]) for delimiter, rows in tables.items() if rows]
         found = max(headers, key=lambda pair: len(pair[1].cells), default=None)
@@ -182,8 +183,7 @@ def find_layout(source: InputFile, names: Collection[str]) -> CsvLayout:
         raise source.unusable("no header was found", hint, options.header_line)
     delimiter, header = found
     if len(header.cells) == 1 and not stated:
-        # With one column, a comma in a row is part of its value.
-        delimiter = "\x1f"
+        delimiter = _ONE_COLUMN
     if above := sum(bool(line.strip(f" {delimiter}")) for line in lines[: header.line - 1]):
         source.note(f"The header is on line {header.line}; {counted(above, 'line')} above it left out (--header-line).")
     layout = _with_padding(delimiter, header, [row for row in tables[found[0]] if row.line > header.line])
@@ -238,12 +238,12 @@ def _head_rows(lines: list[str], delimiter: str, first_line: int | None) -> list
 
 def _header_by_names(tables: dict[str, list[_HeadRow]], wanted: set[str]) -> tuple[str, _HeadRow] | None:
     """The first row with the most of the wanted names. One match is not enough, unless only one name is wanted."""
-    best, most = None, min(1, len(wanted) - 1) if wanted else 0
+    best, most = None, 1 if len(wanted) > 1 else 0
     for delimiter, rows in tables.items():
         for row in rows[:_LAST_HEADER_LINE]:
             # A cell that holds other delimiters is a row cut in the wrong places.
             names = (cell for cell in row.cells if len(cell) <= MAX_NAME_CHARS)
-            cells = {loose_name(cell) for cell in names if len(row.cells) > 1 or not set(cell) & set(DELIMITERS)}
+            cells = {loose_name(cell) for cell in names if len(row.cells) > 1 or not set(cell) & set(_DELIMITERS)}
             if (matches := len(wanted & cells)) > most:
                 best, most = (delimiter, row), matches
     return best
@@ -257,7 +257,7 @@ def _header_by_shape(tables: dict[str, list[_HeadRow]]) -> tuple[str, _HeadRow] 
             agreeing = sum(len(row.cells) >= len(header.cells) for row in rows if row.line >= header.line)
             candidates.append(((len(header.cells) > 1, agreeing, len(header.cells)), delimiter, header))
     best = max(candidates, key=lambda candidate: candidate[0], default=None)
-    if best is None or (len(best[2].cells) == 1 and len(tables) > 1 and set(best[2].cells[0]) & set(DELIMITERS)):
+    if best is None or (len(best[2].cells) == 1 and len(tables) > 1 and set(best[2].cells[0]) & set(_DELIMITERS)):
         return None
     return best[1:]
 
@@ -282,11 +282,11 @@ def _first_full_row(rows: list[_HeadRow]) -> _HeadRow | None:
 def _with_padding(delimiter: str, header: _HeadRow, rows: list[_HeadRow]) -> CsvLayout:
     """Rows may end in extra empty cells only if most do. A lone one could be a row that a stray comma has shifted."""
     names = list(header.cells)
-    while not names[-1] and not any(row.cells[len(names) - 1 : len(names)] not in ([], [""]) for row in rows):
+    while not names[-1] and not any(any(row.cells[len(names) - 1 : len(names)]) for row in rows):
         names.pop()
     padded = Counter(len(row.cells) for row in rows if not any(row.cells[len(names) :]))
     usual = [width for width, count in padded.items() if count > max(1, len(rows) / 2) or count == len(rows)]
-    width = max([len(header.cells), *usual]) if delimiter != "\x1f" else 1
+    width = max([len(header.cells), *usual]) if delimiter != _ONE_COLUMN else 1
     return CsvLayout(delimiter, tuple(names), header.line, header.last_line, width - len(names))
 
 

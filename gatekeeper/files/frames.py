@@ -1,6 +1,6 @@
 """Any polars frame, nested or with flat dotted names, as the columns that a contract needs."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import and_
@@ -43,15 +43,7 @@ from gatekeeper.files.cells import (
     record_entry,
     with_unreadable,
 )
-from gatekeeper.files.text_values import (
-    Conventions,
-    FixedConventions,
-    as_dates,
-    convert_numbers,
-    from_epoch,
-    null_unless,
-    read_texts,
-)
+from gatekeeper.files.text_values import Conventions, as_dates, convert_numbers, from_epoch, null_unless, read_texts
 from gatekeeper.findings.finding import Extent, Finding
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.limits import MAX_RECORD_CHARS, MAX_RECORD_VALUES
@@ -62,9 +54,9 @@ _Counts = NDArray[np.int64] | int
 
 def frame_columns(frame: pl.DataFrame, expectation: Expectation, record: str | None = None) -> Columns:
     """A row for each of the frame's, not yet `placed`. `record` names the entry of the contract's `records`."""
-    if problem := names_problem(list(field_names(frame.schema.items())), "the frame"):
+    if problem := names_problem(field_names(frame), "the frame"):
         raise UnusableInput(problem, FEWER_FIELDS)
-    reader = FrameReader(expectation, record, FixedConventions(), "the frame")
+    reader = FrameReader(expectation, record, "the frame")
     too_large = RowSizes.of(frame).faults()
     others = frame.filter(~pl.int_range(pl.len()).is_in(list(too_large))) if too_large else frame
     return with_unreadable(reader.columns(others), too_large, expectation)
@@ -136,7 +128,9 @@ class ColumnsByName:
 class FrameReader:
     """Reads consecutive frames with the same columns. `holder` is what a fault calls them, such as "the file"."""
 
-    def __init__(self, expectation: Expectation, record: str | None, conventions: Conventions, holder: str) -> None:
+    def __init__(
+        self, expectation: Expectation, record: str | None, holder: str, conventions: Conventions | None = None
+    ) -> None:
         self.record = record_entry(expectation, record)
         self.specs = expectation.columns_of(self.record)
         self.expectation = expectation
@@ -145,7 +139,7 @@ class FrameReader:
         self._missing_fields: dict[tuple[str | None, FieldPath], MissingFields] = {}
 
     def columns(self, frame: pl.DataFrame) -> Columns:
-        faults = layout_faults(list(dict.fromkeys(_paths(frame.schema.items(), ()))), self.specs, self.expectation)
+        faults = layout_faults(_paths(frame), self.specs, self.expectation)
         named = ColumnsByName(frame)
         flat_records = self._flat_records(named)
         found = {}
@@ -169,7 +163,7 @@ class FrameReader:
             elif at.dtype == pl.Null:
                 return None
             else:
-                parent, written = path_text(spec.path[:depth]), _type_name(at.dtype)
+                parent, written = path_text(spec.path[:depth]), at.dtype.base_type().__name__
                 return ReadingKind.MISSING_FIELD.finding(
                     spec.name, extent=Extent.SCHEMA, holder=self._holder, parent=parent, written=written
                 )
@@ -179,12 +173,17 @@ class FrameReader:
         end = self.descend(at, spec)
         if not isinstance(end, ReachedColumn):
             return end
-        if cells := _read_typed(end.rows, end.values, spec, self.conventions):
-            return cells
-        dtype = end.values.dtype
-        maybe_time = "number" if spec.type is FieldType.TIMESTAMP and dtype.is_integer() else None
+        raw, written = end.values, end.values.dtype.base_type().__name__
+        if raw.dtype == pl.String and spec.type in (*TEXTS, *TIMES, FieldType.UUID):
+            return read_texts(end.rows, raw, spec, self.conventions)
+        if raw.dtype.is_float() and (spec.type in INTEGERS or spec.epoch):
+            # A dataframe library without nulls turns a column of integers into floats, and its gaps into NaN.
+            raw = raw.fill_nan(None)
+        if (values := _in_field_type(raw, spec)) is not None:
+            return converted_cells(spec, end.rows, raw, values)
+        maybe_time = "number" if spec.type is FieldType.TIMESTAMP and raw.dtype.is_integer() else None
         return ReadingKind.WRONG_TYPE.finding(
-            spec.name, extent=Extent.SCHEMA, written=_type_name(dtype), expected=spec.type.value, maybe_time=maybe_time
+            spec.name, extent=Extent.SCHEMA, written=written, expected=spec.type.value, maybe_time=maybe_time
         )
 
     def filled(self, column: pl.Series) -> pl.Series:
@@ -224,19 +223,26 @@ class FrameReader:
         return self._missing_fields[key].fault(spec)
 
 
-def _paths(fields: Iterable[tuple[str, object]], level: FieldPath) -> Iterator[FieldPath]:
-    for name, dtype in fields:
-        steps = name.split(".")
-        yield from ((*level, *steps[:length]) for length in range(1, len(steps) + 1))
-        path = (*level, *steps)
+def field_names(frame: pl.DataFrame) -> list[str]:
+    """The names of a frame's columns, and of every field inside them."""
+    return [name for _, name in _fields(frame.schema, ())]
+
+
+def _paths(frame: pl.DataFrame) -> list[FieldPath]:
+    """Of every field, in order. A name such as at.lat also stands for the record `at`."""
+    dotted = ((level, name.split(".")) for level, name in _fields(frame.schema, ()))
+    return list(dict.fromkeys((*level, *steps[: last + 1]) for level, steps in dotted for last in range(len(steps))))
+
+
+def _fields(schema: Mapping[str, object], level: FieldPath) -> Iterator[tuple[FieldPath, str]]:
+    """The name of each field at any depth, after the path of what holds it."""
+    for name, dtype in schema.items():
+        yield level, name
+        path = (*level, *name.split("."))
         while isinstance(dtype, pl.List | pl.Array | pl.Map):
             path, dtype = (*path, EACH), dtype.value if isinstance(dtype, pl.Map) else dtype.inner
         if isinstance(dtype, pl.Struct):
-            yield from _paths(((one.name, one.dtype) for one in dtype.fields), path)
-
-
-def _type_name(dtype: pl.DataType) -> str:
-    return dtype.base_type().__name__
+            yield from _fields(dtype.to_schema(), path)
 
 
 def unwrapped(values: pl.Series) -> pl.Series:
@@ -250,18 +256,8 @@ def unwrapped(values: pl.Series) -> pl.Series:
     return values.arr.to_list() if isinstance(values.dtype, pl.Array) else values
 
 
-def _read_typed(rows: pl.Series, raw: pl.Series, spec: ColumnSpec, conventions: Conventions) -> Cells | None:
-    """None where no value of the column's type can be one of the field's."""
-    if raw.dtype == pl.String and spec.type in (*TEXTS, *TIMES, FieldType.UUID):
-        return read_texts(rows, raw, spec, conventions)
-    if raw.dtype.is_float() and (spec.type in INTEGERS or spec.epoch):
-        # A dataframe library without nulls turns a column of integers into floats, and its gaps into NaN.
-        raw = raw.fill_nan(None)
-    values = _in_field_type(raw, spec)
-    return None if values is None else converted_cells(spec, rows, raw, values)
-
-
 def _in_field_type(raw: pl.Series, spec: ColumnSpec) -> pl.Series | None:
+    """None where no value of the column's type can be one of the field's."""
     dtype, kind = raw.dtype, spec.type
     if dtype.is_numeric():
         return from_epoch(raw, spec) if spec.epoch else convert_numbers(raw, spec) if kind in NUMBERS else None
@@ -292,16 +288,6 @@ def _dates_or_timestamps(raw: pl.Series, spec: ColumnSpec) -> pl.Series:
 
 def _bytes_as_text(value: bytes, kind: FieldType) -> str | None:
     return str(UUID(bytes=value)) if kind is FieldType.UUID and len(value) == 16 else as_text(value)
-
-
-def field_names(fields: Iterable[tuple[str, object]]) -> Iterator[str]:
-    """The names of a frame's columns, and of every field inside them."""
-    for name, dtype in fields:
-        yield name
-        while isinstance(dtype, pl.List | pl.Array | pl.Map):
-            dtype = dtype.value if isinstance(dtype, pl.Map) else dtype.inner
-        if isinstance(dtype, pl.Struct):
-            yield from field_names((one.name, one.dtype) for one in dtype.fields)
 
 
 @dataclass(frozen=True)

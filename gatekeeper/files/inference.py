@@ -1,5 +1,6 @@
 """A file's own fields and their likeliest types, for when there is no contract yet."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
@@ -25,7 +26,6 @@ from gatekeeper.contract.literals import parse_path
 from gatekeeper.errors import UnusableInput
 from gatekeeper.files.csv_file import column_names, csv_conventions, csv_tables, find_layout, loose_name
 from gatekeeper.files.frames import unwrapped
-from gatekeeper.files.json_file import json_decoder
 from gatekeeper.files.json_text import json_chunks
 from gatekeeper.files.options import CHUNK_BYTES, DateOrder, DecimalMark
 from gatekeeper.files.parquet_file import parquet_frames
@@ -76,7 +76,7 @@ def csv_fields(source: InputFile) -> list[ColumnSpec]:
 
 def json_fields(source: InputFile) -> list[ColumnSpec]:
     root, empty, too_large = _JsonShape(), True, None
-    for chunk in json_chunks(source, json_decoder([]), CHUNK_BYTES):
+    for chunk in json_chunks(source, json.JSONDecoder(), CHUNK_BYTES):
         root.add(chunk.values, 0)
         too_large = too_large or next((why for why in chunk.broken.values() if isinstance(why, Finding)), None)
         empty = empty and not chunk.values
@@ -286,7 +286,7 @@ class TextTypes:
         fits = plausible & False
         for order in (DateOrder.DMY, DateOrder.MDY):
             if len(left := (plausible & ~fits).arg_true()):
-                fits.scatter(left, read_times(texts.gather(left), _unnamed(kind), order).is_not_null())
+                fits.scatter(left, read_times(texts.gather(left), _spec((), kind), order).is_not_null())
         # A timestamp that happens to fall on midnight is still written as one.
         return fits & ~texts.str.contains(":|[0-9]T[0-9]") if kind is _T.DATE else fits
 
@@ -294,16 +294,12 @@ class TextTypes:
         marked = texts.filter(texts.str.contains("[.,]"))
         asks = any(written_with(marked, mark).any() for mark in DecimalMark)
         mark = (self._mark() if asks else None) or DecimalMark.POINT
-        fits = read_numbers(texts, _unnamed(_T.DOUBLE), mark).is_not_null()
+        fits = read_numbers(texts, _spec((), _T.DOUBLE), mark).is_not_null()
         numbers = texts.filter(fits & (texts.str.to_lowercase() != "nan"))
-        whole = read_numbers(numbers, _unnamed(_T.LONG), mark)
+        whole = read_numbers(numbers, _spec((), _T.LONG), mark)
         # A writer of 3.0 has a double, even if no fraction has come yet.
         fraction = "[.eE]" if mark is DecimalMark.POINT else "[,eE]"
         self._fractions |= whole.has_nulls() or numbers.str.contains(fraction).any()
         self._wide |= not whole.is_between(-(2**31), 2**31 - 1).all()
         self._codes |= (numbers.str.contains(_CODE) | (whole.is_null() & numbers.str.contains("^[0-9]+$"))).any()
         return fits
-
-
-def _unnamed(kind: FieldType) -> ColumnSpec:
-    return ColumnSpec("", (), kind)

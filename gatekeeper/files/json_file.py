@@ -1,7 +1,7 @@
 """A JSON file's records as the columns that a contract needs."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import lru_cache
@@ -14,7 +14,6 @@ from gatekeeper.columns.columns import (
     EACH,
     INTEGERS,
     NUMBERS,
-    TIMES,
     Columns,
     ColumnSpec,
     Expectation,
@@ -36,7 +35,7 @@ from gatekeeper.files.cells import (
 from gatekeeper.files.json_text import json_chunks
 from gatekeeper.files.options import CHUNK_BYTES
 from gatekeeper.files.source import InputFile
-from gatekeeper.files.text_values import AmbiguousValue, Conventions, FixedConventions, convert_numbers, read_texts
+from gatekeeper.files.text_values import DATED, AmbiguousValue, Conventions, convert_numbers, read_texts
 from gatekeeper.findings.figures import Spelled
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.record_kinds import ReadingKind
@@ -45,7 +44,14 @@ from gatekeeper.wording import show
 
 _NOT_FINITE = {"NaN", "Infinity", "-Infinity"}
 """JSON has no such numbers, so most writers put them in quotes."""
-_PYTHON_TYPES = {FieldType.BOOLEAN: bool, FieldType.ARRAY: list, FieldType.MAP: dict, FieldType.RECORD: dict}
+_PYTHON_TYPES: dict[FieldType, tuple[type, ...]] = {
+    FieldType.BOOLEAN: (bool,),
+    FieldType.ARRAY: (list,),
+    **dict.fromkeys((FieldType.MAP, FieldType.RECORD), (dict,)),
+    **dict.fromkeys(NUMBERS, (int, float, Decimal)),
+    **dict.fromkeys((FieldType.DECIMAL, *DATED), (int, float, Decimal, str)),
+}
+"""What a parsed value of each type may be. Any other type is text."""
 
 
 @dataclass
@@ -74,47 +80,108 @@ class ReachedValues:
 
 def read_json(source: InputFile, expectation: Expectation) -> Iterator[Columns]:
     options = source.options
-    record = record_entry(expectation, options.record)
-    specs = expectation.columns_of(record)
-    fields = {spec: JsonField(spec, expectation, options.absent_as_null) for spec in specs}
-    dated = {spec: field for spec, field in fields.items() if spec.type in (FieldType.DATE, FieldType.TIMESTAMP)}
-    decoder = json_decoder(specs)
 
     def survey() -> Iterator[dict[ColumnSpec, pl.Series]]:
-        for chunk in json_chunks(source, decoder, CHUNK_BYTES):
+        ahead = JsonReader(expectation, options.record, options.absent_as_null)
+        for chunk in json_chunks(source, ahead.decoder, CHUNK_BYTES):
             start = ReachedValues.of(chunk.values)
-            yield {spec: _ascii_texts(field.reach(start, 0).values) for spec, field in dated.items()}
+            yield {spec: _ascii_texts(ahead.reach(start, spec).values) for spec in ahead.specs if spec.type in DATED}
 
-    surveyed, fixed = Conventions(options, survey, source.note), FixedConventions()
-    layout = KeyLayout(specs, expectation)
-    for chunk in json_chunks(source, decoder, options.chunk_bytes_for(len(specs))):
-        start = ReachedValues.of(chunk.values)
+    reader = JsonReader(expectation, options.record, options.absent_as_null, Conventions(options, survey, source.note))
+    for chunk in json_chunks(source, reader.decoder, options.chunk_bytes_for(len(reader.specs))):
         try:
-            found = {
-                spec: field.cells(start, 0, surveyed if spec in dated else fixed) for spec, field in fields.items()
-            }
+            columns = reader.columns(chunk.values)
         except AmbiguousValue as ambiguous:
             raise source.unusable(ambiguous.problem, ambiguous.hint, chunk.lines[ambiguous.row]) from None
-        columns = assemble_columns(len(chunk.values), found, layout.faults(chunk.values), record, expectation)
         yield with_unreadable(columns, chunk.broken, expectation)
 
 
-class KeyLayout:
-    """`unknown_fields` and `field_order`, decided once for each set of keys."""
+class JsonReader:
+    """Reads parsed records. JSON has no schema, so a key that an object lacks is a missing field."""
 
-    def __init__(self, specs: Sequence[ColumnSpec], expectation: Expectation) -> None:
-        self._wanted = expectation.report_unknown_fields or expectation.exact_order
+    def __init__(
+        self, expectation: Expectation, record: str | None, absent_as_null: bool, dates: Conventions | None = None
+    ) -> None:
+        self._expectation = expectation
+        self._absent_as_null = absent_as_null
+        self._dates = dates
+        self._record = record_entry(expectation, record)
+        self.specs = specs = expectation.columns_of(self._record)
+        # Fractions keep every digit only if a field needs them to, since that is slower.
+        exact = any(spec.type is FieldType.DECIMAL for spec in specs)
+        self.decoder = json.JSONDecoder(parse_float=_exact_number if exact else None)
         self._levels = {spec.path[:length] for spec in specs for length in range(len(spec.path))}
         self._collections = {spec.path[:at] for spec in specs for at, step in enumerate(spec.path) if step == EACH}
-        self._faults = lru_cache(1024)(lambda written: layout_faults(written, specs, expectation))
+        self._layout_faults = lru_cache(1024)(lambda written: layout_faults(written, specs, expectation))
+        """`unknown_fields` and `field_order`, decided once for each set of keys."""
 
-    def faults(self, records: list[Any]) -> dict[int, list[Finding]]:
-        if not self._wanted:
-            return {}
-        found = (self._faults(tuple(dict.fromkeys(self._paths(record, ())))) for record in records)
-        return {row: faults for row, faults in enumerate(found) if faults}
+    def columns(self, records: list[Any]) -> Columns:
+        expectation, start = self._expectation, ReachedValues.of(records)
+        found = {spec: self.cells(start, spec) for spec in self.specs}
+        faults = {}
+        if expectation.report_unknown_fields or expectation.exact_order:
+            layouts = (tuple(dict.fromkeys(self._paths(record, ()))) for record in records)
+            faults = {row: own for row, own in enumerate(map(self._layout_faults, layouts)) if own}
+        return assemble_columns(len(records), found, faults, self._record, expectation)
+
+    def cells(self, start: ReachedValues, spec: ColumnSpec, depth: int = 0) -> Cells:
+        """The field's values below `start`, which lies `depth` steps along its path."""
+        found = _of_right_type(self.reach(start, spec, depth), spec)
+        rows, values = pl.Series(found.rows, dtype=pl.Int64), found.values
+        if spec.type in CONTAINERS:
+            lengths = pl.Series([None if value is None else len(value) for value in values], dtype=pl.UInt32)
+            return Cells(rows, lengths >= 0 if spec.type is FieldType.RECORD else outline(lengths), found.faults)
+        if spec.type is FieldType.BOOLEAN:
+            return Cells(rows, pl.Series(values, dtype=pl.Boolean), found.faults)
+        if (raw := _plain_numbers(values, spec)) is not None:
+            cells = converted_cells(spec, rows, raw, convert_numbers(raw, spec))
+        else:
+            texts = pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+            cells = read_texts(rows, texts, spec, self._dates if spec.type in DATED else None)
+        return replace(cells, faults=[*found.faults, *cells.faults])
+
+    def reach(self, start: ReachedValues, spec: ColumnSpec, depth: int = 0) -> ReachedValues:
+        path = spec.path
+        # Nearly always every record has the key, and one comprehension reads them all.
+        if depth == len(path) - 1 and path[depth] != EACH:
+            try:
+                return ReachedValues(start.rows, [holder[path[depth]] for holder in start.values], start.faults)
+            except (KeyError, TypeError):
+                pass
+        found = ReachedValues([], [], list(start.faults))
+        for row, value in zip(start.rows, start.values, strict=True):
+            for end in self._below(value, spec, depth, start):
+                if type(end) is Finding:
+                    found.faults.append((row, end))
+                else:
+                    found.rows.append(row)
+                    found.values.append(end)
+        return found
+
+    def _below(self, value: Any, spec: ColumnSpec, depth: int, start: ReachedValues) -> Iterator[Any]:
+        path = spec.path
+        if depth == len(path):
+            yield value
+        elif value is None and depth:
+            return
+        elif path[depth] == EACH and isinstance(value, list | dict):
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from self._below(item, spec, depth + 1, start)
+        elif isinstance(value, dict):
+            for end in range(depth + 1, len(path) + 1):
+                if (key := ".".join(path[depth:end])) in value:
+                    yield from self._below(value[key], spec, end, start)
+                    return
+            if depth >= spec.optional_steps and self._absent_as_null:
+                yield from self._below(None, spec, depth + 1, start)
+            elif depth >= spec.optional_steps:
+                yield start.missing_fields(value, path[:depth], self._expectation).fault(spec)
+        else:
+            parent, kind = path_text(path[:depth]) if depth else "the whole value", _kind_in_words(value)
+            yield ReadingKind.MISSING_FIELD.finding(spec.name, holder="the record", parent=parent, written=kind)
 
     def _paths(self, value: Any, path: FieldPath) -> Iterator[FieldPath]:
+        """The path of each key in the value, as deep as the contract goes."""
         if path not in self._levels:
             return
         if path in self._collections and isinstance(value, list | dict):
@@ -128,120 +195,31 @@ class KeyLayout:
                 yield from self._paths(inner, (*path, *steps))
 
 
-def _ascii_texts(values: list[Any]) -> pl.Series:
-    return pl.Series([value for value in values if type(value) is str and value.isascii()], dtype=pl.String)
-
-
-def json_decoder(specs: Sequence[ColumnSpec]) -> json.JSONDecoder:
-    """Fractions keep every digit if a field needs them to, which is slower."""
-    exact = any(spec.type is FieldType.DECIMAL for spec in specs)
-    return json.JSONDecoder(parse_float=_exact_number if exact else None)
-
-
-class JsonField:
-    """Reads one field from parsed records. JSON has no schema, so a key that an object lacks is a missing field."""
-
-    def __init__(self, spec: ColumnSpec, expectation: Expectation, absent_as_null: bool) -> None:
-        self._spec = spec
-        self._absent_as_null = absent_as_null
-        self._expectation = expectation
-
-    def cells(self, start: ReachedValues, depth: int, conventions: Conventions) -> Cells:
-        """The field's values below `start`, which lies `depth` steps along its path."""
-        spec = self._spec
-        rows, values, faults = _of_right_type(self.reach(start, depth), spec)
-        places = pl.Series(rows, dtype=pl.Int64)
-        if spec.type in CONTAINERS:
-            lengths = pl.Series([None if value is None else len(value) for value in values], dtype=pl.UInt32)
-            return Cells(places, lengths >= 0 if spec.type is FieldType.RECORD else outline(lengths), faults)
-        if spec.type is FieldType.BOOLEAN:
-            return Cells(places, pl.Series(values, dtype=pl.Boolean), faults)
-        if (
-            spec.type in NUMBERS
-            and spec.type is not FieldType.DECIMAL
-            and (raw := _plain_numbers(values, spec)) is not None
-        ):
-            cells = converted_cells(spec, places, raw, convert_numbers(raw, spec))
-        else:
-            texts = pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
-            cells = read_texts(places, texts, spec, conventions)
-        return replace(cells, faults=[*faults, *cells.faults])
-
-    def reach(self, start: ReachedValues, depth: int) -> ReachedValues:
-        path = self._spec.path
-        # Nearly always every record has the key, and one comprehension reads them all.
-        if depth == len(path) - 1 and path[depth] != EACH:
-            try:
-                return ReachedValues(start.rows, [holder[path[depth]] for holder in start.values], start.faults)
-            except (KeyError, TypeError):
-                pass
-        found = ReachedValues([], [], list(start.faults))
-        for row, value in zip(start.rows, start.values, strict=True):
-            for end in self._below(value, depth, start):
-                if type(end) is Finding:
-                    found.faults.append((row, end))
-                else:
-                    found.rows.append(row)
-                    found.values.append(end)
-        return found
-
-    def _below(self, value: Any, depth: int, start: ReachedValues) -> Iterator[Any]:
-        spec, path = self._spec, self._spec.path
-        if depth == len(path):
-            yield value
-        elif value is None and depth:
-            return
-        elif path[depth] == EACH and isinstance(value, list | dict):
-            for item in value.values() if isinstance(value, dict) else value:
-                yield from self._below(item, depth + 1, start)
-        elif isinstance(value, dict):
-            for end in range(depth + 1, len(path) + 1):
-                if (key := ".".join(path[depth:end])) in value:
-                    yield from self._below(value[key], end, start)
-                    return
-            if depth >= spec.optional_steps and self._absent_as_null:
-                yield from self._below(None, depth + 1, start)
-            elif depth >= spec.optional_steps:
-                yield start.missing_fields(value, path[:depth], self._expectation).fault(spec)
-        else:
-            parent, kind = path_text(path[:depth]) if depth else "the whole value", _kind_in_words(value)
-            yield ReadingKind.MISSING_FIELD.finding(spec.name, holder="the record", parent=parent, written=kind)
-
-
-def _of_right_type(found: ReachedValues, spec: ColumnSpec) -> tuple[list[int], list[Any], list[tuple[int, Finding]]]:
+def _of_right_type(found: ReachedValues, spec: ColumnSpec) -> ReachedValues:
     """Set aside the values of the wrong JSON type. A number in quotes is a string, to the gate as well."""
-    kinds = _kinds_for(spec)
+    kinds = {type(None), *_PYTHON_TYPES.get(spec.type, (str,))}
     present = set(map(type, found.values))
     if present <= kinds and (str not in present or _is_unicode("".join(v for v in found.values if type(v) is str))):
-        return found.rows, found.values, found.faults
-    rows, values, faults = [], [], list(found.faults)
+        return found
+    kept = ReachedValues([], [], list(found.faults))
     floating = spec.type in (FieldType.FLOAT, FieldType.DOUBLE)
     for row, value in zip(found.rows, found.values, strict=True):
         text = type(value) is str
         if (type(value) in kinds and (not text or _is_unicode(value))) or (text and floating and value in _NOT_FINITE):
-            rows.append(row)
-            values.append(value)
+            kept.rows.append(row)
+            kept.values.append(value)
         else:
             # What stands in for a container may hold a sensitive field.
             opaque = spec.type in CONTAINERS or isinstance(value, list | dict)
             shown = _kind_in_words(value) if opaque else f"the text {show(value)}" if text else show(value)[:60]
-            faults.append((row, wrong_value(spec, Spelled(shown))))
-    return rows, values, faults
-
-
-def _kinds_for(spec: ColumnSpec) -> set[type]:
-    numbers = {int, float, Decimal}
-    if spec.type in _PYTHON_TYPES:
-        kinds: set[type] = {_PYTHON_TYPES[spec.type]}
-    elif spec.type is FieldType.DECIMAL or (spec.type in TIMES and spec.type is not FieldType.TIME):
-        kinds = {str, *numbers}
-    else:
-        kinds = set(numbers) if spec.type in NUMBERS else {str}
-    return kinds | {type(None)}
+            kept.faults.append((row, wrong_value(spec, Spelled(shown))))
+    return kept
 
 
 def _plain_numbers(values: list[Any], spec: ColumnSpec) -> pl.Series | None:
-    """None unless all the values have the Python type that needs no further look."""
+    """None unless the field is an integer or a float, and all its values can be taken as they were parsed."""
+    if spec.type not in NUMBERS or spec.type is FieldType.DECIMAL:
+        return None
     kinds, dtype = ({int}, pl.Int64) if spec.type in INTEGERS else ({int, float}, pl.Float64)
     if not set(map(type, values)) <= {*kinds, type(None)}:
         return None
@@ -249,6 +227,10 @@ def _plain_numbers(values: list[Any], spec: ColumnSpec) -> pl.Series | None:
         return pl.Series(values, dtype=dtype)
     except (OverflowError, TypeError):
         return None
+
+
+def _ascii_texts(values: list[Any]) -> pl.Series:
+    return pl.Series([value for value in values if type(value) is str and value.isascii()], dtype=pl.String)
 
 
 def _exact_number(text: str) -> Decimal | float:

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation, FieldType
+from gatekeeper.columns.columns import Columns, ColumnSpec, Expectation
 from gatekeeper.files.cells import FEWER_FIELDS, names_problem, with_unreadable
 from gatekeeper.files.frames import ColumnsByName, FrameReader, ReachedColumn, RowSizes, field_names
 from gatekeeper.files.options import CHUNK_BYTES
 from gatekeeper.files.source import InputFile
-from gatekeeper.files.text_values import AmbiguousValue, Conventions
+from gatekeeper.files.text_values import DATED, AmbiguousValue, Conventions
 from gatekeeper.findings.finding import Finding
 from gatekeeper.limits import MAX_ROW_GROUP_BYTES, MAX_ROW_GROUP_RATIO
 
@@ -53,14 +53,14 @@ class RowGroup:
 
 def read_parquet(source: InputFile, expectation: Expectation) -> Iterator[Columns]:
     def survey() -> Iterator[dict[ColumnSpec, pl.Series]]:
-        dated = [spec for spec in reader.specs if spec.type in (FieldType.DATE, FieldType.TIMESTAMP)]
+        dated = [spec for spec in reader.specs if spec.type in DATED]
         for frame in parquet_frames(source, CHUNK_BYTES):
             named = ColumnsByName(frame)
             ends = {spec: reader.descend(at, spec) for spec in dated if (at := named.start(spec))}
             yield {s: e.values for s, e in ends.items() if isinstance(e, ReachedColumn) and e.values.dtype == pl.String}
 
     conventions = Conventions(source.options, survey, source.note)
-    reader = FrameReader(expectation, source.options.record, conventions, "the file")
+    reader = FrameReader(expectation, source.options.record, "the file", conventions)
     with _readable(source) as table:
         total = table.select(pl.len()).collect().item()
     done = 0
@@ -85,7 +85,7 @@ def _frames(source: InputFile, chunk_bytes: int) -> Iterator[tuple[pl.DataFrame,
     """A row that is past a limit comes as an empty frame and its fault."""
     with _readable(source) as table:
         empty = table.clear().collect()
-        if problem := names_problem(list(field_names(empty.schema.items())), "the file"):
+        if problem := names_problem(field_names(empty), "the file"):
             raise source.unusable(problem, FEWER_FIELDS)
         groups = _checked_groups(source)
         yield empty, None
@@ -196,13 +196,11 @@ class _Thrift:
             return self.struct()
         if kind in (9, 10):
             head = self._byte()
-            return [self._value(head & 15) for _ in range(self._count(head >> 4))]
+            count = self._varint() if head >> 4 == 15 else head >> 4
+            return [self._value(head & 15) for _ in range(min(count, len(self._data)))]
         skipped = self._varint() if kind == 8 else {1: 1, 2: 1, 3: 1, 7: 8, 13: 16}[kind]
         self.at += skipped
         return None
-
-    def _count(self, short: int) -> int:
-        return min(self._varint() if short == 15 else short, len(self._data))
 
     def _varint(self) -> int:
         number = shift = 0

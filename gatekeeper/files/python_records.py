@@ -10,9 +10,8 @@ from typing import Any
 import polars as pl
 
 from gatekeeper.columns.columns import TOO_MANY_VALUES, Columns, ColumnSpec, Expectation, FieldType
-from gatekeeper.files.cells import Cells, assemble_columns, keys_fault, record_entry, with_unreadable, wrong_value
-from gatekeeper.files.json_file import JsonField, KeyLayout, ReachedValues
-from gatekeeper.files.text_values import FixedConventions
+from gatekeeper.files.cells import Cells, keys_fault, with_unreadable, wrong_value
+from gatekeeper.files.json_file import JsonReader, ReachedValues
 from gatekeeper.findings.figures import Spelled
 from gatekeeper.findings.finding import Finding
 from gatekeeper.limits import MAX_RECORD_VALUES
@@ -22,30 +21,25 @@ _PLAIN = (str, int, float, bool, Decimal, type(None))
 
 def record_columns(records: Sequence[Any], expectation: Expectation, record: str | None = None) -> Columns:
     """A row for each record, not yet `placed`. As in JSON, a key that a record lacks is a missing field."""
-    name = record_entry(expectation, record)
-    specs = expectation.columns_of(name)
+    reader = _PythonReader(expectation, record, absent_as_null=False)
     values = list(map(_as_json, records))
     too_large = {row: fault for row, value in enumerate(values) if (fault := _size_fault(value))}
-    values = [value for row, value in enumerate(values) if row not in too_large]
-    start = ReachedValues.of(values)
-    found = {spec: _cells(start, spec, JsonField(spec, expectation, absent_as_null=False)) for spec in specs}
-    columns = assemble_columns(len(values), found, KeyLayout(specs, expectation).faults(values), name, expectation)
-    return with_unreadable(columns, too_large, expectation)
+    others = [value for row, value in enumerate(values) if row not in too_large]
+    return with_unreadable(reader.columns(others), too_large, expectation)
 
 
-def _cells(start: ReachedValues, spec: ColumnSpec, field: JsonField) -> Cells:
-    if spec.type is not FieldType.BYTES:
-        return field.cells(start, 0, FixedConventions())
-    # JSON has no bytes that are not text, so they are taken back out of the text that stood for them.
-    found = field.reach(start, 0)
-    pairs = list(zip(found.rows, found.values, strict=True))
-    usable = [(row, value) for row, value in pairs if isinstance(value, str | None)]
-    wrong = [
-        (row, wrong_value(spec, Spelled("not bytes"))) for row, value in pairs if not isinstance(value, str | None)
-    ]
-    values = [value if value is None else _bytes(value) for _, value in usable]
-    rows = pl.Series([row for row, _ in usable], dtype=pl.Int64)
-    return Cells(rows, pl.Series(values, dtype=pl.Binary), [*found.faults, *wrong])
+class _PythonReader(JsonReader):
+    """JSON has no bytes that are not text, so they are taken back out of the text that stood for them."""
+
+    def cells(self, start: ReachedValues, spec: ColumnSpec, depth: int = 0) -> Cells:
+        if spec.type is not FieldType.BYTES:
+            return super().cells(start, spec, depth)
+        found, fault = self.reach(start, spec, depth), wrong_value(spec, Spelled("not bytes"))
+        pairs = list(zip(found.rows, found.values, strict=True))
+        rows = [row for row, value in pairs if isinstance(value, str | None)]
+        values = [value if value is None else _bytes(value) for _, value in pairs if isinstance(value, str | None)]
+        wrong = [(row, fault) for row, value in pairs if not isinstance(value, str | None)]
+        return Cells(pl.Series(rows, dtype=pl.Int64), pl.Series(values, dtype=pl.Binary), [*found.faults, *wrong])
 
 
 def _bytes(text: str) -> bytes:

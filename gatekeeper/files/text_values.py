@@ -1,7 +1,7 @@
 """Text as values of a field's type: numbers, times, booleans and nulls, in the ways that people write them."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -23,6 +23,7 @@ from gatekeeper.files.cells import TEXTS, Cells, converted_cells
 from gatekeeper.files.options import DateOrder, DecimalMark, FileOptions, OnNote
 from gatekeeper.wording import HIDDEN, show
 
+DATED = (FieldType.DATE, FieldType.TIMESTAMP)
 _TEXT_NULLS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N", "NaN")
 """Null in a text field, spelt exactly so. `None` can be a real value, and Null and Nan are people's names."""
 _OTHER_NULLS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "null", "(null)", "\\n", "none", "nil", "nat", "-", "–", "—")
@@ -33,14 +34,15 @@ _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "wahr", "vrai", "verdadero"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "falsch", "faux", "falso"), False),
 }
-Survey = Callable[[], Iterable[Mapping[ColumnSpec, pl.Series]]]
-"""Reads the file from its start, as the texts of each field. Its pieces do not depend on the chunk size."""
+Survey = Callable[[], Iterator[Mapping[ColumnSpec, pl.Series]]]
+"""Lazily reads the file from its start, as the texts of each field. Its pieces do not depend on the chunk size."""
 
 _VOTERS = 5000
 """How many values of a column in one piece are asked about the decimal mark."""
 _LEAST_NUMBER_SHARE = 0.5
 """A column with fewer numbers among its values has no say on the decimal mark."""
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+"""Like 1.234 or 1,234: a fraction, or a thousand times as much."""
 _ACCOUNTING_NEGATIVE = r"^(?:\(([0-9][0-9.,'’ ]*)\)|([0-9][0-9.,'’ ]*)-)$"
 """(12) and 12-, as accounts write a negative number."""
 _EXACT_IN_A_DOUBLE = 2**53
@@ -93,6 +95,8 @@ class Conventions:
     def __init__(self, options: FileOptions, survey: Survey, note: OnNote, delimiter: str = ",") -> None:
         self._options = options
         self._survey = survey
+        self._unseen = survey()
+        """One search for dates serves all fields, and goes on from where the last answer was found."""
         self._note = note
         self._delimiter = delimiter
         self._orders: dict[ColumnSpec, set[DateOrder]] = {}
@@ -103,7 +107,7 @@ class Conventions:
             return DecimalMark.POINT
         if self.known_mark:
             return self.known_mark
-        doubtful = _reads_either_way(texts)
+        doubtful = _plain_digits(texts).str.contains(_EITHER_WAY)
         if self._delimiter != ";" and spec.type not in INTEGERS:
             doubtful &= texts.str.contains(",")
         for at in doubtful.arg_true().head(1):
@@ -164,33 +168,22 @@ class Conventions:
         """Those that the field's own dates prove or, if they prove none, those of the other fields."""
         while spec not in self._orders and (piece := next(self._unseen, None)) is not None:
             for field, texts in piece.items():
-                if field.type in (FieldType.DATE, FieldType.TIMESTAMP) and (proven := _proven_orders(texts, field)):
+                if field.type in DATED and (proven := _proven_orders(texts, field)):
                     self._orders.setdefault(field, proven)
                     self._any_orders |= proven
         return self._orders.get(spec, self._any_orders)
 
-    @cached_property
-    def _unseen(self) -> Iterator[Mapping[ColumnSpec, pl.Series]]:
-        """One search serves all fields, and goes on from where the last answer was found."""
-        return iter(self._survey())
 
+def read_texts(rows: pl.Series, texts: pl.Series, spec: ColumnSpec, conventions: Conventions | None = None) -> Cells:
+    """A spelling of null must have been made null already, as `without_nulls` does.
 
-class FixedConventions(Conventions):
-    """For a frame in memory, which has no flags: a date that needs an order is of the wrong type."""
-
-    def __init__(self) -> None:
-        super().__init__(FileOptions(decimal=DecimalMark.POINT), list, lambda _: None)
-
-    def date_order(self, rows: pl.Series, texts: pl.Series, spec: ColumnSpec) -> DateOrder | None:
-        return None
-
-
-def read_texts(rows: pl.Series, texts: pl.Series, spec: ColumnSpec, conventions: Conventions) -> Cells:
-    """A spelling of null must have been made null already, as `without_nulls` does."""
+    Without conventions the decimal mark is a point, and a date that needs an order is of the wrong type.
+    """
     if spec.type in NUMBERS:
-        values = read_numbers(texts, spec, conventions.decimal_mark(rows, texts, spec))
+        mark = conventions.decimal_mark(rows, texts, spec) if conventions else DecimalMark.POINT
+        values = read_numbers(texts, spec, mark)
     elif spec.type in TIMES:
-        values = read_times(texts, spec, conventions.date_order(rows, texts, spec))
+        values = read_times(texts, spec, conventions.date_order(rows, texts, spec) if conventions else None)
     elif spec.type is FieldType.BOOLEAN:
         values = texts.str.to_lowercase().replace_strict(_BOOLEANS, default=None, return_dtype=pl.Boolean)
     else:
@@ -238,7 +231,7 @@ def _text_nulls(spec: ColumnSpec, options: FileOptions) -> list[str]:
 
 
 def _advice(spec: ColumnSpec, text: str) -> str | None:
-    if spec.type in (FieldType.DATE, FieldType.TIMESTAMP):
+    if spec.type in DATED:
         if re.fullmatch(r"\d{5}([.,]\d+)?", text):
             return "it may be a spreadsheet's serial number, so format the cells as dates"
         if spec.type is FieldType.TIMESTAMP and re.fullmatch(r"\d{9,19}(\.\d+)?", text):
@@ -276,11 +269,6 @@ _WRITTEN_WITH = {DecimalMark.POINT: _number_pattern(".", ","), DecimalMark.COMMA
 def written_with(texts: pl.Series, mark: DecimalMark) -> pl.Series:
     """Whether each text is a number to someone who uses this decimal mark."""
     return _plain_digits(texts).str.contains(_WRITTEN_WITH[mark])
-
-
-def _reads_either_way(texts: pl.Series) -> pl.Series:
-    """Whether each text is like 1.234 or 1,234: a fraction, or a thousand times as much."""
-    return _plain_digits(texts).str.contains(_EITHER_WAY)
 
 
 def read_numbers(texts: pl.Series, spec: ColumnSpec, mark: DecimalMark) -> pl.Series:
@@ -343,9 +331,9 @@ def read_times(texts: pl.Series, spec: ColumnSpec, order: DateOrder | None) -> p
         if texts.str.contains("^[0-9]{4}-[0-9]{2}-[0-9]{2}$").all():
             return texts.str.to_date("%Y-%m-%d", strict=False)
         return as_dates(_wall_clock(texts, order)["local"])
-    numbers = texts.cast(pl.Float64, strict=False) if spec.epoch else None
-    if numbers is None:
+    if not spec.epoch:
         return _timestamps(texts, spec.timezone, order)
+    numbers = texts.cast(pl.Float64, strict=False)
     ticks = from_epoch(texts.cast(pl.Int64, strict=False), spec).fill_null(from_epoch(numbers, spec))
     return ticks.fill_null(_timestamps(null_unless(numbers.is_null(), texts), spec.timezone, order))
 

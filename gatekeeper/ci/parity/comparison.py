@@ -11,7 +11,7 @@ from gatekeeper.ci.parity.causes import SkewCause, likely_cause
 from gatekeeper.ci.parity.tables import ParityTable
 from gatekeeper.columns.columns import TIMES, ColumnSpec
 from gatekeeper.errors import UnusableInput
-from gatekeeper.files.text_values import FixedConventions, read_texts
+from gatekeeper.files.text_values import read_texts
 from gatekeeper.judge.records.value_rules import shown
 from gatekeeper.wording import counted, did_you_mean, listing, printable
 
@@ -160,7 +160,7 @@ def _as_times(texts: pl.Series, dtype: pl.DataType) -> pl.Series | None:
     """A file's text is read as times where it looks like them, and the same text in a frame is not."""
     specs = (ColumnSpec(texts.name, (), kind) for kind in TIMES)
     spec = next((one for one in specs if one.dtype == dtype), None)
-    cells = spec and read_texts(pl.int_range(len(texts), eager=True), texts, spec, FixedConventions())
+    cells = spec and read_texts(pl.int_range(len(texts), eager=True), texts, spec)
     return cells.values.alias(texts.name) if cells and not cells.faults else None
 
 
