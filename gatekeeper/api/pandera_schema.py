@@ -21,11 +21,11 @@ from gatekeeper.files.cells import record_entry
 from gatekeeper.files.frames import frame_columns
 from gatekeeper.files.judging import outside_kafka
 from gatekeeper.findings.reasons import Reason
+from gatekeeper.judge.judge import spans
 from gatekeeper.judge.records.rules import RecordRules
 from gatekeeper.judge.records.uniqueness import Uniqueness
 from gatekeeper.judge.records.value_rules import value_rules
 from gatekeeper.judge.verdicts import RowFindings
-from gatekeeper.judge.windows.layout import spans
 
 _SHAPE = "the contract's fields"
 """The check for whatever no other one is named for, such as a column that is not there."""

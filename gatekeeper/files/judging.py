@@ -6,9 +6,8 @@ from dataclasses import replace
 from gatekeeper.columns.columns import Columns
 from gatekeeper.contract.model import Contract, UniqueRule
 from gatekeeper.files.options import FileFormat
-from gatekeeper.judge.judge import Judge
+from gatekeeper.judge.judge import Judge, in_whole_windows
 from gatekeeper.judge.verdicts import Verdicts
-from gatekeeper.judge.windows.layout import in_whole_windows
 
 
 def judge_file(contract: Contract, chunks: Iterable[Columns]) -> Iterator[Verdicts]:

@@ -13,10 +13,9 @@ from gatekeeper.columns.columns import Columns
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.gate.partitions import BATCH_BYTES, BATCH_RECORDS, OwnedPartitions, Partition, PartitionShare
-from gatekeeper.judge.judge import PartitionInput
+from gatekeeper.judge.judge import PartitionInput, in_whole_windows
 from gatekeeper.judge.state import Incident, State
 from gatekeeper.judge.verdicts import Verdicts
-from gatekeeper.judge.windows.layout import in_whole_windows
 from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.limits import MAX_WINDOW_BYTES

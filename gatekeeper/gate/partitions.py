@@ -15,8 +15,8 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.errors import Outage
 from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.framing import SchemaId
+from gatekeeper.judge.judge import in_whole_windows
 from gatekeeper.judge.state import Incident
-from gatekeeper.judge.windows.layout import in_whole_windows
 from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.transport import Fetch, Source
 from gatekeeper.limits import MAX_HELD_BYTES, MAX_WINDOW_BYTES

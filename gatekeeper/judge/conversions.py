@@ -5,8 +5,11 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import Levels
+from gatekeeper.judge.windows.measure import Array
 
 _CELSIUS = ("celsius", "c", "°c", "degc", "centigrade")
 _FAHRENHEIT = ("fahrenheit", "f", "°f", "degf")
@@ -14,7 +17,7 @@ _KELVIN = ("kelvin", "k")
 TEMPERATURE_WORDS = frozenset(("temp", "temperature", "dew", "dewp", "dewpoint", "tmp", "tmin", "tmax", "tavg"))
 LEFT_OF_GAP = 0.4
 """A guess is offered if undoing it leaves at most this much of the distance to the usual values."""
-RATIO_WEIGHTS = (0.1, 0.4, 0.5)
+_RATIO_WEIGHTS = (0.1, 0.4, 0.5)
 """The weights of p10, p50 and p90. The low end counts least, since rounding spoils it first."""
 
 
@@ -43,10 +46,7 @@ def _both_ways(
     """Each of `units` is a larger and a smaller one, with their spellings parted by spaces and the name first."""
     down = {unit: small.split()[0] for large, small in units for unit in large.split()}
     up = {unit: large.split()[0] for large, small in units for unit in small.split()}
-    return [
-        Conversion(factor, 0, down, any_unit, common, short),
-        Conversion(1 / factor, 0, up, any_unit, common),
-    ]
+    return [Conversion(factor, 0, down, any_unit, common, short), Conversion(1 / factor, 0, up, any_unit, common)]
 
 
 def _temperature(factor: float, offset: float, source: tuple[str, ...], result: str) -> Conversion:
@@ -102,7 +102,7 @@ CONVERSIONS = (
     *_both_ways(1.852, ("knots knot kt kn", _KMH)),
     *_both_ways(3.785412, ("gallons gallon gal", "litres liters l"), short=(3.785, 3.78541)),
 )
-KNOWN_UNITS = frozenset(unit for conversion in CONVERSIONS for unit in conversion.becomes or ())
+_KNOWN_UNITS = frozenset(unit for conversion in CONVERSIONS for unit in conversion.becomes or ())
 
 
 def words_of(name: str) -> list[str]:
@@ -110,7 +110,7 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
 
 
-def best_conversion(
+def best_fit(
     field: Field, candidates: Iterable[Levels], usual: Levels, by_ratio: bool
 ) -> tuple[float, Conversion] | None:
     """The conversion that, undone, brings any of the levels nearest to the usual ones, with its score: low is good.
@@ -129,7 +129,7 @@ def best_conversion(
     return min(found, key=lambda one: one[0], default=None)
 
 
-def nearest_conversion(
+def nearest_fit(
     field: Field, among: Collection[Conversion], now: Levels, usual: Levels, by_ratio: bool
 ) -> Conversion | None:
     """The best fit among conversions that other evidence points to. A power of ten must also narrow the gap."""
@@ -142,7 +142,7 @@ def nearest_conversion(
     return best if best and (after < gap(now, usual, by_ratio) or best.factor % 10) else None
 
 
-def exact_conversion(field: Field, before: float, now: float) -> Conversion | None:
+def exact_fit(field: Field, before: float, now: float) -> Conversion | None:
     """The conversion that turns one known value into another."""
     fitting = [one for one in _plausible(field) if math.isclose(one[0].undo(now), before, rel_tol=1e-3)]
     return min(fitting, key=lambda one: one[1])[0] if fitting else None
@@ -151,7 +151,7 @@ def exact_conversion(field: Field, before: float, now: float) -> Conversion | No
 def gap(now: Levels, usual: Levels, by_ratio: bool) -> float:
     """How unlike two sets of levels are, in place and in spread."""
     if by_ratio and usual[0] > 0:
-        weighted = zip(RATIO_WEIGHTS, now, usual, strict=True)
+        weighted = zip(_RATIO_WEIGHTS, now, usual, strict=True)
         return sum(weight * (abs(math.log(a) - math.log(b)) if a > 0 else 10) for weight, a, b in weighted)
     spread, usual_spread = now[2] - now[0], usual[2] - usual[0]
     moved = sum(abs(a - b) for a, b in zip(now, usual, strict=True)) / 3
@@ -159,7 +159,20 @@ def gap(now: Levels, usual: Levels, by_ratio: bool) -> float:
     return math.log1p(moved / (usual_spread + abs(usual[1]) / 20 or 1)) + shape
 
 
-def range_conversion(field: Field, ordered: Sequence[float]) -> Conversion | None:
+def gaps(now: Array, usual: Array, by_ratio: bool) -> Array:
+    """`gap`, for levels that are the columns of two arrays."""
+    with np.errstate(all="ignore"):
+        spread, usual_spread = now[2] - now[0], usual[2] - usual[0]
+        scale = usual_spread + np.abs(usual[1]) / 20
+        shape = np.where((spread != 0) & (usual_spread != 0), np.abs(np.log(spread) - np.log(usual_spread)) / 2, 0)
+        by_difference: Array = np.log1p(np.abs(now - usual).mean(axis=0) / np.where(scale == 0, 1, scale)) + shape
+        if not by_ratio:
+            return by_difference
+        apart = np.where(now > 0, np.abs(np.log(now) - np.log(usual)), 10)
+        return np.where(usual[0] > 0, np.average(apart, axis=0, weights=_RATIO_WEIGHTS), by_difference)
+
+
+def range_fit(field: Field, ordered: Sequence[float]) -> Conversion | None:
     """With no profile: the conversion that, undone, puts failing values back between the field's bounds."""
     low = -math.inf if field.min is None else float(field.min)
     high = math.inf if field.max is None else float(field.max)
@@ -184,7 +197,7 @@ def unit_of(field: Field) -> str:
     if field.unit:
         return field.unit.strip().lower().removeprefix("degrees ")
     words = words_of(field.name)
-    return words[-1] if len(words) > 1 and words[-1] in KNOWN_UNITS - {"in", "min", "s", "b", "d", "share"} else ""
+    return words[-1] if len(words) > 1 and words[-1] in _KNOWN_UNITS - {"in", "min", "s", "b", "d", "share"} else ""
 
 
 def _plausible(field: Field) -> Iterator[tuple[Conversion, float]]:
@@ -196,7 +209,7 @@ def _plausible(field: Field) -> Iterator[tuple[Conversion, float]]:
             yield conversion, -0.3
         elif conversion.any_unit:
             yield conversion, 0 if abs(conversion.factor) in (1, 100, 0.01) else 0.1
-        elif field.unit and unit in KNOWN_UNITS:
+        elif field.unit and unit in _KNOWN_UNITS:
             continue
         elif conversion.offset:
             yield conversion, -0.2 if is_temperature else 0.5

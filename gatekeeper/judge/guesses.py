@@ -11,7 +11,7 @@ from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import Training, kind_of
 from gatekeeper.findings.figures import Figure, Withheld, quoted
 from gatekeeper.findings.guesses import Guess, GuessKind, Rescaled
-from gatekeeper.judge.conversions import SIGN_FLIP, Conversion, range_conversion, unit_of
+from gatekeeper.judge.conversions import SIGN_FLIP, Conversion, range_fit, unit_of
 from gatekeeper.judge.records.value_rules import quoted_column
 from gatekeeper.judge.windows.measure import FieldSample
 from gatekeeper.wording import nearest
@@ -53,8 +53,18 @@ def of_failing_values(field: Field, failing: pl.Series, present: Collection[obje
     if kind_of(field.column) != "number":
         return None
     numbers = failing.cast(pl.Float64).to_numpy()
-    conversion = range_conversion(field, np.sort(numbers[np.isfinite(numbers)]).tolist())
+    conversion = range_fit(field, np.sort(numbers[np.isfinite(numbers)]).tolist())
     return converted(field, conversion) if conversion else None
+
+
+def of_nulls(sample: FieldSample) -> Guess:
+    return (GuessKind.PARTLY_LOST if sample.count else GuessKind.NOT_FILLED_IN).guess()
+
+
+def of_constant(sample: FieldSample, hide_values: bool) -> Guess | None:
+    """None unless the field has only one value."""
+    plain = kind_of(sample.column) in ("number", "text", "flag") and not sample.column.sensitive
+    return stuck(quotable(sample.value(0), hide_values)) if plain and len(sample.counts) == 1 else None
 
 
 def stuck(value: Figure) -> Guess:

@@ -1,34 +1,37 @@
-"""The judge's entry point: from a contract, columns and each partition's state to verdicts and the next states."""
+"""The judge's entry point: from a contract, columns and each partition's state to verdicts and the next states.
+
+A partition's new records are laid out behind its tail, the end of the batch before, so that every window is a slice.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
+import numpy as np
 import polars as pl
 
-from gatekeeper.columns.columns import OFFSET, TIMESTAMP_MS, Columns
+from gatekeeper.columns.columns import OFFSET, SOUND, TIMESTAMP_MS, Columns
 from gatekeeper.contract.model import Contract
-from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
 from gatekeeper.judge.drift.rules import DriftChecks, PartitionDrift
 from gatekeeper.judge.incidents.acceptance import AcceptCommand, Acceptor
 from gatekeeper.judge.incidents.halts import breaker_halt, until_tripped
 from gatekeeper.judge.incidents.tracking import IncidentTracker
-from gatekeeper.judge.records.rules import RecordRules
-from gatekeeper.judge.records.uniqueness import CLOCK_MS, Uniqueness, clock_ms
+from gatekeeper.judge.records.rules import Examined, RecordRules
+from gatekeeper.judge.records.uniqueness import CLOCK_MS, DUPLICATE, Uniqueness, clock_ms
 from gatekeeper.judge.state import Baselines, DriftMemory, State
 from gatekeeper.judge.verdicts import Ending, Halt, IncidentChange, Verdicts, in_order, places_within
-from gatekeeper.judge.windows.layout import (
-    DUPLICATE,
-    Lookback,
-    PartitionRows,
-    batch_values,
-    copied,
-    lay_out,
-    spans,
-)
-from gatekeeper.judge.windows.measure import WindowSample
-from gatekeeper.judge.windows.rules import WindowRule, window_rules
+from gatekeeper.judge.windows.measure import BatchValues, WindowSample
+from gatekeeper.judge.windows.rules import window_rules
+from gatekeeper.limits import MAX_LOOKBACK_BYTES
+
+_TEXT_COPIES = [
+    copy
+    for dtype, nothing in ((pl.String, pl.lit("")), (pl.Binary, pl.lit(b"")))
+    for copy in (pl.col(dtype) + nothing, pl.col(pl.List(dtype)).list.eval(pl.element() + nothing))
+]
+_BYTES_PER_ELEMENT = 4
+"""No more than polars counts, so that rows which it finds to be under the limit need no measuring."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,22 @@ class PartitionInput:
     """A halt at this offset quarantines instead."""
     accepts: Sequence[AcceptCommand] = ()
     """The operators' latest command for each field. One that the state already reflects changes nothing."""
+
+
+@dataclass(frozen=True)
+class _PartitionRows:
+    """Where one partition's records lie in `examined`, `keys` and `values`, which are those of the whole batch."""
+
+    rows: range
+    """In `examined` and `keys`."""
+    origin: int
+    """Where its tail begins in `values`. Its records follow."""
+    examined: Examined
+    keys: pl.DataFrame
+    values: BatchValues
+
+    def first(self, count: int) -> "_PartitionRows":
+        return replace(self, rows=self.rows[:count])
 
 
 class Judge:
@@ -68,8 +87,7 @@ class Judge:
         The field's drift checks take what it does next as normal, and a rule that the contract states rests until a
         window meets it again. Record rules still apply, so values out of range need a new contract.
         """
-        incident = next((one for one in state.incidents if one.id == incident_id), None)
-        return self._acceptor.accept(state, incident) if incident else state
+        return self._acceptor.accept(state, next((one for one in state.incidents if one.id == incident_id), None))
 
     def judge_batch(
         self, columns: Columns | None, partitions: Sequence[PartitionInput], now_ms: int, breaker: int | None = None
@@ -80,21 +98,38 @@ class Judge:
         or where a timed acceptance or the breaker cuts in, and have to be given again. `columns` is None where there
         are only commands to apply. A partition halts once `breaker` records in a row are quarantined.
         """
-        rows: Sequence[PartitionRows | None] = [None] * len(partitions)
-        if columns:
-            # Record rules have a fixed cost for each call, which the partitions share.
-            examined = self.record_rules.examine(columns)
-            self.record_rules.check_own_rules(examined)
-            keys = self.record_rules.unique_keys.columns(examined.forwarded)
-            rows = lay_out(self.contract, examined, keys, [(each.count, each.state) for each in partitions])
-        return [self._judge_partition(each, own, now_ms, breaker) for each, own in zip(partitions, rows, strict=True)]
+        shares = self._lay_out(columns, partitions) if columns else [None] * len(partitions)
+        return [self._judge_partition(each, own, now_ms, breaker) for each, own in zip(partitions, shares, strict=True)]
 
     def judge(self, columns: Columns, state: State, resumed_offset: int | None = None) -> tuple[Verdicts, State]:
         """`judge_batch` for one partition with no timed acceptance, such as a file, where the time plays no part."""
         return self.judge_batch(columns, [PartitionInput(len(columns), state, 0, resumed_offset)], now_ms=0)[0]
 
+    def with_tail(self, state: State, columns: Columns, duplicate_offsets: Collection[int]) -> State:
+        """Give a restored state the records that it last judged, read again from their source."""
+        duplicate = pl.col(OFFSET).is_in(pl.Series(list(duplicate_offsets), dtype=pl.Int64).implode())
+        frame = self.record_rules.examine(columns).frame
+        return replace(state, tail=frame.with_columns(clock_ms(self.contract), duplicate.alias(DUPLICATE)))
+
+    def _lay_out(self, columns: Columns, partitions: Sequence[PartitionInput]) -> list[_PartitionRows]:
+        """Apply the record rules, and put each partition's tail before its records."""
+        # Record rules have a fixed cost for each call, which the partitions share.
+        examined = self.record_rules.examine(columns)
+        self.record_rules.check_own_rules(examined)
+        keys = self.record_rules.unique_keys.columns(examined.forwarded)
+        new = examined.frame.with_columns_seq(clock_ms(self.contract), pl.lit(False).alias(DUPLICATE))
+        whole, places, first = new.clear(), [], 0
+        for each in partitions:
+            places.append((range(first, first + each.count), whole.height))
+            if each.count and each.state.tail is not None:
+                whole.vstack(each.state.tail, in_place=True)
+            whole.vstack(new.slice(first, each.count), in_place=True)
+            first += each.count
+        values = _batch_values(whole.rechunk(), self.contract)
+        return [_PartitionRows(rows, origin, examined, keys, values) for rows, origin in places]
+
     def _judge_partition(
-        self, given: PartitionInput, share: PartitionRows | None, now_ms: int, breaker: int | None
+        self, given: PartitionInput, share: _PartitionRows | None, now_ms: int, breaker: int | None
     ) -> tuple[Verdicts, State]:
         """Apply what operators have accepted, and then judge the records for which that holds."""
         state, count = given.state, given.count
@@ -111,32 +146,26 @@ class Judge:
         ]
         verdicts = Verdicts(0)
         if share and count:
-            verdicts, state = self._judge_rows(replace(share.first(count), state=state), given.resumed_offset, breaker)
+            verdicts, state = self._judge_rows(share.first(count), state, given.resumed_offset, breaker)
         return replace(verdicts, changes=[*accepted, *verdicts.changes]) if accepted else verdicts, state
 
     def _judge_rows(
-        self, share: PartitionRows, resumed_offset: int | None, breaker: int | None
+        self, share: _PartitionRows, before: State, resumed_offset: int | None, breaker: int | None
     ) -> tuple[Verdicts, State]:
         """Judge the records, unless or until the breaker trips."""
         if not breaker:
-            return PartitionJudge(self, share, resumed_offset).judge()
-        before, streak = share.state, share.state.streak
+            return PartitionJudge(self, share, before, resumed_offset).judge()
+        streak = before.streak
         if streak and streak >= breaker:
             offset = share.examined.frame.get_column(OFFSET)[share.rows.start]
             if offset != resumed_offset:
                 return Verdicts(0, halt=breaker_halt(offset, streak, breaker)), before
             streak = None
-        verdicts, state = PartitionJudge(self, share, resumed_offset).judge()
+        verdicts, state = PartitionJudge(self, share, before, resumed_offset).judge()
         count, streak = until_tripped(verdicts, streak, breaker, before.seen, self.contract.window.size)
         if count < verdicts.count:
-            verdicts, state = PartitionJudge(self, share.first(count), resumed_offset).judge()
+            verdicts, state = PartitionJudge(self, share.first(count), before, resumed_offset).judge()
         return verdicts, replace(state, streak=streak)
-
-    def with_tail(self, state: State, columns: Columns, duplicate_offsets: Collection[int]) -> State:
-        """Give a restored state the records that it last judged, read again from their source."""
-        duplicate = pl.col(OFFSET).is_in(pl.Series(list(duplicate_offsets), dtype=pl.Int64).implode())
-        frame = self.record_rules.examine(columns).frame
-        return replace(state, tail=frame.with_columns(clock_ms(self.contract), duplicate.alias(DUPLICATE)))
 
 
 class PartitionJudge:
@@ -145,10 +174,10 @@ class PartitionJudge:
     Rows are numbered from the first new record. A span is the new rows of one window.
     """
 
-    def __init__(self, judge: Judge, share: PartitionRows, resumed_offset: int | None) -> None:
+    def __init__(self, judge: Judge, share: _PartitionRows, state: State, resumed_offset: int | None) -> None:
         self._contract = contract = judge.contract
         self._share = share
-        self._state = state = share.state
+        self._state = state
         self._size = contract.window.size
         self._resumed_offset = resumed_offset
         self._spans = spans(state.seen, len(share.rows), self._size)
@@ -167,18 +196,18 @@ class PartitionJudge:
         self._offsets = self._rows.get_column(OFFSET).slice(self._tail_rows)
         # Duplicates are in no statistic, but whether a record is one depends on the verdicts of earlier windows.
         # So the columns are prepared once, as if no window were held, and for each window anew once one is.
-        self._expected_duplicates = list(self._duplicates(range(len(share.rows))))
+        self._expected_duplicates = list(self._uniqueness.duplicates(range(len(share.rows)), self._stopped))
         if self._expected_duplicates:
             self._mark_duplicates(self._expected_duplicates, set(self._expected_duplicates))
-            self._values, self._origin = batch_values(self._rows, contract), 0
+            self._values, self._origin = _batch_values(self._rows, contract), 0
         self._as_expected = True
         self._drift = PartitionDrift(judge.drift, state.baselines.drift) if judge.drift.checks else None
         excused = state.baselines.excused
-        troubled = {incident.cause.field for incident in state.incidents}
-        active: list[WindowRule] = [
+        with_incident = {incident.cause.field for incident in state.incidents}
+        active = [
             rule
             for rule in judge.window_rules
-            if excused or rule.field.name in troubled or not rule.is_idle(self._rows)
+            if excused or rule.field.name in with_incident or not rule.is_idle(self._rows)
         ]
         active += self._drift.rules() if self._drift else ()
         self._incidents = IncidentTracker(contract.name, active, state.incidents, excused, self._offsets[0])
@@ -206,7 +235,7 @@ class PartitionJudge:
 
     def _judge_span(self, span: range) -> tuple[int, Halt | None]:
         """Settle the rows of one window that have no verdict yet. Returns where the verdicts now end."""
-        duplicates = self._duplicates(span)
+        duplicates = self._uniqueness.duplicates(span, self._stopped)
         if self._expected_duplicates[places_within(self._expected_duplicates, span)] != list(duplicates):
             self._mark_duplicates(span, duplicates)
             self._as_expected = False
@@ -216,20 +245,14 @@ class PartitionJudge:
             found = [one for one in (*broken, *duplicates.get(row, ())) if one.action is Action.HALT]
             if found and self._offsets[row] != self._resumed_offset:
                 # What came before the halt gets an early verdict, whether or not later records are at hand.
-                halt, span = (
-                    Halt(self._offsets[row], replace(in_order(found)[0], incident=None)),
-                    range(span.start, row),
-                )
+                halt = Halt(self._offsets[row], replace(in_order(found)[0], incident=None))
+                span = range(span.start, row)
                 break
         if not span:
             return span.start, halt
-        window = self._window(span)
-        if (
-            window
-            and self._offsets[span.start] != self._resumed_offset
-            and (found_in_window := self._incidents.halting(window))
-        ):
-            return span.start, Halt(self._offsets[span.start], found_in_window)
+        window, offset = self._window(span), self._offsets[span.start]
+        if window and offset != self._resumed_offset and (finding := self._incidents.halting(window)):
+            return span.start, Halt(offset, finding)
         self._settle(span, window)
         return span.stop, halt
 
@@ -257,9 +280,6 @@ class PartitionJudge:
             if self._drift:
                 self._drift.move_on(window, self._incidents.failed_fields)
 
-    def _duplicates(self, span: range) -> dict[int, list[Finding]]:
-        return self._uniqueness.duplicates(span, self._stopped)
-
     def _mark_duplicates(self, rows: Sequence[int], duplicates: Collection[int]) -> None:
         places, marks = [self._tail_rows + row for row in rows], [row in duplicates for row in rows]
         self._rows = self._rows.with_columns(self._rows[DUPLICATE].scatter(places, marks))
@@ -285,5 +305,64 @@ class PartitionJudge:
         start = min(self._lookback.start(max(0, end - self._size), end), end - len(span))
         values, origin = self._values, self._origin
         if not self._as_expected:
-            values, origin = batch_values(self._rows.slice(start, end - start), self._contract), -start
+            values, origin = _batch_values(self._rows.slice(start, end - start), self._contract), -start
         return WindowSample(values, origin + start, origin + end, full=full, new=len(span))
+
+
+def in_whole_windows(seen: int, available: int, size: int) -> int:
+    """How many of `available` records, after `seen` others, lie in windows that they complete."""
+    return max(0, available - (seen + available) % size)
+
+
+def spans(seen: int, count: int, size: int) -> list[range]:
+    """Cut `count` new rows where windows end. Only the last span can stop short of an end."""
+    ends = [*range(size - seen % size, count, size), count] if count else []
+    return [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _batch_values(rows: pl.DataFrame, contract: Contract) -> BatchValues:
+    """Ready to measure. Unreadable records and duplicates are in no statistic."""
+    counted = rows.get_column(SOUND) & ~rows.get_column(DUPLICATE)
+    return BatchValues(rows, contract.event_time, contract.window.size, counted)
+
+
+def copied(rows: pl.DataFrame) -> pl.DataFrame:
+    """A true copy. A slice would keep its whole batch in memory for as long as a quiet partition keeps its tail."""
+    # Joining copies all but the text, which polars shares until something is added to it.
+    return rows.vstack(rows.head(1)).rechunk().head(rows.height).with_columns_seq(_TEXT_COPIES)
+
+
+class Lookback:
+    """Shortens a window of very large values, so that a partition's tail stays bounded.
+
+    The answer depends only on the records before a place, so it is the same however they were batched.
+    """
+
+    def __init__(self, rows: pl.DataFrame) -> None:
+        self._bytes_before = None
+        if rows.estimated_size() > MAX_LOOKBACK_BYTES:
+            total = np.zeros(rows.height + 1, np.int64)
+            for sizes in map(_sizes, rows.get_columns()):
+                total[1:] += 0 if sizes is None else sizes.to_numpy()
+            self._bytes_before = total.cumsum()
+
+    def start(self, wanted: int, end: int) -> int:
+        """The first row, from `wanted` on, after which the rows before `end` are within the limit."""
+        if self._bytes_before is None:
+            return wanted
+        return max(wanted, int(self._bytes_before.searchsorted(self._bytes_before[end] - MAX_LOOKBACK_BYTES)))
+
+
+def _sizes(column: pl.Series) -> pl.Series | None:
+    """None for values of a fixed size, which the window's size bounds."""
+    if column.dtype == pl.String:
+        sizes = column.str.len_bytes()
+    elif column.dtype == pl.Binary:
+        sizes = column.bin.size()
+    elif isinstance(column.dtype, pl.List) and column.dtype.inner != pl.Boolean:
+        is_text = column.dtype.inner in (pl.String, pl.Binary)
+        each = pl.element().cast(pl.Binary).bin.size().cast(pl.Int64)
+        sizes = column.list.eval(each).list.sum() if is_text else column.list.len().cast(pl.Int64) * _BYTES_PER_ELEMENT
+    else:
+        return None
+    return sizes.fill_null(0).cast(pl.Int64)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,7 +11,7 @@ from gatekeeper.contract.document import Guarantees
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Profile, Role
 from gatekeeper.findings.reasons import Action, Reason
-from gatekeeper.judge.drift.checks.catalogue import checks_of, profiled_fields
+from gatekeeper.judge.drift.checks.catalogue import ProfiledFields, checks_of
 from gatekeeper.judge.drift.checks.check import BLIND, margin_for
 from gatekeeper.judge.drift.checks.sequence import Jump, NullRun, Run
 from gatekeeper.judge.drift.checks.shares import Nulls
@@ -65,7 +65,7 @@ def backtest(
     later: Sequence[Stretch],
 ) -> Backtest:
     judge, outcome = Judge(_for_backtest(contract, profile, mode)), Backtest()
-    ends: Mapping[int, int] = {one.partition: one.columns.frame[OFFSET][-1] for one in earlier}
+    ends = {one.partition: one.columns.frame[OFFSET][-1] for one in earlier}
     step = contract.window.size * _WINDOWS_PER_CALL
     for stretch in later:
         partition, columns = stretch.partition, stretch.columns
@@ -77,9 +77,8 @@ def backtest(
             outcome.records += verdicts.count
             for found in verdicts.violations.values():
                 outcome.stopped += found[0].action.stops
-                outcome.by_field.update(
-                    v.field for v in found if v.reason is Reason.DRIFT and v.action.stops and v.field
-                )
+                drifting = (one.field for one in found if one.reason is Reason.DRIFT and one.action.stops)
+                outcome.by_field.update(filter(None, drifting))
             opened = [change.incident for change in verdicts.changes if change.opened]
             outcome.incidents += [(partition, incident) for incident in opened if incident.action.stops]
     return outcome
@@ -87,24 +86,13 @@ def backtest(
 
 def _for_backtest(contract: Contract, profile: Profile, mode: str) -> Contract:
     """With only the rules of single fields. Nothing halts, and all drift quarantines, so that it is counted."""
+    settings = {"mode": mode, "on_fail": Action.QUARANTINE}
     fields = tuple(
-        replace(
-            one,
-            drift=one.drift.model_copy(update={"mode": mode, "on_fail": Action.QUARANTINE})
-            if one.drift.mode != "none"
-            else one.drift,
-        )
+        one if one.drift.mode == "none" else replace(one, drift=one.drift.model_copy(update=settings))
         for one in without_halts(contract).fields
     )
-    return replace(
-        contract,
-        fields=fields,
-        profile=profile,
-        sql_rules=(),
-        unique_rules=(),
-        team_schema=None,
-        guarantees=Guarantees(),
-    )
+    single_fields = replace(contract, sql_rules=(), unique_rules=(), team_schema=None, guarantees=Guarantees())
+    return replace(single_fields, fields=fields, profile=profile)
 
 
 @dataclass(frozen=True)
@@ -124,7 +112,7 @@ class Coverage:
 def coverage(contract: Contract) -> Iterator[Coverage]:
     profile = contract.profile
     assert profile
-    known, margin = profiled_fields(contract.fields, profile.fields), margin_for(profile.windows)
+    known, margin = ProfiledFields(contract.fields, profile.fields), margin_for(profile.windows)
     for name, (field, learned) in known.items():
         if field.drift.mode != "learned":
             yield Coverage(name, learned.role, str(field.drift.mode))
@@ -133,20 +121,18 @@ def coverage(contract: Contract) -> Iterator[Coverage]:
         warns: list[str] = []
         blind: list[str] = []
         for check in checks_of(name, known):
-            limit = learned.limits.get(check.name)
-            label = check.label
             if isinstance(check, Nulls | NullRun) and not field.nullable:
                 continue
-            if limit is None or check.limit(limit.worst, margin) == BLIND:
+            limit, label = learned.limits.get(check.name), check.label
+            if limit is None or (highest := check.limit(limit.worst, margin)) == BLIND:
                 # A measure that is not smooth has no jumps to look for, and its steps are checked anyway.
                 blind += [] if isinstance(check, Jump) else [label]
-            elif isinstance(check, Run | NullRun) and check.limit(limit.worst, margin) > profile.window_size:
-                blind.append(f"{label} for under {check.limit(limit.worst, margin):,.0f} records")
+            elif isinstance(check, Run | NullRun) and highest > profile.window_size:
+                blind.append(f"{label} for under {highest:,.0f} records")
             else:
                 (guards if limit.stops else warns).append(label)
         if learned.role is Role.MEASURE and learned.scale is None:
             blind.append("level")
         blind = [label for label in blind if label not in guards or label == "level"]
-        yield Coverage(
-            name, learned.role, "learned", *(tuple(dict.fromkeys(labels)) for labels in (guards, warns, blind))
-        )
+        each_once = (tuple(dict.fromkeys(labels)) for labels in (guards, warns, blind))
+        yield Coverage(name, learned.role, "learned", *each_once)

@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import Literal
 
 from gatekeeper.contract.profile import PROFILE_FORMAT, Baseline, FieldProfile, Limit, Profile, Role, Trailing
-from gatekeeper.judge.drift.checks.catalogue import checks_of, profiled_fields
-from gatekeeper.judge.drift.checks.shares import CodeShare, CodesSwapped
+from gatekeeper.judge.drift.checks.catalogue import ProfiledFields, checks_of
+from gatekeeper.judge.drift.checks.shares import CodeShare, CodesSwapped, ZoneShift
 from gatekeeper.judge.drift.fixed import FixedChecks, joined
 from gatekeeper.judge.drift.learned import after_pause, changed, changes_by_any_window, changes_by_passed_window
 from gatekeeper.judge.windows.measure import BatchValues, WindowSample
@@ -17,7 +17,7 @@ from gatekeeper.learn.history import PARTITION, History
 from gatekeeper.learn.relations import with_relations
 from gatekeeper.learn.roles import Purpose, recurring
 
-ENOUGH_READINGS = 8
+_ENOUGH_READINGS = 8
 _TRAILING_WINDOWS = 200
 
 
@@ -58,7 +58,8 @@ class _HistoryReplay:
         self.trailing: dict[int, dict[str, Trailing]] = {}
         self._size = history.contract.window.size
         self._window_ms = window_ms
-        self._known = profiled_fields(history.contract.fields, fields)
+        self._known = ProfiledFields(history.contract.fields, fields)
+        self._sensitive = {one.name for one in history.contract.fields if one.column.sensitive}
         self._checks = {name: list(checks_of(name, self._known)) for name in self._known}
         self._readings: dict[str, defaultdict[str, list[float]]] = {name: defaultdict(list) for name in self._known}
 
@@ -73,9 +74,7 @@ class _HistoryReplay:
             for window in self._windows(values, records - phase * self._size // phases):
                 baselines = {name: self._read(name, window, baseline) for name, baseline in baselines.items()}
         # The last phase ends where the stretch does. Without a clock, nothing could tell what follows on from it.
-        ending = {
-            name: one for name, one in baselines.items() if one.at_ms is not None and not self._is_sensitive(name)
-        }
+        ending = {name: one for name, one in baselines.items() if one.at_ms is not None and name not in self._sensitive}
         if ending:
             self.baselines[partition] = ending
             self.trailing[partition] = dict(self._trailing(list(self._windows(values, records))[-_TRAILING_WINDOWS:]))
@@ -85,7 +84,7 @@ class _HistoryReplay:
         for check in self._checks[name]:
             readings = self._readings[name][check.name]
             # A shift of time zone needs no history: there is none that is normal.
-            if len(readings) >= ENOUGH_READINGS or check.name == "time zone":
+            if len(readings) >= _ENOUGH_READINGS or isinstance(check, ZoneShift):
                 limits[check.name] = Limit(float(f"{max(readings, default=0):.4g}"))
         # How long a clock or a counter stands still depends on the traffic, and a slow field has had too few spells.
         ticks = purpose.role in (Role.TIME, Role.CALENDAR, Role.COUNTER, Role.ID)
@@ -100,13 +99,9 @@ class _HistoryReplay:
         """The limits on codes' shares, widened so that each code may surge as much as any code did in history."""
         shares = [check.name for check in self._checks[name] if isinstance(check, CodeShare) and check.name in limits]
         usual = {share: fmean(self._readings[name][share]) for share in shares}
-        burst = max(
-            ((limits[one].worst - usual[one]) / (1 - usual[one]) for one in shares if usual[one] < 0.5), default=0
-        )
+        bursts = [(limits[one].worst - usual[one]) / (1 - usual[one]) for one in shares if usual[one] < 0.5]
+        burst = max(bursts, default=0)
         return {one: Limit(round(max(limits[one].worst, usual[one] + burst * (1 - usual[one])), 4)) for one in shares}
-
-    def _is_sensitive(self, name: str) -> bool:
-        return self._known[name][0].column.sensitive
 
     def _windows(self, values: BatchValues, end: int) -> Iterator[WindowSample]:
         for start in range(end % self._size, end, self._size) if end > 0 else ():
@@ -119,20 +114,19 @@ class _HistoryReplay:
         for check in self._checks[name]:
             if (reading := check.read(sample, baseline, window)) is not None:
                 readings[check.name].append(reading)
-        changes = changes_by_any_window(
-            baseline, sample, window, smooth=learned.scale is not None and not field.column.sensitive
-        )
+        smooth = learned.scale is not None and name not in self._sensitive
+        changes = changes_by_any_window(baseline, sample, window, smooth=smooth)
         return changed(baseline, **changes, **changes_by_passed_window(baseline, sample, window, learned))
 
     def _trailing(self, windows: list[WindowSample]) -> Iterator[tuple[str, Trailing]]:
         """The end of history for fixed checks, as one slice to keep the profile small."""
         for name, (field, learned) in self._known.items():
-            if learned.role is not Role.MEASURE or self._is_sensitive(name):
+            if learned.role is not Role.MEASURE or name in self._sensitive:
                 continue
             checks, trailing = FixedChecks(field, learned), Trailing()
             since_ms = (windows[-1].at_ms or 0) - field.drift.trailing.total_seconds() * 1000
             for window in windows:
                 if (window.at_ms or 0) >= since_ms:
                     trailing = checks.after_pass(window, trailing)
-            slices = list(trailing.slices)
+            slices = trailing.slices
             yield name, replace(trailing, slices=(joined(slices, slices[len(slices) // 2].from_ms),))

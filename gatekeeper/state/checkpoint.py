@@ -15,10 +15,9 @@ from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.profile import Baseline, Slice, Trailing, Training
 from gatekeeper.contract.profile_format import StoredTrailing
 from gatekeeper.findings.record_kinds import HandlingKind, text_only
-from gatekeeper.judge.records.uniqueness import Claims, Numbers
+from gatekeeper.judge.records.uniqueness import DUPLICATE, Claims, Numbers
 from gatekeeper.judge.state import Acceptance, Baselines, Cause, DriftMemory, Incident, Scope, State
 from gatekeeper.judge.verdicts import Halt
-from gatekeeper.judge.windows.layout import DUPLICATE
 from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES, MIN_STATE_RECORD_BYTES

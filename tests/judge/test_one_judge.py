@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.judge.judge import Judge
-from gatekeeper.judge.windows.layout import DUPLICATE
+from gatekeeper.judge.records.uniqueness import DUPLICATE
 from tests.support.judging import array, bench, enum, examples, record
 
 V1 = record(id="int", tag="string", x=["null", "int"], w=enum("W", "dry", "wet"), stops=array(["null", "int"]))

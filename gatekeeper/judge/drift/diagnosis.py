@@ -1,30 +1,19 @@
-"""The likely cause of a field's drift, from the checks that failed and the values themselves."""
+"""The likely cause of a field's drift, from the learned checks that failed and the values themselves."""
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
 
 import numpy as np
 
-from gatekeeper.contract.model import Field
-from gatekeeper.contract.profile import Baseline, Levels, Trailing, kind_of
+from gatekeeper.contract.profile import Baseline, Levels
 from gatekeeper.findings.guesses import Guess, GuessKind, Swapped
-from gatekeeper.judge import guesses
-from gatekeeper.judge.conversions import (
-    LEFT_OF_GAP,
-    RATIO_WEIGHTS,
-    SIGN_FLIP,
-    best_conversion,
-    exact_conversion,
-    gap,
-    nearest_conversion,
-)
+from gatekeeper.judge import conversions, guesses
+from gatekeeper.judge.conversions import LEFT_OF_GAP, SIGN_FLIP, gap, gaps
 from gatekeeper.judge.drift.checks.grids import CoarserGrid, ConvertedValues
 from gatekeeper.judge.drift.checks.sequence import NullRun, Run, TailSide, usual_levels
 from gatekeeper.judge.drift.checks.shares import FarValues, NewCodes, Nulls, OddHours, ZoneShift
-from gatekeeper.judge.drift.fixed import FixedChecks, FixedReading
 from gatekeeper.judge.drift.learned import HighReading, LearnedChecks
-from gatekeeper.judge.guesses import quotable
-from gatekeeper.judge.windows.measure import Array, FieldSample, WindowSample, levels_of, quantile
+from gatekeeper.judge.windows.measure import FieldSample, WindowSample, levels_of
 
 _FEW_VALUES = 8
 _LATEST_VALUES = 5
@@ -34,7 +23,7 @@ _ROUNDING = 1e-9
 
 
 class Diagnosis:
-    """For learned checks. The guesses that explain most are tried first."""
+    """Guesses for any field of one window. Those that explain most are tried first."""
 
     def __init__(self, window: WindowSample, fields: Mapping[str, tuple[LearnedChecks, Baseline]]) -> None:
         self._window = window
@@ -45,13 +34,11 @@ class Diagnosis:
         field, sample = checks.field, self._window.of(checks.field.column)
         near = {type(reading.check): reading.check for reading in readings if reading.near}
         if Nulls in near or NullRun in near:
-            return _nulls_guess(sample)
+            return guesses.of_nulls(sample)
         if isinstance(zone := near.get(ZoneShift), ZoneShift) and (shift := zone.shift(sample, baseline, self._window)):
-            return (
-                GuessKind.TIME_SHIFTED.guess(ahead_ms=shift[0])
-                if shift[0] > 0
-                else GuessKind.TIME_SHIFTED.guess(behind_ms=-shift[0])
-            )
+            if shift[0] > 0:
+                return GuessKind.TIME_SHIFTED.guess(ahead_ms=shift[0])
+            return GuessKind.TIME_SHIFTED.guess(behind_ms=-shift[0])
         if OddHours in near:
             return GuessKind.OTHER_TIME_ZONE.guess()
         new_codes = checks.check(NewCodes)
@@ -68,7 +55,7 @@ class Diagnosis:
             return stuck
         # The value that a measure rests at makes long runs in any unit.
         rest, commonest = checks.learned.usual, sample.commonest_first()[0]
-        if rest and not field.column.sensitive and (exact := exact_conversion(field, rest, commonest)):
+        if rest and not field.column.sensitive and (exact := conversions.exact_fit(field, rest, commonest)):
             return guesses.converted(field, exact)
         if stuck and len(set(sample.present[-2 * _FEW_VALUES :])) == 1 and not _is_off_scale(checks, baseline, sample):
             return stuck
@@ -81,37 +68,31 @@ class Diagnosis:
         evidence, conversion = translated.evidence(sample) if translated else (0, None)
         if conversion and evidence > _EVIDENCE_TO_GUESS:
             return guesses.converted(field, conversion)
-        grids = (
-            sorted((one for one in coarser.evidence(sample) if one[0] > _EVIDENCE_TO_GUESS), key=lambda one: -one[0])
-            if coarser
-            else []
-        )
+        grids = [one for one in coarser.evidence(sample) if one[0] > _EVIDENCE_TO_GUESS] if coarser else []
+        grids.sort(key=lambda one: -one[0])
         if field.column.sensitive or not (scale and usual):
             if not grids:
                 return None
             likeliest = grids[0][1].conversion
             return GuessKind.ROUNDED_OR_RESCALED.guess(rescaling=(likeliest.factor, likeliest.offset))
         parts = _levels_of_parts(sample, FarValues(scale).fence(baseline))
-        best = best_conversion(field, parts, usual, scale.by_ratio)
+        best = conversions.best_fit(field, parts, usual, scale.by_ratio)
         # An early verdict may have seen only the first few records of a fault.
-        latest = (
-            []
-            if self._window.full
-            else [_newest(sample, count) for count in (2 * _LATEST_VALUES, _LATEST_VALUES) if sample.nonzero]
-        )
-        best = best or best_conversion(field, latest, usual, scale.by_ratio)
+        is_early = not self._window.full and bool(sample.nonzero)
+        latest = [_newest(sample, count) for count in (2 * _LATEST_VALUES, _LATEST_VALUES)] if is_early else []
+        best = best or conversions.best_fit(field, latest, usual, scale.by_ratio)
         if swap and (best is None or swap[0] < best[0]):
             return GuessKind.SWAPPED.guess(Swapped(swap[1]))
         if grids and parts:
             among = [spacing.conversion for weight, spacing in grids if weight > grids[0][0] / 3]
             newest = parts[1] if grids[0][0] < sample.count / 4 and len(parts) > 1 else parts[0]
             newest = latest[-1] if latest and grids[0][0] < 3 * _EVIDENCE_TO_GUESS else newest
-            if conversion := nearest_conversion(field, among, newest, usual, scale.by_ratio):
+            if conversion := conversions.nearest_fit(field, among, newest, usual, scale.by_ratio):
                 return guesses.converted(field, conversion)
         # Round values may have lost digits, or may be in a unit in which the sensor's own steps are round.
         if grids and not (best and (best[1].any_unit or best[1].offset)):
             return GuessKind.ROUNDED.guess()
-        return guesses.converted(field, best[1]) if best else _constant_guess(field, sample, checks.hide_values)
+        return guesses.converted(field, best[1]) if best else guesses.of_constant(sample, checks.hide_values)
 
     @cached_property
     def _swaps(self) -> "SwapFinder":
@@ -120,38 +101,6 @@ class Diagnosis:
             if (before := _usual(checks, baseline)) and (levels := self._window.of(checks.field.column).levels):
                 now[other], usual[other] = levels, before
         return SwapFinder(now, usual)
-
-
-def fixed_guess(
-    checks: FixedChecks, trailing: Trailing, window: WindowSample, failed: Collection[FixedReading]
-) -> Guess | None:
-    field, sample, training = checks.field, window.of(checks.field.column), checks.training(trailing)
-    if any(reading.check == "null_ratio" for reading in failed):
-        return _nulls_guess(sample)
-    if stuck := _constant_guess(field, sample, checks.hide_values):
-        return stuck
-    if training and training.codes:
-        others = sum(sample.counts.values()) - sum(sample.counts.get(code, 0) for code in training.codes)
-        grown = others / sample.count > 2 * training.shares[-1] + 0.1
-        new = [code for code in sample.commonest_first() if grown and code not in training.codes]
-        return guesses.recoded(sample, training, new, hide_values=checks.hide_values)
-    if not trailing.quantiles:
-        return None
-    low, middle, high = (quantile(sample.ordered, share) for share in (0.05, 0.5, 0.95))
-    by_ratio = 0 < 3 * trailing.quantiles[0] < trailing.quantiles[1] < trailing.quantiles[2] / 2
-    best = best_conversion(field, [(low, middle, high)], trailing.quantiles, by_ratio)
-    return guesses.converted(field, best[1]) if best else None
-
-
-def _nulls_guess(sample: FieldSample) -> Guess:
-    return (GuessKind.PARTLY_LOST if sample.count else GuessKind.NOT_FILLED_IN).guess()
-
-
-def _constant_guess(field: Field, sample: FieldSample, hide_values: bool) -> Guess | None:
-    plain = kind_of(field.column) in ("number", "text", "flag") and not field.column.sensitive
-    if not plain or len(sample.counts) != 1:
-        return None
-    return guesses.stuck(quotable(sample.value(0), hide_values))
 
 
 def _is_off_scale(checks: LearnedChecks, baseline: Baseline, sample: FieldSample) -> bool:
@@ -196,9 +145,9 @@ class SwapFinder:
     def partner(self, name: str, by_ratio: bool) -> tuple[float, str] | None:
         """The field that has this one's usual levels, while this one has its; and how near."""
         now, usual = (np.array(levels[name], np.float64)[:, None] for levels in (self._now, self._usual))
-        own, to_mine = _gaps(self._all_now, self._all_usual, by_ratio), _gaps(self._all_now, usual, by_ratio)
+        own, to_mine = gaps(self._all_now, self._all_usual, by_ratio), gaps(self._all_now, usual, by_ratio)
         before = gap(self._now[name], self._usual[name], by_ratio) + own
-        after = _gaps(now, self._all_usual, by_ratio) + to_mine
+        after = gaps(now, self._all_usual, by_ratio) + to_mine
         likely = np.flatnonzero((own + _ROUNDING > 2 * to_mine) & (after < LEFT_OF_GAP * before + _ROUNDING))
         found: list[tuple[float, str]] = []
         for place in likely[after[likely].argsort()]:
@@ -214,16 +163,3 @@ class SwapFinder:
         before = gap(now[name], usual[name], by_ratio) + own
         after = gap(now[name], usual[other], by_ratio) + to_mine
         return after / 2 if own > 2 * to_mine and after < LEFT_OF_GAP * before else None
-
-
-def _gaps(now: Array, usual: Array, by_ratio: bool) -> Array:
-    """`gap`, for levels that are the columns of two arrays."""
-    with np.errstate(all="ignore"):
-        spread, usual_spread = now[2] - now[0], usual[2] - usual[0]
-        scale = usual_spread + np.abs(usual[1]) / 20
-        shape = np.where((spread != 0) & (usual_spread != 0), np.abs(np.log(spread) - np.log(usual_spread)) / 2, 0)
-        gaps: Array = np.log1p(np.abs(now - usual).mean(axis=0) / np.where(scale == 0, 1, scale)) + shape
-        if not by_ratio:
-            return gaps
-        apart = np.where(now > 0, np.abs(np.log(now) - np.log(usual)), 10)
-        return np.where(usual[0] > 0, np.average(apart, axis=0, weights=RATIO_WEIGHTS), gaps)

@@ -1,16 +1,19 @@
 """One field's fixed checks: thresholds that a policy names, whatever the field's own history says."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 
 from gatekeeper.contract.document import Levels as Thresholds
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import FieldProfile, Levels, Role, Slice, Summary, Trailing, Training, kind_of
 from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.guesses import Guess
 from gatekeeper.findings.window_kinds import WindowKind
+from gatekeeper.judge import conversions, guesses
 from gatekeeper.judge.digests import fixed_checks_digest
 from gatekeeper.judge.windows.measure import (
     FieldSample,
@@ -22,6 +25,7 @@ from gatekeeper.judge.windows.measure import (
     quantile,
     relative_shift,
 )
+from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level
 
 _SLICES = 6
 """The trailing time is kept in this many parts, and the oldest drops out whole."""
@@ -30,23 +34,10 @@ _RANKS = 64
 """No point stands for more than this fraction of the values, unless they are equal. That leaves about 130 at most."""
 
 
-@dataclass(frozen=True)
-class FixedReading:
-    """A reading above half of the level that stops, or above the one that warns."""
-
-    check: str
-    finding: Finding
-    warns: bool
-    holds: bool
-    """It is high enough to keep an open incident open."""
-    failed: bool
-
-
 class FixedChecks:
     def __init__(self, field: Field, learned: FieldProfile | None, *, hide_values: bool = False) -> None:
         self.field = field
-        self.hide_values = hide_values
-        self._settings = field.drift
+        self._hide_values = hide_values
         self._trailing_ms = field.drift.trailing // timedelta(milliseconds=1)
         self._training = learned.training if learned else None
         if self._training and field.column.sensitive:
@@ -71,25 +62,30 @@ class FixedChecks:
             return trailing
         return replace(trailing, slices=slices, quantiles=_quantiles_of(slices))
 
-    def high_readings(self, window: WindowSample, trailing: Trailing) -> list[FixedReading]:
-        sample = window.of(self.field.column)
-        found = []
-        for check, reading, levels, finding in self._readings(sample, trailing):
-            warns = levels.warn is not None and reading > levels.warn
-            failed = levels.stop is not None and reading > levels.stop
-            # A ratio of 1 means no change.
-            rest = 1 if check.endswith("ratio") else 0
-            holds = levels.stop is not None and reading > (levels.stop + rest) / 2
-            if warns or holds:
-                limit = levels.stop if failed or levels.warn is None else levels.warn
-                found.append(FixedReading(check, finding(self.field.name, limit=limit), warns, holds, failed))
-        return found
+    def assess(self, window: WindowSample, trailing: Trailing) -> Assessment:
+        if trailing.settling:
+            return CLEAR
+        sample, level, warning = window.of(self.field.column), Level.CLEAR, None
+        failed: dict[str, Finding] = {}
+        for check, reading, limits, finding in self._readings(sample, trailing):
+            if limits.stop is not None and reading > limits.stop:
+                failed[check] = finding(self.field.name, limit=limits.stop)
+            elif limits.warn is not None and reading > limits.warn:
+                warning = warning or finding(self.field.name, limit=limits.warn)
+            # A reading more than halfway from no change to the limit keeps an open incident open.
+            no_change = 1 if check.endswith("ratio") else 0
+            if limits.stop is not None and reading > (limits.stop + no_change) / 2:
+                level = Level.PASSED
+        if not failed:
+            return Assessment(level, warning)
+        guess = guesses.of_nulls(sample) if "null_ratio" in failed else self._guess(sample, trailing)
+        return Assessment(Level.FAILED, replace(next(iter(failed.values())), guess=guess), checks=tuple(failed))
 
     def _readings(
         self, sample: FieldSample, trailing: Trailing
     ) -> Iterator[tuple[str, float, Thresholds, Callable[..., Finding]]]:
         """Each check's name, reading and thresholds, and what makes its finding, given the field and the limit."""
-        settings, training = self._settings, self.training(trailing)
+        settings, training = self.field.drift, self.training(trailing)
         if self.field.nullable and sample.total >= sample.enough:
             usual = training.null_share if training else _null_share(trailing.slices)
             if usual is not None and sample.nulls:
@@ -111,6 +107,21 @@ class FixedChecks:
             yield "mean_ratio", max(found, 1 / max(found, 1e-9)), Thresholds(stop=settings.mean_ratio), finding
         if training and sample.count >= settings.min_sample and (index := psi(sample, training)):
             yield "psi", index, settings.psi, partial(WindowKind.PSI.finding, psi=index)
+
+    def _guess(self, sample: FieldSample, trailing: Trailing) -> Guess | None:
+        if stuck := guesses.of_constant(sample, self._hide_values):
+            return stuck
+        training, usual = self.training(trailing), trailing.quantiles
+        if training and training.codes:
+            grown = bin_counts(sample, training)[-1] / sample.count > 2 * training.shares[-1] + 0.1
+            new = [code for code in sample.commonest_first() if grown and code not in training.codes]
+            return guesses.recoded(sample, training, new, hide_values=self._hide_values)
+        if not usual:
+            return None
+        low, middle, high = (quantile(sample.ordered, share) for share in _QUANTILES.values())
+        by_ratio = 0 < 3 * usual[0] < usual[1] < usual[2] / 2
+        best = conversions.best_fit(self.field, [(low, middle, high)], usual, by_ratio)
+        return guesses.converted(self.field, best[1]) if best else None
 
     def after_pass(self, window: WindowSample, trailing: Trailing) -> Trailing:
         """The baseline after a full window that passed."""
@@ -141,7 +152,7 @@ class FixedChecks:
         return replace(training, shares=tuple(count / sample.count for count in bin_counts(sample, training)))
 
 
-def joined(slices: list[Slice], from_ms: int) -> Slice:
+def joined(slices: Sequence[Slice], from_ms: int) -> Slice:
     values, nulls = sum(one.values for one in slices), sum(one.nulls for one in slices)
     return Slice(from_ms, values, nulls, merged(one.summary for one in slices))
 
@@ -181,13 +192,7 @@ def merged(summaries: Iterable[Summary]) -> Summary:
 
 
 def quantiles(summaries: Iterable[Summary], shares: Sequence[float]) -> list[float]:
-    """The quantiles of all the summaries together, for rising shares. Nothing where they are empty."""
+    """The quantiles of all the summaries together, for shares below 1. Nothing where they are empty."""
     points = sorted(chain.from_iterable(summaries))
-    total = sum(count for _, count in points)
-    found: list[float] = []
-    passed = 0
-    for value, count in points:
-        passed += count
-        while len(found) < len(shares) and passed > shares[len(found)] * total:
-            found.append(value)
-    return found
+    passed = list(accumulate(count for _, count in points))
+    return [points[bisect_right(passed, share * passed[-1])][0] for share in shares] if points else []

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from gatekeeper.contract.profile import Baseline, FieldProfile, Limit, Profile, Scale
 from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.digests import learned_checks_digest
 from gatekeeper.judge.drift.checks.catalogue import ProfiledFields, checks_of
 from gatekeeper.judge.drift.checks.check import BLIND, MUTED, Check, margin_for
@@ -21,7 +22,6 @@ from gatekeeper.judge.drift.checks.sequence import (
     distance,
     near_profile,
     off_profile,
-    slow_drift,
     trailing_nulls,
     trailing_run,
     usual_levels,
@@ -35,7 +35,7 @@ _LONGEST_CODE = 100
 _LEAST_PAUSE_MS = 86_400_000
 """After a longer pause a field may resume at any level. Not after a shorter: deployments bring pauses and faults."""
 _LEAST_RUN = 5
-FADE = 0.995
+_FADE = 0.995
 """What is left, after each window, of how far the stream has gone beyond its profile."""
 
 
@@ -55,7 +55,7 @@ class HighReading:
 
     @property
     def failed(self) -> bool:
-        return self.stops and self.value > self.limit
+        return self.stops and self.over
 
     @property
     def warning_level(self) -> float:
@@ -116,7 +116,7 @@ class LearnedChecks:
             gap < distance(scale, held, frozen) / 2 and distance(scale, sample.levels, held) > limit
         )
         if repaired and gap < limit * min(1 + baseline.held / RECENT_WINDOWS, 4):
-            return changed(baseline, recent=(), reach=reach(baseline, sample, scale))
+            return changed(baseline, recent=(), reach=_reach(baseline, sample, scale))
         return baseline
 
     def _resumed(self, window: WindowSample, baseline: Baseline) -> Baseline:
@@ -126,7 +126,7 @@ class LearnedChecks:
     def _ends_false_start(self, window: WindowSample, baseline: Baseline) -> bool:
         """Whether the window differs from the first few, and the profile suggests that those were the faulty ones."""
         levels = window.of(self.field.column).levels
-        if not (self._step and levels and outranks_warm_up(levels[1], baseline, self._step.scale)):
+        if not (self._step and levels and _outranks_warm_up(levels[1], baseline, self._step.scale)):
             return False
         near = {type(reading.check) for reading in self.high_readings(window, baseline) if reading.near}
         if LostSpread in near:
@@ -169,7 +169,14 @@ class LearnedChecks:
         return best.check.finding(best.value, passed, window.of(self.field.column), baseline)
 
     def slow_drift(self, baseline: Baseline) -> Finding | None:
-        return slow_drift(self.field.name, self._step.scale, baseline) if self._step else None
+        """What to warn of, if the baseline has followed the measure to where history never was."""
+        if not self._step or len(baseline.recent) < RECENT_WINDOWS:
+            return None
+        usual = usual_levels(baseline)
+        if usual is None or near_profile(self._step.scale, baseline, usual[1]):
+            return None
+        low, high = baseline.medians or self._step.scale.medians
+        return WindowKind.SLOW_DRIFT.finding(self.field.name, median=usual[1], low=low, high=high)
 
     def after_pass(self, window: WindowSample, baseline: Baseline, readings: Collection[HighReading]) -> Baseline:
         """The baseline after a full window that passed."""
@@ -179,8 +186,9 @@ class LearnedChecks:
         if readings or baseline.raised:
             changes["raised"] = self._raised(baseline, readings)
         moved = changed(baseline, **changes)
-        if moved.warming and self._step:
-            moved = changed(moved, warming=is_still_warming(moved, self._step.scale))
+        if moved.warming and self._step and (usual := usual_levels(moved)) and len(moved.recent) >= RECENT_WINDOWS:
+            # Windows that agree with each other, but not with the profile, may share a fault, so the warm-up goes on.
+            moved = changed(moved, warming=off_profile(self._step.scale, moved, usual[1]) > 0)
         return self._settled(moved, sample, window) if baseline.settling else moved
 
     def after_hold(self, window: WindowSample, baseline: Baseline, readings: Collection[HighReading]) -> Baseline:
@@ -215,7 +223,7 @@ class LearnedChecks:
     def _raised(self, baseline: Baseline, readings: Iterable[HighReading]) -> dict[str, float]:
         """A season that history did not have comes on gradually, so limits give way to it, by half of each excess."""
         limits = self.learned.limits
-        faded = {name: worst * FADE for name, worst in baseline.raised.items() if name in limits}
+        faded = {name: worst * _FADE for name, worst in baseline.raised.items() if name in limits}
         faded |= {one.check.name: (one.worst + one.value) / 2 for one in readings if one.check.adapts and not one.over}
         return {name: float(f"{worst:.4g}") for name, worst in faded.items() if worst > limits[name].worst + 0.005}
 
@@ -254,13 +262,7 @@ def after_pause(baseline: Baseline, at_ms: int | None, window_ms: int) -> Baseli
     return changed(baseline, recent=(), edge=None)
 
 
-def is_still_warming(baseline: Baseline, scale: Scale) -> bool:
-    """Whether a warm-up goes on. Windows that agree with each other, but not with the profile, may share a fault."""
-    usual = usual_levels(baseline)
-    return usual is None or len(baseline.recent) < RECENT_WINDOWS or off_profile(scale, baseline, usual[1]) > 0
-
-
-def outranks_warm_up(median: float, baseline: Baseline, scale: Scale) -> bool:
+def _outranks_warm_up(median: float, baseline: Baseline, scale: Scale) -> bool:
     """Whether the profile speaks for a window with this median at least as much as for the warm-up."""
     usual = usual_levels(baseline)
     if usual is None or off_profile(scale, baseline, median) > off_profile(scale, baseline, usual[1]) / 2:
@@ -293,18 +295,18 @@ def changes_by_passed_window(
         return changes
     if learned.scale and sample.levels:
         kept = () if baseline.held >= RECENT_WINDOWS else baseline.recent[1 - RECENT_WINDOWS :]
-        changes |= {"recent": (*kept, sample.levels), "reach": reach(baseline, sample, learned.scale)}
+        changes |= {"recent": (*kept, sample.levels), "reach": _reach(baseline, sample, learned.scale)}
     elif learned.kind == "instant" and not sample.column.repeated and window.sent_ms.max() >= 0:
         changes["lag_ms"] = steady_lag_ms(sample, window)
     return changes
 
 
-def reach(baseline: Baseline, sample: FieldSample, scale: Scale) -> tuple[float, float] | None:
+def _reach(baseline: Baseline, sample: FieldSample, scale: Scale) -> tuple[float, float] | None:
     """How far passed windows have gone beyond the profile. Outliers do not count, or bad values would widen it."""
     low, high = quantile(sample.nonzero, 0.05), quantile(sample.nonzero, 0.95)
     if baseline.reach:
-        low = min(low, scale.low + (baseline.reach[0] - scale.low) * FADE)
-        high = max(high, scale.high + (baseline.reach[1] - scale.high) * FADE)
+        low = min(low, scale.low + (baseline.reach[0] - scale.low) * _FADE)
+        high = max(high, scale.high + (baseline.reach[1] - scale.high) * _FADE)
     if low > scale.low - scale.span / 100 and high < scale.high + scale.span / 100:
         return None
     return float(f"{min(low, scale.low):.8g}"), float(f"{max(high, scale.high):.8g}")

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from gatekeeper.columns.columns import KEY
-from gatekeeper.contract.model import Contract, Field
+from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Baseline, Trailing, Training
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.digests import drift_rule_digest
-from gatekeeper.judge.drift.checks.catalogue import ProfiledFields, profiled_fields
+from gatekeeper.judge.drift.checks.catalogue import ProfiledFields
 from gatekeeper.judge.drift.checks.sequence import Jump, NullRun, Run, usual_levels
-from gatekeeper.judge.drift.diagnosis import Diagnosis, fixed_guess
+from gatekeeper.judge.drift.diagnosis import Diagnosis
 from gatekeeper.judge.drift.fixed import FixedChecks
 from gatekeeper.judge.drift.learned import HighReading, LearnedChecks
 from gatekeeper.judge.guesses import must_hide_values
@@ -30,7 +30,7 @@ from gatekeeper.judge.windows.measure import (
     psi,
     relative_shift,
 )
-from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level
+from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level, WindowRule
 
 
 class DriftChecks:
@@ -38,17 +38,16 @@ class DriftChecks:
 
     def __init__(self, contract: Contract) -> None:
         self.profile = profile = contract.profile
-        self.known = profiled_fields(contract.fields, profile.fields if profile else {})
+        self.known = ProfiledFields(contract.fields, profile.fields if profile else {})
         hide_values = must_hide_values(contract)
         self.learned = {
             name: LearnedChecks(name, self.known, profile, hide_values=hide_values)
             for name, (one, _) in self.known.items()
             if profile and one.drift.mode == "learned"
         }
+        profiles = {name: learned for name, (_, learned) in self.known.items()}
         self.fixed = {
-            one.name: FixedChecks(
-                one, self.known[one.name][1] if one.name in self.known else None, hide_values=hide_values
-            )
+            one.name: FixedChecks(one, profiles.get(one.name), hide_values=hide_values)
             for one in contract.fields
             if one.drift.mode == "fixed"
         }
@@ -76,16 +75,6 @@ class DriftChecks:
             {name: origin(name, memory.fixed, fixed) or Trailing() for name in self.fixed},
             memory.sliced if valid else None,
         )
-
-    def accepted(self, kept: DriftMemory | None, name: str) -> DriftMemory:
-        """Take the field's next window as normal, or two if the change is so new that the next may have it in part."""
-        memory = self.recall(kept)
-        if baseline := memory.learned.get(name):
-            baseline = replace(baseline, settling=1 if baseline.held > 1 else 2)
-            return replace(memory, learned=memory.learned | {name: baseline})
-        if trailing := memory.fixed.get(name):
-            return replace(memory, fixed=memory.fixed | {name: Trailing(settling=1 if trailing.held > 1 else 2)})
-        return memory
 
 
 class WindowDrift:
@@ -116,7 +105,10 @@ class WindowDrift:
         }
 
     def assess(self, name: str, held: Scope | None) -> Assessment:
-        return self._by_fixed(name) if name in self._fixed else self._by_learned(name, held)
+        if name in self._learned:
+            return self._by_learned(name, held)
+        checks, trailing = self._fixed[name]
+        return checks.assess(self.window, trailing)
 
     def next_baselines(self, held: Collection[str | None]) -> DriftMemory:
         """After a full window. `held` are the fields on which it failed, and whose baselines it does not enter."""
@@ -139,23 +131,12 @@ class WindowDrift:
         for checks, baseline in self._learned.values():
             sample, usual = self.window.of(checks.field.column), usual_levels(baseline)
             shift = relative_shift(sample.levels[1], usual[1]) if usual and sample.levels else None
-            found.update(_gauges(sample, checks.learned.training, shift))
+            found |= _gauges(sample, checks.learned.training, shift)
         for fixed, trailing in self._fixed.values():
             sample, usual = self.window.of(fixed.field.column), trailing.quantiles
             shift = relative_shift(at_share(sample.ordered, 0.5), usual[1]) if usual and sample.count else None
-            found.update(_gauges(sample, fixed.training(trailing), shift))
+            found |= _gauges(sample, fixed.training(trailing), shift)
         return found
-
-    def _by_fixed(self, name: str) -> Assessment:
-        checks, trailing = self._fixed[name]
-        high_readings = [] if trailing.settling else checks.high_readings(self.window, trailing)
-        if failed := [reading for reading in high_readings if reading.failed]:
-            guess = fixed_guess(checks, trailing, self.window, failed)
-            return Assessment(
-                Level.FAILED, replace(failed[0].finding, guess=guess), EVERYONE, tuple(one.check for one in failed)
-            )
-        level = Level.PASSED if any(reading.holds for reading in high_readings) else Level.CLEAR
-        return Assessment(level, next((reading.finding for reading in high_readings if reading.warns), None))
 
     def _by_learned(self, name: str, held: Scope | None) -> Assessment:
         checks, baseline = self._learned[name]
@@ -205,10 +186,8 @@ class WindowDrift:
 
         One that is held, or whose change was accepted, ranks high, so that its incident does not spread to the other.
         """
-        baseline = self._learned[name][1]
-        if baseline.settling or any(
-            check.partner and check.name in baseline.granted for check, _ in self._learned[name][0].checks
-        ):
+        checks, baseline = self._learned[name]
+        if baseline.settling or any(check.partner and check.name in baseline.granted for check, _ in checks.checks):
             return 4
         own = [reading for reading in self._readings[name] if not reading.check.partner]
         if any(reading.failed for reading in own):
@@ -257,7 +236,7 @@ class WindowDrift:
     @cached_property
     def _writers(self) -> dict[Scope, WindowSample]:
         """The records of each schema id. A new schema that writes only a few would go unnoticed among the others."""
-        scopes = locate.writers(self.window) if self.window.may_mix_writers else ()
+        scopes = () if self.window.batch.has_one_writer else locate.writers(self.window)
         return {scope: self._split(scope)[0] for scope in scopes}
 
 
@@ -285,10 +264,9 @@ class PartitionDrift:
 
 
 @dataclass(frozen=True)
-class DriftRule:
+class DriftRule(WindowRule):
     """All of one field's drift checks are one rule, so that one change is one incident."""
 
-    field: Field
     checks_digest: str
     partition: PartitionDrift
     reason = Reason.DRIFT
@@ -324,13 +302,10 @@ def _has_only_some_keys(window: WindowSample, known: ProfiledFields) -> bool:
     return False
 
 
-def _gauges(
-    sample: FieldSample, training: Training | None, median_shift: float | None
-) -> Iterator[tuple[tuple[str, str], float]]:
+def _gauges(sample: FieldSample, training: Training | None, median_shift: float | None) -> dict[tuple[str, str], float]:
     found = {"null_share": sample.nulls / sample.total if sample.total else None}
     if not sample.column.sensitive:
         found["median_shift"] = median_shift
         found |= {"psi": psi(sample, training), "mean_ratio": mean_ratio(sample, training)} if training else {}
-    for measure, value in found.items():
-        if value is not None and math.isfinite(value):
-            yield (measure, sample.column.name), value
+    name = sample.column.name
+    return {(measure, name): value for measure, value in found.items() if value is not None and math.isfinite(value)}

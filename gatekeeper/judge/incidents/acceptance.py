@@ -7,7 +7,7 @@ from gatekeeper.contract.profile import Baseline, Trailing
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.drift.rules import DriftChecks
 from gatekeeper.judge.state import Acceptance, Cause, DriftMemory, Incident, State
-from gatekeeper.judge.windows.rules import StatedRule
+from gatekeeper.judge.windows.rules import WindowRule
 
 _UNTIL_FURTHER_NOTICE = 10**9
 """A number of windows to take as normal that never runs out."""
@@ -32,28 +32,30 @@ class AcceptCommand:
             return False
         if self.undo:
             return standing is not None and standing.baseline is not None
-        incident = drift_incident(state, self.field)
+        incident = _drift_incident(state, self.field)
         return self.until_ms is not None or (incident is not None and incident.since_offset == self.offset)
 
 
-def drift_incident(state: State, field: str) -> Incident | None:
+def _drift_incident(state: State, field: str) -> Incident | None:
     return next((one for one in state.incidents if one.cause == Cause(Reason.DRIFT, field)), None)
 
 
 class Acceptor:
     """Changes a partition's state as operators ask. It keeps no state itself."""
 
-    def __init__(self, window_rules: Sequence[StatedRule], drift: DriftChecks, window_size: int) -> None:
+    def __init__(self, window_rules: Sequence[WindowRule], drift: DriftChecks, window_size: int) -> None:
         self._stated = {(rule.reason, rule.field.name) for rule in window_rules}
         self._drift = drift
         self._window_size = window_size
 
-    def accept(self, state: State, incident: Incident) -> State:
+    def accept(self, state: State, incident: Incident | None) -> State:
+        if incident is None:
+            return state
         baselines, cause = state.baselines, incident.cause
         if (cause.reason, cause.field) in self._stated:
             baselines = replace(baselines, excused={**baselines.excused, incident.id: incident.rule_digest})
         if cause.writer is None and cause.field in self._drift.checks:
-            baselines = replace(baselines, drift=self._drift.accepted(baselines.drift, cause.field))
+            baselines = replace(baselines, drift=_settling(self._drift.recall(baselines.drift), cause.field))
         others = tuple(one for one in state.incidents if one is not incident)
         return replace(state, incidents=others, baselines=baselines)
 
@@ -90,11 +92,10 @@ class Acceptor:
             state = self._end(state, field, replace(standing, order=command.id, held=(0, 0)))
         if command.undo:
             return state
-        incident = drift_incident(state, field)
+        incident = _drift_incident(state, field)
         held = (incident.since_offset if incident else next_offset), next_offset
         acceptance = Acceptance(command.id, held, self._baseline_of(state, field), command.from_ms, command.until_ms)
-        state = self.accept(state, incident) if incident else state
-        return replace(state, accepted={**state.accepted, field: acceptance})
+        return replace(self.accept(state, incident), accepted={**state.accepted, field: acceptance})
 
     def _baseline_of(self, state: State, field: str) -> DriftMemory:
         """The field's baseline from before the change, since failed windows enter none."""
@@ -105,8 +106,7 @@ class Acceptor:
 
     def _take_as_normal(self, state: State, field: str) -> State:
         """Whatever the field does becomes its baseline, until `_end`."""
-        if incident := drift_incident(state, field):
-            state = self.accept(state, incident)
+        state = self.accept(state, _drift_incident(state, field))
         memory = self._drift.recall(state.baselines.drift)
         if learned := memory.learned.get(field):
             memory = replace(memory, learned=memory.learned | {field: replace(learned, settling=_UNTIL_FURTHER_NOTICE)})
@@ -129,6 +129,16 @@ class Acceptor:
             memory = replace(memory, fixed=memory.fixed | {field: fixed})
         accepted = {**state.accepted, field: replace(standing, baseline=None)}
         return replace(_with_baselines(state, memory), accepted=accepted)
+
+
+def _settling(memory: DriftMemory, field: str) -> DriftMemory:
+    """Take the field's next window as normal, or two if the change is so new that the next may have it in part."""
+    if learned := memory.learned.get(field):
+        learned = replace(learned, settling=1 if learned.held > 1 else 2)
+        return replace(memory, learned=memory.learned | {field: learned})
+    if fixed := memory.fixed.get(field):
+        return replace(memory, fixed=memory.fixed | {field: Trailing(settling=1 if fixed.held > 1 else 2)})
+    return memory
 
 
 def _sent_during(period_ms: range, timestamps_ms: Sequence[int], default: int) -> int:

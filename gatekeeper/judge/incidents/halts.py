@@ -10,11 +10,10 @@ from gatekeeper.findings.record_kinds import HandlingKind
 from gatekeeper.judge.verdicts import Halt, Verdicts
 
 _Section = TypeVar("_Section", Drift, Late)
-_BREAKER_RULE = "breaker"
 
 
 def breaker_halt(offset: int, streak: int, breaker: int) -> Halt:
-    found = HandlingKind.BREAKER.finding(rule=_BREAKER_RULE, action=Action.HALT, streak=streak, limit=breaker)
+    found = HandlingKind.BREAKER.finding(rule="breaker", action=Action.HALT, streak=streak, limit=breaker)
     return Halt(offset, found)
 
 

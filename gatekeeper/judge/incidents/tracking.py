@@ -43,7 +43,6 @@ class IncidentTracker:
             rule = self._rules.get(cause)
             if incident.rule_digest not in (_OF_WRITER, rule and rule.rule_digest):
                 self._close(cause, offset, Ending.RULE_CHANGED)
-        self._writer_incidents = sum(incident.rule_digest == _OF_WRITER for incident in self._open.values())
 
     @property
     def open(self) -> tuple[Incident, ...]:
@@ -98,9 +97,8 @@ class IncidentTracker:
         cause, offset = Cause(finding.reason, finding.field, writer), offsets[0]
         incident = self._open.get(cause)
         if incident is None:
-            if self._writer_incidents >= MAX_WRITER_INCIDENTS:
+            if sum(one.rule_digest == _OF_WRITER for one in self._open.values()) >= MAX_WRITER_INCIDENTS:
                 return
-            self._writer_incidents += 1
             incident_id = cause.incident_id(self._contract_name)
             incident = Incident(incident_id, cause, Action.QUARANTINE, offset, finding, _OF_WRITER, last_position)
             self.changes.append(IncidentChange(incident, offset))
@@ -112,7 +110,6 @@ class IncidentTracker:
         """End the incidents of schemas that have no record in the window that starts at this position."""
         for cause, incident in list(self._open.items()):
             if incident.rule_digest == _OF_WRITER and incident.last_position < window_position:
-                self._writer_incidents -= 1
                 self._close(cause, offset, Ending.SCHEMA_GONE)
 
     def _failing(self, cause: Cause) -> Incident | None:
@@ -132,6 +129,7 @@ class IncidentTracker:
         incident = self._failing(cause) if self._open else None
         skipped = incident is None and self._open and cause not in self._excused and self._is_redundant(cause, rule)
         assessment = CLEAR if skipped else rule.assess(window, incident.scope if incident else None)
+        # Nearly every window ends here, before anything is looked up by its cause.
         if assessment is CLEAR and not self._open and not self._excused:
             return None
         level, finding = assessment.level, assessment.finding

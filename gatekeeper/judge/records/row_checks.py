@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -16,6 +16,7 @@ from gatekeeper.findings.finding import Finding, FindingGroup
 from gatekeeper.findings.record_kinds import RuleKind
 from gatekeeper.judge.records.value_rules import quoted_column
 
+RowCheck = Callable[[pl.DataFrame], list[FindingGroup]]
 _SHOWN_SQL_CHARS = 1000
 """A rule's text is in the headers of each record that fails it, which must also have room for the values."""
 
@@ -52,9 +53,7 @@ def sql_failures(rule: SqlRule, frame: pl.DataFrame) -> list[FindingGroup]:
         return [group(RuleKind.SQL_FALSE, part, rows)] if rows else []
 
     read = {spec.name for spec in predicate.columns}
-    return _by_encryption(
-        frame, lambda encrypted, part: list(_bisected(check, part, 0)) if read.isdisjoint(encrypted) else []
-    )
+    return _by_encryption(frame, lambda encrypted, part: _bisected(check, part) if read.isdisjoint(encrypted) else [])
 
 
 def team_failures(team: TeamSchema, fields: Sequence[Field], frame: pl.DataFrame) -> list[FindingGroup]:
@@ -118,7 +117,7 @@ def _team_failures(
     return [
         group.moved(rows)
         for absent, rows in _by_absent_columns(team, fields, frame).items()
-        for group in _bisected(partial(check, absent), frame[rows], 0)
+        for group in _bisected(partial(check, absent), frame[rows])
     ]
 
 
@@ -138,22 +137,15 @@ def _by_absent_columns(
     return groups
 
 
-def _bisected(
-    check: Callable[[pl.DataFrame], list[FindingGroup]], frame: pl.DataFrame, first: int
-) -> Iterator[FindingGroup]:
+def _bisected(check: RowCheck, frame: pl.DataFrame) -> list[FindingGroup]:
     """Run a check, halving the frame for as long as it fails without naming a row."""
-    if frame.is_empty():
-        return
     try:
-        failures = check(frame)
+        return check(frame) if frame.height else []
     except _RowUnknown as unknown:
-        if frame.height > 1:
-            half = frame.height // 2
-            yield from _bisected(check, frame[:half], first)
-            yield from _bisected(check, frame[half:], first + half)
-            return
-        failures = [FindingGroup(found, [0]) for found in unknown.findings]
-    yield from (group.moved(range(first, first + frame.height)) for group in failures)
+        if frame.height == 1:
+            return [FindingGroup(found, [0]) for found in unknown.findings]
+    halves = range(frame.height // 2), range(frame.height // 2, frame.height)
+    return [group.moved(rows) for rows in halves for group in _bisected(check, frame[rows.start : rows.stop])]
 
 
 def _failing_rows(error: Any, height: int) -> list[int]:

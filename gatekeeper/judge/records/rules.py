@@ -1,7 +1,7 @@
 """Everything that can be said about a record without looking at any other."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
@@ -23,7 +23,7 @@ from gatekeeper.contract.model import Contract, Field
 from gatekeeper.findings.finding import Extent, Finding, FindingGroup
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import RuleKind
-from gatekeeper.judge.records.row_checks import sql_failures, team_failures
+from gatekeeper.judge.records.row_checks import RowCheck, sql_failures, team_failures
 from gatekeeper.judge.records.uniqueness import UniqueKeys
 from gatekeeper.judge.records.value_rules import ValueRule, cleaned, literal, needs_cleaning, value_rules
 from gatekeeper.judge.state import Cause
@@ -32,17 +32,11 @@ from gatekeeper.wording import label
 
 _ABOUT_THE_FIELD = (Reason.MISSING_FIELD, Reason.UNREADABLE, Reason.WRONG_TYPE)
 """The reasons that a field's `on_fail: halt` covers. Others name a field only as the place where reading stopped."""
-_RowCheck = Callable[[pl.DataFrame], list[FindingGroup]]
 
 
 def failed(field: Field) -> str:
     """The name of the column that is true where the field breaks any of its value rules."""
     return f"__gk_failed:{field.name}"
-
-
-def only(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
-    """A frame of just these columns. A polars call costs time for every column of its frame, `select` included."""
-    return pl.DataFrame([frame.get_column(name) for name in names])
 
 
 @dataclass(frozen=True)
@@ -64,7 +58,7 @@ class RecordRules:
         self.unique_keys = UniqueKeys(contract)
         self._cleaned = [cleaned(field) for field in contract.fields if needs_cleaning(field)]
         defaulted = [field for field in contract.fields if field.column.replacement]
-        self._defaults = [*map(_with_default, defaulted)], [*map(cleaned, defaulted)]
+        self._defaults, self._cleaned_defaults = [*map(_with_default, defaulted)], [*map(cleaned, defaulted)]
         self._flags = [rule.failing().alias(f"{index}") for index, rule in enumerate(self._rules)]
 
     def examine(self, columns: Columns) -> Examined:
@@ -82,8 +76,7 @@ class RecordRules:
         added = [sound.alias(SOUND), *(mark.alias(failed(self._fields[name])) for name, mark in marks.items())]
         # `hstack` would compare each new name with all the others.
         frame = pl.concat([frame, pl.DataFrame(added)], how="horizontal")
-        put_in, clean = self._defaults
-        forwarded = frame.with_columns(put_in).with_columns(clean) if put_in else frame
+        forwarded = frame.with_columns(self._defaults).with_columns(self._cleaned_defaults) if self._defaults else frame
         return Examined(frame, forwarded, findings, of_schema)
 
     def check_rows(self, examined: Examined, spans: Iterable[range]) -> None:
@@ -95,7 +88,9 @@ class RecordRules:
         """Add the `sql` rules and `late`."""
         forwarded, findings = examined.forwarded, examined.findings
         for rule in self._contract.sql_rules:
-            own = only(forwarded, SOUND, RECORD, ENCRYPTED, *(spec.name for spec in rule.predicate.columns))
+            # A polars call costs time for every column of its frame, `select` included.
+            names = SOUND, RECORD, ENCRYPTED, *(spec.name for spec in rule.predicate.columns)
+            own = pl.DataFrame([forwarded.get_column(name) for name in names])
             findings.groups += _failures_in(own, rule.record, partial(sql_failures, rule))
         if self._contract.guarantees.late:
             findings.groups += _failures_in(forwarded, None, self._late_failures)
@@ -211,7 +206,7 @@ def _value_findings(rule: ValueRule, frame: pl.DataFrame, failing: pl.Series) ->
     return rule.findings(column, failing & fits, rule.finding) + rule.findings(column, failing & ~fits, stopping)
 
 
-def _failures_in(frame: pl.DataFrame, record: str | None, check: _RowCheck) -> list[FindingGroup]:
+def _failures_in(frame: pl.DataFrame, record: str | None, check: RowCheck) -> list[FindingGroup]:
     """Run a check on the rows that it applies to."""
     chosen = frame.select(in_record(record)).to_series()
     if chosen.all():

@@ -29,6 +29,8 @@ from gatekeeper.judge.digests import claims_name
 
 CLOCK_MS = "__gk_clock_ms"
 """The column of a record's time: its Kafka timestamp or, in a file, its `event_time`."""
+DUPLICATE = "__gk_duplicate"
+"""The column that marks the records which broke a uniqueness rule."""
 NO_KEY = 0
 """The digest where the rule does not apply or, as in SQL, any part of the key is null."""
 _LATENESS_MS = 3_600_000
@@ -82,9 +84,9 @@ class Claims:
         return [*map(Claim._make, self.table.T.tolist())]
 
     def since(self, position: int) -> "Claims":
-        return self.after(int(self.positions.searchsorted(position)))
+        return self._after(int(self.positions.searchsorted(position)))
 
-    def after(self, count: int) -> "Claims":
+    def _after(self, count: int) -> "Claims":
         return Claims(self._buffer, self._start + count, self._end, self.expired_to)
 
     def from_time(self, time_ms: int) -> "Claims":
@@ -94,7 +96,7 @@ class Claims:
         while count < len(times_ms) and not (live := times_ms[count : count + step] >= time_ms).any():
             count, step = count + step, step * 2
         count = count + int(live.argmax()) if count < len(times_ms) else len(times_ms)
-        return replace(self.after(count), expired_to=self.positions.item(count - 1) + 1) if count else self
+        return replace(self._after(count), expired_to=self.positions.item(count - 1) + 1) if count else self
 
     def followed_by(self, later: Numbers) -> "Claims":
         buffer, start, end, count = self._buffer, self._start, self._end, later.shape[1]
@@ -271,11 +273,9 @@ class _RuleKeys:
         return time_ms if 0 < time_ms < floor_ms - self.rule.far_ms else max(time_ms, floor_ms)
 
     def within_horizon(self, first: Claim, second: Claim) -> bool:
-        in_time = (
-            self.rule.within_ms is None or -self.rule.far_ms <= second.clock_ms - first.clock_ms <= self.rule.within_ms
-        )
-        remembered = first.position >= self.claims.expired_to
-        return in_time and remembered and second.position - first.position <= self.rule.within_records
+        rule, remembered = self.rule, first.position >= self.claims.expired_to
+        in_time = rule.within_ms is None or -rule.far_ms <= second.clock_ms - first.clock_ms <= rule.within_ms
+        return in_time and remembered and second.position - first.position <= rule.within_records
 
     def finding(self, first: Claim) -> Finding:
         """Made once, though a row is looked at again whenever the verdicts before it change."""

@@ -28,7 +28,7 @@ _FEW_CODES = 32
 
 Array = NDArray[Any]
 ENOUGH_VALUES = 20
-"""With fewer values of a field than this, or than half a window, its statistics are noise."""
+"""With fewer values of a field than this, or than half a window, its statistics are noise and it cannot fail."""
 _BLOCK_VALUES = 5
 _SAMPLED_ROWS, _STRETCH_ROWS = 200, 20
 
@@ -53,7 +53,7 @@ class FieldValues:
         self.column = column
         self._series = series = _as_numbers(series, column)
         self._counted = None if counted.all() else counted.to_numpy()
-        self._values_before = _running_total(self._counted)
+        self._values_before = None if self._counted is None else _running_total(self._counted)
         values = series if self._counted is None else series.filter(counted)
         if column.repeated:
             lengths = series.list.len().fill_null(0).to_numpy()
@@ -65,13 +65,12 @@ class FieldValues:
             finite = values.is_finite().fill_null(True)
             values = values.filter(finite).clip(-LARGEST, LARGEST)
             kept_before = _running_total(finite.to_numpy())
-            assert kept_before is not None
             self._values_before = kept_before if self._values_before is None else kept_before[self._values_before]
         filled = values.is_not_null() if values.has_nulls() else None
         self.filled = None if filled is None else filled.to_numpy()
         """For each value, whether it is present. None where all are."""
         self._present = values if filled is None else values.filter(filled)
-        self._present_before = _running_total(self.filled)
+        self._present_before = None if self.filled is None else _running_total(self.filled)
         self.is_numeric = column.value_dtype.is_numeric() or column.type is FieldType.TIMESTAMP
         self._is_hashed = not self.is_numeric and column.type is not FieldType.BOOLEAN
         self.numbers: Array = (self._present.hash() if self._is_hashed else self._present).to_numpy()
@@ -129,10 +128,8 @@ class FieldValues:
         return np.where(usable, floats.clip(-LARGEST, LARGEST), np.nan)
 
 
-def _running_total(counts: Array | None) -> Array | None:
+def _running_total(counts: Array) -> Array:
     """For each place and for the end, the sum of the counts before it."""
-    if counts is None:
-        return None
     totals = np.zeros(len(counts) + 1, np.int64)
     counts.cumsum(out=totals[1:])
     return totals
@@ -158,12 +155,8 @@ def _has_extremes(series: pl.Series) -> bool:
 
 
 @cache
-def hash_of_empty_text() -> int:
+def _hash_of_empty_text() -> int:
     return int(pl.Series([""]).hash()[0])
-
-
-def enough_values(window_size: int) -> int:
-    return min(ENOUGH_VALUES, max(1, window_size // 2))
 
 
 def quantile(ordered: Sequence[float] | pl.Series, share: float) -> float:
@@ -268,11 +261,10 @@ class FieldSample:
     @property
     def empty(self) -> int:
         """How many of the values are empty text."""
-        return int(np.count_nonzero(self.numbers == hash_of_empty_text()))
+        return int(np.count_nonzero(self.numbers == _hash_of_empty_text()))
 
     def commonest_first(self) -> list[Any]:
-        counts = self.counts
-        return sorted(counts, key=lambda value: (-counts[value], value))
+        return sorted(self.counts, key=lambda value: (-self.counts[value], value))
 
     @property
     def mean(self) -> float:
@@ -320,7 +312,7 @@ class BatchValues:
         self, frame: pl.DataFrame, clock: ColumnSpec | None, window_size: int, counted: pl.Series | None = None
     ) -> None:
         """`counted` is true for the rows that enter statistics; by default, the sound ones."""
-        self.enough = enough_values(window_size)
+        self.enough = min(ENOUGH_VALUES, max(1, window_size // 2))
         self.clock = None if clock is None or clock.sensitive else clock
         self.frame = frame
         self.window_size = window_size
@@ -355,45 +347,42 @@ class WindowSample:
         self.new = new
         """How many of the records, at the end, are getting their verdict now."""
         self.length = end - start
+        self.enough = batch.enough
         self.shared: dict[object, float | None] = {}
         """Readings that are the same for both fields of a pair."""
-        self._batch = batch
+        self.batch = batch
         self._rows = slice(start, end)
         self._samples: dict[str, FieldSample] = {}
 
     def of(self, column: ColumnSpec) -> FieldSample:
         sample = self._samples.get(column.name)
         if sample is None:
-            sample = self._samples[column.name] = FieldSample(self._batch.field(column), self._rows, self._batch.enough)
+            sample = self._samples[column.name] = FieldSample(self.batch.field(column), self._rows, self.enough)
         return sample
 
     def only(self, chosen: pl.Series) -> "WindowSample":
         """The window with only these records in its statistics. They do not adjoin the window before."""
-        batch = BatchValues(self.rows, self._batch.clock, self._batch.window_size, self.counted & chosen)
+        batch = BatchValues(self.rows, self.batch.clock, self.batch.window_size, self.counted & chosen)
         return WindowSample(batch, 0, self.length, full=False)
 
     @cached_attribute
     def rows(self) -> pl.DataFrame:
-        return self._batch.frame.slice(self._rows.start, self.length)
+        return self.batch.frame.slice(self._rows.start, self.length)
 
     @cached_attribute
     def counted(self) -> pl.Series:
         """True for the rows that enter statistics."""
-        return self._batch.counted.slice(self._rows.start, self.length)
+        return self.batch.counted.slice(self._rows.start, self.length)
 
     @cached_attribute
     def sent_ms(self) -> Array:
         """The Kafka timestamps, with -1 for a record that has none."""
-        return self._batch.sent_ms[self._rows]
-
-    @property
-    def may_mix_writers(self) -> bool:
-        return not self._batch.has_one_writer
+        return self.batch.sent_ms[self._rows]
 
     @cached_attribute
     def at_ms(self) -> int | None:
         """When the window ends, by event time or else by Kafka's. A median, so that one wrong time cannot move it."""
-        clock = self._batch.clock
+        clock = self.batch.clock
         if clock and (instants_us := sorted(self.of(clock).present[-_BLOCK_VALUES:])):
             return int(instants_us[len(instants_us) // 2] // 1000)
         sent = sorted(ms for ms in self.sent_ms[-_BLOCK_VALUES:].tolist() if ms >= 0)

@@ -3,10 +3,11 @@
 A new one is a class here that `window_rules` yields, with a `WindowKind` for its finding and a function in `digests`.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
-from typing import Protocol
+from typing import ClassVar
 
 import polars as pl
 
@@ -20,7 +21,7 @@ from gatekeeper.judge.records.rules import failed
 from gatekeeper.judge.records.value_rules import value_rules
 from gatekeeper.judge.state import EVERYONE, Scope
 from gatekeeper.judge.windows.locate import in_scope, narrowest_scope
-from gatekeeper.judge.windows.measure import WindowSample, enough_values
+from gatekeeper.judge.windows.measure import WindowSample
 
 
 class Level(Enum):
@@ -45,43 +46,32 @@ class Assessment:
 CLEAR = Assessment(Level.CLEAR)
 
 
-class WindowRule(Protocol):
-    """It decides about one field in one window, and leaves incidents to `IncidentTracker`."""
-
-    @property
-    def field(self) -> Field: ...
-
-    @property
-    def reason(self) -> Reason: ...
-
-    @property
-    def action(self) -> Action: ...
-
-    @property
-    def rule_digest(self) -> str:
-        """Changes when the rule's meaning does."""
-
-    def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
-        """`held` is the scope of the rule's open incident, if it has one."""
-
-
-def window_rules(contract: Contract) -> Iterator["StatedRule"]:
-    enough, hide_values = enough_values(contract.window.size), guesses.must_hide_values(contract)
+def window_rules(contract: Contract) -> Iterator["WindowRule"]:
+    hide_values = guesses.must_hide_values(contract)
     for field in contract.fields:
         if contract.window.max_fail_share < 1 and (any(value_rules(field)) or field.column.replacement):
-            yield FailShare(field, enough, hide_values, contract.window.max_fail_share)
+            yield FailShare(field, contract.window.max_fail_share, hide_values)
         if field.max_null_share is not None:
-            yield NullShare(field, enough, hide_values, field.max_null_share)
+            yield NullShare(field, field.max_null_share)
         if field.varies and contract.window.size > 1:
-            yield Varies(field, max(2, enough), hide_values)
+            yield Varies(field, hide_values)
 
 
 @dataclass(frozen=True)
-class _FieldRule:
+class WindowRule(ABC):
+    """It decides about one field in one window, and leaves incidents to `IncidentTracker`."""
+
     field: Field
-    enough: int
-    """With fewer values than this a window cannot fail."""
-    hide_values: bool
+    reason: ClassVar[Reason]
+
+    @abstractmethod
+    def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
+        """`held` is the scope of the rule's open incident, if it has one."""
+
+    @property
+    @abstractmethod
+    def rule_digest(self) -> str:
+        """Changes when the rule's meaning does."""
 
     @property
     def action(self) -> Action:
@@ -100,10 +90,11 @@ class _FieldRule:
 
 
 @dataclass(frozen=True)
-class FailShare(_FieldRule):
+class FailShare(WindowRule):
     """When most values break a field's rules, its meaning has changed, and the rest pass only by luck."""
 
     limit: float
+    hide_values: bool
     reason = Reason.FAIL_SHARE
 
     @property
@@ -123,7 +114,7 @@ class FailShare(_FieldRule):
         # A value that a default replaced has no column of its own, so `applies` alone would miss it.
         judged = window.rows.get_column(self.field.column.applies) & window.counted | marks
         total, failing = int(judged.sum()), int(marks.sum())
-        if total >= self.enough and failing / total > self.limit:
+        if total >= window.enough and failing / total > self.limit:
             scope = narrowest_scope(window.rows, judged, marks)
             present = () if self.field.values is None else set(self._values(window).to_list())
             found = WindowKind.FAIL_SHARE.finding(
@@ -146,7 +137,7 @@ class FailShare(_FieldRule):
 
 
 @dataclass(frozen=True)
-class NullShare(_FieldRule):
+class NullShare(WindowRule):
     limit: float
     reason = Reason.NULL_SHARE
 
@@ -159,14 +150,15 @@ class NullShare(_FieldRule):
         total, nulls = sample.total, sample.nulls
         if sample.may_omit_non_finite:
             total = len(self._values(window))
-        if total >= self.enough and nulls / total > self.limit:
+        if total >= window.enough and nulls / total > self.limit:
             found = WindowKind.NULL_SHARE.finding(self.field.name, nulls=nulls, total=total, limit=self.limit)
             return Assessment(Level.FAILED, found)
         return _passing(nulls, total, self.limit)
 
 
 @dataclass(frozen=True)
-class Varies(_FieldRule):
+class Varies(WindowRule):
+    hide_values: bool
     reason = Reason.STUCK
 
     @property
@@ -183,14 +175,11 @@ class Varies(_FieldRule):
         values = self._values(window).drop_nulls()
         if values.n_unique() > 1:
             return CLEAR
-        if len(values) < self.enough:
+        if len(values) < max(2, window.enough):
             return Assessment(Level.PASSED)
         value = guesses.first_value(self.field, values, self.hide_values)
         found = WindowKind.STUCK.finding(self.field.name, value=value, total=len(values), guess=guesses.stuck(value))
         return Assessment(Level.FAILED, found)
-
-
-StatedRule = FailShare | NullShare | Varies
 
 
 def _passing(bad: int, total: int, limit: float) -> Assessment:

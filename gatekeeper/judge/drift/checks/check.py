@@ -27,8 +27,6 @@ def around(value: float) -> tuple[float, float]:
 
 
 class Check(ABC):
-    looks_for: ClassVar[str]
-    """In a word or two, for the report of `learn`."""
     depends_on_mix: ClassVar[bool] = False
     """Its reading depends on which senders share the window, so it says nothing about one of them alone."""
     compares_windows: ClassVar[bool] = False
@@ -43,8 +41,8 @@ class Check(ABC):
 
     @property
     def label(self) -> str:
-        """`looks_for`, or something more exact."""
-        return self.looks_for
+        """What it looks for, in a word or two, for the report of `learn`."""
+        return self.name
 
     @property
     def partner(self) -> str | None:

@@ -61,7 +61,7 @@ def _is_float32(value: float) -> bool:
 
 
 class _GridCheck(Check):
-    looks_for = "conversions"
+    label = "conversions"
     adapts = False
 
     def limit(self, worst: float, margin: float) -> float:
@@ -80,6 +80,7 @@ class CoarserGrid(_GridCheck):
 
     @cached_property
     def _candidates(self) -> list[tuple[float, float, float, Spacing]]:
+        """Each grid's step and offset in ticks, the evidence in one value that fits it, and the grid itself."""
         chances = [(self.grid.chances.get(spacing.key, 1 / spacing.factor), spacing) for spacing in SPACINGS]
         return [
             (spacing.factor, spacing.conversion.offset * 10**self.grid.decimals, -math.log(chance), spacing)
@@ -89,7 +90,7 @@ class CoarserGrid(_GridCheck):
         ]
 
     def evidence(self, sample: FieldSample) -> list[tuple[float, Spacing]]:
-        """For each grid that more than a few of the newest values fit."""
+        """For each grid that more than a few of the newest values fit. A tick is one in the field's last decimal."""
         alive, per_unit, remainder = self._candidates, 10**self.grid.decimals, math.remainder
         found: list[tuple[float, Spacing]] = []
         seen = {0}

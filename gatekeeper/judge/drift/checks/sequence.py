@@ -22,7 +22,7 @@ from gatekeeper.wording import show
 
 RECENT_WINDOWS = 3
 _TINY = 1e-300
-_LEAST_LIMIT = 30
+_LEAST_RUN_LIMIT = 30
 _LEAST_STRIDE = 5
 """Shorter runs than ten are not looked for: three times that is the least limit."""
 
@@ -81,7 +81,7 @@ class Step(Check):
 
     scale: Scale
     name = "step"
-    looks_for = "steps"
+    label = "steps"
     compares_windows = True
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
@@ -98,7 +98,7 @@ class Step(Check):
 class LostSpread(Check):
     """Near zero, dividing hardly moves the level, but the spread collapses."""
 
-    name = looks_for = "spread"
+    name = "spread"
     compares_windows = depends_on_mix = True
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
@@ -118,7 +118,7 @@ class TailSide(Check):
 
     upwards: bool
     name = "lean"
-    looks_for = "sign"
+    label = "sign"
 
     def _tails(self, sample: FieldSample) -> tuple[float, float, float]:
         return quantile(sample.nonzero, 0.03), quantile(sample.nonzero, 0.5), quantile(sample.nonzero, 0.97)
@@ -147,10 +147,10 @@ class Jump(Check):
 
     scale: Scale
     name = "jump"
-    looks_for = "jumps"
+    label = "jumps"
     compares_windows = True
 
-    def moves(self, points: Array) -> Array:
+    def _moves(self, points: Array) -> Array:
         """From each point to the next, with its sign."""
         if self.scale.by_ratio:
             logs: Array = np.log(np.maximum(np.abs(points), _TINY))
@@ -159,29 +159,29 @@ class Jump(Check):
         moves: Array = (points[1:] - points[:-1]) / unit
         return moves
 
-    def points(self, sample: FieldSample, baseline: Baseline, adjoining: bool) -> Array:
+    def _points(self, sample: FieldSample, baseline: Baseline, adjoining: bool) -> Array:
         # After a held window, a jump at the boundary is the repair.
         return _after_edge(sample, baseline) if adjoining and not baseline.held else sample.blocks
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
-        points = self.points(sample, baseline, window.full)
+        points = self._points(sample, baseline, window.full)
         if len(points) < 2:
             return None
         first = points.item(0)
         slack = 0 if self.scale.by_ratio else SLACK * abs(first) / _unit(self.scale, first)
-        return max(0, float(np.abs(self.moves(points)).max()) - slack)
+        return max(0, float(np.abs(self._moves(points)).max()) - slack)
 
     def _largest(self, sample: FieldSample, baseline: Baseline) -> tuple[float, float] | None:
         """From and to where the window's largest jump leads."""
-        points = self.points(sample, baseline, True)
+        points = self._points(sample, baseline, True)
         if len(points) < 2:
             return None
-        at = int(np.abs(self.moves(points)).argmax())
+        at = int(np.abs(self._moves(points)).argmax())
         return points.item(at), points.item(at + 1)
 
     def lasting(self, sample: FieldSample, baseline: Baseline) -> float:
         """The window's largest jump, unless it came back."""
-        moves: list[float] = self.moves(self.points(sample, baseline, True)).tolist()
+        moves: list[float] = self._moves(self._points(sample, baseline, True)).tolist()
         largest = max(moves, key=abs, default=0)
         return 0 if any(move * largest < 0 and abs(move) > abs(largest) / 2 for move in moves) else largest
 
@@ -195,7 +195,7 @@ class Jump(Check):
     def undone(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> bool:
         """Whether the window takes back the jump that began the hold."""
         points = _after_edge(sample, baseline) if window.full else sample.blocks
-        return bool((self.moves(points) / baseline.jump < -0.4).any())
+        return bool((self._moves(points) / baseline.jump < -0.4).any())
 
     def limit(self, worst: float, margin: float) -> float:
         if worst > (math.log(2) if self.scale.by_ratio else 0.5):
@@ -219,15 +219,6 @@ def near_profile(scale: Scale, baseline: Baseline, median: float) -> bool:
         return low / 1.25 <= median <= high * 1.25
     room = scale.span / 4 + SLACK * max(abs(low), abs(high))
     return low - room <= median <= high + room
-
-
-def slow_drift(field: str, scale: Scale, baseline: Baseline) -> Finding | None:
-    """What to warn of, if the baseline has followed the measure to where history never was."""
-    usual = usual_levels(baseline)
-    if usual is None or len(baseline.recent) < RECENT_WINDOWS or near_profile(scale, baseline, usual[1]):
-        return None
-    low, high = baseline.medians or scale.medians
-    return WindowKind.SLOW_DRIFT.finding(field, median=usual[1], low=low, high=high)
 
 
 def trailing_run(repeats: bytes, carried: int) -> int:
@@ -268,7 +259,7 @@ class _RunCheck(Check):
     depends_on_mix = True
 
     def limit(self, worst: float, margin: float) -> float:
-        return BLIND if worst >= MUTED else max(3 * worst, _LEAST_LIMIT) * margin
+        return BLIND if worst >= MUTED else max(3 * worst, _LEAST_RUN_LIMIT) * margin
 
     def granted(self, reading: float) -> float:
         return MUTED
@@ -286,7 +277,6 @@ class Run(_RunCheck):
     least: float = 0
     """Shorter runs than this are of no interest, which lets most values go unread."""
     hide_values: bool = False
-    looks_for = "stuck values"
 
     @property
     def name(self) -> str:
@@ -294,7 +284,7 @@ class Run(_RunCheck):
 
     @property
     def label(self) -> str:
-        return f"stuck at {show(self.usual)}" if self.of_usual else self.looks_for
+        return f"stuck at {show(self.usual)}" if self.of_usual else "stuck values"
 
     def _longest(self, sample: FieldSample, carried: int, full: bool) -> tuple[int, Any]:
         stride = max(_LEAST_STRIDE, int(min(self.least, sample.count) / 2))
@@ -335,7 +325,7 @@ class NullRun(_RunCheck):
     """The longest run of nulls, for a field whose share of nulls says nothing since it is often all null."""
 
     name = "null run"
-    looks_for = "all null"
+    label = "all null"
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         if sample.nulls < 2 * _LEAST_STRIDE:

@@ -36,9 +36,7 @@ class ShareCheck(Check):
     def kind(self) -> WindowKind: ...
 
     def limit(self, worst: float, margin: float) -> float:
-        if worst >= _BLIND_FROM:
-            return BLIND
-        return min(2 * worst + _LEAST_ROOM * margin, (1 + worst) / 2)
+        return BLIND if worst >= _BLIND_FROM else min(2 * worst + _LEAST_ROOM * margin, (1 + worst) / 2)
 
     def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         return self.kind.finding(sample.column.name, share=reading, limit=limit, **self.figures(sample, baseline))
@@ -49,7 +47,7 @@ class ShareCheck(Check):
 
 
 class Nulls(ShareCheck):
-    name = looks_for = "nulls"
+    name = "nulls"
     kind = WindowKind.NULLS
     depends_on_mix = True
 
@@ -58,7 +56,7 @@ class Nulls(ShareCheck):
 
 
 class Zeros(ShareCheck):
-    name = looks_for = "zeros"
+    name = "zeros"
     kind = WindowKind.ZEROS
     depends_on_mix = True
 
@@ -67,7 +65,7 @@ class Zeros(ShareCheck):
 
 
 class EmptyText(ShareCheck):
-    name = looks_for = "empty text"
+    name = "empty text"
     kind = WindowKind.EMPTY_TEXT
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
@@ -84,7 +82,7 @@ class Sign(ShareCheck):
     """The share of the rarer sign. It is no fault if all values have the commoner one."""
 
     negative: bool
-    looks_for = "sign"
+    label = "sign"
 
     @property
     def name(self) -> str:
@@ -107,7 +105,7 @@ class FarValues(ShareCheck):
     """Values well beyond all that history and the accepted windows have had."""
 
     scale: Scale
-    name = looks_for = "range"
+    name = "range"
     kind = WindowKind.FAR_VALUES
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
@@ -137,7 +135,7 @@ class TinyValues(ShareCheck):
     """Values much nearer to zero than the smallest usual ones, as after a division."""
 
     scale: Scale
-    name = looks_for = "tiny values"
+    name = "tiny values"
     kind = WindowKind.TINY_VALUES
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
@@ -159,7 +157,7 @@ class OffCalendar(ShareCheck):
     low: float
     high: float
     name = "domain"
-    looks_for = "range"
+    label = "range"
     kind = WindowKind.OFF_CALENDAR
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
@@ -174,7 +172,7 @@ class OffCalendar(ShareCheck):
 class NewCodes(ShareCheck):
     codes: tuple[Code, ...]
     hide_values: bool = False
-    name = looks_for = "new codes"
+    name = "new codes"
     kind = WindowKind.NEW_CODES
 
     @cached_property
@@ -200,7 +198,7 @@ class NewCodes(ShareCheck):
 @dataclass(frozen=True)
 class CodeShare(ShareCheck):
     code: Code
-    looks_for = "code shares"
+    label = "code shares"
     kind = WindowKind.CODE_SHARE
     depends_on_mix = True
 
@@ -220,7 +218,7 @@ class CodesSwapped(ShareCheck):
     """A burst raises one code at the cost of all others. A swap moves two, each to the other's share."""
 
     usual: tuple[tuple[Code, float], ...]
-    name = looks_for = "swapped codes"
+    name = "swapped codes"
     kind = WindowKind.CODES_SWAPPED
     depends_on_mix = True
 
@@ -266,7 +264,7 @@ def steady_lag_ms(sample: FieldSample, window: WindowSample) -> int | None:
 class ZoneShift(ShareCheck):
     """The Kafka timestamp is a second clock. A delay takes any length, but a wrong zone is off by a round one."""
 
-    name = looks_for = "time zone"
+    name = "time zone"
     kind = WindowKind.ZONE_SHIFT
     compares_windows = True
 
@@ -293,7 +291,7 @@ class OddHours(ShareCheck):
     """Times at hours of the day that history never had, in a stream that rests at night."""
 
     hours: frozenset[int]
-    name = looks_for = "hours of the day"
+    name = "hours of the day"
     kind = WindowKind.ODD_HOURS
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
@@ -301,11 +299,7 @@ class OddHours(ShareCheck):
         return sample.share(sum(count for hour, count in enumerate(by_hour) if hour not in self.hours))
 
 
-def has_tokens(learned: FieldProfile) -> bool:
-    return bool(learned.codes) or learned.kind in ("instant", "number")
-
-
-def tokens(sample: FieldSample, learned: FieldProfile) -> list[Any]:
+def _tokens(sample: FieldSample, learned: FieldProfile) -> list[Any]:
     """The class of each sampled row's value: its code, a time's hour, or whether a measure is at its usual value."""
     rows = sample.at(sampled_rows(sample.rows))
     if learned.codes:
@@ -330,12 +324,8 @@ class _PairCheck(ShareCheck):
     def partner(self) -> str:
         return (self.second if self.of_first else self.first).name
 
-    @property
-    def label(self) -> str:
-        return self.name
-
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
-        key = (self.looks_for, self.first.name, self.second.name)
+        key = (self.kind, self.first.name, self.second.name)
         if key not in window.shared:
             window.shared[key] = self._share(window.of(self.first), window.of(self.second))
         return window.shared[key]
@@ -349,7 +339,6 @@ class OffLine(_PairCheck):
     """Records far from the straight line that related the two fields in history."""
 
     line: Line
-    looks_for = "related fields"
     kind = WindowKind.OFF_LINE
 
     @cached_property
@@ -368,9 +357,8 @@ class OffLine(_PairCheck):
         return int(off) / max(int(compared), filled / 2) if compared >= first.enough else None
 
     def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
-        line = self.line
-        fields = {"y": self.first.name, "x": self.second.name}
-        return fields | {"slope": line.slope, "intercept": line.intercept, "tolerance": line.tolerance}
+        line, y, x = self.line, self.first.name, self.second.name
+        return {"y": y, "x": x, "slope": line.slope, "intercept": line.intercept, "tolerance": line.tolerance}
 
 
 @dataclass(frozen=True)
@@ -379,7 +367,6 @@ class UnseenCombinations(_PairCheck):
 
     exclusion: Exclusion
     profiles: tuple[FieldProfile, FieldProfile]
-    looks_for = "combinations"
     kind = WindowKind.UNSEEN_COMBINATIONS
 
     @cached_property
@@ -398,7 +385,7 @@ class UnseenCombinations(_PairCheck):
         count = min(first.total, second.total)
         if count < first.enough:
             return None
-        firsts, seconds = tokens(first, self.profiles[0]), tokens(second, self.profiles[1])
+        firsts, seconds = _tokens(first, self.profiles[0]), _tokens(second, self.profiles[1])
         found = sum(map(self._pairs.__contains__, zip(firsts, seconds, strict=True)))
         return min(1, found / len(firsts) * first.rows / count)
 
