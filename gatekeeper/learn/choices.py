@@ -10,8 +10,8 @@ import polars as pl
 from gatekeeper.columns.columns import MICROS_PER, ColumnSpec, FieldType
 from gatekeeper.contract.profile import Role, kind_of
 from gatekeeper.learn.contract_text import DraftField
-from gatekeeper.learn.history import PARTITION, VALUE, History, HistorySampler
-from gatekeeper.learn.roles import Purpose
+from gatekeeper.learn.history import PARTITION, VALUE, History, HistorySampler, commonest_first
+from gatekeeper.learn.roles import purpose_of
 from gatekeeper.wording import listing, rounded, show
 
 _SIZES = (50, 100, 150, 250, 500, 1000)
@@ -50,26 +50,26 @@ def window_size_of(history: History) -> int:
     return max((size for size in _SIZES if size <= most), default=_SIZES[0])
 
 
-def draft_field(column: ColumnSpec, purpose: Purpose, history: History, sampler: HistorySampler) -> DraftField:
+def draft_field(column: ColumnSpec, history: History, sampler: HistorySampler) -> DraftField:
     """Only what no season, trend or new code can break becomes a rule for single records."""
-    values = history.values(column)[VALUE].drop_nulls()
-    field = DraftField(column, nullable=column.name in sampler.with_nulls, remark=purpose.role)
-    if column.sensitive or purpose.role is Role.OTHER:
-        return replace(field, remark="" if purpose.role is Role.OTHER else purpose.role)
-    if purpose.role is Role.CODE:
-        codes = values.value_counts().sort("count", VALUE, descending=[True, False])[VALUE]
+    values, role = history.values(column)[VALUE].drop_nulls(), purpose_of(column, history).role
+    field = DraftField(column, nullable=column.name in sampler.with_nulls, remark="" if role is Role.OTHER else role)
+    if column.sensitive or role is Role.OTHER:
+        return field
+    if role is Role.CODE:
+        codes = commonest_first(values)[VALUE]
         return replace(field, remark=f"code, seen {listing([*map(show, codes)], 4)}")
-    if kind_of(column) != "number" or purpose.role is Role.CALENDAR:
+    if kind_of(column) != "number" or role is Role.CALENDAR:
         return field
     # Many writers put NaN where they have no reading.
     written = history.sound[column.name]
     sentinels = (*sentinels_of(values), *[math.nan] * int(written.dtype.is_float() and written.is_nan().sum() >= 3))
     values = values.filter(~values.is_in(pl.Series(sentinels, dtype=values.dtype).implode())).sort()
-    seen = f", seen {rounded(values[0])} to {rounded(values[-1])}" * (purpose.role is Role.MEASURE)
+    seen = f", seen {rounded(values[0])} to {rounded(values[-1])}" * (role is Role.MEASURE)
     # Values that pile up at zero and never pass it have a floor there. A temperature only touches it.
     zeros, next_up = (values == 0).sum(), (values == values.filter(values > 0).min()).sum() if values[-1] > 0 else 0
     floored = column.name not in sampler.with_negatives and values[-1] > 0 and zeros > max(len(values) / 20, next_up)
-    return replace(field, sentinels=sentinels, never_negative=floored, remark=purpose.role + seen)
+    return replace(field, sentinels=sentinels, never_negative=floored, remark=role + seen)
 
 
 def sentinels_of(values: pl.Series) -> list[float]:

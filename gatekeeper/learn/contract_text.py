@@ -45,9 +45,13 @@ class DraftField:
         return "{" + ", ".join(keys) + "}"
 
 
-def new_contract(
-    name: str, topic: str | None, event_time: str | None, window_size: int, profile: str, fields: Sequence[DraftField]
-) -> str:
+def profile_name(path: Path) -> str:
+    return f"{path.stem}.profile.json"
+
+
+def new_contract(path: Path, topic: str | None, event_time: str | None, size: int, fields: Sequence[DraftField]) -> str:
+    name = re.sub(r"[^\w.-]+", "_", path.stem).lstrip(".-")[:100] or "learned"
+    topic_like = re.sub(r"[^A-Za-z0-9._-]", "_", name)
     lines = [
         "# Written by `gatekeeper learn`, and yours to edit: `gatekeeper learn --update` keeps what you write.",
         "# Drift is judged by the profile. Add `min`, `max` or `values` for what must hold in every record,",
@@ -55,10 +59,10 @@ def new_contract(
         f"name: {_scalar(name)}",
         "version: 1.0.0",
         "owner: {team: unassigned}  # who is paged when records are stopped",
-        f"topic: {_scalar(topic)}" if topic else f"topic: {_topic_like(name)}  # the topic to guard",
+        f"topic: {_scalar(topic)}" if topic else f"topic: {_scalar(topic_like)}  # the topic to guard",
         *([f"event_time: {_scalar(event_time)}"] if event_time else []),
-        f"window: {{size: {window_size}}}",
-        f"profile: {_scalar(profile)}",
+        f"window: {{size: {size}}}",
+        f"profile: {_scalar(profile_name(path))}",
         "fields:",
         *_field_lines(fields, "  "),
     ]
@@ -135,10 +139,6 @@ def _scalar(text: str) -> str:
     return text if plain else json.dumps(text, ensure_ascii=False)
 
 
-def _topic_like(name: str) -> str:
-    return _scalar(re.sub(r"[^A-Za-z0-9._-]", "_", name))
-
-
 def text_to_update(path: Path, *, sets_keys: bool) -> str:
     """A contract as it is written now. `sets_keys` says that the update is to write `window` or `event_time`."""
     try:
@@ -148,7 +148,7 @@ def text_to_update(path: Path, *, sets_keys: bool) -> str:
         raise UnusableInput(printable(problem), "for a new contract, leave out --update") from None
     # An update writes keys where a contract has them, which is not where an ODCS file does.
     if is_odcs(text) and (sets_keys or contract_to_refit(text, path).profile_path is None):
-        keys = "`window` and `event_time`" if sets_keys else f"`profile: {path.stem}.profile.json`"
+        keys = "`window` and `event_time`" if sets_keys else f"`profile: {profile_name(path)}`"
         hint = f"put {keys} in its top-level `gatekeeper` custom property; --update then writes only the profile"
         raise UnusableInput(printable(f"{path} is an ODCS file, which learn does not edit"), hint)
     return text

@@ -13,7 +13,7 @@ from gatekeeper.judge.conversions import TEMPERATURE_WORDS, words_of
 from gatekeeper.judge.drift.checks.grids import SPACINGS
 from gatekeeper.judge.drift.checks.shares import HOUR_US
 from gatekeeper.judge.windows.measure import ENOUGH_VALUES, quantile
-from gatekeeper.learn.history import PARTITION, VALUE, History
+from gatekeeper.learn.history import PARTITION, VALUE, History, commonest_first
 from gatekeeper.learn.roles import MOST_CODES, Purpose
 
 _COMMON_CODES = 16
@@ -46,7 +46,7 @@ def describe(column: ColumnSpec, purpose: Purpose, history: History) -> FieldPro
 def _coded(learned: FieldProfile, values: pl.Series) -> FieldProfile:
     if values.dtype.is_float():
         values = values.cast(pl.Int64, strict=False).drop_nulls()
-    counts = values.value_counts().sort("count", VALUE, descending=[True, False]).head(MOST_CODES)
+    counts = commonest_first(values).head(MOST_CODES)
     codes = tuple(counts[VALUE])
     if learned.role is not Role.CODE:
         return replace(learned, codes=codes)
@@ -63,12 +63,11 @@ def _measure(learned: FieldProfile, column: ColumnSpec, frame: pl.DataFrame, siz
     ends = [*(int((ordered <= edge).sum()) for edge in edges), len(values)]
     shares = tuple(round((end - start) / len(values), 6) for start, end in zip([0, *ends], ends, strict=False))
     training = replace(learned.training, mean=_short(float(values.sum()) / len(values)), edges=edges, shares=shares)
-    commonest, count = values.value_counts().sort("count", VALUE, descending=[True, False]).row(0)
+    commonest, count = commonest_first(values).row(0)
     zeros = int((values == 0).sum()) / len(values)
     usual = commonest if count > 0.15 * len(values) else 0.0 if zeros > 0.02 else None
-    return replace(
-        learned, training=training, usual=usual, scale=_scale(column, frame, zeros, size), grid=_grid(values, size)
-    )
+    scale, grid = _scale(column, frame, zeros, size), _grid(values, size)
+    return replace(learned, training=training, usual=usual, scale=scale, grid=grid)
 
 
 def _scale(column: ColumnSpec, frame: pl.DataFrame, zeros: float, size: int) -> Scale | None:

@@ -1,7 +1,7 @@
 """A stream's history: a sample of it that fits in memory, and that sample as a contract's record rules see it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
@@ -84,11 +84,8 @@ class HistorySampler:
                 runs[-1][1].append(segment)
         # With many partitions, their ends alone are too much.
         total = sum(segment.records for _, segments in runs for segment in segments)
-        longest = (
-            total
-            if total <= 1.5 * self._most_records
-            else max(self._most_records // len(runs), self._segment_records // 4)
-        )
+        share = max(self._most_records // len(runs), self._segment_records // 4) if runs else 0
+        longest = total if total <= 1.5 * self._most_records else share
         stretches = []
         for partition, segments in runs:
             joined = Columns.joined([segment.columns() for segment in segments])
@@ -126,10 +123,8 @@ class HistorySampler:
 
     def _is_too_much(self) -> bool:
         segments = [segment for kept in self._kept.values() for segment in kept]
-        return (
-            sum(one.records for one in segments) > self._most_records
-            or sum(one.bytes for one in segments) > _MOST_BYTES
-        )
+        records, size = sum(one.records for one in segments), sum(one.bytes for one in segments)
+        return records > self._most_records or size > _MOST_BYTES
 
 
 class History:
@@ -161,12 +156,14 @@ class History:
 
     def spans_ms(self, size: int) -> list[int]:
         """The time that each window takes, shortest first; nothing where history has no clock."""
-        return sorted(
-            span for clock in self._clocks() for span in clock.gather_every(size).diff().drop_nulls() if span >= 0
-        )
-
-    def _clocks(self) -> Iterator[pl.Series]:
         event_time = self.contract.event_time
-        for frame in self.frames:
-            usable = event_time and not event_time.sensitive
-            yield frame[event_time.name].to_physical() // 1000 if event_time and usable else frame[TIMESTAMP_MS]
+        if event_time and not event_time.sensitive:
+            clocks = [frame[event_time.name].to_physical() // 1000 for frame in self.frames]
+        else:
+            clocks = [frame[TIMESTAMP_MS] for frame in self.frames]
+        return sorted(span for clock in clocks for span in clock.gather_every(size).diff().drop_nulls() if span >= 0)
+
+
+def commonest_first(values: pl.Series) -> pl.DataFrame:
+    """Each distinct VALUE with its `count`. Ties go by value, so that the same history gives the same profile."""
+    return values.rename(VALUE).value_counts().sort("count", VALUE, descending=[True, False])

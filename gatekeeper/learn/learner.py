@@ -1,6 +1,5 @@
 """`learn` from end to end: history in; a contract's text, its profile and the backtests out."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,12 +13,12 @@ from gatekeeper.contract.profile import Limit, Profile, read_profile
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.finding import Finding
 from gatekeeper.learn.choices import draft_field, epoch_of, event_time_of, window_size_of
-from gatekeeper.learn.contract_text import DraftField, new_contract, with_fields, with_key
+from gatekeeper.learn.contract_text import DraftField, new_contract, profile_name, with_fields, with_key
 from gatekeeper.learn.evaluation import Backtest, backtest, split_history
 from gatekeeper.learn.fitting import fit
 from gatekeeper.learn.history import History, HistorySampler, Stretch
 from gatekeeper.learn.roles import looks_sensitive, purpose_of
-from gatekeeper.wording import listing, nearest
+from gatekeeper.wording import did_you_mean, listing
 
 Read = Callable[[Contract], Iterable[tuple[int, Columns]]]
 """Gives history in chunks, each with its partition, as the columns of a contract."""
@@ -52,7 +51,7 @@ class LearnResult:
     learned: Backtest | None
     fixed: Backtest | None
     """Both are None where history is too short for a backtest."""
-    unreadable: Sequence[Finding] = ()
+    unreadable: Sequence[Finding]
     """The first fault of each kept record that is in no statistic, for its bytes or its shape."""
     added: Sequence[str] = ()
     unlisted: Sequence[str] = ()
@@ -75,9 +74,9 @@ def learn(request: LearnRequest, read: Read) -> LearnResult:
     stretches = sampler.stretches()
     history = _usable_history(contract, stretches)
     if request.written is None:
-        text = _drafted(request, new, history, sampler)
+        text = _final_draft(request, new, history, sampler)
     else:
-        text = with_fields(text, [draft_field(column, purpose_of(column, history), history, sampler) for column in new])
+        text = with_fields(text, [draft_field(column, history, sampler) for column in new])
     del history
     result = _fitted(request, text, stretches, sampler.records)
     listed = {field.column.path for field in contract.fields}
@@ -96,7 +95,7 @@ def _first_draft(request: LearnRequest, read: Read) -> tuple[str, list[ColumnSpe
     if request.event_time is not None:
         columns = _with_clock(request, columns, request.event_time, read)
     fields = [DraftField(column, nullable=True) for column in columns]
-    return _draft(request, request.event_time, request.window_size or 1000, fields), columns
+    return new_contract(request.path, request.topic, request.event_time, request.window_size or 1000, fields), columns
 
 
 def _as_learned(column: ColumnSpec, request: LearnRequest) -> ColumnSpec:
@@ -110,14 +109,11 @@ def _with_clock(request: LearnRequest, columns: list[ColumnSpec], name: str, rea
     if any(column.untyped and column.name == name for column in request.columns):
         raise UnusableInput(f"{name} has no value in history", "name a timestamp that is filled in")
     if name not in names:
-        close = nearest(name, names)
-        raise UnusableInput(
-            f"history has no field {name}", f"did you mean {close}?" if close else f"it has {listing(names)}"
-        )
+        raise UnusableInput(f"history has no field {name}", did_you_mean(name, names, f"it has {listing(names)}"))
     column = columns[names.index(name)]
     if column.type is FieldType.LONG and not column.repeated:
-        alone = contract_to_refit(_draft(request, None, 1000, [DraftField(column, nullable=True)]), request.path)
-        medians = (chunk.frame[name].median() for _, chunk in read(alone))
+        alone = new_contract(request.path, request.topic, None, 1000, [DraftField(column, nullable=True)])
+        medians = (chunk.frame[name].median() for _, chunk in read(contract_to_refit(alone, request.path)))
         if epoch := epoch_of(next((median for median in medians if isinstance(median, float)), 0)):
             return [replace(one, type=FieldType.TIMESTAMP, epoch=epoch) if one is column else one for one in columns]
     if column.type is not FieldType.TIMESTAMP or column.repeated:
@@ -134,7 +130,7 @@ def _draft_of_update(request: LearnRequest, text: str) -> tuple[str, list[Column
     if request.event_time is not None:
         text = with_key(text, ["event_time"], request.event_time)
     if contract.profile_path is None:
-        return with_key(text, ["profile"], _profile_name(request.path)), []
+        return with_key(text, ["profile"], profile_name(request.path)), []
     before = _columns_before(contract)
     listed = {field.column.path for field in contract.fields}
     new = [one for one in request.columns if before and one.name not in before and one.path not in listed]
@@ -158,70 +154,53 @@ def _usable_history(contract: Contract, stretches: Sequence[Stretch]) -> History
     if history.sound.is_empty():
         faults = (fault for one in stretches for faults in one.columns.faults.values() for fault in faults)
         first = next((fault.detail for fault in faults), "none is of a kind that the contract has rules for")
-        raise UnusableInput(
-            f"no record of history can be learned from: {first}", "correct the contract, or the history"
-        )
+        hint = "correct the contract, or the history"
+        raise UnusableInput(f"no record of history can be learned from: {first}", hint)
     return history
 
 
-def _drafted(request: LearnRequest, columns: Sequence[ColumnSpec], history: History, sampler: HistorySampler) -> str:
+def _final_draft(
+    request: LearnRequest, columns: Sequence[ColumnSpec], history: History, sampler: HistorySampler
+) -> str:
+    """Each choice goes into the history's contract, since the next one depends on it."""
     event_time = request.event_time or event_time_of(columns, history)
-    history.contract = replace(
-        history.contract, event_time=next((one for one in columns if one.name == event_time), None)
-    )
+    clock = next((column for column in columns if column.name == event_time), None)
+    history.contract = replace(history.contract, event_time=clock)
     size = request.window_size or window_size_of(history)
     history.contract = replace(history.contract, window=history.contract.window.model_copy(update={"size": size}))
-    return _draft(
-        request, event_time, size, [draft_field(one, purpose_of(one, history), history, sampler) for one in columns]
-    )
-
-
-def _draft(request: LearnRequest, event_time: str | None, size: int, fields: Sequence[DraftField]) -> str:
-    name = re.sub(r"[^\w.-]+", "_", request.path.stem).lstrip(".-")[:100] or "learned"
-    return new_contract(name, request.topic, event_time, size, _profile_name(request.path), fields)
-
-
-def _profile_name(path: Path) -> str:
-    return f"{path.stem}.profile.json"
+    fields = [draft_field(column, history, sampler) for column in columns]
+    return new_contract(request.path, request.topic, event_time, size, fields)
 
 
 def _fitted(request: LearnRequest, text: str, stretches: Sequence[Stretch], records: int) -> LearnResult:
     contract = contract_to_refit(text, request.path)
-    source = request.source
     history = History(contract, stretches)
     purposes = {field.name: purpose_of(field.column, history) for field in contract.fields}
     # A column that has never had a type stays unknown to the profile, so that an update adds it once it has values.
     met = {*purposes, *(_columns_before(contract) if request.written else ())}
     columns = tuple(column.name for column in request.columns if not column.untyped or column.name in met)
-    profile = replace(fit(history, purposes, source, records), columns=columns)
+    profile = replace(fit(history, purposes, request.source, records), columns=columns)
     learned = fixed = None
     if profile.windows >= _LEAST_BACKTEST_WINDOWS:
         earlier, later = split_history(stretches)
-        provisional = fit(History(contract, earlier), purposes, source, records)
+        provisional = fit(History(contract, earlier), purposes, request.source, records)
         learned = backtest(contract, provisional, "learned", earlier, later)
         fixed = backtest(contract, provisional, "fixed", earlier, later)
         profile = _with_warnings(profile, learned.distrusted())
     kept = sum(len(stretch.columns) for stretch in stretches)
-    return LearnResult(
-        text, replace(contract, profile=profile), profile, kept, learned, fixed, _unreadable(stretches, history)
-    )
-
-
-def _unreadable(stretches: Sequence[Stretch], history: History) -> list[Finding]:
-    return [
+    unreadable = [
         stretch.columns.faults[row][0]
         for stretch, frame in zip(stretches, history.frames, strict=True)
         for row in (~frame[SOUND]).arg_true()
         if row in stretch.columns.faults
     ]
+    return LearnResult(text, replace(contract, profile=profile), profile, kept, learned, fixed, unreadable)
 
 
 def _with_warnings(profile: Profile, distrusted: set[tuple[str | None, str]]) -> Profile:
-    fields = {
-        name: replace(
-            learned,
-            limits={check: Limit(one.worst, (name, check) not in distrusted) for check, one in learned.limits.items()},
-        )
-        for name, learned in profile.fields.items()
-    }
+    """The profile in which these checks, by field and name, only warn."""
+    fields = {}
+    for name, learned in profile.fields.items():
+        limits = {check: Limit(one.worst, (name, check) not in distrusted) for check, one in learned.limits.items()}
+        fields[name] = replace(learned, limits=limits)
     return replace(profile, fields=fields)

@@ -1,7 +1,7 @@
 """Finding the pairs of fields that belong together."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations
 from typing import TypeVar
@@ -11,7 +11,7 @@ import polars as pl
 from gatekeeper.contract.profile import Exclusion, FieldProfile, Line, Role
 from gatekeeper.judge.drift.checks.check import SLACK, around
 from gatekeeper.judge.drift.checks.shares import AT_USUAL, ELSEWHERE, HOUR_US
-from gatekeeper.learn.history import History
+from gatekeeper.learn.history import History, commonest_first
 
 _Relation = TypeVar("_Relation", Line, Exclusion)
 _MOST_FIELDS = 32
@@ -22,21 +22,18 @@ _MOST_PAIRS = 2000
 
 
 def with_relations(fields: Mapping[str, FieldProfile], history: History) -> dict[str, FieldProfile]:
-    plain = {
-        one.name: one.column for one in history.contract.fields if not (one.column.sensitive or one.column.repeated)
-    }
-    usable = {name: learned for name, learned in fields.items() if name in plain}
+    plain = [one.column for one in history.contract.fields if not (one.column.sensitive or one.column.repeated)]
     # A pair says nothing about a record that lacks one of its fields, so such fields are left out.
-    usable = {name: learned for name, learned in usable.items() if history.sound[plain[name].applies].all()}
+    usable = {column.name: fields[column.name] for column in plain if history.sound[column.applies].all()}
     related = dict(fields)
-    for name, line in _strongest(list(_lines(usable, history))):
+    for name, line in _strongest(_lines(usable, history)):
         related[name] = replace(related[name], lines=(*related[name].lines, line))
-    for name, exclusion in _strongest(list(_exclusions(usable, history))):
+    for name, exclusion in _strongest(_exclusions(usable, history)):
         related[name] = replace(related[name], exclusions=(*related[name].exclusions, exclusion))
     return related
 
 
-def _strongest(found: list[tuple[float, str, _Relation]]) -> Iterator[tuple[str, _Relation]]:
+def _strongest(found: Iterable[tuple[float, str, _Relation]]) -> Iterator[tuple[str, _Relation]]:
     """Each field's strongest relation. More would cost time in every window, and catch the same faults."""
     covered: set[str] = set()
     for _, name, relation in sorted(found, key=lambda one: -one[0]):
@@ -53,11 +50,9 @@ def _lines(fields: Mapping[str, FieldProfile], history: History) -> Iterator[tup
     }
     rows = history.sound.select(pl.col(name).cast(pl.Float64) for name in scales)
     rows = rows.gather_every(rows.height // _SAMPLE_RECORDS | 1)
+    x, y = pl.col("x"), pl.col("y")
     for first, second in combinations(scales, 2):
-        pair = rows.select(y=first, x=second).filter(
-            pl.col("y").is_between(*bounds[first]), pl.col("x").is_between(*bounds[second])
-        )
-        x, y = pl.col("x"), pl.col("y")
+        pair = rows.select(y=first, x=second).filter(y.is_between(*bounds[first]), x.is_between(*bounds[second]))
         # Two fields that merely both grow are correlated too, but their moves are not.
         strength, of_moves = pair.select(a=pl.corr(x, y).abs(), b=pl.corr(x.diff(), y.diff()).abs()).row(0)
         if pair.height < _ENOUGH_RECORDS or not (strength or 0) >= 0.9 or not (of_moves or 0) >= 0.5:
@@ -73,22 +68,21 @@ def _lines(fields: Mapping[str, FieldProfile], history: History) -> Iterator[tup
 
 
 def _exclusions(fields: Mapping[str, FieldProfile], history: History) -> Iterator[tuple[float, str, Exclusion]]:
-    found = [
-        tokens for name, learned in fields.items() if (tokens := _tokens(history.sound[name], learned)) is not None
-    ]
+    classed = (_tokens(history.sound[name], learned) for name, learned in fields.items())
+    found = [tokens for tokens in classed if tokens is not None]
     # A time comes second in its pairs.
     found.sort(key=lambda tokens: fields[tokens.name].role is Role.TIME)
     found = found[: _MOST_FIELDS // 2]
     records = history.sound.height
     spells = {tokens.name: int(tokens.ne_missing(tokens.shift()).sum()) for tokens in found}
-    shares = {tokens.name: _shares(tokens) for tokens in found}
+    counts = {tokens.name: commonest_first(tokens).head(60).rows() for tokens in found}
+    shares = {name: [(token, count / records) for token, count in rows] for name, rows in counts.items()}
     for first, second in combinations(found, 2) if records >= _ENOUGH_RECORDS else ():
         if all(fields[one.name].role is Role.TIME or fields[one.name].domain for one in (first, second)):
             # Two clocks agree until one of them goes on summer time.
             continue
-        together = {
-            (a, b): count for a, b, count in pl.DataFrame({"a": first, "b": second}).group_by("a", "b").len().rows()
-        }
+        seen = pl.DataFrame({"a": first, "b": second}).group_by("a", "b").len()
+        together = {(a, b): count for a, b, count in seen.rows()}
         if fields[second.name].role is Role.TIME:
             # For the same reason, a code also counts as seen in the hours next to its own.
             beside = {(a, (b + shift) % 24) for a, b in together for shift in (-1, 1) if b is not None}
@@ -103,7 +97,7 @@ def _exclusions(fields: Mapping[str, FieldProfile], history: History) -> Iterato
         pairs = [
             pair
             for pair, chance in chances.items()
-            if pair != (pair[0], None) or fields[second.name].role is not Role.TIME
+            if pair[1] is not None or fields[second.name].role is not Role.TIME
             if chance * observations >= 5 and together.get(pair, 0) <= 0.01 * chance * records
         ]
         power = sum(chances[pair] for pair in pairs)
@@ -112,11 +106,6 @@ def _exclusions(fields: Mapping[str, FieldProfile], history: History) -> Iterato
         spell = max(spell, 0.1 * (len(pairs) > 50))
         if power >= 0.02 and spell < 0.9:
             yield power, first.name, Exclusion(second.name, tuple(pairs[:_MOST_PAIRS]), min(1, round(spell, 3)))
-
-
-def _shares(tokens: pl.Series) -> list[tuple[str | int | bool | None, float]]:
-    counts = tokens.rename("token").value_counts().sort("count", "token", descending=[True, False]).head(60)
-    return [(token, count / len(tokens)) for token, count in counts.rows()]
 
 
 def _tokens(values: pl.Series, learned: FieldProfile) -> pl.Series | None:

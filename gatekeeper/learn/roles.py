@@ -64,14 +64,11 @@ class Purpose:
 
 def looks_sensitive(column: ColumnSpec) -> bool:
     words = words_of(column.path[-1] if column.path else "")
-    return (
-        kind_of(column) in ("text", "number")
-        and bool(words)
-        and (
-            words[-1] in _SENSITIVE_WORDS
-            or (words[-1] in ("address", "number", "no") and not _SENSITIVE_WORDS.isdisjoint(words))
-        )
-    )
+    if not words or kind_of(column) not in ("text", "number"):
+        return False
+    # The last word says what a field is: email and email_address are sensitive, and email_count is not.
+    telling = words if words[-1] in ("address", "number", "no") else words[-1:]
+    return not _SENSITIVE_WORDS.isdisjoint(telling)
 
 
 def purpose_of(column: ColumnSpec, history: History) -> Purpose:
@@ -127,9 +124,8 @@ def _is_counter(frame: pl.DataFrame) -> bool:
     if frame[VALUE].n_unique() < 12:
         return False
     frame = frame.with_columns(pl.col(VALUE).cast(pl.Float64))
-    blocks = frame.group_by(PARTITION, block=pl.int_range(pl.len()) // 50, maintain_order=True).agg(
-        pl.col(VALUE).median()
-    )
+    by_block = frame.group_by(PARTITION, block=pl.int_range(pl.len()) // 50, maintain_order=True)
+    blocks = by_block.agg(pl.col(VALUE).median())
     for points, least in ((frame, 10), (blocks, 30)):
         moves = points.select(pl.col(VALUE).diff().over(PARTITION)).to_series()
         ups, downs = int((moves > 0).sum()), int((moves < 0).sum())
@@ -153,8 +149,7 @@ def _calendar_domain(column: ColumnSpec, words: list[str], values: pl.Series, hi
     """Whether a number is a part of the date or the time, and if so all that it can be."""
     if not values.dtype.is_integer() and not (values == values.round()).all():
         return False, None
-    word = _calendar_word(words)
-    if word is not None:
+    if word := _calendar_word(words):
         domain = _CALENDAR_DOMAINS[word]
         if domain is None or values.is_between(*domain).all():
             return True, domain
@@ -180,9 +175,8 @@ def _follows_clock(column: ColumnSpec, history: History) -> tuple[bool, Domain]:
     event_time = history.contract.event_time
     if event_time is None or column.repeated:
         return False, None
-    rows = pl.DataFrame(
-        {VALUE: history.sound[column.name].cast(pl.Float64), "time": history.sound[event_time.name]}
-    ).drop_nulls()
+    sound = history.sound
+    rows = pl.DataFrame({VALUE: sound[column.name].cast(pl.Float64), "time": sound[event_time.name]}).drop_nulls()
     rows = rows.gather_every(rows.height // _SAMPLE_RECORDS | 1)
     if rows[VALUE].n_unique() < 3 or _top_two_share(rows[VALUE]) > 0.9:
         return False, None
