@@ -106,8 +106,10 @@ class QuarantineEntry(NamedTuple):
     @property
     def incident_start(self) -> int | None:
         """Where the window rule's incident that holds it opened, in its source partition. It takes no decoding."""
-        if data := gate_headers.own_finding_header(headers_of(self.message) or []):
-            return stored.first_since_offset(data)
+        data = gate_headers.own_finding_header(headers_of(self.message) or [])
+        if data and (start := stored.first_since_offset(data)) is not None:
+            return start
+        # JSON is longer than words, so the detail may have a finding for which the other header had no room.
         return released_details.incident_start(self.headers.get(gate_headers.DETAIL) or b"")
 
     @property

@@ -8,12 +8,11 @@ or loses. A decision that has only the first part, because an older release made
 import getpass
 import socket
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from dataclasses import field as dataclass_field
 from datetime import UTC, datetime
 from enum import StrEnum
-from functools import partial
 
 from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.contract.profile_format import Stored
@@ -25,7 +24,7 @@ from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.settings import topics_of
 from gatekeeper.state.format import StoredOrder, encoded
 from gatekeeper.state.ledger import Outcome, StoredLedgerPage, ledger_prefix
-from gatekeeper.state.operator_records import KeyedRecords, parsed, read_operator_records
+from gatekeeper.state.operator_records import parsed, read_operator_records
 from gatekeeper.state.topic import OPERATORS_PARTITION, OperatorCommand, StateTopic
 
 _MOST_INCIDENTS = 200
@@ -127,7 +126,7 @@ def read_decisions(reader: LogReader, contract: Contract, group: str) -> list[De
         ledger_prefix(topics): StoredLedgerPage,
         _ledger_decision_prefix(topics): StoredLedgerDecision,
     }
-    return read_operator_records(reader, topics.state, models, partial(_decisions, contract, models))
+    return _decisions(contract, parsed(read_operator_records(reader, topics.state, models), topics.state, models))
 
 
 def decision_outputs(reader: LogReader, contract: Contract, group: str, decision: Decision) -> list[Output]:
@@ -137,11 +136,11 @@ def decision_outputs(reader: LogReader, contract: Contract, group: str, decision
     stored first. Should the batch be split, commands that lack their decision are read as one, so they go before it.
     """
     topic, prefix, models = topics_of(contract).state, _group_prefix(group), _command_models(group)
-    records = read_operator_records(reader, topic, [*models, prefix], list)
+    records = read_operator_records(reader, topic, [*models, prefix])
     keys = {key for key, _ in records}
     replaced = [
         earlier
-        for earlier in _decisions(contract, models, records)
+        for earlier in _decisions(contract, parsed(records, topic, models, skip_damaged=True))
         if (earlier.kind, earlier.field) == (decision.kind, decision.field) and prefix + earlier.id not in keys
     ]
 
@@ -160,10 +159,10 @@ def ledger_decision_output(topics: Topics, run: str, incidents: Collection[str])
     return Output(topics.state, encoded(stored), key.encode(), OPERATORS_PARTITION)
 
 
-def _decisions(contract: Contract, models: Mapping[str, type[Stored]], records: KeyedRecords) -> list[Decision]:
+def _decisions(contract: Contract, records: Iterable[tuple[str, Stored]]) -> list[Decision]:
     """A decision's own record is written after its commands or pages, so it has the last word."""
     found: dict[str, Decision] = {}
-    for key, record in parsed(records, topics_of(contract).state, models):
+    for key, record in records:
         id_in_key = key.rpartition("/")[2]
         match record:
             case StoredOrder():

@@ -123,13 +123,8 @@ class Ledger:
     def load(cls, reader: LogReader, topics: Topics, *, settled: bool = False) -> Self:
         """Where an open transaction hides the end, `settled` raises Outage; without it, what is visible will do."""
         models = {ledger_prefix(topics): StoredLedgerPage}
-        return read_operator_records(
-            reader,
-            topics.state,
-            models,
-            lambda records: cls(page for _, page in parsed(records, topics.state, models)),
-            settled=settled,
-        )
+        records = read_operator_records(reader, topics.state, models, settled=settled)
+        return cls(page for _, page in parsed(records, topics.state, models))
 
     def entry(self, source_partition: int, source_offset: int) -> LedgerEntry | None:
         """None for a record that is still waiting."""

@@ -125,3 +125,9 @@ def test_a_kind_of_a_later_release_is_skipped_and_its_format_stops_only_the_read
     assert read_decisions(unknown, contract, GROUP) == []
     with pytest.raises(EnvironmentFailure, match="run the newer release"):
         read_decisions(newer, contract, GROUP)
+
+
+def test_a_damaged_command_does_not_stop_the_resume_that_replaces_it(contract):
+    log = decided(Compacted({f"{GROUP}/order/resume/8/": b"junk"}), contract, RESUME)
+
+    assert read_decisions(log, contract, GROUP) == [RESUME]

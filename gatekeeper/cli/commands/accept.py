@@ -17,6 +17,8 @@ from gatekeeper.cli.options.shared import (
 )
 from gatekeeper.errors import UnusableInput
 
+_LONGEST = timedelta(days=366)
+
 
 def accept(
     contract_file: ContractArgument,
@@ -57,6 +59,9 @@ def _period(text: str | None) -> timedelta | None:
     from gatekeeper.contract.literals import parse_duration
 
     try:
-        return None if text is None else parse_duration(text)
+        period = None if text is None else parse_duration(text)
     except ValueError:
         raise UnusableInput(f"--for {text!r} is not a duration", "write such as 4d or 12h") from None
+    if period is not None and not timedelta(seconds=1) <= period <= _LONGEST:
+        raise UnusableInput(f"--for {text} is not between 1s and {_LONGEST.days}d", "without --for it is for good")
+    return period

@@ -27,7 +27,6 @@ from gatekeeper.state.episodes import GroupState
 from gatekeeper.state.topic import OperatorCommand, StateTopic
 
 _ANSWER_TIMEOUT_S = COMMANDS_EVERY_S + 3
-_LONGEST_PERIOD = timedelta(days=366)
 _PERIOD_UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 
 
@@ -60,9 +59,6 @@ class Accept(OperatorAction[AcceptReport]):
             raise UnusableInput("nothing to accept is named", hint)
         if self.undo and self.period is not None:
             raise UnusableInput("--undo and --for do not go together", "remove one")
-        if self.period is not None and not timedelta(seconds=1) <= self.period <= _LONGEST_PERIOD:
-            problem = f"--for {_period_text(self.period)} is not between 1s and {_LONGEST_PERIOD.days}d"
-            raise UnusableInput(problem, "without --for it is for good")
         super().__post_init__()
 
     def plan(self, connection: Connection) -> AcceptReport:

@@ -139,6 +139,7 @@ def test_a_stated_rule_is_changed_in_the_contract_and_mistakes_are_explained(str
         ("--field", "levl"): "did you mean level?",
         ("--field", "level", "--for", "4d"): "level has no drift checks",
         ("--field", "level", "--for", "soon"): "is not a duration",
+        ("--field", "level", "--for", "0s"): "--for 0s is not between 1s and 366d",
         ("--field", "level", "--for", "4d", "--undo"): "do not go together",
     }
 

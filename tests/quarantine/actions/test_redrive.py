@@ -289,12 +289,14 @@ def test_the_documented_acls_are_enough(stream):
     stream.rewrite(WIDER + "window: {size: 4}")
     user, topics = f"on-call-{stream.topic}", load_contract(stream.contract).topics
     login = stream.kafka.add_user(user, "a long password")
-    for topic in (topics.source, topics.quarantine):
-        stream.kafka.allow(user, "topic", topic, "read")
+    stream.kafka.allow(user, "topic", topics.quarantine, "read")
     for topic in (topics.validated, topics.state):
         stream.kafka.allow(user, "topic", topic, "read", "write")
     stream.kafka.allow(user, "group", stream.group, "describe")
     connection = connect(None, stream.registry.url, None, [f"{key}={value}" for key, value in login.items()])
+    # Only judging windows again takes the source.
+    assert Redrive(load_contract(stream.contract), stream.group, RedriveRequest(force=True)).plan(connection).released
+    stream.kafka.allow(user, "topic", topics.source, "read")
 
     def release():
         return Redrive(load_contract(stream.contract), stream.group).apply(connection, local_actor())

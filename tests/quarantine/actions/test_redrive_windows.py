@@ -2,8 +2,12 @@
 
 from confluent_kafka import TopicPartition
 
-from tests.support.on_call import ask, failing, judge, redrive, rows_read, say
+from gatekeeper.contract.loader import load_contract
+from gatekeeper.quarantine.actions.redrive.action import Redrive
+from tests.support.judging import record
+from tests.support.on_call import ask, connection_of, failing, judge, redrive, rows_read, say
 from tests.support.stream import LEVEL_RULES, offsets, readings
+from tests.support.topics import Raw, headers_of, send
 
 WINDOWED = LEVEL_RULES + "window: {size: 40}\n"
 GOOD = [5 + number % 37 for number in range(120)]
@@ -91,3 +95,19 @@ def test_one_keys_failure_is_judged_among_the_records_of_the_others(stream):
     assert redrive(stream, exit_code=1)["released"] == 0
     assert redrive(stream, *FIX, "--key", "a", "--offsets", "40..", "--apply")["released"] == 60
     assert levels(stream) == GOOD
+
+
+def test_a_window_stays_whole_where_a_header_was_cut_whatever_the_state_of_the_group(stream):
+    """The record at 43 breaks so many rules that its `gatekeeper.finding` has no room for the window's."""
+    names = [f"f{number}" for number in range(36)]
+    stream.create(LEVEL_RULES + "".join(f"  {name}: {{type: long, max: 1}}\n" for name in names) + "window: {size: 40}")
+    rows = [row | dict.fromkeys(names, 9 if row["id"] == 43 else 0) for row in readings(TENFOLD)]
+    stream.send(rows, record("Wide", id="long", level="double", **dict.fromkeys(names, "long")))
+    judge(stream)
+    assert "since_offset" not in headers_of(stream.quarantined()[3])["gatekeeper.finding"]
+    contract = load_contract(stream.contract)
+    send(stream.kafka.bootstrap, contract.topics.state, [Raw(b"junk", b"damaged/0/progress", partition=0)])
+
+    for group in (stream.group, "never-ran", "damaged"):
+        report = Redrive(contract, group).plan(connection_of(stream))
+        assert (group, report.released, report.remaining) == (group, 0, 80)

@@ -53,10 +53,10 @@ class Redrive(OperatorAction[RedriveReport]):
         examiner = Examiner(connection, self.contract, self.group, request, may_register=actor is not None)
         entry = request.ledger_entry(self.contract, actor, self.note) if actor else None
         with LogReader(connection, self.group) as reader, LogReader(connection, self.group) as source_reader:
-            spans, gates = stored_spans(reader, topics), GroupState.load(reader, topics, self.group)
+            spans = stored_spans(reader, topics)
             with closing(Releaser(connection, reader, examiner, entry, self.describe_topics)) as releaser:
                 report, ledger = releaser.report, releaser.ledger
-                windows = WindowJudge((reader, source_reader), examiner, ledger, gates)
+                windows = WindowJudge(reader, source_reader, examiner, ledger)
                 found = survey(
                     reader,
                     topics,
@@ -75,7 +75,8 @@ class Redrive(OperatorAction[RedriveReport]):
                     for passed, superseded in _sort_out(reader, examiner, index, windows.still_held(index), report):
                         releaser.release(index.partition, passed, superseded)
                         on_progress(report)
-        report.mark_acceptable(gates)
+            if report.drifting:
+                report.mark_acceptable(GroupState.load(reader, topics, self.group))
         return report
 
 

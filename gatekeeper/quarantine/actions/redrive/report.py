@@ -94,6 +94,10 @@ class RedriveReport:
     def selected(self) -> int:
         return self.released + self.superseded.count + self.remaining
 
+    @property
+    def drifting(self) -> list[StillFailing]:
+        return [cause for (reason, _), cause in self.failing.items() if reason is Reason.DRIFT]
+
     def fail(self, partition: int, candidate: Candidate, found: Finding) -> None:
         # A writer's schema can name any number of fields.
         known = (found.reason, found.field) in self.failing or len(self.failing) < _MOST_CAUSES
@@ -101,8 +105,8 @@ class RedriveReport:
         self.failing.setdefault(key, StillFailing(found)).records.add(partition, candidate)
 
     def mark_acceptable(self, gates: GroupState) -> None:
-        for (reason, _), failing in self.failing.items():
-            failing.acceptable = reason is Reason.DRIFT and any(
+        for failing in self.drifting:
+            failing.acceptable = any(
                 episode.end is None and episode.first_offset <= last
                 for partition, (_, last) in failing.records.offsets.items()
                 for episode in gates.episodes.get((partition, failing.first.incident or ""), ())

@@ -31,7 +31,6 @@ from gatekeeper.quarantine.actions.records import (
 )
 from gatekeeper.quarantine.actions.redrive.examining import Examiner, Treatment
 from gatekeeper.quarantine.entries import QuarantineEntry, hide_sensitive
-from gatekeeper.state.episodes import GroupState
 from gatekeeper.state.ledger import Ledger, Outcome
 
 _LEFT_OUT = ReadingKind.MALFORMED_BODY.finding()
@@ -68,12 +67,10 @@ class _ReplayedRow(NamedTuple):
 class WindowJudge:
     """Show it every quarantined record with `note`, and then ask what windows still hold in each partition."""
 
-    def __init__(
-        self, readers: tuple[LogReader, LogReader], examiner: Examiner, ledger: Ledger, gates: GroupState
-    ) -> None:
+    def __init__(self, reader: LogReader, source_reader: LogReader, examiner: Examiner, ledger: Ledger) -> None:
         """It reads the quarantine topic and the source side by side, one with each reader."""
-        self._quarantine_reader, self._source_reader = readers
-        self._examiner, self._ledger, self._gates = examiner, ledger, gates
+        self._quarantine_reader, self._source_reader = reader, source_reader
+        self._examiner, self._ledger = examiner, ledger
         self._source = examiner.topics.source
         # No window depends on these rules, and the examiner applies them.
         self._judge = Judge(replace(examiner.contract, sql_rules=(), team_schema=None))
@@ -86,9 +83,18 @@ class WindowJudge:
         self._schema_starts: dict[int, int] = {}
 
     def note(self, entry: QuarantineEntry) -> None:
-        if incident := entry.incident:
-            start, last_held = self._start_of(entry, incident), self._last_held[entry.source_partition]
-            last_held[start] = max(entry.source_offset, last_held.get(start, 0))
+        """It goes by the record alone. A group's stored episodes would make a release depend on `--group`."""
+        if not entry.incident:
+            return
+        partition, offset = entry.source_partition, entry.source_offset
+        last_held = self._last_held[partition]
+        if (start := entry.incident_start) is None:
+            # Incidents of writers' schemas begin with no window. They count as one until a window has none of them.
+            start = self._schema_starts.get(partition)
+            if start is None or not start <= offset <= last_held[start] + 2 * self._size:
+                start = self._schema_starts[partition] = offset
+        start = min(start, offset)
+        last_held[start] = max(offset, last_held.get(start, 0))
 
     def still_held(self, index: PartitionIndex) -> HeldOffsets:
         held, wanted = HeldOffsets(), index.wanted()
@@ -101,20 +107,6 @@ class WindowJudge:
                 for offset, found in self._replay(index, stretch, min(stretch[-1].stop, inside[-1] + 2 * self._size)):
                     held.add(offset, found)
         return held
-
-    def _start_of(self, entry: QuarantineEntry, incident: str) -> int:
-        """The record's own findings say where its episode opened, unless they were cut to fit their header."""
-        partition, offset = entry.source_partition, entry.source_offset
-        if (start := entry.incident_start) is not None:
-            return min(offset, start)
-        episode = self._gates.episode_of(partition, incident, offset)
-        if episode and episode.cause.reason in WINDOW_REASONS:
-            return episode.first_offset
-        # Incidents of writers' schemas begin with no window. They count as one until a window has none of them.
-        start = self._schema_starts.get(partition)
-        if start is None or not start <= offset <= self._last_held[partition][start] + 2 * self._size:
-            start = self._schema_starts[partition] = offset
-        return start
 
     def _replay(self, index: PartitionIndex, stretch: list[range], stop: int) -> Iterator[tuple[int, Finding]]:
         starts = [episode.start for episode in stretch]
