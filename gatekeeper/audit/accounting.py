@@ -22,7 +22,7 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.topic_settings import Retention, settings_of
 from gatekeeper.quarantine.entries import EVERYTHING, Selection
 from gatekeeper.state.checkpoint import Checkpoint
-from gatekeeper.state.ledger import Ledger
+from gatekeeper.state.ledger import Ledger, Outcome
 from gatekeeper.state.topic import StateTopic
 
 _MAY_ALTER_VALUE = frozenset({CopyKind.DEFAULTED, CopyKind.REDRIVEN_WITH_DEFAULTS, CopyKind.FIXED})
@@ -78,8 +78,7 @@ def audit_offsets(
         first, last = (selected[0], selected[-1]) if selected else (None, None)
         report.spans.append(AuditedSpan(partition, first, last, gate_offset))
         if gate_offset is not None and (gone := range(max(gate_offset, span.start), min(start, span.stop))):
-            account = Account(Fate.LOST, "deleted from the source before it was judged")
-            report.add_deleted(topics.source, partition, gone, account)
+            report.add_deleted_unjudged(topics.source, partition, gone)
     if any(wanted[each].start < read.start == source[each].start for each, read in reading.source_spans.items()):
         report.notes.append(f"{topics.source} has deleted its oldest records. Those that left no copy are not counted.")
     if reading.restamped:
@@ -126,7 +125,7 @@ class _Accountant:
             if copy.kind not in QUARANTINED:
                 return _ACCOUNTS[Fate.VALIDATED if copy.value == original.value else Fate.DEFAULTED]
         entry = self.ledger.entry(original.partition, original.offset)
-        if entry and entry.outcome.released:
+        if entry and entry.outcome in (Outcome.REDRIVEN, Outcome.FIXED):
             lost = self._fault(Fate.LOST, "it was released, but is not in the validated topic", copies)
             return self._gone_from_validated(original) or lost
         if entry or copies:

@@ -118,13 +118,11 @@ class AuditReport:
             self._listed[fate] += 1
             self.discrepancies.append(Discrepancy(fate, topic, partition, offset, offset, 1, detail, copies))
 
-    def add_deleted(self, topic: str, partition: int, offsets: range, account: Account) -> None:
-        """For offsets that cannot be read any more. Each counts as a record, though some may have been markers."""
-        self.counts[account.fate] += len(offsets)
-        self.discrepancies.append(
-            Discrepancy(account.fate, topic, partition, offsets[0], offsets[-1], len(offsets), account.detail, ())
-        )
-        self.end_discrepancy()
+    def add_deleted_unjudged(self, topic: str, partition: int, offsets: range) -> None:
+        """Each offset counts as a lost record, though some may have been transaction markers."""
+        count, detail = len(offsets), "deleted from the source before it was judged"
+        self.counts[Fate.LOST] += count
+        self.discrepancies.append(Discrepancy(Fate.LOST, topic, partition, offsets[0], offsets[-1], count, detail, ()))
 
     def end_discrepancy(self) -> None:
         self._last_may_grow = False

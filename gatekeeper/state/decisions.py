@@ -82,7 +82,6 @@ class Decision:
     undo: bool = False
 
     # Of a redrive or a dismissal.
-    last_offsets: Mapping[int, int] = dataclass_field(default_factory=dict)
     outcomes: Mapping[Outcome, int] = dataclass_field(default_factory=dict)
     """How many records had each."""
     fixes: tuple[str, ...] = ()
@@ -168,7 +167,7 @@ def _decisions(contract: Contract, records: Iterable[tuple[str, Stored]]) -> lis
             case StoredOrder():
                 # An older release gave its resumes no id.
                 command_id = record.id or digest(record.by, record.at)
-                found[command_id] = _with_command(found.get(command_id), command_id, record, contract.name)
+                found[command_id] = _with_command(found.get(command_id), command_id, record, contract)
             case StoredLedgerPage():
                 found[record.run] = _with_page(found.get(record.run), record)
             case StoredDecision(kind=DecisionKind.ACCEPT | DecisionKind.RESUME):
@@ -178,7 +177,7 @@ def _decisions(contract: Contract, records: Iterable[tuple[str, Stored]]) -> lis
     return sorted(found.values(), key=lambda decision: decision.at)
 
 
-def _with_command(so_far: Decision | None, command_id: str, command: StoredOrder, contract_name: str) -> Decision:
+def _with_command(so_far: Decision | None, command_id: str, command: StoredOrder, contract: Contract) -> Decision:
     field = command.subject
     so_far = so_far or Decision(
         command_id,
@@ -186,7 +185,7 @@ def _with_command(so_far: Decision | None, command_id: str, command: StoredOrder
         command.by,
         command.at,
         command.note,
-        incidents=(Cause(Reason.DRIFT, field).incident_id(contract_name),) if field else (),
+        incidents=(Cause(Reason.DRIFT, field).incident_id(contract.name),) if field else (),
         field=field,
         until_ms=command.until_ms,
         undo=command.undo,
@@ -199,13 +198,12 @@ def _with_page(so_far: Decision | None, page: StoredLedgerPage) -> Decision:
     so_far = so_far or Decision(
         page.run, kind, page.by, page.at, page.note, page.contract, forced=page.forced, fixes=page.fixes
     )
-    firsts, lasts, outcomes = dict(so_far.offsets), dict(so_far.last_offsets), Counter(so_far.outcomes)
+    firsts, outcomes = dict(so_far.offsets), Counter(so_far.outcomes)
     for partition, edges in page.edges().items():
         if edges:
             firsts[partition] = min(edges[0], firsts.get(partition, edges[0]))
-            lasts[partition] = max(edges[-1] - 1, lasts.get(partition, -1))
             outcomes[page.outcome] += sum(edges[1::2]) - sum(edges[::2])
-    return replace(so_far, offsets=firsts, last_offsets=lasts, outcomes=dict(outcomes))
+    return replace(so_far, offsets=firsts, outcomes=dict(outcomes))
 
 
 def _command_models(group: str) -> dict[str, type[Stored]]:

@@ -27,7 +27,7 @@ Place = tuple[int, int]
 """A partition of the source topic, and an offset in it."""
 
 _FEWEST_PLACES = 64
-"""Fewer would not make a page much smaller."""
+"""A page with no more than this is not split, since that would hardly make it smaller."""
 
 
 class Outcome(StrEnum):
@@ -36,10 +36,6 @@ class Outcome(StrEnum):
     DISMISSED = "dismissed"
     SUPERSEDED = "superseded"
     """Skipped, because a later record of its key had been validated."""
-
-    @property
-    def released(self) -> bool:
-        return self in (Outcome.REDRIVEN, Outcome.FIXED)
 
 
 @dataclass(frozen=True)
@@ -57,9 +53,9 @@ class LedgerEntry:
     exact: bool = False
     """The command said exactly which records were bad, and so that the rest of their windows were not."""
     offsets: tuple[int, ...] = ()
-    """The first and the last source offset that it said so of, where it went by offsets alone."""
+    """The first and the last source offset of an exact command that selected by offsets alone."""
     partitions: tuple[int, ...] = ()
-    """Of which partitions. Empty stands for all."""
+    """The partitions that `offsets` apply to. Empty stands for all."""
     forced: bool = False
     """Window rules were not applied."""
     run: str = ""
@@ -72,7 +68,7 @@ class LedgerEntry:
         return inside and (not self.partitions or partition in self.partitions)
 
 
-def _ranges(steps: list[int]) -> list[int]:
+def _checked_steps(steps: list[int]) -> list[int]:
     if len(steps) % 2 or sum(steps) >= 2**63:
         raise ValueError("these are no ranges of offsets")
     return steps
@@ -92,7 +88,7 @@ class StoredLedgerPage(Stored):
     partitions: tuple[int, ...]
     forced: bool
     run: str
-    steps: dict[int, Annotated[list[Annotated[int, Field(ge=0)]], AfterValidator(_ranges)]]
+    steps: dict[int, Annotated[list[Annotated[int, Field(ge=0)]], AfterValidator(_checked_steps)]]
     """By partition, how far it is from 0 to the start of the first range, from there to its stop, and so on."""
 
     def edges(self) -> dict[int, list[int]]:
@@ -105,19 +101,18 @@ class Ledger:
         numbers: dict[LedgerEntry, int] = {}
         counts: defaultdict[int, int] = defaultdict(int)
         # A dismissal is the only outcome that another can follow, so dismissals are kept apart and asked last.
-        layers: tuple[dict[int, _Ranges], ...] = (defaultdict(_Ranges), defaultdict(_Ranges))
+        layers: defaultdict[tuple[int, bool], _Ranges] = defaultdict(_Ranges)
         for page in pages:
             entry = LedgerEntry(**{name: value for name, value in page if name != "steps"})
             number = numbers.setdefault(entry, len(numbers))
             for partition, edges in page.edges().items():
-                layers[entry.outcome is Outcome.DISMISSED][partition].extend(edges, number)
+                layers[partition, entry.outcome is Outcome.DISMISSED].extend(edges, number)
                 counts[number] += sum(edges[1::2]) - sum(edges[::2])
         self.entries: list[LedgerEntry] = [replace(entry, count=counts[number]) for entry, number in numbers.items()]
         """Oldest first."""
         self._ranges: dict[int, list[_Ranges]] = {}
-        for layer in layers:
-            for partition, ranges in layer.items():
-                self._ranges.setdefault(partition, []).append(ranges.in_order())
+        for (partition, _), ranges in sorted(layers.items()):
+            self._ranges.setdefault(partition, []).append(ranges.in_order())
 
     @classmethod
     def load(cls, reader: LogReader, topics: Topics, *, settled: bool = False) -> Self:

@@ -55,9 +55,11 @@ class LedgerWriter:
         self._pages_written = 0
         self._incidents: set[str] = set()
         self._page_bytes = DEFAULT_BATCH_BYTES
-        # No flag or property changes it, or two redrives could each release a record.
+        # No flag or property changes the id, or two redrives could each release a record.
         self._id = f"gatekeeper.{contract.name}.redrive"
-        self._loaded: Ledger | None = None
+        self.ledger = Ledger()
+        """As it was before this run."""
+        self._entered_by_others: int | None = None
         reader.partitions(topics.state)
         hint = f"it needs to write the transactional id {self._id}, the validated topic and the state topic"
         self._transactions = Transactions(
@@ -70,12 +72,6 @@ class LedgerWriter:
 
     def close(self) -> None:
         self._transactions.close()
-
-    @property
-    def ledger(self) -> Ledger:
-        """As it was before this run."""
-        assert self._loaded
-        return self._loaded
 
     def commit(self, records: Sequence[Output], places: Mapping[Outcome, Sequence[Place]], incidents: Set[str]) -> None:
         """`incidents` held these places. Raises Refused, with nothing written, for one of `records`."""
@@ -110,13 +106,11 @@ class LedgerWriter:
     def _taken(self) -> None:
         """Called each time that the id is taken. After the first, another writer may have come and gone between."""
         found = once_settled(lambda: Ledger.load(self._reader, self._topics, settled=True))
-        if self._loaded is None:
-            self._loaded = found
-        elif self._records_of_other_runs(found) != self._records_of_other_runs(self._loaded):
+        by_others = sum(entry.count for entry in found.entries if entry.run != self._entry.run)
+        if self._entered_by_others is None:
+            self.ledger, self._entered_by_others = found, by_others
+        elif by_others != self._entered_by_others:
             raise _taken_over(self._id)
-
-    def _records_of_other_runs(self, ledger: Ledger) -> int:
-        return sum(entry.count for entry in ledger.entries if entry.run != self._entry.run)
 
 
 def _taken_over(transactional_id: str) -> EnvironmentFailure:

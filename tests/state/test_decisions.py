@@ -68,7 +68,6 @@ def test_a_redrive_adds_only_its_incidents_to_what_the_ledger_has(contract):
             *("r", DecisionKind.REDRIVE, "ada@laptop", ACCEPT.at, "paise", "meters@1.0.0"),
             incidents=("0000aaaa", "43627df0"),
             offsets={1: 5, 2: 9},
-            last_offsets={1: 30, 2: 9},
             outcomes={Outcome.FIXED: 3, Outcome.REDRIVEN: 1},
             fixes=("a = a / 100",),
         )

@@ -51,7 +51,7 @@ def accept(
     incident = incident and incident.lower()
     action = Accept(contract, group_name(contract, group), incident, field, _period(period), undo, force, note=note)
     done = action.apply(reach.connect(), local_actor())
-    typer.echo(json.dumps(accept_json(action, done)) if output is Format.JSON else accept_text(action, done))
+    typer.echo(json.dumps(accept_json(done)) if output is Format.JSON else accept_text(action, done))
     raise typer.Exit(Exit.FINDINGS if done.release and done.release.remaining else Exit.CLEAN)
 
 

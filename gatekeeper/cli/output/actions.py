@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 from gatekeeper.findings.reasons import WINDOW_REASONS, Reason
@@ -13,7 +12,7 @@ from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.report import RedriveGroup, RedriveReport
 from gatekeeper.quarantine.actions.resume import Resume
 from gatekeeper.state.ledger import Outcome
-from gatekeeper.wording import counted, listing, printable
+from gatekeeper.wording import counted, listing, moment, printable
 
 _DRY_RUN = "This was a dry run. Add --apply to do it."
 
@@ -41,11 +40,19 @@ def dismissal_json(done: Dismissal) -> dict[str, Any]:
 
 def accept_text(action: Accept, done: AcceptReport) -> str:
     release = _redrive_lines(action, done.release) if done.release else ()
-    return "\n".join(map(printable, [*_accept_lines(done, action.undo), *release]))
+    return "\n".join(map(printable, [*_accept_lines(done), *release]))
 
 
-def accept_json(action: Accept, done: AcceptReport) -> dict[str, Any]:
-    return {**vars(done), "undone": action.undo, "release": done.release and done.release.as_json()}
+def accept_json(done: AcceptReport) -> dict[str, Any]:
+    return {
+        "incident": done.decision.incidents[0],
+        "field": done.decision.field,
+        "partitions": [*done.decision.offsets],
+        "pending": done.pending,
+        "until_ms": done.decision.until_ms,
+        "release": done.release and done.release.as_json(),
+        "undone": done.decision.undo,
+    }
 
 
 def resume_text(action: Resume, halts: Mapping[int, Halt]) -> str:
@@ -63,16 +70,17 @@ def resume_json(halts: Mapping[int, Halt]) -> dict[str, Any]:
     return {"resumed": resumed}
 
 
-def _accept_lines(done: AcceptReport, undo: bool) -> Iterator[str]:
-    if undo:
-        yield f"{done.field} is judged by its old baseline again. Records that were released stay released."
-    elif done.until_ms is not None:
-        until = datetime.fromtimestamp(done.until_ms // 1000, UTC).isoformat().replace("+00:00", "Z")
-        yield f"Drift of {done.field} stops no record until {until}. Then its old baseline is back."
-    elif done.partitions:
-        yield f"Accepted {done.incident}: the new level of {done.field} is now normal."
+def _accept_lines(done: AcceptReport) -> Iterator[str]:
+    decision, [incident] = done.decision, done.decision.incidents
+    if decision.undo:
+        yield f"{decision.field} is judged by its old baseline again. Records that were released stay released."
+    elif decision.until_ms is not None:
+        until = f"{moment(decision.until_ms):%Y-%m-%dT%H:%M:%SZ}"
+        yield f"Drift of {decision.field} stops no record until {until}. Then its old baseline is back."
+    elif decision.offsets:
+        yield f"Accepted {incident}: the new level of {decision.field} is now normal."
     else:
-        yield f"{done.incident} was accepted before."
+        yield f"{incident} was accepted before."
     if done.pending:
         partitions = f"partition{'s' if len(done.pending) > 1 else ''} {listing([str(one) for one in done.pending])}"
         yield f"No gate has answered for {partitions}. It takes effect there when one next runs."

@@ -1,7 +1,7 @@
 """Declaring a drift real: running gates adopt the new level, and the records that it held are released."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -22,7 +22,7 @@ from gatekeeper.quarantine.actions.action import OperatorAction, command_line, f
 from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.report import RedriveReport
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest, Waiver
-from gatekeeper.state.decisions import Actor, Decision, DecisionKind, decision_outputs
+from gatekeeper.state.decisions import Actor, Decision, DecisionKind, decision_outputs, local_actor
 from gatekeeper.state.episodes import GroupState
 from gatekeeper.state.topic import OperatorCommand, StateTopic
 
@@ -32,14 +32,10 @@ _PERIOD_UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms
 
 @dataclass(frozen=True)
 class AcceptReport:
-    incident: str
-    field: str
-    partitions: list[int]
-    """Those whose gates are told."""
+    decision: Decision
+    """Its `offsets` name the partitions whose gates are told."""
     pending: list[int]
     """Those of them whose gate has not answered. It will when it next runs."""
-    until_ms: int | None
-    """When the period ends. A plan has none, since the period starts when it is applied."""
     release: RedriveReport | None
 
 
@@ -63,17 +59,10 @@ class Accept(OperatorAction[AcceptReport]):
 
     def plan(self, connection: Connection) -> AcceptReport:
         with LogReader(connection, self.group) as reader:
-            gates, commands = self._gate_state(reader), self._standing_commands(reader)
-            field, offsets = self._targets(reader, gates, commands)
-        incident = drift_incident_id(self.contract, field)
-        held = [
-            Waiver(incident, partition, range(start, gates.checkpoints[partition].next_offset))
-            for partition, start in offsets.items()
-            if start >= 0
-        ]
-        release = self._release(incident, [*self._waivers(commands, gates), *held])
-        released = release.plan(connection) if release else None
-        return AcceptReport(incident, field, [*offsets], [*offsets], None, released)
+            gates = self._gate_state(reader)
+            decision = self._decision(reader, gates, local_actor())
+            release = self._release(decision, gates, [*self._standing_commands(reader), *decision.commands()])
+        return AcceptReport(decision, [*decision.offsets], release.plan(connection) if release else None)
 
     def apply(self, connection: Connection, actor: Actor) -> AcceptReport:
         if not self.undo and self.period is None:
@@ -81,18 +70,15 @@ class Accept(OperatorAction[AcceptReport]):
             Registry(connection, self.topics.source)
         with LogReader(connection, self.group) as reader:
             gates = self._gate_state(reader)
-            decision = self._decision(actor, *self._targets(reader, gates, self._standing_commands(reader)))
+            decision = self._decision(reader, gates, actor)
             if decision.offsets:
                 deliver(connection, decision_outputs(reader, self.contract, self.group, decision))
             deadline = time.monotonic() + _ANSWER_TIMEOUT_S
-            while (pending := _pending(decision.commands(), gates)) and time.monotonic() < deadline:
+            while (pending := _pending(decision, gates)) and time.monotonic() < deadline:
                 time.sleep(0.3)
                 gates = self._gate_state(reader)
-            waivers = self._waivers(self._standing_commands(reader), gates)
-        [incident] = decision.incidents
-        release = self._release(incident, waivers)
-        released = release.apply(connection, actor) if release else None
-        return AcceptReport(incident, decision.field, [*decision.offsets], pending, decision.until_ms, released)
+            release = self._release(decision, gates, self._standing_commands(reader))
+        return AcceptReport(decision, pending, release.apply(connection, actor) if release else None)
 
     def words(self) -> tuple[str, list[str]]:
         period = None if self.period is None else _period_text(self.period)
@@ -104,14 +90,12 @@ class Accept(OperatorAction[AcceptReport]):
         commands = StateTopic(reader, self.topics.state, self.group).commands()
         return [command for command in commands if command.kind == DecisionKind.ACCEPT and not command.undo]
 
-    def _targets(
-        self, reader: LogReader, gates: GroupState, commands: Sequence[OperatorCommand]
-    ) -> tuple[str, dict[int, int]]:
-        """The field, and for each partition whose gate is to be told, where its episode opened or -1."""
+    def _decision(self, reader: LogReader, gates: GroupState, actor: Actor) -> Decision:
+        """Raises UnusableInput where there is nothing to accept or undo, or it should not be accepted."""
         field = drifting_field(self.contract, self.group, gates, self.incident, self.field)
         incident = drift_incident_id(self.contract, field)
         opened = open_episodes(gates, incident)
-        accepted = [command.partition for command in commands if command.subject == field]
+        accepted = [command.partition for command in self._standing_commands(reader) if command.subject == field]
         if self.undo and not accepted:
             raise UnusableInput(f"{incident} (drift of {field}) is not accepted, so there is nothing to undo")
         if not (self.undo or self.period or opened or accepted):
@@ -123,44 +107,46 @@ class Accept(OperatorAction[AcceptReport]):
         if not (self.undo or self.force):
             refuse_change_of_unit(self.contract, self.group, gates, incident)
         told = accepted if self.undo else reader.partitions(self.topics.source) if self.period else opened
-        return field, {each: opened[each].first_offset if each in opened else -1 for each in sorted(told)}
-
-    def _decision(self, actor: Actor, field: str, offsets: Mapping[int, int]) -> Decision:
         return replace(
             self._signed(DecisionKind.ACCEPT, actor),
-            incidents=(drift_incident_id(self.contract, field),),
-            offsets=offsets,
+            incidents=(incident,),
+            offsets={each: opened[each].first_offset if each in opened else -1 for each in sorted(told)},
             forced=self.force,
             field=field,
             until_ms=int((actor.time + self.period).timestamp() * 1000) if self.period else None,
             undo=self.undo,
         )
 
-    def _waivers(self, commands: Sequence[OperatorCommand], gates: GroupState) -> Iterator[Waiver]:
-        """Of every accepted field, since a record that two incidents held goes by the id of only one."""
-        for command in commands:
-            if checkpoint := gates.checkpoints.get(command.partition):
-                incident = drift_incident_id(self.contract, command.subject)
-                if standing := checkpoint.state.accepted.get(command.subject):
-                    yield Waiver(incident, command.partition, range(*standing.held))
-                if command.offset >= 0 and command.to_accept().is_due(checkpoint.state):
-                    yield Waiver(incident, command.partition, range(command.offset, checkpoint.next_offset))
-
-    def _release(self, incident: str, waivers: Iterable[Waiver]) -> Redrive | None:
+    def _release(self, decision: Decision, gates: GroupState, commands: Sequence[OperatorCommand]) -> Redrive | None:
         """The redrive of what the incident held, if it held anything."""
-        waivers = tuple(waiver for waiver in waivers if waiver.offsets)
+        # Every accepted field is waived, since a record that two incidents held goes by the id of only one.
+        waivers = tuple(
+            Waiver(drift_incident_id(self.contract, command.subject), command.partition, offsets)
+            for command in commands
+            for offsets in _accepted_offsets(command, gates)
+            if offsets
+        )
+        [incident] = decision.incidents
         if self.undo or all(waiver.incident != incident for waiver in waivers):
             return None
-        note = ": ".join(filter(None, [f"accepted {incident}", self.note.strip()]))
+        note = f"accepted {incident}: {decision.note}" if decision.note else f"accepted {incident}"
         return Redrive(self.contract, self.group, RedriveRequest(waivers=waivers), note=note[:MAX_NOTE_CHARS])
 
 
-def _pending(commands: Sequence[OperatorCommand], gates: GroupState) -> list[int]:
-    stored = gates.checkpoints
+def _accepted_offsets(command: OperatorCommand, gates: GroupState) -> Iterator[range]:
+    """What the incident had held when a gate applied the command, and what it holds while none has."""
+    if checkpoint := gates.checkpoints.get(command.partition):
+        if applied := checkpoint.state.accepted.get(command.subject):
+            yield range(*applied.held)
+        if command.offset >= 0 and command.to_accept().is_due(checkpoint.state):
+            yield range(command.offset, checkpoint.next_offset)
+
+
+def _pending(decision: Decision, gates: GroupState) -> list[int]:
     return [
-        one.partition
-        for one in commands
-        if one.partition not in stored or one.to_accept().is_due(stored[one.partition].state)
+        command.partition
+        for command in decision.commands()
+        if not (checkpoint := gates.checkpoints.get(command.partition)) or command.to_accept().is_due(checkpoint.state)
     ]
 
 

@@ -109,7 +109,7 @@ class Survey:
     reasons: Counter[Reason] = field(default_factory=Counter)
     schema_ids: set[SchemaId] = field(default_factory=set)
     incidents: set[str] = field(default_factory=set)
-    """All three are of the wanted records."""
+    """The reasons, schema ids and incidents are those of the wanted records."""
     earlier: Counter[Outcome] = field(default_factory=Counter)
     """Records that are selected, but were dealt with before."""
     unselected: int = 0

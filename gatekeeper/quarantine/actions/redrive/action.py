@@ -8,7 +8,7 @@ from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.quarantine.actions.action import OperatorAction, flags, selection_flags
 from gatekeeper.quarantine.actions.records import PartitionIndex, survey
-from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner, Treatment
+from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner
 from gatekeeper.quarantine.actions.redrive.releasing import Releaser
 from gatekeeper.quarantine.actions.redrive.report import RedriveReport
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
@@ -68,8 +68,8 @@ class Redrive(OperatorAction[RedriveReport]):
                     on_entry=windows.note,
                 )
                 report.earlier, report.unselected = found.earlier, found.unselected
-                for index in reversed(found.indexes):
-                    releaser.require_partition(index.partition)
+                if found.indexes:
+                    releaser.require_partition(found.indexes[-1].partition)
                 examiner.prepare(found.schema_ids)
                 for index in found.indexes:
                     for passed, superseded in _sort_out(reader, examiner, index, windows.still_held(index), report):
@@ -99,9 +99,9 @@ def _sort_out(
         validated.catch_up()
         passed, superseded = [], []
         for one in chunk:
-            if one.treatment is Treatment.UNSELECTED:
+            if not one.selected:
                 report.unselected += 1
-            elif one.treatment is Treatment.SPARED:
+            elif one.spared:
                 report.spared.add(index.partition, one)
             elif found := one.stop or held.get(one.record.offset):
                 report.fail(index.partition, one, found)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from typing import NamedTuple
 
 from gatekeeper.columns.columns import Columns
@@ -22,14 +21,6 @@ from gatekeeper.quarantine.actions.repair.repairer import FieldChange, Repair, R
 from gatekeeper.quarantine.actions.repair.target_schemas import RepairRegistry
 
 
-class Treatment(Enum):
-    UNSELECTED = "unselected"
-    """`where` left it out."""
-    SPARED = "spared"
-    """It is neither fixed nor released: it broke no record rule, so the fix might ruin it."""
-    JUDGED = "judged"
-
-
 class KeyClaim(NamedTuple):
     """A record's key under one uniqueness rule."""
 
@@ -44,7 +35,10 @@ class Candidate:
 
     record: Original
     """With its fix, if it has one, but without defaults."""
-    treatment: Treatment
+    selected: bool
+    """False where `where` left it out."""
+    spared: bool
+    """It is selected, but neither fixed nor released: it broke no record rule, so the fix might ruin it."""
     findings: Sequence[Finding]
     changes: Sequence[FieldChange]
     """What the fix does or, to a record that is spared, would do."""
@@ -75,7 +69,7 @@ class Examiner:
         self.registry = RepairRegistry(connection, contract, group, may_register=may_register)
         compiled = CompiledContract(contract, self.registry, may_halt=False)
         self.contract, self.decoder = compiled.judge.contract, compiled.decoder
-        """Nothing halts under this contract, and it has the readers from the registry."""
+        """This contract has the readers from the registry, and nothing halts under it."""
         self._judge = Judge(self.contract, records_only=True)
         self._record_rules = compiled.judge.record_rules
         self._repairer = Repairer(compiled.contract, self.registry, request.where, request.fixes)
@@ -107,10 +101,10 @@ class Examiner:
             repair, found = repairs.get(row, Repair()), findings.get(row, ())
             if fault := repair.fault:
                 found = [fault, *found]
-            treatment = Treatment.JUDGED if row in selected else Treatment.UNSELECTED
-            treatment = Treatment.SPARED if row in spared else treatment
             fixed = record is not records[row]
-            candidates.append(Candidate(record, treatment, found, repair.changes, fixed, clean[row], claims))
+            candidates.append(
+                Candidate(record, row in selected, row in spared, found, repair.changes, fixed, clean[row], claims)
+            )
         return candidates
 
     def claims(self, columns: Columns) -> list[list[KeyClaim]]:

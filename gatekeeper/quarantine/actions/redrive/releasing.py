@@ -50,7 +50,7 @@ class Releaser:
             )
 
     def release(self, partition: int, passed: Sequence[Candidate], superseded: Sequence[Candidate]) -> None:
-        """In one transaction."""
+        """Write them in one transaction, and add them to the report."""
         report = self.report
         for one in self._commit(self._writer, partition, passed, superseded) if self._writer else passed:
             (report.fixed if one.fixed else report.redriven).add(partition, one)

@@ -29,6 +29,7 @@ class RedriveGroup:
         self.count += 1
         self.offsets[partition] = self.offsets.get(partition, (offset,))[0], offset
         if candidate.changes:
+            # Once there are enough, each takes the place of the last.
             self._samples[_SAMPLES:] = [(partition, candidate)]
 
     @property

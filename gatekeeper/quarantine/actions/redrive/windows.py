@@ -29,7 +29,7 @@ from gatekeeper.quarantine.actions.records import (
     columns_of,
     from_message,
 )
-from gatekeeper.quarantine.actions.redrive.examining import Examiner, Treatment
+from gatekeeper.quarantine.actions.redrive.examining import Examiner
 from gatekeeper.quarantine.entries import QuarantineEntry, hide_sensitive
 from gatekeeper.state.ledger import Ledger, Outcome
 
@@ -81,6 +81,7 @@ class WindowJudge:
         self._last_held: defaultdict[int, dict[int, int]] = defaultdict(dict)
         """By partition and by the offset at which an episode opened, the last offset that it held."""
         self._schema_starts: dict[int, int] = {}
+        """By partition, where the latest run of records with incidents of writers' schemas began."""
 
     def note(self, entry: QuarantineEntry) -> None:
         """It goes by the record alone. A group's stored episodes would make a release depend on `--group`."""
@@ -137,9 +138,9 @@ class WindowJudge:
             candidates = {one.record.offset: one for one in (self._examiner.examine(chosen) if chosen else ())}
             for record in records:
                 one = candidates.get(record.offset)
-                if one and one.treatment is Treatment.JUDGED:
+                if one and one.selected and not one.spared:
                     yield _ReplayedRow(one.record, wanted=True, changed=one.fixed)
-                elif (one and one.treatment is Treatment.SPARED) or self._is_cleared_away(partition, record.offset):
+                elif (one and one.spared) or self._is_cleared_away(partition, record.offset):
                     yield _ReplayedRow(record._replace(frame=_LEFT_OUT), changed=True)
                 else:
                     yield _ReplayedRow(record)
@@ -200,7 +201,7 @@ class _Replay:
         return stops and not self._request.waives(found.incident, self._partition, offset)
 
     def _gates_own_finding(self, entry: QuarantineEntry | None) -> Finding | None:
-        """It stands where nothing has changed, and the gate knew more of the stream's past than can be read again."""
+        """The gate's verdict stands if nothing has changed, and it rested on a past that cannot be read again."""
         contract = self._judge.contract
         if entry is None or entry.reason not in WINDOW_REASONS or entry.contract != contract.label:
             return None

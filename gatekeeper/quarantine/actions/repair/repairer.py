@@ -4,7 +4,7 @@ The SQL may read any field of a record's own writer, whether or not the contract
 """
 
 import re
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -101,11 +101,11 @@ class Repairer:
         """SQL that suits none of the selected records' writers is a mistake in the command."""
         kinds = [kind for each in schema_ids if (writer := self._writer(each)) for kind in writer[1].values()]
         for flag, mistakes in (
-            ("--where", [kind.where for kind in kinds]),
-            ("--fix", [kind.mistake for kind in kinds if kind.fixes or kind.mistake]),
+            ("--where", [kind.where_mistake for kind in kinds]),
+            ("--fix", [kind.fix_mistake for kind in kinds if kind.fixes or kind.fix_mistake]),
         ):
-            if mistakes and all(isinstance(one, Mistake) for one in mistakes) and isinstance(mistakes[0], Mistake):
-                raise UnusableInput(f"{flag}: {mistakes[0].message}", mistakes[0].hint)
+            if mistakes and all(mistakes) and (first := mistakes[0]):
+                raise UnusableInput(f"{flag}: {first.message}", first.hint)
 
     def run(self, frames: Sequence[Framed | Finding]) -> tuple[Collection[int], dict[int, Repair]]:
         """The rows that `where` selects, and the repair of each of those that has a field to fix."""
@@ -114,8 +114,8 @@ class Repairer:
         for writer, kind, opened in self._by_kind(frames):
             records = kind.select(opened)
             selected.update(records.rows)
-            if kind.mistake:
-                fault = HandlingKind.FIX_UNSUITED.finding(schema_id=str(writer.schema_id), problem=kind.mistake.message)
+            if mistake := kind.fix_mistake:
+                fault = HandlingKind.FIX_UNSUITED.finding(schema_id=str(writer.schema_id), problem=mistake.message)
                 repairs |= dict.fromkeys(records.rows, Repair(fault=fault))
             elif kind.fixes and records.rows:
                 for position, changes in enumerate(kind.changes(records)):
@@ -142,19 +142,19 @@ class Repairer:
 
     def _targets(self, writer: _Target, kind: "_KindPlan") -> Iterator[_Target]:
         """The record's own schema comes first where it will do, because it keeps fields that the contract's lacks."""
-        if kind.holds_repairs(kind.schema):
+        if kind.fits_own_schema:
             yield writer
         if kind not in self._other_targets:
-            self._other_targets[kind] = None
-            for schema, schema_id, label in self._registry.choices():
-                # Consumers decrypt by the rules of the id in the record, and those have to stay true of its bytes.
-                alike = {*schema.encrypted_fields} == {*writer.schema.encrypted_fields}
-                if alike and any(map(kind.holds_repairs, schema.kinds)):
-                    schema_id = self._registry.id_of_reader(schema, label) if schema_id is None else schema_id
-                    self._other_targets[kind] = _Target(schema_id, schema)
-                    break
+            self._other_targets[kind] = self._other_target(writer, kind)
         if other := self._other_targets[kind]:
             yield other
+
+    def _other_target(self, writer: _Target, kind: "_KindPlan") -> _Target | None:
+        for schema, schema_id, label in self._registry.choices():
+            # Consumers decrypt by the rules of the id in the record, and those have to stay true of its bytes.
+            if {*schema.encrypted_fields} == {*writer.schema.encrypted_fields} and any(map(kind.fits, schema.kinds)):
+                return _Target(self._registry.id_of_reader(schema, label) if schema_id is None else schema_id, schema)
+        return None
 
     def _by_kind(self, frames: Sequence[Framed | Finding]) -> Iterator[tuple[_Target, "_KindPlan", OpenRecords]]:
         grouped = Grouped.of(frames)
@@ -184,30 +184,34 @@ class _KindPlan:
         self._record = expectation.record_for(schema.name)
         wanted = expectation.columns_of(self._record)
         unmet = {fault.field: fault for fault in schema.faults(expectation) if fault.field and fault.reason in _UNMET}
-        self._fields: Mapping[str, ColumnSpec] = _readable_fields(schema, wanted, unmet)
-        self._holds_repairs: dict[ParsedSchema, bool] = {}
-        self.where: Predicate | Mistake | None = None
-        self.mistake: Mistake | None = None
+        sensitive = {spec.path for spec in wanted if spec.sensitive}
+        leaves = islice(_leaves(schema, ()), MAX_FIELDS)
+        self._fields = {spec.name: replace(spec, sensitive=spec.path in sensitive) for spec in leaves}
+        # A field is read in the contract's type where the writer's meets it, and otherwise in the writer's own.
+        self._fields |= {name: spec for spec in wanted if spec.name not in unmet for name in _names_of(spec)}
+        self.where_mistake: Mistake | None = None
+        self.fix_mistake: Mistake | None = None
         self.fixes: dict[ColumnSpec, Predicate] = {}
         targets = {spec: fix.sql for fix in fixes for spec in wanted if fix.field in _names_of(spec)}
         try:
-            self.where = None if where is None else self._in_clear(compile_predicate(where, self._fields))
+            self._where = None if where is None else self._in_clear(compile_predicate(where, self._fields))
         except Mistake as mistake:
-            self.where = self._about_records(mistake)
+            self._where, self.where_mistake = None, self._about_records(mistake)
         try:
             self._refuse_ciphertext(targets)
             self.fixes = {spec: self._in_clear(compile_value(sql, spec, self._fields)) for spec, sql in targets.items()}
         except Mistake as mistake:
-            self.mistake = self._about_records(mistake)
+            self.fix_mistake = self._about_records(mistake)
         others = [spec for spec in wanted if not any(t.path[: len(spec.path)] == spec.path for t in targets)]
         missing = (one for spec in others if (one := unmet.get(spec.name)) and one.reason is Reason.MISSING_FIELD)
         self.unfilled = next((replace(fault, extent=Extent.RECORD) for fault in missing), None)
         """The fault of a field that the writer lacks and no fix sets."""
+        self.fits_own_schema = self.fits(schema)
 
     def select(self, records: OpenRecords) -> OpenRecords:
-        if not isinstance(self.where, Predicate):
-            return records if self.where is None else records.at([])
-        answers = evaluate(self.where, _frame(self.where.columns, records))
+        if self._where is None:
+            return records.at([]) if self.where_mistake else records
+        answers = evaluate(self._where, _frame(self._where.columns, records))
         return records.at([position for position, answer in enumerate(answers) if answer is True])
 
     def changes(self, records: OpenRecords) -> list[tuple[FieldChange, ...]]:
@@ -222,15 +226,13 @@ class _KindPlan:
             columns.append([FieldChange(spec, old, new, hidden) for old, new in zip(befores, afters, strict=True)])
         return list(zip(*columns, strict=True))
 
-    def holds_repairs(self, kind: ParsedSchema) -> bool:
+    def fits(self, kind: ParsedSchema) -> bool:
         """Whether one of these records, repaired and written as `kind`, could meet the contract."""
-        if kind not in self._holds_repairs:
-            self._holds_repairs[kind] = (
-                self._expectation.record_for(kind.name) == self._record
-                and all(kind.field(spec.path).types for spec in self.fixes)
-                and not kind.faults(self._expectation)
-            )
-        return self._holds_repairs[kind]
+        return (
+            self._expectation.record_for(kind.name) == self._record
+            and all(kind.field(spec.path).types for spec in self.fixes)
+            and not kind.faults(self._expectation)
+        )
 
     def _about_records(self, mistake: Mistake) -> Mistake:
         """Unlike a contract's SQL, this may read any field of the writer's schema."""
@@ -271,17 +273,6 @@ def _check_targets(fixes: Sequence[Fix], contract: Contract) -> None:
             raise UnusableInput(f"--fix cannot set {fix.field}", "a fix sets a single value, outside any array or map")
         if any(other.field == fix.field for other in fixes[:index]):
             raise UnusableInput(f"--fix sets {fix.field} twice", "every fix reads the record as it was: combine them")
-
-
-def _readable_fields(
-    schema: ParsedSchema, wanted: Sequence[ColumnSpec], unmet: Container[str]
-) -> dict[str, ColumnSpec]:
-    """By name: in the contract's type, or in the writer's own where the contract's field is `unmet` or absent."""
-    sensitive = {spec.path for spec in wanted if spec.sensitive}
-    found = {
-        spec.name: replace(spec, sensitive=spec.path in sensitive) for spec in islice(_leaves(schema, ()), MAX_FIELDS)
-    }
-    return found | {name: spec for spec in wanted if spec.name not in unmet for name in _names_of(spec)}
 
 
 def compile_value(sql: str, target: ColumnSpec, fields: Mapping[str, ColumnSpec]) -> Predicate:
