@@ -19,11 +19,11 @@ import fastavro
 
 from benchmarks.shapes import FLAT, RICH, Shape
 from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType
+from gatekeeper.formats.compiled_decoders import VARIABLE, why_not_compiled
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import CONFLUENT
 from gatekeeper.formats.interface import ReaderSchema
 from gatekeeper.formats.known import AVRO
-from gatekeeper.formats.native import VARIABLE, why_not_compiled
 
 ROUNDS = 9
 RECORDS = 10_000

@@ -17,7 +17,7 @@ from benchmarks.limits.cases import CASES, DONE, NO_REFUSAL, Case, names_limit
 from benchmarks.limits.on_topic import Stage, topic_cases
 from gatekeeper import limits
 from gatekeeper.demo.registry import LoopbackRegistry
-from gatekeeper.formats.native import VARIABLE
+from gatekeeper.formats.compiled_decoders import VARIABLE
 from tests.servers.kafka import KafkaServer
 
 

@@ -76,7 +76,7 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        from gatekeeper.formats.native import describe_decoders
+        from gatekeeper.formats.compiled_decoders import describe_decoders
 
         typer.echo(f"gatekeeper {version('kafka-gatekeeper')}\n{describe_decoders()}")
         raise typer.Exit

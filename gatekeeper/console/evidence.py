@@ -17,7 +17,7 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import RegistryError
-from gatekeeper.kafka.settings import topics_of
+from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import BrokenRule, QuarantineEntry, read_entries
 from gatekeeper.quarantine.inspect.summary import Problem, Summary
 from gatekeeper.quarantine.inspect.tally import ProblemTally

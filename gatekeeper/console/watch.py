@@ -12,7 +12,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.errors import GatekeeperError
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.kafka.settings import topics_of
+from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import open_reader, read_entries, stored_spans
 from gatekeeper.quarantine.inspect.summary import Problem, Summary, summary_of
 from gatekeeper.quarantine.inspect.tally import QuarantineTally

@@ -12,7 +12,7 @@ from gatekeeper.columns.columns import FieldType
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.literals import parse_duration
 from gatekeeper.findings.reasons import Action
-from gatekeeper.formats.modes import Mode
+from gatekeeper.formats.compatibility_modes import Mode
 from gatekeeper.limits import MAX_HORIZON_RECORDS, MAX_WINDOW_SIZE
 from gatekeeper.wording import did_you_mean
 

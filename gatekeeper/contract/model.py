@@ -14,8 +14,8 @@ from gatekeeper.contract.profile import Profile
 from gatekeeper.contract.sources import Snapshot
 from gatekeeper.contract.sql import Predicate
 from gatekeeper.findings.reasons import Action
+from gatekeeper.formats.compatibility_modes import Mode
 from gatekeeper.formats.interface import ReaderSchema
-from gatekeeper.formats.modes import Mode
 
 if TYPE_CHECKING:
     from pandera.polars import DataFrameSchema

@@ -22,7 +22,7 @@ from gatekeeper.http_server import serving
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.producing import PlainProducer, built_in_broker
 from gatekeeper.kafka.records import Output
-from gatekeeper.kafka.settings import Settings, topics_of
+from gatekeeper.kafka.run_settings import Settings, topics_of
 from gatekeeper.monitoring.logs import make_logger
 from gatekeeper.monitoring.metrics import PREFIX
 from gatekeeper.monitoring.probes import probes_app

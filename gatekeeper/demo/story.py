@@ -11,7 +11,7 @@ from gatekeeper.demo.hours import SCHEMA_FILE, Hour, in_fahrenheit
 from gatekeeper.demo.stage import SentRecords, Stage
 from gatekeeper.kafka.history import TopicHistory
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.settings import group_name, topics_of
+from gatekeeper.kafka.run_settings import group_name, topics_of
 from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.repairer import Fix

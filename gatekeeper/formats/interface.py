@@ -156,7 +156,7 @@ class ParsedSchema(ABC):
 
     @abstractmethod
     def faults(self, expectation: Expectation) -> Sequence[Finding]:
-        """What is wrong with every record of this schema, which is one of some schema's `kinds`."""
+        """What is wrong with every record of this schema. Call it on a member of `kinds`."""
 
     @abstractmethod
     def prepare(self, expectation: Expectation, label: str) -> PreparedSchema:

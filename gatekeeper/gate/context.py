@@ -8,7 +8,7 @@ from gatekeeper.clock import Clock
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import Outage
 from gatekeeper.gate.progress import Waiting
-from gatekeeper.kafka.settings import Settings, topics_of
+from gatekeeper.kafka.run_settings import Settings, topics_of
 from gatekeeper.kafka.transport import TopicReader
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status

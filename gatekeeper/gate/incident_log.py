@@ -8,7 +8,7 @@ from gatekeeper.findings.reasons import Action
 from gatekeeper.gate.batch import PartitionStep
 from gatekeeper.gate.partitions import Partition
 from gatekeeper.judge.verdicts import Ending, Halt, IncidentChange
-from gatekeeper.kafka.settings import Settings
+from gatekeeper.kafka.run_settings import Settings
 from gatekeeper.monitoring.logs import Logger
 
 

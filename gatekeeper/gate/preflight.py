@@ -6,14 +6,14 @@ from typing import Any
 
 from gatekeeper.contract.model import Contract, ReaderSubject
 from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.formats.compatibility_modes import Mode
 from gatekeeper.formats.interface import InvalidSchema
-from gatekeeper.formats.modes import Mode
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi, context_of
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import LOGIN_HINT, RegistryError, answer_to
-from gatekeeper.kafka.settings import Settings, topics_of, transactional_id
+from gatekeeper.kafka.run_settings import Settings, topics_of, transactional_id
 from gatekeeper.kafka.topic_specs import TopicSpec, output_requests
 from gatekeeper.kafka.topics import TopicAdmin
 from gatekeeper.limits import MAX_MIRRORED_VERSIONS

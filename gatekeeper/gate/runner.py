@@ -12,7 +12,7 @@ from gatekeeper.gate.context import GateContext
 from gatekeeper.gate.folders import FolderWatch
 from gatekeeper.gate.supervisor import Supervisor
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.settings import Settings, topics_of
+from gatekeeper.kafka.run_settings import Settings, topics_of
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.monitoring.metrics import Metrics
 from gatekeeper.monitoring.probes import Probe

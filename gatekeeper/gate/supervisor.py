@@ -20,7 +20,7 @@ from gatekeeper.gate.gate import Gate
 from gatekeeper.gate.start import kafka_cluster, open_gate
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.deadlines import Abandoned, Call, WatchedConnection
-from gatekeeper.kafka.settings import transactional_id
+from gatekeeper.kafka.run_settings import transactional_id
 
 _MOST_STALLS_IN_A_ROW = 3
 _MOST_BLOCKED_THREADS = 16

@@ -1,8 +1,8 @@
 """The digests that tie stored state to the rules that it was made under.
 
 Every character that goes into one is part of the stored format: change it, and running gates lose their baselines,
-accepted changes or keys. So nothing here comes from a class's shape, a library's spelling or a message. The texts that
-look like those are what format 1 hashed, and they stay as they are when the classes and messages change.
+accepted changes or keys. So nothing here comes from a class's shape, a library's spelling or a message. Some strings
+imitate the reprs and messages that format 1 hashed. Never edit them, even when those classes and messages change.
 """
 
 import hashlib

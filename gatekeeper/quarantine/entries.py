@@ -18,7 +18,7 @@ from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Headers, Message, frame_of, headers_of, number
-from gatekeeper.quarantine import released_details
+from gatekeeper.quarantine import legacy_details as released_details
 
 _REASONS = {reason.encode(): reason for reason in Reason}
 _LONGS = range(2**63)

@@ -11,7 +11,7 @@ from gatekeeper.contract.model import Topics
 from gatekeeper.errors import GatekeeperError
 from gatekeeper.kafka.connection import ClientError, Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.settings import Settings, topics_of
+from gatekeeper.kafka.run_settings import Settings, topics_of
 from gatekeeper.kafka.topic_settings import settings_of
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.monitoring.metrics import Metrics

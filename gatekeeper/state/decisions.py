@@ -1,8 +1,8 @@
 """Every decision of an operator: who accepted, resumed, dismissed or redrove what, when and why.
 
-A decision is stored in two parts. One has the effect, and older releases read and write it too: the commands that
-gates obey, or the pages of the ledger. The other is under a key of the decision's own, and has what the first lacks
-or loses. A decision that has only the first part, because an older release made it, is read all the same.
+A decision is stored in two parts. The first takes effect: the commands that gates obey, or the pages of the ledger.
+Older releases read and write that part too. The second, under the decision's own key, is for the record, since a later
+command overwrites an earlier one. A decision that an older release made has only the first part, and is read from it.
 """
 
 import getpass
@@ -21,7 +21,7 @@ from gatekeeper.judge.digests import digest
 from gatekeeper.judge.state import Cause
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Output
-from gatekeeper.kafka.settings import topics_of
+from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.state.format import StoredOrder, encoded
 from gatekeeper.state.ledger import Outcome, StoredLedgerPage, ledger_prefix
 from gatekeeper.state.operator_records import parsed, read_operator_records

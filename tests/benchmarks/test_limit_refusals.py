@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.limits.cases import CASES, names_limit
 from gatekeeper.cli.main import main
-from gatekeeper.formats.native import VARIABLE
+from gatekeeper.formats.compiled_decoders import VARIABLE
 
 pytestmark = pytest.mark.slow
 

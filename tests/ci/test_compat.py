@@ -6,7 +6,7 @@ from functools import cache
 
 import pytest
 
-from gatekeeper.formats.modes import Mode
+from gatekeeper.formats.compatibility_modes import Mode
 from tests.support import bikes
 from tests.support.judging import HEAD, array, enum, logical, record
 

@@ -17,7 +17,7 @@ from gatekeeper.files.options import FileOptions
 from gatekeeper.files.parquet_file import row_groups
 from gatekeeper.files.python_records import record_columns
 from gatekeeper.files.reading import infer_columns
-from gatekeeper.formats.native import VARIABLE
+from gatekeeper.formats.compiled_decoders import VARIABLE
 from gatekeeper.limits import MAX_FIELDS, MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_RECORD_VALUES, MAX_ROW_LINES
 from tests.support.judging import array, examples, record, varint
 

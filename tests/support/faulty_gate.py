@@ -29,7 +29,7 @@ from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.gate.runner import GateRunner
 from gatekeeper.http_server import serving
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.settings import Settings
+from gatekeeper.kafka.run_settings import Settings
 from gatekeeper.monitoring.logs import make_logger
 from gatekeeper.monitoring.probes import probes_app
 

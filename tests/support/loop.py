@@ -14,7 +14,7 @@ from gatekeeper.gate.context import GateContext
 from gatekeeper.gate.start import kafka_cluster, open_gate
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.records import Output
-from gatekeeper.kafka.settings import Settings
+from gatekeeper.kafka.run_settings import Settings
 from gatekeeper.monitoring.logs import make_logger
 from gatekeeper.monitoring.metrics import PREFIX, Metrics
 from gatekeeper.state.topic import RESUME, OperatorCommand, StateTopic

@@ -9,7 +9,7 @@ from gatekeeper.cli.main import main
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.gate.runner import GateRunner
 from gatekeeper.kafka.connection import connect
-from gatekeeper.kafka.settings import Settings
+from gatekeeper.kafka.run_settings import Settings
 from gatekeeper.monitoring.logs import make_logger
 from tests.support.topics import read_avro
 

@@ -11,8 +11,8 @@ from gatekeeper.ci.revisions import opened
 from gatekeeper.contract.model import Contract, ReaderSubject
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 from gatekeeper.formats.avro.schema import parse_schema, root_of
+from gatekeeper.formats.compatibility_modes import Mode
 from gatekeeper.formats.interface import InvalidSchema, UndefinedType
-from gatekeeper.formats.modes import Mode
 from gatekeeper.limits import MAX_SCHEMA_CHARS
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from gatekeeper.formats.avro.compatibility.breaks import Break, breaks
 from gatekeeper.formats.avro.compatibility.hazards import Hazard, flaws, hazards
 from gatekeeper.formats.avro.compatibility.places import FieldPositions
 from gatekeeper.formats.avro.schema import Schema
-from gatekeeper.formats.modes import Mode
+from gatekeeper.formats.compatibility_modes import Mode
 from gatekeeper.wording import listing
 
 _Note = tuple[FieldPath, str, str, str, Severity]

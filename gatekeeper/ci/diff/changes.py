@@ -20,7 +20,7 @@ from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.avro.compatibility.breaks import breaks
 from gatekeeper.formats.avro.compatibility.hazards import hazards, types_in
 from gatekeeper.formats.avro.schema import Record, Schema, describe, root_of
-from gatekeeper.formats.modes import Mode
+from gatekeeper.formats.compatibility_modes import Mode
 from gatekeeper.wording import counted, duration, listing, show
 
 MAJOR, MINOR, PATCH = VersionStep.MAJOR, VersionStep.MINOR, VersionStep.PATCH
@@ -90,7 +90,7 @@ _FIELD_GRADES: dict[str, _Grade] = {
     "sensitive": MINOR,
     "on_fail": _action,
 }
-_VALUE_RULES = ("min", "max", "min_length", "max_length", "max_null_share", "pattern", "varies")
+_RULE_KEYS = ("min", "max", "min_length", "max_length", "max_null_share", "pattern", "varies")
 _HOLD_VALUES = ("sentinels", "default")
 """Keys that hold values of the field, which are not shown if it is sensitive."""
 _TERM_GRADES: dict[str, _Grade] = {
@@ -137,7 +137,7 @@ def _differences(was: Field, now: Field) -> Iterator[_KeyChange]:
         # A date and a number have no order.
         grades |= dict.fromkeys(("min", "max"), MAJOR)
     elif was.on_fail is now.on_fail is Action.WARN:
-        grades |= dict.fromkeys(_VALUE_RULES, PATCH)
+        grades |= dict.fromkeys(_RULE_KEYS, PATCH)
     if was.on_fail is not Action.DEFAULT or now.on_fail is not Action.DEFAULT:
         grades["default"] = _promise if now.column.optional_steps else PATCH
     if not was.nullable and set(was.sentinels) <= set(now.sentinels):
@@ -156,7 +156,7 @@ def _field_facts(field: Field) -> dict[str, Any]:
     column = field.column
     return {
         **{key: getattr(column, key) for key in ("type", "timezone", "epoch", "scale", "sensitive")},
-        **{key: getattr(field, key) for key in ("unit", "nullable", *_VALUE_RULES, "on_fail", "description")},
+        **{key: getattr(field, key) for key in ("unit", "nullable", *_RULE_KEYS, "on_fail", "description")},
         "optional": bool(column.optional_steps),
         "sentinels": frozenset(field.sentinels),
         "default": field.default and field.default.value,

@@ -43,7 +43,7 @@ def accept(
     """Say that a drift is real. Gates adopt the new level, and its records are released."""
     from gatekeeper.cli.output.actions import accept_json, accept_text
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.settings import group_name
+    from gatekeeper.kafka.run_settings import group_name
     from gatekeeper.quarantine.actions.accept import Accept
     from gatekeeper.state.decisions import local_actor
 

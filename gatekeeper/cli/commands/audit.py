@@ -32,7 +32,7 @@ def audit(
     from gatekeeper.audit.accounting import audit as run_audit
     from gatekeeper.cli.output.audit import audit_json, audit_lines
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.settings import group_name, topics_of
+    from gatekeeper.kafka.run_settings import group_name, topics_of
 
     now_ms = time.time_ns() // 1_000_000
     contract = load_contract(contract_file)

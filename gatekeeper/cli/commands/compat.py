@@ -15,7 +15,7 @@ from gatekeeper.cli.output.diagnostics import (
     finish,
 )
 from gatekeeper.errors import UnusableInput
-from gatekeeper.formats.modes import Mode
+from gatekeeper.formats.compatibility_modes import Mode
 
 if TYPE_CHECKING:
     from gatekeeper.kafka.connection import Connection

@@ -28,7 +28,7 @@ def console(
     from gatekeeper.console.watch import SummaryWatch
     from gatekeeper.contract.loader import load_contracts
     from gatekeeper.http_server import serving
-    from gatekeeper.kafka.settings import group_name
+    from gatekeeper.kafka.run_settings import group_name
 
     collect_rarely()
     host, port = parse_address(listen, "--listen")

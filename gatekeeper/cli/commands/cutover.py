@@ -27,7 +27,7 @@ def cutover(
     from gatekeeper.audit.cutover import cut_over
     from gatekeeper.cli.output.audit import cutover_json, cutover_lines
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.settings import group_name, topics_of
+    from gatekeeper.kafka.run_settings import group_name, topics_of
 
     if not consumer_group.strip() or not consumer_group.isprintable():
         raise UnusableInput(f"--consumer-group {consumer_group!r} cannot name a group", "give the consumer's group.id")

@@ -27,7 +27,7 @@ def resume(
     """Go on past a halt. The record that caused it is quarantined."""
     from gatekeeper.cli.output.actions import resume_json, resume_text
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.settings import group_name
+    from gatekeeper.kafka.run_settings import group_name
     from gatekeeper.quarantine.actions.resume import Resume
     from gatekeeper.state.decisions import local_actor
 

@@ -115,7 +115,7 @@ def run(
     from gatekeeper.contract.loader import load_contracts
     from gatekeeper.gate.preflight import make_plan
     from gatekeeper.gate.runner import GateRunner
-    from gatekeeper.kafka.settings import Settings, Start
+    from gatekeeper.kafka.run_settings import Settings, Start
     from gatekeeper.monitoring.logs import make_logger
     from gatekeeper.quarantine.retention import watching_expiry
 

@@ -33,7 +33,7 @@ def selected_records(
     """Yields the records in chunks, which are read as they are asked for, and what decodes them."""
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.registry.client import Registry
-    from gatekeeper.kafka.settings import group_name, topics_of
+    from gatekeeper.kafka.run_settings import group_name, topics_of
     from gatekeeper.quarantine.entries import open_reader, read_entries, stored_spans
     from gatekeeper.quarantine.inspect.viewing import Audience, RecordViewer
     from gatekeeper.state.ledger import Ledger

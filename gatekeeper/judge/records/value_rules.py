@@ -1,4 +1,4 @@
-"""The rules about single values of one field, each defined once as a polars expression."""
+"""The rules about single values of one field, each as a polars expression."""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Decide: what a window rule is, and those that a contract states: `max_fail_share`, `max_null_share` and `varies`.
+"""The base class of window rules, and the three that a contract states: `max_fail_share`, `max_null_share`, `varies`.
 
 A new one is a class here that `window_rules` yields, with a `WindowKind` for its finding and a function in `digests`.
 """

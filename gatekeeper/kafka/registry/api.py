@@ -10,9 +10,9 @@ from urllib.parse import quote
 
 from cachetools import LRUCache
 
+from gatekeeper.formats.compatibility_modes import Mode
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.formats.interface import InvalidSchema
-from gatekeeper.formats.modes import Mode
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.registry.http import RegistryError, RegistryHttp, unless_refused, unrecognized_answer
 from gatekeeper.limits import MAX_REFERENCES, MAX_WRITERS

@@ -8,16 +8,16 @@ from typing import Any, Self
 
 from gatekeeper.contract.model import Contract, ReaderSubject
 from gatekeeper.errors import UnusableInput
+from gatekeeper.formats.compatibility_modes import Mode
 from gatekeeper.formats.interface import InvalidSchema, ReaderSchema
 from gatekeeper.formats.known import FORMAT_NAMES
-from gatekeeper.formats.modes import Mode
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.registry.api import RegisteredSchema, RegistryApi
 from gatekeeper.kafka.registry.http import answer_to, in_background
 from gatekeeper.kafka.registry.lookups import SchemaLookups
 from gatekeeper.kafka.registry.search import SchemaSearch
 from gatekeeper.kafka.registry.trust import Subjects, sample_of
-from gatekeeper.kafka.settings import topics_of
+from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.monitoring.logs import Logger
 
 _CLOSE_WITHIN_S = 2.0

@@ -1,1 +1,1 @@
-"""What an operator can do about it."""
+"""What an operator can do: redrive, dismiss, accept and resume."""

@@ -7,7 +7,7 @@ from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
 from gatekeeper.quarantine.actions.action import command_line
-from gatekeeper.quarantine.released_details import with_guess_as_data
+from gatekeeper.quarantine.legacy_details import with_guess_as_data
 from gatekeeper.state.episodes import Episode, GroupState
 from gatekeeper.wording import listing, nearest, printable
 

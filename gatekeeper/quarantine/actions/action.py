@@ -11,7 +11,7 @@ from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.settings import group_name, topics_of
+from gatekeeper.kafka.run_settings import group_name, topics_of
 from gatekeeper.limits import MAX_NOTE_CHARS
 from gatekeeper.quarantine.entries import Selection, text_or_hex
 from gatekeeper.state.decisions import Actor, Decision, DecisionKind
@@ -27,7 +27,7 @@ class OperatorAction(ABC, Generic[_Report]):
 
     contract: Contract
     group: str
-    """That of the contract's gates. It is never joined."""
+    """The consumer group of the contract's gates. An action never joins it."""
     _: KW_ONLY
     note: str = ""
     """Why. It is kept with the decision."""

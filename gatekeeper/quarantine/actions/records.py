@@ -21,7 +21,7 @@ from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed, SchemaId
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Headers, Message, frame_of, headers_of, number
-from gatekeeper.kafka.settings import topics_of
+from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import QuarantineEntry, read_entries
 from gatekeeper.state.ledger import Ledger, Outcome
 

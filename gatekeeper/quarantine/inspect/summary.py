@@ -13,8 +13,8 @@ from gatekeeper.judge.digests import digest
 from gatekeeper.judge.state import Cause
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.settings import topics_of
-from gatekeeper.quarantine import released_details
+from gatekeeper.kafka.run_settings import topics_of
+from gatekeeper.quarantine import legacy_details as released_details
 from gatekeeper.quarantine.entries import EVERYTHING, BrokenRule, Selection, hide_sensitive, read_entries
 from gatekeeper.quarantine.inspect.tally import LikelyCause, ProblemTally, QuarantineTally
 from gatekeeper.state.decisions import Decision, read_decisions

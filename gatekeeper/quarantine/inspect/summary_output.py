@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gatekeeper.judge.verdicts import Ending
-from gatekeeper.kafka.settings import topics_of
+from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import EVERYTHING
 from gatekeeper.quarantine.inspect.advice import next_steps, resume_command
 from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary

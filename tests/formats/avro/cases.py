@@ -8,9 +8,9 @@ from unittest import mock
 from gatekeeper.columns.columns import ColumnsBuilder, ColumnSpec, Expectation, FieldType, path_text
 from gatekeeper.formats.avro.decode.decoder import SchemaDecoder
 from gatekeeper.formats.avro.schema import Record, Schema, Union, parse_schema
+from gatekeeper.formats.compiled_decoders import VARIABLE
 from gatekeeper.formats.interface import Bodies, InvalidSchema, ReaderSchema
 from gatekeeper.formats.known import AVRO
-from gatekeeper.formats.native import VARIABLE
 from tests.formats.avro.generated import PRIMITIVES, Model, random_schema
 from tests.support.judging import varint
 

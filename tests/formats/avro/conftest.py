@@ -1,6 +1,6 @@
 import pytest
 
-from gatekeeper.formats.native import VARIABLE, why_not_compiled
+from gatekeeper.formats.compiled_decoders import VARIABLE, why_not_compiled
 
 
 @pytest.fixture

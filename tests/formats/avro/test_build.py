@@ -9,7 +9,7 @@ import pytest
 from fuzz.seeds import large_input, random_inputs
 from gatekeeper.formats.avro.decode.table import Outcome, build_table
 from gatekeeper.formats.avro.schema import Scalar
-from gatekeeper.formats.native import VARIABLE
+from gatekeeper.formats.compiled_decoders import VARIABLE
 
 WITHOUT_EXTENSION = "import sys; sys.modules['gatekeeper.formats.avro._native'] = None\n"
 VERSION = """

@@ -15,7 +15,7 @@ from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import RegistryError, answer_to
 from gatekeeper.kafka.registry.search import SchemaSearch
 from gatekeeper.kafka.registry.trust import TopicSample
-from gatekeeper.kafka.settings import Settings
+from gatekeeper.kafka.run_settings import Settings
 from tests.servers.registry_profiles import CONFLUENT, CONFLUENT_7, KARAPACE, PROFILES, REDPANDA, ImitatedRegistry
 from tests.support.encryption import encrypting, tagged
 from tests.support.judging import record, write_contract

@@ -15,7 +15,7 @@ from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.gate.runner import GateRunner
 from gatekeeper.kafka.connection import connect
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.settings import Settings
+from gatekeeper.kafka.run_settings import Settings
 from gatekeeper.monitoring.logs import make_logger
 from gatekeeper.quarantine.actions.records import CHUNK_RECORDS
 from gatekeeper.quarantine.actions.redrive.action import Redrive

@@ -32,7 +32,7 @@ def dismiss(
     """
     from gatekeeper.cli.output.actions import dismissal_json, dismissal_text
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.settings import group_name
+    from gatekeeper.kafka.run_settings import group_name
     from gatekeeper.quarantine.actions.dismiss import Dismiss
     from gatekeeper.state.decisions import local_actor
 

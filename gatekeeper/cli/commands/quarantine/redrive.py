@@ -50,7 +50,7 @@ def redrive(
     from gatekeeper.cli.output.actions import redrive_text
     from gatekeeper.cli.output.progress import progress_line
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.settings import group_name
+    from gatekeeper.kafka.run_settings import group_name
     from gatekeeper.quarantine.actions.redrive.action import Redrive
     from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
     from gatekeeper.quarantine.actions.repair.repairer import Fix

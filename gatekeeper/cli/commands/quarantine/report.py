@@ -32,7 +32,7 @@ def report(
     from gatekeeper.console.rendering import report_page
     from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.registry.client import Registry
-    from gatekeeper.kafka.settings import group_name
+    from gatekeeper.kafka.run_settings import group_name
     from gatekeeper.quarantine.entries import open_reader
     from gatekeeper.quarantine.inspect.summary import summarise
 

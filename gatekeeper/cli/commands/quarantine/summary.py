@@ -20,7 +20,7 @@ def summary(
 ) -> None:
     """Count what is quarantined, by incident and reason. Exits 1 while anything waits."""
     from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.settings import group_name
+    from gatekeeper.kafka.run_settings import group_name
     from gatekeeper.quarantine.entries import open_reader
     from gatekeeper.quarantine.inspect.summary import summarise
     from gatekeeper.quarantine.inspect.summary_output import summary_json, summary_text

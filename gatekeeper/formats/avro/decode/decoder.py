@@ -24,8 +24,8 @@ from gatekeeper.formats.avro.rewrite import plan_patch
 from gatekeeper.formats.avro.schema import EncryptedValue, Schema, Union
 from gatekeeper.formats.avro.soundness import unsound_values
 from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of, could_pass_limit, in_branch, leading_number, parts
+from gatekeeper.formats.compiled_decoders import why_not_compiled
 from gatekeeper.formats.interface import Bodies
-from gatekeeper.formats.native import why_not_compiled
 
 AFTER_CORRUPT_RECORD = ReadingKind.AFTER_CORRUPT_RECORD.finding()
 _PROBLEMS: dict[int, str] = {

@@ -14,7 +14,7 @@ from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.records.uniqueness import NO_KEY
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.records import frame_of
-from gatekeeper.kafka.settings import topics_of
+from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.actions.records import Original, columns_of
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.repairer import FieldChange, Repair, Repairer

@@ -14,7 +14,7 @@ from gatekeeper.kafka.registry.api import RegisteredSchema, context_of
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.http import RegistryError, answer_to
 from gatekeeper.kafka.registry.mirror import SubjectMirror
-from gatekeeper.kafka.settings import topics_of
+from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.limits import MAX_SCHEMA_CHARS
 
 _UNREGISTERED = 2**32 - 1024
