@@ -18,7 +18,7 @@ from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Headers, Message, frame_of, headers_of, number
-from gatekeeper.quarantine import legacy_details as released_details
+from gatekeeper.quarantine import legacy_details
 
 _REASONS = {reason.encode(): reason for reason in Reason}
 _LONGS = range(2**63)
@@ -101,7 +101,7 @@ class QuarantineEntry(NamedTuple):
         if data and (found := _decode_header(data)) and found.findings:
             return found
         first = text_only(self.reason, "", self.field, rule=self.rule, incident=self.incident)
-        return stored.HeaderFindings(released_details.findings_in(self.detail, first, contract))
+        return stored.HeaderFindings(legacy_details.findings_in(self.detail, first, contract))
 
     @property
     def incident_start(self) -> int | None:
@@ -110,7 +110,7 @@ class QuarantineEntry(NamedTuple):
         if data and (start := stored.first_since_offset(data)) is not None:
             return start
         # JSON is longer than words, so the detail may have a finding for which the other header had no room.
-        return released_details.incident_start(self.headers.get(gate_headers.DETAIL) or b"")
+        return legacy_details.incident_start(self.headers.get(gate_headers.DETAIL) or b"")
 
     @property
     def incident(self) -> str | None:
@@ -165,7 +165,7 @@ class QuarantineEntry(NamedTuple):
 def _decode_header(data: bytes) -> stored.HeaderFindings | None:
     """Cached, since the records that one window holds often have the same header."""
     found = stored.decode_header(data)
-    return found and replace(found, findings=[*map(released_details.with_guess_as_data, found.findings)])
+    return found and replace(found, findings=[*map(legacy_details.with_guess_as_data, found.findings)])
 
 
 def by_guesses(entries: Iterable[QuarantineEntry]) -> Iterable[list[QuarantineEntry]]:
@@ -177,7 +177,7 @@ def by_guesses(entries: Iterable[QuarantineEntry]) -> Iterable[list[QuarantineEn
         data = finding or entry.headers.get(gate_headers.DETAIL) or b""
         # Neighbours mostly end alike, and comparing that is far quicker than searching for the guess.
         if not (key and data.endswith(key)):
-            key = stored.from_first_guess(data) if finding else released_details.from_first_guess(data)
+            key = stored.from_first_guess(data) if finding else legacy_details.from_first_guess(data)
             group = groups[key]
         group.append(entry)
     return groups.values()
@@ -188,7 +188,7 @@ def hide_sensitive(finding: Finding, contract: Contract) -> Finding:
     names = [field.name for field in contract.fields if field.column.sensitive]
     if not names:
         return finding
-    return released_details.without_values(finding.hiding(names), names)
+    return legacy_details.without_values(finding.hiding(names), names)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from gatekeeper.judge.state import Cause
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.run_settings import topics_of
-from gatekeeper.quarantine import legacy_details as released_details
+from gatekeeper.quarantine import legacy_details
 from gatekeeper.quarantine.entries import EVERYTHING, BrokenRule, Selection, hide_sensitive, read_entries
 from gatekeeper.quarantine.inspect.tally import LikelyCause, ProblemTally, QuarantineTally
 from gatekeeper.state.decisions import Decision, read_decisions
@@ -172,7 +172,7 @@ def _incidents(
         if still_open := [each for each in own if each.end is None]:
             unmatched.setdefault(own[0].incident, []).extend(still_open)
     latest = {
-        incident_id: hide_sensitive(released_details.with_guess_as_data(state.latest_finding(episodes[0])), contract)
+        incident_id: hide_sensitive(legacy_details.with_guess_as_data(state.latest_finding(episodes[0])), contract)
         for incident_id, episodes in unmatched.items()
     }
     repeats = Counter(tally.incident for tally in tallies)
@@ -223,7 +223,7 @@ def _problem(
     opening = [hide_sensitive(each.first_finding, contract) for each in episodes[:1] if each.first_finding]
     in_header = [each for each in tally.example if tally.incident and each.incident == tally.incident]
     own = next(chain(in_header, opening), None)
-    cause: Finding | Cause | None = latest or own or released_details.window_cause(tally.incident, contract)
+    cause: Finding | Cause | None = latest or own or legacy_details.window_cause(tally.incident, contract)
     least = _MINOR_SHARE * max(tally.causes.values(), default=0)
     causes = [each for each, count in tally.causes.most_common() if count >= least]
     causes += LikelyCause.in_findings([latest] if latest else () if in_header else opening)
