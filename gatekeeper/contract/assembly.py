@@ -1,20 +1,13 @@
 """Builds a Contract from a file's keys: its fields, rules and topics, and the mistakes that lie between sections."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from gatekeeper.columns.columns import CONTAINERS, ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import ContractCode, Diagnostics, Mistake, Where
-from gatekeeper.contract.document import (
-    ITEM_STAND_INS,
-    Document,
-    FieldSection,
-    RecordSection,
-    RuleSection,
-    TopicSection,
-)
+from gatekeeper.contract.document import ITEM_STAND_INS, Document, RecordSection, RuleSection, TopicSection
 from gatekeeper.contract.fields import DriftSettings, build_fields
 from gatekeeper.contract.model import DEFAULT_HORIZON_RECORDS, Contract, Field, SqlRule, TeamSchema, Topics, UniqueRule
 from gatekeeper.contract.odcs.translation import NOT_ENFORCED
@@ -46,7 +39,9 @@ class _Assembly:
         sections = [self._document.fields, *(record.fields for record in self._document.records.values())]
         # These were reported and dropped by `validate`. Whatever names one of them is not reported again.
         self._broken_fields = frozenset(map(str, declared.difference(*sections)))
-        self._rules = _Rules(diagnostics, self._broken_fields)
+        self._rule_names: set[str] = set()
+        self._sql_rules: list[SqlRule] = []
+        self._unique_rules: list[UniqueRule] = []
         self._drift = DriftSettings(self._document, path.parent, diagnostics, refitting=refitting)
 
     def contract(self) -> Contract | None:
@@ -78,8 +73,8 @@ class _Assembly:
             tombstones=document.tombstones,
             changelog=document.changelog,
             fields=self._with_distinct_names([*fields, *implied]),
-            sql_rules=tuple(self._rules.sql),
-            unique_rules=tuple(self._rules.unique),
+            sql_rules=tuple(self._sql_rules),
+            unique_rules=tuple(self._unique_rules),
             records=tuple(document.records),
             other_records=document.other_records,
             team_schema=team_schema,
@@ -103,11 +98,13 @@ class _Assembly:
         where: Where = () if record is None else ("records", record)
         fields = build_fields(section.fields, record, (*where, "fields"), self._diagnostics)
         fields = self._drift.resolve(fields, (*where, "fields"))
-        self._rules.add_field_rules(section.fields, fields)
         known = {**common, **fields}
-        self._rules.add(section.rules, known, record, (*where, "rules"))
         for name, field in fields.items():
             place = (*where, "fields", name)
+            if unique := section.fields[name].unique:
+                # A default cannot make a repeated record unique.
+                on_fail = Action.QUARANTINE if field.on_fail is Action.DEFAULT else field.on_fail
+                self._unique_rules.append(UniqueRule(None, (field.column,), *_horizon(unique.within), on_fail, record))
             if name in common:
                 message = f"{name} is listed both for every record and for {record}"
                 self._report(place, "repeated_key", message, "keep one of them", at_key=True)
@@ -123,7 +120,38 @@ class _Assembly:
                 message = f"the default of {name} is never used"
                 hint = "add `on_fail: default`, or remove it"
                 self._report((*place, "default"), "unused_default", message, hint, at_key=True, severity="warning")
+        columns = {name: field.column for name, field in known.items()}
+        for index, rule in enumerate(section.rules):
+            self._add_rule(rule, columns, record, (*where, "rules", index))
         return fields
+
+    def _add_rule(self, rule: RuleSection, columns: Mapping[str, ColumnSpec], record: str | None, where: Where) -> None:
+        if rule.name in self._rule_names and rule.name != ITEM_STAND_INS["rules"]["name"]:
+            self._report(
+                (*where, "name"), "bad_rule", f"two rules are named {rule.name}", "give each rule its own name"
+            )
+        self._rule_names.add(rule.name)
+        self._refuse_default(rule.name, rule.on_fail, where)
+        try:
+            if rule.sql is not None and rule.unique is None and rule.within is None:
+                self._sql_rules.append(SqlRule(rule.name, compile_predicate(rule.sql, columns), rule.on_fail, record))
+            elif rule.unique and rule.sql is None:
+                key = tuple(_single_column(name, columns) for name in rule.unique)
+                self._unique_rules.append(UniqueRule(rule.name, key, *_horizon(rule.within), rule.on_fail, record))
+            else:
+                message = "a rule is either `sql`, or `unique` with an optional `within`"
+                raise Mistake(message, "keep the keys of one kind")
+        except Mistake as mistake:
+            if self._broken_fields.isdisjoint(rule.unique or names_in(rule.sql or "")):
+                code: ContractCode = "bad_rule" if rule.sql is None else "bad_sql"
+                place = (*where, "unique" if rule.sql is None else "sql")
+                self._report(place, code, f"{rule.name}: {mistake.message}", mistake.hint)
+
+    def _refuse_default(self, name: str, on_fail: Action, where: Where) -> None:
+        """Only a field has a default."""
+        if on_fail is Action.DEFAULT:
+            message = f"{name} has no value to put in"
+            self._report((*where, "on_fail"), "bad_default", message, "use quarantine, warn or halt")
 
     def _with_distinct_names(self, fields: list[Field]) -> tuple[Field, ...]:
         seen = set()
@@ -166,9 +194,8 @@ class _Assembly:
         try:
             column = _single_column(name, {key: field.column for key, field in fields.items()})
             if column.type is not FieldType.TIMESTAMP:
-                raise Mistake(
-                    f"{name} is {column.type}, not a timestamp", "for a long, say `type: timestamp` and its `epoch`"
-                )
+                hint = "for a long, say `type: timestamp` and its `epoch`"
+                raise Mistake(f"{name} is {column.type}, not a timestamp", hint)
         except Mistake as mistake:
             self._report(("event_time",), "bad_event_time", mistake.message, mistake.hint)
             return None
@@ -181,64 +208,12 @@ class _Assembly:
                 message = f"{key} compares the Kafka timestamp with the event's time, which is not declared"
                 hint = "add `event_time:` with a timestamp field"
                 self._report(("guarantees", key), "bad_event_time", message, hint, at_key=True)
-        if guarantees.late and guarantees.late.on_fail is Action.DEFAULT:
-            message = "late has no value to put in"
-            self._report(("guarantees", "late", "on_fail"), "bad_default", message, "use quarantine, warn or halt")
+        if guarantees.late:
+            self._refuse_default("late", guarantees.late.on_fail, ("guarantees", "late"))
         volume = guarantees.volume
         if volume and volume.min is not None and volume.max is not None and volume.min > volume.max:
-            message = f"volume has min {volume.min} above max {volume.max}"
-            self._report(
-                ("guarantees", "volume", "min"), "bad_bounds", message, "swap them, or remove one", at_key=True
-            )
-
-
-class _Rules:
-    """Gathers the `rules` of the whole contract and of each entry of `records`, and each field's `unique`."""
-
-    def __init__(self, diagnostics: Diagnostics, broken_fields: frozenset[str]) -> None:
-        self._report = diagnostics.add
-        self._broken_fields = broken_fields
-        self._names: set[str] = set()
-        self.sql: list[SqlRule] = []
-        self.unique: list[UniqueRule] = []
-
-    def add_field_rules(self, sections: Mapping[str, FieldSection], fields: Mapping[str, Field]) -> None:
-        for name, built in fields.items():
-            if unique := sections[name].unique:
-                # A default cannot make a repeated record unique.
-                on_fail = Action.QUARANTINE if built.on_fail is Action.DEFAULT else built.on_fail
-                self.unique.append(
-                    UniqueRule(None, (built.column,), *_horizon(unique.within), on_fail, built.column.record)
-                )
-
-    def add(
-        self, sections: Sequence[RuleSection], fields: Mapping[str, Field], record: str | None, where: Where
-    ) -> None:
-        columns = {name: built.column for name, built in fields.items()}
-        for index, rule in enumerate(sections):
-            if rule.name in self._names and rule.name != ITEM_STAND_INS["rules"]["name"]:
-                message = f"two rules are named {rule.name}"
-                self._report((*where, index, "name"), "bad_rule", message, "give each rule its own name")
-            self._names.add(rule.name)
-            if rule.on_fail is Action.DEFAULT:
-                message = f"{rule.name} has no value to put in"
-                self._report((*where, index, "on_fail"), "bad_default", message, "use quarantine, warn or halt")
-            try:
-                self._add_rule(rule, columns, record)
-            except Mistake as mistake:
-                if self._broken_fields.isdisjoint(rule.unique or names_in(rule.sql or "")):
-                    code: ContractCode = "bad_rule" if rule.sql is None else "bad_sql"
-                    place = (*where, index, "unique" if rule.sql is None else "sql")
-                    self._report(place, code, f"{rule.name}: {mistake.message}", mistake.hint)
-
-    def _add_rule(self, rule: RuleSection, columns: Mapping[str, ColumnSpec], record: str | None) -> None:
-        if rule.sql is not None and rule.unique is None and rule.within is None:
-            self.sql.append(SqlRule(rule.name, compile_predicate(rule.sql, columns), rule.on_fail, record))
-        elif rule.unique and rule.sql is None:
-            key = tuple(_single_column(name, columns) for name in rule.unique)
-            self.unique.append(UniqueRule(rule.name, key, *_horizon(rule.within), rule.on_fail, record))
-        else:
-            raise Mistake("a rule is either `sql`, or `unique` with an optional `within`", "keep the keys of one kind")
+            message, hint = f"volume has min {volume.min} above max {volume.max}", "swap them, or remove one"
+            self._report(("guarantees", "volume", "min"), "bad_bounds", message, hint, at_key=True)
 
 
 def _single_column(name: str, columns: Mapping[str, ColumnSpec]) -> ColumnSpec:

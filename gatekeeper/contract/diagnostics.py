@@ -1,7 +1,7 @@
 """What is wrong with a contract, as data that can be printed in any format."""
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -81,11 +81,11 @@ class Diagnostic:
 
 
 class ContractError(UnusableInput):
-    """A contract cannot be used. It carries every diagnostic, not only the first."""
+    """A contract cannot be used. It carries every error among the diagnostics, not only the first."""
 
-    def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
-        super().__init__("\n".join(map(str, diagnostics)))
-        self.diagnostics = tuple(diagnostics)
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(found for found in diagnostics if found.severity == "error")
+        super().__init__("\n".join(map(str, self.diagnostics)))
 
 
 class Mistake(ValueError):

@@ -1,14 +1,14 @@
 """Builds a contract's Fields, with the mistakes that only a field's type or its profile reveals."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from gatekeeper.columns.columns import CONTAINERS, NUMBERS, TIMES, ColumnSpec, FieldType, Replacement, path_text
+from gatekeeper.columns.columns import CONTAINERS, EACH, NUMBERS, TIMES, ColumnSpec, FieldType, Replacement, path_text
 from gatekeeper.contract.diagnostics import ContractCode, Diagnostics, Mistake, Where
 from gatekeeper.contract.document import FIXED_KEYS, Document, Drift, FieldSection, Levels
 from gatekeeper.contract.literals import parse_path, parse_value
@@ -59,10 +59,12 @@ def build_fields(
             scale=section.scale,
             sensitive=any(holder.sensitive for holder in holders.values()),
         )
-        builder = _FieldBuilder(column, section, (*where, name), diagnostics)
         for length, holder in holders.items():
-            builder.check_holder(length, holder.type)
-        fields[name] = builder.build()
+            if length < len(path) and holder.type not in ((_T.ARRAY, _T.MAP) if path[length] == EACH else (_T.RECORD,)):
+                message = f"{column.name} cannot lie inside {path_text(path[:length])}, which is {holder.type}"
+                hint = "write parent.child for a record, and parent[] for an array or a map"
+                diagnostics.add((*where, name), "bad_path", message, hint, at_key=True)
+        fields[name] = _FieldBuilder(column, section, (*where, name), diagnostics).build()
     return fields
 
 
@@ -77,14 +79,6 @@ class _FieldBuilder:
             self._report(key, "bad_key", f"is {section.type}, which has no {key}", f"{key} works on {types}")
         self._section = section.model_copy(update={key: FieldSection.model_fields[key].default for key in misplaced})
 
-    def check_holder(self, length: int, kind: FieldType) -> None:
-        path = self._column.path
-        if length < len(path) and kind not in ((_T.ARRAY, _T.MAP) if path[length] == "[]" else (_T.RECORD,)):
-            problem = f"cannot lie inside {path_text(path[:length])}, which is {kind}"
-            self._report(
-                None, "bad_path", problem, "write parent.child for a record, and parent[] for an array or a map"
-            )
-
     def build(self) -> Field:
         section = self._section
         field = Field(
@@ -95,7 +89,7 @@ class _FieldBuilder:
             min=self._value(section.min, "min"),
             max=self._value(section.max, "max"),
             values=None if section.values is None else self._values(section.values, "values"),
-            sentinels=self._values([*section.sentinels], "sentinels"),
+            sentinels=self._values(section.sentinels, "sentinels"),
             pattern=self._pattern(),
             min_length=section.min_length,
             max_length=section.max_length,
@@ -115,15 +109,14 @@ class _FieldBuilder:
         try:
             value = parse_value(text, self._column)
             if isinstance(value, float) and not math.isfinite(value) and key[0] in ("min", "max", "values"):
-                raise Mistake(
-                    f"{text} is not a finite number", "leave it out; only `sentinels` lets NaN or infinity in"
-                )
+                hint = "leave it out; only `sentinels` lets NaN or infinity in"
+                raise Mistake(f"{text} is not a finite number", hint)
         except Mistake as mistake:
             self._diagnostics.add((*self._where, *key), "bad_value", f"{key[0]}: {mistake.message}", mistake.hint)
             return None
         return value
 
-    def _values(self, texts: list[str | None], key: str) -> tuple[Any, ...]:
+    def _values(self, texts: Sequence[str | None], key: str) -> tuple[Any, ...]:
         parsed = [self._value(text, key, index) for index, text in enumerate(texts)]
         return tuple(dict.fromkeys(value for value in parsed if value is not None))
 
@@ -168,9 +161,8 @@ class _FieldBuilder:
             return field
         value = self._value(self._section.default, "default")
         if not stated:
-            self._report(
-                "on_fail", "bad_default", "has `on_fail: default` but no default", "add `default:` with a value"
-            )
+            problem = "has `on_fail: default` but no default"
+            self._report("on_fail", "bad_default", problem, "add `default:` with a value")
         elif field.on_fail is Action.DEFAULT and (self._column.repeated or self._column.type not in _SCALARS):
             self._report("on_fail", "bad_default", "is not one plain value", "use quarantine, warn or halt")
         elif (value is not None or self._section.default is None) and not allows(field, value):
@@ -180,9 +172,8 @@ class _FieldBuilder:
             field = replace(field, column=replace(field.column, replacement=Replacement(value)))
         return replace(field, default=Replacement(value))
 
-    def _report(self, key: str | None, code: ContractCode, problem: str, hint: str) -> None:
-        where = self._where if key is None else (*self._where, key)
-        self._diagnostics.add(where, code, f"{self._column.name} {problem}", hint, at_key=True)
+    def _report(self, key: str, code: ContractCode, problem: str, hint: str) -> None:
+        self._diagnostics.add((*self._where, key), code, f"{self._column.name} {problem}", hint, at_key=True)
 
 
 def allows(field: Field, value: Any) -> bool:

@@ -18,15 +18,15 @@ from gatekeeper.limits import MAX_CONTRACT_BYTES
 def load_contract(path: Path) -> Contract:
     contract, diagnostics = inspect_contract(path)
     if contract is None:
-        raise ContractError([found for found in diagnostics if found.severity == "error"])
+        raise ContractError(diagnostics)
     return contract
 
 
 def load_contracts(paths: Iterable[Path]) -> list[Contract]:
     """Of files and folders. The error has the mistakes of all of them."""
     inspected = [inspect_contract(file) for file in contract_files(paths)]
-    if errors := [found for _, diagnostics in inspected for found in diagnostics if found.severity == "error"]:
-        raise ContractError(errors)
+    if any(contract is None for contract, _ in inspected):
+        raise ContractError(found for _, diagnostics in inspected for found in diagnostics)
     return [contract for contract, _ in inspected if contract]
 
 
@@ -38,9 +38,8 @@ def inspect_contract(path: Path) -> tuple[Contract | None, list[Diagnostic]]:
         data = parse_contract(read_text(path, MAX_CONTRACT_BYTES), diagnostics)
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
-        diagnostics.add(
-            (), "unreadable_file", f"the file cannot be read: {cause}", "give the path of a contract in YAML"
-        )
+        hint = "give the path of a contract in YAML"
+        diagnostics.add((), "unreadable_file", f"the file cannot be read: {cause}", hint)
     contract = None if data is None else assemble(path, data, diagnostics)
     if contract is None:
         return None, diagnostics.in_order
@@ -54,7 +53,7 @@ def contract_to_refit(text: str, path: Path) -> Contract:
     data = parse_contract(text, diagnostics)
     contract = None if data is None else assemble(path, data, diagnostics, refitting=True)
     if contract is None:
-        raise ContractError([found for found in diagnostics.in_order if found.severity == "error"])
+        raise ContractError(diagnostics.in_order)
     return contract
 
 

@@ -72,8 +72,6 @@ class TextTooLong(pl.exceptions.ComputeError):
 
 @dataclass(frozen=True)
 class _CompiledStep:
-    """A SqlStep, compiled."""
-
     value: pl.Expr
     text_bytes: pl.Expr | None
     """The most text that it builds for a whole frame, if it can build more than it reads."""
@@ -102,8 +100,7 @@ def compile_predicate(text: str, fields: Mapping[str, ColumnSpec]) -> Predicate:
 
 def compile_formula(text: str, fields: Mapping[str, ColumnSpec]) -> tuple[Predicate, pl.DataType]:
     """An expression of any type, and that type."""
-    used: dict[ColumnSpec, str] = {}
-    tokens = _checked_tokens(text, fields, used)
+    tokens, used = _checked_tokens(text, fields)
     steps, columns = in_steps(tokens, used.values()), tuple(used)
     if sum(map(pattern_size, patterns_in(text))) > MAX_SQL_PATTERN_SIZE:
         message = f"the patterns of the SQL are larger than the limit of {MAX_SQL_PATTERN_SIZE:,}"
@@ -299,13 +296,15 @@ def _tokens(text: str) -> list[tuple[str | None, str]]:
     return list(islice(found, MAX_SQL_TOKENS + 1))
 
 
-def _checked_tokens(text: str, fields: Mapping[str, ColumnSpec], used: dict[ColumnSpec, str]) -> list[str]:
+def _checked_tokens(text: str, fields: Mapping[str, ColumnSpec]) -> tuple[list[str], dict[ColumnSpec, str]]:
+    """The tokens that polars is given, and the name that stands for each field among them."""
     tokens = _tokens(text)
     if len(tokens) > MAX_SQL_TOKENS:
         raise Mistake(f"the SQL has more than the limit of {MAX_SQL_TOKENS:,} tokens", "split it into several rules")
     words = ["", "", *(token.lower() for _, token in tokens), ""]
-    _check_patterns(words)
+    _require_literal_patterns(words)
     safe = []
+    used: dict[ColumnSpec, str] = {}
     depth = 0
     for index, (kind, token) in enumerate(tokens):
         depth += (token == "(") - (token == ")")
@@ -316,13 +315,14 @@ def _checked_tokens(text: str, fields: Mapping[str, ColumnSpec], used: dict[Colu
             message = f"the SQL is not one whole expression: it has a stray {token!r}"
             raise Mistake(message, "write one expression, with its quotes and brackets closed")
         if kind == "quoted" or (kind == "word" and not _is_syntax(*words[index : index + 4])):
-            spec = _field(_unquoted(token), fields)
-            token = used.setdefault(spec, f"c{len(used)}")
+            if (name := _unquoted(token)) not in fields:
+                raise UnknownField(name, fields)
+            token = used.setdefault(fields[name], f"c{len(used)}")
         safe += _wide_form(words[index + 1], token)
-    return safe
+    return safe, used
 
 
-def _check_patterns(words: Sequence[str]) -> None:
+def _require_literal_patterns(words: Sequence[str]) -> None:
     """A pattern must be a literal. With one from a field, a record's result could depend on the records beside it."""
     calls: list[str] = []
     for previous, word, following, two_on in zip(words, words[1:], words[2:], [*words[3:], ""], strict=False):
@@ -359,9 +359,3 @@ def _is_syntax(two_back: str, previous: str, word: str, following: str) -> bool:
 
 def _unquoted(token: str) -> str:
     return token[1:-1].replace('""', '"') if token.startswith('"') else token
-
-
-def _field(name: str, fields: Mapping[str, ColumnSpec]) -> ColumnSpec:
-    if name in fields:
-        return fields[name]
-    raise UnknownField(name, fields)

@@ -119,19 +119,14 @@ def _report(error: ErrorDetails, diagnostics: Diagnostics) -> None:
     elif isinstance(mistake := context.get("error"), Mistake):
         diagnostics.add(where, "bad_value", f"{key}: {mistake.message}", mistake.hint)
     elif kind in ("enum", "literal_error"):
-        choices = _choices(_section_at(where[:-1]).model_fields[key].annotation)
-        diagnostics.add(
-            where, "bad_value", f"{key} cannot be {error['input']!r}", _suggest(str(error["input"]), choices)
-        )
+        hint = _suggest(str(error["input"]), _choices(_section_at(where[:-1]).model_fields[key].annotation))
+        diagnostics.add(where, "bad_value", f"{key} cannot be {error['input']!r}", hint)
     elif limits := [f"{_LIMITS[name]} {bound:,}" for name, bound in context.items() if name in _LIMITS]:
         diagnostics.add(where, "bad_value", f"{key} is {error['input']}", f"it must be {limits[0].removesuffix('.0')}")
     else:
         form, hint = _FORMS.get(kind.partition("_")[0], ("something else", error["msg"]))
-        diagnostics.add(where, "bad_value", f"{key} must be {form}, not {_found(error['input'])}", hint)
-
-
-def _found(value: object) -> str:
-    return {dict: "a mapping", list: "a list", type(None): "null"}.get(type(value)) or repr(value)
+        found = {dict: "a mapping", list: "a list", type(None): "null"}.get(type(error["input"]), repr(error["input"]))
+        diagnostics.add(where, "bad_value", f"{key} must be {form}, not {found}", hint)
 
 
 def _closest(word: str, known: list[str]) -> str | None:
