@@ -5,37 +5,26 @@ Older releases read and write that part too. The second, under the decision's ow
 command overwrites an earlier one. A decision that an older release made has only the first part, and is read from it.
 """
 
+import getpass
+import socket
 from collections import Counter
-from collections.abc import Collection
-from collections.abc import Iterable
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from dataclasses import field as dataclass_field
-from dataclasses import replace
-from datetime import UTC
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
-from gatekeeper.contract.model import Contract
-from gatekeeper.contract.model import Topics
+
+from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.state import Cause
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.run_settings import topics_of
-from gatekeeper.state.format import Stored
-from gatekeeper.state.format import StoredOrder
-from gatekeeper.state.format import encoded
-from gatekeeper.state.ledger import Outcome
-from gatekeeper.state.ledger import StoredLedgerPage
-from gatekeeper.state.ledger import ledger_prefix
-from gatekeeper.state.operator_records import parsed
-from gatekeeper.state.operator_records import read_operator_records
-from gatekeeper.state.topic import OPERATORS_PARTITION
-from gatekeeper.state.topic import OperatorCommand
-from gatekeeper.state.topic import StateTopic
-import getpass
-import socket
+from gatekeeper.state.format import Stored, StoredOrder, encoded
+from gatekeeper.state.ledger import Outcome, StoredLedgerPage, ledger_prefix
+from gatekeeper.state.operator_records import parsed, read_operator_records
+from gatekeeper.state.topic import OPERATORS_PARTITION, OperatorCommand, StateTopic
 
 _MOST_INCIDENTS = 200
 """How many a decision names, so that its record fits the smallest state topic."""

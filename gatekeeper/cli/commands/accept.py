@@ -7,14 +7,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
-from gatekeeper.cli.options.shared import (
-    ConnectionFlags,
-    ContractArgument,
-    Format,
-    FormatOption,
-    GroupOption,
-    NoteOption,
-)
+from gatekeeper.cli.options.shared import ContractArgument, Format, FormatOption, GateFlags, NoteOption
 from gatekeeper.errors import UnusableInput
 
 _LONGEST = timedelta(days=366)
@@ -36,21 +29,18 @@ def accept(
     undo: Annotated[bool, typer.Option("--undo", help="Go back to the baseline from before it was accepted.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Accept what looks like a change of unit.")] = False,
     note: NoteOption = "",
-    reach: ConnectionFlags,
-    group: GroupOption = None,
+    gate: GateFlags,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Say that a drift is real. Gates adopt the new level, and its records are released."""
     from gatekeeper.cli.output.actions import accept_json, accept_text
-    from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.run_settings import group_name
     from gatekeeper.quarantine.actions.accept import Accept
     from gatekeeper.state.decisions import local_actor
 
-    contract = load_contract(contract_file)
+    contract, group = gate.load(contract_file)
     incident = incident and incident.lower()
-    action = Accept(contract, group_name(contract, group), incident, field, _period(period), undo, force, note=note)
-    done = action.apply(reach.connect(), local_actor())
+    action = Accept(contract, group, incident, field, _period(period), undo, force, note=note)
+    done = action.apply(gate.connect(), local_actor())
     typer.echo(json.dumps(accept_json(done)) if output is Format.JSON else accept_text(action, done))
     raise typer.Exit(Exit.FINDINGS if done.release and done.release.remaining else Exit.CLEAN)
 

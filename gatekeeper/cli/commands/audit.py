@@ -9,7 +9,7 @@ import typer
 
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.selection import Filters, OffsetsOption, PartitionOption, SinceOption, UntilOption
-from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
+from gatekeeper.cli.options.shared import ContractArgument, Format, FormatOption, GateFlags
 from gatekeeper.wording import duration, printable
 
 
@@ -24,21 +24,19 @@ def audit(
         int | None,
         typer.Option(min=0, metavar="N", help="How many records there should be, by a count from elsewhere."),
     ] = None,
-    reach: ConnectionFlags,
-    group: GroupOption = None,
+    gate: GateFlags,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Account for every source record, and list any that is lost, doubled, changed or out of order."""
     from gatekeeper.audit.accounting import audit as run_audit
     from gatekeeper.cli.output.audit import audit_json, audit_lines
-    from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.run_settings import group_name, topics_of
+    from gatekeeper.kafka.run_settings import topics_of
 
     now_ms = time.time_ns() // 1_000_000
-    contract = load_contract(contract_file)
+    contract, group = gate.load(contract_file)
     selection = Filters(since, until, partitions=partitions, offsets=offsets).selection()
-    topics, connection = topics_of(contract), reach.connect()
-    report = run_audit(connection, topics, group_name(contract, group), selection, now_ms)
+    topics, connection = topics_of(contract), gate.connect()
+    report = run_audit(connection, topics, group, selection, now_ms)
     completeness, promise = None, contract.guarantees.completeness
     if expected is not None:
         completeness = report.completeness(expected, promise.min if promise else 1.0)

@@ -1,24 +1,23 @@
 """`gatekeeper compat`."""
 
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.options.shared import KafkaConfigOption, PropertiesOption, RegistryOption
-from gatekeeper.cli.output.diagnostics import (
-    CheckedFile,
-    DiagnosticsReport,
+from gatekeeper.cli.options.shared import (
+    ConnectionFlags,
     FindingsFormat,
     FindingsFormatOption,
+    KafkaConfigOption,
+    PropertiesOption,
+    RegistryOption,
     StrictOption,
-    finish,
 )
+from gatekeeper.cli.output.diagnostics import CheckedFile, DiagnosticsReport, finish
 from gatekeeper.errors import UnusableInput
 from gatekeeper.formats.compatibility_modes import Mode
-
-if TYPE_CHECKING:
-    from gatekeeper.kafka.connection import Connection
 
 
 def compat(
@@ -30,7 +29,6 @@ def compat(
     mode: Annotated[
         Mode | None,
         typer.Option(
-            "--mode",
             case_sensitive=False,
             metavar="MODE",
             help=f"One of {', '.join(Mode)}. [default: the contract's, the subject's, or BACKWARD]",
@@ -41,7 +39,7 @@ def compat(
         typer.Option("--contract", metavar="CONTRACT", help="Also say whether its gate would quarantine the records."),
     ] = None,
     subject: Annotated[
-        str | None, typer.Option("--subject", metavar="SUBJECT", help="Take the earlier schemas from the registry.")
+        str | None, typer.Option(metavar="SUBJECT", help="Take the earlier schemas from the registry.")
     ] = None,
     references: Annotated[
         list[Path] | None,
@@ -64,14 +62,9 @@ def compat(
     if not (old or subject or contract_path):
         raise UnusableInput(f"there is nothing to compare {new} with", "add earlier schemas, --subject or --contract")
     contract = load_contract(contract_path) if contract_path else None
-
-    def reach_registry() -> "Connection":
-        from gatekeeper.kafka.connection import connect
-
-        return connect(None, registry_url, config_file, properties, kafka_needed=False)
-
+    servers = ConnectionFlags(None, registry_url, config_file, properties)
     asks_registry = subject or (contract and contract.reader_subjects and (registry_url or config_file or properties))
-    registry = reach_registry if asks_registry else None
+    registry = partial(servers.connect, kafka_needed=False) if asks_registry else None
     report = check_schema(new, old or (), references or (), subject, mode, contract, registry)
     checked = CheckedFile(new, report.diagnostics, report.lines)
     finish(DiagnosticsReport("compat", [checked], new, report.facts, strict), output)

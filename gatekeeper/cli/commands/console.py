@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.options.shared import ConnectionFlags, ContractsArgument, GroupOption, parse_address
+from gatekeeper.cli.options.shared import ContractsArgument, GateFlags, parse_address
 from gatekeeper.cli.process import collect_rarely, stop_event
 from gatekeeper.errors import UnusableInput
 
@@ -20,8 +20,7 @@ def console(
         list[str] | None,
         typer.Option("--allow-host", metavar="NAME", help="A host name that browsers reach it by. Repeatable."),
     ] = None,
-    reach: ConnectionFlags,
-    group: GroupOption = None,
+    gate: GateFlags,
 ) -> None:
     """Show the incidents in a browser, live and read-only."""
     from gatekeeper.console.console import console_app
@@ -33,7 +32,7 @@ def console(
     collect_rarely()
     host, port = parse_address(listen, "--listen")
     contracts = load_contracts(paths)
-    connection = reach.connect()
+    connection = gate.connect()
     stop = stop_event()
     with ExitStack() as stack:
         watches: dict[str, SummaryWatch] = {}
@@ -41,7 +40,7 @@ def console(
             if other := watches.get(contract.name):
                 problem = f"{other.contract.path} and {contract.path} are both named {contract.name}"
                 raise UnusableInput(problem, "leave one out, or rename it")
-            watch = SummaryWatch(connection, contract, group_name(contract, group))
+            watch = SummaryWatch(connection, contract, group_name(contract, gate.group))
             watches[contract.name] = stack.enter_context(closing(watch))
         port = stack.enter_context(serving(console_app(watches, [host, *(names or ())]), host, port, threads=16))
         for watch in watches.values():

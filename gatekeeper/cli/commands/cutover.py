@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
-from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
+from gatekeeper.cli.options.shared import ContractArgument, Format, FormatOption, GateFlags
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import printable
 
@@ -19,22 +19,20 @@ def cutover(
         str, typer.Option(metavar="GROUP", help="The stopped consumer group to move.", show_default=False)
     ],
     apply: Annotated[bool, typer.Option("--apply", help="Store the offsets. Without it nothing is changed.")] = False,
-    reach: ConnectionFlags,
-    group: GroupOption = None,
+    gate: GateFlags,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Move a stopped consumer group from the source to the same place on the validated topic."""
     from gatekeeper.audit.cutover import cut_over
     from gatekeeper.cli.output.audit import cutover_json, cutover_lines
-    from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.run_settings import group_name, topics_of
+    from gatekeeper.kafka.run_settings import topics_of
 
     if not consumer_group.strip() or not consumer_group.isprintable():
         raise UnusableInput(f"--consumer-group {consumer_group!r} cannot name a group", "give the consumer's group.id")
-    contract = load_contract(contract_file)
-    topics, connection = topics_of(contract), reach.connect()
+    contract, group = gate.load(contract_file)
+    topics, connection = topics_of(contract), gate.connect()
     now_ms = time.time_ns() // 1_000_000
-    result = cut_over(connection, topics, group_name(contract, group), consumer_group, now_ms, apply=apply)
+    result = cut_over(connection, topics, group, consumer_group, now_ms, apply=apply)
     if output is Format.JSON:
         typer.echo(json.dumps(cutover_json(consumer_group, topics, result)))
     else:

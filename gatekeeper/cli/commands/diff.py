@@ -6,14 +6,8 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.output.diagnostics import (
-    CheckedFile,
-    DiagnosticsReport,
-    FindingsFormat,
-    FindingsFormatOption,
-    finish,
-    today,
-)
+from gatekeeper.cli.options.shared import FindingsFormat, FindingsFormatOption
+from gatekeeper.cli.output.diagnostics import CheckedFile, DiagnosticsReport, finish, today
 from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import counted
 

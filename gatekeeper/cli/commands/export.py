@@ -27,6 +27,6 @@ def export(
     if left_out:
         typer.echo(printable(f"The model leaves out {listing(left_out, 20)}."), err=True)
     if output_path:
-        write_file(output_path, text.encode(), "-o")
+        write_file(output_path, [text.encode()], "-o")
     else:
         typer.echo(text.encode(), nl=False)

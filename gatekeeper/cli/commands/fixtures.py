@@ -8,7 +8,7 @@ import typer
 
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption
-from gatekeeper.cli.output.writing import refuse_overwriting, write_pieces
+from gatekeeper.cli.output.writing import refuse_overwriting, write_file
 from gatekeeper.errors import UnusableInput
 from gatekeeper.limits import MAX_FIXTURES
 
@@ -20,16 +20,14 @@ def fixtures(
         Path | None,
         typer.Option("-o", "--output", metavar="FILE", help="A .jsonl, .json, .csv, .parquet or .avro file to write."),
     ] = None,
-    topic: Annotated[
-        str | None, typer.Option("--topic", metavar="NAME", help="Send the records to this topic.")
-    ] = None,
+    topic: Annotated[str | None, typer.Option(metavar="NAME", help="Send the records to this topic.")] = None,
     count: Annotated[
         int | None,
         typer.Option(
             "--count", "-n", metavar="N", min=1, max=MAX_FIXTURES, help="How many valid records. [default: 100]"
         ),
     ] = None,
-    seed: Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The same seed gives the same records.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="The same seed gives the same records.")] = 0,
     invalid: Annotated[bool, typer.Option("--invalid", help="Add one violation of each rule.")] = False,
     labels_path: Annotated[
         Path | None,
@@ -39,10 +37,10 @@ def fixtures(
         Path | None, typer.Option("--schema", metavar="FILE", help="The .avsc to write an Avro file or a topic with.")
     ] = None,
     record: Annotated[
-        str | None, typer.Option("--record", metavar="NAME", help="Which of the contract's `records` to make.")
+        str | None, typer.Option(metavar="NAME", help="Which of the contract's `records` to make.")
     ] = None,
     output: FormatOption = Format.TEXT,
-    reach: ConnectionFlags,
+    servers: ConnectionFlags,
 ) -> None:
     """Make test records for a contract: valid ones, those at its limits and, if asked, one past each.
 
@@ -62,18 +60,17 @@ def fixtures(
         raise UnusableInput("the folder of --labels does not exist", "create it first")
     request = FixturesRequest(contract, record, count, seed, invalid, schema_path)
     if topic:
-        made = to_topic(request, reach.connect(), topic)
+        made = to_topic(request, servers.connect(), topic)
     else:
         made, content = to_file(request, path)
         if path:
-            write_pieces(path, content, "-o")
+            write_file(path, content, "-o")
         else:
             stdout = typer.get_binary_stream("stdout")
-            for piece in content:
-                stdout.write(piece)
+            stdout.writelines(content)
             stdout.flush()
     if labels_path:
-        write_pieces(labels_path, (f"{json.dumps(label)}\n".encode() for label in made.labels()), "--labels")
+        write_file(labels_path, (f"{json.dumps(label)}\n".encode() for label in made.labels()), "--labels")
     target = topic or (str(path) if path else None)
     report = json.dumps(report_json(made)) if output is Format.JSON else report_text(made, contract.label, target)
     typer.echo(report, err=target is None)

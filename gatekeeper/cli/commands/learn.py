@@ -31,31 +31,25 @@ def learn(
     ],
     topic: Annotated[
         str | None,
-        typer.Option(
-            "--topic", metavar="NAME", help="Learn from this topic. Beside FILE, it only names the contract's."
-        ),
+        typer.Option(metavar="NAME", help="Learn from this topic. Beside FILE, it only names the contract's."),
     ] = None,
     subject: Annotated[
-        str | None,
-        typer.Option("--subject", metavar="NAME", help="Start from this subject's schema, or an .avsc as FILE."),
+        str | None, typer.Option(metavar="NAME", help="Start from this subject's schema, or an .avsc as FILE.")
     ] = None,
     since: SinceOption = None,
     until: UntilOption = None,
     window: Annotated[
         int | None,
-        typer.Option(
-            "--window", metavar="N", min=1, max=100_000, help="Records in a window; by default, to suit their rate."
-        ),
+        typer.Option(metavar="N", min=1, max=100_000, help="Records in a window; by default, to suit their rate."),
     ] = None,
     event_time: Annotated[
-        str | None,
-        typer.Option("--event-time", metavar="FIELD", help="The timestamp that says when a record happened."),
+        str | None, typer.Option(metavar="FIELD", help="The timestamp that says when a record happened.")
     ] = None,
     update: Annotated[
         bool, typer.Option("--update", help="Refit the profile of a contract, and keep what it says.")
     ] = False,
     output: FormatOption = Format.TEXT,
-    reach: ConnectionFlags,
+    servers: ConnectionFlags,
     file_flags: FileFlags,
 ) -> None:
     """Write a contract and its profile from good history, and show what they would have stopped."""
@@ -76,7 +70,7 @@ def learn(
     if source := subject or (file if file and is_schema_file(file) else None):
         if update:
             raise UnusableInput("--update needs history, and a schema has none", "name a file of records, or a --topic")
-        schema = schema_file(source)[0] if isinstance(source, Path) else reach.newest_schema(source)
+        schema = schema_file(source)[0] if isinstance(source, Path) else servers.newest_schema(source)
         contract, draft = learn_from_schema(schema, source, path, topic, event_time, window)
         typer.echo(save_draft(contract, draft, source, output))
         return
@@ -97,7 +91,7 @@ def learn(
         from gatekeeper.kafka.history import TopicHistory
 
         period = Filters(since, until).selection()
-        history = TopicHistory(reach.connect(), str(topic), period.since_ms, period.until_ms)
+        history = TopicHistory(servers.connect(), str(topic), period.since_ms, period.until_ms)
         request = learner.LearnRequest(path, history.infer_columns(), "topic", topic, window, event_time, written)
         result = learner.learn(request, lambda contract: history.read_columns(contract.expectation))
         notes.update(f"{name} is encrypted, so nothing is learned about it" for name in history.encrypted)

@@ -5,16 +5,8 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.options.shared import ContractsArgument
-from gatekeeper.cli.output.diagnostics import (
-    CheckedFile,
-    DiagnosticsReport,
-    FindingsFormat,
-    FindingsFormatOption,
-    StrictOption,
-    finish,
-    today,
-)
+from gatekeeper.cli.options.shared import ContractsArgument, FindingsFormat, FindingsFormatOption, StrictOption
+from gatekeeper.cli.output.diagnostics import CheckedFile, DiagnosticsReport, finish, today
 from gatekeeper.wording import counted
 
 
@@ -48,7 +40,5 @@ def lint(
     for file in contract_files(contracts):
         contract, diagnostics = inspect_contract(file)
         checked.append(CheckedFile(str(file), sorted([*diagnostics, *(advise(contract, today()) if contract else ())])))
-    finish(
-        DiagnosticsReport("lint", checked, counted(len(checked), "contract"), {"contracts": len(checked)}, strict),
-        output,
-    )
+    facts = {"contracts": len(checked)}
+    finish(DiagnosticsReport("lint", checked, counted(len(checked), "contract"), facts, strict), output)

@@ -22,16 +22,13 @@ def parity(
     tolerance: Annotated[
         float | None,
         typer.Option(
-            "--tolerance",
             metavar="SHARE",
             help="How far two numbers may differ, as a share of the larger. [default: 1e-6 for floats, otherwise 0]",
         ),
     ] = None,
-    abs_tolerance: Annotated[
-        float, typer.Option("--abs-tolerance", metavar="NUMBER", help="A difference that is always allowed.")
-    ] = 1e-9,
+    abs_tolerance: Annotated[float, typer.Option(metavar="NUMBER", help="A difference that is always allowed.")] = 1e-9,
     ignore: Annotated[
-        list[str] | None, typer.Option("--ignore", metavar="FIELD", help="Leave a field out; repeat it for several.")
+        list[str] | None, typer.Option(metavar="FIELD", help="Leave a field out; repeat it for several.")
     ] = None,
     partial: Annotated[bool, typer.Option("--partial", help="Allow keys that only one file has.")] = False,
     contract_path: Annotated[

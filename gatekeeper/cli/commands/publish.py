@@ -1,14 +1,7 @@
 """`gatekeeper publish`."""
 
-from gatekeeper.cli.options.shared import CatalogOption, ContractsArgument
-from gatekeeper.cli.output.diagnostics import (
-    CheckedFile,
-    DiagnosticsReport,
-    FindingsFormat,
-    FindingsFormatOption,
-    finish,
-    today,
-)
+from gatekeeper.cli.options.shared import CatalogOption, ContractsArgument, FindingsFormat, FindingsFormatOption
+from gatekeeper.cli.output.diagnostics import CheckedFile, DiagnosticsReport, finish, today
 from gatekeeper.wording import counted
 
 

@@ -13,14 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
-from gatekeeper.cli.options.shared import (
-    ConnectionFlags,
-    ContractsArgument,
-    Format,
-    GroupOption,
-    parse_address,
-    parse_time_ms,
-)
+from gatekeeper.cli.options.shared import ContractsArgument, Format, GateFlags, parse_address, parse_time_ms
 from gatekeeper.errors import EnvironmentFailure
 
 if TYPE_CHECKING:
@@ -41,12 +34,10 @@ class LogLevel(StrEnum):
 
 def run(
     contracts: ContractsArgument,
-    reach: ConnectionFlags,
-    group: GroupOption = None,
+    gate: GateFlags,
     catalog: Annotated[
         Path | None,
         typer.Option(
-            "--catalog",
             envvar="GATEKEEPER_CATALOG",
             metavar="FOLDER",
             help="Run only published contracts, each given as NAME@VERSION.",
@@ -124,9 +115,9 @@ def run(
     first: Start = (
         "earliest" if start == "earliest" else "latest" if start == "latest" else parse_time_ms(start, "--start")
     )
-    settings = Settings(group, first, until_end, shadow, register_schemas, breaker, wait)
+    settings = Settings(gate.group, first, until_end, shadow, register_schemas, breaker, wait)
     as_json = output is Format.JSON or (output is None and not sys.stderr.isatty())
-    connection = reach.connect(kafka_needed=not plan)
+    connection = gate.connect(kafka_needed=not plan)
     if plan:
         quiet = make_logger(sys.stderr, str, as_json, logging.ERROR)
         print_plans([make_plan(contract, connection, settings, quiet) for contract in loaded], output or Format.TEXT)

@@ -18,26 +18,19 @@ KeepSpacesOption = Annotated[bool, typer.Option("--keep-spaces", help="Keep the 
 class TextFlags:
     """How values are spelt, which two files of different formats can share."""
 
-    encoding: Annotated[
-        str | None, typer.Option("--encoding", metavar="NAME", help="The text's encoding, such as cp1251.")
-    ] = None
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="The text's encoding, such as cp1251.")] = None
     delimiter: Annotated[
-        str | None,
-        typer.Option("--delimiter", metavar="CHAR", help="What separates the cells of a CSV file; `tab` for a tab."),
+        str | None, typer.Option(metavar="CHAR", help="What separates the cells of a CSV file; `tab` for a tab.")
     ] = None
     header_line: Annotated[
-        int | None, typer.Option("--header-line", metavar="N", min=1, help="The line of a CSV file's header, from 1.")
+        int | None, typer.Option(metavar="N", min=1, help="The line of a CSV file's header, from 1.")
     ] = None
-    decimal: Annotated[DecimalMark | None, typer.Option("--decimal", help="The decimal mark in a CSV file.")] = None
-    date_order: Annotated[
-        DateOrder | None, typer.Option("--date-order", help="How to read a date like 01/02/2026.")
-    ] = None
+    decimal: Annotated[DecimalMark | None, typer.Option(help="The decimal mark in a CSV file.")] = None
+    date_order: Annotated[DateOrder | None, typer.Option(help="How to read a date like 01/02/2026.")] = None
     null: Annotated[
         list[str] | None,
         typer.Option(
-            "--null",
-            metavar="TEXT",
-            help="A CSV cell that means null, in place of the usual ones; repeat it for several.",
+            metavar="TEXT", help="A CSV cell that means null, in place of the usual ones; repeat it for several."
         ),
     ] = None
 
@@ -54,15 +47,13 @@ class TextFlags:
 
 @dataclass(frozen=True)
 class FileFlags(TextFlags):
-    input_format: Annotated[
-        FileFormat | None, typer.Option("--input-format", help="The file's format, if its content misleads.")
-    ] = None
+    input_format: Annotated[FileFormat | None, typer.Option(help="The file's format, if its content misleads.")] = None
     keep_spaces: KeepSpacesOption = False
     absent_as_null: Annotated[
         bool, typer.Option("--absent-as-null", help="Read a key that a JSON record lacks as null, not as missing.")
     ] = False
     record: Annotated[
-        str | None, typer.Option("--record", metavar="NAME", help="Which of the contract's `records` the file holds.")
+        str | None, typer.Option(metavar="NAME", help="Which of the contract's `records` the file holds.")
     ] = None
 
     def options(self) -> FileOptions:

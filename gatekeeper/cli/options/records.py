@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gatekeeper.cli.options.shared import ConnectionFlags
+from gatekeeper.cli.options.shared import GateFlags
 from gatekeeper.cli.process import collect_rarely
 
 if TYPE_CHECKING:
@@ -23,26 +23,20 @@ SensitiveOption = Annotated[
 
 @contextmanager
 def selected_records(
-    contract_file: Path,
-    reach: ConnectionFlags,
-    group: str | None,
-    selection: "Selection",
-    waiting: bool,
-    sensitive: bool,
+    contract_file: Path, gate: GateFlags, selection: "Selection", waiting: bool, sensitive: bool
 ) -> Iterator[tuple[Iterator[list["QuarantineEntry"]], "RecordViewer"]]:
     """Yields the records in chunks, which are read as they are asked for, and what decodes them."""
-    from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.registry.client import Registry
-    from gatekeeper.kafka.run_settings import group_name, topics_of
+    from gatekeeper.kafka.run_settings import topics_of
     from gatekeeper.quarantine.entries import open_reader, read_entries, stored_spans
     from gatekeeper.quarantine.inspect.viewing import Audience, RecordViewer
     from gatekeeper.state.ledger import Ledger
 
     collect_rarely()
-    contract = load_contract(contract_file)
-    topics, connection = topics_of(contract), reach.connect()
-    registry = Registry.of(contract, connection, group_name(contract, group))
-    with open_reader(connection, group_name(contract, group)) as reader:
+    contract, group = gate.load(contract_file)
+    topics, connection = topics_of(contract), gate.connect()
+    registry = Registry.of(contract, connection, group)
+    with open_reader(connection, group) as reader:
         ledger, spans = Ledger.load(reader, topics), stored_spans(reader, topics)
 
         def chunks() -> Generator[list["QuarantineEntry"], None, None]:

@@ -12,6 +12,7 @@ from gatekeeper.errors import UnusableInput
 from gatekeeper.wording import printable
 
 if TYPE_CHECKING:
+    from gatekeeper.contract.model import Contract
     from gatekeeper.formats.interface import ParsedSchema
     from gatekeeper.kafka.connection import Connection
 
@@ -21,6 +22,17 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class FindingsFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    JUNIT = "junit"
+    GITHUB = "github"
+
+
+FindingsFormatOption = Annotated[
+    FindingsFormat, typer.Option("--format", help="Print for people, programs, test reports or GitHub Actions.")
+]
+StrictOption = Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")]
 FormatOption = Annotated[Format, typer.Option("--format", help="Print for people, or for programs.")]
 ContractArgument = Annotated[Path, typer.Argument(metavar="CONTRACT", help="The contract's file.", show_default=False)]
 ContractsArgument = Annotated[
@@ -60,15 +72,6 @@ PropertiesOption = Annotated[
 ]
 ApplyOption = Annotated[bool, typer.Option("--apply", help="Do it. Without this, nothing is written.")]
 NoteOption = Annotated[str, typer.Option("--note", metavar="TEXT", help="Why. It is kept with your name.")]
-GroupOption = Annotated[
-    str | None,
-    typer.Option(
-        "--group",
-        envvar="GATEKEEPER_GROUP",
-        metavar="GROUP",
-        help="The gate's consumer group; {name} stands for the contract's name. [default: gatekeeper.{name}]",
-    ),
-]
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,28 @@ class ConnectionFlags:
             return registry.reader(ReaderSubject(subject, "latest")).schema
         except UnusableInput as error:
             raise UnusableInput(printable(error.message), "a topic's subject is usually TOPIC-value") from None
+
+
+@dataclass(frozen=True)
+class GateFlags(ConnectionFlags):
+    """Where a contract's gate runs."""
+
+    group: Annotated[
+        str | None,
+        typer.Option(
+            envvar="GATEKEEPER_GROUP",
+            metavar="GROUP",
+            help="The gate's consumer group; {name} stands for the contract's name. [default: gatekeeper.{name}]",
+        ),
+    ] = None
+
+    def load(self, contract_file: Path) -> tuple["Contract", str]:
+        """The contract, and the name of its gate's consumer group."""
+        from gatekeeper.contract.loader import load_contract
+        from gatekeeper.kafka.run_settings import group_name
+
+        contract = load_contract(contract_file)
+        return contract, group_name(contract, self.group)
 
 
 def parse_time_ms(text: str, flag: str) -> int:

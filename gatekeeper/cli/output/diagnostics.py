@@ -4,29 +4,16 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, date, datetime
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
 from gatekeeper.cli.exits import Exit
+from gatekeeper.cli.options.shared import FindingsFormat
 from gatekeeper.wording import counted, printable
 
 if TYPE_CHECKING:
     from gatekeeper.contract.diagnostics import Diagnostic
-
-
-class FindingsFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    JUNIT = "junit"
-    GITHUB = "github"
-
-
-FindingsFormatOption = Annotated[
-    FindingsFormat, typer.Option("--format", help="Print for people, programs, test reports or GitHub Actions.")
-]
-StrictOption = Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")]
 
 
 @dataclass(frozen=True)
@@ -91,10 +78,8 @@ def _junit(report: DiagnosticsReport) -> str:
             cases.append(xml.SubElement(suite, "testcase", classname=name, name=title, file=file, line=str(found.line)))
             xml.SubElement(cases[-1], "failure", type=found.code, message=printable(found.message)).text = str(found)
         cases = cases or [xml.SubElement(suite, "testcase", classname=name, name=file, file=file)]
-        if rest := [
-            *map(printable, each.lines),
-            *(str(found) for found in each.diagnostics if not report.fails(found)),
-        ]:
+        passing = [found for found in each.diagnostics if not report.fails(found)]
+        if rest := [*map(printable, each.lines), *map(str, passing)]:
             xml.SubElement(cases[0], "system-out").text = "\n".join(rest)
     suite.set("tests", str(len(suite)))
     suite.set("failures", str(len(suite.findall("testcase/failure"))))

@@ -41,13 +41,13 @@ def save(result: LearnResult, written: str | None, history: Path | None) -> None
     texts = {profile_path: profile_text(result.profile)} | ({path: result.text} if result.text != written else {})
     for file, text in texts.items():
         newline = "\r\n" if file.is_file() and b"\r\n" in file.read_bytes() else "\n"
-        write_file(file, text.replace("\n", newline).encode(), "-o")
+        write_file(file, [text.replace("\n", newline).encode()], "-o")
 
 
 def save_draft(contract: Contract, draft: SchemaDraft, source: Path | str, output: Format) -> str:
     """Write a contract that was learned from a schema, and give the report of it."""
     path = contract.path
-    write_file(path, draft.text.encode(), "-o")
+    write_file(path, [draft.text.encode()], "-o")
     if output is Format.JSON:
         return json.dumps({"contract": contract.label, "fields": draft.fields, "left_out": draft.left_out})
     lines = [f"Wrote {path} from {source}: {counted(len(draft.fields), 'field')}, with no bounds and no profile."]

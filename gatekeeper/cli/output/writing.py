@@ -10,8 +10,10 @@ from gatekeeper.wording import printable
 
 
 def refuse_overwriting(path: Path | None, flag: str, inputs: Iterable[Path | None]) -> None:
-    for other in filter(None, inputs) if path else ():
-        if path and (path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other))):
+    if path is None:
+        return
+    for other in filter(None, inputs):
+        if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
             raise UnusableInput(printable(f"{flag} would overwrite {other}"), "name another file")
 
 
@@ -21,7 +23,7 @@ def drafting(path: Path, flag: str, *, private: bool = False) -> Iterator[Path]:
 
     A device or a pipe, such as /dev/stdout, is yielded itself. A `private` file is for its owner's eyes only.
     """
-    if _is_stream(path):
+    if path.exists() and not path.is_dir() and (not path.is_file() or path.absolute().is_relative_to("/dev")):
         yield path
         return
     target = path.resolve()
@@ -42,15 +44,7 @@ def drafting(path: Path, flag: str, *, private: bool = False) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_file(path: Path, data: bytes, flag: str) -> None:
-    write_pieces(path, [data], flag)
-
-
-def write_pieces(path: Path, pieces: Iterable[bytes], flag: str) -> None:
+def write_file(path: Path, pieces: Iterable[bytes], flag: str) -> None:
     # Appending, since standard output may be a file that holds something already.
     with drafting(path, flag) as draft, draft.open("ab") as stream:
         stream.writelines(pieces)
-
-
-def _is_stream(path: Path) -> bool:
-    return path.exists() and not path.is_dir() and (not path.is_file() or path.absolute().is_relative_to("/dev"))

@@ -8,7 +8,7 @@ import typer
 
 from gatekeeper.cli.options.records import SensitiveOption, WaitingOption, selected_records
 from gatekeeper.cli.options.selection import Filters
-from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
+from gatekeeper.cli.options.shared import ContractArgument, Format, FormatOption, GateFlags
 from gatekeeper.cli.output.writing import drafting
 from gatekeeper.wording import counted, printable
 
@@ -22,8 +22,7 @@ def export(
     filters: Filters,
     waiting: WaitingOption = False,
     sensitive: SensitiveOption = False,
-    reach: ConnectionFlags,
-    group: GroupOption = None,
+    gate: GateFlags,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write quarantined records to JSON Lines, CSV or Parquet."""
@@ -33,7 +32,7 @@ def export(
     write = writer_for(file)
     with (
         drafting(file, "-o", private=True) as draft,
-        selected_records(contract_file, reach, group, selection, waiting, sensitive) as (chunks, viewer),
+        selected_records(contract_file, gate, selection, waiting, sensitive) as (chunks, viewer),
     ):
         count = write(chunks, viewer, draft)
     if output is Format.JSON:

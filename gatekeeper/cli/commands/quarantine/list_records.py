@@ -2,7 +2,7 @@
 
 from gatekeeper.cli.options.records import LimitOption, SensitiveOption, WaitingOption, selected_records
 from gatekeeper.cli.options.selection import Filters
-from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
+from gatekeeper.cli.options.shared import ContractArgument, Format, FormatOption, GateFlags
 from gatekeeper.cli.output.records import print_records
 
 
@@ -13,13 +13,12 @@ def list_records(
     waiting: WaitingOption = False,
     limit: LimitOption = 20,
     sensitive: SensitiveOption = False,
-    reach: ConnectionFlags,
-    group: GroupOption = None,
+    gate: GateFlags,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """List quarantined records, three lines each."""
     from gatekeeper.quarantine.inspect.viewing import list_lines
 
     selection = filters.selection()
-    with selected_records(contract_file, reach, group, selection, waiting, sensitive) as (chunks, viewer):
+    with selected_records(contract_file, gate, selection, waiting, sensitive) as (chunks, viewer):
         print_records(chunks, viewer, limit, output, list_lines)

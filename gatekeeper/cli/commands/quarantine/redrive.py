@@ -8,15 +8,7 @@ import typer
 
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.selection import Filters
-from gatekeeper.cli.options.shared import (
-    ApplyOption,
-    ConnectionFlags,
-    ContractArgument,
-    Format,
-    FormatOption,
-    GroupOption,
-    NoteOption,
-)
+from gatekeeper.cli.options.shared import ApplyOption, ContractArgument, Format, FormatOption, GateFlags, NoteOption
 from gatekeeper.wording import counted
 
 
@@ -39,8 +31,7 @@ def redrive(
         typer.Option("--drop-header", metavar="NAME", help="Leave this header off released records. Repeatable."),
     ] = None,
     note: NoteOption = "",
-    reach: ConnectionFlags,
-    group: GroupOption = None,
+    gate: GateFlags,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Judge quarantined records again, and release those that pass.
@@ -49,8 +40,6 @@ def redrive(
     """
     from gatekeeper.cli.output.actions import redrive_text
     from gatekeeper.cli.output.progress import progress_line
-    from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.run_settings import group_name
     from gatekeeper.quarantine.actions.redrive.action import Redrive
     from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
     from gatekeeper.quarantine.actions.repair.repairer import Fix
@@ -58,8 +47,8 @@ def redrive(
 
     parsed_fixes, headers = tuple(map(Fix.parse, fixes or ())), frozenset(dropped_headers or ())
     request = RedriveRequest(filters.selection(), where, parsed_fixes, headers, dismissed, force)
-    contract = load_contract(contract_file)
-    action, connection = Redrive(contract, group_name(contract, group), request, note=note), reach.connect()
+    contract, group = gate.load(contract_file)
+    action, connection = Redrive(contract, group, request, note=note), gate.connect()
     with progress_line() as show:
         run = partial(action.apply, connection, local_actor()) if apply else partial(action.plan, connection)
         report = run(lambda so_far: show(f"{counted(so_far.selected, 'record')} judged"))

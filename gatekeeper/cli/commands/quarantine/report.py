@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.options.selection import Filters
-from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
+from gatekeeper.cli.options.shared import ContractArgument, Format, FormatOption, GateFlags
 from gatekeeper.cli.output.writing import drafting
 from gatekeeper.cli.process import collect_rarely
 from gatekeeper.errors import UnusableInput
@@ -23,26 +23,23 @@ def report(
         typer.Option("--output", "-o", metavar="FILE", help="The file to write. [default: NAME-quarantine.html]"),
     ] = None,
     filters: Filters,
-    reach: ConnectionFlags,
-    group: GroupOption = None,
+    gate: GateFlags,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write one HTML file to send to the producer. Sensitive values are always masked."""
     from gatekeeper.console.evidence import EvidenceReader
     from gatekeeper.console.rendering import report_page
-    from gatekeeper.contract.loader import load_contract
     from gatekeeper.kafka.registry.client import Registry
-    from gatekeeper.kafka.run_settings import group_name
     from gatekeeper.quarantine.entries import open_reader
     from gatekeeper.quarantine.inspect.summary import summarise
 
     selection = filters.selection()
     collect_rarely()
-    contract = load_contract(contract_file)
-    group, file = group_name(contract, group), file or Path(f"{contract.name}-quarantine.html")
+    contract, group = gate.load(contract_file)
+    file = file or Path(f"{contract.name}-quarantine.html")
     if file.suffix.lower() not in (".html", ".htm"):
         raise UnusableInput(printable(f"{file} would not open in a browser"), "end the name with .html")
-    connection = reach.connect()
+    connection = gate.connect()
     registry = Registry.of(contract, connection, group)
     with drafting(file, "-o", private=True) as draft, open_reader(connection, group) as reader:
         found = summarise(reader, contract, group, selection)

@@ -6,7 +6,7 @@ import typer
 
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.selection import Filters
-from gatekeeper.cli.options.shared import ConnectionFlags, ContractArgument, Format, FormatOption, GroupOption
+from gatekeeper.cli.options.shared import ContractArgument, Format, FormatOption, GateFlags
 from gatekeeper.cli.process import collect_rarely
 
 
@@ -14,22 +14,18 @@ def summary(
     contract_file: ContractArgument,
     *,
     filters: Filters,
-    reach: ConnectionFlags,
-    group: GroupOption = None,
+    gate: GateFlags,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Count what is quarantined, by incident and reason. Exits 1 while anything waits."""
-    from gatekeeper.contract.loader import load_contract
-    from gatekeeper.kafka.run_settings import group_name
     from gatekeeper.quarantine.entries import open_reader
     from gatekeeper.quarantine.inspect.summary import summarise
     from gatekeeper.quarantine.inspect.summary_output import summary_json, summary_text
 
     selection = filters.selection()
     collect_rarely()
-    contract = load_contract(contract_file)
-    group = group_name(contract, group)
-    with open_reader(reach.connect(), group) as reader:
+    contract, group = gate.load(contract_file)
+    with open_reader(gate.connect(), group) as reader:
         found = summarise(reader, contract, group, selection)
     typer.echo(json.dumps(summary_json(found)) if output is Format.JSON else summary_text(found))
     raise typer.Exit(Exit.CLEAN if found.clean else Exit.FINDINGS)
