@@ -1,8 +1,4 @@
-"""A profile, which is what `learn` found in history, and reading and writing it.
-
-These classes are the model of format 1: each attribute is a key of the file, so none is ever renamed. A key with its
-default is left out, so the defaults are part of the format. A new key needs a default, and earlier releases skip it.
-"""
+"""A profile, which is what `learn` found in history, and reading and writing it. `profile_format` has its keys."""
 
 import json
 from dataclasses import dataclass, field
@@ -16,6 +12,7 @@ from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 from gatekeeper.charsets import read_text
 from gatekeeper.columns.columns import NUMBERS, ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import Mistake
+from gatekeeper.contract.profile_format import StoredProfile
 from gatekeeper.limits import MAX_PROFILE_BYTES
 
 PROFILE_FORMAT = 1
@@ -257,7 +254,8 @@ def read_profile(path: Path) -> Profile:
         message = f"{path} has format {version}, and this release reads up to {PROFILE_FORMAT}"
         raise Mistake(message, f"upgrade Gatekeeper, or {REFIT}")
     try:
-        return _adapter().validate_python(data)
+        # The format gives the keys and their defaults, and the classes above give the bounds of their values.
+        return _adapter().validate_python(StoredProfile.model_validate(data, from_attributes=False).model_dump())
     except ValidationError as failure:
         first = failure.errors()[0]
         raise Mistake(f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}", REFIT) from None
@@ -265,7 +263,7 @@ def read_profile(path: Path) -> Profile:
 
 def profile_text(profile: Profile) -> str:
     """JSON with a line for each fact about a field, so that a refit can be reviewed as a diff."""
-    return _json(json.loads(_adapter().dump_json(profile, exclude_defaults=True)), 0) + "\n"
+    return _json(StoredProfile.model_validate(profile).model_dump(mode="json", exclude_defaults=True), 0) + "\n"
 
 
 def _json(value: Any, depth: int) -> str:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.profile import Baseline, Slice, Trailing, Training
+from gatekeeper.contract.profile_format import StoredTrailing
 from gatekeeper.findings.record_kinds import HandlingKind, text_only
 from gatekeeper.judge.records.uniqueness import DUPLICATE, Claims, Numbers
 from gatekeeper.judge.state import Acceptance, Baselines, Cause, DriftMemory, Incident, Scope, State
@@ -31,7 +32,6 @@ from gatekeeper.state.format import (
     StoredMemory,
     StoredProgress,
     StoredTraffic,
-    StoredTrailing,
     StoredWindows,
     UnreadableRecord,
     encoded,

@@ -15,13 +15,14 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from gatekeeper.contract.model import Contract, Topics
+from gatekeeper.contract.profile_format import Stored
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.state import Cause
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.run_settings import topics_of
-from gatekeeper.state.format import Stored, StoredOrder, encoded
+from gatekeeper.state.format import StoredOrder, encoded
 from gatekeeper.state.ledger import Outcome, StoredLedgerPage, ledger_prefix
 from gatekeeper.state.operator_records import parsed, read_operator_records
 from gatekeeper.state.topic import OPERATORS_PARTITION, OperatorCommand, StateTopic

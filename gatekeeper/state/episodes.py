@@ -13,6 +13,7 @@ from operator import attrgetter
 from typing import Any, Self
 
 from gatekeeper.contract.model import Topics
+from gatekeeper.contract.profile_format import Stored
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
 from gatekeeper.findings.stored import StoredFinding
@@ -21,7 +22,7 @@ from gatekeeper.judge.verdicts import Ending
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.limits import MIN_STATE_RECORD_BYTES
 from gatekeeper.state.checkpoint import Checkpoint
-from gatekeeper.state.format import NonNegative, Sparse, Stored, StoredCause, UnreadableRecord, decoded, encoded
+from gatekeeper.state.format import NonNegative, Sparse, StoredCause, UnreadableRecord, decoded, encoded
 from gatekeeper.state.topic import StateTopic
 
 EPISODE_KEY = re.compile(r"episodes/[^/]+/[0-9]+")

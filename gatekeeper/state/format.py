@@ -11,27 +11,17 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
+from gatekeeper.contract.profile_format import Stored, StoredBaseline, StoredTrailing
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.wording import label
 
 STATE_FORMAT = 1
 
-_Code = bool | int | str
-_Pair = tuple[float, float]
-_Triple = tuple[float, float, float]
-NonNegative = Annotated[int, Field(ge=0, lt=2**63)]
-
-
-class Stored(BaseModel):
-    """Part of a stored format. It takes only the keys that it names, from JSON or from an object's attributes."""
-
-    model_config = ConfigDict(frozen=True, extra="ignore", from_attributes=True, defer_build=True)
-
-
 _Model = TypeVar("_Model", bound=Stored)
+NonNegative = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class StoredPieces(Stored):
@@ -108,52 +98,6 @@ class StoredProgress(Divisible):
     tail_offset: NonNegative | None = None
     tail_duplicates: tuple[NonNegative, ...] = ()
     incident_times_ms: dict[str, int] = Field(default_factory=dict)
-
-
-class StoredTraining(Stored):
-    null_share: float
-    mean: float | None = None
-    edges: tuple[float, ...] = ()
-    codes: tuple[_Code, ...] = ()
-    shares: tuple[float, ...] = ()
-
-
-class StoredBaseline(Stored):
-    """As in a profile, but without its bounds: a gate must be able to read whatever it has measured."""
-
-    recent: tuple[_Triple, ...] = ()
-    edge: float | None = None
-    reach: _Pair | None = None
-    run: int = 0
-    null_run: int = 0
-    lag_ms: int | None = None
-    at_ms: int | None = None
-    elapsed_ms: int = 0
-    raised: dict[str, float] = Field(default_factory=dict)
-    granted: dict[str, float] = Field(default_factory=dict)
-    codes: tuple[_Code, ...] = ()
-    medians: _Pair | None = None
-    settling: int = 0
-    held: int = 0
-    held_levels: _Triple | None = None
-    shifted: bool = False
-    jump: float = 0
-    warming: bool = False
-
-
-class StoredSlice(Stored):
-    from_ms: int
-    values: int
-    nulls: int
-    summary: tuple[tuple[float, int], ...] = ()
-
-
-class StoredTrailing(Stored):
-    slices: tuple[StoredSlice, ...] = ()
-    quantiles: _Triple | None = None
-    training: StoredTraining | None = None
-    settling: int = 0
-    held: int = 0
 
 
 class StoredMemory(Stored):

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
+from gatekeeper.contract.profile_format import Stored
 from gatekeeper.errors import Outage
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.state.format import Stored, UnreadableRecord, decoded, reading
+from gatekeeper.state.format import UnreadableRecord, decoded, reading
 from gatekeeper.state.topic import OPERATORS_PARTITION
 
 KeyedRecords = list[tuple[str, bytes | None]]
