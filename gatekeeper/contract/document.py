@@ -166,7 +166,7 @@ class ShortSection(Section):
         return {cls.short_for: value} if isinstance(value, str) else value
 
 
-class Levels(ShortSection):
+class Thresholds(ShortSection):
     short_for = "stop"
 
     warn: Threshold = None
@@ -188,11 +188,11 @@ class Drift(ShortSection):
 
     mode: Literal["learned", "fixed", "none"] | None = None
     on_fail: Annotated[OnFail, AfterValidator(_window_action)] = Action.QUARANTINE
-    median: Levels = Levels(warn=0.2, stop=0.5)
-    p5: Levels = Levels(warn=0.5)
-    p95: Levels = Levels(warn=0.5)
+    median: Thresholds = Thresholds(warn=0.2, stop=0.5)
+    p5: Thresholds = Thresholds(warn=0.5)
+    p95: Thresholds = Thresholds(warn=0.5)
     trailing: Annotated[Duration, AfterValidator(_at_least_a_second)] = timedelta(days=30)
-    psi: Levels = Levels(warn=0.1, stop=0.25)
+    psi: Thresholds = Thresholds(warn=0.1, stop=0.25)
     min_sample: Annotated[int, Field(ge=1)] = 100
     mean_ratio: Ratio = 2.0
     null_ratio: Ratio = 3.0
@@ -203,7 +203,7 @@ class Drift(ShortSection):
             return self
         stated = {key: getattr(inner, key) for key in inner.model_fields_set}
         for key, levels in stated.items():
-            if isinstance(levels, Levels):
+            if isinstance(levels, Thresholds):
                 own = {level: getattr(levels, level) for level in levels.model_fields_set}
                 stated[key] = getattr(self, key).model_copy(update=own)
         return self.model_copy(update=stated)

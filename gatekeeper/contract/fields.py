@@ -10,7 +10,7 @@ import polars as pl
 
 from gatekeeper.columns.columns import CONTAINERS, EACH, NUMBERS, TIMES, ColumnSpec, FieldType, Replacement, path_text
 from gatekeeper.contract.diagnostics import ContractCode, Diagnostics, Mistake, Where
-from gatekeeper.contract.document import FIXED_KEYS, Document, Drift, FieldSection, Levels
+from gatekeeper.contract.document import FIXED_KEYS, Document, Drift, FieldSection, Thresholds
 from gatekeeper.contract.literals import parse_path, parse_value
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import REFIT, Profile, kind_of, read_profile
@@ -241,7 +241,7 @@ class DriftSettings:
             report("min_sample", "unused_threshold", message, "lower min_sample, or use a larger window")
         for key in FIXED_KEYS:
             levels = getattr(drift, key)
-            if isinstance(levels, Levels) and levels.warn and levels.stop and levels.warn > levels.stop:
+            if isinstance(levels, Thresholds) and levels.warn and levels.stop and levels.warn > levels.stop:
                 message = f"{key} stops at {levels.stop:g}, before it warns at {levels.warn:g}"
                 report(key, "unused_threshold", message, "give both, as in {warn: 0.1, stop: 0.25}")
 

@@ -14,7 +14,7 @@ from decimal import Decimal
 from typing import Any
 
 from gatekeeper.columns.columns import ColumnSpec
-from gatekeeper.contract.document import Levels
+from gatekeeper.contract.document import Thresholds
 from gatekeeper.contract.model import Field, UniqueRule
 from gatekeeper.contract.profile import FieldProfile, Profile, Training
 from gatekeeper.findings.reasons import Action
@@ -61,7 +61,7 @@ def drift_rule_digest(checks_digest: str, action: Action) -> str:
 
 
 def fixed_checks_digest(field: Field, training: Training | None, is_measure: bool) -> str:
-    def levels(of: Levels) -> _Unquoted:
+    def levels(of: Thresholds) -> _Unquoted:
         return _call("Levels", warn=of.warn, stop=of.stop)
 
     drift, action = field.drift, field.drift.on_fail.value

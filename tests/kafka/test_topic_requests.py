@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError, KafkaException
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import Outage
 from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.topic_settings import NO_LIMIT, TopicSettings
 from gatekeeper.kafka.topic_specs import output_requests, timestamps_advice
 from gatekeeper.kafka.topics import TopicAdmin
@@ -54,10 +55,11 @@ def test_an_old_broker_is_asked_for_the_limit_that_it_knows():
     assert timestamps_advice("t", old).endswith(f"--add-config {DIFFERENCE}={NO_LIMIT}")
 
 
-class Cluster:
+class Cluster(LogReader):
     """Stands for both the admin client and the reader. Its source has three replicas, and two brokers are up."""
 
-    def __init__(self, creating, describing=None):
+    def __init__(self, connection, creating, describing=None):
+        super().__init__(connection, "group")
         self._creating, self._describing = creating, describing
         self.requests = []
 
@@ -103,10 +105,10 @@ class Cluster:
 )
 def test_a_failure_that_will_pass_is_an_outage_and_gives_up_no_setting(creating, describing):
     connection = Connection({"max.poll.interval.ms": "300"}, {})
-    cluster = Cluster(creating, describing)
+    cluster = Cluster(connection, creating, describing)
     connection.new_admin = lambda: cluster
 
-    with pytest.raises(Outage):
+    with cluster, pytest.raises(Outage):
         TopicAdmin(connection, cluster, TOPICS, make_logger(io.StringIO(), str, True)).prepare()
 
     assert cluster.requests == ([] if describing else [["t.validated", "t.quarantine", "t.state"]])

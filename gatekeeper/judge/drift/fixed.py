@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import partial
 from itertools import accumulate, chain, pairwise
 
-from gatekeeper.contract.document import Levels as Thresholds
+from gatekeeper.contract.document import Thresholds
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import FieldProfile, Levels, Role, Slice, Summary, Trailing, Training, kind_of
 from gatekeeper.findings.finding import Finding
