@@ -159,7 +159,7 @@ def test_keys_of_a_later_release_in_a_profile_or_a_manifest_are_skipped(tmp_path
 
 GROWING = {
     *("Limit", "Scale", "Grid", "Training", "Line", "Exclusion", "FieldProfile", "Baseline", "Slice", "Trailing"),
-    *("Profile", "Levels", "Drift", "Field", "UniqueRule", "ColumnSpec"),
+    *("Profile", "Thresholds", "Drift", "Field", "UniqueRule", "ColumnSpec"),
     *("Cause", "Scope", "Incident", "DriftMemory", "Baselines", "State", "Finding", "Halt"),
     *("Acceptance", "Checkpoint", "Traffic", "OperatorCommand", "LedgerEntry"),
 }
