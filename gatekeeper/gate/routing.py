@@ -1,6 +1,5 @@
 """Records and their verdicts to what is written, with the headers that say why."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import compress, repeat
@@ -106,10 +105,10 @@ class Router:
                 "source": [(place % records.offsets[row]).decode() for row in too_large],
             }
             groups.insert(0, FindingGroup(HandlingKind.TOO_LARGE_TO_COPY.finding(), too_large, figures))
-        rows, explanations = _Explainer(self._label, groups).explanations()
-        parts = records.values, records.keys, records.timestamps_ms, records.headers, records.offsets
-        explained = zip(*(map(part.__getitem__, rows) for part in parts), explanations, strict=True)
-        for value, key, stamp_ms, incoming, offset, (cause, detail, findings) in explained:
+        memberships = _memberships(groups, verdicts.count)
+        explanations = _Explainer(self._label, groups).explanations(memberships)
+        explained = zip(compress(records.rows(), memberships), explanations, strict=True)
+        for (offset, stamp_ms, key, value, incoming), (cause, detail, findings) in explained:
             if not cause:
                 continue
             # SOURCE comes first and FINDING after it: see `own_finding_header`.
@@ -141,16 +140,10 @@ class _Explainer:
         self._details = [_HeaderPart.of(_as_utf8(group.stencil("offset"))) for group in groups]
         self._findings = [_HeaderPart.of(json_stencil(group)) for group in groups]
 
-    def explanations(self) -> tuple[list[int], Iterator[_Explanation]]:
-        """The rows that have a finding, ascending, and an explanation for each. It has no cause if none stops it."""
-        memberships: defaultdict[int, int] = defaultdict(int)
-        for number, group in enumerate(self._groups):
-            bit = 1 << number
-            for row in group.rows:
-                memberships[row] |= bit
-        rows = sorted(memberships)
-        streams = {bits: self._stream([*_set_bits(bits)]) for bits in set(memberships.values())}
-        return rows, map(next, map(streams.__getitem__, map(memberships.__getitem__, rows)))
+    def explanations(self, memberships: Sequence[int]) -> Iterator[_Explanation]:
+        """One for each row that is in any group. It has no cause if none of them stops the row."""
+        streams = {bits: self._stream([*_set_bits(bits)]) for bits in set(memberships) if bits}
+        return map(next, map(streams.__getitem__, filter(None, memberships)))
 
     def _stream(self, numbers: Sequence[int]) -> Iterator[_Explanation]:
         """For the records that are in exactly these groups."""
@@ -201,6 +194,16 @@ def _fitted_detail(detail: bytes) -> bytes:
     return bounded(detail.decode(), MAX_DETAIL_BYTES)
 
 
+def _memberships(groups: Sequence[FindingGroup], count: int) -> list[int]:
+    """For each row, a number with a bit set for each group that it is in."""
+    memberships = [0] * count
+    for number, group in enumerate(groups):
+        bit = 1 << number
+        for row in group.rows:
+            memberships[row] |= bit
+    return memberships
+
+
 def _set_bits(bits: int) -> Iterator[int]:
     while bits:
         lowest = bits & -bits
@@ -209,10 +212,11 @@ def _set_bits(bits: int) -> Iterator[int]:
 
 
 def _validated(place: bytes, records: Records, verdicts: Verdicts) -> Iterator[Copy]:
+    if len(verdicts.quarantined_rows) == verdicts.count:
+        return
     passing = [True] * verdicts.count
     for row in verdicts.quarantined_rows:
         passing[row] = False
-    parts = records.values, records.keys, records.timestamps_ms, records.headers, records.offsets
-    for value, key, timestamp_ms, incoming, offset in compress(zip(*parts, strict=True), passing):
+    for offset, timestamp_ms, key, value, incoming in compress(records.rows(), passing):
         source = SOURCE, place % offset
         yield value, key, timestamp_ms, [*incoming, source] if incoming else [source], offset

@@ -86,7 +86,7 @@ class Records:
                 _forget_headers(messages[len(headers)])
         return cls(
             [message.offset() for message in messages],
-            [message.timestamp()[1] for message in messages],
+            [stamp for _, stamp in map(Message.timestamp, messages)],
             [message.key() for message in messages],
             [message.value() for message in messages],
             headers,
@@ -108,6 +108,10 @@ class Records:
         return Records(
             offsets, timestamps_ms, keys, values, headers, self.has_special_headers and _any_special(headers)
         )
+
+    def rows(self) -> Iterator[tuple[int, int, bytes | None, bytes | None, Headers | None]]:
+        """Each record's offset, timestamp, key, value and headers."""
+        return zip(self.offsets, self.timestamps_ms, self.keys, self.values, self.headers, strict=True)
 
     def extend(self, later: "Records") -> None:
         for part, more in zip(self._parts, later._parts, strict=True):

@@ -22,6 +22,8 @@ _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _REFUSALS = (*_TOO_LARGE, KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP, KafkaError.INVALID_MSG)
 _REQUESTS_PER_ROUND = 128
 """Two rounds of this many requests narrow down the largest batch, well within a transaction's timeout."""
+_FREE_EVERY_RECORDS = 500
+"""The client frees a delivered record only when it is polled. Reusing that memory is quicker than taking more."""
 _DEFAULT_TIMEOUT_MS = 20_000
 _FENCING = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 
@@ -153,7 +155,9 @@ class Transactions:
 
     def _send_copies(self, producer: Producer, copies: Copies) -> None:
         produce, topic, partition = producer.produce, copies.topic, copies.partition
-        for value, key, timestamp_ms, headers, offset in copies.records():
+        for count, (value, key, timestamp_ms, headers, offset) in enumerate(copies.records(), 1):
+            if not count % _FREE_EVERY_RECORDS:
+                producer.poll(0)
             try:
                 produce(topic, value, key, partition, None, None, timestamp_ms, headers)
             except BufferError:
