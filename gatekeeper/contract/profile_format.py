@@ -4,17 +4,13 @@ These models say what is stored, and `profile` says what it means. A key with it
 are part of the format. A key that is added needs a default, and earlier releases will skip it.
 """
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from gatekeeper.stored_model import Stored
 
 _Code = bool | int | str
 _Pair = tuple[float, float]
 _Triple = tuple[float, float, float]
-
-
-class Stored(BaseModel):
-    """Part of a stored format. It takes only the keys that it names, from JSON or from an object's attributes."""
-
-    model_config = ConfigDict(frozen=True, extra="ignore", from_attributes=True, defer_build=True)
 
 
 class StoredLimit(Stored):

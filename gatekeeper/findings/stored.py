@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, ValidationError
+from pydantic import Field, FiniteFloat, JsonValue, ValidationError
 from pydantic_core import to_json
 
 from gatekeeper.findings.figures import Figure, Figures, Spelled, Withheld, as_figure, is_plain_text
@@ -22,6 +22,7 @@ from gatekeeper.findings.record_kinds import HandlingKind, ReadingKind, RuleKind
 from gatekeeper.findings.templates import Stencil
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
+from gatekeeper.stored_model import Stored
 from gatekeeper.wording import printable
 
 FINDINGS_FORMAT = 1
@@ -32,15 +33,12 @@ KINDS = {kind.value: kind for table in KIND_TABLES for kind in table}
 _GUESS_KINDS = {kind.value: kind for kind in GuessKind}
 _SINCE_OFFSET = re.compile(rb',"since_offset":([0-9]{1,18})')
 _START = b'{"v":%d,"findings":[' % FINDINGS_FORMAT
+_END = b"]}"
 _CUT_END = b'],"omitted":%d}'
 _NEXT_FINDING = b',{"kind":'
 
 
-class _StoredPart(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="ignore")
-
-
-class StoredConversion(_StoredPart):
+class StoredConversion(Stored):
     factor: FiniteFloat | None = None
     offset: FiniteFloat = 0
     renamed_to: str | None = None
@@ -64,10 +62,10 @@ class StoredConversion(_StoredPart):
         )
 
 
-class StoredGuess(_StoredPart):
+class StoredGuess(Stored):
     kind: str
     conversion: StoredConversion | None = None
-    figures: dict[str, JsonValue] = {}
+    figures: dict[str, JsonValue] = Field(default_factory=dict)
 
     @classmethod
     def of(cls, guess: Guess) -> Self:
@@ -79,7 +77,7 @@ class StoredGuess(_StoredPart):
         return Guess(_GUESS_KINDS[self.kind], _read_figures(self.figures), conversion)
 
 
-class StoredFinding(_StoredPart):
+class StoredFinding(Stored):
     """Codes are plain text here, so that a newer one spoils only its own finding, and not whatever holds it."""
 
     kind: str
@@ -90,7 +88,7 @@ class StoredFinding(_StoredPart):
     incident: str | None = None
     since_offset: int | None = None
     guess: StoredGuess | None = None
-    figures: dict[str, JsonValue] = {}
+    figures: dict[str, JsonValue] = Field(default_factory=dict)
 
     @classmethod
     def of(cls, found: Finding) -> Self:
@@ -128,7 +126,7 @@ class StoredFinding(_StoredPart):
         return found
 
 
-class _StoredHeader(_StoredPart):
+class _StoredHeader(Stored):
     v: int
     findings: list[StoredFinding]
     omitted: Annotated[int, Field(ge=0)] = 0
@@ -170,9 +168,14 @@ def first_since_offset(data: bytes) -> int | None:
     return int(found[1]) if found else None
 
 
+def is_whole(data: bytes) -> bool:
+    """Whether a header had room for all of its record's findings."""
+    return data.endswith(_END)
+
+
 def header_form(forms: Iterable[bytes]) -> bytes:
     """The form of a whole header, from those of a record's findings. Once filled, it goes through `fitted_header`."""
-    return _START + b",".join(forms) + b"]}"
+    return _START + b",".join(forms) + _END
 
 
 def fitted_header(header: bytes) -> bytes:

@@ -52,6 +52,8 @@ class QuarantineEntry(NamedTuple):
     """The record's timestamp in the source topic, if it had one."""
     headers: Mapping[str, bytes | None]
     """All of its headers, by name."""
+    finding_header: bytes | None
+    """The one that its gate wrote, if any. Among `headers` there may be one that came with the record."""
 
     @property
     def place(self) -> str:
@@ -97,8 +99,7 @@ class QuarantineEntry(NamedTuple):
 
     def findings(self, contract: Contract) -> stored.HeaderFindings:
         """All that is wrong with it, in the same form whichever release quarantined it. There is always a first."""
-        data = gate_headers.own_finding_header(headers_of(self.message) or [])
-        if data and (found := _decode_header(data)) and found.findings:
+        if self.finding_header and (found := _decode_header(self.finding_header)) and found.findings:
             return found
         first = text_only(self.reason, "", self.field, rule=self.rule, incident=self.incident)
         return stored.HeaderFindings(legacy_details.findings_in(self.detail, first, contract))
@@ -106,9 +107,10 @@ class QuarantineEntry(NamedTuple):
     @property
     def incident_start(self) -> int | None:
         """Where the window rule's incident that holds it opened, in its source partition. It takes no decoding."""
-        data = gate_headers.own_finding_header(headers_of(self.message) or [])
-        if data and (start := stored.first_since_offset(data)) is not None:
-            return start
+        if data := self.finding_header:
+            start = stored.first_since_offset(data)
+            if start is not None or stored.is_whole(data):
+                return start
         # JSON is longer than words, so the detail may have a finding for which the other header had no room.
         return legacy_details.incident_start(self.headers.get(gate_headers.DETAIL) or b"")
 
@@ -173,7 +175,7 @@ def by_guesses(entries: Iterable[QuarantineEntry]) -> Iterable[list[QuarantineEn
     groups: defaultdict[bytes, list[QuarantineEntry]] = defaultdict(list)
     key, group = b"", []
     for entry in entries:
-        finding = entry.headers.get(gate_headers.FINDING)
+        finding = entry.finding_header
         data = finding or entry.headers.get(gate_headers.DETAIL) or b""
         # Neighbours mostly end alike, and comparing that is far quicker than searching for the guess.
         if not (key and data.endswith(key)):
@@ -276,7 +278,8 @@ def read_entries(
 def _parse(messages: Sequence[Message], source: bytes) -> list[QuarantineEntry]:
     entries = []
     for message in messages:
-        headers = dict(headers_of(message) or ())
+        in_order = headers_of(message) or []
+        headers = dict(in_order)
         try:
             topic, partition, offset = headers[gate_headers.SOURCE].split(b"/")
             partition, offset, reason = int(partition), int(offset), _REASONS[headers[gate_headers.REASON]]
@@ -284,7 +287,6 @@ def _parse(messages: Sequence[Message], source: bytes) -> list[QuarantineEntry]:
         except (KeyError, ValueError, AttributeError):
             continue
         if topic == source and 0 <= partition < 2**31 and offset in _LONGS:
-            entries.append(
-                QuarantineEntry(message, partition, offset, reason, stamp if stamp in _LONGS else None, headers)
-            )
+            stamp_ms, finding = stamp if stamp in _LONGS else None, gate_headers.own_finding_header(in_order)
+            entries.append(QuarantineEntry(message, partition, offset, reason, stamp_ms, headers, finding))
     return entries

@@ -15,7 +15,6 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from gatekeeper.contract.model import Contract, Topics
-from gatekeeper.contract.profile_format import Stored
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.state import Cause
@@ -26,6 +25,7 @@ from gatekeeper.state.format import StoredOrder, encoded
 from gatekeeper.state.ledger import Outcome, StoredLedgerPage, ledger_prefix
 from gatekeeper.state.operator_records import parsed, read_operator_records
 from gatekeeper.state.topic import OPERATORS_PARTITION, OperatorCommand, StateTopic
+from gatekeeper.stored_model import Stored
 
 _MOST_INCIDENTS = 200
 """How many a decision names, so that its record fits the smallest state topic."""

@@ -13,7 +13,6 @@ from operator import attrgetter
 from typing import Any, Self
 
 from gatekeeper.contract.model import Topics
-from gatekeeper.contract.profile_format import Stored
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
 from gatekeeper.findings.stored import StoredFinding
@@ -24,6 +23,7 @@ from gatekeeper.limits import MIN_STATE_RECORD_BYTES
 from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.format import NonNegative, Sparse, StoredCause, UnreadableRecord, decoded, encoded
 from gatekeeper.state.topic import StateTopic
+from gatekeeper.stored_model import Stored
 
 EPISODE_KEY = re.compile(r"episodes/[^/]+/[0-9]+")
 """The end of an episode's key, after the group and the partition."""
@@ -205,10 +205,6 @@ class GroupState:
         """Those of one incident that reach into some offsets of a partition."""
         own = self.episodes.get((partition, incident_id), ())
         return [each for each in own if each.first_offset < offsets.stop and offsets.start < each.next_offset]
-
-    def episode_of(self, partition: int, incident_id: str, offset: int) -> Episode | None:
-        """That of a quarantined record. None where it was never stored, or is no longer kept."""
-        return next(iter(self.episodes_within(partition, incident_id, range(offset, offset + 1))), None)
 
     def latest_finding(self, episode: Episode) -> Finding:
         """Of an open episode. Where a released gate judged it last, only the checkpoint has it, and only in words."""

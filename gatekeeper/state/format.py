@@ -13,9 +13,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from gatekeeper.contract.profile_format import Stored, StoredBaseline, StoredTrailing
+from gatekeeper.contract.profile_format import StoredBaseline, StoredTrailing
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.stored_model import Stored
 from gatekeeper.wording import label
 
 STATE_FORMAT = 1

@@ -16,12 +16,12 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field
 
 from gatekeeper.contract.model import Topics
-from gatekeeper.contract.profile_format import Stored
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Output
 from gatekeeper.state.format import encoded
 from gatekeeper.state.operator_records import parsed, read_operator_records
 from gatekeeper.state.topic import OPERATORS_PARTITION
+from gatekeeper.stored_model import Stored
 
 Place = tuple[int, int]
 """A partition of the source topic, and an offset in it."""

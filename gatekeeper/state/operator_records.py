@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
-from gatekeeper.contract.profile_format import Stored
 from gatekeeper.errors import Outage
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.state.format import UnreadableRecord, decoded, reading
 from gatekeeper.state.topic import OPERATORS_PARTITION
+from gatekeeper.stored_model import Stored
 
 KeyedRecords = list[tuple[str, bytes | None]]
 _REMEDY = "if no command of an operator wrote it, delete it by sending its key with a null value"

@@ -130,16 +130,20 @@ def test_an_episode_that_is_up_to_date_is_found_by_any_of_its_offsets_and_no_oth
     state = loaded(episode)
     edges = episode.first_offset - 1, episode.first_offset, episode.next_offset - 1, episode.next_offset
 
-    assert [state.episode_of(episode.partition, episode.incident, at) for at in edges] == [None, episode, episode, None]
+    found = [state.episodes_within(episode.partition, episode.incident, range(at, at + 1)) for at in edges]
+
+    assert found == [[], [episode], [episode], []]
 
 
 def test_one_that_a_released_gate_went_on_with_reaches_the_checkpoint_and_drops_its_old_finding(still_open):
     episode, checkpoint = still_open
     stale = replace(episode, next_offset=episode.first_offset + 9, position=episode.position - 30)
 
-    found = loaded(stale).episode_of(episode.partition, episode.incident, checkpoint.next_offset - 1)
+    last = range(checkpoint.next_offset - 1, checkpoint.next_offset)
 
-    assert found == replace(episode, last_finding=None, is_complete=False)
+    found = loaded(stale).episodes_within(episode.partition, episode.incident, last)
+
+    assert found == [replace(episode, last_finding=None, is_complete=False)]
 
 
 def test_one_that_a_released_gate_closed_ends_in_an_unknown_way_and_claims_no_later_record(still_open):
@@ -151,4 +155,4 @@ def test_one_that_a_released_gate_closed_ends_in_an_unknown_way_and_claims_no_la
     assert state.episodes_within(current.partition, current.incident, range(19, current.first_offset)) == [
         replace(earlier, end=EpisodeEnd(Ending.UNKNOWN), is_complete=False)
     ]
-    assert state.episode_of(current.partition, current.incident, 20) is None
+    assert state.episodes_within(current.partition, current.incident, range(20, 21)) == []

@@ -10,6 +10,7 @@ from pathlib import Path
 from confluent_kafka import Message
 
 from gatekeeper.findings.reasons import Reason
+from gatekeeper.kafka.headers import own_finding_header
 from gatekeeper.quarantine.entries import QuarantineEntry
 from tests.support.child import Child
 from tests.support.gate import GateProcess
@@ -130,6 +131,5 @@ def entry_with_headers(headers, value=b""):
     named = dict(headers)
     partition, offset = map(int, named["gatekeeper.source"].split(b"/")[1:])
     reason, time_ms = Reason(named["gatekeeper.reason"].decode()), int(named["gatekeeper.timestamp"])
-    return QuarantineEntry(
-        Message("t.quarantine", 0, offset, None, value, list(headers)), partition, offset, reason, time_ms, named
-    )
+    message = Message("t.quarantine", 0, offset, None, value, list(headers))
+    return QuarantineEntry(message, partition, offset, reason, time_ms, named, own_finding_header(list(headers)))

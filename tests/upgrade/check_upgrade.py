@@ -67,7 +67,8 @@ def check_episodes(kafka, contract, endings):
     held = Counter()
     for entry in entries:
         for found in (each for each in entry.findings(contract).findings if each.incident):
-            episode = state.episode_of(entry.source_partition, found.incident, entry.source_offset)
+            place = range(entry.source_offset, entry.source_offset + 1)
+            episode = next(iter(state.episodes_within(entry.source_partition, found.incident, place)), None)
             assert episode or "gatekeeper.finding" not in entry.headers, "today's gate stores every episode"
             if episode:
                 assert found.since_offset in (None, episode.first_offset)
