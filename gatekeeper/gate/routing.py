@@ -73,9 +73,10 @@ class Router:
         place = f"{self._topics.source}/{partition}/".encode() + b"%d"
         validated = partial(_validated, place, self._amended(records, verdicts), verdicts)
         quarantined = partial(self._quarantined, place, records, verdicts, oversized)
+        quarantine_partition = partition % self._quarantine_partitions
         return [
             Copies(self._topics.validated, partition, partition, validated),
-            Copies(self._topics.quarantine, partition % self._quarantine_partitions, partition, quarantined),
+            Copies(self._topics.quarantine, quarantine_partition, partition, quarantined, has_long_headers=True),
         ]
 
     def _amended(self, records: Records, verdicts: Verdicts) -> Records:

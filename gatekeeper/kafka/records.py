@@ -185,6 +185,7 @@ class Copies(NamedTuple):
     partition: int
     source_partition: int
     records: Callable[[], Iterable[Copy]]
+    has_long_headers: bool = False
 
     def output(self, copy: Copy) -> Output:
         value, key, timestamp_ms, headers, offset = copy

@@ -5,7 +5,7 @@ one at fault), or EnvironmentFailure (stop). docs/guarantees.md argues why each 
 """
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -14,7 +14,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer, Topic
 
 from gatekeeper.errors import EnvironmentFailure, Fenced
 from gatekeeper.kafka.connection import DENIED, Connection
-from gatekeeper.kafka.records import Copies, Output, one_by_one
+from gatekeeper.kafka.records import Copies, Copy, Output, one_by_one
 from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES, Aborted, Refused
 from gatekeeper.limits import MAX_RECORD_BYTES
 
@@ -23,7 +23,6 @@ _REFUSALS = (*_TOO_LARGE, KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAM
 _REQUESTS_PER_ROUND = 128
 """Two rounds of this many requests narrow down the largest batch, well within a transaction's timeout."""
 _FREE_EVERY_RECORDS = 500
-"""The client frees a delivered record only when it is polled. Reusing that memory is quicker than taking more."""
 _DEFAULT_TIMEOUT_MS = 20_000
 _FENCING = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 
@@ -155,9 +154,8 @@ class Transactions:
 
     def _send_copies(self, producer: Producer, copies: Copies) -> None:
         produce, topic, partition = producer.produce, copies.topic, copies.partition
-        for count, (value, key, timestamp_ms, headers, offset) in enumerate(copies.records(), 1):
-            if not count % _FREE_EVERY_RECORDS:
-                producer.poll(0)
+        records = _freeing_delivered(producer, copies.records()) if copies.has_long_headers else copies.records()
+        for value, key, timestamp_ms, headers, offset in records:
             try:
                 produce(topic, value, key, partition, None, None, timestamp_ms, headers)
             except BufferError:
@@ -247,6 +245,17 @@ class Transactions:
             "on_delivery": lambda error, message: undelivered.append((error, message)),
         }
         return self._connection.producer(defaults, fixed)
+
+
+def _freeing_delivered(producer: Producer, records: Iterable[Copy]) -> Iterator[Copy]:
+    """The client frees a record only when it is polled.
+
+    With long headers, a batch would take tens of MB from the system and give them back. Without, polling costs more.
+    """
+    for count, record in enumerate(records, 1):
+        if not count % _FREE_EVERY_RECORDS:
+            producer.poll(0)
+        yield record
 
 
 def _refuse_if_too_large(output: Output, failure: KafkaException) -> None:
