@@ -12,7 +12,7 @@ from gatekeeper.files.options import FileFormat, FileOptions, OnNote, OnProgress
 from gatekeeper.files.parquet_file import read_parquet
 from gatekeeper.files.source import InputFile
 from gatekeeper.formats.interface import RecordFile, UnusableFile
-from gatekeeper.formats.known import BY_FILE_TYPE
+from gatekeeper.formats.known import FILE_OPENERS
 
 
 @contextmanager
@@ -20,7 +20,7 @@ def _record_file(source: InputFile) -> Iterator[RecordFile]:
     """A file in one of the formats that topics have."""
     with source.binary() as stream:
         try:
-            yield BY_FILE_TYPE[source.format].open_file(stream)
+            yield FILE_OPENERS[source.format](stream)
         except UnusableFile as error:
             raise source.unusable(error.message, error.hint or "") from None
 
@@ -40,7 +40,7 @@ _READERS = {
     FileFormat.JSON_LINES: (read_json, json_fields),
     FileFormat.JSON: (read_json, json_fields),
     FileFormat.PARQUET: (read_parquet, parquet_fields),
-    **{FileFormat(name): (_read_records, _record_fields) for name in BY_FILE_TYPE},
+    **{FileFormat(name): (_read_records, _record_fields) for name in FILE_OPENERS},
 }
 """For each format, what reads its columns and what infers its fields."""
 

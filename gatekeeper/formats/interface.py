@@ -1,5 +1,6 @@
 """What a format has to provide. The gate, the registry's client, learning and the quarantine know no more of it."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -228,6 +229,5 @@ class BodyFormat:
     """Its `schemaType` in a registry."""
     schema_suffix: str
     parse: SchemaParser
-    file_type: str
-    """The value of `--input-format` for a file of its records."""
-    open_file: Callable[[IO[bytes]], RecordFile]
+    file_openers: Mapping[str, Callable[[IO[bytes]], RecordFile]] = dataclasses.field(default_factory=dict)
+    """For each kind of file that holds its records, by the value of `--input-format`. There may be none."""

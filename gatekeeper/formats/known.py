@@ -10,13 +10,13 @@ from gatekeeper.formats.avro.format import parse_avro
 from gatekeeper.formats.interface import BodyFormat, InvalidSchema
 
 AVRO = BodyFormat(
-    "Avro", registry_type="AVRO", schema_suffix=".avsc", parse=parse_avro, file_type="avro", open_file=ContainerFile
+    "Avro", registry_type="AVRO", schema_suffix=".avsc", parse=parse_avro, file_openers={"avro": ContainerFile}
 )
 FORMATS = (AVRO,)
 
 FORMAT_NAMES = " or ".join(each.name for each in FORMATS)
 BY_SCHEMA_SUFFIX = {each.schema_suffix: each for each in FORMATS}
-BY_FILE_TYPE = {each.file_type: each for each in FORMATS}
+FILE_OPENERS = {name: opener for each in FORMATS for name, opener in each.file_openers.items()}
 
 
 def format_in_registry(schema_type: object) -> BodyFormat:

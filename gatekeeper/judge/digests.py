@@ -2,7 +2,7 @@
 
 Every character that goes into one is part of the stored format: change it, and running gates lose their baselines,
 accepted changes or keys. So nothing here comes from a class's shape, a library's spelling or a message. Some strings
-imitate the reprs and messages that format 1 hashed. Never edit them, even when those classes and messages change.
+imitate the reprs and messages that the first release hashed. Never edit them, even when those change.
 """
 
 import hashlib

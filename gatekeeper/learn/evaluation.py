@@ -12,7 +12,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Profile, Role
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.drift.checks.catalogue import ProfiledFields, checks_of
-from gatekeeper.judge.drift.checks.check import BLIND, margin_for
+from gatekeeper.judge.drift.checks.check import UNREACHABLE, margin_for
 from gatekeeper.judge.drift.checks.sequence import Jump, NullRun, Run
 from gatekeeper.judge.drift.checks.shares import Nulls
 from gatekeeper.judge.incidents.halts import without_halts
@@ -124,7 +124,7 @@ def coverage(contract: Contract) -> Iterator[Coverage]:
             if isinstance(check, Nulls | NullRun) and not field.nullable:
                 continue
             limit, label = learned.limits.get(check.name), check.label
-            if limit is None or (highest := check.limit(limit.worst, margin)) == BLIND:
+            if limit is None or (highest := check.limit(limit.worst, margin)) == UNREACHABLE:
                 # A measure that is not smooth has no jumps to look for, and its steps are checked anyway.
                 blind += [] if isinstance(check, Jump) else [label]
             elif isinstance(check, Run | NullRun) and highest > profile.window_size:

@@ -91,6 +91,7 @@ _FIELD_GRADES: dict[str, _Grade] = {
     "on_fail": _action,
 }
 _RULE_KEYS = ("min", "max", "min_length", "max_length", "max_null_share", "pattern", "varies")
+"""The rules of a field that are compared. One that is missing here is in no diff."""
 _HOLD_VALUES = ("sentinels", "default")
 """Keys that hold values of the field, which are not shown if it is sensitive."""
 _TERM_GRADES: dict[str, _Grade] = {

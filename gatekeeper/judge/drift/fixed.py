@@ -25,7 +25,7 @@ from gatekeeper.judge.windows.measure import (
     quantile,
     relative_shift,
 )
-from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level
+from gatekeeper.judge.windows.rules import NOTHING_FOUND, Assessment, Level
 
 _SLICES = 6
 """The trailing time is kept in this many parts, and the oldest drops out whole."""
@@ -64,7 +64,7 @@ class FixedChecks:
 
     def assess(self, window: WindowSample, trailing: Trailing) -> Assessment:
         if trailing.settling:
-            return CLEAR
+            return NOTHING_FOUND
         sample, level, warning = window.of(self.field.column), Level.CLEAR, None
         failed: dict[str, Finding] = {}
         for check, reading, limits, finding in self._readings(sample, trailing):
@@ -75,7 +75,7 @@ class FixedChecks:
             # A reading more than halfway from no change to the limit keeps an open incident open.
             no_change = 1 if check.endswith("ratio") else 0
             if limits.stop is not None and reading > (limits.stop + no_change) / 2:
-                level = Level.PASSED
+                level = Level.BORDERLINE
         if not failed:
             return Assessment(level, warning)
         guess = guesses.of_nulls(sample) if "null_ratio" in failed else self._guess(sample, trailing)

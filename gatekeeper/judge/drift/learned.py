@@ -12,7 +12,7 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.digests import learned_checks_digest
 from gatekeeper.judge.drift.checks.catalogue import ProfiledFields, checks_of
-from gatekeeper.judge.drift.checks.check import BLIND, MUTED, Check, margin_for
+from gatekeeper.judge.drift.checks.check import MUTED, UNREACHABLE, Check, margin_for
 from gatekeeper.judge.drift.checks.sequence import (
     RECENT_WINDOWS,
     Jump,
@@ -93,7 +93,7 @@ class LearnedChecks:
             return False
         if isinstance(check, NewCodes) and self.field.values is not None:
             return False
-        return check.limit(limit.worst, self._margin) < BLIND
+        return check.limit(limit.worst, self._margin) < UNREACHABLE
 
     def check(self, kind: type[_Kind]) -> _Kind | None:
         return next((check for check, _ in self.checks if isinstance(check, kind)), None)

@@ -30,7 +30,7 @@ from gatekeeper.judge.windows.measure import (
     psi,
     relative_shift,
 )
-from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level, WindowRule
+from gatekeeper.judge.windows.rules import NOTHING_FOUND, Assessment, Level, WindowRule
 
 
 class DriftChecks:
@@ -141,9 +141,9 @@ class WindowDrift:
     def _by_learned(self, name: str, held: Scope | None) -> Assessment:
         checks, baseline = self._learned[name]
         if baseline.settling:
-            return CLEAR
+            return NOTHING_FOUND
         if not self._readings[name] and held is None and not self._writers:
-            return Assessment(Level.CLEAR, warning) if (warning := checks.slow_drift(baseline)) else CLEAR
+            return Assessment(Level.CLEAR, warning) if (warning := checks.slow_drift(baseline)) else NOTHING_FOUND
         window, readings = self.window, self._blamed(name)
         if any(reading.failed for reading in readings):
             scope = self._faulty_scope(name, readings)
@@ -160,7 +160,7 @@ class WindowDrift:
             holds = holds or checks.awaits_repair(window, baseline) or not window.of(checks.field.column).total
         near = [reading for reading in readings if reading.near]
         warning = checks.finding(near, window, baseline) if near else checks.slow_drift(baseline)
-        return Assessment(Level.PASSED if holds else Level.CLEAR, warning) if holds or warning else CLEAR
+        return Assessment(Level.BORDERLINE if holds else Level.CLEAR, warning) if holds or warning else NOTHING_FOUND
 
     def _failed(
         self, name: str, readings: list[HighReading], scope: Scope, measured: WindowSample, faulty: WindowSample

@@ -10,7 +10,7 @@ from gatekeeper.judge.state import EVERYONE, Cause, Incident
 from gatekeeper.judge.verdicts import Ending, IncidentChange, IncidentRecords
 from gatekeeper.judge.windows.locate import Locator
 from gatekeeper.judge.windows.measure import Array, WindowSample
-from gatekeeper.judge.windows.rules import CLEAR, Assessment, Level, WindowRule
+from gatekeeper.judge.windows.rules import NOTHING_FOUND, Assessment, Level, WindowRule
 from gatekeeper.limits import MAX_WRITER_INCIDENTS
 
 PASSES_TO_CLOSE = 3
@@ -128,9 +128,9 @@ class IncidentTracker:
         """Assess the window by one rule, and give the incident that is open afterwards."""
         incident = self._failing(cause) if self._open else None
         skipped = incident is None and self._open and cause not in self._excused and self._is_redundant(cause, rule)
-        assessment = CLEAR if skipped else rule.assess(window, incident.scope if incident else None)
+        assessment = NOTHING_FOUND if skipped else rule.assess(window, incident.scope if incident else None)
         # Nearly every window ends here, before anything is looked up by its cause.
-        if assessment is CLEAR and not self._open and not self._excused:
+        if assessment is NOTHING_FOUND and not self._open and not self._excused:
             return None
         level, finding = assessment.level, assessment.finding
         if cause in self._excused:
@@ -146,7 +146,7 @@ class IncidentTracker:
             # A cause is often plain only where the fault begins, so a guess stays until there is another.
             finding = replace(finding, guess=finding.guess or incident.finding.guess)
             incident = replace(incident, passes=0, scope=assessment.scope, finding=finding)
-        elif incident and level is Level.PASSED and incident.passes + window.full < PASSES_TO_CLOSE:
+        elif incident and level is Level.BORDERLINE and incident.passes + window.full < PASSES_TO_CLOSE:
             incident = replace(incident, passes=incident.passes + window.full)
         else:
             # A warning ends only with a full window, so that early verdicts near its level do not make it flicker.

@@ -241,6 +241,10 @@ class FieldSample:
         """For each of `present` but the last, 1 where the next one equals it."""
         return self._source.repeats[self._present.start : self._present.stop - 1] if self.count else b""
 
+    @property
+    def has_differing_values(self) -> bool:
+        return 0 in self.repeats
+
     @cached_attribute
     def null_marks(self) -> bytes:
         """For each value, 1 where it is null."""

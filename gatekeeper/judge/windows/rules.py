@@ -26,7 +26,7 @@ from gatekeeper.judge.windows.measure import WindowSample
 
 class Level(Enum):
     FAILED = "failed"
-    PASSED = "passed"
+    BORDERLINE = "borderline"
     """Within the limit, but not by enough to end an incident at once."""
     CLEAR = "clear"
 
@@ -43,7 +43,7 @@ class Assessment:
     """The names of the drift checks that failed."""
 
 
-CLEAR = Assessment(Level.CLEAR)
+NOTHING_FOUND = Assessment(Level.CLEAR)
 
 
 def window_rules(contract: Contract) -> Iterator["WindowRule"]:
@@ -63,6 +63,7 @@ class WindowRule(ABC):
 
     field: Field
     reason: ClassVar[Reason]
+    """No other kind of window rule may have it, since a reason and a field name an incident."""
 
     @abstractmethod
     def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
@@ -167,21 +168,21 @@ class Varies(WindowRule):
 
     def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
         sample = window.of(self.field.column)
-        if 0 in sample.repeats:
-            return CLEAR
+        if sample.has_differing_values:
+            return NOTHING_FOUND
         if not sample.count and not sample.may_omit_non_finite:
-            return Assessment(Level.PASSED)
+            return Assessment(Level.BORDERLINE)
         # A sample rounds decimals and leaves out what is not finite, so it can only show that values differ.
         values = self._values(window).drop_nulls()
         if values.n_unique() > 1:
-            return CLEAR
+            return NOTHING_FOUND
         if len(values) < max(2, window.enough):
-            return Assessment(Level.PASSED)
+            return Assessment(Level.BORDERLINE)
         value = guesses.first_value(self.field, values, self.hide_values)
         found = WindowKind.STUCK.finding(self.field.name, value=value, total=len(values), guess=guesses.stuck(value))
         return Assessment(Level.FAILED, found)
 
 
 def _passing(bad: int, total: int, limit: float) -> Assessment:
-    """Clear at half the limit or less. A window without the field is no evidence of a repair, so it only passes."""
-    return CLEAR if total and bad / total <= limit / 2 else Assessment(Level.PASSED)
+    """Clear at half the limit or less. A window without the field is no evidence of a repair, so is borderline."""
+    return NOTHING_FOUND if total and bad / total <= limit / 2 else Assessment(Level.BORDERLINE)

@@ -8,10 +8,10 @@ from gatekeeper.contract.profile import Baseline
 from gatekeeper.findings.finding import Finding
 from gatekeeper.judge.windows.measure import FieldSample, WindowSample
 
-BLIND = math.inf
+UNREACHABLE = math.inf
 """The limit of a check that can never fail, since history already had what it looks for."""
 MUTED = 1e99
-"""A worst reading that makes any check blind. Unlike infinity, JSON can hold it."""
+"""A worst reading that puts any check's limit out of reach. Unlike infinity, JSON can hold it."""
 SLACK = 0.04
 """A level may be this much higher or lower at any time: recalibrating a sensor or a price list is no fault."""
 

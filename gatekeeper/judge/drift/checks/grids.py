@@ -19,7 +19,7 @@ from gatekeeper.contract.profile import Baseline, Grid
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.conversions import CONVERSIONS, SIGN_FLIP, Conversion
-from gatekeeper.judge.drift.checks.check import BLIND, MUTED, Check
+from gatekeeper.judge.drift.checks.check import MUTED, UNREACHABLE, Check
 from gatekeeper.judge.windows.measure import Array, FieldSample, WindowSample
 
 _EVIDENCE_TO_FAIL = 16.0
@@ -65,7 +65,7 @@ class _GridCheck(Check):
     adapts = False
 
     def limit(self, worst: float, margin: float) -> float:
-        return BLIND if 2 * worst >= _MOST_EVIDENCE else max(_EVIDENCE_TO_FAIL, 2 * worst)
+        return UNREACHABLE if 2 * worst >= _MOST_EVIDENCE else max(_EVIDENCE_TO_FAIL, 2 * worst)
 
     def granted(self, reading: float) -> float:
         return MUTED

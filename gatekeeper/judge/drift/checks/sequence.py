@@ -15,7 +15,7 @@ from gatekeeper.contract.profile import Baseline, Levels, Scale
 from gatekeeper.findings.figures import Figure, Withheld
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
-from gatekeeper.judge.drift.checks.check import BLIND, MUTED, SLACK, Check, around
+from gatekeeper.judge.drift.checks.check import MUTED, SLACK, UNREACHABLE, Check, around
 from gatekeeper.judge.guesses import quotable
 from gatekeeper.judge.windows.measure import Array, FieldSample, WindowSample, quantile
 from gatekeeper.wording import show
@@ -199,7 +199,7 @@ class Jump(Check):
 
     def limit(self, worst: float, margin: float) -> float:
         if worst > (math.log(2) if self.scale.by_ratio else 0.5):
-            return BLIND
+            return UNREACHABLE
         return max(1.75 * worst, math.log(1.25) if self.scale.by_ratio else 0.25) * margin
 
     def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
@@ -259,7 +259,7 @@ class _RunCheck(Check):
     depends_on_mix = True
 
     def limit(self, worst: float, margin: float) -> float:
-        return BLIND if worst >= MUTED else max(3 * worst, _LEAST_RUN_LIMIT) * margin
+        return UNREACHABLE if worst >= MUTED else max(3 * worst, _LEAST_RUN_LIMIT) * margin
 
     def granted(self, reading: float) -> float:
         return MUTED

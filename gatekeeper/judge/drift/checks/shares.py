@@ -14,10 +14,10 @@ from gatekeeper.contract.profile import Baseline, Code, Exclusion, FieldProfile,
 from gatekeeper.findings.figures import first_few, quoted
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
-from gatekeeper.judge.drift.checks.check import BLIND, SLACK, Check, around
+from gatekeeper.judge.drift.checks.check import SLACK, UNREACHABLE, Check, around
 from gatekeeper.judge.windows.measure import ABSENT, FieldSample, WindowSample, sampled_rows
 
-_BLIND_FROM = 0.9
+_UNREACHABLE_FROM = 0.9
 _LEAST_ROOM = 0.1
 HOUR_US = 3_600_000_000
 _QUARTER_MS = 900_000
@@ -36,7 +36,7 @@ class ShareCheck(Check):
     def kind(self) -> WindowKind: ...
 
     def limit(self, worst: float, margin: float) -> float:
-        return BLIND if worst >= _BLIND_FROM else min(2 * worst + _LEAST_ROOM * margin, (1 + worst) / 2)
+        return UNREACHABLE if worst >= _UNREACHABLE_FROM else min(2 * worst + _LEAST_ROOM * margin, (1 + worst) / 2)
 
     def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         return self.kind.finding(sample.column.name, share=reading, limit=limit, **self.figures(sample, baseline))
@@ -93,7 +93,7 @@ class Sign(ShareCheck):
         return _of_nonzero(below if self.negative else len(sample.nonzero) - below, sample)
 
     def limit(self, worst: float, margin: float) -> float:
-        return BLIND if worst > 0.6 else super().limit(worst, margin)
+        return UNREACHABLE if worst > 0.6 else super().limit(worst, margin)
 
     @property
     def kind(self) -> WindowKind:
