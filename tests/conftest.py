@@ -1,5 +1,6 @@
 """The fixtures that any test may ask for: servers, a topic name, outside data and running gates."""
 
+import gc
 import os
 import sys
 import uuid
@@ -20,6 +21,11 @@ from tests.support.gate import GateProcess
 from tests.support.stream import Stream
 
 pytest_plugins = ["tests.support.scene_fixtures", "tests.support.selection"]
+
+
+def pytest_collection_finish() -> None:
+    """The modules and tests live to the end, and scanning them for garbage again and again takes seconds."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,10 @@ from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 MAX_FILES_IN_A_FOLDER = 22
 MAX_IMPORTS = 15

@@ -44,6 +44,7 @@ def bike_pair(number, shared):
         return bikes.changed(number, shared)[:2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", BIKE_CHANGES)
 def test_each_bike_change_gets_the_registrys_verdict_and_the_gates(shell, shared, number):
     backward, forward, warnings, quarantined = BIKE_CHANGES[number]
