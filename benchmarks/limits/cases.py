@@ -27,6 +27,7 @@ NO_REFUSAL = {
     "MAX_LOOKUPS_PER_S": "lookups queue",
     "MAX_MIRRORED_VERSIONS": "a version is registered later",
     "MAX_WRITER_INCIDENTS": "no further incident opens",
+    "MAX_CLOSED_EPISODES": "an older episode is removed",
     "MAX_LABEL_BYTES": "the name is cut",
     "MAX_FAULT_DETAIL_BYTES": "the detail is cut",
     "MIN_STATE_RECORD_BYTES": "the gate waits for the topic's setting",

@@ -2,7 +2,9 @@
 
 import pytest
 
-from benchmarks.limits.cases import CASES, names_limit
+from benchmarks.limits.cases import CASES, NO_REFUSAL, names_limit
+from benchmarks.limits.on_topic import Stage, topic_cases
+from gatekeeper import limits
 from gatekeeper.cli.main import main
 from gatekeeper.formats.compiled_decoders import VARIABLE
 
@@ -20,6 +22,12 @@ def test_input_just_past_a_limit_is_told_the_limit(tmp_path, capsys, monkeypatch
     said = "".join(capsys.readouterr())
     assert (ended.value.code, names_limit(said, case.number)) == (case.code, True), said
     assert "x" * 100 not in said
+
+
+def test_every_limit_has_a_case_or_a_reason_for_none():
+    covered = {case.limit for case in (*CASES, *topic_cases(Stage(run=pytest.fail)))} | NO_REFUSAL.keys()
+
+    assert covered == {name for name in vars(limits) if name.isupper()}
 
 
 def test_a_number_that_only_holds_the_limit_does_not_name_it():
