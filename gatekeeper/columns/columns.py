@@ -27,6 +27,8 @@ OFFSET = "__gk_offset"
 TIMESTAMP_MS = "__gk_timestamp_ms"
 """The Kafka timestamp; null in a file."""
 KEY = "__gk_key"
+PRODUCER = "__gk_producer"
+"""The bytes of the header that the contract's `producer` names; null where there is none."""
 WRITER = "__gk_writer"
 """The id of the writer's schema, as text; null where there is none."""
 RECORD = "__gk_record"
@@ -165,6 +167,7 @@ class Expectation:
     forward_other_records: bool = False
     report_unknown_fields: bool = False
     exact_order: bool = False
+    producer_header: str | None = None
 
     def record_for(self, name: str | None) -> str | None:
         """The value of the RECORD column for a writer's record with this full name."""
@@ -228,6 +231,7 @@ class Columns:
         offsets: Sequence[int],
         timestamps_ms: Sequence[int | None] | None = None,
         keys: Sequence[bytes | None] | None = None,
+        producers: Sequence[bytes | None] | None = None,
     ) -> "Columns":
         """The same records with their place in a partition or a file, which the judge needs."""
         frame = self.frame.with_columns_seq(
@@ -236,6 +240,7 @@ class Columns:
             if timestamps_ms
             else pl.lit(None, pl.Int64).alias(TIMESTAMP_MS),
             pl.Series(KEY, keys, pl.Binary) if keys else pl.lit(None, pl.Binary).alias(KEY),
+            pl.Series(PRODUCER, producers, pl.Binary) if producers else pl.lit(None, pl.Binary).alias(PRODUCER),
         )
         return Columns(frame, self.faults)
 

@@ -111,7 +111,13 @@ def _at_least_a_second(span: timedelta) -> timedelta:
 
 def _window_action(action: Action) -> Action:
     if action is Action.DEFAULT:
-        raise Mistake("a default cannot mend a window", "use quarantine, warn or halt")
+        raise Mistake("a default cannot mend a window", "use quarantine, mark, warn or halt")
+    return action
+
+
+def _record_action(action: Action) -> Action:
+    if action is Action.MARK:
+        raise Mistake("only drift can mark records", "use warn here, or write `drift: {on_fail: mark}`")
     return action
 
 
@@ -142,7 +148,8 @@ Within = Annotated[
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)]
 Threshold = Annotated[float | None, BeforeValidator(_threshold), _above(0)]
 Ratio = Annotated[float | None, BeforeValidator(_threshold), _above(1)]
-OnFail = Annotated[Action, Field(description="What a violation does to its record.")]
+AnyAction = Annotated[Action, Field(description="What a violation does to its record.")]
+OnFail = Annotated[AnyAction, AfterValidator(_record_action)]
 FieldNames = Annotated[list[str] | None, _one_or_many(list[str] | None)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Day = Annotated[date, PlainValidator(_day, date)]
@@ -187,7 +194,11 @@ class Drift(ShortSection):
     short_for = "mode"
 
     mode: Literal["learned", "fixed", "none"] | None = None
-    on_fail: Annotated[OnFail, AfterValidator(_window_action)] = Action.QUARANTINE
+    on_fail: Annotated[AnyAction, AfterValidator(_window_action)] = Action.QUARANTINE
+    by: str | None = Field(default=None, description="The field whose values are segments, each with its own normal.")
+    max_hold: Period | None = Field(
+        default=None, description="After this long, an unexplained change is marked instead of held."
+    )
     median: Thresholds = Thresholds(warn=0.2, stop=0.5)
     p5: Thresholds = Thresholds(warn=0.5)
     p95: Thresholds = Thresholds(warn=0.5)
@@ -207,6 +218,13 @@ class Drift(ShortSection):
                 own = {level: getattr(levels, level) for level in levels.model_fields_set}
                 stated[key] = getattr(self, key).model_copy(update=own)
         return self.model_copy(update=stated)
+
+
+class Producer(Section):
+    """What tells one sender from another."""
+
+    header: Annotated[str, Field(min_length=1)] | None = None
+    field: str | None = None
 
 
 class Owner(Section):
@@ -321,6 +339,9 @@ class RecordSection(Section):
 class Window(Section):
     size: Annotated[int, Field(ge=1, le=MAX_WINDOW_SIZE)] = 1000
     max_wait: Duration = timedelta(seconds=1)
+    max_doubt: Duration = Field(
+        default=timedelta(), description="How long a partition may wait for more evidence on records that look faulty."
+    )
     max_fail_share: Share = Field(
         default=0.5,
         description="A window is quarantined whole when more than this share of it breaks one field's rules.",
@@ -373,6 +394,7 @@ class Document(Section):
     )
     change_policy: ChangePolicy = ChangePolicy()
     event_time: str | None = Field(default=None, description="The timestamp field that says when the event happened.")
+    producer: Producer | None = Field(default=None, description="The header or the field that names a record's sender.")
     unknown_fields: Literal["allow", "warn", "quarantine"] = Field(
         default="allow", description="What happens to fields of the writer that the contract does not list."
     )

@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from gatekeeper.columns.columns import EACH, ColumnSpec, Expectation, FieldType, Replacement, path_text
 from gatekeeper.contract.diagnostics import Diagnostic, Where
-from gatekeeper.contract.document import ChangePolicy, Consumer, Deprecation, Document, Drift, Guarantees, Owner, Window
+from gatekeeper.contract.document import (
+    ChangePolicy,
+    Consumer,
+    Deprecation,
+    Document,
+    Drift,
+    Guarantees,
+    Owner,
+    Producer,
+    Window,
+)
 from gatekeeper.contract.profile import Profile
 from gatekeeper.contract.sources import Snapshot
 from gatekeeper.contract.sql import Predicate
@@ -152,6 +162,10 @@ class Contract:
     def label(self) -> str:
         return f"{self.name}@{self.version}"
 
+    @property
+    def producer(self) -> Producer | None:
+        return self.document.producer
+
     def place_of(self, where: Where) -> tuple[int, int]:
         """The line and column of a key or, where the file leaves it out, of the nearest one that holds it."""
         while where and where not in self.places:
@@ -167,6 +181,7 @@ class Contract:
             forward_other_records=self.other_records == "forward",
             report_unknown_fields=self.unknown_fields != "allow",
             exact_order=self.field_order == "exact",
+            producer_header=self.producer.header if self.producer else None,
         )
 
     @cached_property

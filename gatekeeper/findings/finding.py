@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, Self
 from gatekeeper.findings.figures import Figures
 from gatekeeper.findings.guesses import Guess
 from gatekeeper.findings.reasons import REASON_RANK, WINDOW_REASONS, Action, Reason
+from gatekeeper.findings.subset import Subset, SubsetSource
 from gatekeeper.findings.templates import Piece, Stencil, Template, Varying, stencil_of
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
 from gatekeeper.wording import label
@@ -76,6 +77,10 @@ class Finding:
     incident: str | None = None
     since_offset: int | None = None
     """Where the incident of a window rule began in this partition."""
+    subset: Subset | None = None
+    """Set where only the records of one segment or producer have the fault."""
+    onset_offset: int | None = None
+    """Where the fault began, if that is before `since_offset`, so that some of its records escaped."""
 
     @property
     def rank(self) -> tuple[bool, int]:
@@ -85,7 +90,7 @@ class Finding:
     @property
     def outline(self) -> tuple[object, ...]:
         """All but the values of its figures. Findings with one outline can form a `FindingGroup`."""
-        place = self.field, self.rule, self.incident, self.since_offset
+        place = self.field, self.rule, self.incident, self.since_offset, self.subset, self.onset_offset
         return self.kind, self.reason, self.action, self.guess, place, *self.figures
 
     @property
@@ -96,7 +101,7 @@ class Finding:
     @property
     def statement(self) -> str:
         """What was found, without the guess and the start of the incident."""
-        return replace(self, guess=None, since_offset=None).detail
+        return replace(self, guess=None, since_offset=None, onset_offset=None).detail
 
     @property
     def likely_cause(self) -> str | None:
@@ -117,7 +122,11 @@ class Finding:
         guess = self.guess
         if guess:
             guess = replace(guess, figures=guess.kind.template.hiding(guess.figures, self.field, is_sensitive))
-        return replace(self, figures=self.kind.template.hiding(self.figures, self.field, is_sensitive), guess=guess)
+        subset = self.subset
+        if subset and subset.source is SubsetSource.FIELD and is_sensitive(subset.name or ""):
+            subset = subset.hidden()
+        figures = self.kind.template.hiding(self.figures, self.field, is_sensitive)
+        return replace(self, figures=figures, guess=guess, subset=subset)
 
 
 class FindingGroup(NamedTuple):
@@ -157,6 +166,10 @@ class FindingGroup(NamedTuple):
         named: dict[str, Any] = {"field": found.field, "rule": found.rule, "place": place}
         figures = {name: text for name, text in named.items() if text is not None} | dict(found.figures)
         pieces: list[Piece] = [*found.kind.template.pieces(figures, self.varying)]
+        if found.subset:
+            pieces.append(f", only from {found.subset.label}")
+        if found.onset_offset is not None:
+            pieces.append(f", from {place} {found.onset_offset} on")
         if found.since_offset is not None:
             pieces.append(f" (since {place} {found.since_offset})")
         if found.guess and found.reason in WINDOW_REASONS:

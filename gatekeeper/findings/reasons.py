@@ -47,6 +47,8 @@ class Action(StrEnum):
     WARN = "warn"
     DEFAULT = "default"
     HALT = "halt"
+    MARK = "mark"
+    """Only for drift: the record is validated, with the header `gatekeeper.suspect`."""
 
     @property
     def stops(self) -> bool:

@@ -19,6 +19,7 @@ from gatekeeper.findings.finding import Finding, FindingGroup, FindingKind
 from gatekeeper.findings.guesses import FieldConversion, Guess, GuessKind, Renamed, Rescaled, Swapped
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import HandlingKind, ReadingKind, RuleKind
+from gatekeeper.findings.subset import Subset, SubsetSource
 from gatekeeper.findings.templates import Stencil
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
@@ -77,6 +78,22 @@ class StoredGuess(Stored):
         return Guess(_GUESS_KINDS[self.kind], _read_figures(self.figures), conversion)
 
 
+class StoredSubset(Stored):
+    source: str
+    name: str | None = None
+    digest: str
+    value: JsonValue
+
+    @classmethod
+    def of(cls, subset: Subset) -> Self:
+        name = subset.name and _text(subset.name)
+        return cls(source=subset.source.value, name=name, digest=subset.digest, value=_stored(subset.value))
+
+    def subset(self) -> Subset:
+        """Raises ValueError or LookupError for one of a later release."""
+        return Subset(SubsetSource(self.source), self.name, self.digest, _read(self.value))
+
+
 class StoredFinding(Stored):
     """Codes are plain text here, so that a newer one spoils only its own finding, and not whatever holds it."""
 
@@ -87,6 +104,8 @@ class StoredFinding(Stored):
     action: str = Action.QUARANTINE.value
     incident: str | None = None
     since_offset: int | None = None
+    subset: StoredSubset | None = None
+    onset_offset: int | None = None
     guess: StoredGuess | None = None
     figures: dict[str, JsonValue] = Field(default_factory=dict)
 
@@ -100,6 +119,8 @@ class StoredFinding(Stored):
             action=found.action.value,
             incident=found.incident,
             since_offset=found.since_offset,
+            subset=StoredSubset.of(found.subset) if found.subset else None,
+            onset_offset=found.onset_offset,
             guess=StoredGuess.of(found.guess) if found.guess else None,
             figures=_stored_figures(found.figures),
         )
@@ -117,6 +138,8 @@ class StoredFinding(Stored):
                 Action(self.action),
                 incident=self.incident,
                 since_offset=self.since_offset,
+                subset=self.subset.subset() if self.subset else None,
+                onset_offset=self.onset_offset,
             )
             # Tried once here, so that no later use of a finding has to expect figures of the wrong type.
             found.hiding([""])

@@ -17,7 +17,7 @@ SchemaSource = Callable[[SchemaId], ParsedSchema | Finding]
 
 class Decoder:
     def __init__(self, expectation: Expectation, schemas: SchemaSource) -> None:
-        self._expectation = expectation
+        self.expectation = expectation
         self._schemas = schemas
         self._prepared = lru_cache(MAX_WRITERS)(self._prepare)
         # What a body with no frame is tried against: the readers' schemas, or else the first writer's.
@@ -28,7 +28,7 @@ class Decoder:
 
     def decode_grouped(self, grouped: Grouped) -> Columns:
         values = grouped.values
-        batch = ColumnsBuilder(len(values), self._expectation)
+        batch = ColumnsBuilder(len(values), self.expectation)
         for row, fault in grouped.faults.items():
             batch.faults[row].append(fault)
         writers = {schema_id: self._writer(schema_id) for schema_id in grouped.schema_ids}
@@ -55,7 +55,7 @@ class Decoder:
 
     def _prepare(self, schema_id: SchemaId, schema: ParsedSchema) -> PreparedSchema | Finding:
         try:
-            writer = schema.prepare(self._expectation, str(schema_id))
+            writer = schema.prepare(self.expectation, str(schema_id))
         except RecursionError:
             return ReadingKind.SCHEMA_TOO_DEEP.finding(extent=Extent.SCHEMA, schema_id=str(schema_id))
         if not self._usual and schema.name is not None:

@@ -303,10 +303,12 @@ class PartitionJudge:
             return None
         end, full = self._tail_rows + span.stop, end_position % self._size == 0
         start = min(self._lookback.start(max(0, end - self._size), end), end - len(span))
+        before = end - len(span)
+        known = min(start, self._lookback.start(max(0, before - self._size + 1), before))
         values, origin = self._values, self._origin
         if not self._as_expected:
-            values, origin = _batch_values(self._rows.slice(start, end - start), self._contract), -start
-        return WindowSample(values, origin + start, origin + end, full=full, new=len(span))
+            values, origin = _batch_values(self._rows.slice(known, end - known), self._contract), -known
+        return WindowSample(values, origin + start, origin + end, full=full, new=len(span), earlier=start - known)
 
 
 def in_whole_windows(seen: int, available: int, size: int) -> int:

@@ -60,6 +60,11 @@ class Incident:
     """Which of a field's drift checks failed first."""
 
     @property
+    def key(self) -> tuple[str, int]:
+        """Tells it from other episodes of the same incident, several of which may be open in a partition."""
+        return self.id, self.since_offset
+
+    @property
     def detail(self) -> str:
         """With `likely_cause`, the words that checkpoints and the log have. Only a window's guess is kept apart."""
         return self.finding.statement if self.cause.reason in WINDOW_REASONS else self.finding.detail

@@ -17,6 +17,7 @@ INCIDENT = "gatekeeper.incident"  # On a quarantined record: the id of the incid
 ORIGIN = "gatekeeper.origin"  # On a record that is quarantined again: where it was first read.
 TRIPS = "gatekeeper.trips"  # On a record that is quarantined again: how often it has been, from 2 to 999999.
 DEFAULTED = "gatekeeper.defaulted"  # On a validated record: the fields that took their default, with commas between.
+SUSPECT = "gatekeeper.suspect"  # On a validated record that drift marked: the incident's id.
 FIXED = "gatekeeper.fixed"  # On a released record: the fields that a fix changed, if any.
 REDRIVEN = "gatekeeper.redriven"  # On a released record: its `topic/partition/offset` in the quarantine.
 
@@ -24,8 +25,8 @@ VERDICT_HEADERS = frozenset(
     {SOURCE, REASON, FIELD, RULE, DETAIL, FINDING, CONTRACT, TIMESTAMP, INCIDENT, ORIGIN, TRIPS}
 )
 """These describe one verdict. They go when the record is judged again, or they would pass for the new one's."""
-ADDED_HEADERS = VERDICT_HEADERS | {DEFAULTED, FIXED, REDRIVEN}
-"""The other three say what was done to the record itself, which stays true behind any number of gates."""
+ADDED_HEADERS = VERDICT_HEADERS | {DEFAULTED, SUSPECT, FIXED, REDRIVEN}
+"""The other four say what was done to the record or found in it, which stays true behind any number of gates."""
 MAX_TRIPS = 999_999
 _PLACE = re.compile(rb"[A-Za-z0-9._-]{1,249}/[0-9]{1,10}/[0-9]{1,19}")
 _COUNT = re.compile(rb"[1-9][0-9]{0,5}")

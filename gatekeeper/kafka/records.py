@@ -55,6 +55,11 @@ def _any_special(headers: list[Any]) -> bool:
     return UNREADABLE in headers or any(name == SCHEMA_ID_HEADER or name.startswith(OWN_HEADERS) for name in names)
 
 
+def header_values(name: str | None, headers: Iterable[Headers | None]) -> list[bytes | None] | None:
+    """For each record, the value of its last header of this name."""
+    return None if name is None else [dict(own).get(name) if own else None for own in headers]
+
+
 def frame_of(value: bytes | None, headers: Headers | None) -> Framed | Finding:
     if headers is None:
         return _BAD_HEADER
@@ -144,7 +149,8 @@ class Records:
         return CONFLUENT.group(self.values, {**{row: self.frame(row) for row in unusual}, **(refused or {})})
 
     def columns(self, decoder: Decoder, grouped: Grouped) -> Columns:
-        return decoder.decode_grouped(grouped).placed(self.offsets, self._known_timestamps_ms(), self.keys)
+        producers = header_values(decoder.expectation.producer_header, self.headers)
+        return decoder.decode_grouped(grouped).placed(self.offsets, self._known_timestamps_ms(), self.keys, producers)
 
     def _known_timestamps_ms(self) -> Sequence[int | None]:
         stamps = self.timestamps_ms

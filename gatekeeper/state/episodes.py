@@ -15,7 +15,8 @@ from typing import Any, Self
 from gatekeeper.contract.model import Topics
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
-from gatekeeper.findings.stored import StoredFinding
+from gatekeeper.findings.stored import StoredFinding, StoredSubset
+from gatekeeper.findings.subset import Subset
 from gatekeeper.judge.state import Cause, Incident
 from gatekeeper.judge.verdicts import Ending
 from gatekeeper.kafka.log_reader import LogReader
@@ -71,12 +72,15 @@ class Episode:
     """None while it is open."""
     is_complete: bool = True
     """False where a gate that stores no episodes judged part of it, or a rewind cut it. Its counts are then rough."""
+    subset: Subset | None = None
+    """Set where it is about the records of one segment or producer. It never changes."""
 
     @classmethod
     def of(cls, partition: int, incident: Incident) -> Self:
         """With no records yet."""
         first = incident.since_offset
-        return cls(partition, incident.id, first, first, incident.cause, incident.action, incident.last_position)
+        episode = cls(partition, incident.id, first, first, incident.cause, incident.action, incident.last_position)
+        return replace(episode, subset=incident.finding.subset)
 
     @property
     def key(self) -> str:
@@ -118,12 +122,18 @@ class StoredEpisode(Sparse):
     last_finding: StoredFinding | None = None
     end: StoredEpisodeEnd | None = None
     is_complete: bool = True
+    subset: StoredSubset | None = None
 
 
 def encode_episode(episode: Episode) -> bytes:
     """It fits any state topic: findings that quote very long names are left to the records' headers."""
     first, last = (found and StoredFinding.of(found) for found in (episode.first_finding, episode.last_finding))
-    stored = StoredEpisode.model_validate({**vars(episode), "first_finding": first, "last_finding": last})
+    nested = {
+        "first_finding": first,
+        "last_finding": last,
+        "subset": episode.subset and StoredSubset.of(episode.subset),
+    }
+    stored = StoredEpisode.model_validate(vars(episode) | nested)
     value = encoded(stored)
     if len(value) <= MIN_STATE_RECORD_BYTES // 2:
         return value
@@ -136,7 +146,7 @@ def stored_episodes(partition: int, records: Mapping[str, bytes]) -> Iterator[Ep
     No verdict rests on an episode, so one that is damaged or of a later format is skipped, and stops nothing.
     """
     for key in filter(EPISODE_KEY.fullmatch, records):
-        with suppress(UnreadableRecord):
+        with suppress(UnreadableRecord, ValueError, LookupError):
             episode = _episode(partition, decoded(StoredEpisode, key, records[key]))
             if episode.key == key:
                 yield episode
@@ -148,6 +158,7 @@ def _episode(partition: int, stored: StoredEpisode) -> Episode:
         "cause": Cause(stored.cause.reason, stored.cause.field, stored.cause.writer),
         "first_finding": stored.first_finding and stored.first_finding.finding(),
         "last_finding": stored.last_finding and stored.last_finding.finding(),
+        "subset": stored.subset and stored.subset.subset(),
         "end": end and EpisodeEnd(_ENDINGS.get(end.how, Ending.UNKNOWN), end.by, end.command_id, end.until_ms),
     }
     return Episode(partition, **dict(stored) | nested)
@@ -208,5 +219,5 @@ class GroupState:
 
     def latest_finding(self, episode: Episode) -> Finding:
         """Of an open episode. Where a released gate judged it last, only the checkpoint has it, and only in words."""
-        incidents = self.checkpoints[episode.partition].state.incidents
-        return episode.last_finding or next(each.finding for each in incidents if each.id == episode.incident)
+        incidents, key = self.checkpoints[episode.partition].state.incidents, (episode.incident, episode.first_offset)
+        return episode.last_finding or next(each.finding for each in incidents if each.key == key)

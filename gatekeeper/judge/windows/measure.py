@@ -345,7 +345,11 @@ class BatchValues:
 class WindowSample:
     """All the fields of one window: the last `size` records, or as many of them as are still known."""
 
-    def __init__(self, batch: BatchValues, start: int, end: int, *, full: bool = True, new: int = 0) -> None:
+    def __init__(
+        self, batch: BatchValues, start: int, end: int, *, full: bool = True, new: int = 0, earlier: int = 0
+    ) -> None:
+        """`earlier` of the batch's rows before `start` are of the same partition, and known however it is batched."""
+        self._earlier = earlier
         self.full = full
         """False for an early verdict, which is given before the window's last record has come."""
         self.new = new
@@ -372,6 +376,11 @@ class WindowSample:
     @cached_attribute
     def rows(self) -> pl.DataFrame:
         return self.batch.frame.slice(self._rows.start, self.length)
+
+    @property
+    def earlier_rows(self) -> pl.DataFrame:
+        """The records just before the window, whatever their verdicts. There may be none."""
+        return self.batch.frame.slice(self._rows.start - self._earlier, self._earlier)
 
     @cached_attribute
     def counted(self) -> pl.Series:

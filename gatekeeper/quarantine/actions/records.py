@@ -20,7 +20,7 @@ from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed, SchemaId
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.records import Headers, Message, frame_of, headers_of, number
+from gatekeeper.kafka.records import Headers, Message, frame_of, header_values, headers_of, number
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import QuarantineEntry, read_entries
 from gatekeeper.state.ledger import Ledger, Outcome
@@ -62,6 +62,7 @@ def columns_of(records: Sequence[Original], decoder: Decoder) -> Columns:
         [record.offset for record in records],
         [record.timestamp_ms for record in records],
         [record.key for record in records],
+        header_values(decoder.expectation.producer_header, (record.headers for record in records)),
     )
 
 
