@@ -43,8 +43,8 @@ def value_digest(value: object) -> str:
 
 def members(subset: Subset, rows: pl.DataFrame) -> pl.Series:
     """True for those of the rows that belong to the subset. None does where the contract has lost its field."""
-    values = rows.get_column(Divider.of(subset).column, default=None)
+    values: pl.Series | None = rows.get_column(Divider.of(subset).column, default=None)
     own = [] if values is None else [one for one in values.drop_nulls().unique() if value_digest(one) == subset.digest]
     if values is None or not own:
         return pl.repeat(False, rows.height, eager=True)
-    return values.eq_missing(pl.Series(own[:1], dtype=values.dtype))
+    return values.is_in(pl.Series(own, dtype=values.dtype).implode()).fill_null(False)

@@ -91,7 +91,7 @@ def test_episodes_are_written_and_read_as_the_golden_bytes():
 
 
 def test_what_a_later_release_adds_spoils_only_itself():
-    assert read_back(subset={"x": 1}) == [ACCEPTED]
+    assert read_back(weather={"x": 1}) == [ACCEPTED]
     assert read_back(end={"how": "timed_out"}) == [replace(ACCEPTED, end=EpisodeEnd(Ending.UNKNOWN))]
     assert read_back(first_finding={"kind": "new", "reason": "new"}) == [replace(ACCEPTED, first_finding=None)]
 
