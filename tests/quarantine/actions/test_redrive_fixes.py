@@ -61,3 +61,22 @@ def test_a_sensitive_value_is_neither_shown_nor_kept(stream):
     assert rows_read(stream) == [{"phone": "+9955501"}]
     assert "99555" not in shown
     assert not any(b"99555" in (message.value() or b"") for message in stream.state())
+
+
+def test_where_reads_headers_and_takes_their_names_and_values_as_text(stream):
+    stream.create()
+    for number, host in enumerate([b"pod-1", b"pod-2", b"\xff", b"header('x-host')", None]):
+        stream.send(readings([1500], number), headers=[("x-host", b"replaced"), ("x-host", host), ("it's \"", host)])
+    stream.send(readings([1500], 5))
+    judge(stream)
+
+    def selected(where):
+        fixed = redrive(stream, "--fix", "level = level / 100", "--where", where)["fixed"]
+        return [sample["offset"] for sample in fixed["samples"]]
+
+    assert selected("header('x-host') = 'pod-2'") == [1]
+    assert selected("HEADER ( 'it''s \"' ) like 'pod-%' and id > 0 -- header(") == [1]
+    assert selected("header('x-host') in ('hex:ff', 'header(''x-host'')')") == [2, 3]
+    assert selected("header('x-host') is null") == [4, 5]
+    refusal = say(stream, "quarantine redrive", "--where", "header(id) = 'a'", exit_code=2)
+    assert refusal.startswith("--where: header() takes a name in single quotes")

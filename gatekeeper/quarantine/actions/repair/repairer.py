@@ -1,6 +1,7 @@
 """Applies the SQL of `--where` and `--fix` to records of any mix of writer schemas.
 
-The SQL may read any field of a record's own writer, whether or not the contract has it.
+The SQL may read any field of a record's own writer, whether or not the contract has it. `--where` may also read
+its headers, as `header('NAME')`.
 """
 
 import re
@@ -22,15 +23,29 @@ from gatekeeper.findings.record_kinds import HandlingKind
 from gatekeeper.formats.framing import Framed, Grouped, SchemaId
 from gatekeeper.formats.interface import Assignment, Bodies, OpenRecords, ParsedSchema, Unwritable
 from gatekeeper.judge.records.value_rules import shown
+from gatekeeper.kafka.records import Headers, header_values
 from gatekeeper.limits import MAX_FIELDS
 from gatekeeper.quarantine.actions.repair.target_schemas import RepairRegistry
+from gatekeeper.quarantine.entries import text_or_hex
 from gatekeeper.wording import did_you_mean, nearest
 
 _ASSIGNMENT = re.compile(r'\s*(?:"((?:[^"]|"")+)"|([^\s="]+))\s*=(?!=)(.*\S.*)', re.DOTALL)
+_HEADER_CALL = re.compile(
+    r"""'(?:[^']|'')*+'|"(?:[^"]|"")*+"|--[^\n]*|/\*.*?\*/
+    |(?<![\w.])(?P<call>header\s*\()(?:\s*'(?P<name>(?:[^']|'')*+)'\s*\))?""",
+    re.VERBOSE | re.DOTALL | re.IGNORECASE,
+)
+"""Text, quoted names and comments are matched too, so that nothing in them is taken for a call."""
 _NEEDS_QUOTES = r'[\s="]'
 _CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
 _TEXTS = (FieldType.STRING, FieldType.UUID)
 _UNMET = (Reason.MISSING_FIELD, Reason.WRONG_TYPE)
+_Given = Mapping[ColumnSpec, pl.Series]
+"""Columns with a value for each row of a batch."""
+
+
+def quoted_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 @dataclass(frozen=True)
@@ -48,8 +63,7 @@ class Fix:
     @property
     def text(self) -> str:
         """As `parse` reads it."""
-        quoted = '"' + self.field.replace('"', '""') + '"'
-        return f"{quoted if re.search(_NEEDS_QUOTES, self.field) else self.field} = {self.sql}"
+        return f"{quoted_name(self.field) if re.search(_NEEDS_QUOTES, self.field) else self.field} = {self.sql}"
 
     def shown(self, contract: Contract) -> str:
         """The SQL of a fix that touches a sensitive field may quote its values."""
@@ -93,7 +107,8 @@ class Repairer:
     def __init__(self, contract: Contract, registry: RepairRegistry, where: str | None, fixes: Sequence[Fix]) -> None:
         """`contract` has all its readers, those from the registry too."""
         _check_targets(fixes, contract)
-        self._contract, self._registry, self._where, self._fixes = contract, registry, where, fixes
+        self._contract, self._registry, self._fixes = contract, registry, fixes
+        self._where, self._headers = (None, {}) if where is None else _with_headers_as_columns(where)
         self._writers: dict[SchemaId, tuple[_Target, dict[ParsedSchema, _KindPlan]] | None] = {}
         self._other_targets: dict[_KindPlan, _Target | None] = {}
 
@@ -107,18 +122,21 @@ class Repairer:
             if mistakes and all(mistakes) and (first := mistakes[0]):
                 raise UnusableInput(f"{flag}: {first.message}", first.hint)
 
-    def run(self, frames: Sequence[Framed | Finding]) -> tuple[Collection[int], dict[int, Repair]]:
+    def run(
+        self, frames: Sequence[Framed | Finding], headers: Sequence[Headers] = ()
+    ) -> tuple[Collection[int], dict[int, Repair]]:
         """The rows that `where` selects, and the repair of each of those that has a field to fix."""
         selected = set(range(len(frames)) if self._where is None else ())
         repairs: dict[int, Repair] = {}
+        given = {spec: _header_column(spec, name, headers) for spec, name in self._headers.items()}
         for writer, kind, opened in self._by_kind(frames):
-            records = kind.select(opened)
+            records = kind.select(opened, given)
             selected.update(records.rows)
             if mistake := kind.fix_mistake:
                 fault = HandlingKind.FIX_UNSUITED.finding(schema_id=str(writer.schema_id), problem=mistake.message)
                 repairs |= dict.fromkeys(records.rows, Repair(fault=fault))
             elif kind.fixes and records.rows:
-                for position, changes in enumerate(kind.changes(records)):
+                for position, changes in enumerate(kind.changes(records, given)):
                     repairs[records.rows[position]] = self._encode(writer, kind, records, position, changes)
         return selected, repairs
 
@@ -170,7 +188,8 @@ class Repairer:
             schema = self._registry.lookup(schema_id)
             self._writers[schema_id] = None
             if not isinstance(schema, Finding):
-                kinds = {kind: _KindPlan(kind, self._contract, self._where, self._fixes) for kind in schema.kinds}
+                sql = self._where, self._fixes, self._headers
+                kinds = {kind: _KindPlan(kind, self._contract, *sql) for kind in schema.kinds}
                 self._writers[schema_id] = _Target(schema_id, schema), kinds
         return self._writers[schema_id]
 
@@ -178,7 +197,15 @@ class Repairer:
 class _KindPlan:
     """The SQL compiled for one kind of record that a writer's schema can carry."""
 
-    def __init__(self, schema: ParsedSchema, contract: Contract, where: str | None, fixes: Sequence[Fix]) -> None:
+    def __init__(
+        self,
+        schema: ParsedSchema,
+        contract: Contract,
+        where: str | None,
+        fixes: Sequence[Fix],
+        given: Collection[ColumnSpec],
+    ) -> None:
+        """The SQL may also read the `given` columns, which are not in a record's value."""
         self.schema = schema
         self._expectation = expectation = contract.binding_expectation
         self._record = expectation.record_for(schema.name)
@@ -189,6 +216,7 @@ class _KindPlan:
         self._fields = {spec.name: replace(spec, sensitive=spec.path in sensitive) for spec in leaves}
         # A field is read in the contract's type where the writer's meets it, and otherwise in the writer's own.
         self._fields |= {name: spec for spec in wanted if spec.name not in unmet for name in _names_of(spec)}
+        self._fields |= {spec.name: spec for spec in given}
         self.where_mistake: Mistake | None = None
         self.fix_mistake: Mistake | None = None
         self.fixes: dict[ColumnSpec, Predicate] = {}
@@ -208,18 +236,18 @@ class _KindPlan:
         """The fault of a field that the writer lacks and no fix sets."""
         self.fits_own_schema = self.fits(schema)
 
-    def select(self, records: OpenRecords) -> OpenRecords:
+    def select(self, records: OpenRecords, given: _Given) -> OpenRecords:
         if self._where is None:
             return records.at([]) if self.where_mistake else records
-        answers = evaluate(self._where, _frame(self._where.columns, records))
+        answers = evaluate(self._where, _frame(self._where.columns, records, given))
         return records.at([position for position, answer in enumerate(answers) if answer is True])
 
-    def changes(self, records: OpenRecords) -> list[tuple[FieldChange, ...]]:
+    def changes(self, records: OpenRecords, given: _Given) -> list[tuple[FieldChange, ...]]:
         """Every fix reads the record as it was written, as the assignments of an SQL UPDATE do."""
         columns = []
         for spec, sql in self.fixes.items():
             old = self._fields.get(_names_of(spec)[1])
-            frame = _frame([*sql.columns, *([old] if old else [])], records)
+            frame = _frame([*sql.columns, *([old] if old else [])], records, given)
             befores = shown(frame[old.name], spec.sensitive) if old else ["missing"] * frame.height
             hidden = spec.sensitive or any(one.sensitive for one in sql.columns)
             afters = evaluate(sql, frame, spec)
@@ -251,9 +279,33 @@ class _KindPlan:
                 raise Mistake(f"{spec.name} is encrypted", "Gatekeeper has no keys; have the producer send it again")
 
 
-def _frame(specs: Sequence[ColumnSpec], records: OpenRecords) -> pl.DataFrame:
+def _with_headers_as_columns(where: str) -> tuple[str, dict[ColumnSpec, str]]:
+    """The SQL with a column in place of each `header('NAME')`, and the header that each such column stands for."""
+    headers: dict[ColumnSpec, str] = {}
+
+    def column(match: re.Match[str]) -> str:
+        if not match["call"]:
+            return match[0]
+        if match["name"] is None:
+            raise UnusableInput("--where: header() takes a name in single quotes", "write header('x-host') = 'pod-2'")
+        name = f"header('{match['name']}')"
+        headers[ColumnSpec(name, (name,), FieldType.STRING)] = match["name"].replace("''", "'")
+        return f" {quoted_name(name)} "
+
+    return _HEADER_CALL.sub(column, where), headers
+
+
+def _header_column(spec: ColumnSpec, name: str, headers: Sequence[Headers]) -> pl.Series:
+    """Each value as `quarantine show` prints it."""
+    values = header_values(name, headers) or ()
+    return pl.Series(spec.name, [None if value is None else text_or_hex(value) for value in values], pl.String)
+
+
+def _frame(specs: Sequence[ColumnSpec], records: OpenRecords, given: _Given) -> pl.DataFrame:
     """The rows' numbers give the frame its height where the SQL names no field."""
-    return pl.DataFrame([pl.Series("__gk_row", records.rows, pl.Int64), *map(records.column, dict.fromkeys(specs))])
+    rows = pl.Series("__gk_row", records.rows, pl.Int64)
+    columns = (given[spec].gather(rows) if spec in given else records.column(spec) for spec in dict.fromkeys(specs))
+    return pl.DataFrame([rows, *columns])
 
 
 def _names_of(spec: ColumnSpec) -> tuple[str, str]:
