@@ -1,13 +1,21 @@
 """Builds a Contract from a file's keys: its fields, rules and topics, and the mistakes that lie between sections."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from gatekeeper.columns.columns import CONTAINERS, ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import ContractCode, Diagnostics, Mistake, Where
-from gatekeeper.contract.document import ITEM_STAND_INS, Document, RecordSection, RuleSection, TopicSection
+from gatekeeper.contract.document import (
+    ITEM_STAND_INS,
+    Document,
+    FieldSection,
+    RecordSection,
+    RuleSection,
+    TopicSection,
+)
 from gatekeeper.contract.fields import DriftSettings, build_fields
 from gatekeeper.contract.model import DEFAULT_HORIZON_RECORDS, Contract, Field, SqlRule, TeamSchema, Topics, UniqueRule
 from gatekeeper.contract.odcs.translation import NOT_ENFORCED
@@ -18,7 +26,7 @@ from gatekeeper.contract.validation import validate, within_limits
 from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.interface import ReaderSchema
 from gatekeeper.limits import TIMED_HORIZON_RECORDS
-from gatekeeper.wording import did_you_mean
+from gatekeeper.wording import did_you_mean, listing
 
 
 def assemble(path: Path, data: dict[str, Any], diagnostics: Diagnostics, *, refitting: bool = False) -> Contract | None:
@@ -55,6 +63,7 @@ class _Assembly:
             fields += self._fields_and_rules(section, name, common, readers).values()
         team_schema, implied = self._team_schema(common)
         self._check_guarantees()
+        self._check_producer(common)
         return Contract(
             path=self._path,
             name=document.name,
@@ -98,6 +107,7 @@ class _Assembly:
         where: Where = () if record is None else ("records", record)
         fields = build_fields(section.fields, record, (*where, "fields"), self._diagnostics)
         fields = self._drift.resolve(fields, (*where, "fields"))
+        fields = self._with_segments(fields, section.fields, common, (*where, "fields"))
         known = {**common, **fields}
         for name, field in fields.items():
             place = (*where, "fields", name)
@@ -124,6 +134,47 @@ class _Assembly:
         for index, rule in enumerate(section.rules):
             self._add_rule(rule, columns, record, (*where, "rules", index))
         return fields
+
+    def _with_segments(
+        self,
+        fields: Mapping[str, Field],
+        sections: Mapping[str, FieldSection],
+        common: Mapping[str, Field],
+        where: Where,
+    ) -> dict[str, Field]:
+        """With each `by` as its column's name. The field that it names inherits none."""
+        columns = {name: field.column for name, field in {**common, **fields}.items()}
+        if where == ("fields",) and (shared := self._document.drift.by) is not None:
+            self._check_plain(shared, columns, ("drift", "by"), "bad_segment")
+        resolved = dict(fields)
+        for name, field in fields.items():
+            if (by := field.drift.by) is None:
+                continue
+            place, is_stated = (*where, name, "drift", "by"), sections[name].drift.by is not None
+            if is_stated and by == name:
+                hint = "name the field that tells which values are normal for it, such as a currency"
+                self._report(place, "bad_segment", f"{field.name} cannot be divided by itself", hint)
+            elif is_stated:
+                self._check_plain(by, columns, place, "bad_segment")
+            segment = columns[by].name if by != name and by in columns else None
+            resolved[name] = replace(field, drift=field.drift.model_copy(update={"by": segment}))
+        return resolved
+
+    def _check_producer(self, common: Mapping[str, Field]) -> None:
+        producer = self._document.producer
+        if producer and producer.field is not None:
+            columns = {name: field.column for name, field in common.items()}
+            self._check_plain(producer.field, columns, ("producer", "field"), "bad_producer")
+
+    def _check_plain(self, name: str, columns: Mapping[str, ColumnSpec], where: Where, code: ContractCode) -> None:
+        kinds = [kind for kind, section in self._document.records.items() if name in section.fields]
+        try:
+            if kinds and name not in columns:
+                raise Mistake(f"{name} is a field of {listing(kinds)} only", "list it under the top-level `fields`")
+            _single_column(name, columns)
+        except Mistake as mistake:
+            if name not in self._broken_fields:
+                self._report(where, code, mistake.message, mistake.hint)
 
     def _add_rule(self, rule: RuleSection, columns: Mapping[str, ColumnSpec], record: str | None, where: Where) -> None:
         if rule.name in self._rule_names and rule.name != ITEM_STAND_INS["rules"]["name"]:

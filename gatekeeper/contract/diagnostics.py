@@ -34,6 +34,8 @@ ContractCode = Literal[
     "bad_reader",  # A reader schema cannot be loaded.
     "bad_pandera",  # The pandera schema cannot be loaded, or gives a field another type.
     "bad_event_time",  # `event_time` is not one timestamp field, or a guarantee needs it.
+    "bad_producer",  # The `field` of `producer` is not one plain value that every kind of record has.
+    "bad_segment",  # `by` is not another field with one plain value.
     "bad_deprecation",  # `remove_after` is before `since`, or `use` names no other field.
     "bad_topic",  # Two of the topics are the same, or a name is too long.
     "bad_profile",  # The profile is missing, damaged or of a newer format.
@@ -55,7 +57,10 @@ _FOLLOW_ONS: dict[str, tuple[str | tuple[str, str], ...]] = {
     "nullable": (("bad_key", "max_null_share"), ("bad_value", "values"), ("bad_default", "default")),
     "default": ("bad_default", "hidden_default"),
     "event_time": ("bad_event_time",),
-    "fields": ("bad_sql", ("bad_rule", "unique"), ("bad_event_time", "event_time"), "bad_pandera"),
+    "fields": (
+        *("bad_sql", "bad_pandera", "bad_producer", "bad_segment"),
+        *(("bad_rule", "unique"), ("bad_event_time", "event_time")),
+    ),
     "records": (("missing_key", "fields"),),
 }
 """When a mistake costs a key its value, these diagnostics beside it would only repeat the mistake, and are left out.

@@ -2,7 +2,7 @@
 
 import re
 from datetime import date, timedelta
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 import polars as pl
@@ -13,8 +13,8 @@ from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.literals import parse_duration
 from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.compatibility_modes import Mode
-from gatekeeper.limits import MAX_HORIZON_RECORDS, MAX_WINDOW_SIZE
-from gatekeeper.wording import did_you_mean
+from gatekeeper.limits import MAX_HORIZON_RECORDS, MAX_NAME_CHARS, MAX_WINDOW_SIZE
+from gatekeeper.wording import did_you_mean, show
 
 FORMAT = 1
 FIXED_KEYS = ("median", "p5", "p95", "trailing", "psi", "min_sample", "mean_ratio", "null_ratio")
@@ -109,16 +109,24 @@ def _at_least_a_second(span: timedelta) -> timedelta:
     return span
 
 
-def _window_action(action: Action) -> Action:
-    if action is Action.DEFAULT:
+def _window_action(action: object) -> object:
+    if action == Action.DEFAULT:
         raise Mistake("a default cannot mend a window", "use quarantine, mark, warn or halt")
     return action
 
 
-def _record_action(action: Action) -> Action:
-    if action is Action.MARK:
+def _record_action(action: object) -> object:
+    if action == Action.MARK:
         raise Mistake("only drift can mark records", "use warn here, or write `drift: {on_fail: mark}`")
     return action
+
+
+def _header(name: str) -> str:
+    if not 0 < len(name) <= MAX_NAME_CHARS or not name.isprintable():
+        raise Mistake(f"{show(name)} is not a header's name", f"use 1 to {MAX_NAME_CHARS:,} printable characters")
+    if name.startswith("gatekeeper."):
+        raise Mistake(f"{name} is written by a gate, not by a producer", "name a header such as x-host")
+    return name
 
 
 def _one_or_many(many: Any) -> BeforeValidator:
@@ -148,8 +156,16 @@ Within = Annotated[
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)]
 Threshold = Annotated[float | None, BeforeValidator(_threshold), _above(0)]
 Ratio = Annotated[float | None, BeforeValidator(_threshold), _above(1)]
-AnyAction = Annotated[Action, Field(description="What a violation does to its record.")]
-OnFail = Annotated[AnyAction, AfterValidator(_record_action)]
+OnFail = Annotated[
+    Literal[Action.QUARANTINE, Action.WARN, Action.DEFAULT, Action.HALT],
+    BeforeValidator(_record_action),
+    Field(description="What a violation does to its record."),
+]
+OnDrift = Annotated[
+    Literal[Action.QUARANTINE, Action.MARK, Action.WARN, Action.HALT],
+    BeforeValidator(_window_action),
+    Field(description="What drift does to the records that have it."),
+]
 FieldNames = Annotated[list[str] | None, _one_or_many(list[str] | None)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Day = Annotated[date, PlainValidator(_day, date)]
@@ -194,7 +210,7 @@ class Drift(ShortSection):
     short_for = "mode"
 
     mode: Literal["learned", "fixed", "none"] | None = None
-    on_fail: Annotated[AnyAction, AfterValidator(_window_action)] = Action.QUARANTINE
+    on_fail: OnDrift = Action.QUARANTINE
     by: str | None = Field(default=None, description="The field whose values are segments, each with its own normal.")
     max_hold: Period | None = Field(
         default=None, description="After this long, an unexplained change is marked instead of held."
@@ -223,8 +239,28 @@ class Drift(ShortSection):
 class Producer(Section):
     """What tells one sender from another."""
 
-    header: Annotated[str, Field(min_length=1)] | None = None
-    field: str | None = None
+    model_config = ConfigDict(json_schema_extra={"oneOf": [{"required": ["header"]}, {"required": ["field"]}]})
+
+    header: Annotated[str, AfterValidator(_header)] | None = Field(default=None, description="Such as x-host.")
+    field: str | None = Field(default=None, description="A field of the contract, such as app_version.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_one(cls, value: object) -> object:
+        if isinstance(value, str):
+            raise Mistake(f"{value!r} could be a header or a field", "write {header: NAME} or {field: NAME}")
+        return value
+
+    @model_validator(mode="after")
+    def _only_one(self) -> Self:
+        if (self.header is None) == (self.field is None):
+            found = "neither a header nor a field" if self.header is None else "both a header and a field"
+            raise Mistake(f"it names {found}", "give one of them, as in {header: x-host} or {field: app_version}")
+        return self
+
+    @property
+    def label(self) -> str:
+        return f"the field {self.field}" if self.header is None else f"the header {self.header}"
 
 
 class Owner(Section):

@@ -43,7 +43,9 @@ rules:
   - {name: both_fares_agree, sql: "fare_paise = fare * 100", on_fail: warn}
   - {name: one_ride_at_a_time, unique: [phone, completed_at], within: 10m}
 pandera: rides_checks:Rides
-window: {size: 1000, max_wait: 1s, max_fail_share: 0.5}
+window: {size: 1000, max_wait: 1s, max_doubt: 10s, max_fail_share: 0.5}
+producer: {header: x-host}
+drift: {by: city, max_hold: 30m, on_fail: mark}
 profile: rides.profile.json
 guarantees:
   freshness: {p99: 5m}
@@ -84,6 +86,10 @@ ADVICE = [
         "short_notice",
     ),
     (field("type: int") + "\nconsumers: [{team: t, »fields: [y]}]", None, "unlisted_field"),
+    ("fields: {x: string, y: string}\ndrift: {»by: y}", None, "no_effect"),
+    (field("type: int, drift: {»max_hold: 1h}"), None, "no_effect"),
+    (field("type: int, drift: {»on_fail: mark}"), None, "no_effect"),
+    (field("type: int") + "\nwindow: {»max_doubt: 10s}", None, "no_effect"),
     (READ + field("»type: string"), record(x="double"), "schema_conflict"),
     (READ + field("»type: timestamp"), record(x="long"), "schema_mismatch"),
     (READ + field("type: int, »nullable: true"), record(x="int"), "schema_mismatch"),
@@ -93,6 +99,7 @@ ADVICE = [
     ("reader_schemas: [»r.avsc]\n" + field("type: int, min: 1"), zeroed(x="int", y="int"), "real_default"),
 ]
 QUIET = [
+    (field("type: int") + "\nwindow: {max_doubt: 10s}\nproducer: {header: x-host}", None),
     ("fields: {userId: long, order_id: long, hour: int, n_items: int, kind: {type: int, values: [1, 2]}}", None),
     (field("type: int, deprecated: {since: 2026-01-01, remove_after: 2026-12-01}"), None),
     (field("type: int") + "\nconsumers: [{team: t, pins: 0, fields: [y]}]", None),
@@ -126,6 +133,26 @@ def test_what_is_sound_gets_no_advice(shell, text, reader):
     shell.write({"c.yaml": HEAD + text, "r.avsc": reader})
 
     assert shell.json("lint", "c.yaml")[1]["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("drift", "own", "lines"),
+    [
+        ("{by: y, max_hold: 1h}", "{}", []),
+        ("{by: y, max_hold: 1h}", "none", []),
+        ("{by: y, mode: fixed}", "{}", [5]),
+        ("{max_hold: 1h, on_fail: mark}", "{}", [5]),
+        ("{max_hold: 1h, on_fail: mark}", "{on_fail: quarantine}", []),
+        ("{on_fail: warn}", "{max_hold: 1h}", [7]),
+    ],
+)
+def test_a_key_of_drift_is_idle_only_if_no_field_that_it_reaches_uses_it(shell, drift, own, lines):
+    text = f"profile: p.json\ndrift: {drift}\nfields:\n  x: {{type: string, drift: {own}}}\n  y: string"
+    shell.write({"c.yaml": HEAD + text, "p.json": PROFILE})
+
+    findings = shell.json("lint", "c.yaml")[1]["findings"]
+
+    assert [found["line"] for found in findings if found["code"] == "no_effect"] == lines
 
 
 def test_an_owner_without_an_on_call_is_a_warning(shell):
@@ -197,6 +224,10 @@ fields: {x: int, y: {type: date, min: 2026-01-01, sentinels: 0, unique: {within:
         "fields: {x: {min: 1}}",
         field("type: int, maximum: 1"),
         "fields: {}\nwindow: {max_wait: 5}",
+        field("type: int, on_fail: mark"),
+        field("type: int, drift: {on_fail: default}"),
+        "fields: {}\nproducer: {header: h, field: x}",
+        "fields: {}\nproducer: {}",
     ],
 )
 def test_the_json_schema_refuses_a_mistake_of_form(text):

@@ -26,7 +26,23 @@ ODD = HEAD + dedent("""
       share: {type: int, nullable: true, max_null_share: 0}
       third: {type: int, nullable: true, max_null_share: 0.3333333333333333}
 """)
-CONTRACTS = {"rides": RIDES, "types": EVERY_TYPE, "nested": NESTED, "records": RECORDS, "whole": WHOLE_VALUE}
+SUBSETS = HEAD + dedent("""
+    producer: {header: x-host}
+    drift: {by: currency, max_hold: 30m}
+    window: {max_doubt: 10s}
+    fields:
+      currency: string
+      fare: long
+      km: {type: double, drift: {by: null, on_fail: mark}}
+""")
+CONTRACTS = {
+    "subsets": SUBSETS,
+    "rides": RIDES,
+    "types": EVERY_TYPE,
+    "nested": NESTED,
+    "records": RECORDS,
+    "whole": WHOLE_VALUE,
+}
 
 
 @pytest.fixture
@@ -48,7 +64,7 @@ def meaning(path):
     about_the_file = ("path", "places", "document", "snapshot")
     loaded = {key: value for key, value in vars(contract).items() if key not in about_the_file}
     described = contract.document.model_dump(include={"rules", "records"})
-    return repr((loaded, [rule["description"] for rule in described["rules"]]))
+    return repr((loaded, contract.producer, [rule["description"] for rule in described["rules"]]))
 
 
 @pytest.mark.parametrize("text", [*CONTRACTS.values(), ODD], ids=[*CONTRACTS, "odd"])
@@ -223,6 +239,15 @@ def test_dbt_gets_an_enforced_contract_and_what_it_leaves_out_is_named(export):
             ],
         },
     ]
+
+
+def test_markdown_says_how_producers_are_told_and_what_drift_does(export):
+    page = export(SUBSETS.replace("drift: {by: currency", "drift: {mode: fixed, by: currency"), "markdown")
+
+    assert "| Producers are told by | the header x-host |" in page
+    assert "max wait 1s, max doubt 10s" in page
+    assert "| fare | long | fixed drift checks by currency; unexplained drift is marked after 30m |" in page
+    assert "| km | double | fixed drift checks; drift is marked, not held |" in page
 
 
 def test_markdown_gives_the_owner_the_fields_and_the_rules(export):

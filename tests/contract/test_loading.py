@@ -79,9 +79,29 @@ def test_four_keys_are_enough_and_the_rest_have_defaults(tmp_path):
     contract = load(tmp_path, "fields: {x: int}")
 
     assert contract.topics is None
-    assert contract.window.model_dump() == {"size": 1000, "max_wait": timedelta(seconds=1), "max_fail_share": 0.5}
+    waits = {"max_wait": timedelta(seconds=1), "max_doubt": timedelta()}
+    assert contract.window.model_dump() == {"size": 1000, **waits, "max_fail_share": 0.5}
+    assert contract.producer is None
     assert (contract.unknown_fields, contract.field_order, contract.tombstones) == ("allow", "any", "forward")
     assert (contract.fields[0].nullable, contract.fields[0].on_fail) == (False, "quarantine")
+
+
+def test_by_is_inherited_by_all_but_its_own_field_and_names_a_kinds_field_in_full(tmp_path):
+    text = """
+drift: {by: shop}
+fields: {shop: string, total: long, weight: {type: long, drift: {by: null}}}
+records: {Paid: {fields: {currency: string, amount: {type: long, drift: {by: currency}}}}}
+"""
+
+    by = {field.name: field.drift.by for field in load(tmp_path, text).fields}
+
+    assert by == {
+        "shop": None,
+        "total": "shop",
+        "weight": None,
+        "Paid.currency": "shop",
+        "Paid.amount": "Paid.currency",
+    }
 
 
 def test_topics_and_readers_have_a_long_form(tmp_path):

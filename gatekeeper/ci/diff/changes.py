@@ -74,8 +74,13 @@ def _strictest(value: object) -> _Grade:
 
 def _action(old: Action | None, new: Action | None) -> VersionStep:
     """For `on_fail`. None stands for a rule that is not there, which to a consumer is the same as one that warns."""
-    before, after = (2 if each and each.stops else 1 if each is Action.DEFAULT else 0 for each in (old, new))
+    before, after = (2 if each and each.stops else int(each in (Action.DEFAULT, Action.MARK)) for each in (old, new))
     return PATCH if before == after else MINOR if after > before else MAJOR
+
+
+def _hold(old: timedelta | None, new: timedelta | None) -> VersionStep:
+    """For `max_hold`. Without one, a change is held for ever."""
+    return MINOR if new is None or (old is not None and new > old) else MAJOR
 
 
 MEANING = ("type", "unit", "timezone", "epoch", "scale", "nullable")
@@ -95,7 +100,7 @@ _RULE_KEYS = ("min", "max", "min_length", "max_length", "max_null_share", "patte
 _HOLD_VALUES = ("sentinels", "default")
 """Keys that hold values of the field, which are not shown if it is sensitive."""
 _TERM_GRADES: dict[str, _Grade] = {
-    **dict.fromkeys(("description", "owner", "consumers", "topic", "window"), PATCH),
+    **dict.fromkeys(("description", "owner", "consumers", "topic", "window", "producer"), PATCH),
     **dict.fromkeys(("event_time", "topic.validated", "pandera"), _promise),
     **dict.fromkeys(("unknown_fields", "tombstones", "other_records"), _strictest("quarantine")),
     **dict.fromkeys(("guarantees.freshness", "guarantees.max_silence", "guarantees.late.after"), _ceiling),
@@ -145,6 +150,8 @@ def _differences(was: Field, now: Field) -> Iterator[_KeyChange]:
         grades["sentinels"] = MINOR
     drift_actions = [None if field.drift.mode == "none" else field.drift.on_fail for field in (was, now)]
     grades["drift.mode"] = grades["drift.on_fail"] = _action(*drift_actions)
+    if drift_actions == [Action.QUARANTINE, Action.QUARANTINE]:
+        grades["drift.max_hold"] = _hold
     hidden = was.column.sensitive or now.column.sensitive
     for level, key, words in _graded(before, after, grades):
         yield level, key, _masked(key, before[key], after[key]) if hidden and key in _HOLD_VALUES else words

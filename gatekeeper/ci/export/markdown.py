@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from gatekeeper.contract.document import Drift
 from gatekeeper.contract.model import Contract, Field, UniqueRule
 from gatekeeper.findings.reasons import Action
 from gatekeeper.wording import duration, percent, printable, show
@@ -49,7 +50,8 @@ def _facts(contract: Contract) -> Iterator[tuple[str, object]]:
     yield "Compatibility", contract.compatibility
     yield "Change policy", _setting(contract.change_policy)
     yield "Event time", contract.event_time and contract.event_time.name
-    yield "Window", _setting(contract.window)
+    yield "Producers are told by", contract.producer and contract.producer.label
+    yield "Window", _setting(dict(contract.window) | {"max_doubt": contract.window.max_doubt or None})
     for key in ("unknown_fields", "field_order", "tombstones", "changelog", "other_records"):
         if key in contract.document.model_fields_set:
             yield key.replace("_", " ").capitalize(), _setting(getattr(contract, key)) or "false"
@@ -81,9 +83,17 @@ def _rules(field: Field, unique: dict[str, UniqueRule]) -> Iterator[str]:
     if field.max_null_share is not None:
         yield f"at most {percent(field.max_null_share)} null"
     if field.drift.mode != "none":
-        yield f"{field.drift.mode} drift checks"
+        yield from _drift(field.drift)
     if field.deprecated:
         yield f"deprecated {_setting(field.deprecated)}"
+
+
+def _drift(drift: Drift) -> Iterator[str]:
+    yield f"{drift.mode} drift checks" + (f" by {drift.by}" if drift.by else "")
+    if drift.on_fail is Action.MARK:
+        yield "drift is marked, not held"
+    elif drift.on_fail is Action.QUARANTINE and drift.max_hold:
+        yield f"unexplained drift is marked after {duration(drift.max_hold)}"
 
 
 def _action(field: Field) -> str:
