@@ -108,7 +108,7 @@ class Repairer:
         """`contract` has all its readers, those from the registry too."""
         _check_targets(fixes, contract)
         self._contract, self._registry, self._fixes = contract, registry, fixes
-        self._where, self._headers = (None, {}) if where is None else _with_headers_as_columns(where)
+        self._where, self._headers = _with_headers_as_columns(where)
         self._writers: dict[SchemaId, tuple[_Target, dict[ParsedSchema, _KindPlan]] | None] = {}
         self._other_targets: dict[_KindPlan, _Target | None] = {}
 
@@ -279,7 +279,7 @@ class _KindPlan:
                 raise Mistake(f"{spec.name} is encrypted", "Gatekeeper has no keys; have the producer send it again")
 
 
-def _with_headers_as_columns(where: str) -> tuple[str, dict[ColumnSpec, str]]:
+def _with_headers_as_columns(where: str | None) -> tuple[str | None, dict[ColumnSpec, str]]:
     """The SQL with a column in place of each `header('NAME')`, and the header that each such column stands for."""
     headers: dict[ColumnSpec, str] = {}
 
@@ -292,7 +292,7 @@ def _with_headers_as_columns(where: str) -> tuple[str, dict[ColumnSpec, str]]:
         headers[ColumnSpec(name, (name,), FieldType.STRING)] = match["name"].replace("''", "'")
         return f" {quoted_name(name)} "
 
-    return _HEADER_CALL.sub(column, where), headers
+    return where and _HEADER_CALL.sub(column, where), headers
 
 
 def _header_column(spec: ColumnSpec, name: str, headers: Sequence[Headers]) -> pl.Series:
