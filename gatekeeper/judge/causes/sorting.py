@@ -62,7 +62,8 @@ def sort_held(
         known = rows.filter(trusted).select(value).to_series().drop_nulls().sort().to_list()
         usual = None if field.column.sensitive else levels_of(known)
         undone = ((value - cause.conversion.offset) / cause.conversion.factor).round(9)
-        ends = known[len(known) // 50], known[-1 - len(known) // 50]
+        low, _, high = levels_of(known)
+        ends = 2 * low - high, 2 * high - low
         as_is, fits = value.is_between(*ends), undone.is_between(*ends)
         remedy = (
             pl.when(fits & ~as_is)
