@@ -84,7 +84,8 @@ class Examiner:
         selected: Collection[int] = rows
         repairs: dict[int, Repair] = {}
         if request.fixes or request.where is not None:
-            selected, repairs = self._repairer.run([one.frame for one in records], [one.headers for one in records])
+            given = self._repairer.where.header_columns([record.headers for record in records])
+            selected, repairs = self._repairer.run([record.frame for record in records], given)
         columns = columns_of(records, self.decoder)
         findings = self._findings(columns)
         clean = [not _broke_a_rule(findings.get(row, ()), repairs.get(row)) for row in rows]

@@ -23,29 +23,18 @@ from gatekeeper.findings.record_kinds import HandlingKind
 from gatekeeper.formats.framing import Framed, Grouped, SchemaId
 from gatekeeper.formats.interface import Assignment, Bodies, OpenRecords, ParsedSchema, Unwritable
 from gatekeeper.judge.records.value_rules import shown
-from gatekeeper.kafka.records import Headers, header_values
 from gatekeeper.limits import MAX_FIELDS
+from gatekeeper.quarantine.actions.repair.sql_names import WhereCondition, quoted_name
 from gatekeeper.quarantine.actions.repair.target_schemas import RepairRegistry
-from gatekeeper.quarantine.entries import text_or_hex
 from gatekeeper.wording import did_you_mean, nearest
 
 _ASSIGNMENT = re.compile(r'\s*(?:"((?:[^"]|"")+)"|([^\s="]+))\s*=(?!=)(.*\S.*)', re.DOTALL)
-_HEADER_CALL = re.compile(
-    r"""'(?:[^']|'')*+'|"(?:[^"]|"")*+"|--[^\n]*|/\*.*?\*/
-    |(?<![\w.])(?P<call>header\s*\()(?:\s*'(?P<name>(?:[^']|'')*+)'\s*\))?""",
-    re.VERBOSE | re.DOTALL | re.IGNORECASE,
-)
-"""Text, quoted names and comments are matched too, so that nothing in them is taken for a call."""
 _NEEDS_QUOTES = r'[\s="]'
 _CONTAINERS = (FieldType.ARRAY, FieldType.MAP, FieldType.RECORD)
 _TEXTS = (FieldType.STRING, FieldType.UUID)
 _UNMET = (Reason.MISSING_FIELD, Reason.WRONG_TYPE)
 _Given = Mapping[ColumnSpec, pl.Series]
 """Columns with a value for each row of a batch."""
-
-
-def quoted_name(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 @dataclass(frozen=True)
@@ -108,7 +97,8 @@ class Repairer:
         """`contract` has all its readers, those from the registry too."""
         _check_targets(fixes, contract)
         self._contract, self._registry, self._fixes = contract, registry, fixes
-        self._where, self._headers = _with_headers_as_columns(where)
+        self.where = WhereCondition(where)
+        """`run` has to be given its `header_columns`."""
         self._writers: dict[SchemaId, tuple[_Target, dict[ParsedSchema, _KindPlan]] | None] = {}
         self._other_targets: dict[_KindPlan, _Target | None] = {}
 
@@ -123,12 +113,12 @@ class Repairer:
                 raise UnusableInput(f"{flag}: {first.message}", first.hint)
 
     def run(
-        self, frames: Sequence[Framed | Finding], headers: Sequence[Headers] = ()
+        self, frames: Sequence[Framed | Finding], given: _Given | None = None
     ) -> tuple[Collection[int], dict[int, Repair]]:
         """The rows that `where` selects, and the repair of each of those that has a field to fix."""
-        selected = set(range(len(frames)) if self._where is None else ())
+        selected = set(range(len(frames)) if self.where.sql is None else ())
         repairs: dict[int, Repair] = {}
-        given = {spec: _header_column(spec, name, headers) for spec, name in self._headers.items()}
+        given = given or {}
         for writer, kind, opened in self._by_kind(frames):
             records = kind.select(opened, given)
             selected.update(records.rows)
@@ -188,7 +178,7 @@ class Repairer:
             schema = self._registry.lookup(schema_id)
             self._writers[schema_id] = None
             if not isinstance(schema, Finding):
-                sql = self._where, self._fixes, self._headers
+                sql = self.where.sql, self._fixes, self.where.headers
                 kinds = {kind: _KindPlan(kind, self._contract, *sql) for kind in schema.kinds}
                 self._writers[schema_id] = _Target(schema_id, schema), kinds
         return self._writers[schema_id]
@@ -277,28 +267,6 @@ class _KindPlan:
         for spec in specs:
             if self.schema.field(spec.path).encrypted:
                 raise Mistake(f"{spec.name} is encrypted", "Gatekeeper has no keys; have the producer send it again")
-
-
-def _with_headers_as_columns(where: str | None) -> tuple[str | None, dict[ColumnSpec, str]]:
-    """The SQL with a column in place of each `header('NAME')`, and the header that each such column stands for."""
-    headers: dict[ColumnSpec, str] = {}
-
-    def column(match: re.Match[str]) -> str:
-        if not match["call"]:
-            return match[0]
-        if match["name"] is None:
-            raise UnusableInput("--where: header() takes a name in single quotes", "write header('x-host') = 'pod-2'")
-        name = f"header('{match['name']}')"
-        headers[ColumnSpec(name, (name,), FieldType.STRING)] = match["name"].replace("''", "'")
-        return f" {quoted_name(name)} "
-
-    return where and _HEADER_CALL.sub(column, where), headers
-
-
-def _header_column(spec: ColumnSpec, name: str, headers: Sequence[Headers]) -> pl.Series:
-    """Each value as `quarantine show` prints it."""
-    values = header_values(name, headers) or ()
-    return pl.Series(spec.name, [None if value is None else text_or_hex(value) for value in values], pl.String)
 
 
 def _frame(specs: Sequence[ColumnSpec], records: OpenRecords, given: _Given) -> pl.DataFrame:
