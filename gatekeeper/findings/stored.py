@@ -33,6 +33,8 @@ KINDS = {kind.value: kind for table in KIND_TABLES for kind in table}
 
 _GUESS_KINDS = {kind.value: kind for kind in GuessKind}
 _SINCE_OFFSET = re.compile(rb',"since_offset":([0-9]{1,18})')
+_INCIDENT = re.compile(rb',"incident":"([0-9a-f]{8})"(?:,"since_offset":([0-9]{1,18}))?')
+_NOT_STOPPING = tuple(b',"action":"%b"' % action.encode() for action in Action if not action.stops)
 _START = b'{"v":%d,"findings":[' % FINDINGS_FORMAT
 _END = b"]}"
 _CUT_END = b'],"omitted":%d}'
@@ -189,6 +191,15 @@ def first_since_offset(data: bytes) -> int | None:
     """That of a header's first window finding, without decoding it. A quote inside a value is always escaped."""
     found = _SINCE_OFFSET.search(data)
     return int(found[1]) if found else None
+
+
+def holding_incidents(data: bytes) -> list[tuple[str, int | None]]:
+    """The `incident` and `since_offset` of each finding in a header that stops its record, without decoding it."""
+    return [
+        (found[1].decode(), int(found[2]) if found[2] else None)
+        for found in _INCIDENT.finditer(data)
+        if not data.endswith(_NOT_STOPPING, 0, found.start())
+    ]
 
 
 def is_whole(data: bytes) -> bool:

@@ -1,10 +1,10 @@
 """The records of a quarantine topic with what their headers say, and the filters that choose among them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.errors import EnvironmentFailure
@@ -19,6 +19,10 @@ from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Headers, Message, frame_of, headers_of, number
 from gatekeeper.quarantine import legacy_details
+from gatekeeper.quarantine.inspect.masking import MASK
+
+if TYPE_CHECKING:
+    from gatekeeper.quarantine.episode_names import WholeEpisode
 
 _REASONS = {reason.encode(): reason for reason in Reason}
 _LONGS = range(2**63)
@@ -119,6 +123,16 @@ class QuarantineEntry(NamedTuple):
         return self._text(gate_headers.INCIDENT)
 
     @property
+    def holders(self) -> Collection[tuple[str, int | None]]:
+        """Each incident that holds it, with the offset at which that episode opened, if the record says."""
+        if not (first := self.incident):
+            return ()
+        found = stored.holding_incidents(self.finding_header) if self.finding_header else []
+        if not any(incident == first for incident, _ in found):
+            found.append((first, self.incident_start))
+        return dict.fromkeys(found)
+
+    @property
     def contract(self) -> str | None:
         """The `name@version` that judged it."""
         return self._text(gate_headers.CONTRACT)
@@ -210,6 +224,10 @@ class Selection:
     last_offset: int | None = None
     """Inclusive."""
     schema_ids: frozenset[SchemaId] = frozenset()
+    headers: frozenset[tuple[str, bytes]] = frozenset()
+    """Each name is a filter of its own. Of a record's headers with one name the last counts, as it does for a gate."""
+    episodes: frozenset["WholeEpisode"] = frozenset()
+    """They narrow `incidents`: of an id that has any here, only their records are selected."""
 
     def matches(self, entry: QuarantineEntry) -> bool:
         return (
@@ -223,14 +241,35 @@ class Selection:
             and (not self.incidents or entry.incident in self.incidents)
             and (not self.keys or entry.key in self.keys)
             and (not self.schema_ids or entry.schema_id in self.schema_ids)
+            and (not self.headers or all((name, entry.headers.get(name)) in self.headers for name, _ in self.headers))
+            and (not self.episodes or self._is_in_episodes(entry))
         )
+
+    @property
+    def incident_names(self) -> list[str]:
+        """As `--incident` takes them."""
+        names = [each.name for each in self.episodes if each.incident in self.incidents]
+        return sorted([*names, *self.incidents - {each.incident for each in self.episodes}])
+
+    def shown(self, contract: Contract) -> "Selection":
+        """For a command that is printed, and may be passed on. A key or a header may hold a sensitive value."""
+        if not any(field.column.sensitive for field in contract.fields):
+            return self
+        mask = MASK.encode()
+        headers = frozenset((name, mask) for name, _ in self.headers)
+        return replace(self, keys=frozenset(mask for _ in self.keys), headers=headers)
+
+    def _is_in_episodes(self, entry: QuarantineEntry) -> bool:
+        incident = entry.incident
+        own = [each for each in self.episodes if each.incident == incident]
+        return not own or any(each.holds(entry) for each in own)
 
 
 EVERYTHING = Selection()
 
 
 def text_or_hex(data: bytes) -> str:
-    """A key or a header, in the form that `--key` takes."""
+    """A key or a header, in the form that `--key` and `--header` take."""
     try:
         text = data.decode()
     except UnicodeDecodeError:

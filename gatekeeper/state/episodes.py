@@ -17,6 +17,7 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
 from gatekeeper.findings.stored import StoredFinding, StoredSubset
 from gatekeeper.findings.subset import Subset
+from gatekeeper.judge.digests import digest
 from gatekeeper.judge.state import Cause, Incident
 from gatekeeper.judge.verdicts import Ending
 from gatekeeper.kafka.log_reader import LogReader
@@ -28,6 +29,7 @@ from gatekeeper.stored_model import Stored
 
 EPISODE_KEY = re.compile(r"episodes/[^/]+/[0-9]+")
 """The end of an episode's key, after the group and the partition."""
+SUFFIX_DIGITS = 6
 _ENDINGS = {ending.value: ending for ending in Ending}
 
 
@@ -85,6 +87,12 @@ class Episode:
     @property
     def key(self) -> str:
         return episode_key(self.incident, self.first_offset)
+
+    @property
+    def name(self) -> str:
+        """`ID.SUFFIX`. People keep these names, so what goes into one never changes."""
+        subset = self.subset and (self.subset.source.value, self.subset.name, self.subset.digest)
+        return f"{self.incident}.{digest(subset, self.partition, self.first_offset)[:SUFFIX_DIGITS]}"
 
     @property
     def offsets(self) -> range:

@@ -22,7 +22,9 @@ from gatekeeper.findings.stored import (
     decode_header,
     json_stencil,
 )
+from gatekeeper.findings.subset import SubsetSource
 from gatekeeper.findings.window_kinds import WindowKind
+from gatekeeper.judge.subsets import Divider
 from tests.support.finding_header import encode_header
 from tests.support.judging import examples
 
@@ -77,6 +79,33 @@ def not_allowed(value):
 def test_the_header_has_these_bytes():
     assert encode_header(FINDINGS) == GOLDEN
     assert decode_header(GOLDEN) == HeaderFindings(FINDINGS)
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "value", "stored"),
+    [
+        (
+            "header",
+            "x-host",
+            b"pod-2",
+            b'{"source":"header","name":"x-host","digest":"aebe45ca99c0d4ca","value":"pod-2"}',
+        ),
+        ("field", "store", 17, b'{"source":"field","name":"store","digest":"4e15524c7a32bd07","value":17}'),
+        ("key", None, b"k", b'{"source":"key","digest":"28cd25ad0ccf3bcc","value":{"withheld":"sensitive"}}'),
+        ("schema_id", None, "12", b'{"source":"schema_id","digest":"581e7d73268e3a16","value":"12"}'),
+    ],
+)
+def test_a_subset_and_an_onset_have_these_bytes(source, name, value, stored):
+    subset = Divider(SubsetSource(source), name).subset(value, shown=True)
+    found = replace(WindowKind.ZEROS.finding("fare", share=0.5, limit=0.1), incident="0a1b2c3d", since_offset=200)
+    found = replace(found, subset=subset, onset_offset=180)
+    golden = (
+        b'{"v":1,"findings":[{"kind":"zeros","reason":"drift","field":"fare","incident":"0a1b2c3d","since_offset":200,'
+        b'"subset":%b,"onset_offset":180,"figures":{"limit":0.1,"share":0.5}}]}' % stored
+    )
+
+    assert encode_header([found]) == golden
+    assert [(each, each.subset.value) for each in decode_header(golden).findings] == [(found, subset.value)]
 
 
 def test_the_stored_model_writes_what_the_header_holds():

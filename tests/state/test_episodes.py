@@ -9,6 +9,7 @@ from gatekeeper.contract.model import Topics
 from gatekeeper.findings.guesses import GuessKind, Rescaled
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import text_only
+from gatekeeper.findings.subset import Subset, SubsetSource
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.state import Cause
 from gatekeeper.judge.verdicts import Ending
@@ -88,6 +89,19 @@ def still_open():
 def test_episodes_are_written_and_read_as_the_golden_bytes():
     assert {each.key: encode_episode(each) for each in (ACCEPTED, JUST_OPENED)} == GOLDEN
     assert list(stored_episodes(3, GOLDEN | {"progress": b"{}"})) == [ACCEPTED, JUST_OPENED]
+
+
+def test_an_episode_that_marks_a_subset_has_these_bytes():
+    subset = Subset(SubsetSource.HEADER, "x-host", "00ff00ff00ff00ff", "pod-2")
+    episode = Episode(3, "ffffffff", 7, 9, Cause(Reason.DRIFT, "fare"), Action.MARK, 8, subset=subset)
+    golden = (
+        b'{"format":1,"incident":"ffffffff","first_offset":7,"next_offset":9,'
+        b'"cause":{"reason":"drift","field":"fare"},"action":"mark","position":8,'
+        b'"subset":{"source":"header","name":"x-host","digest":"00ff00ff00ff00ff","value":"pod-2"}}'
+    )
+
+    assert encode_episode(episode) == golden
+    assert list(stored_episodes(3, {episode.key: golden})) == [episode]
 
 
 def test_what_a_later_release_adds_spoils_only_itself():

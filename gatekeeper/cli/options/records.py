@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gatekeeper.cli.options.selection import Filters
 from gatekeeper.cli.options.shared import GateFlags
 from gatekeeper.cli.process import collect_rarely
 
 if TYPE_CHECKING:
-    from gatekeeper.quarantine.entries import QuarantineEntry, Selection
+    from gatekeeper.quarantine.entries import QuarantineEntry
     from gatekeeper.quarantine.inspect.viewing import RecordViewer
 
 LimitOption = Annotated[int, typer.Option(min=0, metavar="N", help="Stop after this many records; 0 for all.")]
@@ -23,7 +24,7 @@ SensitiveOption = Annotated[
 
 @contextmanager
 def selected_records(
-    contract_file: Path, gate: GateFlags, selection: "Selection", waiting: bool, sensitive: bool
+    contract_file: Path, gate: GateFlags, filters: Filters, waiting: bool, sensitive: bool
 ) -> Iterator[tuple[Iterator[list["QuarantineEntry"]], "RecordViewer"]]:
     """Yields the records in chunks, which are read as they are asked for, and what decodes them."""
     from gatekeeper.kafka.registry.client import Registry
@@ -33,7 +34,7 @@ def selected_records(
     from gatekeeper.state.ledger import Ledger
 
     collect_rarely()
-    contract, group = gate.load(contract_file)
+    contract, group, selection = filters.load(contract_file, gate)
     topics, connection = topics_of(contract), gate.connect()
     registry = Registry.of(contract, connection, group)
     with open_reader(connection, group) as reader:

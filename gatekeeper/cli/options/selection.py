@@ -1,18 +1,20 @@
 """The flags that choose among quarantined records."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from uuid import UUID
 
 import typer
 
-from gatekeeper.cli.options.shared import parse_time_ms
+from gatekeeper.cli.options.shared import GateFlags, parse_time_ms
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.wording import did_you_mean
 
 if TYPE_CHECKING:
+    from gatekeeper.contract.model import Contract
     from gatekeeper.quarantine.entries import Selection
 
 SinceOption = Annotated[
@@ -49,7 +51,10 @@ class Filters:
         ),
     ] = None
     incidents: Annotated[
-        list[str] | None, typer.Option("--incident", metavar="ID", help="Only records of this incident. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            "--incident", metavar="ID", help="Only records of this incident, or of its episode ID.SUFFIX. Repeatable."
+        ),
     ] = None
     keys: Annotated[
         list[str] | None,
@@ -61,9 +66,33 @@ class Filters:
         list[str] | None,
         typer.Option("--schema-id", metavar="ID", help="Only records written with this schema id or GUID. Repeatable."),
     ] = None
+    headers: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--header", metavar="NAME=VALUE", help="Only records sent with this header: text, or hex:00ff. Repeatable."
+        ),
+    ] = None
+
+    def load(self, contract_file: Path, gate: GateFlags) -> tuple["Contract", str, "Selection"]:
+        """The contract, its group and the selection. It asks Kafka only where `--incident` names an episode."""
+        from gatekeeper.quarantine.entries import open_reader
+        from gatekeeper.quarantine.episode_names import incident_of, named, read_episodes
+
+        selection = self.selection()
+        contract, group = gate.load(contract_file)
+        names, ids = sorted(selection.incidents), frozenset(map(incident_of, selection.incidents))
+        if ids == selection.incidents:
+            return contract, group, selection
+        with open_reader(gate.connect(), group) as reader:
+            known = read_episodes(reader, contract, group, ids)
+        found = [each for name in names for each in named(name, known)]
+        episodes = frozenset(each for each in found if each.incident not in names)
+        return contract, group, replace(selection, incidents=ids, episodes=episodes)
 
     def selection(self) -> "Selection":
+        """For a command that has no `--incident`. The others use `load`."""
         from gatekeeper.quarantine.entries import Selection
+        from gatekeeper.quarantine.episode_names import checked_name
 
         since_ms = None if self.since is None else parse_time_ms(self.since, "--since")
         until_ms = None if self.until is None else parse_time_ms(self.until, "--until")
@@ -75,12 +104,13 @@ class Filters:
             until_ms,
             frozenset(map(_reason, self.reasons or ())),
             frozenset(self.fields or ()),
-            frozenset(map(_incident, self.incidents or ())),
-            frozenset(map(_key, self.keys or ())),
+            frozenset(map(checked_name, self.incidents or ())),
+            frozenset(_bytes(key, "--key") for key in self.keys or ()),
             frozenset(self.partitions or ()),
             first,
             last,
             frozenset(map(_schema_id, self.schema_ids or ())),
+            frozenset(map(_header, self.headers or ())),
         )
 
 
@@ -92,20 +122,27 @@ def _reason(text: str) -> Reason:
         raise UnusableInput(f"--reason {text!r} is not a reason", hint) from None
 
 
-def _incident(text: str) -> str:
-    if not re.fullmatch(r"[0-9a-fA-F]{8}", text):
-        hint = "an id is 8 hexadecimal digits; `gatekeeper quarantine summary` lists them"
-        raise UnusableInput(f"--incident {text!r} is not an incident's id", hint)
-    return text.lower()
+def _header(text: str) -> tuple[str, bytes]:
+    from gatekeeper.kafka.headers import VERDICT_HEADERS
+
+    name, has_value, value = text.partition("=")
+    if not (name and has_value):
+        raise UnusableInput(f"--header {text!r} is not NAME=VALUE", "write such as x-host=pod-2")
+    if name in VERDICT_HEADERS:
+        hint = "--header reads those of the producer; --reason, --field and --incident read the gate's"
+        raise UnusableInput(f"--header {name} is one that the gate adds", hint)
+    return name, _bytes(value, "--header")
 
 
-def _key(text: str) -> bytes:
+def _bytes(text: str, flag: str) -> bytes:
     if not text.startswith("hex:"):
         return text.encode(errors="surrogateescape")
     try:
         return bytes.fromhex(text.removeprefix("hex:"))
     except ValueError:
-        raise UnusableInput(f"--key {text!r} is not hexadecimal", "write two digits a byte, such as hex:00ff") from None
+        raise UnusableInput(
+            f"{flag} {text!r} is not hexadecimal", "write two digits a byte, such as hex:00ff"
+        ) from None
 
 
 def _offsets(text: str) -> tuple[int | None, int | None]:

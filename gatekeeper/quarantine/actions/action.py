@@ -91,7 +91,7 @@ def selection_flags(selection: Selection) -> list[str]:
     ends = ["" if end is None else str(end) for end in (selection.first_offset, selection.last_offset)]
     return flags(
         {
-            "--incident": sorted(selection.incidents),
+            "--incident": selection.incident_names,
             "--reason": sorted(selection.reasons),
             "--field": sorted(selection.fields),
             "--partition": sorted(map(str, selection.partitions)),
@@ -100,5 +100,6 @@ def selection_flags(selection: Selection) -> list[str]:
             "--since": selection.since_ms is not None and exact_time_text(selection.since_ms),
             "--until": selection.until_ms is not None and exact_time_text(selection.until_ms),
             "--key": sorted(map(text_or_hex, selection.keys)),
+            "--header": sorted(f"{name}={text_or_hex(value)}" for name, value in selection.headers),
         }
     )

@@ -16,7 +16,6 @@ from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.repairer import Fix
 from gatekeeper.quarantine.actions.resume import Resume
 from gatekeeper.quarantine.entries import Selection
-from gatekeeper.quarantine.inspect.masking import MASK
 from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
 from gatekeeper.quarantine.inspect.tally import ProblemTally
 
@@ -92,9 +91,7 @@ def _repairs_by_offset(
 
 def _selection_of(summary: Summary, problem: Problem, tally: ProblemTally) -> Selection:
     """The summary's own selection, cut down to one problem."""
-    selection, broken = summary.selection, problem.broken
-    if selection.keys and any(field.column.sensitive for field in summary.contract.fields):
-        selection = replace(selection, keys=frozenset({MASK.encode()}))
+    selection, broken = summary.selection.shown(summary.contract), problem.broken
     if problem.incident:
         selection = replace(selection, incidents=frozenset({problem.incident}))
         return replace(selection, since_ms=tally.first_ms, until_ms=tally.last_ms + 1) if problem.recurs else selection

@@ -207,10 +207,12 @@ def _episodes_of(tally: ProblemTally, state: GroupState) -> tuple[Episode, ...]:
 
 def _is_selected(episode: Episode, selection: Selection) -> bool:
     """An incident without records is shown unless a filter rules it out, or can only be answered by records."""
-    rest = replace(selection, since_ms=None, incidents=frozenset(), fields=frozenset())
+    rest = replace(selection, since_ms=None, incidents=frozenset(), fields=frozenset(), episodes=frozenset())
+    named = [each for each in selection.episodes if each.incident == episode.incident]
     return (
         rest == EVERYTHING
         and (not selection.incidents or episode.incident in selection.incidents)
+        and (not named or any(part.name == episode.name for each in named for part in each.parts))
         and (not selection.fields or episode.cause.field in selection.fields)
     )
 

@@ -25,8 +25,7 @@ def dismiss(
     from gatekeeper.quarantine.actions.dismiss import Dismiss
     from gatekeeper.state.decisions import local_actor
 
-    selection = filters.selection()
-    contract, group = gate.load(contract_file)
+    contract, group, selection = filters.load(contract_file, gate)
     action, connection = Dismiss(contract, group, selection, note=note), gate.connect()
     done = action.apply(connection, local_actor()) if apply else action.plan(connection)
     typer.echo(json.dumps(dismissal_json(done)) if output is Format.JSON else dismissal_text(done))

@@ -28,11 +28,10 @@ def export(
     """Write quarantined records to JSON Lines, CSV or Parquet."""
     from gatekeeper.quarantine.inspect.export import writer_for
 
-    selection = filters.selection()
     write = writer_for(file)
     with (
         drafting(file, "-o", private=True) as draft,
-        selected_records(contract_file, gate, selection, waiting, sensitive) as (chunks, viewer),
+        selected_records(contract_file, gate, filters, waiting, sensitive) as (chunks, viewer),
     ):
         count = write(chunks, viewer, draft)
     if output is Format.JSON:

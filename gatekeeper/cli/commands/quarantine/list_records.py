@@ -19,6 +19,5 @@ def list_records(
     """List quarantined records, three lines each."""
     from gatekeeper.quarantine.inspect.viewing import list_lines
 
-    selection = filters.selection()
-    with selected_records(contract_file, gate, selection, waiting, sensitive) as (chunks, viewer):
+    with selected_records(contract_file, gate, filters, waiting, sensitive) as (chunks, viewer):
         print_records(chunks, viewer, limit, output, list_lines)

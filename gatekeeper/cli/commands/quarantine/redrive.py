@@ -46,8 +46,8 @@ def redrive(
     from gatekeeper.state.decisions import local_actor
 
     parsed_fixes, headers = tuple(map(Fix.parse, fixes or ())), frozenset(dropped_headers or ())
-    request = RedriveRequest(filters.selection(), where, parsed_fixes, headers, dismissed, force)
-    contract, group = gate.load(contract_file)
+    contract, group, selection = filters.load(contract_file, gate)
+    request = RedriveRequest(selection, where, parsed_fixes, headers, dismissed, force)
     action, connection = Redrive(contract, group, request, note=note), gate.connect()
     with progress_line() as show:
         run = partial(action.apply, connection, local_actor()) if apply else partial(action.plan, connection)

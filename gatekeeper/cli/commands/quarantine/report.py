@@ -33,9 +33,8 @@ def report(
     from gatekeeper.quarantine.entries import open_reader
     from gatekeeper.quarantine.inspect.summary import summarise
 
-    selection = filters.selection()
     collect_rarely()
-    contract, group = gate.load(contract_file)
+    contract, group, selection = filters.load(contract_file, gate)
     file = file or Path(f"{contract.name}-quarantine.html")
     if file.suffix.lower() not in (".html", ".htm"):
         raise UnusableInput(printable(f"{file} would not open in a browser"), "end the name with .html")

@@ -19,6 +19,5 @@ def show(
     """Show quarantined records whole, beside all their violations."""
     from gatekeeper.quarantine.inspect.viewing import show_lines
 
-    selection = filters.selection()
-    with selected_records(contract_file, gate, selection, waiting, sensitive) as (chunks, viewer):
+    with selected_records(contract_file, gate, filters, waiting, sensitive) as (chunks, viewer):
         print_records(chunks, viewer, limit, output, show_lines, gap="\n")

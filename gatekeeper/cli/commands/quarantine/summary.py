@@ -22,9 +22,8 @@ def summary(
     from gatekeeper.quarantine.inspect.summary import summarise
     from gatekeeper.quarantine.inspect.summary_output import summary_json, summary_text
 
-    selection = filters.selection()
     collect_rarely()
-    contract, group = gate.load(contract_file)
+    contract, group, selection = filters.load(contract_file, gate)
     with open_reader(gate.connect(), group) as reader:
         found = summarise(reader, contract, group, selection)
     typer.echo(json.dumps(summary_json(found)) if output is Format.JSON else summary_text(found))

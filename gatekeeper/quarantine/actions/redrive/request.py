@@ -85,7 +85,8 @@ class RedriveRequest:
             run=secrets.token_hex(8),
         )
         selection = self.selection
-        if not self.exact or self.where is not None or selection.schema_ids or selection.keys:
+        is_scattered = selection.schema_ids or selection.keys or selection.headers or selection.episodes
+        if not self.exact or self.where is not None or is_scattered:
             return entry
         offsets = selection.first_offset or 0, 2**63 if selection.last_offset is None else selection.last_offset
         return replace(entry, offsets=offsets, partitions=tuple(sorted(selection.partitions)))
@@ -93,4 +94,5 @@ class RedriveRequest:
 
 def _names_records(selection: Selection) -> bool:
     """Whether it goes by something that the producer did, and not only by what the gate made of it."""
-    return selection.first_offset is not None or selection.last_offset is not None or bool(selection.schema_ids)
+    by_offsets = selection.first_offset is not None or selection.last_offset is not None
+    return by_offsets or bool(selection.schema_ids or selection.headers)
