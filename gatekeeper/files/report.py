@@ -17,6 +17,7 @@ MAX_SHOWN = 40
 
 _SECTIONS = {
     "Quarantined": (Action.QUARANTINE, Action.HALT),
+    "Marked as suspect": (Action.MARK,),
     "Warnings": (Action.WARN,),
     "Defaults put in": (Action.DEFAULT,),
 }
@@ -48,6 +49,7 @@ class CheckReport:
             "quarantined": tally.quarantined,
             "reasons": dict(tally.reasons.most_common()),
             "warned": tally.warned,
+            "marked": tally.marked,
             "defaulted": tally.defaulted,
             "findings": [
                 _finding_json(found.example) | {"action": found.example.action, "row": found.row, "count": found.count}
@@ -63,7 +65,7 @@ class CheckReport:
 
     def _headline(self) -> str:
         tally = self.tally
-        marked = {"with a warning": tally.warned, "with a default": tally.defaulted}
+        marked = {"marked as suspect": tally.marked, "with a warning": tally.warned, "with a default": tally.defaulted}
         among = ", ".join(f"{count:,} {mark}" for mark, count in marked.items() if count)
         return (
             f"{self.subject} against {self.contract.label}: {counted(tally.records, 'record')}"
@@ -103,6 +105,9 @@ def verdict_lines(verdicts: Verdicts, first_row: int) -> Iterator[str]:
         }
         more = {
             "warnings": [_finding_json(found, sentence) for found, sentence in findings if found.action is Action.WARN],
+            "marked": [
+                _finding_json(found, text) for found, text in findings if found.action is Action.MARK and not stopped
+            ],
             "defaulted": [] if stopped else verdicts.defaults.get(row),
         }
         yield json.dumps(line | {key: value for key, value in more.items() if value}) + "\n"
@@ -130,11 +135,12 @@ def _incident_lines(tallied: IncidentTally) -> list[str]:
     end = "still open at the end" if tallied.closed_at_row is None else f"closed at row {tallied.closed_at_row}"
     times = f", opened {tallied.times:,} times" if tallied.times > 1 else ""
     likely = [f"  likely cause: {incident.likely_cause}"] if incident.likely_cause else []
+    cause += ", which marks its records" * (incident.action is Action.MARK)
     return [f"{incident.id} {cause}: since row {incident.since_offset}{times}, {end}", f"  {incident.detail}", *likely]
 
 
 def _finding_json(found: Finding, sentence: str | None = None) -> dict[str, Any]:
-    known = {"rule": found.rule, "incident": found.incident}
+    known = {"rule": found.rule, "incident": found.incident, "subset": found.subset and found.subset.label}
     always = {"reason": found.reason, "field": found.field, "detail": sentence or found.sentence("row")}
     return always | {key: value for key, value in known.items() if value}
 
@@ -151,4 +157,4 @@ def _incident_json(tallied: IncidentTally) -> dict[str, Any]:
         "times": tallied.times,
         "detail": incident.detail,
         "likely_cause": incident.likely_cause,
-    }
+    } | ({"subset": subset.label} if (subset := incident.finding.subset) else {})

@@ -25,11 +25,12 @@ class RuleCount:
 
 @dataclass(frozen=True)
 class IncidentTally:
-    """One incident, over all its episodes."""
+    """One incident, over all its episodes. Those of each subset are apart, and so are those that mark."""
 
     incident: Incident
     """As it first opened."""
     times: int = 1
+    still_open: int = 0
     closed_at_row: int | None = None
     """None while it is open."""
 
@@ -42,9 +43,10 @@ class VerdictTally:
         self.reasons: Counter[Reason] = Counter()
         """Each quarantined record once, under its first reason."""
         self.warned = 0
+        self.marked = 0
         self.defaulted = 0
         self.halt: Halt | None = None
-        self.incidents: dict[str, IncidentTally] = {}
+        self.incidents: dict[object, IncidentTally] = {}
         self._examples: dict[object, tuple[Finding, int]] = {}
         self._counts: Counter[object] = Counter()
 
@@ -68,8 +70,8 @@ class VerdictTally:
         for row, places in sorted(by_row.items()):
             if verdicts.quarantined(row):
                 self.reasons[places[0][0].shared.reason] += 1
-                # A default is never put into a record that is stopped anyway.
-                places = [place for place in places if place[0].shared.action is not Action.DEFAULT]
+                # A record that is stopped anyway gets neither a default nor a mark.
+                places = [place for place in places if place[0].shared.action not in (Action.DEFAULT, Action.MARK)]
             else:
                 self.warned += any(group.shared.action is Action.WARN for group, _ in places)
                 self.defaulted += row in verdicts.defaults
@@ -79,20 +81,23 @@ class VerdictTally:
                 self._counts[key] += 1
         for change in verdicts.changes:
             self._follow(change)
+        self.marked += len(verdicts.marks)
         self.records += verdicts.count
         self.halt = verdicts.halt
 
     def _key(self, found: Finding) -> object:
-        key = (found.reason, found.action, found.field, found.rule)
+        key = (found.reason, found.action, found.field, found.rule, found.subset)
         return key if len(self._counts) < MAX_FINDINGS or key in self._counts else key[:2]
 
     def _follow(self, change: IncidentChange) -> None:
         incident = change.incident
-        known = self.incidents.get(incident.id, IncidentTally(incident, 0))
-        first = known.incident.finding
-        self.incidents[incident.id] = replace(
+        key = incident.id, incident.finding.subset, incident.action is Action.MARK
+        known = self.incidents.get(key, IncidentTally(incident, 0))
+        first, still_open = known.incident.finding, known.still_open + (1 if change.opened else -1)
+        self.incidents[key] = replace(
             known,
             incident=replace(known.incident, finding=replace(first, guess=first.guess or incident.finding.guess)),
             times=known.times + change.opened,
-            closed_at_row=None if change.opened else change.offset,
+            still_open=still_open,
+            closed_at_row=None if still_open > 0 else change.offset,
         )

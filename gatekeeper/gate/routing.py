@@ -26,6 +26,7 @@ from gatekeeper.kafka.headers import (
     REASON,
     RULE,
     SOURCE,
+    SUSPECT,
     TIMESTAMP,
     VERDICT_HEADERS,
     another_trip,
@@ -80,9 +81,10 @@ class Router:
         ]
 
     def _amended(self, records: Records, verdicts: Verdicts) -> Records:
-        """With defaults put in and marked, and without the headers of an earlier verdict."""
+        """With defaults put in, with their marks, and without the headers of an earlier verdict."""
         defaulted = {row: fields for row, fields in verdicts.defaults.items() if not verdicts.quarantined(row)}
-        if not defaulted and not records.has_special_headers:
+        suspects = verdicts.marks
+        if not defaulted and not suspects and not records.has_special_headers:
             return records
         amended = records[:]
         if records.has_special_headers:
@@ -91,6 +93,8 @@ class Router:
             amended.values[row], amended.headers[row] = amend(
                 self._decoder, records.frame(row), records.values[row], amended.headers[row] or [], fields
             )
+        for row, incident in suspects.items():
+            amended.headers[row] = merged(amended.headers[row] or [], [(SUSPECT, incident.encode())], (SUSPECT,))
         return amended
 
     def _quarantined(

@@ -163,6 +163,15 @@ class Verdicts:
         return row in self.quarantined_rows
 
     @cached_property
+    def marks(self) -> Mapping[int, str]:
+        """By row, the id of the first incident that marks a validated record."""
+        ids: dict[int, str] = {}
+        for found, rows, _ in reversed(self.findings.groups):
+            if found.action is Action.MARK and found.incident:
+                ids |= dict.fromkeys(set(rows) - self.quarantined_rows, found.incident)
+        return ids
+
+    @cached_property
     def defaults(self) -> Mapping[int, list[str]]:
         """By row, the fields that take their default if the record is validated."""
         fields: dict[int, dict[str, None]] = {}

@@ -23,7 +23,7 @@ from gatekeeper.clock import Clock
 from gatekeeper.columns.columns import TIMESTAMP_MS
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import SERVICES, Outage
-from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.state import Incident
 from gatekeeper.judge.verdicts import Verdicts
 
@@ -50,7 +50,7 @@ METRICS = {
     "halted_partitions": ("gauge", "Partitions that are stopped until the contract changes or someone resumes them."),
     "lag_records": ("gauge", "Offsets between the last verdict and the end of the source, or NaN.", "partition"),
     "open_incidents": ("gauge", "Incidents that are stopping records.", "field", "reason"),
-    "open_warnings": ("gauge", "Incidents of rules that only warn.", "field", "reason"),
+    "open_warnings": ("gauge", "Incidents that only warn, or mark their records.", "field", "reason"),
     "last_record_timestamp_seconds": ("gauge", "The newest Kafka timestamp that has been judged."),
     "silence_limit_seconds": ("gauge", "The contract's max_silence."),
     "freshness_limit_seconds": ("gauge", "The contract's freshness at this percentile.", "percentile"),
@@ -67,6 +67,7 @@ METRICS = {
     ),
     "records_total": ("counter", "Records that got a verdict.", "verdict"),
     "violations_total": ("counter", "Broken rules; a record may break several.", "field", "reason", "action"),
+    "marked_records_total": ("counter", "Validated records that got the header gatekeeper.suspect."),
     "late_records_total": ("counter", "Records sent later than the contract's `late` allows."),
     "freshness_missed_total": (
         "counter",
@@ -243,6 +244,7 @@ class ContractMetrics:
         quarantined = sum(len(each.quarantined_rows) for each in verdicts)
         self.count("records_total", "validated", by=frame.height - quarantined)
         self.count("records_total", "quarantined", by=quarantined)
+        self.count("marked_records_total", by=sum(len(each.marks) for each in verdicts))
         for found, rows, _ in chain.from_iterable(each.findings for each in verdicts):
             # A path outside the contract can follow the shape of a record, and would make labels without end.
             path = found.field if found.field and found.field in self._fields else ""
@@ -292,11 +294,8 @@ def _status_samples(status: Status) -> Iterator[_Sample]:
     yield "halted_partitions", (), status.halted
     yield from (("lag_records", (str(partition),), lag) for partition, lag in status.lag.items())
     causes = Counter(
-        (
-            "open_warnings" if each.action is Action.WARN else "open_incidents",
-            (each.cause.field or "", str(each.cause.reason)),
-        )
-        for each in status.incidents
+        ("open_incidents" if stops else "open_warnings", (cause.field or "", str(cause.reason)))
+        for cause, stops in dict.fromkeys((each.cause, each.action.stops) for each in status.incidents)
     )
     yield from ((name, labels, count) for (name, labels), count in causes.items())
     if status.last_record_ms is not None:
