@@ -249,7 +249,7 @@ class DriftSettings:
         if self.profile is None:
             return
         add, learned = self._diagnostics.add, self.profile.fields.get(field.name)
-        if learned and field.column.sensitive and (learned.scale or learned.codes or learned.training.shares):
+        if learned and field.column.sensitive and (learned.scale or learned.known_codes or learned.training.shares):
             message = f"{field.name} is sensitive, but the profile still holds values of it"
             add(where, "stale_profile", message, REFIT, at_key=True, severity="warning")
         if drift.mode != "learned":

@@ -152,6 +152,18 @@ class FieldProfile:
     """The hours of the day, in UTC, that a time falls in."""
     lines: tuple[Line, ...] = ()
     exclusions: tuple[Exclusion, ...] = ()
+    digests: tuple[str, ...] = ()
+    """In place of `codes`, where those are many or personal. Its limits and exclusions then have digests too."""
+    digest_training: Training | None = None
+    """The bins of `training`, by digest."""
+
+    @property
+    def known_codes(self) -> tuple[Code, ...]:
+        return self.digests or self.codes
+
+    @property
+    def code_training(self) -> Training:
+        return self.digest_training or self.training
 
 
 @dataclass(frozen=True)

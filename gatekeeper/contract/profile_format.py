@@ -72,6 +72,8 @@ class StoredFieldProfile(Stored):
     hours: tuple[int, ...] = ()
     lines: tuple[StoredLine, ...] = ()
     exclusions: tuple[StoredExclusion, ...] = ()
+    digests: tuple[str, ...] = ()
+    digest_training: StoredTraining | None = None
 
 
 class StoredBaseline(Stored):

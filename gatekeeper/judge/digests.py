@@ -119,6 +119,8 @@ def learned_checks_digest(field: Field, learned: FieldProfile, profile: Profile)
         # A profile leaves out a spell of 0, which then counts as the whole number.
         "exclusions": [{"other": one.other, "pairs": one.pairs, "spell": one.spell or 0} for one in learned.exclusions],
     }
+    if learned.digests:
+        facts |= {"codes": learned.digests, "training": _training(learned.code_training)}
     # A profile whose keys were only reordered is the same profile.
     return digest(json.dumps(facts, sort_keys=True), profile.window_size, profile.windows, field.column.sensitive)
 

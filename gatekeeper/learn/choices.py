@@ -11,8 +11,8 @@ from gatekeeper.columns.columns import MICROS_PER, ColumnSpec, FieldType
 from gatekeeper.contract.profile import Role, kind_of
 from gatekeeper.learn.contract_text import DraftField
 from gatekeeper.learn.history import PARTITION, VALUE, History, HistorySampler, commonest_first
-from gatekeeper.learn.roles import purpose_of
-from gatekeeper.wording import listing, rounded, show
+from gatekeeper.learn.roles import is_sensitive, purpose_of
+from gatekeeper.wording import counted, listing, rounded, show
 
 _SIZES = (50, 100, 150, 250, 500, 1000)
 _SLOW_SIZE = 150
@@ -52,10 +52,13 @@ def window_size_of(history: History) -> int:
 
 def draft_field(column: ColumnSpec, history: History, sampler: HistorySampler) -> DraftField:
     """Only what no season, trend or new code can break becomes a rule for single records."""
-    values, role = history.values(column)[VALUE].drop_nulls(), purpose_of(column, history).role
+    values, purpose = history.values(column)[VALUE].drop_nulls(), purpose_of(column, history)
+    role, column = purpose.role, replace(column, sensitive=is_sensitive(column, history))
     field = DraftField(column, nullable=column.name in sampler.with_nulls, remark="" if role is Role.OTHER else role)
     if column.sensitive or role is Role.OTHER:
         return field
+    if purpose.digested:
+        return replace(field, remark=f"code, {counted(values.n_unique(), 'value')}")
     if role is Role.CODE:
         codes = commonest_first(values)[VALUE]
         return replace(field, remark=f"code, seen {listing([*map(show, codes)], 4)}")

@@ -12,6 +12,7 @@ from gatekeeper.contract.profile import FieldProfile, Grid, Role, Scale, Trainin
 from gatekeeper.judge.conversions import TEMPERATURE_WORDS, words_of
 from gatekeeper.judge.drift.checks.grids import SPACINGS
 from gatekeeper.judge.drift.checks.shares import HOUR_US
+from gatekeeper.judge.subsets import value_digest
 from gatekeeper.judge.windows.measure import ENOUGH_VALUES, quantile
 from gatekeeper.learn.history import PARTITION, VALUE, History, commonest_first
 from gatekeeper.learn.roles import MOST_CODES, Purpose
@@ -40,7 +41,15 @@ def describe(column: ColumnSpec, purpose: Purpose, history: History) -> FieldPro
     if purpose.role is Role.TIME:
         return replace(learned, hours=_hours(values, history))
     learned = replace(learned, domain=purpose.domain)
-    return _coded(learned, values) if purpose.closed else learned
+    learned = _coded(learned, values) if purpose.closed else learned
+    return _digested(learned) if purpose.digested else learned
+
+
+def _digested(learned: FieldProfile) -> FieldProfile:
+    """Under keys of their own: a release that knows no digests would take every real code for a new one."""
+    digests, training = tuple(map(value_digest, learned.codes)), learned.training
+    binned = replace(training, codes=digests[: len(training.codes)])
+    return replace(learned, codes=(), training=Training(training.null_share), digests=digests, digest_training=binned)
 
 
 def _coded(learned: FieldProfile, values: pl.Series) -> FieldProfile:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from gatekeeper.contract.profile import PROFILE_FORMAT, Baseline, FieldProfile, Limit, Profile, Role, Trailing
 from gatekeeper.judge.drift.checks.catalogue import ProfiledFields, checks_of
+from gatekeeper.judge.drift.checks.digested import code_digest
 from gatekeeper.judge.drift.checks.shares import CodeShare, CodesSwapped, ZoneShift
 from gatekeeper.judge.drift.fixed import FixedChecks, joined
 from gatekeeper.judge.drift.learned import after_pause, changed, changes_by_any_window, changes_by_passed_window
@@ -44,9 +45,12 @@ def _as_if_unseen(
     unseen = dict(fields)
     for one in history.contract.fields:
         learned = fields[one.name]
-        if learned.codes and not purposes[one.name].slow:
-            kept = {*recurring(history.values(one.column)).to_series(), *learned.codes[:1]}
-            unseen[one.name] = replace(learned, codes=tuple(code for code in learned.codes if code in kept))
+        if learned.known_codes and not purposes[one.name].slow:
+            values = recurring(history.values(one.column)).to_series()
+            kept = {*(map(code_digest, values) if learned.digests else values), *learned.known_codes[:1]}
+            codes = tuple(code for code in learned.codes if code in kept)
+            digests = tuple(code for code in learned.digests if code in kept)
+            unseen[one.name] = replace(learned, codes=codes, digests=digests)
     return unseen
 
 
@@ -85,10 +89,10 @@ class _HistoryReplay:
             readings = self._readings[name][check.name]
             # A shift of time zone needs no history: there is none that is normal.
             if len(readings) >= _ENOUGH_READINGS or isinstance(check, ZoneShift):
-                limits[check.name] = Limit(float(f"{max(readings, default=0):.4g}"))
+                limits[check.name] = Limit(float(f"{max(readings, default=0):.4g}"), not check.only_warns)
         # How long a clock or a counter stands still depends on the traffic, and a slow field has had too few spells.
         ticks = purpose.role in (Role.TIME, Role.CALENDAR, Role.COUNTER, Role.ID)
-        for run in ("run", "usual run"):
+        for run in ("run", "unusual run", "usual run"):
             if run in limits and (purpose.slow or (ticks and limits[run].worst > self._size / 3)):
                 del limits[run]
         if purpose.slow:

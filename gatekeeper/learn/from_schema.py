@@ -18,7 +18,7 @@ from gatekeeper.files.inference import can_be_named, schema_fields
 from gatekeeper.formats.interface import ParsedSchema
 from gatekeeper.formats.known import BY_SCHEMA_SUFFIX, format_of_schema_file
 from gatekeeper.learn.contract_text import DraftField
-from gatekeeper.learn.roles import looks_sensitive
+from gatekeeper.learn.personal import looks_sensitive
 from gatekeeper.limits import MAX_SCHEMA_CHARS
 from gatekeeper.wording import printable
 

@@ -17,7 +17,8 @@ from gatekeeper.learn.contract_text import DraftField, new_contract, profile_nam
 from gatekeeper.learn.evaluation import Backtest, backtest, split_history
 from gatekeeper.learn.fitting import fit
 from gatekeeper.learn.history import History, HistorySampler, Stretch
-from gatekeeper.learn.roles import looks_sensitive, purpose_of
+from gatekeeper.learn.personal import looks_sensitive
+from gatekeeper.learn.roles import purpose_of
 from gatekeeper.wording import did_you_mean, listing
 
 Read = Callable[[Contract], Iterable[tuple[int, Columns]]]
@@ -201,6 +202,9 @@ def _with_warnings(profile: Profile, distrusted: set[tuple[str | None, str]]) ->
     """The profile in which these checks, by field and name, only warn."""
     fields = {}
     for name, learned in profile.fields.items():
-        limits = {check: Limit(one.worst, (name, check) not in distrusted) for check, one in learned.limits.items()}
+        limits = {
+            check: Limit(one.worst, one.stops and (name, check) not in distrusted)
+            for check, one in learned.limits.items()
+        }
         fields[name] = replace(learned, limits=limits)
     return replace(profile, fields=fields)

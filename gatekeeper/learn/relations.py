@@ -11,6 +11,7 @@ import polars as pl
 from gatekeeper.contract.profile import Exclusion, FieldProfile, Line, Role
 from gatekeeper.judge.drift.checks.check import SLACK, around
 from gatekeeper.judge.drift.checks.shares import AT_USUAL, ELSEWHERE, HOUR_US
+from gatekeeper.judge.subsets import value_digest
 from gatekeeper.learn.history import History, commonest_first
 
 _Relation = TypeVar("_Relation", Line, Exclusion)
@@ -110,6 +111,9 @@ def _exclusions(fields: Mapping[str, FieldProfile], history: History) -> Iterato
 
 def _tokens(values: pl.Series, learned: FieldProfile) -> pl.Series | None:
     """The values in the classes that the check of combinations will use."""
+    if learned.digests:
+        codes = values.drop_nulls().unique()
+        return values.replace_strict(codes, [*map(value_digest, codes)], default=None, return_dtype=pl.String)
     if learned.codes:
         return values.cast(pl.Int64, strict=False) if values.dtype.is_float() else values
     if learned.role is Role.TIME:

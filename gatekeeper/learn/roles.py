@@ -8,6 +8,7 @@ from gatekeeper.columns.columns import ColumnSpec, FieldType
 from gatekeeper.contract.profile import Role, kind_of
 from gatekeeper.judge.conversions import words_of
 from gatekeeper.learn.history import PARTITION, VALUE, History
+from gatekeeper.learn.personal import looks_sensitive, may_name_people, shaped_share
 
 MOST_CODES = 500
 _ID_WORDS = {"id", "uuid", "guid", "key", "no", "nr", "ref", "hash", "token", "serial"}
@@ -27,7 +28,7 @@ _CODE_WORDS = {
 }
 _COUNT_WORDS = {"count", "cnt", "num", "n", "qty", "quantity", "total", "errors", "retries", "items"}
 _SHORT_LIVED_WORDS = {"version", "build", "release", "revision", "commit", "batch", "session", "run", "pod", "trace"}
-_SENSITIVE_WORDS = {"email", "phone", "mobile", "ssn", "password", "secret", "iban", "passport", "aadhaar", "cvv"}
+_MOST_QUOTED_CODES = 30
 _HISTORY_PARTS = 6
 
 Domain = tuple[float, float] | None
@@ -60,15 +61,13 @@ class Purpose:
     slow: bool = False
     """It keeps a value for windows on end."""
     domain: Domain = None
+    digested: bool = False
+    """Its codes are too many to be a mere vocabulary, or may be personal, so only their digests are written down."""
 
 
-def looks_sensitive(column: ColumnSpec) -> bool:
-    words = words_of(column.path[-1] if column.path else "")
-    if not words or kind_of(column) not in ("text", "number"):
-        return False
-    # The last word says what a field is: email and email_address are sensitive, and email_count is not.
-    telling = words if words[-1] in ("address", "number", "no") else words[-1:]
-    return not _SENSITIVE_WORDS.isdisjoint(telling)
+def is_sensitive(column: ColumnSpec, history: History) -> bool:
+    """By its name, or by the shape of most of its values."""
+    return looks_sensitive(column) or shaped_share(column, history.values(column)[VALUE].drop_nulls()) >= 0.5
 
 
 def purpose_of(column: ColumnSpec, history: History) -> Purpose:
@@ -90,12 +89,15 @@ def purpose_of(column: ColumnSpec, history: History) -> Purpose:
             return Purpose(Role.CALENDAR, few and not slow and values.n_unique() <= 60, slow, domain)
         if _is_counter(frame):
             return Purpose(Role.ID if _ID_WORDS.intersection(words[-1:]) else Role.COUNTER, slow=slow)
-        if not _is_label(values, words):
+        if not _is_label(values, words) and not is_sensitive(column, history):
             return Purpose(Role.MEASURE, slow=slow)
-    elif _is_calendar_text(words, values):
+    elif _is_calendar_text(words, values) and not is_sensitive(column, history):
         return Purpose(Role.CALENDAR, few and _is_cyclic(frame), slow)
     if kind == "flag" or (closed and _SHORT_LIVED_WORDS.isdisjoint(words) and len(recurring(frame)) <= MOST_CODES):
-        return Purpose(Role.CODE, True, slow)
+        personal = looks_sensitive(column) or shaped_share(column, values) > 0 or may_name_people(column, values)
+        return Purpose(
+            Role.CODE, True, slow, digested=kind != "flag" and (personal or values.n_unique() > _MOST_QUOTED_CODES)
+        )
     prose = kind == "text" and values.head(1000).str.contains(" ", literal=True).sum() > min(1000, len(values)) / 2
     return Purpose(Role.TEXT if prose else Role.ID, slow=slow)
 

@@ -94,6 +94,26 @@ def test_a_check_that_fails_again_and_again_in_the_backtest_only_warns(tmp_path)
     assert "flow is 0 in 80% of values" in outcome.details(0)[0]
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        (pl.lit(0.0), col("flow") + 5000, "x is positive in 100% of values"),
+        (pl.lit(0, pl.Int64), col("load") * (ROW % 2), "x is positive in 50% of values"),
+        (pl.when(ROW % 50 == 0).then("flow").otherwise(0.0), col("flow") + 5000, "x is positive in 100% of values"),
+        (pl.lit(None, pl.Float64), col("flow") + 5000, "x is positive in 100% of values"),
+        (pl.lit(False), ROW % 2 == 0, "x is a code that history did not have (true) in 50% of values"),
+    ],
+)
+def test_a_field_that_history_hardly_saw_move_warns_when_it_does(tmp_path, before, after, words):
+    gate = Gate(tmp_path, learned=learned_from(readings()[:1500].with_columns(x=before).select("x")))
+
+    quiet = gate.send(readings()[:300].with_columns(x=before).select("x"))
+    moved = gate.send(readings()[:300].select(x=after))
+
+    assert (quiet.changes, moved.quarantined) == ([], [])
+    assert words in moved.details(299)[0]
+
+
 def test_nan_in_history_is_a_sentinel():
     learned = learned_from(readings()[:300].select(flow=pl.when(ROW % 50 == 0).then(float("nan")).otherwise("flow")))
 

@@ -10,11 +10,13 @@ from itertools import accumulate, chain, pairwise
 from gatekeeper.contract.document import Thresholds
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import FieldProfile, Levels, Role, Slice, Summary, Trailing, Training, kind_of
+from gatekeeper.findings.figures import Withheld
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import Guess
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge import conversions, guesses
 from gatekeeper.judge.digests import fixed_checks_digest
+from gatekeeper.judge.drift.checks.digested import with_digests
 from gatekeeper.judge.windows.measure import (
     FieldSample,
     WindowSample,
@@ -42,9 +44,10 @@ class FixedChecks:
         self._training = learned.training if learned else None
         if self._training and field.column.sensitive:
             self._training = Training(self._training.null_share)
+        self._digested = learned.digest_training if learned and not field.column.sensitive else None
         is_measure = learned.role is Role.MEASURE if learned else kind_of(field.column) == "number"
         self._is_measure = is_measure and not field.column.sensitive
-        self.rule_digest = fixed_checks_digest(field, self._training, self._is_measure)
+        self.rule_digest = fixed_checks_digest(field, self._digested or self._training, self._is_measure)
 
     def training(self, trailing: Trailing) -> Training | None:
         return trailing.training or self._training
@@ -105,10 +108,14 @@ class FixedChecks:
         if training and self._is_measure and (found := mean_ratio(sample, training)) is not None:
             finding = partial(WindowKind.MEAN_RATIO.finding, ratio=found, training_mean=training.mean)
             yield "mean_ratio", max(found, 1 / max(found, 1e-9)), Thresholds(stop=settings.mean_ratio), finding
+        if self._digested and not trailing.training:
+            sample, training = with_digests(sample), self._digested
         if training and sample.count >= settings.min_sample and (index := psi(sample, training)):
             yield "psi", index, settings.psi, partial(WindowKind.PSI.finding, psi=index)
 
     def _guess(self, sample: FieldSample, trailing: Trailing) -> Guess | None:
+        if self._digested:
+            return guesses.stuck(Withheld.MAYBE_SENSITIVE) if len(sample.counts) == 1 else None
         if stuck := guesses.of_constant(sample, self._hide_values):
             return stuck
         training, usual = self.training(trailing), trailing.quantiles

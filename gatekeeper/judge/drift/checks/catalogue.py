@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from gatekeeper.contract.model import Field
@@ -24,7 +25,9 @@ class ProfiledFields(dict[str, tuple[Field, FieldProfile]]):
         columns = {name: field.column for name, (field, _) in self.items()}
         usable = {name: self[name][1] for name, column in columns.items() if not (column.sensitive or column.repeated)}
         numbers = {name for name, learned in usable.items() if learned.kind == "number"}
-        combinable = numbers | {name for name, learned in usable.items() if learned.codes or learned.kind == "instant"}
+        combinable = numbers | {
+            name for name, learned in usable.items() if learned.known_codes or learned.kind == "instant"
+        }
         checks: defaultdict[str, list[Check]] = defaultdict(list)
         for name, learned in usable.items():
             for line in learned.lines:
@@ -45,31 +48,40 @@ def checks_of(name: str, known: ProfiledFields, *, hide_values: bool = False) ->
     yield from (shares.Nulls(), sequence.NullRun())
     if learned.kind == "other":
         return
-    usual = learned.codes[0] if learned.role is Role.CODE and learned.codes else learned.usual
+    codes, digested = learned.known_codes, bool(learned.digests)
+    usual = codes[0] if learned.role is Role.CODE and codes else learned.usual
     # A run warns only from twice history's longest, so shorter ones need not be looked for.
     least = {name: 2 * limit.worst for name, limit in learned.limits.items()}
-    yield sequence.Run(usual, of_usual=False, least=least.get("run", 0), hide_values=hide_values)
+    run = sequence.Run(usual, of_usual=False, hide_values=hide_values, digested=digested)
+    yield replace(run, least=least.get(run.name, 0))
     if learned.grid and learned.kind == "number":
         yield grids.CoarserGrid(learned.grid)
     # The rest would put values into state or messages.
     if field.column.sensitive:
         return
     if usual is not None:
-        yield sequence.Run(usual, of_usual=True, least=least.get("usual run", 0))
+        yield sequence.Run(usual, of_usual=True, least=least.get("usual run", 0), digested=digested)
     if learned.kind == "number":
         yield from _number_checks(learned)
     elif learned.kind == "instant" and not field.column.repeated:
         yield shares.ZoneShift()
         if learned.hours:
             yield shares.OddHours(frozenset(learned.hours))
-    elif learned.kind == "text" and not learned.codes:
+    elif learned.kind == "text" and not codes:
         yield shares.EmptyText()
-    if learned.codes and learned.kind != "flag" and not learned.domain:
-        yield shares.NewCodes(learned.codes, hide_values)
-    yield from map(shares.CodeShare, learned.codes[: learned.common_codes])
-    if len(learned.training.codes) > 1:
-        yield shares.CodesSwapped(tuple(zip(learned.training.codes, learned.training.shares, strict=False)))
+    yield from _code_checks(learned, hide_values)
     yield from known.pair_checks.get(name, ())
+
+
+def _code_checks(learned: FieldProfile, hide_values: bool) -> Iterator[Check]:
+    codes, training, digested = learned.known_codes, learned.code_training, bool(learned.digests)
+    if codes and learned.kind != "flag" and not learned.domain:
+        yield shares.NewCodes(codes, hide_values, digested=digested)
+    elif len(codes) == 1 and learned.kind == "flag":
+        yield shares.NewFlag(codes)
+    yield from (shares.CodeShare(code, digested=digested) for code in codes[: learned.common_codes])
+    if len(training.codes) > 1:
+        yield shares.CodesSwapped(tuple(zip(training.codes, training.shares, strict=False)), digested=digested)
 
 
 def _number_checks(learned: FieldProfile) -> Iterator[Check]:
@@ -80,6 +92,8 @@ def _number_checks(learned: FieldProfile) -> Iterator[Check]:
         yield shares.Zeros()
         if not (scale and scale.crosses_zero):
             yield shares.Sign(negative=not scale or scale.levels[1] > 0)
+    if learned.role in (Role.MEASURE, Role.OTHER) and not scale:
+        yield shares.Stirring()
     if learned.grid and len(learned.grid.values) > 1:
         yield grids.ConvertedValues(learned.grid)
     if scale:

@@ -33,6 +33,8 @@ class Check(ABC):
     """It compares the window with the ones before, and so follows an accepted change by itself."""
     adapts: ClassVar[bool] = True
     """Whether its limit gives way to high readings in windows that pass."""
+    only_warns: ClassVar[bool] = False
+    """What it finds is as often a real change as a fault."""
 
     @property
     @abstractmethod

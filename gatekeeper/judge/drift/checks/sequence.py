@@ -16,6 +16,7 @@ from gatekeeper.findings.figures import Figure, Withheld
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.drift.checks.check import MUTED, SLACK, UNREACHABLE, Check, around
+from gatekeeper.judge.drift.checks.digested import code_digest
 from gatekeeper.judge.guesses import quotable
 from gatekeeper.judge.windows.measure import Array, FieldSample, WindowSample, quantile
 from gatekeeper.wording import show
@@ -277,14 +278,18 @@ class Run(_RunCheck):
     least: float = 0
     """Shorter runs than this are of no interest, which lets most values go unread."""
     hide_values: bool = False
+    digested: bool = False
+    """`usual` is a digest, and no value is quoted."""
 
     @property
     def name(self) -> str:
-        return "usual run" if self.of_usual else "run"
+        # A release that knows no digests cannot tell the usual code, and would hold its runs to the limit of `run`.
+        return "usual run" if self.of_usual else "unusual run" if self.digested else "run"
 
     @property
     def label(self) -> str:
-        return f"stuck at {show(self.usual)}" if self.of_usual else "stuck values"
+        usual = "its commonest code" if self.digested else show(self.usual)
+        return f"stuck at {usual}" if self.of_usual else "stuck values"
 
     def _longest(self, sample: FieldSample, carried: int, full: bool) -> tuple[int, Any]:
         stride = max(_LEAST_STRIDE, int(min(self.least, sample.count) / 2))
@@ -301,7 +306,7 @@ class Run(_RunCheck):
 
     def _is_usual(self, value: Any) -> bool:
         if not isinstance(self.usual, float):
-            return bool(value == self.usual)
+            return bool((code_digest(value) if self.digested else value) == self.usual)
         low, high = around(self.usual)
         return bool(low <= value <= high)
 
@@ -313,7 +318,7 @@ class Run(_RunCheck):
         if sample.column.sensitive:
             return Withheld.SENSITIVE
         # Samples hold times as plain numbers, which would tell a reader nothing.
-        if sample.column.value_dtype.is_temporal():
+        if sample.column.value_dtype.is_temporal() or self.digested:
             return Withheld.MAYBE_SENSITIVE
         return quotable(self._longest(sample, 0, True)[1], self.hide_values)
 

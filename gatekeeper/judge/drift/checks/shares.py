@@ -11,10 +11,11 @@ import numpy as np
 
 from gatekeeper.columns.columns import ColumnSpec
 from gatekeeper.contract.profile import Baseline, Code, Exclusion, FieldProfile, Line, Scale
-from gatekeeper.findings.figures import first_few, quoted
+from gatekeeper.findings.figures import Figure, Withheld, first_few, quoted
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.drift.checks.check import SLACK, UNREACHABLE, Check, around
+from gatekeeper.judge.drift.checks.digested import code_digest, with_digests
 from gatekeeper.judge.windows.measure import ABSENT, FieldSample, WindowSample, sampled_rows
 
 _UNREACHABLE_FROM = 0.9
@@ -100,6 +101,23 @@ class Sign(ShareCheck):
         return WindowKind.NEGATIVE_VALUES if self.negative else WindowKind.POSITIVE_VALUES
 
 
+class Stirring(ShareCheck):
+    """Values in a number that history had too few of to know their size: it was nearly always zero or null.
+
+    Snow starts to fall and a discount starts to be given, so nothing says that they are wrong.
+    """
+
+    name = "above zero"
+    label = "values above zero"
+    kind = WindowKind.POSITIVE_VALUES
+    depends_on_mix = only_warns = True
+
+    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
+        if sample.total < sample.enough:
+            return None
+        return (sample.count - bisect_right(sample.ordered, 0)) / sample.total
+
+
 @dataclass(frozen=True)
 class FarValues(ShareCheck):
     """Values well beyond all that history and the accepted windows have had."""
@@ -168,8 +186,20 @@ class OffCalendar(ShareCheck):
         return {"low": self.low, "high": self.high}
 
 
+@dataclass(frozen=True, kw_only=True)
+class _CodeCheck(ShareCheck):
+    digested: bool = False
+    """It has digests for codes, and quotes neither."""
+
+    def counts(self, sample: FieldSample) -> dict[Code, int]:
+        return (with_digests(sample) if self.digested else sample).counts
+
+    def quoted(self, code: Code) -> Figure:
+        return Withheld.MAYBE_SENSITIVE if self.digested else quoted(code)
+
+
 @dataclass(frozen=True)
-class NewCodes(ShareCheck):
+class NewCodes(_CodeCheck):
     codes: tuple[Code, ...]
     hide_values: bool = False
     name = "new codes"
@@ -181,22 +211,31 @@ class NewCodes(ShareCheck):
 
     def unknown(self, sample: FieldSample, baseline: Baseline) -> list[Code]:
         """Commonest first."""
-        new = sample.counts.keys() - self._known
-        return sorted(new.difference(baseline.codes), key=lambda code: (-sample.counts[code], code)) if new else []
+        counts = self.counts(sample)
+        new = counts.keys() - self._known
+        return sorted(new.difference(baseline.codes), key=lambda code: (-counts[code], code)) if new else []
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
-        return sample.share(sum(map(sample.counts.__getitem__, self.unknown(sample, baseline))))
+        return sample.share(sum(map(self.counts(sample).__getitem__, self.unknown(sample, baseline))))
 
     def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         unknown = self.unknown(sample, baseline)
-        if self.hide_values:
+        if self.hide_values or self.digested:
             return {"count": len(unknown)}
         codes, more = first_few(unknown, 3)
         return {"codes": [*map(quoted, codes)], "more": more}
 
 
+class NewFlag(NewCodes):
+    """The other value of a flag that history had only one of."""
+
+    name = "new flag"
+    label = "its other value"
+    only_warns = True
+
+
 @dataclass(frozen=True)
-class CodeShare(ShareCheck):
+class CodeShare(_CodeCheck):
     code: Code
     label = "code shares"
     kind = WindowKind.CODE_SHARE
@@ -207,14 +246,14 @@ class CodeShare(ShareCheck):
         return f"share of {self.code!r}"
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
-        return sample.share(sample.counts.get(self.code, 0))
+        return sample.share(self.counts(sample).get(self.code, 0))
 
     def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
-        return {"code": quoted(self.code)}
+        return {"code": self.quoted(self.code)}
 
 
 @dataclass(frozen=True)
-class CodesSwapped(ShareCheck):
+class CodesSwapped(_CodeCheck):
     """A burst raises one code at the cost of all others. A swap moves two, each to the other's share."""
 
     usual: tuple[tuple[Code, float], ...]
@@ -224,7 +263,7 @@ class CodesSwapped(ShareCheck):
 
     def swap(self, sample: FieldSample) -> tuple[float, Code, Code]:
         """The share of the window that the likeliest swap explains, less the share that it leaves unexplained."""
-        total, counts = sample.count, sample.counts
+        total, counts = sample.count, self.counts(sample)
         moves = [counts.get(code, 0) / total - share for code, share in self.usual]
         lost, gained = moves.index(min(moves)), moves.index(max(moves))
         between = self.usual[lost][1] - self.usual[gained][1]
@@ -237,7 +276,7 @@ class CodesSwapped(ShareCheck):
 
     def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         _, lost, gained = self.swap(sample)
-        return {"gained": quoted(gained), "lost": quoted(lost)}
+        return {"gained": self.quoted(gained), "lost": self.quoted(lost)}
 
 
 def _lags_ms(sample: FieldSample, window: WindowSample) -> list[int]:
@@ -302,8 +341,8 @@ class OddHours(ShareCheck):
 def _tokens(sample: FieldSample, learned: FieldProfile) -> list[Any]:
     """The class of each sampled row's value: its code, a time's hour, or whether a measure is at its usual value."""
     rows = sample.at(sampled_rows(sample.rows))
-    if learned.codes:
-        return rows
+    if learned.known_codes:
+        return [*map(code_digest, rows)] if learned.digests else rows
     if learned.kind == "instant":
         return [us if us is None or us is ABSENT else us // HOUR_US % 24 for us in rows]
     low, high = (1, 0) if learned.usual is None else around(learned.usual)
