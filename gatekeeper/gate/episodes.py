@@ -191,7 +191,8 @@ def _with_records(episode: Episode, applied: IncidentRecords, step: PartitionSte
 
 
 def _end(how: Ending, incident: Incident, step: PartitionStep) -> EpisodeEnd:
-    command = step.partition.accepts.get(incident.cause.field or "") if how is Ending.ACCEPTED else None
+    accepts, name = step.partition.accepts, incident.cause.field or ""
+    command = accepts.get(f"{name}/{incident.since_offset}", accepts.get(name)) if how is Ending.ACCEPTED else None
     return EpisodeEnd(how, command.by, command.id, command.until_ms) if command else EpisodeEnd(how)
 
 

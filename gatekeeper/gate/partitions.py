@@ -60,7 +60,7 @@ class Partition:
     """Set while the consumer stands at the partition's end."""
     resumed_offset: int | None = None
     accepts: dict[str, OperatorCommand] = field(default_factory=dict)
-    """By field, the last command of `gatekeeper accept`."""
+    """By its `slot`, the last command of `gatekeeper accept`."""
     refused: dict[int, Finding] = field(default_factory=dict)
     """By offset, the pending records that the validated topic will not take."""
     oversized: set[int] = field(default_factory=set)
@@ -157,7 +157,7 @@ class Partition:
 
     def accept(self, command: OperatorCommand) -> bool:
         """Whether that is news. The next batch carries it out."""
-        is_new, self.accepts[command.subject] = self.accepts.get(command.subject) != command, command
+        is_new, self.accepts[command.slot] = self.accepts.get(command.slot) != command, command
         is_due = command.to_accept().is_due(self.checkpoint.state)
         self.needs_commit |= is_due
         return is_new and is_due

@@ -18,7 +18,7 @@ from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.mirror import SubjectMirror
 from gatekeeper.kafka.transport import Refused, Source, TopicReader, Transport
 from gatekeeper.state.checkpoint import Checkpoint
-from gatekeeper.state.topic import ACCEPT, RESUME, StateTopic
+from gatekeeper.state.topic import ACCEPT, ACCEPT_ALSO, RESUME, StateTopic
 
 COMMANDS_EVERY_S = 5.0
 """How often operators' commands are read while no halt or incident waits for one."""
@@ -161,7 +161,7 @@ class TopicSink:
                 continue
             if command.kind == RESUME and partition.resume(command.offset):
                 self._log.info("partition_resumed", partition=command.partition, offset=command.offset, by=command.by)
-            elif command.kind == ACCEPT and partition.accept(command):
+            elif command.kind in (ACCEPT, ACCEPT_ALSO) and partition.accept(command):
                 log = self._log.bind(
                     partition=command.partition, field=command.subject, by=command.by, note=command.note
                 )

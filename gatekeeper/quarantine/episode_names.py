@@ -6,15 +6,17 @@ are joined here. They come from the group's state and, where that has lost them,
 
 import re
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
+from typing import Self
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Action
+from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.findings.subset import Subset
 from gatekeeper.judge.state import Cause
 from gatekeeper.judge.verdicts import Ending
@@ -22,7 +24,7 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import QuarantineEntry, Selection, read_entries
 from gatekeeper.quarantine.legacy_details import window_cause
-from gatekeeper.state.episodes import SUFFIX_DIGITS, Episode, EpisodeEnd, GroupState
+from gatekeeper.state.episodes import SUFFIX_DIGITS, Episode, EpisodeEnd, EpisodePlace, GroupState
 from gatekeeper.state.ledger import Ledger
 from gatekeeper.wording import listing
 
@@ -30,9 +32,6 @@ NEAR_MS = 300_000
 """A fault that reaches a partition this long after it has left the others is still the same episode."""
 _NAME = re.compile(rf"[0-9a-f]{{8}}(\.[0-9a-f]{{{SUFFIX_DIGITS}}})?")
 _NO_TIME_MS = 2**63
-
-_PartKey = tuple[int, str, int]
-"""A partition, an incident's id and a first offset."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,13 @@ class WholeEpisode:
     @property
     def is_open(self) -> bool:
         return any(part.end is None for part in self.parts)
+
+    def subset_label(self, contract: Contract) -> str | None:
+        """Such as `x-host=pod-2`, with no value of a field that is sensitive now."""
+        subset = self.subset
+        names = [one.name for one in contract.fields if one.column.sensitive]
+        shown = subset and replace(text_only(self.cause.reason, ""), subset=subset).hiding(names).subset
+        return shown.label if shown else None
 
     def holds(self, entry: QuarantineEntry) -> bool:
         """Also where another incident holds it too, and its header names that one."""
@@ -120,11 +126,8 @@ def named(name: str, episodes: Iterable[WholeEpisode]) -> list[WholeEpisode]:
 
 def read_episodes(reader: LogReader, contract: Contract, group: str, incidents: Collection[str]) -> list[WholeEpisode]:
     """Those of some ids, the earliest first. It reads the whole quarantine once."""
-    topics = topics_of(contract)
-    finder = EpisodeFinder(contract, Ledger.load(reader, topics), incidents)
-    for entries in read_entries(reader, topics):
-        finder.add(entries)
-    return finder.episodes(GroupState.load(reader, topics, group))
+    finder = EpisodeFinder.read(reader, contract, incidents)
+    return finder.episodes(GroupState.load(reader, topics_of(contract), group))
 
 
 def resolve(reader: LogReader, contract: Contract, group: str, name: str) -> list[WholeEpisode]:
@@ -149,32 +152,48 @@ class EpisodeFinder:
     def __init__(self, contract: Contract, ledger: Ledger, incidents: Collection[str] | None = None) -> None:
         """With `incidents`, it finds the episodes of only those ids."""
         self._contract, self._ledger, self._incidents = contract, ledger, incidents
-        self._runs: dict[_PartKey, _HeldRun] = {}
-        self._unplaced: dict[_PartKey, _HeldRun] = {}
+        self._runs: dict[EpisodePlace, _HeldRun] = {}
+        self._unplaced: dict[EpisodePlace, _HeldRun] = {}
         """Of records that do not say where their episode opened, as those stopped for their schema do not."""
         self._latest_unplaced: dict[tuple[int, str], int] = {}
+        self.held_together: Counter[frozenset[EpisodePlace]] = Counter()
+        """How many waiting records each set of several parts holds."""
+
+    @classmethod
+    def read(cls, reader: LogReader, contract: Contract, incidents: Collection[str]) -> Self:
+        topics = topics_of(contract)
+        finder = cls(contract, Ledger.load(reader, topics), incidents)
+        for entries in read_entries(reader, topics):
+            finder.add(entries)
+        return finder
 
     def add(self, entries: Iterable[QuarantineEntry]) -> None:
         for entry in entries:
-            partition, offset = entry.source_partition, entry.source_offset
-            for incident, start in entry.holders:
-                if self._incidents is None or incident in self._incidents:
-                    runs = self._unplaced if start is None else self._runs
-                    key = partition, incident, self._run_start(partition, incident, offset) if start is None else start
-                    run = runs.get(key) or runs.setdefault(key, _HeldRun(entry, offset, entry.time_ms))
-                    run.last_offset, run.last_ms = max(offset, run.last_offset), entry.time_ms
-                    run.records += 1
-                    run.waiting += self._ledger.entry(partition, offset) is None
+            holders = [each for each in entry.holders if self._incidents is None or each[0] in self._incidents]
+            if not holders:
+                continue
+            partition, offset, places = entry.source_partition, entry.source_offset, []
+            is_waiting = self._ledger.entry(partition, offset) is None
+            for incident, start in holders:
+                runs = self._unplaced if start is None else self._runs
+                first = self._run_start(partition, incident, offset) if start is None else start
+                places.append(key := EpisodePlace(partition, incident, first))
+                run = runs.get(key) or runs.setdefault(key, _HeldRun(entry, offset, entry.time_ms))
+                run.last_offset, run.last_ms = max(offset, run.last_offset), entry.time_ms
+                run.records += 1
+                run.waiting += is_waiting
+            if is_waiting and len(places) > 1:
+                self.held_together[frozenset(places)] += 1
 
     def episodes(self, state: GroupState) -> list[WholeEpisode]:
         """The earliest first. Read `state` after the records, so that it has the episodes of all of them."""
         parts = {
-            _key(part): part
+            part.place: part
             for (_, incident), own in state.episodes.items()
             if self._incidents is None or incident in self._incidents
             for part in own
         }
-        waiting: defaultdict[_PartKey, int] = defaultdict(int)
+        waiting: defaultdict[EpisodePlace, int] = defaultdict(int)
         placed = [(_covering(key, state), run) for key, run in self._unplaced.items()]
         for key, run in (*self._runs.items(), *placed):
             parts[key] = self._with_run(parts.get(key), key, run)
@@ -185,11 +204,14 @@ class EpisodeFinder:
         """A schema's incident closes after a window without it. Transaction markers can double a window's offsets."""
         start = self._latest_unplaced.get((partition, incident))
         reach = 2 * self._contract.window.size
-        if start is None or not start <= offset <= self._unplaced[partition, incident, start].last_offset + reach:
+        if (
+            start is None
+            or not start <= offset <= self._unplaced[EpisodePlace(partition, incident, start)].last_offset + reach
+        ):
             start = self._latest_unplaced[partition, incident] = offset
         return start
 
-    def _with_run(self, stored: Episode | None, key: _PartKey, run: _HeldRun) -> Episode:
+    def _with_run(self, stored: Episode | None, key: EpisodePlace, run: _HeldRun) -> Episode:
         """The part as it is stored, with what only its records can tell."""
         if stored and stored.is_complete and stored.first_finding:
             return stored
@@ -214,27 +236,23 @@ class EpisodeFinder:
         )
 
 
-def _key(part: Episode) -> _PartKey:
-    return part.partition, part.incident, part.first_offset
-
-
-def _covering(key: _PartKey, state: GroupState) -> _PartKey:
+def _covering(key: EpisodePlace, state: GroupState) -> EpisodePlace:
     """That of the stored part which has this offset, if any."""
     partition, incident, offset = key
     own = state.episodes.get((partition, incident), ())
     before = bisect_right(own, offset, key=attrgetter("first_offset"))
-    return _key(own[before - 1]) if before and offset in own[before - 1].offsets else key
+    return own[before - 1].place if before and offset in own[before - 1].offsets else key
 
 
-def joined(parts: Iterable[Episode], waiting: Mapping[_PartKey, int] | None = None) -> list[WholeEpisode]:
+def joined(parts: Iterable[Episode], waiting: Mapping[EpisodePlace, int] | None = None) -> list[WholeEpisode]:
     """The whole episodes of these parts, the earliest first."""
     alike: defaultdict[tuple[str, Subset | None], list[Episode]] = defaultdict(list)
     for part in parts:
         alike[part.incident, part.subset].append(part)
     wholes = []
     for own in sorted((each for same in alike.values() for each in _stories(same)), key=lambda own: _order(own[0])):
-        first = min(own, key=lambda part: (part.opened_ms or 0, not part.action.stops, _key(part)))
-        wholes.append(WholeEpisode(first.name, tuple(own), sum((waiting or {}).get(_key(part), 0) for part in own)))
+        first = min(own, key=lambda part: (part.opened_ms or 0, not part.action.stops, part.place))
+        wholes.append(WholeEpisode(first.name, tuple(own), sum((waiting or {}).get(part.place, 0) for part in own)))
     return wholes
 
 
@@ -244,14 +262,14 @@ def _stories(parts: Sequence[Episode]) -> Iterator[list[Episode]]:
     One that opens just where a hold closes is about the same change, and goes with that hold.
     """
     ended = {(part.partition, part.next_offset): part for part in parts if part.action.stops and part.end}
-    sequels: defaultdict[_PartKey, list[Episode]] = defaultdict(list)
+    sequels: defaultdict[EpisodePlace, list[Episode]] = defaultdict(list)
     by_action: defaultdict[Action, list[Episode]] = defaultdict(list)
     for part in parts:
         hold = None if part.action.stops else ended.get((part.partition, part.first_offset))
-        (sequels[_key(hold)] if hold else by_action[part.action]).append(part)
+        (sequels[hold.place] if hold else by_action[part.action]).append(part)
     for own in by_action.values():
         for together in _near_in_time(own):
-            yield together + [sequel for part in together for sequel in sequels[_key(part)]]
+            yield together + [sequel for part in together for sequel in sequels[part.place]]
 
 
 def _near_in_time(parts: Iterable[Episode]) -> Iterator[list[Episode]]:

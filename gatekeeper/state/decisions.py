@@ -6,6 +6,7 @@ command overwrites an earlier one. A decision that an older release made has onl
 """
 
 import getpass
+import operator
 import socket
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -13,6 +14,8 @@ from dataclasses import dataclass, replace
 from dataclasses import field as dataclass_field
 from datetime import UTC, datetime
 from enum import StrEnum
+
+from pydantic import Field
 
 from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.findings.reasons import Reason
@@ -24,7 +27,7 @@ from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.state.format import StoredOrder, encoded
 from gatekeeper.state.ledger import Outcome, StoredLedgerPage, ledger_prefix
 from gatekeeper.state.operator_records import parsed, read_operator_records
-from gatekeeper.state.topic import OPERATORS_PARTITION, OperatorCommand, StateTopic
+from gatekeeper.state.topic import ACCEPT, ACCEPT_ALSO, OPERATORS_PARTITION, OperatorCommand, StateTopic
 from gatekeeper.stored_model import Stored
 
 _MOST_INCIDENTS = 200
@@ -80,18 +83,25 @@ class Decision:
     field: str = ""
     until_ms: int | None = None
     undo: bool = False
+    episodes: Mapping[int, tuple[int, ...]] = dataclass_field(default_factory=dict)
+    """By partition, the first offset of each episode that it accepts, open or closed."""
 
     # Of a redrive or a dismissal.
     outcomes: Mapping[Outcome, int] = dataclass_field(default_factory=dict)
     """How many records had each."""
     fixes: tuple[str, ...] = ()
 
-    def commands(self) -> list[OperatorCommand]:
-        """What gates are told of an accept or a resume."""
+    def commands(self, still_open: Collection[tuple[int, int]] = ()) -> list[OperatorCommand]:
+        """What gates are told. `still_open` has the partition and first offset of the field's open episodes.
+
+        An ACCEPT comes first in each partition. It must replace an earlier undo or timed accept before any other
+        command is applied, or that one would be due again.
+        """
         rest = self.by, self.at, self.field, self.id, self.until_ms, self.undo, self.note
-        return [
-            OperatorCommand(self.kind.value, partition, offset, *rest) for partition, offset in self.offsets.items()
-        ]
+        starts = [(partition, first) for partition, own in self.episodes.items() for first in own]
+        further = [each for each in starts if each in still_open and each not in self.offsets.items()]
+        kinds = {self.kind.value: [*self.offsets.items()], ACCEPT_ALSO: further if self.until_ms is None else []}
+        return [OperatorCommand(kind, partition, at, *rest) for kind, own in kinds.items() for partition, at in own]
 
 
 class StoredDecision(Stored):
@@ -108,6 +118,7 @@ class StoredDecision(Stored):
     field: str
     until_ms: int | None
     undo: bool
+    episodes: dict[int, tuple[int, ...]] = Field(default_factory=dict, exclude_if=operator.not_)
 
 
 class StoredLedgerDecision(Stored):
@@ -116,7 +127,7 @@ class StoredLedgerDecision(Stored):
     incidents: tuple[str, ...]
 
 
-def read_decisions(reader: LogReader, contract: Contract, group: str) -> list[Decision]:
+def read_decisions(reader: LogReader, contract: Contract, group: str, *, skip_damaged: bool = False) -> list[Decision]:
     """The contract's redrives and dismissals, and the group's accepts and resumes, oldest first."""
     topics = topics_of(contract)
     models: dict[str, type[Stored]] = {
@@ -125,10 +136,13 @@ def read_decisions(reader: LogReader, contract: Contract, group: str) -> list[De
         ledger_prefix(topics): StoredLedgerPage,
         _ledger_decision_prefix(topics): StoredLedgerDecision,
     }
-    return _decisions(contract, parsed(read_operator_records(reader, topics.state, models), topics.state, models))
+    records = read_operator_records(reader, topics.state, models)
+    return _decisions(contract, parsed(records, topics.state, models, skip_damaged=skip_damaged))
 
 
-def decision_outputs(reader: LogReader, contract: Contract, group: str, decision: Decision) -> list[Output]:
+def decision_outputs(
+    reader: LogReader, contract: Contract, group: str, decision: Decision, still_open: Collection[tuple[int, int]] = ()
+) -> list[Output]:
     """The records of an accept or a resume, to be written in one batch: its commands to the gates, and itself.
 
     Its commands replace earlier ones. Where those are all that an older release kept of a decision, that decision is
@@ -147,8 +161,31 @@ def decision_outputs(reader: LogReader, contract: Contract, group: str, decision
         stored = StoredDecision.model_validate(replace(one, incidents=one.incidents[:_MOST_INCIDENTS]))
         return Output(topic, encoded(stored), (prefix + one.id).encode(), OPERATORS_PARTITION)
 
-    commands = map(StateTopic(reader, topic, group).output_for, decision.commands())
-    return [*map(output, replaced), *commands, output(decision)]
+    state = StateTopic(reader, topic, group)
+    commands = decision.commands(still_open)
+    kept, spent = _earlier_accepts(state.commands(), decision, still_open) if decision.field else ([], [])
+    removals = [state.output_for(each)._replace(value=None) for each in spent]
+    return [*map(output, replaced), *removals, *map(state.output_for, (*commands, *kept)), output(decision)]
+
+
+def _earlier_accepts(
+    stored: Iterable[OperatorCommand], decision: Decision, still_open: Collection[tuple[int, int]]
+) -> tuple[list[OperatorCommand], list[OperatorCommand]]:
+    """Of the field's commands, those to store again and those to delete.
+
+    One that no gate has applied yet would be lost to the accept of another episode, so it moves to a key of its own.
+    """
+    kept, spent = [], []
+    for command in stored:
+        if command.subject != decision.field or command.undo or command.until_ms is not None:
+            continue
+        is_due = (command.partition, command.offset) in still_open and not decision.undo
+        is_displaced = decision.offsets.get(command.partition, command.offset) != command.offset
+        if command.kind == ACCEPT_ALSO and not is_due:
+            spent.append(command)
+        elif command.kind == ACCEPT and is_due and is_displaced:
+            kept.append(replace(command, kind=ACCEPT_ALSO))
+    return kept, spent
 
 
 def ledger_decision_output(topics: Topics, run: str, incidents: Collection[str]) -> Output:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from gatekeeper.contract.model import Topics
 from gatekeeper.findings.finding import Finding
@@ -33,6 +33,14 @@ SUFFIX_DIGITS = 6
 _ENDINGS = {ending.value: ending for ending in Ending}
 
 
+class EpisodePlace(NamedTuple):
+    """Tells an episode from every other of its group."""
+
+    partition: int
+    incident: str
+    first_offset: int
+
+
 @dataclass(frozen=True)
 class EpisodeEnd:
     how: Ending
@@ -51,7 +59,7 @@ class Episode:
     incident: str
     first_offset: int
     next_offset: int
-    """Every record from `first_offset` up to here that names the incident belongs to this episode."""
+    """Its records lie from `first_offset` up to here, perhaps among those of another subset's episode."""
     cause: Cause
     action: Action
     """`warn` where its records were validated all the same."""
@@ -87,6 +95,10 @@ class Episode:
     @property
     def key(self) -> str:
         return episode_key(self.incident, self.first_offset)
+
+    @property
+    def place(self) -> EpisodePlace:
+        return EpisodePlace(self.partition, self.incident, self.first_offset)
 
     @property
     def name(self) -> str:

@@ -11,16 +11,18 @@ from gatekeeper.state.checkpoint import Checkpoint, CheckpointWriter, from_recor
 from gatekeeper.state.format import StoredOrder, decoded, encoded, reading
 
 RESUME, ACCEPT = "resume", "accept"
+ACCEPT_ALSO = "accept_also"
+"""A partition has one ACCEPT for a field. Any further episode gets one of these, which the first release ignores."""
 OPERATORS_PARTITION = 0
 """Whatever operators write goes here, so that it has one order and can be written in one batch."""
-_COMMAND_KEYS = (f"order/{RESUME}/", f"order/{ACCEPT}/")
+_COMMAND_KEYS = tuple(f"order/{kind}/" for kind in (RESUME, ACCEPT, ACCEPT_ALSO))
 """The stored format calls a command an order. Those of any other kind are for a later release."""
 _REMEDY = "to go on without this group's state, give the gates another --group, and a --start"
 
 
 @dataclass(frozen=True)
 class OperatorCommand:
-    """Something that a person told a group's gates to do. A later one of the same kind and subject replaces it."""
+    """Something that a person told a group's gates to do. A later one of the same kind and `slot` replaces it."""
 
     kind: str
     partition: int
@@ -35,9 +37,15 @@ class OperatorCommand:
     undo: bool = False
     note: str = ""
 
+    @property
+    def slot(self) -> str:
+        return f"{self.subject}/{self.offset}" if self.kind == ACCEPT_ALSO else self.subject
+
     def to_accept(self) -> AcceptCommand:
         from_ms = int(datetime.fromisoformat(self.at).timestamp() * 1000)
-        return AcceptCommand(self.id, self.subject, self.offset, from_ms, self.until_ms, self.undo)
+        # A partition applies only one command of an id.
+        own_id = f"{self.id}/{self.offset}" if self.kind == ACCEPT_ALSO else self.id
+        return AcceptCommand(own_id, self.subject, self.offset, from_ms, self.until_ms, self.undo)
 
 
 class StateTopic:
@@ -104,7 +112,7 @@ class StateTopic:
         return list(self._commands.values())
 
     def output_for(self, command: OperatorCommand) -> Output:
-        key = f"{self._prefix}order/{command.kind}/{command.partition}/{command.subject}"
+        key = f"{self._prefix}order/{command.kind}/{command.partition}/{command.slot}"
         return Output(self._topic, encoded(StoredOrder.model_validate(command)), key.encode(), OPERATORS_PARTITION)
 
     def _own_records(self, spans: Mapping[int, range]) -> Iterator[tuple[str, bytes | None]]:

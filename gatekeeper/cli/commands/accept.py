@@ -16,7 +16,7 @@ _LONGEST = timedelta(days=366)
 def accept(
     contract_file: ContractArgument,
     incident: Annotated[
-        str | None, typer.Argument(metavar="INCIDENT", help="The incident's id.", show_default=False)
+        str | None, typer.Argument(metavar="INCIDENT", help="An id, or ID.SUFFIX for one episode.", show_default=False)
     ] = None,
     *,
     field: Annotated[
@@ -32,17 +32,18 @@ def accept(
     gate: GateFlags,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Say that a drift is real. Gates adopt the new level, and its records are released."""
+    """Say that a drift is real. Gates adopt the new level, its marks end, and its records are released."""
     from gatekeeper.cli.output.actions import accept_json, accept_text
     from gatekeeper.quarantine.actions.accept import Accept
+    from gatekeeper.quarantine.episode_names import checked_name
     from gatekeeper.state.decisions import local_actor
 
     contract, group = gate.load(contract_file)
-    incident = incident and incident.lower()
+    incident = incident and (checked_name(incident, "INCIDENT") if "." in incident else incident.lower())
     action = Accept(contract, group, incident, field, _period(period), undo, force, note=note)
     done = action.apply(gate.connect(), local_actor())
     typer.echo(json.dumps(accept_json(done)) if output is Format.JSON else accept_text(action, done))
-    raise typer.Exit(Exit.FINDINGS if done.release and done.release.remaining else Exit.CLEAN)
+    raise typer.Exit(Exit.CLEAN if done.clean else Exit.FINDINGS)
 
 
 def _period(text: str | None) -> timedelta | None:

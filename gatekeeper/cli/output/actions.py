@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gatekeeper.findings.reasons import WINDOW_REASONS, Reason
+from gatekeeper.findings.reasons import WINDOW_REASONS, Action, Reason
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.quarantine.actions.accept import Accept, AcceptReport
 from gatekeeper.quarantine.actions.dismiss import Dismissal
@@ -15,6 +15,7 @@ from gatekeeper.state.ledger import Outcome
 from gatekeeper.wording import counted, listing, moment, printable
 
 _DRY_RUN = "This was a dry run. Add --apply to do it."
+_MOST_PASSED_OVER = 3
 
 
 def redrive_text(action: Redrive | Accept, report: RedriveReport) -> str:
@@ -40,7 +41,7 @@ def dismissal_json(done: Dismissal) -> dict[str, Any]:
 
 def accept_text(action: Accept, done: AcceptReport) -> str:
     release = _redrive_lines(action, done.release) if done.release else ()
-    return "\n".join(map(printable, [*_accept_lines(done), *release]))
+    return "\n".join(map(printable, [*_accept_lines(action, done), *release, *_unreleased_lines(action, done)]))
 
 
 def accept_json(done: AcceptReport) -> dict[str, Any]:
@@ -52,6 +53,9 @@ def accept_json(done: AcceptReport) -> dict[str, Any]:
         "until_ms": done.decision.until_ms,
         "release": done.release and done.release.as_json(),
         "undone": done.decision.undo,
+        "episodes": [each.name for each in done.episodes],
+        "shared": done.shared,
+        "passed_over": [{"episode": each.name, "waiting": each.waiting} for each in done.passed_over],
     }
 
 
@@ -70,20 +74,39 @@ def resume_json(halts: Mapping[int, Halt]) -> dict[str, Any]:
     return {"resumed": resumed}
 
 
-def _accept_lines(done: AcceptReport) -> Iterator[str]:
-    decision, [incident] = done.decision, done.decision.incidents
+def _accept_lines(action: Accept, done: AcceptReport) -> Iterator[str]:
+    decision, incident = done.decision, action.episode_name or done.decision.incidents[0]
     if decision.undo:
         yield f"{decision.field} is judged by its old baseline again. Records that were released stay released."
     elif decision.until_ms is not None:
         until = f"{moment(decision.until_ms):%Y-%m-%dT%H:%M:%SZ}"
         yield f"Drift of {decision.field} stops no record until {until}. Then its old baseline is back."
     elif decision.offsets:
-        yield f"Accepted {incident}: the new level of {decision.field} is now normal."
+        labels = [each.subset_label(action.contract) for each in done.episodes]
+        source = f" from {listing([*dict.fromkeys(map(str, labels))])}" if labels and all(labels) else ""
+        yield f"Accepted {incident}: the new level of {decision.field}{source} is now normal."
+    elif decision.episodes:
+        yield f"Accepted {incident}. It has closed, so what is normal for {decision.field} stays as it is."
     else:
         yield f"{incident} was accepted before."
     if done.pending:
         partitions = f"partition{'s' if len(done.pending) > 1 else ''} {listing([str(one) for one in done.pending])}"
         yield f"No gate has answered for {partitions}. It takes effect there when one next runs."
+
+
+def _unreleased_lines(action: Accept, done: AcceptReport) -> Iterator[str]:
+    parts = [part for each in done.episodes for part in each.parts]
+    if marked := sum(part.records for part in parts if part.action is Action.MARK):
+        yield f"It marked {counted(marked, 'record')}. Those are validated already, and keep their header."
+    elif parts and not done.release:
+        yield "What was accepted only warned, so it has no records to release."
+    if done.shared:
+        yield f"Not released: {counted(done.shared, 'record')} that another episode of the same incident holds too."
+    for each in done.passed_over[:_MOST_PASSED_OVER]:
+        yield f"Not released: {counted(each.waiting, 'record')} of {each.name}, which has stopped holding."
+        yield f"  hint: if that change was real too, run `{Accept(action.contract, action.group, each.name).command()}`"
+    if more := len(done.passed_over[_MOST_PASSED_OVER:]):
+        yield f"And {counted(more, 'earlier episode')}, which --format json lists."
 
 
 def _redrive_lines(action: Redrive | Accept, report: RedriveReport) -> Iterator[str]:

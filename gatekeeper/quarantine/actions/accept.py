@@ -1,7 +1,7 @@
-"""Declaring a drift real: running gates adopt the new level, and the records that it held are released."""
+"""Declaring a drift real: gates adopt the new level, its marks end, and the records that it held are released."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -12,19 +12,14 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.producing import deliver
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.limits import MAX_NOTE_CHARS
-from gatekeeper.quarantine.actions.acceptable import (
-    drift_incident_id,
-    drifting_field,
-    open_episodes,
-    refuse_change_of_unit,
-)
-from gatekeeper.quarantine.actions.action import OperatorAction, command_line, flags
+from gatekeeper.quarantine.actions.accept_choice import FieldDrift
+from gatekeeper.quarantine.actions.acceptable import drifting_field
+from gatekeeper.quarantine.actions.action import OperatorAction, flags
 from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.report import RedriveReport
-from gatekeeper.quarantine.actions.redrive.request import RedriveRequest, Waiver
+from gatekeeper.quarantine.episode_names import WholeEpisode, incident_of
 from gatekeeper.state.decisions import Actor, Decision, DecisionKind, decision_outputs, local_actor
 from gatekeeper.state.episodes import GroupState
-from gatekeeper.state.topic import OperatorCommand, StateTopic
 
 _ANSWER_TIMEOUT_S = COMMANDS_EVERY_S + 3
 _PERIOD_UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
@@ -33,15 +28,29 @@ _PERIOD_UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms
 @dataclass(frozen=True)
 class AcceptReport:
     decision: Decision
-    """Its `offsets` name the partitions whose gates are told."""
+    """Its `offsets` name the partitions whose gates are told. With neither those nor `episodes`, it is not stored."""
     pending: list[int]
     """Those of them whose gate has not answered. It will when it next runs."""
     release: RedriveReport | None
+    episodes: Sequence[WholeEpisode] = ()
+    """Those that it is about."""
+    shared: int = 0
+    """Their records that stay, because another episode of the same incident holds them too."""
+    passed_over: Sequence[WholeEpisode] = ()
+    """Where an id was given: its closed episodes that were never accepted, and whose records wait."""
+
+    @property
+    def clean(self) -> bool:
+        """False too where nothing was released while records of the id wait, since those were probably meant."""
+        release = self.release
+        missed = self.passed_over and self.decision.until_ms is None and not (release and release.released)
+        return not (missed or self.shared or (release and release.remaining))
 
 
 @dataclass(frozen=True)
 class Accept(OperatorAction[AcceptReport]):
     incident: str | None = None
+    """An id stands for its open episodes, and `ID.SUFFIX` for one, which may have closed."""
     field: str | None = None
     """Stands for the field's drift incident, which need not be open if there is a `period`."""
     period: timedelta | None = None
@@ -59,95 +68,83 @@ class Accept(OperatorAction[AcceptReport]):
 
     def plan(self, connection: Connection) -> AcceptReport:
         with LogReader(connection, self.group) as reader:
-            gates = self._gate_state(reader)
-            decision = self._decision(reader, gates, local_actor())
-            release = self._release(decision, gates, [*self._standing_commands(reader), *decision.commands()])
-        return AcceptReport(decision, [*decision.offsets], release.plan(connection) if release else None)
+            drift = self._drift(reader)
+            decision = self._decision(reader, drift, local_actor())
+        return self._settled(connection, drift, decision, [*decision.offsets], None)
 
     def apply(self, connection: Connection, actor: Actor) -> AcceptReport:
         if not self.undo and self.period is None:
             # Releasing needs the registry, and it is better to hear that before any gate has been told.
             Registry(connection, self.topics.source)
         with LogReader(connection, self.group) as reader:
-            gates = self._gate_state(reader)
-            decision = self._decision(reader, gates, actor)
-            if decision.offsets:
-                deliver(connection, decision_outputs(reader, self.contract, self.group, decision))
+            drift = self._drift(reader)
+            decision, gates = self._decision(reader, drift, actor), drift.gates
+            if decision.offsets or decision.episodes:
+                outputs = decision_outputs(reader, self.contract, self.group, decision, drift.open_starts)
+                deliver(connection, outputs)
             deadline = time.monotonic() + _ANSWER_TIMEOUT_S
-            while (pending := _pending(decision, gates)) and time.monotonic() < deadline:
+            while (pending := _pending(decision, drift, gates)) and time.monotonic() < deadline:
                 time.sleep(0.3)
                 gates = self._gate_state(reader)
-            release = self._release(decision, gates, self._standing_commands(reader))
-        return AcceptReport(decision, pending, release.apply(connection, actor) if release else None)
+            if decision.offsets and not self.undo:
+                # Its episodes went on holding records until the gates heard.
+                drift = self._drift(reader)
+        return self._settled(connection, drift, decision, pending, actor)
 
     def words(self) -> tuple[str, list[str]]:
         period = None if self.period is None else _period_text(self.period)
         own = flags({"--field": self.field, "--for": period, "--undo": self.undo, "--force": self.force})
         return "accept", [self.incident, *own] if self.incident else own
 
-    def _standing_commands(self, reader: LogReader) -> list[OperatorCommand]:
-        """The latest accept of each field on each partition, unless it was undone."""
-        commands = StateTopic(reader, self.topics.state, self.group).commands()
-        return [command for command in commands if command.kind == DecisionKind.ACCEPT and not command.undo]
+    @property
+    def episode_name(self) -> str | None:
+        return self.incident if self.incident and incident_of(self.incident) != self.incident else None
 
-    def _decision(self, reader: LogReader, gates: GroupState, actor: Actor) -> Decision:
+    def _drift(self, reader: LogReader) -> FieldDrift:
+        incident = self.incident and incident_of(self.incident)
+        field = drifting_field(self.contract, self.group, self._gate_state(reader), incident, self.field)
+        return FieldDrift.read(reader, self.contract, self.group, field)
+
+    def _decision(self, reader: LogReader, drift: FieldDrift, actor: Actor) -> Decision:
         """Raises UnusableInput where there is nothing to accept or undo, or it should not be accepted."""
-        field = drifting_field(self.contract, self.group, gates, self.incident, self.field)
-        incident = drift_incident_id(self.contract, field)
-        opened = open_episodes(gates, incident)
-        accepted = [command.partition for command in self._standing_commands(reader) if command.subject == field]
-        if self.undo and not accepted:
-            raise UnusableInput(f"{incident} (drift of {field}) is not accepted, so there is nothing to undo")
-        if not (self.undo or self.period or opened or accepted):
-            forced = command_line(self.contract, self.group, "quarantine redrive", ["--incident", incident, "--force"])
-            raise UnusableInput(
-                f"the incident {incident} (drift of {field}) is not open",
-                f"to accept a change ahead of time, add --for; to release what a closed incident held, run `{forced}`",
-            )
-        if not (self.undo or self.force):
-            refuse_change_of_unit(self.contract, self.group, gates, incident)
-        told = accepted if self.undo else reader.partitions(self.topics.source) if self.period else opened
-        return replace(
-            self._signed(DecisionKind.ACCEPT, actor),
-            incidents=(incident,),
-            offsets={each: opened[each].first_offset if each in opened else -1 for each in sorted(told)},
-            forced=self.force,
-            field=field,
-            until_ms=int((actor.time + self.period).timestamp() * 1000) if self.period else None,
-            undo=self.undo,
-        )
+        signed = self._signed(DecisionKind.ACCEPT, actor)
+        signed = replace(signed, incidents=(drift.incident,), forced=self.force, field=drift.field, undo=self.undo)
+        if self.undo:
+            return replace(signed, offsets=drift.to_undo(self.episode_name))
+        parts = drift.to_accept(self.episode_name, timed=self.period is not None, force=self.force)
+        episodes: dict[int, tuple[int, ...]] = {}
+        told = dict.fromkeys(reader.partitions(self.topics.source) if self.period else (), -1)
+        # An older gate obeys only the command that `offsets` gives, and it knows no subsets, so those come first.
+        for part in sorted(parts, key=lambda part: (part.partition, part.subset is None, part.first_offset)):
+            episodes[part.partition] = *episodes.get(part.partition, ()), part.first_offset
+            if part.end is None:
+                told[part.partition] = part.first_offset
+        until_ms = int((actor.time + self.period).timestamp() * 1000) if self.period else None
+        return replace(signed, offsets=told, episodes=episodes, until_ms=until_ms)
 
-    def _release(self, decision: Decision, gates: GroupState, commands: Sequence[OperatorCommand]) -> Redrive | None:
-        """The redrive of what the incident held, if it held anything."""
-        # Every accepted field is waived, since a record that two incidents held goes by the id of only one.
-        waivers = tuple(
-            Waiver(drift_incident_id(self.contract, command.subject), command.partition, offsets)
-            for command in commands
-            for offsets in _accepted_offsets(command, gates)
-            if offsets
-        )
-        [incident] = decision.incidents
-        if self.undo or all(waiver.incident != incident for waiver in waivers):
-            return None
-        note = f"accepted {incident}: {decision.note}" if decision.note else f"accepted {incident}"
-        return Redrive(self.contract, self.group, RedriveRequest(waivers=waivers), note=note[:MAX_NOTE_CHARS])
+    def _settled(
+        self, connection: Connection, drift: FieldDrift, decision: Decision, pending: list[int], actor: Actor | None
+    ) -> AcceptReport:
+        """Release what was held. With no `actor`, only say what would be."""
+        if self.undo:
+            return AcceptReport(decision, pending, None)
+        episodes, request, passed_over = drift.after(decision, self.episode_name)
+        if request is None:
+            return AcceptReport(decision, pending, None, episodes, 0, passed_over)
+        accepted = f"accepted {self.episode_name or drift.incident}"
+        note = f"{accepted}: {decision.note}" if decision.note else accepted
+        redrive = Redrive(self.contract, self.group, request, note=note[:MAX_NOTE_CHARS])
+        release = redrive.apply(connection, actor) if actor else redrive.plan(connection)
+        return AcceptReport(decision, pending, release, episodes, drift.shared(request), passed_over)
 
 
-def _accepted_offsets(command: OperatorCommand, gates: GroupState) -> Iterator[range]:
-    """What the incident had held when a gate applied the command, and what it holds while none has."""
-    if checkpoint := gates.checkpoints.get(command.partition):
-        if applied := checkpoint.state.accepted.get(command.subject):
-            yield range(*applied.held)
-        if command.offset >= 0 and command.to_accept().is_due(checkpoint.state):
-            yield range(command.offset, checkpoint.next_offset)
-
-
-def _pending(decision: Decision, gates: GroupState) -> list[int]:
-    return [
+def _pending(decision: Decision, drift: FieldDrift, gates: GroupState) -> list[int]:
+    due = (
         command.partition
-        for command in decision.commands()
+        for command in decision.commands(drift.open_starts)
         if not (checkpoint := gates.checkpoints.get(command.partition)) or command.to_accept().is_due(checkpoint.state)
-    ]
+    )
+    return list(dict.fromkeys(due))
 
 
 def _period_text(period: timedelta) -> str:

@@ -1,5 +1,7 @@
 """Which incidents can be accepted. Only drift can: a rule that the contract states is changed in the contract."""
 
+from collections.abc import Iterable
+
 from gatekeeper.columns.columns import path_text
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.errors import UnusableInput
@@ -7,6 +9,8 @@ from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
 from gatekeeper.quarantine.actions.action import command_line
+from gatekeeper.quarantine.entries import hide_sensitive
+from gatekeeper.quarantine.episode_names import WholeEpisode
 from gatekeeper.quarantine.legacy_details import with_guess_as_data
 from gatekeeper.state.episodes import Episode, GroupState
 from gatekeeper.wording import listing, nearest, printable
@@ -65,21 +69,20 @@ def drift_incident_id(contract: Contract, field: str) -> str:
     return Cause(Reason.DRIFT, field).incident_id(contract.name)
 
 
-def open_episodes(gates: GroupState, incident_id: str) -> dict[int, Episode]:
-    """By partition."""
-    episodes = (each for partition in gates.checkpoints for each in gates.episodes.get((partition, incident_id), ()))
-    return {each.partition: each for each in episodes if each.end is None}
-
-
-def refuse_change_of_unit(contract: Contract, group: str, gates: GroupState, incident_id: str) -> None:
-    for episode in open_episodes(gates, incident_id).values():
-        found = with_guess_as_data(gates.latest_finding(episode))
-        if found.guess and found.guess.is_change_of_unit:
+def refuse_change_of_unit(
+    contract: Contract, group: str, gates: GroupState, episode: WholeEpisode, parts: Iterable[Episode]
+) -> None:
+    """`parts` are those of the episode that are about to be accepted."""
+    for part in parts:
+        findings = [part.last_finding, part.first_finding] if part.end else [gates.latest_finding(part)]
+        found = next((one for one in map(with_guess_as_data, filter(None, findings)) if one.guess), None)
+        if found and found.guess and found.guess.is_change_of_unit:
+            repair = command_line(contract, group, "quarantine repair", [episode.name])
+            cause, then = hide_sensitive(found, contract).likely_cause, f", and run `{repair}`" * bool(episode.waiting)
             raise UnusableInput(
-                f"the likely cause of {incident_id} is a change of unit: {found.likely_cause}",
-                "consumers would misread these records. Have the producer put it right, and repair them with"
-                f" `{command_line(contract, group, 'quarantine redrive')} --fix`, naming the faulty ones with"
-                " --offsets. If the change is real, add --force",
+                f"the likely cause of {episode.name} is a change of unit: {cause}",
+                f"consumers would misread these records. Have the producer put it right{then}."
+                " If the change is real, add --force",
             )
 
 

@@ -9,6 +9,7 @@ from gatekeeper.cli.main import main
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import UnusableInput
 from gatekeeper.quarantine.actions.acceptable import drift_incident_id, refuse_change_of_unit
+from gatekeeper.quarantine.episode_names import joined
 from gatekeeper.state.episodes import GroupState
 from gatekeeper.state.topic import StateTopic
 from tests.released import archive
@@ -111,8 +112,10 @@ def test_a_change_of_unit_that_the_release_stored_only_in_words_takes_force_too(
     topic = StateTopic(Compacted(archive.live_state()), archive.STATE, archive.GROUP)
     gates = GroupState.of({1: topic.checkpoint(1, topic.read([1])[1])}, {1: ()})
 
+    [episode] = joined(gates.episodes[1, drift_incident_id(contract, field)])
+
     with pytest.raises(UnusableInput, match=f"is a change of unit: {field} looks like {cause}"):
-        refuse_change_of_unit(contract, archive.GROUP, gates, drift_incident_id(contract, field))
+        refuse_change_of_unit(contract, archive.GROUP, gates, episode, episode.parts)
 
 
 def test_a_new_code_with_a_multiplication_sign_is_no_change_of_unit(stream):
