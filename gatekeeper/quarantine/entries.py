@@ -255,8 +255,8 @@ class Selection:
         """For a command that is printed, and may be passed on. A key or a header may hold a sensitive value."""
         if not any(field.column.sensitive for field in contract.fields):
             return self
-        mask = MASK.encode()
-        headers = frozenset((name, mask) for name, _ in self.headers)
+        mask, sender = MASK.encode(), contract.expectation.producer_header
+        headers = frozenset((name, value if name == sender else mask) for name, value in self.headers)
         return replace(self, keys=frozenset(mask for _ in self.keys), headers=headers)
 
     def _is_in_episodes(self, entry: QuarantineEntry) -> bool:

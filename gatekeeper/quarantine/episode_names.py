@@ -32,6 +32,7 @@ NEAR_MS = 300_000
 """A fault that reaches a partition this long after it has left the others is still the same episode."""
 _NAME = re.compile(rf"[0-9a-f]{{8}}(\.[0-9a-f]{{{SUFFIX_DIGITS}}})?")
 _NO_TIME_MS = 2**63
+_MOST_EARLIER = 4
 
 
 @dataclass(frozen=True)
@@ -259,9 +260,15 @@ def joined(parts: Iterable[Episode], waiting: Mapping[EpisodePlace, int] | None 
 def _stories(parts: Sequence[Episode]) -> Iterator[list[Episode]]:
     """Of one id and subset. A mark or a warning can last for days, so it never joins one hold to another.
 
-    One that opens just where a hold closes is about the same change, and goes with that hold.
+    One that opens where a hold closes is about the same change, and goes with that hold.
     """
-    ended = {(part.partition, part.next_offset): part for part in parts if part.action.stops and part.end}
+    # A mark takes an earlier offset for its first where another episode has the one at which it opens.
+    ended = {
+        (part.partition, part.next_offset - earlier): part
+        for earlier in reversed(range(_MOST_EARLIER))
+        for part in parts
+        if part.action.stops and part.end and part.end.how is not Ending.ACCEPTED
+    }
     sequels: defaultdict[EpisodePlace, list[Episode]] = defaultdict(list)
     by_action: defaultdict[Action, list[Episode]] = defaultdict(list)
     for part in parts:
@@ -275,18 +282,24 @@ def _stories(parts: Sequence[Episode]) -> Iterator[list[Episode]]:
 def _near_in_time(parts: Iterable[Episode]) -> Iterator[list[Episode]]:
     """A partition's second opening is a fault that has returned, unless it had not yet left some other partition."""
     together: list[Episode] = []
-    partitions: set[int] = set()
+    latest: dict[int, Episode] = {}
     end_ms = 0
     for part in sorted(parts, key=_order):
         first_ms, last_ms = _times_ms(part)
-        if together and first_ms >= end_ms + (0 if part.partition in partitions else NEAR_MS):
+        has_returned = part.partition in latest and _is_over(latest[part.partition], part.first_offset)
+        if together and first_ms >= end_ms + (0 if has_returned else NEAR_MS):
             yield together
-            together, partitions, end_ms = [], set(), 0
+            together, latest, end_ms = [], {}, 0
         together.append(part)
-        partitions.add(part.partition)
+        latest[part.partition] = part
         end_ms = max(end_ms, last_ms)
     if together:
         yield together
+
+
+def _is_over(part: Episode, offset: int) -> bool:
+    """Not where the gate only closed it to go on at once with a better account of the same fault."""
+    return part.next_offset < offset or (part.end is not None and part.end.how in (Ending.RECOVERED, Ending.ACCEPTED))
 
 
 def _order(part: Episode) -> tuple[int, int, int]:

@@ -40,6 +40,11 @@ class EpisodePlace(NamedTuple):
     incident: str
     first_offset: int
 
+    def name(self, subset: Subset | None) -> str:
+        """`ID.SUFFIX`. People keep these names, so what goes into one never changes."""
+        own = subset and (subset.source.value, subset.name, subset.digest)
+        return f"{self.incident}.{digest(own, self.partition, self.first_offset)[:SUFFIX_DIGITS]}"
+
 
 @dataclass(frozen=True)
 class EpisodeEnd:
@@ -102,9 +107,7 @@ class Episode:
 
     @property
     def name(self) -> str:
-        """`ID.SUFFIX`. People keep these names, so what goes into one never changes."""
-        subset = self.subset and (self.subset.source.value, self.subset.name, self.subset.digest)
-        return f"{self.incident}.{digest(subset, self.partition, self.first_offset)[:SUFFIX_DIGITS]}"
+        return self.place.name(self.subset)
 
     @property
     def offsets(self) -> range:

@@ -11,6 +11,7 @@ from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.findings.subset import Subset, SubsetSource
 from gatekeeper.judge.state import Cause
 from gatekeeper.judge.verdicts import Ending
+from gatekeeper.quarantine.actions.accepted_records import AcceptedRecords
 from gatekeeper.quarantine.actions.action import selection_flags
 from gatekeeper.quarantine.episode_names import NEAR_MS, EpisodeFinder, checked_name, joined, named
 from gatekeeper.state.episodes import Episode, EpisodeEnd, GroupState
@@ -86,11 +87,16 @@ def test_a_fault_that_returns_is_a_new_episode_unless_it_never_left_another_part
     assert places(joined([*twice, part(1, 12, 41)])) == [[(0, 10), (1, 12), (0, 30)]]
 
 
-@pytest.mark.parametrize("action", [Action.MARK, Action.WARN])
-def test_what_follows_a_hold_goes_with_it_and_does_not_join_it_to_a_later_hold(action):
-    parts = [part(0, 10, 20), part(0, 20, 9000, action=action), part(1, 5000, 5100)]
+@pytest.mark.parametrize(("action", "start"), [(Action.MARK, 20), (Action.MARK, 19), (Action.WARN, 20)])
+def test_what_follows_a_hold_goes_with_it_and_does_not_join_it_to_a_later_hold(action, start):
+    parts = [part(0, 10, 20), part(0, start, 9000, action=action), part(1, 5000, 5100)]
 
-    assert places(joined(parts)) == [[(0, 10), (0, 20)], [(1, 5000)]]
+    assert places(joined(parts)) == [[(0, 10), (0, start)], [(1, 5000)]]
+
+
+@pytest.mark.parametrize(("ending", "episodes"), [(Ending.RULE_CHANGED, 1), (Ending.ACCEPTED, 2)])
+def test_a_hold_that_opens_where_another_closes_is_a_new_episode_only_if_the_first_was_over(ending, episodes):
+    assert len(joined([replace(part(0, 10, 20), end=EpisodeEnd(ending)), part(0, 20, 30)])) == episodes
 
 
 def test_episodes_that_interleave_in_a_partition_each_have_their_own_records(contract):
@@ -110,6 +116,18 @@ def test_an_episode_holds_a_record_that_goes_by_another_id_and_a_warning_holds_n
     wholes = found_in(contract, [record])
 
     assert {each.incident: each.holds(record) for each in wholes} == {"0a0b0c0d": True, "11111111": True}
+
+
+def test_an_accept_leaves_a_record_that_another_subsets_episode_holds_too(contract):
+    one, two = finding(10, POD_1), finding(11, POD_2)
+    entries = [held(10, one), held(11, two), held(12, one, two), held(13, one)]
+    first, second = (each.parts for each in found_in(contract, entries))
+
+    def released(own, accepted):
+        return [each.source_offset for each in filter(AcceptedRecords.of(own, accepted).selects, entries)]
+
+    assert released(first, first) == [10, 13]
+    assert 12 in released(second, first + second)
 
 
 def test_the_first_releases_records_give_the_names_that_stored_episodes_would(contract):

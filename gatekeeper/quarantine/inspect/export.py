@@ -85,6 +85,7 @@ def _table(entries: Sequence[QuarantineEntry], viewer: RecordViewer) -> pl.DataF
         *(texts(name).str.to_datetime("%+", time_unit="ms", time_zone="UTC") for name in _TIMES),
         *map(texts, _TEXTS),
         *(texts(name, json.dumps) for name in ("headers", "record")),
+        *map(texts, ("episode", "producer")),
     ]
     frame = viewer.columns([entry.frame for entry in entries]).frame
     return frame.select(*front, *fields)

@@ -15,6 +15,7 @@ from gatekeeper.formats.interface import Verbatim
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.quarantine.entries import QuarantineEntry, hide_sensitive, text_or_hex
 from gatekeeper.quarantine.inspect.masking import MASK, Masker
+from gatekeeper.state.episodes import EpisodePlace
 from gatekeeper.state.ledger import Ledger, LedgerEntry
 from gatekeeper.wording import exact_time_text, show, time_text
 
@@ -49,6 +50,20 @@ class RecordView:
     """The value of a record that cannot be decoded, unless it is null or masked."""
     masked: bool
     decision: LedgerEntry | None
+    episode: str | None = None
+    """The name of its incident's episode, where the record says which that is."""
+
+    @property
+    def producer(self) -> str | None:
+        """The value of the header that the contract's `producer` names."""
+        name = self.contract.expectation.producer_header
+        return None if name is None else dict(self.headers).get(name)
+
+    @property
+    def incident(self) -> str | None:
+        """Several subsets can have one id at the same time, so for theirs it is the episode's name."""
+        has_subset = self.episode and any(each.subset for each in self.entry.findings(self.contract).findings)
+        return self.episode if has_subset else self.entry.incident
 
     @property
     def detail(self) -> str:
@@ -88,6 +103,7 @@ class RecordView:
             "field": entry.field,
             "rule": entry.rule,
             "incident": entry.incident,
+            "episode": self.episode,
             "detail": self.detail,
             "trips": entry.trips,
             "origin": entry.origin,
@@ -99,6 +115,7 @@ class RecordView:
             "schema_id": schema_id if schema_id is None or isinstance(schema_id, int) else str(schema_id),
             "key": self.key,
             "headers": [list(header) for header in self.headers],
+            "producer": self.producer,
             "record": self.record,
             "bytes": MASK if self.obstacle and self.masked else None if self.data is None else f"hex:{self.data.hex()}",
         }
@@ -115,6 +132,7 @@ class RecordViewer:
         self._ledger = ledger
         self._masker = Masker(specs, masking=self.masking, listed_only=audience is Audience.PAGE)
         self._decoder = Decoder(Expectation(specs, records=contract.records), registry.lookup)
+        self._episode_names: dict[EpisodePlace, str | None] = {}
 
     def views(self, entries: Sequence[QuarantineEntry]) -> Iterator[RecordView]:
         frames = [entry.frame for entry in entries]
@@ -135,13 +153,31 @@ class RecordViewer:
             entry,
             self.contract,
             self._opaque(entry.key),
-            [(name, self._opaque(value)) for name, value in entry.own_headers],
+            [(name, self._header(name, value)) for name, value in entry.own_headers],
             record,
             obstacle,
             entry.message.value() if obstacle and not self.masking and not entry.is_pointer else None,
             self.masking,
             self._ledger.entry(entry.source_partition, entry.source_offset),
+            self._episode(entry),
         )
+
+    def _episode(self, entry: QuarantineEntry) -> str | None:
+        """Only the first record of an episode has its findings decoded."""
+        incident, start = next(iter(entry.holders), ("", None))
+        if start is None:
+            return None
+        place = EpisodePlace(entry.source_partition, incident, start)
+        if not self._episode_names.get(place):
+            findings = entry.findings(self.contract).findings
+            own = (each for each in findings if (each.incident, each.since_offset) == (incident, start))
+            self._episode_names[place] = next((place.name(each.subset) for each in own), None)
+        return self._episode_names[place]
+
+    def _header(self, name: str, data: bytes | None) -> str | None:
+        """The contract says what its `producer` header holds, and findings quote it, so that one is never masked."""
+        is_known = data is not None and name == self.contract.expectation.producer_header
+        return text_or_hex(data or b"") if is_known else self._opaque(data)
 
     def _decoded(self, frame: Framed | Finding) -> tuple[Any, str | None]:
         if isinstance(frame, Finding):
@@ -192,15 +228,16 @@ def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 def list_lines(view: RecordView) -> list[str]:
     """Three lines: which record it is, its first violation, and its values."""
-    entry = view.entry
+    entry, sender = view.entry, view.contract.expectation.producer_header
     head = [
         f"{entry.source_partition}/{entry.source_offset}",
         time_text(entry.time_ms),
         view.status,
         str(entry.broken),
-        f"incident {entry.incident}" if entry.incident else "",
+        f"incident {view.incident}" if entry.incident else "",
         f"trip {entry.trips:,}" if entry.trips > 1 else "",
-        "" if view.key is None else f"key {view.key[:40]}{'…' * (len(view.key) > 40)}",
+        "" if view.key is None else f"key {_shortened(view.key)}",
+        "" if view.producer is None else f"{sender}={_shortened(view.producer)}",
     ]
     first, *others = view.sentences(guesses=False)
     finding = first + (f" (and {more} more)" if (more := len(others) + view.omitted) else "")
@@ -208,6 +245,10 @@ def list_lines(view: RecordView) -> list[str]:
     values = " ".join(f"{path}={value_text(value, 40)}" for path, value in cells) or bytes_text(view, 48)
     values = values[:_LIST_CHARS] + "…" * (len(values) > _LIST_CHARS)
     return ["  ".join(filter(None, head)), f"  {finding}", f"  {values}"]
+
+
+def _shortened(text: str) -> str:
+    return text[:40] + "…" * (len(text) > 40)
 
 
 def is_in_fields(path: str, *fields: str | None) -> bool:
@@ -223,7 +264,7 @@ def show_lines(view: RecordView) -> Iterator[str]:
         ("status", view.status + done),
         ("reason", entry.broken),
         *(("" if number else "violations", sentence) for number, sentence in enumerate(view.violations)),
-        ("incident", entry.incident),
+        ("incident", view.incident),
         ("produced", time_text(entry.time_ms)),
         ("quarantined", f"{time_text(entry.quarantined_ms)} under {entry.contract}, at {entry.place}"),
         ("trips", f"{entry.trips:,}, the first from {entry.origin}" if entry.origin else None),

@@ -102,8 +102,57 @@ def test_a_change_of_unit_takes_force_and_an_earlier_opening_stays_held(stream):
     done = ask(stream, "accept", shop.incident, "--force")
 
     assert "is a change of unit: level looks like paise (×100)" in refusal
+    assert f"gatekeeper quarantine repair {stream.contract} {done['episodes'][0]} " in refusal
     assert done["release"]["redriven"]["offsets"] == [{"partition": 0, "first": 280, "last": 359}]
     assert failing(redrive(stream, exit_code=1)) == {"drift": 40}
+    [earlier] = done["passed_over"]
+    assert "is a change of unit" in say(stream, "accept", earlier["episode"], exit_code=2)
+
+
+def episode_names(stream, *flags):
+    held = ask(stream, "quarantine list", "--limit", 0, *flags)["records"]
+    return [*dict.fromkeys(each["episode"] for each in held)]
+
+
+def gate_state(stream):
+    """The last value of each of the group's keys, but for its decisions."""
+    return {each.key(): each.value() for each in stream.state() if b"/decision/" not in each.key()}
+
+
+def test_a_closed_episode_is_accepted_by_any_partitions_name_and_changes_no_baseline(stream):
+    stream.create(DRIFTING, partitions=2)
+    for levels in (prices(3), prices(1, RISE), prices(3), prices(2, RISE), prices(2)):
+        for partition in (0, 1):
+            stream.send(readings(levels), partition=partition)
+    judge(stream)
+    [_, later], [_, later_elsewhere] = (episode_names(stream, "--partition", each) for each in (0, 1))
+    incident, before = later.partition(".")[0], gate_state(stream)
+
+    refusal = say(stream, "accept", incident, exit_code=2)
+    printed = say(stream, "accept", later_elsewhere)
+
+    assert f"is not open\n  hint: records wait under {later}" in refusal
+    assert printed.startswith(f"Accepted {later_elsewhere}. It has closed, so what is normal for level stays as it is.")
+    assert "Released 160 of 160 records" in printed
+    assert failing(redrive(stream, exit_code=1)) == {"drift": 80}
+    assert {key: value for key, value in gate_state(stream).items() if b"/ledger/" not in key} == before
+    assert "was accepted before" in say(stream, "accept", later)
+    assert "there is nothing to undo" in say(stream, "accept", later, "--undo", exit_code=2)
+    assert f"those of {incident} are {later}" in say(stream, "accept", f"{incident}.000000", exit_code=2)
+    assert "is not an incident's id" in say(stream, "accept", f"{incident}.0", exit_code=2)
+
+
+def test_an_id_that_has_only_a_warning_open_says_which_episode_has_the_records(stream):
+    shop = Shop(stream)
+    assert shop.send(prices(3) + prices(2, RISE) + prices(3) + prices(1, 1.3)) == 80
+    [name] = episode_names(stream)
+
+    printed = say(stream, "accept", shop.incident, exit_code=1)
+
+    assert f"Not released: 80 records of {name}, which has stopped holding." in printed
+    _, _, _, suggested, *_ = shlex.split(printed.split("`")[1])
+    assert "was not of" in say(stream, "accept", suggested, "--undo", exit_code=2)
+    assert ask(stream, "accept", suggested)["release"]["released"] == 80
 
 
 @pytest.mark.parametrize(("field", "cause"), [("temp", "Fahrenheit"), ("price", "its usual values ×100")])
