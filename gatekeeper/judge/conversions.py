@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,6 +39,12 @@ class Conversion:
 
     def undo(self, value: float) -> float:
         return (value - self.offset) / self.factor
+
+    @cached_property
+    def short_factors(self) -> tuple[float, ...]:
+        """Its own spellings, and those of people who divide by a spelling of its inverse."""
+        inverses = [one for one in CONVERSIONS if math.isclose(one.factor * self.factor, 1)]
+        return *self.spellings, *(1 / short for one in inverses for short in one.spellings)
 
 
 def _both_ways(
@@ -120,7 +127,7 @@ def best_fit(
     found = []
     for number, levels in enumerate(candidates):
         before = gap(levels, usual, by_ratio)
-        for conversion, penalty in _plausible(field):
+        for conversion, penalty in plausible(field):
             low, middle, high = sorted(map(conversion.undo, levels))
             after = gap((low, middle, high), usual, by_ratio)
             if after < LEFT_OF_GAP * before:
@@ -134,7 +141,7 @@ def nearest_fit(
 ) -> Conversion | None:
     """The best fit among conversions that other evidence points to. A power of ten must also narrow the gap."""
     found = []
-    for conversion, penalty in _plausible(field):
+    for conversion, penalty in plausible(field):
         if conversion in among:
             low, middle, high = sorted(map(conversion.undo, now))
             found.append((gap((low, middle, high), usual, by_ratio), penalty, conversion))
@@ -144,7 +151,7 @@ def nearest_fit(
 
 def exact_fit(field: Field, before: float, now: float) -> Conversion | None:
     """The conversion that turns one known value into another."""
-    fitting = [one for one in _plausible(field) if math.isclose(one[0].undo(now), before, rel_tol=1e-3)]
+    fitting = [one for one in plausible(field) if math.isclose(one[0].undo(now), before, rel_tol=1e-3)]
     return min(fitting, key=lambda one: one[1])[0] if fitting else None
 
 
@@ -180,7 +187,7 @@ def range_fit(field: Field, ordered: Sequence[float]) -> Conversion | None:
         return None
     ends = ordered[len(ordered) // 50], ordered[-1 - len(ordered) // 50]
     found = []
-    for conversion, penalty in _plausible(field):
+    for conversion, penalty in plausible(field):
         least, most = sorted(map(conversion.undo, ends))
         slack = 1e-9 * max(abs(least), abs(most))
         if low - slack <= least and most <= high + slack:
@@ -200,7 +207,7 @@ def unit_of(field: Field) -> str:
     return words[-1] if len(words) > 1 and words[-1] in _KNOWN_UNITS - {"in", "min", "s", "b", "d", "share"} else ""
 
 
-def _plausible(field: Field) -> Iterator[tuple[Conversion, float]]:
+def plausible(field: Field) -> Iterator[tuple[Conversion, float]]:
     """The conversions that could befall the field, each with a penalty for its fit: common mistakes have less."""
     unit = unit_of(field)
     is_temperature = not TEMPERATURE_WORDS.isdisjoint(words_of(field.name))

@@ -4,15 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+import numpy as np
 import polars as pl
 
+from gatekeeper.columns.columns import NUMBERS
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import Levels
-from gatekeeper.findings.guesses import Guess, Rescaled
+from gatekeeper.findings.guesses import Guess
 from gatekeeper.findings.subset import Subset
-from gatekeeper.judge.causes.evidence import PartitionEvidence
-from gatekeeper.judge.causes.explaining import explain
-from gatekeeper.judge.windows.measure import levels_of
+from gatekeeper.judge.causes.evidence import PartitionEvidence, PooledRows
+from gatekeeper.judge.causes.fitting import FittedFault, fit_fault
+from gatekeeper.judge.records.rules import failed
+from gatekeeper.judge.windows.measure import LARGEST, Array, levels_of
+
+_SURE_NATS = 5.5
+"""The log odds that settle a record. Few are near them, so far fewer than one in 250 are settled wrongly."""
 
 
 class Remedy(StrEnum):
@@ -53,33 +59,57 @@ def sort_held(
     segment: str | None = None,
 ) -> SortedHeld:
     """`subset` is the episode's own, if it has one. `segment` is as for `explain`."""
-    rows = pl.concat([one.rows for one in partitions])
-    held, trusted = pl.concat([one.held for one in partitions]), pl.concat([one.trusted for one in partitions])
-    cause = explain(contract, field, rows, held, trusted, segment)
-    value, dtype = pl.col(field.name).cast(pl.Float64), rows[field.name].dtype
-    remedy, undone, usual = pl.lit(Remedy.UNSURE.value), pl.lit(None), None
-    if cause and isinstance(cause.conversion, Rescaled):
-        known = rows.filter(trusted).select(value).to_series().drop_nulls().sort().to_list()
-        usual = None if field.column.sensitive else levels_of(known)
-        undone = ((value - cause.conversion.offset) / cause.conversion.factor).round(9)
-        low, _, high = levels_of(known)
-        ends = 2 * low - high, 2 * high - low
-        as_is, fits = value.is_between(*ends), undone.is_between(*ends)
-        remedy = (
-            pl.when(fits & ~as_is)
-            .then(pl.lit(Remedy.FIX.value))
-            .when(as_is & ~fits)
-            .then(pl.lit(Remedy.RELEASE.value))
-            .otherwise(remedy)
+    if not partitions:
+        return SortedHeld(field, None, subset, (), ())
+    rows = PooledRows.having(field, partitions)
+    fault = fit_fault(contract, field, rows, subset, segment)
+    cause = fault.explanation.cause if fault else None
+    release = fix = np.zeros(len(rows), bool)
+    fixed = rows.column(field.name).clear(len(rows))
+    if fault and cause:
+        release = _are_good(fault, rows.held) & ~rows.column(failed(field)).to_numpy()
+        if (undone := fault.accounts[0][0].undone) is not None:
+            fix = rows.held & ~release & _are_undone_to(undone, fault)
+            fixed = undone.zip_with(pl.Series(fix), fixed)
+    remedies = pl.Series("remedy", [*Remedy], pl.String).gather(np.select([release, fix], [0, 1], 2))
+    unsure, unheld = Remedy.UNSURE.value, pl.Series(dtype=pl.String)
+    by_partition = tuple(
+        found.fill_null(unsure).zip_with(part.held.fill_null(False), unheld.clear(len(found)))
+        for part, found in zip(partitions, rows.by_partition(remedies), strict=True)
+    )
+    levels: list[Levels | None] = []
+    if field.column.type in NUMBERS and not (field.column.sensitive or field.column.repeated):
+        values = rows.numbers(field.name)
+        shown = (
+            values[~rows.held],
+            values[fix if fix.any() else rows.held & ~release],
+            fixed.cast(pl.Float64).to_numpy(),
         )
-    found = [
-        one.rows.select(
-            remedy=pl.when(one.held).then(remedy),
-            fixed=pl.when(one.held & (remedy == Remedy.FIX.value)).then(undone).cast(dtype),
-        )
-        for one in partitions
-    ]
-    return SortedHeld(field, cause, subset, tuple(f["remedy"] for f in found), tuple(f["fixed"] for f in found), usual)
+        levels = [*map(_levels, shown)]
+    return SortedHeld(field, cause, fault.subset if fault else subset, by_partition, rows.by_partition(fixed), *levels)
+
+
+def _are_good(fault: FittedFault, held: Array) -> Array:
+    """By every account that is nearly as good as the best."""
+    good = held & np.all([one.untouched | (located.odds < -_SURE_NATS) for one, located in fault.accounts], axis=0)
+    (account, located), cause = fault.accounts[0], fault.explanation.cause
+    # Records that the fault passed over may have another. So may any, if all that is known is that some were spoilt.
+    passed_over, is_lossy = good & located.exposed & ~account.untouched, not (cause and cause.is_change_of_unit)
+    sound = fault.explanation.sound
+    return sound(passed_over & fault.explanation.may_skip, True) | sound(good & ~passed_over, is_lossy)
+
+
+def _are_undone_to(values: pl.Series, fault: FittedFault) -> Array:
+    sure = np.ones(len(values), bool)
+    for account, located in fault.accounts:
+        same = account.undone is not None and (account.undone == values).fill_null(False).to_numpy()
+        sure &= same & ~account.untouched & (located.odds > _SURE_NATS)
+    return sure
+
+
+def _levels(values: Array) -> Levels | None:
+    finite = np.sort(values[np.abs(values) < LARGEST])
+    return levels_of(finite.tolist()) if len(finite) else None
 
 
 def joint_remedies(plans: Sequence[SortedHeld]) -> tuple[pl.Series, ...]:

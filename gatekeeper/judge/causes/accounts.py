@@ -1,0 +1,72 @@
+"""What the search for a cause gives, for numbers and for codes alike, and the columns that it may use."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from gatekeeper.columns.columns import FieldType
+from gatekeeper.contract.model import Contract, Field
+from gatekeeper.findings.guesses import Guess
+from gatekeeper.findings.subset import SubsetSource
+from gatekeeper.judge.causes.evidence import PooledRows
+from gatekeeper.judge.subsets import Divider
+from gatekeeper.judge.windows.measure import Array
+
+ENOUGH_NATS = 12
+"""A cause needs this much evidence, beyond what the trusted records give for it."""
+_CODES = (FieldType.STRING, FieldType.INT, FieldType.LONG, FieldType.BOOLEAN, FieldType.UUID, FieldType.BYTES)
+
+
+@dataclass(frozen=True, eq=False)
+class RowAccount:
+    """One story, told of every row."""
+
+    evidence: Array
+    """That the fault made the row's value."""
+    untouched: Array
+    """True where the value would be the same either way."""
+    undone: pl.Series | None = None
+    """The true value if the fault was at work, and null where that is lost or would be strange."""
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    cause: Guess | None
+    """None where something has changed, but the data does not say what."""
+    accounts: Callable[[], Iterator[RowAccount]]
+    """The best first, then those that do nearly as well. They cost time for every row, so are made on demand."""
+    sound: Callable[[Array, bool], Array]
+    """Of the rows that seem good, those that look usual and show no other fault, or if strictly, no change."""
+    may_skip: bool = True
+    """False where records that such a fault seems to have skipped are more likely to have it in another form."""
+
+
+def neighbours(contract: Contract, field: Field, types: tuple[FieldType, ...], most: int) -> list[Field]:
+    """Other fields of the same records, the nearest in the contract first."""
+    place = next((place for place, one in enumerate(contract.fields) if one.name == field.name), 0)
+    found = [
+        (abs(number - place), one)
+        for number, one in enumerate(contract.fields)
+        if one.column.type in types and not one.column.repeated and one.name != field.name
+        if one.column.record in (None, field.column.record)
+    ]
+    return [one for _, one in sorted(found, key=lambda pair: pair[0])[:most]]
+
+
+def code_fields(contract: Contract, field: Field, most: int) -> list[str]:
+    """The fields that may have segments. Text is likelier to than numbers are."""
+    found = neighbours(contract, field, _CODES, 4 * most)
+    found.sort(key=lambda one: one.values is None and one.column.type is not FieldType.STRING)
+    return [one.name for one in found[:most]]
+
+
+def dividers(contract: Contract, field: Field, rows: PooledRows, first: Divider | None = None) -> list[Divider]:
+    """All that may tell the faulty records from the others. Of two that do it equally well, the earlier is named."""
+    stated = (contract.producer.field if contract.producer else None), field.drift.by
+    found = [first] if first else []
+    if contract.producer and contract.producer.header:
+        found.append(Divider(SubsetSource.HEADER, contract.producer.header))
+    found += (Divider(SubsetSource.FIELD, name) for name in (*stated, *code_fields(contract, field, 24)) if name)
+    found += Divider(SubsetSource.SCHEMA_ID), Divider(SubsetSource.KEY)
+    return [one for one in dict.fromkeys(found) if one.column != field.name and rows.has(one.column)]

@@ -1,0 +1,62 @@
+"""An episode's fault, fitted to all its records: the cause, the subset, and the odds that each record has it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatekeeper.columns.columns import FieldType
+from gatekeeper.contract.model import Contract, Field
+from gatekeeper.findings.subset import Subset, SubsetSource
+from gatekeeper.judge.causes.accounts import Explanation, RowAccount, dividers
+from gatekeeper.judge.causes.evidence import PooledRows
+from gatekeeper.judge.causes.explaining import ESCAPES_MARGIN, search
+from gatekeeper.judge.causes.extent import Located, best_reach, locate
+from gatekeeper.judge.guesses import must_hide_values
+from gatekeeper.judge.subsets import Divider
+
+_MOST_HELD, _MOST_TRUSTED = 2000, 4000
+
+
+@dataclass(frozen=True, eq=False)
+class FittedFault:
+    explanation: Explanation
+    accounts: Sequence[tuple[RowAccount, Located]]
+    """The best first."""
+    subset: Subset | None
+
+
+def fit_fault(
+    contract: Contract, field: Field, rows: PooledRows, subset: Subset | None, segment: str | None
+) -> FittedFault | None:
+    """None where the held records show no fault of this field."""
+    if not len(rows):
+        return None
+    sample = rows.sample(_MOST_HELD, _MOST_TRUSTED)
+    few = rows.take(sample)
+    candidates = dividers(contract, field, few, Divider.of(subset) if subset else None)
+    # The first search only finds the records that escaped, so that the second does not learn from them.
+    first = search(contract, field, few, np.arange(len(few)), segment)
+    escaped = np.zeros(len(rows), bool)
+    if first:
+        evidence = next(first.accounts()).evidence
+        odds = locate(evidence, few, best_reach(evidence, few, candidates)).odds
+        escaped[sample] = (odds > 0) & (evidence > 1) | (odds > -3) & few.within(few.held, ESCAPES_MARGIN)
+    explanation = search(contract, field, rows, sample, segment, escaped)
+    if not explanation:
+        return None
+    accounts = [*explanation.accounts()]
+    reaches = [best_reach(one.evidence[sample], few, candidates) for one in accounts]
+    located = [locate(one.evidence, rows, reach) for one, reach in zip(accounts, reaches, strict=True)]
+    divider, members = reaches[0].divider, located[0].members
+    if divider and members is not None and (value := rows.column(divider.column)[int(members.argmax())]) is not None:
+        subset = divider.subset(value, shown=_may_show(contract, divider, value))
+    return FittedFault(explanation, [*zip(accounts, located, strict=True)], subset)
+
+
+def _may_show(contract: Contract, divider: Divider, value: object) -> bool:
+    field = next((one for one in contract.fields if one.name == divider.name), None)
+    if divider.source is not SubsetSource.FIELD or field is None:
+        return True
+    is_free_text = field.column.type in (FieldType.STRING, FieldType.BYTES) and value not in (field.values or ())
+    return not (field.column.sensitive or (is_free_text and must_hide_values(contract)))
