@@ -93,8 +93,12 @@ def _are_good(fault: FittedFault, held: Array) -> Array:
     """By every account that is nearly as good as the best."""
     good = held & np.all([one.untouched | (located.odds < -_SURE_NATS) for one, located in fault.accounts], axis=0)
     (account, located), cause = fault.accounts[0], fault.explanation.cause
+    is_lossy = not (cause and cause.is_change_of_unit)
+    if is_lossy:
+        # Edges are vague where such values also come naturally, so only being of another subset clears one.
+        good &= (account.evidence < 0) | account.untouched | (located.members is not None and ~located.members)
     # Records that the fault passed over may have another. So may any, if all that is known is that some were spoilt.
-    passed_over, is_lossy = good & located.exposed & ~account.untouched, not (cause and cause.is_change_of_unit)
+    passed_over = good & located.exposed & ~account.untouched
     sound = fault.explanation.sound
     return sound(passed_over & fault.explanation.may_skip, True) | sound(good & ~passed_over, is_lossy)
 
