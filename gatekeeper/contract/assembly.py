@@ -1,7 +1,7 @@
 """Builds a Contract from a file's keys: its fields, rules and topics, and the mistakes that lie between sections."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import astuple, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -224,13 +224,7 @@ class _Assembly:
             return None, []
 
     def _topics(self, section: TopicSection) -> Topics:
-        source = section.source
-        names = (
-            source,
-            section.validated or f"{source}.validated",
-            section.quarantine or f"{source}.quarantine",
-            section.state or f"{source}.gatekeeper-state",
-        )
+        names = astuple(replace(Topics.beside(section.source), **section.model_dump(exclude_none=True)))
         if len(set(names)) < len(names):
             message = "the source, validated, quarantine and state topics must all differ"
             self._report(("topic",), "bad_topic", message, "rename one, or leave it to its default")

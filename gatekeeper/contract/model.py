@@ -111,6 +111,11 @@ class Topics:
     quarantine: str
     state: str
 
+    @classmethod
+    def beside(cls, source: str) -> "Topics":
+        """With their default names."""
+        return cls(source, f"{source}.validated", f"{source}.quarantine", f"{source}.gatekeeper-state")
+
 
 @dataclass(frozen=True)
 class ReaderSubject:

@@ -11,6 +11,7 @@ from gatekeeper.columns.columns import MICROS_PER, ColumnSpec, FieldType
 from gatekeeper.contract.profile import Role, kind_of
 from gatekeeper.learn.contract_text import DraftField
 from gatekeeper.learn.history import PARTITION, VALUE, History, HistorySampler, commonest_first
+from gatekeeper.learn.personal import looks_sensitive
 from gatekeeper.learn.roles import is_sensitive, purpose_of
 from gatekeeper.wording import counted, listing, rounded, show
 
@@ -20,6 +21,13 @@ _WINDOW_MS = 600_000
 _WANTED_WINDOWS = 40
 _CONSPICUOUS = re.compile(r"-?9+(\.9+|0*)|-?(\d)\2{3,}|-[1-9]0*|255|65535|-?3276[78]|-?214748364[78]|4294967295")
 _MOST_AT_ONE_END = 3
+_WIDER = {FieldType.INT: FieldType.LONG, FieldType.FLOAT: FieldType.DOUBLE}
+
+
+def as_learned(column: ColumnSpec, source: str) -> ColumnSpec:
+    """A file does not show how wide its writer's numbers are, and the wider type admits both."""
+    kind = column.type if source == "topic" else _WIDER.get(column.type, column.type)
+    return replace(column, type=kind, sensitive=looks_sensitive(column))
 
 
 def event_time_of(columns: Sequence[ColumnSpec], history: History) -> str | None:

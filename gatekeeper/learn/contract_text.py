@@ -13,6 +13,7 @@ from ruamel.yaml.nodes import CollectionNode, MappingNode, Node
 
 from gatekeeper.charsets import read_text
 from gatekeeper.columns.columns import ColumnSpec, FieldType
+from gatekeeper.contract.document import Producer
 from gatekeeper.contract.loader import contract_to_refit
 from gatekeeper.contract.odcs.reading import is_odcs
 from gatekeeper.errors import UnusableInput
@@ -21,6 +22,12 @@ from gatekeeper.wording import printable, show
 
 _WIDEST_KEY = 28
 _WIDEST_RULES = 48
+MAX_DOUBT = "max_doubt: 10s"
+_MAX_HOLD = (
+    "# A change is held until someone accepts it. With the next line, one that has no known cause is forwarded with",
+    "# a mark after that time. A real change then costs no outage, but a moderate fault gets through too.",
+    "# drift: {max_hold: 30m}",
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class DraftField:
     sentinels: tuple[float, ...] = ()
     never_negative: bool = False
     remark: str = ""
+    by: str | None = None
 
     @property
     def rules(self) -> str:
@@ -42,6 +50,7 @@ class DraftField:
         keys += [f"sentinels: [{', '.join(map(show, self.sentinels))}]"] * bool(self.sentinels)
         keys += ["min: 0"] * self.never_negative
         keys += ["sensitive: true"] * column.sensitive
+        keys += [segment_entry(self.by)] if self.by else []
         return "{" + ", ".join(keys) + "}"
 
 
@@ -49,7 +58,17 @@ def profile_name(path: Path) -> str:
     return f"{path.stem}.profile.json"
 
 
-def new_contract(path: Path, topic: str | None, event_time: str | None, size: int, fields: Sequence[DraftField]) -> str:
+def new_contract(
+    path: Path,
+    topic: str | None,
+    event_time: str | None,
+    size: int,
+    fields: Sequence[DraftField],
+    producer: Producer | None = None,
+    *,
+    traces_faults: bool = False,
+) -> str:
+    """`traces_faults` says that the profile has models of single values."""
     name = re.sub(r"[^\w.-]+", "_", path.stem).lstrip(".-")[:100] or "learned"
     topic_like = re.sub(r"[^A-Za-z0-9._-]", "_", name)
     lines = [
@@ -61,12 +80,23 @@ def new_contract(path: Path, topic: str | None, event_time: str | None, size: in
         "owner: {team: unassigned}  # who is paged when records are stopped",
         f"topic: {_scalar(topic)}" if topic else f"topic: {_scalar(topic_like)}  # the topic to guard",
         *([f"event_time: {_scalar(event_time)}"] if event_time else []),
-        f"window: {{size: {size}}}",
+        *([f"{producer_entry(producer)}  # a fault of one sender holds only its records"] if producer else []),
+        f"window: {{size: {size}, {MAX_DOUBT}}}" if traces_faults else f"window: {{size: {size}}}",
         f"profile: {_scalar(profile_name(path))}",
+        *(_MAX_HOLD if traces_faults else ()),
         "fields:",
         *_field_lines(fields, "  "),
     ]
     return "\n".join(lines) + "\n"
+
+
+def producer_entry(producer: Producer) -> str:
+    [(key, name)] = producer.model_dump(exclude_none=True).items()
+    return f"producer: {{{key}: {_scalar(name)}}}"
+
+
+def segment_entry(by: str) -> str:
+    return f"drift: {{by: {_scalar(by)}}}"
 
 
 def with_key(text: str, keys: Sequence[str], value: str) -> str:

@@ -16,10 +16,14 @@ from gatekeeper.judge.windows.measure import BatchValues, WindowSample
 from gatekeeper.learn.field_profiles import describe
 from gatekeeper.learn.history import PARTITION, History
 from gatekeeper.learn.relations import with_relations
-from gatekeeper.learn.roles import Purpose, recurring
+from gatekeeper.learn.roles import Purpose, purpose_of, recurring
 
 _ENOUGH_READINGS = 8
 _TRAILING_WINDOWS = 200
+
+
+def purposes_in(history: History) -> dict[str, Purpose]:
+    return {field.name: purpose_of(field.column, history) for field in history.contract.fields}
 
 
 def fit(history: History, purposes: Mapping[str, Purpose], source: Literal["file", "topic"], records: int) -> Profile:

@@ -32,8 +32,9 @@ class Stretch:
 class _Segment:
     """Records that are kept or dropped together. Serialised, since a slice keeps its whole frame alive."""
 
-    def __init__(self, number: int, columns: Columns) -> None:
+    def __init__(self, number: int, part: int, columns: Columns) -> None:
         self.number = number
+        self.part = part
         self.records = len(columns)
         self.bytes = int(columns.frame.estimated_size())
         self._faults = columns.faults
@@ -59,12 +60,13 @@ class HistorySampler:
         self._stride = 1
         self._kept: defaultdict[int, list[_Segment]] = defaultdict(list)
         self._pending: list[Columns] = []
-        self._partition = 0
+        self._partition = self._part = 0
 
-    def add(self, partition: int, columns: Columns) -> None:
-        if partition != self._partition:
+    def add(self, partition: int, columns: Columns, part: int = 0) -> None:
+        """Records of another `part` do not follow on from the partition's last ones."""
+        if (partition, part) != (self._partition, self._part):
             self._flush()
-            self._partition = partition
+            self._partition, self._part = partition, part
         self.records += len(columns)
         self._survey(columns.frame)
         while len(columns):
@@ -79,7 +81,7 @@ class HistorySampler:
         runs: list[tuple[int, list[_Segment]]] = []
         for partition, segments in sorted(self._kept.items()):
             for before, segment in zip([None, *segments], segments, strict=False):
-                if before is None or before.number + 1 != segment.number:
+                if before is None or (before.number + 1, before.part) != (segment.number, segment.part):
                     runs.append((partition, []))
                 runs[-1][1].append(segment)
         # With many partitions, their ends alone are too much.
@@ -109,7 +111,7 @@ class HistorySampler:
         if not self._pending:
             return
         kept = self._kept[self._partition]
-        kept.append(_Segment(kept[-1].number + 1 if kept else 0, Columns.joined(self._pending)))
+        kept.append(_Segment(kept[-1].number + 1 if kept else 0, self._part, Columns.joined(self._pending)))
         self._pending = []
         self._thin()
         while self._is_too_much() and any(len(segments) > 3 for segments in self._kept.values()):

@@ -1,30 +1,31 @@
 """`learn` from end to end: history in; a contract's text, its profile and the backtests out."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from gatekeeper.columns.columns import SOUND, Columns, ColumnSpec, FieldType
-from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.loader import contract_to_refit
 from gatekeeper.contract.model import Contract
-from gatekeeper.contract.profile import Limit, Profile, read_profile
+from gatekeeper.contract.profile import Limit, Profile
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.finding import Finding
-from gatekeeper.learn.choices import draft_field, epoch_of, event_time_of, window_size_of
+from gatekeeper.learn.choices import as_learned, draft_field, epoch_of, event_time_of, window_size_of
 from gatekeeper.learn.contract_text import DraftField, new_contract, profile_name, with_fields, with_key
 from gatekeeper.learn.evaluation import Backtest, backtest, split_history
-from gatekeeper.learn.fitting import fit
+from gatekeeper.learn.fitting import fit, purposes_in
 from gatekeeper.learn.history import History, HistorySampler, Stretch
-from gatekeeper.learn.personal import looks_sensitive
-from gatekeeper.learn.roles import purpose_of
+from gatekeeper.learn.producers import FoundProducer, producer_in_fields
+from gatekeeper.learn.sieve import Sieve, nothing_left
+from gatekeeper.learn.update import Update, profile_before, sensitive_fields
 from gatekeeper.wording import did_you_mean, listing
 
 Read = Callable[[Contract], Iterable[tuple[int, Columns]]]
 """Gives history in chunks, each with its partition, as the columns of a contract."""
+_Draft = Callable[[Profile | None], str]
+"""Gives the contract's text: before its profile is fitted, and with what that adds."""
 _LEAST_BACKTEST_WINDOWS = 8
-_WIDER = {FieldType.INT: FieldType.LONG, FieldType.FLOAT: FieldType.DOUBLE}
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class LearnRequest:
     event_time: str | None = None
     written: str | None = None
     """The contract's present text, for an update."""
+    header: FoundProducer | None = None
+    """The header that tells a topic's senders apart, if it has one."""
+    sieve: Sieve | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,11 @@ class LearnResult:
     """The fields of history that an update added to the contract, and those that it left out."""
     untyped: Sequence[str] = ()
     """The fields that are left out because history does not show their type."""
+    producer: FoundProducer | None = None
+    """What seems to tell senders apart, where the contract did not say."""
+    update: Update | None = None
+    left_out: Mapping[str, int] | None = None
+    """How many of a topic's records, for each `Omission`."""
 
 
 def learn(request: LearnRequest, read: Read) -> LearnResult:
@@ -71,19 +80,27 @@ def learn(request: LearnRequest, read: Read) -> LearnResult:
     contract = contract_to_refit(unfinished, request.path)
     sampler = HistorySampler(contract.expectation.columns, request.window_size or contract.window.size)
     for partition, columns in read(contract):
-        sampler.add(partition, columns)
+        for part, kept in request.sieve.sift(partition, columns) if request.sieve else [(0, columns)]:
+            sampler.add(partition, kept, part)
     stretches = sampler.stretches()
+    if not stretches and request.sieve and request.sieve.left_out.total():
+        raise nothing_left()
     history = _usable_history(contract, stretches)
+    producer = request.header or producer_in_fields([field.column for field in contract.fields], history)
     if request.written is None:
-        text = _final_draft(request, new, history, sampler)
+        draft, personal = _final_draft(request, new, history, sampler, producer), []
     else:
-        text = with_fields(text, [draft_field(column, history, sampler) for column in new])
+        draft = _fixed_draft(with_fields(text, [draft_field(column, history, sampler) for column in new]))
+        producer, personal = None if contract.producer else producer, sensitive_fields(history)
     del history
-    result = _fitted(request, text, stretches, sampler.records)
+    result = _fitted(request, draft, stretches, sampler.records)
     listed = {field.column.path for field in contract.fields}
     left_out = [column for column in request.columns if column.path not in listed]
     return replace(
         result,
+        producer=producer,
+        left_out=request.sieve.left_out if request.sieve else None,
+        update=None if request.written is None else Update.of(result.contract, producer, personal),
         added=[column.name for column in new] if request.written else [],
         unlisted=[column.name for column in left_out if not column.untyped],
         untyped=[column.name for column in left_out if column.untyped],
@@ -92,17 +109,12 @@ def learn(request: LearnRequest, read: Read) -> LearnResult:
 
 def _first_draft(request: LearnRequest, read: Read) -> tuple[str, list[ColumnSpec]]:
     """A contract that only says how to read history."""
-    columns = [_as_learned(column, request) for column in request.columns if not column.untyped]
+    columns = [as_learned(column, request.source) for column in request.columns if not column.untyped]
     if request.event_time is not None:
         columns = _with_clock(request, columns, request.event_time, read)
     fields = [DraftField(column, nullable=True) for column in columns]
-    return new_contract(request.path, request.topic, request.event_time, request.window_size or 1000, fields), columns
-
-
-def _as_learned(column: ColumnSpec, request: LearnRequest) -> ColumnSpec:
-    """A file does not show how wide its writer's numbers are, and the wider type admits both."""
-    kind = column.type if request.source == "topic" else _WIDER.get(column.type, column.type)
-    return replace(column, type=kind, sensitive=looks_sensitive(column))
+    size, producer = request.window_size or 1000, request.header.producer if request.header else None
+    return new_contract(request.path, request.topic, request.event_time, size, fields, producer), columns
 
 
 def _with_clock(request: LearnRequest, columns: list[ColumnSpec], name: str, read: Read) -> list[ColumnSpec]:
@@ -136,16 +148,14 @@ def _draft_of_update(request: LearnRequest, text: str) -> tuple[str, list[Column
     listed = {field.column.path for field in contract.fields}
     new = [one for one in request.columns if before and one.name not in before and one.path not in listed]
     # Records that were written before the field appeared are still good.
-    new = [replace(_as_learned(one, request), optional_steps=len(one.path)) for one in new if not one.untyped]
+    new = [replace(as_learned(one, request.source), optional_steps=len(one.path)) for one in new if not one.untyped]
     return text, new if not contract.records else []
 
 
 def _columns_before(contract: Contract) -> set[str]:
     """Those of the history that the present profile was learned from."""
-    try:
-        return set(read_profile(contract.profile_path).columns) if contract.profile_path else set()
-    except Mistake:
-        return set()
+    before = profile_before(contract)
+    return set(before.columns) if before else set()
 
 
 def _usable_history(contract: Contract, stretches: Sequence[Stretch]) -> History:
@@ -161,8 +171,12 @@ def _usable_history(contract: Contract, stretches: Sequence[Stretch]) -> History
 
 
 def _final_draft(
-    request: LearnRequest, columns: Sequence[ColumnSpec], history: History, sampler: HistorySampler
-) -> str:
+    request: LearnRequest,
+    columns: Sequence[ColumnSpec],
+    history: History,
+    sampler: HistorySampler,
+    found: FoundProducer | None,
+) -> _Draft:
     """Each choice goes into the history's contract, since the next one depends on it."""
     event_time = request.event_time or event_time_of(columns, history)
     clock = next((column for column in columns if column.name == event_time), None)
@@ -170,17 +184,27 @@ def _final_draft(
     size = request.window_size or window_size_of(history)
     history.contract = replace(history.contract, window=history.contract.window.model_copy(update={"size": size}))
     fields = [draft_field(column, history, sampler) for column in columns]
-    return new_contract(request.path, request.topic, event_time, size, fields)
+
+    def text(profile: Profile | None) -> str:
+        return new_contract(request.path, request.topic, event_time, size, fields, found.producer if found else None)
+
+    return text
 
 
-def _fitted(request: LearnRequest, text: str, stretches: Sequence[Stretch], records: int) -> LearnResult:
-    contract = contract_to_refit(text, request.path)
+def _fixed_draft(text: str) -> _Draft:
+    return lambda _: text
+
+
+def _fitted(request: LearnRequest, draft: _Draft, stretches: Sequence[Stretch], records: int) -> LearnResult:
+    contract = contract_to_refit(draft(None), request.path)
     history = History(contract, stretches)
-    purposes = {field.name: purpose_of(field.column, history) for field in contract.fields}
+    purposes = purposes_in(history)
     # A column that has never had a type stays unknown to the profile, so that an update adds it once it has values.
     met = {*purposes, *(_columns_before(contract) if request.written else ())}
     columns = tuple(column.name for column in request.columns if not column.untyped or column.name in met)
     profile = replace(fit(history, purposes, request.source, records), columns=columns)
+    text = draft(profile)
+    contract = contract_to_refit(text, request.path)
     learned = fixed = None
     if profile.windows >= _LEAST_BACKTEST_WINDOWS:
         earlier, later = split_history(stretches)

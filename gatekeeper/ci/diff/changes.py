@@ -4,7 +4,7 @@ A change is major when a consumer loses something that it could rely on, minor w
 something new, and a patch when the records that reach it mean what they did.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from typing import Any
@@ -21,6 +21,7 @@ from gatekeeper.formats.avro.compatibility.breaks import breaks
 from gatekeeper.formats.avro.compatibility.hazards import hazards, types_in
 from gatekeeper.formats.avro.schema import Record, Schema, describe, root_of
 from gatekeeper.formats.compatibility_modes import Mode
+from gatekeeper.learn.loosening import LoosenedLimit, loosened_limits
 from gatekeeper.wording import counted, duration, listing, show
 
 MAJOR, MINOR, PATCH = VersionStep.MAJOR, VersionStep.MINOR, VersionStep.PATCH
@@ -217,6 +218,7 @@ def _term_changes(old: Contract, new: Contract) -> Iterator[ContractChange]:
         yield ContractChange(level, "reader_schemas", text, ("reader_schemas",))
     if old.profile and new.profile and profile_text(old.profile) != profile_text(new.profile):
         yield ContractChange(PATCH, "profile", "the profile is learned again", ("profile",))
+        yield from _loosened(listed(old), listed(new), loosened_limits(new, old.profile, new.profile))
     elif bool(old.profile) != bool(new.profile):
         level = MINOR if new.profile else MAJOR
         yield ContractChange(level, "profile", f"the profile is {'added' if new.profile else 'removed'}", ("profile",))
@@ -224,6 +226,18 @@ def _term_changes(old: Contract, new: Contract) -> Iterator[ContractChange]:
     if old.team_schema and new.team_schema and old_code != new_code:
         text = "the pandera code changed, and only a person can tell whether it now promises less"
         yield ContractChange(MINOR, "pandera", text, ("pandera",))
+
+
+def _loosened(
+    before: Mapping[str, Field], after: Mapping[str, Field], limits: Iterable[LoosenedLimit]
+) -> Iterator[ContractChange]:
+    """Minor, since a learned limit is no promise, and yet what it stopped may now arrive."""
+    for limit in limits:
+        was, now = before.get(limit.field), after.get(limit.field)
+        if was and now and was.drift.mode == "learned" and was.drift.on_fail is not Action.WARN:
+            yield ContractChange(
+                MINOR, "limits", f"{now.name} has a looser limit on {limit.change}", ("profile",), now, (now,)
+            )
 
 
 def _term_facts(contract: Contract) -> dict[str, Any]:

@@ -164,8 +164,8 @@ def _plan_for(field: Field, fields: dict[str, Field]) -> Deprecation | None:
 
 def _affected(old: Contract, new: Contract, changes: list[ContractChange]) -> Iterator[Affected]:
     """Both lists count, so that deleting a consumer in the same change does not hide it."""
-    # Of the minor changes, only a deprecation and a new value ask anything of a consumer.
-    felt = [change for change in changes if change.level is MAJOR or change.key in ("deprecated", "values")]
+    # Of the minor changes, only a deprecation, a new value and a looser limit ask anything of a consumer.
+    felt = [change for change in changes if change.level is MAJOR or change.key in ("deprecated", "values", "limits")]
     entries: dict[tuple[str, str | None], list[Consumer]] = {}
     for consumer in (*old.consumers, *new.consumers):
         entries.setdefault((consumer.team, consumer.use), []).append(consumer)

@@ -88,13 +88,11 @@ def learn(
         request = learner.LearnRequest(path, infer_columns(file, options), "file", topic, window, event_time, written)
         result = learner.learn(request, read_file)
     else:
-        from gatekeeper.kafka.history import TopicHistory
+        from gatekeeper.quarantine.topic_learning import learn_from_topic
 
+        request = learner.LearnRequest(path, (), "topic", topic, window, event_time, written)
         period = Filters(since, until).selection()
-        history = TopicHistory(servers.connect(), str(topic), period.since_ms, period.until_ms)
-        request = learner.LearnRequest(path, history.infer_columns(), "topic", topic, window, event_time, written)
-        result = learner.learn(request, lambda contract: history.read_columns(contract.expectation))
-        notes.update(f"{name} is encrypted, so nothing is learned about it" for name in history.encrypted)
+        result = learn_from_topic(servers.connect(), request, period.since_ms, period.until_ms, notes.add)
     save(result, written, file)
     remarks = sorted(notes)
     typer.echo(json.dumps(report_json(result, remarks)) if output is Format.JSON else report_text(result, remarks))

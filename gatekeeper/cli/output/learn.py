@@ -1,7 +1,8 @@
 """What `gatekeeper learn` writes, and what it prints: what the contract guards, and what it would have stopped."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
@@ -17,11 +18,19 @@ from gatekeeper.findings.reasons import Reason
 from gatekeeper.learn.evaluation import Backtest, Coverage, coverage
 from gatekeeper.learn.from_schema import SchemaDraft
 from gatekeeper.learn.learner import LearnResult
+from gatekeeper.learn.sieve import Omission
+from gatekeeper.learn.update import Update
 from gatekeeper.wording import counted, duration, listing, percent, printable
 
 _WIDTH = 116
 _MOST_INCIDENTS = 5
 _SHORT_HISTORY_WINDOWS = 30
+_OMISSIONS: dict[str, str] = {
+    Omission.QUARANTINED: "that a gate quarantined, and nobody accepted or released unchanged",
+    Omission.MARKED: "that a gate marked, and nobody accepted",
+    Omission.UNJUDGED: "that no gate has judged yet, since an incident is open",
+    Omission.BESIDE_INCIDENT: "validated during an incident or next to one, where faulty ones may have escaped",
+}
 
 
 def refuse_output(path: Path, history: Path | None, update: bool) -> None:
@@ -68,6 +77,11 @@ def report_json(result: LearnResult, notes: Sequence[str]) -> dict[str, Any]:
         "event_time": contract.event_time and contract.event_time.name,
         "fields": [asdict(one) for one in coverage(contract)],
         "backtest": {"learned": _backtest_json(result.learned), "fixed": _backtest_json(result.fixed)},
+        "producer": contract.producer and contract.producer.model_dump(exclude_none=True),
+        "segments": _segments(result),
+        "left_out": result.left_out,
+        "loosened": [asdict(one) for one in result.update.loosened] if result.update else [],
+        "suggested": [asdict(one) for one in result.update.suggested] if result.update else [],
         "notes": [*notes, *_remarks(result)],
     }
 
@@ -78,12 +92,15 @@ def report_text(result: LearnResult, notes: Sequence[str]) -> str:
     lines = [
         f"Learned from {counted(profile.records, 'record')}: {counted(result.kept // profile.window_size, 'window')}"
         f" of {profile.window_size:,}{span}.",
+        *_left_out_lines(result.left_out or {}),
         "",
         *_field_lines(list(coverage(contract))),
         "",
+        *_subset_lines(result),
         *_backtest_lines(result),
         *notes,
         *_remarks(result),
+        *(_update_lines(result.update) if result.update else ()),
         "",
         f"Wrote {contract.path} and {contract.profile_path}.",
         f"Next: gatekeeper check {contract.path} FILE, or gatekeeper run {contract.path} --shadow",
@@ -124,6 +141,41 @@ def _field_lines(fields: Sequence[Coverage]) -> Iterator[str]:
             head = " " * (width + 12)
 
 
+def _left_out_lines(left_out: Mapping[str, int]) -> Iterator[str]:
+    for omission, count in left_out.items():
+        if count:
+            yield f"Left out {counted(count, 'record')} {_OMISSIONS[omission]}."
+
+
+def _segments(result: LearnResult) -> dict[str, str]:
+    return {field.name: field.drift.by for field in result.contract.fields if field.drift.by}
+
+
+def _subset_lines(result: LearnResult) -> Iterator[str]:
+    lines = []
+    if (found := result.producer) and not result.update:
+        lines.append(
+            f"Producers are told apart by {found.producer.label}, of which {found.senders:,} values were seen."
+        )
+    by_segment = defaultdict(list)
+    for name, segment in _segments(result).items():
+        by_segment[segment].append(name)
+    lines += [f"Each {segment} has its own normal for {listing(names)}." for segment, names in by_segment.items()]
+    yield from [*lines, ""] if lines else ()
+
+
+def _update_lines(update: Update) -> Iterator[str]:
+    if update.loosened:
+        yield from ("", f"{counted(len(update.loosened), 'limit')} loosened. Check that history had no fault:")
+        yield from (f"  {one.field}, {one.change}" for one in update.loosened)
+    if update.suggested:
+        yield from (
+            "",
+            "Not added, since a gate of an earlier release would refuse them. Add these, and --update again:",
+        )
+        yield from (f"  {one.entry}" + (f" on {one.field}" if one.field else "") for one in update.suggested)
+
+
 def _backtest_lines(result: LearnResult) -> Iterator[str]:
     learned, fixed = result.learned, result.fixed
     if learned is None or fixed is None:
@@ -161,6 +213,8 @@ def _remarks(result: LearnResult) -> Iterator[str]:
         yield "History has no clock or no full window, so step checks will warm up on the first window that they see."
     if result.added:
         yield f"Added as optional, since they are new in history: {listing(result.added)}."
+    if result.update and result.update.personal:
+        yield f"These look personal, so consider `sensitive: true` for them: {listing(result.update.personal, 30)}."
     if result.untyped:
         names = listing(result.untyped, len(result.untyped))
         yield f"Left out, as history has no value to tell their type by: {names}. --update adds them once it has."

@@ -1,0 +1,46 @@
+"""`learn` from a topic: without what a gate found fault with, and with the header that names a record's sender."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import chain
+
+from gatekeeper.contract.loader import contract_to_refit
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.history import LEARN_GROUP, TopicHistory
+from gatekeeper.learn.learner import LearnRequest, LearnResult, learn
+from gatekeeper.learn.producers import producer_in_headers
+from gatekeeper.learn.sieve import Sieve
+from gatekeeper.quarantine.entries import open_reader
+from gatekeeper.quarantine.judged_history import judged_history
+
+_NO_CONTRACT = "{name: unnamed, version: 1, owner: {team: unknown}, fields: {$: bytes}}"
+"""It names no topic and no group, so the defaults are looked for."""
+
+
+def learn_from_topic(
+    connection: Connection,
+    request: LearnRequest,
+    since_ms: int | None,
+    until_ms: int | None,
+    note: Callable[[str], None],
+) -> LearnResult:
+    """The request's `columns` are found here."""
+    topic = str(request.topic)
+    contract = contract_to_refit(request.written or _NO_CONTRACT, request.path)
+    # Its ends are fixed first, so that the verdicts are at least as new as its records.
+    history = TopicHistory(connection, topic, since_ms, until_ms)
+    samples = history.sample_headers()
+    with open_reader(connection, LEARN_GROUP) as reader:
+        judged = judged_history(reader, topic, history.spans, contract, since_ms=since_ms, sample=chain(*samples))
+    request = replace(
+        request,
+        columns=history.infer_columns(judged.partitions),
+        header=producer_in_headers(samples),
+        sieve=Sieve(judged.partitions, history.spans, contract.window.size if request.written else request.window_size),
+    )
+    for text in (
+        *judged.notes,
+        *(f"{name} is encrypted, so nothing is learned about it" for name in history.encrypted),
+    ):
+        note(text)
+    return learn(request, lambda reading: history.read_columns(reading.expectation))
