@@ -36,6 +36,8 @@ class Judged:
     unjudged: Offsets = field(default_factory=Offsets)
     incidents: Offsets = field(default_factory=Offsets)
     """The records that window rules held or marked, and those from a fault's onset on."""
+    meanwhile: Offsets = field(default_factory=Offsets)
+    """The records that came while any partition had an incident. A rare subset's fault is missed in some."""
     vouched: Offsets = field(default_factory=Offsets)
     resumes_at: Offsets = field(default_factory=Offsets)
     """In a validated topic, the records that did not follow the one before in the source."""
@@ -85,11 +87,12 @@ def nothing_left() -> UnusableInput:
 
 
 def _beside(judged: Judged, span: range, window: int) -> Offsets:
-    """All of each incident and a window on either side; or only its edges, where that would leave too little."""
+    """All of each incident and a window on either side; or less, down to its edges, where too little would be left."""
     whole = judged.incidents.widened(window)
     usable = Offsets.spanning(span) - judged.suspect
     enough = min(usable.count // 2, _ENOUGH_WINDOWS * window)
     choices = (
+        whole | judged.meanwhile.widened(window),
         whole,
         whole - whole.widened(-2 * window),
         whole.widened(-window * 3 // 4) - whole.widened(-window * 5 // 4),

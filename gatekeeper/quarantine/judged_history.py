@@ -6,7 +6,7 @@ knows what was accepted. Whichever cannot be read is named in a note, and the ot
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -30,6 +30,7 @@ _PLACE = re.compile(rb"([A-Za-z0-9._-]{1,249})/([0-9]{1,9})/([0-9]{1,18})")
 _GROUP = re.compile(rb"([^/]+)/[0-9]+/")
 _LEAST_HOLD = 50
 """So many offsets in a row that the validated topic lacks were an incident."""
+_MOST_PERIODS = 50
 _LEAD_OFFSETS = 1000
 """How much of the validated topic is read before the first record of history, to see that a gate was running."""
 
@@ -69,6 +70,8 @@ def judged_history(
         as_source = _SourceVerdicts(reader, topics, _gates(reader, topics, contract, found), since_ms, found)
         found.partitions = {partition: as_source.judged(partition, span) for partition, span in spans.items()}
         found.notes += as_source.doubts()
+        for partition, offsets in _offsets_during(reader, topic, spans, as_source.fault_times_ms).items():
+            found.partitions[partition] = replace(found.partitions[partition], meanwhile=offsets)
     if place := next(filter(None, (_PLACE.fullmatch(own.get(headers.SOURCE) or b"") for own in sample)), None):
         gates = _gates(reader, _topics(place[1].decode(), contract), contract, found)
         for partition, span in spans.items():
@@ -79,6 +82,16 @@ def judged_history(
                 own, marked=own.marked | marked, incidents=incidents, resumes_at=resumes_at
             )
     return found
+
+
+def _offsets_during(
+    reader: LogReader, topic: str, partitions: Collection[int], times_ms: list[range]
+) -> dict[int, Offsets]:
+    """Of the longest periods only, since each takes two questions to the brokers."""
+    periods = Offsets.spanning(*times_ms if len(partitions) > 1 else ())
+    longest = sorted(zip(periods.starts.tolist(), periods.stops.tolist(), strict=True), key=lambda one: one[0] - one[1])
+    ends = [[reader.at_time(topic, partitions, ms) for ms in period] for period in longest[:_MOST_PERIODS]]
+    return {at: Offsets.spanning(*(range(first[at], last[at]) for first, last in ends)) for at in partitions}
 
 
 def _topics(source: str, contract: Contract) -> Topics:
@@ -175,6 +188,8 @@ class _SourceVerdicts:
         self._held, self._by_window = _Gathered(), _Gathered()
         self._quarantine_is_whole = self._validated_has_expired = False
         self._unknown = self._unjudged = 0
+        self.fault_times_ms: list[range] = []
+        """By their records' timestamps, the episodes of the partitions that have been asked for."""
         with found.reading(topics.validated, "records that a gate marked may be learned as normal"):
             self._read_validated(reader, since_ms)
         self._knows_validated = topics.validated not in found.unread
@@ -234,8 +249,11 @@ class _SourceVerdicts:
             held, incidents = held | gone, incidents | gone.runs(_LEAST_HOLD)
             if self._validated_has_expired or not validated:
                 self._unknown += ((history & Offsets.spanning(range(first))) - held - marked - vouched).count
-        faults = (range(_onset(one), one.next_offset) for one in episodes if _reaches(one, held | marked))
-        incidents |= Offsets.spanning(*faults)
+        blamed = held | marked
+        faults = [one for one in episodes if _reaches(one, blamed)]
+        incidents |= Offsets.spanning(*(range(_onset(one), one.next_offset) for one in faults))
+        times_ms = ((one.first_record_ms or 0, one.last_record_ms or 0) for one in faults)
+        self.fault_times_ms += (range(start, last + 1) for start, last in times_ms if 0 < start <= last < 2**62)
         waiting = Offsets.spanning(range(max(end, span.start), span.stop))
         is_open = gates.is_open or (self._knows_validated and by_window.extent.stop > validated.extent.stop)
         self._unjudged += waiting.count if end and not is_open else 0

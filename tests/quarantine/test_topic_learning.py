@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from dataclasses import replace
 
 import pytest
@@ -20,18 +21,20 @@ GOOD = 1500
 class Till:
     """Four pods send prices, and `learn` has made their contract."""
 
-    def __init__(self, stream, capsys):
+    def __init__(self, stream, capsys, partitions=1):
         self.stream, self._capsys, self._rng, self._held = stream, capsys, random.Random(1), 0
-        stream.kafka.create_topic(stream.topic)
-        self.sell(GOOD)
+        stream.kafka.create_topic(stream.topic, partitions)
+        for partition in range(partitions):
+            self.sell(GOOD, partition=partition)
         self.first = self.learn("--window", "50")
 
-    def sell(self, count, factor=1, pods=range(4), schema=SALE):
+    def sell(self, count, factor=1, pods=range(4), schema=SALE, **placing):
         senders = [self._rng.randrange(4) for _ in range(count)]
         prices = [round(self._rng.uniform(8, 12), 2) * (factor if pod in pods else 1) for pod in senders]
         records = self.stream.encode([{schema["fields"][0]["name"]: price} for price in prices], schema)
         headers = [[("content-type", b"avro"), ("x-host", b"pod-%d" % pod)] for pod in senders]
-        self.stream.send_raw(replace(one, headers=own) for one, own in zip(records, headers, strict=True))
+        placing = {"partition": 0} | placing
+        self.stream.send_raw(replace(one, headers=own, **placing) for one, own in zip(records, headers, strict=True))
 
     def run(self, *words, exit_code=0):
         with pytest.raises(SystemExit, match=str(exit_code)):
@@ -82,6 +85,20 @@ def test_after_an_update_the_same_fault_is_stopped_as_before(till):
     assert report["records"] + sum(report["left_out"].values()) == GOOD + 1000
     assert till.highest() <= 12
     assert fault_and_recovery(till) > 0.8 * held
+
+
+def test_what_escaped_on_another_partition_during_an_incident_is_left_out_too(stream, capsys):
+    till, during_ms = Till(stream, capsys, partitions=2), int(time.time() * 1000) + 60_000
+    till.sell(200, 100, timestamp=during_ms)
+    for _ in range(4):
+        till.sell(1, 100, partition=1, timestamp=during_ms)
+        till.sell(99, partition=1, timestamp=during_ms)
+    till.held()
+    assert 1 not in {one.partition() for one in stream.quarantined()}
+
+    till.learn("--update")
+
+    assert till.highest() <= 12
 
 
 def test_without_the_contract_and_after_the_quarantine_has_expired_the_fault_is_left_out_too(till):
