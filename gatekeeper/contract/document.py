@@ -162,9 +162,7 @@ OnFail = Annotated[
     Field(description="What a violation does to its record."),
 ]
 OnDrift = Annotated[
-    Literal[Action.QUARANTINE, Action.MARK, Action.WARN, Action.HALT],
-    BeforeValidator(_window_action),
-    Field(description="What drift does to the records that have it."),
+    Action, BeforeValidator(_window_action), Field(description="What drift does to the records that have it.")
 ]
 FieldNames = Annotated[list[str] | None, _one_or_many(list[str] | None)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]

@@ -225,7 +225,6 @@ fields: {x: int, y: {type: date, min: 2026-01-01, sentinels: 0, unique: {within:
         field("type: int, maximum: 1"),
         "fields: {}\nwindow: {max_wait: 5}",
         field("type: int, on_fail: mark"),
-        field("type: int, drift: {on_fail: default}"),
         "fields: {}\nproducer: {header: h, field: x}",
         "fields: {}\nproducer: {}",
     ],
