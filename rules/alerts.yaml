@@ -79,6 +79,7 @@ groups:
         labels: {severity: page, concerns: data}
         annotations:
           summary: "{{ $labels.contract }}: an incident is stopping records ({{ $labels.reason }}{{ with $labels.field }} on {{ . }}{{ end }})"
+          description: "`gatekeeper quarantine summary` names the incident and who sent its records, and `gatekeeper quarantine repair` works out a repair."
           runbook_url: docs/runbooks.md#gatekeeperincidentopen
 
       - alert: GatekeeperMostRecordsQuarantined

@@ -4,12 +4,14 @@ import shlex
 from collections.abc import Collection, Sequence
 
 from gatekeeper.contract.model import Contract
-from gatekeeper.findings.reasons import Action
+from gatekeeper.findings.repairs import is_repairable
 from gatekeeper.gate.batch import PartitionStep
 from gatekeeper.gate.partitions import Partition
+from gatekeeper.judge.state import Incident
 from gatekeeper.judge.verdicts import Ending, Halt, IncidentChange
 from gatekeeper.kafka.run_settings import Settings
 from gatekeeper.monitoring.logs import Logger
+from gatekeeper.state.episodes import Episode
 
 
 class IncidentLog:
@@ -21,19 +23,21 @@ class IncidentLog:
     def write(self, contract: Contract, steps: Sequence[PartitionStep], owned: Collection[Partition]) -> None:
         """Call it once the steps are committed, and before the partitions take their new checkpoints."""
         states = {partition.number: partition.checkpoint.state for partition in owned}
-        announced = {incident.id for state in states.values() for incident in state.incidents}
+        announced = {(_story(incident), incident.action) for state in states.values() for incident in state.incidents}
         states |= {step.partition.number: step.checkpoint.state for step in steps}
-        lasting = {incident.id for state in states.values() for incident in state.incidents}
+        lasting = {_story(incident) for state in states.values() for incident in state.incidents}
         closings = {}
         for step in steps:
             number = step.partition.number
             for change in step.verdicts.changes:
                 # One cause on several partitions is one incident: only its first opening and last closing are news.
-                if change.opened and change.incident.id not in announced:
-                    announced.add(change.incident.id)
+                # So is a change of its action, as when a hold gives way to marks.
+                story = _story(change.incident)
+                if change.opened and (story, change.incident.action) not in announced:
+                    announced.add((story, change.incident.action))
                     self._incident(contract, number, change)
-                elif change.ending not in (None, Ending.ACCEPTED) and change.incident.id not in lasting:
-                    closings[change.incident.id] = number, change
+                elif change.ending not in (None, Ending.ACCEPTED) and story not in lasting:
+                    closings[story] = number, change
             if step.verdicts.halt:
                 self._halt(contract, number, step.verdicts.halt)
         for number, change in closings.values():
@@ -43,10 +47,13 @@ class IncidentLog:
         incident, owner = change.incident, contract.owner
         log = self._log.bind(incident=incident.id, reason=str(incident.cause.reason), field=incident.cause.field)
         log = log.bind(schema_id=incident.cause.writer, partition=partition, offset=change.offset)
+        subset, name = incident.finding.subset, Episode.of(partition, incident).name
+        log = log.bind(episode=name, sent_by=subset and subset.label)
         if not change.opened:
             log.info("incident_closed")
             return
-        stops = incident.action is not Action.WARN and not self._shadow
+        stops = incident.action.stops and not self._shadow
+        words = ("quarantine repair", name) if is_repairable(incident.finding) else ("quarantine summary",)
         (log.error if stops else log.warning)(
             "incident_opened",
             action=str(incident.action),
@@ -56,7 +63,7 @@ class IncidentLog:
             on_call=owner.on_call,
             escalation=owner.escalation,
             runbook=owner.runbook,
-            next=self._command("quarantine summary", contract) if stops else None,
+            next=self._command(contract, *words) if stops else None,
         )
 
     def _halt(self, contract: Contract, partition: int, halt: Halt) -> None:
@@ -70,8 +77,13 @@ class IncidentLog:
             detail=halt.violation.detail,
             team=contract.owner.team,
             on_call=contract.owner.on_call,
-            next=f"change the contract, or run: {self._command('resume', contract)}",
+            next=f"change the contract, or run: {self._command(contract, 'resume')}",
         )
 
-    def _command(self, name: str, contract: Contract) -> str:
-        return f"gatekeeper {name} {shlex.quote(str(contract.path))}{self._group_flag}"
+    def _command(self, contract: Contract, name: str, *arguments: str) -> str:
+        return f"gatekeeper {name} {shlex.join([str(contract.path), *arguments])}{self._group_flag}"
+
+
+def _story(incident: Incident) -> tuple[object, ...]:
+    """A second subset's fault is news, though it has the same id."""
+    return incident.id, incident.finding.subset

@@ -26,6 +26,8 @@ from gatekeeper.stored_model import Stored
 Place = tuple[int, int]
 """A partition of the source topic, and an offset in it."""
 
+REPAIR_RUN = "repair-"
+"""How the `run` of a repair begins. The format has no other room to tell one from a redrive."""
 _FEWEST_PLACES = 64
 """A page with no more than this is not split, since that would hardly make it smaller."""
 

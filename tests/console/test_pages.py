@@ -121,7 +121,7 @@ def test_the_console_leads_from_the_contracts_to_an_incident(browser, port):
     assert browser.texts("#incidents .headline") == CAUSES
     browser.follow("#incidents .headline")
     assert browser.texts("h1") == CAUSES[:1]
-    assert browser.texts("pre")[1].endswith("--fix 'humidity = humidity / 100'")
+    assert browser.texts("pre")[1].endswith("weather.yaml cbf0304f")
     assert browser.each(".card", "getComputedStyle(e).borderRadius")[0] == "10px"
     assert browser.complaints == []
 

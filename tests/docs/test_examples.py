@@ -114,14 +114,14 @@ def test_an_incident_is_handled_as_its_page_says(kafka, registry, servers, tmp_p
     contract = WEATHER.replace("inspected.weather", "weather")
     staged(kafka, registry, tmp_path, contract, lambda topic: encode_avro(registry.url, topic, schema, sent)).judge()
     text = page("incidents")
-    [(_, session)] = blocks(text, "console")
+    [(_, session), (_, planning)] = blocks(text, "console")
     steps = re.findall(r"^ *(gatekeeper (?!console).* weather\.yaml.*)", text, re.MULTILINE)
 
     [(summary, code_before)] = replay(session, tmp_path, **servers)
+    [(_, code_of_plan)] = replay(planning, tmp_path, **servers)
     codes = [shell(command, tmp_path, **servers).returncode for command in (*steps, summary)]
 
-    # The first redrive selects nothing exactly, so the cold hours would stay.
-    assert (code_before, codes) == (1, [0, 0, 1, 0, 0, 0, 0])
+    assert (code_before, code_of_plan, codes) == (1, 1, [0, 0, 1, 0, 0, 0, 0])
     read = [row["temp"] for row in read_avro(kafka.bootstrap, registry.url, "weather.validated")]
     assert sorted(read) == pytest.approx(sorted(row["temp"] for row in true))
 

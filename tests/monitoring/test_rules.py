@@ -211,6 +211,9 @@ def test_an_alert_fires_once_with_its_owner_and_never_for_a_shadow(promtool, ale
     expected = [(alert, firing.labels | where) for where in troubled]
     expected += [(name, where) for name in firing.also for where in troubled]
     annotations = {"summary": f"rides: {firing.summary}", "runbook_url": f"docs/runbooks.md#gatekeeper{alert.lower()}"}
+    if alert == "IncidentOpen":
+        annotations["description"] = ALERTS[alert]["annotations"]["description"]
+        assert "gatekeeper quarantine repair" in annotations["description"]
     worded = {"exp_labels": OWNER | ALERTS[alert]["labels"] | firing.labels, "exp_annotations": annotations}
     wording = [{"alertname": f"Gatekeeper{alert}", "eval_time": NOW, "exp_alerts": [worded]}]
     alone = [(alert, firing.labels), *((name, {}) for name in firing.also)]

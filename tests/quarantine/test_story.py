@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from tests.support.bikes import SERVING_FROM, WINDOW_START, bike_rows, bike_schema
-from tests.support.on_call import ask, redrive, rows_read
+from tests.support.on_call import ask, rows_read
 from tests.support.stream import offsets
 
 WINDOW = 146
@@ -39,9 +39,7 @@ def test_fahrenheit_is_paged_named_stopped_and_repaired_with_no_hour_lost_or_dou
     incidents = ask(stream, "quarantine summary", exit_code=1)["incidents"]
     causes = " ".join(incident["likely_cause"] or "" for incident in incidents)
     assert "temp looks like Fahrenheit (×1.8 + 32)" in causes
-    suggested = shlex.split(next(line for line in incidents[0]["next"] if "--fix" in line))
-    fixes = [word for at, word in enumerate(suggested) if "--fix" in (word, suggested[at - 1])]
-    assert fixes == ["--fix", "temp = (temp - 32) / 1.8", "--fix", "feel_temp = (feel_temp - 32) / 1.8"]
+    _, _, command, _, name, *_ = shlex.split(incidents[0]["next"][1])
 
     stream.send_raw(records[PAGED_AT:])
     stream.await_verdicts(gate, len(hours))
@@ -49,11 +47,9 @@ def test_fahrenheit_is_paged_named_stopped_and_repaired_with_no_hour_lost_or_dou
     held = offsets(stream.quarantined())
     assert held == list(range(WINDOW_START, WINDOW_START + 28 * WINDOW))
 
-    fixed = redrive(stream, *fixes, "--offsets", f"{SERVING_FROM}..{REPAIRED_AT - 1}", "--apply")
-    edges = redrive(stream, "--apply")
+    done = ask(stream, f"quarantine {command}", name, "--apply")
 
-    assert (fixed["fixed"]["count"], edges["redriven"]["count"]) == (len(wrong), len(held) - len(wrong))
-    assert fixed["fixed_clean"]["count"] > 0
+    assert (done["fixed"]["count"], done["redriven"]["count"]) == (len(wrong), len(held) - len(wrong))
     places = offsets(stream.validated())
     assert sorted(places) == list(range(len(hours)))
     for place, row in zip(places, rows_read(stream, schema), strict=True):

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gatekeeper.findings.reasons import WINDOW_REASONS, Action, Reason
+from gatekeeper.findings.repairs import is_repairable
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.quarantine.actions.accept import Accept, AcceptReport
+from gatekeeper.quarantine.actions.action import OperatorAction, command_line
 from gatekeeper.quarantine.actions.dismiss import Dismissal
 from gatekeeper.quarantine.actions.redrive.action import Redrive
-from gatekeeper.quarantine.actions.redrive.report import RedriveGroup, RedriveReport
+from gatekeeper.quarantine.actions.redrive.report import RedriveGroup, RedriveReport, StillFailing
 from gatekeeper.quarantine.actions.resume import Resume
 from gatekeeper.state.ledger import Outcome
 from gatekeeper.wording import counted, listing, moment, printable
@@ -18,7 +20,7 @@ _DRY_RUN = "This was a dry run. Add --apply to do it."
 _MOST_PASSED_OVER = 3
 
 
-def redrive_text(action: Redrive | Accept, report: RedriveReport) -> str:
+def redrive_text(action: OperatorAction[Any], report: RedriveReport) -> str:
     return "\n".join(map(printable, _redrive_lines(action, report)))
 
 
@@ -109,7 +111,7 @@ def _unreleased_lines(action: Accept, done: AcceptReport) -> Iterator[str]:
         yield f"And {counted(more, 'earlier episode')}, which --format json lists."
 
 
-def _redrive_lines(action: Redrive | Accept, report: RedriveReport) -> Iterator[str]:
+def _redrive_lines(action: OperatorAction[Any], report: RedriveReport) -> Iterator[str]:
     if report.selected:
         verb = "Released" if report.applied else "Would release"
         yield f"{verb} {report.released:,} of {counted(report.selected, 'record')} to {report.validated_topic}."
@@ -128,17 +130,7 @@ def _redrive_lines(action: Redrive | Accept, report: RedriveReport) -> Iterator[
     for (reason, field), cause in report.failing.items():
         yield from _group(f"Still {reason}{f' on {field}' if field else ''}", cause.records)
         yield f"  {cause.first.detail}"
-        if reason is Reason.DRIFT and cause.records.samples:
-            yield "  hint: they drift as fixed, so the fix is wrong or some did not need it; narrow --offsets"
-        elif cause.acceptable and cause.first.incident:
-            accept = Accept(action.contract, action.group, cause.first.incident)
-            yield f"  hint: if the change is real, run `{accept.command()}`;"
-            yield "        once the incident has closed, --force releases them"
-        elif reason is Reason.DRIFT:
-            yield "  hint: no open incident holds them; if the change is real, `redrive --force` releases them"
-        elif reason in WINDOW_REASONS:
-            yield "  hint: fix or dismiss the bad records of these windows by their --offsets, and the rest will pass;"
-            yield "        if that is done, name the good ones with --offsets; --force releases them regardless"
+        yield from _hints(action, reason, cause)
     notes = [*_earlier(report.earlier)]
     if report.unselected:
         rest = " A redrive without --fix judges them as they are." if report.fixed.count else ""
@@ -152,9 +144,26 @@ def _redrive_lines(action: Redrive | Accept, report: RedriveReport) -> Iterator[
             )
         if report.changelog is None:
             notes.append("Kafka did not say whether the topic is compacted. If it is, set `changelog: true`.")
-    if not report.applied and (report.released or report.superseded.count):
+    if not report.applied and (report.released or (report.superseded.count and isinstance(action, Redrive))):
         notes.append(_DRY_RUN)
     yield from ["", *notes] if notes else []
+
+
+def _hints(action: OperatorAction[Any], reason: Reason, cause: StillFailing) -> Iterator[str]:
+    if reason is Reason.DRIFT and cause.records.samples:
+        yield "  hint: they drift as fixed, so the fix is wrong or some did not need it; narrow --offsets"
+    elif cause.acceptable and cause.first.incident:
+        accept = Accept(action.contract, action.group, cause.first.incident)
+        yield f"  hint: if the change is real, run `{accept.command()}`;"
+        yield "        once the incident has closed, --force releases them"
+    elif reason is Reason.DRIFT:
+        yield "  hint: no open incident holds them; if the change is real, `redrive --force` releases them"
+    elif reason in WINDOW_REASONS:
+        yield "  hint: fix or dismiss the bad records of these windows by their --offsets, and the rest will pass;"
+        yield "        if that is done, name the good ones with --offsets; --force releases them regardless"
+    if reason in WINDOW_REASONS and cause.first.incident and is_repairable(cause.first):
+        repair = command_line(action.contract, action.group, "quarantine repair", [cause.first.incident])
+        yield f"  hint: `{repair}` tells the bad records from the good ones"
 
 
 def _group(title: str, group: RedriveGroup, samples: bool = True) -> Iterator[str]:

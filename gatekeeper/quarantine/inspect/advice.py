@@ -1,29 +1,27 @@
-"""The commands to run next for a problem in the quarantine."""
+"""The commands to run next for a problem in the quarantine, and after a repair."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
-from gatekeeper.columns.columns import FieldType
-from gatekeeper.contract.model import Contract, Field
-from gatekeeper.findings.guesses import FieldConversion, Renamed, Rescaled
-from gatekeeper.findings.reasons import REASON_RANK, Reason
+from gatekeeper.contract.model import Contract
+from gatekeeper.findings.reasons import REASON_RANK, WINDOW_REASONS, Action, Reason
+from gatekeeper.findings.repairs import is_repairable
 from gatekeeper.quarantine.actions.accept import Accept
 from gatekeeper.quarantine.actions.action import command_line, selection_flags
 from gatekeeper.quarantine.actions.dismiss import Dismiss
 from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
+from gatekeeper.quarantine.actions.repair.action import RepairIncident, RepairReport
+from gatekeeper.quarantine.actions.repair.plan import EpisodePlan, Uncertainty
 from gatekeeper.quarantine.actions.repair.repairer import Fix
 from gatekeeper.quarantine.actions.resume import Resume
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
-from gatekeeper.quarantine.inspect.tally import ProblemTally
+from gatekeeper.state.ledger import REPAIR_RUN
 
-_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
-_PLAIN_PATH = re.compile(rf"{_NAME}(?:\.{_NAME})*")
-"""A path that SQL takes without quotes. A fix for any other is left to the operator."""
-_TRY_REPAIR = "If the guess is right, try a repair (a dry run)"
-_MOST_PARTITIONS = 4
+_MOST_EPISODES = 3
+_IF_REAL = "If the change is real, accept it"
 
 
 @dataclass(frozen=True)
@@ -33,11 +31,17 @@ class NextStep:
 
 
 def next_steps(summary: Summary, problem: Problem) -> list[NextStep]:
-    """None of them changes anything without `--apply`, except `accept`, which is never the first."""
-    steps = list(_steps_for_records(summary, problem, problem.tally)) if problem.tally and problem.waiting else []
+    """None of them changes anything without `--apply`, except `accept`, which comes last."""
+    steps = list(_steps_for_records(summary, problem)) if problem.waiting else []
+    if problem.incident and (problem.onsets or any(each.action is Action.MARK for each in problem.episodes)):
+        steps.append(_escaped(summary.contract, summary.group, _name_of(problem)))
     if problem.broken.reason is Reason.DRIFT and problem.status in (ProblemStatus.OPEN, ProblemStatus.WARNING):
-        accept = Accept(summary.contract, summary.group, problem.incident)
-        steps.append(NextStep("If the change is real, accept it", accept.command()))
+        # A bare id would accept every subset's change, and one of them may be a fault.
+        names = [each.name for each in problem.origin.wholes if each.is_open and len(problem.origin.wholes) > 1]
+        steps += [
+            _accept(summary.contract, summary.group, name)
+            for name in names[-_MOST_EPISODES:] or [str(problem.incident)]
+        ]
     return steps
 
 
@@ -45,53 +49,115 @@ def resume_command(summary: Summary) -> str:
     return Resume(summary.contract, summary.group).command()
 
 
-def _steps_for_records(summary: Summary, problem: Problem, tally: ProblemTally) -> Iterator[NextStep]:
-    contract, broken = summary.contract, problem.broken
-    selection = _selection_of(summary, problem, tally)
-    fixes = tuple(_fixes(contract, problem.beside or problem))
-    show = command_line(contract, summary.group, "quarantine show", selection_flags(selection))
-    dismiss = Dismiss(contract, summary.group, selection, note="WHY")
-    dismissal = NextStep("If they are of no use, dismiss them", dismiss.command())
-    yield NextStep("See the records", show)
-    if broken.reason is Reason.DRIFT:
-        yield from _repairs_by_offset(summary, selection, tally, fixes) if fixes else ()
-        if problem.status is not ProblemStatus.OPEN:
-            purpose = "If the change was real, release them as they are (a dry run)"
-            yield NextStep(purpose, _redrive(summary, selection, force=True))
-    elif fixes:
-        yield NextStep(_TRY_REPAIR, _redrive(summary, selection, fixes))
-    elif REASON_RANK[broken.reason] <= REASON_RANK[Reason.TOMBSTONE]:
-        yield dismissal
+def steps_after_repair(action: RepairIncident, report: RepairReport, plan: EpisodePlan) -> list[NextStep]:
+    """What takes all of an episode's waiting records is left out until the plan has released its own."""
+    contract, group, episode, release = action.contract, action.group, plan.episode, report.release
+    steps = [_escaped(contract, group, episode.name)] if plan.has_escapes else []
+    is_done = release.applied or not release.released
+    if not (is_done and plan.is_named and (plan.doubts or not release.released or release.failing)):
+        return steps
+    selection, cause = episode.selection(), episode.cause
+    if plan.doubts:
+        page = command_line(contract, group, "quarantine report", selection_flags(selection))
+        steps.append(NextStep("Ask the producer what they should have been, and send this page", page))
+    if cause.reason is Reason.DRIFT and (Uncertainty.NO_CAUSE, cause.field) in plan.doubts:
+        steps.append(_accept(contract, group, episode.name))
+    elif cause.reason is Reason.MISSING_FIELD and cause.field and plan.doubts:
+        steps.append(_by_new_name(contract, group, selection, cause.field))
+    return [*steps, _dismissal(contract, group, selection)]
+
+
+def _steps_for_records(summary: Summary, problem: Problem) -> Iterator[NextStep]:
+    contract, group, broken = summary.contract, summary.group, problem.broken
+    selection = _selection_of(summary, problem)
+    yield NextStep("See the records", command_line(contract, group, "quarantine show", selection_flags(selection)))
+    if _is_worth_repairing(problem):
+        repair = RepairIncident(contract, group, _name_of(problem.beside or problem))
+        was_tried = _was_repaired(summary, problem.beside or problem)
+        purpose = "See why a repair left them" if was_tried else "Work out a repair, and check it against the data"
+        yield NextStep(f"{purpose} (a dry run)", repair.command())
+        if broken.reason is Reason.DRIFT:
+            yield from _releases(summary, problem, selection)
+        yield from [_dismissal(contract, group, selection)] if was_tried else ()
+    elif broken.reason in WINDOW_REASONS or REASON_RANK[broken.reason] <= REASON_RANK[Reason.TOMBSTONE]:
+        yield from _releases(summary, problem, selection) if broken.reason is Reason.DRIFT else ()
+        yield _dismissal(contract, group, selection)
     else:
-        if broken.reason is Reason.MISSING_FIELD and broken.field and _PLAIN_PATH.fullmatch(broken.field):
-            purpose = "If they have it under another name, try a repair (a dry run)"
-            yield NextStep(purpose, _redrive(summary, selection, [Fix(broken.field, "NEW_NAME")]))
-        yield NextStep("Once the contract allows them, release them (a dry run)", _redrive(summary, selection))
-        yield from () if problem.incident else [dismissal]
+        if broken.reason is Reason.MISSING_FIELD and broken.field:
+            yield _by_new_name(contract, group, selection, broken.field)
+        yield NextStep("Once the contract allows them, release them (a dry run)", _redrive(contract, group, selection))
+        yield from () if problem.incident else [_dismissal(contract, group, selection)]
 
 
-def _redrive(summary: Summary, selection: Selection, fixes: Sequence[Fix] = (), *, force: bool = False) -> str:
-    request = RedriveRequest(selection, fixes=tuple(fixes), force=force)
-    return Redrive(summary.contract, summary.group, request).command()
+def _is_worth_repairing(problem: Problem) -> bool:
+    """Records outside an incident are mended only by undoing its fault, while those in one may be good."""
+    incident = problem.beside or problem
+    if not incident.incident:
+        return False
+    guess = next((each.guess for each in incident.causes if each.field == incident.broken.field), None)
+    rules = problem.tally.rules if problem.tally else ()
+    if all(each.reason is Reason.NULL_VALUE for each in rules):
+        return False
+    all_faulty = not any(each.reason in WINDOW_REASONS for each in rules)
+    found = replace(incident.finding, reason=incident.broken.reason, guess=guess or incident.finding.guess)
+    return is_repairable(found, all_faulty=all_faulty)
 
 
-def _repairs_by_offset(
-    summary: Summary, selection: Selection, tally: ProblemTally, fixes: Sequence[Fix]
-) -> Iterator[NextStep]:
-    """Drift holds records that broke no record rule, and a fix changes those only where they are named."""
-    spans = sorted(tally.offsets.items())
-    purpose = f"{_TRY_REPAIR}. Narrow --offsets to the faulty records, as those at the edges may be good"
-    for number, (partition, (first, last)) in enumerate(spans[:_MOST_PARTITIONS], start=1):
-        if number == _MOST_PARTITIONS < len(spans):
-            purpose += f", and in the {len(spans) - number:,} more that it held"
-        own = replace(selection, partitions=frozenset({partition}), first_offset=first, last_offset=last)
-        yield NextStep(purpose, _redrive(summary, own, fixes))
-        purpose = "Likewise in the next partition"
+def _was_repaired(summary: Summary, problem: Problem) -> bool:
+    """Whether a repair was applied after the incident had closed."""
+    closed_s = max((each.updated_ms or 0 for each in problem.episodes), default=0) // 1000
+    repairs = (one for one in summary.decisions if one.id.startswith(REPAIR_RUN) and problem.incident in one.incidents)
+    is_later = any(datetime.fromisoformat(one.at).timestamp() >= closed_s for one in repairs)
+    return problem.status is ProblemStatus.CLOSED and is_later
 
 
-def _selection_of(summary: Summary, problem: Problem, tally: ProblemTally) -> Selection:
+def _releases(summary: Summary, problem: Problem, selection: Selection) -> Iterator[NextStep]:
+    """For a drift that has closed. `accept` would refuse a change of unit, and needs an episode's name."""
+    if problem.status is ProblemStatus.OPEN:
+        return
+    if len(problem.origin.wholes) == 1 and not any(each.guess.is_change_of_unit for each in problem.causes):
+        step = _accept(summary.contract, summary.group, problem.origin.wholes[0].name)
+        yield replace(step, purpose="If the change was real, accept it, which releases them")
+    else:
+        forced = _redrive(summary.contract, summary.group, selection, force=True)
+        yield NextStep("If the change was real, release them as they are (a dry run)", forced)
+
+
+def _name_of(problem: Problem) -> str:
+    """The bare id, unless that would reach the episodes of another stretch of time."""
+    return (
+        problem.origin.wholes[0].name if problem.recurs and len(problem.origin.wholes) == 1 else str(problem.incident)
+    )
+
+
+def _accept(contract: Contract, group: str, name: str) -> NextStep:
+    return NextStep(_IF_REAL, Accept(contract, group, name).command())
+
+
+def _escaped(contract: Contract, group: str, name: str) -> NextStep:
+    command = command_line(contract, group, "quarantine escaped", [name])
+    return NextStep("List the validated records that it probably touched", command)
+
+
+def _dismissal(contract: Contract, group: str, selection: Selection) -> NextStep:
+    return NextStep("If they are of no use, dismiss them", Dismiss(contract, group, selection, note="WHY").command())
+
+
+def _by_new_name(contract: Contract, group: str, selection: Selection, field: str) -> NextStep:
+    command = _redrive(contract, group, selection, [Fix(field, "NEW_NAME")])
+    return NextStep("If they have it under another name, try that (a dry run)", command)
+
+
+def _redrive(
+    contract: Contract, group: str, selection: Selection, fixes: Sequence[Fix] = (), *, force: bool = False
+) -> str:
+    return Redrive(contract, group, RedriveRequest(selection, fixes=tuple(fixes), force=force)).command()
+
+
+def _selection_of(summary: Summary, problem: Problem) -> Selection:
     """The summary's own selection, cut down to one problem."""
-    selection, broken = summary.selection.shown(summary.contract), problem.broken
+    selection, broken, tally = summary.selection.shown(summary.contract), problem.broken, problem.tally
+    assert tally
     if problem.incident:
         selection = replace(selection, incidents=frozenset({problem.incident}))
         return replace(selection, since_ms=tally.first_ms, until_ms=tally.last_ms + 1) if problem.recurs else selection
@@ -101,36 +167,3 @@ def _selection_of(summary: Summary, problem: Problem, tally: ProblemTally) -> Se
         firsts, lasts = zip(*tally.offsets.values(), strict=True)
         return replace(selection, first_offset=min(firsts), last_offset=max(lasts))
     return selection
-
-
-def _fixes(contract: Contract, problem: Problem) -> Iterator[Fix]:
-    """For each of the problem's fields, the inverse of its likeliest guess that has one."""
-    for field in contract.fields:
-        if field.name in problem.fields and _PLAIN_PATH.fullmatch(field.name):
-            inverses = (_undoing(field, each.guess.conversion) for each in problem.causes if each.field == field.name)
-            if sql := next(filter(None, inverses), None):
-                yield Fix(field.name, sql)
-
-
-def _undoing(field: Field, conversion: FieldConversion | None) -> str | None:
-    match conversion:
-        case Renamed(to) if _PLAIN_PATH.fullmatch(to):
-            return to
-        case Rescaled(factor, offset):
-            sql = _inverse(field.name, factor, offset)
-            stays_whole = offset % 1 == 0 and round(1 / factor, 9) % 1 == 0
-            return f"round({sql})" if field.column.type in (FieldType.INT, FieldType.LONG) and not stays_whole else sql
-    return None
-
-
-def _inverse(name: str, factor: float, offset: float) -> str:
-    """In the form whose numbers are exact, such as `* 1.8 + 32`, since a cut fraction would end up in every value."""
-    if factor == 1:
-        return name + _minus(offset)
-    if abs(factor) > 1:
-        return f"({name}{_minus(offset)}) / {factor:.15g}" if offset else f"{name} / {factor:.15g}"
-    return f"{name} * {1 / factor:.15g}{_minus(offset / factor)}"
-
-
-def _minus(amount: float) -> str:
-    return f" {'-' if amount > 0 else '+'} {abs(amount):.15g}" if amount else ""

@@ -16,6 +16,7 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine import legacy_details
 from gatekeeper.quarantine.entries import EVERYTHING, BrokenRule, Selection, hide_sensitive, read_entries
+from gatekeeper.quarantine.inspect.origins import UNKNOWN_ORIGIN, ProblemOrigin, WholesByPart, wholes_by_part
 from gatekeeper.quarantine.inspect.tally import LikelyCause, ProblemTally, QuarantineTally
 from gatekeeper.state.decisions import Decision, read_decisions
 from gatekeeper.state.episodes import Episode, GroupState
@@ -28,7 +29,7 @@ _MINOR_SHARE = 0.2
 class ProblemStatus(StrEnum):
     OPEN = "open"
     WARNING = "warning"
-    """Open, under a rule that only warns."""
+    """Open, under a rule that only warns or marks."""
     CLOSED = "closed"
     UNKNOWN = "unknown"
     """The group has no state to ask."""
@@ -55,6 +56,13 @@ class Problem:
     """The same incident is also the problem of another stretch of time."""
     beside: "Problem | None" = None
     """The incident that holds its records, or that has the same field and borders on them."""
+    origin: ProblemOrigin = UNKNOWN_ORIGIN
+
+    @property
+    def onsets(self) -> dict[int, int]:
+        """By partition, where a fault began if that was before its first record was held."""
+        found = ((each.partition, each.first_finding.onset_offset) for each in self.episodes if each.first_finding)
+        return dict(sorted({each: onset for each, onset in reversed([*found]) if onset is not None}.items()))
 
     @property
     def likely_causes(self) -> list[str]:
@@ -121,10 +129,16 @@ class Summary:
         return not (self.waiting or self.halts or self.open_incidents)
 
     def find(self, name: str) -> Problem | None:
-        """By its slug. An incident's id gives its latest problem, or else the incident that holds the same records."""
+        """By its slug or an episode. An id gives its latest problem, or else the incident that holds its records."""
         found = chain(
             (each for each in self.problems if each.slug == name),
             (each for each in self.incidents if each.incident == name),
+            (
+                each
+                for each in self.incidents
+                for whole in each.origin.wholes
+                if any(one.name == name for one in whole.parts)
+            ),
             (each for each in self.incidents if each.tally and name in each.tally.holding_incidents),
         )
         return next(found, None)
@@ -137,7 +151,9 @@ def summarise(reader: LogReader, contract: Contract, group: str, selection: Sele
     for entries in read_entries(reader, topics, selection, on_foreign=counts.add_foreign):
         counts.add(entries)
     state, decisions = GroupState.load(reader, topics, group), read_decisions(reader, contract, group)
-    return summary_of(counts, group, state, decisions, selection)
+    summary = summary_of(counts, group, state, decisions, selection)
+    checked = [replace(one, origin=one.origin.checked(reader, topics.source, one.tally)) for one in summary.incidents]
+    return replace(summary, incidents=checked)
 
 
 def summary_of(
@@ -167,29 +183,43 @@ def _incidents(
     contract: Contract, tallies: Sequence[ProblemTally], state: GroupState, selection: Selection
 ) -> list[Problem]:
     """Those that records name, and then the open ones that none does. `tallies` has the latest first."""
-    unmatched: dict[str | None, list[Episode]] = {}
-    for own in state.episodes.values():
-        if still_open := [each for each in own if each.end is None]:
-            unmatched.setdefault(own[0].incident, []).extend(still_open)
+    parts = [part for own in state.episodes.values() for part in own]
+    # By the id, and by whether they hold records: one subset's may be marked while another's are held.
+    unmatched: dict[tuple[str | None, bool], list[Episode]] = {}
+    for part in parts:
+        if part.end is None:
+            unmatched.setdefault((part.incident, part.action.stops), []).append(part)
     latest = {
-        incident_id: hide_sensitive(legacy_details.with_guess_as_data(state.latest_finding(episodes[0])), contract)
-        for incident_id, episodes in unmatched.items()
+        key: hide_sensitive(legacy_details.with_guess_as_data(state.latest_finding(episodes[0])), contract)
+        for key, episodes in unmatched.items()
     }
     repeats = Counter(tally.incident for tally in tallies)
     problems = []
     for tally in tallies:
         status, finding = ProblemStatus.CLOSED if state.checkpoints else ProblemStatus.UNKNOWN, None
-        if _has_records_since(tally, unmatched.get(tally.incident, ())):
-            status, finding = ProblemStatus.OPEN, latest[tally.incident]
-            del unmatched[tally.incident]
+        if _has_records_since(tally, unmatched.get(key := (tally.incident, True), ())):
+            status, finding = ProblemStatus.OPEN, latest[key]
+            del unmatched[key]
         problem = _problem(contract, tally, _episodes_of(tally, state), finding)
         problems.append(replace(problem, status=status, recurs=repeats[tally.incident] > 1))
-    for incident_id, episodes in unmatched.items():
-        if _is_selected(episodes[0], selection):
+    for key, episodes in unmatched.items():
+        if any(_is_selected(each, selection) for each in episodes):
             holder = next((each for each in problems if each.tally and _has_records_since(each.tally, episodes)), None)
-            problems.append(_without_records(contract, episodes, latest[incident_id], holder))
+            problems.append(_without_records(contract, episodes, latest[key], holder))
+    whole_of = wholes_by_part(parts)
+    problems = [_with_origin(contract, problem, whole_of, selection) for problem in problems]
     order = ProblemStatus.OPEN, ProblemStatus.WARNING
     return sorted(problems, key=lambda problem: [problem.status is not status for status in order])
+
+
+def _with_origin(contract: Contract, problem: Problem, whole_of: WholesByPart, selection: Selection) -> Problem:
+    """The offsets of one subset's episode may reach into another's, so those that a filter leaves out go."""
+    chosen = {part.name for each in selection.episodes if each.incident == problem.incident for part in each.parts}
+    parts = tuple(part for part in problem.episodes if not chosen or part.name in chosen)
+    is_mixed = len({part.subset for part in parts}) > 1
+    finding = replace(problem.finding, subset=None) if is_mixed else problem.finding
+    origin = ProblemOrigin.of(contract, parts, problem.records, whole_of)
+    return replace(problem, episodes=parts, finding=finding, origin=origin)
 
 
 def _has_records_since(tally: ProblemTally, episodes: Sequence[Episode]) -> bool:

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from gatekeeper.findings.reasons import Action
 from gatekeeper.judge.verdicts import Ending
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import EVERYTHING
-from gatekeeper.quarantine.inspect.advice import next_steps, resume_command
+from gatekeeper.quarantine.episode_names import WholeEpisode
+from gatekeeper.quarantine.inspect.advice import NextStep, next_steps, resume_command
 from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
 from gatekeeper.quarantine.inspect.tally import MAX_LISTED, ProblemTally
 from gatekeeper.state.decisions import Decision, DecisionKind
@@ -17,7 +19,7 @@ from gatekeeper.wording import counted, exact_time_text, listing, printable, tim
 
 MAX_SHOWN = 20
 """How many incidents the text has, and how many other problems. The JSON has them all."""
-_DECISIONS_SHOWN = 5
+_DECISIONS_SHOWN = _EPISODES_SHOWN = 5
 _ENDINGS = {
     Ending.RECOVERED: "its rule passed again",
     Ending.ESCALATED: "its warning became a failure",
@@ -82,6 +84,53 @@ def offsets_text(tally: ProblemTally) -> str:
     return listing([f"{first}{f'..{last}' * (last > first)} in partition {each}" for each, (first, last) in spans], 4)
 
 
+def places_text(offsets: Mapping[int, int]) -> str:
+    return listing([f"{offset} in partition {partition}" for partition, offset in offsets.items()], 4)
+
+
+def senders_sentence(records: int, label: str, nothing_else: bool) -> str:
+    return f"{f'all {records:,}' if records > 1 else 'it'} came from {label}{', and nothing else did' * nothing_else}"
+
+
+def senders_text(problem: Problem) -> str:
+    """It is empty unless all the counted records have one sender or segment."""
+    is_known = problem.origin.sent_by and problem.records
+    return (
+        senders_sentence(problem.records, str(problem.origin.sent_by), problem.origin.sent_nothing_else)
+        if is_known
+        else ""
+    )
+
+
+def onset_text(problem: Problem) -> str:
+    return f"offset {places_text(problem.onsets)}, before its first record was held" if problem.onsets else ""
+
+
+def episode_lines(summary: Summary, problem: Problem) -> list[str]:
+    """The latest few, the earliest of them first."""
+    lines = []
+    for whole in problem.origin.wholes[-_EPISODES_SHOWN:]:
+        label, first_ms = whole.subset_label(summary.contract), _first_ms(whole)
+        records = counted(_records(whole), "record") + (f" from {label}" if label else "")
+        since = "" if first_ms is None else f", since {time_text(first_ms)}"
+        lines.append(f"{whole.name} ({'open' if whole.is_open else 'closed'}): {records}{since}")
+    earlier = len(problem.origin.wholes) - len(lines)
+    return [f"{earlier:,} earlier, which --format json lists", *lines] if earlier else lines
+
+
+def step_lines(steps: Sequence[NextStep]) -> list[str]:
+    return labelled("next", [line for step in steps for line in (f"# {step.purpose}", step.command)])
+
+
+def _records(whole: WholeEpisode) -> int:
+    """Those that it held or, if there are none, that it marked or warned of."""
+    return sum(part.records for part in whole.parts if part.action.stops) or sum(part.records for part in whole.parts)
+
+
+def _first_ms(whole: WholeEpisode) -> int | None:
+    return min((part.first_record_ms for part in whole.parts if part.first_record_ms is not None), default=None)
+
+
 def schema_ids_text(tally: ProblemTally) -> str:
     ids = [str(schema_id) for schema_id, _ in tally.schema_ids.most_common()]
     return f"{', '.join(ids[:5])} and many more" if len(ids) >= MAX_LISTED else listing(ids, 5)
@@ -93,6 +142,8 @@ def beside_text(problem: Problem) -> str | None:
         return f"They border on incident {near.incident}, and probably have its cause." if near else None
     if problem.beside:
         return f"Its records are counted under incident {problem.beside.incident}, which holds them too."
+    if any(each.action is Action.MARK for each in problem.episodes):
+        return "Its records are validated, and marked with the header gatekeeper.suspect."
     if problem.status is ProblemStatus.WARNING:
         return "It only warns, so its records are validated."
     return "None of these records names it. A record names only the first incident that holds it."
@@ -150,8 +201,8 @@ def _halt_blocks(summary: Summary) -> Iterator[list[str]]:
     for partition, halt in summary.halts.items():
         yield [
             f"Partition {partition} is halted at offset {halt.offset}",
-            *_row("found", [halt.violation.detail]),
-            *_row("next", ["# Change the contract, or quarantine the record and go on", resume_command(summary)]),
+            *labelled("found", [halt.violation.detail]),
+            *labelled("next", ["# Change the contract, or quarantine the record and go on", resume_command(summary)]),
         ]
 
 
@@ -159,27 +210,29 @@ def _problem_lines(summary: Summary, problem: Problem) -> Iterator[str]:
     tally = problem.tally
     title = f"Incident {problem.incident} ({problem.status})" if problem.incident else "Outside incidents"
     yield f"{title}: {problem.broken}"
-    yield from _row("found" if problem.incident else "first found", [problem.finding.statement])
-    yield from _row("likely cause", problem.likely_causes)
+    yield from labelled("found" if problem.incident else "first found", [problem.finding.statement])
+    yield from labelled("likely cause", problem.likely_causes)
+    yield from labelled("sent by", [senders_text(problem)])
+    yield from labelled("onset", [onset_text(problem)])
     if tally:
-        yield from _row("records", [f"{tally.records:,} {outcomes_text(tally.waiting, tally.outcomes)}"])
+        yield from labelled("records", [f"{tally.records:,} {outcomes_text(tally.waiting, tally.outcomes)}"])
         if list(tally.rules) != [problem.broken]:
-            yield from _row("reasons", [listing([f"{n:,} {each}" for each, n in tally.rules.most_common()], 5)])
-        yield from _row("produced", [" to ".join(dict.fromkeys(map(time_text, (tally.first_ms, tally.last_ms))))])
-        yield from _row("offsets", [offsets_text(tally)])
-        yield from _row("schema ids", [schema_ids_text(tally)])
-    yield from _row("ended", [endings_text(problem)])
-    yield from _row("note", [beside_text(problem) or ""])
-    steps = next_steps(summary, problem)
-    yield from _row("next", [line for step in steps for line in (f"# {step.purpose}", step.command)])
+            yield from labelled("reasons", [listing([f"{n:,} {each}" for each, n in tally.rules.most_common()], 5)])
+        yield from labelled("produced", [" to ".join(dict.fromkeys(map(time_text, (tally.first_ms, tally.last_ms))))])
+        yield from labelled("offsets", [offsets_text(tally)])
+        yield from labelled("schema ids", [schema_ids_text(tally)])
+    yield from labelled("episodes", episode_lines(summary, problem))
+    yield from labelled("ended", [endings_text(problem)])
+    yield from labelled("note", [beside_text(problem) or ""])
+    yield from step_lines(next_steps(summary, problem))
 
 
-def _row(label: str, lines: Sequence[str]) -> list[str]:
+def labelled(label: str, lines: Sequence[str]) -> list[str]:
     return [f"  {'' if number else label:<13} {line}" for number, line in enumerate(filter(None, lines))]
 
 
 def _problem_json(summary: Summary, problem: Problem) -> dict[str, Any]:
-    tally = problem.tally
+    tally, own = problem.tally, {part.place for part in problem.episodes}
     return problem.broken._asdict() | {
         "detail": problem.finding.statement,
         "likely_cause": "; ".join(problem.likely_causes) or None,
@@ -194,7 +247,15 @@ def _problem_json(summary: Summary, problem: Problem) -> dict[str, Any]:
             for partition, (first, last) in sorted(tally.offsets.items() if tally else ())
         ],
         "schema_ids": [each if isinstance(each, int) else str(each) for each in (tally.schema_ids if tally else ())],
-        "episodes": [_episode_json(episode) for episode in problem.episodes],
+        "sent_by": problem.origin.sent_by,
+        "sent_nothing_else": problem.origin.sent_nothing_else,
+        "onsets": [{"partition": each, "offset": offset} for each, offset in problem.onsets.items()],
+        "episodes": [
+            {"name": whole.name, "sent_by": whole.subset_label(summary.contract)} | _episode_json(part)
+            for whole in problem.origin.wholes
+            for part in whole.parts
+            if part.place in own
+        ],
         "beside": problem.beside and problem.beside.incident,
         "next": [step.command for step in next_steps(summary, problem)],
     }

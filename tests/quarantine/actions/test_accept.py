@@ -269,16 +269,19 @@ def test_what_is_suggested_for_a_drift_releases_its_records_while_it_is_open_and
         [incident] = ask(stream, "quarantine summary", exit_code=1)["incidents"]
         return [shlex.split(line)[:-2] for line in incident["next"][1:]]
 
+    def planned(words):
+        return ask(stream, " ".join(words[1:3]), *words[4:])
+
     stream.create(BOTH_DRIFT)
     send_pairs(stream, 3)
     send_pairs(stream, 2, count=100.01)
     repair, acceptance = suggested()
-    assert (redrive(stream, *repair[4:])["fixed"]["count"], acceptance[1]) == (80, "accept")
+    assert (planned(repair)["fixed"]["count"], acceptance[1]) == (80, "accept")
     assert "gatekeeper accept" in say(stream, "quarantine redrive", exit_code=1)
 
     send_pairs(stream, 2)
 
-    assert [redrive(stream, *words[4:])["released"] for words in suggested()] == [80, 80]
+    assert [planned(words)["released"] for words in suggested()] == [80, 80]
     refusal = say(stream, "quarantine redrive", exit_code=1)
     assert ("gatekeeper accept" in refusal, "--force" in refusal) == (False, True)
 

@@ -8,12 +8,15 @@ import pytest
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import UnusableInput
+from gatekeeper.findings.reasons import Reason
+from gatekeeper.judge.state import Cause
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.quarantine.actions.accept import Accept
 from gatekeeper.quarantine.actions.action import OperatorAction
 from gatekeeper.quarantine.actions.dismiss import Dismiss
 from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
+from gatekeeper.quarantine.actions.repair.action import RepairIncident
 from gatekeeper.quarantine.actions.repair.repairer import Fix
 from gatekeeper.quarantine.actions.resume import Resume
 from gatekeeper.quarantine.entries import Selection
@@ -32,15 +35,18 @@ USUAL = [100 + number * 7 % 40 for number in range(120)]
 HELD = list(range(120, 160))
 ADA = Actor("ada", datetime.now(UTC))
 NOTE = "it's $real"
+DRIFT = Cause(Reason.DRIFT, "level")
 FIX = RedriveRequest(Selection(first_offset=120), fixes=(Fix("level", "level / 2.9"),))
 ACTIONS = {
     "redrive": lambda contract, group: Redrive(contract, group, FIX, note=NOTE),
+    "repair": lambda contract, group: RepairIncident(contract, group, DRIFT.incident_id("test"), note=NOTE),
     "dismiss": lambda contract, group: Dismiss(contract, group, Selection(first_offset=120), note=NOTE),
     "accept": lambda contract, group: Accept(contract, group, field="level", force=True, note=NOTE),
     "resume": lambda contract, group: Resume(contract, group, 0, note=NOTE),
 }
 PLANNED = {
     "redrive": lambda report: report.released,
+    "repair": lambda report: report.release.released,
     "dismiss": lambda report: report.reasons.total(),
     "accept": lambda report: report.release.released,
     "resume": lambda halts: halts[0].offset,
@@ -72,13 +78,19 @@ def test_a_note_that_is_too_long_to_keep_is_refused(tmp_path, kind):
 
 @pytest.mark.parametrize(
     ("kind", "planned", "first_offset", "released"),
-    [("redrive", 40, 120, HELD), ("dismiss", 40, 120, []), ("accept", 40, 120, HELD), ("resume", 160, 160, [])],
+    [
+        ("redrive", 40, 120, HELD),
+        ("repair", 40, 120, HELD),
+        ("dismiss", 40, 120, []),
+        ("accept", 40, 120, HELD),
+        ("resume", 160, 160, []),
+    ],
 )
 def test_a_plan_writes_nothing_and_applying_it_is_signed_and_can_be_repeated(
     stream, kind, planned, first_offset, released
 ):
     stream.create(RULES)
-    stream.send(readings(USUAL + [2.9 * level for level in USUAL[:40]]))
+    stream.send(readings(USUAL + [(100 if kind == "repair" else 2.9) * level for level in USUAL[:40]]))
     stream.send(readings([290], first_id=-1) if kind == "resume" else [])
     judge(stream)
     action, before = ACTIONS[kind](load_contract(stream.contract), stream.group), written(stream)
@@ -87,8 +99,9 @@ def test_a_plan_writes_nothing_and_applying_it_is_signed_and_can_be_repeated(
     assert (written(stream), decisions(stream)) == (before, [])
 
     assert PLANNED[kind](action.apply(connection_of(stream), ADA)) == planned
+    stored = "redrive" if kind == "repair" else kind
     first, *_ = found = decisions(stream)
-    assert (first.kind, first.note, first.contract, first.offsets) == (kind, NOTE, "test@1.0.0", {0: first_offset})
+    assert (first.kind, first.note, first.contract, first.offsets) == (stored, NOTE, "test@1.0.0", {0: first_offset})
     assert {(one.by, one.at) for one in found} == {("ada", ADA.at)}
     assert len(first.incidents) == (kind != "resume")
 

@@ -1,17 +1,17 @@
 """From records, episodes and decisions to a summary's problems and their advice, with no broker."""
 
-import re
 from dataclasses import replace
 
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gatekeeper.contract.loader import load_contract
+from gatekeeper.findings.figures import Spelled
 from gatekeeper.findings.guesses import GuessKind, Rescaled
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import ReadingKind, RuleKind, text_only
+from gatekeeper.findings.subset import Subset, SubsetSource
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.conversions import CONVERSIONS
 from gatekeeper.judge.state import Cause, State
@@ -32,6 +32,7 @@ from tests.support.scenes import START_MS, entry
 DAY_MS = 86_400_000
 KELVIN, FAHRENHEIT = Rescaled(1, 273.15), Rescaled(1.8, 32)
 CONTRACT = "topic: t\nfields: {temp: {type: double, min: 0}, n: {type: long, max: 9}}"
+POD_2 = Subset(SubsetSource.HEADER, "x-host", "2", Spelled("pod-2"))
 NO_STATE = GroupState()
 
 
@@ -80,9 +81,10 @@ def summarised(contract, entries, state=NO_STATE, decisions=()):
     return summary_of(counted(contract, entries), "gatekeeper.test", state, decisions)
 
 
-def suggested_fix(contract, held):
-    summary = summarised(contract, [held])
-    return next_steps(summary, summary.incidents[0])[1].command.partition(" = ")[2].removesuffix("'")
+def commands(summary, problem):
+    return [
+        step.command.split()[2] if " quarantine " in step.command else "accept" for step in next_steps(summary, problem)
+    ]
 
 
 def closed_episode(finding, first_offset, end, **more):
@@ -137,24 +139,18 @@ def test_an_id_that_comes_back_weeks_later_keeps_its_own_cause_and_command(contr
     summary = summarised(contract, [first, second])
 
     assert len({problem.slug for problem in summary.incidents}) == 2
-    assert [next_steps(summary, each)[1].command.partition(" --since ")[2] for each in summary.incidents] == [
-        "2026-01-22T00:00:00.000Z --until 2026-01-22T00:00:00.001Z --fix 'temp = (temp - 32) / 1.8'",
-        "2026-01-01T00:00:00.000Z --until 2026-01-01T00:00:00.001Z --fix 'temp = temp - 273.15'",
+    assert [each.causes[0].guess.conversion for each in summary.incidents] == [FAHRENHEIT, KELVIN]
+    assert [next_steps(summary, each)[0].command.partition(" --since ")[2] for each in summary.incidents] == [
+        "2026-01-22T00:00:00.000Z --until 2026-01-22T00:00:00.001Z",
+        "2026-01-01T00:00:00.000Z --until 2026-01-01T00:00:00.001Z",
     ]
 
 
-def test_the_suggested_fix_undoes_every_conversion_that_the_gate_can_guess(contract, record):
+def test_every_conversion_that_the_gate_can_guess_is_read_back_from_its_records(contract, record):
     for each in CONVERSIONS:
-        sql = suggested_fix(contract, record(1, failing_window(contract, "temp", Rescaled(each.factor, each.offset))))
-        wrong = pl.DataFrame({"temp": [21.5 * each.factor + each.offset]})
-        assert wrong.select(pl.sql_expr(sql)).item() == pytest.approx(21.5, abs=1e-9)
-        assert not re.search(r"\d{9}", sql), "no fraction is cut short"
-
-
-def test_the_suggested_fix_of_an_integer_field_gives_whole_numbers(contract, record):
-    for each in CONVERSIONS:
-        sql = suggested_fix(contract, record(1, failing_window(contract, "n", Rescaled(each.factor, each.offset))))
-        assert pl.DataFrame({"n": [1237.0]}).select(pl.sql_expr(sql)).item() == round(each.undo(1237))
+        held = record(1, failing_window(contract, "temp", Rescaled(each.factor, each.offset)))
+        found = summarised(contract, [held]).incidents[0].causes[0].guess.conversion
+        assert (found.factor, found.offset) == pytest.approx((each.factor, each.offset), rel=1e-6)
 
 
 def test_stray_bad_values_can_be_released_or_given_up(contract, record):
@@ -174,19 +170,54 @@ def test_a_missing_field_without_a_guess_is_offered_a_repair_by_its_new_name(con
     assert repair.command == f"{release.command} --fix 'temp = NEW_NAME'"
 
 
-def test_a_drift_is_repaired_by_the_offsets_of_each_partition(contract, record):
+def test_a_drift_in_many_partitions_gets_one_repair_and_no_guessed_fix(contract, record):
     stepped = in_incident(text_only(Reason.DRIFT, "temp has stepped", "temp"), contract)
     stepped = replace(stepped, guess=GuessKind.OTHER_UNIT.guess(KELVIN, unit="Kelvin"))
     summary = summarised(contract, [record(n + at, stepped, partition=n) for n in range(6) for at in (0, 9)])
 
-    _, *repairs, release = next_steps(summary, summary.incidents[0])
+    _, repair, release = next_steps(summary, summary.incidents[0])
 
-    assert [step.command.partition(f"{stepped.incident} ")[2] for step in repairs] == [
-        f"--partition {n} --offsets {n}..{n + 9} --fix 'temp = temp - 273.15'" for n in range(4)
-    ]
-    assert "Narrow --offsets to the faulty records" in repairs[0].purpose
-    assert "2 more" in repairs[-1].purpose
+    assert repair.command == f"gatekeeper quarantine repair {contract.path} {stepped.incident}"
     assert release.command.endswith(f"--incident {stepped.incident} --force")
+
+
+def test_no_repair_is_offered_where_only_lost_values_are_held(contract):
+    zeros = replace(failing_window(contract), guess=GuessKind.STUCK.guess(value=0))
+    own = text_only(Reason.OUT_OF_RANGE, "temp is 0", "temp")
+    holds = {
+        "with good records": [quarantined_today(1, own, zeros), quarantined_today(2, zeros)],
+        "each broke a rule": [quarantined_today(1, own, zeros)],
+        "of one producer": [quarantined_today(1, replace(zeros, subset=POD_2))],
+    }
+
+    summaries = {name: summarised(contract, held) for name, held in holds.items()}
+
+    assert {name: commands(each, each.incidents[0]) for name, each in summaries.items()} == {
+        "with good records": ["show", "repair"],
+        "each broke a rule": ["show", "dismiss"],
+        "of one producer": ["show", "dismiss"],
+    }
+
+
+def test_a_sender_is_named_only_if_it_sent_all_the_counted_records(contract):
+    found, ended = replace(failing_window(contract), subset=POD_2, onset_offset=0), EpisodeEnd(Ending.RECOVERED)
+    own = closed_episode(found, 1, ended, records=3, subset=POD_2, first_finding=found, first_record_ms=START_MS)
+    other = replace(own, first_offset=2, records=1, subset=replace(POD_2, digest="3", value=Spelled("pod-3")))
+    held = [quarantined_today(offset, found) for offset in (1, 3, 4)]
+    more = [*held, quarantined_today(5, replace(found, subset=other.subset, since_offset=2))]
+
+    alone = summary_text(summarised(contract, held, state_with(own)))
+    both = summary_text(summarised(contract, more, state_with(own, other)))
+    forgotten = summary_text(summarised(contract, more, state_with(own)))
+
+    assert "  sent by       all 3 came from x-host=pod-2\n  onset         offset 0 in partition 0, before" in alone
+    assert "gatekeeper quarantine escaped" in alone
+    assert "came from" not in both + forgotten
+    assert "only from" not in both
+    assert (
+        f"  episodes      {own.name} (closed): 3 records from x-host=pod-2, since 2026-01-01T00:00:00Z\n"
+        f"                {other.name} (closed): 1 record from x-host=pod-3, since 2026-01-01T00:00:00Z\n"
+    ) in both
 
 
 def test_the_id_of_a_second_incident_leads_to_the_one_that_its_records_name(contract, record):
@@ -234,7 +265,7 @@ def test_a_masked_detail_says_how_many_findings_it_leaves_out(contract):
     assert last == f"and {60 - len(shown)} more"
 
 
-def test_an_episode_gives_the_finding_and_the_fix_that_a_header_had_no_room_for(contract):
+def test_an_episode_gives_the_finding_and_the_cause_that_a_header_had_no_room_for(contract):
     window = failing_window(contract, conversion=KELVIN)
     own = text_only(Reason.OUT_OF_RANGE, "temp is " + "9" * 300, "temp")
     held = quarantined_today(5, *[own] * 12, window)
@@ -244,7 +275,7 @@ def test_an_episode_gives_the_finding_and_the_fix_that_a_header_had_no_room_for(
 
     assert window not in held.findings(contract).findings
     assert (str(summary.incidents[0].broken), summary.incidents[0].finding) == ("fail_share temp", window)
-    assert next_steps(summary, summary.incidents[0])[1].command.endswith("--fix 'temp = temp - 273.15'")
+    assert summary.incidents[0].causes[0].guess.conversion == KELVIN
 
 
 def test_a_problem_tells_how_each_episode_of_its_records_ended(contract, record):

@@ -25,10 +25,11 @@ Incident cbf0304f (open): fail_share humidity
   produced      2026-01-01T04:40:00Z to 2026-01-01T05:19:00Z
   offsets       280..319 in partition 0
   schema ids    1
+  episodes      cbf0304f.64ca26 (open): 40 records, since 2026-01-01T04:40:00Z
   next          # See the records
                 gatekeeper quarantine show weather.yaml --incident cbf0304f
-                # If the guess is right, try a repair (a dry run)
-                gatekeeper quarantine redrive weather.yaml --incident cbf0304f --fix 'humidity = humidity / 100'
+                # Work out a repair, and check it against the data (a dry run)
+                gatekeeper quarantine repair weather.yaml cbf0304f
 
 Incident e50fd42e (closed): missing_field temp
   found         temp is not in the writer's schema
@@ -37,11 +38,12 @@ Incident e50fd42e (closed): missing_field temp
   produced      2026-01-01T03:20:00Z to 2026-01-01T03:29:00Z
   offsets       200..209 in partition 0
   schema ids    2
+  episodes      e50fd42e.153ef8 (closed): 10 records, since 2026-01-01T03:20:00Z
   ended         its schema was no longer sent
   next          # See the records
                 gatekeeper quarantine show weather.yaml --incident e50fd42e
-                # If the guess is right, try a repair (a dry run)
-                gatekeeper quarantine redrive weather.yaml --incident e50fd42e --fix 'temp = temperature'
+                # Work out a repair, and check it against the data (a dry run)
+                gatekeeper quarantine repair weather.yaml e50fd42e
 
 Incident 9d081530 (closed): fail_share temp
   found         temp breaks its rules in 40 of 40 records, over the limit of 50%, so its meaning may have changed
@@ -51,11 +53,12 @@ Incident 9d081530 (closed): fail_share temp
   produced      2026-01-01T01:20:00Z to 2026-01-01T02:39:00Z
   offsets       80..159 in partition 0
   schema ids    1
+  episodes      9d081530.a08453 (closed): 80 records, since 2026-01-01T01:20:00Z
   ended         its rule passed again
   next          # See the records
                 gatekeeper quarantine show weather.yaml --incident 9d081530
-                # If the guess is right, try a repair (a dry run)
-                gatekeeper quarantine redrive weather.yaml --incident 9d081530 --fix 'temp = (temp - 32) / 1.8'
+                # Work out a repair, and check it against the data (a dry run)
+                gatekeeper quarantine repair weather.yaml 9d081530
 
 Outside incidents: out_of_range temp
   first found   temp is 59, expected -10 to 45 celsius
@@ -66,9 +69,8 @@ Outside incidents: out_of_range temp
   note          They border on incident 9d081530, and probably have its cause.
   next          # See the records
                 gatekeeper quarantine show weather.yaml --reason out_of_range --field temp --offsets 75..79
-                # If the guess is right, try a repair (a dry run)
-                gatekeeper quarantine redrive weather.yaml --reason out_of_range --field temp --offsets 75..79 \
---fix 'temp = (temp - 32) / 1.8'
+                # Work out a repair, and check it against the data (a dry run)
+                gatekeeper quarantine repair weather.yaml 9d081530
 
 Outside incidents: not_framed
   first found   the value has no schema id
@@ -114,8 +116,7 @@ def test_the_commands_that_it_suggests_run_and_select_just_their_records(cli, we
         _, _, name, _, *flags = shlex.split(problem["next"][0])
         assert len(cli(weather, name, *flags, "--limit", 0, "--format", "json")["records"]) == problem["records"]
     _, _, name, _, *flags = shlex.split(found["others"][0]["next"][1])
-    assert "--fix" in flags
-    cli(weather, name, *flags)
+    assert cli(weather, name, *flags, "--format", "json")["episodes"][0]["outside_incident"] == 5
 
 
 def test_it_is_clean_when_nothing_selected_waits(cli, weather):

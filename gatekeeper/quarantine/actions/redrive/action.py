@@ -1,13 +1,13 @@
 """A redrive: judging quarantined records again, with a fix if there is one, and releasing those that pass."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.quarantine.actions.action import OperatorAction, flags, selection_flags
-from gatekeeper.quarantine.actions.records import PartitionIndex, survey
+from gatekeeper.quarantine.actions.records import Original, PartitionIndex, survey
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner
 from gatekeeper.quarantine.actions.redrive.releasing import Releaser
 from gatekeeper.quarantine.actions.redrive.report import RedriveReport
@@ -72,7 +72,8 @@ class Redrive(OperatorAction[RedriveReport]):
                     releaser.require_partition(found.indexes[-1].partition)
                 examiner.prepare(found.schema_ids)
                 for index in found.indexes:
-                    for passed, superseded in _sort_out(reader, examiner, index, windows.still_held(index), report):
+                    held = windows.still_held(index)
+                    for passed, superseded in sort_out(reader, examiner, index, examiner.examine, report, held):
                         releaser.release(index.partition, passed, superseded)
                         on_progress(report)
             if report.drifting:
@@ -80,8 +81,13 @@ class Redrive(OperatorAction[RedriveReport]):
         return report
 
 
-def _sort_out(
-    reader: LogReader, examiner: Examiner, index: PartitionIndex, held: HeldOffsets, report: RedriveReport
+def sort_out(
+    reader: LogReader,
+    examiner: Examiner,
+    index: PartitionIndex,
+    examine: Callable[[Sequence[Original]], list[Candidate]],
+    report: RedriveReport,
+    held: HeldOffsets | None = None,
 ) -> Iterator[tuple[list[Candidate], list[Candidate]]]:
     """For each chunk of a partition's wanted records, those that pass and those that are superseded.
 
@@ -89,7 +95,7 @@ def _sort_out(
     """
 
     def chunks() -> Iterator[list[Candidate]]:
-        return map(examiner.examine, index.wanted().load(reader, examiner.contract))
+        return map(examine, index.wanted().load(reader, examiner.contract))
 
     # A first pass finds the unique keys, so that only those are remembered of the validated topic.
     first_pass = chunks() if examiner.contract.unique_rules else ()
@@ -103,7 +109,7 @@ def _sort_out(
                 report.unselected += 1
             elif one.spared:
                 report.spared.add(index.partition, one)
-            elif found := one.stop or held.get(one.record.offset):
+            elif found := one.stop or (held and held.get(one.record.offset)):
                 report.fail(index.partition, one, found)
             elif validated.supersedes(one.record):
                 superseded.append(one)

@@ -4,7 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gatekeeper.columns.columns import Columns
+import polars as pl
+
+from gatekeeper.columns.columns import Columns, ColumnSpec
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
@@ -17,7 +19,7 @@ from gatekeeper.kafka.records import frame_of
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.actions.records import Original, columns_of
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
-from gatekeeper.quarantine.actions.repair.repairer import FieldChange, Repair, Repairer
+from gatekeeper.quarantine.actions.repair.repairer import FieldChange, Fix, Repair, Repairer
 from gatekeeper.quarantine.actions.repair.target_schemas import RepairRegistry
 
 
@@ -71,8 +73,9 @@ class Examiner:
         self.contract, self.decoder = compiled.judge.contract, compiled.decoder
         """This contract has the readers from the registry, and nothing halts under it."""
         self._judge = Judge(self.contract, records_only=True)
-        self._record_rules = compiled.judge.record_rules
+        self.record_rules = compiled.judge.record_rules
         self._repairer = Repairer(compiled.contract, self.registry, request.where, request.fixes)
+        self._other_repairers: dict[tuple[Fix, ...], Repairer] = {}
 
     def prepare(self, schema_ids: Collection[SchemaId]) -> None:
         """Fetch the selected records' schemas, and refuse SQL that suits none of them."""
@@ -90,22 +93,44 @@ class Examiner:
         findings = self._findings(columns)
         clean = [not _broke_a_rule(findings.get(row, ()), repairs.get(row)) for row in rows]
         spared = {row for row in selected if clean[row]} if request.fixes and not request.may_fix_clean_records else ()
-        repaired = [
-            _repaired(record, repairs[row]) if row in repairs and row not in spared else record
-            for row, record in enumerate(records)
-        ]
+        repaired = with_repairs(records, {row: repair for row, repair in repairs.items() if row not in spared})
         if repairs:
             columns = columns_of(repaired, self.decoder)
             findings = self._findings(columns)
         candidates = []
         for row, record, claims in zip(rows, repaired, self.claims(columns), strict=True):
-            repair, found = repairs.get(row, Repair()), findings.get(row, ())
-            if fault := repair.fault:
-                found = [fault, *found]
-            fixed = record is not records[row]
+            repair, fixed = repairs.get(row, Repair()), record is not records[row]
+            found = _with_fault(repair, findings.get(row, ()))
             candidates.append(
                 Candidate(record, row in selected, row in spared, found, repair.changes, fixed, clean[row], claims)
             )
+        return candidates
+
+    def repairs(
+        self,
+        records: Sequence[Original],
+        rows_by_fixes: Mapping[tuple[Fix, ...], list[int]],
+        given: Mapping[ColumnSpec, pl.Series],
+    ) -> dict[int, Repair]:
+        """By row, for records that each have fixes of their own. Those may read the `given` columns."""
+        repairs: dict[int, Repair] = {}
+        for fixes, rows in rows_by_fixes.items():
+            if fixes not in self._other_repairers:
+                self._other_repairers[fixes] = Repairer(self.contract, self.registry, None, fixes, given)
+            own = {spec: column.gather(rows) for spec, column in given.items()}
+            _, found = self._other_repairers[fixes].run([records[row].frame for row in rows], own)
+            repairs |= {rows[at]: repair for at, repair in found.items()}
+        return repairs
+
+    def examine_repaired(self, records: Sequence[Original], repairs: Mapping[int, Repair]) -> list[Candidate]:
+        """Where a plan has shown which records need a fix, so that none is spared."""
+        repaired = with_repairs(records, repairs)
+        columns = columns_of(repaired, self.decoder)
+        findings, candidates = self._findings(columns), []
+        for row, (record, claims) in enumerate(zip(repaired, self.claims(columns), strict=True)):
+            repair, fixed = repairs.get(row, Repair()), record is not records[row]
+            found = _with_fault(repair, findings.get(row, ()))
+            candidates.append(Candidate(record, True, False, found, repair.changes, fixed, False, claims))
         return candidates
 
     def claims(self, columns: Columns) -> list[list[KeyClaim]]:
@@ -113,7 +138,7 @@ class Examiner:
         claims: list[list[KeyClaim]] = [[] for _ in range(len(columns))]
         stopping = [place for place, rule in enumerate(self.contract.unique_rules) if rule.on_fail.stops]
         if stopping:
-            rules = self._record_rules
+            rules = self.record_rules
             keys = rules.unique_keys.columns(rules.examine(columns).forwarded)
             for place in stopping:
                 for own, digest in zip(claims, keys[str(place)], strict=True):
@@ -129,6 +154,14 @@ def _broke_a_rule(findings: Sequence[Finding], repair: Repair | None) -> bool:
     """A value that a default would replace counts, if it is one that the fix sets."""
     fixed = {change.spec.name for change in repair.changes} if repair else set()
     return any(found.action.stops or (found.action is Action.DEFAULT and found.field in fixed) for found in findings)
+
+
+def _with_fault(repair: Repair, findings: Sequence[Finding]) -> Sequence[Finding]:
+    return [repair.fault, *findings] if repair.fault else findings
+
+
+def with_repairs(records: Sequence[Original], repairs: Mapping[int, Repair]) -> list[Original]:
+    return [_repaired(record, repairs[row]) if row in repairs else record for row, record in enumerate(records)]
 
 
 def _repaired(record: Original, repair: Repair) -> Original:

@@ -77,6 +77,8 @@ class RedriveReport:
     earlier: Counter[Outcome] = field(default_factory=Counter)
     """Selected, but dealt with by an earlier command."""
     unselected: int = 0
+    unsure: int = 0
+    """Left by a repair, because the data does not say what they should be."""
     past_retention: int = 0
     """Released records that are older than the validated topic keeps them."""
     changelog: bool | None = False
@@ -89,7 +91,7 @@ class RedriveReport:
     @property
     def remaining(self) -> int:
         """Selected records that are still waiting afterwards."""
-        return self.spared.count + sum(cause.records.count for cause in self.failing.values())
+        return self.unsure + self.spared.count + sum(cause.records.count for cause in self.failing.values())
 
     @property
     def selected(self) -> int:

@@ -5,23 +5,17 @@ That is the record itself, a later record of its key, or one with the same value
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from contextlib import closing
 from datetime import timedelta
-from typing import Any
 
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.findings.record_kinds import HandlingKind
-from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.records import Message, headers_of, number
+from gatekeeper.kafka.records import Message, number
 from gatekeeper.quarantine.actions.records import Original, PartitionIndex, columns_of, from_message
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner, KeyClaim
+from gatekeeper.quarantine.actions.validated_log import ValidatedLog
 from gatekeeper.state.ledger_writer import once_settled
-
-_SCAN_OFFSETS = 50_000
-"""Reading this many costs less than looking for a better place to begin."""
-_PROBE_OFFSETS = 200
 
 
 class ValidatedPartition:
@@ -43,7 +37,7 @@ class ValidatedPartition:
         horizon = max((rule.within_records for rule in self._rules), default=0)
         self._near = range(wanted[0] - horizon, wanted[-1] + horizon + 1) if claims else range(wanted[0], wanted[0])
         """The source offsets of the records that could share a unique key with a wanted one."""
-        self._prefix = f"{self._topics.source}/{index.partition}/".encode()
+        self._log = ValidatedLog(reader, self._topics, index.partition)
         self._present: set[int] = set()
         self._latest_of_key: dict[int, int] = {}
         self._claimed: defaultdict[KeyClaim, dict[int, int | None]] = defaultdict(dict)
@@ -90,9 +84,10 @@ class ValidatedPartition:
         topic, partition = self._topics.validated, self._index.partition
         end = self._reader.ends(topic, [partition], stable=not self._settled)[partition]
         if self._position is None:
-            self._position = self._where_to_begin(self._reader.starts(topic, [partition])[partition], end)
+            stored = range(self._reader.starts(topic, [partition])[partition], end)
+            self._position = self._log.position_before(self._near.start, stored)
         for chunk in self._reader.read(topic, {partition: range(self._position, end)}):
-            self._remember([(offset, message) for message in chunk if (offset := self._source_offset(message)) >= 0])
+            self._remember([(offset, one) for one in chunk if (offset := self._log.source_offset(one)) >= 0])
             self._position = number(chunk[-1].offset()) + 1
         self._position = max(self._position, end)
 
@@ -108,24 +103,3 @@ class ValidatedPartition:
             columns = columns_of(near, self._examiner.decoder)
             for record, claims in zip(near, self._examiner.claims(columns), strict=True):
                 self.claim(record, claims)
-
-    def _where_to_begin(self, low: int, high: int) -> int:
-        """The gate writes in the source's order, so the first record that can matter is found by halving."""
-        while high - low > _SCAN_OFFSETS:
-            middle = (low + high) // 2
-            spans = {self._index.partition: range(middle, middle + _PROBE_OFFSETS)}
-            chunks: Any = self._reader.read(self._topics.validated, spans)
-            with closing(chunks):
-                messages: list[Message] = next(chunks, [])
-            in_order = (one for one in messages if gate_headers.REDRIVEN not in dict(headers_of(one) or ()))
-            if 0 <= next(map(self._source_offset, in_order), -1) < self._near.start:
-                low = middle
-            else:
-                high = middle
-        return low
-
-    def _source_offset(self, message: Message) -> int:
-        """-1 for a record that no gate of this source wrote."""
-        place = dict(headers_of(message) or ()).get(gate_headers.SOURCE) or b""
-        digits = place[len(self._prefix) :]
-        return int(digits) if place.startswith(self._prefix) and digits.isdigit() and len(digits) < 19 else -1

@@ -1,1 +1,1 @@
-"""Changing a record's values as `--fix` says, and encoding it again."""
+"""Changing records' values, as `--fix` says or as `quarantine repair` works out, and finding those that escaped."""

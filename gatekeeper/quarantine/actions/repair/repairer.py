@@ -93,12 +93,20 @@ class _Target(NamedTuple):
 
 
 class Repairer:
-    def __init__(self, contract: Contract, registry: RepairRegistry, where: str | None, fixes: Sequence[Fix]) -> None:
-        """`contract` has all its readers, those from the registry too."""
+    def __init__(
+        self,
+        contract: Contract,
+        registry: RepairRegistry,
+        where: str | None,
+        fixes: Sequence[Fix],
+        given: Collection[ColumnSpec] = (),
+    ) -> None:
+        """`contract` has all its readers, those from the registry too. The SQL may read the `given` columns."""
         _check_targets(fixes, contract)
         self._contract, self._registry, self._fixes = contract, registry, fixes
         self.where = WhereCondition(where)
-        """`run` has to be given its `header_columns`."""
+        """`run` has to be given its `header_columns` too."""
+        self._given = [*given, *self.where.headers]
         self._writers: dict[SchemaId, tuple[_Target, dict[ParsedSchema, _KindPlan]] | None] = {}
         self._other_targets: dict[_KindPlan, _Target | None] = {}
 
@@ -178,7 +186,7 @@ class Repairer:
             schema = self._registry.lookup(schema_id)
             self._writers[schema_id] = None
             if not isinstance(schema, Finding):
-                sql = self.where.sql, self._fixes, self.where.headers
+                sql = self.where.sql, self._fixes, self._given
                 kinds = {kind: _KindPlan(kind, self._contract, *sql) for kind in schema.kinds}
                 self._writers[schema_id] = _Target(schema_id, schema), kinds
         return self._writers[schema_id]
@@ -272,13 +280,20 @@ class _KindPlan:
 def _frame(specs: Sequence[ColumnSpec], records: OpenRecords, given: _Given) -> pl.DataFrame:
     """The rows' numbers give the frame its height where the SQL names no field."""
     rows = pl.Series("__gk_row", records.rows, pl.Int64)
-    columns = (given[spec].gather(rows) if spec in given else records.column(spec) for spec in dict.fromkeys(specs))
+    columns = (
+        given[spec].gather(rows).alias(spec.name) if spec in given else records.column(spec)
+        for spec in dict.fromkeys(specs)
+    )
     return pl.DataFrame([rows, *columns])
 
 
 def _names_of(spec: ColumnSpec) -> tuple[str, str]:
     """A field of one entry of `records` goes by its path alone as well."""
     return spec.name, path_text(spec.path)
+
+
+def can_be_set(spec: ColumnSpec) -> bool:
+    return not spec.repeated and spec.type not in _CONTAINERS
 
 
 def _check_targets(fixes: Sequence[Fix], contract: Contract) -> None:
@@ -289,7 +304,7 @@ def _check_targets(fixes: Sequence[Fix], contract: Contract) -> None:
             close = nearest(fix.field, specs)
             hint = f"did you mean {close}?" if close else "a fix sets one of the contract's `fields`"
             raise UnusableInput(f"--fix sets {fix.field}, which is not a field of the contract", hint)
-        if spec.repeated or spec.type in _CONTAINERS:
+        if not can_be_set(spec):
             raise UnusableInput(f"--fix cannot set {fix.field}", "a fix sets a single value, outside any array or map")
         if any(other.field == fix.field for other in fixes[:index]):
             raise UnusableInput(f"--fix sets {fix.field} twice", "every fix reads the record as it was: combine them")
