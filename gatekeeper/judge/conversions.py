@@ -130,7 +130,7 @@ def best_fit(
         for conversion, penalty in plausible(field):
             low, middle, high = sorted(map(conversion.undo, levels))
             after = gap((low, middle, high), usual, by_ratio)
-            if after < LEFT_OF_GAP * before:
+            if after < LEFT_OF_GAP * before and _levels_bear_out(conversion, penalty, middle, usual, after):
                 # A part of the window is weaker evidence than the whole, and levels that hardly moved are weaker still.
                 found.append((after + penalty + 0.1 * bool(number) + after / before, conversion))
     return min(found, key=lambda one: one[0], default=None)
@@ -146,7 +146,28 @@ def nearest_fit(
             low, middle, high = sorted(map(conversion.undo, now))
             found.append((gap((low, middle, high), usual, by_ratio), penalty, conversion))
     after, _, best = min(found, key=lambda one: one[0] + one[1], default=(math.inf, 0, None))
-    return best if best and (after < gap(now, usual, by_ratio) or best.factor % 10) else None
+    if best and best.any_unit:
+        return best if after < gap(now, usual, by_ratio) and _is_near(best, best.undo(now[1]), usual, 1.5) else None
+    return best
+
+
+def _levels_bear_out(conversion: Conversion, penalty: float, undone: float, usual: Levels, left: float) -> bool:
+    """With nothing but levels to go by, any change is near some conversion: a sale at 30% off is near ÷1.609."""
+    if penalty < 0 or conversion is SIGN_FLIP:
+        return True
+    if conversion.any_unit:
+        return _is_near(conversion, undone, usual)
+    return conversion.common and left < 0.03 + 0.05 * max(0, abs(math.log(conversion.factor)) - 1)
+
+
+def _is_near(conversion: Conversion, undone: float, usual: Levels, leeway: float = 1) -> bool:
+    """Whether a median is the usual one: within a sixth for ×10, and a factor of two for ×100."""
+    if usual[0] <= 0 or conversion.factor < 0:
+        # Ratios mean nothing about zero.
+        return True
+    return undone > 0 and abs(math.log(undone) - math.log(usual[1])) <= leeway * min(
+        1, 0.03 * math.log(conversion.factor) ** 2
+    )
 
 
 def exact_fit(field: Field, before: float, now: float) -> Conversion | None:
@@ -180,7 +201,7 @@ def gaps(now: Array, usual: Array, by_ratio: bool) -> Array:
 
 
 def range_fit(field: Field, ordered: Sequence[float]) -> Conversion | None:
-    """With no profile: the conversion that, undone, puts failing values back between the field's bounds."""
+    """With no earlier values: the only plausible conversion that, undone, puts failing values within the bounds."""
     low = -math.inf if field.min is None else float(field.min)
     high = math.inf if field.max is None else float(field.max)
     if len(ordered) < 3 or ordered[0] == ordered[-1]:
@@ -194,9 +215,13 @@ def range_fit(field: Field, ordered: Sequence[float]) -> Conversion | None:
             # Dividing by enough brings anything into range, so a guess must leave the values a fair part of it.
             used = (most - least) / (high - low) if math.inf > high - low > 0 else None
             if used is not None or penalty < 0 or (conversion is SIGN_FLIP and low == 0):
-                found.append((5 * penalty + abs(math.log(max(used or 0.4, 1e-9) / 0.4)), conversion))
-    score, best = min(found, key=lambda one: one[0], default=(math.inf, None))
-    return best if score < 3 else None
+                found.append((5 * penalty + abs(math.log(max(used or 0.4, 1e-9) / 0.4)), penalty, conversion))
+    found.sort(key=lambda one: one[0])
+    if not found or found[0][0] >= 3:
+        return None
+    (score, penalty, best), *others = found
+    # Bounds are often generous, so a mistake that is as common is a rival even if it leaves the values small.
+    return None if any(own < score + (4 if its <= penalty else 1.4) for own, its, _ in others) else best
 
 
 def unit_of(field: Field) -> str:

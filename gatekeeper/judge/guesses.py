@@ -4,14 +4,13 @@ import math
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 
-import numpy as np
 import polars as pl
 
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.contract.profile import Training, kind_of
 from gatekeeper.findings.figures import Figure, Withheld, quoted
 from gatekeeper.findings.guesses import Guess, GuessKind, Rescaled
-from gatekeeper.judge.conversions import SIGN_FLIP, Conversion, range_fit, unit_of
+from gatekeeper.judge.conversions import SIGN_FLIP, Conversion, unit_of
 from gatekeeper.judge.records.value_rules import quoted_column
 from gatekeeper.judge.windows.measure import FieldSample
 from gatekeeper.wording import nearest
@@ -38,7 +37,10 @@ def first_value(field: Field, values: pl.Series, hide_values: bool) -> Figure:
 
 
 def of_failing_values(field: Field, failing: pl.Series, present: Collection[object], hide_values: bool) -> Guess | None:
-    """Why most of a window's values break their field's rules. `present` has all its values, for a field of codes."""
+    """Why most of a window's values break their field's rules, short of a conversion.
+
+    `present` has all its values, for a field of codes.
+    """
     if failing.null_count() > len(failing) / 2:
         return GuessKind.NOT_FILLED_IN.guess()
     if field.column.sensitive or failing.dtype.is_nested():
@@ -48,13 +50,7 @@ def of_failing_values(field: Field, failing: pl.Series, present: Collection[obje
         commonest = failing.mode().min()
         new = [commonest, *(value for value in failing.unique() if value != commonest)]
         return renamed(new, [value for value in field.values if value not in present], hide_values=hide_values)
-    if failing.n_unique() == 1:
-        return stuck(first_value(field, failing, hide_values))
-    if kind_of(field.column) != "number":
-        return None
-    numbers = failing.cast(pl.Float64).to_numpy()
-    conversion = range_fit(field, np.sort(numbers[np.isfinite(numbers)]).tolist())
-    return converted(field, conversion) if conversion else None
+    return stuck(first_value(field, failing, hide_values)) if failing.n_unique() == 1 else None
 
 
 def of_nulls(sample: FieldSample) -> Guess:

@@ -42,5 +42,27 @@ def test_a_stated_rule_guesses_only_where_it_has_grounds(tmp_path, rules, kind, 
     assert [change.incident.likely_cause for change in outcome.changes] == [cause]
 
 
+FARES = [280 + number * 7 % 41 for number in range(100)]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "factor", "cause"),
+    [
+        (100, 100, "fare looks like paise (×100)"),
+        (30, 100, "fare looks like paise (×100)"),
+        (100, 40, None),
+        (0, 100, None),
+    ],
+)
+def test_values_out_of_bounds_are_compared_with_those_before_them(tmp_path, earlier, factor, cause):
+    rules = "{type: long, unit: rupees, min: 0, max: 5000}"
+    bench = Bench(write_contract(tmp_path, f"window: {{size: 100}}\nfields: {{fare: {rules}}}"))
+    fares = FARES[:earlier] + [fare * factor for fare in FARES * 3]
+
+    outcome = bench.run(record(fare="long"), [{"fare": fare} for fare in fares])
+
+    assert {change.incident.likely_cause for change in outcome.changes} == {cause}
+
+
 def test_the_way_back_to_celsius_is_spelt_as_people_know_it():
     assert formula(1 / 1.8, -32 / 1.8) == "− 32, then ÷1.8"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import polars as pl
 
@@ -15,6 +16,9 @@ from gatekeeper.judge.windows.measure import Array
 
 ENOUGH_NATS = 12
 """A cause needs this much evidence, beyond what the trusted records give for it."""
+PLAIN_LOSS_NATS = 80
+"""With less, some nulls or repeats may have come naturally, beside a fault that does not show."""
+_NEAR_FIELDS = 40
 _CODES = (FieldType.STRING, FieldType.INT, FieldType.LONG, FieldType.BOOLEAN, FieldType.UUID, FieldType.BYTES)
 
 
@@ -38,25 +42,36 @@ class Explanation:
     """The best first, then those that do nearly as well. They cost time for every row, so are made on demand."""
     sound: Callable[[Array, bool], Array]
     """Of the rows that seem good, those that look usual and show no other fault, or if strictly, no change."""
+    is_plain: bool = True
+    """False where the evidence is enough for a guess, but not for releasing records."""
     may_skip: bool = True
     """False where records that such a fault seems to have skipped are more likely to have it in another form."""
 
 
-def neighbours(contract: Contract, field: Field, types: tuple[FieldType, ...], most: int) -> list[Field]:
-    """Other fields of the same records, the nearest in the contract first."""
-    place = next((place for place, one in enumerate(contract.fields) if one.name == field.name), 0)
-    found = [
-        (abs(number - place), one)
-        for number, one in enumerate(contract.fields)
-        if one.column.type in types and not one.column.repeated and one.name != field.name
-        if one.column.record in (None, field.column.record)
+@lru_cache(maxsize=8)
+def _places(contract: Contract) -> dict[str, int]:
+    return {one.name: place for place, one in enumerate(contract.fields)}
+
+
+def fields_near(contract: Contract, field: Field) -> list[Field]:
+    """Other plain fields of the same records, the nearest in the contract first. A wide one has too many to try all."""
+    place = _places(contract).get(field.name, 0)
+    near = range(max(0, place - _NEAR_FIELDS), min(len(contract.fields), place + _NEAR_FIELDS + 1))
+    found = (contract.fields[other] for other in sorted(near, key=lambda other: abs(other - place)))
+    return [
+        one
+        for one in found
+        if one.name != field.name and not one.column.repeated and one.column.record in (None, field.column.record)
     ]
-    return [one for _, one in sorted(found, key=lambda pair: pair[0])[:most]]
+
+
+def neighbours(contract: Contract, field: Field, types: tuple[FieldType, ...], most: int) -> list[Field]:
+    return [one for one in fields_near(contract, field) if one.column.type in types][:most]
 
 
 def code_fields(contract: Contract, field: Field, most: int) -> list[str]:
     """The fields that may have segments. Text is likelier to than numbers are."""
-    found = neighbours(contract, field, _CODES, 4 * most)
+    found = neighbours(contract, field, _CODES, 2 * _NEAR_FIELDS)
     found.sort(key=lambda one: one.values is None and one.column.type is not FieldType.STRING)
     return [one.name for one in found[:most]]
 

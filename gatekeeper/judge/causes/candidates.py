@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -23,11 +24,12 @@ from gatekeeper.judge.causes.stories import (
 )
 from gatekeeper.judge.causes.usual import UsualValues, best_segments
 from gatekeeper.judge.conversions import Conversion, plausible
-from gatekeeper.judge.windows.measure import LARGEST, Array
+from gatekeeper.judge.windows.measure import LARGEST, Array, levels_of
 
 FEWEST_VALUES = 3
 _SHORTLIST = 3
 _REAL_CHANGES = (0.7, 0.85, 1.15, 1.35)
+_ANY_FACTORS = [2 ** (power / 2) for power in range(2, 22)]
 
 
 @dataclass(frozen=True)
@@ -117,8 +119,10 @@ class StoryFinder:
         evidence = np.vstack([*(self.evidence(one, places, seen) for one in others), seen.evidence(recasts)])
         stories: list[Story] = [*others, *recasts]
         totals, reaches = support(evidence, self.rows.take(places))
-        # A conversion that leaves nothing but zeros is no better an account than zeros are.
-        totals[len(others) :] -= [1 + one.cost(seen.usual.digits.step) for one in recasts]
+        # A conversion that leaves little but zeros is no better an account than zeros are.
+        digits = seen.usual.digits
+        blurs = [one.conversion is not None and one.step > 5 * abs(one.factor) * digits.tick for one in recasts]
+        totals[len(others) :] -= 1 + 6 * np.array(blurs) + [one.cost(digits.step) for one in recasts]
         # Whatever value a field is stuck at, its first record is no evidence of it.
         totals -= evidence.max(axis=1) * [isinstance(one, OneValue) and bool(one.value) for one in stories]
         found = map(RankedStory, stories, totals.round(6).tolist(), reaches, evidence)
@@ -128,17 +132,29 @@ class StoryFinder:
         few = seen.take(spread(np.flatnonzero(np.nan_to_num(seen.values)), 80))
         usual_step, step = seen.usual.digits.step, few.common_step
         conversions, penalties = [*self.penalties], np.array([*self.penalties.values()])
-        nats = few.level_nats([UNCHANGED, *(Recast(c, c.factor, c.offset, min(step, usual_step)) for c in conversions)])
-        ratios = np.expm1((nats[1:] - nats[0]).clip(-MOST_NATS, MOST_NATS))
-        totals = np.maximum(*(np.log1p(share * ratios).sum(axis=1) for share in (0.95, 0.15)))
+        changes = [*((one.factor, one.offset) for one in conversions), *((one, 0) for one in _ANY_FACTORS)]
+        nats = few.level_nats([UNCHANGED, *(Recast(None, *change, min(step, usual_step)) for change in changes)])
+        totals, of_any = np.split(_rough_support(nats), [len(conversions)])
         # Levels move, so the common mistakes are tried even if they fit less well.
         likeliest = np.lexsort((-totals, penalties, totals < totals.max() / 2))[:_SHORTLIST]
         for place in np.union1d(np.argsort(5 * penalties - totals, kind="stable")[:_SHORTLIST], likeliest):
             yield from variants(conversions[place], seen.usual, step)
         yield from (Recast(None, one, 0, min(step, usual_step), hidden_digits=True) for one in _REAL_CHANGES)
+        for first, last in ((0, 4), (4, len(of_any))):
+            if of_any[first:last].max() > 0:
+                yield from self._unlisted(few, _ANY_FACTORS[first + of_any[first:last].argmax()])
+        yield from _real_shifts(seen.usual, min(step, usual_step))
         top = int(np.floor(np.log10(np.abs(seen.usual.values).mean() or 1))) + 1
         steps = {10.0**power for power in range(top - 4, top + 1)} | {step, 1}
         yield from (Recast(None, step=one, hidden_digits=True) for one in sorted(steps) if one > 1.5 * usual_step)
+
+    def _unlisted(self, few: SeenValues, roughly: float) -> Iterator[Recast]:
+        """The whole factor of about this size that fits the digits best, so that no listed one is taken for it."""
+        unit = 10 ** max(0, int(np.log10(roughly)) - 1)
+        factors = range(max(2, int(roughly / 1.5 / unit)) * unit, int(1.5 * roughly) + 1, unit)
+        listed = {one.factor for one in self.penalties}
+        if few.usual.digits.places is not None and (told := [Recast(None, f) for f in factors if f not in listed]):
+            yield told[_rough_support(few.log_chance([UNCHANGED, *told])).argmax()]
 
     def _constants(self, values: Array) -> Iterator[OneValue]:
         """Null, and the value that has gained most."""
@@ -197,7 +213,8 @@ class StoryFinder:
             filled = SeenValues(usual, values, np.tile(seen.groups, 2)).loose_chance() + np.log1p(-null)
             chances.append(np.where(np.isnan(values), np.log(null), filled))
         mine, theirs = (chances[1] - chances[0]).reshape(2, -1)
-        swapped: Array = (mine - theirs).clip(-MOST_NATS, MOST_NATS)
+        # That the other field has moved is not enough.
+        swapped: Array = np.minimum(mine - theirs, 3 * mine + 1).clip(-MOST_NATS, MOST_NATS)
         return swapped
 
     def by_chance(self, story: Story) -> float:
@@ -210,6 +227,21 @@ class StoryFinder:
             longest = np.diff(np.flatnonzero(np.diff(known, prepend=np.nan, append=np.nan))).max()
             nats += 2 * (longest - 1) * np.log(len(np.unique(known)))
         return nats
+
+
+def _real_shifts(usual: UsualValues, step: float) -> Iterator[Recast]:
+    """Where values have both signs, a bad day moves them across zero much as a flipped sign does."""
+    low, middle, high = levels_of(usual.ordered.tolist())
+    if low < 0 < high:
+        for factor, shift in product((1, 1.7), (-0.6, -0.25, 0.25, 0.6)):
+            yield Recast(None, factor, middle * (1 - factor) + shift * (high - low), step, hidden_digits=True)
+
+
+def _rough_support(nats: Array) -> Array:
+    """For each row but the first, its evidence against the first, whether most values have it or only some."""
+    ratios = np.expm1((nats[1:] - nats[0]).clip(-MOST_NATS, MOST_NATS))
+    found: Array = np.maximum(*(np.log1p(share * ratios).sum(axis=1) for share in (0.95, 0.15)))
+    return found
 
 
 def _repeated(values: Array) -> Array:

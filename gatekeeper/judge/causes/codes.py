@@ -1,5 +1,6 @@
 """Finds what happened to a field that is no measure: its values were lost, or a code was given a new name."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import polars as pl
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.findings.guesses import GuessKind
 from gatekeeper.judge import guesses
-from gatekeeper.judge.causes.accounts import ENOUGH_NATS, Explanation, RowAccount, dividers
+from gatekeeper.judge.causes.accounts import ENOUGH_NATS, PLAIN_LOSS_NATS, Explanation, RowAccount, dividers
 from gatekeeper.judge.causes.evidence import PooledRows
 from gatekeeper.judge.causes.extent import support
 from gatekeeper.judge.causes.stories import MOST_NATS, null_evidence
@@ -43,7 +44,7 @@ class CodeSearch:
         return self._column[int((self._codes == code).argmax())]
 
     def explanation(self) -> Explanation | None:
-        return self._of_nulls() or (self._of_new_code() if self._has_codes else None)
+        return (self._of_new_code() if self._has_codes else None) or self._of_nulls()
 
     @property
     def _has_codes(self) -> bool:
@@ -57,8 +58,11 @@ class CodeSearch:
         (by_chance,), _ = support(evidence[self.reference][None], self.rows.take(self.reference))
         if total < ENOUGH_NATS + 1.5 * by_chance:
             return None
+        is_plain = total > PLAIN_LOSS_NATS + 6 * by_chance
         cause = (GuessKind.NOT_FILLED_IN if reach.share > 0.95 else GuessKind.PARTLY_LOST).guess()
-        return Explanation(cause, lambda: iter([RowAccount(evidence, np.zeros(len(nulls), bool))]), self._sound)
+        return Explanation(
+            cause, lambda: iter([RowAccount(evidence, np.zeros(len(nulls), bool))]), self._sound, is_plain
+        )
 
     def _sound(self, good: Array, _strictly: bool) -> Array:
         """A code that the trusted records lack is suspect, unless new values are common, as ids are."""
@@ -123,8 +127,12 @@ class CodeSearch:
             names = dict(zip(self._column.gather(firsts[known]).fill_null("").to_list(), known, strict=True))
             inside = [name for name in names if name and name.casefold() in text.casefold()]
             if name := max(inside, key=len, default=None) or nearest(text, names):
-                bonus[names[name]] = _SPELT_ALIKE_NATS
+                bonus[names[name]] = _SPELT_ALIKE_NATS * (1 + (_letters(name) == _letters(text)))
         return bonus
+
+
+def _letters(code: str) -> str:
+    return re.sub(r"[\s_]", "", code.casefold())
 
 
 def _deviance(counts: Array, total: int, usual: Array) -> Array:

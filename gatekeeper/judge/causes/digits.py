@@ -37,7 +37,7 @@ class Digits:
         self.error = error
         needed = places_needed(values, error)
         legible = np.isfinite(needed)
-        self.tiny = 1e-20 * (float(np.median(np.abs(values))) or 1)
+        self.tiny = 1e-20 * max(float(np.median(np.abs(values))) or 1, 1e-100)
         """Stands for the step of values that have none."""
         self.places = int(needed[legible].max()) if legible.mean() > 0.9 else None
         """The field's precision. None where its values use all the digits of their type."""
@@ -48,16 +48,28 @@ class Digits:
         if self.places is not None:
             self.step = 10.0**-self.places
             self._find_ticks(values, groups, needed)
-        self._known = np.unique(values)
-        half = len(values) // 2
-        early, late = np.unique(values[:half]), values[half:]
-        late = late[(early[0] <= late) & (late <= early[-1])] if half else late[:0]
-        self._returning = min(_MOST_RETURNING, float((nearest_of(early, late) == late).mean())) if len(late) else 0
+        self._known, counts = np.unique(values, return_counts=True)
+        returning = self._share_returning(values)
+        # Among values that came only once, the next is likely to be new as well.
+        once, often = (np.convolve(one, np.ones(6))[2:-2] for one in (counts == 1, counts))
+        self._returning = np.minimum(returning, 1 - once / often)
+        """For the gap below each known value, and the one above the last."""
         gaps = np.diff(self._known) if len(self._known) > 1 else np.array([self.tick])
         above, below = np.append(gaps, gaps[-1]), np.append(gaps[0], gaps)
         widths = np.minimum((above + below) / 2, 3 * np.minimum(above, below))
         # An outlier's width would swamp the running sum.
         self._width_before = np.append(0, np.minimum(widths, 1e6 * np.median(widths)).cumsum())
+
+    def _share_returning(self, values: Array) -> float:
+        """How many of the later values are earlier ones, beyond what a field with few ticks gets by chance."""
+        early, late = np.unique(values[: len(values) // 2]), values[len(values) // 2 :]
+        late = late[(early[0] <= late) & (late <= early[-1])] if len(early) else late[:0]
+        if not len(late):
+            return 0
+        tried = late + np.array([[0], [-self.tick], [self.tick]])
+        same, *beside = (np.abs(nearest_of(early, tried) - tried) < self.tick / 2).mean(axis=1)
+        by_chance = sum(beside) / 2
+        return float(np.clip((same - by_chance) / (1.02 - by_chance), 0, _MOST_RETURNING))
 
     def _find_ticks(self, values: Array, groups: Array, needed: Array) -> None:
         # A value that keeps returning, such as zero, says nothing of the others' decimals.
@@ -86,7 +98,7 @@ class Digits:
         on_ticks = _points(low - self.origin, high - self.origin, tick) * tick
         on_grid = (1 - off_tick) * on_ticks + off_tick * _points(low, high, self.step) * self.step
         first, last = np.searchsorted(self._known, low), np.searchsorted(self._known, high, side="right")
-        share = np.where((high < self._known[0]) | (self._known[-1] < low), 0, self._returning)
+        share = np.where((high < self._known[0]) | (self._known[-1] < low), 0, self._returning[first])
         room: Array = (1 - share) * on_grid + share * (self._width_before[last] - self._width_before[first])
         return room
 

@@ -109,14 +109,14 @@ class PooledRows:
         return inside
 
     def sample(self, most_held: int, most_trusted: int) -> Array:
-        """Some of the rows, in order: half from where held and trusted ones meet, and half evenly spread."""
+        """Some of the rows, in order: a quarter from where held and trusted ones meet, and the rest from all over."""
         chosen = np.zeros(len(self), bool)
         for mask, most in ((self.held, most_held), (~self.held, most_trusted)):
             own, others = np.flatnonzero(mask), np.flatnonzero(~mask)
             if len(own) > most:
                 distances = np.abs(nearest_of(others, own) - own) if len(others) else own
-                chosen[own[np.argsort(distances, kind="stable")[: most // 2]]] = True
-                own = spread(own, most // 2)
+                chosen[own[np.argsort(distances, kind="stable")[: most // 4]]] = True
+                own = spread(own, most - most // 4)
             chosen[own] = True
         return np.flatnonzero(chosen)
 

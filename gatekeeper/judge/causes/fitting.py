@@ -14,8 +14,11 @@ from gatekeeper.judge.causes.explaining import ESCAPES_MARGIN, search
 from gatekeeper.judge.causes.extent import Located, best_reach, locate
 from gatekeeper.judge.guesses import must_hide_values
 from gatekeeper.judge.subsets import Divider
+from gatekeeper.judge.windows.measure import Array
 
 _MOST_HELD, _MOST_TRUSTED = 2000, 4000
+GROSS_NATS = 5
+"""A record with this much evidence of its own looks faulty wherever it is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +42,10 @@ def fit_fault(
     first = search(contract, field, few, np.arange(len(few)), segment)
     escaped = np.zeros(len(rows), bool)
     if first:
-        evidence = next(first.accounts()).evidence
-        odds = locate(evidence, few, best_reach(evidence, few, candidates)).odds
-        escaped[sample] = (odds > 0) & (evidence > 1) | (odds > -3) & few.within(few.held, ESCAPES_MARGIN)
+        account = next(first.accounts())
+        found = locate(account.evidence, few, best_reach(account.evidence, few, candidates))
+        changed = touched(few, first, account, found)
+        escaped[sample] = changed | (found.odds > -6) & few.within(few.held | changed, ESCAPES_MARGIN)
     explanation = search(contract, field, rows, sample, segment, escaped)
     if not explanation:
         return None
@@ -52,6 +56,19 @@ def fit_fault(
     if divider and members is not None and (value := rows.column(divider.column)[int(members.argmax())]) is not None:
         subset = divider.subset(value, shown=_may_show(contract, divider, value))
     return FittedFault(explanation, [*zip(accounts, located, strict=True)], subset)
+
+
+def touched(rows: PooledRows, explanation: Explanation, account: RowAccount, located: Located) -> Array:
+    """True for the rows that the fault probably changed."""
+    near = rows.within(rows.held, ESCAPES_MARGIN)
+    stretches = np.cumsum(np.diff(located.during, prepend=False) | (np.diff(rows.partition, prepend=0) != 0))
+    adjoins = np.bincount(stretches, near & located.during)[stretches] > 0
+    is_gross = account.evidence > GROSS_NATS
+    if explanation.cause and not explanation.cause.is_change_of_unit:
+        # Nulls and zeros far from their partition's held records are another matter, such as a dry spell.
+        is_gross &= np.bincount(rows.partition, rows.held)[rows.partition] == 0
+    found: Array = (adjoins | is_gross) & ~account.untouched & (located.odds > 0)
+    return found
 
 
 def _may_show(contract: Contract, divider: Divider, value: object) -> bool:

@@ -10,19 +10,21 @@ from gatekeeper.columns.columns import INTEGERS, FieldType
 from gatekeeper.findings.figures import Withheld
 from gatekeeper.findings.guesses import Guess, GuessKind, Swapped
 from gatekeeper.judge import guesses
-from gatekeeper.judge.causes.accounts import ENOUGH_NATS, Explanation, RowAccount
+from gatekeeper.judge.causes.accounts import ENOUGH_NATS, PLAIN_LOSS_NATS, Explanation, RowAccount
 from gatekeeper.judge.causes.candidates import FEWEST_VALUES, OneValue, OtherField, RankedStory, Story, StoryFinder
 from gatekeeper.judge.causes.evidence import spread
 from gatekeeper.judge.causes.extent import locate
 from gatekeeper.judge.causes.proof import Trial
 from gatekeeper.judge.causes.stories import Recast, SeenValues
-from gatekeeper.judge.conversions import Conversion
+from gatekeeper.judge.conversions import SIGN_FLIP, Conversion
 from gatekeeper.judge.windows.measure import LARGEST, Array
 
 _LEAST_SHARE = 0.05
 """Of the held records. A few nulls are not why the others were held."""
 _RIVAL_NATS, _MOST_RIVALS = 10, 4
 _STRANGE_NATS = 4
+_PLAIN_NATS = 1.3
+"""For the mean faulty record. With less, a real change can look the same for hundreds of records."""
 _EXACT_BELOW = 1e15
 """Larger numbers may have lost a digit on their way to a double."""
 
@@ -44,11 +46,11 @@ class NumberSearch:
         held = self.sample[finder.rows.held[self.sample]]
         seen = finder.seen.take(held)
         ranked = finder.ranked(held, seen)
-        best, cause = ranked[0], None
+        best, cause, conversion = ranked[0], None, None
         if best.nats < ENOUGH_NATS / 2:
             return None
         faulty = locate(best.evidence, finder.rows.take(held), best.reach).odds > 0
-        if _conversion(best.story):
+        if _conversion(best.story) and best.nats >= ENOUGH_NATS:
             if conversion := self._proven(ranked, held[faulty]):
                 cause = guesses.converted(finder.field, conversion)
                 # The proof has ruled out other conversions, but not other ways to carry out this one.
@@ -57,10 +59,15 @@ class NumberSearch:
         elif best.nats >= ENOUGH_NATS + finder.by_chance(best.story) and faulty.mean() >= _LEAST_SHARE:
             cause = self._lossy_cause(best, held[faulty])
         best = ranked[0]
-        if cause and _unexplained(best.story, seen, faulty) > 0.1 * faulty.sum():
+        touched = best.evidence[faulty & (best.evidence != 0)]
+        enough_loss = PLAIN_LOSS_NATS + (0 if conversion or not cause else 4 * finder.by_chance(best.story))
+        is_plain = touched.sum() > _PLAIN_NATS * len(touched) and (bool(conversion) or best.nats > enough_loss)
+        # A flipped sign leaves no trace in the digits, and delays that are negative today may be positive tomorrow.
+        is_weak_sign = conversion is SIGN_FLIP and not (is_plain and best.nats > _rival_nats(ranked) + _RIVAL_NATS)
+        if cause and (is_weak_sign or _unexplained(best.story, seen, faulty) > 0.1 * faulty.sum()):
             cause = None
         told = [one.story for one in ranked if one.nats > best.nats - _RIVAL_NATS][: 1 + _MOST_RIVALS]
-        return Explanation(cause, lambda: map(self._account, told), self._sound, self._may_skip(best.story))
+        return Explanation(cause, lambda: map(self._account, told), self._sound, is_plain, self._may_skip(best.story))
 
     def _proven(self, ranked: Sequence[RankedStory], faulty: Array) -> Conversion | None:
         finder, best = self.finder, ranked[0]
@@ -68,7 +75,9 @@ class NumberSearch:
         finite, is_faulty = np.abs(seen.values) < LARGEST, np.isin(self.sample, faulty)
         clean = finite & ~is_faulty & (finder.evidence(best.story, self.sample, seen) < np.where(rows.held, -2, 3))
         is_faulty &= finite
-        if min(clean.sum(), is_faulty.sum()) < FEWEST_VALUES or len(np.unique(seen.values[is_faulty])) < 2:
+        # One value fits many factors, unless the field is known to rest at one.
+        varies = len(np.unique(seen.values[is_faulty])) > 1 or bool(seen.usual.rest)
+        if min(clean.sum(), is_faulty.sum()) < FEWEST_VALUES or not varies:
             return None
         support = {one.story: one.nats for one in ranked if isinstance(one.story, Recast) and one.nats >= best.nats / 2}
         return Trial(rows, seen, np.flatnonzero(is_faulty), np.flatnonzero(clean)).winner(support, finder.penalties)
@@ -87,7 +96,7 @@ class NumberSearch:
                 values = self.finder.rows.take(faulty).numbers(other.name)
                 fitting = usual.look_usual(values, self.finder.seen.groups[faulty]) | np.isnan(values)
                 return GuessKind.SWAPPED.guess(Swapped(other.name)) if fitting.sum() > 0.9 * len(faulty) else None
-            case Recast(factor=1):
+            case Recast(factor=1, offset=0):
                 return GuessKind.ROUNDED.guess()
         return None
 
@@ -131,9 +140,14 @@ class NumberSearch:
         evidence = finder.evidence(second.story, places)
         odds = locate(evidence, finder.rows.take(places), second.reach).odds
         # A slight shift is taken for the weather.
-        if evidence[odds > 0].sum() > _STRANGE_NATS * (odds > 0).sum():
+        if evidence[odds > 0].sum() > _PLAIN_NATS * (odds > 0).sum():
             sound[places] &= odds < -6
         return sound
+
+
+def _rival_nats(ranked: Sequence[RankedStory]) -> float:
+    """Of the best real change."""
+    return max(one.nats for one in ranked if isinstance(one.story, Recast) and not one.story.conversion)
 
 
 def _unexplained(story: Story, seen: SeenValues, faulty: Array) -> int:

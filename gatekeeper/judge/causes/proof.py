@@ -26,6 +26,8 @@ _MOST_DIGIT_NATS = 8
 _ROUNDED_NATS = 5
 """One of the many factors and spellings that are tried fits rounded digits about this well by chance."""
 _UNCHANGED_NATS = math.log(0.3)
+_OWN_LEVEL = 0.4
+"""Now and then the faulty records are of a subset whose level differs by so much, in logs, from the others'."""
 _BLOCKS = 6
 _BESIDE = 3
 
@@ -50,7 +52,7 @@ class Trial:
         totals = priors + levels + digits
         best_of = {told[place].conversion: place for place in np.argsort(totals, kind="stable")}
         shifts = {place: self._shift(told[place]) for place in best_of.values() if totals[place] > totals.max() - 12}
-        ranked = sorted(((totals[place] + _student(*shift), place) for place, shift in shifts.items()), reverse=True)
+        ranked = sorted(((totals[place] + _fit_nats(*shift), place) for place, shift in shifts.items()), reverse=True)
         total, place = ranked[0]
         story, (shift, error) = told[place], shifts[place]
         if not story.conversion or (len(ranked) > 1 and total - ranked[1][0] < _LEAD_NATS):
@@ -58,9 +60,11 @@ class Trial:
         # The faulty rows were picked for their digits, so those count only as far as they do over all held rows.
         by_levels = max((nats for one, nats in support.items() if one.hidden_digits), default=0)
         by_digits = min(digits[place] - self._random_digits(distinct), support[story] - by_levels)
-        by_digits = 0 if story.hidden_digits else max(0, by_digits - _ROUNDED_NATS * bool(story.step))
-        fit = priors[place] + _student(shift, error) + min(by_digits, _MOST_DIGIT_NATS)
-        is_proven = fit - self._unlisted(story, distinct, shift) >= _LEAD_NATS and abs(shift) < 5 * error
+        is_blurred = story.hidden_digits or story.step / abs(story.factor) > self.seen.usual.digits.tick
+        by_digits = 0 if is_blurred else max(0, by_digits - _ROUNDED_NATS * bool(story.step))
+        fit = priors[place] + _fit_nats(shift, error) + min(by_digits, _MOST_DIGIT_NATS)
+        is_near = abs(shift) < max(5 * error, 1.5 * _OWN_LEVEL) or story.factor < 0
+        is_proven = fit - self._unlisted(story, distinct, shift) >= _LEAD_NATS and is_near
         return story.conversion if is_proven else None
 
     @staticmethod
@@ -76,14 +80,14 @@ class Trial:
             return _UNCHANGED_NATS
         digits = self.seen.usual.digits
         way = story.cost(digits.step) / 2 if digits.places is not None and abs(story.factor) != 1 else 0
-        return math.log(0.1) - 5 * penalties[story.conversion] - way
+        return math.log(0.2 if story.factor in (100, 0.01) else 0.1) - 5 * penalties[story.conversion] - way
 
     def _unlisted(self, story: Recast, distinct: SeenValues, shift: float) -> float:
         """The log density of real changes and unlisted factors at the size of this change."""
         size = abs(math.log(abs(story.factor)) + shift)
         if story.offset:
             size = abs(self._shift(UNCHANGED)[0])
-        nats = math.log(0.3 * math.exp(-2 * min(size, 300)) + 0.03 * math.exp(-min(size, 300) / 3))
+        nats = math.log(0.3 * math.exp(-2 * min(size, 300)) + 0.04 * math.exp(-min(size, 300) / 2))
         digits = self.seen.usual.digits
         if story.factor < 0:
             nats -= 7
@@ -91,7 +95,8 @@ class Trial:
             return nats
         if story.hidden_digits or story.step / abs(story.factor) > digits.tick:
             return nats + common_factor_nats(np.rint(distinct.values / max(story.step, digits.tiny)))
-        usual = np.rint(spread(np.unique(self.seen.usual.values), 100) / digits.tick)
+        alike = self.clean[np.isin(self.seen.groups[self.clean], self.seen.groups[self.faulty])]
+        usual = np.rint(spread(np.unique(self.seen.values[alike]), 100) / digits.tick)
         return nats + common_factor_nats(np.rint(distinct.values / story.factor / digits.tick), usual)
 
     @cached_property
@@ -141,6 +146,10 @@ class Trial:
             found.append((steps / len(np.unique(beside[near])) + 0.02**2, (off[faulty] - off[beside])[near].mean()))
         squared, shift = min(found)
         return float(shift), math.sqrt(squared)
+
+
+def _fit_nats(shift: float, error: float) -> float:
+    return float(np.logaddexp(_student(shift, error), math.log(0.03) + _student(shift, max(error, _OWN_LEVEL))))
 
 
 def _student(shift: float, error: float) -> float:

@@ -66,7 +66,7 @@ def sort_held(
     cause = fault.explanation.cause if fault else None
     release = fix = np.zeros(len(rows), bool)
     fixed = rows.column(field.name).clear(len(rows))
-    if fault and cause:
+    if fault and cause and fault.explanation.is_plain:
         release = _are_good(fault, rows.held) & ~rows.column(failed(field)).to_numpy()
         if (undone := fault.accounts[0][0].undone) is not None:
             fix = rows.held & ~release & _are_undone_to(undone, fault)
@@ -95,8 +95,8 @@ def _are_good(fault: FittedFault, held: Array) -> Array:
     (account, located), cause = fault.accounts[0], fault.explanation.cause
     is_lossy = not (cause and cause.is_change_of_unit)
     if is_lossy:
-        # Edges are vague where such values also come naturally, so only being of another subset clears one.
-        good &= (account.evidence < 0) | account.untouched | (located.members is not None and ~located.members)
+        # Edges and subsets are vague where such values also come naturally.
+        good &= (account.evidence < 0) | account.untouched
     # Records that the fault passed over may have another. So may any, if all that is known is that some were spoilt.
     passed_over = good & located.exposed & ~account.untouched
     sound = fault.explanation.sound

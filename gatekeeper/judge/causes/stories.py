@@ -24,7 +24,7 @@ class Recast:
     """The producer sent `true * factor + offset`, rounded to `step`."""
 
     conversion: Conversion | None
-    """The listed one, of which `factor` may be a short spelling. None where the values were only rounded."""
+    """The listed one, of which `factor` may be a short spelling. None for rounding alone, and for other factors."""
     factor: float = 1
     offset: float = 0
     step: float = 0
@@ -32,8 +32,13 @@ class Recast:
     """It converted before it rounded, so from more digits than the field has ever shown."""
 
     def cost(self, usual_step: float) -> float:
-        """The nats against it, beside other ways to convert. Few producers begin to round harder as they do so."""
-        return 2 * self.hidden_digits + 13 * (self.conversion is not None and self.step > 1.5 * usual_step)
+        """The nats against it, beside a listed and exact conversion. Few producers round harder as they convert."""
+        is_unlisted = self.conversion is None and not self.hidden_digits
+        return (
+            2 * self.hidden_digits
+            + 7 * is_unlisted
+            + 13 * (self.conversion is not None and self.step > 1.5 * usual_step)
+        )
 
 
 UNCHANGED = Recast(None)
@@ -43,7 +48,10 @@ def variants(conversion: Conversion, usual: UsualValues, step_now: float) -> Ite
     """The ways to carry out a conversion. `step_now` is the last decimal of the held values."""
     digits, offset = usual.digits, conversion.offset
     steps = sorted({digits.step, step_now})
-    yield from (Recast(conversion, conversion.factor, offset, step, hidden_digits=True) for step in steps)
+    for step in steps:
+        # Hidden digits show only where the result is finer than the field was.
+        if digits.places is None or step / abs(conversion.factor) < 0.999 * digits.tick:
+            yield Recast(conversion, conversion.factor, offset, step, hidden_digits=True)
     if digits.places is None:
         return
     for factor in (conversion.factor, *conversion.short_factors):
@@ -77,7 +85,7 @@ class SeenValues:
     def common_step(self) -> float:
         """The last decimal of nearly all the values."""
         steps = np.sort(self.last_decimals)
-        return float(steps[len(steps) // 20]) if len(steps) else self.usual.digits.step
+        return float(steps[len(steps) // 40]) if len(steps) else self.usual.digits.step
 
     def origins(self, stories: Sequence[Recast]) -> tuple[Array, Array]:
         """With a row for each story: the middle and the width of the interval in which each true value lay."""

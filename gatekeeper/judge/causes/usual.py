@@ -13,7 +13,7 @@ _EDGES = np.arange(-200, 201) * _BIN
 _BLUR = np.exp(-0.5 * (np.arange(-8, 9) / 2.5) ** 2)
 _TAILS = 1 / np.cosh((_EDGES[1:] + _EDGES[:-1]) / 2)
 _IN_TAILS = 0.02
-"""Levels move, so this much of the probability is spread as Cauchy's distribution is."""
+"""At least this much of the probability is spread as Cauchy's distribution is, and more where the level moves."""
 _LEAST_DEVIATION = 0.003
 _RAREST_SHARE = 3e-4
 
@@ -32,7 +32,7 @@ class _Spread:
         self._deviations = (np.bincount(groups, np.abs(off), count) + 5 * pooled) / (free + 5) + _LEAST_DEVIATION
         bins = (np.arcsinh(off / self._deviations[groups]) - _EDGES[0]) / _BIN
         seen = np.convolve(np.bincount(bins.astype(np.intp).clip(0, 399), minlength=400), _BLUR, "same")
-        tails = _IN_TAILS + 2 / (len(values) + 3)
+        tails = _IN_TAILS + 2 / (len(values) + 3) + 0.4 * _share_that_moves(off)
         self._below = np.append(0, ((1 - tails) * seen / seen.sum() + tails * _TAILS / _TAILS.sum()).cumsum())
 
     def below(self, values: Array, groups: Array | int) -> Array:
@@ -40,6 +40,11 @@ class _Spread:
             np.arcsinh((values - self._centres[groups]) / self._deviations[groups]), _EDGES, self._below
         )
         return found
+
+
+def _share_that_moves(off: Array) -> float:
+    """How much of the variance is that of a level which lasts."""
+    return max(0, float((off[10:] * off[:-10]).sum() / ((off * off).sum() or 1)))
 
 
 class UsualValues:
@@ -72,12 +77,12 @@ class UsualValues:
 
     def density(self, values: Array, width: Array, groups: Array) -> Array:
         """The mean over an interval around each value, which is at least as wide as the field's tick."""
-        width = np.maximum(width, self.digits.tick)
+        reach, width = width / 2, np.maximum(width, self.digits.tick)
         half = np.maximum(width, 1e-3 * (np.abs(values) + self.knee)) / 2
         share = self.below(values + half, groups) - self.below(values - half, groups)
         density: Array = np.maximum(share, 1e-13) / (2 * half)
         if self.rest is not None:
-            resting = np.abs(values - self.rest) <= width / 2 + abs(self.rest) * self.digits.error
+            resting = np.abs(values - self.rest) <= reach + (abs(self.rest) + self.knee) * 8 * self.digits.error
             density = (1 - self._at_rest) * density + self._at_rest * resting / width
         return density
 
@@ -110,5 +115,5 @@ def best_segments(values: Array, candidates: Sequence[Array]) -> int | None:
     for groups in candidates:
         others = np.bincount(groups)[groups] - 1
         expected = (np.bincount(groups, off)[groups] - off) / (others + 0.5)
-        errors.append(np.abs(off - expected).mean() * (1 + (others == 0).mean() / 2))
+        errors.append(np.abs(off - expected).mean() * (1 + (1 / (others + 1)).mean() / 2))
     return int(np.argmin(errors)) if errors and min(errors) < 0.96 * np.abs(off).mean() else None

@@ -16,6 +16,7 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge import guesses
+from gatekeeper.judge.causes.bounds import explain_out_of_bounds
 from gatekeeper.judge.digests import fail_share_digest, null_share_digest, varies_digest
 from gatekeeper.judge.records.rules import failed
 from gatekeeper.judge.records.value_rules import value_rules
@@ -50,7 +51,7 @@ def window_rules(contract: Contract) -> Iterator["WindowRule"]:
     hide_values = guesses.must_hide_values(contract)
     for field in contract.fields:
         if contract.window.max_fail_share < 1 and (any(value_rules(field)) or field.column.replacement):
-            yield FailShare(field, contract.window.max_fail_share, hide_values)
+            yield FailShare(field, contract.window.max_fail_share, hide_values, contract)
         if field.max_null_share is not None:
             yield NullShare(field, field.max_null_share)
         if field.varies and contract.window.size > 1:
@@ -96,6 +97,7 @@ class FailShare(WindowRule):
 
     limit: float
     hide_values: bool
+    contract: Contract
     reason = Reason.FAIL_SHARE
 
     @property
@@ -118,6 +120,11 @@ class FailShare(WindowRule):
         if total >= window.enough and failing / total > self.limit:
             scope = narrowest_scope(window.rows, judged, marks)
             present = () if self.field.values is None else set(self._values(window).to_list())
+            values = self._values(window, marks)
+            guess = guesses.of_failing_values(self.field, values, present, self.hide_values)
+            # An open incident keeps the guess from its onset, when there were good values to compare with.
+            if guess is None and held is None:
+                guess = explain_out_of_bounds(self.contract, self.field, window, scope, values)
             found = WindowKind.FAIL_SHARE.finding(
                 self.field.name,
                 failing=failing,
@@ -125,7 +132,7 @@ class FailShare(WindowRule):
                 one_key=scope.key_digest is not None,
                 schema_id=scope.writer or None,
                 limit=self.limit,
-                guess=guesses.of_failing_values(self.field, self._values(window, marks), present, self.hide_values),
+                guess=guess,
             )
             return Assessment(Level.FAILED, found, scope)
         if held and held != EVERYONE:

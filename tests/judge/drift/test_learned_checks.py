@@ -63,6 +63,19 @@ def test_a_harmless_change_passes(tmp_path, change):
     assert Gate(tmp_path).send(served(temp=change)).quarantined == []
 
 
+@pytest.mark.parametrize("factor", [0.7, 0.5, 0.37, 7, 40])
+@pytest.mark.parametrize("field", ["load", "flow"])
+@pytest.mark.parametrize("rounded", [True, False])
+def test_a_real_change_is_not_called_a_conversion(tmp_path, field, factor, rounded):
+    gate, changed = Gate(tmp_path), col(field) * factor
+
+    outcome = gate.send(served(windows=3, **{field: changed.round(2) if rounded else changed}))
+
+    guesses = [change.incident.finding.guess for change in outcome.changes]
+    assert guesses
+    assert [guess.conversion for guess in guesses if guess and guess.conversion] == []
+
+
 def test_two_swapped_fields_name_each_other(tmp_path):
     gate = Gate(tmp_path)
     gate.send(served(temp=col("flow"), flow=col("temp")))
