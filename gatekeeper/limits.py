@@ -77,6 +77,16 @@ MAX_WRITER_INCIDENTS = 100
 """How many incidents about writers' schemas a partition has open. Each is a line in the log and a metric's series."""
 MAX_CLOSED_EPISODES = 256
 """How many a partition keeps. It bounds a gate's memory and its start, whatever the quarantine's retention."""
+LOOK_BACK_RECORDS = 600
+"""How many earlier records of a partition count as evidence of a fault in a subset."""
+LOOK_AHEAD_RECORDS = 500
+"""And how many later ones, while records look faulty. Both have five or six of a subset with 1% of the traffic."""
+MAX_SEGMENTS = 2000
+"""How many segments of a field have their usual size in the profile. Others are learned as they come."""
+MAX_MOVED_SEGMENTS = 256
+"""How many of a field's new or moved segments a partition remembers."""
+MAX_OPEN_TRACES = 32
+"""For each field of a partition. Past it, the faults of further subsets are left to the window's checks."""
 MAX_LABEL_BYTES = 512
 MAX_FAULT_DETAIL_BYTES = 2048
 """Both are what a header holds, so `quarantine summary` finds in a record the name that its incident's id came from."""

@@ -2,128 +2,88 @@
 
 import argparse
 import sys
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 from benchmarks.detection import cost, streams
-from benchmarks.detection.faults import GROSS, HARMLESS, MODERATE, PARTIAL, UNROUNDED
-from benchmarks.detection.gates import WINDOW, learned_gate, with_checks
-from benchmarks.detection.scores import Figure, Scores
-from benchmarks.detection.trials import clean_run, live_run, trials
+from benchmarks.detection.runs import HELD, KEYED, MARKED, SHORT, WAITED, Run, scores_of
+from benchmarks.detection.scores import Scores
+from benchmarks.detection.trials import KINDS
 
-COLUMNS = ("Backlog", "Live", "Fixed", "Ranges")
-_LIVE_SHARE = 0.1
-"""A live trial takes twenty times as long, so there are fewer."""
-
-
-@dataclass(frozen=True)
-class Scenario:
-    title: str
-    target: str
-    streams: Sequence[streams.Stream]
-    history_share: float = 0.65
-    partitions: int = 1
-    every_fault: bool = False
-
-
-def scenarios(seed: int) -> dict[str, Scenario]:
-    return {
-        "main": Scenario("Clean records quarantined, over all streams", "≤ 1%", streams.REAL, every_fault=True),
-        "short": Scenario("The same, learning from the first 15%", "≤ 3%", streams.REAL, history_share=0.15),
-        "keyed": Scenario("The same, on 12 partitions keyed by a code", "≤ 1%", streams.REAL, partitions=12),
-        "busy": Scenario("The same, on a generated busy stream", "≤ 1%", [streams.busy(seed)]),
-        "growing": Scenario("The same, on a generated growing stream", "", [streams.growing(seed)]),
-    }
+ROWS: dict[str, Callable[[Scores], str]] = {
+    "Clean records held": lambda scores: scores.clean(HELD),
+    "… on the worst stream": lambda scores: scores.worst(HELD),
+    "… on 12 partitions, keyed by a code": lambda scores: scores.clean(KEYED),
+    "… learning from only 15%": lambda scores: scores.clean(SHORT),
+    "Clean records marked": lambda scores: scores.clean(MARKED),
+    "Clean records that waited for a doubt": lambda scores: scores.clean(WAITED),
+    "… on the stream where most did": lambda scores: scores.worst(WAITED),
+    "Gross: leaked / good per 100 / exact": lambda scores: scores.holds("gross", "leaked", "good", "exact"),
+    "One producer: leaked / good per 100": lambda scores: scores.holds("producer", "leaked", "good"),
+    "One segment: leaked / good per 100": lambda scores: scores.holds("segment", "leaked", "good"),
+    "×100 in a segment with 1 to 3%: leaked": lambda scores: scores.holds("rare", "leaked"),
+    "Moderate: caught": lambda scores: scores.holds("moderate", "caught"),
+    "Unlisted factors: leaked": lambda scores: scores.holds("unlisted", "leaked"),
+    "Harmless changes that stopped a record": lambda scores: scores.holds("harmless", "stopped"),
+    "A conversion is named, for gross scale faults": Scores.named,
+    "A conversion that is named is right": Scores.named_rightly,
+    "The subset is named rightly": Scores.subset_named,
+    "`escaped`: recall / precision": Scores.escaped,
+    "`repair`: held records settled, where a fault can be undone": Scores.settled,
+    "`repair`: released records that are wrong, over all faults": Scores.wrong,
+}
 
 
-def run(scenario: Scenario, options: argparse.Namespace) -> dict[str, Scores]:
-    scores, seed, brief = {column: Scores() for column in COLUMNS}, options.seed, not scenario.every_fault
-    groups = (GROSS,) if brief else (GROSS, MODERATE, HARMLESS, PARTIAL, UNROUNDED)
-    backlog, live, *rivals = scores.values()
-    # Trials are counted per field, and a scenario of one stream has few.
-    each = options.trials * (1 if not brief else 0.5 if len(scenario.streams) > 1 else 2)
-    for stream in scenario.streams:
-        print(f"{scenario.title}: {stream.name}", file=sys.stderr)
-        with TemporaryDirectory() as folder:
-            gate = learned_gate(stream, Path(folder), scenario.history_share, scenario.partitions)
-        backlog.clean[stream.name] = clean = clean_run(gate)
-        backlog.trials += trials(gate, clean, groups, each, seed, brief=brief)
-        if options.live_windows:
-            live.clean[stream.name] = early = live_run(gate, clean, options.live_windows, seed)
-            live.trials += trials(
-                gate, early, groups[:3], each * _LIVE_SHARE * (1 + brief), seed, live=True, brief=brief
-            )
-        if brief:
-            continue
-        backlog.late_onsets += trials(gate, clean, (GROSS, MODERATE), each / 4, seed, onset=WINDOW // 2, brief=True)
-        for checks, found in zip(("fixed", "ranges"), rivals, strict=True):
-            rival = with_checks(gate, checks)
-            found.clean[stream.name] = clean = clean_run(rival)
-            found.trials += trials(rival, clean, groups, each / 5, seed)
-    return scores
-
-
-def rows(scenario: Scenario) -> Iterator[tuple[str, str, Figure]]:
-    yield scenario.title, scenario.target, Scores.quarantined
-    if len(scenario.streams) > 1:
-        yield "… on the worst stream", "≤ 4%" * scenario.every_fault, Scores.worst
-    yield "… and gross faults caught", "≥ 85%" * bool(scenario.target), lambda scores: scores.caught(GROSS)
-    if not scenario.every_fault:
-        return
-    yield "Records with a gross fault that are validated", "≤ 2%", Scores.leaked
-    yield "Moderate faults caught in their first window", "≥ 85%", lambda scores: scores.caught(MODERATE)
-    yield "Harmless changes stopped", "≤ 1%", Scores.harmless_stopped
-    yield "The right conversion named first", "≥ 85%", Scores.named
-    yield "The first clean window after a fault passes", "≥ 97%", Scores.recovered
-    yield "Records with a moderate fault that are validated", "", lambda scores: scores.leaked(MODERATE)
-    yield "Partial faults caught", "", lambda scores: scores.caught(PARTIAL)
-    yield "×2.2046 and ×1.609 before rounding, caught", "", lambda scores: scores.caught(UNROUNDED)
-    yield "Gross and moderate faults from mid-window, caught in it", "", Scores.caught_late
-
-
-def by_fault(scores: Scores) -> Iterator[Sequence[str]]:
-    named: defaultdict[tuple[str, str], Scores] = defaultdict(Scores)
-    for trial in scores.trials:
-        if trial.fault.group in (GROSS, MODERATE):
-            named[trial.fault.group, trial.fault.name].trials.append(trial)
-    for (group, name), found in sorted(named.items()):
-        yield group, name, found.caught(group), found.leaked(group)
-
-
-def print_table(head: Sequence[str], body: Sequence[Sequence[str]]) -> None:
+def print_table(title: str, head: Sequence[str], body: Sequence[Sequence[str]]) -> None:
+    print(f"{title}\n")
     for row in (head, ["---"] * len(head), *body):
         print(f"| {' | '.join(row)} |")
     print(flush=True)
 
 
 def main() -> None:
-    parts = [*scenarios(0), "cost"]
+    groups = {
+        "developed": streams.DEVELOPED_ON,
+        "held-out": streams.HELD_OUT,
+        "generated": streams.generated_streams(2),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="run only these parts")
-    parser.add_argument("--live-windows", type=int, default=30, help="of each clean stream; 0 for no live run")
-    parser.add_argument("--trials", type=float, default=2, help="for each fault and field of a backlog")
+    parser.add_argument("--only", nargs="+", choices=[*groups, "cost"], default=["developed", "held-out"])
+    parser.add_argument("--kinds", nargs="*", choices=KINDS, default=[*KINDS], help="of trial")
+    parser.add_argument("--trials", type=int, default=21, help="of each kind, on each stream of a backlog")
+    parser.add_argument("--live-trials", type=int, default=14, help="the same for a live stream; 0 for no live run")
     parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
     if not (streams.data_folder() / "bike_hours.csv.gz").exists():
         parser.error(
             f"{streams.data_folder()} lacks the streams; set GATEKEEPER_TEST_DATA to the folder that holds data/"
         )
-    for name, scenario in scenarios(options.seed).items():
-        if name in options.only:
-            scores = run(scenario, options)
-            table = [
-                (title, target, *(figure(found) if found.clean else "" for found in scores.values()))
-                for title, target, figure in rows(scenario)
-            ]
-            print_table(("Measure", "Target", *COLUMNS), table)
-            if scenario.every_fault:
-                head = "Group", "Fault", "Caught in the first window", "Records validated"
-                print_table(head, list(by_fault(scores["Backlog"])))
+    chosen = {name: group for name, group in groups.items() if name in options.only}
+    ways = {"Backlog": options.trials} | ({"Live": options.live_trials} if options.live_trials else {})
+    runs = [
+        Run(stream, way == "Live", options.kinds, count, options.seed)
+        for way, count in reversed(ways.items())
+        for group in chosen.values()
+        for stream in group
+    ]
+    scores = {way: Scores() for way in ways}
+    with ProcessPoolExecutor(options.workers, get_context("spawn")) as pool:
+        for run, found in zip(runs, pool.map(scores_of, runs), strict=True):
+            way = "Live" if run.live else "Backlog"
+            print(f"{way}: {run.stream.name}", file=sys.stderr)
+            scores[way].trials += found.trials
+            for measure, by_stream in found.shares.items():
+                scores[way].shares[measure] |= by_stream
+    parts = {name: [stream.name for stream in group] for name, group in chosen.items()}
+    whole = {"all": [name for own in parts.values() for name in own]} if len(parts) > 1 else {}
+    for name, own in (whole | parts).items():
+        table = [(title, *(figure(found.only(own)) for found in scores.values())) for title, figure in ROWS.items()]
+        print_table(f"Streams: {name} ({', '.join(own)})", ("Measure", *ways), table)
     if "cost" in options.only:
-        print_table(cost.HEAD, list(cost.rows(options.seed)))
+        print_table("The judge's time", cost.HEAD, list(cost.rows(options.seed)))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -27,7 +27,17 @@ class Gate:
     """By partition."""
 
 
-def learned_gate(stream: Stream, folder: Path, history_share: float, partitions: int = 1, window: int = WINDOW) -> Gate:
+def learned_gate(
+    stream: Stream,
+    folder: Path,
+    history_share: float = 0.5,
+    partitions: int = 1,
+    window: int = WINDOW,
+    *,
+    from_topic: bool = True,
+) -> Gate:
+    """Without `from_topic`, history is one file, however many partitions are served."""
+    learned_partitions = partitions if from_topic else 1
     rows, options = stream.load(), FileOptions()
     cut = int(rows.height * history_share)
     whole, past, path = folder / "whole.csv", folder / "past.csv", folder / f"{stream.name}.yaml"
@@ -42,9 +52,9 @@ def learned_gate(stream: Stream, folder: Path, history_share: float, partitions:
         return columns
 
     request = LearnRequest(
-        path, infer_columns(past, options), "topic" if partitions > 1 else "file", window_size=window
+        path, infer_columns(past, options), "topic" if learned_partitions > 1 else "file", window_size=window
     )
-    result = learn(request, lambda contract: _partitioned(read(past, contract), stream, partitions).items())
+    result = learn(request, lambda contract: _partitioned(read(past, contract), stream, learned_partitions).items())
     path.write_text(result.text)
     path.with_suffix(".profile.json").write_text(profile_text(result.profile))
     contract = load_contract(path)
@@ -53,17 +63,9 @@ def learned_gate(stream: Stream, folder: Path, history_share: float, partitions:
     return Gate(stream, contract, columns.frame[:cut], served)
 
 
-def with_checks(gate: Gate, checks: str) -> Gate:
-    """The same gate with another mode of drift, or with none and history's own "ranges" and codes as rules."""
-    fields = []
-    for field in gate.contract.fields:
-        field = replace(field, drift=field.drift.model_copy(update={"mode": "none" if checks == "ranges" else checks}))
-        values = gate.history[field.name].drop_nulls()
-        if checks == "ranges" and field.name in gate.stream.measures:
-            field = replace(field, min=values.min(), max=values.max())
-        if checks == "ranges" and field.name in gate.stream.codes:
-            field = replace(field, values=tuple(values.unique().sort()))
-        fields.append(field)
+def with_mode(gate: Gate, mode: str) -> Gate:
+    """The same gate with another mode of drift."""
+    fields = (replace(one, drift=one.drift.model_copy(update={"mode": mode})) for one in gate.contract.fields)
     return replace(gate, contract=replace(gate.contract, fields=tuple(fields)))
 
 

@@ -21,7 +21,7 @@ from gatekeeper.files.cells import record_entry
 from gatekeeper.files.frames import frame_columns
 from gatekeeper.files.judging import outside_kafka
 from gatekeeper.findings.reasons import Reason
-from gatekeeper.judge.judge import spans
+from gatekeeper.judge.layout import spans
 from gatekeeper.judge.records.rules import RecordRules
 from gatekeeper.judge.records.uniqueness import Uniqueness
 from gatekeeper.judge.records.value_rules import value_rules

@@ -13,6 +13,7 @@ from gatekeeper.charsets import read_text
 from gatekeeper.columns.columns import NUMBERS, ColumnSpec, FieldType
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.profile_format import StoredProfile
+from gatekeeper.contract.value_models import ValueModel
 from gatekeeper.limits import MAX_PROFILE_BYTES
 
 PROFILE_FORMAT = 1
@@ -244,6 +245,7 @@ class Profile:
     """Where each partition's history ended, for learned and for fixed checks."""
     columns: tuple[str, ...] = ()
     """Every column of the history, so that an update can tell a new one from one that was left out on purpose."""
+    models: dict[str, ValueModel] = field(default_factory=dict)
 
 
 @cache

@@ -6,6 +6,7 @@ are part of the format. A key that is added needs a default, and earlier release
 
 from pydantic import Field
 
+from gatekeeper.contract.value_models import ValueModel
 from gatekeeper.stored_model import Stored
 
 _Code = bool | int | str
@@ -123,3 +124,4 @@ class StoredProfile(Stored):
     baselines: dict[int, dict[str, StoredBaseline]] = Field(default_factory=dict)
     trailing: dict[int, dict[str, StoredTrailing]] = Field(default_factory=dict)
     columns: tuple[str, ...] = ()
+    models: dict[str, ValueModel] = Field(default_factory=dict)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from gatekeeper.columns.columns import Columns
 from gatekeeper.contract.model import Contract, UniqueRule
 from gatekeeper.files.options import FileFormat
-from gatekeeper.judge.judge import Judge, in_whole_windows
-from gatekeeper.judge.verdicts import Verdicts
+from gatekeeper.judge.judge import Judge
+from gatekeeper.judge.verdicts import Haste, Verdicts
 
 
 def judge_file(contract: Contract, chunks: Iterable[Columns]) -> Iterator[Verdicts]:
@@ -15,14 +15,16 @@ def judge_file(contract: Contract, chunks: Iterable[Columns]) -> Iterator[Verdic
     judge = Judge(outside_kafka(contract))
     state = judge.first_state()
     waiting: Columns | None = None
+    awaited = 0
     for chunk in chunks:
         waiting = chunk if waiting is None else waiting.followed_by(chunk)
-        if count := in_whole_windows(state.seen, len(waiting), contract.window.size):
-            verdicts, state = judge.judge(waiting.slice(0, count), state)
+        if count := judge.ready(state, len(waiting), awaited):
+            verdicts, state = judge.judge(waiting.slice(0, count), state, haste=Haste.NONE)
             yield verdicts
             if verdicts.halt:
                 return
-            waiting = waiting.slice(count, len(waiting))
+            waiting = waiting.slice(verdicts.count, len(waiting))
+            awaited = verdicts.wait.records if verdicts.wait else 0
     if waiting:
         yield judge.judge(waiting, state)[0]
 
@@ -42,6 +44,7 @@ def not_applied(contract: Contract, file_format: FileFormat) -> list[str]:
     needs = {
         "needs Kafka timestamps": timed,
         "needs Kafka timestamps or an event_time": [rule.name or f"unique on {rule.columns[0].name}" for rule in rules],
+        "needs Kafka headers": ["producer"] if contract.producer and contract.producer.header else [],
         "needs the registry": [f"reader schema {reader.subject}" for reader in contract.reader_subjects],
         "needs an Avro file": [f"reader schema {r.label}" for r in contract.readers if file_format != FileFormat.AVRO],
     }

@@ -21,14 +21,14 @@ from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import HandlingKind, ReadingKind, RuleKind
 from gatekeeper.findings.subset import Subset, SubsetSource
 from gatekeeper.findings.templates import Stencil
-from gatekeeper.findings.window_kinds import WindowKind
+from gatekeeper.findings.window_kinds import TraceKind, WindowKind
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
 from gatekeeper.stored_model import Stored
 from gatekeeper.wording import printable
 
 FINDINGS_FORMAT = 1
 MAX_FINDING_HEADER_BYTES = 3072
-KIND_TABLES: Sequence[Iterable[FindingKind]] = ReadingKind, RuleKind, WindowKind, HandlingKind
+KIND_TABLES: Sequence[Iterable[FindingKind]] = ReadingKind, RuleKind, WindowKind, TraceKind, HandlingKind
 KINDS = {kind.value: kind for table in KIND_TABLES for kind in table}
 
 _GUESS_KINDS = {kind.value: kind for kind in GuessKind}

@@ -119,3 +119,28 @@ class WindowKind(FindingKind):
         _OVER_LIMIT,
     )
     PSI = "psi", Reason.DRIFT, "{field} has a PSI of {psi:.3g} against its training data", _OVER_LIMIT
+
+
+@unique
+class TraceKind(FindingKind):
+    """Of a fault that was traced to its records. `count` is how many of them the finding rests on."""
+
+    MOVED = (
+        "traced_move",
+        Reason.DRIFT,
+        "{field} is out of place in {count:count value}",
+        ", with a median of {median:statistic}",
+        ", expected near {usual_median:statistic}",
+    )
+    NULL = "traced_nulls", Reason.DRIFT, "{field} is null in {count:count value}, far more than usual"
+    ZERO = "traced_zeros", Reason.DRIFT, "{field} is 0 in {count:count value}, far more than usual"
+    STUCK = "traced_run", Reason.DRIFT, "{field} is {value:value} in {count:count value} in a row"
+    ROUNDED = "traced_steps", Reason.DRIFT, "{field} moves in steps of {step:statistic} in {count:count value}"
+    NEW_CODE = (
+        "traced_codes",
+        Reason.DRIFT,
+        "{field} has a code that history did not have in {count:count value}",
+        ": {codes:values}",
+        " and {more} more",
+    )
+    BROKEN_RULES = "traced_rules", Reason.FAIL_SHARE, "{field} breaks its rules in most of {count:count record}"

@@ -13,7 +13,7 @@ from gatekeeper.columns.columns import Columns
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.gate.partitions import BATCH_BYTES, BATCH_RECORDS, OwnedPartitions, Partition, PartitionShare
-from gatekeeper.judge.judge import PartitionInput, in_whole_windows
+from gatekeeper.judge.judge import PartitionInput
 from gatekeeper.judge.state import Incident, State
 from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.kafka.records import Records
@@ -65,6 +65,7 @@ class Batch:
                 each.checkpoint.next_offset,
                 each.resumed_offset,
                 [command.to_accept() for command in each.accepts.values()],
+                each.haste,
             )
             for each, records in self._shares
         ]
@@ -72,7 +73,7 @@ class Batch:
         return [self._step(*share, *result, now_ms) for share, result in zip(self._shares, judged, strict=True)]
 
     def judged_frame(self, steps: Sequence[PartitionStep]) -> pl.DataFrame | None:
-        """The columns of the records that got a verdict, which after a halt are not all."""
+        """The columns of the records that got a verdict, which after a halt or a wait are not all."""
         if self._columns is None:
             return None
         frame, counts = self._columns.frame, [step.verdicts.count for step in steps]
@@ -110,12 +111,13 @@ class Batch:
         before, stamps_ms = partition.checkpoint, records.timestamps_ms
         volume = self.compiled.contract.guarantees.volume
         period_ms = volume.per // timedelta(milliseconds=1) if volume else None
+        latest_last = sorted(state.incidents, key=lambda each: each.last_position)
         checkpoint = replace(
             replace(before, state=state) if state.tail is before.state.tail else before.with_state(state),
             next_offset=_next_offset(partition, records.offsets, verdicts),
             traffic=before.traffic.after(stamps_ms[: verdicts.count], period_ms, now_ms),
             halt=verdicts.halt,
-            incident_times_ms={each.id: _last_time_ms(each, before, stamps_ms, now_ms) for each in state.incidents},
+            incident_times_ms={each.id: _last_time_ms(each, before, stamps_ms, now_ms) for each in latest_last},
         )
         return PartitionStep(partition, records, verdicts, checkpoint)
 
@@ -157,8 +159,7 @@ def with_schemas_at_hand(
         rows = [row for schema_id, row in first_rows.items() if schema_id in unresolved]
         if not rows:
             left.append((partition, count))
-        # Only whole windows go ahead, since an outage must not bring about an early verdict.
-        elif ahead := in_whole_windows(partition.checkpoint.state.seen, min(rows), compiled.contract.window.size):
+        elif ahead := partition.due_before(compiled.judge, min(rows)):
             left.append((partition, ahead))
         else:
             partition.await_schemas(first_rows)

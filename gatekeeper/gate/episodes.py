@@ -79,7 +79,8 @@ class EpisodeKeeper:
                 updated_ms = before.updated_ms if before and before.end and episode.end else now_ms
                 own.unwritten[episode.key] = replace(episode, updated_ms=updated_ms)
         own.apply({each.key: each for each in episodes} | own.unwritten)
-        partition.restore_findings({one.incident: one.last_finding for one in own.open.values() if one.last_finding})
+        findings = {(one.incident, one.first_offset): one.last_finding for one in own.open.values() if one.last_finding}
+        partition.restore_findings(findings)
         if own.unwritten:
             partition.ask_for_commit()
 

@@ -113,8 +113,7 @@ class Gate:
                 self._catch_up.ask_about_others()
             self._chores_at = now + _CHORES_EVERY_S
         window = compiled.contract.window
-        max_wait_s = 0 if self._settings.until_end else window.max_wait.total_seconds()
-        due = partitions.due(window.size, now - max_wait_s, self._source)
+        due = partitions.due(compiled.judge, self._source, now, waits=not self._settings.until_end)
         if not due and self._source.joined and partitions.all_fetched:
             self.is_working, self._waiting.aborts = True, 0
         shares, self._has_more_due = choose_shares(
@@ -140,7 +139,7 @@ class Gate:
         if any(step.verdicts.changes or step.verdicts.halt for step in steps):
             self._incident_log.write(contract, steps, self._partitions.restored.values())
         for step in steps:
-            step.partition.committed(step.checkpoint, step.verdicts.count, now_ms / 1000)
+            step.partition.committed(step.checkpoint, step.verdicts, len(step.records), self._clock)
         self.is_working, self._waiting.aborts = True, 0
         self._commits += 1
         self._log_progress(began)
@@ -157,13 +156,13 @@ class Gate:
 
     def _poll_timeout_s(self) -> float:
         """Just long enough to wake when the next early verdict falls due."""
-        now, max_wait_s = self._clock.monotonic_s(), self._compiled.contract.window.max_wait.total_seconds()
+        now = self._clock.monotonic_s()
         if now < self._waiting.retry_at:
             return _IDLE_POLL_S / 2
         if self._has_more_due:
             return 0
         usual_s = _EXPECTANT_POLL_S if self._partitions.expects_work else _IDLE_POLL_S
-        return max(_SHORTEST_POLL_S, min(usual_s, self._partitions.earliest_arrival + max_wait_s - now))
+        return max(_SHORTEST_POLL_S, min(usual_s, self._partitions.next_due_at(self._compiled.contract) - now))
 
     def _reconnect_if_cut_off(self, now: float) -> None:
         outage = self._waiting.outage if self._waiting.paused else self._source.ends.outage

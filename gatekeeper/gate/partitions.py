@@ -15,8 +15,11 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.errors import Outage
 from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.framing import SchemaId
-from gatekeeper.judge.judge import in_whole_windows
+from gatekeeper.gate.patience import Patience
+from gatekeeper.judge.judge import Judge
+from gatekeeper.judge.layout import in_whole_windows
 from gatekeeper.judge.state import Incident
+from gatekeeper.judge.verdicts import Haste, Verdicts
 from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.transport import Fetch, Source
 from gatekeeper.limits import MAX_HELD_BYTES, MAX_WINDOW_BYTES
@@ -72,6 +75,9 @@ class Partition:
     unreadable: Outage | None = None
     """Set where the client cannot unpack the next batch. The records before it still get their verdicts."""
     fetch_again_at: float = 0.0
+    patience: Patience = field(default_factory=Patience)
+    haste: Haste = Haste.NONE
+    """With which its due records are to be judged."""
     incident_activity: dict[str, float] = field(init=False)
     """By id, when each open incident last applied to a record, in seconds since 1970."""
     _arrivals: deque[tuple[int, float]] = field(default_factory=deque)
@@ -116,12 +122,13 @@ class Partition:
         if fetch.unreadable:
             self.unreadable, self.fetch_again_at = fetch.unreadable, now + _FETCH_AGAIN_S
 
-    def due(self, window_size: int, *, early: bool) -> int | None:
-        """How many records to judge now: those in whole windows, or all for an `early` verdict.
+    def due(self, judge: Judge, early: Haste | None) -> int | None:
+        """How many records to give the judge now: whole windows with their evidence, or all for an `early` verdict.
 
         0 where there is only a position or a state to commit, and None where there is nothing.
         """
-        seen = self.checkpoint.state.seen
+        seen, window_size, self.haste = self.checkpoint.state.seen, judge.contract.window.size, Haste.ALL
+        ready = judge.ready(self.checkpoint.state, len(self.pending), self.patience.awaited)
         if self.pending_bytes > MAX_WINDOW_BYTES:
             # The cut depends only on the records, so that it falls in the same place however they were polled.
             window_bytes = 0
@@ -131,10 +138,18 @@ class Partition:
                     return count
                 if (seen + count) % window_size == 0:
                     window_bytes = 0
-        if count := len(self.pending) if early else in_whole_windows(seen, len(self.pending), window_size):
+            if not ready and (whole := in_whole_windows(seen, len(self.pending), window_size)):
+                return whole
+        self.haste = early or Haste.NONE
+        if count := len(self.pending) if early else ready:
             return count
         only_markers = not self.pending and (self.end_offset or 0) > self.checkpoint.next_offset
         return 0 if only_markers or (self.needs_commit and not self._may_halt_again) else None
+
+    def due_before(self, judge: Judge, row: int) -> int:
+        """The same where only the records before this one can be read. An outage must not hasten a verdict."""
+        self.haste = Haste.NONE
+        return judge.ready(self.checkpoint.state, row, self.patience.awaited)
 
     def await_schemas(self, ids: Iterable[SchemaId]) -> None:
         self.awaited_ids = frozenset(ids)
@@ -165,7 +180,7 @@ class Partition:
     def ask_for_commit(self) -> None:
         self.needs_commit = True
 
-    def restore_findings(self, by_incident: Mapping[str, Finding]) -> None:
+    def restore_findings(self, by_incident: Mapping[tuple[str, int], Finding]) -> None:
         self.checkpoint = replace(self.checkpoint, state=self.checkpoint.state.with_findings(by_incident))
 
     def mark_refused(self, offsets: Iterable[int], finding: Finding) -> None:
@@ -174,16 +189,16 @@ class Partition:
     def mark_oversized(self, offset: int) -> None:
         self.oversized.add(offset)
 
-    def committed(self, checkpoint: Checkpoint, count: int, now_epoch_s: float) -> None:
-        """The first `count` pending records are done with."""
-        seen_before, earlier = self.checkpoint.state.seen, self.incident_activity
-        self.incident_activity = {
-            incident.id: now_epoch_s if incident.last_position >= seen_before else earlier.get(incident.id, now_epoch_s)
-            for incident in checkpoint.state.incidents
-        }
+    def committed(self, checkpoint: Checkpoint, verdicts: Verdicts, given: int, clock: Clock) -> None:
+        """Of the `given` first pending records, those with a verdict are done with."""
+        before, incidents, now_epoch_s = self.checkpoint.state, checkpoint.state.incidents, clock.epoch_s()
+        active = {incident.id for incident in incidents if incident.last_position >= before.seen}
+        earlier = {name: at for name, at in self.incident_activity.items() if name not in active}
+        self.incident_activity = {incident.id: earlier.get(incident.id, now_epoch_s) for incident in incidents}
+        self.patience.note(verdicts, given, clock.monotonic_s())
         self.checkpoint = self.stored = checkpoint
         self.stale_keys, self.needs_commit = (), False
-        self.pending = self.pending[count:]
+        self.pending = self.pending[verdicts.count :]
         if self.halted:
             self._drop_pending()
         self.pending_bytes = _size_in_memory(self.pending)
@@ -203,6 +218,7 @@ class Partition:
         """A halt or a wait may last for days. What follows it is fetched again afterwards."""
         self.pending, self.pending_bytes, self.end_offset = Records(), 0, None
         self._arrivals.clear()
+        self.patience.forget()
 
 
 PartitionShare = tuple[Partition, int]
@@ -253,16 +269,18 @@ class OwnedPartitions:
             active = sorted(active, key=lambda partition: -len(partition.pending))[:_FLOWING_UNDER_PRESSURE]
         return {partition.number: partition.fetch_offset for partition in active}
 
-    def due(self, window_size: int, early_since: float, source: Source) -> list[PartitionShare]:
-        """A partition that has waited since `early_since`, and has no more to fetch, is due for an early verdict."""
-        shares = []
+    def due(self, judge: Judge, source: Source, now: float, *, waits: bool) -> list[PartitionShare]:
+        """A partition that has no more to fetch is due for an early verdict: at once, unless the gate `waits`."""
+        shares, window = [], judge.contract.window
         for each in self.restored.values():
             if each.is_stopped or each.awaited_ids:
                 continue
-            early = (since := each.waiting_since) is not None and since <= early_since
+            early = None
+            if (since := each.waiting_since) is not None:
+                early = each.patience.haste(window, len(each.pending), since, now) if waits else Haste.ALL
             if early and each.end_offset is None and not each.unreadable:
-                early = source.reached_end(each.number, each.fetch_offset)
-            if (count := each.due(window_size, early=early)) is not None:
+                early = early if source.reached_end(each.number, each.fetch_offset) else None
+            if (count := each.due(judge, early)) is not None:
                 shares.append((each, count))
         return shares
 
@@ -270,11 +288,11 @@ class OwnedPartitions:
     def pending_bytes(self) -> int:
         return sum(partition.pending_bytes for partition in self.restored.values())
 
-    @property
-    def earliest_arrival(self) -> float:
-        """Of the pending records that do not wait for a schema. Infinite where there is none."""
-        arrivals = (each.waiting_since for each in self.restored.values() if not each.awaited_ids)
-        return min(filter(None, arrivals), default=math.inf)
+    def next_due_at(self, contract: Contract) -> float:
+        """For an early verdict, of the pending records that do not wait for a schema. Infinite where there is none."""
+        waiting = [(each, each.waiting_since) for each in self.restored.values() if not each.awaited_ids]
+        times = (each.patience.due_at(contract.window, len(each.pending), since) for each, since in waiting if since)
+        return min(times, default=math.inf)
 
     @property
     def all_fetched(self) -> bool:
@@ -306,10 +324,10 @@ class OwnedPartitions:
         return max(recorded) if recorded else min((each.since_ms for each in traffic if each.since_ms), default=None)
 
     def live_incidents(self, contract: Contract, now_epoch_s: float) -> list[Incident]:
-        """One for each cause, however many partitions it is open on."""
+        """For each cause, one that holds and one that does not, however many episodes of them are open."""
         since = now_epoch_s - max(STALE_AFTER, contract.guarantees.max_silence or STALE_AFTER).total_seconds()
         by_id = {
-            incident.id: incident
+            (incident.id, incident.action.stops): incident
             for partition in self.restored.values()
             for incident in partition.checkpoint.state.incidents
             if partition.incident_activity[incident.id] >= since

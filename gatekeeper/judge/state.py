@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import polars as pl
 
-from gatekeeper.contract.profile import Baseline, Trailing
+from gatekeeper.contract.profile import Baseline, Levels, Trailing
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import WINDOW_REASONS, Action, Reason
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.records.uniqueness import Claims
+from gatekeeper.judge.tracing.traces import Trace, TraceMemory
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ class Scope:
 EVERYONE = Scope()
 
 
+class Marking(NamedTuple):
+    """What tells when a change that is being marked has been undone."""
+
+    before: Levels | None
+    after: Levels | None
+    position: int
+    """Where the marks began."""
+
+
 @dataclass(frozen=True)
 class Incident:
     """The open episode of an incident, in one partition."""
@@ -58,6 +69,12 @@ class Incident:
     """Its rule has only warned. It holds nothing, and gives way to a real one if the rule fails."""
     checks: tuple[str, ...] = ()
     """Which of a field's drift checks failed first."""
+    since_ms: int | None = None
+    """The time of its first records, for `max_hold`."""
+    trace: Trace | None = None
+    """Set where it holds only the records that have the fault, and not whole windows."""
+    marking: Marking | None = None
+    """Set where it has taken over from a hold, and lasts until it is accepted."""
 
     @property
     def key(self) -> tuple[str, int]:
@@ -130,16 +147,17 @@ class State:
     """Quarantined records in a row, for the breaker. None after `resume`, until a record is validated."""
     accepted: Mapping[str, Acceptance] = field(default_factory=dict)
     """By field."""
+    tracing: TraceMemory = field(default_factory=TraceMemory)
 
-    def with_findings(self, stored: Mapping[str, Finding]) -> "State":
-        """Give restored incidents their findings back, by id.
+    def with_findings(self, stored: Mapping[tuple[str, int], Finding]) -> "State":
+        """Give restored incidents their findings back, by their keys.
 
         One is used only if it still says what the checkpoint does, since a release that stores no findings may have
         judged the partition in between.
         """
 
         def restored(incident: Incident) -> Incident:
-            found = replace(incident, finding=stored.get(incident.id, incident.finding))
+            found = replace(incident, finding=stored.get(incident.key, incident.finding))
             return found if (found.detail, found.likely_cause) == (incident.detail, incident.likely_cause) else incident
 
         return replace(self, incidents=tuple(map(restored, self.incidents)))

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum
 from functools import cached_property
 from itertools import groupby, repeat
 from operator import itemgetter
@@ -102,6 +102,10 @@ class Ending(StrEnum):
     """The contract or its profile no longer has the rule that opened it."""
     ACCEPTED = "accepted"
     """An operator accepted the change."""
+    MARKED = "marked"
+    """The change goes on, but its records are now marked: the next episode does that."""
+    RETRACED = "retraced"
+    """More records showed the fault in another subset, which has the next episode."""
     SCHEMA_GONE = "schema_gone"
     """A whole window had no record of the schema that caused it."""
     OFFSETS_RESET = "offsets_reset"
@@ -135,9 +139,28 @@ class IncidentRecords:
     count: int
 
 
+class Haste(Enum):
+    """Which records get a verdict, of those after which too few others are at hand."""
+
+    NONE = "none"
+    """Only whole windows, and only with all the later records that they need as evidence."""
+    UNLESS_IN_DOUBT = "unless in doubt"
+    """All, up to a span whose newest records look faulty."""
+    ALL = "all"
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Why some records got no verdict."""
+
+    records: int
+    """How many must be at hand, from the first of them, for the judge to get further without more haste."""
+    in_doubt: bool = False
+
+
 @dataclass(frozen=True)
 class Verdicts:
-    """The verdicts of the first `count` records given. Those after a halt have none yet."""
+    """The verdicts of the first `count` records given. Those after a halt or a wait have none yet."""
 
     count: int
     findings: RowFindings = field(default_factory=RowFindings)
@@ -149,6 +172,7 @@ class Verdicts:
     """Gives the last window's `psi`, `median_shift`, `mean_ratio` and `null_share`, by measure and field."""
     applied: Sequence[IncidentRecords] = ()
     """One for each episode that applied to any of the records, whether it opened, went on or has closed since."""
+    wait: Wait | None = field(default=None, compare=False)
 
     @cached_property
     def violations(self) -> Mapping[int, Sequence[Finding]]:

@@ -17,6 +17,7 @@ from gatekeeper.learn.field_profiles import describe
 from gatekeeper.learn.history import PARTITION, History
 from gatekeeper.learn.relations import with_relations
 from gatekeeper.learn.roles import Purpose, purpose_of, recurring
+from gatekeeper.learn.value_models import value_models
 
 _ENOUGH_READINGS = 8
 _TRAILING_WINDOWS = 200
@@ -37,9 +38,10 @@ def fit(history: History, purposes: Mapping[str, Purpose], source: Literal["file
     for frame in history.frames:
         replay.stretch(BatchValues(frame, contract.event_time, size), frame.height, frame[PARTITION][0], windows)
     fields = {name: replace(learned, limits=replay.limits(name, purposes[name])) for name, learned in fields.items()}
-    return Profile(
+    profile = Profile(
         PROFILE_FORMAT, source, records, size, max(1, windows), window_ms, fields, replay.baselines, replay.trailing
     )
+    return replace(profile, models=value_models(history, profile, purposes))
 
 
 def _as_if_unseen(

@@ -38,6 +38,7 @@ from gatekeeper.state.format import (
     require_format,
 )
 from gatekeeper.state.pieces import PIECES, fits_compressed, in_pieces, owner_of, whole_record
+from gatekeeper.state.tracing import TRACING, StoredTracing, fits_progress, stored_tracing, with_tracing
 from gatekeeper.wording import label
 
 PROGRESS, BASELINES, CLAIMS, ACCEPTED = "progress", "baselines", "claims", "accepted"
@@ -156,6 +157,8 @@ def changes(
             yield key, whole
         else:
             yield from in_pieces(key, whole, _stand_in(key, new), new.next_offset, most_bytes)
+    if old and stored_tracing(new.state, new.next_offset) is None and stored_tracing(old.state, old.next_offset):
+        yield TRACING, None
     before = old.state.claims if old else {}
     for name in sorted({*before, *new.state.claims}):
         claims = before.get(name, Claims()), new.state.claims.get(name, Claims())
@@ -191,15 +194,11 @@ def progress_from(records: Mapping[str, bytes]) -> Checkpoint | None:
     stored = whole_record(StoredProgress, PROGRESS, records)
     # An earlier release may have stored any name from a writer's schema. The next such record opens its incident anew.
     incidents = [one for one in stored.state.incidents if not one.cause.writer or _is_label(one.cause.field or "")]
-    traffic = stored.traffic
+    traffic, windows = stored.traffic, stored.state
+    state = State(windows.seen, tuple(map(_incident, incidents)), {}, windows.clock_floor_ms, streak=stored.streak)
     return Checkpoint(
         next_offset=stored.next_offset,
-        state=State(
-            stored.state.seen,
-            tuple(map(_incident, incidents)),
-            clock_floor_ms=stored.state.clock_floor_ms,
-            streak=stored.streak,
-        ),
+        state=with_tracing(state, stored.next_offset, records),
         traffic=Traffic(traffic.since_ms, traffic.last_record_ms, traffic.period_ms, traffic.counts),
         halt=_halt(stored.halt) if stored.halt else None,
         contract_digest=stored.contract_digest,
@@ -223,10 +222,15 @@ def _changed(old: Checkpoint | None, new: Checkpoint) -> Iterator[tuple[str, Div
         yield BASELINES, StoredBaselines(baselines=StoredBaselineKinds.model_validate(new.state.baselines))
     if new.state.accepted != (old.state.accepted if old else {}):
         yield ACCEPTED, StoredAccepted.model_validate({"fields": new.state.accepted})
+    tracing = stored_tracing(new.state, new.next_offset)
+    if tracing and (old is None or tracing != stored_tracing(old.state, old.next_offset)):
+        yield TRACING, tracing
 
 
 def _stand_in(key: str, checkpoint: Checkpoint) -> Divisible:
     """What a release that knows no pieces goes on from. It keeps its place and its halt, and starts the rest afresh."""
+    if key == TRACING:
+        return StoredTracing()
     if key == ACCEPTED:
         return StoredAccepted(fields={})
     if key == BASELINES:
@@ -246,9 +250,10 @@ def _stored_progress(checkpoint: Checkpoint) -> StoredProgress:
         found = checkpoint.halt.violation
         violation = found.reason, found.action, found.detail, found.field, found.rule, found.incident
         halt = StoredHalt(offset=checkpoint.halt.offset, violation=violation)
+    state = checkpoint.state
     return StoredProgress(
         next_offset=checkpoint.next_offset,
-        state=StoredWindows.model_validate(checkpoint.state),
+        state=StoredWindows.model_validate(replace(state, incidents=tuple(filter(fits_progress, state.incidents)))),
         traffic=StoredTraffic.model_validate(checkpoint.traffic),
         halt=halt,
         streak=checkpoint.state.streak,

@@ -3,11 +3,14 @@
 import pytest
 from confluent_kafka import Message
 
+from gatekeeper.clock import SYSTEM_CLOCK
 from gatekeeper.gate.partitions import OwnedPartitions, Partition
 from gatekeeper.judge.state import State
+from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.limits import MAX_HELD_BYTES, MAX_WINDOW_BYTES
 from gatekeeper.state.checkpoint import Checkpoint
 from tests.support.batches import fetched
+from tests.support.judging import bench
 
 MEGABYTE = bytes(2**20)
 
@@ -21,13 +24,14 @@ def fresh(number=0):
 
 
 @pytest.mark.parametrize("poll_size", [1, 7, 200])
-def test_large_records_get_early_verdicts_in_the_same_places_however_they_are_polled(poll_size):
+def test_large_records_get_early_verdicts_in_the_same_places_however_they_are_polled(tmp_path, poll_size):
+    judge = bench(tmp_path, "window: {size: 50}\nfields: {x: int}").judge
     partition, cuts = fresh(), []
     for first in range(0, 200, poll_size):
         partition.receive(fetch_of(range(first, min(200, first + poll_size)), MEGABYTE), now=0)
-        while count := partition.due(window_size=50, early=False):
+        while count := partition.due(judge, None):
             cuts.append(end := partition.checkpoint.next_offset + count)
-            partition.committed(Checkpoint(end, State(seen=end)), count, 0)
+            partition.committed(Checkpoint(end, State(seen=end)), Verdicts(count), count, SYSTEM_CLOCK)
         assert partition.pending_bytes <= MAX_WINDOW_BYTES
 
     assert [cut for cut in cuts if cut % 50] == [32, 82, 132, 182]

@@ -147,5 +147,5 @@ def test_a_stored_finding_comes_back_only_if_it_says_what_the_checkpoint_does(he
     restored = replace(held.state, incidents=(replace(incident, finding=words),))
     stale = incident.finding.with_figures(step=10)
 
-    assert restored.with_findings({incident.id: incident.finding}).incidents == (incident,)
-    assert restored.with_findings({incident.id: stale}).incidents == restored.incidents
+    assert restored.with_findings({incident.key: incident.finding}).incidents == (incident,)
+    assert restored.with_findings({incident.key: stale}).incidents == restored.incidents

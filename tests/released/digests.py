@@ -8,7 +8,7 @@ from gatekeeper.columns.columns import KEY, WRITER
 from gatekeeper.contract.loader import inspect_contract
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.digests import claims_name
-from gatekeeper.judge.drift.rules import PartitionDrift
+from gatekeeper.judge.drift.partition import PartitionDrift
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
 from gatekeeper.judge.windows.locate import narrowest_scope

@@ -96,7 +96,7 @@ def test_what_is_written_batch_by_batch_adds_up_to_the_state(batches):
 
     restored, expected = from_records(store.records), store.checkpoint
 
-    state = restored.state.with_findings({one.id: one.finding for one in expected.state.incidents})
+    state = restored.state.with_findings({one.key: one.finding for one in expected.state.incidents})
     assert replace(state, claims={}) == replace(expected.state, claims={}, tail=None)
     assert replace(restored, state=None) == replace(expected, state=None)
     for name, claims in expected.state.claims.items():

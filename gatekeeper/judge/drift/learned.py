@@ -7,12 +7,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from gatekeeper.contract.profile import Baseline, FieldProfile, Limit, Profile, Scale
+from gatekeeper.contract.profile import Baseline, FieldProfile, Levels, Limit, Profile, Scale
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.digests import learned_checks_digest
 from gatekeeper.judge.drift.checks.catalogue import ProfiledFields, checks_of
 from gatekeeper.judge.drift.checks.check import MUTED, UNREACHABLE, Check, margin_for
+from gatekeeper.judge.drift.checks.grids import CoarserGrid
 from gatekeeper.judge.drift.checks.sequence import (
     RECENT_WINDOWS,
     Jump,
@@ -35,6 +36,7 @@ _LONGEST_CODE = 100
 _LEAST_PAUSE_MS = 86_400_000
 """After a longer pause a field may resume at any level. Not after a shorter: deployments bring pauses and faults."""
 _LEAST_RUN = 5
+_FEW_LEFT_OUT, MOST_LEFT_OUT = 0.1, 0.5
 _FADE = 0.995
 """What is left, after each window, of how far the stream has gone beyond its profile."""
 
@@ -119,6 +121,12 @@ class LearnedChecks:
             return changed(baseline, recent=(), reach=_reach(baseline, sample, scale))
         return baseline
 
+    def of_slice(self, window: WindowSample) -> Baseline:
+        """The first baseline of a partition that has only some keys. Those may be rounded more than the others."""
+        grid, sample = self.check(CoarserGrid), window.of(self.field.column)
+        is_coarser = grid and (grid.read(sample, Baseline(), window) or 0) > self.learned.limits[grid.name].worst + 8
+        return Baseline(granted={CoarserGrid.name: MUTED} if is_coarser else {})
+
     def _resumed(self, window: WindowSample, baseline: Baseline) -> Baseline:
         baseline = after_pause(baseline, window.at_ms, self._window_ms)
         return changed(baseline, warming=True) if self._step and not baseline.recent else baseline
@@ -136,14 +144,27 @@ class LearnedChecks:
         return bool(near & {Step, Jump})
 
     def high_readings(
-        self, window: WindowSample, baseline: Baseline, *, sliced: bool = False, of_one_sender: bool = False
+        self,
+        window: WindowSample,
+        baseline: Baseline,
+        *,
+        sliced: bool = False,
+        of_one_sender: bool = False,
+        only: Collection[str] | None = None,
     ) -> list[HighReading]:
         """The checks that read higher than history's worst. `sliced` is as in `DriftMemory`.
 
         The records `of_one_sender` get only the checks that hold whoever sends: that values are possible ones.
+        What is left of a window without a trace's records is judged as a slice or as one sender, but for `only` some
+        checks that are asked for by name.
         """
-        sample, found = window.of(self.field.column), []
-        for check, limit in self.checks:
+        sample, found, checks = window.of(self.field.column), [], self.checks
+        if only is not None:
+            checks = [pair for pair in checks if pair[0].name in only]
+        elif window.left_out and (left_out := window.left_out.get(self.field.name, 0)) > _FEW_LEFT_OUT:
+            checks = [pair for pair in checks if pair[0] is not self._jump]
+            sliced, of_one_sender = True, of_one_sender or left_out > MOST_LEFT_OUT
+        for check, limit in checks:
             if (sliced and check.depends_on_mix) or (
                 of_one_sender and (check.depends_on_mix or check.compares_windows or check.partner)
             ):
@@ -155,6 +176,9 @@ class LearnedChecks:
                 if reading > worst:
                     found.append(HighReading(check, reading, worst, check.limit(worst, self._margin), limit.stops))
         return found
+
+    def distance(self, one: Levels, other: Levels) -> float:
+        return distance(self._step.scale, one, other) if self._step else 0
 
     def awaits_repair(self, window: WindowSample, baseline: Baseline) -> bool:
         """Whether the measure is still where a jump took it, even if that is within its steps."""

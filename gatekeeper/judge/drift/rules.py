@@ -1,8 +1,8 @@
-"""Decide: all of a field's drift checks as one window rule, which also finds the field and the sender at fault."""
+"""Decide: what all the drift checks say of one window, and which field and which sender are at fault."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,9 @@ import numpy as np
 
 from gatekeeper.columns.columns import KEY
 from gatekeeper.contract.model import Contract
-from gatekeeper.contract.profile import Baseline, Trailing, Training
-from gatekeeper.findings.reasons import Action, Reason
-from gatekeeper.judge.digests import drift_rule_digest
+from gatekeeper.contract.profile import Baseline, Levels, Trailing, Training
 from gatekeeper.judge.drift.checks.catalogue import ProfiledFields
+from gatekeeper.judge.drift.checks.digested import code_digest
 from gatekeeper.judge.drift.checks.sequence import Jump, NullRun, Run, usual_levels
 from gatekeeper.judge.drift.diagnosis import Diagnosis
 from gatekeeper.judge.drift.fixed import FixedChecks
@@ -26,11 +25,17 @@ from gatekeeper.judge.windows.measure import (
     FieldSample,
     WindowSample,
     at_share,
+    levels_of,
     mean_ratio,
     psi,
     relative_shift,
 )
-from gatekeeper.judge.windows.rules import NOTHING_FOUND, Assessment, Level, WindowRule
+from gatekeeper.judge.windows.rules import NOTHING_FOUND, Assessment, Level
+
+_LEAST_CHANGE = 0.12
+"""As a distance between levels: about half of the least step that can fail."""
+_BACK = 0.3
+"""A measure is back when no more than this share of its change is left."""
 
 
 class DriftChecks:
@@ -90,7 +95,9 @@ class WindowDrift:
             is_of_file = drift.profile is not None and drift.profile.source == "file"
             self._sliced = is_of_file and _has_only_some_keys(window, drift.known)
             # Where the whole file ended says nothing of a partition that has only some of its keys.
-            before = {} if self._sliced else before
+            before = (
+                {name: checks.of_slice(window) for name, checks in drift.learned.items()} if self._sliced else before
+            )
         self._learned = {
             name: (checks, checks.baseline_for(window, before.get(name) or Baseline()))
             for name, checks in drift.learned.items()
@@ -109,6 +116,56 @@ class WindowDrift:
             return self._by_learned(name, held)
         checks, trailing = self._fixed[name]
         return checks.assess(self.window, trailing)
+
+    def failing(self) -> dict[str, set[str]]:
+        """The fields on which the window as a whole fails learned checks, with the names of those."""
+        unusual = (
+            name for name, readings in self._readings.items() if readings and not self._learned[name][1].settling
+        )
+        failed = {name: {one.check.name for one in self._blamed(name) if one.failed} for name in unusual}
+        return {name: checks for name, checks in failed.items() if checks}
+
+    @property
+    def warming(self) -> list[str]:
+        """The measures that have no recent level to go by."""
+        return [name for name, (_, baseline) in self._learned.items() if baseline.warming and not baseline.recent]
+
+    def clears(self, name: str, failed: Collection[str]) -> bool:
+        """Whether a window without some records passes, by the checks that it failed with them too."""
+        checks, baseline = self._learned[name]
+        again = checks.high_readings(self.window, baseline, sliced=bool(self._sliced), only=failed)
+        return name not in self.failing() and not any(reading.failed for reading in again)
+
+    def is_still_changed(self, name: str) -> bool:
+        """Whether a measure whose windows pass again is still where it was while they failed."""
+        kept = self._memory.learned.get(name) or Baseline()
+        before, after, now = usual_levels(kept), kept.held_levels, self._newest_levels(name, 2)
+        if not (before and after and now):
+            return False
+        distance = self._learned[name][0].distance
+        return distance(after, before) > _LEAST_CHANGE and distance(now, before) > max(
+            distance(now, after), _LEAST_CHANGE
+        )
+
+    def has_returned(self, name: str, before: Levels, after: Levels, *, gradually: bool) -> bool:
+        """Whether a measure that had changed is back. Unless `gradually`, only a step counts, and no season."""
+        if name not in self._learned:
+            return False
+        checks, baseline = self._learned[name]
+        now, lately = self._newest_levels(name, 5 if name in self.failing() else 1), usual_levels(baseline)
+        change = checks.distance(after, before)
+        if not now or change < _LEAST_CHANGE or checks.distance(now, before) > _BACK * change:
+            return False
+        return gradually or (lately is not None and checks.distance(now, lately) > (1 - 2 * _BACK) * change)
+
+    def _newest_levels(self, name: str, parts: int) -> Levels | None:
+        """Of the last of so many parts of the window."""
+        checks = self._learned[name][0] if name in self._learned else None
+        if not (checks and checks.learned.scale) or checks.field.column.sensitive:
+            return None
+        values = self.window.of(checks.field.column).numbers
+        values = values[values != 0][-max(len(values) // parts, self.window.enough) :]
+        return levels_of(sorted(values.tolist())) if len(values) >= self.window.enough else None
 
     def next_baselines(self, held: Collection[str | None]) -> DriftMemory:
         """After a full window. `held` are the fields on which it failed, and whose baselines it does not enter."""
@@ -240,54 +297,12 @@ class WindowDrift:
         return {scope: self._split(scope)[0] for scope in scopes}
 
 
-class PartitionDrift:
-    """One partition's baselines while a batch is judged."""
-
-    def __init__(self, drift: DriftChecks, kept: DriftMemory | None) -> None:
-        self._drift = drift
-        self.kept = kept
-        """As it was given until a window is full, so that an early verdict changes nothing that is stored."""
-        self._memory = drift.recall(kept)
-        self.last: WindowDrift | None = None
-
-    def rules(self) -> Iterator["DriftRule"]:
-        for checks in self._drift.checks.values():
-            yield DriftRule(checks.field, checks.rule_digest, self)
-
-    def of(self, window: WindowSample) -> WindowDrift:
-        if self.last is None or self.last.window is not window:
-            self.last = WindowDrift(self._drift, self._memory, window)
-        return self.last
-
-    def move_on(self, window: WindowSample, held: Collection[str | None]) -> None:
-        self.kept = self._memory = self.of(window).next_baselines(held)
-
-
-@dataclass(frozen=True)
-class DriftRule(WindowRule):
-    """All of one field's drift checks are one rule, so that one change is one incident."""
-
-    checks_digest: str
-    partition: PartitionDrift
-    reason = Reason.DRIFT
-
-    @property
-    def action(self) -> Action:
-        return self.field.drift.on_fail
-
-    @property
-    def rule_digest(self) -> str:
-        return drift_rule_digest(self.checks_digest, self.action)
-
-    def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
-        return self.partition.of(window).assess(self.field.name, held)
-
-
 def _has_only_some_keys(window: WindowSample, known: ProfiledFields) -> bool:
     """Whether records are keyed by a code, and this partition has only some of those that history had."""
     keys = window.rows[KEY].to_list() if window.rows[KEY].count() else []
     for field, learned in known.values() if keys else ():
-        if not learned.training.codes or field.column.repeated:
+        training = learned.code_training
+        if not training.codes or field.column.repeated:
             continue
         values = window.of(field.column).at(np.arange(window.length))
         pairs = {pair for pair in zip(keys, values, strict=True) if pair[1] is not ABSENT}
@@ -296,7 +311,8 @@ def _has_only_some_keys(window: WindowSample, known: ProfiledFields) -> bool:
             continue
         # With one key, any constant field would pass for it.
         is_key = len(pairs) > 1 or any(str(code).encode() in (key or b"") for key, code in pairs)
-        shares = zip(learned.training.codes, learned.training.shares, strict=False)
+        shares = zip(training.codes, training.shares, strict=False)
+        codes = {*map(code_digest, codes)} if learned.digests else codes
         if is_key and sum(share for code, share in shares if code not in codes) > 0.3:
             return True
     return False

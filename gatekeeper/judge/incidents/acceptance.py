@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from gatekeeper.contract.profile import Baseline, Trailing
 from gatekeeper.findings.reasons import Reason
+from gatekeeper.judge.drift.partition import settling
 from gatekeeper.judge.drift.rules import DriftChecks
 from gatekeeper.judge.state import Acceptance, Cause, DriftMemory, Incident, State
 from gatekeeper.judge.windows.rules import WindowRule
 
+_RESTING_WINDOWS = 2
 _UNTIL_FURTHER_NOTICE = 10**9
 """A number of windows to take as normal that never runs out."""
 
@@ -32,12 +35,16 @@ class AcceptCommand:
             return False
         if self.undo:
             return standing is not None and standing.baseline is not None
-        incident = _drift_incident(state, self.field)
-        return self.until_ms is not None or (incident is not None and incident.since_offset == self.offset)
+        return self.until_ms is not None or bool(self.incidents(state))
+
+    def incidents(self, state: State) -> list[Incident]:
+        """The open ones that it accepts."""
+        own = _drift_incidents(state, self.field)
+        return [one for one in own if self.until_ms is not None or one.since_offset == self.offset]
 
 
-def _drift_incident(state: State, field: str) -> Incident | None:
-    return next((one for one in state.incidents if one.cause == Cause(Reason.DRIFT, field)), None)
+def _drift_incidents(state: State, field: str) -> list[Incident]:
+    return [one for one in state.incidents if one.cause == Cause(Reason.DRIFT, field)]
 
 
 class Acceptor:
@@ -48,16 +55,23 @@ class Acceptor:
         self._drift = drift
         self._window_size = window_size
 
-    def accept(self, state: State, incident: Incident | None) -> State:
-        if incident is None:
-            return state
-        baselines, cause = state.baselines, incident.cause
+    def accept(self, state: State, incidents: Iterable[Incident]) -> State:
+        return reduce(self._accept, incidents, state)
+
+    def _accept(self, state: State, incident: Incident) -> State:
+        baselines, cause, tracing = state.baselines, incident.cause, state.tracing
+        if incident.trace:
+            tracing = replace(tracing, accepted=(*tracing.accepted, incident.trace))
+        elif (levels := tracing.levels.get(cause.field or "")) and not incident.marking and cause.writer is None:
+            tracing = replace(
+                tracing, levels={**tracing.levels, cause.field or "": replace(levels, resting=_RESTING_WINDOWS)}
+            )
         if (cause.reason, cause.field) in self._stated:
             baselines = replace(baselines, excused={**baselines.excused, incident.id: incident.rule_digest})
         if cause.writer is None and cause.field in self._drift.checks:
-            baselines = replace(baselines, drift=_settling(self._drift.recall(baselines.drift), cause.field))
+            baselines = replace(baselines, drift=settling(self._drift.recall(baselines.drift), cause.field))
         others = tuple(one for one in state.incidents if one is not incident)
-        return replace(state, incidents=others, baselines=baselines)
+        return replace(state, incidents=others, baselines=baselines, tracing=tracing)
 
     def apply_commands(self, state: State, commands: Iterable[AcceptCommand], next_offset: int) -> State:
         for command in commands:
@@ -92,10 +106,10 @@ class Acceptor:
             state = self._end(state, field, replace(standing, order=command.id, held=(0, 0)))
         if command.undo:
             return state
-        incident = _drift_incident(state, field)
-        held = (incident.since_offset if incident else next_offset), next_offset
+        incidents = command.incidents(state)
+        held = min((one.since_offset for one in incidents), default=next_offset), next_offset
         acceptance = Acceptance(command.id, held, self._baseline_of(state, field), command.from_ms, command.until_ms)
-        return replace(self.accept(state, incident), accepted={**state.accepted, field: acceptance})
+        return replace(self.accept(state, incidents), accepted={**state.accepted, field: acceptance})
 
     def _baseline_of(self, state: State, field: str) -> DriftMemory:
         """The field's baseline from before the change, since failed windows enter none."""
@@ -106,7 +120,7 @@ class Acceptor:
 
     def _take_as_normal(self, state: State, field: str) -> State:
         """Whatever the field does becomes its baseline, until `_end`."""
-        state = self.accept(state, _drift_incident(state, field))
+        state = self.accept(state, _drift_incidents(state, field))
         memory = self._drift.recall(state.baselines.drift)
         if learned := memory.learned.get(field):
             memory = replace(memory, learned=memory.learned | {field: replace(learned, settling=_UNTIL_FURTHER_NOTICE)})
@@ -128,17 +142,8 @@ class Acceptor:
             fixed = replace(old.fixed.get(field, Trailing()), settling=0, held=1)
             memory = replace(memory, fixed=memory.fixed | {field: fixed})
         accepted = {**state.accepted, field: replace(standing, baseline=None)}
-        return replace(_with_baselines(state, memory), accepted=accepted)
-
-
-def _settling(memory: DriftMemory, field: str) -> DriftMemory:
-    """Take the field's next window as normal, or two if the change is so new that the next may have it in part."""
-    if learned := memory.learned.get(field):
-        learned = replace(learned, settling=1 if learned.held > 1 else 2)
-        return replace(memory, learned=memory.learned | {field: learned})
-    if fixed := memory.fixed.get(field):
-        return replace(memory, fixed=memory.fixed | {field: Trailing(settling=1 if fixed.held > 1 else 2)})
-    return memory
+        levels = {name: own for name, own in state.tracing.levels.items() if name != field}
+        return replace(_with_baselines(state, memory), accepted=accepted, tracing=replace(state.tracing, levels=levels))
 
 
 def _sent_during(period_ms: range, timestamps_ms: Sequence[int], default: int) -> int:

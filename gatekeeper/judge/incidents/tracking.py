@@ -6,8 +6,12 @@ from dataclasses import replace
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import WINDOW_REASONS, Action, Reason
+from gatekeeper.judge.drift.learned import MOST_LEFT_OUT
+from gatekeeper.judge.drift.partition import PartitionDrift
+from gatekeeper.judge.incidents.log import EpisodeLog
+from gatekeeper.judge.incidents.marks import Marks
 from gatekeeper.judge.state import EVERYONE, Cause, Incident
-from gatekeeper.judge.verdicts import Ending, IncidentChange, IncidentRecords
+from gatekeeper.judge.verdicts import Ending
 from gatekeeper.judge.windows.locate import Locator
 from gatekeeper.judge.windows.measure import Array, WindowSample
 from gatekeeper.judge.windows.rules import NOTHING_FOUND, Assessment, Level, WindowRule
@@ -24,21 +28,22 @@ class IncidentTracker:
         self,
         contract_name: str,
         rules: Sequence[WindowRule],
+        drift: PartitionDrift | None,
         open_before: Sequence[Incident],
         excused: Mapping[str, str],
         offset: int,
     ) -> None:
         """`excused` is as in `Baselines`. Incidents whose rule has changed close at `offset`, the first new one."""
-        self.changes: list[IncidentChange] = []
-        self._applied: dict[tuple[str, int], IncidentRecords] = {}
-        self._contract_name = contract_name
+        self.log = EpisodeLog(open_before)
+        self._contract_name, self._drift = contract_name, drift
         self._rules = {Cause(rule.reason, rule.field.name): rule for rule in rules}
         self._excused = {
             cause: rule.rule_digest
             for cause, rule in (self._rules.items() if excused else ())
             if excused.get(cause.incident_id(contract_name)) == rule.rule_digest
         }
-        self._open = {incident.cause: incident for incident in open_before}
+        self.marks = Marks(self._rules, drift, self.log, open_before, offset)
+        self._open = {one.cause: one for one in open_before if not (one.trace or one.marking)}
         for cause, incident in list(self._open.items()):
             rule = self._rules.get(cause)
             if incident.rule_digest not in (_OF_WRITER, rule and rule.rule_digest):
@@ -46,11 +51,7 @@ class IncidentTracker:
 
     @property
     def open(self) -> tuple[Incident, ...]:
-        return tuple(self._open.values())
-
-    @property
-    def applied(self) -> list[IncidentRecords]:
-        return list(self._applied.values())
+        return *self._open.values(), *self.marks.open
 
     @property
     def excused(self) -> dict[str, str]:
@@ -70,22 +71,39 @@ class IncidentTracker:
     def halting(self, window: WindowSample) -> Finding | None:
         """The finding with which the window halts its partition. An open incident was resumed, and only holds."""
         for cause, rule in self._rules.items():
-            if rule.action is Action.HALT and not self._failing(cause) and cause not in self._excused:
+            if rule.action is Action.HALT and not self.failing(cause) and cause not in self._excused:
                 assessment = rule.assess(window, None)
                 if assessment.level is Level.FAILED and assessment.finding:
                     return replace(assessment.finding, action=Action.HALT)
         return None
 
-    def hold(self, window: WindowSample, end_position: int) -> Iterator[tuple[Finding, Array]]:
-        """Ask every rule about the window. Gives each open incident's finding, and which new records get it."""
-        locator = None
+    def expire(self, offset: int, position: int, now_ms: int | None) -> None:
+        """Before a span is judged: mark from here on what has been held for its `max_hold`."""
+        for cause, incident in list(self._open.items()):
+            if self.marks.is_overdue(incident, now_ms):
+                self.marks.take_over(self._open.pop(cause), offset, position, is_overdue=True)
+            elif incident.since_ms is None and now_ms is not None and self._has_max_hold(cause):
+                self._open[cause] = replace(incident, since_ms=now_ms)
+
+    def hold(
+        self, window: WindowSample, rests: Mapping[Reason, WindowSample], end_position: int, now_ms: int | None
+    ) -> Iterator[tuple[Finding, Array]]:
+        """Ask every rule about the window. Gives each open incident's finding, and which new records get it.
+
+        Rules of some reasons see only the `rests` of it that traces leave.
+        """
         for cause, rule in self._rules.items():
-            if incident := self._advance(cause, rule, window, end_position):
-                locator = locator or Locator(window)
+            seen = rests.get(cause.reason, window) if rests else window
+            if incident := self._advance(cause, rule, seen, end_position):
+                if incident.since_ms is None and self._has_max_hold(cause):
+                    self._open[cause] = replace(incident, since_ms=now_ms)
+                locator = Locator(seen)
                 if len(places := locator.places(rule.field, incident.scope)):
                     first, last = locator.offsets[places.item(0)], locator.offsets[places.item(-1)]
-                    self._count(incident, first, last, len(places))
+                    self.log.count(incident, first, last, len(places))
                     yield incident.finding_for_records, places
+        if self.marks.open:
+            yield from self.marks.mark(rests.get(Reason.DRIFT, window), end_position)
 
     def note_writer(
         self, finding: Finding, writer: str | None, offsets: tuple[int, int], count: int, last_position: int
@@ -101,10 +119,10 @@ class IncidentTracker:
                 return
             incident_id = cause.incident_id(self._contract_name)
             incident = Incident(incident_id, cause, Action.QUARANTINE, offset, finding, _OF_WRITER, last_position)
-            self.changes.append(IncidentChange(incident, offset))
+            incident = self.log.begin(incident)
         # Two kinds of record from one writer may lack the same field, and are noted in turn.
         self._open[cause] = replace(incident, last_position=max(last_position, incident.last_position))
-        self._count(self._open[cause], *offsets, count)
+        self.log.count(self._open[cause], *offsets, count)
 
     def close_writers(self, window_position: int, offset: int) -> None:
         """End the incidents of schemas that have no record in the window that starts at this position."""
@@ -112,7 +130,27 @@ class IncidentTracker:
             if incident.rule_digest == _OF_WRITER and incident.last_position < window_position:
                 self._close(cause, offset, Ending.SCHEMA_GONE)
 
-    def _failing(self, cause: Cause) -> Incident | None:
+    def left_to_stated_rules(self, window: WindowSample) -> set[str]:
+        """The fields of which a rule that the contract states holds every record, or was accepted."""
+        names = set()
+        for cause, rule in self._rules.items():
+            if cause.reason is Reason.DRIFT or not rule.action.stops:
+                continue
+            incident = self._open.get(cause)
+            # A trace can narrow only the rule about broken values, so the others are asked first.
+            fails = cause.reason is not Reason.FAIL_SHARE and rule.assess(window, None).level is Level.FAILED
+            if fails or cause in self._excused or (incident and incident.scope == EVERYONE):
+                names.add(rule.field.name)
+        return names
+
+    def end_warning(self, cause: Cause, offset: int) -> None:
+        if cause in self._open and not self.failing(cause):
+            self._close(cause, offset, Ending.ESCALATED)
+
+    def _has_max_hold(self, cause: Cause) -> bool:
+        return cause.reason is Reason.DRIFT and self._rules[cause].field.drift.max_hold is not None
+
+    def failing(self, cause: Cause) -> Incident | None:
         """The open incident of a rule that has failed, and not only warned."""
         incident = self._open.get(cause)
         return None if incident is None or incident.advisory else incident
@@ -126,7 +164,7 @@ class IncidentTracker:
 
     def _advance(self, cause: Cause, rule: WindowRule, window: WindowSample, end_position: int) -> Incident | None:
         """Assess the window by one rule, and give the incident that is open afterwards."""
-        incident = self._failing(cause) if self._open else None
+        incident = self.failing(cause) if self._open else None
         skipped = incident is None and self._open and cause not in self._excused and self._is_redundant(cause, rule)
         assessment = NOTHING_FOUND if skipped else rule.assess(window, incident.scope if incident else None)
         # Nearly every window ends here, before anything is looked up by its cause.
@@ -150,13 +188,29 @@ class IncidentTracker:
             incident = replace(incident, passes=incident.passes + window.full)
         else:
             # A warning ends only with a full window, so that early verdicts near its level do not make it flicker.
-            if incident or (cause in self._open and window.full and not finding):
+            if incident and self._outlasts_its_hold(incident, window, level):
+                self.marks.take_over(self._open.pop(cause), offset, end_position - window.new, is_overdue=False)
+            elif incident or (cause in self._open and window.full and not finding):
                 self._close(cause, offset, Ending.RECOVERED)
-            if not finding:
+            if not finding or (cause not in self._open and self._is_reported(cause, window)):
                 return None
             incident = replace(self._open.get(cause) or self._begin(cause, rule, assessment, offset), finding=finding)
         self._open[cause] = replace(incident, last_position=end_position - 1)
         return self._open[cause]
+
+    def _is_reported(self, cause: Cause, window: WindowSample) -> bool:
+        """Whether marks or a trace already say more than a warning would."""
+        is_traced = window.left_out.get(cause.field or "", 0) > MOST_LEFT_OUT
+        return is_traced or any(one.cause == cause for one in self.marks.open)
+
+    def _outlasts_its_hold(self, incident: Incident, window: WindowSample, level: Level) -> bool:
+        """Whether windows pass only because their limits have caught up with the change."""
+        if incident.cause.reason is not Reason.DRIFT or incident.action is Action.WARN or not self._drift:
+            return False
+        name = incident.cause.field or ""
+        if name in window.left_out:
+            return False
+        return level is Level.BORDERLINE or self._drift.of(window).is_still_changed(name)
 
     def _begin(self, cause: Cause, rule: WindowRule, assessment: Assessment, offset: int) -> Incident:
         assert assessment.finding
@@ -166,7 +220,7 @@ class IncidentTracker:
         incident = Incident(
             id=cause.incident_id(self._contract_name),
             cause=cause,
-            action=Action.WARN if advisory or rule.action is Action.WARN else Action.QUARANTINE,
+            action=Action.WARN if advisory else Action.QUARANTINE if rule.action.stops else rule.action,
             since_offset=offset,
             finding=assessment.finding,
             rule_digest=rule.rule_digest,
@@ -175,15 +229,7 @@ class IncidentTracker:
             advisory=advisory,
             checks=assessment.checks,
         )
-        self.changes.append(IncidentChange(incident, offset))
-        return incident
+        return self.log.begin(incident)
 
     def _close(self, cause: Cause, offset: int, ending: Ending) -> None:
-        self.changes.append(IncidentChange(self._open.pop(cause), offset, ending))
-
-    def _count(self, incident: Incident, first_offset: int, last_offset: int, count: int) -> None:
-        episode = incident.id, incident.since_offset
-        if earlier := self._applied.get(episode):
-            first_offset, last_offset = min(first_offset, earlier.first_offset), max(last_offset, earlier.last_offset)
-            count += earlier.count
-        self._applied[episode] = IncidentRecords(incident, first_offset, last_offset, count)
+        self.log.close(self._open.pop(cause), offset, ending)

@@ -8,9 +8,11 @@ import polars as pl
 
 from gatekeeper.columns.columns import KEY, OFFSET, SOUND, WRITER
 from gatekeeper.contract.model import Field
+from gatekeeper.findings.subset import Subset
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.records.rules import failed
 from gatekeeper.judge.state import EVERYONE, Scope
+from gatekeeper.judge.subsets import members
 from gatekeeper.judge.windows.measure import Array, WindowSample
 
 _MOST_SENDERS = 16
@@ -25,15 +27,15 @@ class Locator:
         self.offsets = self._rows.get_column(OFFSET)
         self._in_scope: dict[Scope, pl.Series] = {}
 
-    def places(self, field: Field, scope: Scope) -> Array:
-        """The places in `offsets` of the readable records that have the field and are in the scope."""
+    def places(self, field: Field, scope: Scope, subset: Subset | None = None) -> Array:
+        """The places in `offsets` of the readable records that have the field, and are in the scope and the subset."""
         rows = self._rows
         chosen = rows[SOUND] & (rows[field.column.applies] | rows[failed(field)])
         if scope != EVERYONE:
             if scope not in self._in_scope:
                 self._in_scope[scope] = in_scope(scope, rows)
             chosen &= self._in_scope[scope]
-        return np.flatnonzero(chosen.to_numpy())
+        return np.flatnonzero((chosen & members(subset, rows) if subset else chosen).to_numpy())
 
 
 def in_scope(scope: Scope, rows: pl.DataFrame) -> pl.Series:

@@ -359,6 +359,9 @@ class WindowSample:
         self.shared: dict[object, float | None] = {}
         """Readings that are the same for both fields of a pair."""
         self.batch = batch
+        self.left_out: dict[str, float] = {}
+        """By field, the share of the window's values that `without` has taken out."""
+        self._rests: dict[tuple[tuple[str, bytes], ...], WindowSample] = {}
         self._rows = slice(start, end)
         self._samples: dict[str, FieldSample] = {}
 
@@ -372,6 +375,23 @@ class WindowSample:
         """The window with only these records in its statistics. They do not adjoin the window before."""
         batch = BatchValues(self.rows, self.batch.clock, self.batch.window_size, self.counted & chosen)
         return WindowSample(batch, 0, self.length, full=False)
+
+    def without(self, values: Sequence[tuple[ColumnSpec, str, Array]]) -> "WindowSample":
+        """The window as if some rows lacked some fields. Each has the name of its `failed`, and true for those."""
+        if not values:
+            return self
+        key = tuple((column.name, rows.tobytes()) for column, _, rows in values)
+        if key not in self._rests:
+            first, length = self._rows.start - self._earlier, self._earlier + self.length
+            frame = self.batch.frame.slice(first, length)
+            kept = {column: pl.Series(np.append(np.ones(self._earlier, bool), ~rows)) for column, _, rows in values}
+            flags = [frame[name] & kept[column] for column, failed, _ in values for name in (column.applies, failed)]
+            counted = self.batch.counted.slice(first, length)
+            batch = BatchValues(frame.with_columns(flags), self.batch.clock, self.batch.window_size, counted)
+            rest = WindowSample(batch, self._earlier, length, full=self.full, new=self.new, earlier=self._earlier)
+            rest.left_out = {column.name: float(rows.mean()) for column, _, rows in values}
+            self._rests[key] = rest
+        return self._rests[key]
 
     @cached_attribute
     def rows(self) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,7 @@ from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.profile import profile_text
 from gatekeeper.findings.stored import StoredFinding
 from gatekeeper.judge.judge import Judge
+from gatekeeper.judge.verdicts import Haste
 from gatekeeper.learn.learner import LearnRequest, learn
 from gatekeeper.state.checkpoint import Checkpoint, from_records
 from gatekeeper.state.checkpoint import changes as stored_changes
@@ -79,23 +81,28 @@ def learned_once():
 class Gate:
     """A judge and one partition's state. Keywords are more keys for a field, and `more` for the contract."""
 
-    def __init__(self, folder, more="", learned=None, partition=0, **rules):
+    def __init__(self, folder, more="", learned=None, partition=0, models=True, **rules):
+        """Without `models`, the profile is as the first release wrote them."""
         learned = learned or learned_once()
         lines = learned.text.splitlines()
         for name, keys in rules.items():
             lines = [line.replace("}", f", {keys}}}", 1) if line.startswith(f"  {name}:") else line for line in lines]
+        profile = learned.profile if models else replace(learned.profile, models={})
         (folder / "stations.yaml").write_text("\n".join([*lines, more]))
-        (folder / "stations.profile.json").write_text(profile_text(learned.profile))
+        (folder / "stations.profile.json").write_text(profile_text(profile))
         self.contract = load_contract(folder / "stations.yaml")
         self.judge = Judge(self.contract)
         self.state = self.judge.first_state(partition)
         self.gauges = {}
 
-    def send(self, rows, step=None, **placing):
+    def send(self, rows, step=None, haste=Haste.ALL, **placing):
+        """Without haste, the last rows may get no verdict."""
         columns = columns_of(rows, self.contract, self.state.seen, **placing)
         found, changes, halt = [], [], None
         for start in range(0, len(columns), step or len(columns)):
-            verdicts, self.state = self.judge.judge(columns.slice(start, start + (step or len(columns))), self.state)
+            verdicts, self.state = self.judge.judge(
+                columns.slice(start, start + (step or len(columns))), self.state, haste=haste
+            )
             found += [list(verdicts.violations.get(row, ())) for row in range(verdicts.count)]
             changes += verdicts.changes
             self.gauges, halt = verdicts.gauges() if verdicts.gauges else {}, verdicts.halt
@@ -108,10 +115,12 @@ class Gate:
     def restart(self, rows):
         """As a new owner of the partition has it: the state from its records, and the tail from `rows`, sent last."""
         first = self.state.tail[OFFSET][0]
-        findings = {one.id: StoredFinding.of(one.finding).finding() for one in self.state.incidents}
+        findings = {one.key: StoredFinding.of(one.finding).finding() for one in self.state.incidents}
         state = from_records(self.stored()).state.with_findings(findings)
         self.judge = Judge(self.contract)
-        self.state = self.judge.with_tail(state, columns_of(rows.tail(SIZE - 1), self.contract, first), ())
+        self.state = self.judge.with_tail(
+            state, columns_of(rows.tail(self.state.tail.height), self.contract, first), ()
+        )
 
     def stopping(self):
         """The open incidents that hold records, by field."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
+from gatekeeper.judge.verdicts import Haste
 from tests.judge.drift.stations import HISTORY, SIZE, Gate, learned_from, readings, served
 
 col = pl.col
@@ -31,10 +32,11 @@ def test_a_backlog_gets_the_same_verdicts_however_it_is_cut_and_restored(tmp_pat
     whole, cut = Gate(tmp_path, mode), Gate(tmp_path, mode)
     expected, violations, changes = whole.send(eventful()), [], []
 
-    for rows in eventful().iter_slices(windows * SIZE):
-        outcome = cut.send(rows)
+    for end in range(windows * SIZE, eventful().height + windows * SIZE, windows * SIZE):
+        outcome = cut.send(eventful()[cut.state.seen : end], haste=Haste.NONE if end < eventful().height else Haste.ALL)
         violations, changes = violations + outcome.violations, changes + outcome.changes
-        cut.restart(rows)
+        if cut.state.seen:
+            cut.restart(eventful()[: cut.state.seen])
 
     assert expected.quarantined
     assert (violations, changes) == (expected.violations, expected.changes)

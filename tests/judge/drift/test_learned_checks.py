@@ -45,14 +45,19 @@ def test_what_follows_history_is_validated_as_a_backlog_and_live(tmp_path):
         ),
     ],
 )
-def test_a_fault_is_held_from_its_first_window_with_its_cause_until_it_ends(tmp_path, field, change, cause):
-    gate = Gate(tmp_path)
+@pytest.mark.parametrize("models", [True, False])
+def test_a_fault_is_held_from_its_first_window_with_its_cause_until_it_ends(tmp_path, models, field, change, cause):
+    gate = Gate(tmp_path, models=models)
 
-    outcome = gate.send(served(windows=5, **{field: change}))
+    rows = served(windows=5, **{field: change})
+    changed = rows[field].ne_missing(served(windows=5)[field]).arg_true().to_list()
 
-    assert outcome.reasons == ["drift"] * 5 * SIZE
+    outcome = gate.send(rows)
+
+    assert {outcome.reasons[row] for row in changed} == {"drift"}
+    assert models or len(outcome.quarantined) == 5 * SIZE
     assert {name: one.likely_cause for name, one in gate.stopping().items()} == {field: cause}
-    assert outcome.details(0)[0].endswith(f"; likely cause: {cause}")
+    assert outcome.details(changed[0])[0].endswith(f"; likely cause: {cause}")
     assert gate.send(served(first=5)).quarantined == []
 
 
@@ -98,10 +103,11 @@ def test_fields_that_belong_together_are_stopped_when_they_part(tmp_path):
     assert any("at odds with station" in detail for detail in shuffled.details(0))
 
 
-def test_a_fault_that_begins_late_in_a_window_fails_that_window(tmp_path):
-    outcome = Gate(tmp_path).send(served(windows=2, temp=pl.when(ROW >= 188).then(FAHRENHEIT).otherwise("temp")))
+@pytest.mark.parametrize(("models", "first"), [(True, 188), (False, SIZE)])
+def test_a_fault_that_begins_late_in_a_window_is_held_in_that_window(tmp_path, models, first):
+    rows = served(windows=2, temp=pl.when(ROW >= 188).then(FAHRENHEIT).otherwise("temp"))
 
-    assert outcome.quarantined == list(range(SIZE, 2 * SIZE))
+    assert Gate(tmp_path, models=models).send(rows).quarantined == list(range(first, 2 * SIZE))
 
 
 def test_a_live_stream_stops_a_fault_within_a_few_records(tmp_path):
@@ -122,13 +128,14 @@ def test_one_bad_producer_among_several_is_held_alone(tmp_path, source):
     assert Gate(tmp_path).send(rows, **{source: names}).quarantined == list(range(1, 4 * SIZE, 4))
 
 
-def test_a_new_schema_with_a_twelfth_of_the_records_is_judged_by_itself(tmp_path):
+@pytest.mark.parametrize(("models", "words"), [(True, "only from schema id 2"), (False, "through schema id 2")])
+def test_a_new_schema_with_a_twelfth_of_the_records_is_judged_by_itself(tmp_path, models, words):
     rows = served(load=col("load") * pl.when(ROW % 12 == 0).then(100).otherwise(1))
 
-    outcome = Gate(tmp_path).send(rows, writers=["1" if row % 12 else "2" for row in range(rows.height)])
+    outcome = Gate(tmp_path, models=models).send(rows, writers=["1" if row % 12 else "2" for row in range(rows.height)])
 
     assert outcome.quarantined == list(range(0, rows.height, 12))
-    assert "through schema id 2" in outcome.details(0)[0]
+    assert words in outcome.details(0)[0]
 
 
 def sent_ms(rows, delay_ms=0):

@@ -1,7 +1,7 @@
 """What every kind of window rule has to keep to."""
 
 from gatekeeper.findings.reasons import WINDOW_REASONS
-from gatekeeper.judge.drift.rules import DriftRule
+from gatekeeper.judge.drift.partition import DriftRule
 from gatekeeper.judge.windows.rules import WindowRule
 
 

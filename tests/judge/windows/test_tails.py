@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from gatekeeper.judge.judge import Lookback, copied
+from gatekeeper.judge.layout import Lookback, copied
 from gatekeeper.limits import MAX_LOOKBACK_BYTES
 
 ROWS = 200_000

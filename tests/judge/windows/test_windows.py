@@ -2,7 +2,7 @@
 
 import pytest
 
-from gatekeeper.judge.judge import in_whole_windows
+from gatekeeper.judge.layout import in_whole_windows
 from tests.support.judging import array, bench, record
 
 X = record(x=["null", "int"])

@@ -1,0 +1,100 @@
+"""A batch as the judge lays it out: each partition's new records behind its tail, so that every window is a slice."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from gatekeeper.columns.columns import SOUND
+from gatekeeper.contract.model import Contract
+from gatekeeper.judge.records.rules import Examined
+from gatekeeper.judge.records.uniqueness import DUPLICATE
+from gatekeeper.judge.tracing.cells import BatchCells
+from gatekeeper.judge.windows.measure import BatchValues
+from gatekeeper.limits import MAX_LOOKBACK_BYTES
+
+_TEXT_COPIES = [
+    copy
+    for dtype, nothing in ((pl.String, pl.lit("")), (pl.Binary, pl.lit(b"")))
+    for copy in (pl.col(dtype) + nothing, pl.col(pl.List(dtype)).list.eval(pl.element() + nothing))
+]
+_BYTES_PER_ELEMENT = 4
+"""No more than polars counts, so that rows which it finds to be under the limit need no measuring."""
+
+
+@dataclass(frozen=True)
+class PartitionRows:
+    """Where one partition's records lie in `examined`, `keys` and `values`, which are those of the whole batch."""
+
+    rows: range
+    """In `examined` and `keys`."""
+    origin: int
+    """Where its tail begins in `values`. Its records follow."""
+    examined: Examined
+    keys: pl.DataFrame
+    values: BatchValues
+    cells: BatchCells
+    end: int
+    """Where its records end in `values`. Those after `rows` are only evidence."""
+
+    def first(self, count: int) -> "PartitionRows":
+        return replace(self, rows=self.rows[:count])
+
+
+def in_whole_windows(seen: int, available: int, size: int) -> int:
+    """How many of `available` records, after `seen` others, lie in windows that they complete."""
+    return max(0, available - (seen + available) % size)
+
+
+def spans(seen: int, count: int, size: int) -> list[range]:
+    """Cut `count` new rows where windows end. Only the last span can stop short of an end."""
+    ends = [*range(size - seen % size, count, size), count] if count else []
+    return [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def batch_values(rows: pl.DataFrame, contract: Contract) -> BatchValues:
+    """Ready to measure. Unreadable records and duplicates are in no statistic."""
+    counted = rows.get_column(SOUND) & ~rows.get_column(DUPLICATE)
+    return BatchValues(rows, contract.event_time, contract.window.size, counted)
+
+
+def copied(rows: pl.DataFrame) -> pl.DataFrame:
+    """A true copy. A slice would keep its whole batch in memory for as long as a quiet partition keeps its tail."""
+    # Joining copies all but the text, which polars shares until something is added to it.
+    return rows.vstack(rows.head(1)).rechunk().head(rows.height).with_columns_seq(_TEXT_COPIES)
+
+
+class Lookback:
+    """Shortens a window of very large values, so that a partition's tail stays bounded.
+
+    The answer depends only on the records before a place, so it is the same however they were batched.
+    """
+
+    def __init__(self, rows: pl.DataFrame) -> None:
+        self._bytes_before = None
+        if rows.estimated_size() > MAX_LOOKBACK_BYTES:
+            total = np.zeros(rows.height + 1, np.int64)
+            for sizes in map(_sizes, rows.get_columns()):
+                total[1:] += 0 if sizes is None else sizes.to_numpy()
+            self._bytes_before = total.cumsum()
+
+    def start(self, wanted: int, end: int) -> int:
+        """The first row, from `wanted` on, after which the rows before `end` are within the limit."""
+        if self._bytes_before is None:
+            return wanted
+        return max(wanted, int(self._bytes_before.searchsorted(self._bytes_before[end] - MAX_LOOKBACK_BYTES)))
+
+
+def _sizes(column: pl.Series) -> pl.Series | None:
+    """None for values of a fixed size, which the window's size bounds."""
+    if column.dtype == pl.String:
+        sizes = column.str.len_bytes()
+    elif column.dtype == pl.Binary:
+        sizes = column.bin.size()
+    elif isinstance(column.dtype, pl.List) and column.dtype.inner != pl.Boolean:
+        is_text = column.dtype.inner in (pl.String, pl.Binary)
+        each = pl.element().cast(pl.Binary).bin.size().cast(pl.Int64)
+        sizes = column.list.eval(each).list.sum() if is_text else column.list.len().cast(pl.Int64) * _BYTES_PER_ELEMENT
+    else:
+        return None
+    return sizes.fill_null(0).cast(pl.Int64)

@@ -1,0 +1,211 @@
+"""Takes one partition's new records through their windows, in order."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from operator import itemgetter
+
+from gatekeeper.columns.columns import OFFSET, TIMESTAMP_MS
+from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.judge.drift.partition import PartitionDrift
+from gatekeeper.judge.incidents.traced import TracedIncidents
+from gatekeeper.judge.incidents.tracking import IncidentTracker
+from gatekeeper.judge.layout import Lookback, PartitionRows, batch_values, copied, spans
+from gatekeeper.judge.prepared import PreparedRules
+from gatekeeper.judge.records.uniqueness import CLOCK_MS, DUPLICATE, Uniqueness
+from gatekeeper.judge.state import Baselines, State
+from gatekeeper.judge.verdicts import Halt, Haste, Verdicts, Wait, in_order, places_within
+from gatekeeper.judge.windows.measure import Array, WindowSample
+from gatekeeper.limits import LOOK_BACK_RECORDS
+
+
+class PartitionJudge:
+    """It is used once.
+
+    Rows are numbered from the first new record. A span is the new rows of one window.
+    """
+
+    def __init__(
+        self, judge: PreparedRules, share: PartitionRows, state: State, resumed_offset: int | None, haste: Haste
+    ) -> None:
+        self._contract = contract = judge.contract
+        self._share = share
+        self._state = state
+        self._size = contract.window.size
+        self._resumed_offset, self._haste = resumed_offset, haste
+        self._look_ahead = judge.look_ahead
+        self._wait: Wait | None = None
+        self._gauges: Callable[[], Mapping[tuple[str, str], float]] | None = None
+        self._spans = spans(state.seen, len(share.rows), self._size)
+        self._findings = share.examined.findings.within(share.rows)
+        if contract.team_schema:
+            forwarded = share.examined.forwarded.slice(share.rows.start, len(share.rows))
+            judge.record_rules.check_team_schema(forwarded, self._spans, self._findings)
+        self._stopped = self._findings.stopped_rows()
+        self._halting = sorted({row for one in self._findings if one.shared.action is Action.HALT for row in one.rows})
+        unique, keys = judge.record_rules.unique_keys, share.keys.slice(share.rows.start, len(share.rows))
+        self._uniqueness = Uniqueness(unique, keys, state.claims, state.seen, state.clock_floor_ms)
+        self._tail_rows = 0 if state.tail is None else state.tail.height
+        self._values, self._origin = share.values, share.origin
+        self._rows = self._values.frame.slice(self._origin, self._tail_rows + len(share.rows))
+        self._lookback = Lookback(self._rows)
+        self._offsets = self._rows.get_column(OFFSET).slice(self._tail_rows)
+        # Duplicates are in no statistic, but whether a record is one depends on the verdicts of earlier windows.
+        # So the columns are prepared once, as if no window were held, and for each window anew once one is.
+        self._expected_duplicates = list(self._uniqueness.duplicates(range(len(share.rows)), self._stopped))
+        if self._expected_duplicates:
+            self._mark_duplicates(self._expected_duplicates, set(self._expected_duplicates))
+            self._values, self._origin = batch_values(self._rows, contract), 0
+        self._as_expected = True
+        self._drift = PartitionDrift(judge.drift, state.baselines.drift) if judge.drift.checks else None
+        excused = state.baselines.excused
+        with_incident = {incident.cause.field for incident in state.incidents}
+        active = [
+            rule
+            for rule in judge.window_rules
+            if excused or rule.field.name in with_incident or not rule.is_idle(self._rows)
+        ]
+        drift_rules, offset = [*self._drift.rules()] if self._drift else [], self._offsets[0]
+        self._incidents = IncidentTracker(
+            contract.name, active + drift_rules, self._drift, state.incidents, excused, offset
+        )
+        self._has_max_hold = any(rule.field.drift.max_hold for rule in drift_rules)
+        self._traced = None
+        if judge.tracing.watches or any(incident.trace for incident in state.incidents):
+            traces = judge.traces(share, state)
+            rules = [*judge.window_rules, *drift_rules]
+            self._traced = TracedIncidents(
+                judge.tracing, traces, rules, self._incidents, self._drift, state.incidents, offset
+            )
+        self._tail_records = max(self._size - 1, LOOK_BACK_RECORDS if judge.tracing.watches else 0)
+
+    def judge(self) -> tuple[Verdicts, State]:
+        count, halt = 0, None
+        for span in self._spans:
+            count, halt = self._judge_span(span)
+            if halt or self._wait:
+                break
+        findings = self._findings.within(range(count)) if halt or self._wait else self._findings
+        log, traced = self._incidents.log, self._traced
+        end = self._tail_rows + count
+        state = replace(
+            self._state,
+            seen=self._state.seen + count,
+            incidents=(*self._incidents.open, *(traced.open if traced else ())),
+            claims=self._uniqueness.claims,
+            clock_floor_ms=self._uniqueness.floor_ms,
+            baselines=Baselines(self._drift.kept if self._drift else None, self._incidents.excused),
+            tail=copied(self._rows[self._lookback.start(max(0, end - self._tail_records), end) : end]),
+            tracing=traced.traces.memory if traced else State().tracing,
+        )
+        return Verdicts(count, findings.ranked(), log.changes, halt, self._gauges, log.applied, self._wait), state
+
+    def _judge_span(self, span: range) -> tuple[int, Halt | None]:
+        """Settle the rows of one window that have no verdict yet. Returns where the verdicts now end."""
+        if self._haste is Haste.NONE and (missing := -(self._state.seen + span.stop) % self._size):
+            self._wait = Wait(len(span) + missing + self._look_ahead)
+            return span.start, None
+        duplicates = self._uniqueness.duplicates(span, self._stopped)
+        if self._expected_duplicates[places_within(self._expected_duplicates, span)] != list(duplicates):
+            self._mark_duplicates(span, duplicates)
+            self._as_expected = False
+        halt = None
+        for row in sorted({*self._halting[places_within(self._halting, span)], *duplicates}):
+            broken = self._findings.of_row(row) if row in self._stopped and self._halting else ()
+            found = [one for one in (*broken, *duplicates.get(row, ())) if one.action is Action.HALT]
+            if found and self._offsets[row] != self._resumed_offset:
+                # What came before the halt gets an early verdict, whether or not later records are at hand.
+                halt = Halt(self._offsets[row], replace(in_order(found)[0], incident=None))
+                span = range(span.start, row)
+                break
+        if not span:
+            return span.start, halt
+        window, offset = self._window(span), self._offsets[span.start]
+        if window and offset != self._resumed_offset and (finding := self._incidents.halting(window)):
+            return span.start, Halt(offset, finding)
+        if window and self._traced and (wait := self._traced.look(*self._evidence_rows(span), window, self._haste)):
+            self._wait = wait
+            return span.start, None
+        self._settle(span, window)
+        return span.stop, halt
+
+    def _evidence_rows(self, span: range) -> tuple[int, range]:
+        """In the whole batch, the first row that is evidence for a span, and the span's own."""
+        start, origin = self._tail_rows + span.start, self._share.origin
+        first = self._lookback.start(max(0, start - max(LOOK_BACK_RECORDS, self._size - len(span))), start)
+        return origin + first, range(origin + start, origin + start + len(span))
+
+    def _settle(self, span: range, window: WindowSample | None) -> None:
+        """Give the rows their findings from incidents and duplicates, and move the state past them."""
+        self._note_writers(span)
+        for finding, places in self._held(span, window) if window else ():
+            rows = (places + span.start).tolist()
+            self._findings.add(finding, rows)
+            self._stopped.update(rows if finding.action.stops else ())
+        # Asked again, because a held record claims no key.
+        if duplicates := self._uniqueness.settle(span, self._stopped):
+            repeats = [(row, finding) for row, found in duplicates.items() for finding in found]
+            self._findings.add_each(repeats)
+            self._stopped.update(row for row, finding in repeats if finding.action.stops)
+        self._uniqueness.keep(span, self._stopped)
+        if window and window.full:
+            self._uniqueness.end_window(window.rows.get_column(CLOCK_MS))
+
+    def _held(self, span: range, window: WindowSample) -> Iterator[tuple[Finding, Array]]:
+        """Each incident's finding with its places in the span: first of traces, then of the window's rules."""
+        incidents, traced, drift = self._incidents, self._traced, self._drift
+        position, end_position = self._state.seen + span.start, self._state.seen + span.stop
+        offset, now_ms = self._offsets[span.start], self._time_ms(span) if self._has_max_hold else None
+        if now_ms is not None:
+            incidents.expire(offset, position, now_ms)
+        if incidents.marks.open:
+            incidents.marks.close_returned(window, offset, end_position)
+        if traced:
+            yield from traced.hold(window, position, now_ms)
+        rests = traced.rests_of(window) if traced else {}
+        incidents.close_writers(end_position - self._size, self._offsets[span.stop - 1])
+        yield from incidents.hold(window, rests, end_position, now_ms)
+        if drift:
+            self._gauges = drift.gauges(window)
+            if window.full:
+                drift.move_on(window, rests.get(Reason.DRIFT, window), incidents.failed_fields)
+        if traced:
+            traced.move_on(window, self._offsets[span.stop - 1] + 1, end_position)
+
+    def _time_ms(self, span: range) -> int | None:
+        """When its first records were sent or, in a file, happened. A median, so that one wrong time cannot move it."""
+        rows = self._rows.slice(self._tail_rows + span.start, min(len(span), 5))
+        times, clock = rows[TIMESTAMP_MS].drop_nulls(), self._contract.event_time
+        if times.is_empty() and clock:
+            times = rows[clock.name].drop_nulls().to_physical() // 1000
+        return times.sort()[len(times) // 2] if len(times) else None
+
+    def _mark_duplicates(self, rows: Sequence[int], duplicates: Collection[int]) -> None:
+        places, marks = [self._tail_rows + row for row in rows], [row in duplicates for row in rows]
+        self._rows = self._rows.with_columns(self._rows[DUPLICATE].scatter(places, marks))
+
+    def _note_writers(self, span: range) -> None:
+        """Open or continue an incident for each writer's schema that stopped some of the rows."""
+        first, rows_of_span = self._share.rows.start, self._share.rows[span.start : span.stop]
+        noted = [
+            (own[0] - first, own[-1] - first, len(own), finding, writer)
+            for (finding, writer), rows in self._share.examined.of_schema.items()
+            if (own := rows[places_within(rows, rows_of_span)])
+        ]
+        for earliest, latest, count, finding, writer in sorted(noted, key=itemgetter(0)):
+            offsets = self._offsets[earliest], self._offsets[latest]
+            self._incidents.note_writer(finding, writer, offsets, count, self._state.seen + latest)
+
+    def _window(self, span: range) -> WindowSample | None:
+        """None until the partition has had a window's worth of records."""
+        end_position = self._state.seen + span.stop
+        if end_position < self._size:
+            return None
+        end, full = self._tail_rows + span.stop, end_position % self._size == 0
+        start = min(self._lookback.start(max(0, end - self._size), end), end - len(span))
+        before = end - len(span)
+        known = min(start, self._lookback.start(max(0, before - self._size + 1), before))
+        values, origin = self._values, self._origin
+        if not self._as_expected:
+            values, origin = batch_values(self._rows.slice(known, end - known), self._contract), -known
+        return WindowSample(values, origin + start, origin + end, full=full, new=len(span), earlier=start - known)

@@ -1,0 +1,209 @@
+"""A batch's records as arrays for tracing: each value's cell, and each record's subsets. Each is made on first use."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gatekeeper.columns.columns import SOUND
+from gatekeeper.contract.value_models import BINS
+from gatekeeper.findings.subset import Subset
+from gatekeeper.judge.records.rules import failed
+from gatekeeper.judge.subsets import Divider, value_digest
+from gatekeeper.judge.tracing.chances import NEW_CODE, NOTHING, NULL, ORDINARY, UNPLACED, ZERO, bins_of
+from gatekeeper.judge.tracing.traces import FieldLevels
+from gatekeeper.judge.tracing.watches import Watch
+from gatekeeper.judge.windows.measure import LARGEST, Array, cached_attribute
+
+NO_GROUP = 0
+_SHORT = 100
+_remembered_digest = lru_cache(4096, typed=True)(value_digest)
+
+
+def _digest(value: Any) -> str:
+    return value_digest(value) if isinstance(value, str | bytes) and len(value) > _SHORT else _remembered_digest(value)
+
+
+class Groups:
+    """The values of one column as small numbers, which mean nothing outside the batch. Null is NO_GROUP."""
+
+    def __init__(self, column: pl.Series) -> None:
+        self._column = column
+        distinct = column.drop_nulls().unique()
+        hashes = distinct.hash().to_numpy()
+        order = hashes.argsort()
+        self._values = distinct.gather(order)
+        self.count = len(distinct) + 1
+        dtype = np.uint16 if self.count < 2**16 else np.uint32
+        self.by_row: Array = np.ones(len(column), dtype)
+        if len(distinct) > 1:
+            self.by_row += hashes[order].searchsorted(column.hash().to_numpy()).astype(dtype)
+        if column.has_nulls():
+            self.by_row[column.is_null().to_numpy()] = NO_GROUP
+
+    def value(self, group: int) -> Any:
+        return self._values[group - 1]
+
+    def digest(self, group: int) -> str:
+        return _digest(self.value(group))
+
+    @cached_attribute
+    def digests(self) -> list[str]:
+        """By group."""
+        return ["", *map(_digest, self._values.to_list())]
+
+
+class BatchCells:
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.frame = frame
+        self._sound = frame.get_column(SOUND)
+        self._fields: dict[str, FieldCells] = {}
+        self._groups: dict[str, Groups] = {}
+        self._orders: dict[Divider, tuple[range, Array, Array]] = {}
+
+    def of(self, watch: Watch) -> "FieldCells":
+        if watch.name not in self._fields:
+            self._fields[watch.name] = FieldCells(self, watch, self._sound)
+        return self._fields[watch.name]
+
+    def groups(self, column: str) -> Groups:
+        if column not in self._groups:
+            self._groups[column] = Groups(self.frame.get_column(column))
+        return self._groups[column]
+
+    def members(self, subset: Subset | None, rows: range) -> Array:
+        """True for each of the rows that belongs to it."""
+        if subset is None:
+            return np.ones(len(rows), bool)
+        column = Divider.of(subset).column
+        if column not in self.frame or subset.digest not in (groups := self.groups(column)).digests:
+            return np.zeros(len(rows), bool)
+        own: Array = groups.by_row[rows.start : rows.stop] == groups.digests.index(subset.digest)
+        return own
+
+    def by_subset(self, divider: Divider, rows: range) -> tuple[Array, Array]:
+        """The places among `rows` in the order of their subsets, and where in that order each subset starts.
+
+        It is empty where all the rows are of one. The last answer is kept, since every field asks the same.
+        """
+        last = self._orders.get(divider)
+        if last is None or last[0] != rows:
+            own = self.groups(divider.column).by_row[rows.start : rows.stop]
+            order = own.argsort(kind="stable")
+            order = order[np.count_nonzero(own == NO_GROUP) :] if own.min() < own.max() else order[:0]
+            last = self._orders[divider] = rows, order, np.flatnonzero(np.diff(own[order], prepend=NO_GROUP))
+        return last[1], last[2]
+
+
+class FieldCells:
+    def __init__(self, batch: BatchCells, watch: Watch, sound: pl.Series) -> None:
+        self._batch, self._watch, self._sound = batch, watch, sound
+        self._series = batch.frame.get_column(watch.name)
+        marks = batch.frame.get_column(failed(watch.field))
+        self.broken: Array | None = (marks & sound).to_numpy() if watch.fail_share is not None and marks.any() else None
+        """True where a value breaks the field's rules. None where none does."""
+
+    @cached_attribute
+    def is_plain(self) -> bool:
+        """Whether no value of the batch can be evidence of any fault."""
+        watch = self._watch
+        if self.broken is not None or watch.magnitudes or (watch.learned and self._series.has_nulls()):
+            return False
+        return not watch.model.codes or watch.known_codes.issuperset(map(_digest, self._series.unique().to_list()))
+
+    @cached_attribute
+    def applies(self) -> Array:
+        found: Array = (self._batch.frame.get_column(self._watch.field.column.applies) & self._sound).to_numpy()
+        return found
+
+    @cached_attribute
+    def numbers(self) -> Array:
+        """NaN for a null."""
+        return self._series.cast(pl.Float64).to_numpy()
+
+    @cached_attribute
+    def segments(self) -> Groups | None:
+        return self._batch.groups(self._watch.segment.column) if self._watch.segment else None
+
+    @cached_attribute
+    def is_sized(self) -> Array:
+        """True for the values that have a logarithm."""
+        size = np.abs(self.numbers)
+        sized: Array = (size > 1 / LARGEST) & (size < LARGEST) & self.applies
+        return sized
+
+    @cached_attribute
+    def is_round(self) -> Array:
+        """True where a measure's last decimal is 0."""
+        assert self._watch.tick
+        tens = np.where(self.is_sized, self.numbers, 0) * (0.1 / self._watch.tick)
+        found: Array = np.abs(tens - tens.round()) < 0.05
+        return found
+
+    @cached_attribute
+    def is_foreign(self) -> Array | None:
+        """By group, true for a segment whose size the model cannot tell. None where it can for all."""
+        magnitudes = self._watch.magnitudes
+        if not (self.segments and magnitudes and magnitudes.centres):
+            return None
+        foreign = np.array([digest not in magnitudes.centres for digest in self.segments.digests])
+        foreign[NO_GROUP] &= not self.segments.by_row.all()
+        return foreign if foreign.any() else None
+
+    @cached_attribute
+    def scatter(self) -> Array:
+        """The logarithm of each value over its segment's centre. It means nothing where it is not sized."""
+        magnitudes = self._watch.magnitudes
+        assert magnitudes
+        logarithms: Array = np.log(np.where(self.is_sized, np.abs(self.numbers), 1))
+        if not self.segments:
+            return logarithms - magnitudes.centre
+        centres = np.array([magnitudes.centres.get(digest, magnitudes.centre) for digest in self.segments.digests])
+        logarithms -= centres.take(self.segments.by_row)
+        return logarithms
+
+    @cached_attribute
+    def _cells(self) -> Array:
+        """As if no segment had moved, and all were known."""
+        if self._watch.magnitudes:
+            cells = bins_of(self.scatter)
+            cells[self.numbers < 0] += BINS
+            if self.is_sized.all():
+                return cells
+            cells[~self.is_sized] = NOTHING
+            cells[self.numbers == 0] = ZERO
+        elif self._watch.model.codes:
+            groups = self._batch.groups(self._watch.name)
+            by_group = [ORDINARY if digest in self._watch.known_codes else NEW_CODE for digest in groups.digests]
+            cells = np.array(by_group, np.int16).take(groups.by_row)
+        else:
+            cells = np.full(len(self._series), ORDINARY, np.int16)
+        cells[self._series.is_null().to_numpy()] = NULL
+        cells[~self.applies] = NOTHING
+        return cells
+
+    def moves(self, segments: Mapping[str, float], rows: range) -> Array | None:
+        """For each row, how far its segment has moved by itself, or NaN if nobody knows. None where all are 0."""
+        if not self.segments or (not segments and self.is_foreign is None):
+            return None
+        unknown = np.zeros(self.segments.count) if self.is_foreign is None else np.where(self.is_foreign, np.nan, 0)
+        by_group = np.array([*map(segments.get, self.segments.digests, unknown)]) if segments else unknown
+        found: Array = by_group.take(self.segments.by_row[rows.start : rows.stop])
+        return found
+
+    def read(self, levels: FieldLevels, rows: range) -> tuple[Array, Array | None]:
+        """The cell of each row and, for a measure, its scatter, less what its segment has moved."""
+        own = slice(rows.start, rows.stop)
+        cells, scatter = self._cells[own], self.scatter[own] if self._watch.magnitudes else None
+        if scatter is None or (moves := self.moves(levels.segments, rows)) is None:
+            return cells, scatter
+        assert self.segments
+        is_new = False if self.is_foreign is None else self.is_foreign.take(self.segments.by_row[own])
+        # A segment may always come back to where history had it.
+        is_back = ~np.asarray(is_new) & (np.abs(scatter - levels.level) < np.abs(scatter - levels.level - moves))
+        scatter = np.where(is_back | np.isnan(moves), scatter, scatter - moves)
+        is_placed = ~np.isnan(moves) | (np.abs(scatter - levels.level) > self._watch.beyond_any_segment)
+        sized = np.where(~is_placed, UNPLACED, bins_of(scatter) + cells // BINS * BINS)
+        return np.where(cells < ZERO, sized, cells), scatter

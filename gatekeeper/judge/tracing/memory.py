@@ -1,0 +1,118 @@
+"""A partition's traces from one span to the next: how far to look ahead, and what is remembered afterwards."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from gatekeeper.judge.tracing.cells import BatchCells
+from gatekeeper.judge.tracing.levels import moved_on, with_moves
+from gatekeeper.judge.tracing.outlook import Outlook, Tracing
+from gatekeeper.judge.tracing.tracer import FieldTracer
+from gatekeeper.judge.tracing.traces import Damage, FieldLevels, Trace, TraceMemory
+from gatekeeper.judge.tracing.watches import Watch
+from gatekeeper.judge.verdicts import Haste, Wait
+from gatekeeper.limits import LOOK_AHEAD_RECORDS, MAX_OPEN_TRACES
+
+FIRST_LOOK_AHEAD = 25
+_LOOK_AHEADS = FIRST_LOOK_AHEAD, 100, LOOK_AHEAD_RECORDS
+"""A span is judged with the first of these that leaves no hint of a fault. So it depends on the records alone."""
+
+
+class PartitionTraces:
+    """It is used for one batch."""
+
+    def __init__(self, tracing: Tracing, batch: BatchCells, end_row: int, memory: TraceMemory) -> None:
+        """The partition's records in the batch end at `end_row`."""
+        self._tracing, self._batch, self._end_row = tracing, batch, end_row
+        self._levels = {name: _recalled(watch, memory.levels.get(name)) for name, watch in tracing.watches.items()}
+        valid = self._kept = {name for name, levels in memory.levels.items() if levels is self._levels.get(name)}
+        self._past = [trace for trace in memory.past if trace.field in valid]
+        self._accepted: list[Trace] = []
+        for trace in memory.accepted:
+            if trace.field in valid:
+                self.accept(trace)
+        self.tracers: dict[str, FieldTracer] = {}
+        """Of the span that was last looked at."""
+
+    @property
+    def memory(self) -> TraceMemory:
+        traced = {name for name, tracer in self.tracers.items() if tracer.skipped is not None}
+        traced |= self._kept
+        levels = {
+            name: own for name, own in self._levels.items() if name in traced or self._tracing.watches[name].magnitudes
+        }
+        return TraceMemory(levels, tuple(self._past), tuple(self._accepted))
+
+    def look(
+        self,
+        first_row: int,
+        span: range,
+        haste: Haste,
+        still_open: Mapping[str, Sequence[Trace]],
+        resting: Collection[str],
+        warming: Collection[str],
+    ) -> Wait | None:
+        """Trace the span, with evidence from `first_row` on.
+
+        The `resting` fields raise no alarm, and the `warming` ones only that of a gross fault.
+        """
+        at_hand, tracers, doubt = self._end_row - span.stop, {}, False
+        outlooks = [
+            Outlook(self._batch, range(first_row, span.stop + min(ahead, at_hand)), span) for ahead in _LOOK_AHEADS
+        ]
+        for name, watch in self._tracing.watches.items():
+            earlier = [trace for trace in (*self._past, *self._accepted) if trace.field == name]
+            for ahead, outlook in zip(_LOOK_AHEADS, outlooks, strict=True):
+                if ahead > at_hand and haste is Haste.NONE:
+                    return Wait(len(span) + ahead)
+                tracer = tracers[name] = FieldTracer(self._tracing, watch, outlook, self._levels[name], earlier)
+                tracer.follow(still_open.get(name, ()))
+                if name not in resting and not self._levels[name].resting:
+                    tracer.search(is_warming=name in warming)
+                if not tracer.hint or ahead >= at_hand + (haste is Haste.NONE):
+                    break
+            doubt |= tracers[name].doubt and at_hand < LOOK_AHEAD_RECORDS
+        if doubt and haste is Haste.UNLESS_IN_DOUBT:
+            return Wait(len(span) + at_hand + 1, in_doubt=True)
+        self.tracers = tracers
+        return None
+
+    def move_on(self, ended: Sequence[Trace], full_window: int, held: Collection[str | None]) -> None:
+        """After the span has its verdicts. `full_window` is the length of the window that it completes, or 0.
+
+        The levels of the `held` fields stay as they are.
+        """
+        if self._past or self._accepted or ended:
+            earlier = [(tracer, one.trace) for tracer in self.tracers.values() for one in tracer.earlier]
+            over = {trace.onset_offset: trace for _, trace in earlier if trace.end_offset is not None}
+            self._accepted = [trace for trace in self._accepted if trace.onset_offset not in over]
+            self._past = [trace for tracer, trace in earlier if (trace.end_offset or -1) > tracer.outlook.offsets[0]]
+            self._past += ended
+        for name, tracer in self.tracers.items() if full_window else ():
+            if tracer.watch.magnitudes and name not in held:
+                rows = tracer.outlook.rows[: tracer.outlook.own.stop]
+                usable = None if tracer.skipped is None else ~tracer.skipped[: len(rows)]
+                cells = self._batch.of(tracer.watch)
+                self._levels[name] = moved_on(self._levels[name], cells, rows, full_window, usable)
+            if resting := self._levels[name].resting:
+                self._levels[name] = replace(self._levels[name], resting=resting - 1)
+
+    def accept(self, trace: Trace) -> None:
+        """Take its change as normal. Where a level can express it, that is all that is kept of it."""
+        effect, subset, levels = trace.effect, trace.subset, self._levels[trace.field]
+        if effect.damage is Damage.RESCALED and effect.factor > 0 and not effect.offset and not trace.scattered:
+            move = math.log(effect.factor)
+            if subset is None:
+                self._levels[trace.field] = replace(levels, level=round(levels.level + move, 3))
+                return
+            if self._tracing.watches[trace.field].is_segment(subset):
+                self._levels[trace.field] = with_moves(
+                    levels, {subset.digest: levels.segments.get(subset.digest, 0) + move}
+                )
+                return
+        self._accepted = [*self._accepted, trace][-MAX_OPEN_TRACES:]
+
+
+def _recalled(watch: Watch, kept: FieldLevels | None) -> FieldLevels:
+    """Under another model, a field starts where history ended."""
+    return kept if kept and kept.model_digest == watch.model_digest else watch.first_levels

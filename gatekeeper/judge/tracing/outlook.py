@@ -1,0 +1,62 @@
+"""What tracing goes by: a contract's watches with their screens, and the rows that are evidence for one span."""
+
+from dataclasses import dataclass
+
+from gatekeeper.columns.columns import OFFSET
+from gatekeeper.contract.model import Contract
+from gatekeeper.findings.subset import Subset, SubsetSource
+from gatekeeper.judge.drift.checks.check import margin_for
+from gatekeeper.judge.guesses import must_hide_values
+from gatekeeper.judge.subsets import Divider
+from gatekeeper.judge.tracing.cells import NO_GROUP, BatchCells
+from gatekeeper.judge.tracing.screen import FieldScreen
+from gatekeeper.judge.tracing.watches import view_of, watches_of
+from gatekeeper.judge.windows.measure import Array, cached_attribute
+
+
+class Tracing:
+    """A contract's watches, prepared once. It holds no state of any stream."""
+
+    def __init__(self, contract: Contract) -> None:
+        self.contract = contract
+        self.watches = {watch.name: watch for watch in watches_of(contract)}
+        known = {f"field:{name}": watch.known_codes for name, watch in self.watches.items() if watch.model.codes}
+        # A producer is no less normal for being new.
+        known.pop(f"field:{contract.producer.field}" if contract.producer else "", None)
+        margin = margin_for(max(1, contract.profile.records // 100)) if contract.profile else 1
+        self.screens = {name: FieldScreen(watch, margin, known) for name, watch in self.watches.items()}
+        self._known = known
+        self._sensitive = {field.name for field in contract.fields if field.column.sensitive}
+        self._hides_values = must_hide_values(contract)
+
+    def subset(self, batch: BatchCells, divider: Divider, row: int) -> Subset | None:
+        """That of a record, if it has a value there."""
+        groups = batch.groups(divider.column)
+        if (group := groups.by_row.item(row)) == NO_GROUP:
+            return None
+        value, shown = groups.value(group), True
+        if divider.source is SubsetSource.FIELD:
+            is_known = not isinstance(value, str | bytes) or groups.digest(group) in self._known.get(
+                view_of(divider), ()
+            )
+            shown = divider.name not in self._sensitive and (is_known or not self._hides_values)
+        return divider.subset(value, shown=shown)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The rows of a batch that are evidence for one span."""
+
+    batch: BatchCells
+    rows: range
+    span: range
+    """Those that are to get verdicts."""
+
+    @cached_attribute
+    def own(self) -> slice:
+        """The span's place among the rows."""
+        return slice(self.span.start - self.rows.start, self.span.stop - self.rows.start)
+
+    @cached_attribute
+    def offsets(self) -> Array:
+        return self.batch.frame.get_column(OFFSET).slice(self.rows.start, len(self.rows)).to_numpy()

@@ -1,0 +1,27 @@
+"""What is left of a window once traces have accounted for some of its values."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from gatekeeper.judge.records.rules import failed
+from gatekeeper.judge.tracing.following import Followed
+from gatekeeper.judge.tracing.tracer import FieldTracer
+from gatekeeper.judge.windows.measure import WindowSample
+
+
+def rest_of(window: WindowSample, tracers: Iterable[FieldTracer], tried: Followed | None = None) -> WindowSample:
+    """A trace that is only `tried` counts too. An accepted one does not, since windows have taken it as normal."""
+    values = []
+    for tracer in tracers:
+        own = [tried] if tried and tried.trace.field == tracer.watch.name else []
+        if tracer.skipped is None and not own:
+            continue
+        past = [one for one in tracer.earlier if one.trace.end_offset is not None]
+        rows, stop = np.zeros(window.length, bool), tracer.outlook.own.stop
+        for followed in filter(None, (*past, *tracer.open, *tracer.new, *own)):
+            known = followed.faulty[:stop][-window.length :]
+            rows[-len(known) :] |= known
+        if rows.any():
+            values.append((tracer.watch.field.column, failed(tracer.watch.field), rows))
+    return window.without(values)
