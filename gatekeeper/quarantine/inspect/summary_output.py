@@ -27,6 +27,8 @@ _ENDINGS = {
     Ending.ACCEPTED: "accepted",
     Ending.SCHEMA_GONE: "its schema was no longer sent",
     Ending.OFFSETS_RESET: "the group's offsets were reset",
+    Ending.MARKED: "its records are marked instead",
+    Ending.RETRACED: "another subset turned out to have the fault",
     Ending.UNKNOWN: "not recorded",
 }
 
