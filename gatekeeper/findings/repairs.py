@@ -4,7 +4,7 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import GuessKind, Renamed
 from gatekeeper.findings.reasons import WINDOW_REASONS
 
-_OF_LOST_VALUES = (GuessKind.STUCK, GuessKind.NOT_FILLED_IN, GuessKind.PARTLY_LOST)
+_OF_LOST_VALUES = (GuessKind.STUCK, GuessKind.NOT_FILLED_IN, GuessKind.PARTLY_LOST, GuessKind.ROUNDED)
 
 
 def is_repairable(found: Finding, *, all_faulty: bool = False) -> bool:

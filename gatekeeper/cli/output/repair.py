@@ -20,6 +20,7 @@ from gatekeeper.quarantine.inspect.summary_output import labelled, places_text, 
 from gatekeeper.wording import counted, listing, printable, rounded, time_text
 
 _MOST_SPANS = 12
+_IF_REAL = "If the change is real, the contract has to allow it."
 _DOUBTS = {
     Uncertainty.NOT_A_VALUE: "no change to a single value is known that would make them meet the contract",
     Uncertainty.NO_REFERENCE: "there are too few validated records to compare {field} with",
@@ -99,7 +100,8 @@ def _plan_lines(action: RepairIncident, report: RepairReport, plan: EpisodePlan)
     yield from labelled("release", [f"{plan.count(Remedy.RELEASE):,} as they are"])
     doubts = [f"{count:,}: {_DOUBTS[why].format(field=name)}" for (why, name), count in plan.doubts.items()]
     yield from labelled("unsure", doubts or ["0"])
-    yield from labelled("note", [plan.obstacle or ""])
+    left = f"Left out, as not clearly of this fault: {counted(plan.left_outside, 'record')} stopped just outside it."
+    yield from labelled("note", [plan.obstacle or "", left * bool(plan.left_outside), _IF_REAL * plan.may_need_new_contract])
     yield from step_lines(steps_after_repair(action, report, plan))
 
 

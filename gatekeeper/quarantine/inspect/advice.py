@@ -13,14 +13,15 @@ from gatekeeper.quarantine.actions.dismiss import Dismiss
 from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.action import RepairIncident, RepairReport
-from gatekeeper.quarantine.actions.repair.plan import EpisodePlan, Uncertainty
-from gatekeeper.quarantine.actions.repair.repairer import Fix
+from gatekeeper.quarantine.actions.repair.plan import EpisodePlan
+from gatekeeper.quarantine.actions.repair.repairer import Fix, can_be_set
 from gatekeeper.quarantine.actions.resume import Resume
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
 from gatekeeper.state.ledger import REPAIR_RUN
 
 _MOST_EPISODES = 3
+_ONCE_ALLOWED = "Once the contract allows them, release them (a dry run)"
 _IF_REAL = "If the change is real, accept it"
 
 
@@ -60,7 +61,7 @@ def steps_after_repair(action: RepairIncident, report: RepairReport, plan: Episo
     if plan.doubts:
         page = command_line(contract, group, "quarantine report", selection_flags(selection))
         steps.append(NextStep("Ask the producer what they should have been, and send this page", page))
-    if cause.reason is Reason.DRIFT and (Uncertainty.NO_CAUSE, cause.field) in plan.doubts:
+    if cause.reason is Reason.DRIFT and plan.may_be_real:
         steps.append(_accept(contract, group, episode.name))
     elif cause.reason is Reason.MISSING_FIELD and cause.field and plan.doubts:
         steps.append(_by_new_name(contract, group, selection, cause.field))
@@ -71,28 +72,28 @@ def _steps_for_records(summary: Summary, problem: Problem) -> Iterator[NextStep]
     contract, group, broken = summary.contract, summary.group, problem.broken
     selection = _selection_of(summary, problem)
     yield NextStep("See the records", command_line(contract, group, "quarantine show", selection_flags(selection)))
-    if _is_worth_repairing(problem):
+    was_tried = _was_repaired(summary, problem.beside or problem)
+    if _is_worth_repairing(contract, problem) and (problem.incident or not was_tried):
         repair = RepairIncident(contract, group, _name_of(problem.beside or problem))
-        was_tried = _was_repaired(summary, problem.beside or problem)
         purpose = "See why a repair left them" if was_tried else "Work out a repair, and check it against the data"
         yield NextStep(f"{purpose} (a dry run)", repair.command())
-        if broken.reason is Reason.DRIFT:
-            yield from _releases(summary, problem, selection)
+        yield from _releases(summary, problem, selection)
         yield from [_dismissal(contract, group, selection)] if was_tried else ()
     elif broken.reason in WINDOW_REASONS or REASON_RANK[broken.reason] <= REASON_RANK[Reason.TOMBSTONE]:
-        yield from _releases(summary, problem, selection) if broken.reason is Reason.DRIFT else ()
+        yield from _releases(summary, problem, selection)
         yield _dismissal(contract, group, selection)
     else:
         if broken.reason is Reason.MISSING_FIELD and broken.field:
             yield _by_new_name(contract, group, selection, broken.field)
-        yield NextStep("Once the contract allows them, release them (a dry run)", _redrive(contract, group, selection))
+        yield NextStep(_ONCE_ALLOWED, _redrive(contract, group, selection))
         yield from () if problem.incident else [_dismissal(contract, group, selection)]
 
 
-def _is_worth_repairing(problem: Problem) -> bool:
+def _is_worth_repairing(contract: Contract, problem: Problem) -> bool:
     """Records outside an incident are mended only by undoing its fault, while those in one may be good."""
     incident = problem.beside or problem
-    if not incident.incident:
+    settable = {field.name for field in contract.fields if can_be_set(field.column)}
+    if not incident.incident or incident.broken.field not in settable:
         return False
     guess = next((each.guess for each in incident.causes if each.field == incident.broken.field), None)
     rules = problem.tally.rules if problem.tally else ()
@@ -100,7 +101,8 @@ def _is_worth_repairing(problem: Problem) -> bool:
         return False
     all_faulty = not any(each.reason in WINDOW_REASONS for each in rules)
     found = replace(incident.finding, reason=incident.broken.reason, guess=guess or incident.finding.guess)
-    return is_repairable(found, all_faulty=all_faulty)
+    stored = [own for part in incident.episodes for own in (part.first_finding, part.last_finding) if own]
+    return any(is_repairable(each, all_faulty=all_faulty) for each in stored or [found])
 
 
 def _was_repaired(summary: Summary, problem: Problem) -> bool:
@@ -112,14 +114,21 @@ def _was_repaired(summary: Summary, problem: Problem) -> bool:
 
 
 def _releases(summary: Summary, problem: Problem, selection: Selection) -> Iterator[NextStep]:
-    """For a drift that has closed. `accept` would refuse a change of unit, and needs an episode's name."""
-    if problem.status is ProblemStatus.OPEN:
+    """Of a window's records as they are, should the change be real. An open drift gets its `accept` later."""
+    contract, group, reason, wholes = summary.contract, summary.group, problem.broken.reason, problem.origin.wholes
+    if reason not in WINDOW_REASONS or any(each.guess.is_change_of_unit for each in problem.causes):
         return
-    if len(problem.origin.wholes) == 1 and not any(each.guess.is_change_of_unit for each in problem.causes):
-        step = _accept(summary.contract, summary.group, problem.origin.wholes[0].name)
-        yield replace(step, purpose="If the change was real, accept it, which releases them")
+    if reason is not Reason.DRIFT:
+        yield NextStep(_ONCE_ALLOWED, _redrive(contract, group, selection))
+    elif problem.status is ProblemStatus.OPEN or len(wholes) > 1:
+        # One command would release a fault with a real change. A repair tells the episodes apart.
+        return
+    elif wholes:
+        yield NextStep(
+            "If the change was real, accept it, which releases them", Accept(contract, group, wholes[0].name).command()
+        )
     else:
-        forced = _redrive(summary.contract, summary.group, selection, force=True)
+        forced = _redrive(contract, group, selection, force=True)
         yield NextStep("If the change was real, release them as they are (a dry run)", forced)
 
 

@@ -153,8 +153,10 @@ def beside_text(problem: Problem) -> str | None:
 
 def endings_text(problem: Problem) -> str:
     """How its episodes ended. It is empty where none is stored, or none has ended."""
-    endings = Counter(_ending_text(episode.end) for episode in problem.episodes if episode.end)
-    if len(problem.episodes) == 1:
+    own = {part.place for part in problem.episodes}
+    ends = ((whole, part.end) for whole in problem.origin.wholes for part in whole.parts if part.place in own)
+    endings = Counter(text for _, text in dict.fromkeys((whole, _ending_text(end)) for whole, end in ends if end))
+    if len(problem.origin.wholes) == 1 >= len(endings):
         return next(iter(endings), "")
     return listing([f"{text} ({counted(count, 'episode')})" for text, count in endings.most_common()], 4)
 

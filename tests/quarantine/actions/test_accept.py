@@ -281,7 +281,7 @@ def test_what_is_suggested_for_a_drift_releases_its_records_while_it_is_open_and
 
     send_pairs(stream, 2)
 
-    assert [planned(words)["released"] for words in suggested()] == [80, 80]
+    assert [planned(words)["released"] for words in suggested()] == [80]
     refusal = say(stream, "quarantine redrive", exit_code=1)
     assert ("gatekeeper accept" in refusal, "--force" in refusal) == (False, True)
 

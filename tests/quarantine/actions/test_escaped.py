@@ -50,12 +50,3 @@ def test_their_export_has_each_once_and_masks_what_is_sensitive(stream, tmp_path
         ("<masked>", "<masked>", "escaped")
     }
     assert [json.loads(line)["record"] for line in (tmp_path / "e.jsonl").read_text().splitlines()] == wrong
-
-
-def test_none_is_listed_where_the_gate_stopped_them_all(stream, tmp_path):
-    send_judged(create(stream), SENT)
-
-    found = ask(stream, "quarantine escaped", incident(stream)["id"], "-o", tmp_path / "e.csv")
-
-    assert (found["episodes"][0]["records"], found["exported"]) == (0, 0)
-    assert pl.read_csv(tmp_path / "e.csv").is_empty()

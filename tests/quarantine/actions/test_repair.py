@@ -82,6 +82,7 @@ def test_a_fault_in_mid_window_is_repaired_in_every_partition_once_and_accounted
     audit, summary = ask(stream, "audit"), ask(stream, "quarantine summary")
     assert (audit["clean"], audit["fixed"], audit["waiting"]) == (True, 450, 0)
     assert [each["note"] for each in summary["decisions"]] == ["build 7"]
+    assert ask(stream, "quarantine escaped", name, "-o", stream.folder / "none.csv")["exported"] == 0
 
 
 def test_a_repair_that_dies_halfway_is_finished_with_the_same_plan(stream):
@@ -134,32 +135,22 @@ def test_each_episode_of_an_id_is_planned_by_itself_and_a_name_takes_only_one(st
     assert "there is no incident 0123abcd" in say(stream, "quarantine repair", "0123abcd", exit_code=2)
 
 
-@pytest.mark.parametrize("limits", [", min: -10, max: 45", ""], ids=["with an incident", "with no rule"])
-def test_a_second_field_with_the_same_fault_is_fixed_too(stream, limits):
+def test_other_fields_with_the_same_fault_are_fixed_too_with_an_incident_or_with_no_rule(stream):
     draw = random.Random(1)
     temps = [round(draw.gauss(20, 2), 1) for _ in range(900)]
-    truth = [{"id": n, "temp": temp, "feel": round(temp - 2, 1), "wind": n % 9.0} for n, temp in enumerate(temps)]
-    fields = f"temp: {{type: double, unit: celsius, min: -10, max: 45}}, feel: {{type: double{limits}}}"
-    create(stream, f"window: {{size: 100}}\nfields: {{id: {{type: long}}, {fields}, wind: {{type: double}}}}")
-    fahrenheit = dict.fromkeys(("temp", "feel"), lambda celsius: celsius * 1.8 + 32)
-    schema = record("Hour", id="long", temp="double", feel="double", wind="double")
+    truth = [
+        {"id": n, "temp": temp, "feel": round(temp - 2, 1), "dew": round(temp - 9, 1), "wind": n % 9.0}
+        for n, temp in enumerate(temps)
+    ]
+    limited, free = "{type: double, unit: celsius, min: -10, max: 45}", "{type: double}"
+    create(stream, f"window: {{size: 100}}\nfields: {{temp: {limited}, feel: {limited}, dew: {free}, wind: {free}}}")
+    fahrenheit = dict.fromkeys(("temp", "feel", "dew"), lambda celsius: celsius * 1.8 + 32)
+    schema = record("Hour", id="long", temp="double", feel="double", dew="double", wind="double")
     send_judged(stream, spoilt(truth, range(330, 620), **fahrenheit), schema)
 
     repair(stream, incident(stream, "temp")["id"], "--apply")
 
     assert validated_by_id(stream) == [pytest.approx(row, abs=1e-9) for row in truth]
-
-
-def test_a_record_stays_while_another_field_of_it_is_unsettled(stream):
-    create(stream, FARE_RULES + "  km: {type: long, varies: true}")
-    truth = [row | {"km": 5 + row["id"] * 7 % 20} for row in TRUTH]
-    sent = spoilt(in_paise(truth, range(300, 600)), range(400, 500), km=lambda _: 0)
-    send_judged(stream, sent, record("Ride", id="long", city="string", fare="long", km="long"))
-
-    report = repair(stream, incident(stream)["id"], "--apply", exit_code=1)
-
-    assert [(each["field"], each["records"]) for each in report["episodes"][0]["doubts"]] == [("km", 100)]
-    assert validated_by_id(stream) == truth[:400] + truth[500:]
 
 
 def test_of_lost_values_only_the_good_records_are_released_and_then_no_more_is_promised(stream):
@@ -179,31 +170,30 @@ def test_of_lost_values_only_the_good_records_are_released_and_then_no_more_is_p
 
 def test_a_real_change_gets_no_fix_and_the_accept_that_is_offered_releases_it(stream):
     create(stream, FARE_RULES.replace("max: 5000", "drift: {mode: fixed, median: {stop: 0.2}}"))
-    sent = spoilt(TRUTH, range(600, 900), fare=lambda fare: round(fare * 0.7))
+    sent = spoilt(TRUTH, range(500, 700), fare=lambda fare: round(fare * 0.7))
     send_judged(stream, sent)
 
     report = repair(stream, incident(stream)["id"], exit_code=1)
     [accept] = [shlex.split(line) for line in report["episodes"][0]["next"] if " accept " in line]
-    stream.start().wait_ready()
     say(stream, "accept", accept[3])
 
     assert (report["released"], report["episodes"][0]["causes"]) == (0, [])
     assert validated_by_id(stream) == sent
 
 
-@pytest.mark.parametrize(
-    ("change", "is_repaired"),
-    [(lambda fare: fare, True), (lambda fare: fare * 100, True), (lambda fare: fare % 3, False)],
-    ids=["the same", "in another unit", "something else"],
-)
-def test_a_renamed_field_is_taken_only_if_its_values_are_the_fields_own(stream, change, is_repaired):
-    send_judged(create(stream), TRUTH[:600])
-    renamed = [row | {"fare_amount": change(row["fare"])} for row in TRUTH[600:]]
-    send_judged(stream, renamed, record("Ride", id="long", city="string", fare_amount="long"))
+def test_a_renamed_field_is_taken_only_if_its_values_are_the_fields_own(stream):
+    changes = {"fare_amount": lambda fare: fare, "fare_paise": lambda fare: fare * 100, "fare_class": lambda fare: fare % 3}
+    create(stream).send(TRUTH[:600], RIDE)
+    for start, (name, change) in zip(range(600, 900, 100), changes.items(), strict=True):
+        renamed = [row | {name: change(row["fare"])} for row in TRUTH[start : start + 100]]
+        stream.send(renamed, record("Ride", id="long", city="string", **{name: "long"}))
+    judge(stream)
+    found = sorted(ask(stream, "quarantine summary", exit_code=1)["incidents"], key=lambda each: each["schema_ids"])
 
-    repair(stream, incident(stream)["id"], "--apply", exit_code=0 if is_repaired else 1)
+    for each, exit_code in zip(found, (0, 0, 1), strict=True):
+        repair(stream, each["id"], "--apply", exit_code=exit_code)
 
-    assert rows_read(stream, RIDE) == (TRUTH if is_repaired else TRUTH[:600])
+    assert rows_read(stream, RIDE) == TRUTH[:800]
 
 
 def test_record_rules_unique_keys_and_later_records_of_a_key_still_count(stream):
@@ -235,26 +225,23 @@ def test_a_sensitive_field_is_repaired_and_none_of_its_values_is_shown_or_kept(s
     assert not any(f" {row['fare']}" in shown or f'"{row["fare"]}' in shown for row in truth)
 
 
-@pytest.mark.parametrize("expired", ["", ".validated"], ids=["source", "validated"])
-def test_either_topic_may_have_lost_the_records_to_compare_with(stream, expired):
+def test_either_topic_may_have_lost_the_records_to_compare_with_but_not_both(stream):
     send_judged(create(stream), in_paise(TRUTH, range(600, 900)))
-    expire(stream, stream.topic + expired, -1)
+    name = incident(stream)["id"]
 
-    repair(stream, incident(stream)["id"], "--apply")
+    expire(stream, f"{stream.topic}.validated", -1)
+    by_the_source = repair(stream, name)
+    expire(stream, stream.topic, -1)
+    by_neither = say(stream, "quarantine repair", name, "--apply", exit_code=1)
+    send_judged(stream, TRUTH[:300])
+    repair(stream, name, "--apply")
 
-    assert rows_read(stream)[-300:] == TRUTH[600:]
-
-
-def test_with_nothing_to_compare_with_nothing_is_released(stream):
-    send_judged(create(stream), in_paise(TRUTH[:200], range(200)))
-
-    shown = say(stream, "quarantine repair", incident(stream)["id"], "--apply", exit_code=1)
-
-    assert "200: there are too few validated records to compare fare with" in shown
-    assert stream.validated() == []
+    assert counts(by_the_source) == [(300, 0, 0)]
+    assert "300: there are too few validated records to compare fare with" in by_neither
+    assert rows_read(stream) == TRUTH[:300] + TRUTH[600:]
 
 
-def test_records_that_the_first_release_quarantined_are_repaired_with_no_state_to_go_by(stream):
+def test_records_of_the_first_release_are_repaired_with_no_state_unless_another_field_is_unsettled(stream):
     create(stream, FARE_RULES + "  tip: {type: long, max: 500}")
     truth = [row | {"tip": 20 + row["id"] * 7 % 30} for row in TRUTH]
     sent = spoilt(in_paise(truth, range(330, 620)), range(330, 620), tip=lambda tip: tip * 12 + 1000)

@@ -175,10 +175,21 @@ def test_a_drift_in_many_partitions_gets_one_repair_and_no_guessed_fix(contract,
     stepped = replace(stepped, guess=GuessKind.OTHER_UNIT.guess(KELVIN, unit="Kelvin"))
     summary = summarised(contract, [record(n + at, stepped, partition=n) for n in range(6) for at in (0, 9)])
 
-    _, repair, release = next_steps(summary, summary.incidents[0])
+    _, repair = next_steps(summary, summary.incidents[0])
 
     assert repair.command == f"gatekeeper quarantine repair {contract.path} {stepped.incident}"
-    assert release.command.endswith(f"--incident {stepped.incident} --force")
+
+
+def test_a_closed_drift_that_may_be_real_is_released_only_one_episode_at_a_time(contract, record):
+    stepped = in_incident(text_only(Reason.DRIFT, "temp has stepped", "temp"), contract)
+    episodes = [closed_episode(stepped, first, EpisodeEnd(Ending.RECOVERED)) for first in (1, 100)]
+    held = [record(1, stepped), record(100, replace(stepped, since_offset=100))]
+
+    forgotten, one, both = (summarised(contract, held, state_with(*episodes[:count])) for count in range(3))
+
+    assert next_steps(forgotten, forgotten.incidents[0])[-1].command.endswith(f"{stepped.incident} --force")
+    assert next_steps(one, one.incidents[0])[-1].command == f"gatekeeper accept {contract.path} {episodes[0].name}"
+    assert commands(both, both.incidents[0]) == ["show", "repair"]
 
 
 def test_no_repair_is_offered_where_only_lost_values_are_held(contract):
@@ -193,9 +204,9 @@ def test_no_repair_is_offered_where_only_lost_values_are_held(contract):
     summaries = {name: summarised(contract, held) for name, held in holds.items()}
 
     assert {name: commands(each, each.incidents[0]) for name, each in summaries.items()} == {
-        "with good records": ["show", "repair"],
-        "each broke a rule": ["show", "dismiss"],
-        "of one producer": ["show", "dismiss"],
+        "with good records": ["show", "repair", "redrive"],
+        "each broke a rule": ["show", "redrive", "dismiss"],
+        "of one producer": ["show", "redrive", "dismiss"],
     }
 
 

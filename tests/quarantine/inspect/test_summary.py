@@ -116,7 +116,8 @@ def test_the_commands_that_it_suggests_run_and_select_just_their_records(cli, we
         _, _, name, _, *flags = shlex.split(problem["next"][0])
         assert len(cli(weather, name, *flags, "--limit", 0, "--format", "json")["records"]) == problem["records"]
     _, _, name, _, *flags = shlex.split(found["others"][0]["next"][1])
-    assert cli(weather, name, *flags, "--format", "json")["episodes"][0]["outside_incident"] == 5
+    [plan] = cli(weather, name, *flags, "--format", "json")["episodes"]
+    assert plan["left_outside"] == found["others"][0]["records"] - plan["outside_incident"] < plan["outside_incident"]
 
 
 def test_it_is_clean_when_nothing_selected_waits(cli, weather):

@@ -62,7 +62,7 @@ def find_escapes(inquiry: Inquiry, name: str) -> list[Escapes]:
     episodes = [inquiry.quarantine.records_of(episode) for episode in inquiry.episodes(name)]
     found = []
     for records in [each for each in episodes if each.has_waiting or each.episode.is_open] or episodes:
-        scene = inquiry.scene(records, everywhere=True)
+        scene = inquiry.scene(records, for_escapes=True)
         if not scene.frames:
             found.append(Escapes(records.episode, pl.DataFrame(schema=_SCHEMA), 0, False))
             continue

@@ -51,10 +51,10 @@ class Inquiry:
         hint = f"the incidents are {listing(known)}" if known else "there is none; check the contract and --group"
         raise UnusableInput(f"there is no incident {name}", hint)
 
-    def scene(self, records: EpisodeRecords, *, everywhere: bool = False) -> EpisodeScene:
-        """Partitions that the episode did not reach are read only on request, or if its own have too little."""
-        scene = self._scenes.read(records)
-        if everywhere or records.episode.subset or scene.trusted < ENOUGH_TRUSTED:
+    def scene(self, records: EpisodeRecords, *, for_escapes: bool = False) -> EpisodeScene:
+        """A plan needs partitions that the episode did not reach only to tell who sent what, or for want of data."""
+        scene = self._scenes.read(records, marks=for_escapes)
+        if for_escapes or records.episode.subset or scene.trusted < ENOUGH_TRUSTED:
             self._scenes.widen(scene)
         return scene
 

@@ -81,6 +81,10 @@ class EpisodePlan:
     """By partition, the offset of the first record with the fault, held or not."""
     onset_ms: int | None = None
     has_escapes: bool = False
+    left_outside: int = 0
+    """Waiting records near it that a rule of its field stopped, and that the data does not show to have its fault."""
+    may_be_real: bool = False
+    """No fault was found in the episode's field, and some of the unsure records keep that field's rules."""
     is_named: bool = True
     """The header of each record names this incident, so `--incident` selects it."""
 
@@ -92,6 +96,12 @@ class EpisodePlan:
     def loose(self) -> int:
         """How many of those to fix were stopped by a record rule, and held by no incident."""
         return int((self.fates[WAITING] & ~self.fates[OWN]).sum())
+
+    @property
+    def may_need_new_contract(self) -> bool:
+        """No fault was found, and it is no drift, which could be accepted."""
+        cause = self.episode.cause
+        return cause.reason is not Reason.DRIFT and (Uncertainty.NO_CAUSE, cause.field) in self.doubts
 
     @property
     def digest(self) -> str:
@@ -124,6 +134,7 @@ class EpisodePlan:
             "onsets": [{"partition": each, "offset": offset} for each, offset in self.onsets.items()],
             **{remedy.value: self.count(remedy) for remedy in (Remedy.FIX, Remedy.RELEASE, Remedy.UNSURE)},
             "outside_incident": self.loose,
+            "left_outside": self.left_outside,
             "doubts": [{"doubt": why, "field": name, "records": count} for (why, name), count in self.doubts.items()],
             "escaped": self.has_escapes,
         }
@@ -156,6 +167,8 @@ def plan_for(contract: Contract, scene: EpisodeScene, earlier: Sequence[EpisodeP
     planned = free & (rows[OWN] | (fixed & rows[LOOSE].is_not_null()))
     causes = [*dict.fromkeys(each for verdict in verdicts if (each := _cause(contract, verdict, planned)))]
     plan = EpisodePlan(episode, fates.filter(planned), causes, +doubts, scene.obstacle, is_named=scene.records.is_named)
+    beside = rows[LOOSE].eq_missing(episode.cause.field or "") & rows[WAITING] & free & ~planned
+    plan = replace(plan, left_outside=int(beside.sum()))
     return _with_origin(plan, contract, rows, main, planned, scales.escaped()) if main else plan
 
 
@@ -220,7 +233,8 @@ def _with_origin(
     touched = rows.filter(faulty | escaped)
     onsets = dict(touched.group_by(PARTITION, maintain_order=True).agg(pl.col(OFFSET).min()).iter_rows())
     first_ms, last_ms = touched.select(first=pl.col(TIMESTAMP_MS).min(), last=pl.col(TIMESTAMP_MS).max()).row(0)
-    plan = replace(plan, onsets=onsets, onset_ms=first_ms, has_escapes=escaped.any())
+    may_be_real = not main.found.cause and (faulty & rows[WAITING] & ~main.breaks_rules).any()
+    plan = replace(plan, onsets=onsets, onset_ms=first_ms, has_escapes=escaped.any(), may_be_real=may_be_real)
     _, subset = _hidden(contract, main.field, None, main.found.subset or plan.episode.subset)
     if subset is None or not faulty.any() or not (sent := members(subset, rows)).filter(faulty).all():
         return plan

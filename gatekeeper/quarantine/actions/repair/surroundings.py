@@ -74,13 +74,14 @@ class SceneReader:
         self._topics, self._contract = examiner.topics, examiner.contract
         self._settable = {each.name for each in self._contract.fields if can_be_set(each.column)}
 
-    def read(self, records: EpisodeRecords) -> EpisodeScene:
-        """Of the partitions in which it holds or marks records."""
+    def read(self, records: EpisodeRecords, *, marks: bool) -> EpisodeScene:
+        """Of the partitions in which it holds records. Those that it `marks` may be many, and are read on request."""
         scene = EpisodeScene(records)
         ends: defaultdict[int, list[int]] = defaultdict(list)
         for partition, index in records.indexes.items():
             ends[partition] += index.offsets[0], index.offsets[-1]
-        for part in records.episode.parts:
+        parts = records.episode.parts
+        for part in (each for each in parts if each.action.stops or (marks and each.action is Action.MARK)):
             onset = part.first_finding and part.first_finding.onset_offset
             ends[part.partition] += part.first_offset, part.last_offset or part.first_offset, onset or part.first_offset
         for partition, own in sorted(ends.items()):
@@ -89,7 +90,7 @@ class SceneReader:
 
     def widen(self, scene: EpisodeScene) -> None:
         """Add what the other partitions validated at the time."""
-        parts = scene.records.episode.parts
+        parts = [part for part in scene.records.episode.parts if part.action.stops]
         times_ms = [each for part in parts for each in (part.first_record_ms, part.last_record_ms) if each is not None]
         rest = [partition for partition, span in self._validated.items() if span and partition not in scene.frames]
         if not rest or not times_ms:

@@ -33,6 +33,7 @@ class FieldVerdict:
     """Null where it has nothing to say."""
     values: pl.Series
     """What each record should have."""
+    breaks_rules: pl.Series
     trusted: int
 
     @property
@@ -125,7 +126,7 @@ class SceneScales:
         guess = GuessKind.RENAMED.guess(Renamed(new_name))
         if not renamed.any():
             nothing = pl.repeat(None, len(renamed), dtype=pl.String, eager=True)
-            return FieldVerdict(SortedHeld(field, guess, None, (), ()), nothing, values, 0)
+            return FieldVerdict(SortedHeld(field, guess, None, (), ()), nothing, values, renamed, 0)
         verdict = self._sorted(field, renamed, None)
         cause = verdict.found.cause
         if cause and isinstance(cause.conversion, Rescaled):
@@ -146,7 +147,8 @@ class SceneScales:
         ]
         remedies, fixed = (pl.concat(each) for each in zip(*parts, strict=True))
         values = fixed.zip_with(remedies.eq_missing(_FIX), values)
-        return FieldVerdict(found, remedies, values, int(sum(each.trusted.sum() for each in evidence)))
+        trusted = int(sum(each.trusted.sum() for each in evidence))
+        return FieldVerdict(found, remedies, values, self.rows[failed(field)], trusted)
 
     def _evidence(self, field: Field, held: pl.Series) -> list[PartitionEvidence]:
         trusted, evidence, start = self._trusted(field), [], 0
