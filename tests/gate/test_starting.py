@@ -146,6 +146,9 @@ def test_an_incident_is_one_line_with_its_owner_however_many_records_and_partiti
     assert process.terminate() == 0
     (opened,) = process.logs("incident_opened")
     assert (opened["field"], opened["reason"], opened["team"]) == ("level", "fail_share", "testers")
+    assert (
+        opened["next"] == f"gatekeeper quarantine repair {stream.contract} {opened['episode']} --group {stream.group}"
+    )
     assert [line["incident"] for line in process.logs("incident_closed")] == [opened["incident"]]
     assert {headers_of(message)["gatekeeper.incident"] for message in stream.quarantined()} == {opened["incident"]}
     assert len([json.loads(line) for line in process.output.splitlines()]) < 15

@@ -101,7 +101,9 @@ def _plan_lines(action: RepairIncident, report: RepairReport, plan: EpisodePlan)
     doubts = [f"{count:,}: {_DOUBTS[why].format(field=name)}" for (why, name), count in plan.doubts.items()]
     yield from labelled("unsure", doubts or ["0"])
     left = f"Left out, as not clearly of this fault: {counted(plan.left_outside, 'record')} stopped just outside it."
-    yield from labelled("note", [plan.obstacle or "", left * bool(plan.left_outside), _IF_REAL * plan.may_need_new_contract])
+    yield from labelled(
+        "note", [plan.obstacle or "", left * bool(plan.left_outside), _IF_REAL * plan.may_need_new_contract]
+    )
     yield from step_lines(steps_after_repair(action, report, plan))
 
 

@@ -182,7 +182,11 @@ def test_a_real_change_gets_no_fix_and_the_accept_that_is_offered_releases_it(st
 
 
 def test_a_renamed_field_is_taken_only_if_its_values_are_the_fields_own(stream):
-    changes = {"fare_amount": lambda fare: fare, "fare_paise": lambda fare: fare * 100, "fare_class": lambda fare: fare % 3}
+    changes = {
+        "fare_amount": lambda fare: fare,
+        "fare_paise": lambda fare: fare * 100,
+        "fare_class": lambda fare: fare % 3,
+    }
     create(stream).send(TRUTH[:600], RIDE)
     for start, (name, change) in zip(range(600, 900, 100), changes.items(), strict=True):
         renamed = [row | {name: change(row["fare"])} for row in TRUTH[start : start + 100]]

@@ -12,7 +12,7 @@ from gatekeeper.findings.guesses import GuessKind, Rescaled
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import ReadingKind, RuleKind, text_only
 from gatekeeper.findings.subset import Subset, SubsetSource
-from gatekeeper.findings.window_kinds import WindowKind
+from gatekeeper.findings.window_kinds import TraceKind, WindowKind
 from gatekeeper.judge.conversions import CONVERSIONS
 from gatekeeper.judge.state import Cause, State
 from gatekeeper.judge.verdicts import Ending
@@ -198,6 +198,9 @@ def test_no_repair_is_offered_where_only_lost_values_are_held(contract):
     holds = {
         "with good records": [quarantined_today(1, own, zeros), quarantined_today(2, zeros)],
         "each broke a rule": [quarantined_today(1, own, zeros)],
+        "traced": [
+            quarantined_today(1, in_incident(TraceKind.ZERO.finding("temp", count=9, guess=zeros.guess), contract))
+        ],
         "of one producer": [quarantined_today(1, replace(zeros, subset=POD_2))],
     }
 
@@ -206,6 +209,7 @@ def test_no_repair_is_offered_where_only_lost_values_are_held(contract):
     assert {name: commands(each, each.incidents[0]) for name, each in summaries.items()} == {
         "with good records": ["show", "repair", "redrive"],
         "each broke a rule": ["show", "redrive", "dismiss"],
+        "traced": ["show", "redrive", "dismiss"],
         "of one producer": ["show", "redrive", "dismiss"],
     }
 

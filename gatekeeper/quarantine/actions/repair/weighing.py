@@ -163,4 +163,6 @@ class SceneScales:
         return self.rows[TRUSTED] & self.rows[SOUND] & ~self.rows[failed(field)]
 
     def _segment(self, field: Field) -> str | None:
-        return field.drift.by
+        model = self._contract.profile.models.get(field.name) if self._contract.profile else None
+        segment = field.drift.by or (model.segment if model else None)
+        return segment if segment in self._fields else None
