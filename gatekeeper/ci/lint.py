@@ -12,6 +12,7 @@ from gatekeeper.contract.document import Drift
 from gatekeeper.contract.fields import allows
 from gatekeeper.contract.literals import parse_value
 from gatekeeper.contract.model import Contract, Field
+from gatekeeper.contract.profile import REFIT
 from gatekeeper.contract.versions import selects
 from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.avro.compatibility.hazards import has_realistic_default
@@ -42,6 +43,7 @@ AdviceCode = Literal[
     "overdue_deprecation",  # A field is still there after its `remove_after`.
     "short_notice",  # A deprecation is shorter than `change_policy` asks.
     "no_effect",  # `by`, `max_hold`, `max_doubt` or `on_fail: mark` stands where it can change nothing.
+    "stale_profile",  # A field's `by` is not the one that the profile was fitted with.
     "unlisted_field",  # A consumer of this version reads a field that the contract does not list.
 ]
 _Note = tuple[Where, AdviceCode, str, str]
@@ -58,7 +60,7 @@ _WRITTEN_AS = {
 
 def advise(contract: Contract, today: date) -> list[Diagnostic]:
     fields = [field for field in contract.fields if not field.implied]
-    notes = [*_people(contract), *_reader_defaults(contract), *_idle_keys(contract)]
+    notes = [*_people(contract), *_reader_defaults(contract), *_idle_keys(contract), *_unfitted_segments(contract)]
     keys = {rule.columns for rule in contract.unique_rules}
     notes += _unread(fields, contract)
     for field in fields:
@@ -116,6 +118,18 @@ def _idle_keys(contract: Contract) -> Iterator[_Note]:
     ):
         message = "without a profile no record is ever in doubt"
         yield ("window", "max_doubt"), "no_effect", message, "run `gatekeeper learn` with --update to make one"
+
+
+def _unfitted_segments(contract: Contract) -> Iterator[_Note]:
+    """Only a measure has a normal for each segment."""
+    if (profile := contract.profile) is None:
+        return
+    for field in contract.fields:
+        learned, model = profile.fields.get(field.name), profile.models.get(field.name)
+        by = field.drift.by if field.drift.mode == "learned" and learned and learned.scale else None
+        if by and not field.column.repeated and (model is None or model.segment != by):
+            message = f"the profile was not fitted with {field.name} by {by}, so those segments have no normal yet"
+            yield (*field.where, "drift", "by"), "stale_profile", message, REFIT
 
 
 def _lies_in(column: ColumnSpec, holder: ColumnSpec) -> bool:

@@ -186,7 +186,13 @@ def _final_draft(
     fields = [draft_field(column, history, sampler) for column in columns]
 
     def text(profile: Profile | None) -> str:
-        return new_contract(request.path, request.topic, event_time, size, fields, found.producer if found else None)
+        models, producer = profile.models if profile else {}, found.producer if found else None
+        divided = [
+            replace(one, by=models[one.column.name].segment) if one.column.name in models else one for one in fields
+        ]
+        return new_contract(
+            request.path, request.topic, event_time, size, divided, producer, traces_faults=bool(models)
+        )
 
     return text
 

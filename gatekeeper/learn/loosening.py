@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Baseline, FieldProfile, Profile
+from gatekeeper.contract.value_models import ValueModel, WorstEvidence
 from gatekeeper.judge.drift.checks import grids, sequence, shares
 from gatekeeper.judge.drift.checks.catalogue import ProfiledFields
 from gatekeeper.judge.drift.checks.check import Check, margin_for
@@ -15,6 +16,8 @@ from gatekeeper.wording import counted, percent, rounded
 
 _NOTICEABLE = 1.1
 """Any two histories give limits that differ a little."""
+_LEAST_EVIDENCE = 10.0
+"""Less than this in history leaves a limit at its floor."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,27 @@ def loosened_limits(contract: Contract, old: Profile, new: Profile) -> list[Loos
                 continue
             for what, *change in _changes(check, limit, *now.get(key, (None, math.inf))):
                 found.setdefault((name, what), LoosenedLimit(name, what, *change))
+        if name in old.models:
+            for what, *change in _model_changes(old.models[name], new.models.get(name)):
+                found.setdefault((name, what), LoosenedLimit(name, what, *change))
     return list(found.values())
+
+
+def _model_changes(was: ValueModel, now: ValueModel | None) -> Iterator[tuple[str, str, str]]:
+    """A subset's fault is told by more evidence than history ever gave, so what history gave is the limit."""
+    if now is None or (was.magnitudes and not now.magnitudes):
+        yield "single values", "guarded", "unguarded"
+        return
+    for view in sorted(was.worst.keys() & now.worst.keys()):
+        before, after = _most_evidence(was.worst[view]), _most_evidence(now.worst[view])
+        for fault, evidence in after.items():
+            if evidence > 2 * (usual := max(before.get(fault, 0), _LEAST_EVIDENCE)):
+                yield f"evidence of {fault!r}", f"up to {rounded(usual)}", f"up to {rounded(evidence)}"
+
+
+def _most_evidence(worst: WorstEvidence) -> dict[str, float]:
+    """By kind of fault, in any subset."""
+    return dict(sorted(pair for own in (worst.usual, *worst.own.values()) for pair in own.items()))
 
 
 def _stopping(name: str, known: ProfiledFields, profile: Profile, old: FieldProfile) -> dict[str, tuple[Check, float]]:

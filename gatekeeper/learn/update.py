@@ -7,7 +7,7 @@ from typing import Self
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Profile, read_profile
-from gatekeeper.learn.contract_text import producer_entry
+from gatekeeper.learn.contract_text import MAX_DOUBT, producer_entry, segment_entry
 from gatekeeper.learn.history import History
 from gatekeeper.learn.loosening import LoosenedLimit, loosened_limits
 from gatekeeper.learn.producers import FoundProducer
@@ -36,6 +36,12 @@ class Update:
         old, new = profile_before(contract), contract.profile
         assert new
         suggested = [Suggestion(None, producer_entry(producer.producer))] if producer else []
+        if new.models and "max_doubt" not in contract.window.model_fields_set:
+            suggested.append(Suggestion(None, f"window: {{{MAX_DOUBT}}}"))
+        for field in contract.fields:
+            model = new.models.get(field.name)
+            if model and model.segment and field.drift.mode == "learned" and field.drift.by is None:
+                suggested.append(Suggestion(field.name, segment_entry(model.segment)))
         unmarked = {field.name for field in contract.fields if not field.column.sensitive}
         return cls(
             loosened_limits(contract, old, new) if old else [], suggested, [*filter(unmarked.__contains__, personal)]

@@ -39,8 +39,11 @@ version: 1.0.0
 owner: {team: unassigned}  # who is paged when records are stopped
 topic: stations  # the topic to guard
 event_time: at
-window: {size: 50}
+window: {size: 50, max_doubt: 10s}
 profile: stations.profile.json
+# A change is held until someone accepts it. With the next line, one that has no known cause is forwarded with
+# a mark after that time. A real change then costs no outage, but a moderate fault gets through too.
+# drift: {max_hold: 30m}
 fields:
   at:       {type: timestamp}               # time
   seq:      {type: long}                    # counter
@@ -85,6 +88,27 @@ def test_the_contract_is_usable_unedited(gatekeeper):
     assert code == 1
     assert "500 quarantined" in text
     assert "(since row 0); likely cause: temp looks like Fahrenheit (×1.8 + 32)" in text
+
+
+def test_it_finds_the_producer_and_the_segments_and_an_update_only_suggests_them(gatekeeper):
+    price = pl.col("flow") * pl.col("station").replace_strict({"north": 1, "south": 80}, default=9)
+    pod = pl.format("pod-{}", pl.col("seq") % 3)
+    readings()[:1000].select("station", price=price, pod=pod).write_csv("past.csv")
+    written = "name: s\nversion: 1\nowner: {team: t}\nprofile: s.json\nwindow: {size: 50}\n"
+    written += "fields: {station: string, price: double, pod: string}\n"
+    Path("s.yaml").write_text(written)
+
+    text, updated = gatekeeper(*LEARN)[1], gatekeeper("learn", "past.csv", "-o", "s.yaml", "--update")[1]
+
+    contract = load_contract(Path("stations.yaml"))
+    assert (contract.producer.field, [field.drift.by for field in contract.fields]) == ("pod", [None, "station", None])
+    assert "by the field pod, of which 3 values were seen.\nEach station has its own normal for price.\n" in text
+    assert "  producer: {field: pod}\n  window: {max_doubt: 10s}\n  drift: {by: station} on price\n" in updated
+    assert Path("s.yaml").read_text() == written
+    Path("s.yaml").write_text(written.replace("price: double", "price: {type: double, drift: {by: pod}}"))
+    assert "stale_profile: the profile was not fitted with price by pod" in gatekeeper("lint", "s.yaml")[1]
+    gatekeeper("learn", "past.csv", "-o", "s.yaml", "--update")
+    assert "stale_profile" not in gatekeeper("lint", "s.yaml")[1]
 
 
 def test_a_number_since_1970_can_be_the_event_time(gatekeeper):

@@ -88,6 +88,12 @@ def loosened(**changes):
     return [f"{one.field}, {one.change}" for one in loosened_limits(new.contract, old.profile, new.profile)]
 
 
+def test_a_fault_in_one_segment_of_history_is_listed_too():
+    faulty = pl.when(ROW.is_between(3000, 3500) & (pl.col("station") == "west")).then(pl.col("load") * 100)
+
+    assert any(line.startswith("load, evidence of") for line in loosened(load=faulty.otherwise("load")))
+
+
 def test_the_limits_that_a_fault_in_history_loosens_are_listed():
     during = pl.when(ROW.is_between(3000, 3500))
     found = loosened(

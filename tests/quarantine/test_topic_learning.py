@@ -12,7 +12,8 @@ from gatekeeper.cli.main import main
 from gatekeeper.contract.loader import load_contract
 from tests.kafka.test_security import PASSWORD, logged_in
 from tests.support.judging import record
-from tests.support.on_call import judge, redrive
+from tests.support.on_call import ask, judge, redrive
+from tests.support.topics import headers_of
 
 SALE = record("Sale", price="double")
 GOOD = 1500
@@ -157,6 +158,25 @@ def test_what_was_released_unchanged_is_learned_and_diff_calls_the_looser_limits
     said = till.run("diff", published, till.stream.contract, exit_code=1)
     assert "needs a minor bump" in said
     assert "price has a looser limit on usual range" in said
+
+
+def test_marked_records_are_learned_from_neither_topic_until_they_are_accepted(till):
+    stream = till.stream
+    stream.contract.write_text(stream.contract.read_text() + "drift: {on_fail: mark}\n")
+    till.sell(300, 3)
+    assert till.held() == 0
+    marked = [one for one in stream.validated() if "gatekeeper.suspect" in headers_of(one)]
+    topics = {"source.yaml": stream.topic, "validated.yaml": f"{stream.topic}.validated"}
+
+    for name, topic in topics.items():
+        assert till.learn(topic=topic, to=name)["left_out"]["marked"] == len(marked) > 250
+        assert till.highest(name) <= 12
+
+    ask(stream, "accept", headers_of(marked[0])["gatekeeper.suspect"], "--force")
+    till.held()
+    for name, topic in topics.items():
+        assert till.learn("--update", topic=topic, to=name)["left_out"]["marked"] == 0
+        assert till.highest(name) > 30
 
 
 def test_topics_that_may_not_be_read_are_named_and_the_others_stand_in(till, kafka):

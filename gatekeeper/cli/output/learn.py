@@ -148,7 +148,7 @@ def _left_out_lines(left_out: Mapping[str, int]) -> Iterator[str]:
 
 
 def _segments(result: LearnResult) -> dict[str, str]:
-    return {field.name: field.drift.by for field in result.contract.fields if field.drift.by}
+    return {name: model.segment for name, model in result.profile.models.items() if model.segment}
 
 
 def _subset_lines(result: LearnResult) -> Iterator[str]:
