@@ -257,7 +257,7 @@ class _SourceVerdicts:
         waiting = Offsets.spanning(range(max(end, span.start), span.stop))
         is_open = gates.is_open or (self._knows_validated and by_window.extent.stop > validated.extent.stop)
         self._unjudged += waiting.count if end and not is_open else 0
-        return Judged(held, marked, waiting if is_open else Offsets(), incidents, vouched)
+        return Judged(held, marked, waiting if is_open else Offsets(), incidents, vouched=vouched)
 
     def _was_released(self, episode: Episode) -> bool:
         entry = self._gates.ledger.entry(episode.partition, episode.last_offset or episode.first_offset)
