@@ -6,15 +6,13 @@ from dataclasses import replace
 from datetime import date
 from typing import Literal
 
+from gatekeeper.ci.idle_keys import idle_keys, unfitted_segments
 from gatekeeper.columns.columns import NUMBERS, TIMES, ColumnSpec, FieldType, path_text
 from gatekeeper.contract.diagnostics import Diagnostic, Where
-from gatekeeper.contract.document import Drift
 from gatekeeper.contract.fields import allows
 from gatekeeper.contract.literals import parse_value
 from gatekeeper.contract.model import Contract, Field
-from gatekeeper.contract.profile import REFIT
 from gatekeeper.contract.versions import selects
-from gatekeeper.findings.reasons import Action
 from gatekeeper.formats.avro.compatibility.hazards import has_realistic_default
 from gatekeeper.formats.avro.fit import written_paths
 from gatekeeper.formats.avro.resolution import PROMOTIONS
@@ -60,7 +58,7 @@ _WRITTEN_AS = {
 
 def advise(contract: Contract, today: date) -> list[Diagnostic]:
     fields = [field for field in contract.fields if not field.implied]
-    notes = [*_people(contract), *_reader_defaults(contract), *_idle_keys(contract), *_unfitted_segments(contract)]
+    notes = [*_people(contract), *_reader_defaults(contract), *idle_keys(contract), *unfitted_segments(contract)]
     keys = {rule.columns for rule in contract.unique_rules}
     notes += _unread(fields, contract)
     for field in fields:
@@ -87,53 +85,6 @@ def _people(contract: Contract) -> Iterator[_Note]:
             close = None if name in left else nearest(name, known)
             hint = f"did you mean {close}?" if close else "list it under `fields`"
             yield ("consumers", index, "fields"), "unlisted_field", message, hint
-
-
-def _idle_keys(contract: Contract) -> Iterator[_Note]:
-    """A key under `drift` is idle if it is so in every field that it reaches."""
-    document = contract.document
-    stated: list[tuple[Where, Drift, ColumnSpec | None]] = [(("drift",), document.drift, None)]
-    for field in contract.fields:
-        record = field.column.record
-        if section := (document.records[record] if record else document).fields.get(str(field.where[-1])):
-            stated.append(((*field.where, "drift"), section.drift, field.column))
-    for where, drift, holder in stated:
-        if not (drift.by or drift.max_hold or drift.on_fail is Action.MARK):
-            continue
-        reached = [one.drift for one in contract.fields if holder is None or _lies_in(one.column, holder)]
-        judged = [one for one in reached if one.mode != "none"]
-        if drift.by and contract.profile is None:
-            message = f"without a profile, nothing says what is normal for each {drift.by}"
-            yield (*where, "by"), "no_effect", message, "run `gatekeeper learn` with --update to make one"
-        elif drift.by and all(one.mode != "learned" for one in reached):
-            yield (*where, "by"), "no_effect", "only learned checks know segments", "use `mode: learned`, or remove it"
-        if drift.max_hold and all(one.on_fail is not Action.QUARANTINE for one in judged):
-            message = "drift holds no record here, so there is no hold to end"
-            yield (*where, "max_hold"), "no_effect", message, "remove it, or let drift quarantine"
-        if drift.on_fail is Action.MARK and not judged:
-            message = "drift is not checked here, so no record is marked"
-            yield (*where, "on_fail"), "no_effect", message, "learn a profile, or state a `mode`"
-    if contract.window.max_doubt and not (
-        contract.profile or contract.producer or any(field.drift.by for field in contract.fields)
-    ):
-        message = "without a profile no record is ever in doubt"
-        yield ("window", "max_doubt"), "no_effect", message, "run `gatekeeper learn` with --update to make one"
-
-
-def _unfitted_segments(contract: Contract) -> Iterator[_Note]:
-    """Only a measure has a normal for each segment."""
-    if (profile := contract.profile) is None:
-        return
-    for field in contract.fields:
-        learned, model = profile.fields.get(field.name), profile.models.get(field.name)
-        by = field.drift.by if field.drift.mode == "learned" and learned and learned.scale else None
-        if by and not field.column.repeated and (model is None or model.segment != by):
-            message = f"the profile was not fitted with {field.name} by {by}, so those segments have no normal yet"
-            yield (*field.where, "drift", "by"), "stale_profile", message, REFIT
-
-
-def _lies_in(column: ColumnSpec, holder: ColumnSpec) -> bool:
-    return column.record == holder.record and column.path[: len(holder.path)] == holder.path
 
 
 def _unit(field: Field, keys: Container[tuple[ColumnSpec, ...]]) -> Iterator[_Note]:
