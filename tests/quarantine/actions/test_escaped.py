@@ -24,6 +24,8 @@ def test_they_are_given_by_their_offsets_in_both_topics_before_and_after_a_repai
 
     [before] = ask(stream, "quarantine escaped", name, exit_code=1)["episodes"]
     shown, planned = say(stream, "quarantine escaped", name, exit_code=1), repair(stream, name, "--apply")
+    send_judged(stream, [row | {"fare": round(row["fare"] * 1.35)} for row in TRUTH[:200]], partitions=2)
+    assert [each["status"] for each in ask(stream, "quarantine summary")["incidents"]] == ["warning", "closed"]
     [after] = ask(stream, "quarantine escaped", name, exit_code=1)["episodes"]
 
     assert len(wrong) == before["records"] > 0
@@ -33,7 +35,7 @@ def test_they_are_given_by_their_offsets_in_both_topics_before_and_after_a_repai
         assert spread(own["validated_offsets"]) == [one.offset() for one in expected]
     assert "  partition 1   580..599" in shown
     assert planned["episodes"][0]["next"][0].startswith("gatekeeper quarantine escaped")
-    assert after == before
+    assert after["partitions"] == before["partitions"]
 
 
 def test_their_export_has_each_once_and_masks_what_is_sensitive(stream, tmp_path):

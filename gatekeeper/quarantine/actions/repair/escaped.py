@@ -7,8 +7,10 @@ from typing import Any, Self
 import polars as pl
 
 from gatekeeper.columns.columns import OFFSET
+from gatekeeper.findings.reasons import Action
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.records import headers_of, number
+from gatekeeper.quarantine.actions.repair.held import EpisodeRecords
 from gatekeeper.quarantine.actions.repair.inquiry import Inquiry
 from gatekeeper.quarantine.actions.repair.surroundings import MARKED, PARTITION, POSITION, TRUSTED
 from gatekeeper.quarantine.actions.repair.weighing import SceneScales
@@ -58,10 +60,8 @@ class Escapes:
 
 
 def find_escapes(inquiry: Inquiry, name: str) -> list[Escapes]:
-    """A bare id stands for the episodes that have records waiting or are open. Where none is, it stands for all."""
-    episodes = [inquiry.quarantine.records_of(episode) for episode in inquiry.episodes(name)]
     found = []
-    for records in [each for each in episodes if each.has_waiting or each.episode.is_open] or episodes:
+    for records in _meant([inquiry.quarantine.records_of(episode) for episode in inquiry.episodes(name)]):
         scene = inquiry.scene(records, for_escapes=True)
         if not scene.frames:
             found.append(Escapes(records.episode, pl.DataFrame(schema=_SCHEMA), 0, False))
@@ -71,6 +71,12 @@ def find_escapes(inquiry: Inquiry, name: str) -> list[Escapes]:
         compared = int((scales.rows[TRUSTED] | scales.rows[MARKED]).sum())
         found.append(Escapes(records.episode, rows, compared, scales.has_faulty_values))
     return found
+
+
+def _meant(episodes: Sequence[EpisodeRecords]) -> Sequence[EpisodeRecords]:
+    """Those that have records waiting or are open, or else all. A warning may share the id by chance, and is last."""
+    grave = [each for each in episodes if any(part.action is not Action.WARN for part in each.episode.parts)]
+    return [each for each in grave if each.own_waiting or each.episode.is_open] or grave or episodes
 
 
 def escaped_entries(inquiry: Inquiry, found: Sequence[Escapes]) -> Iterator[list[QuarantineEntry]]:

@@ -69,6 +69,10 @@ class EpisodeRecords:
     """The header of each of its own names it, and not another incident that holds the record too."""
 
     @property
+    def own_waiting(self) -> int:
+        return sum(int((index.rows[WAITING] & index.rows[OWN]).sum()) for index in self.indexes.values())
+
+    @property
     def has_waiting(self) -> bool:
         """Of its own, or of the loose ones."""
         waiting = pl.col(WAITING) & (pl.col(OWN) | pl.col(LOOSE).is_not_null())
