@@ -175,7 +175,8 @@ def test_a_new_code_with_a_multiplication_sign_is_no_change_of_unit(stream):
     judge(stream)
     assert "size may have renamed 'large' to '2×4'" in say(stream, "quarantine summary", exit_code=1)
 
-    assert ask(stream, "accept", "--field", "size")["release"]["released"] == 40
+    assert offsets(stream.quarantined()) == list(range(121, 160, 2))
+    assert ask(stream, "accept", "--field", "size")["release"]["released"] == 20
 
 
 def test_a_stated_rule_is_changed_in_the_contract_and_mistakes_are_explained(stream):
