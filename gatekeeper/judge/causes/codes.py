@@ -112,9 +112,16 @@ class CodeSearch:
         lost = _deviance(now, now.sum(), usual) * (now * usual.sum() < usual * now.sum())
         alone = _deviance(now + gained, now.sum() + gained, usual)
         # Where no other code is left, as when there was only one, the new code's own share is all the evidence.
-        nats = worth * (lost - alone) + self._spelt_alike(new, np.flatnonzero(usual), len(usual))
-        nats[0], nats[usual == 0] = -np.inf, -np.inf
+        alike = self._spelt_alike(new, np.flatnonzero(usual), len(usual))
+        early, *later = map(self._counts, np.array_split(before, min(3, len(before))))
+        wandering = np.max([_deviance(one, one.sum(), early) for one in later], axis=0)
+        nats = worth * (lost - alone) / np.maximum(1, wandering / 3) + alike
+        nats[usual == 0], nats[0] = -np.inf, -np.inf
         second, best = np.argsort(nats, kind="stable")[-2:]
+        # Shares move by themselves, so a code that is still sent needs a like name, and so does one of two that fell.
+        is_doubtful = now[best] > 0.1 * gained or worth * np.delete(lost - alone, best).max() > 4
+        if nats[best] < _RENAMED_NATS or (is_doubtful and not alike[best]):
+            return None
         others = np.delete(lost * (now == 0), best).max(initial=0)
         sure = nats[best] >= _RENAMED_NATS + max(0, nats[second]) / 2 and nats[best] - nats[second] >= 6
         return int(best) if sure and worth * others < _RENAMED_NATS + worth * lost[best] / 4 else None

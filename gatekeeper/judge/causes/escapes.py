@@ -26,6 +26,6 @@ def escaped_rows(
     if fault := fit_fault(contract, field, rows, subset, segment):
         account, located = fault.accounts[0]
         escaped = ~rows.held & touched(rows, fault.explanation, account, located)
-        if not fault.explanation.cause:
+        if not (fault.explanation.cause and fault.explanation.is_plain):
             escaped &= account.evidence > GROSS_NATS
     return tuple(mask.fill_null(False) for mask in rows.by_partition(pl.Series("escaped", escaped)))

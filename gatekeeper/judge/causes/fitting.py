@@ -17,6 +17,8 @@ from gatekeeper.judge.subsets import Divider
 from gatekeeper.judge.windows.measure import Array
 
 _MOST_HELD, _MOST_TRUSTED = 2000, 4000
+_DRIFT_NATS = 2.5
+"""A level that has moved can give this much evidence with every record, so it does not add up."""
 GROSS_NATS = 5
 """A record with this much evidence of its own looks faulty wherever it is."""
 
@@ -26,6 +28,8 @@ class FittedFault:
     explanation: Explanation
     accounts: Sequence[tuple[RowAccount, Located]]
     """The best first."""
+    widest: Located
+    """By the best account, if all that speaks only weakly against the fault is left out."""
     subset: Subset | None
 
 
@@ -55,7 +59,9 @@ def fit_fault(
     divider, members = reaches[0].divider, located[0].members
     if divider and members is not None and (value := rows.column(divider.column)[int(members.argmax())]) is not None:
         subset = divider.subset(value, shown=_may_show(contract, divider, value))
-    return FittedFault(explanation, [*zip(accounts, located, strict=True)], subset)
+    evidence = accounts[0].evidence
+    widest = locate(evidence - evidence.clip(-_DRIFT_NATS, 0), rows, reaches[0])
+    return FittedFault(explanation, [*zip(accounts, located, strict=True)], widest, subset)
 
 
 def touched(rows: PooledRows, explanation: Explanation, account: RowAccount, located: Located) -> Array:
@@ -63,11 +69,12 @@ def touched(rows: PooledRows, explanation: Explanation, account: RowAccount, loc
     near = rows.within(rows.held, ESCAPES_MARGIN)
     stretches = np.cumsum(np.diff(located.during, prepend=False) | (np.diff(rows.partition, prepend=0) != 0))
     adjoins = np.bincount(stretches, near & located.during)[stretches] > 0
-    is_gross = account.evidence > GROSS_NATS
+    least_odds, is_gross = 0, account.evidence > GROSS_NATS
     if explanation.cause and not explanation.cause.is_change_of_unit:
         # Nulls and zeros far from their partition's held records are another matter, such as a dry spell.
         is_gross &= np.bincount(rows.partition, rows.held)[rows.partition] == 0
-    found: Array = (adjoins | is_gross) & ~account.untouched & (located.odds > 0)
+        least_odds = 2
+    found: Array = (adjoins | is_gross) & ~account.untouched & (located.odds > least_odds)
     return found
 
 

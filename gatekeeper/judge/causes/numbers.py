@@ -139,8 +139,8 @@ class NumberSearch:
             return np.zeros(len(good), bool)
         evidence = finder.evidence(second.story, places)
         odds = locate(evidence, finder.rows.take(places), second.reach).odds
-        # A slight shift is taken for the weather.
-        if evidence[odds > 0].sum() > _PLAIN_NATS * (odds > 0).sum():
+        # Where the level moves anyway, a slight shift is taken for the weather.
+        if evidence[odds > 0].sum() > min(_PLAIN_NATS, 6 * finder.seen.usual.moving) * (odds > 0).sum():
             sound[places] &= odds < -6
         return sound
 

@@ -32,7 +32,8 @@ class _Spread:
         self._deviations = (np.bincount(groups, np.abs(off), count) + 5 * pooled) / (free + 5) + _LEAST_DEVIATION
         bins = (np.arcsinh(off / self._deviations[groups]) - _EDGES[0]) / _BIN
         seen = np.convolve(np.bincount(bins.astype(np.intp).clip(0, 399), minlength=400), _BLUR, "same")
-        tails = _IN_TAILS + 2 / (len(values) + 3) + 0.4 * _share_that_moves(off)
+        self.moving = _share_that_moves(off)
+        tails = _IN_TAILS + 2 / (len(values) + 3) + 0.4 * self.moving
         self._below = np.append(0, ((1 - tails) * seen / seen.sum() + tails * _TAILS / _TAILS.sum()).cumsum())
 
     def below(self, values: Array, groups: Array | int) -> Array:
@@ -43,7 +44,6 @@ class _Spread:
 
 
 def _share_that_moves(off: Array) -> float:
-    """How much of the variance is that of a level which lasts."""
     return max(0, float((off[10:] * off[:-10]).sum() / ((off * off).sum() or 1)))
 
 
@@ -59,11 +59,13 @@ class UsualValues:
         self.rest = float(found[(shares * rests).argmax()]) if rests.any() else None
         """A value that the field keeps returning to, such as no rain. It has a share of its own."""
         self._at_rest = float((shares * rests).max())
-        moving = values != self.rest
-        self.stays = share_that_stays(~moving)
-        scaled = np.arcsinh(values[moving] / self.knee)
+        varying = values != self.rest
+        self.stays = share_that_stays(~varying)
+        scaled = np.arcsinh(values[varying] / self.knee)
         self._whole = _Spread(scaled, np.zeros(len(scaled), np.intp), 1)
-        self._own = _Spread(scaled, groups[moving], group_count) if group_count > 1 else None
+        self._own = _Spread(scaled, groups[varying], group_count) if group_count > 1 else None
+        self.moving = (self._own or self._whole).moving
+        """How much of the variance is that of a level which lasts."""
 
     def below(self, values: Array, groups: Array) -> Array:
         """The share of their segment's values that are smaller."""
