@@ -96,11 +96,12 @@ class CodeSearch:
             return None
         is_new = self._codes == new
         during, before = self.rows.within(is_new), self.reference[~is_new[self.reference]]
+        eligible = np.ones(len(is_new), bool)
         for divider in dividers(self.contract, self.field, self.rows):
             groups = self.rows.groups(divider.column)
             own = groups == groups[is_new.argmax()]
             if own[is_new].all() and own[before].sum() >= 30:
-                during, before = during & own, before[own[before]]
+                eligible, during, before = eligible & own, during & own, before[own[before]]
         if len(before) < 2:
             return None
         usual, now = self._counts(before), self._counts(during)
@@ -120,6 +121,9 @@ class CodeSearch:
         second, best = np.argsort(nats, kind="stable")[-2:]
         # Shares move by themselves, so a code that is still sent needs a like name, and so does one of two that fell.
         is_doubtful = now[best] > 0.1 * gained or worth * np.delete(lost - alone, best).max() > 4
+        # One that had gone before the new code came, as a species does in winter, was not replaced by it.
+        latest = self._codes[: is_new.argmax()][eligible[: is_new.argmax()]][-int(12 * during.sum() / gained) :]
+        is_doubtful |= np.count_nonzero(latest == best) < 4
         if nats[best] < _RENAMED_NATS or (is_doubtful and not alike[best]):
             return None
         others = np.delete(lost * (now == 0), best).max(initial=0)

@@ -93,7 +93,7 @@ def _are_good(fault: FittedFault, held: Array) -> Array:
     """By every account that is nearly as good as the best."""
     good = held & np.all([one.untouched | (located.odds < -_SURE_NATS) for one, located in fault.accounts], axis=0)
     (account, located), cause = fault.accounts[0], fault.explanation.cause
-    good &= account.untouched | (fault.widest.odds < -_SURE_NATS)
+    good &= account.untouched | located.exposed | (fault.widest.odds < -_SURE_NATS)
     is_lossy = not (cause and cause.is_change_of_unit)
     if is_lossy:
         # Edges and subsets are vague where such values also come naturally.

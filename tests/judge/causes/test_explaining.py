@@ -83,6 +83,13 @@ def test_a_code_that_takes_records_from_all_others_is_no_rename(contract):
     assert cause(contract, "pay", values) is None
 
 
+def test_a_code_that_left_long_before_a_new_one_came_was_not_renamed(contract):
+    pay = tills()[0]["pay"]
+    pay = np.where(between(700, 1500) & (pay == "app"), np.where(FAULT, "7", "card"), pay)
+
+    assert cause(contract, "pay", tills()[0] | {"pay": pay}) is None
+
+
 def test_a_season_that_follows_another_is_no_rename(contract):
     seasons = np.repeat(["winter", "spring", "autumn"], 500).tolist()
 
