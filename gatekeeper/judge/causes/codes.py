@@ -122,8 +122,8 @@ class CodeSearch:
         # Shares move by themselves, so a code that is still sent needs a like name, and so does one of two that fell.
         is_doubtful = now[best] > 0.1 * gained or worth * np.delete(lost - alone, best).max() > 4
         # One that had gone before the new code came, as a species does in winter, was not replaced by it.
-        latest = self._codes[: is_new.argmax()][eligible[: is_new.argmax()]][-int(12 * during.sum() / gained) :]
-        is_doubtful |= np.count_nonzero(latest == best) < 4
+        latest = self._codes[: is_new.argmax()][eligible[: is_new.argmax()]][-int(5 * during.sum() / gained) :]
+        is_doubtful |= best not in latest
         if nats[best] < _RENAMED_NATS or (is_doubtful and not alike[best]):
             return None
         others = np.delete(lost * (now == 0), best).max(initial=0)

@@ -61,7 +61,9 @@ class NumberSearch:
         best = ranked[0]
         touched = best.evidence[faulty & (best.evidence != 0)]
         enough_loss = PLAIN_LOSS_NATS + (0 if conversion or not cause else 4 * finder.by_chance(best.story))
-        is_plain = touched.sum() > _PLAIN_NATS * len(touched) and (bool(conversion) or best.nats > enough_loss)
+        # Fields that are alike have records in which a swap does not show.
+        each = 2 * _STRANGE_NATS if isinstance(best.story, OtherField) else _PLAIN_NATS
+        is_plain = touched.sum() > each * len(touched) and (bool(conversion) or best.nats > enough_loss)
         # A flipped sign leaves no trace in the digits, and delays that are negative today may be positive tomorrow.
         is_weak_sign = conversion is SIGN_FLIP and not (is_plain and best.nats > _rival_nats(ranked) + _RIVAL_NATS)
         if cause and (is_weak_sign or _unexplained(best.story, seen, faulty) > 0.1 * faulty.sum()):
