@@ -8,7 +8,7 @@ from gatekeeper.judge.verdicts import Haste, Verdicts
 
 _WAITING_SHARE = 0.008
 """Of a partition's records, how many may wait for a doubt that comes to nothing."""
-_MOST_CREDIT_RECORDS = 1000
+_FIRST_CREDIT_RECORDS, _MOST_CREDIT_RECORDS = 50, 1000
 _SOONEST_AGAIN_S = 0.1
 
 
@@ -21,7 +21,7 @@ class Patience:
     _waiting: int = 0
     """How many were pending when the judge was last in doubt."""
     _asked_at: float = -math.inf
-    _credit_records: float = 0
+    _credit_records: float = _FIRST_CREDIT_RECORDS
 
     def haste(self, window: Window, pending: int, since: float, now: float) -> Haste | None:
         """For an early verdict on records that have waited since then. None where it is not due."""

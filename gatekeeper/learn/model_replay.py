@@ -36,7 +36,10 @@ def replayed(watch: Watch, batches: Sequence[BatchCells], size: int) -> ValueMod
         for span, levels in () if batch.of(watch).is_plain else own:
             if span.start >= last + LOOK_BACK_RECORDS // 2:
                 last, stop = span.start, min(batch.frame.height, span.stop + LOOK_BACK_RECORDS)
-                _note_worst(screen, batch, levels, range(max(0, span.start - LOOK_BACK_RECORDS), stop), worst)
+                for run in screen.runs(batch, levels, range(max(0, span.start - LOOK_BACK_RECORDS), stop), None):
+                    if (peak := round(float(run.sums.max()))) > _NOTABLE:
+                        by_subset = worst[run.view, run.symptom.value]
+                        by_subset[run.subset or ""] = max(peak, by_subset.get(run.subset or "", 0))
     return watch.model.model_copy(update={"worst": {view: _summed_up(view, worst) for view in watch.model.worst}})
 
 
@@ -93,23 +96,6 @@ def _with_steps(magnitudes: Magnitudes, scatter: Array, values: Array, earlier: 
     for _ in range(30):
         follows = float(np.mean(follows * near / (follows * near + (1 - follows) * anywhere)))
     return magnitudes.model_copy(update={"follows": round(min(follows, 0.998), 3)})
-
-
-def _note_worst(
-    screen: FieldScreen,
-    batch: BatchCells,
-    levels: FieldLevels,
-    rows: range,
-    worst: defaultdict[tuple[str, str], dict[str, float]],
-) -> None:
-    """`worst` is by view and symptom, and then by subset."""
-    numbers, evidence = screen.evidence(batch, levels, rows, None)
-    for view, divider, sums, places, starts in screen.sums(batch, rows, numbers, evidence) if len(numbers) else ():
-        peaks, groups = np.maximum.reduceat(sums, starts, axis=1), divider and batch.groups(divider.column)
-        for which, group in np.argwhere(peaks > _NOTABLE).tolist():
-            subset = groups.digests[groups.by_row[rows.start + places[starts[group]]]] if groups else ""
-            own = worst[view, screen.symptoms[numbers[which]].value]
-            own[subset] = max(own.get(subset, 0), round(float(peaks[which, group])))
 
 
 def _summed_up(view: str, worst: Mapping[tuple[str, str], Mapping[str, float]]) -> WorstEvidence:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -30,18 +30,17 @@ class Groups:
     """The values of one column as small numbers, which mean nothing outside the batch. Null is NO_GROUP."""
 
     def __init__(self, column: pl.Series) -> None:
-        self._column = column
-        distinct = column.drop_nulls().unique()
-        hashes = distinct.hash().to_numpy()
-        order = hashes.argsort()
-        self._values = distinct.gather(order)
+        distinct = column.unique().drop_nulls()
         self.count = len(distinct) + 1
-        dtype = np.uint16 if self.count < 2**16 else np.uint32
-        self.by_row: Array = np.ones(len(column), dtype)
+        self.by_row: Array = np.ones(len(column), np.min_scalar_type(self.count))
         if len(distinct) > 1:
-            self.by_row += hashes[order].searchsorted(column.hash().to_numpy()).astype(dtype)
+            hashes = distinct.hash().to_numpy()
+            order = hashes.argsort()
+            distinct = distinct.gather(order)
+            self.by_row += hashes[order].searchsorted(column.hash().to_numpy()).astype(self.by_row.dtype)
         if column.has_nulls():
             self.by_row[column.is_null().to_numpy()] = NO_GROUP
+        self._values = distinct
 
     def value(self, group: int) -> Any:
         return self._values[group - 1]
@@ -55,13 +54,24 @@ class Groups:
         return ["", *map(_digest, self._values.to_list())]
 
 
+class SubsetOrder(NamedTuple):
+    """The places among some rows, subset after subset. Each row is there once for every divider."""
+
+    places: Array
+    starts: Array
+    ends: Array
+    dividers: list[Divider]
+    """Of each subset."""
+
+
 class BatchCells:
     def __init__(self, frame: pl.DataFrame) -> None:
         self.frame = frame
         self._sound = frame.get_column(SOUND)
         self._fields: dict[str, FieldCells] = {}
         self._groups: dict[str, Groups] = {}
-        self._orders: dict[Divider, tuple[range, Array, Array]] = {}
+        self._ordered_rows = range(0)
+        self._orders: dict[tuple[Divider, ...], SubsetOrder] = {}
 
     def of(self, watch: Watch) -> "FieldCells":
         if watch.name not in self._fields:
@@ -83,18 +93,29 @@ class BatchCells:
         own: Array = groups.by_row[rows.start : rows.stop] == groups.digests.index(subset.digest)
         return own
 
-    def by_subset(self, divider: Divider, rows: range) -> tuple[Array, Array]:
-        """The places among `rows` in the order of their subsets, and where in that order each subset starts.
+    def subsets(self, dividers: tuple[Divider, ...], rows: range) -> SubsetOrder:
+        """With no dividers, all the rows are one subset. The last answers are kept, since most fields ask the same."""
+        if rows != self._ordered_rows:
+            self._ordered_rows, self._orders = rows, {}
+        if dividers not in self._orders:
+            self._orders[dividers] = self._ordered(dividers, rows)
+        return self._orders[dividers]
 
-        It is empty where all the rows are of one. The last answer is kept, since every field asks the same.
-        """
-        last = self._orders.get(divider)
-        if last is None or last[0] != rows:
-            own = self.groups(divider.column).by_row[rows.start : rows.stop]
-            order = own.argsort(kind="stable")
-            order = order[np.count_nonzero(own == NO_GROUP) :] if own.min() < own.max() else order[:0]
-            last = self._orders[divider] = rows, order, np.flatnonzero(np.diff(own[order], prepend=NO_GROUP))
-        return last[1], last[2]
+    def _ordered(self, dividers: tuple[Divider, ...], rows: range) -> SubsetOrder:
+        if not dividers:
+            return SubsetOrder(np.arange(len(rows)), np.array([0]), np.array([len(rows)]), [])
+        places, counts, owners = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)], []
+        for divider in dividers:
+            groups = self.groups(divider.column)
+            own = groups.by_row[rows.start : rows.stop]
+            sizes = np.bincount(own) if groups.count > 1 else None
+            # One that has all the rows is no subset.
+            if sizes is not None and sizes.max() < len(rows):
+                places.append(own.argsort(kind="stable")[sizes[NO_GROUP] :])
+                counts.append(sizes[1:][sizes[1:] > 0])
+                owners += [divider] * len(counts[-1])
+        ends = np.concatenate(counts).cumsum()
+        return SubsetOrder(np.concatenate(places), ends - np.concatenate(counts), ends, owners)
 
 
 class FieldCells:

@@ -5,7 +5,6 @@ A value falls in one cell: a bin of its size and sign, or zero, null, a known or
 
 import math
 from enum import StrEnum
-from functools import lru_cache
 
 import numpy as np
 
@@ -95,9 +94,8 @@ class EvidenceTables:
         self._model = model
         self._half_tick = half_tick
         self.chances = Chances(model.magnitudes) if model.magnitudes else None
-        self.at = lru_cache(16)(self._at)
 
-    def _at(self, level_bins: int) -> Array:
+    def at(self, level_bins: int) -> Array:
         table = np.zeros((len(self.symptoms), CELLS), np.float32)
         for row, symptom in zip(table, self.symptoms, strict=True):
             if symptom is Symptom.NULL:
@@ -110,8 +108,7 @@ class EvidenceTables:
             else:
                 row[:ZERO], row[ZERO] = self._of_sizes(symptom, level_bins)
                 row[ORDINARY] = -row[ZERO]
-        # Sums of sixteenths are exact in any order.
-        return (table * 16).round() / 16
+        return table
 
     def _of_sizes(self, symptom: Symptom, level_bins: int) -> tuple[Array, float]:
         """The evidence in each bin, and in a zero."""

@@ -97,6 +97,7 @@ class FieldRows:
         cells, scatter = self._source.read(levels, rows)
         self.cells = chances.without(cells, skipped)
         self._skipped = skipped
+        self._follows = watch.magnitudes.follows if watch.magnitudes else 0
         self.sized = self.cells < chances.ZERO
         self.scatter = np.zeros(len(rows)) if scatter is None else scatter - levels.level
         broken = np.zeros(len(rows), bool) if self._source.broken is None else self._source.broken[self._own]
@@ -192,7 +193,9 @@ class FieldRows:
                 hit, weight = cells == chances.ZERO, chances.evidence_of_missing(model.zero_share) + 0.05
             case Damage.STUCK:
                 hit = self.sized & (self.values == effect.offset)
-                return np.where(hit, (-np.log(self._clean * BIN_WIDTH)).clip(3, _MOST), _RULED_OUT * has_value), hit
+                # In a smooth measure, a value that is rare says little once it has come.
+                rarity = -np.log(self._clean * BIN_WIDTH).clip(-_MOST, 0) * (1 - self._follows)
+                return np.where(hit, np.maximum(rarity, 3 - self._follows), _RULED_OUT * has_value), hit
             case Damage.ROUNDED:
                 return self._on_steps(effect), has_value & (self._on_steps(effect) >= 0)
             case Damage.NEW_CODE:

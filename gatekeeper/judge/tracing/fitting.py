@@ -30,6 +30,12 @@ class FaultStory(NamedTuple):
     jump: float
     """The evidence in the steps to the first of them."""
     gain_by_sizes: float
+    """Without regard to steps."""
+
+    @property
+    def best_gain(self) -> float:
+        """A scattered fault is judged without steps, so that is how another must be compared with it."""
+        return self.gain if self.scattered else max(self.gain, self.gain_by_sizes)
 
 
 def edge_gains(gains: Gains, before: Array, members: Array, *, scattered: bool) -> tuple[Array, Array]:
@@ -93,8 +99,7 @@ def best_story(
         return found
 
     steady, scattered = best(costs, scattered=False), best(scattered_costs, scattered=True)
-    # A scattered fault is judged without steps, so that is how the other must be compared with it.
-    if scattered and (not steady or scattered.gain > max(steady.gain, steady.gain_by_sizes) + _SCATTERED_COST):
+    if scattered and (not steady or scattered.gain > steady.best_gain + _SCATTERED_COST):
         return scattered
     return steady
 

@@ -19,26 +19,20 @@ from gatekeeper.judge.tracing.traces import FieldLevels
 from gatekeeper.judge.tracing.watches import ALL, SOME, Watch, view_of
 from gatekeeper.judge.windows.measure import Array
 
+_UNITS = 16
+"""In a nat. Whole numbers add up exactly, in any order."""
 _LEAST_FOR_SUBSET, _LEAST_LIMITS = 22.0, {ALL: 44.0, SOME: 60.0}
 """The lowest limits. They take three of the wildest values or twelve nulls in a subset, and twice that in all."""
 _MARGIN = 2.5
 _LEAST_HINT, _LEAST_DOUBT = 5.0, 7.0
 _HINT_SHARE, _DOUBT_SHARE = 0.15, 0.4
 """Of a limit's part that comes from history."""
+_RARE_SHARE = 0.08
 _SOME_SHARE = 0.1
-_NOT_SCATTERED = (
-    Symptom.NULL,
-    Symptom.ZERO,
-    Symptom.NEW_CODE,
-    Symptom.BROKEN_RULES,
-    Symptom.ROUNDED,
-    *MODERATE,
-)
+_NOT_SCATTERED = Symptom.NULL, Symptom.ZERO, Symptom.NEW_CODE, *MODERATE
 _BROKEN = 6.0
 _NEIGHBOURS = 8
 _ROUND_RUN = b"\1" * 8
-_APART = 1e7
-"""Between the sums of two subsets, so that one pass can take them all."""
 
 
 class Alarm(NamedTuple):
@@ -64,16 +58,23 @@ class Screened:
 QUIET = Screened()
 
 
-class Sums(NamedTuple):
-    """The running sums of one view, with a row for each symptom."""
+class SumLine(NamedTuple):
+    """One row of evidence."""
 
+    symptom: Symptom
+    view: str | None
+    """None for one that is summed in each subset."""
+
+
+class SumRun(NamedTuple):
+    """The sums of one line, in all records or in one subset. They are in nats."""
+
+    symptom: Symptom
     view: str
-    divider: Divider | None
+    subset: str | None
+    """The digest of its value."""
+    rows: Array
     sums: Array
-    places: Array
-    """The row that each column is of."""
-    starts: Array
-    """The column at which each subset's records start."""
 
 
 class FieldScreen:
@@ -82,50 +83,29 @@ class FieldScreen:
     def __init__(self, watch: Watch, margin: float, known_codes: Mapping[str, frozenset[str]]) -> None:
         """`known_codes` has the subsets that history had, by view, where that is known."""
         self._watch, self._margin, self._known_codes = watch, _MARGIN * margin, known_codes
-        self.symptoms = [*watch.tables.symptoms, Symptom.BROKEN_RULES, Symptom.ROUNDED]
-        self._worst = lru_cache(1024)(self._worst_of)
-        views = [ALL, *map(view_of, watch.dividers)]
-        self._least_hints = np.min([self._hints(self._worst(view, None)) for view in views], axis=0)
-        self._can_scatter = np.array([one not in _NOT_SCATTERED for one in self.symptoms])
-        self._for = lru_cache(16)(lambda level_bins: watch.tables.at(level_bins).clip(0))
-
-    def evidence(
-        self, batch: BatchCells, levels: FieldLevels, rows: range, skipped: Array | None
-    ) -> tuple[Array, Array]:
-        """The numbers of the symptoms whose evidence could add up to anything, and that evidence by row."""
-        cells, level_bins = batch.of(self._watch), round(levels.level / BIN_WIDTH)
-        own = without(cells.read(levels, rows)[0], skipped)
-        table = self._watch.tables.at(level_bins)
-        most = self._for(level_bins) @ np.bincount(own, minlength=CELLS).astype(np.float32)
-        numbers = np.flatnonzero(most > self._least_hints[: len(table)])
-        evidence = table[numbers].take(own, axis=1)
-        more = dict(self._beside_cells(cells, slice(rows.start, rows.stop), own, skipped))
-        if not more:
-            return numbers, evidence
-        return np.append(numbers, [*map(self.symptoms.index, more)]), np.vstack([evidence, *more.values()])
-
-    def _beside_cells(
-        self, cells: FieldCells, rows: slice, own: Array, skipped: Array | None
-    ) -> Iterator[tuple[Symptom, Array]]:
-        """The evidence that a value's cell does not tell."""
-        if cells.broken is not None and (broken := cells.broken[rows]).any():
-            assert self._watch.fail_share is not None
-            counted = ((own != NOTHING) | broken) & (True if skipped is None else ~skipped)
-            yield Symptom.BROKEN_RULES, of_broken(broken, self._watch.fail_share) * counted
-        if self._watch.can_be_rounded and _ROUND_RUN in cells.is_round[rows].tobytes():
-            yield Symptom.ROUNDED, np.where(cells.is_round[rows], 1, -8) * (own < ZERO)
-
-    def sums(self, batch: BatchCells, rows: range, numbers: Array, evidence: Array) -> Iterator[Sums]:
-        in_order, first = np.arange(len(rows)), np.zeros(1, np.intp)
-        yield Sums(ALL, None, _running(evidence), in_order, first)
-        if (can_scatter := self._can_scatter[numbers]).any():
-            thinned = if_scattered(evidence, _SOME_SHARE) * can_scatter[:, None]
-            yield Sums(SOME, None, _running(thinned), in_order, first)
-        evidence = _beside_others(evidence)
-        for divider in self._watch.dividers:
-            places, starts = batch.by_subset(divider, rows)
-            if len(places):
-                yield Sums(view_of(divider), divider, _running(evidence.take(places, axis=1), starts), places, starts)
+        self._dividers = tuple(sorted(watch.dividers, key=view_of))
+        symptoms, noisy = watch.tables.symptoms, watch.worst(ALL).usual
+        # Where a field's own movement is that large, a moderate fault in a part of its records is beyond finding.
+        lines = [SumLine(one, None) for one in symptoms if not (one in MODERATE and one in noisy)]
+        lines += [SumLine(one, ALL) for one in symptoms] + [
+            SumLine(one, SOME) for one in symptoms if one not in _NOT_SCATTERED
+        ]
+        self._lines = [
+            *lines,
+            SumLine(Symptom.BROKEN_RULES, None),
+            SumLine(Symptom.BROKEN_RULES, ALL),
+            SumLine(Symptom.ROUNDED, ALL),
+        ]
+        self._in_tables = len(lines)
+        self._by_subset = np.array([line.view is None for line in self._lines])
+        self._hints = (
+            np.array([min(self._hint(line, view) for view in self._views(line)) for line in self._lines]) * _UNITS
+        )
+        self._limits = (
+            np.array([min(self._limit(line.symptom, view, None) for view in self._views(line)) for line in self._lines])
+            * _UNITS
+        )
+        self._tables = lru_cache(16)(self._tables_at)
 
     def screen(
         self, batch: BatchCells, levels: FieldLevels, rows: range, span: range, skipped: Array | None
@@ -133,82 +113,141 @@ class FieldScreen:
         """`span` is the part of `rows` that is to get verdicts. `skipped` rows have a fault that is already traced."""
         if batch.of(self._watch).is_plain:
             return QUIET
-        numbers, evidence = self.evidence(batch, levels, rows, skipped)
         first, stop = span.start - rows.start, span.stop - rows.start
-        if not len(numbers) or not (speaks := evidence[:, first:stop].max(axis=1) > 0).any():
-            return QUIET
-        numbers, evidence = numbers[speaks], evidence[speaks]
         alarms, hint, doubt = [], False, False
-        for view, divider, sums, places, starts in self.sums(batch, rows, numbers, evidence):
-            hints = self._hints(self._worst(view, None))[numbers]
-            if (sums.max(axis=1) <= hints).all():
+        for symptom, view, subset, places, sums in self.runs(batch, levels, rows, skipped, slice(first, stop)):
+            # Only a stretch that reaches into the span matters now.
+            begin, end = places.searchsorted([first, stop])
+            if begin == end:
                 continue
-            if divider:
-                # Segments are often rounded differently, as currencies are.
-                hints = np.where(numbers == len(self.symptoms) - 1, np.inf, hints)
-            peaks = np.maximum.reduceat(sums * (places >= first), starts, axis=1)
-            for which, group in np.argwhere(peaks > hints[:, None]).tolist():
-                own = slice(starts[group], starts[group + 1] if group + 1 < len(starts) else None)
-                groups = batch.groups(divider.column) if divider else None
-                subset = groups and groups.digest(groups.by_row.item(rows.start + places[own][0]))
-                worst = self._worst(view, subset)[numbers[which]] * self._margin
-                limit = max(worst, _LEAST_LIMITS.get(view, _LEAST_FOR_SUBSET))
-                is_moderate = self.symptoms[numbers[which]] in MODERATE
-                limit *= 1 + is_moderate
-                own_sums, own_places = sums[which, own], places[own]
-                # Only a stretch that reaches into the span matters now.
-                begin, end = own_places.searchsorted([first, stop])
-                if begin == end:
-                    continue
-                fallen = np.flatnonzero(own_sums[end - 1 :] <= 0)
-                reach = own_sums[begin : end - 1 + fallen[0] if len(fallen) else None]
-                over = np.flatnonzero((reach > limit) & (evidence[which, own_places[begin:][: len(reach)]] > 0))
-                if len(over):
-                    row = own_places.item(begin + over[0])
-                    peak = begin + int(reach.argmax())
-                    stretch = own_places[np.flatnonzero(own_sums[:peak] <= 0).max(initial=0) : peak + 1]
-                    suspects = stretch[evidence[which, stretch] > 0]
-                    alarms.append(Alarm(float(reach.max() / limit), row, self.symptoms[numbers[which]], suspects))
-                elif not len(fallen):
-                    hint |= own_sums[-1] > max(_LEAST_HINT, _HINT_SHARE * worst)
-                    doubt |= own_sums[-1] > max(_LEAST_DOUBT, _DOUBT_SHARE * worst) * (1 + is_moderate)
+            limit, fallen = self._limit(symptom, view, subset), np.flatnonzero(sums[end - 1 :] <= 0)
+            reach, rises = sums[begin : end - 1 + fallen[0] if len(fallen) else None], np.diff(sums, prepend=0) > 0
+            if not rises[begin:end].any():
+                continue
+            if len(over := np.flatnonzero((reach > limit) & rises[begin:][: len(reach)])):
+                peak = begin + int(reach.argmax())
+                stretch = slice(np.flatnonzero(sums[:peak] <= 0).max(initial=0), peak + 1)
+                suspects = places[stretch][rises[stretch]]
+                alarms.append(Alarm(float(reach.max() / limit), places.item(begin + over[0]), symptom, suspects))
+            elif not len(fallen):
+                worst = self._worst(symptom, view, subset)
+                # One outlier in a rare subset would keep its partition waiting for that subset's next record.
+                least = _LEAST_DOUBT * (2 if len(places) < _RARE_SHARE * len(rows) else 1)
+                hint |= sums[-1] > max(_LEAST_HINT, _HINT_SHARE * worst)
+                doubt |= sums[-1] > max(least, _DOUBT_SHARE * worst) * (1 + (symptom in MODERATE))
+        if not (alarms or hint):
+            return QUIET
         return Screened(tuple(sorted(alarms, key=lambda one: (-one.excess, one.row))), bool(hint), bool(doubt))
 
-    def _hints(self, worst: Array) -> Array:
-        hints: Array = np.maximum(_LEAST_HINT, _HINT_SHARE * self._margin * worst)
-        return hints
+    def runs(
+        self, batch: BatchCells, levels: FieldLevels, rows: range, skipped: Array | None, span: slice | None = None
+    ) -> Iterator[SumRun]:
+        """Those that may matter to a span. Without one, all that reach the evidence of a hint anywhere."""
+        numbers, evidence = self._evidence(batch, levels, rows, skipped, span or slice(None))
+        for by_subset in (True, False) if len(numbers) else ():
+            chosen = self._by_subset[numbers] == by_subset
+            subsets = batch.subsets(self._dividers if by_subset else (), rows) if chosen.any() else None
+            if subsets is None or not len(subsets.places):
+                continue
+            own = _beside_others(evidence[chosen]).take(subsets.places, axis=1) if by_subset else evidence[chosen]
+            sums, lines = _running(own, subsets.starts), numbers[chosen]
+            peaks, hints = np.maximum.reduceat(sums, subsets.starts, axis=1), self._hints[lines, None]
+            matters = (
+                (peaks > self._limits[lines, None]) | (sums[:, subsets.ends - 1] > hints) if span else peaks > hints
+            )
+            for which, group in np.argwhere(matters).tolist() if matters.any() else ():
+                line, part = self._lines[lines[which]], slice(subsets.starts[group], subsets.ends[group])
+                places = subsets.places[part]
+                view, subset = (
+                    (line.view, None) if line.view else _named(batch, subsets.dividers[group], rows[places[0]])
+                )
+                yield SumRun(line.symptom, view, subset, places, sums[which, part] / _UNITS)
 
-    def _worst_of(self, view: str, subset: str | None) -> Array:
-        """By symptom. A subset that history did not have may be like any that it had."""
+    def _evidence(
+        self, batch: BatchCells, levels: FieldLevels, rows: range, skipped: Array | None, span: slice
+    ) -> tuple[Array, Array]:
+        """The numbers of the lines that could add up to anything, and their evidence by row."""
+        cells = batch.of(self._watch)
+        own = without(cells.read(levels, rows)[0], skipped)
+        table, in_favour = self._tables(round(levels.level / BIN_WIDTH))
+        numbers = np.flatnonzero(in_favour @ np.bincount(own, minlength=CELLS) > self._hints[: self._in_tables])
+        evidence = table[numbers].take(own, axis=1)
+        if more := dict(self._beside_cells(cells, slice(rows.start, rows.stop), own, skipped)):
+            numbers = np.append(numbers, [*map(self._lines.index, more)])
+            evidence = np.vstack([evidence, *(np.round(one * _UNITS).astype(np.int16) for one in more.values())])
+        speaks = evidence[:, span].max(axis=1) > 0
+        return numbers[speaks], evidence[speaks]
+
+    def _tables_at(self, level_bins: int) -> tuple[Array, Array]:
+        """Evidence by line and cell, and the same with nothing below zero."""
+        by_symptom = dict(zip(self._watch.tables.symptoms, self._watch.tables.at(level_bins), strict=True))
+        table = np.zeros((self._in_tables, CELLS), np.int16)
+        for row, (symptom, view) in zip(table, self._lines, strict=False):
+            row[:] = np.round(
+                (if_scattered(by_symptom[symptom], _SOME_SHARE) if view == SOME else by_symptom[symptom]) * _UNITS
+            )
+        return table, table.clip(0).astype(np.float64)
+
+    def _beside_cells(
+        self, cells: FieldCells, rows: slice, own: Array, skipped: Array | None
+    ) -> Iterator[tuple[SumLine, Array]]:
+        """The evidence that a value's cell does not tell."""
+        if cells.broken is not None and (broken := cells.broken[rows]).any():
+            assert self._watch.fail_share is not None
+            counted = ((own != NOTHING) | broken) & (True if skipped is None else ~skipped)
+            for view in (None, ALL) if self._watch.learned else (None,):
+                yield SumLine(Symptom.BROKEN_RULES, view), of_broken(broken, self._watch.fail_share) * counted
+        # Only in all records, since segments are often rounded differently, as currencies are.
+        if self._watch.can_be_rounded and _ROUND_RUN in cells.is_round[rows].tobytes():
+            yield SumLine(Symptom.ROUNDED, ALL), np.where(cells.is_round[rows], 1, -8) * (own < ZERO)
+
+    def _views(self, line: SumLine) -> list[str]:
+        return [line.view] if line.view else [*map(view_of, self._dividers)]
+
+    def _hint(self, line: SumLine, view: str) -> float:
+        return max(_LEAST_HINT, _HINT_SHARE * self._worst(line.symptom, view, None))
+
+    def _limit(self, symptom: Symptom, view: str, subset: str | None) -> float:
+        limit = max(self._worst(symptom, view, subset), _LEAST_LIMITS.get(view, _LEAST_FOR_SUBSET))
+        return limit * (1 + (symptom in MODERATE))
+
+    def _worst(self, symptom: Symptom, view: str, subset: str | None) -> float:
+        """With its margin. A subset that history did not have may be like any that it had."""
         worst = self._watch.worst(view)
         known = subset is None or subset in self._known_codes.get(view, (subset,))
         found = [worst.usual, *([worst.own.get(subset or "", {})] if known else worst.own.values())]
-        return np.array([max(own.get(symptom, 0) for own in found) for symptom in self.symptoms])
+        return max(own.get(symptom, 0) for own in found) * self._margin
 
 
 def of_broken(broken: Array, fail_share: float) -> Array:
     """Evidence that adds up where more than this share of the records breaks a rule."""
-    against = round(_BROKEN * fail_share * 16) / 16
-    return np.where(broken, min(_BROKEN - against, _BROKEN / 2), -against)
+    return np.where(broken, min(_BROKEN * (1 - fail_share), _BROKEN / 2), -_BROKEN * fail_share)
+
+
+def _named(batch: BatchCells, divider: Divider, row: int) -> tuple[str, str]:
+    groups = batch.groups(divider.column)
+    return view_of(divider), groups.digest(groups.by_row.item(row))
 
 
 def _beside_others(evidence: Array) -> Array:
     """As evidence against a subset. A spell of odd values that the records around have too is none."""
     is_odd = evidence > 0
-    totals = np.zeros((len(evidence), evidence.shape[1] + 2 * _NEIGHBOURS + 1), np.float32)
+    totals = np.zeros((len(evidence), evidence.shape[1] + 2 * _NEIGHBOURS + 1), np.int32)
     totals[:, _NEIGHBOURS + 1 : -_NEIGHBOURS] = is_odd
     totals.cumsum(axis=1, out=totals)
     others = totals[:, 2 * _NEIGHBOURS + 1 :] - totals[:, : -2 * _NEIGHBOURS - 1] - 1
-    weighted: Array = evidence * (1 - is_odd * others / (2 * _NEIGHBOURS))
+    weighted: Array = evidence - (evidence * is_odd * others // (2 * _NEIGHBOURS))
     return weighted
 
 
-def _running(evidence: Array, starts: Array | None = None) -> Array:
-    after = evidence.cumsum(axis=1, dtype=np.float64)
-    before = after - evidence
-    if starts is not None and len(starts) > 1:
-        apart = np.repeat(np.arange(len(starts)) * _APART, np.diff(starts, append=evidence.shape[1]))
-        before -= apart
-        after -= apart
-    after -= np.minimum.accumulate(before, axis=1)
-    return after
+def _running(evidence: Array, starts: Array) -> Array:
+    """Each subset's sums lie far below those of the one before, so that one pass takes them all."""
+    totals = evidence.astype(np.int64)
+    firsts = totals[:, starts]
+    totals[:, starts] -= 2**32
+    totals.cumsum(axis=1, out=totals)
+    lowest = totals.copy()
+    lowest[:, starts] -= firsts.clip(0)
+    np.minimum.accumulate(lowest, axis=1, out=lowest)
+    totals -= lowest
+    return totals

@@ -154,13 +154,13 @@ class FieldTracer:
         batch, rows = self.outlook.batch, self.outlook.rows[window]
         signs = field.scatter * field.sized, field.cells == chances.NULL, field.cells == chances.ZERO
         standard = [(own - own.mean()) / own.std() for kind in signs if (own := kind[window]).any() and own.std()]
-        ranked = []
-        for number, divider in enumerate((*self.watch.dividers, KEYS)) if standard else ():
-            order, starts = batch.by_subset(divider, rows)
-            counts = np.diff(starts, append=len(order))
-            for start, count in zip(starts[counts >= _FEW], counts[counts >= _FEW], strict=True):
-                own = order[start : start + count]
-                ranked.append((-max(abs(kind[own].sum()) for kind in standard) / count**0.5, number, own[0], divider))
+        if not standard:
+            return
+        order, ranked = batch.subsets((*self.watch.dividers, KEYS), rows), []
+        for group in np.flatnonzero(order.ends - order.starts >= _FEW).tolist():
+            own, divider = order.places[order.starts[group] : order.ends[group]], order.dividers[group]
+            oddness = max(abs(kind[own].sum()) for kind in standard) / len(own) ** 0.5
+            ranked.append((-oddness, (*self.watch.dividers, KEYS).index(divider), own[0], divider))
         for _, _, row, divider in sorted(ranked)[:_MOST_SUBSETS]:
             if subset := self._tracing.subset(batch, divider, rows[row]):
                 yield subset
@@ -251,7 +251,7 @@ class FieldTracer:
         same = self._best(field, faulty, [trace.subset], range(anchor, anchor + 1), gross=gross)
         others = [subset for subset in self._subsets_of(anchor) if subset != trace.subset]
         other = self._best(field, faulty, others, range(anchor, anchor + 1), gross=gross)
-        if other and other.gain > (same.gain if same else 0) + _BETTER_SUBSET:
+        if other and other.best_gain > (same.best_gain if same else 0) + _BETTER_SUBSET:
             return replace(self._trace_of(other), needs_window=trace.needs_window, only_marks=trace.only_marks)
         trace = replace(trace, fitted_to=len(faulty))
         if not same:
