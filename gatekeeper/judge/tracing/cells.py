@@ -30,20 +30,20 @@ class Groups:
     """The values of one column as small numbers, which mean nothing outside the batch. Null is NO_GROUP."""
 
     def __init__(self, column: pl.Series) -> None:
-        distinct = column.unique().drop_nulls()
+        self._column = column
+        filled = column.is_not_null().to_numpy() if column.has_nulls() else slice(None)
+        hashes = column.to_numpy() if column.dtype.is_integer() and isinstance(filled, slice) else column.hash().to_numpy()
+        ordered = np.sort(hashes[filled])
+        distinct = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
         self.count = len(distinct) + 1
-        self.by_row: Array = np.ones(len(column), np.min_scalar_type(self.count))
-        if len(distinct) > 1:
-            hashes = distinct.hash().to_numpy()
-            order = hashes.argsort()
-            distinct = distinct.gather(order)
-            self.by_row += hashes[order].searchsorted(column.hash().to_numpy()).astype(self.by_row.dtype)
-        if column.has_nulls():
-            self.by_row[column.is_null().to_numpy()] = NO_GROUP
-        self._values = distinct
+        self.by_row: Array = np.zeros(len(column), np.min_scalar_type(self.count))
+        self.by_row[filled] = distinct.searchsorted(hashes[filled]) + 1 if len(distinct) > 1 else 1
+        self._rows = np.zeros(self.count, np.int64)
+        """By group, a row that has its value."""
+        self._rows[self.by_row] = np.arange(len(column))
 
     def value(self, group: int) -> Any:
-        return self._values[group - 1]
+        return self._column[self._rows.item(group)]
 
     def digest(self, group: int) -> str:
         return _digest(self.value(group))
@@ -51,7 +51,7 @@ class Groups:
     @cached_attribute
     def digests(self) -> list[str]:
         """By group."""
-        return ["", *map(_digest, self._values.to_list())]
+        return ["", *map(_digest, self._column.gather(self._rows[1:]).to_list())]
 
 
 class SubsetOrder(NamedTuple):
@@ -132,7 +132,7 @@ class FieldCells:
         watch = self._watch
         if self.broken is not None or watch.magnitudes or (watch.learned and self._series.has_nulls()):
             return False
-        return not watch.model.codes or watch.known_codes.issuperset(map(_digest, self._series.unique().to_list()))
+        return not watch.model.codes or watch.known_codes.issuperset(self._batch.groups(watch.name).digests[1:])
 
     @cached_attribute
     def applies(self) -> Array:
@@ -142,7 +142,8 @@ class FieldCells:
     @cached_attribute
     def numbers(self) -> Array:
         """NaN for a null."""
-        return self._series.cast(pl.Float64).to_numpy()
+        series = self._series.cast(pl.Float64) if self._series.dtype.is_decimal() else self._series
+        return series.to_numpy().astype(np.float64, copy=False)
 
     @cached_attribute
     def segments(self) -> Groups | None:
@@ -201,7 +202,8 @@ class FieldCells:
             cells = np.array(by_group, np.int16).take(groups.by_row)
         else:
             cells = np.full(len(self._series), ORDINARY, np.int16)
-        cells[self._series.is_null().to_numpy()] = NULL
+        if self._series.has_nulls():
+            cells[self._series.is_null().to_numpy()] = NULL
         cells[~self.applies] = NOTHING
         return cells
 
