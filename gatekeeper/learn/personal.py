@@ -74,6 +74,11 @@ def may_name_people(column: ColumnSpec, values: pl.Series) -> bool:
     return int(texts.str.contains(_FULL_NAME).sum()) > 0.7 * len(texts)
 
 
+def names_people(column: ColumnSpec, values: pl.Series) -> bool:
+    """The same where the field's name says so too."""
+    return not _PEOPLE.isdisjoint(_words(column)) and may_name_people(column, values)
+
+
 def _words(column: ColumnSpec) -> list[str]:
     return words_of(column.name.rpartition(".")[2])
 

@@ -17,6 +17,7 @@ from gatekeeper.judge.tracing.watches import ALL, SOME, is_plain, stated_divider
 from gatekeeper.judge.windows.measure import LARGEST, Array
 from gatekeeper.learn.history import VALUE, History
 from gatekeeper.learn.model_replay import SAMPLE_VALUES, replayed
+from gatekeeper.learn.personal import names_people
 from gatekeeper.learn.roles import Purpose
 from gatekeeper.limits import MAX_SEGMENTS
 
@@ -56,7 +57,9 @@ def value_models(history: History, profile: Profile, purposes: Mapping[str, Purp
 
 def _can_segment(field: Field, purpose: Purpose, history: History) -> bool:
     is_code = purpose.closed and not purpose.slow and not field.column.sensitive
-    return is_code and history.sound[field.name].drop_nulls().n_unique() > 1
+    values = history.sound[field.name].drop_nulls()
+    # A finding names its subset, so people are never one unless the contract says so.
+    return is_code and values.n_unique() > 1 and not names_people(field.column, values)
 
 
 def _described(

@@ -12,7 +12,7 @@ from gatekeeper.columns.columns import KEY
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Baseline, Levels, Trailing, Training
 from gatekeeper.judge.drift.checks.catalogue import ProfiledFields
-from gatekeeper.judge.drift.checks.digested import code_digest
+from gatekeeper.judge.drift.checks.digested import as_profiled, code_digest
 from gatekeeper.judge.drift.checks.sequence import Jump, NullRun, Run, usual_levels
 from gatekeeper.judge.drift.diagnosis import Diagnosis
 from gatekeeper.judge.drift.fixed import FixedChecks
@@ -188,7 +188,7 @@ class WindowDrift:
         for checks, baseline in self._learned.values():
             sample, usual = self.window.of(checks.field.column), usual_levels(baseline)
             shift = relative_shift(sample.levels[1], usual[1]) if usual and sample.levels else None
-            found |= _gauges(sample, checks.learned.training, shift)
+            found |= _gauges(as_profiled(sample, checks.learned), checks.learned.code_training, shift)
         for fixed, trailing in self._fixed.values():
             sample, usual = self.window.of(fixed.field.column), trailing.quantiles
             shift = relative_shift(at_share(sample.ordered, 0.5), usual[1]) if usual and sample.count else None

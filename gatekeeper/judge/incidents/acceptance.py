@@ -68,7 +68,8 @@ class Acceptor:
             )
         if (cause.reason, cause.field) in self._stated:
             baselines = replace(baselines, excused={**baselines.excused, incident.id: incident.rule_digest})
-        if cause.writer is None and cause.field in self._drift.checks:
+        is_of_a_part = incident.trace.is_of_a_part if incident.trace else incident.finding.subset is not None
+        if cause.writer is None and cause.field in self._drift.checks and not is_of_a_part:
             baselines = replace(baselines, drift=settling(self._drift.recall(baselines.drift), cause.field))
         others = tuple(one for one in state.incidents if one is not incident)
         return replace(state, incidents=others, baselines=baselines, tracing=tracing)

@@ -7,6 +7,7 @@ from datetime import timedelta
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import GuessKind
 from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.findings.subset import Subset
 from gatekeeper.judge.drift.partition import PartitionDrift
 from gatekeeper.judge.incidents.log import EpisodeLog
 from gatekeeper.judge.state import Cause, Incident, Marking
@@ -61,7 +62,7 @@ class Marks:
         name = held.cause.field or ""
         self._log.close(held, offset, Ending.MARKED)
         marking = Marking(*self._drift.levels_around(name), position)
-        if is_overdue:
+        if is_overdue and not (held.trace and held.trace.is_of_a_part):
             self._drift.settle(name)
         if all(
             (one.cause, one.scope, one.finding.subset) != (held.cause, held.scope, held.finding.subset)
@@ -80,11 +81,22 @@ class Marks:
             assert self._drift
             name, (before, after, position) = incident.cause.field or "", incident.marking
             is_young = end_position - position <= _YOUNG_WINDOWS * window.batch.window_size
-            if before and after and self._drift.of(window).has_returned(name, before, after, gradually=is_young):
+            if (
+                before
+                and after
+                and not incident.finding.subset
+                and self._drift.of(window).has_returned(name, before, after, gradually=is_young)
+            ):
                 self.open.remove(incident)
                 self._log.close(incident, offset, Ending.RECOVERED)
                 if name in self._drift.of(window).failing():
                     self._drift.settle(name)
+
+    def close_undone(self, field: str, subset: Subset | None, offset: int) -> None:
+        """The same where a trace has seen its change end."""
+        for incident in [one for one in self.open if (one.cause.field, one.finding.subset) == (field, subset)]:
+            self.open.remove(incident)
+            self._log.close(incident, offset, Ending.RECOVERED)
 
     def mark(self, window: WindowSample, end_position: int) -> Iterator[tuple[Finding, Array]]:
         """Each incident's finding, and which new records get it."""

@@ -93,11 +93,12 @@ class TracedIncidents:
             if not (tracer.open or tracer.new):
                 continue
             own = [incident for incident in before if incident.cause.field == name]
-            for incident, followed in zip(own, list(tracer.open), strict=True):
+            for number, (incident, followed) in enumerate(zip(own, tracer.open, strict=True)):
                 offset = tracer.outlook.offsets.item(tracer.outlook.own.start)
                 if followed and self._tracker.marks.is_overdue(incident, now_ms):
                     self._mark(incident, offset, position, is_overdue=True)
-                    tracer.release(followed)
+                    # The window takes a change in all its records as normal, and so has to see them.
+                    tracer.open[number] = followed if followed.trace.is_of_a_part else None
                 elif followed:
                     yield from self._go_on(
                         self._revised(incident, tracer, followed, window), tracer, followed, window, position
@@ -114,6 +115,9 @@ class TracedIncidents:
 
     def move_on(self, window: WindowSample, next_offset: int, position: int) -> None:
         """After the span, which ends at `position`, has its verdicts."""
+        for trace in self.traces.undone:
+            if trace.is_of_a_part:
+                self._tracker.marks.close_undone(trace.field, trace.subset, next_offset)
         self.traces.move_on(self._ended, window.length if window.full else 0, self._tracker.failed_fields)
         for name in self._after_segments:
             assert self._drift

@@ -103,7 +103,7 @@ class IncidentTracker:
                     self.log.count(incident, first, last, len(places))
                     yield incident.finding_for_records, places
         if self.marks.open:
-            yield from self.marks.mark(rests.get(Reason.DRIFT, window), end_position)
+            yield from self.marks.mark(window, end_position)
 
     def note_writer(
         self, finding: Finding, writer: str | None, offsets: tuple[int, int], count: int, last_position: int

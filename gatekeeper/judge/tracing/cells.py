@@ -32,7 +32,9 @@ class Groups:
     def __init__(self, column: pl.Series) -> None:
         self._column = column
         filled = column.is_not_null().to_numpy() if column.has_nulls() else slice(None)
-        hashes = column.to_numpy() if column.dtype.is_integer() and isinstance(filled, slice) else column.hash().to_numpy()
+        hashes = (
+            column.to_numpy() if column.dtype.is_integer() and isinstance(filled, slice) else column.hash().to_numpy()
+        )
         ordered = np.sort(hashes[filled])
         distinct = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
         self.count = len(distinct) + 1

@@ -47,7 +47,7 @@ class Symptom(StrEnum):
 
 MODERATE = Symptom.SOMEWHAT_LARGER, Symptom.SOMEWHAT_SMALLER
 _FACTORS = {
-    MODERATE: (2.2, 2.5, 2.8, 3.3, 4, 6),
+    MODERATE: (1.6, 2.2, 2.5, 2.8, 3.3, 4, 6),
     (Symptom.LARGER, Symptom.SMALLER): (8, 10, 12, 12, 15, 20, 24, 30),
     (Symptom.FAR_LARGER, Symptom.FAR_SMALLER): (40, 60, 100, 100, 100, 100, 300, 1000, 1000, 3600, 1e6),
 }

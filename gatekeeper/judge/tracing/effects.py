@@ -33,6 +33,7 @@ _HALF_TICK = 0.5001
 _SHORTENED = 3e-4
 """How far off a factor may be that was written with four digits."""
 _FIRST_VALUES = 20
+_ODD_DENSITY = 1e-5
 
 
 class Gains(NamedTuple):
@@ -96,7 +97,8 @@ class FieldRows:
         self._levels, self._own, self._source = levels, slice(rows.start, rows.stop), batch.of(watch)
         cells, scatter = self._source.read(levels, rows)
         self.cells = chances.without(cells, skipped)
-        self._skipped = skipped
+        self.skipped = skipped
+        self._aside = np.zeros(len(rows), bool)
         self._follows = watch.magnitudes.follows if watch.magnitudes else 0
         self.sized = self.cells < chances.ZERO
         self.scatter = np.zeros(len(rows)) if scatter is None else scatter - levels.level
@@ -111,7 +113,23 @@ class FieldRows:
     @cached_attribute
     def before(self) -> Array:
         segments = self._source.segments
-        return previous_rows(self.sized, segments.by_row[self._own] if segments else None)
+        return previous_rows(self.sized & ~self._aside, segments.by_row[self._own] if segments else None)
+
+    def without(self, rows: Array | None) -> "FieldRows":
+        """The same, but that no step leads to or from these rows. Their own sizes still count."""
+        if rows is None:
+            return self
+        other = FieldRows(self.watch, self.batch, self._levels, self.rows, self.skipped)
+        other._aside = self._aside | rows
+        return other
+
+    def look_normal_without(self, effect: Effect) -> Array:
+        """False for the values that are still odd once a rescaling is undone."""
+        assert self.watch.tables.chances
+        undone = (self.values - effect.offset) / effect.factor
+        scatter = self.scatter + np.log(np.maximum(np.abs(undone / self.values), 1e-100))
+        normal: Array = ~self.sized | (size_density(self.watch.tables.chances.by_bin, scatter, undone) > _ODD_DENSITY)
+        return normal
 
     def effects(self, suspects: Array) -> Iterator[Effect]:
         """Those worth trying, given some rows that look faulty. Of two that fit alike, the first wins."""
@@ -178,8 +196,8 @@ class FieldRows:
                 evidence = evidence + of_broken(self.broken, self.watch.fail_share).clip(0) * gains.changed[number]
             for kind in (gains.alone, gains.both, gains.first):
                 kind[number] += evidence
-        if self._skipped is not None:
-            gains.changed[:, self._skipped] = False
+        if self.skipped is not None:
+            gains.changed[:, self.skipped] = False
         return gains
 
     def _by_itself(self, effect: Effect) -> tuple[Array, Array]:
@@ -205,7 +223,7 @@ class FieldRows:
                 return np.where(hit, 5 if effect.code else 4, _WITHOUT_THE_CODE * has_value), hit
             case Damage.BROKEN_RULES:
                 counted = (cells != chances.NOTHING) | self.broken
-                counted &= True if self._skipped is None else ~self._skipped
+                counted &= True if self.skipped is None else ~self.skipped
                 return of_broken(self.broken, self.watch.fail_share or 0) * counted, counted
             case Damage.RESCALED:
                 return self._of_digits(effect)

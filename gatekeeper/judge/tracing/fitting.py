@@ -11,7 +11,7 @@ from gatekeeper.judge.tracing.effects import FieldRows, Gains
 from gatekeeper.judge.tracing.traces import Damage, Effect
 from gatekeeper.judge.windows.measure import Array
 
-_SUBSET_COST, _SCATTERED_COST, _END_COST = 4.0, 4.0, 5.0
+SUBSET_COST, _SCATTERED_COST, _END_COST = 4.0, 4.0, 5.0
 """In nats, what a story pays for being less simple than a fault in all records that is still going on."""
 _SURELY_CLEAN = -4.0
 _NEARLY_AS_LIKELY, _MOST_EARLIER = 3.0, 20
@@ -31,6 +31,8 @@ class FaultStory(NamedTuple):
     """The evidence in the steps to the first of them."""
     gain_by_sizes: float
     """Without regard to steps."""
+    typical: float
+    """The median evidence in one of its records."""
 
     @property
     def best_gain(self) -> float:
@@ -76,7 +78,7 @@ def best_story(
             starts, ends = edge_gains(gains, field.before, own, scattered=scattered)
             ends[:, :-1] += _END_COST
             totals, first_rows, end_rows = _best_stretches(starts, ends, within[-1], within[0] + 1)
-            totals -= costs + _SUBSET_COST * (subset is not None)
+            totals -= costs + SUBSET_COST * (subset is not None)
             which = int(totals.round(3).argmax())
             first, end, of_effect = (
                 first_rows.item(which),
@@ -91,10 +93,18 @@ def best_story(
             if scattered and not _stand_apart(of_effect, own, slice(first, end)):
                 continue
             if len(faulty) and totals[which] > (found.gain + 1e-3 if found else 0):
-                alone = float((of_effect.alone * own)[first:end].sum()) - _SUBSET_COST - _END_COST
+                alone = float((of_effect.alone * own)[first:end].sum()) - SUBSET_COST - _END_COST
                 jump = float((of_effect.first - of_effect.both)[faulty[field.before[faulty] < faulty[0]]].sum())
                 found = FaultStory(
-                    totals.item(which), effects[which], subset, scattered, faulty, end < len(own), jump, alone
+                    totals.item(which),
+                    effects[which],
+                    subset,
+                    scattered,
+                    faulty,
+                    end < len(own),
+                    jump,
+                    alone,
+                    float(np.median(of_effect.alone[faulty])),
                 )
         return found
 

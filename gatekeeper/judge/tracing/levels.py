@@ -44,10 +44,10 @@ def moved_on(levels: FieldLevels, cells: FieldCells, rows: range, new: int, usab
             )
             beside = np.median(scatter[others]) if others.sum() >= _SEGMENT_VALUES else level
             moves[cells.segments.digests[group]] = float(np.median(sizes) - beside)
-    return with_moves(replace(levels, level=round(float(level), 3)), moves)
+    return _with_moves(replace(levels, level=round(float(level), 3)), moves)
 
 
-def with_moves(levels: FieldLevels, moves: dict[str, float]) -> FieldLevels:
+def _with_moves(levels: FieldLevels, moves: dict[str, float]) -> FieldLevels:
     """Past the limit, the segment that moved longest ago is forgotten."""
     if not moves:
         return levels

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from gatekeeper.judge.tracing.cells import BatchCells
-from gatekeeper.judge.tracing.levels import moved_on, with_moves
+from gatekeeper.judge.tracing.levels import moved_on
 from gatekeeper.judge.tracing.outlook import Outlook, Tracing
 from gatekeeper.judge.tracing.tracer import FieldTracer
 from gatekeeper.judge.tracing.traces import Damage, FieldLevels, Trace, TraceMemory
@@ -65,8 +65,8 @@ class PartitionTraces:
             for ahead, outlook in zip(_LOOK_AHEADS, outlooks, strict=True):
                 if ahead > at_hand and haste is Haste.NONE:
                     return Wait(len(span) + ahead)
-                tracer = tracers[name] = FieldTracer(self._tracing, watch, outlook, self._levels[name], earlier)
-                tracer.follow(still_open.get(name, ()))
+                tracer = tracers[name] = FieldTracer(self._tracing, watch, outlook, self._levels[name])
+                tracer.follow(earlier, still_open.get(name, ()))
                 if name not in resting and not self._levels[name].resting:
                     tracer.search(is_warming=name in warming)
                 if not tracer.hint or ahead >= at_hand + (haste is Haste.NONE):
@@ -84,8 +84,8 @@ class PartitionTraces:
         """
         if self._past or self._accepted or ended:
             earlier = [(tracer, one.trace) for tracer in self.tracers.values() for one in tracer.earlier]
-            over = {trace.onset_offset: trace for _, trace in earlier if trace.end_offset is not None}
-            self._accepted = [trace for trace in self._accepted if trace.onset_offset not in over]
+            over = {(trace.field, trace.onset_offset) for _, trace in earlier if trace.end_offset is not None}
+            self._accepted = [trace for trace in self._accepted if (trace.field, trace.onset_offset) not in over]
             self._past = [trace for tracer, trace in earlier if (trace.end_offset or -1) > tracer.outlook.offsets[0]]
             self._past += ended
         for name, tracer in self.tracers.items() if full_window else ():
@@ -97,20 +97,19 @@ class PartitionTraces:
             if resting := self._levels[name].resting:
                 self._levels[name] = replace(self._levels[name], resting=resting - 1)
 
+    @property
+    def undone(self) -> list[Trace]:
+        """The accepted changes that have ended in the last span."""
+        earlier = (one.trace for tracer in self.tracers.values() for one in tracer.earlier) if self._accepted else ()
+        return [trace for trace in earlier if trace.end_offset is not None and trace not in self._past]
+
     def accept(self, trace: Trace) -> None:
         """Take its change as normal. Where a level can express it, that is all that is kept of it."""
-        effect, subset, levels = trace.effect, trace.subset, self._levels[trace.field]
-        if effect.damage is Damage.RESCALED and effect.factor > 0 and not effect.offset and not trace.scattered:
-            move = math.log(effect.factor)
-            if subset is None:
-                self._levels[trace.field] = replace(levels, level=round(levels.level + move, 3))
-                return
-            if self._tracing.watches[trace.field].is_segment(subset):
-                self._levels[trace.field] = with_moves(
-                    levels, {subset.digest: levels.segments.get(subset.digest, 0) + move}
-                )
-                return
-        self._accepted = [*self._accepted, trace][-MAX_OPEN_TRACES:]
+        effect, levels = trace.effect, self._levels[trace.field]
+        if effect.damage is Damage.RESCALED and effect.factor > 0 and not (effect.offset or trace.is_of_a_part):
+            self._levels[trace.field] = replace(levels, level=round(levels.level + math.log(effect.factor), 3))
+        else:
+            self._accepted = [*self._accepted, trace][-MAX_OPEN_TRACES:]
 
 
 def _recalled(watch: Watch, kept: FieldLevels | None) -> FieldLevels:

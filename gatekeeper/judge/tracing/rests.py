@@ -11,13 +11,13 @@ from gatekeeper.judge.windows.measure import WindowSample
 
 
 def rest_of(window: WindowSample, tracers: Iterable[FieldTracer], tried: Followed | None = None) -> WindowSample:
-    """A trace that is only `tried` counts too. An accepted one does not, since windows have taken it as normal."""
+    """A trace that is only `tried` counts too. One accepted in all records does not, being normal now."""
     values = []
     for tracer in tracers:
         own = [tried] if tried and tried.trace.field == tracer.watch.name else []
         if tracer.skipped is None and not own:
             continue
-        past = [one for one in tracer.earlier if one.trace.end_offset is not None]
+        past = [one for one in tracer.earlier if one.trace.end_offset is not None or one.trace.is_of_a_part]
         rows, stop = np.zeros(window.length, bool), tracer.outlook.own.stop
         for followed in filter(None, (*past, *tracer.open, *tracer.new, *own)):
             known = followed.faulty[:stop][-window.length :]

@@ -76,6 +76,11 @@ class Trace:
     positions: tuple[int, int] = (0, 0)
     """How many records its subset has had since it was found, and the positions of the first and the last."""
 
+    @property
+    def is_of_a_part(self) -> bool:
+        """Windows cannot take such a change as normal, since their statistics swing with its share of them."""
+        return self.subset is not None or self.scattered
+
 
 @dataclass(frozen=True)
 class FieldLevels:

@@ -1,0 +1,114 @@
+"""Which alarms may hold records though no window has failed.
+
+Real streams have storms and seasons that no history had. So beyond its evidence, a story needs some mark of a fault.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gatekeeper.judge.tracing.chances import MODERATE, Symptom
+from gatekeeper.judge.tracing.fitting import FaultStory, best_story
+from gatekeeper.judge.tracing.screen import Alarm
+from gatekeeper.judge.tracing.searching import StorySearch
+from gatekeeper.judge.tracing.traces import Damage, Effect, Ticks
+from gatekeeper.judge.tracing.watches import ALL
+
+LEAST_GAIN = 12.0
+LEAST_OF_SUBSET, _LEAST_OF_ALL = 3, 6
+"""Fewer faulty records than this are outliers."""
+FEW, SOME = 10, 40
+"""With so few faulty records, more are worth waiting for, or worth a look if they are there."""
+_SLIGHT_JUMP, _SHARP_JUMP = 3.0, 6.0
+_IMPOSSIBLE = 6.0
+"""The evidence in a value that clean records next to never have."""
+_OVERWHELMING = 5.0
+"""Times its limit."""
+_NEAR_ZERO = Symptom.SIGN, Symptom.SOMEWHAT_SMALLER, Symptom.SMALLER, Symptom.FAR_SMALLER, Symptom.FAR_OUT
+"""What a measure that crosses zero comes to by itself, though never in one jump."""
+_OF_ANY_EFFECT = Symptom.FAR_OUT, Symptom.ROUNDED, *MODERATE
+_LEAST_FACTOR, _LEAST_SEGMENTED_FACTOR = 2.0, 1.45
+_LEAST_BEFORE, _MOST_BEFORE = 20, 100
+
+
+class Ruling(NamedTuple):
+    story: FaultStory | None = None
+    """None unless it may hold records."""
+    hint: bool = False
+    doubt: bool = False
+    """As in `Screened`."""
+
+
+def ruling_on(alarm: Alarm, search: StorySearch, *, is_warming: bool) -> Ruling:
+    if alarm.symptom is Symptom.NEW_CODE:
+        return _of_new_code(alarm, search)
+    found = search.around(alarm.row, alarm.suspects, drastic=alarm.symptom not in _OF_ANY_EFFECT)
+    if not found or found.gain < LEAST_GAIN or found.faulty[0] >= search.outlook.own.stop:
+        return Ruling()
+    if not _suits(alarm, found, search) or not (found.effect.is_gross or _begins_in_sight(found, search, is_warming)):
+        return Ruling()
+    count, goes_on = len(found.faulty), not found.is_over
+    if count < (LEAST_OF_SUBSET if found.subset else _LEAST_OF_ALL) or not _is_unnatural(alarm, found):
+        return Ruling(None, goes_on, goes_on and count < SOME)
+    return Ruling(found, goes_on and count < SOME, goes_on and count < FEW)
+
+
+def _suits(alarm: Alarm, found: FaultStory, search: StorySearch) -> bool:
+    """Whether it is a story that this kind of alarm can vouch for."""
+    effect, symptom, magnitudes = found.effect, alarm.symptom, search.watch.magnitudes
+    if effect.damage is Damage.BROKEN_RULES:
+        # In all records, that is for the window's rule to decide.
+        return found.subset is not None
+    crosses_zero = bool(magnitudes and magnitudes.by_difference)
+    if crosses_zero and symptom in _NEAR_ZERO and found.jump < _SLIGHT_JUMP:
+        return False
+    if symptom is Symptom.ROUNDED:
+        return found.subset is None and effect.damage in (Damage.ROUNDED, Damage.RESCALED)
+    if found.scattered:
+        return symptom is Symptom.FAR_OUT or (effect.is_gross and symptom not in MODERATE)
+    if symptom not in MODERATE or effect.is_gross:
+        return True
+    if effect.damage is not Damage.RESCALED or (crosses_zero and not effect.offset):
+        return False
+    # Windows see a smaller step by themselves, unless the differences between segments hide it.
+    least = _LEAST_SEGMENTED_FACTOR if search.watch.segment and not found.subset else _LEAST_FACTOR
+    is_large = bool(effect.offset) or abs(math.log(effect.factor)) >= math.log(least)
+    return is_large and (found.jump >= _SHARP_JUMP or symptom not in search.watch.worst(ALL).usual)
+
+
+def _is_unnatural(alarm: Alarm, found: FaultStory) -> bool:
+    """A run of values that are each possible, such as a storm's delays, must last long or show in its digits."""
+    if found.effect.damage is not Damage.RESCALED or found.effect.ticks is not Ticks.SAME:
+        return True
+    is_sudden = found.jump >= _SHARP_JUMP and (alarm.symptom in MODERATE or not found.subset)
+    return is_sudden or found.typical >= _IMPOSSIBLE or alarm.excess >= _OVERWHELMING
+
+
+def _begins_in_sight(found: FaultStory, search: StorySearch, is_warming: bool) -> bool:
+    """After a start, a pause or a hold, a measure may be anywhere near where it was, so that only a step counts."""
+    field, first = search.field, found.faulty[0]
+    before = np.flatnonzero(field.sized[:first])[-_MOST_BEFORE:]
+    if is_warming or len(before) < _LEAST_BEFORE:
+        return False
+    if found.effect.damage is not Damage.RESCALED or found.effect.offset:
+        return True
+    step = np.median(field.scatter[found.faulty]) - np.median(field.scatter[before])
+    is_after_hold = field.skipped is not None and field.skipped[before[-FEW] : first].mean() > 0.5
+    return bool(step / math.log(found.effect.factor) > 0.6) and not is_after_hold
+
+
+def _of_new_code(alarm: Alarm, search: StorySearch) -> Ruling:
+    """Each of the commonest new codes is tried alone, since harmless ones may have come as well."""
+    own, hint, doubt = search.outlook.own, False, False
+    new = search.field.new_codes(alarm.suspects[alarm.suspects >= own.start])
+    for code, row in (*new.items(), (None, alarm.row)):
+        effects = [Effect(Damage.NEW_CODE, code=code)]
+        found = best_story(search.field, effects, search.subsets_of(row), range(row, row + 1))
+        if found and found.faulty[0] < own.stop:
+            new_code = search.new_code(found)
+            if new_code.is_surely_a_fault:
+                return Ruling(found)
+            hint |= new_code.is_sudden and not found.is_over
+            doubt |= new_code.is_sudden and not found.is_over and len(found.faulty) < SOME
+    return Ruling(None, hint, doubt)

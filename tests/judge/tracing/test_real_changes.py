@@ -1,0 +1,128 @@
+"""A real change is marked rather than held for ever, never passes in silence, and stays accepted."""
+
+import polars as pl
+import pytest
+
+from gatekeeper.judge.incidents.acceptance import AcceptCommand
+from gatekeeper.judge.judge import PartitionInput
+from gatekeeper.judge.verdicts import Ending
+from tests.judge.drift.stations import SIZE, Gate, served
+from tests.judge.tracing.tills import ROW, changed_rows, clean, episodes, marked_rows, spoiled, till_gate
+
+col = pl.col
+SALE = {"weight": col("weight") * 0.57}
+CENTS = {"price": (col("price") * 100).round(2)}
+POD_2 = col("host") == "pod-2"
+FILLED = clean().with_columns(col("weight").fill_null(400))
+FOR_TEN_MINUTES = "drift: {max_hold: 10m}"
+
+
+def accept(gate, incident):
+    command = AcceptCommand("a", incident.cause.field, incident.since_offset, from_ms=0)
+    [(_, gate.state)] = gate.judge.judge_batch(None, [PartitionInput(0, gate.state, accepts=[command])], 0)
+
+
+def test_on_fail_mark_marks_exactly_the_faulty_records(tmp_path):
+    rows = spoiled(clean(1200), 337, 781, POD_2, **CENTS)
+
+    outcome = till_gate(tmp_path, "drift: {on_fail: mark}").send(rows)
+
+    assert (outcome.quarantined, marked_rows(outcome)) == ([], changed_rows(rows))
+
+
+@pytest.mark.parametrize("models", [True, False])
+def test_after_max_hold_a_sale_is_marked_until_it_is_accepted(tmp_path, models):
+    gate, rows = till_gate(tmp_path, FOR_TEN_MINUTES, models=models), spoiled(FILLED, 300, 6000, **SALE)
+
+    outcome = gate.send(rows[:3000])
+
+    assert (outcome.quarantined, marked_rows(outcome)) == (list(range(300, 900)), list(range(900, 3000)))
+    assert [change.ending for change in outcome.changes if change.ending] == [Ending.MARKED]
+    [marking] = gate.state.incidents
+    assert marking.finding.guess is None
+    accept(gate, marking)
+    assert not any(gate.send(rows[3000:4000]).violations)
+
+
+@pytest.mark.parametrize("models", [True, False])
+@pytest.mark.parametrize("fault", [CENTS, {"price": pl.lit(0)}, {"price": -col("price")}], ids=["×100", "0", "sign"])
+def test_max_hold_never_lets_a_gross_fault_through(tmp_path, models, fault):
+    outcome = till_gate(tmp_path, FOR_TEN_MINUTES, models=models).send(spoiled(clean(2000), 300, 2000, **fault))
+
+    assert outcome.quarantined == list(range(300, 2000))
+
+
+def test_max_hold_goes_by_the_timestamps_of_the_records(tmp_path):
+    rows, sent_ms = spoiled(FILLED[:2000], 300, 2000, **SALE), [500 * row for row in range(2000)]
+
+    outcome = till_gate(tmp_path, FOR_TEN_MINUTES, at="drift: none").send(rows, timestamps=sent_ms)
+
+    assert outcome.quarantined == list(range(300, 1500))
+
+
+@pytest.mark.parametrize("models", [True, False])
+def test_the_end_of_a_sale_ends_its_marks_and_is_not_held(tmp_path, models):
+    gate = till_gate(tmp_path, FOR_TEN_MINUTES, models=models)
+
+    outcome = gate.send(spoiled(FILLED[:3500], 300, 2050, **SALE))
+
+    assert outcome.quarantined == list(range(300, 900))
+    assert 2000 <= marked_rows(outcome)[-1] + 1 <= 2100
+    assert gate.state.incidents == ()
+
+
+@pytest.mark.parametrize("models", [True, False])
+@pytest.mark.parametrize("factor", [0.62, 0.66, 0.7, 0.73])
+def test_a_lasting_change_is_held_or_marked_to_its_last_record(tmp_path, models, factor):
+    gate = Gate(tmp_path, models=models)
+
+    outcome = gate.send(served(windows=20, flow=col("flow") * pl.when(ROW >= 3 * SIZE).then(factor).otherwise(1)))
+
+    seen = sorted({*outcome.quarantined, *marked_rows(outcome)})
+    assert seen == list(range(seen[0], 20 * SIZE))
+    assert [one.cause.field for one in gate.state.incidents] == ["flow"]
+
+
+def test_a_step_that_the_mix_of_segments_hides_from_windows_is_held(tmp_path):
+    rows = spoiled(clean(1200), 337, 900, price=(col("price") * 0.55).round(2))
+
+    held = till_gate(tmp_path).send(rows).quarantined
+
+    assert till_gate(tmp_path, models=False).send(rows).quarantined == []
+    assert len({*held} ^ {*changed_rows(rows)}) < 10
+
+
+def test_a_gross_fault_is_held_while_a_sale_is_marked(tmp_path):
+    rows = spoiled(spoiled(clean(3000), 300, 3000, **SALE), 2030, 2500, POD_2, weight=col("weight") * 100)
+
+    outcome = till_gate(tmp_path, FOR_TEN_MINUTES).send(rows)
+
+    assert [row for row in outcome.quarantined if row >= 900] == (
+        rows["weight"] > 10 * clean(3000)["weight"]
+    ).arg_true().to_list()
+
+
+def test_accepting_one_subset_leaves_the_other_held_and_the_first_guarded(tmp_path):
+    gate, pod_4 = till_gate(tmp_path), col("host") == "pod-4"
+    rows = spoiled(spoiled(clean(4000), 300, 4000, POD_2, **CENTS), 520, 4000, pod_4, price=pl.lit(0))
+    rows = spoiled(rows, 3000, 4000, POD_2, **CENTS)
+    gate.send(rows[:1000])
+
+    accept(gate, next(one for one in gate.state.incidents if one.finding.subset.label == "host=pod-2"))
+    later, worse = gate.send(rows[1000:3000]), gate.send(rows[3000:])
+
+    assert later.quarantined == (rows[1000:3000]["host"] == "pod-4").arg_true().to_list()
+    assert worse.quarantined == rows[3000:]["host"].is_in(["pod-2", "pod-4"]).arg_true().to_list()
+
+
+def test_a_new_code_beside_the_old_ones_is_marked_and_one_in_their_place_is_held(tmp_path):
+    joins = spoiled(
+        clean(1200), 400, 1200, ROW % 4 == 0, currency=pl.lit("CHF"), price=col("weight").fill_null(400) / 50
+    )
+    replaces = spoiled(clean(1200), 400, 1200, col("currency") == "PLN", currency=pl.lit("zloty"))
+
+    joined, replaced = (till_gate(tmp_path).send(rows) for rows in (joins, replaces))
+
+    assert (joined.quarantined, marked_rows(joined)) == ([], changed_rows(joins))
+    assert replaced.quarantined == changed_rows(replaces)
+    assert episodes(replaced) == [("currency", None, "quarantine")]
