@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.guesses import Guess, Rescaled
 from gatekeeper.findings.reasons import WINDOW_REASONS, Action, Reason
 from gatekeeper.judge.drift.learned import MOST_LEFT_OUT
 from gatekeeper.judge.drift.partition import PartitionDrift
 from gatekeeper.judge.incidents.log import EpisodeLog
 from gatekeeper.judge.incidents.marks import Marks
 from gatekeeper.judge.state import EVERYONE, Cause, Incident
+from gatekeeper.judge.tracing.traces import GROSS_FACTOR
 from gatekeeper.judge.verdicts import Ending
 from gatekeeper.judge.windows.locate import Locator
 from gatekeeper.judge.windows.measure import Array, WindowSample
@@ -182,7 +184,10 @@ class IncidentTracker:
             incident = incident or self._begin(cause, rule, assessment, offset)
             finding = finding or incident.finding
             # A cause is often plain only where the fault begins, so a guess stays until there is another.
-            finding = replace(finding, guess=finding.guess or incident.finding.guess)
+            is_late = offset - incident.since_offset >= 2 * window.length and _is_moderate_factor(finding.guess)
+            finding = replace(
+                finding, guess=incident.finding.guess if is_late else finding.guess or incident.finding.guess
+            )
             incident = replace(incident, passes=0, scope=assessment.scope, finding=finding)
         elif incident and level is Level.BORDERLINE and incident.passes + window.full < PASSES_TO_CLOSE:
             incident = replace(incident, passes=incident.passes + window.full)
@@ -233,3 +238,9 @@ class IncidentTracker:
 
     def _close(self, cause: Cause, offset: int, ending: Ending) -> None:
         self.log.close(self._open.pop(cause), offset, ending)
+
+
+def _is_moderate_factor(guess: Guess | None) -> bool:
+    """Of the many windows of a lasting change, one or another fits such a factor by chance."""
+    change = guess.conversion if guess else None
+    return isinstance(change, Rescaled) and not change.offset and 1 / GROSS_FACTOR < change.factor < GROSS_FACTOR
