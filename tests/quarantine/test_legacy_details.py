@@ -150,18 +150,23 @@ class ReleasedState(Compacted):
         return archive.PARTITIONS
 
 
-def test_the_golden_quarantine_gets_the_summary_and_the_advice_that_the_release_gave(golden, meters):
+def test_the_golden_quarantine_gets_the_releases_summary_with_a_repair_in_place_of_guessed_fixes(golden, meters):
     state_topic, released = ReleasedState(archive.live_state()), archive.read("afterwards")["summary"][1]
     counts = QuarantineTally(meters, Ledger.load(state_topic, meters.topics))
     counts.add(golden)
 
     today = summary_json(summary_of(counts, archive.GROUP, GroupState.load(state_topic, meters.topics, archive.GROUP)))
 
-    def comparable(problems):
-        """Without what was added since, and without the contract's folder."""
-        kept = ({key: each[key] for key in each if key != "episodes"} for each in problems)
+    def comparable(problems, replaced):
+        """Without the keys that were added since, the advice that was replaced, and the contract's folder."""
+        added = ("episodes", "onsets", "sent_by", "sent_nothing_else")
+        kept = [{key: each[key] for key in each if key not in added} for each in problems]
+        for each in (one for one in kept if "next" in one):
+            each["next"] = [command for command in each["next"] if not re.search(replaced, command)]
         return sorted(re.sub(r"[^ ]*/meters.yaml", "meters.yaml", json.dumps(each, sort_keys=True)) for each in kept)
 
     assert len(released["incidents"]) > 5
     for part in ("incidents", "others", "halts"):
-        assert comparable(today[part]) == comparable(released[part])
+        assert comparable(today[part], "quarantine repair") == comparable(released[part], r"--fix '\w+ = [^']* / ")
+    repaired = {each["field"] for each in today["incidents"] if any("quarantine repair" in one for one in each["next"])}
+    assert repaired == {"temp", "level", "signal"}

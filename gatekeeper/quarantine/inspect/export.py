@@ -85,10 +85,10 @@ def _table(entries: Sequence[QuarantineEntry], viewer: RecordViewer) -> pl.DataF
         *(texts(name).str.to_datetime("%+", time_unit="ms", time_zone="UTC") for name in _TIMES),
         *map(texts, _TEXTS),
         *(texts(name, json.dumps) for name in ("headers", "record")),
-        *map(texts, ("episode", "producer")),
     ]
     frame = viewer.columns([entry.frame for entry in entries]).frame
-    return frame.select(*front, *fields)
+    # Readers may take columns by position, so a new one goes at the end.
+    return frame.select(*front, *fields, *map(texts, ("episode", "producer")))
 
 
 def _typed(spec: ColumnSpec) -> pl.Expr:

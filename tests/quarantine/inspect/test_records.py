@@ -119,9 +119,10 @@ def test_the_three_formats_hold_the_same_records(cli, weather, tmp_path):
 
 
 def test_an_empty_export_still_has_its_columns(cli, weather, tmp_path):
+    last = ["station", "temp", "humidity", "gatekeeper.episode", "gatekeeper.producer"]
     for name, read in (("x.csv", pl.read_csv), ("x.parquet", pl.read_parquet)):
         cli(weather, "export", "-o", tmp_path / name, "--partition", 9)
-        assert read(tmp_path / name).columns[-3:] == ["station", "temp", "humidity"]
+        assert read(tmp_path / name).columns[-5:] == last
 
 
 def test_an_export_that_fails_leaves_the_older_file(cli, weather, registry, tmp_path):
