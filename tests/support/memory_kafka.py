@@ -56,6 +56,7 @@ class MemoryKafka:
         self.is_away = False
         self.admits_members = True
         self.delivers_records = True
+        self.most_per_fetch = None
         self.failing_commits = []
         """For each of the next commits that will report a failure, whether it takes effect all the same."""
         self.size_limits = {}
@@ -164,7 +165,7 @@ class _Source:
         if not self._kafka.is_away and self._kafka.admits_members:
             self._rebalance()
             for partition in list(self.flowing) if self._kafka.delivers_records else ():
-                if most and (fetch := self._fetch(partition, most)):
+                if most and (fetch := self._fetch(partition, min(most, self._kafka.most_per_fetch or most))):
                     fetches.append(fetch)
                     most -= len(fetch.records)
         if not fetches:
