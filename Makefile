@@ -17,7 +17,7 @@ LOWEST_TESTS := tests/cli/test_main.py tests/cli/test_lint.py tests/contract/tes
 	tests/surface/test_surface.py::test_flags_contract_keys_python_names_and_the_commands_on_files_are_as_released
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test test-quick test-cluster test-fastavro test-package test-image test-upgrade test-lowest chaos soak fuzz bench bench-scale bench-detection bench-limits bench-start bench-summary kafka docs screenshot lock
+.PHONY: help demo test test-quick test-cluster test-fastavro test-package test-image test-upgrade test-lowest chaos soak fuzz bench bench-scale bench-detection bench-events bench-limits bench-start bench-summary kafka docs screenshot lock
 
 help:
 	@echo "make demo             watch the gate stop bad records; needs only Python 3.11 or newer"
@@ -35,6 +35,7 @@ help:
 	@echo "make bench            measure the gate on a real broker, beside a bare copy and its peers; needs Linux and a JDK"
 	@echo "make bench-scale      measure run, check, learn and fixtures at ten times the fields and the rows; needs Linux"
 	@echo "make bench-detection  measure the drift checks on the streams in GATEKEEPER_TEST_DATA (../shared)"
+	@echo "make bench-events     play faults and a sale on a live topic, and handle them with the commands; needs Java"
 	@echo "make bench-start      time the start of 50 idle contracts in one process"
 	@echo "make bench-limits     give the commands input just past each limit, under a cap of 2 GB and 10 s; needs Linux"
 	@echo "make bench-summary    time a summary of 1,000,000 quarantined records"
@@ -106,6 +107,9 @@ kafka: $(VENV)/dev.stamp
 
 bench-detection: $(VENV)/runtime.stamp
 	@POLARS_MAX_THREADS=1 $(BIN)/python -m benchmarks.detection $(ARGS)
+
+bench-events: $(VENV)/dev.stamp
+	@$(BIN)/python -u -m benchmarks.events $(ARGS)
 
 docs: $(VENV)/dev.stamp
 	$(BIN)/python -m tools.reference

@@ -105,7 +105,14 @@ def read_all(bootstrap: str, topic: str, *, committed: bool = True, timeout: flo
     return sorted(messages, key=lambda message: (message.partition(), message.offset()))
 
 
-def read_each(bootstrap: str, topic: str, *, committed: bool = True, timeout: float = 60.0) -> Iterator[Message]:
+def read_each(
+    bootstrap: str,
+    topic: str,
+    *,
+    committed: bool = True,
+    timeout: float = 60.0,
+    starts: Mapping[int, int] | None = None,
+) -> Iterator[Message]:
     """Like `read_all`, for a topic too large to hold: each partition is in order, but they are interleaved."""
     settings = {
         "bootstrap.servers": bootstrap,
@@ -120,7 +127,7 @@ def read_each(bootstrap: str, topic: str, *, committed: bool = True, timeout: fl
     deadline = time.monotonic() + timeout
     with closing(Consumer(settings)) as consumer:
         unfinished = _partitions_of(consumer, topic)
-        consumer.assign([TopicPartition(topic, number, 0) for number in unfinished])
+        consumer.assign([TopicPartition(topic, number, (starts or {}).get(number, 0)) for number in unfinished])
         while unfinished:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"waited {timeout:g} s for the end of {topic}, partitions {sorted(unfinished)}")

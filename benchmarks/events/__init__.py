@@ -1,0 +1,1 @@
+"""Four events on a live topic, handled with the real commands."""
