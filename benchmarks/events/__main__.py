@@ -56,7 +56,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rate", type=int, default=300, help="records a second (default: 300)")
     parser.add_argument(
-        "--sales", type=int, nargs="+", default=[30, 40], metavar="PERCENT", help="how far prices fall (default: 30 40)"
+        "--sales", type=int, nargs="+", default=[40, 30], metavar="PERCENT", help="how far prices fall (default: 40 30)"
     )
     parser.add_argument("--seed", type=int, default=1, help="decides which producer sends an order")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder for the contract and the logs")

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from benchmarks.events.traffic import PARTITIONS
+
 MOST_LEAKED_SHARE = 0.05
 """Of the faulty records."""
 MOST_GOOD_HELD_SHARE = 0.01
@@ -103,6 +105,7 @@ class FaultOutcome(Outcome):
 class SaleOutcome(Outcome):
     conversions: int
     """How many held records have a finding that names one."""
+    partitions_held: int
     marked: int
     warnings: int
     longest_hold_s: float
@@ -114,6 +117,7 @@ class SaleOutcome(Outcome):
     def cells(self) -> dict[str, str]:
         return super().cells() | {
             "Longest hold of a partition": f"{self.longest_hold_s:.1f} s, with `max_hold` {self.max_hold_s:g} s",
+            "Partitions that held it": f"{self.partitions_held} of {PARTITIONS}",
             "Marked": f"{self.marked:,}",
             "Warnings logged": f"{self.warnings}",
             "Held or marked after `accept`": f"{self.troubled_after:,}",
@@ -121,7 +125,7 @@ class SaleOutcome(Outcome):
 
     def bounds(self) -> dict[str, bool]:
         return super().bounds() | {
-            "the sale is held, and then marked": bool(self.good_held and self.marked),
+            "every partition holds it, and it is then marked": self.partitions_held == PARTITIONS and self.marked > 0,
             "no conversion is named": not self.conversions,
             "no hold outlasts `max_hold` by over a window": self.longest_hold_s <= self.max_hold_s + self.window_s,
             "nothing is held or marked after `accept`": not self.troubled_after,

@@ -97,6 +97,7 @@ class Story:
             causes=sorted({each["likely_cause"] for each in incidents if each["likely_cause"]}),
             **self._after_release(sent, passed, after, {each.place: each.price for each in sent}),
             conversions=conversions,
+            partitions_held=len({each.place[0] for each in held}),
             marked=sum(each.place in passed and passed[each.place].is_marked for each in sent),
             warnings=sum(line["action"] == "warn" for line in self._gate.logs("incident_opened")[logged:]),
             longest_hold_s=_longest_hold_s(held),
