@@ -1,6 +1,6 @@
 """`make screenshot`: draws the README's picture of the console again, from the running product.
 
-It plays the demo's switch to Fahrenheit on the embedded broker, and opens the incident's page in headless Chromium.
+It plays one pod's switch to Fahrenheit on the embedded broker, and opens the incident's page in headless Chromium.
 """
 
 import base64
@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from gatekeeper.demo.hours import SCHEMA_FILE, generated_hours, in_fahrenheit
-from gatekeeper.demo.stage import open_stage
+from gatekeeper.demo.stage import PODS, PodRecord, open_stage
 from tests.console.browser import Browser, find_chromium
 from tests.support.scenes import running_console
 from tests.support.waiting import wait_until
@@ -19,15 +19,16 @@ from tests.support.web import answers_ok
 
 PICTURE = Path(__file__).parents[1] / "docs/pictures/console.png"
 WIDTH_PX = 1100
-GOOD_HOURS, FAULTY_HOURS = 4200, 1008
-"""Whole windows, so that the picture does not depend on when an early verdict falls."""
+HISTORY_HOURS, GOOD_HOURS, FAULTY_HOURS = 8760, 4200, 1008
 
 
 def draw(chromium: str) -> None:
     hours, schema = list(generated_hours()), json.loads(SCHEMA_FILE.read_text())
-    faulty = map(in_fahrenheit, hours[GOOD_HOURS : GOOD_HOURS + FAULTY_HOURS])
-    with open_stage() as stage, tempfile.TemporaryDirectory() as logs, closing(Browser(chromium)) as browser:
-        stage.send(stage.encode(schema, [*hours[:GOOD_HOURS], *faulty]))
+    history, stream = hours[:HISTORY_HOURS], hours[HISTORY_HOURS:][: GOOD_HOURS + FAULTY_HOURS]
+    pods = [PODS[at % len(PODS)] for at in range(len(stream))]
+    sent = [in_fahrenheit(hour) if at >= GOOD_HOURS and pods[at] == "pod-3" else hour for at, hour in enumerate(stream)]
+    with open_stage(history) as stage, tempfile.TemporaryDirectory() as logs, closing(Browser(chromium)) as browser:
+        stage.send(list(map(PodRecord, pods, stage.encode(schema, sent))))
         flags = ["--bootstrap-servers", stage.connection.kafka["bootstrap.servers"]]
         flags += ["--schema-registry", stage.connection.registry["url"]]
         with running_console(Path(logs), stage.contract.path, *flags) as port:

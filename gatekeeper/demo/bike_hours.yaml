@@ -3,7 +3,8 @@ version: 1.0.0
 owner: {team: bike-telemetry, on_call: "#bike-oncall"}
 topic: bike.hours
 reader_schemas: [bike_hours.avsc]
-window: {size: 168, max_wait: 300ms}
+window: {size: 168, max_wait: 300ms, max_doubt: 1s}
+producer: {header: x-host}
 fields:
   event_time: {type: timestamp, unique: true}
   weather:    {type: string, values: [clear, misty, rain, heavy_rain]}

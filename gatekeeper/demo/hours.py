@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
 from pathlib import Path
@@ -78,8 +79,14 @@ def encoded(hours: Iterable[Hour], schema: dict[str, Any], schema_id: int) -> It
     frame, parsed = b"\0" + schema_id.to_bytes(4), fastavro.parse_schema(schema)
     for hour in hours:
         body = BytesIO()
-        try:
+        with refusing_misfits(f"the hour {hour['event_time']}"):
             fastavro.schemaless_writer(body, parsed, hour)
-        except (ValueError, TypeError) as error:
-            raise UnusableInput(f"the hour {hour['event_time']} does not fit the demo's schema: {error}") from None
         yield frame + body.getvalue()
+
+
+@contextmanager
+def refusing_misfits(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise UnusableInput(f"{what} does not fit the demo's schema: {error}") from None

@@ -4,40 +4,44 @@ import json
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import fastavro
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.model import Contract
-from gatekeeper.demo.hours import SCHEMA_FILE, Hour, encoded
+from gatekeeper.contract.profile import profile_text
+from gatekeeper.demo.hours import SCHEMA_FILE, Hour, encoded, refusing_misfits
 from gatekeeper.demo.registry import LoopbackRegistry
 from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.files.options import FileOptions
+from gatekeeper.files.reading import infer_columns, read_columns
 from gatekeeper.gate.runner import GateRunner
 from gatekeeper.http_server import serving
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.producing import PlainProducer, built_in_broker
 from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.run_settings import Settings, topics_of
+from gatekeeper.learn.learner import LearnRequest, learn
 from gatekeeper.monitoring.logs import make_logger
 from gatekeeper.monitoring.metrics import PREFIX
 from gatekeeper.monitoring.probes import probes_app
 
 CONTRACT_FILE = Path(__file__).with_name("bike_hours.yaml")
+PODS = ("pod-1", "pod-2", "pod-3", "pod-4")
+POD_HEADER = "x-host"
 _TIMEOUT_S = 120
 
 
-@dataclass(frozen=True)
-class SentRecords:
-    """What became of some records that were sent together."""
-
-    offsets: range
-    validated: int
-    quarantined: int
+class PodRecord(NamedTuple):
+    pod: str
+    value: bytes
 
 
 @dataclass
@@ -51,42 +55,41 @@ class Stage:
     _gate_ended: Future[None]
     _sent: int = 0
 
-    def register(self, schema: dict[str, Any]) -> int:
-        return self._registry.register(f"{topics_of(self.contract).source}-value", json.dumps(schema)).id
-
     def encode(self, schema: dict[str, Any], hours: Iterable[Hour]) -> list[bytes]:
-        return list(encoded(hours, schema, self.register(schema)))
+        registered = self._registry.register(f"{topics_of(self.contract).source}-value", json.dumps(schema))
+        return list(encoded(hours, schema, registered.id))
 
-    def send(self, values: list[bytes]) -> SentRecords:
-        """Returns once the gate has given each its verdict."""
-        before, first, topic = self._verdicts(), self._sent, topics_of(self.contract).source
-        for value in values:
-            self._producer.send(Output(topic, value, None, 0))
+    def send(self, records: Sequence[PodRecord]) -> range:
+        """Gives their offsets, once each has its verdict."""
+        first, topic = self._sent, topics_of(self.contract).source
+        for pod, value in records:
+            self._producer.send(Output(topic, value, None, 0, headers=[(POD_HEADER, pod.encode())]))
         self._producer.flush()
-        self._sent += len(values)
+        self._sent += len(records)
         deadline = time.monotonic() + _TIMEOUT_S
-        while sum(after := self._verdicts()) < self._sent:
+        while self._judged() < self._sent:
             if self._gate_ended.done() or time.monotonic() > deadline:
                 cause = self._gate_ended.exception() if self._gate_ended.done() else "; ".join(self._runner.unready())
                 raise EnvironmentFailure(f"the demo's gate gave no verdicts: {cause}")
             time.sleep(0.02)
-        return SentRecords(range(first, self._sent), after[0] - before[0], after[1] - before[1])
+        return range(first, self._sent)
 
-    def _verdicts(self) -> tuple[int, int]:
+    def _judged(self) -> int:
         def count(verdict: str) -> int:
             labels = {"contract": self.contract.name, "verdict": verdict}
             return int(self._runner.metrics.registry.get_sample_value(f"{PREFIX}records_total", labels) or 0)
 
-        return count("validated"), count("quarantined")
+        return count("validated") + count("quarantined")
 
 
 @contextmanager
-def open_stage() -> Iterator[Stage]:
+def open_stage(history: Sequence[Hour]) -> Iterator[Stage]:
+    """The gate starts with a profile that is learned from `history`."""
     with ExitStack() as stack:
         # A copy, so that whoever keeps the demo running can edit it and watch the gate reload.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gatekeeper-demo-")))
         shutil.copy(SCHEMA_FILE, folder)
-        contract = load_contract(Path(shutil.copy(CONTRACT_FILE, folder)))
+        contract = _learned(Path(shutil.copy(CONTRACT_FILE, folder)), history)
         registry = stack.enter_context(LoopbackRegistry())
         broker = stack.enter_context(built_in_broker(vars(topics_of(contract)).values()))
         # With the newer protocol a member joins this broker at once, and not after three seconds.
@@ -100,3 +103,18 @@ def open_stage() -> Iterator[Stage]:
         ended = stack.enter_context(ThreadPoolExecutor(1)).submit(runner.run)
         stack.callback(runner.stop.set)
         yield Stage(contract, connection, f"http://127.0.0.1:{port}/metrics", registry, producer, runner, ended)
+
+
+def _learned(path: Path, history: Sequence[Hour]) -> Contract:
+    """What `gatekeeper learn history.avro --update` makes of the contract."""
+    file, options, schema = path.with_name("history.avro"), FileOptions(), json.loads(SCHEMA_FILE.read_text())
+    with file.open("wb") as stream, refusing_misfits("an hour of history"):
+        fastavro.writer(stream, schema, history)
+    result = learn(
+        LearnRequest(path, infer_columns(file, options), written=path.read_text()),
+        lambda draft: ((0, columns) for columns in read_columns(file, draft.expectation, options.for_contract(draft))),
+    )
+    assert result.contract.profile_path
+    result.contract.profile_path.write_text(profile_text(result.profile))
+    path.write_text(result.text)
+    return load_contract(path)

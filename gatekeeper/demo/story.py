@@ -1,6 +1,7 @@
-"""The demo's story: three mistakes by a producer, what the gate makes of each, and the way back."""
+"""The demo's story: two mistakes, each by one pod of several, what the gate makes of them, and the way back."""
 
 import json
+import random
 import textwrap
 import time
 from collections import Counter
@@ -8,20 +9,16 @@ from collections.abc import Callable, Sequence
 
 from gatekeeper.audit.accounting import audit
 from gatekeeper.demo.hours import SCHEMA_FILE, Hour, in_fahrenheit
-from gatekeeper.demo.stage import SentRecords, Stage
+from gatekeeper.demo.stage import PODS, PodRecord, Stage
 from gatekeeper.kafka.history import TopicHistory
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.run_settings import group_name, topics_of
-from gatekeeper.quarantine.actions.redrive.action import Redrive
-from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
-from gatekeeper.quarantine.actions.repair.repairer import Fix
-from gatekeeper.quarantine.entries import EVERYTHING, Selection, read_entries
+from gatekeeper.quarantine.actions.repair.action import RepairIncident
+from gatekeeper.quarantine.entries import EVERYTHING, QuarantineEntry, Selection, read_entries
 from gatekeeper.state.decisions import local_actor
 from gatekeeper.wording import counted, printable
 
 _GARBAGE = [b'{"temp": 21.5}', b"\x1f\x8b\x08\x00 half a zip", b"\x00\x00\x0f\x42\x3f\x02"]
-_ACTS_END_AT = (0.40, 0.45, 0.75, 0.93)
-"""Shares of the stream. Over two years, the fourth act runs from one July into the cold of November."""
 _WIDTH = 100
 
 
@@ -35,63 +32,79 @@ class Story:
         self._title = title
         self._topics = topics_of(stage.contract)
         self._group = group_name(stage.contract, None)
+        self._pods = random.Random(1).choices(PODS, k=len(hours))
+        self._schema = json.loads(SCHEMA_FILE.read_text())
 
     def tell(self) -> None:
         stage, hours = self._stage, self._hours
-        ends = [round(share * len(hours)) for share in _ACTS_END_AT]
-        usual, renamed, rolled_back, fahrenheit, mended = (
-            hours[start:end] for start, end in zip([0, *ends], [*ends, len(hours)], strict=True)
-        )
-        schema = json.loads(SCHEMA_FILE.read_text())
-        new_schema = json.loads(SCHEMA_FILE.read_text().replace('"temp"', '"temperature"'))
+        renamed = json.loads(SCHEMA_FILE.read_text().replace('"temp"', '"temperature"'))
 
-        self._act("1. The producer sends what it promised.", stage.encode(schema, usual))
-        self._act(
-            "2. It renames temp. Both names have a default, so a registry passes it and a model would read 0.",
-            stage.encode(new_schema, (hour | {"temperature": hour["temp"]} for hour in renamed)),
-        )
-        self._act("3. It rolls back, and a stray script sends garbage.", _GARBAGE + stage.encode(schema, rolled_back))
-        wrong_unit = self._act(
-            "4. It switches to Fahrenheit. The schema does not change at all.",
-            stage.encode(schema, map(in_fahrenheit, fahrenheit)),
-        )
-        self._act("5. It is mended, and the incident closes by itself.", stage.encode(schema, mended))
+        self._title("1. In mid-window, pod-3 switches to Fahrenheit for a while. Its schema does not change at all.")
+        wrong = self._sent_by("pod-3", self._part(0.4, 0.6))
+        values = stage.encode(self._schema, (in_fahrenheit(hours[at]) for at in wrong))
+        held = self._play(self._part(0, 0.75), dict(zip(wrong, values, strict=True)))
+        self._title("2. One command works out the repair, checks it against the validated records, and applies it.")
+        self._repair(held)
 
-        self._title("6. The on-call engineer repairs what was stopped, and releases it.")
-        first, last, new_id = wrong_unit.offsets[0], wrong_unit.offsets[-1], stage.register(new_schema)
-        self._redrive(f"--schema-id {new_id}", Selection(schema_ids=frozenset({new_id})), "temp = temperature")
-        self._redrive(
-            f"--offsets {first}..{last}", Selection(first_offset=first, last_offset=last), "temp = (temp - 32) / 1.8"
-        )
-        self._redrive("", EVERYTHING, None)
-        self._title("7. Nothing was lost, and nothing came twice.")
+        self._title("3. pod-2 renames temp. Both names have a default, so a registry passes it and a model reads 0.")
+        wrong = self._sent_by("pod-2", self._part(0.8, 0.9))
+        values = stage.encode(renamed, (hours[at] | {"temperature": hours[at]["temp"]} for at in wrong))
+        self._repair(self._play(self._part(0.75, 1), dict(zip(wrong, values, strict=True))))
+
+        self._title("4. A stray script sends garbage. No repair could mend that, so it waits.")
+        self._explain(self._held(stage.send([PodRecord("laptop", value) for value in _GARBAGE])))
+        self._title("5. Nothing was lost, and nothing came twice.")
         self._account()
 
-    def _act(self, title: str, values: list[bytes]) -> SentRecords:
-        self._title(title)
-        sent = self._stage.send(values)
-        self._say(f"   {sent.validated:,} validated, {sent.quarantined:,} quarantined")
-        within = Selection(first_offset=sent.offsets[0], last_offset=sent.offsets[-1])
+    def _part(self, first_share: float, last_share: float) -> range:
+        return range(round(first_share * len(self._hours)), round(last_share * len(self._hours)))
+
+    def _sent_by(self, pod: str, part: range) -> list[int]:
+        return [at for at in part if self._pods[at] == pod]
+
+    def _play(self, part: range, faulty: dict[int, bytes]) -> list[QuarantineEntry]:
+        """Send these hours, with `faulty` in place of some, and compare the outputs with that. Gives what is held."""
+        good = self._stage.encode(self._schema, (self._hours[at] for at in part))
+        records = [PodRecord(self._pods[at], faulty.get(at, value)) for at, value in zip(part, good, strict=True)]
+        offsets = self._stage.send(records)
+        entries, passed = self._held(offsets), {moment for moment, _ in self._validated()}
+        held = {part[offsets.index(entry.source_offset)] for entry in entries}
+        self._say(f"   {'':<6}{'sent':>8}{'faulty':>8}{'validated':>11}{'held':>8}")
+        for pod in PODS:
+            own = set(self._sent_by(pod, part))
+            validated = sum(self._hours[at]["event_time"] in passed for at in own)
+            self._say(f"   {pod:<6}{len(own):>8,}{len(own & {*faulty}):>8,}{validated:>11,}{len(own & held):>8,}")
+        leaked, wronged = len(faulty.keys() - held), len(held - faulty.keys())
+        self._say(f"   {counted(leaked, 'faulty record')} got through, and {counted(wronged, 'good one')} got held.")
+        self._explain(entries)
+        return entries
+
+    def _held(self, offsets: range) -> list[QuarantineEntry]:
+        within = Selection(first_offset=offsets[0], last_offset=offsets[-1])
         with LogReader(self._stage.connection, self._group) as reader:
-            entries = [entry for chunk in read_entries(reader, self._topics, within) for entry in chunk]
+            return [entry for chunk in read_entries(reader, self._topics, within) for entry in chunk]
+
+    def _validated(self) -> list[tuple[object, float]]:
+        topic = TopicHistory(self._stage.connection, self._topics.validated)
+        frames = (columns.frame for _, columns in topic.read_columns(self._stage.contract.expectation))
+        return [row for frame in frames for row in frame.select("event_time", "temp").iter_rows()]
+
+    def _explain(self, entries: Sequence[QuarantineEntry]) -> None:
         for reason, count in Counter(entry.reason for entry in entries).items():
             example = next(entry for entry in entries if entry.reason == reason)
             self._say(_wrapped(f"{count:>6,}  {reason:<16}", example.detail))
-        return sent
 
-    def _redrive(self, flags: str, selection: Selection, fix: str | None) -> None:
-        request = RedriveRequest(selection, fixes=(Fix.parse(fix),) if fix else ())
-        action = Redrive(self._stage.contract, self._group, request, describe_topics=False)
-        report = action.apply(self._stage.connection, local_actor()).as_json()
-        words = [
-            "gatekeeper quarantine redrive",
-            self._stage.contract.path.name,
-            flags,
-            fix and f"--fix '{fix}'",
-            "--apply",
-        ]
-        self._say(f"   $ {' '.join(filter(None, words))}")
-        self._say(f"     {report['released']:,} released, {report['remaining']:,} left in quarantine")
+    def _repair(self, held: Sequence[QuarantineEntry]) -> None:
+        contract = self._stage.contract
+        for incident in dict.fromkeys(entry.incident for entry in held if entry.incident):
+            self._say(f"   $ gatekeeper quarantine repair {contract.path.name} {incident} --apply")
+            action = RepairIncident(contract, self._group, incident, describe_topics=False)
+            report = action.apply(self._stage.connection, local_actor())
+            for sentence in dict.fromkeys(cause.sentence for plan in report.plans for cause in plan.causes):
+                self._say(_wrapped("  ", sentence))
+            done = report.release
+            released = f"{done.fixed.count:,} fixed, {done.redriven.count:,} released as they were"
+            self._say(f"     {released}, {done.remaining:,} left in quarantine")
 
     def _account(self) -> None:
         stage = self._stage
@@ -100,9 +113,7 @@ class Story:
         self._say(
             f"   $ gatekeeper audit {stage.contract.path.name}\n     {counted(report.records, 'record')}: {fates}"
         )
-        truth = {hour["event_time"]: hour["temp"] for hour in self._hours}
-        chunks = TopicHistory(stage.connection, self._topics.validated).read_columns(stage.contract.expectation)
-        read = [row for _, columns in chunks for row in columns.frame.select("event_time", "temp").iter_rows()]
+        truth, read = {hour["event_time"]: hour["temp"] for hour in self._hours}, self._validated()
         right = {moment for moment, temp in read if abs(temp - truth[moment]) < 1e-9}
         reading = f"A model that reads {self._topics.validated} gets {counted(len(read), 'record')}"
         self._say(_wrapped("", f"{reading}, and the true temperature of {len(right):,} of the {len(truth):,} hours."))

@@ -13,10 +13,10 @@ from tests.support.child import Child
 DEMO = [sys.executable, "-m", "gatekeeper", "demo"]
 
 
-def acts(output):
-    """How many records each act validated and quarantined."""
-    pairs = re.findall(r"^   ([\d,]+) validated, ([\d,]+) quarantined$", output, re.MULTILINE)
-    return [tuple(int(number.replace(",", "")) for number in pair) for pair in pairs]
+def pods(output):
+    """For each act and pod: how many records it sent, and how many were faulty, validated and held."""
+    rows = re.findall(r"^   pod-\d([ \d,]+)$", output, re.MULTILINE)
+    return [tuple(map(int, row.replace(",", "").split())) for row in rows]
 
 
 @pytest.mark.slow
@@ -35,11 +35,14 @@ def test_the_demo_stops_each_mistake_repairs_it_and_can_be_kept_running(tmp_path
 
     words = " ".join(story.split())
     assert "17,520 hours of generated data" in words
-    assert acts(story) == [(7008, 0), (0, 876), (5256, 3), (0, 3154), (1226, 0)]
-    for explanation in ("renamed to temperature", "looks like JSON", "fail_share", "looks like Fahrenheit"):
+    assert [faulty for _, faulty, _, _ in pods(story)] == [0, 0, 394, 0, 0, 219, 0, 0]
+    assert all((validated, held) == (sent - faulty, faulty) for sent, faulty, validated, held in pods(story))
+    assert words.count("0 faulty records got through, and 0 good ones got held") == 2
+    for explanation in ("only from x-host=pod-3", "looks like Fahrenheit", "renamed to temperature", "looks like JSON"):
         assert explanation in words
-    assert "17,523 records: 13,490 validated, 4,030 fixed, 3 waiting" in words
-    assert "gets 17,520 records, and the true temperature of 17,520 of the 17,520 hours" in words
+    assert re.findall(r"repair bike_hours.yaml \w+ --apply .*? (\d+) fixed", words) == ["394", "219"]
+    assert "8,763 records: 8,147 validated, 613 fixed, 3 waiting" in words
+    assert "gets 8,760 records, and the true temperature of 8,760 of the 8,760 hours" in words
     assert [done.returncode for done in tried] == [1, 0]
     assert "not_framed" in tried[0].stdout
 
@@ -50,7 +53,7 @@ def test_the_demo_tells_the_same_story_on_the_real_bike_file(shared):
 
     assert done.returncode == 0, done.stderr
     assert "generated" not in done.stdout
-    assert "gets 17,379 records, and the true temperature of 17,379 of the" in " ".join(done.stdout.split())
+    assert "gets 8,690 records, and the true temperature of 8,690 of the" in " ".join(done.stdout.split())
 
 
 @pytest.mark.slow

@@ -45,18 +45,21 @@ def demo(
             raise UnusableInput("--data and --keep belong to the embedded demo", "leave them out, or `produce`")
         return
 
+    from gatekeeper.contract.loader import load_contract
     from gatekeeper.demo.hours import generated_hours, hours_from
-    from gatekeeper.demo.stage import open_stage
+    from gatekeeper.demo.stage import CONTRACT_FILE, PODS, open_stage
     from gatekeeper.demo.story import Story
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with open_stage() as stage:
-        hours = hours_from(data, stage.contract) if data else list(generated_hours())
+    hours = hours_from(data, load_contract(CONTRACT_FILE)) if data else list(generated_hours())
+    history, stream = hours[: len(hours) // 2], hours[len(hours) // 2 :]
+    with open_stage(history) as stage:
         origin = f"from {data}" if data else "of generated data"
-        typer.echo(f"A bike-share scheme reports every hour: {len(hours):,} hours {origin}, under this contract.\n")
-        text = stage.contract.path.read_text()
-        typer.echo("".join(f"   {line}\n" for line in text[text.index("fields:") :].splitlines()), nl=False)
-        Story(stage, hours, typer.echo, lambda title: typer.secho(f"\n{title}", bold=True)).tell()
+        typer.echo(f"A bike-share scheme reports every hour: {len(hours):,} hours {origin}.")
+        typer.echo(f"The gate has learned from the first half. {len(PODS)} pods send the rest, under this contract.\n")
+        text = CONTRACT_FILE.read_text()
+        typer.echo("".join(f"   {line}\n" for line in text[text.index("producer:") :].splitlines()), nl=False)
+        Story(stage, stream, typer.echo, lambda title: typer.secho(f"\n{title}", bold=True)).tell()
         typer.echo("\nThe gate is the real one. The broker is librdkafka's mock, which only imitates transactions.")
         if keep:
             _stay(stage)
