@@ -72,7 +72,7 @@ test-package test-image: test-%: $(VENV)/dev.stamp
 
 test-upgrade: $(VENV)/dev.stamp
 	@$(BIN)/python -m tests.support.release
-	CI=true $(BIN)/pytest --verbose tests/upgrade/check_upgrade.py $(ARGS)
+	CI=true $(BIN)/pytest --verbose tests/upgrade/check_upgrade.py tests/upgrade/check_traces.py $(ARGS)
 
 # Between them these use every dependency, and none needs Java or outside data.
 test-lowest: $(LOWEST)/stamp

@@ -51,14 +51,14 @@ class Stage:
         assert registry.register(f"{topic}-value", json.dumps(SCHEMA)).id == 1
         kafka.create_topic(topic, len(PARTITIONS))
 
-    def play(self, casts, between=lambda: None):
+    def play(self, casts, between=lambda: None, story=acts):
         """`between` is called whenever no gate runs, after one has."""
         outcome, bootstrap = Outcome(), self._kafka.bootstrap
         with ExitStack() as stack:
             trees = {OLD: released_tree(), NEW: TODAY}
             programs = {name: stack.enter_context(Program(tree, self._folder)) for name, tree in trees.items()}
             offsets = stack.enter_context(closing(Consumer({"bootstrap.servers": bootstrap, "group.id": self.topic})))
-            for cast, act in zip(casts, acts(), strict=False):
+            for cast, act in zip(casts, story(), strict=False):
                 self._hand_over(cast.gates, programs, stack, between)
                 if RESUME in act.commands:
                     # A new owner finds a halt again by judging its record, and until then has none to resume.
