@@ -12,23 +12,17 @@ from io import StringIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import fastavro
-
-from gatekeeper.contract.loader import load_contract
 from gatekeeper.contract.model import Contract
-from gatekeeper.contract.profile import profile_text
-from gatekeeper.demo.hours import SCHEMA_FILE, Hour, encoded, refusing_misfits
+from gatekeeper.demo.hours import SCHEMA_FILE, Hour, encoded
+from gatekeeper.demo.learning import learned_contract
 from gatekeeper.demo.registry import LoopbackRegistry
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.files.options import FileOptions
-from gatekeeper.files.reading import infer_columns, read_columns
 from gatekeeper.gate.runner import GateRunner
 from gatekeeper.http_server import serving
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.producing import PlainProducer, built_in_broker
 from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.run_settings import Settings, topics_of
-from gatekeeper.learn.learner import LearnRequest, learn
 from gatekeeper.monitoring.logs import make_logger
 from gatekeeper.monitoring.metrics import PREFIX
 from gatekeeper.monitoring.probes import probes_app
@@ -89,7 +83,7 @@ def open_stage(history: Sequence[Hour]) -> Iterator[Stage]:
         # A copy, so that whoever keeps the demo running can edit it and watch the gate reload.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gatekeeper-demo-")))
         shutil.copy(SCHEMA_FILE, folder)
-        contract = _learned(Path(shutil.copy(CONTRACT_FILE, folder)), history)
+        contract = learned_contract(Path(shutil.copy(CONTRACT_FILE, folder)), history)
         registry = stack.enter_context(LoopbackRegistry())
         broker = stack.enter_context(built_in_broker(vars(topics_of(contract)).values()))
         # With the newer protocol a member joins this broker at once, and not after three seconds.
@@ -103,18 +97,3 @@ def open_stage(history: Sequence[Hour]) -> Iterator[Stage]:
         ended = stack.enter_context(ThreadPoolExecutor(1)).submit(runner.run)
         stack.callback(runner.stop.set)
         yield Stage(contract, connection, f"http://127.0.0.1:{port}/metrics", registry, producer, runner, ended)
-
-
-def _learned(path: Path, history: Sequence[Hour]) -> Contract:
-    """What `gatekeeper learn history.avro --update` makes of the contract."""
-    file, options, schema = path.with_name("history.avro"), FileOptions(), json.loads(SCHEMA_FILE.read_text())
-    with file.open("wb") as stream, refusing_misfits("an hour of history"):
-        fastavro.writer(stream, schema, history)
-    result = learn(
-        LearnRequest(path, infer_columns(file, options), written=path.read_text()),
-        lambda draft: ((0, columns) for columns in read_columns(file, draft.expectation, options.for_contract(draft))),
-    )
-    assert result.contract.profile_path
-    result.contract.profile_path.write_text(profile_text(result.profile))
-    path.write_text(result.text)
-    return load_contract(path)
