@@ -29,7 +29,8 @@ def weather(cluster, logs, name, seed, faults, records, transactions=True, **opt
 
 def storm(cluster, logs, asked):
     faults = [FAULTS[name] for name in asked.only] if asked.only else plan(asked.seed, asked.faults)
-    return weather(cluster, logs, "storm", asked.seed, faults, asked.records).problems(RECOVER_WITHIN_S)
+    outcome = weather(cluster, logs, "storm", asked.seed, faults, asked.records)
+    return outcome.problems(RECOVER_WITHIN_S) + outcome.untried()
 
 
 def restarts(cluster, logs, asked):

@@ -55,7 +55,8 @@ def test_a_short_storm_loses_nothing_and_changes_no_verdict(cluster, registry, t
     assert outcome.problems() == []
     assert len(outcome.recoveries) == len(faults)
     assert outcome.steady.records >= 40_000
-    assert outcome.live.released > 0
+    assert outcome.live.released > outcome.live.repaired
+    assert outcome.untried() == []
     assert {"drift", "duplicate", "missing_field"} <= set(outcome.reasons)
 
 

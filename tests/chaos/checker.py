@@ -3,6 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from tests.chaos.workload import POD_HEADER, TRUTH_HEADER
+
+_ID_BYTES = 5
+
 
 @dataclass
 class Findings:
@@ -20,6 +24,12 @@ class Findings:
     """Not due for release, or not from the place in the quarantine that it names."""
     forgotten: int = 0
     """Due for release, and never released."""
+    repaired: int = 0
+    """Those of `released` that a repair took."""
+    repaired_wrongly: int = 0
+    """Released with other values than the producer should have sent."""
+    traced: Counter = field(default_factory=Counter)
+    """Records that were held as one pod's or one station's."""
     verdicts: dict = field(default_factory=dict, repr=False)
     """By source partition and offset: None for validated, or the reason, field and incident."""
 
@@ -27,6 +37,7 @@ class Findings:
     def damage(self):
         """Each count that should be 0 and is not."""
         names = ("lost", "duplicated", "reordered", "changed", "released_twice", "released_wrongly", "forgotten")
+        names += ("repaired_wrongly",)
         return {name: getattr(self, name) for name in names if getattr(self, name)}
 
     @property
@@ -41,7 +52,7 @@ class Source:
         self.digests, self.releasable = {}, set()
         for message in messages:
             place = message.partition(), message.offset()
-            self.digests[place] = _digest(message, _headers(message)[0], message.timestamp()[1])
+            self.digests[place] = _digest(message, message.value(), _headers(message)[0], message.timestamp()[1])
             if releasable_key and message.key() == releasable_key:
                 self.releasable.add(place)
 
@@ -50,10 +61,14 @@ def source_of(message):
     return _place(dict(message.headers())["gatekeeper.source"])
 
 
-def check(source, validated, quarantined, redriven=False):
-    """The outputs are messages, each partition's in order. `redriven` says that a redrive has run to its end."""
+def check(source, validated, quarantined, redriven=False, repaired=None):
+    """The outputs are messages, each partition's in order.
+
+    `redriven` says that a redrive has run to its end. `repaired` is the incident whose records repairs may release.
+    """
     findings = Findings(records=len(source.digests))
     verdicts, causes, shelved, releases = findings.verdicts, {}, {}, Counter()
+    sent_values = {}
     for messages, passed in ((quarantined, False), (validated, True)):
         last_offsets = {}
         for message in messages:
@@ -63,7 +78,13 @@ def check(source, validated, quarantined, redriven=False):
             timestamp = message.timestamp()[1] if passed else int(added["gatekeeper.timestamp"])
             # The quarantine topic does not grow with the source, so only a validated record keeps its partition.
             moved = passed and message.partition() != partition
-            findings.changed += moved or source.digests.get(place) != _digest(message, own, timestamp)
+            is_repair = "gatekeeper.redriven" in added and place in sent_values
+            value = sent_values[place] if is_repair and added.get("gatekeeper.fixed") else message.value()
+            findings.changed += moved or source.digests.get(place) != _digest(message, value, own, timestamp)
+            if is_repair:
+                findings.repaired += 1
+                truth = dict(own).get(TRUTH_HEADER, sent_values[place][_ID_BYTES:])
+                findings.repaired_wrongly += message.value()[_ID_BYTES:] != truth
             if "gatekeeper.redriven" in added:
                 releases[place] += 1
                 findings.released_wrongly += not redriven or shelved.get(place) != _place(added["gatekeeper.redriven"])
@@ -72,9 +93,15 @@ def check(source, validated, quarantined, redriven=False):
             else:
                 findings.reordered += offset < last_offsets.get(partition, -1)
                 last_offsets[partition] = max(offset, last_offsets.get(partition, -1))
-                why = None if passed else _cause(added)
+                why = None if passed else cause_of(added)
                 verdicts[place] = causes.setdefault(why, why)  # one copy of each cause, for a million records
-                if not passed and place in source.releasable:
+                if passed:
+                    continue
+                detail = added.get("gatekeeper.detail", b"").decode()
+                findings.traced.update(name for name in (POD_HEADER, "station") if f" {name}=" in detail)
+                if repaired and place not in source.releasable and _is_held_by(repaired, added):
+                    sent_values[place] = message.value()
+                if place in source.releasable or place in sent_values:
                     shelved[place] = message.partition(), message.offset()
     findings.lost = sum(place not in verdicts for place in source.digests)
     findings.released, findings.released_twice = len(releases), releases.total() - len(releases)
@@ -108,9 +135,14 @@ def _place(header):
     return int(partition), int(offset)
 
 
-def _cause(added):
+def cause_of(added):
     return tuple(added.get(f"gatekeeper.{name}", b"").decode() for name in ("reason", "field", "incident"))
 
 
-def _digest(message, own_headers, timestamp):
-    return hash((message.key(), message.value(), timestamp, own_headers))
+def _is_held_by(incident, added):
+    """A record that several incidents hold has only one of them in `gatekeeper.incident`."""
+    return any(incident.encode() in added.get(f"gatekeeper.{name}", b"") for name in ("incident", "finding"))
+
+
+def _digest(message, value, own_headers, timestamp):
+    return hash((message.key(), value, timestamp, own_headers))

@@ -6,6 +6,7 @@ from statistics import median
 
 from tests.chaos.checker import Findings
 from tests.chaos.gates import Failure
+from tests.chaos.workload import POD_HEADER
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ class Outcome:
             found.append(f"{self.verdicts_that_differ:,} verdicts differ from an undisturbed run")
         slow = [each for each in self.recoveries if each.seconds > recover_within_s]
         return found + [f"output took {each.seconds:.1f} s after {each.fault}" for each in slow]
+
+    def untried(self):
+        """What a storm must have come to, if its pass is to say something about traces and repairs."""
+        counts = {f"held as one {name}'s": self.live.traced[name] for name in (POD_HEADER, "station")}
+        return [
+            f"no record was {what}" for what, count in (counts | {"repaired": self.live.repaired}).items() if not count
+        ]
 
     def __str__(self):
         by_fault = defaultdict(list)

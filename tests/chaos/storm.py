@@ -9,7 +9,7 @@ from tests.chaos.contracts import WINDOW, Contracts
 from tests.chaos.gates import SHORT_TIMEOUTS, Failure, Gate, Gates, NoOutput, run_command
 from tests.chaos.outcome import Outcome, Recovery
 from tests.chaos.redrives import Redrives
-from tests.chaos.traffic import Feed, Tail, watching_writes
+from tests.chaos.traffic import LONGEST_LOOK_AHEAD, Feed, Tail, watching_writes
 from tests.chaos.workload import NEW_STATION_KEY, Workload
 from tests.support.topics import read_each
 
@@ -18,6 +18,8 @@ HANG_S = 120
 _LULL_S = 2
 _SMALLEST_BURST = 1000
 _REDRIVE_EVERY = 5
+_REPAIR_EVERY = 7
+_MORE_EVIDENCE_AFTER_S = 0.5
 
 
 class Storm:
@@ -98,8 +100,11 @@ class Storm:
         self.feed.quiet = fault.quiet
         if fault.quiet:
             self.pass_time(_LULL_S)
-        elif self._transactions and number % _REDRIVE_EVERY == 0 and not self.redrives.busy():
-            self.redrives.start([self.random.randrange(PARTITIONS)], self.gates.properties)
+        elif self._transactions and not self.redrives.busy():
+            if number % _REDRIVE_EVERY == 0:
+                self.redrives.start([self.random.randrange(PARTITIONS)], self.gates.properties)
+            elif number % _REPAIR_EVERY == 0 and (incident := self._tail.load_incident):
+                self.redrives.repair(incident, self.gates.properties)
         try:
             fault.strike(self)
             lasted_s, recovery_s = time.monotonic() - began, self._await_output(hang_s)
@@ -119,6 +124,9 @@ class Storm:
         ends = self.feed.probe()
         while missing := self._tail.missing(ends):
             self.gates.require_alive()
+            if time.monotonic() - began > _MORE_EVIDENCE_AFTER_S:
+                waiting = {partition: ends[partition] for short in missing.values() for partition in short}
+                self.feed.send_beyond(waiting, LONGEST_LOOK_AHEAD)
             if time.monotonic() - began > hang_s:
                 raise NoOutput(f"a hang: after {hang_s} s, these partitions' offsets have not come out: {missing}")
         return time.monotonic() - began
@@ -130,9 +138,17 @@ class Storm:
         if doubled := self.feed.recount():
             self._say(f"the storm's own producer wrote {doubled:,} records twice; each copy counts as a source record")
         self.settle()
-        if self._transactions:
-            self.redrives.release_the_rest()
         self.gates.stop(*self.gates.running)
+        if self._transactions:
+            self._judge_the_rest()
+            self.redrives.release_the_rest(self._tail.load_incident)
+
+    def _judge_the_rest(self):
+        """The last records were only evidence so far. They get their verdicts as the undisturbed run's do."""
+        command = run_command(self._guarded, self.cluster.bootstrap, self.registry.url)
+        self.resources.callback((last := Gate("last", [*command, "--until-end"], self._folder)).kill)
+        if code := last.wait(HANG_S):
+            raise Failure(f"the last gate exited with code {code}:\n{last.output[-1500:]}")
 
     def _check(self):
         self._say(f"{time.strftime('%T')} checking {self.feed.sent.total():,} records")
@@ -156,7 +172,8 @@ class Storm:
                 outcome.rolled_back = written - outcome.live.messages
 
     def _findings(self, source, contract, redriven=False):
-        return check(source, self._read(contract.validated), self._read(contract.quarantine), redriven)
+        repaired = self._tail.load_incident if redriven else None
+        return check(source, self._read(contract.validated), self._read(contract.quarantine), redriven, repaired)
 
     def _read(self, topic, committed=True):
         return read_each(self.cluster.bootstrap, topic, committed=committed, timeout=600)

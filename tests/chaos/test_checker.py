@@ -52,6 +52,37 @@ def test_the_checker_counts_each_misdeed_of_a_redrive(validated, damage):
     assert check(source, validated, quarantined, redriven=True).damage == damage
 
 
+def of_incident(value, incident=b"abc", truth=b"good", **added):
+    """The first five bytes of a value are its schema's id."""
+    record = message(0, b"12345" + value, incident=incident, timestamp=b"5", **added)
+    record.set_headers([("truth", truth), *record.headers()])
+    return record
+
+
+@pytest.mark.parametrize(
+    ("incident", "value", "fixed", "damage"),
+    [
+        (b"abc", b"good", b"load", {}),
+        (b"abc", b"worse", b"load", {"repaired_wrongly": 1}),
+        (b"abc", b"bad", b"", {"repaired_wrongly": 1}),
+        (b"abc", b"good", b"", {"changed": 1}),
+        (b"other", b"bad", b"", {"released_wrongly": 1}),
+    ],
+)
+def test_the_checker_counts_each_misdeed_of_a_repair(incident, value, fixed, damage):
+    held, release = of_incident(b"bad", incident), of_incident(value, redriven=b"q/0/0", fixed=fixed)
+
+    assert check(Source([held]), [release], [held], redriven=True, repaired="abc").damage == damage
+
+
+def test_a_storm_in_which_nothing_was_traced_or_repaired_says_so():
+    held = message(0, timestamp=b"5", detail=b"load is out of place, only from x-host=pod-1")
+
+    outcome = Outcome(live=check(Source([held]), [], [held]))
+
+    assert outcome.untried() == ["no record was held as one station's", "no record was repaired"]
+
+
 def test_a_verdict_differs_if_it_has_another_cause_or_is_missing_from_either_run():
     one = Findings(verdicts={(0, 0): None, (0, 1): ("drift", "temp", "a"), (0, 2): None})
     other = Findings(verdicts={(0, 0): None, (0, 1): ("drift", "temp", "b"), (0, 3): None})

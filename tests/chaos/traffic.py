@@ -7,9 +7,11 @@ from contextlib import closing, contextmanager
 
 from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 
-from tests.chaos.checker import source_of
+from tests.chaos.checker import cause_of, source_of
 from tests.chaos.contracts import WINDOW
 
+FIRST_LOOK_AHEAD, LONGEST_LOOK_AHEAD = 25, 500
+"""How many later records any window waits for, and one in which a fault may begin or end."""
 _TRICKLE_EVERY_S, _TRICKLE_RECORDS = 0.1, 20
 _FOLLOW_EVERY_S = 0.5
 _PROMPT = {"reconnect.backoff.max.ms": 200, "retry.backoff.max.ms": 200, "log_level": 0}
@@ -48,11 +50,21 @@ class Feed:
             self._produce(map(self._workload.from_new_station, partitions))
 
     def probe(self):
-        """Fill a window on every partition, so that even the longest `max_wait` holds nothing back. Gives the ends."""
+        """Fill a window on every partition, so that even the longest `max_wait` holds nothing back. Gives its ends.
+
+        The records that follow a window are its evidence, and wait for the next one.
+        """
         with self._lock:
             for partition in range(self.partitions):
                 self._produce(self._workload.record(partition) for _ in range(WINDOW - self.sent[partition] % WINDOW))
-            return dict(self.sent)
+            ends = dict(self.sent)
+            self.send_beyond(ends, FIRST_LOOK_AHEAD)
+            return ends
+
+    def send_beyond(self, ends, count):
+        with self._lock:
+            for partition, end in ends.items():
+                self._produce(self._workload.record(partition) for _ in range(end + count - self.sent[partition]))
 
     def recount(self):
         """Go by what the source really holds. Returns how many more records that is than were sent."""
@@ -120,6 +132,9 @@ class Tail:
         self._by_topic = {
             topic: self._progress[each.name] for each in contracts for topic in (each.validated, each.quarantine)
         }
+        self._repaired_topic = contracts[0].quarantine
+        self.load_incident = None
+        """The id under which the first contract holds faulty loads, once it has held one."""
         self._followed, self._follow_at = Counter(), 0.0
         self._consumer = _consumer(cluster.bootstrap, "read_committed")
 
@@ -133,6 +148,9 @@ class Tail:
             for message in messages:
                 if not message.error():
                     self._by_topic[message.topic()].saw(*source_of(message))
+                    if message.topic() == self._repaired_topic and not self.load_incident:
+                        reason, field, incident = cause_of(dict(message.headers()))
+                        self.load_incident = incident if (reason, field) == ("drift", "load") else None
             if len(messages) < 10_000:
                 return {name: short for name, each in self._progress.items() if (short := each.short_of(ends))}
 

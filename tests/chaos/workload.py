@@ -25,6 +25,13 @@ _STATIONS = ("north", "south", "east", "west")
 _SPELLS = ("fahrenheit", "stuck", "nulls", "renamed")
 _DRIFTS = ("tenth", "dry")
 """Spells that break no stated rule, so that only learned checks see them."""
+_OF_SUBSETS = ("one-pod", "one-station")
+"""Spells in which only one producer's or one segment's `load` is wrong. They are long, to span restarts."""
+_LOADS = {"north": 200, "south": 350, "east": 500, "west": 800}
+_PODS = (b"pod-1", b"pod-2", b"pod-3", b"pod-4", b"pod-5")
+POD_HEADER = "x-host"
+TRUTH_HEADER = "truth"
+"""On the records of a spell: the value that each should have had, after the schema's id."""
 
 NEW_STATION = "central"
 NEW_STATION_KEY = b"sensor-new"
@@ -32,33 +39,39 @@ NEW_STATION_KEY = b"sensor-new"
 
 
 class Workload:
+    """With `drifts`, records also have a `load` that depends on their station, and a header that names their pod."""
+
     def __init__(self, seed, partitions, registry, topic, *, drifts=False, new_station_share=0.0):
         self._random = random.Random(seed)
         self.partitions = partitions
         self._kinds = _SPELLS + _DRIFTS * drifts
+        self._drifts = drifts
+        self._fields = _FIELDS | ({"load": "long"} if drifts else {})
         self._new_station_share = new_station_share
         self._register = lambda schema: (
             registry.register(f"{topic}-value", json.dumps(schema)).id,
             fastavro.parse_schema(schema),
         )
-        self._renamed = self._register(record(**{("temperature" if k == "temp" else k): v for k, v in _FIELDS.items()}))
+        renamed = {("temperature" if k == "temp" else k): v for k, v in self._fields.items()}
+        self._renamed = self._register(record(**renamed))
         self._spells = {}
         self._next_id = 0
         self.evolve()
 
     def evolve(self):
         """A harmless new schema, whose id the gates must ask the registry for."""
-        self._usual = self._register(record(**_FIELDS) | {"doc": f"from record {self._next_id}"})
+        self._usual = self._register(record(**self._fields) | {"doc": f"from record {self._next_id}"})
 
     def history(self, count):
         """Good rows to learn from."""
         return [
             {
-                "station": self._random.choice(_STATIONS),
+                "station": station,
+                "load": self._load(station),
                 "temp": round(self._random.gauss(12, 10), 1),
                 "humidity": None if self._random.random() < 0.1 else round(self._random.random(), 2),
             }
-            for _ in range(count)
+            for station in self._random.choices(_STATIONS, k=count)
         ]
 
     def records(self, count):
@@ -67,7 +80,7 @@ class Workload:
     def from_new_station(self, partition):
         self._next_id += 1
         # An id that no other record repeats.
-        row = {"id": 10**12 + self._next_id, "station": NEW_STATION, "temp": 12.5, "humidity": 0.5}
+        row = {"id": 10**12 + self._next_id, "station": NEW_STATION, "temp": 12.5, "humidity": 0.5, "load": 500}
         schema_id, schema = self._usual
         return Raw(framed(schema_id, body(schema, row)), NEW_STATION_KEY, [("trace", b"new")], partition)
 
@@ -77,8 +90,7 @@ class Workload:
             return self.from_new_station(partition)
         spell, left = self._spells.get(partition, (None, 0))
         if left == 0:
-            spell = self._random.choice(self._kinds) if chance() < 0.15 else None
-            left = self._random.randrange(100, 1500)
+            spell, left = self._next_spell()
         self._spells[partition] = spell, left - 1
         self._next_id += 1
         temp = round(self._random.gauss(12, 10), 1)
@@ -89,6 +101,7 @@ class Workload:
             "temperature": temp,
             "humidity": None if chance() < (0.7 if spell == "nulls" else 0.1) else round(chance(), 2),
         }
+        own_headers = self._add_load(row, spell, partition) if self._drifts else []
         if spell == "dry" and row["humidity"]:
             row["humidity"] /= 100
         schema_id, schema = self._renamed if spell == "renamed" else self._usual
@@ -96,4 +109,25 @@ class Workload:
         if chance() < 0.004:
             value = self._random.choice((None, b"", b'{"temp": 1}', value[:-3], value + b"!"))
         headers = [("trace", b"%d" % self._next_id), ("trace", None)] if chance() < 0.1 else []
-        return Raw(value, b"sensor-%d" % self._random.randrange(50), headers, partition)
+        return Raw(value, b"sensor-%d" % self._random.randrange(50), headers + own_headers, partition)
+
+    def _next_spell(self):
+        if self._drifts and self._random.random() < 0.1:
+            return self._random.choice(_OF_SUBSETS), self._random.randrange(300, 4000)
+        spell = self._random.choice(self._kinds) if self._random.random() < 0.15 else None
+        return spell, self._random.randrange(100, 1500)
+
+    def _load(self, station):
+        return round(_LOADS.get(station, 500) * self._random.gauss(1, 0.08))
+
+    def _add_load(self, row, spell, partition):
+        """Gives the record's headers. Which pod or station goes wrong depends on the partition."""
+        pod, row["load"] = self._random.choice(_PODS), self._load(row["station"])
+        headers = [(POD_HEADER, pod)]
+        if spell:
+            headers.append((TRUTH_HEADER, body(self._usual[1], row | {"temp": row["temperature"]})))
+        if spell == "one-pod" and pod == _PODS[partition % len(_PODS)]:
+            row["load"] *= 100
+        if spell == "one-station" and row["station"] == _STATIONS[partition % len(_STATIONS)]:
+            row["load"] *= 100
+        return headers
