@@ -19,6 +19,8 @@ class IncidentLog:
         self._log = log
         self._group_flag = f" --group {shlex.quote(settings.group)}" if settings.group else ""
         self._shadow = settings.shadow
+        self._names: dict[tuple[object, ...], str] = {}
+        """Each partition's part of an episode has a name. The closing line repeats that of the opening one."""
 
     def write(self, contract: Contract, steps: Sequence[PartitionStep], owned: Collection[Partition]) -> None:
         """Call it once the steps are committed, and before the partitions take their new checkpoints."""
@@ -42,6 +44,7 @@ class IncidentLog:
                 self._halt(contract, number, step.verdicts.halt)
         for number, change in closings.values():
             self._incident(contract, number, change)
+        self._names = {story: name for story, name in self._names.items() if story in lasting}
 
     def _incident(self, contract: Contract, partition: int, change: IncidentChange) -> None:
         incident, owner = change.incident, contract.owner
@@ -50,8 +53,9 @@ class IncidentLog:
         subset, name = incident.finding.subset, Episode.of(partition, incident).name
         log = log.bind(episode=name, sent_by=subset and subset.label)
         if not change.opened:
-            log.info("incident_closed")
+            log.info("incident_closed", episode=self._names.get(_story(incident), name))
             return
+        self._names[_story(incident)] = name
         stops = incident.action.stops and not self._shadow
         words = ("quarantine repair", name) if is_repairable(incident.finding) else ("quarantine summary",)
         (log.error if stops else log.warning)(

@@ -179,7 +179,8 @@ def test_one_cause_on_two_partitions_is_one_incident_until_both_recover(stream):
 
     stream.send(readings([1] * 10), partition=1)
     await_metric(process, "open_incidents", 0)
-    assert [len(process.logs(event)) for event in ("incident_opened", "incident_closed")] == [1, 1]
+    [opened], [closed] = process.logs("incident_opened"), process.logs("incident_closed")
+    assert closed["episode"] == opened["episode"]
 
 
 def test_an_idle_incident_is_stale_until_it_stops_another_record(stream):

@@ -184,7 +184,7 @@ class IncidentTracker:
             incident = incident or self._begin(cause, rule, assessment, offset)
             finding = finding or incident.finding
             # A cause is often plain only where the fault begins, so a guess stays until there is another.
-            is_late = offset - incident.since_offset >= 2 * window.length and _is_moderate_factor(finding.guess)
+            is_late = offset - incident.since_offset >= window.length and _is_moderate_factor(finding.guess)
             finding = replace(
                 finding, guess=incident.finding.guess if is_late else finding.guess or incident.finding.guess
             )

@@ -28,7 +28,7 @@ _OVERWHELMING = 5.0
 _NEAR_ZERO = Symptom.SIGN, Symptom.SOMEWHAT_SMALLER, Symptom.SMALLER, Symptom.FAR_SMALLER, Symptom.FAR_OUT
 """What a measure that crosses zero comes to by itself, though never in one jump."""
 _OF_ANY_EFFECT = Symptom.FAR_OUT, Symptom.ROUNDED, *MODERATE
-_LEAST_FACTOR, _LEAST_SEGMENTED_FACTOR = 2.0, 1.45
+_LEAST_FACTOR, _LEAST_SEGMENTED_FACTOR = 2.0, 1.3
 _LEAST_BEFORE, _MOST_BEFORE = 20, 100
 
 
@@ -38,6 +38,7 @@ class Ruling(NamedTuple):
     hint: bool = False
     doubt: bool = False
     """As in `Screened`."""
+    only_marks: bool = False
 
 
 def ruling_on(alarm: Alarm, search: StorySearch, *, is_warming: bool) -> Ruling:
@@ -49,9 +50,10 @@ def ruling_on(alarm: Alarm, search: StorySearch, *, is_warming: bool) -> Ruling:
     if not _suits(alarm, found, search) or not (found.effect.is_gross or _begins_in_sight(found, search, is_warming)):
         return Ruling()
     count, goes_on = len(found.faulty), not found.is_over
-    if count < (LEAST_OF_SUBSET if found.subset else _LEAST_OF_ALL) or not _is_unnatural(alarm, found):
+    only_marks = found.effect.is_slight and alarm.symptom in MODERATE
+    if count < (LEAST_OF_SUBSET if found.subset else _LEAST_OF_ALL) or not (only_marks or _is_unnatural(alarm, found)):
         return Ruling(None, goes_on, goes_on and count < SOME)
-    return Ruling(found, goes_on and count < SOME, goes_on and count < FEW)
+    return Ruling(found, goes_on and count < SOME, goes_on and count < FEW, only_marks)
 
 
 def _suits(alarm: Alarm, found: FaultStory, search: StorySearch) -> bool:

@@ -12,6 +12,7 @@ from gatekeeper.wording import nearest
 
 _ENOUGH_BEFORE = 100
 _FEW, _MANY = 5, 40
+_MOST_BEYOND = 1.5
 _SHORT_CODE = 4
 _DIGITS = re.compile(r"\d")
 
@@ -34,7 +35,8 @@ class NewCode:
         """`faulty` are the places among `rows` that have a new code."""
         codes = groups.by_row[rows]
         before, since, new = codes[: faulty[0]], codes[faulty[0] : faulty[-1] + 1], np.bincount(codes[faulty])
-        expected = np.bincount(before, minlength=groups.count) * len(since) / max(1, len(before))
+        # A few records before do not say what many should have had.
+        expected = np.bincount(before, minlength=groups.count) * min(_MOST_BEYOND, len(since) / max(1, len(before)))
         expected[[NO_GROUP, *since]] = 0
         commonest = min(np.flatnonzero(new == new.max()).tolist(), key=groups.digest)
         old = {str(groups.value(group)).lower(): group for group in np.unique(before).tolist() if group != NO_GROUP}

@@ -59,7 +59,8 @@ def finding_of(contract: Contract, tracer: FieldTracer, followed: Followed, of_w
         guess = explain(contract, watch.field, rows, faulty, trusted, watch.model.segment)
     if of_window and of_window.guess and guess is None:
         has_evidence = trusted.sum() >= ENOUGH_VALUES and of_window.guess.is_change_of_unit
-        guess = None if has_evidence or trace.subset else of_window.guess
+        is_belied = damage is Damage.RESCALED and of_window.guess.kind is GuessKind.ROUNDED
+        guess = None if has_evidence or is_belied or trace.subset else of_window.guess
     if of_window and trace.subset is None:
         return replace(of_window, guess=guess)
     return replace(_KINDS[damage].finding(watch.name).with_figures(**figures), guess=guess, subset=trace.subset)

@@ -17,6 +17,7 @@ _RULES_KEPT = 45.0
 _PROBABLY_ENDED = 5.0
 """From here on later records pass, though the incident stays open."""
 _MAY_HAVE_ENDED = 1.5
+_IN_A_PASSING_ROW = -5.0
 _MODERATE_SIZES = 0.3
 _MISSED_TURNS = 15
 _HOLDS_CLEAN_VALUES = Damage.RESCALED, Damage.ROUNDED, Damage.BROKEN_RULES
@@ -31,6 +32,8 @@ class Followed:
     members: Array
     may_have_ended: bool = False
     """Within the span, so that later records could change its verdicts."""
+    lets_through: bool = False
+    """Its rows were seen to have no other fault."""
 
 
 def recalled(trace: Trace, field: FieldRows, offsets: Array) -> Followed:
@@ -42,10 +45,15 @@ def recalled(trace: Trace, field: FieldRows, offsets: Array) -> Followed:
     )
 
 
-def follow(trace: Trace, field: FieldRows, offsets: Array, span: slice) -> Followed:
-    """`offsets` are those of the field's rows, and `span` is the part of them that is to get verdicts."""
+def follow(trace: Trace, field: FieldRows, offsets: Array, span: slice, passing: Array) -> Followed:
+    """`offsets` are those of the field's rows, and `span` is the part of them that is to get verdicts.
+
+    `passing` rows have only a change that is let through, so they show the end of a gross fault as clean ones do.
+    """
     # A field's own movement is as large as a moderate fault, so sizes say less about when one has ended.
     gains = field.gains([trace.effect], 1 if trace.effect.is_gross else _MODERATE_SIZES)
+    for evidence in (gains.alone, gains.both, gains.first) if trace.effect.is_gross else ():
+        evidence[:, passing] = _IN_A_PASSING_ROW
     members = field.batch.members(trace.subset, field.rows)
     since = members & (offsets >= trace.onset_offset)
     faulty = touched(gains, since, scattered=trace.scattered)[0]

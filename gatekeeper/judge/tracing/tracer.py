@@ -26,29 +26,28 @@ class FieldTracer:
     def __init__(self, tracing: Tracing, watch: Watch, outlook: Outlook, levels: FieldLevels) -> None:
         self.watch, self.outlook, self.levels = watch, outlook, levels
         self._tracing = tracing
+        self._passing = np.zeros(len(outlook.rows), bool)
         self.skipped: Array | None = None
         """True for the rows that some trace accounts for."""
         self.earlier: list[Followed] = []
         """The traces that are past or accepted."""
         self.open: list[Followed | None] = []
-        """What became of each trace that was open. None where one with another subset has taken its place."""
+        """What became of each trace that was open. None where another has taken its place."""
         self.new: list[Followed] = []
         self.hint = self.doubt = False
         """As in `Screened`."""
 
     def follow(self, earlier: Sequence[Trace], still_open: Sequence[Trace]) -> None:
         for trace in earlier:
-            followed = self._followed(trace, self._rows())
-            if trace.end_offset is None and trace.effect.damage is Damage.RESCALED:
-                # What was accepted is that change, and no further one.
-                followed = replace(followed, faulty=followed.faulty & self._rows().look_normal_without(trace.effect))
-            self.earlier.append(self._skip(followed))
+            rows = self._rows()
+            self.earlier.append(self._skip(self._followed(trace, rows, lets_through=trace.end_offset is None)))
         for number, trace in enumerate(still_open):
             rows = self._rows().without(self._of_subsets(still_open[number + 1 :]) if trace.subset else None)
             refitted = self._refitted(trace, rows)
             followed = self._skip(self._followed(refitted, rows))
-            self.open.append(followed if refitted.subset == trace.subset else None)
-            self.new += [followed] * (refitted.subset != trace.subset)
+            is_same = (refitted.subset, refitted.only_marks) == (trace.subset, trace.only_marks)
+            self.open.append(followed if is_same else None)
+            self.new += [followed] * (not is_same)
             self.hint |= followed.may_have_ended
             self.doubt |= followed.may_have_ended
 
@@ -60,14 +59,14 @@ class FieldTracer:
             strongest = {alarm.symptom: alarm for alarm in reversed(screened.alarms)}
             for alarm in (alarm for alarm in screened.alarms if strongest[alarm.symptom] is alarm):
                 search = StorySearch(self._tracing, outlook, self._rows())
-                found, hint, doubt = ruling_on(alarm, search, is_warming=is_warming)
+                found, hint, doubt, only_marks = ruling_on(alarm, search, is_warming=is_warming)
                 self.hint, self.doubt = self.hint or hint, self.doubt or doubt
                 if found:
                     break
             if not found:
                 self.hint, self.doubt = self.hint or screened.hint, self.doubt or screened.doubt
                 return
-            followed = self._followed(self._trace_of(found), search.field)
+            followed = self._followed(replace(self._trace_of(found), only_marks=only_marks), search.field)
             if not followed.faulty[outlook.own].any() or followed.faulty.sum() < LEAST_OF_SUBSET:
                 return
             self.take(followed)
@@ -97,12 +96,21 @@ class FieldTracer:
         own = [batch.members(one.subset, rows) & (offsets >= one.onset_offset) for one in traces if one.subset]
         return np.logical_or.reduce(own) if own else None
 
-    def _followed(self, trace: Trace, rows: FieldRows) -> Followed:
+    def _followed(self, trace: Trace, rows: FieldRows, *, lets_through: bool = False) -> Followed:
+        offsets, own = self.outlook.offsets, self.outlook.own
         if trace.end_offset is None:
-            return follow(trace, rows, self.outlook.offsets, self.outlook.own)
-        return recalled(trace, rows, self.outlook.offsets)
+            followed = follow(trace, rows, offsets, own, self._passing)
+        else:
+            followed = recalled(trace, rows, offsets)
+        if (lets_through or trace.only_marks) and trace.effect.damage is Damage.RESCALED:
+            # What may pass is that change, and no further one.
+            passing = followed.faulty & rows.look_normal_without(trace.effect)
+            return replace(followed, faulty=passing, lets_through=True)
+        return followed
 
     def _skip(self, followed: Followed) -> Followed:
+        if followed.lets_through:
+            self._passing |= followed.faulty
         self.skipped = followed.faulty if self.skipped is None else self.skipped | followed.faulty
         return followed
 
@@ -125,10 +133,16 @@ class FieldTracer:
         if found and found.subset != trace.subset:
             same = search.best(faulty, [trace.subset], range(anchor, anchor + 1), drastic=drastic)
             if found.best_gain > (same.best_gain if same else 0) + _BETTER_SUBSET:
-                return replace(self._trace_of(found), needs_window=trace.needs_window, only_marks=trace.only_marks)
+                only_marks = _still_only_marks(trace, found)
+                return replace(self._trace_of(found), needs_window=trace.needs_window, only_marks=only_marks)
             found = same
         trace = replace(trace, fitted_to=len(faulty))
         if not found:
             return trace
         onset = self._trace_of(found).onset_offset
-        return replace(trace, effect=found.effect, scattered=found.scattered, onset_offset=onset)
+        only_marks = _still_only_marks(trace, found)
+        return replace(trace, effect=found.effect, scattered=found.scattered, onset_offset=onset, only_marks=only_marks)
+
+
+def _still_only_marks(trace: Trace, refitted: FaultStory) -> bool:
+    return trace.only_marks and (refitted.effect.is_slight or refitted.effect.damage is Damage.NEW_CODE)

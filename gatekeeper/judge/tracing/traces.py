@@ -10,6 +10,8 @@ from gatekeeper.findings.subset import Subset
 GROSS_FACTOR = 7.5
 """From here on a factor counts as gross. A fit of ×10 to a noisy field may come out well below ten."""
 
+_SLIGHT_FACTOR = 1.5
+
 
 class Damage(StrEnum):
     """What a fault does to a value. The values are stored."""
@@ -50,6 +52,11 @@ class Effect:
         return self.damage is not Damage.ROUNDED
 
     @property
+    def is_slight(self) -> bool:
+        """Whether it is a factor as near to 1 as that of a sale, and nearer than any change of unit."""
+        return self.damage is Damage.RESCALED and not self.offset and 1 / _SLIGHT_FACTOR < self.factor < _SLIGHT_FACTOR
+
+    @property
     def is_gross(self) -> bool:
         if self.damage is Damage.RESCALED:
             return self.factor < 0 or abs(math.log(self.factor)) > math.log(GROSS_FACTOR)
@@ -69,7 +76,7 @@ class Trace:
     needs_window: bool = False
     """It only narrows what a failed window would hold, so it holds no longer than windows fail."""
     only_marks: bool = False
-    """It is a new code beside the old ones, which is no fault, though it is common enough to fail a window."""
+    """It is no fault, but too large a change to pass in silence: a slight step, or a common new code beside the old."""
     fitted_to: int = 0
     """How many faulty records it was last fitted to."""
     members: int = 0

@@ -6,8 +6,18 @@ import pytest
 from gatekeeper.judge.incidents.acceptance import AcceptCommand
 from gatekeeper.judge.judge import PartitionInput
 from gatekeeper.judge.verdicts import Ending
-from tests.judge.drift.stations import SIZE, Gate, served
-from tests.judge.tracing.tills import ROW, changed_rows, clean, episodes, marked_rows, spoiled, till_gate
+from tests.judge.drift.stations import SIZE, Gate, learned_from, served
+from tests.judge.tracing.tills import (
+    HISTORY,
+    ROW,
+    changed_rows,
+    clean,
+    episodes,
+    lines,
+    marked_rows,
+    spoiled,
+    till_gate,
+)
 
 col = pl.col
 SALE = {"weight": col("weight") * 0.57}
@@ -90,6 +100,19 @@ def test_a_step_that_the_mix_of_segments_hides_from_windows_is_held(tmp_path):
 
     assert till_gate(tmp_path, models=False).send(rows).quarantined == []
     assert len({*held} ^ {*changed_rows(rows)}) < 10
+
+
+def test_a_slight_step_in_every_segment_is_marked_and_a_gross_fault_within_it_is_held(tmp_path):
+    usual = col("price").median().over("currency")
+    steady = lines().with_columns(price=(usual * (col("price") / usual) ** 0.25).round(2))
+    sale = spoiled(steady.slice(HISTORY, 3000), 337, 3000, price=(col("price") * 0.7).round(2))
+    rows, gate = spoiled(sale, 2030, 2500, POD_2, **CENTS), Gate(tmp_path, learned=learned_from(steady[:HISTORY]))
+
+    outcome = gate.send(rows)
+
+    assert outcome.quarantined == (rows["price"] != sale["price"]).arg_true().to_list()
+    assert len({*range(337, 3000)} ^ {*marked_rows(outcome), *outcome.quarantined}) < 30
+    assert [(one.action, one.finding.guess) for one in gate.state.incidents] == [("mark", None)]
 
 
 def test_a_gross_fault_is_held_while_a_sale_is_marked(tmp_path):
