@@ -71,12 +71,14 @@ def _suits(alarm: Alarm, found: FaultStory, search: StorySearch) -> bool:
         return symptom is Symptom.FAR_OUT or (effect.is_gross and symptom not in MODERATE)
     if symptom not in MODERATE or effect.is_gross:
         return True
-    if effect.damage is not Damage.RESCALED or (crosses_zero and not effect.offset):
+    shows_in_digits = effect.ticks is not Ticks.SAME
+    if effect.damage is not Damage.RESCALED or (crosses_zero and not effect.offset and not shows_in_digits):
         return False
     # Windows see a smaller step by themselves, unless the differences between segments hide it.
     least = _LEAST_SEGMENTED_FACTOR if search.watch.segment and not found.subset else _LEAST_FACTOR
     is_large = bool(effect.offset) or abs(math.log(effect.factor)) >= math.log(least)
-    return is_large and (found.jump >= _SHARP_JUMP or symptom not in search.watch.worst(ALL).usual)
+    is_plain = shows_in_digits or found.jump >= _SHARP_JUMP or alarm.excess >= _OVERWHELMING
+    return is_large and (is_plain or symptom not in search.watch.worst(ALL).usual)
 
 
 def _is_unnatural(alarm: Alarm, found: FaultStory) -> bool:
