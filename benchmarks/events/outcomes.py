@@ -105,7 +105,7 @@ class FaultOutcome(Outcome):
 class SaleOutcome(Outcome):
     conversions: int
     """How many held records have a finding that names one."""
-    partitions_held: int
+    partitions_marked: int
     marked: int
     warnings: int
     longest_hold_s: float
@@ -117,7 +117,7 @@ class SaleOutcome(Outcome):
     def cells(self) -> dict[str, str]:
         return super().cells() | {
             "Longest hold of a partition": f"{self.longest_hold_s:.1f} s, with `max_hold` {self.max_hold_s:g} s",
-            "Partitions that held it": f"{self.partitions_held} of {PARTITIONS}",
+            "Partitions that marked it": f"{self.partitions_marked} of {PARTITIONS}",
             "Marked": f"{self.marked:,}",
             "Warnings logged": f"{self.warnings}",
             "Held or marked after `accept`": f"{self.troubled_after:,}",
@@ -125,7 +125,7 @@ class SaleOutcome(Outcome):
 
     def bounds(self) -> dict[str, bool]:
         return super().bounds() | {
-            "every partition holds it, and it is then marked": self.partitions_held == PARTITIONS and self.marked > 0,
+            "every partition marks it, at once or after a hold": self.partitions_marked == PARTITIONS,
             "no conversion is named": not self.conversions,
             "no hold outlasts `max_hold` by over a window": self.longest_hold_s <= self.max_hold_s + self.window_s,
             "nothing is held or marked after `accept`": not self.troubled_after,

@@ -90,6 +90,7 @@ class Story:
         held = [each for each in during if each.place not in before]
         after = desk.validated()
         passed = {place: one for place, one in after.items() if not one.is_released}
+        marked = [each.place for each in sent if each.place in passed and passed[each.place].is_marked]
         outcome = SaleOutcome(
             title=f"A sale, {percent}% off",
             good_held=len(held),
@@ -97,8 +98,8 @@ class Story:
             causes=sorted({each["likely_cause"] for each in incidents if each["likely_cause"]}),
             **self._after_release(sent, passed, after, {each.place: each.price for each in sent}),
             conversions=conversions,
-            partitions_held=len({each.place[0] for each in held}),
-            marked=sum(each.place in passed and passed[each.place].is_marked for each in sent),
+            partitions_marked=len({partition for partition, _ in marked}),
+            marked=len(marked),
             warnings=sum(line["action"] == "warn" for line in self._gate.logs("incident_opened")[logged:]),
             longest_hold_s=_longest_hold_s(held),
             max_hold_s=max_hold_s(traffic.rate),

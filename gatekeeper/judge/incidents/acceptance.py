@@ -109,13 +109,17 @@ class Acceptor:
             return state
         incidents = command.incidents(state)
         held = min((one.since_offset for one in incidents), default=next_offset), next_offset
-        acceptance = Acceptance(command.id, held, self._baseline_of(state, field), command.from_ms, command.until_ms)
+        baseline = self._baseline_of(state, field, incidents)
+        acceptance = Acceptance(command.id, held, baseline, command.from_ms, command.until_ms)
         return replace(self.accept(state, incidents), accepted={**state.accepted, field: acceptance})
 
-    def _baseline_of(self, state: State, field: str) -> DriftMemory:
-        """The field's baseline from before the change, since failed windows enter none."""
+    def _baseline_of(self, state: State, field: str, incidents: Sequence[Incident]) -> DriftMemory:
+        """The field's baseline from before the change. Failed windows enter none, but marked ones do."""
         memory = self._drift.recall(state.baselines.drift)
         learned = {name: one for name, one in memory.learned.items() if name == field}
+        before = [one.marking.before for one in incidents if one.marking and not one.finding.subset]
+        if learned and before and before[0]:
+            learned[field] = replace(learned[field], recent=(before[0],), medians=None)
         fixed = {name: one for name, one in memory.fixed.items() if name == field}
         return DriftMemory(memory.partition, {field: memory.rules.get(field, "")}, learned, fixed)
 

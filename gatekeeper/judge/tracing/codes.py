@@ -11,7 +11,7 @@ from gatekeeper.judge.windows.measure import Array
 from gatekeeper.wording import nearest
 
 _ENOUGH_BEFORE = 100
-_FEW, _MANY = 5, 40
+_FEW, _SOME, _MANY = 5, 15, 40
 _MOST_BEYOND = 1.5
 _SHORT_CODE = 4
 _DIGITS = re.compile(r"\d")
@@ -41,7 +41,9 @@ class NewCode:
         commonest = min(np.flatnonzero(new == new.max()).tolist(), key=groups.digest)
         old = {str(groups.value(group)).lower(): group for group in np.unique(before).tolist() if group != NO_GROUP}
         like = _spelt_like(str(groups.value(commonest)).lower(), sorted(old))
-        is_respelt = like is not None and bool(expected[old[like]] >= _FEW)
+        # So few records may be a spell of a kindred code, unless they came as often as the old one would have.
+        missed = expected[old[like]] if like else 0
+        is_respelt = bool(missed >= _FEW and (len(faulty) >= _SOME or len(faulty) / 2 <= missed <= 2 * len(faulty)))
         is_unclear = len(before) < _ENOUGH_BEFORE or 2 * new.max() < len(faulty)
         return cls(len(faulty), float(expected.max()), commonest not in before, is_respelt, bool(is_unclear))
 

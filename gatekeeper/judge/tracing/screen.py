@@ -23,6 +23,8 @@ _UNITS = 16
 """In a nat. Whole numbers add up exactly, in any order."""
 _LEAST_FOR_SUBSET, _LEAST_LIMITS = 22.0, {ALL: 44.0, SOME: 60.0}
 """The lowest limits. They take three of the wildest values or twelve nulls in a subset, and twice that in all."""
+_LEAST_FOR_NEW_CODE = 18.0
+"""Lower, since such an alarm holds nothing until an old code is seen to have vanished."""
 _MARGIN = 2.5
 _LEAST_HINT, _LEAST_DOUBT = 5.0, 7.0
 _HINT_SHARE, _DOUBT_SHARE = 0.15, 0.4
@@ -30,6 +32,7 @@ _HINT_SHARE, _DOUBT_SHARE = 0.15, 0.4
 _RARE_SHARE = 0.08
 _SOME_SHARE = 0.1
 _NOT_SCATTERED = Symptom.NULL, Symptom.ZERO, Symptom.NEW_CODE, *MODERATE
+_FAR = Symptom.FAR_LARGER, Symptom.FAR_SMALLER
 _BROKEN = 6.0
 _NEIGHBOURS = 8
 _ROUND_RUN = b"\1" * 8
@@ -132,7 +135,8 @@ class FieldScreen:
             elif not len(fallen):
                 worst = self._worst(symptom, view, subset)
                 # One outlier in a rare subset would keep its partition waiting for that subset's next record.
-                least = _LEAST_DOUBT * (2 if len(places) < _RARE_SHARE * len(rows) else 1)
+                is_unheard_of = symptom in _FAR and not worst
+                least = _LEAST_DOUBT * (2 if len(places) < _RARE_SHARE * len(rows) and not is_unheard_of else 1)
                 hint |= sums[-1] > max(_LEAST_HINT, _HINT_SHARE * worst)
                 doubt |= sums[-1] > max(least, _DOUBT_SHARE * worst) * (1 + (symptom in MODERATE))
         if not (alarms or hint):
@@ -208,8 +212,8 @@ class FieldScreen:
         return max(_LEAST_HINT, _HINT_SHARE * self._worst(line.symptom, view, None))
 
     def _limit(self, symptom: Symptom, view: str, subset: str | None) -> float:
-        limit = max(self._worst(symptom, view, subset), _LEAST_LIMITS.get(view, _LEAST_FOR_SUBSET))
-        return limit * (1 + (symptom in MODERATE))
+        least = _LEAST_FOR_NEW_CODE if symptom is Symptom.NEW_CODE else _LEAST_LIMITS.get(view, _LEAST_FOR_SUBSET)
+        return max(self._worst(symptom, view, subset), least) * (1 + (symptom in MODERATE))
 
     def _worst(self, symptom: Symptom, view: str, subset: str | None) -> float:
         """With its margin. A subset that history did not have may be like any that it had."""

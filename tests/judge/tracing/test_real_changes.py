@@ -27,8 +27,8 @@ FILLED = clean().with_columns(col("weight").fill_null(400))
 FOR_TEN_MINUTES = "drift: {max_hold: 10m}"
 
 
-def accept(gate, incident):
-    command = AcceptCommand("a", incident.cause.field, incident.since_offset, from_ms=0)
+def accept(gate, incident, undo=False):
+    command = AcceptCommand(f"{undo}", incident.cause.field, incident.since_offset, from_ms=0, undo=undo)
     [(_, gate.state)] = gate.judge.judge_batch(None, [PartitionInput(0, gate.state, accepts=[command])], 0)
 
 
@@ -52,6 +52,22 @@ def test_after_max_hold_a_sale_is_marked_until_it_is_accepted(tmp_path, models):
     assert marking.finding.guess is None
     accept(gate, marking)
     assert not any(gate.send(rows[3000:4000]).violations)
+
+
+@pytest.mark.parametrize("models", [True, False])
+@pytest.mark.parametrize("step", [None, 7], ids=["backlog", "live"])
+def test_undoing_the_accept_of_a_marked_sale_brings_back_the_level_from_before_it(tmp_path, models, step):
+    gate, rows = till_gate(tmp_path, FOR_TEN_MINUTES, models=models), spoiled(FILLED, 300, 2400, **SALE)
+    gate.send(rows[:1800])
+    [marking] = gate.state.incidents
+    accept(gate, marking)
+    gate.send(rows[1800:2400])
+
+    accept(gate, marking, undo=True)
+    afterwards = gate.send(rows[2400:3000], step)
+
+    # An early verdict's window still has the sale's records, and only a trace can tell about where those end.
+    assert not any(afterwards.violations[0 if not step else step if models else SIZE :])
 
 
 @pytest.mark.parametrize("models", [True, False])
