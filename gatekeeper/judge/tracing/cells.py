@@ -1,7 +1,7 @@
 """A batch's records as arrays for tracing: each value's cell, and each record's subsets. Each is made on first use."""
 
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,21 +69,16 @@ class SubsetOrder(NamedTuple):
 class BatchCells:
     def __init__(self, frame: pl.DataFrame) -> None:
         self.frame = frame
-        self._sound = frame.get_column(SOUND)
         self._fields: dict[str, FieldCells] = {}
-        self._groups: dict[str, Groups] = {}
+        # It holds no reference to the batch, since a gate seldom collects cycles.
+        self.groups: Callable[[str], Groups] = cache(lambda column: Groups(frame.get_column(column)))
         self._ordered_rows = range(0)
         self._orders: dict[tuple[Divider, ...], SubsetOrder] = {}
 
     def of(self, watch: Watch) -> "FieldCells":
         if watch.name not in self._fields:
-            self._fields[watch.name] = FieldCells(self, watch, self._sound)
+            self._fields[watch.name] = FieldCells(self.frame, self.groups, watch)
         return self._fields[watch.name]
-
-    def groups(self, column: str) -> Groups:
-        if column not in self._groups:
-            self._groups[column] = Groups(self.frame.get_column(column))
-        return self._groups[column]
 
     def members(self, subset: Subset | None, rows: range) -> Array:
         """True for each of the rows that belongs to it."""
@@ -121,10 +116,10 @@ class BatchCells:
 
 
 class FieldCells:
-    def __init__(self, batch: BatchCells, watch: Watch, sound: pl.Series) -> None:
-        self._batch, self._watch, self._sound = batch, watch, sound
-        self._series = batch.frame.get_column(watch.name)
-        marks = batch.frame.get_column(failed(watch.field))
+    def __init__(self, frame: pl.DataFrame, groups: Callable[[str], Groups], watch: Watch) -> None:
+        self._frame, self._groups, self._watch = frame, groups, watch
+        self._series, marks = frame.get_column(watch.name), frame.get_column(failed(watch.field))
+        self._sound = sound = frame.get_column(SOUND)
         self.broken: Array | None = (marks & sound).to_numpy() if watch.fail_share is not None and marks.any() else None
         """True where a value breaks the field's rules. None where none does."""
 
@@ -134,11 +129,11 @@ class FieldCells:
         watch = self._watch
         if self.broken is not None or watch.magnitudes or (watch.learned and self._series.has_nulls()):
             return False
-        return not watch.model.codes or watch.known_codes.issuperset(self._batch.groups(watch.name).digests[1:])
+        return not watch.model.codes or watch.known_codes.issuperset(self._groups(watch.name).digests[1:])
 
     @cached_attribute
     def applies(self) -> Array:
-        found: Array = (self._batch.frame.get_column(self._watch.field.column.applies) & self._sound).to_numpy()
+        found: Array = (self._frame.get_column(self._watch.field.column.applies) & self._sound).to_numpy()
         return found
 
     @cached_attribute
@@ -149,7 +144,7 @@ class FieldCells:
 
     @cached_attribute
     def segments(self) -> Groups | None:
-        return self._batch.groups(self._watch.segment.column) if self._watch.segment else None
+        return self._groups(self._watch.segment.column) if self._watch.segment else None
 
     @cached_attribute
     def is_sized(self) -> Array:
@@ -199,7 +194,7 @@ class FieldCells:
             cells[~self.is_sized] = NOTHING
             cells[self.numbers == 0] = ZERO
         elif self._watch.model.codes:
-            groups = self._batch.groups(self._watch.name)
+            groups = self._groups(self._watch.name)
             by_group = [ORDINARY if digest in self._watch.known_codes else NEW_CODE for digest in groups.digests]
             cells = np.array(by_group, np.int16).take(groups.by_row)
         else:

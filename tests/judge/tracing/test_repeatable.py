@@ -1,7 +1,9 @@
 """Traces give a backlog the same verdicts whatever the polls and restarts, and cope with what older gates leave."""
 
+import gc
 import json
 import random
+from collections import Counter
 
 import polars as pl
 import pytest
@@ -106,3 +108,19 @@ def test_format_1_of_the_record_opens_and_is_written_again_byte_for_byte(in_mid_
 def test_a_damaged_record_is_refused_and_not_ignored(in_mid_incident, damage):
     with pytest.raises(EnvironmentFailure, match="tracing"):
         from_records(in_mid_incident.stored() | {"tracing": damage})
+
+
+def test_a_batch_is_freed_without_the_collector_which_a_gate_seldom_runs(tmp_path):
+    rows = spoiled(clean(1500), 337, 781, pl.col("host") == "pod-2", price=pl.col("price") * 100)
+    gate = till_gate(tmp_path)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        assert gate.send(rows, step=500).quarantined
+        gc.collect()
+        in_cycles = Counter(type(one).__name__ for one in gc.garbage if type(one).__module__.startswith("gatekeeper"))
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+
+    assert in_cycles == {}
