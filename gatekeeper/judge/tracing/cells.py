@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from gatekeeper.columns.columns import SOUND
-from gatekeeper.contract.value_models import BINS
+from gatekeeper.contract.value_models import BIN_WIDTH, BINS
 from gatekeeper.findings.subset import Subset
 from gatekeeper.judge.records.rules import failed
 from gatekeeper.judge.subsets import Divider, value_digest
@@ -19,6 +19,7 @@ from gatekeeper.judge.windows.measure import LARGEST, Array, cached_attribute
 
 NO_GROUP = 0
 _SHORT = 100
+_ORDERS_KEPT = 16
 _remembered_digest = lru_cache(4096, typed=True)(value_digest)
 
 
@@ -72,8 +73,7 @@ class BatchCells:
         self._fields: dict[str, FieldCells] = {}
         # It holds no reference to the batch, since a gate seldom collects cycles.
         self.groups: Callable[[str], Groups] = cache(lambda column: Groups(frame.get_column(column)))
-        self._ordered_rows = range(0)
-        self._orders: dict[tuple[Divider, ...], SubsetOrder] = {}
+        self._orders: dict[tuple[tuple[Divider, ...], range], SubsetOrder] = {}
 
     def of(self, watch: Watch) -> "FieldCells":
         if watch.name not in self._fields:
@@ -92,11 +92,10 @@ class BatchCells:
 
     def subsets(self, dividers: tuple[Divider, ...], rows: range) -> SubsetOrder:
         """With no dividers, all the rows are one subset. The last answers are kept, since most fields ask the same."""
-        if rows != self._ordered_rows:
-            self._ordered_rows, self._orders = rows, {}
-        if dividers not in self._orders:
-            self._orders[dividers] = self._ordered(dividers, rows)
-        return self._orders[dividers]
+        if (dividers, rows) not in self._orders:
+            self._orders = dict([*self._orders.items()][-_ORDERS_KEPT:])
+            self._orders[dividers, rows] = self._ordered(dividers, rows)
+        return self._orders[dividers, rows]
 
     def _ordered(self, dividers: tuple[Divider, ...], rows: range) -> SubsetOrder:
         if not dividers:
@@ -222,8 +221,9 @@ class FieldCells:
         assert self.segments
         is_new = False if self.is_foreign is None else self.is_foreign.take(self.segments.by_row[own])
         # A segment may always come back to where history had it.
-        is_back = ~np.asarray(is_new) & (np.abs(scatter - levels.level) < np.abs(scatter - levels.level - moves))
+        level = levels.bins * BIN_WIDTH
+        is_back = ~np.asarray(is_new) & (np.abs(scatter - level) < np.abs(scatter - level - moves))
         scatter = np.where(is_back | np.isnan(moves), scatter, scatter - moves)
-        is_placed = ~np.isnan(moves) | (np.abs(scatter - levels.level) > self._watch.beyond_any_segment)
+        is_placed = ~np.isnan(moves) | (np.abs(scatter - level) > self._watch.beyond_any_segment)
         sized = np.where(~is_placed, UNPLACED, bins_of(scatter) + cells // BINS * BINS)
         return np.where(cells < ZERO, sized, cells), scatter

@@ -7,6 +7,7 @@ from dataclasses import replace
 from gatekeeper.judge.tracing.cells import BatchCells
 from gatekeeper.judge.tracing.levels import moved_on
 from gatekeeper.judge.tracing.outlook import Outlook, Tracing
+from gatekeeper.judge.tracing.sieve import Unrest
 from gatekeeper.judge.tracing.tracer import FieldTracer
 from gatekeeper.judge.tracing.traces import Damage, FieldLevels, Trace, TraceMemory
 from gatekeeper.judge.tracing.watches import Watch
@@ -16,6 +17,7 @@ from gatekeeper.limits import LOOK_AHEAD_RECORDS, MAX_OPEN_TRACES
 FIRST_LOOK_AHEAD = 25
 _LOOK_AHEADS = FIRST_LOOK_AHEAD, 100, LOOK_AHEAD_RECORDS
 """A span is judged with the first of these that leaves no hint of a fault. So it depends on the records alone."""
+_MOST_SIEVED_RECORDS = 8000
 
 
 class PartitionTraces:
@@ -31,6 +33,8 @@ class PartitionTraces:
         for trace in memory.accepted:
             if trace.field in valid:
                 self.accept(trace)
+        self._unrest: dict[tuple[object, ...], tuple[int, Unrest]] = {}
+        """By field and levels, with the row where it ends."""
         self.tracers: dict[str, FieldTracer] = {}
         """Of the span that was last looked at."""
 
@@ -67,7 +71,7 @@ class PartitionTraces:
                     return Wait(len(span) + ahead)
                 tracer = tracers[name] = FieldTracer(self._tracing, watch, outlook, self._levels[name])
                 tracer.follow(earlier, still_open.get(name, ()))
-                if name not in resting and not self._levels[name].resting:
+                if name not in resting and not self._levels[name].resting and not self._is_calm(tracer):
                     tracer.search(is_warming=name in warming)
                 if not tracer.hint or ahead >= at_hand + (haste is Haste.NONE):
                     break
@@ -76,6 +80,17 @@ class PartitionTraces:
             return Wait(len(span) + at_hand + 1, in_doubt=True)
         self.tracers = tracers
         return None
+
+    def _is_calm(self, tracer: FieldTracer) -> bool:
+        """Whether the screen is sure to find nothing."""
+        name, levels, outlook = tracer.watch.name, tracer.levels, tracer.outlook
+        if tracer.skipped is not None or self._batch.of(tracer.watch).is_plain:
+            return tracer.skipped is None
+        key = name, levels.bins, *levels.segments.items()
+        if key not in self._unrest or self._unrest[key][0] < outlook.rows.stop:
+            rows = range(outlook.rows.start, min(self._end_row, outlook.rows.stop + _MOST_SIEVED_RECORDS))
+            self._unrest[key] = rows.stop, self._tracing.sieves[name].unrest(self._batch, levels, rows)
+        return not self._unrest[key][1].touches(outlook.rows, outlook.span)
 
     def move_on(self, ended: Sequence[Trace], full_window: int, held: Collection[str | None]) -> None:
         """After the span has its verdicts. `full_window` is the length of the window that it completes, or 0.

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gatekeeper.contract.value_models import BIN_WIDTH
 from gatekeeper.judge.subsets import Divider
 from gatekeeper.judge.tracing.cells import BatchCells, FieldCells
 from gatekeeper.judge.tracing.chances import CELLS, MODERATE, NOTHING, ZERO, Symptom, if_scattered, without
@@ -85,36 +84,37 @@ class FieldScreen:
 
     def __init__(self, watch: Watch, margin: float, known_codes: Mapping[str, frozenset[str]]) -> None:
         """`known_codes` has the subsets that history had, by view, where that is known."""
-        self._watch, self._margin, self._known_codes = watch, _MARGIN * margin, known_codes
-        self._dividers = tuple(sorted(watch.dividers, key=view_of))
+        self.watch, self._margin, self._known_codes = watch, _MARGIN * margin, known_codes
+        self.dividers = tuple(sorted(watch.dividers, key=view_of))
         symptoms, noisy = watch.tables.symptoms, watch.worst(ALL).usual
         # Where a field's own movement is that large, a moderate fault in a part of its records is beyond finding.
         lines = [SumLine(one, None) for one in symptoms if not (one in MODERATE and one in noisy)]
         lines += [SumLine(one, ALL) for one in symptoms] + [
             SumLine(one, SOME) for one in symptoms if one not in _NOT_SCATTERED
         ]
-        self._lines = [
+        self.lines = [
             *lines,
             SumLine(Symptom.BROKEN_RULES, None),
             SumLine(Symptom.BROKEN_RULES, ALL),
             SumLine(Symptom.ROUNDED, ALL),
         ]
-        self._in_tables = len(lines)
-        self._by_subset = np.array([line.view is None for line in self._lines])
-        self._hints = (
-            np.array([min(self._hint(line, view) for view in self._views(line)) for line in self._lines]) * _UNITS
+        self.in_tables = len(lines)
+        self._by_subset = np.array([line.view is None for line in self.lines])
+        self._notable = (
+            np.array([min(self._hint(line, view) for view in self._views(line)) for line in self.lines]) * _UNITS
         )
-        self._limits = (
-            np.array([min(self._limit(line.symptom, view, None) for view in self._views(line)) for line in self._lines])
+        self.hints = self._notable * [1 + (line.symptom in MODERATE) for line in self.lines]
+        self.limits = (
+            np.array([min(self._limit(line.symptom, view, None) for view in self._views(line)) for line in self.lines])
             * _UNITS
         )
-        self._tables = lru_cache(16)(self._tables_at)
+        self.tables = lru_cache(16)(self._tables_at)
 
     def screen(
         self, batch: BatchCells, levels: FieldLevels, rows: range, span: range, skipped: Array | None
     ) -> Screened:
         """`span` is the part of `rows` that is to get verdicts. `skipped` rows have a fault that is already traced."""
-        if batch.of(self._watch).is_plain:
+        if batch.of(self.watch).is_plain:
             return QUIET
         first, stop = span.start - rows.start, span.stop - rows.start
         alarms, hint, doubt = [], False, False
@@ -137,7 +137,7 @@ class FieldScreen:
                 # One outlier in a rare subset would keep its partition waiting for that subset's next record.
                 is_unheard_of = symptom in _FAR and not worst
                 least = _LEAST_DOUBT * (2 if len(places) < _RARE_SHARE * len(rows) and not is_unheard_of else 1)
-                hint |= sums[-1] > max(_LEAST_HINT, _HINT_SHARE * worst)
+                hint |= sums[-1] > max(_LEAST_HINT, _HINT_SHARE * worst) * (1 + (symptom in MODERATE))
                 doubt |= sums[-1] > max(least, _DOUBT_SHARE * worst) * (1 + (symptom in MODERATE))
         if not (alarms or hint):
             return QUIET
@@ -150,17 +150,18 @@ class FieldScreen:
         numbers, evidence = self._evidence(batch, levels, rows, skipped, span or slice(None))
         for by_subset in (True, False) if len(numbers) else ():
             chosen = self._by_subset[numbers] == by_subset
-            subsets = batch.subsets(self._dividers if by_subset else (), rows) if chosen.any() else None
+            subsets = batch.subsets(self.dividers if by_subset else (), rows) if chosen.any() else None
             if subsets is None or not len(subsets.places):
                 continue
             own = _beside_others(evidence[chosen]).take(subsets.places, axis=1) if by_subset else evidence[chosen]
-            sums, lines = _running(own, subsets.starts), numbers[chosen]
-            peaks, hints = np.maximum.reduceat(sums, subsets.starts, axis=1), self._hints[lines, None]
-            matters = (
-                (peaks > self._limits[lines, None]) | (sums[:, subsets.ends - 1] > hints) if span else peaks > hints
-            )
+            sums, lines = running_sums(own, subsets.starts), numbers[chosen]
+            peaks = np.maximum.reduceat(sums, subsets.starts, axis=1)
+            if span:
+                matters = (peaks > self.limits[lines, None]) | (sums[:, subsets.ends - 1] > self.hints[lines, None])
+            else:
+                matters = peaks > self._notable[lines, None]
             for which, group in np.argwhere(matters).tolist() if matters.any() else ():
-                line, part = self._lines[lines[which]], slice(subsets.starts[group], subsets.ends[group])
+                line, part = self.lines[lines[which]], slice(subsets.starts[group], subsets.ends[group])
                 places = subsets.places[part]
                 view, subset = (
                     (line.view, None) if line.view else _named(batch, subsets.dividers[group], rows[places[0]])
@@ -171,42 +172,45 @@ class FieldScreen:
         self, batch: BatchCells, levels: FieldLevels, rows: range, skipped: Array | None, span: slice
     ) -> tuple[Array, Array]:
         """The numbers of the lines that could add up to anything, and their evidence by row."""
-        cells = batch.of(self._watch)
+        cells = batch.of(self.watch)
         own = without(cells.read(levels, rows)[0], skipped)
-        table, in_favour = self._tables(round(levels.level / BIN_WIDTH))
-        numbers = np.flatnonzero(in_favour @ np.bincount(own, minlength=CELLS) > self._hints[: self._in_tables])
+        table, in_favour = self.tables(levels.bins)
+        numbers = np.flatnonzero(in_favour @ np.bincount(own, minlength=CELLS) > self._notable[: self.in_tables])
         evidence = table[numbers].take(own, axis=1)
-        if more := dict(self._beside_cells(cells, slice(rows.start, rows.stop), own, skipped)):
-            numbers = np.append(numbers, [*map(self._lines.index, more)])
-            evidence = np.vstack([evidence, *(np.round(one * _UNITS).astype(np.int16) for one in more.values())])
+        if more := self.beside_cells(cells, rows, own, skipped):
+            numbers, evidence = np.append(numbers, [*more]), np.vstack([evidence, *more.values()])
         speaks = evidence[:, span].max(axis=1) > 0
         return numbers[speaks], evidence[speaks]
 
     def _tables_at(self, level_bins: int) -> tuple[Array, Array]:
         """Evidence by line and cell, and the same with nothing below zero."""
-        by_symptom = dict(zip(self._watch.tables.symptoms, self._watch.tables.at(level_bins), strict=True))
-        table = np.zeros((self._in_tables, CELLS), np.int16)
-        for row, (symptom, view) in zip(table, self._lines, strict=False):
+        by_symptom = dict(zip(self.watch.tables.symptoms, self.watch.tables.at(level_bins), strict=True))
+        table = np.zeros((self.in_tables, CELLS), np.int16)
+        for row, (symptom, view) in zip(table, self.lines, strict=False):
             row[:] = np.round(
                 (if_scattered(by_symptom[symptom], _SOME_SHARE) if view == SOME else by_symptom[symptom]) * _UNITS
             )
         return table, table.clip(0).astype(np.float64)
 
+    def beside_cells(self, cells: FieldCells, rows: range, own: Array, skipped: Array | None) -> dict[int, Array]:
+        """The evidence that a value's cell does not tell, by the number of its line."""
+        found = self._beside_cells(cells, slice(rows.start, rows.stop), own, skipped)
+        return {self.lines.index(line): np.round(evidence * _UNITS).astype(np.int16) for line, evidence in found}
+
     def _beside_cells(
         self, cells: FieldCells, rows: slice, own: Array, skipped: Array | None
     ) -> Iterator[tuple[SumLine, Array]]:
-        """The evidence that a value's cell does not tell."""
         if cells.broken is not None and (broken := cells.broken[rows]).any():
-            assert self._watch.fail_share is not None
+            assert self.watch.fail_share is not None
             counted = ((own != NOTHING) | broken) & (True if skipped is None else ~skipped)
-            for view in (None, ALL) if self._watch.learned else (None,):
-                yield SumLine(Symptom.BROKEN_RULES, view), of_broken(broken, self._watch.fail_share) * counted
+            for view in (None, ALL) if self.watch.learned else (None,):
+                yield SumLine(Symptom.BROKEN_RULES, view), of_broken(broken, self.watch.fail_share) * counted
         # Only in all records, since segments are often rounded differently, as currencies are.
-        if self._watch.can_be_rounded and _ROUND_RUN in cells.is_round[rows].tobytes():
+        if self.watch.can_be_rounded and _ROUND_RUN in cells.is_round[rows].tobytes():
             yield SumLine(Symptom.ROUNDED, ALL), np.where(cells.is_round[rows], 1, -8) * (own < ZERO)
 
     def _views(self, line: SumLine) -> list[str]:
-        return [line.view] if line.view else [*map(view_of, self._dividers)]
+        return [line.view] if line.view else [*map(view_of, self.dividers)]
 
     def _hint(self, line: SumLine, view: str) -> float:
         return max(_LEAST_HINT, _HINT_SHARE * self._worst(line.symptom, view, None))
@@ -217,7 +221,7 @@ class FieldScreen:
 
     def _worst(self, symptom: Symptom, view: str, subset: str | None) -> float:
         """With its margin. A subset that history did not have may be like any that it had."""
-        worst = self._watch.worst(view)
+        worst = self.watch.worst(view)
         known = subset is None or subset in self._known_codes.get(view, (subset,))
         found = [worst.usual, *([worst.own.get(subset or "", {})] if known else worst.own.values())]
         return max(own.get(symptom, 0) for own in found) * self._margin
@@ -244,7 +248,7 @@ def _beside_others(evidence: Array) -> Array:
     return weighted
 
 
-def _running(evidence: Array, starts: Array) -> Array:
+def running_sums(evidence: Array, starts: Array) -> Array:
     """Each subset's sums lie far below those of the one before, so that one pass takes them all."""
     totals = evidence.astype(np.int64)
     firsts = totals[:, starts]
@@ -252,6 +256,6 @@ def _running(evidence: Array, starts: Array) -> Array:
     totals.cumsum(axis=1, out=totals)
     lowest = totals.copy()
     lowest[:, starts] -= firsts.clip(0)
-    np.minimum.accumulate(lowest, axis=1, out=lowest)
+    np.fmin.accumulate(lowest, axis=1, out=lowest)  # Three times as fast as `minimum`, on whole numbers.
     totals -= lowest
     return totals

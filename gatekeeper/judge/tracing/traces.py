@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from gatekeeper.contract.value_models import BIN_WIDTH
 from gatekeeper.findings.subset import Subset
 
 GROSS_FACTOR = 7.5
@@ -99,6 +100,11 @@ class FieldLevels:
     """For the few segments that have moved by themselves or are new, oldest first."""
     resting: int = 0
     """For this many more windows it raises no alarm and takes their level, since a change was accepted."""
+
+    @property
+    def bins(self) -> int:
+        """The level in bins, which is all of it that the screen goes by."""
+        return round(self.level / BIN_WIDTH)
 
 
 @dataclass(frozen=True)
