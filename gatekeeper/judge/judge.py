@@ -14,7 +14,6 @@ from gatekeeper.judge.partition import PartitionJudge
 from gatekeeper.judge.prepared import PreparedRules
 from gatekeeper.judge.records.uniqueness import DUPLICATE, clock_ms
 from gatekeeper.judge.state import Baselines, DriftMemory, State
-from gatekeeper.judge.tracing.cells import BatchCells
 from gatekeeper.judge.verdicts import Ending, Haste, IncidentChange, Verdicts
 
 
@@ -105,8 +104,8 @@ class Judge(PreparedRules):
             places.append((range(first, first + each.count), origin, whole.height))
             first += each.count
         values = batch_values(whole.rechunk(), self.contract)
-        cells = BatchCells(values.frame)
-        return [PartitionRows(rows, origin, examined, keys, values, cells, end) for rows, origin, end in places]
+        sieve = self.tracing.sieve(values.frame)
+        return [PartitionRows(rows, origin, examined, keys, values, sieve, end) for rows, origin, end in places]
 
     def _judge_partition(
         self, given: PartitionInput, share: PartitionRows | None, now_ms: int, breaker: int | None

@@ -9,7 +9,7 @@ from gatekeeper.columns.columns import SOUND
 from gatekeeper.contract.model import Contract
 from gatekeeper.judge.records.rules import Examined
 from gatekeeper.judge.records.uniqueness import DUPLICATE
-from gatekeeper.judge.tracing.cells import BatchCells
+from gatekeeper.judge.tracing.sieve import BatchSieve
 from gatekeeper.judge.windows.measure import BatchValues
 from gatekeeper.limits import MAX_LOOKBACK_BYTES
 
@@ -33,7 +33,7 @@ class PartitionRows:
     examined: Examined
     keys: pl.DataFrame
     values: BatchValues
-    cells: BatchCells
+    sieve: BatchSieve
     end: int
     """Where its records end in `values`. Those after `rows` are only evidence."""
 

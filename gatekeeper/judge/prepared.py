@@ -26,4 +26,4 @@ class PreparedRules:
         """How many later records every window needs, unless there is haste."""
 
     def traces(self, share: PartitionRows, state: State) -> PartitionTraces:
-        return PartitionTraces(self.tracing, share.cells, share.end, state.tracing)
+        return PartitionTraces(self.tracing, share.sieve, share.end, state.tracing)

@@ -4,10 +4,9 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from gatekeeper.judge.tracing.cells import BatchCells
 from gatekeeper.judge.tracing.levels import moved_on
 from gatekeeper.judge.tracing.outlook import Outlook, Tracing
-from gatekeeper.judge.tracing.sieve import Unrest
+from gatekeeper.judge.tracing.sieve import BatchSieve
 from gatekeeper.judge.tracing.tracer import FieldTracer
 from gatekeeper.judge.tracing.traces import Damage, FieldLevels, Trace, TraceMemory
 from gatekeeper.judge.tracing.watches import Watch
@@ -17,15 +16,14 @@ from gatekeeper.limits import LOOK_AHEAD_RECORDS, MAX_OPEN_TRACES
 FIRST_LOOK_AHEAD = 25
 _LOOK_AHEADS = FIRST_LOOK_AHEAD, 100, LOOK_AHEAD_RECORDS
 """A span is judged with the first of these that leaves no hint of a fault. So it depends on the records alone."""
-_MOST_SIEVED_RECORDS = 8000
 
 
 class PartitionTraces:
     """It is used for one batch."""
 
-    def __init__(self, tracing: Tracing, batch: BatchCells, end_row: int, memory: TraceMemory) -> None:
+    def __init__(self, tracing: Tracing, sieve: BatchSieve, end_row: int, memory: TraceMemory) -> None:
         """The partition's records in the batch end at `end_row`."""
-        self._tracing, self._batch, self._end_row = tracing, batch, end_row
+        self._tracing, self._sieve, self._batch, self._end_row = tracing, sieve, sieve.batch, end_row
         self._levels = {name: _recalled(watch, memory.levels.get(name)) for name, watch in tracing.watches.items()}
         valid = self._kept = {name for name, levels in memory.levels.items() if levels is self._levels.get(name)}
         self._past = [trace for trace in memory.past if trace.field in valid]
@@ -33,8 +31,6 @@ class PartitionTraces:
         for trace in memory.accepted:
             if trace.field in valid:
                 self.accept(trace)
-        self._unrest: dict[tuple[object, ...], tuple[int, Unrest]] = {}
-        """By field and levels, with the row where it ends."""
         self.tracers: dict[str, FieldTracer] = {}
         """Of the span that was last looked at."""
 
@@ -71,7 +67,8 @@ class PartitionTraces:
                     return Wait(len(span) + ahead)
                 tracer = tracers[name] = FieldTracer(self._tracing, watch, outlook, self._levels[name])
                 tracer.follow(earlier, still_open.get(name, ()))
-                if name not in resting and not self._levels[name].resting and not self._is_calm(tracer):
+                is_awake = name not in resting and not self._levels[name].resting
+                if is_awake and (tracer.skipped is not None or self._may_find(name, outlook)):
                     tracer.search(is_warming=name in warming)
                 if not tracer.hint or ahead >= at_hand + (haste is Haste.NONE):
                     break
@@ -81,16 +78,8 @@ class PartitionTraces:
         self.tracers = tracers
         return None
 
-    def _is_calm(self, tracer: FieldTracer) -> bool:
-        """Whether the screen is sure to find nothing."""
-        name, levels, outlook = tracer.watch.name, tracer.levels, tracer.outlook
-        if tracer.skipped is not None or self._batch.of(tracer.watch).is_plain:
-            return tracer.skipped is None
-        key = name, levels.bins, *levels.segments.items()
-        if key not in self._unrest or self._unrest[key][0] < outlook.rows.stop:
-            rows = range(outlook.rows.start, min(self._end_row, outlook.rows.stop + _MOST_SIEVED_RECORDS))
-            self._unrest[key] = rows.stop, self._tracing.sieves[name].unrest(self._batch, levels, rows)
-        return not self._unrest[key][1].touches(outlook.rows, outlook.span)
+    def _may_find(self, name: str, outlook: Outlook) -> bool:
+        return self._sieve.may_find(name, self._levels[name], outlook.rows, outlook.span, self._end_row)
 
     def move_on(self, ended: Sequence[Trace], full_window: int, held: Collection[str | None]) -> None:
         """After the span has its verdicts. `full_window` is the length of the window that it completes, or 0.

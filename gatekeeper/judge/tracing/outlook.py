@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import polars as pl
+
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.subset import Subset, SubsetSource
@@ -10,7 +12,7 @@ from gatekeeper.judge.guesses import must_hide_values
 from gatekeeper.judge.subsets import Divider
 from gatekeeper.judge.tracing.cells import NO_GROUP, BatchCells
 from gatekeeper.judge.tracing.screen import FieldScreen
-from gatekeeper.judge.tracing.sieve import FieldSieve
+from gatekeeper.judge.tracing.sieve import BatchSieve, FieldSieve
 from gatekeeper.judge.tracing.watches import view_of, watches_of
 from gatekeeper.judge.windows.measure import Array, cached_attribute
 
@@ -26,10 +28,13 @@ class Tracing:
         known.pop(f"field:{contract.producer.field}" if contract.producer else "", None)
         margin = margin_for(max(1, contract.profile.records // 100)) if contract.profile else 1
         self.screens = {name: FieldScreen(watch, margin, known) for name, watch in self.watches.items()}
-        self.sieves = {name: FieldSieve(screen) for name, screen in self.screens.items()}
+        self._sieves = {name: FieldSieve(screen) for name, screen in self.screens.items()}
         self._known = known
         self._sensitive = {field.name for field in contract.fields if field.column.sensitive}
         self._hides_values = must_hide_values(contract)
+
+    def sieve(self, frame: pl.DataFrame) -> BatchSieve:
+        return BatchSieve(self._sieves, BatchCells(frame))
 
     def subset(self, batch: BatchCells, divider: Divider, row: int) -> Subset | None:
         """That of a record, if it has a value there."""

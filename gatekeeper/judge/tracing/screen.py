@@ -7,7 +7,7 @@ Its limit follows from the worst that history gave. Nothing is carried from span
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,9 @@ _SOME_SHARE = 0.1
 _NOT_SCATTERED = Symptom.NULL, Symptom.ZERO, Symptom.NEW_CODE, *MODERATE
 _FAR = Symptom.FAR_LARGER, Symptom.FAR_SMALLER
 _BROKEN = 6.0
+_IN_ROUND = np.array([-8, 1], np.int16) * _UNITS
+"""The evidence of rounding in a value that is not round, and in one that is."""
+_ENOUGH_DROP = np.int64(2**32)
 _NEIGHBOURS = 8
 _ROUND_RUN = b"\1" * 8
 
@@ -195,7 +198,7 @@ class FieldScreen:
     def beside_cells(self, cells: FieldCells, rows: range, own: Array, skipped: Array | None) -> dict[int, Array]:
         """The evidence that a value's cell does not tell, by the number of its line."""
         found = self._beside_cells(cells, slice(rows.start, rows.stop), own, skipped)
-        return {self.lines.index(line): np.round(evidence * _UNITS).astype(np.int16) for line, evidence in found}
+        return {self.lines.index(line): evidence for line, evidence in found}
 
     def _beside_cells(
         self, cells: FieldCells, rows: slice, own: Array, skipped: Array | None
@@ -203,11 +206,12 @@ class FieldScreen:
         if cells.broken is not None and (broken := cells.broken[rows]).any():
             assert self.watch.fail_share is not None
             counted = ((own != NOTHING) | broken) & (True if skipped is None else ~skipped)
+            evidence = _in_units(of_broken(np.array([False, True]), self.watch.fail_share)).take(broken) * counted
             for view in (None, ALL) if self.watch.learned else (None,):
-                yield SumLine(Symptom.BROKEN_RULES, view), of_broken(broken, self.watch.fail_share) * counted
+                yield SumLine(Symptom.BROKEN_RULES, view), evidence
         # Only in all records, since segments are often rounded differently, as currencies are.
         if self.watch.can_be_rounded and _ROUND_RUN in cells.is_round[rows].tobytes():
-            yield SumLine(Symptom.ROUNDED, ALL), np.where(cells.is_round[rows], 1, -8) * (own < ZERO)
+            yield SumLine(Symptom.ROUNDED, ALL), _IN_ROUND.take(cells.is_round[rows]) * (own < ZERO)
 
     def _views(self, line: SumLine) -> list[str]:
         return [line.view] if line.view else [*map(view_of, self.dividers)]
@@ -232,6 +236,10 @@ def of_broken(broken: Array, fail_share: float) -> Array:
     return np.where(broken, min(_BROKEN * (1 - fail_share), _BROKEN / 2), -_BROKEN * fail_share)
 
 
+def _in_units(nats: Array) -> Array:
+    return np.round(nats * _UNITS).astype(np.int16)
+
+
 def _named(batch: BatchCells, divider: Divider, row: int) -> tuple[str, str]:
     groups = batch.groups(divider.column)
     return view_of(divider), groups.digest(groups.by_row.item(row))
@@ -248,12 +256,15 @@ def _beside_others(evidence: Array) -> Array:
     return weighted
 
 
-def running_sums(evidence: Array, starts: Array) -> Array:
-    """Each subset's sums lie far below those of the one before, so that one pass takes them all."""
-    totals = evidence.astype(np.int64)
+def running_sums(evidence: Array, starts: Array, drop: np.integer[Any] = _ENOUGH_DROP) -> Array:
+    """Each subset's sums lie by `drop` below those of the one before, so that one pass takes them all.
+
+    What a subset's last sum has beyond that is added to the next subset's. The sums have the type of `drop`.
+    """
+    totals = evidence.astype(drop.dtype)
     firsts = totals[:, starts]
-    totals[:, starts] -= 2**32
-    totals.cumsum(axis=1, out=totals)
+    totals[:, starts] -= drop
+    totals.cumsum(axis=1, dtype=drop.dtype, out=totals)
     lowest = totals.copy()
     lowest[:, starts] -= firsts.clip(0)
     np.fmin.accumulate(lowest, axis=1, out=lowest)  # Three times as fast as `minimum`, on whole numbers.
