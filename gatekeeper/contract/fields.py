@@ -198,6 +198,7 @@ class DriftSettings:
         """While `refitting`, the profile is about to be replaced, so it is neither read nor missed."""
         self._diagnostics = diagnostics
         self._size = document.window.size
+        self._producer = document.producer and document.producer.field
         self._shared = Drift().under(document.drift)
         self._has_profile = refitting or ("profile",) in diagnostics.keys
         self.path = None if document.profile is None else folder / document.profile
@@ -216,7 +217,10 @@ class DriftSettings:
             drift, path = self._shared, field.column.path
             for length in range(len(path) + 1):
                 drift = drift.under(stated.get(path[:length]))
-            drift = drift.model_copy(update={"mode": drift.mode or ("learned" if self._has_profile else "none")})
+            mode = drift.mode or ("learned" if self._has_profile else "none")
+            # Every deployment renames pods, or changes their shares.
+            is_producer = name == self._producer and not field.drift.mode
+            drift = drift.model_copy(update={"mode": "none" if is_producer else mode})
             self._check_settings(drift, field.drift, (*where, name, "drift"))
             self._check_profile(drift, field, (*where, name))
             resolved[name] = replace(field, drift=drift)

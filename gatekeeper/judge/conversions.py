@@ -16,6 +16,7 @@ _CELSIUS = ("celsius", "c", "°c", "degc", "centigrade")
 _FAHRENHEIT = ("fahrenheit", "f", "°f", "degf")
 _KELVIN = ("kelvin", "k")
 TEMPERATURE_WORDS = frozenset(("temp", "temperature", "dew", "dewp", "dewpoint", "tmp", "tmin", "tmax", "tavg"))
+_MONEY_WORDS = frozenset(("price", "amount", "fare", "cost", "fee", "revenue", "salary", "tax", "tip", "balance"))
 LEFT_OF_GAP = 0.4
 """A guess is offered if undoing it leaves at most this much of the distance to the usual values."""
 _RATIO_WEIGHTS = (0.1, 0.4, 0.5)
@@ -236,12 +237,14 @@ def plausible(field: Field) -> Iterator[tuple[Conversion, float]]:
     """The conversions that could befall the field, each with a penalty for its fit: common mistakes have less."""
     unit = unit_of(field)
     is_temperature = not TEMPERATURE_WORDS.isdisjoint(words_of(field.name))
+    # A price may well rise by 60%, and is never in miles.
+    is_money = not _MONEY_WORDS.isdisjoint(words_of(field.name)[-1:])
     for conversion in CONVERSIONS:
         if unit in (conversion.becomes or ()):
             yield conversion, -0.3
         elif conversion.any_unit:
             yield conversion, 0 if abs(conversion.factor) in (1, 100, 0.01) else 0.1
-        elif field.unit and unit in _KNOWN_UNITS:
+        elif (field.unit and unit in _KNOWN_UNITS) or (is_money and 1 / 4 < conversion.factor < 4):
             continue
         elif conversion.offset:
             yield conversion, -0.2 if is_temperature else 0.5

@@ -25,6 +25,9 @@ _CODE_WORDS = {
     "level",
     "state",
     "port",
+    "currency",
+    "country",
+    "region",
 }
 _COUNT_WORDS = {"count", "cnt", "num", "n", "qty", "quantity", "total", "errors", "retries", "items"}
 _SHORT_LIVED_WORDS = {"version", "build", "release", "revision", "commit", "batch", "session", "run", "pod", "trace"}

@@ -76,6 +76,8 @@ def _described(
         return model
     segment = field.drift.by or _best_segment(sample, field.name, candidates)
     logarithms, sized = _logarithms(history.sound[field.name])
+    if not len(logarithms):
+        return model
     centre, centres = float(logarithms.mean()), {}
     if segment:
         groups = Groups(history.sound[segment].filter(sized))

@@ -14,14 +14,12 @@ from gatekeeper.judge.tracing.describing import finding_of
 from gatekeeper.judge.tracing.following import Followed, has_gone, with_members
 from gatekeeper.judge.tracing.memory import PartitionTraces
 from gatekeeper.judge.tracing.outlook import Tracing
-from gatekeeper.judge.tracing.rests import rest_of
+from gatekeeper.judge.tracing.rests import SKEWING_SHARE, rest_of
 from gatekeeper.judge.tracing.tracer import FieldTracer
 from gatekeeper.judge.tracing.traces import Damage, Trace
 from gatekeeper.judge.verdicts import Ending, Haste, Wait
 from gatekeeper.judge.windows.measure import Array, WindowSample
 from gatekeeper.judge.windows.rules import Assessment, Level, WindowRule
-
-_COMMON_SHARE = 0.1
 
 
 class TracedIncidents:
@@ -194,7 +192,7 @@ class TracedIncidents:
             if (
                 self._drift
                 and tracer.watch.is_segment(trace.subset)
-                and trace.members > _COMMON_SHARE * (latest - first)
+                and trace.members > SKEWING_SHARE * (latest - first)
             ):
                 self._after_segments.append(trace.field)
             return

@@ -25,6 +25,8 @@ _IMPOSSIBLE = 6.0
 """The evidence in a value that clean records next to never have."""
 _OVERWHELMING = 5.0
 """Times its limit."""
+_NO_SIGN = 15.0
+"""In nats. Chance alone gives nearly so much in a long history."""
 _NEAR_ZERO = Symptom.SIGN, Symptom.SOMEWHAT_SMALLER, Symptom.SMALLER, Symptom.FAR_SMALLER, Symptom.FAR_OUT
 """What a measure that crosses zero comes to by itself, though never in one jump."""
 _OF_ANY_EFFECT = Symptom.FAR_OUT, Symptom.ROUNDED, *MODERATE
@@ -51,7 +53,8 @@ def ruling_on(alarm: Alarm, search: StorySearch, *, is_warming: bool) -> Ruling:
         return Ruling()
     count, goes_on = len(found.faulty), not found.is_over
     only_marks = found.effect.is_slight and alarm.symptom in MODERATE
-    if count < (LEAST_OF_SUBSET if found.subset else _LEAST_OF_ALL) or not (only_marks or _is_unnatural(alarm, found)):
+    is_sure = only_marks or _is_unnatural(alarm, found) or _is_unheard_of(alarm, found, search)
+    if count < (LEAST_OF_SUBSET if found.subset else _LEAST_OF_ALL) or not is_sure:
         return Ruling(None, goes_on, goes_on and count < SOME)
     return Ruling(found, goes_on and count < SOME, goes_on and count < FEW, only_marks)
 
@@ -62,7 +65,7 @@ def _suits(alarm: Alarm, found: FaultStory, search: StorySearch) -> bool:
     if effect.damage is Damage.BROKEN_RULES:
         # In all records, that is for the window's rule to decide.
         return found.subset is not None
-    crosses_zero = bool(magnitudes and magnitudes.by_difference)
+    crosses_zero = bool(magnitudes and magnitudes.by_difference) and not _is_unheard_of(alarm, found, search)
     if crosses_zero and symptom in _NEAR_ZERO and found.jump < _SLIGHT_JUMP:
         return False
     if symptom is Symptom.ROUNDED:
@@ -79,6 +82,13 @@ def _suits(alarm: Alarm, found: FaultStory, search: StorySearch) -> bool:
     is_large = bool(effect.offset) or abs(math.log(effect.factor)) >= math.log(least)
     is_plain = shows_in_digits or found.jump >= _SHARP_JUMP or alarm.excess >= _OVERWHELMING
     return is_large and (is_plain or symptom not in search.watch.worst(ALL).usual)
+
+
+def _is_unheard_of(alarm: Alarm, found: FaultStory, search: StorySearch) -> bool:
+    """Whether all the segments of a measure have moved at once, of which its history had no sign."""
+    watch = search.watch
+    is_of_all = bool(watch.segment) and found.subset is None and not found.scattered
+    return is_of_all and alarm.symptom in MODERATE and watch.worst(ALL).usual.get(alarm.symptom, 0) <= _NO_SIGN
 
 
 def _is_unnatural(alarm: Alarm, found: FaultStory) -> bool:

@@ -137,9 +137,9 @@ class FieldCells:
 
     @cached_attribute
     def numbers(self) -> Array:
-        """NaN for a null."""
+        """NaN for a null. Sizes are cut, so that a value such as the largest double can be traced too."""
         series = self._series.cast(pl.Float64) if self._series.dtype.is_decimal() else self._series
-        return series.to_numpy().astype(np.float64, copy=False)
+        return series.to_numpy().astype(np.float64, copy=False).clip(-LARGEST, LARGEST)
 
     @cached_attribute
     def segments(self) -> Groups | None:
@@ -148,8 +148,7 @@ class FieldCells:
     @cached_attribute
     def is_sized(self) -> Array:
         """True for the values that have a logarithm."""
-        size = np.abs(self.numbers)
-        sized: Array = (size > 1 / LARGEST) & (size < LARGEST) & self.applies
+        sized: Array = (np.abs(self.numbers) > 1 / LARGEST) & self.applies
         return sized
 
     @cached_attribute

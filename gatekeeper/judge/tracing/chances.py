@@ -101,7 +101,7 @@ class EvidenceTables:
             if symptom is Symptom.NULL:
                 row[:NOTHING], row[NULL] = -_MOST_AGAINST, evidence_of_missing(self._model.null_share)
             elif symptom is Symptom.ZERO:
-                row[:ZERO], row[ZERO] = -_MOST_AGAINST, evidence_of_missing(self._model.zero_share)
+                row[:ZERO], row[ZERO] = -_MOST_AGAINST, evidence_of_zero(self._model.zero_share)
                 row[[ORDINARY, UNPLACED]] = -_MOST_AGAINST
             elif symptom is Symptom.NEW_CODE:
                 row[ORDINARY], row[NEW_CODE] = -0.05, 3
@@ -138,6 +138,11 @@ def without(cells: Array, skipped: Array | None) -> Array:
 def evidence_of_missing(usual_share: float) -> float:
     """In a null or a zero, that all values are so."""
     return min(_MOST_FOR_MISSING, -math.log(max(usual_share, 1e-9)))
+
+
+def evidence_of_zero(usual_share: float) -> float:
+    """Twice as much in a measure that never was zero."""
+    return evidence_of_missing(usual_share) * (1 + (usual_share == 0))
 
 
 def evidence_of_lost(zero_share: float, lost: Array) -> Array:

@@ -42,7 +42,7 @@ def finding_of(contract: Contract, tracer: FieldTracer, followed: Followed, of_w
         figures["median"] = _median(values.filter(faulty).cast(pl.Float64))
         figures["usual_median"] = _median(own if own.count() else values.filter(trusted).cast(pl.Float64))
     elif damage is Damage.STUCK:
-        figures["value"] = trace.effect.offset
+        figures["value"] = values.filter(faulty).cast(pl.Float64).first()
     elif damage is Damage.ROUNDED:
         figures["step"] = trace.effect.factor * (watch.tick or 1)
     elif damage is Damage.NEW_CODE and not (

@@ -29,6 +29,8 @@ _WITHOUT_THE_CODE = -0.05
 _WEIGHT_OF_SIZE = 0.3
 """Steps alone would never end a fault whose last jump was missed."""
 _CONVERSIONS = [Effect(Damage.RESCALED, one.factor, one.offset) for one in CONVERSIONS if one.common]
+_ROUGH_CONVERSIONS = [Effect(Damage.RESCALED, one.spellings[0]) for one in CONVERSIONS if one.common and one.spellings]
+"""As 2.2 for pounds. Their values lie on steps of their own."""
 _HALF_TICK = 0.5001
 _SHORTENED = 3e-4
 """How far off a factor may be that was written with four digits."""
@@ -169,7 +171,7 @@ class FieldRows:
         yield from (*listed, *fitted)
         if self.watch.tick:
             yield from (Effect(Damage.ROUNDED, step) for step in (10, 100, 1000, 10_000))
-            for effect in listed:
+            for effect in (*listed, *_ROUGH_CONVERSIONS):
                 if effect.factor > 1.5:
                     yield Effect(effect.damage, effect.factor, effect.offset, Ticks.COARSER)
             # A producer may have added a decimal long ago, which is no fault.
@@ -208,7 +210,7 @@ class FieldRows:
             case Damage.NULL:
                 hit, weight = cells == chances.NULL, chances.evidence_of_missing(model.null_share)
             case Damage.ZERO:
-                hit, weight = cells == chances.ZERO, chances.evidence_of_missing(model.zero_share) + 0.05
+                hit, weight = cells == chances.ZERO, chances.evidence_of_zero(model.zero_share) + 0.05
             case Damage.STUCK:
                 hit = self.sized & (self.values == effect.offset)
                 # In a smooth measure, a value that is rare says little once it has come.

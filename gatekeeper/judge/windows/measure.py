@@ -6,7 +6,7 @@ all the windows of a batch, and a `WindowSample` is a slice of it whose summarie
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, cached_property
 from operator import sub
 from typing import Any, Generic, TypeVar, cast
@@ -361,7 +361,7 @@ class WindowSample:
         self.batch = batch
         self.left_out: dict[str, float] = {}
         """By field, the share of the window's values that `without` has taken out."""
-        self._rests: dict[tuple[tuple[str, bytes], ...], WindowSample] = {}
+        self._rests: dict[tuple[tuple[str, bytes, bool], ...], WindowSample] = {}
         self._rows = slice(start, end)
         self._samples: dict[str, FieldSample] = {}
 
@@ -376,11 +376,14 @@ class WindowSample:
         batch = BatchValues(self.rows, self.batch.clock, self.batch.window_size, self.counted & chosen)
         return WindowSample(batch, 0, self.length, full=False)
 
-    def without(self, values: Sequence[tuple[ColumnSpec, str, Array]]) -> "WindowSample":
-        """The window as if some rows lacked some fields. Each has the name of its `failed`, and true for those."""
+    def without(self, values: Sequence[tuple[ColumnSpec, str, Array]], skewed: Collection[str] = ()) -> "WindowSample":
+        """The window as if some rows lacked some fields. Each has the name of its `failed`, and true for those.
+
+        What is left of the `skewed` fields is of another mix of sizes, so they count as left out whole.
+        """
         if not values:
             return self
-        key = tuple((column.name, rows.tobytes()) for column, _, rows in values)
+        key = tuple((column.name, rows.tobytes(), column.name in skewed) for column, _, rows in values)
         if key not in self._rests:
             first, length = self._rows.start - self._earlier, self._earlier + self.length
             frame = self.batch.frame.slice(first, length)
@@ -389,7 +392,7 @@ class WindowSample:
             counted = self.batch.counted.slice(first, length)
             batch = BatchValues(frame.with_columns(flags), self.batch.clock, self.batch.window_size, counted)
             rest = WindowSample(batch, self._earlier, length, full=self.full, new=self.new, earlier=self._earlier)
-            rest.left_out = {column.name: float(rows.mean()) for column, _, rows in values}
+            rest.left_out = {column.name: float(rows.mean()) for column, _, rows in values} | dict.fromkeys(skewed, 1.0)
             self._rests[key] = rest
         return self._rests[key]
 

@@ -27,6 +27,7 @@ _ZONES = range(2, 26 * 4 + 1)
 _TOLERANCE_MS = 60_000
 _LAG_SAMPLES = 40
 AT_USUAL, ELSEWHERE = "usual", "other"
+_FEW_CODES = 20
 
 
 class ShareCheck(Check):
@@ -414,7 +415,14 @@ class UnseenCombinations(_PairCheck):
 
     @cached_property
     def _pairs(self) -> frozenset[tuple[Any, Any]]:
-        return frozenset(self.exclusion.pairs)
+        """One of many sources, such as a city, may begin to report a measure that it never had."""
+        first, second = (one.usual is None and one.kind == "number" and not one.known_codes for one in self.profiles)
+        has_sources = max(len(one.known_codes) for one in self.profiles) > _FEW_CODES
+        return frozenset(
+            pair
+            for pair in self.exclusion.pairs
+            if not (has_sources and ((first and pair[0] == ELSEWHERE) or (second and pair[1] == ELSEWHERE)))
+        )
 
     def limit(self, worst: float, margin: float) -> float:
         spell = self.exclusion.spell
