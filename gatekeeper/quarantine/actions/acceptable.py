@@ -1,10 +1,12 @@
 """Which incidents can be accepted. Only drift can: a rule that the contract states is changed in the contract."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from gatekeeper.columns.columns import path_text
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.errors import UnusableInput
+from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
@@ -69,14 +71,19 @@ def drift_incident_id(contract: Contract, field: str) -> str:
     return Cause(Reason.DRIFT, field).incident_id(contract.name)
 
 
+def change_of_unit(part: Episode) -> Finding | None:
+    """The finding for which accepting it takes `--force`."""
+    findings = [part.last_finding, part.first_finding] if part.end else [part.last_finding]
+    found = next((one for one in map(with_guess_as_data, filter(None, findings)) if one.guess), None)
+    return found if found and found.guess and found.guess.is_change_of_unit else None
+
+
 def refuse_change_of_unit(
     contract: Contract, group: str, gates: GroupState, episode: WholeEpisode, parts: Iterable[Episode]
 ) -> None:
     """`parts` are those of the episode that are about to be accepted."""
     for part in parts:
-        findings = [part.last_finding, part.first_finding] if part.end else [gates.latest_finding(part)]
-        found = next((one for one in map(with_guess_as_data, filter(None, findings)) if one.guess), None)
-        if found and found.guess and found.guess.is_change_of_unit:
+        if found := change_of_unit(part if part.end else replace(part, last_finding=gates.latest_finding(part))):
             repair = command_line(contract, group, "quarantine repair", [episode.name])
             cause, then = hide_sensitive(found, contract).likely_cause, f", and run `{repair}`" * bool(episode.waiting)
             raise UnusableInput(

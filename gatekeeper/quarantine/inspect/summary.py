@@ -43,7 +43,7 @@ class Problem:
     status: ProblemStatus | None
     broken: BrokenRule
     finding: Finding
-    """The latest of an open incident, and otherwise that of the earliest record. Sensitive values are hidden."""
+    """The latest of an open incident, and otherwise that of the tally's example. Sensitive values are hidden."""
     causes: tuple[LikelyCause, ...]
     """Those about its own field first. The rest are of other incidents that hold the same records."""
     fields: tuple[str, ...]
@@ -252,7 +252,9 @@ def _problem(
 ) -> Problem:
     """`latest` is the finding of its incident, if that is open."""
     # A record's header may have had no room for the finding of the window that held it, but its episode has it.
-    opening = [hide_sensitive(each.first_finding, contract) for each in episodes[:1] if each.first_finding]
+    _, partition, offset = tally.example_at
+    holding = [each for each in episodes if each.partition == partition and offset in each.offsets] or episodes
+    opening = [hide_sensitive(each.first_finding, contract) for each in holding[:1] if each.first_finding]
     in_header = [each for each in tally.example if tally.incident and each.incident == tally.incident]
     own = next(chain(in_header, opening), None)
     cause: Finding | Cause | None = latest or own or legacy_details.window_cause(tally.incident, contract)

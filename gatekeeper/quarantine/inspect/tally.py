@@ -89,11 +89,13 @@ class ProblemTally:
     schema_ids: Counter[SchemaId]
     """Up to MAX_LISTED of the commonest."""
     causes: Counter[LikelyCause]
-    """The same, each with about how many records give it."""
+    """The same, each with about how many records give it. While any records wait, only those count."""
     holding_incidents: Counter[str]
     """The same for every incident that holds its records, though their header names only the first."""
     example: Sequence[Finding]
-    """The findings of its earliest record. Sensitive values are hidden, here and in the causes."""
+    """Of the earliest record that waits, or else the earliest. Sensitive values are hidden, here and in the causes."""
+    example_at: tuple[int, int, int]
+    """That record's time, and its partition and offset in the source."""
     timeline: Timeline
     sample_spans: tuple[OffsetSpan, ...]
     """Where some of its records are, so that a page can show values without reading everything."""
@@ -111,6 +113,8 @@ class ProblemTally:
         for partition, (first, last) in other.offsets.items():
             known = offsets.get(partition, (first, last))
             offsets[partition] = min(first, known[0]), max(last, known[1])
+        telling = [each for each in (self, other) if each.waiting] or [self, other]
+        earliest = min(telling, key=lambda tally: tally.example_at)
         return ProblemTally(
             self.incident,
             self.rules + other.rules,
@@ -119,9 +123,10 @@ class ProblemTally:
             max(self.last_ms, other.last_ms),
             offsets,
             _commonest(self.schema_ids + other.schema_ids),
-            _commonest(self.causes + other.causes),
+            _commonest(sum((each.causes for each in telling), Counter())),
             _commonest(self.holding_incidents + other.holding_incidents),
-            min(self, other, key=lambda tally: (tally.first_ms, min(tally.offsets.items()))).example,
+            earliest.example,
+            earliest.example_at,
             self.timeline.plus(other.timeline),
             _sampled([*self.sample_spans, *other.sample_spans]),
         )
@@ -150,7 +155,9 @@ class QuarantineTally:
         incident, field, rule = gate_headers.INCIDENT, gate_headers.FIELD, gate_headers.RULE
         for entry in entries:
             header = entry.headers.get
-            alike[header(incident), entry.reason, header(field), header(rule), entry.source_partition].append(entry)
+            partition = entry.source_partition
+            waits = not (self.ledger.entries and self.ledger.entry(partition, entry.source_offset))
+            alike[header(incident), entry.reason, header(field), header(rule), partition, waits].append(entry)
         for same in alike.values():
             incident_id, broken = self._kind_of(same[0])
             for run in _split_at_gaps(same) if incident_id else [same]:
@@ -173,7 +180,7 @@ class QuarantineTally:
         self._tallies[key] = [*apart, reduce(ProblemTally.plus, [*near, tally])]
 
     def _count(self, entries: list[QuarantineEntry], incident: str | None, broken: BrokenRule) -> ProblemTally:
-        """The entries have the same first violation and incident, and are of one source partition."""
+        """The entries have the same first violation and incident, are of one source partition, and all wait or none."""
         partition = entries[0].source_partition
         times_ms, offsets = [entry.time_ms for entry in entries], [entry.source_offset for entry in entries]
         decided = (self.ledger.entry(partition, offset) for offset in offsets) if self.ledger.entries else ()
@@ -185,6 +192,7 @@ class QuarantineTally:
             findings, count = self._findings(alike[-1]), len(alike)
             causes.update(dict.fromkeys(LikelyCause.in_findings(findings), count))
             holding.update({each.incident: count for each in findings if each.incident})
+        earliest = entries[times_ms.index(min(times_ms))]
         return ProblemTally(
             incident,
             Counter({broken: len(entries)}),
@@ -195,7 +203,8 @@ class QuarantineTally:
             _commonest(_schema_ids(entries)),
             _commonest(causes),
             _commonest(holding),
-            self._findings(entries[times_ms.index(min(times_ms))]),
+            self._findings(earliest),
+            (earliest.time_ms, partition, earliest.source_offset),
             Timeline.of(times_ms, broken.reason in WINDOW_REASONS),
             _sampled(spans),
         )

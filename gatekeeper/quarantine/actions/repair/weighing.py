@@ -21,7 +21,7 @@ from gatekeeper.quarantine.actions.repair.repairer import can_be_set
 from gatekeeper.quarantine.actions.repair.surroundings import ENOUGH_TRUSTED, PARTITION, TRUSTED, EpisodeScene
 
 _LEAST_AGREEMENT = 0.8
-_FIX, _RELEASE, _UNSURE = Remedy.FIX.value, Remedy.RELEASE.value, Remedy.UNSURE.value
+_FIX, _UNSURE = Remedy.FIX.value, Remedy.UNSURE.value
 
 
 @dataclass(frozen=True, eq=False)
