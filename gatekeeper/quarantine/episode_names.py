@@ -15,6 +15,7 @@ from typing import Self
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
+from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action
 from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.findings.subset import Subset
@@ -23,7 +24,7 @@ from gatekeeper.judge.verdicts import Ending
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import QuarantineEntry, Selection, read_entries
-from gatekeeper.quarantine.legacy_details import window_cause
+from gatekeeper.quarantine.legacy_details import window_cause, with_guess_as_data
 from gatekeeper.state.episodes import SUFFIX_DIGITS, Episode, EpisodeEnd, EpisodePlace, GroupState
 from gatekeeper.state.ledger import Ledger
 from gatekeeper.wording import listing
@@ -62,6 +63,11 @@ class WholeEpisode:
     def is_open(self) -> bool:
         return any(part.end is None for part in self.parts)
 
+    @property
+    def takes_force(self) -> bool:
+        """To be accepted."""
+        return any(map(change_of_unit, self.parts))
+
     def subset_label(self, contract: Contract) -> str | None:
         """Such as `x-host=pod-2`, with no value of a field that is sensitive now."""
         subset = self.subset
@@ -89,6 +95,13 @@ class WholeEpisode:
             if part.action.stops:
                 found.setdefault(part.partition, {})[part.first_offset] = part
         return found
+
+
+def change_of_unit(part: Episode) -> Finding | None:
+    """The finding for which accepting it takes `--force`."""
+    findings = [part.last_finding, part.first_finding] if part.end else [part.last_finding]
+    found = next((one for one in map(with_guess_as_data, filter(None, findings)) if one.guess), None)
+    return found if found and found.guess and found.guess.is_change_of_unit else None
 
 
 def checked_name(text: str, where: str = "--incident") -> str:

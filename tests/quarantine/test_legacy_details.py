@@ -11,6 +11,7 @@ from gatekeeper.contract.loader import load_contract
 from gatekeeper.findings.guesses import Renamed, Rescaled
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.findings.record_kinds import ReadingKind
+from gatekeeper.quarantine.actions.acceptable import drift_incident_id
 from gatekeeper.quarantine.entries import hide_sensitive
 from gatekeeper.quarantine.inspect.summary import summary_of
 from gatekeeper.quarantine.inspect.summary_output import summary_json
@@ -166,6 +167,10 @@ def test_the_golden_quarantine_gets_the_releases_summary_with_a_repair_in_place_
         return sorted(re.sub(r"[^ ]*/meters.yaml", "meters.yaml", json.dumps(each, sort_keys=True)) for each in kept)
 
     assert len(released["incidents"]) > 5
+    for each in released["incidents"]:
+        # The release offered an accept for a change of unit too, which is now refused.
+        if each["id"] in {drift_incident_id(meters, name) for name in ("temp", "price")}:
+            each["next"] = [command for command in each["next"] if " accept " not in command]
     for part in ("incidents", "others", "halts"):
         assert comparable(today[part], "quarantine repair") == comparable(released[part], r"--fix '\w+ = [^']* / ")
     repaired = {each["field"] for each in today["incidents"] if any("quarantine repair" in one for one in each["next"])}

@@ -32,6 +32,8 @@ class RowAccount:
     """True where the value would be the same either way."""
     undone: pl.Series | None = None
     """The true value if the fault was at work, and null where that is lost or would be strange."""
+    segments: Array | None = None
+    """Set where the fault may spare some, as a change to cents spares yen."""
 
 
 @dataclass(frozen=True, eq=False)

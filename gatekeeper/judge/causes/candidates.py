@@ -92,15 +92,20 @@ class StoryFinder:
         return dict(plausible(self.field))
 
     @cached_property
-    def _groups(self) -> Array:
+    def divided_by(self) -> str | None:
+        """The field whose values are the segments."""
         stated = self.segment or self.field.drift.by
         if stated and self.rows.has(stated):
-            return self.rows.groups(stated)
+            return stated
         names = [name for name in code_fields(self.contract, self.field, 8) if self.rows.has(name)]
         places = spread(self.known, 1000)
         known = self.rows.take(places)
         best = best_segments(self.values[places], [known.groups(name) for name in names])
-        return self.rows.groups(None if best is None else names[best])
+        return None if best is None else names[best]
+
+    @cached_property
+    def _groups(self) -> Array:
+        return self.rows.groups(self.divided_by)
 
     def _usual_of(self, field: Field, values: Array, groups: Array) -> UsualValues:
         error = FLOAT_ERROR if field.column.type is FieldType.FLOAT else DOUBLE_ERROR

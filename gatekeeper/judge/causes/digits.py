@@ -87,8 +87,9 @@ class Digits:
         own = np.zeros(len(self._ticks))
         sizes = np.bincount(groups[values != found[counts.argmax()]], minlength=len(own))
         np.maximum.at(own, groups, np.minimum(needed, places))
-        coarser = (own < places) & (sizes >= 20) & (common == 1)
-        self._ticks[coarser], self._off_ticks[coarser] = 10.0 ** -own[coarser], 0.5 / sizes[coarser]
+        coarser = (own < places) & (sizes >= 20) & (self.origin == 0)
+        self._ticks[coarser] = np.lcm(common, 10 ** (places - own[coarser]).astype(np.int64)) / 10.0**places
+        self._off_ticks[coarser] = 0.5 / sizes[coarser]
 
     def room(self, low: Array, high: Array, groups: Array) -> Array:
         """How much of the number line the field's values in these intervals stand for. On average, their width."""

@@ -9,6 +9,7 @@ from gatekeeper.contract.model import Contract, Field
 from gatekeeper.findings.subset import Subset
 from gatekeeper.judge.causes.evidence import PartitionEvidence, PooledRows
 from gatekeeper.judge.causes.fitting import GROSS_NATS, fit_fault, touched
+from gatekeeper.judge.causes.steps import at_its_level
 
 
 def escaped_rows(
@@ -21,7 +22,7 @@ def escaped_rows(
     """For each partition a mask over its rows, true only for trusted ones. The arguments are those of `sort_held`."""
     if not partitions:
         return ()
-    rows = PooledRows.having(field, partitions)
+    rows = at_its_level(field, PooledRows.having(field, partitions), segment)
     escaped = np.zeros(len(rows), bool)
     if fault := fit_fault(contract, field, rows, subset, segment):
         account, located = fault.accounts[0]

@@ -50,6 +50,10 @@ class PooledRows:
     def take(self, chosen: Array) -> "PooledRows":
         return PooledRows(self.partitions, self.places[chosen], self.held[chosen])
 
+    def unsampled(self) -> "PooledRows":
+        """Every row of the partitions, also those that are neither held nor trusted."""
+        return PooledRows(self.partitions, np.arange(self._ends[-1]), _joined([part.held for part in self.partitions]))
+
     def has(self, name: str) -> bool:
         return all(part.rows.get_column(name, default=None) is not None for part in self.partitions)
 

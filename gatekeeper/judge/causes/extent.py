@@ -95,7 +95,7 @@ def _odds_of_groups(evidence: Array, groups: Array, during: Array) -> tuple[Arra
     return sums + math.log(share / (1 - share)), -faulty * math.log(share) - (present - faulty) * math.log(1 - share)
 
 
-def locate(evidence: Array, rows: PooledRows, reach: Reach) -> Located:
+def locate(evidence: Array, rows: PooledRows, reach: Reach, segments: Array | None = None) -> Located:
     whole, members = _diluted(evidence, reach.share), None
     if reach.divider is None:
         edges, chosen = _edges(whole, rows), np.full(len(rows), np.inf)
@@ -104,12 +104,19 @@ def locate(evidence: Array, rows: PooledRows, reach: Reach) -> Located:
         edges = _edges(_diluted(evidence, 0.25), rows)
         for _ in range(2):
             odds = _odds_of_groups(whole, groups, edges > 0)[0]
+            # Some groups always look so, as birds that are never weighed do.
+            is_usual = (np.bincount(groups, whole * (edges <= 0)) > 0) & (np.bincount(groups, rows.held) == 0)
+            odds[is_usual] = -_EXCEPTION_NATS
             chosen = odds[groups]
             edges = _edges(whole * (chosen > 0), rows)
         members = chosen > 0 if np.count_nonzero(odds > 0) == 1 else None
+    exposed = np.minimum(edges, chosen)
     alone = evidence + math.log(reach.share / (1 - reach.share))
-    odds = np.maximum(np.minimum(np.minimum(edges, chosen), alone), evidence - _EXCEPTION_NATS)
-    return Located(odds, edges > 0, np.minimum(edges, chosen) > 0, members)
+    if segments is not None:
+        by_segment = np.bincount(segments, whole * (exposed > 0))[segments]
+        alone = np.where(by_segment < -_EXCEPTION_NATS, np.minimum(alone, 0), alone)
+    odds = np.maximum(np.minimum(exposed, alone), evidence - _EXCEPTION_NATS)
+    return Located(odds, edges > 0, exposed > 0, members)
 
 
 def _edges(evidence: Array, rows: PooledRows) -> Array:

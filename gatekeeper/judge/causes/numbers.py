@@ -10,11 +10,12 @@ from gatekeeper.columns.columns import INTEGERS, FieldType
 from gatekeeper.findings.figures import Withheld
 from gatekeeper.findings.guesses import Guess, GuessKind, Swapped
 from gatekeeper.judge import guesses
-from gatekeeper.judge.causes.accounts import ENOUGH_NATS, PLAIN_LOSS_NATS, Explanation, RowAccount
+from gatekeeper.judge.causes.accounts import ENOUGH_NATS, PLAIN_LOSS_NATS, Explanation, RowAccount, dividers
 from gatekeeper.judge.causes.candidates import FEWEST_VALUES, OneValue, OtherField, RankedStory, Story, StoryFinder
 from gatekeeper.judge.causes.evidence import spread
 from gatekeeper.judge.causes.extent import locate
 from gatekeeper.judge.causes.proof import Trial
+from gatekeeper.judge.causes.segments import may_be_mislabelled, segments_apart
 from gatekeeper.judge.causes.stories import Recast, SeenValues
 from gatekeeper.judge.conversions import SIGN_FLIP, Conversion
 from gatekeeper.judge.windows.measure import LARGEST, Array
@@ -82,7 +83,12 @@ class NumberSearch:
         if min(clean.sum(), is_faulty.sum()) < FEWEST_VALUES or not varies:
             return None
         support = {one.story: one.nats for one in ranked if isinstance(one.story, Recast) and one.nats >= best.nats / 2}
-        return Trial(rows, seen, np.flatnonzero(is_faulty), np.flatnonzero(clean)).winner(support, finder.penalties)
+        story = Trial(rows, seen, np.flatnonzero(is_faulty), np.flatnonzero(clean)).winner(support, finder.penalties)
+        if story and (segment := finder.divided_by):
+            senders = dividers(finder.contract, finder.field, rows)
+            if may_be_mislabelled(finder.rows, segment, self.sample[is_faulty], seen.take(is_faulty), story, senders):
+                return None
+        return story.conversion if story else None
 
     def _lossy_cause(self, best: RankedStory, faulty: Array) -> Guess | None:
         column, usual, is_whole = self.finder.field.column, self.finder.seen.usual, best.reach.share > 0.95
@@ -117,14 +123,16 @@ class NumberSearch:
         untouched = seen.untouched([story])[0]
         # Where people spell a factor in several ways, only digits can tell which one a producer used.
         if not story.conversion or (story.hidden_digits and story.conversion.short_factors):
-            return RowAccount(evidence, untouched)
+            return RowAccount(evidence, untouched, segments=seen.groups)
         undone = seen.undone(story)
         sure = seen.usual.look_usual(undone, seen.groups) & (np.maximum(abs(undone), abs(seen.values)) < _EXACT_BELOW)
         sure &= (field.min is None or float(field.min) <= undone) & (field.max is None or undone <= float(field.max))
+        shown = np.flatnonzero(self.finder.rows.held & sure & (evidence > 0))
+        sure &= ~np.isin(seen.groups, segments_apart(SeenValues(seen.usual, undone, seen.groups).take(shown)))
         values = pl.Series(field.name, np.where(sure, undone, np.nan), nan_to_null=True)
         if field.column.type is FieldType.DECIMAL:
             values = values.cast(pl.String)
-        return RowAccount(evidence, untouched, values.cast(field.column.dtype, strict=False))
+        return RowAccount(evidence, untouched, values.cast(field.column.dtype, strict=False), seen.groups)
 
     def _sound(self, good: Array, strictly: bool) -> Array:
         finder, places = self.finder, np.flatnonzero(good)

@@ -40,7 +40,7 @@ class Trial:
     clean: Array
     """Both are places among `rows`, of finite values."""
 
-    def winner(self, support: Mapping[Recast, float], penalties: Mapping[Conversion, float]) -> Conversion | None:
+    def winner(self, support: Mapping[Recast, float], penalties: Mapping[Conversion, float]) -> Recast | None:
         """The best of the stories, if no other account does nearly as well. `support` is from all held rows."""
         told = [UNCHANGED, *(one for one in support if one.conversion)]
         faulty = self.seen.take(spread(self.faulty, 200))
@@ -65,7 +65,7 @@ class Trial:
         fit = priors[place] + _fit_nats(shift, error) + min(by_digits, _MOST_DIGIT_NATS)
         is_near = abs(shift) < max(5 * error, 1.5 * _OWN_LEVEL) or story.factor < 0
         is_proven = fit - self._unlisted(story, distinct, shift) >= _LEAD_NATS and is_near
-        return story.conversion if is_proven else None
+        return story if is_proven else None
 
     @staticmethod
     def _random_digits(distinct: SeenValues) -> float:

@@ -14,6 +14,7 @@ from gatekeeper.findings.guesses import Guess
 from gatekeeper.findings.subset import Subset
 from gatekeeper.judge.causes.evidence import PartitionEvidence, PooledRows
 from gatekeeper.judge.causes.fitting import FittedFault, fit_fault
+from gatekeeper.judge.causes.steps import at_its_level
 from gatekeeper.judge.records.rules import failed
 from gatekeeper.judge.windows.measure import LARGEST, Array, levels_of
 
@@ -22,8 +23,6 @@ _SURE_NATS = 5.5
 
 
 class Remedy(StrEnum):
-    """In rising order of doubt."""
-
     RELEASE = "release"
     FIX = "fix"
     UNSURE = "unsure"
@@ -61,7 +60,7 @@ def sort_held(
     """`subset` is the episode's own, if it has one. `segment` is as for `explain`."""
     if not partitions:
         return SortedHeld(field, None, subset, (), ())
-    rows = PooledRows.having(field, partitions)
+    rows = at_its_level(field, PooledRows.having(field, partitions), segment)
     fault = fit_fault(contract, field, rows, subset, segment)
     cause = fault.explanation.cause if fault else None
     release = fix = np.zeros(len(rows), bool)
@@ -115,14 +114,3 @@ def _are_undone_to(values: pl.Series, fault: FittedFault) -> Array:
 def _levels(values: Array) -> Levels | None:
     finite = np.sort(values[np.abs(values) < LARGEST])
     return levels_of(finite.tolist()) if len(finite) else None
-
-
-def joint_remedies(plans: Sequence[SortedHeld]) -> tuple[pl.Series, ...]:
-    """Where several fields were sorted over the same rows, each row's most doubtful remedy."""
-    order = pl.Enum([remedy.value for remedy in Remedy])
-    return tuple(
-        pl.select(pl.max_horizontal(one.cast(order).to_physical() for one in remedies))
-        .to_series()
-        .replace_strict(dict(enumerate(order.categories)), return_dtype=pl.String)
-        for remedies in zip(*(plan.remedies for plan in plans), strict=True)
-    )

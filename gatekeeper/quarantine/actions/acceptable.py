@@ -6,14 +6,12 @@ from dataclasses import replace
 from gatekeeper.columns.columns import path_text
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.errors import UnusableInput
-from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
 from gatekeeper.quarantine.actions.action import command_line
 from gatekeeper.quarantine.entries import hide_sensitive
-from gatekeeper.quarantine.episode_names import WholeEpisode
-from gatekeeper.quarantine.legacy_details import with_guess_as_data
+from gatekeeper.quarantine.episode_names import WholeEpisode, change_of_unit
 from gatekeeper.state.episodes import Episode, GroupState
 from gatekeeper.wording import listing, nearest, printable
 
@@ -69,13 +67,6 @@ def drifting_field(
 
 def drift_incident_id(contract: Contract, field: str) -> str:
     return Cause(Reason.DRIFT, field).incident_id(contract.name)
-
-
-def change_of_unit(part: Episode) -> Finding | None:
-    """The finding for which accepting it takes `--force`."""
-    findings = [part.last_finding, part.first_finding] if part.end else [part.last_finding]
-    found = next((one for one in map(with_guess_as_data, filter(None, findings)) if one.guess), None)
-    return found if found and found.guess and found.guess.is_change_of_unit else None
 
 
 def refuse_change_of_unit(

@@ -8,7 +8,6 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.findings.reasons import REASON_RANK, WINDOW_REASONS, Action, Reason
 from gatekeeper.findings.repairs import is_repairable
 from gatekeeper.quarantine.actions.accept import Accept
-from gatekeeper.quarantine.actions.acceptable import change_of_unit
 from gatekeeper.quarantine.actions.action import command_line, selection_flags
 from gatekeeper.quarantine.actions.dismiss import Dismiss
 from gatekeeper.quarantine.actions.redrive.action import Redrive
@@ -18,7 +17,6 @@ from gatekeeper.quarantine.actions.repair.plan import EpisodePlan
 from gatekeeper.quarantine.actions.repair.repairer import Fix, can_be_set
 from gatekeeper.quarantine.actions.resume import Resume
 from gatekeeper.quarantine.entries import Selection
-from gatekeeper.quarantine.episode_names import WholeEpisode
 from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
 from gatekeeper.state.ledger import REPAIR_RUN
 
@@ -39,15 +37,7 @@ def next_steps(summary: Summary, problem: Problem) -> list[NextStep]:
     if problem.incident and (problem.onsets or any(each.action is Action.MARK for each in problem.episodes)):
         steps.append(_escaped(summary.contract, summary.group, _name_of(problem)))
     if problem.broken.reason is Reason.DRIFT and problem.status in (ProblemStatus.OPEN, ProblemStatus.WARNING):
-        # A bare id would accept every subset's change, and one of them may be a fault.
-        wholes, guess = problem.origin.wholes, problem.finding.guess
-        if len(wholes) > 1:
-            names = [each.name for each in wholes if each.is_open and not _takes_force(each)]
-        else:
-            is_refused = any(map(_takes_force, wholes)) or (guess and guess.is_change_of_unit)
-            names = [] if is_refused else [str(problem.incident)]
-        accepts = (Accept(summary.contract, summary.group, name) for name in names[-_MOST_EPISODES:])
-        steps += [NextStep(_IF_REAL, each.command()) for each in accepts]
+        steps += _accepts_of_open(summary, problem)
     return steps
 
 
@@ -67,8 +57,7 @@ def steps_after_repair(action: RepairIncident, report: RepairReport, plan: Episo
         page = command_line(contract, group, "quarantine report", selection_flags(selection))
         steps.append(NextStep("Ask the producer what they should have been, and send this page", page))
     if cause.reason is Reason.DRIFT and plan.may_be_real:
-        accept = Accept(contract, group, episode.name, force=_takes_force(episode))
-        steps.append(NextStep(_IF_REAL + ", though the gate took it for a change of unit" * accept.force, accept.command()))
+        steps.append(_accept(contract, group, episode.name, force=episode.takes_force))
     elif cause.reason is Reason.MISSING_FIELD and cause.field and plan.doubts:
         steps.append(_by_new_name(contract, group, selection, cause.field))
     return [*steps, _dismissal(contract, group, selection)]
@@ -126,7 +115,7 @@ def _releases(summary: Summary, problem: Problem, selection: Selection) -> Itera
         return
     if reason is not Reason.DRIFT:
         yield NextStep(_ONCE_ALLOWED, _redrive(contract, group, selection))
-    elif problem.status is ProblemStatus.OPEN or len(wholes) > 1 or any(map(_takes_force, wholes)):
+    elif problem.status is ProblemStatus.OPEN or len(wholes) > 1 or any(each.takes_force for each in wholes):
         # One command would release a fault with a real change. A repair tells the episodes apart.
         return
     elif wholes:
@@ -145,9 +134,20 @@ def _name_of(problem: Problem) -> str:
     )
 
 
-def _takes_force(episode: WholeEpisode) -> bool:
-    """Only a repair that has found no conversion advises `--force`."""
-    return any(map(change_of_unit, episode.parts))
+def _accepts_of_open(summary: Summary, problem: Problem) -> Iterator[NextStep]:
+    """Records that look like a change of unit go to a repair first, which offers `accept` if it finds none."""
+    wholes, guess = problem.origin.wholes, problem.finding.guess
+    # A bare id would accept every subset's change, and one of them may be a fault.
+    forces = {each.name: each.takes_force for each in wholes if each.is_open and len(wholes) > 1}
+    takes_force = any(each.takes_force for each in wholes) or bool(guess and guess.is_change_of_unit)
+    for name, force in [*forces.items()][-_MOST_EPISODES:] or [(str(problem.incident), takes_force)]:
+        if not force or problem.status is ProblemStatus.WARNING:
+            yield _accept(summary.contract, summary.group, name, force=force)
+
+
+def _accept(contract: Contract, group: str, name: str, *, force: bool) -> NextStep:
+    purpose = _IF_REAL + ", though the gate took it for a change of unit" * force
+    return NextStep(purpose, Accept(contract, group, name, force=force).command())
 
 
 def _escaped(contract: Contract, group: str, name: str) -> NextStep:

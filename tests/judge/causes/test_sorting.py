@@ -12,7 +12,7 @@ from gatekeeper.findings.guesses import GuessKind, Rescaled
 from gatekeeper.judge.causes.escapes import escaped_rows
 from gatekeeper.judge.causes.evidence import PartitionEvidence
 from gatekeeper.judge.causes.explaining import explain
-from gatekeeper.judge.causes.sorting import Remedy, joint_remedies, sort_held
+from gatekeeper.judge.causes.sorting import Remedy, sort_held
 from tests.support.evidence import between, evidence, examined, field_of, tills
 
 FAULT, WINDOWS = between(930, 1270), between(900, 1350)
@@ -136,14 +136,6 @@ def test_the_plan_shows_before_and_after(contract):
     assert plan.before == tuple(100 * level for level in plan.after)
     assert plan.after == pytest.approx(plan.usual, rel=0.1)
     assert plan.remedies[0].is_not_null().to_list() == WINDOWS.tolist()
-
-
-def test_a_record_with_two_faulty_fields_has_the_more_doubtful_remedy(contract):
-    part = spoilt(contract, FAULT, weight=lambda x: x * 100, price=lambda x: np.where(OF_POD_2, 0, x))
-    plans = [sort_held(contract, field_of(contract, name), [part]) for name in ("weight", "price")]
-
-    expected = np.select([OF_POD_2, FAULT, WINDOWS], ["unsure", "fix", "release"], None)
-    assert joint_remedies(plans)[0].to_list() == expected.tolist()
 
 
 @pytest.mark.parametrize("reach", ["all", "producer"])

@@ -181,6 +181,20 @@ def test_a_real_change_gets_no_fix_and_the_accept_that_is_offered_releases_it(st
     assert validated_by_id(stream) == sent
 
 
+def test_the_accept_that_is_offered_releases_a_change_that_only_the_gate_took_for_one_of_unit(stream):
+    create(stream, FARE_RULES.replace("max: 5000", "drift: {mode: fixed, median: {stop: 0.2}}"))
+    # The last window looks like paise, and the episode as a whole does not.
+    sent = spoilt(in_paise(TRUTH, range(500, 700)), range(500, 600), fare=lambda fare: fare // 100 * 37)
+    send_judged(stream, sent)
+
+    report = repair(stream, incident(stream)["id"], exit_code=1)
+    [accept] = [shlex.split(line) for line in report["episodes"][0]["next"] if " accept " in line]
+
+    assert "is a change of unit" in say(stream, "accept", accept[3], exit_code=2)
+    say(stream, "accept", accept[3], accept[4])
+    assert validated_by_id(stream) == sent
+
+
 def test_a_renamed_field_is_taken_only_if_its_values_are_the_fields_own(stream):
     changes = {
         "fare_amount": lambda fare: fare,

@@ -1,6 +1,6 @@
 """From records, episodes and decisions to a summary's problems and their advice, with no broker."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 from hypothesis import given, settings
@@ -24,7 +24,7 @@ from gatekeeper.quarantine.inspect.viewing import RecordView
 from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.decisions import Decision, DecisionKind
 from gatekeeper.state.episodes import Episode, EpisodeEnd, GroupState
-from gatekeeper.state.ledger import Ledger
+from gatekeeper.state.ledger import Ledger, LedgerEntry, Outcome, StoredLedgerPage
 from tests.support.finding_header import encode_header
 from tests.support.judging import write_contract
 from tests.support.scenes import START_MS, entry
@@ -190,6 +190,31 @@ def test_a_closed_drift_that_may_be_real_is_released_only_one_episode_at_a_time(
     assert next_steps(forgotten, forgotten.incidents[0])[-1].command.endswith(f"{stepped.incident} --force")
     assert next_steps(one, one.incidents[0])[-1].command == f"gatekeeper accept {contract.path} {episodes[0].name}"
     assert commands(both, both.incidents[0]) == ["show", "repair"]
+
+
+def test_no_accept_is_offered_that_would_be_refused_as_a_change_of_unit(contract):
+    stepped = in_incident(text_only(Reason.DRIFT, "temp has stepped", "temp"), contract)
+    guessed = replace(stepped, guess=GuessKind.RESCALED.guess(Rescaled(100)))
+    episode = closed_episode(stepped, 1, EpisodeEnd(Ending.RECOVERED), last_finding=guessed)
+
+    summary = summarised(contract, [quarantined_today(1, stepped)], state_with(episode))
+
+    assert commands(summary, summary.incidents[0]) == ["show", "repair"]
+
+
+@pytest.mark.parametrize("chunk", [1, 9])
+@pytest.mark.parametrize(("repaired", "quoted"), [((), 0), ((1, 1), 1), ((1, 100), 0)])
+def test_what_was_found_is_told_of_the_earliest_record_that_waits(contract, repaired, quoted, chunk):
+    found = [failing_window(contract, conversion=KELVIN), failing_window(contract, conversion=FAHRENHEIT)]
+    entry = asdict(LedgerEntry(Outcome.FIXED, "ada", "2026-01-01T00:00:00+00:00"))
+    counts = QuarantineTally(contract, Ledger([StoredLedgerPage.model_validate(entry | {"steps": {0: [*repaired]}})]))
+    held = [quarantined_today(1, found[0]), quarantined_today(100, found[1])]
+    for start in range(0, len(held), chunk):
+        counts.add(held[start : start + chunk])
+
+    [problem] = summary_of(counts, "gatekeeper.test", NO_STATE).incidents
+
+    assert problem.finding.guess == problem.causes[0].guess == found[quoted].guess
 
 
 def test_no_repair_is_offered_where_only_lost_values_are_held(contract):
