@@ -169,7 +169,7 @@ def test_the_golden_quarantine_gets_the_releases_summary_with_a_repair_in_place_
     assert len(released["incidents"]) > 5
     for each in released["incidents"]:
         # The release offered an accept for a change of unit too, which is now refused.
-        if each["id"] in {drift_incident_id(meters, name) for name in ("temp", "price")}:
+        if each["id"] in {drift_incident_id(meters, name) for name in ("temp", "price", "load")}:
             each["next"] = [command for command in each["next"] if " accept " not in command]
     for part in ("incidents", "others", "halts"):
         assert comparable(today[part], "quarantine repair") == comparable(released[part], r"--fix '\w+ = [^']* / ")

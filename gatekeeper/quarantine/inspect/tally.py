@@ -89,7 +89,7 @@ class ProblemTally:
     schema_ids: Counter[SchemaId]
     """Up to MAX_LISTED of the commonest."""
     causes: Counter[LikelyCause]
-    """The same, each with about how many records give it. While any records wait, only those count."""
+    """The same, each with about how many records give it."""
     holding_incidents: Counter[str]
     """The same for every incident that holds its records, though their header names only the first."""
     example: Sequence[Finding]
@@ -113,8 +113,7 @@ class ProblemTally:
         for partition, (first, last) in other.offsets.items():
             known = offsets.get(partition, (first, last))
             offsets[partition] = min(first, known[0]), max(last, known[1])
-        telling = [each for each in (self, other) if each.waiting] or [self, other]
-        earliest = min(telling, key=lambda tally: tally.example_at)
+        earliest = min(self, other, key=lambda tally: (not tally.waiting, tally.example_at))
         return ProblemTally(
             self.incident,
             self.rules + other.rules,
@@ -123,7 +122,7 @@ class ProblemTally:
             max(self.last_ms, other.last_ms),
             offsets,
             _commonest(self.schema_ids + other.schema_ids),
-            _commonest(sum((each.causes for each in telling), Counter())),
+            _commonest(self.causes + other.causes),
             _commonest(self.holding_incidents + other.holding_incidents),
             earliest.example,
             earliest.example_at,

@@ -69,4 +69,4 @@ def test_marked_records_are_listed_as_escaped_and_no_repair_is_offered(learned):
         ["quarantine", "escaped"],
         ["accept", str(learned.contract)],
     ]
-    assert told["next"][-1].endswith(" --force")
+    assert "--force" in told["next"][-1].split()

@@ -214,7 +214,7 @@ def test_what_was_found_is_told_of_the_earliest_record_that_waits(contract, repa
 
     [problem] = summary_of(counts, "gatekeeper.test", NO_STATE).incidents
 
-    assert problem.finding.guess == problem.causes[0].guess == found[quoted].guess
+    assert problem.finding.guess == found[quoted].guess
 
 
 def test_no_repair_is_offered_where_only_lost_values_are_held(contract):
