@@ -77,7 +77,7 @@ def step_density(magnitudes: Magnitudes, values: Array, earlier: Array) -> Array
         steps, weight = values - earlier, np.abs(values)
     else:
         steps, weight = np.log(np.abs(values / earlier)), values * earlier > 0
-    spread = 2 + np.square(steps / magnitudes.step)
+    spread = 2 + np.square((steps / magnitudes.step).clip(-1e30, 1e30))
     density: Array = weight / (magnitudes.step * spread * np.sqrt(spread))
     return density
 
