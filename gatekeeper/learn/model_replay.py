@@ -29,7 +29,7 @@ def replayed(watch: Watch, batches: Sequence[BatchCells], size: int) -> ValueMod
     if watch.magnitudes:
         magnitudes = _with_scatter(watch, batches, windows)
         watch = replace(watch, model=watch.model.model_copy(update={"magnitudes": magnitudes}))
-    screen = FieldScreen(watch, 1, {})
+    screen = FieldScreen(watch, 1, {}, max(size, _LEAST_WINDOW))
     worst: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     for batch, own in zip(batches, windows, strict=True):
         last = -LOOK_BACK_RECORDS

@@ -150,7 +150,8 @@ def test_clean_records_do_not_wait(tills, in_memory):
 def test_doubts_that_come_to_nothing_delay_under_one_record_in_a_hundred_once_the_first_credit_is_spent(tills):
     gate = tills.create().start_calm()
     # Each outlier is the last record of its second, and too far from the one before to make a fault with it.
-    rows = spoiled(clean(4030), CALM, 4030, (ROW - CALM) % 100 == 9, **CENTS)[CALM:]
+    # A wrong sign is cleared by the next second's records, where a wild size waits for its store's next one.
+    rows = spoiled(clean(4030), CALM, 4030, (ROW - CALM) % 100 == 9, price=-pl.col("price"))[CALM:]
 
     delays_s = tills.delays_s(gate, rows, records_per_s=10)
 

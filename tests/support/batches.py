@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
 
+from gatekeeper.clock import Clock
 from gatekeeper.gate.batch import Batch
 from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.gate.partitions import Partition
@@ -13,6 +14,7 @@ from gatekeeper.kafka.transport import Fetch
 from gatekeeper.state.checkpoint import Checkpoint, changes
 
 NOW_MS = 10**6
+_STOPPED_CLOCK = Clock(lambda: 0, lambda: 0, lambda _: None)
 
 
 def message(offset, value, key=None, headers=None):
@@ -43,5 +45,5 @@ class Loop:
             partition = step.partition
             copies = self._router.route(partition.number, step.records, step.verdicts, partition.oversized)
             written.append((list(one_by_one(copies)), list(changes(partition.stored, step.checkpoint))))
-            partition.committed(step.checkpoint, step.verdicts.count, 0)
+            partition.committed(step.checkpoint, step.verdicts, len(step.records), _STOPPED_CLOCK)
         return written

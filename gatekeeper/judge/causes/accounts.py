@@ -55,10 +55,10 @@ def _places(contract: Contract) -> dict[str, int]:
     return {one.name: place for place, one in enumerate(contract.fields)}
 
 
-def fields_near(contract: Contract, field: Field) -> list[Field]:
+def fields_near(contract: Contract, field: Field, reach: int = _NEAR_FIELDS) -> list[Field]:
     """Other plain fields of the same records, the nearest in the contract first. A wide one has too many to try all."""
     place = _places(contract).get(field.name, 0)
-    near = range(max(0, place - _NEAR_FIELDS), min(len(contract.fields), place + _NEAR_FIELDS + 1))
+    near = range(max(0, place - reach), min(len(contract.fields), place + reach + 1))
     found = (contract.fields[other] for other in sorted(near, key=lambda other: abs(other - place)))
     return [
         one

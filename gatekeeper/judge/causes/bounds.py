@@ -1,5 +1,7 @@
 """The conversion that made most of a window's numbers break their field's bounds."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -15,6 +17,8 @@ from gatekeeper.judge.state import Scope
 from gatekeeper.judge.windows.locate import in_scope
 from gatekeeper.judge.windows.measure import WindowSample
 
+_NEAR_FIELDS = 8
+"""On either side. Fewer than a repair tries, since all the fields of a window may fail at once."""
 _FEWEST_EARLIER = 10
 _FAILING_AFTER_ONSET = 0.2
 
@@ -26,8 +30,8 @@ def explain_out_of_bounds(
     if field.column.sensitive or field.column.type not in NUMBERS or field.values is not None:
         return None
     parts = window.earlier_rows, window.rows
-    names = {SOUND, failed(field), field.column.applies, field.name, field.drift.by}
-    names |= {one.name for one in fields_near(contract, field)}
+    near = fields_near(contract, field, _NEAR_FIELDS)
+    names = {SOUND, failed(field), field.column.applies, field.name, field.drift.by, *(one.name for one in near)}
     rows = pl.DataFrame([pl.concat([part.get_column(name) for part in parts]) for name in names if name])
     broken = rows.get_column(failed(field)).to_numpy()
     own = pl.concat([in_scope(scope, part) for part in parts]).to_numpy()
@@ -37,7 +41,7 @@ def explain_out_of_bounds(
     suspect = own & (np.arange(rows.height) >= onset)
     trusted = judged & ~suspect & ~broken
     if trusted.sum() >= _FEWEST_EARLIER:
-        return explain(contract, field, rows, pl.Series(suspect), pl.Series(trusted))
+        return explain(replace(contract, fields=(field, *near)), field, rows, pl.Series(suspect), pl.Series(trusted))
     numbers = failing.cast(pl.Float64).to_numpy()
     conversion = range_fit(field, np.sort(numbers[np.isfinite(numbers)]).tolist())
     return guesses.converted(field, conversion) if conversion else None

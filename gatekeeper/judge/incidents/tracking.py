@@ -94,12 +94,13 @@ class IncidentTracker:
 
         Rules of some reasons see only the `rests` of it that traces leave.
         """
+        locators: dict[WindowSample, Locator] = {}
         for cause, rule in self._rules.items():
             seen = rests.get(cause.reason, window) if rests else window
             if incident := self._advance(cause, rule, seen, end_position):
                 if incident.since_ms is None and self._has_max_hold(cause):
                     self._open[cause] = replace(incident, since_ms=now_ms)
-                locator = Locator(seen)
+                locator = locators[seen] = locators.get(seen) or Locator(seen)
                 if len(places := locator.places(rule.field, incident.scope)):
                     first, last = locator.offsets[places.item(0)], locator.offsets[places.item(-1)]
                     self.log.count(incident, first, last, len(places))

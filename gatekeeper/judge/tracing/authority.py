@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gatekeeper.judge.subsets import Divider
 from gatekeeper.judge.tracing.chances import MODERATE, Symptom
 from gatekeeper.judge.tracing.fitting import FaultStory, best_story
 from gatekeeper.judge.tracing.screen import Alarm
 from gatekeeper.judge.tracing.searching import StorySearch
 from gatekeeper.judge.tracing.traces import Damage, Effect, Ticks
-from gatekeeper.judge.tracing.watches import ALL
+from gatekeeper.judge.tracing.watches import ALL, view_of
 
 LEAST_GAIN = 12.0
 LEAST_OF_SUBSET, _LEAST_OF_ALL = 3, 6
@@ -25,8 +26,6 @@ _IMPOSSIBLE = 6.0
 """The evidence in a value that clean records next to never have."""
 _OVERWHELMING = 5.0
 """Times its limit."""
-_NO_SIGN = 15.0
-"""In nats. Chance alone gives nearly so much in a long history."""
 _NEAR_ZERO = Symptom.SIGN, Symptom.SOMEWHAT_SMALLER, Symptom.SMALLER, Symptom.FAR_SMALLER, Symptom.FAR_OUT
 """What a measure that crosses zero comes to by itself, though never in one jump."""
 _OF_ANY_EFFECT = Symptom.FAR_OUT, Symptom.ROUNDED, *MODERATE
@@ -81,14 +80,19 @@ def _suits(alarm: Alarm, found: FaultStory, search: StorySearch) -> bool:
     least = _LEAST_SEGMENTED_FACTOR if search.watch.segment and not found.subset else _LEAST_FACTOR
     is_large = bool(effect.offset) or abs(math.log(effect.factor)) >= math.log(least)
     is_plain = shows_in_digits or found.jump >= _SHARP_JUMP or alarm.excess >= _OVERWHELMING
-    return is_large and (is_plain or symptom not in search.watch.worst(ALL).usual)
+    return is_large and (is_plain or search.watch.was_calm(symptom, ALL))
 
 
 def _is_unheard_of(alarm: Alarm, found: FaultStory, search: StorySearch) -> bool:
-    """Whether all the segments of a measure have moved at once, of which its history had no sign."""
-    watch = search.watch
-    is_of_all = bool(watch.segment) and found.subset is None and not found.scattered
-    return is_of_all and alarm.symptom in MODERATE and watch.worst(ALL).usual.get(alarm.symptom, 0) <= _NO_SIGN
+    """Whether all the segments of a measure have moved at once, or one producer alone, as they never did in history."""
+    watch, subset = search.watch, found.subset
+    if (
+        alarm.symptom not in MODERATE
+        or found.scattered
+        or not (search.is_producer(subset) if subset else watch.segment)
+    ):
+        return False
+    return watch.was_calm(alarm.symptom, view_of(Divider.of(subset)) if subset else ALL)
 
 
 def _is_unnatural(alarm: Alarm, found: FaultStory) -> bool:

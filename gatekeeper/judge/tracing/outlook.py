@@ -27,7 +27,9 @@ class Tracing:
         # A producer is no less normal for being new.
         known.pop(f"field:{contract.producer.field}" if contract.producer else "", None)
         margin = margin_for(max(1, contract.profile.records // 100)) if contract.profile else 1
-        self.screens = {name: FieldScreen(watch, margin, known) for name, watch in self.watches.items()}
+        self.screens = {
+            name: FieldScreen(watch, margin, known, contract.window.size) for name, watch in self.watches.items()
+        }
         self._sieves = {name: FieldSieve(screen) for name, screen in self.screens.items()}
         self._known = known
         self._sensitive = {field.name for field in contract.fields if field.column.sensitive}

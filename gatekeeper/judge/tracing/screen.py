@@ -17,6 +17,7 @@ from gatekeeper.judge.tracing.chances import CELLS, MODERATE, NOTHING, ZERO, Sym
 from gatekeeper.judge.tracing.traces import FieldLevels
 from gatekeeper.judge.tracing.watches import ALL, SOME, Watch, view_of
 from gatekeeper.judge.windows.measure import Array
+from gatekeeper.limits import LOOK_AHEAD_RECORDS, LOOK_BACK_RECORDS
 
 _UNITS = 16
 """In a nat. Whole numbers add up exactly, in any order."""
@@ -33,6 +34,7 @@ _SOME_SHARE = 0.1
 _NOT_SCATTERED = Symptom.NULL, Symptom.ZERO, Symptom.NEW_CODE, *MODERATE
 _FAR = Symptom.FAR_LARGER, Symptom.FAR_SMALLER
 _BROKEN = 6.0
+_LEAST_BROKEN = int(_LEAST_FOR_SUBSET / (_BROKEN / 2)) + 1
 _IN_ROUND = np.array([-8, 1], np.int16) * _UNITS
 """The evidence of rounding in a value that is not round, and in one that is."""
 _ENOUGH_DROP = np.int64(2**32)
@@ -85,13 +87,16 @@ class SumRun(NamedTuple):
 class FieldScreen:
     """Prepared once."""
 
-    def __init__(self, watch: Watch, margin: float, known_codes: Mapping[str, frozenset[str]]) -> None:
+    def __init__(
+        self, watch: Watch, margin: float, known_codes: Mapping[str, frozenset[str]], window_size: int
+    ) -> None:
         """`known_codes` has the subsets that history had, by view, where that is known."""
         self.watch, self._margin, self._known_codes = watch, _MARGIN * margin, known_codes
+        self._most_rows = LOOK_BACK_RECORDS + window_size + LOOK_AHEAD_RECORDS
         self.dividers = tuple(sorted(watch.dividers, key=view_of))
-        symptoms, noisy = watch.tables.symptoms, watch.worst(ALL).usual
+        symptoms = watch.tables.symptoms
         # Where a field's own movement is that large, a moderate fault in a part of its records is beyond finding.
-        lines = [SumLine(one, None) for one in symptoms if not (one in MODERATE and one in noisy)]
+        lines = [SumLine(one, None) for one in symptoms if one not in MODERATE or watch.was_calm(one, ALL)]
         lines += [SumLine(one, ALL) for one in symptoms] + [
             SumLine(one, SOME) for one in symptoms if one not in _NOT_SCATTERED
         ]
@@ -203,7 +208,7 @@ class FieldScreen:
     def _beside_cells(
         self, cells: FieldCells, rows: slice, own: Array, skipped: Array | None
     ) -> Iterator[tuple[SumLine, Array]]:
-        if cells.broken is not None and (broken := cells.broken[rows]).any():
+        if cells.broken is not None and self._could_add_up(broken := cells.broken[rows]):
             assert self.watch.fail_share is not None
             counted = ((own != NOTHING) | broken) & (True if skipped is None else ~skipped)
             evidence = _in_units(of_broken(np.array([False, True]), self.watch.fail_share)).take(broken) * counted
@@ -212,6 +217,11 @@ class FieldScreen:
         # Only in all records, since segments are often rounded differently, as currencies are.
         if self.watch.can_be_rounded and _ROUND_RUN in cells.is_round[rows].tobytes():
             yield SumLine(Symptom.ROUNDED, ALL), _IN_ROUND.take(cells.is_round[rows]) * (own < ZERO)
+
+    def _could_add_up(self, broken: Array) -> bool:
+        """Whether enough records break rules for an alarm. A few here and there are stopped one by one."""
+        places = np.flatnonzero(broken)
+        return bool((places[_LEAST_BROKEN - 1 :] - places[: 1 - _LEAST_BROKEN] < self._most_rows).any())
 
     def _views(self, line: SumLine) -> list[str]:
         return [line.view] if line.view else [*map(view_of, self.dividers)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gatekeeper.findings.subset import Subset
+from gatekeeper.findings.subset import Subset, SubsetSource
 from gatekeeper.judge.tracing import chances
 from gatekeeper.judge.tracing.cells import NO_GROUP
 from gatekeeper.judge.tracing.codes import NewCode
@@ -66,6 +66,12 @@ class StorySearch:
                 assert subset
                 best, most = (subset, others & (np.arange(len(rows)) >= first)), gain
         return best
+
+    def is_producer(self, subset: Subset) -> bool:
+        producer = self._tracing.contract.producer
+        return subset.source is not SubsetSource.KEY and (
+            subset.source is not SubsetSource.FIELD or bool(producer and producer.field == subset.name)
+        )
 
     def subsets_of(self, row: int) -> list[Subset | None]:
         batch, place = self.outlook.batch, self.outlook.rows.start + row

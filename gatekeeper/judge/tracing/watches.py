@@ -34,6 +34,7 @@ _LIKE_CHECKS = {
     "tiny values": [Symptom.FAR_OUT, Symptom.SMALLER],
 }
 """Where the backtest did not support one of a window's checks, the screen does not look for the same."""
+_BY_CHANCE = 15.0
 _SELDOM_ROUND = 0.3
 _NOTHING_KNOWN = ValueModel()
 WRITERS, KEYS = Divider(SubsetSource.SCHEMA_ID), Divider(SubsetSource.KEY)
@@ -125,6 +126,10 @@ class Watch:
     def worst(self, view: str) -> WorstEvidence:
         """Subsets that history did not show are held to the worst of any view."""
         return self.model.worst.get(view) or self._worst_of_any
+
+    def was_calm(self, symptom: Symptom, view: str) -> bool:
+        """Whether history gave no more evidence of it than chance does in a long stream."""
+        return self.worst(view).usual.get(symptom, 0) <= _BY_CHANCE
 
     @cached_property
     def _worst_of_any(self) -> WorstEvidence:

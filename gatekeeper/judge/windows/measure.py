@@ -400,7 +400,7 @@ class WindowSample:
     def rows(self) -> pl.DataFrame:
         return self.batch.frame.slice(self._rows.start, self.length)
 
-    @property
+    @cached_attribute
     def earlier_rows(self) -> pl.DataFrame:
         """The records just before the window, whatever their verdicts. There may be none."""
         return self.batch.frame.slice(self._rows.start - self._earlier, self._earlier)

@@ -55,6 +55,12 @@ def test_the_largest_double_from_one_pod_is_traced(tmp_path):
     assert outcome.quarantined == faulty
 
 
+def test_a_moderate_factor_from_one_pod_is_held(tmp_path):
+    outcome, faulty = sent(tmp_path, col("host") == "pod-2", amount=(col("amount") * 3.5).round(2))
+
+    assert len({*outcome.quarantined} ^ {*faulty}) < 0.1 * len(faulty)
+
+
 @pytest.mark.parametrize("factor", [0.5, 2.2])
 def test_a_step_in_every_currency_is_held_and_is_no_change_of_unit(tmp_path, factor):
     outcome, faulty = sent(tmp_path, True, amount=(col("amount") * factor).round(2))
