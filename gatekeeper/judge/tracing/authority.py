@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gatekeeper.judge.subsets import Divider
-from gatekeeper.judge.tracing.chances import MODERATE, Symptom
+from gatekeeper.judge.tracing.chances import MODERATE, NOTHING, NULL, ZERO, Symptom
 from gatekeeper.judge.tracing.fitting import FaultStory, best_story
 from gatekeeper.judge.tracing.screen import Alarm
 from gatekeeper.judge.tracing.searching import StorySearch
@@ -30,7 +30,7 @@ _NEAR_ZERO = Symptom.SIGN, Symptom.SOMEWHAT_SMALLER, Symptom.SMALLER, Symptom.FA
 """What a measure that crosses zero comes to by itself, though never in one jump."""
 _OF_ANY_EFFECT = Symptom.FAR_OUT, Symptom.ROUNDED, *MODERATE
 _LEAST_FACTOR, _LEAST_SEGMENTED_FACTOR = 2.0, 1.3
-_LEAST_BEFORE, _MOST_BEFORE = 20, 100
+_LEAST_BEFORE, _MOST_BEFORE, _LEAST_FILLED = 20, 100, 2
 
 
 class Ruling(NamedTuple):
@@ -64,6 +64,8 @@ def _suits(alarm: Alarm, found: FaultStory, search: StorySearch) -> bool:
     if effect.damage is Damage.BROKEN_RULES:
         # In all records, that is for the window's rule to decide.
         return found.subset is not None
+    if effect.damage in (Damage.NULL, Damage.ZERO) and not _had_values(found, search):
+        return False
     crosses_zero = bool(magnitudes and magnitudes.by_difference) and not _is_unheard_of(alarm, found, search)
     if crosses_zero and symptom in _NEAR_ZERO and found.jump < _SLIGHT_JUMP:
         return False
@@ -81,6 +83,18 @@ def _suits(alarm: Alarm, found: FaultStory, search: StorySearch) -> bool:
     is_large = bool(effect.offset) or abs(math.log(effect.factor)) >= math.log(least)
     is_plain = shows_in_digits or found.jump >= _SHARP_JUMP or alarm.excess >= _OVERWHELMING
     return is_large and (is_plain or search.watch.was_calm(symptom, ALL))
+
+
+def _had_values(found: FaultStory, search: StorySearch) -> bool:
+    """A new or rare segment may never have a value, as a bird has no hind foot. A new producer should."""
+    subset, field, magnitudes = found.subset, search.field, search.watch.magnitudes
+    if subset is None or search.is_producer(subset):
+        return True
+    if magnitudes and search.watch.is_segment(subset) and subset.digest in magnitudes.centres:
+        return True
+    earlier = field.cells[: found.faulty[0]][field.batch.members(subset, field.rows)[: found.faulty[0]]]
+    filled = np.count_nonzero(~np.isin(earlier, (NULL, ZERO, NOTHING)))
+    return bool(filled >= max(_LEAST_FILLED, len(earlier) / 2))
 
 
 def _is_unheard_of(alarm: Alarm, found: FaultStory, search: StorySearch) -> bool:

@@ -49,6 +49,15 @@ def test_holding_a_currency_of_large_amounts_does_not_fail_the_windows_of_the_ot
     assert (outcome.quarantined, episodes(outcome)) == (faulty, [("amount", "currency=356", "quarantine")])
 
 
+@pytest.mark.parametrize(("currency", "is_held"), [(999, False), (356, True)], ids=["new", "known"])
+def test_zeros_are_a_fault_only_in_a_currency_that_had_amounts(tmp_path, currency, is_held):
+    chosen = (col("currency") == 356) & (ROW % 2 == 0 if currency == 999 else True)
+
+    outcome, faulty = sent(tmp_path, chosen, currency=pl.lit(currency), amount=pl.lit(0))
+
+    assert outcome.quarantined == (faulty if is_held else [])
+
+
 def test_the_largest_double_from_one_pod_is_traced(tmp_path):
     outcome, faulty = sent(tmp_path, col("host") == "pod-2", amount=pl.lit(1.7976931348623157e308))
 
