@@ -276,8 +276,9 @@ def test_what_is_suggested_for_a_drift_releases_its_records_while_it_is_open_and
     stream.create(BOTH_DRIFT)
     send_pairs(stream, 3)
     send_pairs(stream, 2, count=100.01)
-    repair, acceptance = suggested()
-    assert (planned(repair)["fixed"]["count"], acceptance[1]) == (80, "accept")
+    [repair] = suggested()
+    assert planned(repair)["fixed"]["count"] == 80
+    assert "is a change of unit" in say(stream, "accept", repair[4], exit_code=2)
     assert "gatekeeper accept" in say(stream, "quarantine redrive", exit_code=1)
 
     send_pairs(stream, 2)
