@@ -9,6 +9,8 @@ from gatekeeper.judge.verdicts import Haste, Verdicts
 _WAITING_SHARE = 0.008
 """Of a partition's records, how many may wait for a doubt that comes to nothing."""
 _FIRST_CREDIT_RECORDS, _MOST_CREDIT_RECORDS = 50, 1000
+_RESERVE_RECORDS = 100
+"""Only a grave doubt may spend this much of the credit, so that slighter ones cannot leave it without."""
 _SOONEST_AGAIN_S = 0.1
 
 
@@ -27,8 +29,10 @@ class Patience:
         """For an early verdict on records that have waited since then. None where it is not due."""
         if now < self.due_at(window, pending, since):
             return None
-        may_wait = now < _deadline(window, since) and self._credit_records >= 0
-        return Haste.UNLESS_IN_DOUBT if may_wait else Haste.ALL
+        if now >= _deadline(window, since) or self._credit_records < 0:
+            return Haste.ALL
+        can_spare = self._credit_records - pending >= _RESERVE_RECORDS
+        return Haste.UNLESS_IN_DOUBT if can_spare else Haste.UNLESS_IN_GRAVE_DOUBT
 
     def due_at(self, window: Window, pending: int, since: float) -> float:
         """When records that have waited since then are next due, if no more come."""

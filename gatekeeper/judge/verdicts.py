@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, StrEnum
+from enum import Enum, IntEnum, StrEnum
 from functools import cached_property
 from itertools import groupby, repeat
 from operator import itemgetter
@@ -146,7 +146,21 @@ class Haste(Enum):
     """Only whole windows, and only with all the later records that they need as evidence."""
     UNLESS_IN_DOUBT = "unless in doubt"
     """All, up to a span whose newest records look faulty."""
+    UNLESS_IN_GRAVE_DOUBT = "unless in grave doubt"
+    """The same, but only for a look that clean history never had."""
     ALL = "all"
+
+
+class Misgiving(IntEnum):
+    """How likely later records are to change a span's verdicts."""
+
+    NONE = 0
+    HINT = 1
+    """Worth a look at them, if they are there."""
+    DOUBT = 2
+    """Worth a wait for them. Clean records seldom give it."""
+    GRAVE_DOUBT = 3
+    """It came within a few records, and is beyond what any of history's gave."""
 
 
 @dataclass(frozen=True)

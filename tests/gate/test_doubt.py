@@ -160,6 +160,36 @@ def test_doubts_that_come_to_nothing_delay_under_one_record_in_a_hundred_once_th
     assert 0 < waited(later) < 0.01 * len(later)
 
 
+CURRENCY = pl.col("currency")
+
+
+@pytest.mark.parametrize(
+    "change", [{"price": pl.lit(0)}, {"currency": CURRENCY.replace("EUR", "eur")}], ids=["zero", "respelt code"]
+)
+def test_the_first_record_of_a_fault_waits_though_it_is_too_little_for_the_screen(tills, in_memory, change):
+    first = CALM + clean()[CALM:]["currency"].index_of("EUR")
+    rows = spoiled(clean(600), first, 600, **change)
+    gate = tills.create().start_calm()
+
+    tills.send(rows[CALM : first + 1])
+    tills.run_for(MAX_WAIT_S + 1)
+    tills.delays_s(gate, rows[first + 1 : first + 81], records_per_s=10)
+
+    assert offsets(in_memory.quarantined()) == changed_rows(rows[: first + 81])
+
+
+@pytest.mark.slow
+def test_a_harmless_new_code_leaves_the_credit_for_the_fault_that_follows(tills, in_memory):
+    gate, first = tills.create().start_calm(), CALM + 309
+    rows = spoiled(clean(first + 61), CALM, first, (ROW % 4 == 0) & (CURRENCY == "EUR"), currency=pl.lit("CZK"))
+    rows = rows.with_columns(pl.when(first <= ROW).then(CENTS["price"]).otherwise("price").alias("price"))
+
+    delays_s = tills.delays_s(gate, rows[CALM:], records_per_s=10)
+
+    assert waited(delays_s[:300]) == 0
+    assert offsets(in_memory.quarantined()) == list(range(first, first + 61))
+
+
 def test_a_run_until_the_end_does_not_wait_on_a_doubt(tills, in_memory):
     tills.create().send(FAULTY[: CALM + 1])
     gate = in_memory.start(until_end=True)

@@ -15,6 +15,7 @@ from gatekeeper.judge.tracing.screen import Alarm
 from gatekeeper.judge.tracing.searching import StorySearch
 from gatekeeper.judge.tracing.traces import Damage, Effect, Ticks
 from gatekeeper.judge.tracing.watches import ALL, view_of
+from gatekeeper.judge.verdicts import Misgiving
 
 LEAST_GAIN = 12.0
 LEAST_OF_SUBSET, _LEAST_OF_ALL = 3, 6
@@ -36,9 +37,7 @@ _LEAST_BEFORE, _MOST_BEFORE, _LEAST_FILLED = 20, 100, 2
 class Ruling(NamedTuple):
     story: FaultStory | None = None
     """None unless it may hold records."""
-    hint: bool = False
-    doubt: bool = False
-    """As in `Screened`."""
+    misgiving: Misgiving = Misgiving.NONE
     only_marks: bool = False
 
 
@@ -50,12 +49,20 @@ def ruling_on(alarm: Alarm, search: StorySearch, *, is_warming: bool) -> Ruling:
         return Ruling()
     if not _suits(alarm, found, search) or not (found.effect.is_gross or _begins_in_sight(found, search, is_warming)):
         return Ruling()
-    count, goes_on = len(found.faulty), not found.is_over
+    count = len(found.faulty)
     only_marks = found.effect.is_slight and alarm.symptom in MODERATE
     is_sure = only_marks or _is_unnatural(alarm, found) or _is_unheard_of(alarm, found, search)
     if count < (LEAST_OF_SUBSET if found.subset else _LEAST_OF_ALL) or not is_sure:
-        return Ruling(None, goes_on, goes_on and count < SOME)
-    return Ruling(found, goes_on and count < SOME, goes_on and count < FEW, only_marks)
+        return Ruling(None, _while_unproven(found, is_grave=is_sure or count < FEW))
+    if found.is_over or count >= SOME:
+        return Ruling(found, only_marks=only_marks)
+    return Ruling(found, Misgiving.GRAVE_DOUBT if count < FEW else Misgiving.HINT, only_marks)
+
+
+def _while_unproven(found: FaultStory, *, is_grave: bool) -> Misgiving:
+    if found.is_over or len(found.faulty) >= SOME:
+        return Misgiving.NONE if found.is_over else Misgiving.HINT
+    return Misgiving.GRAVE_DOUBT if is_grave else Misgiving.DOUBT
 
 
 def _suits(alarm: Alarm, found: FaultStory, search: StorySearch) -> bool:
@@ -132,7 +139,7 @@ def _begins_in_sight(found: FaultStory, search: StorySearch, is_warming: bool) -
 
 def _of_new_code(alarm: Alarm, search: StorySearch) -> Ruling:
     """Each of the commonest new codes is tried alone, since harmless ones may have come as well."""
-    own, hint, doubt = search.outlook.own, False, False
+    own, misgiving = search.outlook.own, Misgiving.NONE
     new = search.field.new_codes(alarm.suspects[alarm.suspects >= own.start])
     for code, row in (*new.items(), (None, alarm.row)):
         effects = [Effect(Damage.NEW_CODE, code=code)]
@@ -141,6 +148,6 @@ def _of_new_code(alarm: Alarm, search: StorySearch) -> Ruling:
             new_code = search.new_code(found)
             if new_code.is_surely_a_fault:
                 return Ruling(found)
-            hint |= new_code.is_sudden and not found.is_over
-            doubt |= new_code.is_sudden and not found.is_over and len(found.faulty) < SOME
-    return Ruling(None, hint, doubt)
+            if new_code.is_sudden:
+                misgiving = max(misgiving, _while_unproven(found, is_grave=False))
+    return Ruling(None, misgiving)

@@ -39,10 +39,9 @@ class NewCode:
         expected = np.bincount(before, minlength=groups.count) * min(_MOST_BEYOND, len(since) / max(1, len(before)))
         expected[[NO_GROUP, *since]] = 0
         commonest = min(np.flatnonzero(new == new.max()).tolist(), key=groups.digest)
-        old = {str(groups.value(group)).lower(): group for group in np.unique(before).tolist() if group != NO_GROUP}
-        like = _spelt_like(str(groups.value(commonest)).lower(), sorted(old))
+        like = _group_spelt_like(groups, commonest, before)
         # So few records may be a spell of a kindred code, unless they came as often as the old one would have.
-        missed = expected[old[like]] if like else 0
+        missed = expected[like] if like else 0
         is_respelt = bool(missed >= _FEW and (len(faulty) >= _SOME or len(faulty) / 2 <= missed <= 2 * len(faulty)))
         is_unclear = len(before) < _ENOUGH_BEFORE or 2 * new.max() < len(faulty)
         return cls(len(faulty), float(expected.max()), commonest not in before, is_respelt, bool(is_unclear))
@@ -57,6 +56,20 @@ class NewCode:
     def is_an_arrival(self) -> bool:
         took_a_place = self.is_sudden and self.missed >= max(_FEW, self.records / 3)
         return not (self.is_respelt or took_a_place or self.is_unclear)
+
+
+def may_be_respelt(groups: Groups, codes: Array, new: int) -> bool:
+    """Whether a code that has just appeared among some is spelt like a regular one, which has not come since."""
+    places = np.flatnonzero(codes == new)
+    like = _group_spelt_like(groups, new, codes[: places[0]]) if len(places) < _SOME else None
+    old = np.flatnonzero(codes == like)
+    return bool(len(old) >= _SOME and old[-1] < places[0])
+
+
+def _group_spelt_like(groups: Groups, new: int, earlier: Array) -> int | None:
+    old = {str(groups.value(group)).lower(): group for group in np.unique(earlier).tolist() if group != NO_GROUP}
+    like = _spelt_like(str(groups.value(new)).lower(), sorted(old))
+    return None if like is None else old[like]
 
 
 def _spelt_like(new: str, old: Sequence[str]) -> str | None:

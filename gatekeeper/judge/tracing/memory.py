@@ -10,12 +10,13 @@ from gatekeeper.judge.tracing.sieve import BatchSieve
 from gatekeeper.judge.tracing.tracer import FieldTracer
 from gatekeeper.judge.tracing.traces import Damage, FieldLevels, Trace, TraceMemory
 from gatekeeper.judge.tracing.watches import Watch
-from gatekeeper.judge.verdicts import Haste, Wait
+from gatekeeper.judge.verdicts import Haste, Misgiving, Wait
 from gatekeeper.limits import LOOK_AHEAD_RECORDS, MAX_OPEN_TRACES
 
 FIRST_LOOK_AHEAD = 25
 _LOOK_AHEADS = FIRST_LOOK_AHEAD, 100, LOOK_AHEAD_RECORDS
 """A span is judged with the first of these that leaves no hint of a fault. So it depends on the records alone."""
+_WORTH_A_WAIT = {Haste.UNLESS_IN_DOUBT: Misgiving.DOUBT, Haste.UNLESS_IN_GRAVE_DOUBT: Misgiving.GRAVE_DOUBT}
 
 
 class PartitionTraces:
@@ -57,6 +58,7 @@ class PartitionTraces:
         The `resting` fields raise no alarm, and the `warming` ones only that of a gross fault.
         """
         at_hand, tracers, doubt = self._end_row - span.stop, {}, False
+        waits_for = _WORTH_A_WAIT.get(haste) if at_hand < LOOK_AHEAD_RECORDS else None
         outlooks = [
             Outlook(self._batch, range(first_row, span.stop + min(ahead, at_hand)), span) for ahead in _LOOK_AHEADS
         ]
@@ -70,10 +72,10 @@ class PartitionTraces:
                 is_awake = name not in resting and not self._levels[name].resting
                 if is_awake and (tracer.skipped is not None or self._may_find(name, outlook)):
                     tracer.search(is_warming=name in warming)
-                if not tracer.hint or ahead >= at_hand + (haste is Haste.NONE):
+                if not tracer.misgiving or ahead >= at_hand + (haste is Haste.NONE):
                     break
-            doubt |= tracers[name].doubt and at_hand < LOOK_AHEAD_RECORDS
-        if doubt and haste is Haste.UNLESS_IN_DOUBT:
+            doubt |= bool(waits_for and tracers[name].is_in_doubt(waits_for, is_awake=is_awake))
+        if doubt:
             return Wait(len(span) + at_hand + 1, in_doubt=True)
         self.tracers = tracers
         return None

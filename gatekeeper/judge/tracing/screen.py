@@ -16,6 +16,7 @@ from gatekeeper.judge.tracing.cells import BatchCells, FieldCells
 from gatekeeper.judge.tracing.chances import CELLS, MODERATE, NOTHING, ZERO, Symptom, if_scattered, without
 from gatekeeper.judge.tracing.traces import FieldLevels
 from gatekeeper.judge.tracing.watches import ALL, SOME, Watch, view_of
+from gatekeeper.judge.verdicts import Misgiving
 from gatekeeper.judge.windows.measure import Array
 from gatekeeper.limits import LOOK_AHEAD_RECORDS, LOOK_BACK_RECORDS
 
@@ -29,6 +30,8 @@ _MARGIN = 2.5
 _LEAST_HINT, _LEAST_DOUBT = 5.0, 7.0
 _HINT_SHARE, _DOUBT_SHARE = 0.15, 0.4
 """Of a limit's part that comes from history."""
+_STEEP = 1.5
+"""In nats for each record. Evidence that comes more slowly would not reach its limit during a wait."""
 _RARE_SHARE = 0.08
 _SOME_SHARE = 0.1
 _NOT_SCATTERED = Symptom.NULL, Symptom.ZERO, Symptom.NEW_CODE, *MODERATE
@@ -56,10 +59,8 @@ class Alarm(NamedTuple):
 class Screened:
     alarms: tuple[Alarm, ...] = ()
     """The strongest first."""
-    hint: bool = False
-    """Evidence from the span is still alive at the last row, so that later records may well change its verdicts."""
-    doubt: bool = False
-    """It is so strong that clean records seldom give it, which is worth a wait."""
+    misgiving: Misgiving = Misgiving.NONE
+    """From the span's evidence that is under its limit, and still alive at the last row."""
 
 
 QUIET = Screened()
@@ -125,8 +126,9 @@ class FieldScreen:
         if batch.of(self.watch).is_plain:
             return QUIET
         first, stop = span.start - rows.start, span.stop - rows.start
-        alarms, hint, doubt = [], False, False
-        for symptom, view, subset, places, sums in self.runs(batch, levels, rows, skipped, slice(first, stop)):
+        alarms, misgiving = [], Misgiving.NONE
+        for run in self.runs(batch, levels, rows, skipped, slice(first, stop)):
+            symptom, view, subset, places, sums = run
             # Only a stretch that reaches into the span matters now.
             begin, end = places.searchsorted([first, stop])
             if begin == end:
@@ -141,15 +143,23 @@ class FieldScreen:
                 suspects = places[stretch][rises[stretch]]
                 alarms.append(Alarm(float(reach.max() / limit), places.item(begin + over[0]), symptom, suspects))
             elif not len(fallen):
-                worst = self._worst(symptom, view, subset)
-                # One outlier in a rare subset would keep its partition waiting for that subset's next record.
-                is_unheard_of = symptom in _FAR and not worst
-                least = _LEAST_DOUBT * (2 if len(places) < _RARE_SHARE * len(rows) and not is_unheard_of else 1)
-                hint |= sums[-1] > max(_LEAST_HINT, _HINT_SHARE * worst) * (1 + (symptom in MODERATE))
-                doubt |= sums[-1] > max(least, _DOUBT_SHARE * worst) * (1 + (symptom in MODERATE))
-        if not (alarms or hint):
+                misgiving = max(misgiving, self._misgiving(run, len(rows)))
+        if not (alarms or misgiving):
             return QUIET
-        return Screened(tuple(sorted(alarms, key=lambda one: (-one.excess, one.row))), bool(hint), bool(doubt))
+        return Screened(tuple(sorted(alarms, key=lambda one: (-one.excess, one.row))), misgiving)
+
+    def _misgiving(self, run: SumRun, all_rows: int) -> Misgiving:
+        symptom, worst = run.symptom, self._worst(run.symptom, run.view, run.subset)
+        evidence = run.sums[-1] / (1 + (symptom in MODERATE))
+        # One outlier in a rare subset would keep its partition waiting for that subset's next record.
+        is_unheard_of = symptom in _FAR and not worst
+        least = _LEAST_DOUBT * (2 if len(run.rows) < _RARE_SHARE * all_rows and not is_unheard_of else 1)
+        if evidence <= max(least, _DOUBT_SHARE * worst):
+            return Misgiving.HINT if evidence > max(_LEAST_HINT, _HINT_SHARE * worst) else Misgiving.NONE
+        records = len(run.sums) - 1 - np.flatnonzero(run.sums <= 0).max(initial=-1)
+        # A spell in all records begins like a fault in one subset, as its later neighbours have yet to come.
+        is_grave = evidence > max(_STEEP * records, _DOUBT_SHARE * self._worst(symptom, ALL, None))
+        return Misgiving.GRAVE_DOUBT if is_grave and symptom is not Symptom.NEW_CODE else Misgiving.DOUBT
 
     def runs(
         self, batch: BatchCells, levels: FieldLevels, rows: range, skipped: Array | None, span: slice | None = None

@@ -7,12 +7,14 @@ import numpy as np
 
 from gatekeeper.judge.tracing.authority import LEAST_GAIN, LEAST_OF_SUBSET, ruling_on
 from gatekeeper.judge.tracing.effects import FieldRows
+from gatekeeper.judge.tracing.first_signs import has_first_sign
 from gatekeeper.judge.tracing.fitting import FaultStory
 from gatekeeper.judge.tracing.following import Followed, follow, recalled
 from gatekeeper.judge.tracing.outlook import Outlook, Tracing
 from gatekeeper.judge.tracing.searching import StorySearch
 from gatekeeper.judge.tracing.traces import Damage, FieldLevels, Trace
 from gatekeeper.judge.tracing.watches import Watch
+from gatekeeper.judge.verdicts import Misgiving
 from gatekeeper.judge.windows.measure import Array
 from gatekeeper.limits import MAX_OPEN_TRACES
 
@@ -34,8 +36,7 @@ class FieldTracer:
         self.open: list[Followed | None] = []
         """What became of each trace that was open. None where another has taken its place."""
         self.new: list[Followed] = []
-        self.hint = self.doubt = False
-        """As in `Screened`."""
+        self.misgiving = Misgiving.NONE
 
     def follow(self, earlier: Sequence[Trace], still_open: Sequence[Trace]) -> None:
         for trace in earlier:
@@ -48,8 +49,8 @@ class FieldTracer:
             is_same = (refitted.subset, refitted.only_marks) == (trace.subset, trace.only_marks)
             self.open.append(followed if is_same else None)
             self.new += [followed] * (not is_same)
-            self.hint |= followed.may_have_ended
-            self.doubt |= followed.may_have_ended
+            if followed.may_have_ended:
+                self.misgiving = Misgiving.GRAVE_DOUBT
 
     def search(self, *, is_warming: bool) -> None:
         """Screen the rows that no trace accounts for, and trace what the screen finds."""
@@ -59,17 +60,23 @@ class FieldTracer:
             strongest = {alarm.symptom: alarm for alarm in reversed(screened.alarms)}
             for alarm in (alarm for alarm in screened.alarms if strongest[alarm.symptom] is alarm):
                 search = StorySearch(self._tracing, outlook, self._rows())
-                found, hint, doubt, only_marks = ruling_on(alarm, search, is_warming=is_warming)
-                self.hint, self.doubt = self.hint or hint, self.doubt or doubt
+                found, misgiving, only_marks = ruling_on(alarm, search, is_warming=is_warming)
+                self.misgiving = max(self.misgiving, misgiving)
                 if found:
                     break
             if not found:
-                self.hint, self.doubt = self.hint or screened.hint, self.doubt or screened.doubt
+                self.misgiving = max(self.misgiving, screened.misgiving)
                 return
             followed = self._followed(replace(self._trace_of(found), only_marks=only_marks), search.field)
             if not followed.faulty[outlook.own].any() or followed.faulty.sum() < LEAST_OF_SUBSET:
                 return
             self.take(followed)
+
+    def is_in_doubt(self, least: Misgiving, *, is_awake: bool) -> bool:
+        if self.misgiving >= least:
+            return True
+        is_plain = self.outlook.batch.of(self.watch).is_plain
+        return is_awake and not is_plain and has_first_sign(self._rows(), self.outlook.own)
 
     def narrowed(self, window_rows: int) -> Followed | None:
         """The likeliest story of a window that failed. It counts for nothing until it is taken."""
