@@ -39,7 +39,7 @@ class Judge(PreparedRules):
     def __init__(self, contract: Contract, *, records_only: bool = False) -> None:
         """`records_only` leaves out the rules that look beyond one record: windows, drift and uniqueness."""
         super().__init__(contract, records_only=records_only)
-        self._acceptor = Acceptor(self.window_rules, self.drift, contract.window.size)
+        self._acceptor = Acceptor(self.window_rules, self.drift, self.tracing)
 
     def first_state(self, partition: int = 0) -> State:
         """The state of a partition that has not been judged before. A file is partition 0."""

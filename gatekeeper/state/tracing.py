@@ -100,6 +100,7 @@ class StoredTracing(Divisible, Sparse):
     levels: dict[str, StoredLevels] = Field(default_factory=dict)
     past: tuple[StoredTrace, ...] = ()
     accepted: tuple[StoredTrace, ...] = ()
+    withdrawn: tuple[StoredTrace, ...] = ()
     incidents: tuple[StoredOwnIncident, ...] = ()
     held_since_ms: dict[str, tuple[NonNegative, int]] = Field(default_factory=dict)
     """By id, the first offset and the time of each incident in `progress` that has a `max_hold`."""
@@ -122,6 +123,7 @@ def stored_tracing(state: State, next_offset: int) -> StoredTracing | None:
             "levels": memory.levels,
             "past": [*map(StoredTrace.of, memory.past)],
             "accepted": [*map(StoredTrace.of, memory.accepted)],
+            "withdrawn": [*map(StoredTrace.of, memory.withdrawn)],
             "incidents": [*map(StoredOwnIncident.of, own)],
             "held_since_ms": {one.id: (one.since_offset, one.since_ms) for one in timed},
         }
@@ -135,9 +137,9 @@ def with_tracing(state: State, next_offset: int, records: Mapping[str, bytes]) -
     stored = whole_record(StoredTracing, TRACING, records)
     with suppress(ValueError, LookupError):
         levels = {name: FieldLevels(**dict(own)) for name, own in stored.levels.items()}
-        past, accepted = (tuple(one.trace() for one in traces) for traces in (stored.past, stored.accepted))
+        traces = (tuple(one.trace() for one in own) for own in (stored.past, stored.accepted, stored.withdrawn))
         incidents = tuple(_incidents(state, stored, next_offset))
-        return replace(state, incidents=incidents, tracing=TraceMemory(levels, past, accepted))
+        return replace(state, incidents=incidents, tracing=TraceMemory(levels, *traces))
     raise UnreadableRecord(TRACING, "it has a subset of an unknown kind")
 
 

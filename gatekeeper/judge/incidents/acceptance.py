@@ -1,19 +1,24 @@
 """Accepting a change as real: for good, or for a time after which the field's old baseline comes back."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 from gatekeeper.contract.profile import Baseline, Trailing
 from gatekeeper.findings.reasons import Reason
+from gatekeeper.judge.drift.checks.sequence import usual_levels
 from gatekeeper.judge.drift.partition import settling
 from gatekeeper.judge.drift.rules import DriftChecks
 from gatekeeper.judge.state import Acceptance, Cause, DriftMemory, Incident, State
+from gatekeeper.judge.tracing.outlook import Tracing
+from gatekeeper.judge.tracing.traces import Damage, Effect, Trace
 from gatekeeper.judge.windows.rules import WindowRule
 
 _RESTING_WINDOWS = 2
 _UNTIL_FURTHER_NOTICE = 10**9
 """A number of windows to take as normal that never runs out."""
+_LEAST_STEP, _MOST_DISAGREEMENT = math.log(1.3), math.log(1.2)
 
 
 @dataclass(frozen=True)
@@ -50,10 +55,10 @@ def _drift_incidents(state: State, field: str) -> list[Incident]:
 class Acceptor:
     """Changes a partition's state as operators ask. It keeps no state itself."""
 
-    def __init__(self, window_rules: Sequence[WindowRule], drift: DriftChecks, window_size: int) -> None:
+    def __init__(self, window_rules: Sequence[WindowRule], drift: DriftChecks, tracing: Tracing) -> None:
         self._stated = {(rule.reason, rule.field.name) for rule in window_rules}
-        self._drift = drift
-        self._window_size = window_size
+        self._drift, self._watches = drift, tracing.watches
+        self._window_size = tracing.contract.window.size
 
     def accept(self, state: State, incidents: Iterable[Incident]) -> State:
         return reduce(self._accept, incidents, state)
@@ -98,15 +103,15 @@ class Acceptor:
                 # Renewed at each call, because a reloaded profile starts the field's baseline afresh.
                 state = self._take_as_normal(state, field)
             else:
-                state = self._end(state, field, standing)
+                state = self._with_change_traced(self._end(state, field, standing), state, field)
         return state, count
 
     def _apply(self, state: State, command: AcceptCommand, next_offset: int) -> State:
-        field, standing = command.field, state.accepted.get(command.field)
+        field, standing, before = command.field, state.accepted.get(command.field), state
         if standing and (command.undo or (standing.until_ms is not None and standing.baseline is not None)):
             state = self._end(state, field, replace(standing, order=command.id, held=(0, 0)))
         if command.undo:
-            return state
+            return self._with_change_traced(state, before, field)
         incidents = command.incidents(state)
         held = min((one.since_offset for one in incidents), default=next_offset), next_offset
         baseline = self._baseline_of(state, field, incidents)
@@ -149,6 +154,31 @@ class Acceptor:
         accepted = {**state.accepted, field: replace(standing, baseline=None)}
         levels = {name: own for name, own in state.tracing.levels.items() if name != field}
         return replace(_with_baselines(state, memory), accepted=accepted, tracing=replace(state.tracing, levels=levels))
+
+    def _with_change_traced(self, ended: State, accepting: State, field: str) -> State:
+        """The accepted records are still in sight, and only a trace can tell them from those that follow."""
+        watch, levels = self._watches.get(field), accepting.tracing.levels.get(field)
+        if not (watch and levels and levels.model_digest == watch.model_digest):
+            return ended
+        old, new = self._usual_size(ended, field), self._usual_size(accepting, field)
+        step = levels.level - watch.first_levels.level
+        # The level has also moved with the seasons, unless the two baselines differ by as much.
+        if min(old, new) <= 0 or abs(step) < _LEAST_STEP or abs(step - math.log(new / old)) > _MOST_DISAGREEMENT:
+            return ended
+        effect = Effect(Damage.RESCALED, math.exp(step))
+        trace = Trace(field, effect, None, accepting.accepted[field].held[0], only_marks=effect.is_slight)
+        memory = replace(
+            ended.tracing,
+            levels={**ended.tracing.levels, field: watch.first_levels},
+            accepted=tuple(one for one in ended.tracing.accepted if one.field != field),
+            withdrawn=(*(one for one in ended.tracing.withdrawn if one.field != field), trace),
+        )
+        return replace(ended, tracing=memory)
+
+    def _usual_size(self, state: State, field: str) -> float:
+        """0 where the field's baseline has none."""
+        levels = usual_levels(self._drift.recall(state.baselines.drift).learned.get(field) or Baseline())
+        return levels[1] if levels else 0
 
 
 def _sent_during(period_ms: range, timestamps_ms: Sequence[int], default: int) -> int:

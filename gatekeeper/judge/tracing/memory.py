@@ -28,6 +28,7 @@ class PartitionTraces:
         self._levels = {name: _recalled(watch, memory.levels.get(name)) for name, watch in tracing.watches.items()}
         valid = self._kept = {name for name, levels in memory.levels.items() if levels is self._levels.get(name)}
         self._past = [trace for trace in memory.past if trace.field in valid]
+        self._withdrawn = [trace for trace in memory.withdrawn if trace.field in valid]
         self._accepted: list[Trace] = []
         for trace in memory.accepted:
             if trace.field in valid:
@@ -42,7 +43,7 @@ class PartitionTraces:
         levels = {
             name: own for name, own in self._levels.items() if name in traced or self._tracing.watches[name].magnitudes
         }
-        return TraceMemory(levels, tuple(self._past), tuple(self._accepted))
+        return TraceMemory(levels, tuple(self._past), tuple(self._accepted), tuple(self._withdrawn))
 
     def look(
         self,
@@ -69,9 +70,12 @@ class PartitionTraces:
                     return Wait(len(span) + ahead)
                 tracer = tracers[name] = FieldTracer(self._tracing, watch, outlook, self._levels[name])
                 tracer.follow(earlier, still_open.get(name, ()))
+                tracer.take_up([trace for trace in self._withdrawn if trace.field == name])
                 is_awake = name not in resting and not self._levels[name].resting
                 if is_awake and (tracer.skipped is not None or self._may_find(name, outlook)):
                     tracer.search(is_warming=name in warming)
+                if is_awake:
+                    tracer.search_for_step(is_warming=name in warming)
                 if not tracer.misgiving or ahead >= at_hand + (haste is Haste.NONE):
                     break
             doubt |= bool(waits_for and tracers[name].is_in_doubt(waits_for, is_awake=is_awake))
@@ -88,6 +92,7 @@ class PartitionTraces:
 
         The levels of the `held` fields stay as they are.
         """
+        self._withdrawn = []
         if self._past or self._accepted or ended:
             earlier = [(tracer, one.trace) for tracer in self.tracers.values() for one in tracer.earlier]
             over = {(trace.field, trace.onset_offset) for _, trace in earlier if trace.end_offset is not None}

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from gatekeeper.judge.tracing.authority import LEAST_GAIN, LEAST_OF_SUBSET, ruling_on
+from gatekeeper.judge.tracing.authority import FEW, LEAST_GAIN, LEAST_OF_SUBSET, ruling_on
 from gatekeeper.judge.tracing.effects import FieldRows
 from gatekeeper.judge.tracing.first_signs import has_first_sign
 from gatekeeper.judge.tracing.fitting import FaultStory
 from gatekeeper.judge.tracing.following import Followed, follow, recalled
 from gatekeeper.judge.tracing.outlook import Outlook, Tracing
 from gatekeeper.judge.tracing.searching import StorySearch
+from gatekeeper.judge.tracing.steps import step_alarm
 from gatekeeper.judge.tracing.traces import Damage, FieldLevels, Trace
 from gatekeeper.judge.tracing.watches import Watch
 from gatekeeper.judge.verdicts import Misgiving
@@ -52,6 +53,19 @@ class FieldTracer:
             if followed.may_have_ended:
                 self.misgiving = Misgiving.GRAVE_DOUBT
 
+    def take_up(self, withdrawn: Sequence[Trace]) -> None:
+        """Each is a new fault if the span has it. Otherwise it is past, and its records no evidence of anything."""
+        offsets, own = self.outlook.offsets, self.outlook.own
+        for trace in withdrawn:
+            followed = self._followed(trace, self._rows())
+            # The edge of a moderate change is blurred, and it is likelier to lie here than a few records on.
+            is_blurred = followed.trace.end_offset is not None and not trace.effect.is_gross
+            if followed.faulty[own].sum() < (FEW if is_blurred else 1):
+                followed = self._followed(replace(trace, end_offset=offsets.item(own.start)), self._rows())
+            self.take(followed)
+            if followed.may_have_ended:
+                self.misgiving = Misgiving.GRAVE_DOUBT
+
     def search(self, *, is_warming: bool) -> None:
         """Screen the rows that no trace accounts for, and trace what the screen finds."""
         outlook, screen = self.outlook, self._tracing.screens[self.watch.name]
@@ -67,10 +81,17 @@ class FieldTracer:
             if not found:
                 self.misgiving = max(self.misgiving, screened.misgiving)
                 return
-            followed = self._followed(replace(self._trace_of(found), only_marks=only_marks), search.field)
-            if not followed.faulty[outlook.own].any() or followed.faulty.sum() < LEAST_OF_SUBSET:
+            if not self._take_story(found, search.field, only_marks=only_marks):
                 return
-            self.take(followed)
+
+    def search_for_step(self, *, is_warming: bool) -> None:
+        """It takes less evidence than the screen asks for, so it can only mark."""
+        alarm = step_alarm(self.watch, self.outlook.batch, self.levels, self.outlook.rows, self.skipped)
+        if alarm and len(self.open) + len(self.new) < MAX_OPEN_TRACES:
+            search = StorySearch(self._tracing, self.outlook, self._rows())
+            found, _, only_marks = ruling_on(alarm, search, is_warming=is_warming)
+            if found and only_marks and found.subset is None:
+                self._take_story(found, search.field, only_marks=True)
 
     def is_in_doubt(self, least: Misgiving, *, is_awake: bool) -> bool:
         if self.misgiving >= least:
@@ -93,6 +114,14 @@ class FieldTracer:
 
     def take(self, followed: Followed) -> None:
         self.new.append(self._skip(followed))
+
+    def _take_story(self, found: FaultStory, rows: FieldRows, *, only_marks: bool) -> bool:
+        """Unless too few records have it, or none of the span's."""
+        followed = self._followed(replace(self._trace_of(found), only_marks=only_marks), rows)
+        if not followed.faulty[self.outlook.own].any() or followed.faulty.sum() < LEAST_OF_SUBSET:
+            return False
+        self.take(followed)
+        return True
 
     def _rows(self) -> FieldRows:
         return FieldRows(self.watch, self.outlook.batch, self.levels, self.outlook.rows, self.skipped)

@@ -114,3 +114,5 @@ class TraceMemory:
     """Those that ended, for as long as a window can look back on their records."""
     accepted: tuple[Trace, ...] = ()
     """Real changes. They are followed so that they raise no alarm again, and hold nothing."""
+    withdrawn: tuple[Trace, ...] = ()
+    """Changes that are accepted no longer. The next records show whether each goes on, or has ended."""

@@ -1,5 +1,7 @@
 """A real change is marked rather than held for ever, never passes in silence, and stays accepted."""
 
+from functools import cache
+
 import polars as pl
 import pytest
 
@@ -30,6 +32,14 @@ FOR_TEN_MINUTES = "drift: {max_hold: 10m}"
 def accept(gate, incident, undo=False):
     command = AcceptCommand(f"{undo}", incident.cause.field, incident.since_offset, from_ms=0, undo=undo)
     [(_, gate.state)] = gate.judge.judge_batch(None, [PartitionInput(0, gate.state, accepts=[command])], 0)
+
+
+@cache
+def steady_prices(power=0.25):
+    """The lines to serve, and what is learned from those before. Prices scatter less, as those of a list do."""
+    usual = col("price").median().over("currency")
+    steady = lines().with_columns(price=(usual * (col("price") / usual) ** power).round(2))
+    return steady[HISTORY:], learned_from(steady[:HISTORY])
 
 
 def test_on_fail_mark_marks_exactly_the_faulty_records(tmp_path):
@@ -119,16 +129,46 @@ def test_a_step_that_the_mix_of_segments_hides_from_windows_is_held(tmp_path):
 
 
 def test_a_slight_step_in_every_segment_is_marked_and_a_gross_fault_within_it_is_held(tmp_path):
-    usual = col("price").median().over("currency")
-    steady = lines().with_columns(price=(usual * (col("price") / usual) ** 0.25).round(2))
-    sale = spoiled(steady.slice(HISTORY, 3000), 337, 3000, price=(col("price") * 0.7).round(2))
-    rows, gate = spoiled(sale, 2030, 2500, POD_2, **CENTS), Gate(tmp_path, learned=learned_from(steady[:HISTORY]))
+    steady, learned = steady_prices()
+    sale = spoiled(steady[:3000], 337, 3000, price=(col("price") * 0.7).round(2))
+    rows, gate = spoiled(sale, 2030, 2500, POD_2, **CENTS), Gate(tmp_path, learned=learned)
 
     outcome = gate.send(rows)
 
     assert outcome.quarantined == (rows["price"] != sale["price"]).arg_true().to_list()
     assert len({*range(337, 3000)} ^ {*marked_rows(outcome), *outcome.quarantined}) < 30
     assert [(one.action, one.finding.guess) for one in gate.state.incidents] == [("mark", None)]
+
+
+@pytest.mark.parametrize("factor", [0.74, 1.36])
+@pytest.mark.parametrize("onset", [610, 680])
+def test_a_slight_step_is_marked_before_the_level_can_follow_it(tmp_path, factor, onset):
+    steady, learned = steady_prices(0.5)
+    rows = spoiled(steady[:2000], onset, 2000, price=(col("price") * factor).round(2))
+
+    outcome = Gate(tmp_path, learned=learned).send(rows)
+
+    assert outcome.quarantined == []
+    assert set(range(onset + SIZE, 2000)) <= set(marked_rows(outcome)) <= set(range(onset - 10, 2000))
+
+
+@pytest.mark.parametrize("goes_on", [False, True], ids=["ended", "goes on"])
+@pytest.mark.parametrize("step", [None, 25], ids=["backlog", "live"])
+def test_after_an_undo_only_the_records_that_still_have_the_change_are_held(tmp_path, goes_on, step):
+    (steady, learned), undone_at = steady_prices(), 16 * SIZE - 5
+    rows = spoiled(steady, 300, 6000 if goes_on else undone_at, price=(col("price") * 0.55).round(2))
+    gate = Gate(tmp_path, learned=learned)
+    gate.send(rows[:800])
+    [held] = gate.state.incidents
+    accept(gate, held)
+    assert not any(gate.send(rows[800:undone_at]).violations)
+
+    accept(gate, held, undo=True)
+    gate.restart(rows[:undone_at])
+    afterwards = gate.send(rows.slice(undone_at, 500), step)
+
+    assert afterwards.quarantined == list(range(500 * goes_on))
+    assert episodes(afterwards) == [("price", None, "quarantine")] * goes_on
 
 
 def test_a_gross_fault_is_held_while_a_sale_is_marked(tmp_path):
