@@ -43,6 +43,8 @@ class Magnitudes(Stored):
     """A step is a difference and not a ratio, since the measure crosses zero."""
     is_rounded: bool = False
     """Hardly any value had more decimals than the field's grid."""
+    is_steady: bool = False
+    """Its segments never left their level together, as they do in a season or a sale."""
 
 
 class WorstEvidence(Stored):

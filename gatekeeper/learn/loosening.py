@@ -57,6 +57,8 @@ def _model_changes(was: ValueModel, now: ValueModel | None) -> Iterator[tuple[st
     if now is None or (was.magnitudes and not now.magnitudes):
         yield "single values", "guarded", "unguarded"
         return
+    if was.magnitudes and now.magnitudes and was.magnitudes.is_steady and not now.magnitudes.is_steady:
+        yield "slight steps in all segments", "guarded", "unguarded"
     for view in sorted(was.worst.keys() & now.worst.keys()):
         before, after = _most_evidence(was.worst[view]), _most_evidence(now.worst[view])
         for fault, evidence in after.items():

@@ -12,6 +12,7 @@ from gatekeeper.judge.tracing.chances import ZERO, Chances, bins_of
 from gatekeeper.judge.tracing.effects import previous_rows, size_density, step_density
 from gatekeeper.judge.tracing.levels import moved_on
 from gatekeeper.judge.tracing.screen import FieldScreen
+from gatekeeper.judge.tracing.steps import is_steady
 from gatekeeper.judge.tracing.traces import FieldLevels
 from gatekeeper.judge.tracing.watches import Watch
 from gatekeeper.judge.windows.measure import Array
@@ -71,7 +72,10 @@ def _with_scatter(
     scatter, values, earlier = np.hstack(parts)
     positive, negative = (_histogram(scatter[own]) for own in (values > 0, values < 0))
     level = round(float(np.median([own[-1][1].level for own in windows])), 3)
-    magnitudes = watch.magnitudes.model_copy(update={"positive": positive, "negative": negative, "level": level})
+    steady = watch.segment is not None and all(is_steady(part[0]) for part in parts)
+    magnitudes = watch.magnitudes.model_copy(
+        update={"positive": positive, "negative": negative, "level": level, "is_steady": steady}
+    )
     paired = np.flatnonzero(~np.isnan(earlier))[-SAMPLE_VALUES:]
     return _with_steps(magnitudes, scatter[paired], values[paired], earlier[paired]) if len(paired) else magnitudes
 

@@ -8,6 +8,7 @@ import pytest
 from gatekeeper.judge.incidents.acceptance import AcceptCommand
 from gatekeeper.judge.judge import PartitionInput
 from gatekeeper.judge.verdicts import Ending
+from gatekeeper.learn.loosening import loosened_limits
 from tests.judge.drift.stations import SIZE, Gate, learned_from, served
 from tests.judge.tracing.tills import (
     HISTORY,
@@ -150,6 +151,19 @@ def test_a_slight_step_is_marked_before_the_level_can_follow_it(tmp_path, factor
 
     assert outcome.quarantined == []
     assert set(range(onset + SIZE, 2000)) <= set(marked_rows(outcome)) <= set(range(onset - 10, 2000))
+
+
+def test_a_slight_step_that_history_had_every_season_is_not_marked(tmp_path):
+    usual = col("price").median().over("currency")
+    season = pl.when(ROW % 1500 < 1400).then(1).otherwise(0.75)
+    rows = lines().with_columns(price=(season * usual * (col("price") / usual) ** 0.7).round(2))
+    gate = Gate(tmp_path, learned=learned_from(rows[:HISTORY]))
+
+    outcome = gate.send(rows[HISTORY:], 50)
+
+    assert (outcome.quarantined, marked_rows(outcome)) == ([], [])
+    lost = loosened_limits(gate.contract, steady_prices(0.5)[1].profile, gate.contract.profile)
+    assert "slight steps in all segments" in {one.check for one in lost}
 
 
 @pytest.mark.parametrize("goes_on", [False, True], ids=["ended", "goes on"])
