@@ -103,15 +103,15 @@ class Acceptor:
                 # Renewed at each call, because a reloaded profile starts the field's baseline afresh.
                 state = self._take_as_normal(state, field)
             else:
-                state = self._with_change_traced(self._end(state, field, standing), state, field)
+                state = self._withdraw(state, field, standing)
         return state, count
 
     def _apply(self, state: State, command: AcceptCommand, next_offset: int) -> State:
-        field, standing, before = command.field, state.accepted.get(command.field), state
-        if standing and (command.undo or (standing.until_ms is not None and standing.baseline is not None)):
-            state = self._end(state, field, replace(standing, order=command.id, held=(0, 0)))
-        if command.undo:
-            return self._with_change_traced(state, before, field)
+        field, standing = command.field, state.accepted.get(command.field)
+        if standing and command.undo:
+            return self._withdraw(state, field, replace(standing, order=command.id, held=(0, 0)))
+        if standing and standing.until_ms is not None and standing.baseline is not None:
+            state = self._end(state, field, standing)
         incidents = command.incidents(state)
         held = min((one.since_offset for one in incidents), default=next_offset), next_offset
         baseline = self._baseline_of(state, field, incidents)
@@ -155,8 +155,9 @@ class Acceptor:
         levels = {name: own for name, own in state.tracing.levels.items() if name != field}
         return replace(_with_baselines(state, memory), accepted=accepted, tracing=replace(state.tracing, levels=levels))
 
-    def _with_change_traced(self, ended: State, accepting: State, field: str) -> State:
-        """The accepted records are still in sight, and only a trace can tell them from those that follow."""
+    def _withdraw(self, accepting: State, field: str, standing: Acceptance) -> State:
+        """End it and trace the change: its records are still in sight, and only a trace tells them from later ones."""
+        ended = self._end(accepting, field, standing)
         watch, levels = self._watches.get(field), accepting.tracing.levels.get(field)
         if not (watch and levels and levels.model_digest == watch.model_digest):
             return ended

@@ -60,8 +60,10 @@ def ruling_on(alarm: Alarm, search: StorySearch, *, is_warming: bool) -> Ruling:
 
 
 def _while_unproven(found: FaultStory, *, is_grave: bool) -> Misgiving:
-    if found.is_over or len(found.faulty) >= SOME:
-        return Misgiving.NONE if found.is_over else Misgiving.HINT
+    if found.is_over:
+        return Misgiving.NONE
+    if len(found.faulty) >= SOME:
+        return Misgiving.HINT
     return Misgiving.GRAVE_DOUBT if is_grave else Misgiving.DOUBT
 
 

@@ -62,6 +62,8 @@ def may_be_respelt(groups: Groups, codes: Array, new: int) -> bool:
     """Whether a code that has just appeared among some is spelt like a regular one, which has not come since."""
     places = np.flatnonzero(codes == new)
     like = _group_spelt_like(groups, new, codes[: places[0]]) if len(places) < _SOME else None
+    if like is None:
+        return False
     old = np.flatnonzero(codes == like)
     return bool(len(old) >= _SOME and old[-1] < places[0])
 

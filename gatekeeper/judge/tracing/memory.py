@@ -78,7 +78,7 @@ class PartitionTraces:
                     tracer.search_for_step(is_warming=name in warming)
                 if not tracer.misgiving or ahead >= at_hand + (haste is Haste.NONE):
                     break
-            doubt |= bool(waits_for and tracers[name].is_in_doubt(waits_for, is_awake=is_awake))
+            doubt = doubt or bool(waits_for and tracers[name].is_in_doubt(waits_for, is_awake=is_awake))
         if doubt:
             return Wait(len(span) + at_hand + 1, in_doubt=True)
         self.tracers = tracers

@@ -9,7 +9,7 @@ from gatekeeper.judge.incidents.acceptance import AcceptCommand
 from gatekeeper.judge.judge import PartitionInput
 from gatekeeper.judge.verdicts import Ending
 from gatekeeper.learn.loosening import loosened_limits
-from tests.judge.drift.stations import SIZE, Gate, learned_from, served
+from tests.judge.drift.stations import SIZE, Gate, columns_of, learned_from, served
 from tests.judge.tracing.tills import (
     HISTORY,
     ROW,
@@ -35,11 +35,16 @@ def accept(gate, incident, undo=False):
     [(_, gate.state)] = gate.judge.judge_batch(None, [PartitionInput(0, gate.state, accepts=[command])], 0)
 
 
+def listed_price(power):
+    """Prices that scatter less, as those of a list do."""
+    usual = col("price").median().over("currency")
+    return usual * (col("price") / usual) ** power
+
+
 @cache
 def steady_prices(power=0.25):
-    """The lines to serve, and what is learned from those before. Prices scatter less, as those of a list do."""
-    usual = col("price").median().over("currency")
-    steady = lines().with_columns(price=(usual * (col("price") / usual) ** power).round(2))
+    """The lines to serve, and what is learned from those before."""
+    steady = lines().with_columns(price=listed_price(power).round(2))
     return steady[HISTORY:], learned_from(steady[:HISTORY])
 
 
@@ -154,9 +159,8 @@ def test_a_slight_step_is_marked_before_the_level_can_follow_it(tmp_path, factor
 
 
 def test_a_slight_step_that_history_had_every_season_is_not_marked(tmp_path):
-    usual = col("price").median().over("currency")
     season = pl.when(ROW % 1500 < 1400).then(1).otherwise(0.75)
-    rows = lines().with_columns(price=(season * usual * (col("price") / usual) ** 0.7).round(2))
+    rows = lines().with_columns(price=(season * listed_price(0.7)).round(2))
     gate = Gate(tmp_path, learned=learned_from(rows[:HISTORY]))
 
     outcome = gate.send(rows[HISTORY:], 50)
@@ -183,6 +187,24 @@ def test_after_an_undo_only_the_records_that_still_have_the_change_are_held(tmp_
 
     assert afterwards.quarantined == list(range(500 * goes_on))
     assert episodes(afterwards) == [("price", None, "quarantine")] * goes_on
+
+
+@pytest.mark.parametrize("goes_on", [False, True], ids=["ended", "goes on"])
+def test_after_a_timed_accept_only_the_records_that_still_have_the_change_are_held(tmp_path, goes_on):
+    (steady, learned), ends_at = steady_prices(), 16 * SIZE - 5
+    rows = spoiled(steady, 300, 6000 if goes_on else ends_at, price=(col("price") * 0.55).round(2))
+    gate = Gate(tmp_path, learned=learned)
+    gate.send(rows[:800])
+    command = AcceptCommand("for a time", "price", offset=0, from_ms=0, until_ms=1000)
+
+    def held_at(now_ms, first, stop):
+        given = PartitionInput(stop - first, gate.state, first, accepts=[command])
+        columns = columns_of(rows[first:stop], gate.contract, first)
+        [(verdicts, gate.state)] = gate.judge.judge_batch(columns, [given], now_ms)
+        return verdicts.quarantined_rows
+
+    assert held_at(999, 800, ends_at) == set()
+    assert held_at(1000, ends_at, ends_at + 500) == set(range(500 * goes_on))
 
 
 def test_a_gross_fault_is_held_while_a_sale_is_marked(tmp_path):
