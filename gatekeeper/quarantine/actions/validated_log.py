@@ -1,6 +1,6 @@
 """Finding a source record's place in the validated topic."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -23,7 +23,10 @@ class ValidatedLog:
 
     def source_offset(self, message: Message) -> int:
         """-1 for a record that no gate of this source wrote."""
-        place = dict(headers_of(message) or ()).get(gate_headers.SOURCE) or b""
+        return self._offset_in(dict(headers_of(message) or ()))
+
+    def _offset_in(self, headers: Mapping[str, bytes | None]) -> int:
+        place = headers.get(gate_headers.SOURCE) or b""
         digits = place[len(self._prefix) :]
         return int(digits) if place.startswith(self._prefix) and digits.isdigit() and len(digits) < 19 else -1
 
@@ -32,8 +35,13 @@ class ValidatedLog:
         chunks: Any = self._reader.read(self._topic, {self._partition: positions})
         with closing(chunks):
             for chunk in chunks:
-                own = (one for one in chunk if gate_headers.REDRIVEN not in dict(headers_of(one) or ()))
-                if found := [(offset, one) for one in own if (offset := self.source_offset(one)) >= 0]:
+                with_headers = ((one, dict(headers_of(one) or ())) for one in chunk)
+                own = (
+                    (self._offset_in(headers), one)
+                    for one, headers in with_headers
+                    if gate_headers.REDRIVEN not in headers
+                )
+                if found := [(offset, one) for offset, one in own if offset >= 0]:
                     yield found
 
     def first_in(self, positions: range, least_offset: int = 0) -> tuple[int, int] | None:

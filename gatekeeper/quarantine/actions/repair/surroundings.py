@@ -85,7 +85,8 @@ class SceneReader:
             onset = part.first_finding and part.first_finding.onset_offset
             ends[part.partition] += part.first_offset, part.last_offset or part.first_offset, onset or part.first_offset
         for partition, own in sorted(ends.items()):
-            self._add(scene, partition, range(min(own), max(own) + 1), len(ends))
+            begin = self._position_of(partition, min(own))
+            self._add(scene, partition, range(min(own), max(own) + 1), begin, len(ends))
         return scene
 
     def widen(self, scene: EpisodeScene) -> None:
@@ -101,12 +102,16 @@ class SceneReader:
         ]
         for partition in rest:
             log, stop = ValidatedLog(self._reader, self._topics, partition), self._validated[partition].stop
-            first, last = ((log.first_in(range(edge[partition], stop)) or (0, 2**62))[1] for edge in edges)
-            self._add(scene, partition, range(first, max(first, last) + 1), len(self._validated))
+            (position, first), (_, last) = (
+                log.first_in(range(edge[partition], stop)) or (None, 2**62) for edge in edges
+            )
+            begin = self._position_of(partition, first) if position is None else position
+            self._add(scene, partition, range(first, max(first, last) + 1), begin, len(self._validated))
 
-    def _add(self, scene: EpisodeScene, partition: int, offsets: range, partitions: int) -> None:
+    def _add(self, scene: EpisodeScene, partition: int, offsets: range, begin: int, partitions: int) -> None:
+        """`begin` is the position of the first validated record from those offsets on."""
         around = max(_LEAST_AROUND_RECORDS, _AROUND_RECORDS // partitions)
-        passed = list(self._passed(scene, partition, offsets, around))
+        passed = list(self._passed(scene, partition, offsets, begin, around))
         oldest = passed[0][OFFSET][0] if passed and passed[0].height else offsets.stop
         if oldest >= offsets.start and self._validated.get(partition, range(0)).start:
             passed += self._from_source(scene, partition, range(offsets.start - around, min(oldest, offsets.stop)))
@@ -147,10 +152,11 @@ class SceneReader:
         renamed = columns_of(with_repairs(records, repairs), self._examiner.decoder)
         return renamed, [pl.Series(name, mask) for name, mask in masks.items()]
 
-    def _passed(self, scene: EpisodeScene, partition: int, offsets: range, around: int) -> Iterator[pl.DataFrame]:
+    def _passed(
+        self, scene: EpisodeScene, partition: int, offsets: range, begin: int, around: int
+    ) -> Iterator[pl.DataFrame]:
         """What is read depends only on the records, so a redrive between two readings changes nothing."""
         stored, log = self._validated.get(partition, range(0)), ValidatedLog(self._reader, self._topics, partition)
-        begin = self._position_of(log, offsets.start, stored)
         subset, stride, after = scene.records.episode.subset, -(-len(offsets) // _MOST_BESIDE), 0
         with closing(log.forwarded(range(max(stored.start, begin - around), stored.stop))) as chunks:
             for chunk in chunks:
@@ -169,8 +175,9 @@ class SceneReader:
                 if after >= around:
                     return
 
-    def _position_of(self, log: ValidatedLog, offset: int, stored: range) -> int:
+    def _position_of(self, partition: int, offset: int) -> int:
         """That of the first record from this offset on or, where there is none yet, just after the last before it."""
+        stored, log = self._validated.get(partition, range(0)), ValidatedLog(self._reader, self._topics, partition)
         position = log.position_before(offset, stored)
         with closing(log.forwarded(range(position, stored.stop))) as chunks:
             for own, message in (each for chunk in chunks for each in chunk):
