@@ -27,6 +27,8 @@ class NoOutput(Failure):
 class Gate(Child):
     def __init__(self, name, command, folder):
         self.name = name
+        self.closed_episodes = {}
+        """By incident, the time and the name of the last one among the events that were counted."""
         self._events, self._lines_counted = Counter(), 0
         super().__init__(name, command, folder / f"{name}.log", env=os.environ | {"PYTHONFAULTHANDLER": "1"})
 
@@ -34,7 +36,10 @@ class Gate(Child):
         *whole_lines, _ = self.output.split("\n")
         for line in whole_lines[self._lines_counted :]:
             with suppress(ValueError, KeyError, TypeError):
-                self._events[json.loads(line)["event"]] += 1
+                logged = json.loads(line)
+                self._events[logged["event"]] += 1
+                if logged["event"] == "incident_closed":
+                    self.closed_episodes[logged["incident"]] = logged["timestamp"], logged["episode"]
         self._lines_counted = len(whole_lines)
         return self._events
 
@@ -115,6 +120,12 @@ class Gates:
     def events(self):
         """How often each event was logged, by any gate so far."""
         return sum((gate.events() for gate in self._all), Counter())
+
+    def last_closed_episode(self, incident):
+        """Its name, or None."""
+        self.events()
+        closed = [gate.closed_episodes[incident] for gate in self._all if incident in gate.closed_episodes]
+        return max(closed)[1] if closed else None
 
     def close(self):
         """A gate that is left over has failed or seen a failure, so it ends its log with the stack of each thread."""

@@ -10,7 +10,7 @@ from tests.chaos.workload import NEW_STATION_KEY
 from tests.support.child import Child
 
 _ENDS_WITHIN_S = {"redrive": 300, "repair": 1200}
-"""A repair weighs every episode of the storm that still has a record waiting."""
+"""The last repair weighs every episode of the storm that still has a record waiting."""
 _GAVE_UP = 3
 """The exit code of a command that Kafka or the registry failed, and that may be run again."""
 _LEFT_SOME = 1
@@ -45,8 +45,8 @@ class Redrives:
         places = (f"--partition={each}" for each in partitions)
         self._run("redrive", ["--force", "--key", NEW_STATION_KEY.decode(), *places], properties)
 
-    def repair(self, incident, properties=()):
-        self._run("repair", [incident], properties)
+    def repair(self, name, properties=()):
+        self._run("repair", [name], properties)
 
     def _run(self, kind, words, properties):
         self.wait()

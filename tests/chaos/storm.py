@@ -103,8 +103,9 @@ class Storm:
         elif self._transactions and not self.redrives.busy():
             if number % _REDRIVE_EVERY == 0:
                 self.redrives.start([self.random.randrange(PARTITIONS)], self.gates.properties)
-            elif number % _REPAIR_EVERY == 0 and (incident := self._tail.load_incident):
-                self.redrives.repair(incident, self.gates.properties)
+            elif number % _REPAIR_EVERY == 0 and (episode := self.gates.last_closed_episode(self._tail.load_incident)):
+                # The plan for all episodes outlasts many faults, so that none would strike as it writes.
+                self.redrives.repair(episode, self.gates.properties)
         try:
             fault.strike(self)
             lasted_s, recovery_s = time.monotonic() - began, self._await_output(hang_s)
