@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from contextlib import ExitStack
 
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient, header_schema_id_serializer
@@ -27,72 +28,72 @@ def loopback():
         yield server
 
 
+@pytest.fixture
 def client(loopback):
-    """Each has an empty cache, so that its answers come from the server."""
-    return SchemaRegistryClient({"url": loopback.url, "timeout": 10})
+    """Makes clients. Each has an empty cache, so that its answers come from the server."""
+    with ExitStack() as made:
+        yield lambda: made.enter_context(SchemaRegistryClient({"url": loopback.url, "timeout": 10}))
 
 
 def context():
     return SerializationContext("rides", MessageField.VALUE, [])
 
 
-def test_a_record_with_its_id_in_front_is_read_back(loopback):
-    value = AvroSerializer(client(loopback), PLACE)(SHILLONG, context())
+def test_a_record_with_its_id_in_front_is_read_back(loopback, client):
+    value = AvroSerializer(client(), PLACE)(SHILLONG, context())
 
     assert value[:5] == b"\0" + loopback.register("rides-value", PLACE).id.to_bytes(4)
-    assert AvroDeserializer(client(loopback))(value, context()) == SHILLONG
+    assert AvroDeserializer(client())(value, context()) == SHILLONG
 
 
-def test_a_record_with_its_guid_in_a_header_is_read_back(loopback):
+def test_a_record_with_its_guid_in_a_header_is_read_back(loopback, client):
     sent = context()
-    value = AvroSerializer(client(loopback), PLACE, conf={"schema.id.serializer": header_schema_id_serializer})(
-        SHILLONG, sent
-    )
+    value = AvroSerializer(client(), PLACE, conf={"schema.id.serializer": header_schema_id_serializer})(SHILLONG, sent)
 
     guid = uuid.UUID(loopback.register("rides-value", PLACE).guid)
     assert sent.headers == [("__value_schema_id", b"\1" + guid.bytes)]
-    assert AvroDeserializer(client(loopback))(value, sent) == SHILLONG
+    assert AvroDeserializer(client())(value, sent) == SHILLONG
 
 
-def test_a_reader_follows_references(loopback):
+def test_a_reader_follows_references(loopback, client):
     place = loopback.register("places/shared", PLACE)
     ride = Schema(RIDE, "AVRO", [SchemaReference("Place", "places/shared", place.version)])
 
-    value = AvroSerializer(client(loopback), ride)({"pickup": SHILLONG}, context())
+    value = AvroSerializer(client(), ride)({"pickup": SHILLONG}, context())
 
-    assert AvroDeserializer(client(loopback))(value, context()) == {"pickup": SHILLONG}
+    assert AvroDeserializer(client())(value, context()) == {"pickup": SHILLONG}
 
 
 @pytest.mark.parametrize("use_latest", [False, True])
-def test_a_producer_that_may_not_register_finds_its_schema(loopback, use_latest):
+def test_a_producer_that_may_not_register_finds_its_schema(loopback, client, use_latest):
     loopback.register("rides-value", record("Place"))
     latest = loopback.register("rides-value", PLACE)
     settings = {"auto.register.schemas": False, "use.latest.version": use_latest}
 
-    value = AvroSerializer(client(loopback), PLACE, conf=settings)(SHILLONG, context())
+    value = AvroSerializer(client(), PLACE, conf=settings)(SHILLONG, context())
 
     assert int.from_bytes(value[1:5]) == latest.id
 
 
-def test_a_schema_has_one_id_under_every_subject_however_it_is_spaced(loopback):
+def test_a_schema_has_one_id_under_every_subject_however_it_is_spaced(loopback, client):
     loopback.register("b", '"string"')
     first = loopback.register("a", PLACE)
     second = loopback.register("b", json.dumps(json.loads(PLACE), indent=2))
 
     assert (second.id, second.guid, second.version) == (first.id, first.guid, 2)
     assert loopback.register("a", PLACE) == first
-    assert client(loopback).get_subjects() == ["a", "b"]
-    assert client(loopback).get_versions("b") == [1, 2]
-    assert {(use.subject, use.version) for use in client(loopback).get_schema_versions(first.id)} == {
+    assert client().get_subjects() == ["a", "b"]
+    assert client().get_versions("b") == [1, 2]
+    assert {(use.subject, use.version) for use in client().get_schema_versions(first.id)} == {
         ("a", 1),
         ("b", 2),
     }
 
 
-def test_another_format_keeps_its_type(loopback):
+def test_another_format_keeps_its_type(loopback, client):
     registered = loopback.register("a", 'syntax = "proto3"; message Place {}', schema_type="PROTOBUF")
 
-    assert client(loopback).get_schema(registered.id).schema_type == "PROTOBUF"
+    assert client().get_schema(registered.id).schema_type == "PROTOBUF"
 
 
 @pytest.mark.parametrize(
@@ -110,10 +111,10 @@ def test_another_format_keeps_its_type(loopback):
         (lambda c: c.get_version("places", 0), 422, 42202),
     ],
 )
-def test_a_refusal_has_confluents_code(loopback, ask, status, code):
+def test_a_refusal_has_confluents_code(loopback, client, ask, status, code):
     loopback.register("places", PLACE)
 
     with pytest.raises(SchemaRegistryError) as refusal:
-        ask(client(loopback))
+        ask(client())
 
     assert (refusal.value.http_status_code, refusal.value.error_code) == (status, code)

@@ -164,4 +164,5 @@ def test_it_works_with_a_real_registry(stream, apicurio, kafka):
     assert read_avro(kafka.bootstrap, apicurio.url, f"{stream.topic}.validated") == readings([1])
     assert reasons(stream.quarantined()) == ["out_of_range"] + ["unknown_schema"] * 3
     assert process.logs("schema_not_registered") == []
-    assert SchemaRegistryClient({"url": apicurio.url}).get_versions(f"{stream.topic}.validated-value") == [1]
+    with SchemaRegistryClient({"url": apicurio.url}) as client:
+        assert client.get_versions(f"{stream.topic}.validated-value") == [1]

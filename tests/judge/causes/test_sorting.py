@@ -234,7 +234,8 @@ ODD_VALUES = {
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("error")
+# A ResourceWarning comes whenever garbage is collected, so it may be of any earlier test.
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("rules", ODD_VALUES)
 @settings(max_examples=40, deadline=None)
 @given(data=st.data())

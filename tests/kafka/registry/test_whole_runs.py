@@ -108,8 +108,14 @@ def test_ciphertext_is_forwarded_as_it_is_and_neither_fixed_nor_learned(stream, 
     assert [field.name for field in load_contract(learned).fields] == ["age"]
 
 
-def test_the_real_apicurio_resolves_references_rules_out_a_flood_and_keeps_a_mirror(apicurio, topic):
-    theirs, source, mirrored = SchemaRegistryClient({"url": apicurio.url}), f"{topic}-value", f"{topic}.validated-value"
+@pytest.fixture
+def theirs(apicurio):
+    with SchemaRegistryClient({"url": apicurio.url}) as client:
+        yield client
+
+
+def test_the_real_apicurio_resolves_references_rules_out_a_flood_and_keeps_a_mirror(apicurio, theirs, topic):
+    source, mirrored = f"{topic}-value", f"{topic}.validated-value"
     theirs.register_schema(f"{topic}.point", Schema(json.dumps(record("Point", lat="double")), "AVRO"))
     to_point = [SchemaReference("Point", f"{topic}.point", 1)]
     trip = theirs.register_schema(f"{topic}.trip", Schema(json.dumps(record("Trip", start="Point")), "AVRO", to_point))
