@@ -17,16 +17,8 @@ from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge import conversions, guesses
 from gatekeeper.judge.digests import fixed_checks_digest
 from gatekeeper.judge.drift.checks.digested import with_digests
-from gatekeeper.judge.windows.measure import (
-    FieldSample,
-    WindowSample,
-    at_share,
-    bin_counts,
-    mean_ratio,
-    psi,
-    quantile,
-    relative_shift,
-)
+from gatekeeper.judge.drift.distances import bin_counts, mean_ratio, psi, relative_shift
+from gatekeeper.judge.windows.measure import FieldSample, WindowSample, at_share, quantile
 from gatekeeper.judge.windows.rules import NOTHING_FOUND, Assessment, Level
 
 _SLICES = 6

@@ -15,21 +15,13 @@ from gatekeeper.judge.drift.checks.catalogue import ProfiledFields
 from gatekeeper.judge.drift.checks.digested import as_profiled, code_digest
 from gatekeeper.judge.drift.checks.sequence import Jump, NullRun, Run, usual_levels
 from gatekeeper.judge.drift.diagnosis import Diagnosis
+from gatekeeper.judge.drift.distances import mean_ratio, psi, relative_shift
 from gatekeeper.judge.drift.fixed import FixedChecks
 from gatekeeper.judge.drift.learned import HighReading, LearnedChecks
 from gatekeeper.judge.guesses import must_hide_values
 from gatekeeper.judge.state import EVERYONE, DriftMemory, Scope
 from gatekeeper.judge.windows import locate
-from gatekeeper.judge.windows.measure import (
-    ABSENT,
-    FieldSample,
-    WindowSample,
-    at_share,
-    levels_of,
-    mean_ratio,
-    psi,
-    relative_shift,
-)
+from gatekeeper.judge.windows.measure import ABSENT, FieldSample, WindowSample, at_share, levels_of
 from gatekeeper.judge.windows.rules import NOTHING_FOUND, Assessment, Level
 
 _LEAST_CHANGE = 0.12

@@ -10,12 +10,13 @@ import polars as pl
 from gatekeeper.columns.columns import SOUND
 from gatekeeper.contract.value_models import BIN_WIDTH, BINS
 from gatekeeper.findings.subset import Subset
+from gatekeeper.judge.caching import cached_attribute
 from gatekeeper.judge.records.rules import failed
 from gatekeeper.judge.subsets import Divider, value_digest
 from gatekeeper.judge.tracing.chances import NEW_CODE, NOTHING, NULL, ORDINARY, UNPLACED, ZERO, bins_of
 from gatekeeper.judge.tracing.traces import FieldLevels
 from gatekeeper.judge.tracing.watches import Watch
-from gatekeeper.judge.windows.measure import LARGEST, Array, cached_attribute
+from gatekeeper.judge.windows.measure import LARGEST, Array
 
 NO_GROUP = 0
 _SHORT = 100

@@ -13,6 +13,7 @@ import numpy as np
 
 from gatekeeper.contract.value_models import BIN_WIDTH, Magnitudes
 from gatekeeper.findings.subset import Subset, SubsetSource
+from gatekeeper.judge.caching import cached_attribute
 from gatekeeper.judge.conversions import CONVERSIONS
 from gatekeeper.judge.tracing import chances
 from gatekeeper.judge.tracing.cells import BatchCells
@@ -20,7 +21,7 @@ from gatekeeper.judge.tracing.chances import Symptom
 from gatekeeper.judge.tracing.screen import of_broken
 from gatekeeper.judge.tracing.traces import Damage, Effect, FieldLevels, Ticks
 from gatekeeper.judge.tracing.watches import Watch
-from gatekeeper.judge.windows.measure import Array, cached_attribute
+from gatekeeper.judge.windows.measure import Array
 
 _MOST = 12.0
 _RULED_OUT = -9.0

@@ -7,6 +7,7 @@ import polars as pl
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.subset import Subset, SubsetSource
+from gatekeeper.judge.caching import cached_attribute
 from gatekeeper.judge.drift.checks.check import margin_for
 from gatekeeper.judge.guesses import must_hide_values
 from gatekeeper.judge.subsets import Divider
@@ -14,7 +15,7 @@ from gatekeeper.judge.tracing.cells import NO_GROUP, BatchCells
 from gatekeeper.judge.tracing.screen import FieldScreen
 from gatekeeper.judge.tracing.sieve import BatchSieve, FieldSieve
 from gatekeeper.judge.tracing.watches import view_of, watches_of
-from gatekeeper.judge.windows.measure import Array, cached_attribute
+from gatekeeper.judge.windows.measure import Array
 
 
 class Tracing:

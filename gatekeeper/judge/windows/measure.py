@@ -4,21 +4,20 @@ A polars query for each window would cost more than all the checks together. So 
 all the windows of a batch, and a `WindowSample` is a slice of it whose summaries are worked out on first use.
 """
 
-import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import cache, cached_property
 from operator import sub
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from gatekeeper.columns.columns import SOUND, TIMESTAMP_MS, WRITER, ColumnSpec, FieldType
-from gatekeeper.contract.profile import Levels, Training
+from gatekeeper.contract.profile import Levels
+from gatekeeper.judge.caching import cached_attribute
 
-_Value = TypeVar("_Value")
 ABSENT: Any = object()
 """Stands for a record that is in none of a field's statistics."""
 LARGEST = 1e100
@@ -31,18 +30,6 @@ ENOUGH_VALUES = 20
 """With fewer values of a field than this, or than half a window, its statistics are noise and it cannot fail."""
 _BLOCK_VALUES = 5
 _SAMPLED_ROWS, _STRETCH_ROWS = 200, 20
-
-
-class cached_attribute(Generic[_Value]):
-    """`functools.cached_property` without the lock that it takes, for all instances at once, before Python 3.12."""
-
-    def __init__(self, compute: Callable[[Any], _Value]) -> None:
-        self._compute = compute
-        self._name = compute.__name__
-
-    def __get__(self, instance: Any, owner: type | None = None) -> _Value:
-        value = instance.__dict__[self._name] = self._compute(instance)
-        return value
 
 
 class FieldValues:
@@ -423,31 +410,3 @@ class WindowSample:
             return int(instants_us[len(instants_us) // 2] // 1000)
         sent = sorted(ms for ms in self.sent_ms[-_BLOCK_VALUES:].tolist() if ms >= 0)
         return sent[len(sent) // 2] if sent else None
-
-
-def bin_counts(sample: FieldSample, training: Training) -> list[int]:
-    """Every value has a bin: the outer ones are open, and codes have one for all others."""
-    if training.codes:
-        counts = [sample.counts.get(code, 0) for code in training.codes]
-        return [*counts, sample.count - sum(counts)]
-    ends = [*(bisect_right(sample.ordered, edge) for edge in training.edges), sample.count]
-    return list(map(sub, ends, [0, *ends]))
-
-
-def psi(sample: FieldSample, training: Training) -> float | None:
-    """The population stability index. Half a value is added to each bin on both sides, so it is always finite."""
-    if not training.shares or not sample.count:
-        return None
-    count = sample.count
-    found = [seen + 0.5 for seen in bin_counts(sample, training)]
-    expected = [share * count + 0.5 for share in training.shares]
-    return sum((a - b) * math.log(a / b) for a, b in zip(found, expected, strict=True)) / sum(found)
-
-
-def mean_ratio(sample: FieldSample, training: Training) -> float | None:
-    return sample.mean / training.mean if training.mean and sample.count else None
-
-
-def relative_shift(now: float, before: float) -> float | None:
-    """None against zero, of which nothing is a percentage."""
-    return (now - before) / abs(before) if before else None

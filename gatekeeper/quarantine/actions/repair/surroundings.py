@@ -36,6 +36,7 @@ _AROUND_RECORDS, _LEAST_AROUND_RECORDS = 12_000, 1000
 """How many are read on either side of an episode: over all partitions, and at least in each."""
 _MOST_BESIDE, _BLOCK_OFFSETS = 200_000, 256
 """Beside a longer episode, only some blocks of the records outside its subset are kept."""
+_BEYOND_ANY_OFFSET = 2**62
 _LONGEST_BYTES = 256
 """A longer value is no code, so it is kept only of the fields that are in question."""
 
@@ -101,12 +102,15 @@ class SceneReader:
             self._reader.at_time(self._topics.validated, rest, max(0, ms)) for ms in (min(times_ms), max(times_ms))
         ]
         for partition in rest:
-            log, stop = ValidatedLog(self._reader, self._topics, partition), self._validated[partition].stop
-            (position, first), (_, last) = (
-                log.first_in(range(edge[partition], stop)) or (None, 2**62) for edge in edges
-            )
-            begin = self._position_of(partition, first) if position is None else position
+            log, stored = self._log(partition)
+            found = [log.first_in(range(edge[partition], stored.stop)) for edge in edges]
+            first, last = (each[1] if each else _BEYOND_ANY_OFFSET for each in found)
+            begin = found[0][0] if found[0] else self._position_of(partition, first)
             self._add(scene, partition, range(first, max(first, last) + 1), begin, len(self._validated))
+
+    def _log(self, partition: int) -> tuple[ValidatedLog, range]:
+        """With the positions that may be read."""
+        return ValidatedLog(self._reader, self._topics, partition), self._validated.get(partition, range(0))
 
     def _add(self, scene: EpisodeScene, partition: int, offsets: range, begin: int, partitions: int) -> None:
         """`begin` is the position of the first validated record from those offsets on."""
@@ -156,7 +160,7 @@ class SceneReader:
         self, scene: EpisodeScene, partition: int, offsets: range, begin: int, around: int
     ) -> Iterator[pl.DataFrame]:
         """What is read depends only on the records, so a redrive between two readings changes nothing."""
-        stored, log = self._validated.get(partition, range(0)), ValidatedLog(self._reader, self._topics, partition)
+        log, stored = self._log(partition)
         subset, stride, after = scene.records.episode.subset, -(-len(offsets) // _MOST_BESIDE), 0
         with closing(log.forwarded(range(max(stored.start, begin - around), stored.stop))) as chunks:
             for chunk in chunks:
@@ -177,7 +181,7 @@ class SceneReader:
 
     def _position_of(self, partition: int, offset: int) -> int:
         """That of the first record from this offset on or, where there is none yet, just after the last before it."""
-        stored, log = self._validated.get(partition, range(0)), ValidatedLog(self._reader, self._topics, partition)
+        log, stored = self._log(partition)
         position = log.position_before(offset, stored)
         with closing(log.forwarded(range(position, stored.stop))) as chunks:
             for own, message in (each for chunk in chunks for each in chunk):
