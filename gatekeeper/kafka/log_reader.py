@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_INVALID, IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from gatekeeper.errors import EnvironmentFailure, Outage, TopicMissing
@@ -25,6 +25,15 @@ _SETTINGS = {"fetch.wait.max.ms": 20, "fetch.queue.backoff.ms": 10, "queued.max.
 
 def topic_missing(topic: str) -> TopicMissing:
     return TopicMissing(f"the topic {topic} does not exist", "check its name, and which cluster this is")
+
+
+def _error_of(answer: Future[Any]) -> KafkaError | None:
+    """Where one broker is silent, the client gives its partitions no offset and no error. They would seem empty."""
+    if failure := answer.exception():
+        error: KafkaError = failure.args[0]
+        return error
+    is_missing = answer.result().offset == OFFSET_INVALID
+    return KafkaError(KafkaError._TIMED_OUT, "the leader of a partition did not answer") if is_missing else None
 
 
 class LogReader:
@@ -107,11 +116,11 @@ class LogReader:
 
     def offsets_from(self, asked: Mapping[int, Future[Any]]) -> tuple[dict[int, int], Outage | None]:
         """The offsets that were given, and why any were not."""
-        errors = {partition: error for partition, future in asked.items() if (error := future.exception())}
+        errors = {partition: error for partition, future in asked.items() if (error := _error_of(future))}
         self._connection.admin.poll(0)
         self.leaders_in_doubt |= bool(errors)
         offsets = {partition: future.result().offset for partition, future in asked.items() if partition not in errors}
-        return offsets, next((self._connection.outage("list offsets", each.args[0]) for each in errors.values()), None)
+        return offsets, next((self._connection.outage("list offsets", each) for each in errors.values()), None)
 
     def committed(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         """The group's offsets, where it has any. This waits for transactions that are about to change them."""
@@ -178,7 +187,7 @@ class LogReader:
         partitions = list(partitions)
         asked = self._ask(topic, partitions, spec, stable)
         offsets, outage = self.offsets_from(asked)
-        if any(error.args[0].code() in _LEADER_MOVED for future in asked.values() if (error := future.exception())):
+        if any(error.code() in _LEADER_MOVED for future in asked.values() if (error := _error_of(future))):
             offsets, outage = self.offsets_from(self._ask(topic, partitions, spec, stable))
         if outage:
             raise outage

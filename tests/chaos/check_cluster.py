@@ -1,4 +1,4 @@
-"""`make test-cluster`: a restart in a lull, a start in an election, a short storm, and proof that a hang is noticed."""
+"""`make test-cluster`: a restart in a lull, a start in an election, a silent broker, a short storm and a hang."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,9 +6,15 @@ from functools import partial
 import pytest
 from confluent_kafka.admin import NewTopic
 
+from gatekeeper.errors import Outage
+from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.state.topic import StateTopic
 from tests.chaos.faults import FAULTS, HANG, Fault, group_coordinator, restart_broker
 from tests.chaos.gates import NoOutput
 from tests.chaos.storm import Storm
+from tests.servers.cluster import NODES
+from tests.servers.proxy import Proxy
 from tests.support.gate import GateProcess
 from tests.support.stream import LEVEL_RULES, Stream, offsets, readings
 
@@ -43,6 +49,23 @@ def test_a_gate_that_starts_during_an_election_waits_for_the_leader(cluster, reg
 
         assert gate.wait(120) == 0, gate.output
     assert (offsets(stream.validated()), offsets(stream.quarantined())) == ([0], [1])
+
+
+@pytest.mark.parametrize("fault", [Proxy.swallow, Proxy.reset])
+def test_the_partitions_of_a_silent_broker_are_not_taken_for_empty(cluster, topic, fault):
+    cluster.create(NewTopic(topic, 3, replica_assignment=[[node] for node in NODES]))
+    connection = Connection({"bootstrap.servers": cluster.proxied_bootstrap, "max.poll.interval.ms": "6000"}, {})
+
+    with LogReader(connection, "group") as reader:
+        state = StateTopic(reader, topic, "group")
+        assert reader.stored(topic) == dict.fromkeys(range(3), range(0))
+        fault(proxy := cluster.proxies[NODES[1]])
+        try:
+            for ask in (partial(reader.starts, topic), partial(reader.at_time, topic, timestamp_ms=5), state.read):
+                with pytest.raises(Outage, match="did not list offsets"):
+                    ask(range(3))
+        finally:
+            proxy.heal()
 
 
 def test_a_short_storm_loses_nothing_and_changes_no_verdict(cluster, registry, topic, tmp_path):
