@@ -33,8 +33,9 @@ _FIXED = {
 }
 """Consumer settings that the delivery guarantee rests on."""
 _QUICK_RECONNECTS = {"reconnect.backoff.max.ms": 2000, "socket.connection.setup.timeout.ms": 10_000}
-_SHORT_REQUESTS = {"socket.timeout.ms": 10_000}
+REQUEST_TIMEOUT_MS = 10_000
 """A link that swallows packets is given up only when a request on it times out, by default after a minute."""
+_SHORT_REQUESTS = {"socket.timeout.ms": REQUEST_TIMEOUT_MS}
 DENIED = (
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
     KafkaError.TOPIC_AUTHORIZATION_FAILED,

@@ -13,7 +13,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from gatekeeper.errors import EnvironmentFailure, Fenced
-from gatekeeper.kafka.connection import DENIED, Connection
+from gatekeeper.kafka.connection import DENIED, REQUEST_TIMEOUT_MS, Connection
 from gatekeeper.kafka.records import Copies, Copy, Output, one_by_one
 from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES, Aborted, Refused
 from gatekeeper.limits import MAX_RECORD_BYTES
@@ -236,6 +236,9 @@ class Transactions:
             # for any connection to change its state. Closing idle ones gives it that.
             "connections.max.idle.ms": 10_000,
         }
+        if self.timeout_s * 1000 > REQUEST_TIMEOUT_MS:
+            # The client's own choice is the transaction's timeout, which leaves no time to send again on a new link.
+            defaults["socket.timeout.ms"] = REQUEST_TIMEOUT_MS
         fixed = {
             "transactional.id": self._id,
             # A broker would make a deleted topic again with its own settings, and the state would not be compacted.
