@@ -3,7 +3,7 @@
 PYTHON ?= python3
 UV ?= uv
 # Most of the slow tests wait for a broker, so more workers than cores still pay. Each starts its own broker.
-WORKERS ?= 3
+WORKERS ?= 4
 FUZZ_SECONDS ?= 300
 
 VENV := .venv
