@@ -10,8 +10,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from gatekeeper.console.charts import sparkline_bars, time_chart
-from gatekeeper.console.evidence import Evidence
+from gatekeeper.console.evidence.charts import sparkline_bars, time_chart
+from gatekeeper.console.evidence.reading import Evidence
 from gatekeeper.quarantine.entries import EVERYTHING
 from gatekeeper.quarantine.inspect import summary_output
 from gatekeeper.quarantine.inspect.advice import next_steps, resume_command

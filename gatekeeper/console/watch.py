@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from cachetools import TTLCache
 
-from gatekeeper.console.evidence import Evidence, EvidenceReader
+from gatekeeper.console.evidence.reading import Evidence, EvidenceReader
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import GatekeeperError
 from gatekeeper.kafka.connection import Connection

@@ -27,7 +27,7 @@ def report(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write one HTML file to send to the producer. Sensitive values are always masked."""
-    from gatekeeper.console.evidence import EvidenceReader
+    from gatekeeper.console.evidence.reading import EvidenceReader
     from gatekeeper.console.rendering import report_page
     from gatekeeper.kafka.registry.client import Registry
     from gatekeeper.quarantine.entries import open_reader

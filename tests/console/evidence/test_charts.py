@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gatekeeper.console.charts import FieldSeries, distribution, sparkline_bars, time_chart
+from gatekeeper.console.evidence.charts import FieldSeries, distribution, sparkline_bars, time_chart
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.quarantine.inspect.tally import Timeline
 from tests.support.judging import write_contract

@@ -9,8 +9,8 @@ from operator import attrgetter
 import polars as pl
 
 from gatekeeper.columns.columns import Columns
-from gatekeeper.console.charts import Distribution, FieldSeries, distribution
-from gatekeeper.console.comparison import SchemaComparison, compare_schemas
+from gatekeeper.console.evidence.charts import Distribution, FieldSeries, distribution
+from gatekeeper.console.evidence.comparison import SchemaComparison, compare_schemas
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.findings.reasons import REASON_RANK, Reason
 from gatekeeper.kafka.log_reader import LogReader
