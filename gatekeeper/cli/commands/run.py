@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gatekeeper.cli.exits import Exit
-from gatekeeper.cli.options.shared import ContractsArgument, Format, GateFlags, parse_address, parse_time_ms
+from gatekeeper.cli.options.shared import ContractsArgument, Format, GateFlags, parse_address
 from gatekeeper.errors import EnvironmentFailure
 
 if TYPE_CHECKING:
@@ -108,6 +108,7 @@ def run(
     from gatekeeper.gate.runner import GateRunner
     from gatekeeper.kafka.run_settings import Settings, Start
     from gatekeeper.monitoring.logs import make_logger
+    from gatekeeper.quarantine.filters import parse_time_ms
     from gatekeeper.quarantine.retention import watching_expiry
 
     paths = published_files(contracts, catalog)

@@ -1,7 +1,6 @@
 """Arguments and flags that several commands share, and how their values are parsed."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -122,22 +121,6 @@ class GateFlags(ConnectionFlags):
 
         contract = load_contract(contract_file)
         return contract, group_name(contract, self.group)
-
-
-def parse_time_ms(text: str, flag: str) -> int:
-    """An ISO 8601 time, taken as UTC where it has no zone, or a duration before now."""
-    from gatekeeper.contract.literals import parse_duration
-
-    try:
-        # Milliseconds since 1970 would read as a date in the eighteenth century.
-        moment = datetime.fromisoformat("" if text.isdecimal() and len(text) > 8 else text)
-    except ValueError:
-        try:
-            moment = datetime.now(UTC) - parse_duration(text)
-        except ValueError:
-            hint = "write 2026-01-31T08:00:00Z, or how long ago, such as 2h"
-            raise UnusableInput(f"{flag} {text!r} is not a time", hint) from None
-    return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
 
 
 def parse_address(text: str, flag: str) -> tuple[str, int]:

@@ -13,10 +13,10 @@ from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.run_settings import group_name, topics_of
 from gatekeeper.limits import MAX_NOTE_CHARS
-from gatekeeper.quarantine.entries import Selection, text_or_hex
+from gatekeeper.quarantine.entries import Selection
+from gatekeeper.quarantine.filters import texts_of
 from gatekeeper.state.decisions import Actor, Decision, DecisionKind
 from gatekeeper.state.episodes import GroupState
-from gatekeeper.wording import exact_time_text
 
 _Report = TypeVar("_Report")
 
@@ -88,18 +88,4 @@ def flags(values: dict[str, bool | int | str | list[str] | None]) -> list[str]:
 
 def selection_flags(selection: Selection) -> list[str]:
     """The flags that select the same records, in any command of `gatekeeper quarantine`."""
-    ends = ["" if end is None else str(end) for end in (selection.first_offset, selection.last_offset)]
-    return flags(
-        {
-            "--incident": selection.incident_names,
-            "--reason": sorted(selection.reasons),
-            "--field": sorted(selection.fields),
-            "--partition": sorted(map(str, selection.partitions)),
-            "--offsets": any(ends) and "..".join(ends),
-            "--schema-id": sorted(map(str, selection.schema_ids)),
-            "--since": selection.since_ms is not None and exact_time_text(selection.since_ms),
-            "--until": selection.until_ms is not None and exact_time_text(selection.until_ms),
-            "--key": sorted(map(text_or_hex, selection.keys)),
-            "--header": sorted(f"{name}={text_or_hex(value)}" for name, value in selection.headers),
-        }
-    )
+    return flags({f"--{name}": texts for name, texts in texts_of(selection).items()})
