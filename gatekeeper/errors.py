@@ -8,7 +8,11 @@ from typing import Literal
 class GatekeeperError(Exception):
     """A failure with a message for people, and what they can do about it."""
 
-    def __init__(self, message: str, hint: str | None = None) -> None:
+    def __init__(self, message: str, hint: str | None = None, *, cause: str | None = None) -> None:
+        """`cause` is what a client or a server said, in its own words."""
+        self.plain = message
+        """Without the cause, for a page: a client's words can name internal hosts, and seldom help the reader."""
+        message = message if cause is None else f"{message}: {cause}"
         super().__init__(message if hint is None else f"{message}\n  hint: {hint}")
         self.message = message
         self.hint = hint
@@ -29,8 +33,16 @@ SERVICES: tuple[Service, ...] = ("kafka", "registry")
 class Outage(EnvironmentFailure):
     """A running gate waits and tries again. A command that runs once ends with it."""
 
-    def __init__(self, service: Service, message: str, hint: str | None = None, *, shut_out: bool = False) -> None:
-        super().__init__(message, hint)
+    def __init__(
+        self,
+        service: Service,
+        message: str,
+        hint: str | None = None,
+        *,
+        shut_out: bool = False,
+        cause: str | None = None,
+    ) -> None:
+        super().__init__(message, hint, cause=cause)
         self.service = service
         self.shut_out = shut_out
         """No broker has ever answered, or one denied the request. At a start, that is more likely a wrong setting."""

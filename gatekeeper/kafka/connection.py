@@ -43,6 +43,11 @@ DENIED = (
     KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
 )
+_PLAIN_CAUSES = {
+    **dict.fromkeys(DENIED, ", since an ACL is missing"),
+    KafkaError._AUTHENTICATION: ", since it refuses the credentials",
+    KafkaError._SSL: ", since the TLS handshake fails",
+}
 UNREADABLE_BATCH = (KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
 _SET_BY_FLAGS = {"group.id": "use --group", "auto.offset.reset": "use --start"}
 MEMBER_KEYS = ("group.instance.id", "max.poll.interval.ms", "session.timeout.ms")
@@ -121,8 +126,9 @@ class Connection:
         return Outage(
             "kafka",
             f"the batch at {topic}/{partition}/{offset} is damaged, or unpacks to more than the limit of"
-            f" {most_bytes:,} bytes for a producer's batch: {error.str()}",
+            f" {most_bytes:,} bytes for a producer's batch",
             "raise the limit with -X receive.message.max.bytes, or move the group's offset to skip the batch",
+            cause=error.str(),
         )
 
     def producer(self, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Producer:
@@ -138,8 +144,8 @@ class Connection:
         """Why clients cannot get a token for MSK, if so. Asking also renews the credentials when that is due."""
         if not (lack := self._msk_tokens and self._msk_tokens.lack(wait_s)):
             return None
-        message = self.redact(f"there are no AWS credentials to sign in to MSK with: {lack}")
-        return Outage("kafka", message, _AWS_HINT, shut_out=not self.reached)
+        problem = "there are no AWS credentials to sign in to MSK with"
+        return Outage("kafka", problem, _AWS_HINT, shut_out=not self.reached, cause=self.redact(lack))
 
     def await_sign_in(self) -> None:
         """Without a token, a new client would block for 10 s and then not say why."""
@@ -156,8 +162,11 @@ class Connection:
             return outage
         vague = error is None or error.code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT)
         cause = (self.last_error if vague else None) or error
-        message = self.redact(f"Kafka did not {doing}: {cause.str() if cause else 'it timed out'}")
-        return Outage("kafka", message, shut_out=not self.reached or (error is not None and error.code() in DENIED))
+        shut_out = not self.reached or (error is not None and error.code() in DENIED)
+        said = self.redact(cause.str()) if cause else "it timed out"
+        outage = Outage("kafka", f"Kafka did not {doing}", shut_out=shut_out, cause=said)
+        outage.plain += _PLAIN_CAUSES.get(cause.code(), "") if cause else ""
+        return outage
 
     def _client(
         self, kind: Callable[[dict[str, Any]], _Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
@@ -178,7 +187,9 @@ class Connection:
                 raise self.outage("get a token for MSK", error.args[0]) from None
             _refuse_java_properties(self.kafka)
             problem = self.redact(error.args[0].str() if isinstance(error, KafkaException) else str(error))
-            raise UnusableInput(f"Kafka's client refuses its settings: {problem}", "use librdkafka's names") from None
+            raise UnusableInput(
+                "Kafka's client refuses its settings", "use librdkafka's names", cause=problem
+            ) from None
 
     def _note(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:

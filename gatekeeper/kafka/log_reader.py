@@ -173,7 +173,7 @@ class LogReader:
         error, partition = message.error(), message.partition()
         if error and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             hint = "it needs a Read ACL; `gatekeeper run --plan` lists the ACLs of a gate"
-            raise EnvironmentFailure(f"Kafka does not let {topic} be read: {error.str()}", hint)
+            raise EnvironmentFailure(f"Kafka does not let {topic} be read", hint, cause=error.str())
         if error and error.code() in UNREADABLE_BATCH and number(message.offset()) < ends.get(number(partition), 0):
             raise self._connection.unreadable_batch(topic, number(partition), number(message.offset()), error)
         if partition not in ends or (error and error.code() != KafkaError._PARTITION_EOF):

@@ -220,7 +220,7 @@ class Transactions:
             )
         hint = self._acl_hint if error.code() in DENIED else None
         problem = self._connection.redact(error.str())
-        return EnvironmentFailure(f"Kafka refuses the transactions of {self._id}: {problem}", hint)
+        return EnvironmentFailure(f"Kafka refuses the transactions of {self._id}", hint, cause=problem)
 
     def _new_producer(self) -> Producer:
         undelivered = self._undelivered = []

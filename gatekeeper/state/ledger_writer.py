@@ -89,13 +89,15 @@ class LedgerWriter:
             raise _taken_over(self._id) from None
         except Aborted as abort:
             # Whether it committed may be in doubt. The next run reads the answer from the ledger.
-            raise EnvironmentFailure(f"Kafka did not confirm a transaction of {self._id}: {abort}", _AGAIN) from None
+            problem = f"Kafka did not confirm a transaction of {self._id}"
+            raise EnvironmentFailure(problem, _AGAIN, cause=str(abort)) from None
         except Refused as refusal:
             if refusal.output.source is not None:
                 raise
             smaller = min(self._page_bytes, len(refusal.output.value or b"")) // 2
             if not refusal.too_large or smaller < MIN_STATE_RECORD_BYTES // 4:
-                raise EnvironmentFailure(f"{self._topics.state} refuses the ledger's record: {refusal}") from None
+                problem = f"{self._topics.state} refuses the ledger's record"
+                raise EnvironmentFailure(problem, cause=str(refusal)) from None
             # The topic's limit is found this way because a redrive may not be allowed to ask for it.
             self._page_bytes = smaller
             self.commit(records, places, incidents)

@@ -111,10 +111,10 @@ class GlueApi(SchemaStore):
             if code == _ABSENT:
                 return None
             status = _STATUSES.get(code) or error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-            raise RegistryError(f"Glue answered: {error}"[:300], status, hint=_HINT) from None
+            raise RegistryError("Glue answered with an error", status, hint=_HINT, cause=str(error)) from None
         except Exception as error:  # noqa: BLE001 - each source of credentials has errors of its own
             cause = str(error) or "it timed out"
-            raise RegistryError(f"Glue cannot be reached: {cause}"[:300], hint=_HINT) from None
+            raise RegistryError("Glue cannot be reached", hint=_HINT, cause=cause) from None
 
     def _call(self, action: str, request: Mapping[str, object]) -> Any:
         try:

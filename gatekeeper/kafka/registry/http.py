@@ -30,6 +30,7 @@ _HEADERS = {"Accept": f"{_MEDIA_TYPE}, application/json", "Confluent-Accept-Unkn
 _NO_CLOUD = {"bearer.auth.logical.cluster": "none", "bearer.auth.identity.pool.id": "none"}
 """The client insists on these with any token, though only Confluent Cloud reads them."""
 _NOT_JSON = -1
+_MOST_CAUSE_CHARS = 270
 _Result = TypeVar("_Result")
 _lock = threading.Lock()
 _pools: "weakref.WeakValueDictionary[frozenset[tuple[str, str]], _Pool]" = weakref.WeakValueDictionary()
@@ -39,9 +40,15 @@ class RegistryError(Outage):
     """`status` is None where nothing answered, and `code` is the registry's own number for the error."""
 
     def __init__(
-        self, message: str, status: int | None = None, code: int | None = None, hint: str | None = None
+        self,
+        message: str,
+        status: int | None = None,
+        code: int | None = None,
+        hint: str | None = None,
+        *,
+        cause: str | None = None,
     ) -> None:
-        super().__init__("registry", message, hint)
+        super().__init__("registry", message, hint, cause=cause and cause[:_MOST_CAUSE_CHARS])
         self.status = status
         self.code = code
 
@@ -55,7 +62,9 @@ class RegistryError(Outage):
         return self.status is None or self.status >= 500 or self.status in (408, 429)
 
     def with_remark(self, remark: str, hint: str | None = None) -> "RegistryError":
-        return RegistryError(f"{self.message} ({remark})", self.status, self.code, hint or self.hint)
+        error = RegistryError(f"{self.message} ({remark})", self.status, self.code, hint or self.hint)
+        error.plain = f"{self.plain} ({remark})"
+        return error
 
 
 def unrecognized_answer() -> RegistryError:
@@ -130,7 +139,9 @@ class RegistryHttp:
                 key = frozenset(settings.items())
                 self._pool = _pools[key] = _pools.get(key) or _Pool(settings)
         except (ValueError, TypeError, OSError) as error:
-            raise UnusableInput(connection.redact(f"the registry's client refuses its settings: {error}")) from None
+            raise UnusableInput(
+                "the registry's client refuses its settings", cause=connection.redact(str(error))
+            ) from None
 
     async def request(self, method: str, path: str, query: Mapping[str, str] | None = None, body: object = None) -> Any:
         """The answer's JSON."""
@@ -175,7 +186,7 @@ class RegistryHttp:
             raise RegistryError(late) from None
         except Exception as error:  # noqa: BLE001 - the transport, TLS and the token's issuer each have their own
             cause = f"{type(error).__name__}: {_first_cause(error)}"
-            raise RegistryError(self._redact(f"the registry cannot be reached: {cause}")[:300]) from None
+            raise RegistryError("the registry cannot be reached", cause=self._redact(cause)) from None
         if status // 100 != 2:
             raise self._refusal(status, _json_in(data))
         return data
@@ -205,8 +216,8 @@ class RegistryHttp:
             code, text = None, found
         else:
             code, text = _NOT_JSON, "a page that is not the registry's"
-        message = self._redact(f"the registry answered {status}: {text}")[:300]
-        return RegistryError(message, status, code if isinstance(code, int) else None)
+        code = code if isinstance(code, int) else None
+        return RegistryError(f"the registry answered {status}", status, code, cause=self._redact(str(text)))
 
 
 def _json_in(data: bytes) -> object:

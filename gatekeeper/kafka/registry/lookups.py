@@ -224,4 +224,4 @@ class SchemaLookups:
 
 def _unforeseen(schema_id: SchemaId, error: BaseException) -> RegistryError:
     cause, hint = (error.message, error.hint) if isinstance(error, GatekeeperError) else (type(error).__name__, None)
-    return RegistryError(f"schema {schema_id} cannot be looked up: {cause}", hint=hint)
+    return RegistryError(f"schema {schema_id} cannot be looked up", hint=hint, cause=cause)

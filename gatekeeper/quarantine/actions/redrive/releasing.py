@@ -78,8 +78,9 @@ class Releaser:
             except Refused as refusal:
                 topic = refusal.output.topic
                 if refusal.for_timestamp:
-                    problem = f"{topic} refuses a record's timestamp, so the rest stay in quarantine: {refusal}"
-                    raise EnvironmentFailure(problem, timestamps_advice(topic, self._settings)) from None
+                    problem = f"{topic} refuses a record's timestamp, so the rest stay in quarantine"
+                    advice = timestamps_advice(topic, self._settings)
+                    raise EnvironmentFailure(problem, advice, cause=str(refusal)) from None
                 kind = HandlingKind.RELEASE_REFUSED_FOR_SIZE if refusal.too_large else HandlingKind.RELEASE_REFUSED
                 refused = outputs.index(refusal.output)
                 del outputs[refused]

@@ -81,8 +81,9 @@ class RepairRegistry(Registry):
             schema_id = answer_to(self.api.register(mirror, stored))
         except RegistryError as error:
             raise EnvironmentFailure(
-                f"{label} cannot be registered under {mirror}: {error.message}",
+                f"{label} cannot be registered under {mirror}",
                 f"repaired records need its id; register it under {source}",
+                cause=error.message,
             ) from None
         # A lookup by the source's subject would not find it in a named context.
         self._stand_ins[schema_id] = schema
