@@ -30,7 +30,7 @@ from gatekeeper.formats.protobuf.format import parse_protobuf
 from gatekeeper.formats.protobuf.model import INTEGER_RANGES, Member, MessageType
 from gatekeeper.formats.protobuf.parsing.compiler import compile_sources
 from gatekeeper.formats.protobuf.parsing.sources import ROOT, gather
-from gatekeeper.formats.protobuf.scan import as_varint
+from gatekeeper.formats.varints import as_varint
 
 _IMPORTS = """import "google/protobuf/timestamp.proto"; import "google/protobuf/duration.proto";
 import "google/protobuf/wrappers.proto"; import "google/type/date.proto"; import "google/type/timeofday.proto";

@@ -10,7 +10,7 @@ import polars as pl
 from benchmarks.limits import inputs as made
 from benchmarks.limits.inputs import FIELDS, Content, contract, names, nested, rules, saved
 from gatekeeper import limits
-from gatekeeper.formats.protobuf.scan import as_varint
+from gatekeeper.formats.varints import as_varint
 from tests.support.judging import array, record, varint
 
 REFUSED, VERDICT, DONE = 2, 1, 0

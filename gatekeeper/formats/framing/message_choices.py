@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.interface import MessageChoice
+from gatekeeper.formats.varints import as_varint
 from gatekeeper.limits import MAX_NAME_CHARS, MAX_SCHEMA_DEPTH
 
 Chosen = tuple[MessageChoice, int]
@@ -34,7 +35,7 @@ def read_indexes(data: bytes, start: int) -> Chosen | None:
 
 def write_indexes(choice: MessageChoice) -> bytes:
     indexes = choice.indexes or (0,)
-    return b"\0" if indexes == (0,) else b"".join(_as_varint(2 * each) for each in (len(indexes), *indexes))
+    return b"\0" if indexes == (0,) else b"".join(as_varint(2 * each) for each in (len(indexes), *indexes))
 
 
 def read_rank(data: bytes, start: int) -> Chosen | None:
@@ -44,7 +45,7 @@ def read_rank(data: bytes, start: int) -> Chosen | None:
 
 
 def write_rank(choice: MessageChoice) -> bytes:
-    return _as_varint(choice.rank or 0)
+    return as_varint(choice.rank or 0)
 
 
 def read_name(data: bytes, start: int) -> Chosen | None:
@@ -61,8 +62,8 @@ def read_name(data: bytes, start: int) -> Chosen | None:
 
 def write_name(choice: MessageChoice) -> bytes:
     name = (choice.name or "").rpartition(".")[2].encode()
-    inner = bytes([_NAME_TAG]) + _as_varint(len(name)) + name
-    return _as_varint(len(inner)) + inner
+    inner = bytes([_NAME_TAG]) + as_varint(len(name)) + name
+    return as_varint(len(inner)) + inner
 
 
 def named(name: bytes) -> MessageChoice | None:
@@ -82,7 +83,3 @@ def _varint(data: bytes, start: int) -> tuple[int, int] | None:
         if byte < 0x80:
             return number, start + place + 1
     return None
-
-
-def _as_varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _as_varint(number >> 7)

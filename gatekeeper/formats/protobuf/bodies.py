@@ -14,7 +14,8 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import GuessKind
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.protobuf.model import MessageType, reachable
-from gatekeeper.formats.protobuf.scan import as_varint, fault_in, malformed
+from gatekeeper.formats.protobuf.scan import fault_in, malformed
+from gatekeeper.formats.varints import as_varint
 from gatekeeper.limits import MAX_MESSAGE_DEPTH, MAX_RECORD_VALUES
 
 _UNREADABLE_BYTES = malformed((), "its bytes cannot be read")

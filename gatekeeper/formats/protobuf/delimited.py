@@ -5,7 +5,7 @@ from typing import IO
 
 from gatekeeper.columns.columns import TOO_LONG, Columns, ColumnsBuilder, Expectation
 from gatekeeper.formats.interface import Bodies, ParsedSchema, PreparedSchema, UnusableFile
-from gatekeeper.formats.protobuf.scan import as_varint
+from gatekeeper.formats.varints import as_varint
 from gatekeeper.limits import MAX_RECORD_CHARS, MAX_UNENDED_CHARS
 
 _LEAST_RECORD_BYTES = 100

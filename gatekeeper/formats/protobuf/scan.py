@@ -47,10 +47,6 @@ def malformed(path: FieldPath, problem: str) -> Finding:
     return ReadingKind.MALFORMED_BODY.finding(path_text(path[:8]) if path else None, problem=problem)
 
 
-def as_varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + as_varint(number >> 7)
-
-
 class _ScanStopped(Exception):
     def __init__(self, fault: Finding) -> None:
         self.fault = fault
