@@ -19,7 +19,7 @@ import polars as pl
 
 from gatekeeper.columns.columns import EXACT
 from gatekeeper.columns.decimals import COLUMN_DIGITS
-from gatekeeper.contract.sql_steps import SqlStep
+from gatekeeper.contract.sql.steps import SqlStep
 from gatekeeper.limits import MAX_SQL_DIGITS
 
 _MOST_BITS = math.ceil(MAX_SQL_DIGITS * math.log2(10))
