@@ -3,7 +3,7 @@
 import json
 from codecs import BOM_UTF8
 from contextlib import suppress
-from decimal import Decimal
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, ROUND_UP, Context, Decimal
 from functools import cache
 from typing import Any
 
@@ -14,7 +14,7 @@ from gatekeeper.columns.cells import keys_fault
 from gatekeeper.columns.columns import TOO_LONG, TOO_MANY_VALUES
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.record_kinds import ReadingKind
-from gatekeeper.limits import MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_RECORD_DEPTH, MAX_RECORD_VALUES
+from gatekeeper.limits import MAX_DECIMAL_DIGITS, MAX_NAME_CHARS, MAX_RECORD_CHARS, MAX_RECORD_DEPTH, MAX_RECORD_VALUES
 
 LONG_JSON_CHARS = 2 * MAX_RECORD_VALUES
 """JSON takes two characters for a value, so no shorter text can hold too many."""
@@ -22,15 +22,21 @@ _SHORT_CHARS = min(2 * MAX_RECORD_DEPTH, MAX_NAME_CHARS)
 """No whole value of at most this length can pass any limit."""
 TOO_DEEP = f"is nested more deeply than the limit of {MAX_RECORD_DEPTH} levels"
 _MEASURED_CHARS = 2**22
-_LONGEST_EXACT_CHARS = 4300
-"""What Python allows an integer, for the same reason: arithmetic on more digits takes quadratic time."""
+_FURTHEST_EXPONENT = 2 * MAX_DECIMAL_DIGITS
+"""Past any decimal's limit, and well short of where Python's arithmetic on a decimal overflows."""
+_UNBOUNDED = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[], rounding=ROUND_UP)
+"""Rounding up keeps a number too small even for this from turning into zero."""
 
 
-def exact_number(text: str) -> Decimal | float:
-    """A number with a point or an exponent. One far too long or too large for any decimal is left a float."""
-    if len(text) < _LONGEST_EXACT_CHARS and len(text.lower().partition("e")[2].lstrip("+-0")) <= 3:
-        return Decimal(text)
-    return float(text)
+def exact_number(text: str) -> Decimal:
+    """A number with a point or an exponent. One further out than the furthest exponent is moved in to it."""
+    number = _UNBOUNDED.create_decimal(text)
+    if number.is_finite() and abs(number.adjusted()) <= _FURTHEST_EXPONENT:
+        return number
+    if not number:
+        return Decimal(0)
+    exponent = -_FURTHEST_EXPONENT if number.adjusted() < 0 else _FURTHEST_EXPONENT
+    return Decimal((number.is_signed(), (1,), exponent))
 
 
 _QUICK = msgspec.json.Decoder().decode

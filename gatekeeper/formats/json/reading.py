@@ -305,12 +305,13 @@ def _of_any_type(found: ReachedValues, spec: ColumnSpec, dates: Notation | None)
         return Cells(rows, lengths >= 0 if spec.type is FieldType.RECORD else outline(lengths))
     if spec.type is FieldType.BOOLEAN:
         return Cells(rows, pl.Series(values, dtype=pl.Boolean))
-    spell = _whole_text if spec.type in INTEGERS else _text
+    spell = _whole_text if spec.type in INTEGERS else as_written
     texts = pl.Series([None if value is None else spell(value) for value in values], dtype=pl.String)
     return read_texts(rows, texts, spec, dates if spec.type in DATED else None)
 
 
-def _text(value: object) -> str:
+def as_written(value: object) -> str:
+    """A number far from 1 keeps its exponent, since a few bytes can stand for a great many digits."""
     return f"{value:f}" if type(value) is Decimal and abs(value.adjusted()) < 100 else str(value)
 
 
@@ -319,7 +320,7 @@ def _whole_text(number: int | float | Decimal) -> str:
     if type(number) is int:
         return str(number)
     if abs(float(number)) < _EXACT_IN_A_DOUBLE:
-        return str(int(number)) if number == int(number) else _text(number)
+        return str(int(number)) if number == int(number) else as_written(number)
     return f"{float(number):.17e}"
 
 
@@ -339,9 +340,13 @@ def _of_right_type(found: ReachedValues, spec: ColumnSpec) -> ReachedValues:
         else:
             # What stands in for a container may hold a sensitive field.
             opaque = spec.type in CONTAINERS or isinstance(value, list | dict)
-            shown = kind_in_words(value) if opaque else f"the text {show(value)}" if text else show(value)[:60]
+            shown = kind_in_words(value) if opaque else f"the text {show(value)}" if text else _brief(value)
             kept.faults.append((row, wrong_value(spec, Spelled(shown), _union_hint(value))))
     return kept
+
+
+def _brief(value: object) -> str:
+    return (as_written(value) if type(value) is Decimal and abs(value.adjusted()) >= 100 else show(value))[:60]
 
 
 def _union_hint(value: Any) -> str | None:

@@ -10,6 +10,7 @@ from gatekeeper.formats.connect_types import NamedType
 from gatekeeper.formats.interface import PlainMap, Verbatim, hexadecimal
 from gatekeeper.formats.json.declared import Declared, Form, JsonKind
 from gatekeeper.formats.json.named_values import as_decimal, from_base64
+from gatekeeper.formats.json.reading import as_written
 
 _EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 - Debezium's local times have no zone
 
@@ -39,7 +40,7 @@ def _by_name(value: Any, form: Form) -> Verbatim | None:
     if form.type is FieldType.BYTES:
         return None if (data := from_base64(value)) is None else hexadecimal(data)
     if form.type is FieldType.DECIMAL:
-        return None if (number := as_decimal(value, form)) is None else Verbatim(f"{number:f}")
+        return None if (number := as_decimal(value, form)) is None else Verbatim(as_written(number))
     try:
         return (
             _time(value, form.named) if form.named and form.named.carrier == "integer" and type(value) is int else None

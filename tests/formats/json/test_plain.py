@@ -54,6 +54,36 @@ def test_a_number_past_a_double_fails_only_where_it_is_judged(tmp_path):
     assert topic.reasons(b'{"x": 1e999}', b'{"x": 1, "y": 1e999}', {"x": "NaN"}) == ["not_finite", None, "not_finite"]
 
 
+PAST_THE_LIMIT = [
+    b"1e150001",
+    b"-1e-150001",
+    b"1e9999999",
+    b"1e" + b"9" * 30,
+    b"1e-" + b"9" * 30,
+    b"0." + b"3" * 150_001,
+]
+
+
+@pytest.mark.parametrize("writer", [None, {"properties": {"x": {"type": "number"}, "y": {"uniqueItems": True}}}])
+def test_a_decimal_past_the_limit_on_digits_is_told_so_and_one_within_it_is_exact(tmp_path, writer):
+    topic = Topic(tmp_path, "x: {type: decimal, min: 0}", writer=writer)
+    within = [b"1e1000", b"1e-1000", b"-1e-1000", b"0e" + b"9" * 30]
+
+    found = topic.send([b'{"x": %s, "y": [%s]}' % (number, number) for number in PAST_THE_LIMIT + within])
+
+    assert found.reasons == ["wrong_type"] * len(PAST_THE_LIMIT) + [None, None, "out_of_range", None]
+    assert all("more than the limit of 150,000 digits" in found.details(row)[0] for row in range(len(PAST_THE_LIMIT)))
+
+
+def test_a_files_decimal_past_the_limit_on_digits_is_told_so(tmp_path):
+    expectation = Topic(tmp_path, "x: {type: decimal}").contract.expectation
+    (file := tmp_path / "far.jsonl").write_bytes(b"".join(b'{"x": %s}\n' % number for number in PAST_THE_LIMIT))
+
+    faults = [own[0] for part in read_columns(file, expectation, FileOptions()) for own in part.faults.values()]
+
+    assert ["limit of 150,000 digits" in fault.detail for fault in faults] == [True] * len(PAST_THE_LIMIT)
+
+
 def test_a_decimal_keeps_every_digit(tmp_path):
     values = [b'{"x": %s}' % one for one in (b"12345678901234567.89", b"1.234567890123456789E+16", b'"0.1"')]
     exact = Decimal("12345678901234567.89")
@@ -137,7 +167,7 @@ def test_a_sample_describes_its_records():
 
 def test_a_record_is_shown_with_every_digit():
     plain = ANY_JSON.to_plain(b'xx{"a": 0.1, "b": 12345678901234567.89, "c": [1e9999]}', 2)
-    assert plain == {"a": 0.1, "b": "12345678901234567.89", "c": ["Infinity"]}
+    assert plain == {"a": 0.1, "b": "12345678901234567.89", "c": ["1E+9999"]}
     assert type(plain["b"]) is Verbatim
 
 
