@@ -9,11 +9,11 @@ from urllib.parse import quote, urlsplit
 
 from flask import Flask, Response, request
 
-from gatekeeper.console.rendering import POLICY, render
+from gatekeeper.console.rendering import policy, render
 from gatekeeper.console.watch import SummarySnapshot, SummaryWatch
 
 _HEADERS = {
-    "Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'",
+    "Content-Security-Policy": policy(served=True),
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
@@ -74,7 +74,7 @@ def _names_this_server(header: str, allowed: Collection[str]) -> bool:
 
 def _page(template: str, status: HTTPStatus = HTTPStatus.OK, **values: object) -> Response:
     # A record's text can hold half of a surrogate pair, which UTF-8 cannot encode.
-    return Response(render(template, **values).encode(errors="replace"), status, mimetype="text/html")
+    return Response(render(template, served=True, **values).encode(errors="replace"), status, mimetype="text/html")
 
 
 def _message(status: HTTPStatus, title: str, text: str | None, reload_s: int | None = None) -> Response:

@@ -1,4 +1,4 @@
-"""Summaries and evidence to HTML pages that load nothing and run nothing."""
+"""Templates to HTML pages, which carry their own style sheet and script and load nothing else."""
 
 import hashlib
 from base64 import b64encode
@@ -9,7 +9,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from werkzeug.datastructures import ContentSecurityPolicy
 
+from gatekeeper.console.commands import whole_command
 from gatekeeper.console.evidence.charts import sparkline_bars, time_chart
 from gatekeeper.console.evidence.reading import Evidence
 from gatekeeper.quarantine.entries import EVERYTHING
@@ -22,12 +24,29 @@ from gatekeeper.wording import counted, moment, percent, printable
 DETAILED_INCIDENTS, DETAILED_OTHERS = 20, 10
 """How many problems get a section of their own in a report. Its overview lists them all."""
 
-_STYLE = files(__package__).joinpath("templates/style.css").read_text(encoding="utf-8")
-POLICY = (
-    f"default-src 'none'; style-src 'sha256-{b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()}';"
-    " img-src data:; base-uri 'none'; form-action 'none'"
+_ABSENT = dict.fromkeys(("notice", "served", "live", "source", "gate", "watch", "visitor", "tab", "actions", "assured"))
+"""What the frame of a page can do without."""
+_TEMPLATES = files(__package__).joinpath("templates")
+_SHEETS = sorted(
+    (each.name for each in _TEMPLATES.iterdir() if each.name.endswith(".css")),
+    key=lambda name: (name != "style.css", name),
 )
-"""The Content-Security-Policy of every page: its own style sheet, its own icon, and nothing else."""
+_STYLE = "".join(_TEMPLATES.joinpath(name).read_text(encoding="utf-8") for name in _SHEETS)
+_SCRIPT = _TEMPLATES.joinpath("live.js").read_text(encoding="utf-8")
+
+
+def policy(*, served: bool) -> str:
+    """The Content-Security-Policy. A file runs nothing. A served page runs its own script, and asks its own server."""
+    rules = ContentSecurityPolicy()
+    rules.default_src, rules.style_src, rules.img_src, rules.base_uri = "'none'", _hash(_STYLE), "data:", "'none'"
+    rules.form_action = "'self'" if served else "'none'"
+    if served:
+        rules.script_src, rules.connect_src, rules.frame_ancestors = _hash(_SCRIPT), "'self'", "'none'"
+    return rules.to_header()
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
 def report_page(summary: Summary, evidence: Callable[[Problem], Evidence], now_ms: int) -> str:
@@ -39,7 +58,7 @@ def report_page(summary: Summary, evidence: Callable[[Problem], Evidence], now_m
 
 
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(f"{template}.html").render({"notice": None, "reload_s": None} | values)
+    return _environment().get_template(f"{template}.html").render(_ABSENT | values)
 
 
 def _short_value(value: object, most_chars: int) -> str:
@@ -67,15 +86,17 @@ def _environment() -> Environment:
         "counted": counted,
         "percent": percent,
         "time": lambda time_ms: f"{moment(time_ms):%Y-%m-%d %H:%M:%S}",
+        "clock": lambda time_ms: f"{moment(time_ms):%H:%M:%S}",
         "value": _short_value,
     }
     environment.tests["web_address"] = lambda text: text.startswith(("https://", "http://")) and " " not in text
-    helpers = (bytes_text, is_in_fields, sparkline_bars, next_steps, resume_command, time_chart)
+    helpers = (bytes_text, is_in_fields, sparkline_bars, next_steps, resume_command, time_chart, whole_command)
     environment.globals |= {helper.__name__: helper for helper in helpers}
     environment.globals |= {
         "words": summary_output,
         "EVERYTHING": EVERYTHING,
-        "POLICY": POLICY,
+        "FILE_POLICY": policy(served=False),
+        "SCRIPT": Markup(_SCRIPT),
         "STYLE": Markup(_STYLE),
     }
     return environment

@@ -273,6 +273,12 @@ def _read_properties(file: Path | None, pairs: Iterable[str]) -> dict[str, str]:
     return properties
 
 
+def is_credential(key: str, value: str) -> bool:
+    """Whether a property has a secret or a user's name in it, and not only a reference to one."""
+    is_telling = _SECRET_KEY.search(key) or key.endswith("username") or _URL_PASSWORD.search(value)
+    return bool(is_telling) and not _REFERENCE.fullmatch(value)
+
+
 def _secrets_in(properties: dict[str, str]) -> list[str]:
     """The texts that must never be printed, longest first."""
     found = {value for key, value in properties.items() if _SECRET_KEY.search(key)}
