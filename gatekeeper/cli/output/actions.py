@@ -1,6 +1,5 @@
 """What the commands of actions print: redrive, dismiss, accept and resume."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,7 +12,7 @@ from gatekeeper.quarantine.actions.dismiss import Dismissal
 from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.report import RedriveGroup, RedriveReport, StillFailing
 from gatekeeper.quarantine.actions.resume import Resume
-from gatekeeper.state.ledger import Outcome
+from gatekeeper.quarantine.inspect.plan_words import earlier_lines, group_offsets_text, release_cautions
 from gatekeeper.wording import counted, listing, moment, printable
 
 _DRY_RUN = "This was a dry run. Add --apply to do it."
@@ -28,7 +27,7 @@ def dismissal_text(done: Dismissal) -> str:
     total = done.reasons.total()
     lines = [f"{'Dismissed' if done.applied else 'Would dismiss'} {counted(total, 'record')}."]
     lines += [f"  {count:,} {reason}" for reason, count in done.reasons.most_common()]
-    lines += _earlier(done.earlier)
+    lines += earlier_lines(done.earlier)
     return "\n".join([*lines, *([_DRY_RUN] if total and not done.applied else [])])
 
 
@@ -131,19 +130,11 @@ def _redrive_lines(action: OperatorAction[Any], report: RedriveReport) -> Iterat
         yield from _group(f"Still {reason}{f' on {field}' if field else ''}", cause.records)
         yield f"  {cause.first.detail}"
         yield from _hints(action, reason, cause)
-    notes = [*_earlier(report.earlier)]
+    notes = [*earlier_lines(report.earlier)]
     if report.unselected:
         rest = " A redrive without --fix judges them as they are." if report.fixed.count else ""
         notes.append(f"Waiting, but not selected: {report.unselected:,}.{rest}")
-    if report.released:
-        notes.append("Released records arrive out of order, after records that were produced later.")
-        if report.past_retention:
-            notes.append(
-                f"Older than the retention of {report.validated_topic}: {report.past_retention:,}. They keep their"
-                " timestamps, so they may expire before they are read, unless its retention.ms is raised."
-            )
-        if report.changelog is None:
-            notes.append("Kafka did not say whether the topic is compacted. If it is, set `changelog: true`.")
+    notes += release_cautions(report)
     if not report.applied and (report.released or (report.superseded.count and isinstance(action, Redrive))):
         notes.append(_DRY_RUN)
     yield from ["", *notes] if notes else []
@@ -169,17 +160,8 @@ def _hints(action: OperatorAction[Any], reason: Reason, cause: StillFailing) -> 
 def _group(title: str, group: RedriveGroup, samples: bool = True) -> Iterator[str]:
     if not group.count:
         return
-    places = [
-        f"{first if first == last else f'{first}..{last}'} of partition {partition}"
-        for partition, (first, last) in group.offsets.items()
-    ]
     yield ""
-    yield f"{title}: {group.count:,}, at offset{'s' if group.count > 1 else ''} {listing(places, 4)}"
+    yield f"{title}: {group.count:,}, at {group_offsets_text(group)}"
     for sample in group.samples if samples else ():
         changes = ", ".join(f"{one['field']} {one['before']} → {one['after']}" for one in sample["changes"])
         yield f"  {sample['partition']}/{sample['offset']}  {changes}"
-
-
-def _earlier(outcomes: Counter[Outcome]) -> list[str]:
-    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
-    return [f"Dealt with before: {counts}."] if outcomes else []

@@ -6,28 +6,20 @@ from typing import Any, NamedTuple
 from gatekeeper.cli.output.actions import redrive_text
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.model import Contract
-from gatekeeper.contract.profile import Levels
 from gatekeeper.judge.causes.sorting import Remedy
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.actions.repair.action import RepairIncident, RepairReport
 from gatekeeper.quarantine.actions.repair.escaped import Escapes
-from gatekeeper.quarantine.actions.repair.plan import EpisodePlan, Uncertainty
+from gatekeeper.quarantine.actions.repair.plan import EpisodePlan
 from gatekeeper.quarantine.actions.repair.surroundings import MARKED, POSITION
 from gatekeeper.quarantine.entries import BrokenRule
 from gatekeeper.quarantine.episode_names import WholeEpisode
 from gatekeeper.quarantine.inspect.advice import steps_after_repair
+from gatekeeper.quarantine.inspect.plan_words import doubts_of, levels_text, notes_of
 from gatekeeper.quarantine.inspect.summary_output import labelled, places_text, senders_sentence, step_lines
-from gatekeeper.wording import counted, listing, printable, rounded, time_text
+from gatekeeper.wording import counted, listing, printable, time_text
 
 _MOST_SPANS = 12
-_IF_REAL = "If the change is real, the contract has to allow it."
-_DOUBTS = {
-    Uncertainty.NOT_A_VALUE: "no change to a single value is known that would make them meet the contract",
-    Uncertainty.NO_REFERENCE: "there are too few validated records to compare {field} with",
-    Uncertainty.NO_CAUSE: "no conversion makes {field} look as it does in validated records",
-    Uncertainty.LOST: "the true values of {field} cannot be worked out from what was sent",
-    Uncertainty.AMBIGUOUS: "the data does not say whether {field} has the fault in these",
-}
 
 
 class WrittenExport(NamedTuple):
@@ -87,7 +79,7 @@ def _plan_lines(action: RepairIncident, report: RepairReport, plan: EpisodePlan)
     for cause in plan.causes:
         yield from labelled("cause", [cause.sentence])
         for label, levels in (("validated", cause.usual), ("before", cause.before), ("after", cause.after)):
-            yield from labelled(f"  {label}", [_levels_text(levels)] if levels else [])
+            yield from labelled(f"  {label}", [levels_text(levels)] if levels else [])
     if senders := plan.senders:
         yield from labelled(
             "sent by", [senders_sentence(senders.records, senders.subset.label, senders.sent_nothing_else)]
@@ -98,18 +90,10 @@ def _plan_lines(action: RepairIncident, report: RepairReport, plan: EpisodePlan)
     loose = f", of which {plan.loose:,} were stopped outside the incident" if plan.loose else ""
     yield from labelled("fix", [f"{plan.count(Remedy.FIX):,}{loose}"])
     yield from labelled("release", [f"{plan.count(Remedy.RELEASE):,} as they are"])
-    doubts = [f"{count:,}: {_DOUBTS[why].format(field=name)}" for (why, name), count in plan.doubts.items()]
+    doubts = [f"{count:,}: {why}" for count, why in doubts_of(plan)]
     yield from labelled("unsure", doubts or ["0"])
-    left = f"Left out, as not clearly of this fault: {counted(plan.left_outside, 'record')} stopped just outside it."
-    yield from labelled(
-        "note", [plan.obstacle or "", left * bool(plan.left_outside), _IF_REAL * plan.may_need_new_contract]
-    )
+    yield from labelled("note", notes_of(plan))
     yield from step_lines(steps_after_repair(action, report, plan))
-
-
-def _levels_text(levels: Levels) -> str:
-    p10, median, p90 = map(rounded, levels)
-    return f"median {median} (p10 to p90: {p10} to {p90})"
 
 
 def _escape_lines(contract: Contract, found: Escapes) -> Iterator[str]:
