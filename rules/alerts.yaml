@@ -3,6 +3,9 @@
 # Every alert has the labels `contract`, `team` and `on_call` (from the contract's owner), `severity` (page or warning)
 # and `concerns` (data or gate). Replicas are merged by `namespace` and `contract`, so they raise one alert between
 # them. Shadow gates are left out before anything is merged, and raise none.
+#
+# Whatever may change while an alert lasts, such as the guess at its cause or the console's address, is looked up in an
+# annotation. As a label it would end the alert and begin another.
 groups:
   # One group, because the rules of a group run in order and the alerts read what is recorded first.
   - name: gatekeeper
@@ -22,6 +25,20 @@ groups:
         expr: |
           group by (namespace, contract, team, on_call) (
             topk by (namespace, contract) (1, max_over_time(contract:kafka_gatekeeper_seen:timestamp[7d]))
+          )
+
+      - record: contract:kafka_gatekeeper_console_seen:timestamp
+        expr: |
+          time() * group by (namespace, contract, url) (
+            kafka_gatekeeper_console_info and on (job, instance, contract) instance:kafka_gatekeeper_enforcing:info
+          )
+
+      # The incidents that stop records, with the number of replicas that give each kind of cause.
+      - record: incident:kafka_gatekeeper_cause:count
+        expr: |
+          count by (namespace, contract, incident, field, reason, cause) (
+            kafka_gatekeeper_incident_info{action=~"quarantine|halt"}
+            and on (job, instance, contract) instance:kafka_gatekeeper_enforcing:info
           )
 
       - record: contract:kafka_gatekeeper_waiting:max
@@ -68,18 +85,31 @@ groups:
 
       # Pages
 
+      # The second half is for incidents that no gate names: an older release names none, and a gate only so many.
       - alert: GatekeeperIncidentOpen
         expr: |
-          max by (namespace, contract, field, reason) (
-            kafka_gatekeeper_open_incidents > 0
-            and on (job, instance, contract) instance:kafka_gatekeeper_enforcing:info
+          (
+            group by (namespace, contract, incident, field, reason) (incident:kafka_gatekeeper_cause:count)
+            or on (namespace, contract, field, reason) max by (namespace, contract, field, reason) (
+              kafka_gatekeeper_open_incidents > 0
+              and on (job, instance, contract) instance:kafka_gatekeeper_enforcing:info
+            )
           )
           * on (namespace, contract) group_left (team, on_call) contract:kafka_gatekeeper_owner:info
         for: 1m
         labels: {severity: page, concerns: data}
         annotations:
           summary: "{{ $labels.contract }}: an incident is stopping records ({{ $labels.reason }}{{ with $labels.field }} on {{ . }}{{ end }})"
-          description: "`gatekeeper quarantine summary` names the incident and who sent its records, and `gatekeeper quarantine repair` works out a repair."
+          description: "The console's page shows who sent the records, and what to do. So do `gatekeeper quarantine summary` and `gatekeeper quarantine repair`."
+          cause: >-
+            {{ with printf `incident:kafka_gatekeeper_cause:count{namespace=%q, contract=%q, incident=%q, cause!="unknown"}`
+            $labels.namespace $labels.contract $labels.incident | query -}}
+            {{ . | sortByLabel "cause" | first | label "cause" }}{{ else }}unknown{{ end }}
+          console_url: &console_url >-
+            {{ with printf `topk(1, max_over_time(contract:kafka_gatekeeper_console_seen:timestamp{namespace=%q, contract=%q}[2h]))`
+            $labels.namespace $labels.contract | query -}}
+            {{ . | first | label "url" }}{{ else }}http://127.0.0.1:9465{{ end -}}
+            /{{ $labels.contract }}{{ with $labels.incident }}/{{ . }}{{ end }}
           runbook_url: docs/runbooks.md#gatekeeperincidentopen
 
       - alert: GatekeeperMostRecordsQuarantined
@@ -90,6 +120,7 @@ groups:
         labels: {severity: page, concerns: data}
         annotations:
           summary: "{{ $labels.contract }}: {{ $value | humanizePercentage }} of records are being quarantined"
+          console_url: *console_url
           runbook_url: docs/runbooks.md#gatekeepermostrecordsquarantined
 
       - alert: GatekeeperPartitionHalted
@@ -103,6 +134,7 @@ groups:
         labels: {severity: page, concerns: data}
         annotations:
           summary: "{{ $labels.contract }}: halted on {{ $value }} of its partitions"
+          console_url: *console_url
           runbook_url: docs/runbooks.md#gatekeeperpartitionhalted
 
       # The newest record judged says nothing about the producer while the gate is behind or cut off.
@@ -125,6 +157,7 @@ groups:
         labels: {severity: page, concerns: data}
         annotations:
           summary: "{{ $labels.contract }}: no record for {{ $value | humanizeDuration }}"
+          console_url: *console_url
           runbook_url: docs/runbooks.md#gatekeeperproducersilent
 
       # A gate that fails as it starts answers a scrape now and then, so being scraped does not count as being up.
@@ -211,6 +244,7 @@ groups:
         labels: {severity: warning, concerns: data}
         annotations:
           summary: "{{ $labels.contract }}: {{ $value | humanizePercentage }} of records are being quarantined"
+          console_url: *console_url
           runbook_url: docs/runbooks.md#gatekeeperquarantinesharehigh
 
       - alert: GatekeeperDriftWarning
@@ -224,6 +258,7 @@ groups:
         labels: {severity: warning, concerns: data}
         annotations:
           summary: "{{ $labels.contract }}: {{ $labels.field }} has changed ({{ $labels.reason }}), and is still forwarded"
+          console_url: *console_url
           runbook_url: docs/runbooks.md#gatekeeperdriftwarning
 
       - alert: GatekeeperFreshnessMissed
@@ -247,6 +282,7 @@ groups:
         labels: {severity: warning, concerns: data}
         annotations:
           summary: "{{ $labels.contract }}: {{ $value | humanizePercentage }} of records miss the p{{ $labels.percentile }} freshness limit"
+          console_url: *console_url
           runbook_url: docs/runbooks.md#gatekeeperfreshnessmissed
 
       - alert: GatekeeperVolumeLow
@@ -260,6 +296,7 @@ groups:
         labels: {severity: warning, concerns: data}
         annotations:
           summary: "{{ $labels.contract }}: the last period had {{ $value | humanize }} records, under the promised minimum"
+          console_url: *console_url
           runbook_url: docs/runbooks.md#gatekeepervolumelow
 
       - alert: GatekeeperVolumeHigh
@@ -273,6 +310,7 @@ groups:
         labels: {severity: warning, concerns: data}
         annotations:
           summary: "{{ $labels.contract }}: {{ $value | humanize }} records in one period, over the promised maximum"
+          console_url: *console_url
           runbook_url: docs/runbooks.md#gatekeepervolumehigh
 
       - alert: GatekeeperQuarantineExpiring
@@ -289,6 +327,7 @@ groups:
         labels: {severity: warning, concerns: data}
         annotations:
           summary: "{{ $labels.contract }}: quarantined records that still wait will be deleted within three days"
+          console_url: *console_url
           runbook_url: docs/runbooks.md#gatekeeperquarantineexpiring
 
       # Records that wait for their window are lag too, so it must also be more than a minute's work.

@@ -26,7 +26,8 @@ class GateContext:
         self.settings = settings
         self.clock = clock
         self.log = log.bind(contract=contract.name)
-        self.metrics = ContractMetrics(metrics, Status(contract, settings.shadow), clock)
+        status = Status(contract, settings.shadow, console_url=settings.console_url)
+        self.metrics = ContractMetrics(metrics, status, clock)
         self.waiting = Waiting(self.log)
         self.origins = Origins(self.topics.source, settings)
         self.reload_asked = threading.Event()

@@ -325,15 +325,16 @@ class OwnedPartitions:
         return max(recorded) if recorded else min((each.since_ms for each in traffic if each.since_ms), default=None)
 
     def live_incidents(self, contract: Contract, now_epoch_s: float) -> list[Incident]:
-        """For each cause, one that holds and one that does not, however many episodes of them are open."""
+        """For each cause, one that holds and one that does not: of its episodes, one with a guess if there is any."""
         since = now_epoch_s - max(STALE_AFTER, contract.guarantees.max_silence or STALE_AFTER).total_seconds()
-        by_id = {
-            (incident.id, incident.action.stops): incident
+        live = [
+            incident
             for partition in self.restored.values()
             for incident in partition.checkpoint.state.incidents
             if partition.incident_activity[incident.id] >= since
-        }
-        return list(by_id.values())
+        ]
+        live.sort(key=lambda incident: incident.finding.guess is not None)
+        return list({(incident.id, incident.action.stops): incident for incident in live}.values())
 
     def volumes(self, contract: Contract, now_ms: int) -> dict[str, float]:
         """Records in the current period and the one before. The latter is NaN unless it was counted whole."""

@@ -26,6 +26,8 @@ class Settings:
     """Wait for servers that are away at the start, and do not exit."""
     manage_topics: bool = True
     """Off for the demo's broker, which makes topics by itself and leaves admin calls unanswered."""
+    console_url: str | None = None
+    """Where people reach the console, with no slash at its end."""
 
     def group_of(self, contract: Contract) -> str:
         # The suffix is not optional: a shadow in the real group would take its partitions and forward nothing.

@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +26,11 @@ from gatekeeper.errors import SERVICES, Outage
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.state import Incident
 from gatekeeper.judge.verdicts import Verdicts
+from gatekeeper.monitoring.cause_kinds import cause_kind
 
 PREFIX = "kafka_gatekeeper_"
+MAX_NAMED_INCIDENTS = 20
+"""How many of a contract's incidents `incident_info` names. Each is a series, and an alert of its own."""
 _FRESHNESS_BOUNDS_S = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400, math.inf)
 _BATCH_BOUNDS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, math.inf)
 _SLOW_TURN_S = 10
@@ -40,6 +43,7 @@ _FAMILIES: dict[str, Any] = {
 }
 METRICS = {
     "contract_info": ("gauge", "The contract in force, and who answers for it.", "version", "team", "on_call"),
+    "console_info": ("gauge", "The console's address for the links in alerts, if --console-url gives one.", "url"),
     "shadow": ("gauge", "1 where the gate only watches."),
     "contract_reload_failed": ("gauge", "1 while the contract's file is unusable and the old contract stays in force."),
     "waiting": ("gauge", "1 while the gate waits for this service.", "dependency"),
@@ -51,6 +55,15 @@ METRICS = {
     "lag_records": ("gauge", "Offsets between the last verdict and the end of the source, or NaN.", "partition"),
     "open_incidents": ("gauge", "Incidents that are stopping records.", "field", "reason"),
     "open_warnings": ("gauge", "Incidents that only warn, or mark their records.", "field", "reason"),
+    "incident_info": (
+        "gauge",
+        "An open incident's id, what it does to its records, and its kind of cause.",
+        "incident",
+        "field",
+        "reason",
+        "action",
+        "cause",
+    ),
     "last_record_timestamp_seconds": ("gauge", "The newest Kafka timestamp that has been judged."),
     "silence_limit_seconds": ("gauge", "The contract's max_silence."),
     "freshness_limit_seconds": ("gauge", "The contract's freshness at this percentile.", "percentile"),
@@ -106,6 +119,7 @@ class Status:
     volume: Mapping[str, float] = field(default_factory=dict)
     reload_failed: bool = False
     unregistered_schemas: int = 0
+    console_url: str | None = None
 
 
 class Metrics(Collector):
@@ -281,9 +295,21 @@ def _freshness_limits_s(contract: Contract) -> dict[str, float]:
     return {key.removeprefix("p"): limit.total_seconds() for key, limit in contract.guarantees.freshness.items()}
 
 
+def _incident_samples(incidents: Iterable[Incident]) -> Iterator[_Sample]:
+    """One for each id. Those that stop records come first, and then the oldest, so that a newcomer ends no alert."""
+    by_id: dict[str, Incident] = {}
+    for each in sorted(incidents, key=lambda each: (not each.action.stops, each.since_offset, each.id)):
+        by_id.setdefault(each.id, each)
+    for each in islice(by_id.values(), MAX_NAMED_INCIDENTS):
+        labels = each.id, each.cause.field or "", each.cause.reason, each.action, cause_kind(each.finding.guess)
+        yield "incident_info", tuple(map(str, labels)), 1
+
+
 def _status_samples(status: Status) -> Iterator[_Sample]:
     contract, guarantees = status.contract, status.contract.guarantees
     yield "contract_info", (contract.version, contract.owner.team, contract.owner.on_call or ""), 1
+    if status.console_url:
+        yield "console_info", (status.console_url,), 1
     yield "shadow", (), status.shadow
     yield "contract_reload_failed", (), status.reload_failed
     yield from (
@@ -298,6 +324,7 @@ def _status_samples(status: Status) -> Iterator[_Sample]:
         for cause, stops in dict.fromkeys((each.cause, each.action.stops) for each in status.incidents)
     )
     yield from ((name, labels, count) for (name, labels), count in causes.items())
+    yield from _incident_samples(status.incidents)
     if status.last_record_ms is not None:
         yield "last_record_timestamp_seconds", (), status.last_record_ms / 1000
     if guarantees.max_silence:

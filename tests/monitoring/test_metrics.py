@@ -13,10 +13,15 @@ from prometheus_client.parser import text_string_to_metric_families
 from gatekeeper.clock import SYSTEM_CLOCK
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import Outage
+from gatekeeper.findings.guesses import Guess, GuessKind
+from gatekeeper.findings.reasons import Action, Reason
+from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.gate.partitions import OwnedPartitions, Partition
-from gatekeeper.judge.state import State
-from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status
+from gatekeeper.judge.state import Cause, Incident, State
+from gatekeeper.monitoring.cause_kinds import CauseKind, cause_kind
+from gatekeeper.monitoring.metrics import MAX_NAMED_INCIDENTS, ContractMetrics, Metrics, Status
 from gatekeeper.state.checkpoint import Checkpoint, Traffic
+from tests.support.examples import run
 from tests.support.judging import record, write_contract
 from tests.support.stream import LEVEL_RULES, readings
 
@@ -183,6 +188,30 @@ def test_one_cause_on_two_partitions_is_one_incident_until_both_recover(stream):
     assert closed["episode"] == opened["episode"]
 
 
+@pytest.mark.parametrize(
+    ("fault", "reason", "cause"),
+    [
+        ((readings([7000 + 100 * row for row in range(20)]),), "fail_share", "unit_change"),
+        (([{"id": 0, "levels": 1.0}], record("Reading", id="long", levels="double")), "missing_field", "rename"),
+    ],
+)
+def test_an_incident_is_named_with_its_kind_of_cause_across_a_restart_until_it_closes(stream, fault, reason, cause):
+    stream.create(LEVEL_RULES + "window: {size: 20, max_wait: 0}")
+    stream.send(readings(range(70, 90)) * 10)
+    stream.send(*fault)
+    [opened] = stream.run().logs("incident_opened")
+
+    process = stream.start("--console-url", "https://example.com/gate/").wait_ready()
+
+    [info] = samples(process, "incident_info")
+    named = {"incident": opened["incident"], "field": "level", "reason": reason, "action": "quarantine"}
+    assert (info.labels, info.value) == ({"contract": "test", **named, "cause": cause}, 1)
+    assert process.metric("console_info", url="https://example.com/gate") == 1
+
+    stream.send(readings(range(70, 90)) * 3)
+    await_metric(process, "incident_info", 0)
+
+
 def test_an_idle_incident_is_stale_until_it_stops_another_record(stream):
     stream.create(SMALL_WINDOWS)
     stream.send(readings([500] * 10), timestamp=now_ms() - 2 * HOUR_MS)
@@ -294,6 +323,33 @@ def test_a_gate_that_cannot_see_all_its_records_does_not_report_a_low_volume(hou
     gate.status = replace(gate.status, **trouble)
 
     assert math.isnan(metrics.registry.get_sample_value("kafka_gatekeeper_volume_records", labels))
+
+
+def test_only_so_many_incidents_are_named_and_those_that_stop_records_and_are_oldest_come_first(hourly):
+    def incident(number, action):
+        finding = text_only(Reason.MISSING_FIELD, "absent", "level")
+        return Incident(f"id{number}", Cause(finding.reason, "level", str(number)), action, number, finding, "", 0)
+
+    incidents = [incident(number, Action.QUARANTINE) for number in range(100, 0, -1)]
+    incidents += [incident(0, Action.WARN), incident(1, Action.MARK)]
+    gate = ContractMetrics(Metrics(), Status(hourly, False, incidents=incidents), SYSTEM_CLOCK)
+
+    named = [(labels[0], labels[3]) for name, labels, _ in gate.samples() if name == "incident_info"]
+
+    assert named == [(f"id{number + 1}", "quarantine") for number in range(MAX_NAMED_INCIDENTS)]
+
+
+def test_every_guess_that_is_data_has_a_kind_of_cause():
+    unknown = {kind for kind in GuessKind if cause_kind(Guess(kind)) is CauseKind.UNKNOWN}
+
+    assert unknown == {GuessKind.TEXT_ONLY, GuessKind.PREDICATE_ONLY}
+
+
+@pytest.mark.parametrize("url", ["console:9465", "ftp://console", "https://ada:secret@console", "http://console/?a=1"])
+def test_a_console_url_that_makes_no_link_is_refused_and_not_repeated(hourly, capsys, url):
+    code, text = run(capsys, "run", hourly.path, "--plan", "--console-url", url)
+
+    assert (code, "--console-url is not" in text, url in text) == (2, True, False)
 
 
 def test_a_timestamp_from_the_future_does_not_hide_a_silence():

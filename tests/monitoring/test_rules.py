@@ -211,7 +211,10 @@ def test_an_alert_fires_once_with_its_owner_and_never_for_a_shadow(promtool, ale
     expected = [(alert, firing.labels | where) for where in troubled]
     expected += [(name, where) for name in firing.also for where in troubled]
     annotations = {"summary": f"rides: {firing.summary}", "runbook_url": f"docs/runbooks.md#gatekeeper{alert.lower()}"}
+    if ALERTS[alert]["labels"]["concerns"] == "data":
+        annotations["console_url"] = "http://127.0.0.1:9465/rides"
     if alert == "IncidentOpen":
+        annotations["cause"] = "unknown"
         annotations["description"] = ALERTS[alert]["annotations"]["description"]
         assert "gatekeeper quarantine repair" in annotations["description"]
     worded = {"exp_labels": OWNER | ALERTS[alert]["labels"] | firing.labels, "exp_annotations": annotations}
@@ -227,6 +230,63 @@ def test_an_alert_fires_once_with_its_owner_and_never_for_a_shadow(promtool, ale
 @pytest.mark.parametrize("alert", QUIET)
 def test_an_alert_stays_quiet_on_what_only_resembles_its_cause(promtool, alert):
     promtool(*(case(name, gate("a", series)) for name, series in QUIET[alert].items()))
+
+
+def named(cause, values="1x40", incident="0a1b2c3d", action="quarantine"):
+    labels = f'incident="{incident}",field="fare",reason="fail_share",action="{action}",cause="{cause}"'
+    return {f"incident_info{{{labels}}}": values}
+
+
+def paged(name, series, *pages, at=NOW):
+    """Each page is an incident's id, its kind of cause, its link, and any further labels."""
+    rule, alerts = ALERTS["IncidentOpen"], []
+    for incident, cause, link, *more in pages:
+        labels = OWNER | rule["labels"] | FIRING["IncidentOpen"].labels | {"incident": incident} | dict(*more)
+        words = {"summary": f"rides: {FIRING['IncidentOpen'].summary}", "cause": cause, "console_url": link}
+        alerts.append({"exp_labels": labels, "exp_annotations": rule["annotations"] | words})
+    test = {"alertname": "GatekeeperIncidentOpen", "eval_time": at, "exp_alerts": alerts}
+    return {"name": name, "interval": "1m", "input_series": series, "alert_rule_test": [test]}
+
+
+def test_an_incidents_page_has_its_id_its_kind_of_cause_and_its_link(promtool):
+    released, link = {INCIDENT: "1x40"}, "http://127.0.0.1:9465/rides/"
+    known, page = released | named("unit_change"), ("0a1b2c3d", "unit_change", link + "0a1b2c3d")
+    at_a, at_b = ({f'console_info{{url="https://{host}.example/gate"}}': "1x40"} for host in "ab")
+    promtool(
+        paged("one gate", gate("a", known), page),
+        paged("beside a released gate", gate("a", known) + gate("b", released), page),
+        paged("beside a replica with no guess", gate("a", known) + gate("b", released | named("unknown")), page),
+        paged("beside a shadow", gate("a", known) + gate("b", released | named("rename") | at_b, shadow=True), page),
+        paged("it only marks", gate("a", named("unit_change", action="mark"))),
+        paged(
+            "two schemas lack one field",
+            gate("a", known | named("rename", incident="ffff0000")),
+            page,
+            ("ffff0000", "rename", link + "ffff0000"),
+        ),
+        paged(
+            "two namespaces",
+            gate("a", known | at_a, namespace="a") + gate("b", released | named("swap") | at_b, namespace="b"),
+            ("0a1b2c3d", "unit_change", "https://a.example/gate/rides/0a1b2c3d", {"namespace": "a"}),
+            ("0a1b2c3d", "swap", "https://b.example/gate/rides/0a1b2c3d", {"namespace": "b"}),
+        ),
+    )
+
+
+def test_an_incident_goes_on_paging_when_its_guess_or_the_consoles_address_changes(promtool):
+    """Each changes at the last evaluation, so an alert that began anew would only be pending."""
+    before, after = "1x39 stale", "_x40 1"
+    guesses = {INCIDENT: "1x40"} | named("unknown", before) | named("unit_change", after)
+    moved = {'console_info{url="http://old"}': before, 'console_info{url="http://new"}': after}
+    other = {INCIDENT: after} | named("rounding", after)
+    promtool(
+        paged("one gate", gate("a", guesses | moved), ("0a1b2c3d", "unit_change", "http://new/rides/0a1b2c3d")),
+        paged(
+            "replicas disagree",
+            gate("a", guesses) + gate("b", other),
+            ("0a1b2c3d", "rounding", "http://127.0.0.1:9465/rides/0a1b2c3d"),
+        ),
+    )
 
 
 def test_a_gate_is_down_only_when_no_replica_works(promtool):

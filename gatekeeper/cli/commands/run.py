@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import re
 import signal
 import sys
 from contextlib import ExitStack
@@ -14,13 +15,14 @@ import typer
 
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.shared import ContractsArgument, Format, GateFlags, parse_address
-from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.errors import EnvironmentFailure, UnusableInput
 
 if TYPE_CHECKING:
     from gatekeeper.gate.runner import GateRunner
     from gatekeeper.monitoring.logs import Logger
 
 DEFAULT_LISTEN = "127.0.0.1:9464"
+_CONSOLE_URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:[0-9]{1,5})?(/[\w.~%+:@/-]*)?", re.IGNORECASE)
 _OBJECTS_BEFORE_COLLECTING = 100_000
 """More than a batch holds, so that its records are gone again before the collector looks at them."""
 
@@ -71,6 +73,14 @@ def run(
             help=f"Serve /metrics, /healthz and /readyz. [default: {DEFAULT_LISTEN}]",
         ),
     ] = None,
+    console_url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="GATEKEEPER_CONSOLE_URL",
+            help="Where people reach the console, for the links in alerts. [default: http://127.0.0.1:9465]",
+        ),
+    ] = None,
     register_schemas: Annotated[
         bool,
         typer.Option(
@@ -116,7 +126,8 @@ def run(
     first: Start = (
         "earliest" if start == "earliest" else "latest" if start == "latest" else parse_time_ms(start, "--start")
     )
-    settings = Settings(gate.group, first, until_end, shadow, register_schemas, breaker, wait)
+    link = _start_of_links(console_url) if console_url else None
+    settings = Settings(gate.group, first, until_end, shadow, register_schemas, breaker, wait, console_url=link)
     as_json = output is Format.JSON or (output is None and not sys.stderr.isatty())
     connection = gate.connect(kafka_needed=not plan)
     if plan:
@@ -131,6 +142,16 @@ def run(
     with watching_expiry(runner.metrics, connection, settings, log):
         _serve_and_run(runner, listen, log)
     raise typer.Exit(Exit.FINDINGS if until_end and runner.halted else Exit.CLEAN)
+
+
+def _start_of_links(url: str) -> str:
+    if not _CONSOLE_URL.fullmatch(url):
+        # The text is not quoted: it may hold a password.
+        raise UnusableInput(
+            "--console-url is not an address that a page's path can follow",
+            "write it like https://gatekeeper.example.com, with no user, password, query or fragment",
+        )
+    return url.rstrip("/")
 
 
 def _serve_and_run(runner: "GateRunner", listen: str | None, log: "Logger") -> None:
