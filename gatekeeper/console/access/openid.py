@@ -79,10 +79,8 @@ class OpenIdDoor(Door):
         if is_background_fetch():
             _ask_to_sign_in("/")
         attempt = FlaskIntegration(_NAME).get_state_data(session, request.args.get("state"))
-        if not attempt:
-            text = "It was begun in another browser, or too long ago, or it is over. The console also needs cookies."
-            refuse(HTTPStatus.BAD_REQUEST, "This sign-in cannot be finished", text, ("Sign in again", SIGN_IN))
-        page = attempt["page"]
+        # Some providers leave the state out of a refusal.
+        page = attempt["page"] if attempt else "/"
         if error := request.args.get("error"):
             detail = request.args.get("error_description", "")
             self._log.warning("sign_in_refused", error=label(error), detail=label(detail))
@@ -90,6 +88,9 @@ class OpenIdDoor(Door):
                 "You cancelled, or your account may not use this console. The console's log has the provider's words."
             )
             refuse(HTTPStatus.FORBIDDEN, "The provider did not sign you in", text, ("Try again", _sign_in_url(page)))
+        if not attempt:
+            text = "It was begun in another browser, or too long ago, or it is over. The console also needs cookies."
+            refuse(HTTPStatus.BAD_REQUEST, "This sign-in cannot be finished", text, ("Sign in again", SIGN_IN))
         with self._provider(page) as client:
             identity = self._identity(client, client.authorize_access_token())
         self._sessions.begin(identity)
@@ -132,7 +133,9 @@ class OpenIdDoor(Door):
         except HTTPException:
             raise
         except Exception as error:  # noqa: BLE001 - Authlib meets a malformed answer with any of Python's own errors
-            self._log.warning("sign_in_failed", issuer=self._issuer, error=label(f"{error!r}", 1024))
+            self._log.warning(
+                "sign_in_failed", issuer=self._issuer, error=label(f"{type(error).__name__}: {error}", 1024)
+            )
             if isinstance(error, RequestException):
                 title, text = "The sign-in provider does not answer", "It is down, or --oidc-issuer is wrong."
             else:
