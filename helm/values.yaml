@@ -63,7 +63,7 @@ resources:
 polarsThreads: 1
 # A gate gives its last transaction up to 25 seconds.
 terminationGracePeriodSeconds: 40
-# Where metrics and probes are served. In a cluster that has only IPv6, "::".
+# Where metrics, probes and a console with a Service listen. In a cluster that has only IPv6, "::".
 listenHost: 0.0.0.0
 
 disruptionBudget:
@@ -95,6 +95,10 @@ networkPolicy:
         matchLabels: {kubernetes.io/metadata.name: monitoring}
   # Egress rules that reach every broker, the registry and any token endpoint, such as STS. DNS is allowed besides.
   egress: []
+  # The peers that may reach the console's Service, such as the pods of your ingress controller.
+  consoleFrom: []
+  # Further egress rules for the console alone, such as to the OpenID provider.
+  consoleEgress: []
 
 # Needs KEDA, and a Prometheus that scrapes the gates with the labels `namespace` and `pod`.
 autoscaling:
@@ -108,9 +112,57 @@ autoscaling:
   authModes: ""
   triggerAuthentication: ""
 
-# It has no login, so it listens on its pod's loopback alone and is reached by `kubectl port-forward`.
+# Without `service` or `ingress`, it listens on its pod's loopback alone and is reached by `kubectl port-forward`.
 console:
   enabled: false
+  # Where browsers reach it, such as https://gatekeeper.example.com. The gates' alerts link there.
+  publicUrl: ""
+  service:
+    enabled: false
+    annotations: {}
+  # For the host of publicUrl, with TLS if that is https. It brings the Service with it.
+  ingress:
+    enabled: false
+    className: ""
+    annotations: {}
+    # The Secret with the certificate. If empty, the controller chooses one.
+    tlsSecret: ""
+    # With trustedProxy: your word that the controller signs users in, and overwrites the two headers.
+    signsUsersIn: false
+
+  # Lets operators repair, release, accept, dismiss and resume. Behind a Service it needs oidc or trustedProxy.
+  actions: false
+  # A second operator approves whatever changes values, or settles more than this many records.
+  approveOver: null
+  # The groups, or values of oidc.roleClaim, that may act, and those that may only look: anyone signed in, if empty.
+  operators: []
+  viewers: []
+  # A Secret with the keys `session-key`, of 32 random characters or more, and, for oidc, `client-secret`.
+  existingSecret: ""
+  # Register PUBLIC_URL/-/callback with the provider.
+  oidc:
+    issuer: ""
+    clientId: ""
+    # Asked for besides openid, profile and email.
+    scopes: []
+    # groups if empty.
+    roleClaim: ""
+    # The claim that holds a user's name, where the usual ones do not.
+    nameClaim: ""
+  # Or a proxy that signs users in. Whatever connects from these addresses or ranges can name any user.
+  trustedProxy:
+    addresses: []
+    # X-Forwarded-User and X-Forwarded-Groups if empty.
+    userHeader: ""
+    groupsHeader: ""
+
+  # A login of its own, since acting needs other rights than a gate has. Each that is set replaces the gates' whole.
+  kafka:
+    properties: {}
+  secrets: []
+  env: []
+  serviceAccountName: ""
+
   resources:
     requests: {cpu: 50m, memory: 256Mi}
     limits: {memory: 1Gi}

@@ -2,13 +2,14 @@
 
 {{/* The value of GATEKEEPER_X. Being in the pod's spec, a change to it replaces the pods. */}}
 {{- define "gatekeeper.properties" -}}
+{{- $under := .propertiesUnder | default "" -}}
 {{- range $key, $value := .Values.kafka.properties -}}
 {{- $secret := regexMatch "password|passphrase|secret|user\\.info|key\\.pem|auth\\.token|oauthbearer\\.config|jaas" $key -}}
 {{- if and $secret (not (regexMatch "\\$\\{(env|file):" (toString $value))) -}}
-{{- fail (printf "kafka.properties: %s would be readable in the pod's spec; list its Secret under `secrets`, and write ${file:/etc/gatekeeper/secrets/NAME/KEY}" $key) -}}
+{{- fail (printf "%skafka.properties: %s would be readable in the pod's spec; list its Secret under `%[1]ssecrets`, and write ${file:/etc/gatekeeper/secrets/NAME/KEY}" $under $key) -}}
 {{- end -}}
 {{- if has $key (list "transactional.id" "group.instance.id") -}}
-{{- fail (printf "kafka.properties: the chart gives each pod its own %s; see clusterName and staticMembership" $key) -}}
+{{- fail (printf "%skafka.properties: the chart gives each pod its own %s; see clusterName and staticMembership" $under $key) -}}
 {{- end -}}
 {{- /* Helm reads every number as a float, and would print a million as 1e+06. */ -}}
 {{ $key }}={{ kindIs "string" $value | ternary $value (toJson $value) }}
@@ -41,6 +42,11 @@
 {{- with .Values.env }}
 {{ toYaml . }}
 {{- end }}
+{{- end -}}
+
+{{/* As it is written before a port. */}}
+{{- define "gatekeeper.listenHost" -}}
+{{- contains ":" .Values.listenHost | ternary (printf "[%s]" .Values.listenHost) .Values.listenHost -}}
 {{- end -}}
 
 {{- define "gatekeeper.container" -}}

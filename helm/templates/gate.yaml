@@ -1,6 +1,5 @@
 {{- /* The gates. A StatefulSet, so that a pod keeps its name and with it its transactional id. It has no disk. */ -}}
 {{- $member := list .Values.clusterName .Release.Namespace "${env:POD_NAME}" | compact | join "." -}}
-{{- $host := contains ":" .Values.listenHost | ternary (printf "[%s]" .Values.listenHost) .Values.listenHost -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -48,7 +47,7 @@ spec:
             - run
             {{- include "gatekeeper.contractArguments" . | trim | nindent 12 }}
             - --wait
-            - "--listen={{ $host }}:9464"
+            - {{ printf "--listen=%s:9464" (include "gatekeeper.listenHost" .) | quote }}
             - {{ printf "--start=%s" .Values.gate.start | quote }}
             - --log-level={{ .Values.gate.logLevel }}
             {{- if .Values.gate.shadow }}
@@ -77,6 +76,10 @@ spec:
             - name: POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+            {{- with include "gatekeeper.consoleUrl" . }}
+            - name: GATEKEEPER_CONSOLE_URL
+              value: {{ quote . }}
+            {{- end }}
             {{- include "gatekeeper.env" . | nindent 12 }}
           ports:
             - {name: metrics, containerPort: 9464}

@@ -22,6 +22,7 @@ def documents(text):
 
 
 (EVERYTHING,) = documents(Path(__file__).with_name("everything.yaml").read_text())
+(SIGNED_IN,) = documents(Path(__file__).with_name("signed-in.yaml").read_text())
 
 
 def one(objects, kind, suffix=""):

@@ -53,12 +53,27 @@ class Containers:
     def start_in_pod(self, pod, name, sources, pod_name):
         (container,) = (each for each in pod["containers"] if each["name"] == name)
         self.mount(pod, container, sources)
-        fields = {"metadata.name": pod_name}
-        environment = {
-            each["name"]: each["value"] if "value" in each else fields[each["valueFrom"]["fieldRef"]["fieldPath"]]
-            for each in container["env"]
-        }
-        return self.start(container["args"], environment)
+
+        def value_of(variable):
+            match variable.get("valueFrom"):
+                case {"fieldRef": {"fieldPath": "metadata.name"}}:
+                    return pod_name
+                case {"secretKeyRef": {"name": secret, "key": key}}:
+                    return sources[secret][key]
+            return variable["value"]
+
+        return self.start(container["args"], {each["name"]: value_of(each) for each in container["env"]})
+
+    def start_proxy(self, caddy, caddyfile):
+        """Caddy, with the ports of its file moved to those that were published."""
+        text = re.sub(
+            r"(?m)^:(\d+)", lambda port: self.places[f"0.0.0.0{port[0]}"].removeprefix("127.0.0.1"), caddyfile
+        )
+        assert "bind 0.0.0.0" in text
+        (file := self._folder / "Caddyfile").write_text(self._moved(text).replace("bind 0.0.0.0", "bind 127.0.0.1"))
+        command, env = [str(caddy), "run", "--config", str(file)], {"HOME": str(self._folder)}
+        self.children.append(Child("the proxy", command, self._folder / "proxy.log", self._folder, env))
+        return self.children[-1]
 
     def _moved(self, text):
         return re.sub("|".join(map(re.escape, self.places)), lambda found: self.places[found[0]], text)

@@ -1,12 +1,25 @@
 """The chart and the sidecar on a real API server, under Kubernetes' own controllers. No container runs."""
 
 import copy
+import re
+import shutil
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.deploy.chart import CHART, CONTRACT, EVERYTHING, EXISTING, LEAST, ROOT, documents, one, template_of
+from tests.deploy.chart import (
+    CHART,
+    CONTRACT,
+    EVERYTHING,
+    EXISTING,
+    LEAST,
+    ROOT,
+    SIGNED_IN,
+    documents,
+    one,
+    template_of,
+)
 from tests.servers.kubernetes import PROGRAMS, Kubernetes
 from tests.support.waiting import wait_until
 
@@ -47,7 +60,7 @@ def objection(cluster, namespace):
 
 
 def test_every_part_is_valid_and_meets_the_restricted_profile(helm, objection):
-    objects = helm.render(EVERYTHING, release="all")
+    objects = helm.render(EVERYTHING, SIGNED_IN, release="all")
     scaled = one(objects, "ScaledObject")["spec"]
     autoscaler = {
         "apiVersion": "autoscaling/v2",
@@ -60,7 +73,7 @@ def test_every_part_is_valid_and_meets_the_restricted_profile(helm, objection):
     others = helm.render(EXISTING, assigned_ids, {"gate": {"shadow": True}}, release="r" * 53)
     sidecar = documents((ROOT / "examples/sidecar.yaml").read_text())
 
-    assert len(objects) == 11
+    assert len(objects) == 14
     assert objection([*objects, autoscaler, *others, *sidecar]) == ""
 
 
@@ -78,6 +91,22 @@ def test_the_api_server_would_notice_a_mistake(helm, objection):
     assert "`selector` does not match template `labels`" in said
     assert 'would violate PodSecurity "restricted' in said
     assert 'unknown field "spec.maxReplicas"' in said
+
+
+def test_a_console_with_the_default_strategy_upgrades_to_one_that_has_no_second_pod(helm, cluster, tmp_path):
+    """The API server fills in `rollingUpdate` by itself, and refuses that beside the type Recreate."""
+    earlier = shutil.copytree(CHART, tmp_path / "chart")
+    template = earlier / "templates/console.yaml"
+    template.write_text(re.sub(r"(?m)^  strategy:.*\n", "", template.read_text()))
+    where = [f"--kubeconfig={cluster.kubeconfig}", "--namespace=default"]
+
+    def strategy_after(chart):
+        command = ["upgrade", "--install", "applied", chart, "--server-side=true", *where]
+        done = helm.run(*command, values=[LEAST, {"console": {"enabled": True}, "replicas": 0}])
+        assert done.returncode == 0, done.stderr
+        return cluster.ask("get", where[1], "deployment/applied-gatekeeper-console")["spec"]["strategy"]
+
+    assert [strategy_after(chart)["rollingUpdate"]["maxSurge"] for chart in (earlier, CHART)] == ["25%", 0]
 
 
 class Release:
