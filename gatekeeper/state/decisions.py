@@ -8,12 +8,15 @@ command overwrites an earlier one. A decision that an older release made has onl
 import getpass
 import operator
 import socket
+from array import array
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from dataclasses import field as dataclass_field
 from datetime import UTC, datetime
 from enum import StrEnum
+from typing import Any
 
 from pydantic import Field
 
@@ -24,14 +27,22 @@ from gatekeeper.judge.state import Cause
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.run_settings import topics_of
+from gatekeeper.state.episodes import EpisodePlace
 from gatekeeper.state.format import StoredOrder, encoded
-from gatekeeper.state.ledger import Outcome, StoredLedgerPage, ledger_prefix
+from gatekeeper.state.ledger import REPAIR_RUN, Outcome, StoredLedgerPage, ledger_prefix
 from gatekeeper.state.operator_records import parsed, read_operator_records
 from gatekeeper.state.topic import ACCEPT, ACCEPT_ALSO, OPERATORS_PARTITION, OperatorCommand, StateTopic
 from gatekeeper.stored_model import Stored
 
 _MOST_INCIDENTS = 200
 """How many a decision names, so that its record fits the smallest state topic."""
+_MOST_PLACES = 200
+"""Likewise for episodes."""
+ANYWHERE = -1
+"""As the partition and first offset of a decision's episode: whichever episodes of the incident have its records.
+
+Records that were stopped for their schema do not say where their episode opened.
+"""
 
 
 @dataclass(frozen=True)
@@ -40,11 +51,24 @@ class Actor:
 
     name: str
     time: datetime
+    verified: bool = False
+    """Someone other than the actor vouched for the name."""
+    via: str = ""
+    """Where the name came from, such as "command line", "one-time link", "proxy" or "OpenID Connect"."""
+    subject: str = ""
+    """The identity provider's own id for the actor, which outlasts a change of name."""
+    approved_by: str = ""
+    """The second operator, where one approved the plan."""
 
     @property
     def at(self) -> str:
         """The time as it is stored: ISO 8601, in UTC."""
         return self.time.astimezone(UTC).isoformat(timespec="seconds")
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What only a decision's own record has room for, by the names that it has there."""
+        return {"verified": self.verified, "via": self.via, "subject": self.subject, "approved_by": self.approved_by}
 
 
 def local_actor() -> Actor:
@@ -53,7 +77,7 @@ def local_actor() -> Actor:
         user = getpass.getuser()
     except (OSError, KeyError):
         user = "unknown"
-    return Actor(f"{user}@{socket.gethostname()}", datetime.now(UTC))
+    return Actor(f"{user}@{socket.gethostname()}", datetime.now(UTC), via="command line")
 
 
 class DecisionKind(StrEnum):
@@ -61,6 +85,17 @@ class DecisionKind(StrEnum):
     RESUME = "resume"
     DISMISS = "dismiss"
     REDRIVE = "redrive"
+
+
+class Purpose(StrEnum):
+    """What a redrive was for."""
+
+    REPAIR = "repair"
+    FIX = "fix"
+    """With SQL of the operator's own."""
+    RELEASE = "release"
+    ACCEPTED = "accepted"
+    """The release that follows an accept."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +114,14 @@ class Decision:
     """By source partition: where the accepted incident opened (-1 if none was open), the halt, or the first record."""
     forced: bool = False
 
+    # As an `Actor` has them. A decision that an older release made is only claimed.
+    verified: bool = False
+    via: str = ""
+    subject: str = ""
+    approved_by: str = ""
+    plan: str = ""
+    """The digest of the plan that was shown and then applied. Empty for a command, which applies what it finds."""
+
     # Of an accept.
     field: str = ""
     until_ms: int | None = None
@@ -90,6 +133,22 @@ class Decision:
     outcomes: Mapping[Outcome, int] = dataclass_field(default_factory=dict)
     """How many records had each."""
     fixes: tuple[str, ...] = ()
+    purpose: Purpose | None = None
+    """None for a dismissal. An older release's redrives were each a fix or a release."""
+    planned: int = 0
+    """How many records its `plan` settles. It has settled fewer while it runs, or if it was cut short."""
+    places: frozenset[EpisodePlace] = frozenset()
+    """The episodes that held its records. Empty where none did, or an older release made it."""
+    edges: tuple[Mapping[int, Sequence[int]], ...] = dataclass_field(default=(), compare=False, repr=False)
+    """For each of its pages in the ledger, by partition, where the ranges of offsets start and stop, in turn."""
+
+    def settled_any(self, partition: int, offsets: range) -> bool:
+        """Whether it released or dismissed a record at one of these source offsets."""
+        for edges in (page.get(partition, ()) for page in self.edges if offsets):
+            passed = bisect_right(edges, offsets.start)
+            if passed % 2 or (passed < len(edges) and edges[passed] < offsets.stop):
+                return True
+        return False
 
     def commands(self, still_open: Collection[tuple[int, int]] = ()) -> list[OperatorCommand]:
         """What gates are told. `still_open` has the partition and first offset of the field's open episodes.
@@ -104,7 +163,17 @@ class Decision:
         return [OperatorCommand(kind, partition, at, *rest) for kind, own in kinds.items() for partition, at in own]
 
 
-class StoredDecision(Stored):
+class StoredSignature(Stored):
+    """What both kinds of record say of who decided. A key with its default is left out, and reads as only claimed."""
+
+    verified: bool = Field(default=False, exclude_if=operator.not_)
+    via: str = Field(default="", exclude_if=operator.not_)
+    subject: str = Field(default="", exclude_if=operator.not_)
+    approved_by: str = Field(default="", exclude_if=operator.not_)
+    plan: str = Field(default="", exclude_if=operator.not_)
+
+
+class StoredDecision(StoredSignature):
     """Format 1 of an accept or a resume, under `GROUP/decision/ID`. It outlasts its commands."""
 
     kind: str
@@ -121,10 +190,30 @@ class StoredDecision(Stored):
     episodes: dict[int, tuple[int, ...]] = Field(default_factory=dict, exclude_if=operator.not_)
 
 
-class StoredLedgerDecision(Stored):
+class StoredLedgerDecision(StoredSignature):
     """Format 1 of a redrive or a dismissal, under `/decision/SOURCE/VALIDATED/RUN`. The ledger has all the rest."""
 
     incidents: tuple[str, ...]
+    purpose: str = Field(default="", exclude_if=operator.not_)
+    """Plain text, so that one of a later release spoils nothing else."""
+    planned: int = Field(default=0, exclude_if=operator.not_)
+    episodes: tuple[tuple[int, str, int], ...] = Field(default=(), exclude_if=operator.not_)
+    """The partition, incident and first offset of each."""
+
+    @property
+    def places(self) -> frozenset[EpisodePlace]:
+        return frozenset(EpisodePlace(*each) for each in self.episodes)
+
+    def naming(self, incidents: Collection[str], places: Collection[EpisodePlace]) -> "StoredLedgerDecision":
+        """With these too. Where there are too many episodes to name, those of each incident are ANYWHERE."""
+        named = {*self.episodes, *places}
+        if len(named) > _MOST_PLACES:
+            named = {(ANYWHERE, incident, ANYWHERE) for _, incident, _ in named}
+        own = {
+            "incidents": tuple(sorted({*self.incidents, *incidents})[:_MOST_INCIDENTS]),
+            "episodes": tuple(sorted(named)[:_MOST_PLACES]),
+        }
+        return self.model_copy(update=own)
 
 
 def read_decisions(reader: LogReader, contract: Contract, group: str, *, skip_damaged: bool = False) -> list[Decision]:
@@ -134,7 +223,7 @@ def read_decisions(reader: LogReader, contract: Contract, group: str, *, skip_da
         **_command_models(group),
         _group_prefix(group): StoredDecision,
         ledger_prefix(topics): StoredLedgerPage,
-        _ledger_decision_prefix(topics): StoredLedgerDecision,
+        ledger_decision_prefix(topics): StoredLedgerDecision,
     }
     records = read_operator_records(reader, topics.state, models)
     return _decisions(contract, parsed(records, topics.state, models, skip_damaged=skip_damaged))
@@ -188,11 +277,9 @@ def _earlier_accepts(
     return kept, spent
 
 
-def ledger_decision_output(topics: Topics, run: str, incidents: Collection[str]) -> Output:
-    """The record of a redrive or a dismissal. It goes in the transaction of the run's pages."""
-    stored = StoredLedgerDecision(incidents=tuple(sorted(incidents)[:_MOST_INCIDENTS]))
-    key = _ledger_decision_prefix(topics) + run
-    return Output(topics.state, encoded(stored), key.encode(), OPERATORS_PARTITION)
+def ledger_decision_output(topics: Topics, run: str, record: StoredLedgerDecision) -> Output:
+    """It goes in each transaction of the run's pages."""
+    return Output(topics.state, encoded(record), (ledger_decision_prefix(topics) + run).encode(), OPERATORS_PARTITION)
 
 
 def _decisions(contract: Contract, records: Iterable[tuple[str, Stored]]) -> list[Decision]:
@@ -210,7 +297,7 @@ def _decisions(contract: Contract, records: Iterable[tuple[str, Stored]]) -> lis
             case StoredDecision(kind=DecisionKind.ACCEPT | DecisionKind.RESUME):
                 found[id_in_key] = Decision(id_in_key, DecisionKind(record.kind), **record.model_dump(exclude={"kind"}))
             case StoredLedgerDecision() if id_in_key in found:
-                found[id_in_key] = replace(found[id_in_key], incidents=record.incidents)
+                found[id_in_key] = _with_own_record(found[id_in_key], record)
     return sorted(found.values(), key=lambda decision: decision.at)
 
 
@@ -232,15 +319,26 @@ def _with_command(so_far: Decision | None, command_id: str, command: StoredOrder
 
 def _with_page(so_far: Decision | None, page: StoredLedgerPage) -> Decision:
     kind = DecisionKind.DISMISS if page.outcome is Outcome.DISMISSED else DecisionKind.REDRIVE
+    purpose = Purpose.REPAIR if page.run.startswith(REPAIR_RUN) else Purpose.FIX if page.fixes else Purpose.RELEASE
     so_far = so_far or Decision(
-        page.run, kind, page.by, page.at, page.note, page.contract, forced=page.forced, fixes=page.fixes
+        *(page.run, kind, page.by, page.at, page.note, page.contract),
+        forced=page.forced,
+        fixes=page.fixes,
+        purpose=None if kind is DecisionKind.DISMISS else purpose,
     )
     firsts, outcomes = dict(so_far.offsets), Counter(so_far.outcomes)
-    for partition, edges in page.edges().items():
+    own = {partition: array("q", edges) for partition, edges in page.edges().items()}
+    for partition, edges in own.items():
         if edges:
             firsts[partition] = min(edges[0], firsts.get(partition, edges[0]))
             outcomes[page.outcome] += sum(edges[1::2]) - sum(edges[::2])
-    return replace(so_far, offsets=firsts, outcomes=dict(outcomes))
+    return replace(so_far, offsets=firsts, outcomes=dict(outcomes), edges=(*so_far.edges, own))
+
+
+def _with_own_record(from_pages: Decision, record: StoredLedgerDecision) -> Decision:
+    purpose = next((each for each in Purpose if each == record.purpose), from_pages.purpose)
+    rest = record.model_dump(exclude={"purpose", "episodes"})
+    return replace(from_pages, purpose=purpose, places=record.places, **rest)
 
 
 def _command_models(group: str) -> dict[str, type[Stored]]:
@@ -252,6 +350,6 @@ def _group_prefix(group: str) -> str:
     return f"{group}/decision/"
 
 
-def _ledger_decision_prefix(topics: Topics) -> str:
+def ledger_decision_prefix(topics: Topics) -> str:
     """Like the ledger, it does not depend on the group."""
     return f"/decision/{topics.source}/{topics.validated}/"

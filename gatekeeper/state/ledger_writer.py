@@ -5,7 +5,7 @@ only after that, and to the high watermark, so it has everything that any other 
 """
 
 import time
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -19,7 +19,9 @@ from gatekeeper.kafka.transaction import Transactions
 from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES, Aborted, Refused
 from gatekeeper.limits import MIN_STATE_RECORD_BYTES
 from gatekeeper.state.decisions import ledger_decision_output
-from gatekeeper.state.ledger import Ledger, LedgerEntry, Outcome, Place, ledger_outputs
+from gatekeeper.state.episodes import EpisodePlace
+from gatekeeper.state.ledger import Ledger, Outcome, Place, ledger_outputs
+from gatekeeper.state.ledger_run import RunSoFar, Signing
 
 _SETTLE_TIMEOUT_S = 35
 """Long enough for the broker to abort the transaction of a gate that died."""
@@ -45,21 +47,21 @@ class LedgerWriter:
         connection: Connection,
         reader: LogReader,
         contract: Contract,
-        entry: LedgerEntry,
+        signing: Signing,
         batch_bytes: int = DEFAULT_BATCH_BYTES,
     ) -> None:
-        """`entry` describes the run. Each page that is written has it, with the outcome of that page's records."""
+        """A run that was begun before goes on under the name, time and note that it began with."""
         self._reader = reader
         self._topics = topics = topics_of(contract)
-        self._entry = entry
+        self._entry, self._record = signing.entry, signing.record()
         self._pages_written = 0
-        self._incidents: set[str] = set()
         self._page_bytes = DEFAULT_BATCH_BYTES
         # No flag or property changes the id, or two redrives could each release a record.
         self._id = f"gatekeeper.{contract.name}.redrive"
-        self.ledger = Ledger()
-        """As it was before this run."""
-        self._entered_by_others: int | None = None
+        self.ledger, self.so_far = Ledger(), RunSoFar(signing.entry.run)
+        """Both as they were when this writer began."""
+        self._entered: int | None = None
+        """How many records the ledger has, for all that this writer knows."""
         reader.partitions(topics.state)
         hint = f"it needs to write the transactional id {self._id}, the validated topic and the state topic"
         self._transactions = Transactions(
@@ -69,12 +71,21 @@ class LedgerWriter:
             self._transactions.open()
         except Fenced:
             raise _taken_over(self._id) from None
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
         self._transactions.close()
 
-    def commit(self, records: Sequence[Output], places: Mapping[Outcome, Sequence[Place]], incidents: Set[str]) -> None:
-        """`incidents` held these places. Raises Refused, with nothing written, for one of `records`."""
+    def commit(
+        self,
+        records: Sequence[Output],
+        places: Mapping[Outcome, Sequence[Place]],
+        incidents: Collection[str],
+        episodes: Collection[EpisodePlace],
+    ) -> None:
+        """`incidents` and `episodes` held these places. Raises Refused, with nothing written, for one of `records`."""
         pages: list[Output] = []
         for outcome, entered in places.items():
             if entered:
@@ -82,7 +93,8 @@ class LedgerWriter:
                 pages += ledger_outputs(self._topics, entry, number, entered, self._page_bytes)
         if not pages:
             return
-        decision = ledger_decision_output(self._topics, self._entry.run, self._incidents | incidents)
+        record = self._record.naming(incidents, episodes)
+        decision = ledger_decision_output(self._topics, self._entry.run, record)
         try:
             self._transactions.commit([*records, *pages, decision], [], None)
         except Fenced:
@@ -100,18 +112,25 @@ class LedgerWriter:
                 raise EnvironmentFailure(problem, cause=str(refusal)) from None
             # The topic's limit is found this way because a redrive may not be allowed to ask for it.
             self._page_bytes = smaller
-            self.commit(records, places, incidents)
+            self.commit(records, places, incidents, episodes)
         else:
             self._pages_written += len(pages)
-            self._incidents |= incidents
+            self._entered = (self._entered or 0) + sum(map(len, places.values()))
+            self._record = record
 
     def _taken(self) -> None:
         """Called each time that the id is taken. After the first, another writer may have come and gone between."""
-        found = once_settled(lambda: Ledger.load(self._reader, self._topics, settled=True))
-        by_others = sum(entry.count for entry in found.entries if entry.run != self._entry.run)
-        if self._entered_by_others is None:
-            self.ledger, self._entered_by_others = found, by_others
-        elif by_others != self._entered_by_others:
+        run, plan = self._entry.run, self._record.plan
+        so_far = once_settled(lambda: RunSoFar.load(self._reader, self._topics, run, plan, settled=True))
+        ledger = so_far.ledger()
+        # The other writer may have had this very run, so its own records are counted too.
+        entered = sum(entry.count for entry in ledger.entries)
+        if self._entered is None:
+            self.ledger, self.so_far, self._entered = ledger, so_far, entered
+            self._pages_written, self._record = len(so_far.pages), so_far.record or self._record
+            for first in so_far.pages[:1]:
+                self._entry = replace(self._entry, by=first.by, at=first.at, note=first.note)
+        elif entered != self._entered:
             raise _taken_over(self._id)
 
 

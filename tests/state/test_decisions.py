@@ -6,7 +6,15 @@ import pytest
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.state.decisions import Decision, DecisionKind, decision_outputs, ledger_decision_output, read_decisions
+from gatekeeper.state.decisions import (
+    Decision,
+    DecisionKind,
+    Purpose,
+    StoredLedgerDecision,
+    decision_outputs,
+    ledger_decision_output,
+    read_decisions,
+)
 from gatekeeper.state.ledger import LedgerEntry, Outcome, ledger_output
 from tests.released import archive
 from tests.released.archive import GROUP
@@ -55,7 +63,10 @@ def test_an_accept_is_written_as_its_golden_bytes_and_read_from_them(contract):
 
 def test_a_redrive_adds_only_its_incidents_to_what_the_ledger_has(contract):
     fixed = LedgerEntry(Outcome.FIXED, "ada@laptop", ACCEPT.at, "paise", "meters@1.0.0", ("a = a / 100",), run="r")
-    log, own = Compacted(), ledger_decision_output(contract.topics, "r", {"43627df0", "0000aaaa"})
+    log, own = (
+        Compacted(),
+        ledger_decision_output(contract.topics, "r", StoredLedgerDecision(incidents=("0000aaaa", "43627df0"))),
+    )
     log.write([ledger_output(contract.topics, fixed, 0, [(1, 5), (1, 6), (2, 9)]), own])
     log.write([ledger_output(contract.topics, replace(fixed, outcome=Outcome.REDRIVEN), 1, [(1, 30)]), own])
 
@@ -70,6 +81,7 @@ def test_a_redrive_adds_only_its_incidents_to_what_the_ledger_has(contract):
             offsets={1: 5, 2: 9},
             outcomes={Outcome.FIXED: 3, Outcome.REDRIVEN: 1},
             fixes=("a = a / 100",),
+            purpose=Purpose.FIX,
         )
     ]
 

@@ -23,5 +23,5 @@ def resume(
 
     contract, group = gate.load(contract_file)
     action = Resume(contract, group, partition, note=note)
-    halts = action.apply(gate.connect(), local_actor())
+    halts = action.apply(gate.connect(), local_actor()).halts
     typer.echo(json.dumps(resume_json(halts)) if output is Format.JSON else resume_text(action, halts))

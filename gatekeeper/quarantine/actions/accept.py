@@ -1,4 +1,8 @@
-"""Declaring a drift real: gates adopt the new level, its marks end, and the records that it held are released."""
+"""Declaring a drift real: gates adopt the new level, its marks end, and the records that it held are released.
+
+An open episode goes on holding records until its gate hears. So where gates are told anything, the seal is of the
+episodes, and covers whatever they hold by then. Where none is, it is of the very records, as that of a redrive is.
+"""
 
 import time
 from collections.abc import Sequence
@@ -11,12 +15,12 @@ from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.producing import deliver
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.limits import MAX_NOTE_CHARS
 from gatekeeper.quarantine.actions.accept_choice import FieldDrift
 from gatekeeper.quarantine.actions.acceptable import drifting_field
-from gatekeeper.quarantine.actions.action import OperatorAction, flags
-from gatekeeper.quarantine.actions.redrive.action import Redrive
+from gatekeeper.quarantine.actions.accepted_records import AcceptedRelease, release_note
+from gatekeeper.quarantine.actions.action import ActionProgress, OnProgress, OperatorAction, flags, unheard
 from gatekeeper.quarantine.actions.redrive.report import RedriveReport
+from gatekeeper.quarantine.actions.seal import PlanChanged, PlanSeal
 from gatekeeper.quarantine.episode_names import WholeEpisode, incident_of
 from gatekeeper.state.decisions import Actor, Decision, DecisionKind, decision_outputs, local_actor
 from gatekeeper.state.episodes import GroupState
@@ -32,6 +36,7 @@ class AcceptReport:
     pending: list[int]
     """Those of them whose gate has not answered. It will when it next runs."""
     release: RedriveReport | None
+    seal: PlanSeal
     episodes: Sequence[WholeEpisode] = ()
     """Those that it is about."""
     shared: int = 0
@@ -66,30 +71,28 @@ class Accept(OperatorAction[AcceptReport]):
             raise UnusableInput("--undo and --for do not go together", "remove one")
         super().__post_init__()
 
-    def plan(self, connection: Connection) -> AcceptReport:
+    def plan(self, connection: Connection, on_progress: OnProgress = unheard) -> AcceptReport:
         with LogReader(connection, self.group) as reader:
-            drift = self._drift(reader)
-            decision = self._decision(reader, drift, local_actor())
-        return self._settled(connection, drift, decision, [*decision.offsets], None)
+            drift, decision, _ = self._prepared(reader, local_actor(), on_progress)
+        return self._settled(connection, drift, decision, [*decision.offsets], None, on_progress)
 
-    def apply(self, connection: Connection, actor: Actor) -> AcceptReport:
+    def apply(self, connection: Connection, actor: Actor, on_progress: OnProgress = unheard) -> AcceptReport:
         if not self.undo and self.period is None:
             # Releasing needs the registry, and it is better to hear that before any gate has been told.
             Registry.of(self.contract, connection, self.group)
         with LogReader(connection, self.group) as reader:
-            drift = self._drift(reader)
-            decision, gates = self._decision(reader, drift, actor), drift.gates
-            if decision.offsets or decision.episodes:
-                outputs = decision_outputs(reader, self.contract, self.group, decision, drift.open_starts)
-                deliver(connection, outputs)
-            deadline = time.monotonic() + _ANSWER_TIMEOUT_S
-            while (pending := _pending(decision, drift, gates)) and time.monotonic() < deadline:
-                time.sleep(0.3)
-                gates = self._gate_state(reader)
+            drift, decision, is_stored = self._prepared(reader, actor, on_progress)
+            if (decision.offsets or decision.episodes) and not is_stored:
+                if self.seal and not decision.offsets:
+                    # The release checks its records again, but only after the decision is stored.
+                    self._settled(connection, drift, decision, [], None, on_progress)
+                deliver(connection, decision_outputs(reader, self.contract, self.group, decision, drift.open_starts))
+            pending = self._unanswered(reader, drift, decision, on_progress)
             if decision.offsets and not self.undo:
                 # Its episodes went on holding records until the gates heard.
-                drift = self._drift(reader)
-        return self._settled(connection, drift, decision, pending, actor)
+                later = self._drift(reader)
+                drift = replace(later, accepts=drift.accepts) if self.seal else later
+        return self._settled(connection, drift, decision, pending, actor, on_progress)
 
     def words(self) -> tuple[str, list[str]]:
         period = None if self.period is None else _period_text(self.period)
@@ -104,6 +107,47 @@ class Accept(OperatorAction[AcceptReport]):
         incident = self.incident and incident_of(self.incident)
         field = drifting_field(self.contract, self.group, self._gate_state(reader), incident, self.field)
         return FieldDrift.read(reader, self.contract, self.group, field)
+
+    def _prepared(self, reader: LogReader, actor: Actor, on_progress: OnProgress) -> tuple[FieldDrift, Decision, bool]:
+        """With whether the run has stored its decision already. Raises PlanChanged for one that gates must not hear."""
+        on_progress(ActionProgress("reading the quarantine"))
+        stored = self._decisions(reader)[0] if self.run else None
+        with self._as_shown():
+            drift = self._drift(reader)
+            if stored and not stored.undo and stored not in drift.accepts:
+                raise PlanChanged.after(hint="the accept was undone before this run had ended; look at a new plan")
+            drift = replace(drift, accepts=[each for each in drift.accepts if each.id != self.run])
+            decision = stored or self._decision(reader, drift, actor)
+        if self.seal and decision.offsets and not (stored and stored.undo):
+            drift = replace(drift, accepts=self._accepts_shown(drift.accepts, decision, is_stored=stored is not None))
+        return drift, decision, stored is not None
+
+    def _accepts_shown(self, accepts: Sequence[Decision], decision: Decision, *, is_stored: bool) -> Sequence[Decision]:
+        """Those that stood when the plan was made. They add to its release, so later ones are left out.
+
+        A later one of the same field has overtaken the plan, unless this one was stored first.
+        """
+        while self._terms(decision, accepts) != self._shown:
+            if not accepts or (accepts[-1].field == decision.field and not is_stored):
+                raise PlanChanged.after()
+            accepts = accepts[:-1]
+        return accepts
+
+    def _terms(self, decision: Decision, accepts: Sequence[Decision]) -> str:
+        own = decision.field, sorted(decision.episodes.items()), sorted(decision.offsets.items())
+        return self._digest(own, [each.id for each in accepts] if decision.offsets else [])
+
+    def _unanswered(
+        self, reader: LogReader, drift: FieldDrift, decision: Decision, on_progress: OnProgress
+    ) -> list[int]:
+        """The partitions whose gates have not heard, once they have had the time to."""
+        gates, told = drift.gates, len(decision.offsets)
+        deadline = time.monotonic() + _ANSWER_TIMEOUT_S
+        while (pending := _pending(decision, drift, gates)) and time.monotonic() < deadline:
+            on_progress(ActionProgress("waiting for the gates", told - len(pending), told))
+            time.sleep(0.3)
+            gates = self._gate_state(reader)
+        return pending
 
     def _decision(self, reader: LogReader, drift: FieldDrift, actor: Actor) -> Decision:
         """Raises UnusableInput where there is nothing to accept or undo, or it should not be accepted."""
@@ -123,19 +167,37 @@ class Accept(OperatorAction[AcceptReport]):
         return replace(signed, offsets=told, episodes=episodes, until_ms=until_ms)
 
     def _settled(
-        self, connection: Connection, drift: FieldDrift, decision: Decision, pending: list[int], actor: Actor | None
+        self,
+        connection: Connection,
+        drift: FieldDrift,
+        decision: Decision,
+        pending: list[int],
+        actor: Actor | None,
+        on_progress: OnProgress,
     ) -> AcceptReport:
         """Release what was held. With no `actor`, only say what would be."""
+        terms = self._terms(decision, drift.accepts)
+        seal = self.seal if self.seal and decision.offsets else PlanSeal(terms)
         if self.undo:
-            return AcceptReport(decision, pending, None)
+            return AcceptReport(decision, pending, None, seal)
         episodes, request, passed_over = drift.after(decision, self.episode_name)
         if request is None:
-            return AcceptReport(decision, pending, None, episodes, 0, passed_over)
-        accepted = f"accepted {self.episode_name or drift.incident}"
-        note = f"{accepted}: {decision.note}" if decision.note else accepted
-        redrive = Redrive(self.contract, self.group, request, note=note[:MAX_NOTE_CHARS])
-        release = redrive.apply(connection, actor) if actor else redrive.plan(connection)
-        return AcceptReport(decision, pending, release, episodes, drift.shared(request), passed_over)
+            self._require(seal.digest)
+            return AcceptReport(decision, pending, None, seal, episodes, 0, passed_over)
+        redrive = AcceptedRelease(
+            self.contract,
+            self.group,
+            request,
+            note=release_note(self.episode_name or drift.incident, decision.note),
+            seal=None if decision.offsets else self.seal,
+            describe_topics=self.describe_topics,
+            accept_id=decision.id,
+            accept_plan=self._shown,
+            terms=terms,
+        )
+        release = redrive.apply(connection, actor, on_progress) if actor else redrive.plan(connection, on_progress)
+        seal = seal if decision.offsets else release.seal
+        return AcceptReport(decision, pending, release, seal, episodes, drift.shared(request), passed_over)
 
 
 def _pending(decision: Decision, drift: FieldDrift, gates: GroupState) -> list[int]:

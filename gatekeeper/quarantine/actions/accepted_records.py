@@ -1,12 +1,18 @@
-"""Which quarantined records an accept releases."""
+"""Which quarantined records an accept releases, and the redrive that does it."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
 
+from gatekeeper.limits import MAX_NOTE_CHARS
+from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest, Waiver
+from gatekeeper.quarantine.actions.seal import plan_digest
 from gatekeeper.quarantine.entries import QuarantineEntry
+from gatekeeper.state.decisions import Purpose
 from gatekeeper.state.episodes import Episode, EpisodePlace
+
+RELEASE_RUN = "accepted-"
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,34 @@ class AcceptedRecords(RedriveRequest):
             if self.waives(incident, partition, offset)
         ]
         return bool(waived) and all(waived)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcceptedRelease(Redrive):
+    """Its decision's id is that of its accept after RELEASE_RUN, and it keeps the digest of the accept's plan."""
+
+    accept_id: str
+    accept_plan: str
+    terms: str
+    """The digest of what the accept itself does."""
+
+    @property
+    def _purpose(self) -> Purpose:
+        return Purpose.ACCEPTED
+
+    @property
+    def _shown(self) -> str:
+        return self.accept_plan
+
+    def _run_id(self) -> str:
+        return RELEASE_RUN + self.accept_id
+
+    def _digest(self, *effects: object) -> str:
+        return plan_digest(self.terms, *effects)
+
+
+def release_note(name: str, accept_note: str) -> str:
+    return (f"accepted {name}: {accept_note}" if accept_note else f"accepted {name}")[:MAX_NOTE_CHARS]
 
 
 def _overlap(one: Episode, other: Episode) -> bool:

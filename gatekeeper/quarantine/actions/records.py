@@ -5,7 +5,7 @@ One pass notes where each of them is. Later passes load a few at a time, as thei
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple, Self
@@ -23,6 +23,8 @@ from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Headers, Message, frame_of, header_values, headers_of, number
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import QuarantineEntry, read_entries
+from gatekeeper.state.decisions import ANYWHERE
+from gatekeeper.state.episodes import EpisodePlace
 from gatekeeper.state.ledger import Ledger, Outcome
 
 CHUNK_RECORDS = 5000
@@ -118,7 +120,8 @@ class Survey:
     reasons: Counter[Reason] = field(default_factory=Counter)
     schema_ids: set[SchemaId] = field(default_factory=set)
     incidents: set[str] = field(default_factory=set)
-    """The reasons, schema ids and incidents are those of the wanted records."""
+    episodes: set[EpisodePlace] = field(default_factory=set)
+    """The reasons, schema ids, incidents and episodes are those of the wanted records."""
     earlier: Counter[Outcome] = field(default_factory=Counter)
     """Records that are selected, but were dealt with before."""
     unselected: int = 0
@@ -134,13 +137,15 @@ def survey(
     *,
     dismissed: bool = False,
     keys: bool = False,
+    episodes: bool = False,
     on_entry: Callable[[QuarantineEntry], None] = lambda _: None,
 ) -> Survey:
-    """With `dismissed`, such records count as waiting. With `keys`, the indexes get their `key_hashes`."""
+    """With `dismissed`, such records count as waiting. `key_hashes` and `episodes` are filled only on request."""
     found = Survey()
     cells: defaultdict[int, array[int]] = defaultdict(lambda: array("q"))
     key_hashes: defaultdict[int, set[int]] = defaultdict(set)
     for entries in read_entries(reader, topics_of(contract), framing=contract.framing, spans=spans):
+        held = []
         for entry in entries:
             on_entry(entry)
             selected, done = selects(entry), ledger.entry(entry.source_partition, entry.source_offset)
@@ -155,14 +160,27 @@ def survey(
                     found.schema_ids.add(schema_id)
                 if incident := entry.incident:
                     found.incidents.add(incident)
+                    held.append(entry)
                 if keys and entry.key is not None:
                     key_hashes[entry.source_partition].add(hash(entry.key))
+        found.episodes.update(episodes_of(held) if episodes else ())
     for partition in sorted(cells):
         index = PartitionIndex(partition, _table(cells.pop(partition)), key_hashes[partition])
         if reasons := sorted(index.wanted().rows["reason"].value_counts().rows()):
             found.indexes.append(index)
             found.reasons.update({_REASONS[number]: count for number, count in reasons})
     return found
+
+
+def episodes_of(entries: Iterable[QuarantineEntry]) -> set[EpisodePlace]:
+    """Those that hold these records, as a decision names them."""
+    # The records of one window mostly have the same header, so only one of each is searched.
+    unlike = {(entry.source_partition, entry.finding_header or entry.place): entry for entry in entries}
+    return {
+        EpisodePlace(ANYWHERE, incident, ANYWHERE) if start is None else EpisodePlace(partition, incident, start)
+        for (partition, _), entry in unlike.items()
+        for incident, start in entry.holders
+    }
 
 
 def _row(entry: QuarantineEntry, wanted: bool) -> tuple[int, ...]:

@@ -49,7 +49,7 @@ PLANNED = {
     "repair": lambda report: report.release.released,
     "dismiss": lambda report: report.reasons.total(),
     "accept": lambda report: report.release.released,
-    "resume": lambda halts: halts[0].offset,
+    "resume": lambda report: report.offsets[0],
 }
 
 

@@ -97,8 +97,11 @@ def test_a_redrive_stops_at_the_end_that_it_saw_at_its_start(stream):
     copy = stream.quarantined()[1]
     headers = [*copy.headers(), ("gatekeeper.source", f"{stream.topic}/1/1".encode())]
 
-    def quarantine_another(_):
-        send(stream.kafka.bootstrap, f"{stream.topic}.quarantine", [Raw(copy.value(), headers=headers, partition=1)])
+    def quarantine_another(progress):
+        if progress.done:
+            send(
+                stream.kafka.bootstrap, f"{stream.topic}.quarantine", [Raw(copy.value(), headers=headers, partition=1)]
+            )
 
     action = Redrive(load_contract(stream.contract), stream.group)
     report = action.apply(connection_of(stream), local_actor(), on_progress=quarantine_another)
@@ -134,8 +137,9 @@ def test_of_two_redrives_at_once_the_later_finishes_and_the_earlier_stops(stream
     quarantine_one_in_each_of_two_partitions(stream)
     later = []
 
-    def start_another(_):
-        later.append(redrive(stream, "--apply"))
+    def start_another(progress):
+        if progress.done:
+            later.append(redrive(stream, "--apply"))
 
     action = Redrive(load_contract(stream.contract), stream.group)
     with pytest.raises(EnvironmentFailure, match="another redrive or dismissal has taken over"):

@@ -89,17 +89,17 @@ def test_a_repair_that_dies_halfway_is_finished_with_the_same_plan(stream):
     truth = rides(1800)
     send_judged(create(stream, partitions=2), in_paise(truth, range(600, 1200)), partitions=2)
     action = action_for(stream)
-    shown = action.plan(connection_of(stream))
+    action = replace(action, seal=action.plan(connection_of(stream)).seal, run="job-1")
 
     def die(progress):
-        if progress.endswith("judged"):
+        if progress.stage == "releasing records":
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         action.apply(connection_of(stream), local_actor(), die)
-    rest = replace(action, seal=shown.seal).apply(connection_of(stream), local_actor())
+    rest = action.apply(connection_of(stream), local_actor())
 
-    assert (rest.release.released, rest.release.earlier.total()) == (300, 300)
+    assert (rest.release.released, rest.release.earlier.total()) == (600, 0)
     assert repair(stream, action.name)["selected"] == 0
     assert validated_by_id(stream) == truth
 

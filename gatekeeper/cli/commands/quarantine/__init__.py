@@ -6,6 +6,7 @@ from gatekeeper.cli.commands.quarantine import (
     dismiss,
     escaped,
     export,
+    history,
     list_records,
     redrive,
     repair,
@@ -25,3 +26,4 @@ add_command(app, repair.repair)
 add_command(app, escaped.escaped)
 add_command(app, redrive.redrive)
 add_command(app, dismiss.dismiss)
+add_command(app, history.history)

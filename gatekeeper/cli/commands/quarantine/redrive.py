@@ -9,7 +9,6 @@ import typer
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.selection import Filters
 from gatekeeper.cli.options.shared import ApplyOption, ContractArgument, Format, FormatOption, GateFlags, NoteOption
-from gatekeeper.wording import counted
 
 
 def redrive(
@@ -51,6 +50,6 @@ def redrive(
     action, connection = Redrive(contract, group, request, note=note), gate.connect()
     with progress_line() as show:
         run = partial(action.apply, connection, local_actor()) if apply else partial(action.plan, connection)
-        report = run(lambda so_far: show(f"{counted(so_far.selected, 'record')} judged"))
+        report = run(lambda progress: show(str(progress)))
     typer.echo(json.dumps(report.as_json()) if output is Format.JSON else redrive_text(action, report))
     raise typer.Exit(Exit.FINDINGS if report.remaining else Exit.CLEAN)

@@ -1,6 +1,7 @@
 """`gatekeeper quarantine repair`."""
 
 import json
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -38,6 +39,7 @@ def repair(
     contract, group = gate.load(contract_file)
     action, connection = RepairIncident(contract, group, name, note=note), gate.connect()
     with progress_line() as show:
-        report = action.apply(connection, local_actor(), show) if apply else action.plan(connection, show)
+        run = partial(action.apply, connection, local_actor()) if apply else partial(action.plan, connection)
+        report = run(lambda progress: show(str(progress)))
     typer.echo(json.dumps(repair_json(action, report)) if output is Format.JSON else repair_text(action, report))
     raise typer.Exit(Exit.FINDINGS if report.release.remaining else Exit.CLEAN)

@@ -58,6 +58,11 @@ class Candidate:
         return [change.spec.name for change in self.changes if self.fixed]
 
     @property
+    def new_values(self) -> str:
+        """What the fix sets, spelt so that it can be compared. The record's bytes may lack their schema's id yet."""
+        return repr([(change.spec.name, change.after) for change in self.changes])
+
+    @property
     def defaulted_fields(self) -> list[str]:
         return [found.field for found in self.findings if found.action is Action.DEFAULT and found.field]
 
@@ -69,6 +74,8 @@ class Examiner:
         """Without `may_register`, nothing is written to the registry."""
         self.registry = RepairRegistry(connection, contract, group, may_register=may_register)
         self.request, self.topics = request, self.registry.topics
+        self._made_from = connection, contract, group, request
+        self._schema_ids: Collection[SchemaId] = ()
         compiled = CompiledContract(contract, self.registry, may_halt=False)
         self.contract, self.decoder = compiled.judge.contract, compiled.decoder
         """This contract has the readers from the registry, and nothing halts under it."""
@@ -81,6 +88,13 @@ class Examiner:
         """Fetch the selected records' schemas, and refuse SQL that suits none of them."""
         self.registry.fetch_all(schema_ids)
         self._repairer.check(schema_ids)
+        self._schema_ids = schema_ids
+
+    def registering(self) -> "Examiner":
+        """One like it that may write to the registry, and so has no stand-in for any schema's id."""
+        examiner = Examiner(*self._made_from, may_register=True)
+        examiner.prepare(self._schema_ids)
+        return examiner
 
     def examine(self, records: Sequence[Original]) -> list[Candidate]:
         request, rows = self.request, range(len(records))

@@ -6,41 +6,40 @@ from collections.abc import Sequence
 
 from gatekeeper.errors import EnvironmentFailure, Outage
 from gatekeeper.findings.record_kinds import HandlingKind
-from gatekeeper.formats.framing import Framed
-from gatekeeper.gate.routing import amend
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.headers import REDRIVEN, SOURCE
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.topic_settings import CLEANUP, TopicSettings, settings_of
 from gatekeeper.kafka.topic_specs import timestamps_advice
 from gatekeeper.kafka.transport import Refused
+from gatekeeper.quarantine.actions.records import episodes_of
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner
+from gatekeeper.quarantine.actions.redrive.outputs import released_output
 from gatekeeper.quarantine.actions.redrive.report import RedriveReport
-from gatekeeper.state.ledger import Ledger, LedgerEntry, Outcome, Place
+from gatekeeper.state.ledger import Outcome, Place
+from gatekeeper.state.ledger_run import Signing
 from gatekeeper.state.ledger_writer import LedgerWriter
 
 
 class Releaser:
-    """Without an `entry` for the ledger it is a dry run, which writes nothing and reports the same."""
+    """Without a `signing` for the ledger it is a dry run, which writes nothing and reports the same."""
 
     def __init__(
-        self, connection: Connection, reader: LogReader, examiner: Examiner, entry: LedgerEntry | None, describe: bool
+        self, connection: Connection, reader: LogReader, examiner: Examiner, signing: Signing | None, describe: bool
     ) -> None:
         """`describe` asks Kafka for the validated topic's settings."""
-        self._examiner, self._topics, contract = examiner, examiner.topics, examiner.contract
+        self.examiner, self._topics, contract = examiner, examiner.topics, examiner.contract
         topic = self._topics.validated
         self._partitions = reader.partitions(topic)
         self._settings = _settings(connection, topic) if describe else TopicSettings({CLEANUP: "delete"})
         compacted = self._settings.retention.compacted if CLEANUP in self._settings.values else None
-        self.report = RedriveReport(entry is not None, topic, changelog=contract.changelog or compacted)
-        self._writer = LedgerWriter(connection, reader, contract, entry, self._settings.batch_bytes) if entry else None
-        self.ledger = self._writer.ledger if self._writer else Ledger.load(reader, self._topics)
+        self.report = RedriveReport(signing is not None, topic, changelog=contract.changelog or compacted)
+        batch_bytes = self._settings.batch_bytes
+        self.writer = LedgerWriter(connection, reader, contract, signing, batch_bytes) if signing else None
         self._began_ms = time.time_ns() // 1_000_000
 
     def close(self) -> None:
-        if self._writer:
-            self._writer.close()
+        if self.writer:
+            self.writer.close()
 
     def require_partition(self, partition: int) -> None:
         if partition not in self._partitions:
@@ -52,7 +51,7 @@ class Releaser:
     def release(self, partition: int, passed: Sequence[Candidate], superseded: Sequence[Candidate]) -> None:
         """Write them in one transaction, and add them to the report."""
         report = self.report
-        for one in self._commit(self._writer, partition, passed, superseded) if self._writer else passed:
+        for one in self._commit(self.writer, partition, passed, superseded) if self.writer else passed:
             (report.fixed if one.fixed else report.redriven).add(partition, one)
             report.past_retention += self._settings.retention.has_passed(one.record.timestamp_ms, self._began_ms)
             if one.fixed and one.was_clean:
@@ -64,16 +63,15 @@ class Releaser:
         self, writer: LedgerWriter, partition: int, passed: Sequence[Candidate], superseded: Sequence[Candidate]
     ) -> list[Candidate]:
         """Returns those that were released, which are all but any that the validated topic refuses."""
-        pending, outputs = list(passed), [self._output(partition, one) for one in passed]
+        pending, outputs = list(passed), [released_output(self.examiner, partition, one) for one in passed]
         while True:
             places: defaultdict[Outcome, list[Place]] = defaultdict(list)
             places[Outcome.SUPERSEDED] = [(partition, one.record.offset) for one in superseded]
             for one in pending:
                 places[Outcome.FIXED if one.fixed else Outcome.REDRIVEN].append((partition, one.record.offset))
-            entries = (one.record.entry for one in (*pending, *superseded))
-            incidents = {incident for entry in entries if entry and (incident := entry.incident)}
+            held = [entry for one in (*pending, *superseded) if (entry := one.record.entry) and entry.incident]
             try:
-                writer.commit(outputs, places, incidents)
+                writer.commit(outputs, places, {entry.incident or "" for entry in held}, episodes_of(held))
                 return pending
             except Refused as refusal:
                 topic = refusal.output.topic
@@ -85,24 +83,6 @@ class Releaser:
                 refused = outputs.index(refusal.output)
                 del outputs[refused]
                 self.report.fail(partition, pending.pop(refused), kind.finding(topic=topic, problem=str(refusal)))
-
-    def _output(self, partition: int, candidate: Candidate) -> Output:
-        record, examiner = candidate.record, self._examiner
-        assert record.entry
-        if isinstance(record.frame, Framed) and record.frame.schema_id is not None:
-            examiner.registry.mirror.register_if_mirrored(record.frame.schema_id)
-        value, headers = amend(
-            examiner.decoder,
-            record.frame,
-            record.value,
-            record.headers,
-            candidate.defaulted_fields,
-            fixed=candidate.fixed_fields,
-            added=[(SOURCE, f"{self._topics.source}/{partition}/{record.offset}"), (REDRIVEN, record.entry.place)],
-            dropped=examiner.request.dropped_headers,
-        )
-        timestamp_ms, source = -1 if record.timestamp_ms is None else record.timestamp_ms, (partition, record.offset)
-        return Output(self._topics.validated, value, record.key, partition, timestamp_ms, headers, source)
 
 
 def _settings(connection: Connection, topic: str) -> TopicSettings:

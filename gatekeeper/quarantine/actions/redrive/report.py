@@ -1,14 +1,16 @@
 """What a redrive did, or would do. Values in it are already masked."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
 from gatekeeper.quarantine.actions.redrive.examining import Candidate
+from gatekeeper.quarantine.actions.seal import PlanSeal
 from gatekeeper.state.episodes import GroupState
-from gatekeeper.state.ledger import Outcome
+from gatekeeper.state.ledger import Outcome, StoredLedgerPage
 from gatekeeper.wording import HIDDEN, show
 
 _SAMPLES = 3
@@ -31,6 +33,13 @@ class RedriveGroup:
         if candidate.changes:
             # Once there are enough, each takes the place of the last.
             self._samples[_SAMPLES:] = [(partition, candidate)]
+
+    def add_page(self, page: StoredLedgerPage) -> None:
+        for partition, edges in page.edges().items():
+            if edges:
+                first, last = self.offsets.get(partition, (edges[0], 0))
+                self.count += sum(edges[1::2]) - sum(edges[::2])
+                self.offsets[partition] = min(first, edges[0]), max(last, edges[-1] - 1)
 
     @property
     def samples(self) -> list[dict[str, Any]]:
@@ -83,6 +92,7 @@ class RedriveReport:
     """Released records that are older than the validated topic keeps them."""
     changelog: bool | None = False
     """Whether a later record of a key replaces an earlier one. None where the topic's settings could not be read."""
+    seal: PlanSeal = field(default_factory=lambda: PlanSeal(""))
 
     @property
     def released(self) -> int:
@@ -100,6 +110,17 @@ class RedriveReport:
     @property
     def drifting(self) -> list[StillFailing]:
         return [cause for (reason, _), cause in self.failing.items() if reason is Reason.DRIFT]
+
+    def about_to_apply(self) -> "RedriveReport":
+        """Of a dry run, only what it says of the records that stay."""
+        groups: dict[str, Any] = {name: RedriveGroup() for name in ("redriven", "fixed", "fixed_clean", "superseded")}
+        return replace(self, applied=True, past_retention=0, **groups)
+
+    def add_pages(self, pages: Iterable[StoredLedgerPage]) -> None:
+        """Count what the same run did before it was cut short. The ledger has no samples of that."""
+        groups = {Outcome.FIXED: self.fixed, Outcome.SUPERSEDED: self.superseded}
+        for page in pages:
+            groups.get(page.outcome, self.redriven).add_page(page)
 
     def fail(self, partition: int, candidate: Candidate, found: Finding) -> None:
         # A writer's schema can name any number of fields.

@@ -1,6 +1,5 @@
 """What a redrive is asked to do."""
 
-import secrets
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -71,7 +70,7 @@ class RedriveRequest:
             return _names_records(self.selection)
         return not names_in(self.where) & fixed
 
-    def ledger_entry(self, contract: Contract, actor: Actor, note: str) -> LedgerEntry:
+    def ledger_entry(self, contract: Contract, actor: Actor, note: str, run: str) -> LedgerEntry:
         """What the ledger keeps of one run of this request. The writer sets each page's outcome."""
         entry = LedgerEntry(
             Outcome.REDRIVEN,
@@ -82,7 +81,7 @@ class RedriveRequest:
             fixes=tuple(fix.shown(contract) for fix in self.fixes),
             exact=self.exact,
             forced=self.force,
-            run=secrets.token_hex(8),
+            run=run,
         )
         selection = self.selection
         is_scattered = selection.schema_ids or selection.keys or selection.headers or selection.episodes

@@ -27,10 +27,14 @@ class ValidatedPartition:
         claims: Collection[KeyClaim],
         *,
         settled: bool,
+        end: int | None,
     ) -> None:
-        """It keeps only what concerns the wanted records and their `claims`. `settled` waits for open transactions."""
+        """It keeps only what concerns the wanted records and their `claims`.
+
+        `settled` waits for open transactions. With an `end`, the topic is taken as it was when it ended there.
+        """
         self._reader, self._examiner, self._index = reader, examiner, index.wanted()
-        self._wanted_claims, self._settled = claims, settled
+        self._wanted_claims, self._settled, self._end = claims, settled, end
         self._topics = examiner.topics
         self._rules = examiner.contract.unique_rules
         wanted = self._index.offsets
@@ -82,7 +86,8 @@ class ValidatedPartition:
 
     def _read_on(self) -> None:
         topic, partition = self._topics.validated, self._index.partition
-        end = self._reader.ends(topic, [partition], stable=not self._settled)[partition]
+        if (end := self._end) is None:
+            end = self._reader.ends(topic, [partition], stable=not self._settled)[partition]
         if self._position is None:
             stored = range(self._reader.starts(topic, [partition])[partition], end)
             self._position = self._log.position_before(self._near.start, stored)

@@ -4,8 +4,7 @@ The plan has compared each record with the validated ones, so no window is judge
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,46 +12,39 @@ import polars as pl
 
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.judge.causes.sorting import Remedy
-from gatekeeper.kafka.connection import Connection
 from gatekeeper.quarantine.actions.records import Original
-from gatekeeper.quarantine.actions.redrive.action import sort_out
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner
-from gatekeeper.quarantine.actions.redrive.releasing import Releaser
+from gatekeeper.quarantine.actions.redrive.passes import PartitionWork, ReleasePasses
 from gatekeeper.quarantine.actions.redrive.report import RedriveReport
 from gatekeeper.quarantine.actions.repair.fixes import Fix
 from gatekeeper.quarantine.actions.repair.inquiry import Inquiry
 from gatekeeper.quarantine.actions.repair.plan import REMEDY, EpisodePlan, is_set
 from gatekeeper.quarantine.actions.repair.sql_names import quoted_name
 from gatekeeper.quarantine.actions.repair.surroundings import PARTITION
-from gatekeeper.state.ledger import LedgerEntry
-from gatekeeper.wording import counted
+from gatekeeper.state.ledger_run import Signing
 
 
 def carry_out(
-    connection: Connection,
-    inquiry: Inquiry,
-    plans: Sequence[EpisodePlan],
-    entry: LedgerEntry | None,
-    describe: bool,
-    on_progress: Callable[[str], None],
+    inquiry: Inquiry, plans: Sequence[EpisodePlan], passes: ReleasePasses, signing: Signing | None
 ) -> RedriveReport:
-    """Without an `entry` for the ledger it is a dry run. `describe` is as for a `Releaser`."""
+    """Without a `signing` for the ledger it is a dry run."""
     reader, examiner = inquiry.reader, inquiry.examiner
     if not plans:
-        return RedriveReport(entry is not None, examiner.topics.validated)
-    if entry:
-        examiner = Examiner(connection, inquiry.contract, inquiry.group, examiner.request, may_register=True)
+        return RedriveReport(signing is not None, examiner.topics.validated)
     by_partition = pl.concat([plan.fates for plan in plans], how="diagonal").partition_by(PARTITION, as_dict=True)
-    with closing(Releaser(connection, reader, examiner, entry, describe)) as releaser:
-        report = releaser.report
+    with passes.releaser(reader, examiner.registering() if signing else examiner, signing) as releaser:
+        report, works = releaser.report, []
         releaser.require_partition(max(by_partition)[0])
+        # A writer's ledger was read after any other writer was stopped, so it alone says what still waits.
+        ledger = releaser.writer.ledger if releaser.writer else inquiry.ledger
         for (partition,), planned in sorted(by_partition.items()):
-            # This ledger was read after any other writer was stopped, so it alone says what still waits.
-            done = [releaser.ledger.entry(partition, offset) for offset in planned[OFFSET]]
+            done = [ledger.entry(partition, offset) for offset in planned[OFFSET]]
             report.earlier.update(each.outcome for each in done if each)
-            waiting = planned.filter(pl.Series([each is None for each in done]))
-            fates = waiting.filter(pl.col(REMEDY) != Remedy.UNSURE.value).sort(OFFSET)
+            waiting = planned.filter(pl.Series([each is None for each in done])).sort(OFFSET)
+            is_unsure = waiting[REMEDY] == Remedy.UNSURE.value
+            fates = waiting.filter(~is_unsure)
             report.unsure += waiting.height - fates.height
+            passes.fates.add(partition, None, waiting[OFFSET].filter(is_unsure))
             if fates.is_empty():
                 continue
             index = inquiry.quarantine.indexes[partition]
@@ -60,13 +52,12 @@ def carry_out(
             if report.changelog:
                 keys = (record.key for records in index.load(reader, examiner.contract) for record in records)
                 index = replace(index, key_hashes={hash(key) for key in keys if key is not None})
-            for passed, superseded in sort_out(reader, examiner, index, partial(_as_planned, examiner, fates), report):
-                releaser.release(partition, passed, superseded)
-                on_progress(f"{counted(report.selected, 'record')} judged")
+            works.append(PartitionWork(index, partial(_as_planned, fates)))
+        passes.first(reader, releaser, works, inquiry.horizon)
     return report
 
 
-def _as_planned(examiner: Examiner, fates: pl.DataFrame, records: Sequence[Original]) -> list[Candidate]:
+def _as_planned(fates: pl.DataFrame, examiner: Examiner, records: Sequence[Original]) -> list[Candidate]:
     own = fates[fates[OFFSET].search_sorted(pl.Series([record.offset for record in records]))]
     specs = [field.column for field in examiner.contract.fields if is_set(field.name) in own.columns]
     given = {

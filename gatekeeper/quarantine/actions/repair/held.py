@@ -82,10 +82,12 @@ class EpisodeRecords:
 class QuarantineMap:
     """Reads the quarantine once, and keeps a few numbers for each record."""
 
-    def __init__(self, reader: LogReader, contract: Contract, group: str, spans: Mapping[int, range]) -> None:
+    def __init__(
+        self, reader: LogReader, contract: Contract, group: str, spans: Mapping[int, range], ledger: Ledger
+    ) -> None:
         self._contract, topics = contract, topics_of(contract)
         self._fields = {field.name for field in contract.fields}
-        self._ledger = Ledger.load(reader, topics)
+        self._ledger = ledger
         self._finder = EpisodeFinder(contract, Ledger())
         self._kinds: defaultdict[int, dict[_HeldKind, int]] = defaultdict(dict)
         self._cells: defaultdict[int, array[int]] = defaultdict(lambda: array("q"))

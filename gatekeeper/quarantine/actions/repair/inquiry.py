@@ -1,8 +1,5 @@
 """The reading that `repair` and `escaped` share: from an episode's name to the records in and around it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.connection import Connection
@@ -10,31 +7,34 @@ from gatekeeper.quarantine.actions.redrive.examining import Examiner
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.held import EpisodeRecords, QuarantineMap
 from gatekeeper.quarantine.actions.repair.surroundings import ENOUGH_TRUSTED, EpisodeScene, SceneReader
+from gatekeeper.quarantine.actions.seal import Horizon, up_to
 from gatekeeper.quarantine.entries import open_reader, stored_spans
 from gatekeeper.quarantine.episode_names import WholeEpisode, named
+from gatekeeper.state.ledger import Ledger
 from gatekeeper.wording import listing
-
-
-@dataclass(frozen=True)
-class Horizon:
-    """Where the two topics ended, by partition. Nothing later is looked at."""
-
-    quarantine: Mapping[int, int]
-    validated: Mapping[int, int]
 
 
 class Inquiry:
     """It writes nothing, to Kafka or to the registry."""
 
-    def __init__(self, connection: Connection, contract: Contract, group: str, horizon: Horizon | None = None) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        contract: Contract,
+        group: str,
+        horizon: Horizon | None = None,
+        ledger: Ledger | None = None,
+    ) -> None:
+        """Without a `ledger` to go by, it reads the whole of it."""
         self.contract, self.group = contract, group
         self.examiner = Examiner(connection, contract, group, RedriveRequest(), may_register=False)
         self.reader = open_reader(connection, group)
         try:
-            held = _cut(stored_spans(self.reader, self.examiner.topics), horizon.quarantine if horizon else None)
-            passed = _cut(self.reader.stored(self.examiner.topics.validated), horizon.validated if horizon else None)
-            self.horizon = Horizon(*({each: span.stop for each, span in own.items()} for own in (held, passed)))
-            self.quarantine = QuarantineMap(self.reader, contract, group, held)
+            held = up_to(stored_spans(self.reader, self.examiner.topics), horizon.quarantine if horizon else None)
+            passed = up_to(self.reader.stored(self.examiner.topics.validated), horizon.validated if horizon else None)
+            self.horizon = Horizon.of(held, passed)
+            self.ledger = ledger or Ledger.load(self.reader, self.examiner.topics)
+            self.quarantine = QuarantineMap(self.reader, contract, group, held, self.ledger)
         except BaseException:
             self.close()
             raise
@@ -57,9 +57,3 @@ class Inquiry:
         if for_escapes or records.episode.subset or scene.trusted < ENOUGH_TRUSTED:
             self._scenes.widen(scene)
         return scene
-
-
-def _cut(spans: Mapping[int, range], ends: Mapping[int, int] | None) -> Mapping[int, range]:
-    if ends is None:
-        return spans
-    return {each: range(span.start, min(span.stop, ends[each])) for each, span in spans.items() if each in ends}

@@ -1,6 +1,5 @@
 """What a repair would do to each record of an episode, and why. Values in it are already masked."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -102,14 +101,6 @@ class EpisodePlan:
         """No fault was found, and it is no drift, which could be accepted."""
         cause = self.episode.cause
         return cause.reason is not Reason.DRIFT and (Uncertainty.NO_CAUSE, cause.field) in self.doubts
-
-    @property
-    def digest(self) -> str:
-        """It covers each record's remedy and new values, and stays the same while the plan is carried out."""
-        hashed = hashlib.blake2b(digest_size=8)
-        for rows in self.fates.drop(WAITING).iter_slices():
-            hashed.update(repr([(each.name, each.to_physical().to_list()) for each in rows]).encode())
-        return hashed.hexdigest()
 
     def as_json(self) -> dict[str, Any]:
         cause, senders = self.episode.cause, self.senders
