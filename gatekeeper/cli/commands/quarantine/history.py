@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gatekeeper.cli.options.shared import ContractArgument, Format, FormatOption, GateFlags, parse_time_ms
+from gatekeeper.cli.options.shared import ContractArgument, Format, FormatOption, GateFlags
 
 
 def history(
@@ -26,6 +26,7 @@ def history(
     """List every decision, the latest first: who made it, whether that name was verified, what it did and why."""
     from gatekeeper.quarantine.entries import open_reader
     from gatekeeper.quarantine.episode_names import checked_name
+    from gatekeeper.quarantine.filters import parse_time_ms
     from gatekeeper.quarantine.inspect.history import history_json, history_text, read_history
 
     name = None if incident is None else checked_name(incident)
