@@ -41,7 +41,7 @@ class OpenIdProvider:
         self.changes = {}
         """For a path, a function that is given the JSON of its answer, and returns other JSON or a Response."""
         _fit_the_mock_to_authlib()
-        self._app = flask.Flask(__name__)
+        self._app = flask.Flask(oidc_provider_mock.__name__)
         self._app.secret_key = "of no use here"
         plain = self._app.wsgi_app
         oidc_provider_mock.init_app(self._app, require_nonce=True)

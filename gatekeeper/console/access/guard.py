@@ -15,7 +15,7 @@ from gatekeeper.console.access.link import HOW_TO_SIGN_IN, LinkDoor, is_local_re
 from gatekeeper.console.access.proxy import ProxyDoor
 from gatekeeper.console.access.refusals import HEALTHY, SIGN_IN, SIGN_OUT, notice, refuse
 from gatekeeper.console.access.sessions import Identity, Sessions
-from gatekeeper.console.access.settings import Role, SignInSettings
+from gatekeeper.console.access.settings import AccessRole, SignInSettings
 from gatekeeper.console.access.visitor import NOBODY, Visitor, admit, current_visitor, require_operator, why_not_act
 from gatekeeper.errors import UnusableInput, needing_extra
 from gatekeeper.monitoring.logs import Logger
@@ -139,7 +139,7 @@ class Access:
     def _require_reader(self, identity: Identity | None) -> None:
         if identity is None and self._door:
             self._door.meet_stranger()
-        if identity and identity.role is Role.OUTSIDER:
+        if identity and identity.role is AccessRole.OUTSIDER:
             text = (
                 f"You are signed in as {identity.name}, who is neither a viewer nor an operator here."
                 " Ask whoever runs the console for access, and then sign in again."
@@ -155,8 +155,8 @@ class Access:
             identity.subject,
             self._door.verified,
             self._door.via,
-            may_search=identity.role is not Role.OUTSIDER,
-            may_act=self._actions and identity.role is Role.OPERATOR,
+            may_search=identity.role is not AccessRole.OUTSIDER,
+            may_act=self._actions and identity.role is AccessRole.OPERATOR,
         )
 
     def _why_not_act(self, identity: Identity | None) -> str:

@@ -13,7 +13,7 @@ from gatekeeper.console.access.addresses import host_and_port, is_loopback, own_
 from gatekeeper.console.access.doors import Door
 from gatekeeper.console.access.refusals import SIGN_IN, is_background_fetch, notice
 from gatekeeper.console.access.sessions import Identity, Sessions
-from gatekeeper.console.access.settings import Role
+from gatekeeper.console.access.settings import AccessRole
 from gatekeeper.state.decisions import local_actor
 
 HOW_TO_SIGN_IN = "To act, open the newest one-time link in the terminal where the console runs."
@@ -59,7 +59,7 @@ class LinkDoor(Door):
             text = f"A link works once, and only until the console stops. It prints a new one after each use. {still}"
             return notice(HTTPStatus.FORBIDDEN, "This link no longer works", text, ("Go to the console", page))
         name = local_actor().name
-        self._sessions.begin(Identity(name, f"local:{name}", Role.OPERATOR))
+        self._sessions.begin(Identity(name, f"local:{name}", AccessRole.OPERATOR))
         return redirect(page, HTTPStatus.SEE_OTHER)
 
     def _spend(self, token: str) -> bool:

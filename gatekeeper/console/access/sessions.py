@@ -12,7 +12,7 @@ from flask.sessions import SecureCookieSessionInterface
 
 from gatekeeper.clock import Clock
 from gatekeeper.console.access.addresses import host_and_port, origin_of
-from gatekeeper.console.access.settings import Role, SignInSettings
+from gatekeeper.console.access.settings import AccessRole, SignInSettings
 
 SESSION_S = 12 * 3600
 _CSRF_FIELD = "csrf_token"
@@ -22,7 +22,7 @@ _CSRF_FIELD = "csrf_token"
 class Identity:
     name: str
     subject: str
-    role: Role
+    role: AccessRole
 
 
 class Sessions:
@@ -46,7 +46,7 @@ class Sessions:
 
     def identity(self) -> Identity | None:
         stored = self._open_session()
-        return Identity(stored["name"], stored["subject"], Role(stored["role"])) if stored else None
+        return Identity(stored["name"], stored["subject"], AccessRole(stored["role"])) if stored else None
 
     def begin(self, identity: Identity) -> None:
         """Signing in again in a second tab keeps the session, so that the first tab's forms still work."""

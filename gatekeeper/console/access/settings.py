@@ -14,7 +14,7 @@ LEAST_KEY_CHARS = 32
 NO_HEADER = "none"
 
 
-class Role(StrEnum):
+class AccessRole(StrEnum):
     OPERATOR = "operator"
     VIEWER = "viewer"
     OUTSIDER = "outsider"
@@ -49,10 +49,14 @@ class SignInSettings:
     def is_https(self) -> bool:
         return urlsplit(self.public_url or "").scheme == "https"
 
-    def role_of(self, groups: Collection[str]) -> Role:
+    def role_of(self, groups: Collection[str]) -> AccessRole:
         if any(group in groups for group in self.operators):
-            return Role.OPERATOR
-        return Role.VIEWER if not self.viewers or any(group in groups for group in self.viewers) else Role.OUTSIDER
+            return AccessRole.OPERATOR
+        return (
+            AccessRole.VIEWER
+            if not self.viewers or any(group in groups for group in self.viewers)
+            else AccessRole.OUTSIDER
+        )
 
     def proxy_networks(self) -> list[IPv4Network | IPv6Network]:
         networks = [_network(text) for text in self.trusted_proxies]

@@ -12,6 +12,7 @@ from gatekeeper.clock import SYSTEM_CLOCK
 from gatekeeper.console.access.guard import Access
 from gatekeeper.console.access.settings import SignInSettings
 from gatekeeper.console.access.visitor import current_visitor, require_operator, require_search
+from gatekeeper.console.rendering import policy
 from gatekeeper.console.responses import message
 from gatekeeper.monitoring.logs import make_logger
 
@@ -38,6 +39,11 @@ class Site:
         self.app = app = Flask(__name__)
         app.testing = True
         self.access.install(app)
+
+        @app.after_request
+        def add_headers(response):
+            response.headers.update({"Content-Security-Policy": policy(served=True), "Referrer-Policy": "same-origin"})
+            return response
 
         @app.get("/")
         @app.get("/rides/<path:_>")
