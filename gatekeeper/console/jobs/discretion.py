@@ -12,8 +12,10 @@ from gatekeeper.console.jobs.request import ActionRequest
 from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.sql.tokens import FUNCTIONS, checked_tokens, tokens_of
+from gatekeeper.findings.finding import Finding
 from gatekeeper.quarantine.actions.repair.fixes import Fix, names_of
 from gatekeeper.quarantine.actions.repair.sql_names import WhereCondition
+from gatekeeper.quarantine.entries import hide_sensitive
 from gatekeeper.quarantine.filters import selection_of, texts_of
 from gatekeeper.quarantine.inspect.masking import MASK
 
@@ -41,18 +43,31 @@ class Discretion:
     def hidden_results(self, request: ActionRequest) -> set[str]:
         """The fields whose new values may be made from something that is masked."""
         fixes = _fixes(request) if self.is_needed else ()
-        hidden = {fix.field for fix in fixes if not self._is_open(fix)}
+        hidden = {fix.field for fix in fixes if not self._is_open_fix(fix)}
         return {field.name for field in self._contract.fields if hidden.intersection(names_of(field.column))}
 
+    def shows_all_sql(self, request: ActionRequest) -> bool:
+        conditions = map(self._is_open_condition, request.texts.get("where", ()))
+        return not self.is_needed or (all(conditions) and all(map(self._is_open_fix, _fixes(request))))
+
+    def is_open(self, field: str) -> bool:
+        return not self.is_needed or field in self._open_fields
+
+    def detail(self, finding: Finding) -> str:
+        return hide_sensitive(finding, self._contract).detail
+
     def _fix(self, fix: Fix) -> Fix:
-        return replace(fix, sql=_rewritten(fix.sql, masked=not self._is_open(fix)))
+        return replace(fix, sql=_rewritten(fix.sql, masked=not self._is_open_fix(fix)))
 
     def _where(self, text: str) -> str:
+        return _rewritten(text, masked=not self._is_open_condition(text))
+
+    def _is_open_condition(self, text: str) -> bool:
         condition, sender = WhereCondition(text), self._contract.expectation.producer_header
         senders = [spec for spec, name in condition.headers.items() if name == sender]
-        return _rewritten(text, masked=not self._reads_only_open(condition.sql or "", senders))
+        return self._reads_only_open(condition.sql or "", senders)
 
-    def _is_open(self, fix: Fix) -> bool:
+    def _is_open_fix(self, fix: Fix) -> bool:
         return fix.field in self._open_fields and self._reads_only_open(fix.sql)
 
     def _reads_only_open(self, sql: str, given: Iterable[ColumnSpec] = ()) -> bool:

@@ -1,5 +1,6 @@
 """What an operator asks for, as the texts of a form, and the action that those texts stand for."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -25,6 +26,7 @@ from gatekeeper.wording import listing
 
 _LONGEST_PERIOD = timedelta(days=366)
 _YES = "yes"
+_NAME = re.compile(r"[0-9a-f]{8}(\.[0-9a-f]+)?")
 
 
 class ActionKind(StrEnum):
@@ -109,6 +111,20 @@ class ActionRequest:
     def query(self) -> str:
         """For a link to its form, at `/CONTRACT/actions/new`."""
         return urlencode(self.pairs)
+
+    @property
+    def title(self) -> str:
+        """It has nothing that was typed but ids, so it may be shown before the request is checked."""
+        names = listing([name for name in self.incidents if _NAME.fullmatch(name)], 3)
+        match self.kind:
+            case ActionKind.RESUME:
+                return "Resume after a halt"
+            case ActionKind.REPAIR:
+                return f"Repair {names or 'an incident'}"
+            case ActionKind.ACCEPT:
+                return f"{'Undo the accept of' if self.has('undo') else 'Accept'} {names or 'a drift'}"
+            case _:
+                return f"{self.kind.capitalize()} records{names and ' of '}{names}"
 
     @property
     def incidents(self) -> Sequence[str]:
