@@ -1,5 +1,7 @@
 """The reading that `repair` and `escaped` share: from an episode's name to the records in and around it."""
 
+from collections.abc import Mapping
+
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.connection import Connection
@@ -24,8 +26,10 @@ class Inquiry:
         group: str,
         horizon: Horizon | None = None,
         ledger: Ledger | None = None,
+        *,
+        spans: Mapping[int, range] | None = None,
     ) -> None:
-        """Without a `ledger` to go by, it reads the whole of it."""
+        """Without a `ledger` to go by, it reads the whole of it. `spans` limit what it reads of the quarantine."""
         self.contract, self.group = contract, group
         self.examiner = Examiner(connection, contract, group, RedriveRequest(), may_register=False)
         self.reader = open_reader(connection, group)
@@ -34,7 +38,7 @@ class Inquiry:
             passed = up_to(self.reader.stored(self.examiner.topics.validated), horizon.validated if horizon else None)
             self.horizon = Horizon.of(held, passed)
             self.ledger = ledger or Ledger.load(self.reader, self.examiner.topics)
-            self.quarantine = QuarantineMap(self.reader, contract, group, held, self.ledger)
+            self.quarantine = QuarantineMap(self.reader, contract, group, held if spans is None else spans, self.ledger)
         except BaseException:
             self.close()
             raise
