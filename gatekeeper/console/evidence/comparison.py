@@ -14,6 +14,7 @@ from gatekeeper.formats.framing import SchemaId
 from gatekeeper.formats.interface import ParsedSchema, ReaderSchema, WrittenField
 from gatekeeper.judge.records.value_rules import value_rules
 from gatekeeper.kafka.registry.client import Registry
+from gatekeeper.quarantine.inspect.viewing import doubtful_fields
 from gatekeeper.wording import listing
 
 _MAX_UNLISTED = 60
@@ -47,14 +48,23 @@ class SchemaComparison:
         return not self.unreadable and not any(row.fault for row in self.rows)
 
 
-def compare_schemas(
-    schema_ids: Sequence[SchemaId], contract: Contract, registry: Registry, concerned: Collection[str]
-) -> list[SchemaComparison]:
-    """`concerned` are the fields to point out. A consumer's subject that the registry lacks is left out."""
+def readers_of(contract: Contract, registry: Registry) -> list[ReaderSchema]:
+    """A consumer's subject that the registry lacks is left out."""
     readers = list(contract.readers)
     for subject in contract.reader_subjects:
         with suppress(UnusableInput):
             readers.append(registry.reader(subject))
+    return readers
+
+
+def compare_schemas(
+    schema_ids: Sequence[SchemaId],
+    contract: Contract,
+    registry: Registry,
+    readers: Sequence[ReaderSchema],
+    concerned: Collection[str],
+) -> list[SchemaComparison]:
+    """`concerned` are the fields to point out."""
     return [one for each in schema_ids for one in _compare(each, registry.lookup(each), contract, readers, concerned)]
 
 
@@ -88,7 +98,11 @@ def _compare(
             whole.description,
             [_row(kind, field, readers, unmet.get(field.name), field.name in concerned) for field in fields],
             sorted(unlisted, key=lambda each: not each[2]),
-            [fault.detail for fault in faults if fault.reason is Reason.UNREADABLE],
+            [
+                fault.hiding(doubtful_fields([fault], contract)).detail
+                for fault in faults
+                if fault.reason is Reason.UNREADABLE
+            ],
         )
 
 

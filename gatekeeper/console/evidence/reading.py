@@ -1,31 +1,26 @@
-"""What a page shows about one problem: sample records, and its fields' values before it and during it."""
+"""What a page shows about one problem beyond its counts: charts of its fields, their readers, schemas and samples."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain, zip_longest
-from operator import attrgetter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
-import polars as pl
-
-from gatekeeper.columns.columns import Columns
-from gatekeeper.console.evidence.charts import Distribution, FieldSeries, distribution
-from gatekeeper.console.evidence.comparison import SchemaComparison, compare_schemas
-from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.console.evidence.charts import Distribution
+from gatekeeper.console.evidence.comparison import SchemaComparison, compare_schemas, readers_of
+from gatekeeper.console.evidence.consumers import Readership, readership
+from gatekeeper.console.evidence.course import Course, course
+from gatekeeper.console.evidence.extent import ProblemExtent
+from gatekeeper.console.evidence.held_sample import HeldSampler
+from gatekeeper.console.evidence.stream_sample import StreamSampler
+from gatekeeper.contract.model import Field
+from gatekeeper.errors import EnvironmentFailure, Outage
+from gatekeeper.findings.figures import Withheld
 from gatekeeper.findings.reasons import REASON_RANK, Reason
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.kafka.registry.http import RegistryError
-from gatekeeper.kafka.run_settings import topics_of
-from gatekeeper.quarantine.entries import BrokenRule, QuarantineEntry, read_entries
 from gatekeeper.quarantine.inspect.summary import Problem, Summary
-from gatekeeper.quarantine.inspect.tally import ProblemTally
-from gatekeeper.quarantine.inspect.viewing import Audience, RecordView, RecordViewer
+from gatekeeper.quarantine.inspect.viewing import Audience, RecordView, RecordViewer, doubtful_fields
 
-_SAMPLES = 6
-_MAX_FIELDS, _MAX_SCHEMAS, _MAX_PARTITIONS = 4, 3, 4
-_EARLIER_OFFSETS = 2000
+_MAX_FIELDS, _MAX_SCHEMAS = 4, 3
 
 
 @dataclass(frozen=True)
@@ -34,104 +29,117 @@ class Evidence:
     distributions: Sequence[Distribution] = ()
     comparisons: Sequence[SchemaComparison] = ()
     notes: Sequence[str] = ()
+    course: Course | None = None
+    readership: Readership | None = None
+    failures: Sequence[EnvironmentFailure] = ()
+    """What kept parts of it from being read. The notes say so too, without a client's own words."""
+    samples_hint: str = ""
+    """What the samples leave out."""
+    id_prefix: str = ""
+    """For the ids of its sections, since a report has many problems on one page."""
+
+    def as_of(self, summary: Summary) -> "Evidence":
+        """With what has been decided about its samples since they were read."""
+        decided = summary.ledger.entry
+        samples = [
+            replace(view, decision=decided(view.entry.source_partition, view.entry.source_offset))
+            for view in self.samples
+        ]
+        return replace(self, samples=samples)
+
+
+@dataclass
+class _Attempts:
+    notes: list[str] = field(default_factory=list)
+    failures: list[EnvironmentFailure] = field(default_factory=list)
+
+    @contextmanager
+    def showing(self, what: str) -> Iterator[None]:
+        """The other parts are still worth having, and a server that is away may be why someone is looking."""
+        try:
+            yield
+        except EnvironmentFailure as error:
+            self.notes.append(f"{what} cannot be shown, because {error.plain}.")
+            self.failures.append(error)
 
 
 class EvidenceReader:
-    """Reads a few thousand records for a problem, however many it has."""
+    """Reads some thousands of records for a problem, however many it has."""
 
-    def __init__(self, reader: LogReader, registry: Registry, summary: Summary) -> None:
-        self._reader = reader
-        self._registry = registry
-        self._summary = summary
-        self._topics = topics_of(summary.contract)
-        self._viewer = RecordViewer(summary.contract, registry, summary.ledger, Audience.PAGE)
+    def __init__(
+        self,
+        reader: LogReader,
+        registry: Registry,
+        summary: Summary,
+        audience: Audience = Audience.REPORT,
+        on_step: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_step` is called between two reads, and may raise to end them."""
+        self._registry, self._contract, self._audience = registry, summary.contract, audience
+        self._viewer = RecordViewer(summary.contract, registry, summary.ledger, audience)
+        self._held = HeldSampler(reader, self._viewer, summary.selection, on_step)
+        self._stream = StreamSampler(reader, self._viewer, on_step)
 
     def evidence(self, problem: Problem) -> Evidence:
-        try:
-            return self._gather(problem, problem.tally) if problem.tally else Evidence()
-        except RegistryError as error:
-            # The counts are still worth having, and a registry that is away may be why someone is looking.
-            return Evidence(notes=[f"Records and schemas cannot be shown, because {error.message}."])
-
-    def _gather(self, problem: Problem, tally: ProblemTally) -> Evidence:
-        contract = self._summary.contract
+        contract, tally, attempts = self._contract, problem.tally, _Attempts()
         # The reasons up to this one are failures of the bytes themselves, which leave no values to show.
-        readable = REASON_RANK[problem.broken.reason] > REASON_RANK[Reason.TOMBSTONE]
-        fields = [field for name in problem.fields for field in contract.fields if field.name == name and readable]
-        notes = [f"{each.name} is sensitive, so its values are not drawn." for each in fields if each.column.sensitive]
-        fields = [field for field in fields if not field.column.sensitive][:_MAX_FIELDS]
-        by_rule: dict[BrokenRule, list[QuarantineEntry]] = {}
-        during = []
-        for entries in self._sampled_records(problem, tally):
-            during += [self._viewer.columns([entry.frame for entry in entries]).frame] if fields else []
-            for broken in dict.fromkeys(entry.broken for entry in entries):
-                if broken in by_rule or len(by_rule) < _SAMPLES:
-                    alike, kept = [each for each in entries if each.broken == broken], by_rule.setdefault(broken, [])
-                    kept += alike[:: max(1, len(alike) // _SAMPLES)][: _SAMPLES - len(kept)]
-        # The rules take turns, so that a rare one is shown too.
-        chosen = list(filter(None, chain(*zip_longest(*by_rule.values()))))[:_SAMPLES]
-        samples = list(self._viewer.views(sorted(chosen, key=attrgetter("source_partition", "source_offset"))))
-        label, before = self._earlier_values(tally) if during else ("", [])
-        drawn = [
-            distribution(
-                field,
-                # A change begins before its first failed window, so the records before it may have faulty values too.
-                FieldSeries.of(field, label, before, only_valid=True),
-                FieldSeries.of(field, "Quarantined", during),
-            )
-            for field in (fields if during else ())
+        is_readable = REASON_RANK[problem.broken.reason] > REASON_RANK[Reason.TOMBSTONE]
+        fields = self._drawn_fields(problem, attempts.notes) if is_readable else []
+        extent, label = self._extent(problem)
+        found, readers = Evidence(), list(contract.readers)
+        with attempts.showing("Records and schemas"):
+            readers = readers_of(contract, self._registry)
+            if tally:
+                samples, distributions, notes = self._held.sample(problem, fields, extent.subset if extent else None)
+                found = Evidence(samples, distributions)
+                attempts.notes += notes
+            if tally and is_readable:
+                ids = [schema_id for schema_id, _ in tally.schema_ids.most_common(_MAX_SCHEMAS)]
+                found = replace(
+                    found, comparisons=compare_schemas(ids, contract, self._registry, readers, problem.fields)
+                )
+        # A server that is away would only be waited for again.
+        if fields and extent and not any(isinstance(each, Outage) for each in attempts.failures):
+            with attempts.showing(f"The chart of {fields[0].name} over time"):
+                drawn = course(fields[0], problem.broken.reason, self._stream.sample(fields[0], extent), label)
+                found = replace(found, course=drawn)
+                attempts.notes += (
+                    [] if drawn else [f"The topics no longer have the records to draw {fields[0].name} from."]
+                )
+        is_report = self._audience is Audience.REPORT
+        hints = [
+            "Only the contract's fields are shown, and any that seems renamed." * is_report,
+            "Sensitive values, keys and unlisted fields are masked." * self._viewer.masking,
         ]
-        if during and not before:
-            notes.append("No earlier records could be read to compare with.")
-        schema_ids = [schema_id for schema_id, _ in tally.schema_ids.most_common(_MAX_SCHEMAS)]
-        comparisons = compare_schemas(schema_ids, contract, self._registry, problem.fields) if readable else []
-        return Evidence(samples, [each for each in drawn if each], comparisons, notes)
+        return replace(
+            found,
+            notes=attempts.notes,
+            readership=readership(contract, problem.fields, readers),
+            failures=attempts.failures,
+            samples_hint=" ".join(filter(None, hints)),
+            id_prefix=f"{problem.slug}-" if is_report else "",
+        )
 
-    def _sampled_records(self, problem: Problem, tally: ProblemTally) -> Iterator[list[QuarantineEntry]]:
-        def belongs(entry: QuarantineEntry) -> bool:
-            if problem.incident:
-                return entry.incident == problem.incident and tally.first_ms <= entry.time_ms <= tally.last_ms
-            return not entry.incident and entry.broken in tally.rules
-
-        spans: list[tuple[int, range]] = []
-        for partition, start, stop, _ in tally.sample_spans:
-            # Transaction markers may lie between spans that are otherwise neighbours.
-            adjoins = bool(spans) and spans[-1][0] == partition and start <= spans[-1][1].stop + 2
-            if adjoins:
-                spans[-1] = partition, range(spans[-1][1].start, max(stop, spans[-1][1].stop))
+    def _drawn_fields(self, problem: Problem, notes: list[str]) -> list[Field]:
+        """Adds to `notes` why any is left out."""
+        guessed = (replace(problem.finding, field=cause.field, guess=cause.guess) for cause in problem.causes)
+        doubtful, drawn = doubtful_fields([problem.finding, *guessed], self._contract), []
+        for one in (each for name in problem.fields for each in self._contract.fields if each.name == name):
+            if one.column.sensitive:
+                notes.append(f"{one.name} is sensitive, so its values are not drawn.")
+            elif one.name in doubtful:
+                notes.append(f"{one.name} may hold a sensitive field's values, so they are not drawn.")
             else:
-                spans.append((partition, range(start, stop)))
-        for partition, span in spans:
-            for entries in read_entries(
-                self._reader,
-                self._topics,
-                self._summary.selection,
-                framing=self._summary.contract.framing,
-                spans={partition: span},
-            ):
-                if own := list(filter(belongs, entries)):
-                    yield own
+                drawn.append(one)
+        return drawn[:_MAX_FIELDS]
 
-    def _earlier_values(self, tally: ProblemTally) -> tuple[str, list[pl.DataFrame]]:
-        """The source's records up to the first one stopped. Where those are gone, the latest validated ones."""
-        firsts = {partition: first for partition, (first, _) in sorted(tally.offsets.items())[:_MAX_PARTITIONS]}
-        with suppress(EnvironmentFailure):
-            if frames := self._frames_before(self._topics.source, firsts):
-                return "Before", frames
-        with suppress(EnvironmentFailure):
-            ends = self._reader.ends(self._topics.validated, firsts)
-            return "Validated lately", self._frames_before(self._topics.validated, ends)
-        return "Before", []
-
-    def _frames_before(self, topic: str, stops: Mapping[int, int]) -> list[pl.DataFrame]:
-        starts, reach = self._reader.starts(topic, stops), _EARLIER_OFFSETS // len(stops)
-        ends = self._reader.ends(topic, stops)
-        spans = {each: range(max(starts[each], stop - reach), min(stop, ends[each])) for each, stop in stops.items()}
-        framing = self._summary.contract.framing
-        parts = (part for chunk in self._reader.read(topic, spans) for part in Records.of(chunk).in_parts(framing))
-        frames = [_decoded_rows(self._viewer.columns([*part.frames(framing)])) for part in parts]
-        return [frame for frame in frames if frame.height]
-
-
-def _decoded_rows(columns: Columns) -> pl.DataFrame:
-    return columns.frame.filter(~pl.int_range(pl.len()).is_in(list(columns.faults)))
+    def _extent(self, problem: Problem) -> tuple[ProblemExtent | None, str | None]:
+        """With its subset's label. A subset whose value is withheld is not told from the rest."""
+        extent = ProblemExtent.of(problem)
+        if not (extent and extent.subset):
+            return extent, None
+        sensitive = [each.name for each in self._contract.fields if each.column.sensitive]
+        subset = replace(problem.finding, subset=extent.subset).hiding(sensitive).subset
+        if not subset or (sensitive and isinstance(subset.value, Withheld)):
+            return replace(extent, subset=None), None
+        return extent, subset.label

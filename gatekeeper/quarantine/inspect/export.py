@@ -1,11 +1,12 @@
-"""Quarantined records to a file of JSON Lines, CSV or Parquet, a chunk at a time."""
+"""Quarantined records to a file or a download of JSON Lines, CSV or Parquet, a chunk at a time."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -15,10 +16,11 @@ from gatekeeper.columns.far_times import is_far
 from gatekeeper.errors import UnusableInput
 from gatekeeper.quarantine.entries import QuarantineEntry
 from gatekeeper.quarantine.inspect.masking import MASK
-from gatekeeper.quarantine.inspect.viewing import RecordViewer
+from gatekeeper.quarantine.inspect.viewing import RecordView, RecordViewer
 from gatekeeper.wording import printable
 
 Chunks = Iterable[Sequence[QuarantineEntry]]
+TextKind = Literal["csv", "jsonl"]
 _PREFIX = "gatekeeper."
 _TEXTS = ("reason", "field", "rule", "incident", "detail", "status", "contract", "place", "schema_id", "key", "bytes")
 _TIMES = ("time", "quarantined_at")
@@ -30,30 +32,41 @@ _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 
 def writer_for(path: Path) -> Callable[[Chunks, RecordViewer, Path], int]:
     """The function that writes this kind of file, and returns how many records it wrote."""
-    writers = {".jsonl": _json_lines, ".ndjson": _json_lines, ".csv": _csv, ".parquet": _parquet}
+    json_lines, csv = partial(_text_file, "jsonl"), partial(_text_file, "csv")
+    writers: dict[str, Callable[[Chunks, RecordViewer, Path], int]] = {
+        ".jsonl": json_lines,
+        ".ndjson": json_lines,
+        ".csv": csv,
+        ".parquet": _parquet,
+    }
     if path.suffix.lower() not in writers:
         raise UnusableInput(printable(f"{path} does not say its format"), "end the name with .jsonl, .csv or .parquet")
     return writers[path.suffix.lower()]
 
 
-def _json_lines(chunks: Chunks, viewer: RecordViewer, path: Path) -> int:
+def export_chunks(kind: TextKind, chunks: Chunks, viewer: RecordViewer) -> Iterator[bytes]:
+    """The bytes that a file of this kind would have, in pieces of whole rows. A chunk is read only when it is due."""
+    if kind == "csv":
+        yield _as_cells(_table([], viewer, _decimal_texts)).write_csv().encode()
+    for entries in chunks:
+        if kind == "csv":
+            cells = _as_cells(_table(entries, viewer, _decimal_texts))
+            yield cells.write_csv(include_header=False, quote_style="non_numeric").encode()
+        else:
+            yield "".join([f"{json.dumps(view.as_json())}\n" for view in viewer.views(entries)]).encode()
+
+
+def _text_file(kind: TextKind, chunks: Chunks, viewer: RecordViewer, path: Path) -> int:
     count = 0
-    with path.open("w", encoding="utf-8") as file:
+
+    def counted() -> Chunks:
+        nonlocal count
         for entries in chunks:
-            file.writelines(f"{json.dumps(view.as_json())}\n" for view in viewer.views(entries))
             count += len(entries)
-    return count
+            yield entries
 
-
-def _csv(chunks: Chunks, viewer: RecordViewer, path: Path) -> int:
-    count = 0
     with path.open("wb") as file:
-        _as_cells(_table([], viewer, _decimal_texts)).write_csv(file)
-        for entries in chunks:
-            _as_cells(_table(entries, viewer, _decimal_texts)).write_csv(
-                file, include_header=False, quote_style="non_numeric"
-            )
-            count += len(entries)
+        file.writelines(export_chunks(kind, counted(), viewer))
     return count
 
 
@@ -73,7 +86,8 @@ def _table(
     entries: Sequence[QuarantineEntry], viewer: RecordViewer, decimals: Callable[[pl.DataFrame, ColumnSpec], pl.Series]
 ) -> pl.DataFrame:
     """Where the records came from and why they stopped, the contract's fields, and each whole record as JSON."""
-    rows = [view.as_json() for view in viewer.views(entries)]
+    views = list(viewer.views(entries))
+    rows = [view.as_json() for view in views]
 
     def texts(name: str, as_text: Callable[[Any], str] = str) -> pl.Series:
         values = [None if row[name] is None else as_text(row[name]) for row in rows]
@@ -92,10 +106,22 @@ def _table(
         *map(texts, _TEXTS),
         *(texts(name, json.dumps) for name in ("headers", "record")),
     ]
-    frame = viewer.columns([entry.frame for entry in entries]).frame
+    frame = _without_withheld(viewer.columns([entry.frame for entry in entries]).frame, views, specs)
     frame = frame.with_columns(decimals(frame, spec) for spec in specs if exact_of(frame, spec.name) is not None)
     # Readers may take columns by position, so a new one goes at the end.
     return frame.select(*front, *fields, *map(texts, ("episode", "producer")))
+
+
+def _without_withheld(frame: pl.DataFrame, views: Sequence[RecordView], specs: Sequence[ColumnSpec]) -> pl.DataFrame:
+    """A column of numbers cannot hold the mask, so those cells are null."""
+    names = {name for view in views for name in view.withheld}
+    return frame.with_columns(
+        pl.when(pl.Series([spec.name not in view.withheld for view in views])).then(column).alias(column)
+        for spec in specs
+        if spec.name in names
+        for column in (spec.name, spec.exact)
+        if column in frame.columns
+    )
 
 
 def _decimal_texts(frame: pl.DataFrame, spec: ColumnSpec) -> pl.Series:

@@ -1,9 +1,9 @@
 """Hides the parts of a decoded record that a viewer may not see."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from gatekeeper.columns.columns import EACH, ColumnSpec, FieldPath
+from gatekeeper.columns.columns import EACH, ColumnSpec, FieldPath, FieldType, path_text
 from gatekeeper.formats.interface import PlainMap, Verbatim
 
 MASK = Verbatim("<masked>")
@@ -12,7 +12,20 @@ MASK = Verbatim("<masked>")
 class Masker:
     """With `masking` it masks what is sensitive. With `listed_only` it drops the fields that the contract lacks."""
 
-    def __init__(self, specs: Sequence[ColumnSpec], *, masking: bool, listed_only: bool) -> None:
+    def __init__(
+        self,
+        specs: Sequence[ColumnSpec],
+        *,
+        masking: bool,
+        listed_only: bool,
+        spared: Collection[str] = (),
+        strict: bool = False,
+    ) -> None:
+        """`spared` are paths that `listed_only` keeps.
+
+        With `strict`, masking also covers the fields of a record of which the contract lists none, and the keys of a
+        map that has sensitive values inside.
+        """
         self._sensitive = {spec.path for spec in specs if spec.sensitive and masking}
         self._sensitive |= _in_earlier_row(self._sensitive)
         self._above_sensitive = {path[:length] for path in self._sensitive for length in range(len(path))}
@@ -20,21 +33,23 @@ class Masker:
         if ("before",) in self._listed:
             self._listed |= _in_earlier_row(self._listed)
         self._opened = {path[:-1] for path in self._listed if path}
-        self._listed_only = listed_only
+        self._listed_only, self._spared = listed_only, spared
+        self._strict = strict and bool(self._sensitive)
+        self._maps = {spec.path for spec in specs if spec.type is FieldType.MAP}
 
     def visible(self, value: Any, path: FieldPath = ()) -> Any:
         """`value` is what a schema's `to_plain` gave."""
         if path in self._sensitive:
             return MASK
-        if type(value) is dict and (*path, EACH) in self._listed:
+        if type(value) is dict and ((*path, EACH) in self._listed or (self._strict and path in self._maps)):
             # Nothing in plain JSON tells a map from a record, except the contract.
             value = PlainMap(value)
         if isinstance(value, dict) and not isinstance(value, PlainMap):
             fields = {}
             for name, inner in value.items():
-                if path not in self._opened or (*path, name) in self._listed:
+                if (*path, name) in self._listed or not (self._strict or path in self._opened):
                     fields[name] = self.visible(inner, (*path, name))
-                elif not self._listed_only:
+                elif not self._listed_only or path_text((*path, name)) in self._spared:
                     # A field that the contract does not list may be a sensitive one under a new name.
                     fields[name] = MASK if self._sensitive else self.visible(inner, (*path, name))
             return fields
@@ -44,7 +59,9 @@ class Masker:
         if isinstance(value, list):
             return [self.visible(item, below) for item in value]
         if isinstance(value, PlainMap):
-            return {key: self.visible(item, below) for key, item in value.items()}
+            hides_keys = self._strict and path in self._above_sensitive
+            keys = [f"<masked key {number}>" for number in range(1, len(value) + 1)] if hides_keys else value
+            return {key: self.visible(item, below) for key, item in zip(keys, value.values(), strict=True)}
         return value
 
     def _fits(self, value: object, below: FieldPath) -> bool:

@@ -1,17 +1,20 @@
 """Quarantined records decoded for people to read, and the lines that `list` and `show` print for them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 from gatekeeper.columns.columns import Columns, Expectation
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.guesses import Renamed, Swapped
 from gatekeeper.formats.decoder import Decoder, writer_of
 from gatekeeper.formats.framing import Framed, Grouped
 from gatekeeper.formats.interface import Verbatim
+from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.quarantine.entries import QuarantineEntry, hide_sensitive, text_or_hex
 from gatekeeper.quarantine.inspect.masking import MASK, Masker
@@ -23,6 +26,7 @@ _MAX_ELEMENTS = 20
 _LIST_CHARS = 200
 _SHOW_CHARS = 2000
 _MAX_CELLS = 500
+_MOST_MASKERS = 16
 _INDEX = re.compile(r"\[[0-9]+\]")
 
 
@@ -32,7 +36,9 @@ class Audience(Enum):
     TERMINAL = "terminal"
     """Sees every field, unless the contract has a sensitive one."""
     PAGE = "page"
-    """Sees only the contract's fields, since a page gets passed on."""
+    """The same in the console. Where there is a sensitive field, whatever might hold its values is masked too."""
+    REPORT = "report"
+    """As a page, but it gets passed on, so it has only the contract's fields and those that seem to be them renamed."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,8 @@ class RecordView:
     decision: LedgerEntry | None
     episode: str | None = None
     """The name of its incident's episode, where the record says which that is."""
+    withheld: Collection[str] = ()
+    """Fields that the contract does not call sensitive, and whose values in this record are masked all the same."""
 
     @property
     def producer(self) -> str | None:
@@ -82,12 +90,19 @@ class RecordView:
     def sentences(self, *, guesses: bool = True) -> list[str]:
         """One for each finding. They are decoded only here, since an export needs none."""
         findings = self.entry.findings(self.contract).findings
-        visible = (hide_sensitive(each, self.contract) if self.masked else each for each in findings)
+        visible = (
+            hide_sensitive(each, self.contract).hiding(self.withheld) if self.masked else each for each in findings
+        )
         return [(each if guesses else replace(each, guess=None)).detail for each in visible]
 
     @property
     def status(self) -> str:
         return self.decision.outcome if self.decision else "waiting"
+
+    @property
+    def new_names(self) -> list[str]:
+        """The paths under which it seems to have fields of the contract."""
+        return _new_names(self.entry.findings(self.contract).findings)
 
     def cells(self) -> list[tuple[str, Any]]:
         """The record's values by their paths."""
@@ -130,8 +145,11 @@ class RecordViewer:
         self.masking = audience is not Audience.TRUSTED and any(spec.sensitive for spec in specs)
         self._registry = registry
         self._ledger = ledger
-        self._masker = Masker(specs, masking=self.masking, listed_only=audience is Audience.PAGE)
-        self._decoder = Decoder(Expectation(specs, records=contract.records), registry.lookup, contract.wire)
+        self._audience, self._specs = audience, specs
+        self._is_strict = self.masking and audience is not Audience.TERMINAL
+        self._masker = lru_cache(_MOST_MASKERS)(self._new_masker)
+        wanted = Expectation(specs, records=contract.records, producer_header=contract.expectation.producer_header)
+        self._decoder = Decoder(wanted, registry.lookup, contract.wire)
         self._episode_names: dict[EpisodePlace, str | None] = {}
 
     def views(self, entries: Sequence[QuarantineEntry]) -> Iterator[RecordView]:
@@ -144,11 +162,26 @@ class RecordViewer:
         self._prefetch(frames)
         return self._decoder.decode(frames)
 
+    def placed_columns(self, records: Records) -> Iterator[Columns]:
+        """The same for any topic's records, with their offsets, times, keys and producers."""
+        for part in records.in_parts(self.contract.framing):
+            grouped = part.grouped(self.contract.framing)
+            self._registry.fetch_all(grouped.schema_ids)
+            yield part.columns(self._decoder, grouped)
+
+    def _new_masker(self, spared: frozenset[str], withheld: frozenset[str]) -> Masker:
+        specs = [replace(spec, sensitive=True) if spec.name in withheld else spec for spec in self._specs]
+        listed_only = self._audience is Audience.REPORT
+        return Masker(specs, masking=self.masking, listed_only=listed_only, spared=spared, strict=self._is_strict)
+
     def _prefetch(self, frames: Sequence[Framed | Finding]) -> None:
         self._registry.fetch_all(Grouped.of(frames).schema_ids)
 
     def _view(self, entry: QuarantineEntry, frame: Framed | Finding) -> RecordView:
-        record, obstacle = self._decoded(frame)
+        is_report = self._audience is Audience.REPORT
+        findings = entry.findings(self.contract).findings if is_report or self._is_strict else ()
+        withheld = doubtful_fields(findings, self.contract) if self._is_strict else frozenset()
+        record, obstacle = self._decoded(frame, self._masker(frozenset(_new_names(findings)), withheld))
         return RecordView(
             entry,
             self.contract,
@@ -160,6 +193,7 @@ class RecordViewer:
             self.masking,
             self._ledger.entry(entry.source_partition, entry.source_offset),
             self._episode(entry),
+            withheld,
         )
 
     def _episode(self, entry: QuarantineEntry) -> str | None:
@@ -179,7 +213,7 @@ class RecordViewer:
         is_known = data is not None and name == self.contract.expectation.producer_header
         return text_or_hex(data or b"") if is_known else self._opaque(data)
 
-    def _decoded(self, frame: Framed | Finding) -> tuple[Any, str | None]:
+    def _decoded(self, frame: Framed | Finding, masker: Masker) -> tuple[Any, str | None]:
         if isinstance(frame, Finding):
             return None, frame.detail
         schema = writer_of(frame, self._registry.lookup)
@@ -187,13 +221,29 @@ class RecordViewer:
             return None, schema.detail
         try:
             record = schema.to_plain(frame.value, frame.body_start)
-            return (None, record.detail) if isinstance(record, Finding) else (self._masker.visible(record), None)
+            return (None, record.detail) if isinstance(record, Finding) else (masker.visible(record), None)
         except RecursionError:
             return None, "its schema is nested too deeply"
 
     def _opaque(self, data: bytes | None) -> str | None:
         """Nothing says what a key or a header holds, and it is often the very value that is sensitive."""
         return None if data is None else MASK if self.masking else text_or_hex(data)
+
+
+def doubtful_fields(findings: Iterable[Finding], contract: Contract) -> frozenset[str]:
+    """Those of the findings' fields that may hold a sensitive one's values: swapped with it, or not in the contract."""
+    is_sensitive = {field.name: field.column.sensitive for field in contract.fields}
+
+    def is_doubtful(found: Finding) -> bool:
+        change = found.guess.conversion if found.guess else None
+        return found.field not in is_sensitive or (isinstance(change, Swapped) and is_sensitive.get(change.other, True))
+
+    return frozenset(each.field for each in findings if each.field and any(is_sensitive.values()) and is_doubtful(each))
+
+
+def _new_names(findings: Iterable[Finding]) -> list[str]:
+    changes = (each.guess.conversion for each in findings if each.guess)
+    return [change.to for change in changes if isinstance(change, Renamed)]
 
 
 def value_text(value: Any, most_chars: int) -> str:
