@@ -49,6 +49,15 @@ def jars(name: str, *artifacts: str) -> Path:
     return cached(name, fetch)
 
 
+def jar(name: str, artifact: str) -> Path:
+    """Return the file of one `group:artifact:version`, without what it needs to run."""
+
+    def fetch(work: Path, into: Path) -> None:
+        _maven(work, "copy", f"-Dartifact={artifact}", f"-DoutputDirectory={into}")
+
+    return next(cached(name, fetch).glob("*.jar"))
+
+
 def unpacked(name: str, artifact: str) -> Path:
     """Return a folder that holds the contents of a `group:artifact:version:tar.gz:classifier`."""
 
