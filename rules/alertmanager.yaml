@@ -1,5 +1,6 @@
 # An example of routing Gatekeeper's alerts. Merge it into your own configuration, and give each receiver its
-# pagerduty_configs, slack_configs or the like: a receiver that has none drops what it gets.
+# pagerduty_configs, slack_configs or the like: a receiver that has none drops what it gets. `rides-pager` and
+# `rides-chat` show how to pass on an alert's link to the console.
 route:
   receiver: platform-chat
   group_by: [namespace, contract, severity]
@@ -31,6 +32,10 @@ inhibit_rules:
   - source_matchers: ['alertname = "GatekeeperMostRecordsQuarantined"']
     target_matchers: ['alertname = "GatekeeperQuarantineShareHigh"']
     equal: [namespace, contract]
+  # What waits is news once the flood is over, and is told then.
+  - source_matchers: ['alertname =~ "GatekeeperIncidentOpen|GatekeeperMostRecordsQuarantined"']
+    target_matchers: ['alertname = "GatekeeperRecordsWaiting"']
+    equal: [namespace, contract]
   - source_matchers: ['alertname =~ "GatekeeperPartitionHalted|GatekeeperWaiting|GatekeeperStalled"']
     target_matchers: ['alertname = "GatekeeperLagGrowing"']
     equal: [namespace, contract]
@@ -39,4 +44,18 @@ receivers:
   - name: platform-pager
   - name: platform-chat
   - name: rides-pager
+    pagerduty_configs:
+      - routing_key_file: /etc/alertmanager/rides-pagerduty-key
+        description: "{{ (index .Alerts 0).Annotations.summary }}"
+        client: Gatekeeper
+        client_url: "{{ (index .Alerts 0).Annotations.console_url }}"
   - name: rides-chat
+    slack_configs:
+      - api_url_file: /etc/alertmanager/rides-slack-url
+        channel: "#rides"
+        send_resolved: true
+        text: |-
+          {{ range .Alerts }}{{ .Annotations.summary }}
+          {{- with .Annotations.cause }}, likely cause: {{ . }}{{ end }}
+          {{- with .Annotations.console_url }} <{{ . }}|Open in the console>{{ end }}
+          {{ end }}

@@ -83,6 +83,25 @@ groups:
             and on (job, instance, contract) instance:kafka_gatekeeper_enforcing:info
           )
 
+      # A partition that moves is counted once. Absent while no replica knows, since NaN compares as false.
+      - record: partition:kafka_gatekeeper_waiting_records:max
+        expr: |
+          max by (namespace, contract, partition) (
+            kafka_gatekeeper_waiting_records >= 0
+            and on (job, instance, contract) instance:kafka_gatekeeper_enforcing:info
+          )
+
+      - record: partition:kafka_gatekeeper_waiting_incident_records:max
+        expr: |
+          max by (namespace, contract, partition) (
+            kafka_gatekeeper_waiting_incident_records >= 0
+            and on (job, instance, contract) instance:kafka_gatekeeper_enforcing:info
+          )
+
+      # Each partition's last known count stands through a restart or a rebalance: records do not stop waiting for that.
+      - record: contract:kafka_gatekeeper_waiting_records:sum
+        expr: sum by (namespace, contract) (last_over_time(partition:kafka_gatekeeper_waiting_records:max[1h]))
+
       # Pages
 
       # The second half is for incidents that no gate names: an older release names none, and a gate only so many.
@@ -235,6 +254,23 @@ groups:
           runbook_url: docs/runbooks.md#gatekeepersourcerecordslost
 
       # Warnings
+
+      # It begins with GatekeeperIncidentOpen, which should inhibit it, so it is already firing when the incident closes.
+      # Records that broke a rule one at a time raise it only once they are many.
+      - alert: GatekeeperRecordsWaiting
+        expr: |
+          (
+            contract:kafka_gatekeeper_waiting_records:sum >= 1000
+            or contract:kafka_gatekeeper_waiting_records:sum
+              and on (namespace, contract) last_over_time(partition:kafka_gatekeeper_waiting_incident_records:max[1h]) > 0
+          )
+          * on (namespace, contract) group_left (team, on_call) contract:kafka_gatekeeper_owner:info
+        for: 1m
+        labels: {severity: warning, concerns: data}
+        annotations:
+          summary: "{{ $labels.contract }}: {{ $value | printf `%.0f` }} quarantined records wait for a decision"
+          console_url: *console_url
+          runbook_url: docs/runbooks.md#gatekeeperrecordswaiting
 
       - alert: GatekeeperQuarantineShareHigh
         expr: |

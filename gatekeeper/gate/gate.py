@@ -199,4 +199,5 @@ class Gate:
             volume=partitions.volumes(contract, int(now * 1000)),
             reload_failed=self._reloader.error is not None,
             unregistered_schemas=self._sink.unregistered_schemas,
+            trails=self._sink.trails(),
         )

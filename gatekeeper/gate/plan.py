@@ -118,7 +118,7 @@ def make_plan(contract: Contract, connection: Connection, settings: Settings, lo
         *(Grant("topic", name, ("create", "describe_configs"), False, "creating and checking it") for name in outputs),
         Grant("topic", topics.validated, ("alter",), False, "following new partitions"),
         Grant("topic", topics.validated, ("alter_configs",), False, "lifting the broker's limits on timestamps"),
-        Grant("topic", topics.quarantine, ("read",), False, "warning before waiting records expire"),
+        Grant("topic", topics.quarantine, ("read",), False, "counting waiting records, and warning before they expire"),
     ]
     found: list[tuple[TopicSpec, bool | None]] = [(each.portable, None) for each in output_requests(topics)]
     if not connection.kafka.get("bootstrap.servers"):

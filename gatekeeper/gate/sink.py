@@ -17,6 +17,7 @@ from gatekeeper.kafka.records import Copies, Output
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.mirror import SubjectMirror
 from gatekeeper.kafka.transport import Refused, Source, TopicReader, Transport
+from gatekeeper.monitoring.trails import Trail
 from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.topic import ACCEPT, ACCEPT_ALSO, RESUME, StateTopic
 
@@ -62,6 +63,9 @@ class Sink(Protocol):
     def chores(self, now: float) -> None:
         """Called about once a second."""
 
+    def trails(self) -> Mapping[int, Trail] | None:
+        """Those of the restored partitions. None where waiting records are not counted."""
+
 
 class ShadowSink:
     """Commits only its own group's offsets. It has no state to restore, and takes no commands."""
@@ -88,6 +92,9 @@ class ShadowSink:
     def chores(self, now: float) -> None:
         pass
 
+    def trails(self) -> None:
+        return None
+
 
 class TopicSink:
     """Writes the validated, quarantine and state topics, and registers schemas under the validated subject."""
@@ -109,6 +116,8 @@ class TopicSink:
         self._mirror = SubjectMirror(registry, context.log) if context.settings.register_schemas else None
         self._router: tuple[CompiledContract, Router] | None = None
         self._episodes = EpisodeKeeper(reader, self._topics.quarantine)
+        self._counts_waiting = context.settings.counts_waiting
+        self._trails: dict[int, Trail] = {}
         self._read_commands_at = self._expire_episodes_at = 0.0
 
     @property
@@ -140,7 +149,16 @@ class TopicSink:
             return False
         for number, changes in episode_changes.items():
             self._episodes.committed(number, changes)
+        for step in steps:
+            trail = self._trails[step.partition.number]
+            trail.committed(step.records.offsets, step.verdicts, step.checkpoint.next_offset)
         return True
+
+    def trails(self) -> Mapping[int, Trail] | None:
+        owned = self._partitions
+        for number in self._trails.keys() - owned.restored.keys() - owned.unrestored:
+            del self._trails[number]
+        return {number: self._trails[number] for number in owned.restored} if self._counts_waiting else None
 
     def writable(self, numbers: Sequence[int]) -> list[int]:
         return self._transport.writable(numbers, self._clock.monotonic_s())
@@ -152,6 +170,11 @@ class TopicSink:
     def take_over(self, partitions: Sequence[Partition], stored: Mapping[int, StoredState]) -> None:
         for each in partitions:
             self._episodes.restore(each, stored[each.number].records, stored[each.number].checkpoint, self._now_ms())
+            # After an abort or a reload the partition mostly stands where it did, and nothing has to be read again.
+            trail, next_offset = self._trails.get(each.number), each.checkpoint.next_offset
+            if trail is None or trail.next_offset != next_offset:
+                home = each.number % self._transport.layout.quarantine_partitions
+                self._trails[each.number] = Trail(home, next_offset, self._now_ms())
         self._expire_episodes_at = 0.0
         self._apply_commands({each.number: each for each in partitions})
 

@@ -29,6 +29,11 @@ class Settings:
     console_url: str | None = None
     """Where people reach the console, with no slash at its end."""
 
+    @property
+    def counts_waiting(self) -> bool:
+        """A shadow has no quarantine, and a single pass is not scraped."""
+        return not (self.shadow or self.until_end)
+
     def group_of(self, contract: Contract) -> str:
         # The suffix is not optional: a shadow in the real group would take its partitions and forward nothing.
         return group_name(contract, self.group) + (".shadow" if self.shadow else "")

@@ -27,6 +27,7 @@ from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.state import Incident
 from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.monitoring.cause_kinds import cause_kind
+from gatekeeper.monitoring.trails import Trail
 
 PREFIX = "kafka_gatekeeper_"
 MAX_NAMED_INCIDENTS = 20
@@ -74,6 +75,8 @@ METRICS = {
     "field_median_shift": ("gauge", "How far the last window's median has moved, as a share of its baseline.", "field"),
     "field_mean_ratio": ("gauge", "The last window's mean over the profile's.", "field"),
     "field_null_share": ("gauge", "The share of nulls in the last window.", "field"),
+    "waiting_records": ("gauge", "Quarantined records of this source partition that still wait, or NaN.", "partition"),
+    "waiting_incident_records": ("gauge", "Those waiting records that an incident held, or NaN.", "partition"),
     "quarantine_expiry_timestamp_seconds": (
         "gauge",
         "When retention may delete the oldest quarantined record that is still waiting.",
@@ -120,6 +123,8 @@ class Status:
     reload_failed: bool = False
     unregistered_schemas: int = 0
     console_url: str | None = None
+    trails: Mapping[int, Trail] | None = None
+    """By source partition. None where waiting records are not counted."""
 
 
 class Metrics(Collector):
@@ -217,7 +222,9 @@ class ContractMetrics:
         self._counts[name, labels] += by
 
     def samples(self) -> Iterator[_Sample]:
-        yield from _status_samples(self.current_status())
+        status = self.current_status()
+        yield from _status_samples(status)
+        yield from _waiting_samples(status, self._clock.monotonic_s())
         yield from ((name, labels, count) for (name, labels), count in dict(self._counts).items())
         yield from ((f"field_{measure}", (path,), value) for (measure, path), value in self.field_gauges.items())
         yield "stalled", (), self.stall is not None
@@ -293,6 +300,17 @@ def _latest_gauges(contract: Contract, verdicts: Sequence[Verdicts]) -> Mapping[
 
 def _freshness_limits_s(contract: Contract) -> dict[str, float]:
     return {key.removeprefix("p"): limit.total_seconds() for key, limit in contract.guarantees.freshness.items()}
+
+
+def _waiting_samples(status: Status, now: float) -> Iterator[_Sample]:
+    if status.trails is None:
+        return
+    for partition, lag in status.lag.items():
+        # A gate that does not know its lag is out of touch, and another may be quarantining in its place.
+        trail = None if math.isnan(lag) else status.trails.get(partition)
+        records, held = (trail and trail.waiting(now)) or (math.nan, math.nan)
+        yield "waiting_records", (str(partition),), records
+        yield "waiting_incident_records", (str(partition),), held
 
 
 def _incident_samples(incidents: Iterable[Incident]) -> Iterator[_Sample]:

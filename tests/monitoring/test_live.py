@@ -52,7 +52,7 @@ def test_a_troubled_topic_fills_the_dashboard_and_alerts_its_owner_once(stream, 
     stream.kafka.create_topic(f"{stream.topic}.quarantine", config={"retention.ms": 86_400_000})
     stream.send(fares(299, 10.0) + fares(1, 500.0), FARE)
     stream.run()
-    gate, shadow = stream.start(), stream.start("--shadow")
+    gate, shadow = stream.start("--console-url", "https://console.example"), stream.start("--shadow")
     prometheus.scrape(gate.wait_ready().port, shadow.wait_ready().port)
     prometheus.wait_for("count(kafka_gatekeeper_records_total) == 4")
 
@@ -61,11 +61,16 @@ def test_a_troubled_topic_fills_the_dashboard_and_alerts_its_owner_once(stream, 
     stream.send(fares(200, 500.0, timedelta(minutes=6)), FARE)
 
     expected = ["DriftWarning", "FreshnessMissed", "IncidentOpen", "MostRecordsQuarantined", "QuarantineExpiring"]
-    expected = [f"Gatekeeper{name}" for name in (*expected, "QuarantineShareHigh", "VolumeHigh")]
+    expected = [f"Gatekeeper{name}" for name in (*expected, "QuarantineShareHigh", "RecordsWaiting", "VolumeHigh")]
     prometheus.wait_for("count(kafka_gatekeeper_open_incidents) == 2")
     alerts = wait_until(lambda: len(found := prometheus.alerts()) >= len(expected) and found, 60, "all the alerts")
     assert sorted(each["labels"]["alertname"] for each in alerts) == expected
     assert {(each["labels"]["contract"], each["labels"]["team"]) for each in alerts} == {("test", "testers")}
+    [opened] = [line for line in gate.logs("incident_opened") if line["level"] == "error"]
+    [page] = prometheus.alerts("GatekeeperIncidentOpen")
+    assert (page["labels"]["incident"], page["labels"]["field"]) == (opened["incident"], "fare")
+    assert page["annotations"]["console_url"] == f"https://console.example/test/{opened['incident']}"
+    prometheus.wait_for("contract:kafka_gatekeeper_waiting_records:sum == 201")
     for query, legend in dashboard_queries(shadow=0):
         found = prometheus.wait_for(query, 20)
         assert any(math.isfinite(value) for _, value in found), query
@@ -79,7 +84,8 @@ def test_a_troubled_topic_fills_the_dashboard_and_alerts_its_owner_once(stream, 
 
     [down] = prometheus.wait_for_alert("GatekeeperDown")
     assert (down["labels"]["team"], down["labels"]["severity"]) == ("testers", "page")
-    # The shadow still has the incident open.
-    prometheus.wait_for("count(ALERTS) == 1")
+    # The shadow still has the incident open, and the records still wait.
+    prometheus.wait_for("count(ALERTS) == 2")
+    assert prometheus.alerts("GatekeeperRecordsWaiting")
     assert prometheus.wait_for("count(kafka_gatekeeper_open_incidents)") == [({}, 1)]
     assert prometheus.rule_errors() == []

@@ -188,24 +188,19 @@ def test_one_cause_on_two_partitions_is_one_incident_until_both_recover(stream):
     assert closed["episode"] == opened["episode"]
 
 
-@pytest.mark.parametrize(
-    ("fault", "reason", "cause"),
-    [
-        ((readings([7000 + 100 * row for row in range(20)]),), "fail_share", "unit_change"),
-        (([{"id": 0, "levels": 1.0}], record("Reading", id="long", levels="double")), "missing_field", "rename"),
-    ],
-)
-def test_an_incident_is_named_with_its_kind_of_cause_across_a_restart_until_it_closes(stream, fault, reason, cause):
+def test_incidents_are_named_with_their_kinds_of_cause_across_a_restart_until_they_close(stream):
     stream.create(LEVEL_RULES + "window: {size: 20, max_wait: 0}")
-    stream.send(readings(range(70, 90)) * 10)
-    stream.send(*fault)
-    [opened] = stream.run().logs("incident_opened")
+    stream.send(readings([*range(70, 90)] * 10 + [*range(7000, 9000, 100)]))
+    stream.send([{"id": 0, "levels": 1.0}], record("Reading", id="long", levels="double"))
+    ids = {line["reason"]: line["incident"] for line in stream.run().logs("incident_opened")}
 
     process = stream.start("--console-url", "https://example.com/gate/").wait_ready()
 
-    [info] = samples(process, "incident_info")
-    named = {"incident": opened["incident"], "field": "level", "reason": reason, "action": "quarantine"}
-    assert (info.labels, info.value) == ({"contract": "test", **named, "cause": cause}, 1)
+    shared = {"contract": "test", "field": "level", "action": "quarantine"}
+    assert [each.labels for each in samples(process, "incident_info")] == [
+        {**shared, "incident": ids[reason], "reason": reason, "cause": cause}
+        for reason, cause in (("fail_share", "unit_change"), ("missing_field", "rename"))
+    ]
     assert process.metric("console_info", url="https://example.com/gate") == 1
 
     stream.send(readings(range(70, 90)) * 3)

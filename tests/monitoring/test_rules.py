@@ -21,6 +21,7 @@ LAG, MISSED = 'lag_records{partition="0"}', 'freshness_missed_total{percentile="
 INCIDENT = 'open_incidents{field="fare",reason="fail_share"}'
 WARNING = 'open_warnings{field="fare",reason="drift"}'
 LAST_RECORD, EXPIRY = "last_record_timestamp_seconds", "quarantine_expiry_timestamp_seconds"
+WAITING, HELD = 'waiting_records{partition="0"}', 'waiting_incident_records{partition="0"}'
 KAFKA, REGISTRY = 'waiting{dependency="kafka"}', 'waiting{dependency="registry"}'
 HEALTHY = {
     INFO: "1x200",
@@ -44,6 +45,8 @@ HEALTHY = {
     'volume_limit_records{bound="min"}': "300x200",
     'volume_limit_records{bound="max"}': "1000x200",
     EXPIRY: "2000000x200",
+    WAITING: "0x200",
+    HELD: "0x200",
 }
 GONE_AFTER_10_MINUTES = {name: f"{values.rpartition('x')[0]}x10 stale" for name, values in HEALTHY.items()}
 
@@ -77,6 +80,7 @@ FIRING = {
     "SourceRecordsLost": Firing(
         {"lost_offsets_total": "0x38 7x9"}, "source records were deleted before they were judged"
     ),
+    "RecordsWaiting": Firing({WAITING: "0x38 12x9", HELD: "0x38 10x9"}, "12 quarantined records wait for a decision"),
     "QuarantineShareHigh": Firing({QUARANTINED: "0+250x40"}, "20% of records are being quarantined"),
     "DriftWarning": Firing(
         {WARNING: "_x30 1x20"}, "fare has changed (drift), and is still forwarded", {"field": "fare", "reason": "drift"}
@@ -113,6 +117,11 @@ QUIET = {
     "Stalled": {"new clients cured it": {"stalled": "0x36 1x1 0x9"}},
     "CannotStart": {"its topic was made a minute later": {"start_failed": "0x36 1x1 0x9"}},
     "SourceRecordsLost": {"a restart with no loss": {"lost_offsets_total": "0x20 stale _x5 0x20"}},
+    "RecordsWaiting": {
+        "a trickle of rejects": {WAITING: "0+24x40"},
+        "an incident was repaired, and a trickle is left": {WAITING: "12003x39 3", HELD: "12000x39 0"},
+        "it was never known": {WAITING: "NaN " * 41, HELD: "NaN " * 41},
+    },
     "QuarantineShareHigh": {
         "under one in a hundred": {QUARANTINED: "0+9x40"},
         "one burst": {QUARANTINED: "0x31 2000x9"},
@@ -286,6 +295,30 @@ def test_an_incident_goes_on_paging_when_its_guess_or_the_consoles_address_chang
             gate("a", guesses) + gate("b", other),
             ("0a1b2c3d", "rounding", "http://127.0.0.1:9465/rides/0a1b2c3d"),
         ),
+    )
+
+
+def test_waiting_records_alert_from_the_moment_at_which_their_incident_stops_paging(promtool):
+    """The incident pages at a single evaluation."""
+    series = gate("a", {INCIDENT: "_x38 1 1 stale", WAITING: "0x37 50x9", HELD: "0x37 50x9"})
+    page, warning = ("IncidentOpen", FIRING["IncidentOpen"].labels), ("RecordsWaiting", {})
+    promtool(
+        case("neither is early", series, at="38m"),
+        case("it is open", series, page, warning, at="39m"),
+        case("it has closed", series, warning),
+    )
+
+
+def test_waiting_records_are_summed_over_partitions_and_outlast_a_restart_or_a_rebalance(promtool):
+    other, warning = WAITING.replace("0", "1"), ("RecordsWaiting", {})
+    first, second = gate("a", {WAITING: "600x40"}), {WAITING: None, other: "600x40"}
+    restart = "12x36 stale NaN NaN NaN"
+    promtool(
+        case("each has too few alone", first + gate("b", second), warning),
+        case("one replica has just gone", first + gate("b", second | {other: "600x38 stale"}), warning),
+        case("both report a partition that moves", first + gate("b", {WAITING: "600x40"})),
+        case("it is being counted again", gate("a", {WAITING: restart, HELD: restart}), warning),
+        case("its new owner finds none", gate("a", {WAITING: "5000x38 stale"}) + gate("b", {WAITING: "_x39 NaN 0"})),
     )
 
 

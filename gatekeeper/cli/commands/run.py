@@ -118,6 +118,7 @@ def run(
     from gatekeeper.gate.runner import GateRunner
     from gatekeeper.kafka.run_settings import Settings, Start
     from gatekeeper.monitoring.logs import make_logger
+    from gatekeeper.quarantine.backlog_watch import watching_backlog
     from gatekeeper.quarantine.filters import parse_time_ms
     from gatekeeper.quarantine.retention import watching_expiry
 
@@ -139,7 +140,8 @@ def run(
     # What start-up allocated stays for good. Left in, it makes each full collection take tens of milliseconds.
     gc.freeze()
     gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
-    with watching_expiry(runner.metrics, connection, settings, log):
+    watched = runner.metrics, connection, settings, log
+    with watching_expiry(*watched), watching_backlog(*watched):
         _serve_and_run(runner, listen, log)
     raise typer.Exit(Exit.FINDINGS if until_end and runner.halted else Exit.CLEAN)
 
