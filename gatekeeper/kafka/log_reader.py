@@ -1,7 +1,7 @@
 """Reading stretches of partitions, and asking where they begin and end, without joining any group."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -12,9 +12,13 @@ from confluent_kafka.admin import OffsetSpec
 
 from gatekeeper.errors import EnvironmentFailure, Outage, TopicMissing
 from gatekeeper.kafka.connection import UNREADABLE_BATCH, Connection
+from gatekeeper.kafka.extents import TopicExtent, extents_of
+from gatekeeper.kafka.groups import committed_offsets
 from gatekeeper.kafka.records import Message, number
 
 _CHUNK = 5000
+_WORTH_A_SEEK = 2000
+"""Fewer offsets than this between two wanted records are read through, since one fetch brings about as many."""
 _OPEN_TRANSACTION = (
     "a transaction ends within its producer's transaction.timeout.ms; if it lasts longer, the broker has lost"
     " track of it: see `kafka-transactions.sh find-hanging`"
@@ -36,12 +40,22 @@ def _error_of(answer: Future[Any]) -> KafkaError | None:
     return KafkaError(KafkaError._TIMED_OUT, "the leader of a partition did not answer") if is_missing else None
 
 
+def _stretches(offsets: Sequence[int]) -> list[range]:
+    found: list[range] = []
+    for offset in offsets:
+        start = found.pop().start if found and offset - found[-1].stop < _WORTH_A_SEEK else offset
+        found.append(range(start, offset + 1))
+    return found
+
+
 class LogReader:
     """`group` is never joined or committed to. It is named so that the group's ACL covers this client too."""
 
     def __init__(self, connection: Connection, group: str) -> None:
         self._connection = connection
         self._group = group
+        self.group = group
+        """Whose offsets `committed` gives. A reader that is lent out may be told another."""
         self.cluster_id: str | None = None
         """Known once a topic has been asked about."""
         self.leaders_in_doubt = True
@@ -106,6 +120,13 @@ class LogReader:
         starts, ends = self.starts(topic, partitions), self.ends(topic, partitions, stable=stable)
         return {each: range(starts[each], ends[each]) for each in partitions}
 
+    def extent(self, topic: str, *, describe: bool = True) -> TopicExtent:
+        """As `stored`, with the topic's id if it may `describe`."""
+        found = extents_of(self._connection, [topic], describe=describe)[topic]
+        if isinstance(found, Outage):
+            raise found
+        return found
+
     def at_time(self, topic: str, partitions: Iterable[int], timestamp_ms: int) -> dict[int, int]:
         """The first offset at or after a time, or the end."""
         ends = self.ends(topic, partitions)
@@ -126,6 +147,11 @@ class LogReader:
 
     def committed(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         """The group's offsets, where it has any. This waits for transactions that are about to change them."""
+        if self.group != self._group:
+            [offsets] = committed_offsets(self._connection, {(self.group, topic): partitions}, settled=True).values()
+            if isinstance(offsets, Outage):
+                raise offsets
+            return offsets
         wanted = [TopicPartition(topic, partition) for partition in partitions]
         try:
             found = self._consumer.committed(wanted, self._connection.timeout_s)
@@ -135,7 +161,7 @@ class LogReader:
             raise self._connection.outage(f"give the offsets of the group {self._group}", error.args[0]) from None
         return {each.partition: each.offset for each in found if each.offset >= 0}
 
-    def read(self, topic: str, spans: Mapping[int, range]) -> Iterator[list[Message]]:
+    def read(self, topic: str, spans: Mapping[int, range]) -> Generator[list[Message], None, None]:
         """The committed records in a span of each partition, in chunks. One reader does one read at a time."""
         ends = {partition: span.stop for partition, span in spans.items() if span}
         self._consumer.assign([TopicPartition(topic, partition, spans[partition].start) for partition in ends])
@@ -155,6 +181,16 @@ class LogReader:
         finally:
             self._consumer.unassign()
 
+    def read_at(self, topic: str, offsets: Mapping[int, Sequence[int]]) -> Iterator[list[Message]]:
+        """The records at these offsets, which ascend in each partition. Any that has gone is left out."""
+        stretches = {partition: _stretches(own) for partition, own in offsets.items()}
+        wanted = {partition: set(own) for partition, own in offsets.items()}
+        for turn in range(max(map(len, stretches.values()), default=0)):
+            spans = {partition: own[turn] for partition, own in stretches.items() if turn < len(own)}
+            for chunk in self.read(topic, spans):
+                if found := [each for each in chunk if each.offset() in wanted[number(each.partition())]]:
+                    yield found
+
     def _partition_metadata(self, topic: str) -> Mapping[int, Any]:
         try:
             cluster = self._consumer.list_topics(topic, self._connection.timeout_s)
@@ -171,6 +207,9 @@ class LogReader:
     def _wanted(self, message: Message, topic: str, ends: dict[int, int]) -> bool:
         """Whether the message is a record in its span. Partitions that are finished leave `ends`."""
         error, partition = message.error(), message.partition()
+        if error and message.topic() not in (topic, None):
+            # It is left over from an earlier read.
+            return False
         if error and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             hint = "it needs a Read ACL; `gatekeeper run --plan` lists the ACLs of a gate"
             raise EnvironmentFailure(f"Kafka does not let {topic} be read", hint, cause=error.str())

@@ -185,19 +185,19 @@ def _decode_header(data: bytes) -> stored.HeaderFindings | None:
     return found and replace(found, findings=[*map(legacy_details.with_guess_as_data, found.findings)])
 
 
-def by_guesses(entries: Iterable[QuarantineEntry]) -> Iterable[list[QuarantineEntry]]:
-    """Groups of records that have the same guesses, so that only one of each need be decoded."""
-    groups: defaultdict[bytes, list[QuarantineEntry]] = defaultdict(list)
-    key, group = b"", []
-    for entry in entries:
+def by_guesses(entries: Iterable[QuarantineEntry]) -> Iterable[list[int]]:
+    """The rows of records that have the same guesses, so that only one of each group need be decoded."""
+    groups: defaultdict[bytes, list[int]] = defaultdict(list)
+    key, group = b"", groups[b""]
+    for row, entry in enumerate(entries):
         finding = entry.finding_header
         data = finding or entry.headers.get(gate_headers.DETAIL) or b""
         # Neighbours mostly end alike, and comparing that is far quicker than searching for the guess.
         if not (key and data.endswith(key)):
             key = stored.from_first_guess(data) if finding else legacy_details.from_first_guess(data)
             group = groups[key]
-        group.append(entry)
-    return groups.values()
+        group.append(row)
+    return filter(None, groups.values())
 
 
 def hide_sensitive(finding: Finding, contract: Contract) -> Finding:
@@ -308,17 +308,27 @@ def read_entries(
     Records that no gate of this source wrote are left out, and `on_foreign` is told how many each chunk had.
     Whoever asks a record for its frame or its schema id has to give the contract's `framing`.
     """
-    source, filtered = topics.source.encode(), selection != EVERYTHING
+    filtered = selection != EVERYTHING
     for chunk in reader.read(topics.quarantine, stored_spans(reader, topics) if spans is None else spans):
-        entries = _parse(chunk, source, framing)
+        entries = entries_in(chunk, {topics.source: framing})[topics.source]
         if on_foreign and len(entries) < len(chunk):
             on_foreign(len(chunk) - len(entries))
         if entries := list(filter(selection.matches, entries)) if filtered else entries:
             yield entries
 
 
-def _parse(messages: Sequence[Message], source: bytes, framing: Framing) -> list[QuarantineEntry]:
-    entries = []
+def read_entries_at(
+    reader: LogReader, topics: Topics, framing: Framing, offsets: Mapping[int, Sequence[int]]
+) -> Iterator[list[QuarantineEntry]]:
+    """The records at these offsets of the quarantine topic, which ascend in each partition, if they are still there."""
+    for chunk in reader.read_at(topics.quarantine, offsets):
+        yield entries_in(chunk, {topics.source: framing})[topics.source]
+
+
+def entries_in(messages: Sequence[Message], framings: Mapping[str, Framing]) -> dict[str, list[QuarantineEntry]]:
+    """For each source topic in `framings`, the records that one of its gates wrote."""
+    found: dict[str, list[QuarantineEntry]] = {source: [] for source in framings}
+    sources = {source.encode(): (found[source], framing) for source, framing in framings.items()}
     for message in messages:
         in_order = headers_of(message) or []
         headers = dict(in_order)
@@ -326,9 +336,10 @@ def _parse(messages: Sequence[Message], source: bytes, framing: Framing) -> list
             topic, partition, offset = headers[gate_headers.SOURCE].split(b"/")
             partition, offset, reason = int(partition), int(offset), _REASONS[headers[gate_headers.REASON]]
             stamp = int(headers.get(gate_headers.TIMESTAMP) or -1)
+            entries, framing = sources[topic]
         except (KeyError, ValueError, AttributeError):
             continue
-        if topic == source and 0 <= partition < 2**31 and offset in _LONGS:
+        if 0 <= partition < 2**31 and offset in _LONGS:
             stamp_ms, finding = stamp if stamp in _LONGS else None, gate_headers.own_finding_header(in_order)
             entries.append(QuarantineEntry(message, partition, offset, reason, stamp_ms, headers, finding, framing))
-    return entries
+    return found

@@ -150,7 +150,7 @@ def resolve(reader: LogReader, contract: Contract, group: str, name: str) -> lis
 
 
 @dataclass
-class _HeldRun:
+class HeldRun:
     """Records of one partition that one opening of an incident holds."""
 
     first: QuarantineEntry
@@ -160,14 +160,19 @@ class _HeldRun:
     waiting: int = 0
 
 
+def run_reach(contract: Contract) -> int:
+    """A schema's incident closes after a window without it. Transaction markers can double a window's offsets."""
+    return 2 * contract.window.size
+
+
 class EpisodeFinder:
     """Takes a quarantine's records a chunk at a time, in order within each partition, and keeps one of each part."""
 
     def __init__(self, contract: Contract, ledger: Ledger, incidents: Collection[str] | None = None) -> None:
         """With `incidents`, it finds the episodes of only those ids."""
         self._contract, self._ledger, self._incidents = contract, ledger, incidents
-        self._runs: dict[EpisodePlace, _HeldRun] = {}
-        self._unplaced: dict[EpisodePlace, _HeldRun] = {}
+        self._runs: dict[EpisodePlace, HeldRun] = {}
+        self._unplaced: dict[EpisodePlace, HeldRun] = {}
         """Of records that do not say where their episode opened, as those stopped for their schema do not."""
         self._latest_unplaced: dict[tuple[int, str], int] = {}
         self.held_together: Counter[frozenset[EpisodePlace]] = Counter()
@@ -192,12 +197,23 @@ class EpisodeFinder:
                 runs = self._unplaced if start is None else self._runs
                 first = self._run_start(partition, incident, offset) if start is None else start
                 places.append(key := EpisodePlace(partition, incident, first))
-                run = runs.get(key) or runs.setdefault(key, _HeldRun(entry, offset, entry.time_ms))
+                run = runs.get(key) or runs.setdefault(key, HeldRun(entry, offset, entry.time_ms))
                 run.last_offset, run.last_ms = max(offset, run.last_offset), entry.time_ms
                 run.records += 1
                 run.waiting += is_waiting
             if is_waiting and len(places) > 1:
                 self.held_together[frozenset(places)] += 1
+
+    def add_run(self, incident: str, start: int | None, run: HeldRun) -> None:
+        """Records that were counted elsewhere. With no `start`, their offsets ascend by at most `run_reach`."""
+        partition, offset = run.first.source_partition, run.first.source_offset
+        key = EpisodePlace(
+            partition, incident, self._run_start(partition, incident, offset) if start is None else start
+        )
+        if (known := (self._unplaced if start is None else self._runs).setdefault(key, run)) is not run:
+            known.last_offset, known.last_ms = max(known.last_offset, run.last_offset), run.last_ms
+            known.records += run.records
+            known.waiting += run.waiting
 
     def episodes(self, state: GroupState) -> list[WholeEpisode]:
         """The earliest first. Read `state` after the records, so that it has the episodes of all of them."""
@@ -215,9 +231,8 @@ class EpisodeFinder:
         return joined(parts.values(), waiting)
 
     def _run_start(self, partition: int, incident: str, offset: int) -> int:
-        """A schema's incident closes after a window without it. Transaction markers can double a window's offsets."""
         start = self._latest_unplaced.get((partition, incident))
-        reach = 2 * self._contract.window.size
+        reach = run_reach(self._contract)
         if (
             start is None
             or not start <= offset <= self._unplaced[EpisodePlace(partition, incident, start)].last_offset + reach
@@ -225,7 +240,7 @@ class EpisodeFinder:
             start = self._latest_unplaced[partition, incident] = offset
         return start
 
-    def _with_run(self, stored: Episode | None, key: EpisodePlace, run: _HeldRun) -> Episode:
+    def _with_run(self, stored: Episode | None, key: EpisodePlace, run: HeldRun) -> Episode:
         """The part as it is stored, with what only its records can tell."""
         if stored and stored.is_complete and stored.first_finding:
             return stored

@@ -13,6 +13,8 @@ from enum import StrEnum
 from itertools import accumulate, pairwise
 from typing import Annotated, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
 from gatekeeper.contract.model import Topics
@@ -131,6 +133,25 @@ class Ledger:
                 return self.entries[ranges.numbers[index]]
         return None
 
+    def numbers(self, source_partition: int, source_offsets: NDArray[np.int64]) -> NDArray[np.int32]:
+        """For many records at once, the place of each one's entry in `entries`, or -1 if it is still waiting."""
+        found = np.full(len(source_offsets), -1, np.int32)
+        for ranges in reversed(self._ranges.get(source_partition, ())):
+            if ranges.starts:
+                index = np.asarray(ranges.starts).searchsorted(source_offsets, "right") - 1
+                is_inside = (index >= 0) & (source_offsets < np.asarray(ranges.stops)[index])
+                found[is_inside] = np.asarray(ranges.numbers)[index[is_inside]]
+        return found
+
+    def settled_within(self, source_partition: int, offsets: range) -> int:
+        """How many of these records have an entry."""
+        count, reached = 0, offsets.start
+        layers = self._ranges.get(source_partition, ())
+        for start, stop in sorted(each for ranges in layers for each in ranges.reaching_into(offsets)):
+            count += max(0, min(stop, offsets.stop) - max(start, reached))
+            reached = max(reached, stop)
+        return count
+
 
 def ledger_output(topics: Topics, entry: LedgerEntry, page: int, places: Iterable[Place]) -> Output:
     """The record that enters some places. `page` counts the records of one run, so that compaction keeps them all."""
@@ -179,6 +200,10 @@ class _Ranges:
         self.starts.extend(edges[::2])
         self.stops.extend(edges[1::2])
         self.numbers.extend([number] * (len(edges) // 2))
+
+    def reaching_into(self, offsets: range) -> Iterable[tuple[int, int]]:
+        own = slice(bisect_right(self.stops, offsets.start), bisect_right(self.starts, offsets.stop - 1))
+        return zip(self.starts[own], self.stops[own], strict=True)
 
     def in_order(self) -> "_Ranges":
         """Sorted, and with no overlap, which a search relies on."""

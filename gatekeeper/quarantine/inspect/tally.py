@@ -26,7 +26,9 @@ MAX_LISTED = 20
 MAX_BUCKETS = 60
 _BUCKET_WIDTHS_S = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 10_800, 21_600, 43_200, *(86_400 * 2**n for n in range(40)))
 """Each divides the next, so that buckets merge exactly."""
-_SAMPLE_SPANS, _SPAN_RECORDS, _SPAN_OFFSETS = 12, 250, 10_000
+SPAN_RECORDS, SPAN_OFFSETS = 250, 10_000
+"""The most that one of a problem's sample spans has."""
+_SAMPLE_SPANS = 12
 _Key = TypeVar("_Key")
 _GUID_FRAME = 1
 """The first byte of the one frame whose id is longer than its framing's usual prefix."""
@@ -63,13 +65,13 @@ class Timeline:
 
     @classmethod
     def of(cls, times_ms: Sequence[int], held: bool) -> "Timeline":
-        width_ms = _width_ms(min(times_ms), max(times_ms), 0)
+        width_ms = bucket_width_ms(min(times_ms), max(times_ms), 0)
         counts = Counter([time_ms // width_ms for time_ms in times_ms])
         return cls(width_ms, {(bucket, held): count for bucket, count in counts.items()})
 
     def plus(self, other: "Timeline") -> "Timeline":
         starts_ms = [edge[0] * each.width_ms for each in (self, other) for edge in (min(each.counts), max(each.counts))]
-        width_ms = _width_ms(min(starts_ms), max(starts_ms), max(self.width_ms, other.width_ms))
+        width_ms = bucket_width_ms(min(starts_ms), max(starts_ms), max(self.width_ms, other.width_ms))
         counts: Counter[tuple[int, bool]] = Counter()
         for each in (self, other):
             for (bucket, held), count in each.counts.items():
@@ -123,13 +125,13 @@ class ProblemTally:
             min(self.first_ms, other.first_ms),
             max(self.last_ms, other.last_ms),
             offsets,
-            _commonest(self.schema_ids + other.schema_ids),
-            _commonest(self.causes + other.causes),
-            _commonest(self.holding_incidents + other.holding_incidents),
+            commonest(self.schema_ids + other.schema_ids),
+            commonest(self.causes + other.causes),
+            commonest(self.holding_incidents + other.holding_incidents),
             earliest.example,
             earliest.example_at,
             self.timeline.plus(other.timeline),
-            _sampled([*self.sample_spans, *other.sample_spans]),
+            sampled_spans([*self.sample_spans, *other.sample_spans]),
         )
 
 
@@ -142,6 +144,7 @@ class QuarantineTally:
         self.foreign = 0
         """How many records no gate of the contract's source wrote."""
         self._kinds: set[tuple[str | None, BrokenRule]] = set()
+        self._incidents: set[str | None] = set()
         self._tallies: dict[str | BrokenRule, list[ProblemTally]] = {}
 
     @property
@@ -160,19 +163,22 @@ class QuarantineTally:
             waits = not (self.ledger.entries and self.ledger.entry(partition, entry.source_offset))
             alike[header(incident), entry.reason, header(field), header(rule), partition, waits].append(entry)
         for same in alike.values():
-            incident_id, broken = self._kind_of(same[0])
+            incident_id, broken = self.kind_of(same[0].incident, same[0].broken)
             for run in _split_at_gaps(same) if incident_id else [same]:
-                self._merge(incident_id or broken, self._count(run, incident_id, broken))
+                self.add_counted(self._count(run, incident_id, broken))
 
-    def _kind_of(self, entry: QuarantineEntry) -> tuple[str | None, BrokenRule]:
-        kind = entry.incident, entry.broken
+    def kind_of(self, incident: str | None, broken: BrokenRule) -> tuple[str | None, BrokenRule]:
+        """Under which such records are counted: their own, unless there are too many kinds already."""
         if len(self._kinds) < MAX_KINDS:
-            self._kinds.add(kind)
-        if kind in self._kinds:
-            return kind
-        return entry.incident if entry.incident in self._tallies else None, BrokenRule(entry.reason)
+            self._kinds.add((incident, broken))
+            self._incidents.add(incident)
+        if (incident, broken) in self._kinds:
+            return incident, broken
+        return incident if incident in self._incidents else None, BrokenRule(broken.reason)
 
-    def _merge(self, key: str | BrokenRule, tally: ProblemTally) -> None:
+    def add_counted(self, tally: ProblemTally) -> None:
+        """Of records of one kind, with no gap between them that would part an incident's."""
+        key = tally.incident or next(iter(tally.rules))
         known = self._tallies.get(key, [])
         near = [other for other in known if not tally.incident or _gap_ms(other, tally) <= RECURRENCE_GAP_MS]
         if not near and len(known) >= MAX_RECURRENCES:
@@ -185,12 +191,12 @@ class QuarantineTally:
         partition = entries[0].source_partition
         times_ms, offsets = [entry.time_ms for entry in entries], [entry.source_offset for entry in entries]
         decided = (self.ledger.entry(partition, offset) for offset in offsets) if self.ledger.entries else ()
-        pieces = [entries[start : start + _SPAN_RECORDS] for start in range(0, len(entries), _SPAN_RECORDS)]
+        pieces = [entries[start : start + SPAN_RECORDS] for start in range(0, len(entries), SPAN_RECORDS)]
         spans = [OffsetSpan(each[0].partition, each[0].offset, each[-1].offset + 1, len(each)) for each in pieces]
         causes: Counter[LikelyCause] = Counter()
         holding: Counter[str] = Counter()
         for alike in nlargest(MAX_LISTED, by_guesses(entries), key=len):
-            findings, count = self._findings(alike[-1]), len(alike)
+            findings, count = shown_findings(entries[alike[-1]], self.contract), len(alike)
             causes.update(dict.fromkeys(LikelyCause.in_findings(findings), count))
             holding.update({each.incident: count for each in findings if each.incident})
         earliest = entries[times_ms.index(min(times_ms))]
@@ -201,17 +207,18 @@ class QuarantineTally:
             min(times_ms),
             max(times_ms),
             {partition: (min(offsets), max(offsets))},
-            _commonest(_schema_ids(entries)),
-            _commonest(causes),
-            _commonest(holding),
-            self._findings(earliest),
+            commonest(Counter([each for each in schema_ids_of(entries) if each is not None])),
+            commonest(causes),
+            commonest(holding),
+            shown_findings(earliest, self.contract),
             (earliest.time_ms, partition, earliest.source_offset),
             Timeline.of(times_ms, broken.reason in WINDOW_REASONS),
-            _sampled(spans),
+            sampled_spans(spans),
         )
 
-    def _findings(self, entry: QuarantineEntry) -> list[Finding]:
-        return [hide_sensitive(each, self.contract) for each in entry.findings(self.contract).findings]
+
+def shown_findings(entry: QuarantineEntry, contract: Contract) -> list[Finding]:
+    return [hide_sensitive(each, contract) for each in entry.findings(contract).findings]
 
 
 def _split_at_gaps(entries: list[QuarantineEntry]) -> Iterator[list[QuarantineEntry]]:
@@ -226,7 +233,7 @@ def _split_at_gaps(entries: list[QuarantineEntry]) -> Iterator[list[QuarantineEn
         yield [entries[index] for index in sorted(order[edges[number] : edges[number + 1]])]
 
 
-def _schema_ids(entries: list[QuarantineEntry]) -> Counter[SchemaId]:
+def schema_ids_of(entries: Sequence[QuarantineEntry]) -> list[SchemaId | None]:
     """Reading a frame is slow, so one record stands for all that start with the same id."""
     starts = [
         value[: entry.framing.prefix_bytes]
@@ -234,15 +241,11 @@ def _schema_ids(entries: list[QuarantineEntry]) -> Counter[SchemaId]:
         else row
         for row, entry in enumerate(entries)
     ]
-    examples = dict(zip(starts, entries, strict=True))
-    found: Counter[SchemaId] = Counter()
-    for start, count in Counter(starts).items():
-        if (schema_id := examples[start].schema_id) is not None:
-            found[schema_id] += count
-    return found
+    found = {start: entry.schema_id for start, entry in dict(zip(starts, entries, strict=True)).items()}
+    return [found[start] for start in starts]
 
 
-def _sampled(spans: list[OffsetSpan]) -> tuple[OffsetSpan, ...]:
+def sampled_spans(spans: list[OffsetSpan]) -> tuple[OffsetSpan, ...]:
     """Neighbours are joined. Keeping those of the least hash gives an even sample in whatever order they came."""
     joined: list[OffsetSpan] = []
     for each in sorted(spans):
@@ -250,8 +253,8 @@ def _sampled(spans: list[OffsetSpan]) -> tuple[OffsetSpan, ...]:
         if (
             last
             and last.partition == each.partition
-            and (each.start < last.stop or last.records + each.records <= _SPAN_RECORDS)
-            and each.stop - last.start <= _SPAN_OFFSETS
+            and (each.start < last.stop or last.records + each.records <= SPAN_RECORDS)
+            and each.stop - last.start <= SPAN_OFFSETS
         ):
             joined[-1] = last._replace(stop=max(last.stop, each.stop), records=last.records + each.records)
         else:
@@ -259,7 +262,7 @@ def _sampled(spans: list[OffsetSpan]) -> tuple[OffsetSpan, ...]:
     return tuple(sorted(sorted(joined, key=lambda each: crc32(b"%d/%d" % each[:2]))[:_SAMPLE_SPANS]))
 
 
-def _commonest(counts: Counter[_Key]) -> Counter[_Key]:
+def commonest(counts: Counter[_Key]) -> Counter[_Key]:
     return counts if len(counts) <= MAX_LISTED else Counter(dict(counts.most_common(MAX_LISTED)))
 
 
@@ -267,6 +270,6 @@ def _gap_ms(one: ProblemTally, other: ProblemTally) -> int:
     return max(one.first_ms - other.last_ms, other.first_ms - one.last_ms)
 
 
-def _width_ms(first_ms: int, last_ms: int, least_ms: int) -> int:
+def bucket_width_ms(first_ms: int, last_ms: int, least_ms: int) -> int:
     widths_ms = (seconds * 1000 for seconds in _BUCKET_WIDTHS_S)
     return next(ms for ms in widths_ms if ms >= least_ms and last_ms // ms - first_ms // ms < MAX_BUCKETS)
