@@ -26,6 +26,7 @@ _MARKS = {
 }
 _LOG_FROM_RATIO = 20
 _STRAY_SHARE = 0.005
+_FEW = 10
 _SLOTS = STRETCHES * 2 // 3
 """Fewer than there are stretches, so that none falls between two."""
 _MOST_CATEGORIES, _MINOR_CHANGE = 3, 0.25
@@ -146,6 +147,8 @@ def _with_leads(rows: pl.DataFrame) -> tuple[pl.DataFrame, str]:
 
 def _caption(sample: StreamSample, placement: Placement, scale: _Scale | None, unit: str | None) -> Iterator[str]:
     yield placement.caption
+    if name := sample.extent.latest_of_several:
+        yield f"This is the latest episode, {name}."
     if scale and unit:
         yield f"Each value is drawn as {unit} ahead of its record's timestamp."
     if scale and scale.floor:
@@ -170,7 +173,8 @@ def _scale(field: Field, subject: pl.DataFrame, rows: pl.DataFrame) -> _Scale | 
     if floor := None if is_instant(field) else _log_floor(subject, groups, max(-low, high)):
         # Out to the next power of ten, so that there is a tick on either side of the values.
         low = 10.0 ** math.floor(math.log10(low)) if low > floor else low
-        return _Scale(low, max(high, low + floor), floor)
+        above = 10.0 ** math.ceil(math.log10(high)) if high > floor else high
+        return _Scale(low, max(above if above < 3 * high else high, low + floor), floor)
     reach = max(high - low, abs(high) * 1e-6, 1e-300) if high > low else max(1.0, abs(high) / 10)
     bounds = () if is_instant(field) else contract_range(field) or ()
     near = [end for end in bounds if low - reach <= end <= high + reach]
@@ -259,5 +263,6 @@ def _share_panels(lanes: Sequence[tuple[str | None, pl.DataFrame]], category: st
 
 
 def _by_phase(rows: pl.DataFrame, figure: pl.Expr, text: Callable[[float], str]) -> str:
-    figures = rows.group_by("phase").agg(figure).sort("phase").rows()
-    return ", ".join(f"{text(value)} {PHASES[phase]}" for phase, value in figures)
+    """A handful of records before or after says nothing."""
+    figures = rows.filter((_PHASE == DURING) | (pl.len().over("phase") >= _FEW)).group_by("phase").agg(figure).rows()
+    return ", ".join(f"{text(value)} {PHASES[phase]}" for phase, value in sorted(figures))

@@ -19,16 +19,21 @@ from gatekeeper.quarantine.entries import open_reader, stored_spans
 from gatekeeper.quarantine.episode_names import NEAR_MS, WholeEpisode
 from gatekeeper.wording import listing
 
-MOST_BYTES = 60 * 2**20
-_BYTES_PER_RECORD, _BYTES_PER_VALUE = 500, 40
-"""What the comparison takes at its peak, for each record in and around the episode."""
+MOST_BYTES = 80 * 2**20
+_FIXED_BYTES, _BYTES_PER_RECORD, _BYTES_PER_VALUE = 20 * 2**20, 750, 45
+"""The comparison's peak as it was measured: its clients, and each record in and around the episode."""
 _AROUND_RECORDS, _AROUND_EACH_PARTITION = 24_000, 2000
 _WHOLE_QUARANTINE = 30_000
 """Up to this many offsets, all of the quarantine is read, as the command does."""
 _NEAR_WINDOWS, _LEAST_NEAR = 4, 2000
 _MOST_PARTITIONS, _MOST_SPANS = 8, 6
-_TOO_LARGE = "The episode is too large to work this out in the console. `gatekeeper quarantine escaped` does it."
-_NOTHING_TO_COMPARE = "It holds no records for their values, so there are none to compare the validated ones with."
+_TOO_LARGE = (
+    "There is too much in and around this episode to compare in the console."
+    " The command gatekeeper quarantine escaped works it out."
+)
+_NOTHING_TO_COMPARE = (
+    "Its records are not held for the values of one field, so there is nothing to compare the validated ones with."
+)
 
 
 class PartitionEscapes(NamedTuple):
@@ -112,7 +117,7 @@ def _cost_bytes(reader: LogReader, contract: Contract, whole: WholeEpisode, quar
         during += sum(max(0, stops[each] - starts[each]) for each in rest)
     stored = sum(map(len, reader.stored(validated).values()))
     records = max(during, quarantined) + min(stored, max(_AROUND_RECORDS, _AROUND_EACH_PARTITION * len(partitions)))
-    return records * (_BYTES_PER_RECORD + _BYTES_PER_VALUE * len(contract.fields))
+    return _FIXED_BYTES + records * (_BYTES_PER_RECORD + _BYTES_PER_VALUE * len(contract.fields))
 
 
 def _view(contract: Contract, found: Escapes, as_of_ms: int) -> EscapeView:

@@ -10,6 +10,8 @@ from gatekeeper.quarantine.inspect.summary import Problem
 
 _VERBS = {Action.MARK: "marked", Action.WARN: "warned of"}
 _LEAST_MARGIN, _MARGIN_WINDOWS = 200, 2
+_AMPLE_MARGIN, _MOST_TIMES = 1000, 4
+"""A short problem gets margins up to this many times its own length, since it may be only a part of a fault."""
 
 
 class PartitionExtent(NamedTuple):
@@ -37,6 +39,8 @@ class ProblemExtent:
     """No more will be held."""
     is_episode: bool = True
     subset: Subset | None = None
+    latest_of_several: str | None = None
+    """The episode's name, where the problem has others too."""
 
     @classmethod
     def of(cls, problem: Problem) -> Self | None:
@@ -68,13 +72,15 @@ class ProblemExtent:
             whole.is_open,
             all(part.end for part in parts),
             subset=whole.subset,
+            latest_of_several=whole.name if len(problem.origin.wholes) > 1 else None,
         )
 
 
 def with_margins(core: range, stored: range, window_size: int, *, to_the_end: bool) -> range:
     """Offsets from well before some others to well after them, as far as there are any."""
     stop = max(core.stop, stored.stop) if to_the_end else core.stop
-    margin = max(_LEAST_MARGIN, _MARGIN_WINDOWS * window_size, (stop - core.start) // 2)
+    length = stop - core.start
+    margin = max(_LEAST_MARGIN, _MARGIN_WINDOWS * window_size, min(_AMPLE_MARGIN, _MOST_TIMES * length), length // 2)
     return range(max(stored.start, core.start - margin), min(stored.stop, stop + margin))
 
 

@@ -9,9 +9,9 @@ import polars as pl
 
 from gatekeeper.columns.columns import Columns
 from gatekeeper.console.evidence.charts import Distribution, FieldSeries, distribution
+from gatekeeper.console.evidence.extent import ProblemExtent
 from gatekeeper.contract.model import Field
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.findings.subset import Subset
 from gatekeeper.judge.subsets import members
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Records
@@ -33,9 +33,9 @@ class HeldSampler:
         self._topics = topics_of(viewer.contract)
 
     def sample(
-        self, problem: Problem, fields: Sequence[Field], subset: Subset | None
+        self, problem: Problem, fields: Sequence[Field], extent: ProblemExtent
     ) -> tuple[list[RecordView], list[Distribution], list[str]]:
-        """Records, a chart for each field, and notes. With a `subset`, the earlier values are its own."""
+        """Records, a chart for each field, and notes. Where the extent has a subset, the earlier values are its own."""
         assert problem.tally
         by_rule: dict[BrokenRule, list[QuarantineEntry]] = {}
         during = []
@@ -52,7 +52,7 @@ class HeldSampler:
         samples = list(self._viewer.views(sorted(chosen, key=attrgetter("source_partition", "source_offset"))))
         if not fields:
             return samples, [], []
-        label, before = self._earlier_values(problem.tally, fields, subset)
+        label, before = self._earlier_values(problem.tally, fields, extent)
         drawn = [
             distribution(
                 field,
@@ -92,10 +92,12 @@ class HeldSampler:
                     yield own
 
     def _earlier_values(
-        self, tally: ProblemTally, fields: Sequence[Field], subset: Subset | None
+        self, tally: ProblemTally, fields: Sequence[Field], extent: ProblemExtent
     ) -> tuple[str, list[pl.DataFrame]]:
-        """The source's records up to the first one stopped. Where those are gone, the latest validated ones."""
+        """The source's records up to where the fault began. Where those are gone, the latest validated ones."""
         firsts = {partition: first for partition, (first, _) in sorted(tally.offsets.items())[:_MAX_PARTITIONS]}
+        firsts |= {each: min(firsts[each], own.start) for each, own in extent.partitions.items() if each in firsts}
+        subset = extent.subset
         for label, topic in (("Before", self._topics.source), ("Validated lately", self._topics.validated)):
             everyone, own = [], []
             with suppress(EnvironmentFailure):

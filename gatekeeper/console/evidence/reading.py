@@ -89,8 +89,8 @@ class EvidenceReader:
         found, readers = Evidence(), list(contract.readers)
         with attempts.showing("Records and schemas"):
             readers = readers_of(contract, self._registry)
-            if tally:
-                samples, distributions, notes = self._held.sample(problem, fields, extent.subset if extent else None)
+            if tally and extent:
+                samples, distributions, notes = self._held.sample(problem, fields, extent)
                 found = Evidence(samples, distributions)
                 attempts.notes += notes
             if tally and is_readable:
