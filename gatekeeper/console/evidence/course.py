@@ -29,7 +29,7 @@ _STRAY_SHARE = 0.005
 _FEW = 10
 _SLOTS = STRETCHES * 2 // 3
 """Fewer than there are stretches, so that none falls between two."""
-_MOST_CATEGORIES, _MINOR_CHANGE = 3, 0.25
+_MOST_CATEGORIES, _LEAST_DEVIATIONS = 3, 3
 _LEAST_CHANGE = 0.05
 """Beside a chart of numbers, the share of nulls is drawn only where it moved by this much."""
 _OF_LACK = (Reason.NULL_SHARE, Reason.NULL_VALUE, Reason.NOT_FINITE, Reason.MISSING_FIELD, Reason.WRONG_TYPE)
@@ -221,23 +221,30 @@ def _has(category: str) -> pl.Expr:
 
 
 def _changes(rows: pl.DataFrame) -> list[tuple[str, float]]:
-    """The few categories whose shares differ most during the problem, with by how much. Those that rose are first."""
+    """The few categories whose shares differ most surely during the problem, with by how much. Risers are first."""
     during, usual = rows.filter(_PHASE == DURING), rows.filter(_PHASE != DURING)
     now, then = Counter(during["category"]), Counter(usual["category"])
-    moved = {each: now[each] / max(1, during.height) - then[each] / max(1, usual.height) for each in sorted(now | then)}
-    if FILLED in moved:
-        del moved[FILLED]
-    else:
-        # Where each bad value is different, as with a pattern, only what they have in common has a share to speak of.
-        broken = sum(during["breaks"]) / max(1, during.height) - sum(usual["breaks"]) / max(1, usual.height)
-        moved |= {_BREAKS: broken} if broken > 2 * max(moved.values(), default=0) else {}
-    largest = max(map(abs, moved.values()), default=0)
-    ranked = sorted(moved.items(), key=lambda each: (-abs(each[1]), -each[1]))
-    ranked = [each for each in ranked if largest and abs(each[1]) >= _MINOR_CHANGE * largest][:_MOST_CATEGORIES]
+    now[_BREAKS], then[_BREAKS] = sum(during["breaks"]), sum(usual["breaks"])
+    sizes = max(1, during.height), max(1, usual.height)
+    moved = {each: now[each] / sizes[0] - then[each] / sizes[1] for each in sorted(now | then) if each != FILLED}
+
+    def deviations(category: str) -> float:
+        """By these, a rare new code outweighs the wobble of a common one."""
+        share = (now[category] + then[category]) / sum(sizes)
+        return moved[category] / math.sqrt(share * (1 - share) * (1 / sizes[0] + 1 / sizes[1]))
+
+    sure = {each: deviations(each) for each, change in moved.items() if change}
+    # Only where each bad value is different, as under a pattern, does what they have in common say more.
+    if (broken := sure.pop(_BREAKS, 0)) > 1.5 * max([0, *sure.values()]) and FILLED not in now | then:
+        sure[_BREAKS] = broken
+    ranked = sorted(sure, key=lambda each: (-abs(sure[each]), -sure[each]))
     # A category that takes over leaves less to every other one, which is no news.
-    if ranked and ranked[0][1] > 0:
-        ranked = [each for each in ranked if each[1] > 0 or -each[1] > 0.75 * largest]
-    return [(category, abs(change)) for category, change in sorted(ranked, key=lambda each: each[1] < 0)]
+    others = [
+        each
+        for each in ranked[1:_MOST_CATEGORIES]
+        if abs(sure[each]) >= max(_LEAST_DEVIATIONS, abs(sure[ranked[0]]) * (0.25 if sure[each] > 0 else 0.7))
+    ]
+    return [(each, abs(moved[each])) for each in sorted([*ranked[:1], *others], key=lambda each: moved[each] < 0)]
 
 
 def _commonest(rows: pl.DataFrame) -> str:

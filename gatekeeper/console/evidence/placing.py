@@ -87,7 +87,7 @@ def _by_time(sample: StreamSample, lead: pl.DataFrame) -> Placement | None:
         *(pl.when(each == _PARTITION).then(_phase(extent, each)) for each in _sampled(rows, extent)), by_time, 2
     )
     rows = rows.filter(_TIME.is_between(low, low + span_ms)).with_columns(x=(_TIME - low) / span_ms, phase=phase)
-    form = "%H:%M:%S" if moment(low).date() == moment(low + span_ms).date() else "%d %b %H:%M:%S"
+    form = "%H:%M:%S" if moment(min(start_ms, first_ms)).date() == moment(last_ms).date() else "%d %b %H:%M:%S"
     edges = [
         Edge(round(100 * (time_ms - low) / span_ms, 2), label, moment(time_ms).strftime(form))
         for label, time_ms in _edges(extent, start_ms if has_onset else None, first_ms, last_ms)

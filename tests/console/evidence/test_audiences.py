@@ -118,7 +118,8 @@ def test_nor_the_bytes_of_a_record_that_cannot_be_read(tmp_path, audience):
     shown = all_shown(viewer(tmp_path, PRIVATE, record(a="long"), audience), one)
 
     assert "<masked> (13 bytes)" in shown
-    assert SECRET not in shown and SECRET.encode().hex() not in shown
+    assert SECRET not in shown
+    assert SECRET.encode().hex() not in shown
 
 
 def test_nor_the_defaults_and_symbols_of_a_schema(tmp_path):
@@ -126,7 +127,7 @@ def test_nor_the_defaults_and_symbols_of_a_schema(tmp_path):
         fields = record(kind=enum("Kind", *symbols), faith=enum("Faith", *symbols))["fields"]
         return record() | {"fields": [*fields, {"name": "note", "type": "string", "default": SECRET}]}
 
-    text = "reader_schemas: [model.avsc]\nfields: {kind: {type: string, sensitive: true, values: [A, '%s']}}" % SECRET
+    text = f"reader_schemas: [model.avsc]\nfields:\n  kind: {{type: string, sensitive: true, values: [A, '{SECRET}']}}"
     contract = load_contract(write_contract(tmp_path, text, model=schema("A")))
 
     [found] = compare_schemas([1], contract, OneSchema(schema("A", f"S{SECRET}")), contract.readers, ["kind"])

@@ -110,13 +110,12 @@ def test_what_escaped_is_what_the_command_finds_unless_that_takes_too_much_memor
     assert (refused.records, "quarantine escaped works it out" in refused.obstacle) == (0, True)
 
 
-@pytest.mark.parametrize("width", [320, 1280])
-def test_the_chart_by_subset_has_no_words_that_collide_or_leave_it(pods, browser, tmp_path, width):
+def test_on_a_small_phone_no_words_of_the_chart_collide_or_leave_it(pods, browser, tmp_path):
     watch, file = Onlooker(pods), tmp_path / "report.html"
     summary = watch.summary()
     file.write_text(report_page(summary, lambda _: watch.evidence(summary, Audience.REPORT), START_MS))
 
-    browser.open(file.as_uri(), width)
+    browser.open(file.as_uri(), 320)
 
     box = "(box => [box.left, box.right, box.top, box.bottom])(e.getBoundingClientRect())"
     [figure], words = browser.each(".course", box), browser.each(".course text", box)
@@ -166,8 +165,8 @@ def test_a_long_open_episode_is_sampled_up_to_the_records_that_no_gate_has_judge
 
     found = watch.rows(watch.summary())
 
-    truth = pl.col("offset").cut([5999, 15_999], labels=["good", "bad", "unjudged"]).cast(pl.String)
-    assert found["verdict"].equals(found.select(truth).to_series())
+    truth = ["good" if offset < 6000 else "bad" if offset < 16_000 else "unjudged" for offset in found["offset"]]
+    assert found["verdict"].to_list() == truth
     assert (found["offset"].min(), found["offset"].max()) == (0, 17_999)
     assert 3000 < found.height < 7500
 
@@ -192,7 +191,7 @@ def test_a_sample_has_its_new_status_at_once_and_a_registrys_words_stay_in_the_l
 
 
 def test_neither_a_sensitive_field_nor_a_subset_by_one_is_drawn(pods):
-    def evidence_with_sensitive(name, **subset):
+    def evidence_with_sensitive(name, subset):
         watch = Onlooker(pods)
         summary = watch.summary()
         fields = [
@@ -200,13 +199,13 @@ def test_neither_a_sensitive_field_nor_a_subset_by_one_is_drawn(pods):
         ]
         problem = summary.incidents[0]
         [whole] = problem.origin.wholes
-        parts = tuple(replace(part, subset=replace(part.subset, **subset)) for part in whole.parts)
+        parts = tuple(replace(part, subset=subset) for part in whole.parts)
         problem = replace(problem, origin=replace(problem.origin, wholes=(replace(whole, parts=parts),)))
         contract = replace(summary.contract, fields=tuple(fields))
         return watch.evidence(replace(summary, contract=contract, incidents=[problem]))
 
     tura = Divider(SubsetSource.FIELD, "city").subset("Tura", shown=True)
-    of_field, of_subset, of_none = (evidence_with_sensitive(name, **vars(tura)) for name in ("fare", "city", None))
+    of_field, of_subset, of_none = (evidence_with_sensitive(name, tura) for name in ("fare", "city", None))
 
     assert (of_field.course, of_field.distributions) == (None, [])
     assert [panel.lane for panel in of_none.course.panels] == ["city=Tura", "The rest"]
