@@ -51,7 +51,7 @@ class JobBoard:
         """The latest first, with the drafts."""
         with self.changed:
             self._age()
-            return sorted(reversed(self._jobs.values()), key=lambda job: -job.time_ms)
+            return sorted(self._jobs.values(), key=lambda job: job.time_ms)[::-1]
 
     def job(self, job_id: str) -> Job | None:
         with self.changed:
@@ -101,7 +101,7 @@ class JobBoard:
             try:
                 if self._is_behind():
                     self._exchange()
-            except Exception as error:  # The thread has to outlive any failure, or nothing would be stored again.
+            except Exception as error:  # noqa: BLE001 - The thread has to outlive any failure, or nothing would be stored again.
                 trouble = trouble_of(error, self.log, "jobs_not_synced", known=self.trouble)
         with self.changed:
             self.trouble = trouble

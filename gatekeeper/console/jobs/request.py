@@ -146,6 +146,8 @@ class ActionRequest:
             raise UnusableInput(
                 f"{self.kind} takes no {listing(strays)}", f"it takes {listing(PARAMETERS[self.kind], 20)}"
             )
+        for name in ("offsets", "since", "until"):
+            self._one(name)
         for name in _SWITCHES:
             if self._one(name) not in (None, _YES):
                 raise UnusableInput(f"{name} is a switch", f"give it as {name}={_YES}, or leave it out")

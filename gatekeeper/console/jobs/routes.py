@@ -133,7 +133,7 @@ class _ActionPages:
             "A plan that nobody applied is kept for an hour, and not over a restart of the console: make it again."
             " What old jobs did is under History."
         )
-        abort(message(HTTPStatus.NOT_FOUND, "No such plan or job", text, watch=watch))
+        return abort(message(HTTPStatus.NOT_FOUND, "No such plan or job", text, watch=watch))
 
     def _signature(self, name: str) -> JobSignature:
         visitor = require_operator()
