@@ -101,7 +101,7 @@ class JobBoard:
             try:
                 if self._is_behind():
                     self._exchange()
-            except Exception as error:  # noqa: BLE001 - The thread has to outlive any failure, or nothing would be stored again.
+            except Exception as error:  # noqa: BLE001 - if the thread ended, nothing would be stored again
                 trouble = trouble_of(error, self.log, "jobs_not_synced", known=self.trouble)
         with self.changed:
             self.trouble = trouble

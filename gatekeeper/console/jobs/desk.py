@@ -192,7 +192,7 @@ class JobDesk:
             pass
         except PlanChanged:
             end(JobState.CHANGED, ended_ms=board.now_ms)
-        except Exception as error:  # noqa: BLE001 - Whatever it is, the page has to stop waiting and say so.
+        except BaseException as error:  # noqa: BLE001 - the page has to stop waiting, also for a panic of polars
             trouble = trouble_of(error, board.log.bind(job=job.id), "plan_failed", known=job.trouble)
             end(JobState.UNPLANNED if is_new else job.state, trouble=trouble)
         finally:

@@ -115,7 +115,7 @@ class JobRunner:
                 raise
             except PlanChanged:
                 return replace(job, state=JobState.CHANGED, result=done_so_far(board.watch, job))
-            except Exception as error:  # noqa: BLE001 - Whatever it is, the job has to end and say so.
+            except BaseException as error:  # noqa: BLE001 - the job has to end, and a panic of polars is no Exception
                 failures, since_ms = (failures + 1, since_ms) if trouble else (1, board.now_ms)
                 trouble = trouble_of(error, log, "job_interrupted", known=trouble).for_others(board.watch.contract)
                 is_outage = isinstance(error, Outage) and not error.shut_out

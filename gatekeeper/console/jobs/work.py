@@ -67,7 +67,7 @@ def own_connection(watch: ContractWatch, job: Job | None = None) -> Iterator[Con
         connection.forget_admin()
 
 
-def trouble_of(error: Exception, log: Logger, event: str, known: JobTrouble | None = None) -> JobTrouble:
+def trouble_of(error: BaseException, log: Logger, event: str, known: JobTrouble | None = None) -> JobTrouble:
     """The whole of it goes to the log, unless it is `known` already. A mistake does not: it may quote a key or SQL."""
     if not isinstance(error, GatekeeperError):
         trouble = JobTrouble("the console met an error that it does not know", "its log has the details")
