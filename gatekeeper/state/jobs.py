@@ -80,7 +80,7 @@ class JobLog:
         deliver(connection, [self.output(job_id, job)])
 
     def output(self, job_id: str, job: StoredJob | None) -> Output:
-        return Output(self._topic, job and encoded(job), self._prefix + job_id.encode(), OPERATORS_PARTITION)
+        return Output(self._topic, encoded(job) if job else None, self._prefix + job_id.encode(), OPERATORS_PARTITION)
 
     def _records(self, reader: LogReader, span: range) -> Iterator[tuple[str, bytes | None]]:
         for chunk in reader.read(self._topic, {OPERATORS_PARTITION: span}):

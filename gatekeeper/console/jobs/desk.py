@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from gatekeeper.clock import SYSTEM_CLOCK, Clock
 from gatekeeper.console.jobs import steps
@@ -62,7 +62,8 @@ class JobDesk:
         deadline = time.monotonic() + _CLOSING_S
         with self._planners_lock:
             joins = [thread.join for thread in (self._loader, *self._planners.values())]
-        for close in (*(each.close for each in (*self.boards.values(), *self._runners.values())), *joins):
+        closes = [each.close for each in self.boards.values()] + [each.close for each in self._runners.values()]
+        for close in (*closes, *joins):
             close(max(0.0, deadline - time.monotonic()))
 
     def jobs(self, name: str) -> list[Job]:
@@ -177,7 +178,7 @@ class JobDesk:
             ):
                 raise ConsoleClosing
 
-        def end(state: JobState, **more: object) -> None:
+        def end(state: JobState, **more: Any) -> None:
             board.change(job.id, job.state, lambda own: replace(own, state=state, progress=None, **more))
 
         try:

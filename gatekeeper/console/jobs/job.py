@@ -167,11 +167,11 @@ class Job:
             stored.note,
             _signature(stored.submitted),
             tuple(map(ApprovalGround, stored.grounds)),
-            stored.approved and _signature(stored.approved),
-            stored.stopped and _signature(stored.stopped),
+            _signature(stored.approved) if stored.approved else None,
+            _signature(stored.stopped) if stored.stopped else None,
             stored.started_ms,
             stored.ended_ms,
-            stored.result and _counts(stored.result),
+            _counts(stored.result) if stored.result else None,
             stored.remark,
         )
 

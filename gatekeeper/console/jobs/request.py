@@ -192,10 +192,10 @@ class ActionRequest:
         return None if name is None else checked_name(name, "the incident")
 
     def _one(self, name: str) -> str | None:
-        first, *others = self.texts.get(name) or [None]
-        if others:
+        own = self.texts.get(name, ())
+        if len(own) > 1:
             raise UnusableInput(f"{self.kind} takes only one {name}", "make a plan for each")
-        return first
+        return own[0] if own else None
 
 
 def _filter_texts(selection: Selection) -> dict[str, list[str]]:

@@ -76,7 +76,7 @@ def test_a_mistake_comes_back_on_its_form_and_a_fix_a_release_and_a_dismissal_do
         ({"fix": "level = levle\t/ 10\r\nid = id"}, "the SQL uses levle"),
         ({"fix": "</textarea><b>"}, "is not FIELD = SQL"),
         ({"fix": "level = 1", "offsets": '"9..1'}, "is not a range of offsets"),
-        ({"fix": "level = 1", "incident": "0a1b2c3d.0000"}, "0a1b2c3d.0000"),
+        ({"fix": "level = 1", "incident": "0a1b2c3d.000000"}, "0a1b2c3d.000000"),
     ]:
         form = asha.plan("fix", **typed)
         kept = {name: form.forms["ask"][1][name] for name in typed}

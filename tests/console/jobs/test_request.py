@@ -56,7 +56,7 @@ def typed(kind, **texts):
 @pytest.mark.parametrize(
     ("kind", "arguments"),
     [
-        (RepairIncident, ["0a1b2c3d.00ff"]),
+        (RepairIncident, ["0a1b2c3d.00ff00"]),
         (Redrive, [RedriveRequest()]),
         (
             Redrive,
