@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,10 +20,7 @@ from confluent_kafka import Producer
 
 from gatekeeper.demo.registry import LoopbackRegistry
 from tests.servers.kafka import KafkaServer
-from tests.support.child import free_port
 from tests.support.topics import encode_avro
-from tests.support.waiting import wait_until
-from tests.support.web import answers_ok, get
 
 MAX_SECONDS, MAX_MB = 15, 300
 TOPIC, PARTITIONS, POOL = "weather", 4, 2000
@@ -105,20 +103,23 @@ def measured(*words: object) -> Cost:
     return Cost(time.monotonic() - start, usage.ru_utime + usage.ru_stime, peak_mb, output)
 
 
-def console_times(contract: Path, incident: str) -> Iterator[tuple[str, float]]:
-    port = free_port()
-    with gatekeeper("console", contract, "--listen", f"127.0.0.1:{port}") as process:
-        try:
-            start = time.monotonic()
-            wait_until(lambda: answers_ok(port, "/"), 300, "the console's first count")
-            yield "console, first count", time.monotonic() - start
-            for label, path in (("overview", "/"), ("incident", f"/weather/{incident}")):
-                time.sleep(3)
-                start = time.monotonic()
-                assert get(port, path, 60)[0] == 200
-                yield f"console, {label} page", time.monotonic() - start
-        finally:
-            process.terminate()
+@contextmanager
+def servers() -> Iterator[tuple[KafkaServer, LoopbackRegistry, Path]]:
+    """With a temporary folder. Every command that is started finds them in its environment."""
+    with KafkaServer() as kafka, LoopbackRegistry() as registry, tempfile.TemporaryDirectory() as folder:
+        os.environ |= {"GATEKEEPER_BOOTSTRAP_SERVERS": kafka.bootstrap, "GATEKEEPER_SCHEMA_REGISTRY": registry.url}
+        yield kafka, registry, Path(folder)
+
+
+def quarantine(kafka: KafkaServer, registry: LoopbackRegistry, folder: Path, records: int) -> Path:
+    """Has a gate stop so many records, and gives its contract."""
+    contract = folder / "weather.yaml"
+    contract.write_text(CONTRACT)
+    kafka.create_topic(TOPIC, PARTITIONS)
+    print(f"Quarantining {records:,} records on {PARTITIONS} partitions.", flush=True)
+    fill(kafka.bootstrap, registry.url, records)
+    measured("run", contract, "--until-end", "--listen", "127.0.0.1:0")
+    return contract
 
 
 def shown(label: str, cost: Cost) -> Cost:
@@ -131,14 +132,8 @@ def main() -> None:
     parser.add_argument("--records", type=int, default=1_000_000)
     parser.add_argument("--exports", action="store_true", help="time the exports too, which takes minutes")
     options = parser.parse_args()
-    with KafkaServer() as kafka, LoopbackRegistry() as registry, tempfile.TemporaryDirectory() as folder:
-        os.environ |= {"GATEKEEPER_BOOTSTRAP_SERVERS": kafka.bootstrap, "GATEKEEPER_SCHEMA_REGISTRY": registry.url}
-        contract = Path(folder, "weather.yaml")
-        contract.write_text(CONTRACT)
-        kafka.create_topic(TOPIC, PARTITIONS)
-        print(f"Quarantining {options.records:,} records on {PARTITIONS} partitions.", flush=True)
-        fill(kafka.bootstrap, registry.url, options.records)
-        measured("run", contract, "--until-end", "--listen", "127.0.0.1:0")
+    with servers() as (kafka, registry, folder):
+        contract = quarantine(kafka, registry, folder, options.records)
         print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n{'':<28} {'wall s':>8} {'CPU s':>8} {'MB':>8}")
         summary = ("quarantine", "summary", contract, "--format", "json")
         costs = [shown("summary", measured(*summary))]
@@ -151,8 +146,6 @@ def main() -> None:
         shown("report", measured("quarantine", "report", contract, "-o", Path(folder, "report.html")))
         for ending in ("jsonl", "csv", "parquet") if options.exports else ():
             shown(f"export, {ending}", measured("quarantine", "export", contract, "-o", Path(folder, f"x.{ending}")))
-        for label, wall_s in console_times(contract, largest):
-            print(f"{label:<28} {wall_s:8.1f}")
     if any(cost.wall_s >= MAX_SECONDS or cost.peak_mb >= MAX_MB for cost in costs):
         sys.exit(f"A summary must take under {MAX_SECONDS} s and {MAX_MB} MB.")
 
