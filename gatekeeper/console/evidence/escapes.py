@@ -1,5 +1,7 @@
 """What `quarantine escaped` finds for one episode, where that fits in a console's memory."""
 
+import ctypes
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -20,7 +22,7 @@ from gatekeeper.quarantine.episode_names import NEAR_MS, WholeEpisode
 from gatekeeper.wording import listing
 
 MOST_BYTES = 80 * 2**20
-_FIXED_BYTES, _BYTES_PER_RECORD, _BYTES_PER_VALUE = 20 * 2**20, 750, 45
+_FIXED_BYTES, _BYTES_PER_RECORD, _BYTES_PER_VALUE = 20 * 2**20, 900, 50
 """The comparison's peak as it was measured: its clients, and each record in and around the episode."""
 _AROUND_RECORDS, _AROUND_EACH_PARTITION = 24_000, 2000
 _WHOLE_QUARANTINE = 30_000
@@ -66,13 +68,28 @@ def escape_view(
     most_bytes: int = MOST_BYTES,
 ) -> EscapeView:
     """`own_spans` are where the quarantine has the episode's records."""
-    as_of_ms = round(time.time() * 1000)
     if all(part.action is Action.WARN for part in whole.parts):
         return EscapeView(obstacle="Its rule only warns, so all of its records were validated.")
     with open_reader(connection, group) as reader:
         spans = _spans_near(reader, contract, whole, own_spans)
         if _cost_bytes(reader, contract, whole, sum(map(len, spans.values()))) > most_bytes:
             return EscapeView(obstacle=_TOO_LARGE)
+    try:
+        return _inquired(connection, contract, group, whole, spans)
+    finally:
+        _return_memory()
+
+
+def _return_memory() -> None:
+    """glibc keeps what a client's threads have freed, and each new client gets another heap, so it would add up."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
+def _inquired(
+    connection: Connection, contract: Contract, group: str, whole: WholeEpisode, spans: Mapping[int, range]
+) -> EscapeView:
+    as_of_ms = round(time.time() * 1000)
     with closing(Inquiry(connection, contract, group, spans=spans)) as inquiry, closing(inquiry.examiner.registry):
         if not any(part.name == whole.name for each in inquiry.quarantine.episodes for part in each.parts):
             return EscapeView(
