@@ -75,7 +75,7 @@ class Course:
 
 
 @dataclass(frozen=True)
-class _Scale:
+class _ValueAxis:
     low: float
     high: float
     floor: float | None = None
@@ -145,7 +145,7 @@ def _with_leads(rows: pl.DataFrame) -> tuple[pl.DataFrame, str]:
     return rows.with_columns(_NUMBER / size_ms), unit
 
 
-def _caption(sample: StreamSample, placement: Placement, scale: _Scale | None, unit: str | None) -> Iterator[str]:
+def _caption(sample: StreamSample, placement: Placement, scale: _ValueAxis | None, unit: str | None) -> Iterator[str]:
     yield placement.caption
     if name := sample.extent.latest_of_several:
         yield f"This is the latest episode, {name}."
@@ -162,7 +162,7 @@ def _range_text(field: Field) -> str:
     return f"at most {high}" if low is None else f"at least {low}" if high is None else f"{low} to {high}"
 
 
-def _scale(field: Field, subject: pl.DataFrame, rows: pl.DataFrame) -> _Scale | None:
+def _scale(field: Field, subject: pl.DataFrame, rows: pl.DataFrame) -> _ValueAxis | None:
     """A stray value must not squeeze all the others into a line, and a few held ones must not be taken for strays."""
     is_own = (_PHASE == DURING) & (SampledVerdict.HELD.value == _VERDICT)
     groups = [own["number"] for own in rows.drop_nulls("number").with_columns(own=is_own).partition_by("own", "member")]
@@ -174,11 +174,11 @@ def _scale(field: Field, subject: pl.DataFrame, rows: pl.DataFrame) -> _Scale | 
         # Out to the next power of ten, so that there is a tick on either side of the values.
         low = 10.0 ** math.floor(math.log10(low)) if low > floor else low
         above = 10.0 ** math.ceil(math.log10(high)) if high > floor else high
-        return _Scale(low, max(above if above < 3 * high else high, low + floor), floor)
+        return _ValueAxis(low, max(above if above < 3 * high else high, low + floor), floor)
     reach = max(high - low, abs(high) * 1e-6, 1e-300) if high > low else max(1.0, abs(high) / 10)
     bounds = () if is_instant(field) else contract_range(field) or ()
     near = [end for end in bounds if low - reach <= end <= high + reach]
-    return _Scale(min([low, *near]) - reach / 20, max([high, *near]) + reach / 20)
+    return _ValueAxis(min([low, *near]) - reach / 20, max([high, *near]) + reach / 20)
 
 
 def _log_floor(subject: pl.DataFrame, groups: Sequence[pl.Series], largest: float) -> float | None:
@@ -199,7 +199,7 @@ def _quantile(values: pl.Series, share: float) -> float:
 
 
 def _value_panels(
-    field: Field, lanes: Sequence[tuple[str | None, pl.DataFrame]], scale: _Scale
+    field: Field, lanes: Sequence[tuple[str | None, pl.DataFrame]], scale: _ValueAxis
 ) -> Iterator[CoursePanel]:
     allowed = None
     if not is_instant(field) and (bounds := contract_range(field)):

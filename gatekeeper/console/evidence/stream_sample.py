@@ -62,7 +62,7 @@ class StreamSample:
 
 
 @dataclass(frozen=True)
-class _Partition:
+class _SampledPartition:
     number: int
     source: range
     judged_stop: int
@@ -116,7 +116,7 @@ class StreamSampler:
         sources: Mapping[int, range],
         quarantines: Mapping[int, range],
         validateds: Mapping[int, range],
-    ) -> _Partition:
+    ) -> _SampledPartition:
         reader, topics, source = self._reader, self._topics, sources.get(partition, range(0))
         judged_stop = max(judged_stop, own.last + 1 if own else 0)
         place, known = f"{topics.source}/{partition}", range(max(source.stop, judged_stop))
@@ -130,9 +130,9 @@ class StreamSampler:
         judged_start = 0 if passed.stored.start else min(first_held, first_passed)
         sure_from = max(source.start, judged_start, first_held if held.stored.start else 0)
         oldest = min(source.start if source else known.stop, first_held, first_passed)
-        return _Partition(partition, source, judged_stop, held, passed, sure_from, oldest)
+        return _SampledPartition(partition, source, judged_stop, held, passed, sure_from, oldest)
 
-    def _stretches(self, partition: _Partition, extent: ProblemExtent, length: int) -> list[range]:
+    def _stretches(self, partition: _SampledPartition, extent: ProblemExtent, length: int) -> list[range]:
         if own := extent.partitions.get(partition.number):
             core = range(own.start, own.last + 1)
         elif extent.first_ms is not None and extent.last_ms is not None and partition.source:
@@ -148,7 +148,7 @@ class StreamSampler:
         span = with_margins(core, stored, self._viewer.contract.window.size, to_the_end=extent.is_open)
         return stretches(span, STRETCHES, length, (own.start, own.first, own.last) if own else ())
 
-    def _read(self, partition: _Partition, stretch: range) -> tuple[Records, dict[int, SampledVerdict]]:
+    def _read(self, partition: _SampledPartition, stretch: range) -> tuple[Records, dict[int, SampledVerdict]]:
         messages = dict(self._from_source(partition, stretch))
         stretch = stretch[: max(messages) + 1 - stretch.start] if messages else stretch
         held = partition.held.between(stretch)
@@ -162,7 +162,7 @@ class StreamSampler:
         times_ms = [_produced_ms(one) if offset in lost else one.timestamp()[1] for offset, one in in_order]
         return replace(records, offsets=[offset for offset, _ in in_order], timestamps_ms=times_ms), verdicts
 
-    def _from_source(self, partition: _Partition, stretch: range) -> Iterator[tuple[int, Message]]:
+    def _from_source(self, partition: _SampledPartition, stretch: range) -> Iterator[tuple[int, Message]]:
         offsets = range(max(stretch.start, partition.source.start), min(stretch.stop, partition.source.stop))
         left_bytes = _STRETCH_BYTES
         with closing(messages_in(self._reader, self._topics.source, partition.number, offsets)) as messages:
