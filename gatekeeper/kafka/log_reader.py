@@ -56,6 +56,8 @@ class LogReader:
         self._group = group
         self.group = group
         """Whose offsets `committed` gives. A reader that is lent out may be told another."""
+        self.is_shared = False
+        """If so, each read may be of a topic that is new to it."""
         self.cluster_id: str | None = None
         """Known once a topic has been asked about."""
         self.leaders_in_doubt = True
@@ -74,6 +76,11 @@ class LogReader:
     def close(self) -> None:
         self._consumer.close()
         self._connection.discard(self._consumer)
+
+    def close_with_connection(self) -> None:
+        """For a reader that has its connection to itself. The admin client would live until garbage is collected."""
+        self.close()
+        self._connection.forget_admin()
 
     def partition_count(self, topic: str) -> int | None:
         """None where the topic does not exist."""
@@ -164,6 +171,9 @@ class LogReader:
     def read(self, topic: str, spans: Mapping[int, range]) -> Generator[list[Message], None, None]:
         """The committed records in a span of each partition, in chunks. One reader does one read at a time."""
         ends = {partition: span.stop for partition, span in spans.items() if span}
+        if self.is_shared and ends:
+            # Left to itself, the client looks up a topic that it is assigned only once a second.
+            self._partition_metadata(topic)
         self._consumer.assign([TopicPartition(topic, partition, spans[partition].start) for partition in ends])
         try:
             deadline = time.monotonic() + self._connection.timeout_s

@@ -330,8 +330,8 @@ def _is_over(part: Episode, offset: int) -> bool:
     return part.next_offset < offset or (part.end is not None and part.end.how in (Ending.RECOVERED, Ending.ACCEPTED))
 
 
-def _order(part: Episode) -> tuple[int, int, int]:
-    return _times_ms(part)[0], part.first_offset, part.partition
+def _order(part: Episode) -> tuple[int, int, int, str]:
+    return _times_ms(part)[0], part.first_offset, part.partition, part.incident
 
 
 def _times_ms(part: Episode) -> tuple[int, int]:

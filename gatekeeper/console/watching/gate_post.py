@@ -6,7 +6,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from gatekeeper.console.watching.backlog import SourceLook, UnreadBacklog, sample_unread, unsampled
+from gatekeeper.console.watching.backlog import (
+    STALE_MS,
+    SourceLook,
+    UnreadBacklog,
+    UnreadSample,
+    sample_unread,
+    unsampled,
+)
 from gatekeeper.console.watching.lanes import ChoreLane
 from gatekeeper.console.watching.readers import ReaderPool
 from gatekeeper.console.watching.state_following import StateFollower
@@ -41,17 +48,26 @@ class GatePost:
         watch.signs = self.signs
 
     def signs(self) -> GateSigns:
-        seen, sampled, reading = self._seen, self._sampled, self._desk.follower.reading
+        seen, reading = self._seen, self._desk.follower.reading
         state = reading and reading.groups[self.group]
         failure = self._desk.failure or (state if isinstance(state, GatekeeperError) else None)
-        is_same_topic = seen.look and sampled.look and seen.look.extent.continues(sampled.look.extent)
         return replace(
             seen,
             failure=seen.failure or (failure.plain if failure else None),
             state=state if isinstance(state, GroupState) else None,
-            samples=sampled.samples if is_same_topic else {},
+            samples=self._samples_for(seen.look) if seen.look else {},
             is_up=self._is_up and self._is_up(),
         )
+
+    def _samples_for(self, look: SourceLook) -> Mapping[int, UnreadSample]:
+        """One of records that the gate has passed still tells, for a moment, about how old the next ones are."""
+        then, samples = self._sampled.look, self._sampled.samples
+        if not (then and look.extent.continues(then.extent)):
+            return {}
+        is_recent = look.as_of_ms - then.as_of_ms <= STALE_MS
+        return {
+            each: one for each, one in samples.items() if is_recent or one.offsets.start == look.positions.get(each)
+        }
 
     @property
     def needs_state(self) -> bool:
@@ -61,9 +77,10 @@ class GatePost:
         return condition is not GateCondition.RUNNING or not (signs.look and signs.look.members)
 
     def needs_offsets(self, extent: TopicExtent, members: Membership, as_of_ms: int) -> bool:
-        last = self._seen.look
+        last, state = self._seen.look, self.signs().state or GroupState()
         return bool(extent.spans) and (
             last is None
+            or any(one.next_offset != last.committed.get(each) for each, one in state.checkpoints.items())
             or (last.extent, last.members) != (extent, members)
             or (members.members > 0 and any(last.arrivals.values()))
             or abs(as_of_ms - self._offsets_as_of_ms) > _OFFSETS_EVERY_MS

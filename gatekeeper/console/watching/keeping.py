@@ -17,7 +17,7 @@ from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import read_entries_at
 from gatekeeper.state.decisions import Decision, read_decisions
 from gatekeeper.state.episodes import GroupState
-from gatekeeper.state.ledger import Ledger
+from gatekeeper.state.ledger import Ledger, ledger_prefix
 
 _CHECK_SENDERS_EVERY_S = 15.0
 """A check reads the source, and an open incident's would be out of date with each batch."""
@@ -47,7 +47,9 @@ class FiguresKeeper:
             hint = "`gatekeeper run` creates it; check the contract's `topic`, and which cluster this is"
             raise EnvironmentFailure(f"the topic {topics.quarantine} does not exist", hint)
         if later.operators is not self._operators:
-            self._ledger = Ledger.load(later.operators, topics)
+            # A new ledger has everything counted again, and most of what operators write leaves it as it is.
+            if later.operators.with_prefix(ledger_prefix(topics)) != self._operators.with_prefix(ledger_prefix(topics)):
+                self._ledger = Ledger.load(later.operators, topics)
             self._decisions = read_decisions(later.operators, contract, self._group)
             self._operators = later.operators
         indexer, foreign = quarantine.indexers[contract.name], quarantine.foreign(contract.name)

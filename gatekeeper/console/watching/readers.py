@@ -31,7 +31,7 @@ class ReaderPool:
                 idle = self._idle
                 reader = idle.pop() if idle else None
             reader = reader or open_reader(self._connection, group)
-            reader.group, is_sound = group, True
+            reader.group, reader.is_shared, is_sound = group, True, True
             try:
                 yield reader
             except EnvironmentFailure as failure:
@@ -48,7 +48,7 @@ class ReaderPool:
         with self._lock:
             stale, self._idle = self._idle, []
         while stale:
-            stale.pop().close()
+            stale.pop().close_with_connection()
 
     def close(self) -> None:
         self._is_closed = True
@@ -59,4 +59,4 @@ class ReaderPool:
             if home is self._idle and not self._is_closed:
                 self._idle.append(reader)
                 return
-        reader.close()
+        reader.close_with_connection()

@@ -28,6 +28,9 @@ class OperatorLog(LogReader):
     def __init__(self, messages: Sequence[Message] = ()) -> None:
         self.messages = messages
 
+    def with_prefix(self, prefix: str) -> list[Message]:
+        return [each for each in self.messages if (each.key() or b"").startswith(prefix.encode())]
+
     def partition_count(self, topic: str) -> int:
         return 1
 
@@ -57,16 +60,16 @@ class _PartitionRecords:
     """The records that its checkpoint is read from, without baselines and claims."""
     checkpoint: Checkpoint | None = None
     """None where they have changed."""
-    episodes: dict[str, Episode] = field(default_factory=dict)
-    changed_episodes: dict[str, bytes] = field(default_factory=dict)
-    """An open one is written again with each batch, and only the last is worth decoding."""
+    episodes: dict[str, bytes] = field(default_factory=dict)
+    decoded: dict[str, list[Episode]] = field(default_factory=dict)
+    """Of those that have not changed. An open one is written with each batch, and only the last is worth decoding."""
 
     def take(self, key: str, value: bytes | None) -> None:
         if (owner_of(key) or key) in (PROGRESS, TRACING):
             records, self.checkpoint = self.progress, None
         elif EPISODE_KEY.fullmatch(key):
-            records = self.changed_episodes
-            self.episodes.pop(key, None)
+            records = self.episodes
+            self.decoded.pop(key, None)
         else:
             return
         if value is None:
@@ -74,10 +77,11 @@ class _PartitionRecords:
         else:
             records[key] = value
 
-    def decode(self, partition: int) -> None:
-        self.episodes |= {each.key: each for each in stored_episodes(partition, self.changed_episodes)}
-        self.changed_episodes = {}
+    def decode(self, partition: int) -> list[Episode]:
         self.checkpoint = self.checkpoint or progress_from(self.progress)
+        for key in self.episodes.keys() - self.decoded.keys():
+            self.decoded[key] = [*stored_episodes(partition, {key: self.episodes[key]})]
+        return [episode for key in self.episodes for episode in self.decoded[key]]
 
 
 class StateFollower(TopicFollower):
@@ -123,9 +127,9 @@ class StateFollower(TopicFollower):
         self.reading = StateReading(extent, dict(self._states), self._operators)
 
     def _state_of(self, group: str) -> GroupState:
-        own = self._records[group]
+        own, episodes = self._records[group], {}
         for partition, records in own.items():
             with reading(self.topic, f"{group}/{partition}/", _REMEDY):
-                records.decode(partition)
+                episodes[partition] = records.decode(partition)
         checkpoints = {partition: records.checkpoint for partition, records in own.items() if records.checkpoint}
-        return GroupState.of(checkpoints, {partition: own[partition].episodes.values() for partition in checkpoints})
+        return GroupState.of(checkpoints, episodes)
