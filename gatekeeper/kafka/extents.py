@@ -14,6 +14,8 @@ from gatekeeper.kafka.connection import Connection
 _Key = TypeVar("_Key")
 _GRACE_S = 1.0
 """Lets the client's own timeout, which knows more of the cause, come first."""
+_BUILT_IN_CLUSTER = "mockCluster"
+"""How the id of librdkafka's own broker begins. It has no controller, for which describing a topic would wait."""
 _Shape = tuple[int, str | None]
 """How many partitions a topic has, and its id."""
 _MISSING: _Shape = 0, None
@@ -47,7 +49,7 @@ def extents_of(
     starts: Mapping[str, TopicExtent] | None = None,
 ) -> dict[str, TopicExtent | Outage]:
     """Without `describe` there are no ids. Topics in `starts` are taken to begin where they did, which saves asking."""
-    shapes = _described(connection, topics) if describe else {topic: _listed(connection, topic) for topic in topics}
+    shapes = _shapes(connection, topics, describe)
     found: dict[str, TopicExtent | Outage] = {
         topic: connection.outage(f"describe the topic {topic}", shape)
         for topic, shape in shapes.items()
@@ -94,6 +96,17 @@ def _answer(future: Future[Any]) -> Any:
         return failure.args[0]
 
 
+def _shapes(connection: Connection, topics: Collection[str], describe: bool) -> Mapping[str, _Shape | KafkaError]:
+    try:
+        cluster_id = connection.admin.list_topics(min(topics), connection.timeout_s).cluster_id
+        if describe and not (cluster_id or "").startswith(_BUILT_IN_CLUSTER):
+            return _described(connection, topics)
+        return {topic: _listed(connection, topic) for topic in topics}
+    except KafkaException as failure:
+        connection.admin.poll(0)
+        return dict.fromkeys(topics, failure.args[0])
+
+
 def _described(connection: Connection, topics: Collection[str]) -> dict[str, _Shape | KafkaError]:
     asked: Any = connection.admin.describe_topics(TopicCollection(list(topics)), request_timeout=connection.timeout_s)
     shapes: dict[str, _Shape | KafkaError] = {}
@@ -109,12 +122,7 @@ def _described(connection: Connection, topics: Collection[str]) -> dict[str, _Sh
 
 
 def _listed(connection: Connection, topic: str) -> _Shape | KafkaError:
-    try:
-        found = connection.admin.list_topics(topic, connection.timeout_s).topics[topic]
-    except KafkaException as failure:
-        connection.admin.poll(0)
-        error: KafkaError = failure.args[0]
-        return error
+    found = connection.admin.list_topics(topic, connection.timeout_s).topics[topic]
     if found.error:
         return _MISSING if found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART else found.error
     return len(found.partitions), None

@@ -1,5 +1,6 @@
 """The status of real gates, living and dead, on a real broker."""
 
+import pytest
 from confluent_kafka import Producer
 
 from gatekeeper.console.watching.status import GateCondition
@@ -99,11 +100,12 @@ def test_a_missing_acl_is_named_and_a_group_that_may_not_be_described_is_not_tak
         assert fresh(watch).summary.waiting > 0
 
 
-def test_the_demos_broker_is_asked_only_what_it_answers(tmp_path):
+@pytest.mark.parametrize("describe", [True, False])
+def test_the_demos_broker_is_asked_only_what_it_answers(tmp_path, describe):
     (tmp_path / "c.yaml").write_text(scenes.WEATHER)
     with (
         built_in_broker(["inspected.weather", "inspected.weather.quarantine"]) as broker,
-        watching(broker, tmp_path / "c.yaml", describe=False) as [one],
+        watching(broker, tmp_path / "c.yaml", describe=describe) as [watch],
     ):
-        wait_until(lambda: "has never stored a gate's state" in one.status().why)
-        assert fresh(one).summary.records == 0
+        wait_until(lambda: "has never stored a gate's state" in watch.status().why)
+        assert fresh(watch).summary.records == 0
