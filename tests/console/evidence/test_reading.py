@@ -15,7 +15,6 @@ from gatekeeper.console.evidence.escapes import escape_view
 from gatekeeper.console.evidence.extent import ProblemExtent
 from gatekeeper.console.evidence.reading import EvidenceReader
 from gatekeeper.console.evidence.stream_sample import StreamSampler
-from gatekeeper.console.rendering import report_page
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.findings.subset import SubsetSource
 from gatekeeper.judge.subsets import Divider
@@ -25,8 +24,7 @@ from gatekeeper.quarantine.entries import open_reader
 from gatekeeper.quarantine.inspect.summary import summarise
 from gatekeeper.quarantine.inspect.viewing import Audience, RecordViewer
 from tests.support.fares import RIDE, create, in_paise, rides, send_judged, spoilt
-from tests.support.on_call import ask, connection_of
-from tests.support.scenes import START_MS
+from tests.support.on_call import ask, connection_of, say
 from tests.support.stream import Stream, offsets
 
 POD_2 = [number for number in range(1500, 2500) if number // 2 % 4 == 2]
@@ -49,9 +47,9 @@ class Onlooker:
         with self.reader() as reader:
             return summarise(reader, self.contract, self.group)
 
-    def evidence(self, summary, audience=Audience.PAGE):
+    def evidence(self, summary):
         with self.reader() as reader:
-            return EvidenceReader(reader, self.registry, summary, audience).evidence(summary.incidents[0])
+            return EvidenceReader(reader, self.registry, summary, Audience.PAGE).evidence(summary.incidents[0])
 
     def rows(self, summary):
         viewer = RecordViewer(self.contract, self.registry, summary.ledger, Audience.PAGE)
@@ -111,9 +109,8 @@ def test_what_escaped_is_what_the_command_finds_unless_that_takes_too_much_memor
 
 
 def test_on_a_small_phone_no_words_of_the_chart_collide_or_leave_it(pods, browser, tmp_path):
-    watch, file = Onlooker(pods), tmp_path / "report.html"
-    summary = watch.summary()
-    file.write_text(report_page(summary, lambda _: watch.evidence(summary, Audience.REPORT), START_MS))
+    file = tmp_path / "report.html"
+    say(pods, "quarantine report", "-o", file)
 
     browser.open(file.as_uri(), 320)
 
