@@ -1,12 +1,16 @@
 """Operators' decisions in the state topic: their bytes, their order, and those that the release left."""
 
 from dataclasses import replace
+from datetime import datetime
 
 import pytest
 
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.errors import EnvironmentFailure
+from gatekeeper.limits import MIN_STATE_RECORD_BYTES
 from gatekeeper.state.decisions import (
+    ANYWHERE,
+    Actor,
     Decision,
     DecisionKind,
     Purpose,
@@ -15,7 +19,9 @@ from gatekeeper.state.decisions import (
     ledger_decision_output,
     read_decisions,
 )
+from gatekeeper.state.episodes import EpisodePlace
 from gatekeeper.state.ledger import LedgerEntry, Outcome, ledger_output
+from gatekeeper.state.ledger_run import Signing
 from tests.released import archive
 from tests.released.archive import GROUP
 from tests.support.compacted import Compacted
@@ -42,6 +48,10 @@ ACCEPT_RECORDS = {
     b'"offsets":{"2":900},"forced":true,"field":"price","until_ms":null,"undo":false}',
 }
 """Golden: users have these bytes."""
+ADA = Actor("ada@laptop", datetime.fromisoformat(ACCEPT.at), True, "OpenID Connect", "u-17", "bo@desk")
+SIGNATURE = (
+    b'{"format":1,"verified":true,"via":"OpenID Connect","subject":"u-17","approved_by":"bo@desk","plan":"c0de",'
+)
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +69,41 @@ def decided(log, contract, *decisions):
 def test_an_accept_is_written_as_its_golden_bytes_and_read_from_them(contract):
     assert decided(Compacted(), contract, ACCEPT).live == ACCEPT_RECORDS
     assert read_decisions(Compacted(ACCEPT_RECORDS), contract, GROUP) == [ACCEPT]
+
+
+def test_a_verified_name_is_kept_in_the_accepts_own_record_and_leaves_its_order_as_it_was(contract):
+    signed, key = replace(ACCEPT, plan="c0de", **ADA.identity), f"{GROUP}/decision/{ACCEPT.id}"
+    golden = ACCEPT_RECORDS | {key: ACCEPT_RECORDS[key].replace(b'{"format":1,', SIGNATURE)}
+
+    assert decided(Compacted(), contract, signed).live == golden
+    assert read_decisions(Compacted(golden), contract, GROUP) == [signed]
+
+
+def test_a_signed_release_is_written_as_its_golden_bytes_and_read_from_them(contract):
+    entry, place = LedgerEntry(Outcome.REDRIVEN, ADA.name, ADA.at, run="r"), EpisodePlace(1, "43627df0", 4)
+    record = Signing(entry, ADA, Purpose.ACCEPTED, "c0de", 2).record().naming({"43627df0"}, {place})
+    log, own = Compacted(), ledger_decision_output(contract.topics, "r", record)
+    log.write([ledger_output(contract.topics, entry, 0, [(1, 5)]), own])
+
+    assert own.value == SIGNATURE + (
+        b'"incidents":["43627df0"],"purpose":"accepted","planned":2,"episodes":[[1,"43627df0",4]]}'
+    )
+    [found] = read_decisions(log, contract, GROUP)
+    assert {name: getattr(found, name) for name in ADA.identity} == ADA.identity
+    assert (found.purpose, found.plan, found.planned, found.places) == ("accepted", "c0de", 2, {place})
+
+    log.write([own._replace(value=own.value.replace(b'"accepted"', b'"of a later release"'))])
+    assert read_decisions(log, contract, GROUP)[0].purpose == "release"
+
+
+@pytest.mark.parametrize("count", [200, 5000])
+def test_a_decision_about_any_number_of_episodes_fits_the_smallest_topic(contract, count):
+    places = {EpisodePlace(2**31 - 1, f"{number % 300:08x}", 2**62 + number) for number in range(count)}
+
+    record = StoredLedgerDecision(incidents=()).naming({place.incident for place in places}, places)
+
+    assert len(ledger_decision_output(contract.topics, "r", record).value) < MIN_STATE_RECORD_BYTES
+    assert record.places == places if count == 200 else (ANYWHERE, "00000000", ANYWHERE) in record.places
 
 
 def test_a_redrive_adds_only_its_incidents_to_what_the_ledger_has(contract):
@@ -115,6 +160,7 @@ def test_each_decision_of_the_release_is_read_once_and_in_order(contract):
         ("accept", "load", 1),
         ("redrive", {"redriven": 100}, 1),
     ]
+    assert {(one.verified, one.via, one.approved_by, one.plan) for one in found} == {(False, "", "", "")}
     assert (found[0].by, found[0].note, found[0].offsets) == ("operator@vm", "new tariff", {2: 200})
     assert (found[-2].incidents, found[-1].note) == (("821a8d47",), "accepted 821a8d47")
 

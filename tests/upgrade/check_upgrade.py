@@ -8,6 +8,7 @@ from gatekeeper.contract.loader import load_contract
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.quarantine.entries import read_entries
+from gatekeeper.quarantine.inspect.history import read_history
 from gatekeeper.state.episodes import GroupState
 from tests.released.archive import CONTRACT
 from tests.servers.registry import FaultyRegistry
@@ -81,6 +82,19 @@ def check_episodes(kafka, contract, endings):
     assert all(each.end.by for each in episodes if each.end and each.end.how == "accepted")
 
 
+def check_history(kafka, contract, outcome):
+    """It has each command of the story, whichever release was given it, and accounts for every released record."""
+    group = contract.topics.source
+    with LogReader(Connection({"bootstrap.servers": kafka.bootstrap}, {}), group) as reader:
+        found = read_history(reader, contract, group)
+    given = Counter(command[0] for act in ACTS for command in act.commands)
+    assert Counter(each.kind for each in found if not each.outcomes) == {
+        kind: given[kind] for kind in ("accept", "resume")
+    }
+    assert sum(sum(each.outcomes.values()) for each in found) == len(outcome.releases)
+    assert {(each.verified, each.via) for each in found} == {(False, ""), (False, "command line")}
+
+
 def test_the_story_has_every_kind_of_state_at_work(undisturbed):
     causes = {(place[0], *why[:2]) for place, (why,) in undisturbed.verdicts.items() if why}
 
@@ -111,6 +125,7 @@ def test_the_verdicts_are_those_of_a_run_with_no_upgrade(name, undisturbed, kafk
         {(one["id"], one["status"], one["records"]) for one in outcome.summaries[each]["incidents"]} for each in BOTH
     )
     assert old == new != set()
+    check_history(kafka, load_contract(tmp_path / CONTRACT), outcome)
     # Today's audit finds each copy once, in order and byte for byte. So does the release's, except that it takes
     # gatekeeper.finding for a header that the producer never sent. docs/deployment.md warns of that.
     assert (outcome.audits[NEW]["clean"], outcome.audits[NEW]["records"]) == (True, sent)

@@ -49,7 +49,7 @@ class Dismiss(OperatorAction[Dismissal]):
         with LogReader(connection, self.group) as reader:
             spans = self._spans(reader)
             so_far = RunSoFar.load(reader, self.topics, self._run_id(), self._shown)
-            report, _, _ = self._survey(reader, spans, so_far.ledger_before(), on_progress)
+            report, _, _ = self._survey(reader, spans, so_far.ledger_before(), on_progress, is_dry=True)
         self._require(report.seal.digest)
         return report
 
@@ -96,10 +96,16 @@ class Dismiss(OperatorAction[Dismissal]):
         return up_to(stored_spans(reader, self.topics), self.seal.horizon.quarantine if self.seal else None)
 
     def _survey(
-        self, reader: LogReader, spans: Mapping[int, range], ledger: Ledger, on_progress: OnProgress
+        self,
+        reader: LogReader,
+        spans: Mapping[int, range],
+        ledger: Ledger,
+        on_progress: OnProgress,
+        *,
+        is_dry: bool = False,
     ) -> tuple[Dismissal, Survey, PlannedFates]:
         on_progress(ActionProgress("reading the quarantine"))
-        found = survey(reader, self.contract, spans, ledger, self.selection.matches, episodes=True)
+        found = survey(reader, self.contract, spans, ledger, self.selection.matches, episodes=not is_dry)
         fates = PlannedFates(keep=self.seal is not None)
         for index in found.indexes:
             fates.add(index.partition, Outcome.DISMISSED, index.wanted().offsets)

@@ -1,6 +1,7 @@
-"""What every action promises: its plan changes nothing, it is signed, twice is harmless, and its command is it."""
+"""What every action promises: it applies the plan shown, is signed, outlasts a crash, and its command is it."""
 
 import shlex
+from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -19,6 +20,7 @@ from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.action import RepairIncident
 from gatekeeper.quarantine.actions.repair.fixes import Fix
 from gatekeeper.quarantine.actions.resume import Resume
+from gatekeeper.quarantine.actions.seal import PlanChanged
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.state.decisions import Actor, read_decisions
 from tests.support.judging import write_contract
@@ -34,6 +36,7 @@ fields:
 USUAL = [100 + number * 7 % 40 for number in range(120)]
 HELD = list(range(120, 160))
 ADA = Actor("ada", datetime.now(UTC))
+BO = Actor("bo", ADA.time, verified=True, via="OpenID Connect", subject="u-2", approved_by="cy")
 NOTE = "it's $real"
 DRIFT = Cause(Reason.DRIFT, "level")
 FIX = RedriveRequest(Selection(first_offset=120), fixes=(Fix("level", "level / 2.9"),))
@@ -47,7 +50,7 @@ ACTIONS = {
 PLANNED = {
     "redrive": lambda report: report.released,
     "repair": lambda report: report.release.released,
-    "dismiss": lambda report: report.reasons.total(),
+    "dismiss": lambda report: report.count,
     "accept": lambda report: report.release.released,
     "resume": lambda report: report.offsets[0],
 }
@@ -60,6 +63,17 @@ def decisions(stream):
 
 def written(stream):
     return offsets(stream.validated()), offsets(stream.quarantined()), len(stream.state())
+
+
+def sealed(stream, action):
+    return replace(action, seal=action.plan(connection_of(stream)).seal, run="job-1")
+
+
+def send_fault(stream, kind, partition, lead_in=USUAL):
+    stream.send(
+        readings(lead_in + [(100 if kind == "repair" else 2.9) * each for each in USUAL[:40]]), partition=partition
+    )
+    stream.send(readings([290], first_id=-1) if kind == "resume" else [], partition=partition)
 
 
 def test_every_action_is_held_to_the_promises(tmp_path):
@@ -90,8 +104,7 @@ def test_a_plan_writes_nothing_and_applying_it_is_signed_and_can_be_repeated(
     stream, kind, planned, first_offset, released
 ):
     stream.create(RULES)
-    stream.send(readings(USUAL + [(100 if kind == "repair" else 2.9) * level for level in USUAL[:40]]))
-    stream.send(readings([290], first_id=-1) if kind == "resume" else [])
+    send_fault(stream, kind, 0)
     judge(stream)
     action, before = ACTIONS[kind](load_contract(stream.contract), stream.group), written(stream)
 
@@ -114,6 +127,90 @@ def test_a_plan_writes_nothing_and_applying_it_is_signed_and_can_be_repeated(
     assert offsets(stream.validated()) == [*range(120), *released]
     assert offsets(stream.quarantined()) == HELD + [160] * (kind == "resume")
     assert decisions(stream) == found
+
+
+@pytest.mark.parametrize("kind", ACTIONS)
+def test_a_sealed_plan_is_refused_under_another_contract_and_after_another_operator(stream, kind):
+    send_fault(stream.create(RULES), kind, 0)
+    judge(stream)
+    plain, connection = ACTIONS[kind](load_contract(stream.contract), stream.group), connection_of(stream)
+    action, before = sealed(stream, plain), written(stream)
+    stream.rewrite(RULES + "# edited\n")
+
+    with pytest.raises(PlanChanged):
+        replace(action, contract=load_contract(stream.contract)).apply(connection, ADA)
+    assert written(stream) == before
+
+    if kind in ("accept", "resume"):
+        with pytest.raises(KeyboardInterrupt):
+            replace(action, run="job-2").apply(connection, BO, die_once_written)
+    else:
+        Dismiss(plain.contract, stream.group, Selection(first_offset=159), note="no").apply(connection, BO)
+    before = written(stream)
+    with pytest.raises(PlanChanged):
+        action.apply(connection, ADA)
+    assert written(stream) == before
+
+
+def die_once_written(progress):
+    if progress.stage in ("releasing records", "dismissing records", "waiting for the gates", "telling the gates"):
+        raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    ("kind", "count", "ids", "purpose"),
+    [
+        ("redrive", 80, ["job-1"], "fix"),
+        ("repair", 80, ["repair-job-1"], "repair"),
+        ("dismiss", 80, ["job-1"], None),
+        # Its episodes are open, so it also releases the window that they held after the plan.
+        ("accept", 120, ["job-1", "accepted-job-1"], "accepted"),
+        ("resume", 160, ["job-1"], None),
+    ],
+)
+def test_a_sealed_run_that_dies_is_finished_as_one_decision_and_leaves_later_records_alone(
+    stream, monkeypatch, kind, count, ids, purpose
+):
+    monkeypatch.setattr("gatekeeper.quarantine.actions.dismiss._PAGE_RECORDS", 40)
+    stream.create(RULES, partitions=2)
+    for partition in (0, 1):
+        send_fault(stream, kind, partition)
+    judge(stream)
+    action, connection = (
+        sealed(stream, ACTIONS[kind](load_contract(stream.contract), stream.group)),
+        connection_of(stream),
+    )
+    send_fault(stream, kind, 1, lead_in=[])
+    judge(stream)
+
+    with pytest.raises(KeyboardInterrupt):
+        action.apply(connection, BO, die_once_written)
+    if kind in ("accept", "resume"):
+        judge(stream)
+    if kind == "accept":
+        with pytest.raises(KeyboardInterrupt):
+            action.apply(connection, BO, die_once_written)
+    assert sum(decisions(stream)[-1].outcomes.values()) == 40 * (kind != "resume")
+    report = action.apply(connection, replace(ADA, time=ADA.time + timedelta(hours=1)))
+
+    found, after = decisions(stream), written(stream)
+    assert (PLANNED[kind](report), report.seal.digest) == (count, action.seal.digest)
+    assert ([one.id for one in found], found[-1].purpose) == (ids, purpose)
+    assert {(one.by, one.at, one.verified, one.via, one.subject, one.approved_by, one.plan) for one in found} == {
+        ("bo", BO.at, True, "OpenID Connect", "u-2", "cy", action.seal.digest)
+    }
+    if kind != "resume":
+        assert sum(found[-1].outcomes.values()) == count
+        assert found[-1].places == {(partition, DRIFT.incident_id("test"), 120) for partition in (0, 1)}
+        assert [*Counter(one.key() for one in stream.state() if b"/ledger/" in one.key()).values()] == [1, 1]
+        assert len(stream.validated()) == 240 + count * (kind != "dismiss")
+
+    assert PLANNED[kind](action.apply(connection, ADA)) == count
+    if kind != "accept":
+        stream.rewrite(RULES + "# edited\n")
+        again = replace(action, contract=load_contract(stream.contract)).apply(connection, ADA)
+        assert PLANNED[kind](again) == count
+    assert written(stream) == after
 
 
 def test_a_command_has_every_setting_of_its_action_quoted_for_a_shell(tmp_path):
