@@ -87,7 +87,7 @@ class DecisionKind(StrEnum):
     REDRIVE = "redrive"
 
 
-class Purpose(StrEnum):
+class RedrivePurpose(StrEnum):
     """What a redrive was for."""
 
     REPAIR = "repair"
@@ -133,7 +133,7 @@ class Decision:
     outcomes: Mapping[Outcome, int] = dataclass_field(default_factory=dict)
     """How many records had each."""
     fixes: tuple[str, ...] = ()
-    purpose: Purpose | None = None
+    purpose: RedrivePurpose | None = None
     """None for a dismissal. An older release's redrives were each a fix or a release."""
     planned: int = 0
     """How many records its `plan` settles. It has settled fewer while it runs, or if it was cut short."""
@@ -163,7 +163,7 @@ class Decision:
         return [OperatorCommand(kind, partition, at, *rest) for kind, own in kinds.items() for partition, at in own]
 
 
-class StoredSignature(Stored):
+class StoredIdentity(Stored):
     """What both kinds of record say of who decided. A key with its default is left out, and reads as only claimed."""
 
     verified: bool = Field(default=False, exclude_if=operator.not_)
@@ -173,7 +173,7 @@ class StoredSignature(Stored):
     plan: str = Field(default="", exclude_if=operator.not_)
 
 
-class StoredDecision(StoredSignature):
+class StoredDecision(StoredIdentity):
     """Format 1 of an accept or a resume, under `GROUP/decision/ID`. It outlasts its commands."""
 
     kind: str
@@ -190,7 +190,7 @@ class StoredDecision(StoredSignature):
     episodes: dict[int, tuple[int, ...]] = Field(default_factory=dict, exclude_if=operator.not_)
 
 
-class StoredLedgerDecision(StoredSignature):
+class StoredLedgerDecision(StoredIdentity):
     """Format 1 of a redrive or a dismissal, under `/decision/SOURCE/VALIDATED/RUN`. The ledger has all the rest."""
 
     incidents: tuple[str, ...]
@@ -319,7 +319,13 @@ def _with_command(so_far: Decision | None, command_id: str, command: StoredOrder
 
 def _with_page(so_far: Decision | None, page: StoredLedgerPage) -> Decision:
     kind = DecisionKind.DISMISS if page.outcome is Outcome.DISMISSED else DecisionKind.REDRIVE
-    purpose = Purpose.REPAIR if page.run.startswith(REPAIR_RUN) else Purpose.FIX if page.fixes else Purpose.RELEASE
+    purpose = (
+        RedrivePurpose.REPAIR
+        if page.run.startswith(REPAIR_RUN)
+        else RedrivePurpose.FIX
+        if page.fixes
+        else RedrivePurpose.RELEASE
+    )
     so_far = so_far or Decision(
         *(page.run, kind, page.by, page.at, page.note, page.contract),
         forced=page.forced,
@@ -336,7 +342,7 @@ def _with_page(so_far: Decision | None, page: StoredLedgerPage) -> Decision:
 
 
 def _with_own_record(from_pages: Decision, record: StoredLedgerDecision) -> Decision:
-    purpose = next((each for each in Purpose if each == record.purpose), from_pages.purpose)
+    purpose = next((each for each in RedrivePurpose if each == record.purpose), from_pages.purpose)
     rest = record.model_dump(exclude={"purpose", "episodes"})
     return replace(from_pages, purpose=purpose, places=record.places, **rest)
 

@@ -9,7 +9,7 @@ from typing import Self
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.state.decisions import Actor, Purpose, StoredLedgerDecision, ledger_decision_prefix
+from gatekeeper.state.decisions import Actor, RedrivePurpose, StoredLedgerDecision, ledger_decision_prefix
 from gatekeeper.state.ledger import Ledger, LedgerEntry, Outcome, StoredLedgerPage, ledger_prefix
 from gatekeeper.state.operator_records import parsed, read_operator_records
 
@@ -20,7 +20,7 @@ class Signing:
 
     entry: LedgerEntry
     actor: Actor
-    purpose: Purpose | None = None
+    purpose: RedrivePurpose | None = None
     plan: str = ""
     planned: int = 0
 

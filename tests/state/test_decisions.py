@@ -13,7 +13,7 @@ from gatekeeper.state.decisions import (
     Actor,
     Decision,
     DecisionKind,
-    Purpose,
+    RedrivePurpose,
     StoredLedgerDecision,
     decision_outputs,
     ledger_decision_output,
@@ -81,7 +81,7 @@ def test_a_verified_name_is_kept_in_the_accepts_own_record_and_leaves_its_order_
 
 def test_a_signed_release_is_written_as_its_golden_bytes_and_read_from_them(contract):
     entry, place = LedgerEntry(Outcome.REDRIVEN, ADA.name, ADA.at, run="r"), EpisodePlace(1, "43627df0", 4)
-    record = Signing(entry, ADA, Purpose.ACCEPTED, "c0de", 2).record().naming({"43627df0"}, {place})
+    record = Signing(entry, ADA, RedrivePurpose.ACCEPTED, "c0de", 2).record().naming({"43627df0"}, {place})
     log, own = Compacted(), ledger_decision_output(contract.topics, "r", record)
     log.write([ledger_output(contract.topics, entry, 0, [(1, 5)]), own])
 
@@ -93,7 +93,7 @@ def test_a_signed_release_is_written_as_its_golden_bytes_and_read_from_them(cont
     assert (found.purpose, found.plan, found.planned, found.places) == ("accepted", "c0de", 2, {place})
 
     log.write([own._replace(value=own.value.replace(b'"accepted"', b'"of a later release"'))])
-    assert read_decisions(log, contract, GROUP)[0].purpose == "release"
+    assert read_decisions(Compacted(log.live), contract, GROUP)[0].purpose == "release"
 
 
 @pytest.mark.parametrize("count", [200, 5000])
@@ -126,7 +126,7 @@ def test_a_redrive_adds_only_its_incidents_to_what_the_ledger_has(contract):
             offsets={1: 5, 2: 9},
             outcomes={Outcome.FIXED: 3, Outcome.REDRIVEN: 1},
             fixes=("a = a / 100",),
-            purpose=Purpose.FIX,
+            purpose=RedrivePurpose.FIX,
         )
     ]
 

@@ -9,7 +9,7 @@ from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest, Waiver
 from gatekeeper.quarantine.actions.seal import plan_digest
 from gatekeeper.quarantine.entries import QuarantineEntry
-from gatekeeper.state.decisions import Purpose
+from gatekeeper.state.decisions import RedrivePurpose
 from gatekeeper.state.episodes import Episode, EpisodePlace
 
 RELEASE_RUN = "accepted-"
@@ -50,8 +50,8 @@ class AcceptedRelease(Redrive):
     """The digest of what the accept itself does."""
 
     @property
-    def _purpose(self) -> Purpose:
-        return Purpose.ACCEPTED
+    def _purpose(self) -> RedrivePurpose:
+        return RedrivePurpose.ACCEPTED
 
     @property
     def _shown(self) -> str:

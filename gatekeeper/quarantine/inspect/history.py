@@ -9,16 +9,16 @@ from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.episode_names import WholeEpisode, incident_of, named, read_episodes
-from gatekeeper.state.decisions import ANYWHERE, Decision, DecisionKind, Purpose, read_decisions
+from gatekeeper.state.decisions import ANYWHERE, Decision, DecisionKind, RedrivePurpose, read_decisions
 from gatekeeper.state.episodes import Episode
 from gatekeeper.state.ledger import Outcome
 from gatekeeper.wording import counted, listing, printable, time_text
 
 _TITLES = {
-    Purpose.REPAIR: "Repaired",
-    Purpose.FIX: "Redrove with a fix",
-    Purpose.RELEASE: "Redrove",
-    Purpose.ACCEPTED: "After an accept",
+    RedrivePurpose.REPAIR: "Repaired",
+    RedrivePurpose.FIX: "Redrove with a fix",
+    RedrivePurpose.RELEASE: "Redrove",
+    RedrivePurpose.ACCEPTED: "After an accept",
 }
 _OUTCOMES = {
     Outcome.FIXED: ("fixed", "fixed"),
@@ -81,7 +81,7 @@ def what_text(decision: Decision) -> str:
         (count, own[count > 1]) for outcome, own in _OUTCOMES.items() if (count := decision.outcomes.get(outcome))
     ]
     parts = [f"{f'{count:,}' if at else counted(count, 'record')} {fate}" for at, (count, fate) in enumerate(counts)]
-    title = _TITLES[decision.purpose or Purpose.RELEASE] + ", by force" * decision.forced
+    title = _TITLES[decision.purpose or RedrivePurpose.RELEASE] + ", by force" * decision.forced
     return f"{title}: {', '.join(parts) or 'no records'}{short}"
 
 

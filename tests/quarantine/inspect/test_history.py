@@ -14,7 +14,7 @@ from gatekeeper.quarantine.actions.repair.fixes import Fix
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.quarantine.episode_names import WholeEpisode
 from gatekeeper.quarantine.inspect.history import decisions_about, history_text, identity_text, what_text
-from gatekeeper.state.decisions import ANYWHERE, Actor, Decision, DecisionKind, Purpose, read_decisions
+from gatekeeper.state.decisions import ANYWHERE, Actor, Decision, DecisionKind, RedrivePurpose, read_decisions
 from gatekeeper.state.episodes import Episode, EpisodePlace
 from gatekeeper.state.ledger import Outcome
 from tests.released import archive
@@ -23,7 +23,7 @@ from tests.support.on_call import ask, connection_of, judge, say
 from tests.support.stream import readings
 
 ID = "0a1b2c3d"
-REDRIVE = Decision("r", DecisionKind.REDRIVE, "ada", "2027-01-31T08:00:00+00:00", purpose=Purpose.RELEASE)
+REDRIVE = Decision("r", DecisionKind.REDRIVE, "ada", "2027-01-31T08:00:00+00:00", purpose=RedrivePurpose.RELEASE)
 ACCEPT = replace(REDRIVE, kind=DecisionKind.ACCEPT, purpose=None, field="fare", incidents=(ID,))
 RESUME = replace(ACCEPT, kind=DecisionKind.RESUME, field="")
 RULES = """
@@ -70,7 +70,7 @@ def test_an_episode_has_only_its_own_decisions(decision, about):
     ("decision", "text"),
     [
         (
-            replace(REDRIVE, purpose=Purpose.REPAIR, outcomes={Outcome.REDRIVEN: 10, Outcome.FIXED: 70}),
+            replace(REDRIVE, purpose=RedrivePurpose.REPAIR, outcomes={Outcome.REDRIVEN: 10, Outcome.FIXED: 70}),
             "Repaired: 70 records fixed, 10 released as they were",
         ),
         (

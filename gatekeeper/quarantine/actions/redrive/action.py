@@ -20,7 +20,7 @@ from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.redrive.windows import WindowJudge
 from gatekeeper.quarantine.actions.seal import Horizon, PlanChanged, PlanSeal, up_to
 from gatekeeper.quarantine.entries import stored_spans
-from gatekeeper.state.decisions import Actor, Purpose
+from gatekeeper.state.decisions import Actor, RedrivePurpose
 from gatekeeper.state.episodes import GroupState
 from gatekeeper.state.ledger import Ledger
 from gatekeeper.state.ledger_run import RunSoFar, Signing
@@ -52,8 +52,8 @@ class Redrive(OperatorAction[RedriveReport]):
         return "quarantine redrive", [*selection_flags(request.selection), *own]
 
     @property
-    def _purpose(self) -> Purpose:
-        return Purpose.FIX if self.request.fixes else Purpose.RELEASE
+    def _purpose(self) -> RedrivePurpose:
+        return RedrivePurpose.FIX if self.request.fixes else RedrivePurpose.RELEASE
 
     def _run(self, connection: Connection, actor: Actor | None, on_progress: OnProgress) -> RedriveReport:
         run, passes, signing = self._run_id(), ReleasePasses(self, connection, on_progress), None

@@ -14,7 +14,7 @@ from gatekeeper.quarantine.actions.repair.held import WAITING
 from gatekeeper.quarantine.actions.repair.inquiry import Inquiry
 from gatekeeper.quarantine.actions.repair.plan import EpisodePlan, plan_for
 from gatekeeper.quarantine.actions.seal import PlanChanged, PlanSeal
-from gatekeeper.state.decisions import Actor, Purpose
+from gatekeeper.state.decisions import Actor, RedrivePurpose
 from gatekeeper.state.ledger import REPAIR_RUN, LedgerEntry, Outcome
 from gatekeeper.state.ledger_run import RunSoFar, Signing
 
@@ -91,4 +91,4 @@ class RepairIncident(OperatorAction[RepairReport]):
             return None
         fixes = tuple(dict.fromkeys(f"undo: {one.sentence}" for plan in plans for one in plan.causes if one.fixed))
         signed = LedgerEntry(Outcome.REDRIVEN, actor.name, actor.at, self.note.strip(), self.contract.label)
-        return Signing(replace(signed, fixes=fixes, exact=True, run=run), actor, Purpose.REPAIR, self._shown)
+        return Signing(replace(signed, fixes=fixes, exact=True, run=run), actor, RedrivePurpose.REPAIR, self._shown)
