@@ -33,13 +33,13 @@ class MeasuredConsole:
         self.process, self.port = Process(child, [], time.monotonic()), port
         self.over: list[str] = []
 
-    def await_page(self, label: str, path: str, *texts: str) -> None:
-        """Until the page has each of these texts."""
+    def await_page(self, label: str, path: str, text: str, times: int = 1) -> None:
+        """Until the page has this text so many times."""
 
         def is_ready() -> bool:
             time.sleep(0.5)
             page = get(self.port, path, 60)[1] if answers_ok(self.port, "/-/healthy") else ""
-            return all(text in page for text in texts)
+            return page.count(text) >= times
 
         before, began = self.process.usage(), time.monotonic()
         wait_until(is_ready, 600, label)
@@ -96,7 +96,7 @@ def large_quarantine(contract: Path, records: int, over: list[str]) -> None:
         running.time_page("search by a key that none has", f"/{TOPIC}/records?key=none", MAX_SEARCH_S)
         measured("quarantine", "dismiss", contract, "--incident", largest["id"], "--note", "benchmark", "--apply")
         running.await_page("a dismissal shows", f"/{TOPIC}", f"{records - largest['records']:,}")
-        running.time_page("waiting records", f"/{TOPIC}/records?waiting=on")
+        running.time_page("waiting records", f"/{TOPIC}/records?waiting=1")
         running.time_idling()
 
 
@@ -114,7 +114,7 @@ def many_contracts(kafka: KafkaServer, folder: Path, count: int, over: list[str]
         files = [folder / f"{name}.yaml" for name in names[start : start + _GATES_AT_ONCE]]
         measured("run", *files, "--until-end", "--listen", "127.0.0.1:0")
     with console(folder, over) as running:
-        running.await_page("first count", "/", f"{17 * count:,}")
+        running.await_page("first count", "/", ">17<", count)
         running.time_page("first page", "/")
         running.time_page("contract", f"/{names[-1]}")
         running.time_idling()

@@ -45,7 +45,7 @@ class _Codes(Generic[_Value]):
     def keep_only(self, used: NDArray[np.bool_]) -> NDArray[np.int32]:
         """Gives the new number of each old one."""
         self.codes = _Codes(value for value, code in self.codes.items() if used[code]).codes
-        return (used.cumsum() - 1).astype(np.int32)
+        return np.array(used.cumsum() - 1, np.int32)
 
 
 class Indexer:

@@ -19,7 +19,9 @@ from gatekeeper.monitoring.logs import Logger
 
 _TRY_AGAIN_S = 15.0
 """After a failure that is no outage, such as a missing topic, unless a topic changes first."""
-_REST_PER_WORK = 5
+_LAGGING_S = 20.0
+"""Figures that are known to be out of date say so once they are this old."""
+_REST_PER_WORK, _HASTE = 5, 5
 
 
 @dataclass(eq=False)
@@ -34,6 +36,8 @@ class _QuarantinePost:
     covered: Mapping[str, TopicExtent] = field(default_factory=dict)
     """Its two topics at the last reading."""
     read_at: float = -math.inf
+    verified_at: float = -math.inf
+    """When its figures were last known to be those of the topics."""
     rested_at: float = -math.inf
     again_at: float = -math.inf
     """When it is read although nothing has changed."""
@@ -72,13 +76,22 @@ class QuarantineDesk:
             if failure := next((each for each in own.values() if isinstance(each, GatekeeperError)), None):
                 post.failure, post.again_at = failure.plain, -math.inf
                 post.watch.publish(began_at, failure=failure.plain, counting=False)
-            elif post.read_at > began_at:
-                continue
-            elif began_at >= post.again_at or any(extents[each].has_news_for(post.covered[each]) for each in extents):
-                if began_at >= max(post.read_at + pause_s, post.rested_at):
-                    self._ask(post, urgent=False)
-            elif not post.failure:
-                post.watch.publish(began_at, as_of_ms=as_of_ms)
+            elif post.read_at <= began_at:
+                self._follow_up(post, extents, began_at, as_of_ms, pause_s)
+
+    def _follow_up(
+        self, post: _QuarantinePost, extents: Mapping[str, TopicExtent], began_at: float, as_of_ms: int, pause_s: float
+    ) -> None:
+        news = {topic for topic, each in extents.items() if each.has_news_for(post.covered.get(topic, TopicExtent()))}
+        if post.covered and not (news or post.failure):
+            post.verified_at = began_at
+            post.watch.publish(began_at, as_of_ms=as_of_ms)
+        elif not post.failure and began_at - post.verified_at > _LAGGING_S:
+            post.watch.publish(counting=True)
+        # A gate writes its state with every batch, and mostly to no effect. Its quarantine always has something to say.
+        pause_s = pause_s / _HASTE if self._follower.topic in news else pause_s
+        if (news or began_at >= post.again_at) and began_at >= max(post.read_at + pause_s, post.rested_at):
+            self._ask(post, urgent=False)
 
     def _ask(self, post: _QuarantinePost, *, urgent: bool) -> bool:
         if not post.is_cut_off:
@@ -137,6 +150,7 @@ class QuarantineDesk:
         post.failure, post.again_at = None, time.monotonic() + _TRY_AGAIN_S if keeper.owes_checks else math.inf
         post.covered = {self._follower.topic: self._follower.extent, post.state.topic: earlier.extent}
         post.read_at, post.rested_at = began_at, time.monotonic() + _REST_PER_WORK * (time.monotonic() - worked_at)
+        post.verified_at = began_at
         found = {"summary": figures.summary(), "episodes": figures.episodes, "figures": figures}
         post.watch.publish(began_at, as_of_ms=as_of_ms, failure=None, counting=False, **found)
 
