@@ -51,9 +51,9 @@ class MeasuredConsole:
         for _ in range(_TRIES):
             time.sleep(_PAUSE_S)
             before = self.process.usage()
-            status, page = get(self.port, path, 60)
+            status, _ = get(self.port, path, 60)
             after = self.process.usage()
-            assert status == 200, f"{path} answered {status}: {page[-2000:]}"
+            assert status == 200, f"{path} answered {status}, and the log ends:\n{self.process.child.output[-3000:]}"
             costs.append((after.wall_s - before.wall_s, after.cpu_s - before.cpu_s))
         self._print(label, *max(costs))
         self.over += [label] * (max(costs)[0] >= most_s)
