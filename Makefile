@@ -13,7 +13,7 @@ LOWEST := .cache/lowest
 LOWEST_TESTS := tests/cli/test_main.py tests/cli/test_lint.py tests/contract/test_diagnostics.py tests/contract/test_loading.py \
 	tests/files/test_avro_files.py tests/api/test_to_pandera.py tests/judge/records/test_uniqueness.py \
 	tests/formats/json/test_schemas.py tests/formats/protobuf/test_values.py tests/kafka/test_msk_iam.py \
-	tests/docs/test_runbooks.py tests/demo/test_registry.py tests/console/test_requests.py \
+	tests/docs/test_runbooks.py tests/demo/test_registry.py tests/console/access/test_openid.py \
 	tests/demo/test_demo.py::test_the_demo_stops_each_mistake_repairs_it_and_can_be_kept_running \
 	tests/surface/test_surface.py::test_flags_contract_keys_python_names_and_the_commands_on_files_are_as_released
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate

@@ -2,27 +2,23 @@
 
 import hashlib
 from base64 import b64encode
-from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from werkzeug.datastructures import ContentSecurityPolicy
 
 from gatekeeper.console.commands import whole_command
 from gatekeeper.console.evidence.charts import sparkline_bars, time_chart
-from gatekeeper.console.evidence.reading import Evidence
+from gatekeeper.console.standing import standing_of
+from gatekeeper.findings.reasons import WINDOW_REASONS
 from gatekeeper.quarantine.entries import EVERYTHING
-from gatekeeper.quarantine.inspect import summary_output
-from gatekeeper.quarantine.inspect.advice import next_steps, resume_command
-from gatekeeper.quarantine.inspect.summary import Problem, Summary
+from gatekeeper.quarantine.inspect import history, summary_output
+from gatekeeper.quarantine.inspect.advice import next_steps, resume_step
 from gatekeeper.quarantine.inspect.viewing import bytes_text, is_in_fields, value_text
 from gatekeeper.wording import counted, moment, percent, printable
-
-DETAILED_INCIDENTS, DETAILED_OTHERS = 20, 10
-"""How many problems get a section of their own in a report. Its overview lists them all."""
 
 _ABSENT = dict.fromkeys(("notice", "served", "live", "source", "gate", "watch", "visitor", "tab", "actions", "assured"))
 """What the frame of a page can do without."""
@@ -47,14 +43,6 @@ def policy(*, served: bool) -> str:
 
 def _hash(source: str) -> str:
     return f"'sha256-{b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
-
-
-def report_page(summary: Summary, evidence: Callable[[Problem], Evidence], now_ms: int) -> str:
-    """One self-contained file about a whole quarantine, to send to the producer."""
-    detailed = [*summary.incidents[:DETAILED_INCIDENTS], *summary.others[:DETAILED_OTHERS]]
-    links = {problem.slug: f"#{problem.slug}" for problem in detailed}
-    sections = [(problem, evidence(problem)) for problem in detailed]
-    return render("report", summary=summary, sections=sections, links=links, as_of_ms=now_ms)
 
 
 def render(template: str, **values: Any) -> str:
@@ -87,14 +75,26 @@ def _environment() -> Environment:
         "percent": percent,
         "time": lambda time_ms: f"{moment(time_ms):%Y-%m-%d %H:%M:%S}",
         "clock": lambda time_ms: f"{moment(time_ms):%H:%M:%S}",
+        "verbatim": escape,
         "value": _short_value,
     }
     environment.tests["web_address"] = lambda text: text.startswith(("https://", "http://")) and " " not in text
-    helpers = (bytes_text, is_in_fields, sparkline_bars, next_steps, resume_command, time_chart, whole_command)
+    helpers = (
+        bytes_text,
+        is_in_fields,
+        sparkline_bars,
+        next_steps,
+        resume_step,
+        time_chart,
+        whole_command,
+        standing_of,
+    )
     environment.globals |= {helper.__name__: helper for helper in helpers}
     environment.globals |= {
         "words": summary_output,
+        "history": history,
         "EVERYTHING": EVERYTHING,
+        "WINDOW_REASONS": WINDOW_REASONS,
         "FILE_POLICY": policy(served=False),
         "SCRIPT": Markup(_SCRIPT),
         "STYLE": Markup(_STYLE),

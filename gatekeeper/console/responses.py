@@ -1,6 +1,5 @@
 """Pages as HTTP responses, each with what the frame around it needs."""
 
-import time
 from http import HTTPStatus
 from typing import Any
 
@@ -18,7 +17,6 @@ def page(template: str, status: int = HTTPStatus.OK, **values: Any) -> Response:
         "served": True,
         # Fetching again the answer to a form, or to a step of signing in, would not give the same page.
         "live": request.method == "GET" and status in _MAY_CHANGE and not request.path.startswith("/-/"),
-        "now_ms": time.time_ns() // 1_000_000,
         "gate": watch and watch.status(),
     }
     current_app.update_template_context(frame)

@@ -179,6 +179,11 @@ class Contract:
         return f"{self.name}@{self.version}"
 
     @property
+    def has_sensitive_field(self) -> bool:
+        """Its value can then turn up anywhere: in a key, a header, or a field that a producer swapped with it."""
+        return any(field.column.sensitive for field in self.fields)
+
+    @property
     def producer(self) -> Producer | None:
         return self.document.producer
 

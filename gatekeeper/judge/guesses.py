@@ -8,7 +8,7 @@ from decimal import Decimal
 import polars as pl
 
 from gatekeeper.columns.far_times import on_the_calendar
-from gatekeeper.contract.model import Contract, Field
+from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import Training, kind_of
 from gatekeeper.findings.figures import Figure, Withheld, quoted
 from gatekeeper.findings.guesses import Guess, GuessKind, Rescaled
@@ -16,14 +16,6 @@ from gatekeeper.judge.conversions import SIGN_FLIP, Conversion, unit_of
 from gatekeeper.judge.records.value_rules import quoted_column
 from gatekeeper.judge.windows.measure import FieldSample
 from gatekeeper.wording import nearest
-
-
-def must_hide_values(contract: Contract) -> bool:
-    """Whether findings must not quote text that neither the contract nor its profile has.
-
-    Producers swap fields, so if any field is sensitive, its values can turn up in all of them.
-    """
-    return any(field.column.sensitive for field in contract.fields)
 
 
 def quotable(value: object, hide_values: bool) -> Figure:

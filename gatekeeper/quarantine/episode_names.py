@@ -138,8 +138,19 @@ def named(name: str, episodes: Iterable[WholeEpisode]) -> list[WholeEpisode]:
     return found
 
 
-def read_episodes(reader: LogReader, contract: Contract, group: str, incidents: Collection[str]) -> list[WholeEpisode]:
-    """Those of some ids, the earliest first. It reads the whole quarantine once."""
+def require_named(name: str, episodes: Sequence[WholeEpisode]) -> list[WholeEpisode]:
+    """As `named`, but an id with no episode is an error too. `episodes` are those of every id."""
+    if found := named(name, episodes):
+        return found
+    known = [*dict.fromkeys(each.incident for each in reversed(episodes))]
+    hint = f"the incidents are {listing(known)}" if known else "there is none; check the contract and --group"
+    raise UnusableInput(f"there is no incident {name}", hint)
+
+
+def read_episodes(
+    reader: LogReader, contract: Contract, group: str, incidents: Collection[str] | None = None
+) -> list[WholeEpisode]:
+    """Those of some ids, or of all, the earliest first. It reads the whole quarantine once."""
     finder = EpisodeFinder.read(reader, contract, incidents)
     return finder.episodes(GroupState.load(reader, topics_of(contract), group))
 
@@ -179,7 +190,7 @@ class EpisodeFinder:
         """How many waiting records each set of several parts holds."""
 
     @classmethod
-    def read(cls, reader: LogReader, contract: Contract, incidents: Collection[str]) -> Self:
+    def read(cls, reader: LogReader, contract: Contract, incidents: Collection[str] | None) -> Self:
         topics = topics_of(contract)
         finder = cls(contract, Ledger.load(reader, topics), incidents)
         for entries in read_entries(reader, topics):

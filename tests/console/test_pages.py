@@ -50,8 +50,8 @@ def test_the_report_tells_each_incident_and_needs_nothing_else(browser, report, 
     browser.open(url)
     assert browser.texts("h1") == ["132 records of inspected.weather are waiting in quarantine"]
     assert browser.texts("#incidents .headline") == browser.texts("article h2")[:3] == CAUSES
-    assert browser.texts("#incidents .badge") == ["open", "closed", "closed"]
-    assert browser.texts("#decisions b") == ["4 records dismissed"]
+    assert browser.texts("#incidents .badge") == ["open", "records wait", "records wait"]
+    assert browser.texts("#decisions b") == ["Dismissed 4 records"]
     assert all(browser.each("a[href^='#']", "!!document.getElementById(e.hash.slice(1))"))
     assert browser.each("#contact a", "e.href") == ["https://example.com/weather"]
     assert ([each for each in browser.requests if not each.startswith("data:")], browser.complaints) == ([url], [])
@@ -62,8 +62,8 @@ def test_the_histograms_put_the_old_values_in_range_and_the_new_outside(browser,
     browser.open(report(weather).as_uri())
     chart = "article:nth-of-type(3) .distribution"
     assert browser.texts(f"{chart} .legend .soft") == [
-        "15 to 35, median 25 · 75 sampled",
-        "15 to 95, median 77 · 80 sampled",
+        "15 to 35, median 25 · in a sample of 75",
+        "15 to 95, median 77 · in a sample of 80",
     ]
     edges = "(box => [box.left, box.right, box.height])(e.getBoundingClientRect())"
     allowed, good, bad = (browser.each(f"{chart} rect.{kind}", edges) for kind in ("allowed", "good", "bad"))
@@ -73,12 +73,12 @@ def test_the_histograms_put_the_old_values_in_range_and_the_new_outside(browser,
     assert sum(int(title.split()[2]) for title in titles if "held" in title) == 10
 
 
-def test_a_rename_is_shown_against_the_contract_without_the_new_fields_values(browser, report, weather):
+def test_a_rename_is_shown_against_the_contract_with_the_renamed_value_and_no_other(browser, report, weather):
     browser.open(report(weather).as_uri())
     rename = "article:nth-of-type(2)"
     assert browser.texts(f"{rename} .schema[open] .fault") == ["temp double -10 to 45 celsius missing"]
     assert "temperature not in the contract double" in browser.texts(f"{rename} .schema tr")
-    assert set(browser.texts(f"{rename} .cells dt")) == {"station", "humidity"}
+    assert set(browser.texts(f"{rename} .cells dt")) == {"station", "humidity", "temperature"}
 
 
 @pytest.mark.parametrize("width", [320, 1280])
@@ -121,7 +121,7 @@ def test_the_console_leads_from_the_contracts_to_an_incident(browser, port):
     assert browser.texts("#incidents .headline") == CAUSES
     browser.follow("#incidents .headline")
     assert browser.texts("h1") == CAUSES[:1]
-    assert browser.texts("pre")[1].endswith("weather.yaml cbf0304f")
+    assert "weather.yaml cbf0304f." in browser.texts("#steps pre")[1]
     assert browser.each(".card", "getComputedStyle(e).borderRadius")[0] == "10px"
     assert browser.complaints == []
 

@@ -1,13 +1,13 @@
 """`gatekeeper console`."""
 
-from contextlib import ExitStack, closing
+import sys
 from typing import Annotated
 
 import typer
 
 from gatekeeper.cli.options.shared import ContractsArgument, GateFlags, parse_address
+from gatekeeper.cli.options.sign_in import SignInFlags
 from gatekeeper.cli.process import collect_rarely, stop_event
-from gatekeeper.errors import UnusableInput
 
 
 def console(
@@ -20,32 +20,65 @@ def console(
         list[str] | None,
         typer.Option("--allow-host", metavar="NAME", help="A host name that browsers reach it by. Repeatable."),
     ] = None,
+    actions: Annotated[
+        bool,
+        typer.Option(
+            "--actions", envvar="GATEKEEPER_ACTIONS", help="Let operators repair, release, accept, dismiss and resume."
+        ),
+    ] = False,
+    approve_over: Annotated[
+        int | None,
+        typer.Option(
+            "--approve-over",
+            envvar="GATEKEEPER_APPROVE_OVER",
+            min=0,
+            metavar="COUNT",
+            help="A second operator approves whatever changes values, or settles more records than this.",
+        ),
+    ] = None,
+    sign_in: SignInFlags,
+    prefix: Annotated[
+        str | None,
+        typer.Option(
+            "--command-prefix",
+            envvar="GATEKEEPER_COMMAND_PREFIX",
+            metavar="TEXT",
+            help="Put before the commands that pages show, such as 'docker compose exec console'.",
+        ),
+    ] = None,
     gate: GateFlags,
 ) -> None:
-    """Show the incidents in a browser, live and read-only."""
-    from gatekeeper.console.console import console_app
-    from gatekeeper.console.watch import SummaryWatch
+    """Show incidents and records in a browser, live. It is read-only without --actions."""
+    from gatekeeper.console.commands import connection_words
+    from gatekeeper.console.startup import ConsoleSettings, serving_console
     from gatekeeper.contract.loader import load_contracts
-    from gatekeeper.http_server import serving
-    from gatekeeper.kafka.run_settings import group_name
+    from gatekeeper.monitoring.logs import make_logger
 
     collect_rarely()
     host, port = parse_address(listen, "--listen")
-    contracts = load_contracts(paths)
-    connection = gate.connect()
-    stop = stop_event()
-    with ExitStack() as stack:
-        watches: dict[str, SummaryWatch] = {}
-        for contract in contracts:
-            if other := watches.get(contract.name):
-                problem = f"{other.contract.path} and {contract.path} are both named {contract.name}"
-                raise UnusableInput(problem, "leave one out, or rename it")
-            watch = SummaryWatch(connection, contract, group_name(contract, gate.group))
-            watches[contract.name] = stack.enter_context(closing(watch))
-        port = stack.enter_context(serving(console_app(watches, [host, *(names or ())]), host, port, threads=16))
-        for watch in watches.values():
-            watch.snapshot(0)
-        if host not in ("localhost", "::1") and not host.startswith("127."):
-            typer.echo("The console has no login: whoever can reach this address can read its records.", err=True)
-        typer.echo(f"The console is at http://{f'[{host}]' if ':' in host else host}:{port}/ until Ctrl-C.")
+    contracts, connection = load_contracts(paths), gate.connect()
+    words = connection_words(
+        gate.bootstrap,
+        gate.registry_url,
+        gate.config_file,
+        gate.properties or (),
+        gate.aws_msk_iam,
+        same_environment=bool(prefix),
+    )
+    settings = ConsoleSettings(
+        host, port, names or (), gate.group, actions, approve_over, sign_in.settings(), words, prefix
+    )
+    log, stop = make_logger(sys.stderr, connection.redact, as_json=not sys.stderr.isatty()), stop_event()
+    with serving_console(connection, contracts, settings, log, _announce) as running:
+        if running.warning:
+            typer.echo(running.warning, err=True)
+        typer.echo(f"The console is at {running.address} until Ctrl-C.")
+        if settings.sign_in.public_url:
+            typer.echo(f"Browsers reach it at {running.link}")
+        elif running.link != running.address:
+            _announce(running.link)
         stop.wait()
+
+
+def _announce(link: str) -> None:
+    typer.echo(f"To act, open this link. It works once: {link}")

@@ -18,7 +18,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.errors import Outage
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.registry.client import Registry
+from gatekeeper.kafka.registry.client import Registry, SharedRegistry
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import QuarantineEntry, Selection, read_entries_at
 
@@ -56,7 +56,7 @@ class ContractWatch:
     @property
     def registry(self) -> Registry:
         with self._registry_lock:
-            self._registry = self._registry or Registry.of(self.contract, self.connection, self.group)
+            self._registry = self._registry or SharedRegistry.of(self.contract, self.connection, self.group)
             return self._registry
 
     def status(self) -> GateStatus:

@@ -84,7 +84,7 @@ class CodeSearch:
         evidence = np.where(is_new, MOST_NATS, np.where(self._codes == old, -MOST_NATS, 0.0))
         if old is None or self.field.column.sensitive:
             return Explanation(None, lambda: iter([RowAccount(evidence, ~is_new)]), self._sound)
-        hide = guesses.must_hide_values(self.contract)
+        hide = self.contract.has_sensitive_field
         cause = guesses.renamed([self._value(new)], (), self._value(old), hide_values=hide)
         undone = self._column.gather(np.full(len(is_new), (self._codes == old).argmax()))
         return Explanation(cause, lambda: iter([RowAccount(evidence, ~is_new, undone)]), self._sound)

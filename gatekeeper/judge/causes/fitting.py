@@ -12,7 +12,6 @@ from gatekeeper.judge.causes.accounts import Explanation, RowAccount, dividers
 from gatekeeper.judge.causes.evidence import PooledRows
 from gatekeeper.judge.causes.explaining import ESCAPES_MARGIN, search
 from gatekeeper.judge.causes.extent import Located, Reach, best_reach, locate
-from gatekeeper.judge.guesses import must_hide_values
 from gatekeeper.judge.subsets import Divider
 from gatekeeper.judge.windows.measure import Array
 
@@ -93,4 +92,4 @@ def _may_show(contract: Contract, divider: Divider, value: object) -> bool:
     if divider.source is not SubsetSource.FIELD or field is None:
         return True
     is_free_text = field.column.type in (FieldType.STRING, FieldType.BYTES) and value not in (field.values or ())
-    return not (field.column.sensitive or (is_free_text and must_hide_values(contract)))
+    return not (field.column.sensitive or (is_free_text and contract.has_sensitive_field))

@@ -18,7 +18,6 @@ from gatekeeper.judge.drift.diagnosis import Diagnosis
 from gatekeeper.judge.drift.distances import mean_ratio, psi, relative_shift
 from gatekeeper.judge.drift.fixed import FixedChecks
 from gatekeeper.judge.drift.learned import HighReading, LearnedChecks
-from gatekeeper.judge.guesses import must_hide_values
 from gatekeeper.judge.state import EVERYONE, DriftMemory, Scope
 from gatekeeper.judge.windows import locate
 from gatekeeper.judge.windows.measure import ABSENT, FieldSample, WindowSample, at_share, levels_of
@@ -36,7 +35,7 @@ class DriftChecks:
     def __init__(self, contract: Contract) -> None:
         self.profile = profile = contract.profile
         self.known = ProfiledFields(contract.fields, profile.fields if profile else {})
-        hide_values = must_hide_values(contract)
+        hide_values = contract.has_sensitive_field
         self.learned = {
             name: LearnedChecks(name, self.known, profile, hide_values=hide_values)
             for name, (one, _) in self.known.items()

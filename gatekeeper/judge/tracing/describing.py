@@ -45,9 +45,7 @@ def finding_of(contract: Contract, tracer: FieldTracer, followed: Followed, of_w
         figures["value"] = values.filter(faulty).cast(pl.Float64).first()
     elif damage is Damage.ROUNDED:
         figures["step"] = trace.effect.factor * (watch.tick or 1)
-    elif damage is Damage.NEW_CODE and not (
-        guesses.must_hide_values(contract) or (watch.learned and watch.learned.digests)
-    ):
+    elif damage is Damage.NEW_CODE and not (contract.has_sensitive_field or (watch.learned and watch.learned.digests)):
         codes, figures["more"] = first_few(values.filter(faulty).unique().sort().to_list(), 3)
         figures["codes"] = [*map(quoted, codes)]
     guess: Guess | None

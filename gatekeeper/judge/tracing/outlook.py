@@ -9,7 +9,6 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.findings.subset import Subset, SubsetSource
 from gatekeeper.judge.caching import cached_attribute
 from gatekeeper.judge.drift.checks.check import margin_for
-from gatekeeper.judge.guesses import must_hide_values
 from gatekeeper.judge.subsets import Divider
 from gatekeeper.judge.tracing.cells import NO_GROUP, BatchCells
 from gatekeeper.judge.tracing.screen import FieldScreen
@@ -34,7 +33,7 @@ class Tracing:
         self._sieves = {name: FieldSieve(screen) for name, screen in self.screens.items()}
         self._known = known
         self._sensitive = {field.name for field in contract.fields if field.column.sensitive}
-        self._hides_values = must_hide_values(contract)
+        self._hides_values = contract.has_sensitive_field
 
     def sieve(self, frame: pl.DataFrame) -> BatchSieve:
         return BatchSieve(self._sieves, BatchCells(frame))

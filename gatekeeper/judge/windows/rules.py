@@ -50,7 +50,7 @@ NOTHING_FOUND = Assessment(Level.CLEAR)
 
 
 def window_rules(contract: Contract) -> Iterator["WindowRule"]:
-    hide_values = guesses.must_hide_values(contract)
+    hide_values = contract.has_sensitive_field
     for field in contract.fields:
         if contract.window.max_fail_share < 1 and (has_watched_rules(field) or field.column.replacement):
             yield FailShare(field, contract.window.max_fail_share, hide_values, contract)

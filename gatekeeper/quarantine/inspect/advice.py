@@ -1,14 +1,15 @@
-"""The commands to run next for a problem in the quarantine, and after a repair."""
+"""What to do next, as commands and actions, for a problem in the quarantine, and after a repair."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any, Self
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.reasons import REASON_RANK, WINDOW_REASONS, Action, Reason
 from gatekeeper.findings.repairs import is_repairable
 from gatekeeper.quarantine.actions.accept import Accept
-from gatekeeper.quarantine.actions.action import command_line, selection_flags
+from gatekeeper.quarantine.actions.action import OperatorAction, command_line, selection_flags
 from gatekeeper.quarantine.actions.dismiss import Dismiss
 from gatekeeper.quarantine.actions.redrive.action import Redrive
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
@@ -21,7 +22,7 @@ from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summar
 from gatekeeper.state.ledger import REPAIR_RUN
 
 _MOST_EPISODES = 3
-_ONCE_ALLOWED = "Once the contract allows them, release them (a dry run)"
+_ONCE_ALLOWED = "Once the contract allows them, release them"
 _IF_REAL = "If the change is real, accept it"
 
 
@@ -29,20 +30,34 @@ _IF_REAL = "If the change is real, accept it"
 class NextStep:
     purpose: str
     command: str
+    action: OperatorAction[Any] | None = None
+    """What the command does, unless it only reads."""
+    is_draft: bool = False
+    """Its fix has a name in it that the operator has to fill in."""
+
+    @classmethod
+    def of(cls, purpose: str, action: OperatorAction[Any]) -> Self:
+        return cls(purpose, action.command(), action)
+
+    @property
+    def comment(self) -> str:
+        """What stands above the command."""
+        return self.purpose + " (a dry run)" * isinstance(self.action, Redrive | RepairIncident)
 
 
 def next_steps(summary: Summary, problem: Problem) -> list[NextStep]:
     """None of them changes anything without `--apply`, except `accept`, which comes last."""
     steps = list(_steps_for_records(summary, problem)) if problem.waiting else []
     if problem.incident and (problem.onsets or any(each.action is Action.MARK for each in problem.episodes)):
-        steps.append(_escaped(summary.contract, summary.group, _name_of(problem)))
+        steps.append(_escaped(summary.contract, summary.group, _name_of(summary, problem)))
     if problem.broken.reason is Reason.DRIFT and problem.status in (ProblemStatus.OPEN, ProblemStatus.WARNING):
         steps += _accepts_of_open(summary, problem)
     return steps
 
 
-def resume_command(summary: Summary) -> str:
-    return Resume(summary.contract, summary.group).command()
+def resume_step(summary: Summary, partition: int | None = None) -> NextStep:
+    resume = Resume(summary.contract, summary.group, partition)
+    return NextStep.of("Change the contract, or quarantine the record and go on", resume)
 
 
 def steps_after_repair(action: RepairIncident, report: RepairReport, plan: EpisodePlan) -> list[NextStep]:
@@ -65,24 +80,24 @@ def steps_after_repair(action: RepairIncident, report: RepairReport, plan: Episo
 
 def _steps_for_records(summary: Summary, problem: Problem) -> Iterator[NextStep]:
     contract, group, broken = summary.contract, summary.group, problem.broken
-    selection = _selection_of(summary, problem)
+    selection = selection_for(summary, problem)
     yield NextStep("See the records", command_line(contract, group, "quarantine show", selection_flags(selection)))
     was_tried = _was_repaired(summary, problem.beside or problem)
     if _is_worth_repairing(contract, problem) and (problem.incident or not was_tried):
-        repair = RepairIncident(contract, group, _name_of(problem.beside or problem))
+        repair = RepairIncident(contract, group, _name_of(summary, problem.beside or problem))
         purpose = "See why a repair left them" if was_tried else "Work out a repair, and check it against the data"
-        yield NextStep(f"{purpose} (a dry run)", repair.command())
+        yield NextStep.of(purpose, repair)
         yield from _releases(summary, problem, selection)
         yield from [_dismissal(contract, group, selection)] if was_tried else ()
     elif broken.reason in WINDOW_REASONS or REASON_RANK[broken.reason] <= REASON_RANK[Reason.TOMBSTONE]:
         yield from _releases(summary, problem, selection)
         if broken.reason is Reason.UNSUPPORTED_FORMAT:
-            yield NextStep(_ONCE_ALLOWED, _redrive(contract, group, selection))
+            yield NextStep.of(_ONCE_ALLOWED, _redrive(contract, group, selection))
         yield _dismissal(contract, group, selection)
     else:
         if broken.reason is Reason.MISSING_FIELD and broken.field:
             yield _by_new_name(contract, group, selection, broken.field)
-        yield NextStep(_ONCE_ALLOWED, _redrive(contract, group, selection))
+        yield NextStep.of(_ONCE_ALLOWED, _redrive(contract, group, selection))
         yield from () if problem.incident else [_dismissal(contract, group, selection)]
 
 
@@ -116,24 +131,30 @@ def _releases(summary: Summary, problem: Problem, selection: Selection) -> Itera
     if reason not in WINDOW_REASONS or any(each.guess.is_change_of_unit for each in problem.causes):
         return
     if reason is not Reason.DRIFT:
-        yield NextStep(_ONCE_ALLOWED, _redrive(contract, group, selection))
+        yield NextStep.of(_ONCE_ALLOWED, _redrive(contract, group, selection))
     elif problem.status is ProblemStatus.OPEN or len(wholes) > 1 or any(each.takes_force for each in wholes):
         # One command would release a fault with a real change. A repair tells the episodes apart.
         return
     elif wholes:
-        yield NextStep(
-            "If the change was real, accept it, which releases them", Accept(contract, group, wholes[0].name).command()
+        yield NextStep.of(
+            "If the change was real, accept it, which releases them", Accept(contract, group, wholes[0].name)
         )
     else:
         forced = _redrive(contract, group, selection, force=True)
-        yield NextStep("If the change was real, release them as they are (a dry run)", forced)
+        yield NextStep.of("If the change was real, release them as they are", forced)
 
 
-def _name_of(problem: Problem) -> str:
-    """The bare id, unless that would reach the episodes of another stretch of time."""
-    return (
-        problem.origin.wholes[0].name if problem.recurs and len(problem.origin.wholes) == 1 else str(problem.incident)
-    )
+def _name_of(summary: Summary, problem: Problem) -> str:
+    """The bare id, unless that would reach episodes that are not selected, or those of another stretch of time."""
+    if chosen := _chosen_episode(summary, problem):
+        return chosen
+    wholes = problem.origin.wholes
+    return wholes[0].name if problem.recurs and len(wholes) == 1 else str(problem.incident)
+
+
+def _chosen_episode(summary: Summary, problem: Problem) -> str | None:
+    chosen = [each.name for each in summary.selection.episodes if each.incident == problem.incident]
+    return chosen[0] if len(chosen) == 1 else None
 
 
 def _accepts_of_open(summary: Summary, problem: Problem) -> Iterator[NextStep]:
@@ -142,14 +163,15 @@ def _accepts_of_open(summary: Summary, problem: Problem) -> Iterator[NextStep]:
     # A bare id would accept every subset's change, and one of them may be a fault.
     forces = {each.name: each.takes_force for each in wholes if each.is_open and len(wholes) > 1}
     takes_force = any(each.takes_force for each in wholes) or bool(guess and guess.is_change_of_unit)
-    for name, force in [*forces.items()][-_MOST_EPISODES:] or [(str(problem.incident), takes_force)]:
+    only = _chosen_episode(summary, problem) or str(problem.incident)
+    for name, force in [*forces.items()][-_MOST_EPISODES:] or [(only, takes_force)]:
         if not force or problem.status is ProblemStatus.WARNING:
             yield _accept(summary.contract, summary.group, name, force=force)
 
 
 def _accept(contract: Contract, group: str, name: str, *, force: bool) -> NextStep:
     purpose = _IF_REAL + ", though the gate took it for a change of unit" * force
-    return NextStep(purpose, Accept(contract, group, name, force=force).command())
+    return NextStep.of(purpose, Accept(contract, group, name, force=force))
 
 
 def _escaped(contract: Contract, group: str, name: str) -> NextStep:
@@ -158,21 +180,21 @@ def _escaped(contract: Contract, group: str, name: str) -> NextStep:
 
 
 def _dismissal(contract: Contract, group: str, selection: Selection) -> NextStep:
-    return NextStep("If they are of no use, dismiss them", Dismiss(contract, group, selection, note="WHY").command())
+    return NextStep.of("If they are of no use, dismiss them", Dismiss(contract, group, selection, note="WHY"))
 
 
 def _by_new_name(contract: Contract, group: str, selection: Selection, field: str) -> NextStep:
-    command = _redrive(contract, group, selection, [Fix(field, "NEW_NAME")])
-    return NextStep("If they have it under another name, try that (a dry run)", command)
+    redrive = _redrive(contract, group, selection, [Fix(field, "NEW_NAME")])
+    return replace(NextStep.of("If they have it under another name, try that", redrive), is_draft=True)
 
 
 def _redrive(
     contract: Contract, group: str, selection: Selection, fixes: Sequence[Fix] = (), *, force: bool = False
-) -> str:
-    return Redrive(contract, group, RedriveRequest(selection, fixes=tuple(fixes), force=force)).command()
+) -> Redrive:
+    return Redrive(contract, group, RedriveRequest(selection, fixes=tuple(fixes), force=force))
 
 
-def _selection_of(summary: Summary, problem: Problem) -> Selection:
+def selection_for(summary: Summary, problem: Problem) -> Selection:
     """The summary's own selection, cut down to one problem."""
     selection, broken, tally = summary.selection.shown(summary.contract), problem.broken, problem.tally
     assert tally

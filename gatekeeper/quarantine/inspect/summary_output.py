@@ -9,7 +9,7 @@ from gatekeeper.judge.verdicts import Ending
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import EVERYTHING
 from gatekeeper.quarantine.episode_names import WholeEpisode
-from gatekeeper.quarantine.inspect.advice import NextStep, next_steps, resume_command
+from gatekeeper.quarantine.inspect.advice import NextStep, next_steps, resume_step
 from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
 from gatekeeper.quarantine.inspect.tally import MAX_LISTED, ProblemTally
 from gatekeeper.state.decisions import Decision, DecisionKind
@@ -121,7 +121,7 @@ def episode_lines(summary: Summary, problem: Problem) -> list[str]:
 
 
 def step_lines(steps: Sequence[NextStep]) -> list[str]:
-    return labelled("next", [line for step in steps for line in (f"# {step.purpose}", step.command)])
+    return labelled("next", [line for step in steps for line in (f"# {step.comment}", step.command)])
 
 
 def _records(whole: WholeEpisode) -> int:
@@ -206,7 +206,7 @@ def _halt_blocks(summary: Summary) -> Iterator[list[str]]:
         yield [
             f"Partition {partition} is halted at offset {halt.offset}",
             *labelled("found", [halt.violation.detail]),
-            *labelled("next", ["# Change the contract, or quarantine the record and go on", resume_command(summary)]),
+            *step_lines([resume_step(summary)]),
         ]
 
 

@@ -28,9 +28,10 @@ def report(
 ) -> None:
     """Write one HTML file to send to the producer. Sensitive values are always masked."""
     from gatekeeper.console.evidence.reading import EvidenceReader
-    from gatekeeper.console.rendering import report_page
+    from gatekeeper.console.report import report_page
     from gatekeeper.kafka.registry.client import Registry
     from gatekeeper.quarantine.entries import open_reader
+    from gatekeeper.quarantine.episode_names import read_episodes, require_named
     from gatekeeper.quarantine.inspect.summary import summarise
 
     collect_rarely()
@@ -42,6 +43,11 @@ def report(
     registry = Registry.of(contract, connection, group)
     with drafting(file, "-o", private=True) as draft, open_reader(connection, group) as reader:
         found = summarise(reader, contract, group, selection)
+        if unseen := selection.incidents - {problem.incident for problem in found.incidents}:
+            # Its records may have expired, or another filter may leave them out.
+            known = read_episodes(reader, contract, group)
+            for incident in sorted(unseen):
+                require_named(incident, known)
         page = report_page(found, EvidenceReader(reader, registry, found).evidence, round(time.time() * 1000))
         draft.write_text(page, encoding="utf-8", errors="replace")
     if output is Format.JSON:

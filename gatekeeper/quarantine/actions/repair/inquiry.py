@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from gatekeeper.contract.model import Contract
-from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.quarantine.actions.redrive.examining import Examiner
 from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
@@ -11,9 +10,8 @@ from gatekeeper.quarantine.actions.repair.held import EpisodeRecords, Quarantine
 from gatekeeper.quarantine.actions.repair.surroundings import ENOUGH_TRUSTED, EpisodeScene, SceneReader
 from gatekeeper.quarantine.actions.seal import Horizon, up_to
 from gatekeeper.quarantine.entries import open_reader, stored_spans
-from gatekeeper.quarantine.episode_names import WholeEpisode, named
+from gatekeeper.quarantine.episode_names import WholeEpisode, require_named
 from gatekeeper.state.ledger import Ledger
-from gatekeeper.wording import listing
 
 
 class Inquiry:
@@ -49,11 +47,7 @@ class Inquiry:
 
     def episodes(self, name: str) -> list[WholeEpisode]:
         """The earliest first. Raises UnusableInput if there is none."""
-        if found := named(name, self.quarantine.episodes):
-            return found
-        known = [*dict.fromkeys(each.incident for each in reversed(self.quarantine.episodes))]
-        hint = f"the incidents are {listing(known)}" if known else "there is none; check the contract and --group"
-        raise UnusableInput(f"there is no incident {name}", hint)
+        return require_named(name, self.quarantine.episodes)
 
     def scene(self, records: EpisodeRecords, *, for_escapes: bool = False) -> EpisodeScene:
         """A plan needs partitions that the episode did not reach only to tell who sent what, or for want of data."""

@@ -1,0 +1,111 @@
+"""From the name in a page's address to the one episode that the page is about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gatekeeper.console.standing import Standing, standing_of, standing_of_episode
+from gatekeeper.console.watching.snapshot import QuarantineSnapshot
+from gatekeeper.findings.record_kinds import text_only
+from gatekeeper.quarantine.entries import BrokenRule, hide_sensitive
+from gatekeeper.quarantine.episode_names import WholeEpisode
+from gatekeeper.quarantine.inspect.origins import ProblemOrigin
+from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
+from gatekeeper.quarantine.inspect.tally import LikelyCause
+from gatekeeper.quarantine.legacy_details import with_guess_as_data
+
+
+@dataclass(frozen=True)
+class EpisodeRow:
+    whole: WholeEpisode
+    standing: Standing
+    expired: int
+
+    @property
+    def first_ms(self) -> int | None:
+        times_ms = (part.first_record_ms or part.opened_ms for part in self.whole.parts)
+        return min(filter(None, times_ms), default=None)
+
+
+@dataclass(frozen=True)
+class PageSubject:
+    """What one page is about."""
+
+    summary: Summary
+    """Of the episode alone, where there is one."""
+    problem: Problem
+    episode: EpisodeRow | None = None
+    """None for records that were stopped outside any incident."""
+    others: Sequence[EpisodeRow] = ()
+    """The incident's other episodes: those that need someone first, and then the latest."""
+
+    @property
+    def standing(self) -> Standing:
+        return self.episode.standing if self.episode else standing_of(self.problem)
+
+
+def episode_row(snapshot: QuarantineSnapshot, summary: Summary, whole: WholeEpisode) -> EpisodeRow:
+    expired = snapshot.expired(whole)
+    has_state = not any(each.status is ProblemStatus.UNKNOWN for each in summary.incidents)
+    return EpisodeRow(whole, standing_of_episode(whole, expired, has_state=has_state), expired)
+
+
+def standings(snapshot: QuarantineSnapshot, problems: Sequence[Problem]) -> dict[str, Standing]:
+    """By slug. Only the episodes know of records that have expired, or are counted under another incident."""
+    counted = {whole: whole for whole in snapshot.episodes}
+    found = {}
+    for problem in problems:
+        own = [counted[whole] for whole in problem.origin.wholes if whole in counted]
+        waiting, expired = sum(whole.waiting for whole in own), sum(map(snapshot.expired, own))
+        found[problem.slug] = standing_of(problem, waiting=waiting, expired=expired)
+    return found
+
+
+def subject_named(snapshot: QuarantineSnapshot, summary: Summary, name: str) -> PageSubject | None:
+    """An id stands for its most pressing episode, so that an alert's link leads to what it is about."""
+    named = [each for each in snapshot.episodes if name == each.incident or _has_part(each, name)]
+    if not named:
+        problem = summary.find(name)
+        if not (problem and (named := [each for each in snapshot.episodes if each in problem.origin.wholes])):
+            return PageSubject(summary, problem) if problem else None
+    whole = _most_pressing_first(named)[0]
+    siblings = [each for each in snapshot.episodes if each.incident == whole.incident and each != whole]
+    own = snapshot.of_episode(whole)
+    return PageSubject(
+        own,
+        _problem_of(own, whole),
+        episode_row(snapshot, summary, whole),
+        [episode_row(snapshot, summary, each) for each in _most_pressing_first(siblings)],
+    )
+
+
+def _has_part(whole: WholeEpisode, name: str) -> bool:
+    return name.startswith(f"{whole.incident}.") and any(part.name == name for part in whole.parts)
+
+
+def _most_pressing_first(earliest_first: Sequence[WholeEpisode]) -> list[WholeEpisode]:
+    def ease(whole: WholeEpisode) -> tuple[bool, ...]:
+        is_holding = any(part.end is None and part.action.stops for part in whole.parts)
+        return not is_holding, not whole.waiting, not whole.is_open
+
+    return sorted(earliest_first[::-1], key=ease)
+
+
+def _problem_of(summary: Summary, whole: WholeEpisode) -> Problem:
+    """A summary leaves out a closed episode whose records have expired, or are all filed under another incident."""
+    if own := [each for each in summary.incidents if each.incident == whole.incident]:
+        return max(own, key=lambda problem: (problem.waiting, problem.records))
+    contract, cause = summary.contract, whole.cause
+    stored = next(filter(None, (part.first_finding for part in whole.parts)), None)
+    found = stored or text_only(cause.reason, f"{BrokenRule(cause.reason, cause.field)}, with no more on record")
+    found = hide_sensitive(with_guess_as_data(found), contract)
+    return Problem(
+        whole.incident,
+        ProblemStatus.CLOSED,
+        BrokenRule(cause.reason, cause.field),
+        found,
+        tuple(LikelyCause.in_findings([found])),
+        tuple(field.name for field in contract.fields if field.name == cause.field),
+        None,
+        whole.parts,
+        origin=ProblemOrigin((whole,), whole.subset_label(contract)),
+    )

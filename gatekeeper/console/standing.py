@@ -1,0 +1,40 @@
+"""How an incident stands, in a word or two. One whose records still wait is never called settled."""
+
+from typing import Literal, NamedTuple
+
+from gatekeeper.quarantine.episode_names import WholeEpisode
+from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus
+
+
+class Standing(NamedTuple):
+    word: str
+    tone: Literal["open", "warning", "closed"]
+    """The class of its badge."""
+    meaning: str
+
+
+_OPEN = Standing("open", "open", "It is still stopping records.")
+_WARNING = Standing("warning", "warning", "It is open, and its records are validated all the same.")
+_WAITING = Standing("records wait", "warning", "It has stopped holding records, and some still wait for a decision.")
+_UNKNOWN = Standing("unknown", "warning", "The group has no state, so it is not known whether it is open.")
+_EXPIRED = Standing("expired", "warning", "Some of its records left the quarantine before anyone dealt with them.")
+_SETTLED = Standing("settled", "closed", "It has closed, and none of its records waits.")
+
+
+def standing_of(problem: Problem, *, waiting: int = 0, expired: int = 0) -> Standing:
+    """`waiting` counts its records that are filed under another incident too."""
+    match problem.status:
+        case ProblemStatus.OPEN:
+            return _OPEN
+        case ProblemStatus.UNKNOWN:
+            return _UNKNOWN
+    is_warning = problem.status is ProblemStatus.WARNING
+    return _WARNING if is_warning else _WAITING if waiting or problem.waiting else _EXPIRED if expired else _SETTLED
+
+
+def standing_of_episode(whole: WholeEpisode, expired: int, *, has_state: bool) -> Standing:
+    if any(part.end is None and part.action.stops for part in whole.parts):
+        return _OPEN
+    if not has_state:
+        return _UNKNOWN
+    return _WAITING if whole.waiting else _WARNING if whole.is_open else _EXPIRED if expired else _SETTLED
