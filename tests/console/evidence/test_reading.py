@@ -23,6 +23,7 @@ from gatekeeper.monitoring.logs import make_logger
 from gatekeeper.quarantine.entries import open_reader
 from gatekeeper.quarantine.inspect.summary import summarise
 from gatekeeper.quarantine.inspect.viewing import Audience, RecordViewer
+from tests.servers.registry import FaultyRegistry
 from tests.support.fares import RIDE, create, in_paise, rides, send_judged, spoilt
 from tests.support.on_call import ask, connection_of, say
 from tests.support.stream import Stream, offsets
@@ -64,9 +65,16 @@ def expire(stream, suffix, before):
 
 
 @pytest.fixture(scope="module")
-def pods(kafka, lasting_registry, tmp_path_factory):
+def own_registry():
+    """Other tests count on the ids in the one that lasts."""
+    with FaultyRegistry() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def pods(kafka, own_registry, tmp_path_factory):
     """One producer of four sends twelve times its fares, and the first few of those pass."""
-    stream = Stream(kafka, lasting_registry, None, "evidence.pods", tmp_path_factory.mktemp("pods"))
+    stream = Stream(kafka, own_registry, None, "evidence.pods", tmp_path_factory.mktemp("pods"))
     history = stream.folder / "history.csv"
     pl.DataFrame(rides(4000)).drop("id").write_csv(history)
     create(stream, partitions=2).contract.unlink()
