@@ -59,7 +59,7 @@ def time_chart(timeline: Timeline) -> TimeChart:
     bars = []
     for bucket in buckets:
         floor, when = 0.0, f"{moment(bucket * width_ms):%Y-%m-%d %H:%M:%S}"
-        for held, kind, verb in ((False, "bad", "broke a rule"), (True, "held", "held with their window")):
+        for held, kind, verb in ((False, "bad", "broke a rule"), (True, "held", "held by the incident alone")):
             if count := counts.get((bucket, held)):
                 title = f"{when}: {counted(count, 'record')} {verb}"
                 bars.append(slot_bar(bucket - first, slots, floor, count / peak, kind, title))
