@@ -213,7 +213,9 @@ def _value_panels(
             cells[verdict].setdefault((x // _CELL[0], y // _CELL[1]), f"M{x} {y}{_MARKS[verdict]}")
         marks = [(verdict, "".join(cells[verdict].values())) for verdict in _MARKS if cells[verdict]]
         facts = _by_phase(rows, _NUMBER.quantile(0.5), number_text)
-        yield CoursePanel(lane, None, f"median {facts}" if facts else "no values", scale.levels(), marks, (), allowed)
+        yield CoursePanel(
+            lane, None, f"sample median {facts}" if facts else "no values", scale.levels(), marks, (), allowed
+        )
 
 
 def _has(category: str) -> pl.Expr:

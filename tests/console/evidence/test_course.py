@@ -41,7 +41,7 @@ def test_held_records_lie_between_the_edges_and_above_the_contracts_range(fields
     assert [(edge.label, edge.where) for edge in chart.edges] == [("First held", "00:06:40"), ("End", "00:13:19")]
     assert {first - 1 <= x <= end + 1 and y < top for x, y in points(panel, "bad")} == {True}
     assert {not first + 1 < x < end - 1 and top < y < bottom for x, y in points(panel, "good")} == {True}
-    assert (panel.facts, chart.range_text) == ("median 150 before, 670 during, 150 after", "0 to 500")
+    assert (panel.facts, chart.range_text) == ("sample median 150 before, 670 during, 150 after", "0 to 500")
     assert "logarithmic" not in chart.caption
 
 
@@ -70,8 +70,8 @@ def test_a_subset_and_the_rest_get_a_panel_each_on_one_scale(fields):
 
     own, rest = course(fields["fare"], Reason.DRIFT, sample(rows, subset=POD), POD.label).panels
 
-    assert (own.lane, own.facts) == ("x-host=pod-3", "median 148 before, 14,800 during, 148 after")
-    assert (rest.lane, rest.facts) == ("The rest", "median 150 before, 150 during, 150 after")
+    assert (own.lane, own.facts) == ("x-host=pod-3", "sample median 148 before, 14,800 during, 148 after")
+    assert (rest.lane, rest.facts) == ("The rest", "sample median 150 before, 150 during, 150 after")
     assert (own.levels, points(rest, "bad")) == (rest.levels, [])
 
 
@@ -109,7 +109,7 @@ def test_an_open_episode_has_no_end_and_nothing_after(fields):
 
     assert ([edge.label for edge in chart.edges], chart.panels[0].facts) == (
         ["First held"],
-        "median 150 before, 150 during",
+        "sample median 150 before, 150 during",
     )
 
 
@@ -148,7 +148,7 @@ def test_a_timestamp_is_drawn_by_how_far_it_is_from_its_records(fields):
 
     chart = course(fields["at"], Reason.DRIFT, sample(rows))
 
-    assert chart.panels[0].facts == "median 0 before, 5.5 during, 0 after"
+    assert chart.panels[0].facts == "sample median 0 before, 5.5 during, 0 after"
     assert "hours ahead of its record's timestamp" in chart.caption
 
 

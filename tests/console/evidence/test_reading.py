@@ -196,9 +196,10 @@ def test_a_sample_has_its_new_status_at_once_and_a_registrys_words_stay_in_the_l
 
 
 def test_neither_a_sensitive_field_nor_a_subset_by_one_is_drawn(pods):
+    watch = Onlooker(pods)
+    summary = watch.summary()
+
     def evidence_with_sensitive(name, subset):
-        watch = Onlooker(pods)
-        summary = watch.summary()
         fields = [
             replace(one, column=replace(one.column, sensitive=one.name == name)) for one in summary.contract.fields
         ]
