@@ -21,6 +21,8 @@ from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.errors import GatekeeperError, UnusableInput
 from gatekeeper.monitoring.logs import Logger
 
+IS_RELOADING = "IS_RELOADING"
+"""Set it in an app's config before closing what works behind that app."""
 _HEADERS = {
     "Content-Security-Policy": policy(served=True),
     "Cache-Control": "no-store",
@@ -49,6 +51,13 @@ def console_app(
         app.register_blueprint(routes)
     if desk:
         app.register_blueprint(action_routes(desk, watches))
+
+    @app.before_request
+    def wait_for_new_contracts() -> Response | None:
+        if not app.config.get(IS_RELOADING) or request.path.startswith("/-/"):
+            return None
+        text = "A contract has changed, and the console is loading it. Nothing was done: try again in a moment."
+        return message(HTTPStatus.SERVICE_UNAVAILABLE, "Loading the contracts", text)
 
     @app.after_request
     def add_headers(response: Response) -> Response:

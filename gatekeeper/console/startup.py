@@ -1,13 +1,19 @@
 """Starting a console with all that works behind its pages, and stopping it again."""
 
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from pathlib import Path
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from flask import Flask
 
 from gatekeeper.console.access.guard import Access
 from gatekeeper.console.access.settings import SignInSettings
-from gatekeeper.console.app import console_app
+from gatekeeper.console.app import IS_RELOADING, console_app
 from gatekeeper.console.commands import Invocation
+from gatekeeper.console.contract_files import ServedContracts
 from gatekeeper.console.evidence.cache import EvidenceCache
 from gatekeeper.console.jobs.desk import JobDesk
 from gatekeeper.console.watching.lookout import Lookout
@@ -18,6 +24,7 @@ from gatekeeper.kafka.connection import Connection
 from gatekeeper.monitoring.logs import Logger
 
 _THREADS = 16
+_LOOK_EVERY_S, _S_PER_CONTRACT = 1.0, 0.02
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class ConsoleSettings:
     connection_words: Sequence[str] = ()
     """The flags that the commands on its pages end with."""
     command_prefix: str | None = None
+    paths: Sequence[Path] = ()
+    """The files and folders that it follows. Without them, it follows the files of its contracts."""
     describe: bool = True
     """Turn it off for a broker that answers no admin call."""
 
@@ -57,7 +66,6 @@ def serving_console(
     announce: Callable[[str], None] | None = None,
 ) -> Iterator[RunningConsole]:
     """`announce` is given a new one-time link whenever the last has been used."""
-    _require_distinct_names(contracts)
     host, needs_approval = settings.host, settings.approve_over is not None
     access = Access(
         host,
@@ -68,24 +76,64 @@ def serving_console(
         log=log,
         announce=announce,
     )
-    # The commands on its pages are run from any folder.
-    placed = [replace(contract, path=contract.path.absolute()) for contract in contracts]
-    with ExitStack() as stack:
-        watches = stack.enter_context(Lookout(connection, placed, settings.group, log, settings.describe)).watches
-        evidence = stack.enter_context(EvidenceCache(log))
-        desk = None
-        if settings.actions:
-            desk = stack.enter_context(JobDesk(watches, log, settings.approve_over, settings.describe))
-        invocation = Invocation(settings.connection_words, settings.command_prefix)
-        app = console_app(watches, access, evidence, desk, invocation, log)
-        port = stack.enter_context(serving(app, host, settings.port, threads=_THREADS))
+    served = ServedContracts(contracts, settings.paths or [each.path for each in contracts], settings.group, log)
+    site = _Site(connection, served, settings, access, log)
+    with site.open(), serving(site, host, settings.port, threads=_THREADS) as port:
         address = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
         yield RunningConsole(address, access.link(address), access.warning)
 
 
-def _require_distinct_names(contracts: Sequence[Contract]) -> None:
-    seen: dict[str, Contract] = {}
-    for contract in contracts:
-        if (other := seen.setdefault(contract.name, contract)) is not contract:
-            problem = f"{other.path} and {contract.path} are both named {contract.name}"
-            raise UnusableInput(problem, "leave one out, or rename it")
+class _Site:
+    """The app and all that works behind it. A change of contracts replaces them whole, and only sessions last."""
+
+    def __init__(
+        self, connection: Connection, served: ServedContracts, settings: ConsoleSettings, access: Access, log: Logger
+    ) -> None:
+        self._connection, self._served, self._settings, self._access, self._log = (
+            connection,
+            served,
+            settings,
+            access,
+            log,
+        )
+        self._parts = ExitStack()
+        self._stop = threading.Event()
+        self._app: Flask
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        return self._app(environ, start_response)
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        with self._parts:
+            self._start()
+            follower = threading.Thread(target=self._follow, name="contracts", daemon=True)
+            follower.start()
+            try:
+                yield
+            finally:
+                self._stop.set()
+                follower.join()
+
+    def _start(self) -> None:
+        settings, log, enter = self._settings, self._log, self._parts.enter_context
+        watches = enter(
+            Lookout(self._connection, self._served.contracts, settings.group, log, settings.describe)
+        ).watches
+        evidence = enter(EvidenceCache(log))
+        desk = enter(JobDesk(watches, log, settings.approve_over, settings.describe)) if settings.actions else None
+        invocation = Invocation(settings.connection_words, settings.command_prefix)
+        self._app = console_app(watches, self._access, evidence, desk, invocation, log)
+
+    def _follow(self) -> None:
+        is_due = False
+        while not self._stop.wait(max(_LOOK_EVERY_S, _S_PER_CONTRACT * len(self._served.contracts))):
+            try:
+                if is_due := self._served.follow() or is_due:
+                    # The old parts go first, so that no job runs twice and no index is in memory twice.
+                    self._app.config[IS_RELOADING] = True
+                    self._parts.close()
+                    self._start()
+                    is_due = False
+            except Exception:  # noqa: BLE001 - the pages say that it is loading, and the next turn tries again
+                self._log.exception("console_reload_failed")

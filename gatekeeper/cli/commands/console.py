@@ -66,7 +66,7 @@ def console(
         same_environment=bool(prefix),
     )
     settings = ConsoleSettings(
-        host, port, names or (), gate.group, actions, approve_over, sign_in.settings(), words, prefix
+        host, port, names or (), gate.group, actions, approve_over, sign_in.settings(), words, prefix, paths
     )
     log, stop = make_logger(sys.stderr, connection.redact, as_json=not sys.stderr.isatty()), stop_event()
     with serving_console(connection, contracts, settings, log, _announce) as running:

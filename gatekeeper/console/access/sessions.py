@@ -32,9 +32,10 @@ class Sessions:
         self._lock = threading.Lock()
         self._ended: dict[str, float] = {}
         """The ids of signed-out sessions, each until a copy of its cookie would have expired anyway."""
+        self._key = _signing_key(settings)
 
     def install(self, app: Flask) -> None:
-        app.secret_key = _signing_key(self._settings)
+        app.secret_key = self._key
         app.session_interface = _CookieForEachPort(self._settings)
         app.config.update(
             SESSION_COOKIE_HTTPONLY=True,

@@ -1,0 +1,71 @@
+"""The contracts that a console serves, as their files are edited, added and removed.
+
+Gates follow their files too. A console that did not would release records by rules that no longer hold, and go on
+showing a field that has become sensitive.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gatekeeper.contract.loader import contract_files, load_contract
+from gatekeeper.contract.model import Contract
+from gatekeeper.contract.sources import Snapshot
+from gatekeeper.errors import UnusableInput
+from gatekeeper.kafka.run_settings import group_name, topics_of
+from gatekeeper.monitoring.logs import Logger
+
+
+class ServedContracts:
+    def __init__(self, contracts: Sequence[Contract], paths: Sequence[Path], group: str | None, log: Logger) -> None:
+        """`contracts` were loaded from `paths`, which are files and folders."""
+        # The commands on pages are run from any folder.
+        self._paths = [path.absolute() for path in paths]
+        self._served = {each.path.absolute(): replace(each, path=each.path.absolute()) for each in contracts}
+        self._group, self._log = group, log
+        self._seen: dict[Path, str] = {}
+        self._errors: dict[Path, str] = {}
+
+    @property
+    def contracts(self) -> list[Contract]:
+        return [*self._served.values()]
+
+    def follow(self) -> bool:
+        """Whether `contracts` has changed. A file that may be half written has to look the same at two calls."""
+        try:
+            files = contract_files(self._paths)
+        except (UnusableInput, OSError):
+            # A folder that is empty or unreadable is more likely being replaced than retired.
+            return False
+        before, self._seen = self._seen, {file: self._snapshot(file).digest_now() for file in files}
+        if before != self._seen:
+            return False
+        served = {file: self._served[file] for file in files if file in self._served}
+        for file, digest in self._seen.items():
+            if digest != self._snapshot(file).digest and (loaded := self._load(file, served)):
+                served[file] = loaded
+        if not served or served == self._served:
+            return False
+        self._served = served
+        return True
+
+    def _snapshot(self, file: Path) -> Snapshot:
+        return self._served[file].snapshot if file in self._served else Snapshot((file,))
+
+    def _load(self, file: Path, served: dict[Path, Contract]) -> Contract | None:
+        """None where it is of no use. The last version then stays in force, as it does in a gate."""
+        try:
+            contract = load_contract(file)
+            topics_of(contract)
+            group_name(contract, self._group)
+            for other in served.values():
+                if other.name == contract.name and other.path != file:
+                    raise UnusableInput(f"{other.path} is named {contract.name} too", "rename one")
+        except Exception as error:  # noqa: BLE001 - a team's module may raise anything, and must not end the console
+            if self._errors.get(file) != str(error):
+                self._log.error("contract_reload_failed", file=str(file), error=str(error))
+            self._errors[file] = str(error)
+            return None
+        self._errors.pop(file, None)
+        self._log.info("contract_reloaded", contract=contract.name, version=contract.version)
+        return contract
