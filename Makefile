@@ -18,7 +18,7 @@ LOWEST_TESTS := tests/cli/test_main.py tests/cli/test_lint.py tests/contract/tes
 	tests/surface/test_surface.py::test_flags_contract_keys_python_names_and_the_commands_on_files_are_as_released
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test test-quick test-cluster test-fastavro test-package test-image test-upgrade test-systems test-lowest chaos soak fuzz bench bench-scale bench-detection bench-events bench-limits bench-start bench-summary kafka docs screenshot lock
+.PHONY: help demo test test-quick test-cluster test-fastavro test-package test-image test-upgrade test-systems test-lowest chaos soak fuzz bench bench-scale bench-detection bench-events bench-limits bench-start bench-summary bench-console kafka docs screenshot lock
 
 help:
 	@echo "make demo             watch the gate stop bad records; needs only Python 3.11 or newer"
@@ -41,9 +41,10 @@ help:
 	@echo "make bench-start      time the start of 50 idle contracts in one process"
 	@echo "make bench-limits     give the commands input just past each limit, under a cap of 2 GB and 10 s; needs Linux"
 	@echo "make bench-summary    time a summary of 1,000,000 quarantined records"
+	@echo "make bench-console    time the console's pages with 1,000,000 quarantined records, and with 200 contracts"
 	@echo "make kafka            run a Kafka broker and a schema registry on loopback until Ctrl-C"
 	@echo "make docs             generate the reference for commands, metrics, headers and codes again"
-	@echo "make screenshot       draw the README's picture of the console again; needs Chromium"
+	@echo "make screenshot       draw the manual's pictures of the console again; needs Chromium"
 	@echo "make lock             pin the dependencies again after a change to pyproject.toml; needs uv"
 
 demo: $(VENV)/runtime.stamp
@@ -106,6 +107,9 @@ bench-limits: $(VENV)/dev.stamp
 
 bench-summary: $(VENV)/dev.stamp
 	$(BIN)/python -m benchmarks.summary $(ARGS)
+
+bench-console: $(VENV)/dev.stamp
+	$(BIN)/python -u -m benchmarks.console $(ARGS)
 
 soak: $(VENV)/dev.stamp
 	$(BIN)/python -u -m benchmarks.soak $(ARGS)

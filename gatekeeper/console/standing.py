@@ -33,7 +33,7 @@ def standing_of(problem: Problem, *, waiting: int = 0, expired: int = 0) -> Stan
 
 
 def standing_of_episode(whole: WholeEpisode, expired: int, *, has_state: bool) -> Standing:
-    if any(part.end is None and part.action.stops for part in whole.parts):
+    if whole.is_holding:
         return _OPEN
     if not has_state:
         return _UNKNOWN

@@ -77,6 +77,11 @@ class Field:
         plain = {path_text(path[:length]) for length in range(1, len(path) + 1)}
         return {self.name, *plain, *(f"{record}.{name}" for name in plain if record)}
 
+    def is_read_by(self, consumer: Consumer) -> bool:
+        """A consumer that lists no fields reads them all."""
+        inside = f"{self.name}.", f"{self.name}[]"
+        return consumer.fields is None or any(name in self.names or name.startswith(inside) for name in consumer.fields)
+
     @property
     def where(self) -> Where:
         """Its place in the contract's file."""

@@ -19,7 +19,7 @@ from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Headers, Message, frame_of, headers_of, number
 from gatekeeper.quarantine import legacy_details
-from gatekeeper.quarantine.inspect.masking import MASK
+from gatekeeper.quarantine.inspect.masking import MASK, doubtful_fields
 
 if TYPE_CHECKING:
     from gatekeeper.quarantine.episode_names import WholeEpisode
@@ -205,7 +205,7 @@ def hide_sensitive(finding: Finding, contract: Contract) -> Finding:
     names = [field.name for field in contract.fields if field.column.sensitive]
     if not names:
         return finding
-    return legacy_details.without_values(finding.hiding(names), names)
+    return legacy_details.without_values(finding.hiding([*names, *doubtful_fields([finding], contract)]), names)
 
 
 @dataclass(frozen=True)
@@ -254,7 +254,7 @@ class Selection:
 
     def shown(self, contract: Contract) -> "Selection":
         """For a command that is printed, and may be passed on. A key or a header may hold a sensitive value."""
-        if not any(field.column.sensitive for field in contract.fields):
+        if not contract.has_sensitive_field:
             return self
         mask, sender = MASK.encode(), contract.expectation.producer_header
         headers = frozenset((name, value if name == sender else mask) for name, value in self.headers)

@@ -64,6 +64,11 @@ class WholeEpisode:
         return any(part.end is None for part in self.parts)
 
     @property
+    def is_holding(self) -> bool:
+        """Open, and not only to mark or warn."""
+        return any(part.end is None and part.action.stops for part in self.parts)
+
+    @property
     def takes_force(self) -> bool:
         """To be accepted."""
         return any(map(change_of_unit, self.parts))

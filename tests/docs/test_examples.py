@@ -121,7 +121,7 @@ def test_an_incident_is_handled_as_its_page_says(kafka, registry, servers, tmp_p
     [(_, code_of_plan)] = replay(planning, tmp_path, **servers)
     codes = [shell(command, tmp_path, **servers).returncode for command in (*steps, summary)]
 
-    assert (code_before, code_of_plan, codes) == (1, 1, [0, 0, 1, 0, 0, 0, 0])
+    assert (code_before, code_of_plan, codes) == (1, 1, [0, 0, 1, 0, 0, 0, 0, 0])
     read = [row["temp"] for row in read_avro(kafka.bootstrap, registry.url, "weather.validated")]
     assert sorted(read) == pytest.approx(sorted(row["temp"] for row in true))
 

@@ -173,19 +173,12 @@ def _affected(old: Contract, new: Contract, changes: list[ContractChange]) -> It
         hits = [
             (change, read)
             for change in felt
-            if (read := [field.name for field in change.reaches if any(_reads(each, field) for each in versions)])
+            if (read := [field.name for field in change.reaches if any(map(field.is_read_by, versions))])
             or not change.reaches
         ]
         if hits:
             fields = dict.fromkeys(name for _, read in hits for name in read)
             yield Affected(versions[-1], max(change.level for change, _ in hits), tuple(fields))
-
-
-def _reads(consumer: Consumer, field: Field) -> bool:
-    if consumer.fields is None:
-        return True
-    inside = (f"{field.name}.", f"{field.name}[]")
-    return any(name in field.names or name.startswith(inside) for name in consumer.fields)
 
 
 def _migrations(old: Contract, changes: Sequence[ContractChange], today: date) -> Iterator[Migration]:

@@ -49,4 +49,4 @@ def selected_records(
                     yield [e for e in entries if not (waiting and ledger.entry(e.source_partition, e.source_offset))]
 
         with closing(chunks()) as opened:
-            yield opened, RecordViewer(contract, registry, ledger, Audience.TRUSTED if sensitive else Audience.TERMINAL)
+            yield opened, RecordViewer(contract, registry, ledger, Audience.TRUSTED if sensitive else Audience.OPERATOR)

@@ -15,7 +15,6 @@ from gatekeeper.errors import GatekeeperError
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.quarantine.episode_names import WholeEpisode
 from gatekeeper.quarantine.inspect.summary import Problem, Summary
-from gatekeeper.quarantine.inspect.viewing import Audience
 
 if TYPE_CHECKING:
     from gatekeeper.console.watching.watch import ContractWatch
@@ -145,7 +144,7 @@ class EvidenceCache:
         def read() -> Reading[Evidence]:
             with watch.reader() as reader:
                 on_step = self._evidence.check_open
-                found = EvidenceReader(reader, watch.registry, summary, Audience.PAGE, on_step).evidence(problem)
+                found = EvidenceReader(reader, watch.registry, summary, on_step).evidence(problem)
             for error in found.failures:
                 self._log.warning("cannot read for a page", part="evidence", error=error.message)
             return Reading(found, found.failures[0].plain if found.failures else None)

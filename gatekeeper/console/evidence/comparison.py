@@ -14,7 +14,7 @@ from gatekeeper.formats.framing import SchemaId
 from gatekeeper.formats.interface import ParsedSchema, ReaderSchema, WrittenField
 from gatekeeper.judge.records.value_rules import value_rules
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.quarantine.inspect.viewing import doubtful_fields
+from gatekeeper.quarantine.inspect.masking import doubtful_fields
 from gatekeeper.wording import listing
 
 _MAX_UNLISTED = 60

@@ -34,7 +34,7 @@ class Readership:
 def readership(contract: Contract, names: Collection[str], readers: Sequence[ReaderSchema]) -> Readership:
     """`readers` are the contract's own, and those of its subjects that could be fetched."""
     fields = [field for name in names for field in contract.fields if field.name == name]
-    teams = [TeamUse(each, [field.name for field in fields if _reads(each, field)]) for each in contract.consumers]
+    teams = [TeamUse(each, [field.name for field in fields if field.is_read_by(each)]) for each in contract.consumers]
     schemas = [
         SchemaUse(reader.label, [(field.name, held) for field in fields if (held := _type_in(reader, field, contract))])
         for reader in readers
@@ -46,11 +46,6 @@ def readership(contract: Contract, names: Collection[str], readers: Sequence[Rea
         sorted(teams, key=lambda each: not each.reads),
         sorted(schemas, key=lambda each: not each.reads),
     )
-
-
-def _reads(consumer: Consumer, field: Field) -> bool:
-    inside = f"{field.name}.", f"{field.name}[]"
-    return consumer.fields is None or any(name in field.names or name.startswith(inside) for name in consumer.fields)
 
 
 def _type_in(reader: ReaderSchema, field: Field, contract: Contract) -> str:

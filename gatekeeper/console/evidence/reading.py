@@ -18,7 +18,7 @@ from gatekeeper.findings.reasons import REASON_RANK, Reason
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.quarantine.inspect.summary import Problem, Summary
-from gatekeeper.quarantine.inspect.viewing import Audience, RecordView, RecordViewer, doubtful_fields
+from gatekeeper.quarantine.inspect.viewing import Audience, RecordView, RecordViewer
 
 _MAX_FIELDS, _MAX_SCHEMAS = 4, 3
 
@@ -71,12 +71,14 @@ class EvidenceReader:
         reader: LogReader,
         registry: Registry,
         summary: Summary,
-        audience: Audience = Audience.REPORT,
         on_step: Callable[[], None] = lambda: None,
+        *,
+        is_report: bool = False,
     ) -> None:
         """`on_step` is called between two reads, and may raise to end them."""
-        self._registry, self._contract, self._audience = registry, summary.contract, audience
-        self._viewer = RecordViewer(summary.contract, registry, summary.ledger, audience)
+        self._registry, self._contract, self._is_report = registry, summary.contract, is_report
+        # An incident's page needs no sign-in, so it shows no more than a report. A record's own page has the rest.
+        self._viewer = RecordViewer(summary.contract, registry, summary.ledger, Audience.REPORT)
         self._held = HeldSampler(reader, self._viewer, summary.selection, on_step)
         self._stream = StreamSampler(reader, self._viewer, on_step)
 
@@ -106,9 +108,8 @@ class EvidenceReader:
                 attempts.notes += (
                     [] if drawn else [f"The topics no longer have the records to draw {fields[0].name} from."]
                 )
-        is_report = self._audience is Audience.REPORT
         hints = [
-            "Only the contract's fields are shown, and any that seems renamed." * is_report,
+            "Only the contract's fields are shown, and any that seems renamed.",
             "Sensitive values, keys and unlisted fields are masked." * self._viewer.masking,
         ]
         return replace(
@@ -117,13 +118,13 @@ class EvidenceReader:
             readership=readership(contract, problem.fields, readers),
             failures=attempts.failures,
             samples_hint=" ".join(filter(None, hints)),
-            id_prefix=f"{problem.slug}-" if is_report else "",
+            id_prefix=f"{problem.slug}-" if self._is_report else "",
         )
 
     def _drawn_fields(self, problem: Problem, notes: list[str]) -> list[Field]:
         """Adds to `notes` why any is left out."""
         guessed = (replace(problem.finding, field=cause.field, guess=cause.guess) for cause in problem.causes)
-        doubtful, drawn = doubtful_fields([problem.finding, *guessed], self._contract), []
+        doubtful, drawn = self._viewer.withheld([problem.finding, *guessed]), []
         for one in (each for name in problem.fields for each in self._contract.fields if each.name == name):
             if one.column.sensitive:
                 notes.append(f"{one.name} is sensitive, so its values are not drawn.")

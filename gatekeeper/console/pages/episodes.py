@@ -83,11 +83,10 @@ def _has_part(whole: WholeEpisode, name: str) -> bool:
 
 
 def _most_pressing_first(earliest_first: Sequence[WholeEpisode]) -> list[WholeEpisode]:
-    def ease(whole: WholeEpisode) -> tuple[bool, ...]:
-        is_holding = any(part.end is None and part.action.stops for part in whole.parts)
-        return not is_holding, not whole.waiting, not whole.is_open
+    def urgency(whole: WholeEpisode) -> tuple[bool, ...]:
+        return whole.is_holding, whole.waiting > 0, whole.is_open
 
-    return sorted(earliest_first[::-1], key=ease)
+    return sorted(earliest_first, key=urgency)[::-1]
 
 
 def _problem_of(summary: Summary, whole: WholeEpisode) -> Problem:

@@ -18,7 +18,7 @@ from gatekeeper.console.responses import page
 from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.quarantine.actions.repair.action import RepairIncident
 from gatekeeper.quarantine.filters import texts_of
-from gatekeeper.quarantine.inspect.advice import NextStep, next_steps, selection_for
+from gatekeeper.quarantine.inspect.advice import NextStep, escaped_step, next_steps, selection_for
 from gatekeeper.quarantine.inspect.history import decisions_about
 
 
@@ -73,6 +73,7 @@ def incident_routes(watches: Mapping[str, ContractWatch], evidence: EvidenceCach
             query=urlencode(texts_of(whole.selection() if whole else selection_for(look.summary, problem)), doseq=True),
             evidence=evidence.evidence(look.watch, subject.summary, problem, WAIT_S),
             escapes=whole and evidence.escaped(look.watch, whole, 0),
+            escaped_line=whole and escaped_step(look.watch.contract, look.watch.group, whole.name).command,
             steps=_steps(subject),
             bordering=[
                 each for each in look.summary.others if each.beside and each.beside.incident == problem.incident

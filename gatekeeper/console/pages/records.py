@@ -13,7 +13,7 @@ from flask import Blueprint, Response, request
 from gatekeeper.console.access.visitor import require_search
 from gatekeeper.console.pages.looking import Look, look_at
 from gatekeeper.console.pages.paging import PAGE_ROWS, Pager, page_number
-from gatekeeper.console.pages.searches import Search, SearchReader
+from gatekeeper.console.pages.searches import RecordSearch, SearchReader
 from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Reason
@@ -38,7 +38,7 @@ def record_routes(watches: Mapping[str, ContractWatch]) -> Blueprint:
 
     @routes.get("/<name>/records")
     def records(name: str) -> Response:
-        look, search = look_at(watches, name), Search({}, False, {})
+        look, search = look_at(watches, name), RecordSearch({}, False, {})
         try:
             search = searches.read(request.args, look.watch.contract)
             selection, number = _selection(look, search), page_number()
@@ -96,12 +96,12 @@ def record_routes(watches: Mapping[str, ContractWatch]) -> Blueprint:
     return routes
 
 
-def _selection(look: Look, search: Search) -> Selection:
+def _selection(look: Look, search: RecordSearch) -> Selection:
     return with_episodes(selection_of(search.texts), look.snapshot.episodes)
 
 
 def _viewer(look: Look) -> RecordViewer:
-    return RecordViewer(look.watch.contract, look.watch.registry, look.summary.ledger, Audience.TERMINAL)
+    return RecordViewer(look.watch.contract, look.watch.registry, look.summary.ledger, Audience.OPERATOR)
 
 
 def _begun(chunks: Iterator[bytes]) -> Iterator[bytes]:

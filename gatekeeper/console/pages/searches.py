@@ -22,7 +22,7 @@ _MOST_KEPT, _KEPT_S = 1000, 8 * 3600
 
 
 @dataclass(frozen=True)
-class Search:
+class RecordSearch:
     texts: Mapping[str, Sequence[str]]
     """By filter."""
     waiting: bool
@@ -38,7 +38,7 @@ class SearchReader:
         self._lock = threading.Lock()
         self._hidden: TTLCache[str, dict[str, list[str]]] = TTLCache(_MOST_KEPT, _KEPT_S)
 
-    def read(self, parameters: MultiDict[str, str], contract: Contract) -> Search:
+    def read(self, parameters: MultiDict[str, str], contract: Contract) -> RecordSearch:
         """A form sends its empty fields too, and those filter nothing."""
         texts: dict[str, list[str]] = {}
         for given, text in parameters.items(multi=True):
@@ -54,7 +54,7 @@ class SearchReader:
         shown = texts | ({"waiting": ["1"]} if waiting else {})
         if contract.has_sensitive_field and (opaque := {name: shown.pop(name) for name in _OPAQUE if name in shown}):
             shown["hidden"] = [self._kept(opaque)]
-        return Search(texts, waiting, shown)
+        return RecordSearch(texts, waiting, shown)
 
     def _kept(self, opaque: dict[str, list[str]]) -> str:
         stand_in = hmac.new(self._secret, repr(opaque).encode(), "sha256").hexdigest()[:32]

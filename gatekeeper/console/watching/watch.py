@@ -18,7 +18,8 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.errors import Outage
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.registry.client import Registry, SharedRegistry
+from gatekeeper.kafka.registry.client import Registry
+from gatekeeper.kafka.registry.shared import SharedRegistry
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import QuarantineEntry, Selection, read_entries_at
 

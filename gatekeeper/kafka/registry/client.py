@@ -1,8 +1,7 @@
 """The schema registry as one topic's reader sees it: its schemas by id, and its subjects."""
 
-import threading
 import time
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, Self
@@ -10,14 +9,13 @@ from typing import Any, Self
 from gatekeeper.contract.model import Contract, ReaderSubject
 from gatekeeper.errors import UnusableInput
 from gatekeeper.formats.compatibility_modes import Mode
-from gatekeeper.formats.framing import SchemaId
 from gatekeeper.formats.interface import InvalidSchema, ReaderSchema
 from gatekeeper.formats.wire import DEFAULT_WIRE, Wire
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.registry.http import answer_to, in_background
 from gatekeeper.kafka.registry.kinds import open_store
 from gatekeeper.kafka.registry.lookups import SchemaLookups
-from gatekeeper.kafka.registry.search import SchemaSearch, SearchResult
+from gatekeeper.kafka.registry.search import SchemaSearch
 from gatekeeper.kafka.registry.store import RegisteredSchema
 from gatekeeper.kafka.registry.subjects import Subjects
 from gatekeeper.kafka.registry.trust import sample_of
@@ -107,19 +105,3 @@ class Registry(SchemaLookups):
     def mode(self, subject: str | None = None) -> Mode:
         """The compatibility mode in force for a subject, by default the topic's."""
         return answer_to(self.api.mode(self.full_name(subject or self.subjects.source)))
-
-
-class SharedRegistry(Registry):
-    """For threads that only read schemas. They take turns at its caches."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._turn = threading.RLock()
-
-    def fetch_all(self, ids: Collection[SchemaId], within_s: float | None = None) -> None:
-        with self._turn:
-            super().fetch_all(ids, within_s)
-
-    def found(self, schema_id: SchemaId) -> SearchResult | None:
-        with self._turn:
-            return super().found(schema_id)

@@ -49,7 +49,7 @@ def next_steps(summary: Summary, problem: Problem) -> list[NextStep]:
     """None of them changes anything without `--apply`, except `accept`, which comes last."""
     steps = list(_steps_for_records(summary, problem)) if problem.waiting else []
     if problem.incident and (problem.onsets or any(each.action is Action.MARK for each in problem.episodes)):
-        steps.append(_escaped(summary.contract, summary.group, _name_of(summary, problem)))
+        steps.append(escaped_step(summary.contract, summary.group, _name_of(summary, problem)))
     if problem.broken.reason is Reason.DRIFT and problem.status in (ProblemStatus.OPEN, ProblemStatus.WARNING):
         steps += _accepts_of_open(summary, problem)
     return steps
@@ -63,7 +63,7 @@ def resume_step(summary: Summary, partition: int | None = None) -> NextStep:
 def steps_after_repair(action: RepairIncident, report: RepairReport, plan: EpisodePlan) -> list[NextStep]:
     """What takes all of an episode's waiting records is left out until the plan has released its own."""
     contract, group, episode, release = action.contract, action.group, plan.episode, report.release
-    steps = [_escaped(contract, group, episode.name)] if plan.has_escapes else []
+    steps = [escaped_step(contract, group, episode.name)] if plan.has_escapes else []
     is_done = release.applied or not release.released
     if not (is_done and plan.is_named and (plan.doubts or not release.released or release.failing)):
         return steps
@@ -174,7 +174,7 @@ def _accept(contract: Contract, group: str, name: str, *, force: bool) -> NextSt
     return NextStep.of(purpose, Accept(contract, group, name, force=force))
 
 
-def _escaped(contract: Contract, group: str, name: str) -> NextStep:
+def escaped_step(contract: Contract, group: str, name: str) -> NextStep:
     command = command_line(contract, group, "quarantine escaped", [name])
     return NextStep("List the validated records that it probably touched", command)
 

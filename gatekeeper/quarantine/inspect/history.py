@@ -96,7 +96,7 @@ def identity_text(decision: Decision) -> str:
 
 def shown_fixes(decision: Decision, contract: Contract) -> tuple[str, ...]:
     """None where the contract has a sensitive field, since a fix may have quoted its values before it was marked."""
-    return () if any(field.column.sensitive for field in contract.fields) else decision.fixes
+    return () if contract.has_sensitive_field else decision.fixes
 
 
 def _decided_ms(decision: Decision) -> int:

@@ -10,14 +10,14 @@ from typing import Any
 from gatekeeper.columns.columns import Columns, Expectation
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
-from gatekeeper.findings.guesses import Renamed, Swapped
+from gatekeeper.findings.guesses import Renamed
 from gatekeeper.formats.decoder import Decoder, writer_of
 from gatekeeper.formats.framing import Framed, Grouped
 from gatekeeper.formats.interface import Verbatim
 from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.quarantine.entries import QuarantineEntry, hide_sensitive, text_or_hex
-from gatekeeper.quarantine.inspect.masking import MASK, Masker
+from gatekeeper.quarantine.inspect.masking import MASK, Masker, doubtful_fields
 from gatekeeper.state.episodes import EpisodePlace
 from gatekeeper.state.ledger import Ledger, LedgerEntry
 from gatekeeper.wording import exact_time_text, show, time_text
@@ -33,12 +33,10 @@ _INDEX = re.compile(r"\[[0-9]+\]")
 class Audience(Enum):
     TRUSTED = "trusted"
     """Sees everything."""
-    TERMINAL = "terminal"
-    """Sees every field, unless the contract has a sensitive one."""
-    PAGE = "page"
-    """The same in the console. Where there is a sensitive field, whatever might hold its values is masked too."""
+    OPERATOR = "operator"
+    """Sees everything too, unless the contract has a sensitive field. Whatever might hold its values is then masked."""
     REPORT = "report"
-    """As a page, but it gets passed on, so it has only the contract's fields and those that seem to be them renamed."""
+    """A report gets passed on, so of that it sees only the contract's fields and those that seem to be them renamed."""
 
 
 @dataclass(frozen=True)
@@ -146,7 +144,6 @@ class RecordViewer:
         self._registry = registry
         self._ledger = ledger
         self._audience, self._specs = audience, specs
-        self._is_strict = self.masking and audience is not Audience.TERMINAL
         self._masker = lru_cache(_MOST_MASKERS)(self._new_masker)
         wanted = Expectation(specs, records=contract.records, producer_header=contract.expectation.producer_header)
         self._decoder = Decoder(wanted, registry.lookup, contract.wire)
@@ -169,18 +166,22 @@ class RecordViewer:
             self._registry.fetch_all(grouped.schema_ids)
             yield part.columns(self._decoder, grouped)
 
+    def withheld(self, findings: Iterable[Finding]) -> frozenset[str]:
+        """The fields that it masks on account of these findings, though the contract does not call them sensitive."""
+        return doubtful_fields(findings, self.contract) if self.masking else frozenset()
+
     def _new_masker(self, spared: frozenset[str], withheld: frozenset[str]) -> Masker:
         specs = [replace(spec, sensitive=True) if spec.name in withheld else spec for spec in self._specs]
         listed_only = self._audience is Audience.REPORT
-        return Masker(specs, masking=self.masking, listed_only=listed_only, spared=spared, strict=self._is_strict)
+        return Masker(specs, masking=self.masking, listed_only=listed_only, spared=spared)
 
     def _prefetch(self, frames: Sequence[Framed | Finding]) -> None:
         self._registry.fetch_all(Grouped.of(frames).schema_ids)
 
     def _view(self, entry: QuarantineEntry, frame: Framed | Finding) -> RecordView:
         is_report = self._audience is Audience.REPORT
-        findings = entry.findings(self.contract).findings if is_report or self._is_strict else ()
-        withheld = doubtful_fields(findings, self.contract) if self._is_strict else frozenset()
+        findings = entry.findings(self.contract).findings if is_report or self.masking else ()
+        withheld = self.withheld(findings)
         record, obstacle = self._decoded(frame, self._masker(frozenset(_new_names(findings)), withheld))
         return RecordView(
             entry,
@@ -228,17 +229,6 @@ class RecordViewer:
     def _opaque(self, data: bytes | None) -> str | None:
         """Nothing says what a key or a header holds, and it is often the very value that is sensitive."""
         return None if data is None else MASK if self.masking else text_or_hex(data)
-
-
-def doubtful_fields(findings: Iterable[Finding], contract: Contract) -> frozenset[str]:
-    """Those of the findings' fields that may hold a sensitive one's values: swapped with it, or not in the contract."""
-    is_sensitive = {field.name: field.column.sensitive for field in contract.fields}
-
-    def is_doubtful(found: Finding) -> bool:
-        change = found.guess.conversion if found.guess else None
-        return found.field not in is_sensitive or (isinstance(change, Swapped) and is_sensitive.get(change.other, True))
-
-    return frozenset(each.field for each in findings if each.field and any(is_sensitive.values()) and is_doubtful(each))
 
 
 def _new_names(findings: Iterable[Finding]) -> list[str]:

@@ -29,7 +29,7 @@ fields:
   contacts[].number: {type: string, sensitive: true}
 """
 RENAME = ReadingKind.MISSING_FIELD.finding("fare", guess=GuessKind.RENAMED.guess(Renamed("fare_inr")), holder="it")
-BROWSERS = (Audience.PAGE, Audience.REPORT)
+BROWSERS = (Audience.OPERATOR, Audience.REPORT)
 
 
 class OneSchema:
@@ -63,9 +63,9 @@ def all_shown(viewing, one):
 @pytest.mark.parametrize(
     ("text", "audience", "cells"),
     [
-        (PLAIN, Audience.PAGE, {"fare_inr": 250, "note": "hi"}),
+        (PLAIN, Audience.OPERATOR, {"fare_inr": 250, "note": "hi"}),
         (PLAIN, Audience.REPORT, {"fare_inr": 250}),
-        (PRIVATE, Audience.PAGE, {"fare_inr": "<masked>", "note": "<masked>"}),
+        (PRIVATE, Audience.OPERATOR, {"fare_inr": "<masked>", "note": "<masked>"}),
         (PRIVATE, Audience.REPORT, {"fare_inr": "<masked>"}),
     ],
 )
@@ -139,7 +139,7 @@ def test_nor_the_defaults_and_symbols_of_a_schema(tmp_path):
 @pytest.mark.parametrize("kind", ["csv", "jsonl"])
 def test_a_download_is_the_exported_file_and_reads_a_chunk_only_when_it_is_due(tmp_path, kind):
     schema = record(fare="long", city="string")
-    viewing, file = viewer(tmp_path, PLAIN, schema, Audience.PAGE), tmp_path / f"x.{kind}"
+    viewing, file = viewer(tmp_path, PLAIN, schema, Audience.OPERATOR), tmp_path / f"x.{kind}"
     chunks = [[held(schema, {"fare": n, "city": "Tura"}, RENAME)] for n in range(5)]
     unread = iter(chunks)
 
@@ -158,7 +158,7 @@ def test_no_cell_of_a_download_is_a_formula(tmp_path, text):
     one = held(schema, {"fare": 1, "city": text}, replace(RENAME, field=text))
     one.message.set_key(text.encode())
 
-    data = b"".join(export_chunks("csv", [[one]], viewer(tmp_path, PLAIN, schema, Audience.PAGE)))
+    data = b"".join(export_chunks("csv", [[one]], viewer(tmp_path, PLAIN, schema, Audience.OPERATOR)))
 
     names, cells = csv.reader(io.StringIO(data.decode(), newline=""))
     assert len(names) == len(cells)

@@ -50,10 +50,10 @@ class Onlooker:
 
     def evidence(self, summary):
         with self.reader() as reader:
-            return EvidenceReader(reader, self.registry, summary, Audience.PAGE).evidence(summary.incidents[0])
+            return EvidenceReader(reader, self.registry, summary).evidence(summary.incidents[0])
 
     def rows(self, summary):
-        viewer = RecordViewer(self.contract, self.registry, summary.ledger, Audience.PAGE)
+        viewer = RecordViewer(self.contract, self.registry, summary.ledger, Audience.OPERATOR)
         with self.reader() as reader:
             extent = ProblemExtent.of(summary.incidents[0])
             return StreamSampler(reader, viewer).sample(self.contract.fields[-1], extent).rows

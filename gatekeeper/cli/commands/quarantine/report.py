@@ -48,7 +48,8 @@ def report(
             known = read_episodes(reader, contract, group)
             for incident in sorted(unseen):
                 require_named(incident, known)
-        page = report_page(found, EvidenceReader(reader, registry, found).evidence, round(time.time() * 1000))
+        evidence = EvidenceReader(reader, registry, found, is_report=True).evidence
+        page = report_page(found, evidence, round(time.time() * 1000))
         draft.write_text(page, encoding="utf-8", errors="replace")
     if output is Format.JSON:
         typer.echo(json.dumps({"file": str(file), "records": found.records, "incidents": len(found.incidents)}))

@@ -117,7 +117,7 @@ class EscapedView(RecordView):
 class EscapedViewer(RecordViewer):
     @classmethod
     def of(cls, inquiry: Inquiry, *, show_sensitive: bool) -> Self:
-        audience = Audience.TRUSTED if show_sensitive else Audience.TERMINAL
+        audience = Audience.TRUSTED if show_sensitive else Audience.OPERATOR
         return cls(inquiry.contract, inquiry.examiner.registry, Ledger(), audience)
 
     def views(self, entries: Sequence[QuarantineEntry]) -> Iterator[RecordView]:
