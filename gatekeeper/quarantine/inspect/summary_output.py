@@ -10,9 +10,10 @@ from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.quarantine.entries import EVERYTHING
 from gatekeeper.quarantine.episode_names import WholeEpisode
 from gatekeeper.quarantine.inspect.advice import NextStep, next_steps, resume_step
+from gatekeeper.quarantine.inspect.history import what_text
 from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
 from gatekeeper.quarantine.inspect.tally import MAX_LISTED, ProblemTally
-from gatekeeper.state.decisions import Decision, DecisionKind
+from gatekeeper.state.decisions import DecisionKind
 from gatekeeper.state.episodes import Episode, EpisodeEnd
 from gatekeeper.state.ledger import Outcome
 from gatekeeper.wording import counted, exact_time_text, listing, printable, time_text
@@ -25,7 +26,7 @@ _ENDINGS = {
     Ending.ESCALATED: "its warning became a failure",
     Ending.RULE_CHANGED: "the contract changed",
     Ending.ACCEPTED: "accepted",
-    Ending.SCHEMA_GONE: "its schema was no longer sent",
+    Ending.SCHEMA_GONE: "records of that shape were no longer sent",
     Ending.OFFSETS_RESET: "the group's offsets were reset",
     Ending.MARKED: "its records are marked instead",
     Ending.RETRACED: "another subset turned out to have the fault",
@@ -68,7 +69,7 @@ def summary_json(summary: Summary) -> dict[str, Any]:
             for each, halt in summary.halts.items()
         ],
         "decisions": [
-            {"kind": each.kind, "by": each.by, "at": each.at, "what": decision_text(each), "note": each.note}
+            {"kind": each.kind, "by": each.by, "at": each.at, "what": what_text(each), "note": each.note}
             for each in summary.decisions
         ],
         "notes": list(summary.notes),
@@ -161,18 +162,6 @@ def endings_text(problem: Problem) -> str:
     return listing([f"{text} ({counted(count, 'episode')})" for text, count in endings.most_common()], 4)
 
 
-def decision_text(decision: Decision) -> str:
-    """What was decided, without who, when and why."""
-    match decision.kind:
-        case DecisionKind.ACCEPT if decision.undo:
-            return f"Undid the acceptance of {decision.field}"
-        case DecisionKind.ACCEPT:
-            return f"Accepted the drift of {decision.field}{_until_text(decision.until_ms)}"
-        case DecisionKind.RESUME:
-            return f"Resumed {counted(len(decision.offsets), 'partition')}"
-    return ", ".join(f"{counted(count, 'record')} {outcome}" for outcome, count in decision.outcomes.items())
-
-
 def _ending_text(end: EpisodeEnd) -> str:
     return _ENDINGS[end.how] + (f" by {end.by}" if end.by else "") + _until_text(end.until_ms)
 
@@ -187,7 +176,7 @@ def _decision_lines(summary: Summary) -> Iterator[str]:
     if commands:
         yield "Decisions, the latest first"
     for each in commands[:_DECISIONS_SHOWN]:
-        yield f"  {each.at}  {each.by}  {decision_text(each)}{f': {each.note}' if each.note else ''}"
+        yield f"  {each.at}  {each.by}  {what_text(each)}{f': {each.note}' if each.note else ''}"
     if more := len(commands[_DECISIONS_SHOWN:]):
         yield f"  And {more:,} more, which --format json lists."
 
