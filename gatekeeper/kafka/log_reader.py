@@ -16,8 +16,8 @@ from gatekeeper.kafka.extents import TopicExtent, extents_of
 from gatekeeper.kafka.groups import committed_offsets
 from gatekeeper.kafka.records import Message, number
 
-_CHUNK = 5000
-_WORTH_A_SEEK = 2000
+_CHUNK, _SHARED_CHUNK = 5000, 1000
+_WORTH_A_SEEK = 1000
 """Fewer offsets than this between two wanted records are read through, since one fetch brings about as many."""
 _OPEN_TRANSACTION = (
     "a transaction ends within its producer's transaction.timeout.ms; if it lasts longer, the broker has lost"
@@ -57,7 +57,7 @@ class LogReader:
         self.group = group
         """Whose offsets `committed` gives. A reader that is lent out may be told another."""
         self.is_shared = False
-        """If so, each read may be of a topic that is new to it."""
+        """If so, each read may be of a topic that is new to it, and goes on beside those of other readers."""
         self.cluster_id: str | None = None
         """Known once a topic has been asked about."""
         self.leaders_in_doubt = True
@@ -179,7 +179,7 @@ class LogReader:
             deadline = time.monotonic() + self._connection.timeout_s
             while ends:
                 messages = self._consumer.consume(1, 0.1)
-                messages += self._consumer.consume(_CHUNK, 0) if messages else []
+                messages += self._consumer.consume(_SHARED_CHUNK if self.is_shared else _CHUNK, 0) if messages else []
                 if chunk := [message for message in messages if self._wanted(message, topic, ends)]:
                     yield chunk
                     deadline = time.monotonic() + self._connection.timeout_s

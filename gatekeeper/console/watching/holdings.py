@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatekeeper.console.watching.counting import WAITING, Census
-from gatekeeper.console.watching.index import Holder, Rows, by_value, merged, rows_where
+from gatekeeper.console.watching.index import Holder, Mask, Rows, by_value, merged
 from gatekeeper.console.watching.indexing import Examples
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.quarantine.episode_names import EpisodeFinder, HeldRun, WholeEpisode, run_reach
@@ -67,7 +67,7 @@ class EpisodeHoldings:
         kinds = by_value(index.take("kind", rows), rows)
         return merged([own for code, own in kinds if index.kinds[code].incident == whole.incident])
 
-    def matching(self, selection: Selection, *, waiting: bool) -> Rows:
+    def matching(self, selection: Selection, *, waiting: bool) -> Mask:
         index = self.census.index
         found = index.matching(selection)
         if narrowed := {whole.incident for whole in selection.episodes}:
@@ -77,7 +77,7 @@ class EpisodeHoldings:
             found &= allowed
         if waiting:
             found &= self.census.outcomes == WAITING
-        return rows_where(found)
+        return found
 
     def spans_of(self, whole: WholeEpisode) -> dict[int, range]:
         index, rows = self.census.index, self.rows_of(whole)

@@ -40,7 +40,7 @@ COLUMNS = {
     "guesses": np.int32,
     "header_count": np.int32,
 }
-"""`kind`, `schema` and `guesses` are places in the index's tables."""
+"""`kind`, `schema` and `guesses` are places in the index's tables. A block may keep a column in a narrower type."""
 BLOCK_ROWS = 32_768
 
 
@@ -80,7 +80,7 @@ class IndexBlock:
         return replace(self, columns=columns, header_hashes=np.concatenate([self.header_hashes, later.header_hashes]))
 
     def since(self, offset: int) -> Self:
-        if not (gone := int(self.columns["offset"].searchsorted(offset))):
+        if not (gone := int((self.columns["offset"] < offset).sum())):
             return self
         hashes = self.header_hashes[self.columns["header_count"][:gone].sum() :].copy()
         return replace(self, columns={n: own[gone:].copy() for n, own in self.columns.items()}, header_hashes=hashes)
@@ -88,7 +88,7 @@ class IndexBlock:
     def has_header(self, hashes: Collection[int]) -> Mask:
         found = np.zeros(len(self), np.bool_)
         places = np.flatnonzero(np.isin(self.header_hashes, list(hashes)))
-        found[self.columns["header_count"].cumsum().searchsorted(places, "right")] = True
+        found[self.columns["header_count"].cumsum(dtype=np.int64).searchsorted(places, "right")] = True
         return found
 
 
@@ -147,10 +147,24 @@ class RecordIndex:
                 own &= test
         return found
 
+    def newest(self, among: Mask, start: int, count: int) -> Rows:
+        """Some of these records, from the `start`-th newest on. Their rows ascend."""
+        return np.sort(self._newest_first[among[self._newest_first]][start : start + count])
+
+    @cached_property
+    def _newest_first(self) -> Rows:
+        return self.take("time_ms", self.rows).argsort(kind="stable")[::-1].astype(np.int32)
+
     @cached_property
     def _starts(self) -> Rows:
         """The first row of each block, and then the end."""
         return np.cumsum([0, *map(len, self.blocks)], dtype=np.int32)
+
+
+def narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    """In the smallest type that holds them."""
+    least, most = int(values.min()), int(values.max())
+    return values.astype(np.min_scalar_type(most)) if 0 <= least <= most < 2**32 else values
 
 
 def rows_where(mask: Mask) -> Rows:

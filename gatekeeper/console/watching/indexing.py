@@ -18,6 +18,7 @@ from gatekeeper.console.watching.index import (
     RecordGuesses,
     RecordIndex,
     RecordKind,
+    narrowed,
 )
 from gatekeeper.contract.model import Contract
 from gatekeeper.formats.framing import SchemaId
@@ -95,7 +96,9 @@ class Indexer:
         if not used.all():
             new = table.keep_only(used)
             for blocks in self._blocks.values():
-                blocks[:] = (replace(one, columns={**one.columns, name: new[one.columns[name]]}) for one in blocks)
+                blocks[:] = (
+                    replace(one, columns={**one.columns, name: narrowed(new[one.columns[name]])}) for one in blocks
+                )
 
     def _block(self, partition: int, entries: Sequence[QuarantineEntry]) -> IndexBlock:
         hashes = [[hash(pair) for pair in entry.headers.items() if pair[0] not in _IN_KIND] for entry in entries]
@@ -120,6 +123,7 @@ class Indexer:
             columns["kind"][rows], columns["guesses"][rows] = self._kinds.of(kind), self._guesses_of(same)
             if len(self.examples) < _MOST_EXAMPLES:
                 self.examples |= as_examples([same[0], same[columns["time_ms"][rows].argmin()]])
+        columns = {name: narrowed(column) for name, column in columns.items()}
         return IndexBlock(partition, columns, np.fromiter(chain.from_iterable(hashes), np.int64))
 
     def _guesses_of(self, entries: Sequence[QuarantineEntry]) -> NDArray[np.int32]:

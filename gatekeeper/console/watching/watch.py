@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gatekeeper.console.watching.holdings import EpisodeHoldings
-from gatekeeper.console.watching.index import RecordIndex, Rows
+from gatekeeper.console.watching.index import RecordIndex, Rows, rows_where
 from gatekeeper.console.watching.readers import ReaderPool
 from gatekeeper.console.watching.snapshot import QuarantineSnapshot, offsets_by_partition
 from gatekeeper.console.watching.status import GateSigns, GateStatus, status_of
@@ -51,6 +51,8 @@ class ContractWatch:
         self._published = threading.Condition()
         self._snapshot = QuarantineSnapshot(counting=True)
         self._read_at = self._changed_at = -math.inf
+        self._searching = threading.Lock()
+        """Searches side by side would be no quicker, and each would take its own memory."""
         self._registry: Registry | None = None
         self._registry_lock = threading.Lock()
 
@@ -85,12 +87,11 @@ class ContractWatch:
     def search(self, selection: Selection, *, waiting: bool, start: int, limit: int) -> RecordPage:
         """As of the last snapshot. A record that was quarantined twice comes twice, as `quarantine list` has it."""
         holdings = self._holdings()
-        index, rows = holdings.census.index, holdings.matching(selection, waiting=waiting)
-        if not 0 <= start < len(rows):
-            return RecordPage([], len(rows))
-        page = rows[index.take("time_ms", rows).argsort(kind="stable")[::-1][start : start + limit]]
-        found = self._fetch(index, np.sort(page), selection)
-        return RecordPage(sorted(found, key=lambda one: (one.time_ms, one.partition, one.offset))[::-1], len(rows))
+        with self._searching:
+            matches = holdings.matching(selection, waiting=waiting)
+            rows, total = holdings.census.index.newest(matches, start, limit), int(np.count_nonzero(matches))
+        found = self._fetch(holdings.census.index, rows, selection)
+        return RecordPage(sorted(found, key=lambda one: (one.time_ms, one.partition, one.offset))[::-1], total)
 
     def record(self, source_partition: int, source_offset: int) -> QuarantineEntry | None:
         """Of two copies the first, which stands for both in an action."""
@@ -98,12 +99,14 @@ class ContractWatch:
             partitions=frozenset({source_partition}), first_offset=source_offset, last_offset=source_offset
         )
         holdings = self._holdings()
-        return next(iter(self._fetch(holdings.census.index, holdings.matching(only, waiting=False), only)), None)
+        return next(
+            iter(self._fetch(holdings.census.index, rows_where(holdings.matching(only, waiting=False)), only)), None
+        )
 
     def entries(self, selection: Selection, *, waiting: bool) -> Iterator[list[QuarantineEntry]]:
         """In the order of `quarantine export`. No reader is held between chunks."""
         holdings = self._holdings()
-        index, rows = holdings.census.index, holdings.matching(selection, waiting=waiting)
+        index, rows = holdings.census.index, rows_where(holdings.matching(selection, waiting=waiting))
         partitions = index.take("partition", rows)
         for own in np.split(rows, np.flatnonzero(np.diff(partitions)) + 1) if len(rows) else ():
             yield from self._partition_entries(index, own, selection)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gatekeeper.console.watching.counting import Census
 from gatekeeper.console.watching.holdings import EpisodeHoldings
-from gatekeeper.console.watching.index import BLOCK_ROWS
+from gatekeeper.console.watching.index import BLOCK_ROWS, rows_where
 from gatekeeper.console.watching.indexing import Indexer
 from gatekeeper.console.watching.snapshot import QuarantineFigures, RecordsGone, StoredFacts
 from gatekeeper.contract.loader import load_contract
@@ -124,7 +124,7 @@ def test_a_search_finds_what_the_selection_matches(contract, quarantine, chosen,
     episodes = frozenset(each for number, each in enumerate(figures.episodes) if number in narrowed)
 
     for selection in (*chosen, replace(chosen[0], episodes=episodes), replace(EVERYTHING, episodes=episodes)):
-        assert figures.holdings.matching(selection, waiting=waiting).tolist() == [
+        assert rows_where(figures.holdings.matching(selection, waiting=waiting)).tolist() == [
             row
             for row, each in enumerate(entries)
             if selection.matches(each) and not (waiting and ledger.entry(each.source_partition, each.source_offset))
@@ -191,3 +191,13 @@ def test_a_record_that_has_gone_is_never_quoted_in_place_of_another(contract):
 
     with pytest.raises(RecordsGone):
         QuarantineFigures(holdings, FACTS, 0, {}, lambda _: iter([]))
+
+
+def test_numbers_of_every_size_keep_their_values_and_pages_go_from_the_newest(contract):
+    numbers = [3, 2**63 - 1, 255, 2**32, 256, 2**32 - 1]
+    index = indexed(contract, [{"offset": each, "time_ms": each} for each in numbers], range(6))[
+        0
+    ].holdings.census.index
+
+    assert index.take("source_offset", index.rows).tolist() == numbers
+    assert index.newest(index.matching(Selection(first_offset=255)), 1, 3).tolist() == [3, 4, 5]
