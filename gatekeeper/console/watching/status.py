@@ -1,5 +1,6 @@
 """Whether a contract's gate is at work. It is `running` only where that is known."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -90,9 +91,9 @@ def _condition(contract: Contract, group: str, signs: GateSigns, backlog: Unread
     if halted:
         return GateCondition.HALTED, f"Nothing passes while {_partitions(halted)} halted. {unread}"
     unowned = sorted(look.extent.spans.keys() - owned) if members else []
-    has_progressed = look.progressed_ms is not None and look.as_of_ms - look.progressed_ms <= PROGRESS_MS
+    still_ms = math.inf if look.progressed_ms is None else look.as_of_ms - look.progressed_ms
     if backlog.waited_ms > allowance_ms(contract):
-        doing = "The gate is moving on." if has_progressed else "No progress has been seen: the gate may have died."
+        doing = "The gate is moving on." if still_ms <= SLACK_MS else "Nothing is moving: the gate may have died."
         doing = f"{_partitions(unowned).capitalize()} without a gate." if unowned else doing
         return GateCondition.BEHIND, f"{unread} {doing}"
     if unowned:
@@ -102,7 +103,7 @@ def _condition(contract: Contract, group: str, signs: GateSigns, backlog: Unread
     if members:
         count = counted(members.members, "gate")
         return GateCondition.RUNNING, f"Every partition of {source} is being read, by {count}, and nothing is overdue."
-    if signs.is_up or has_progressed:
+    if signs.is_up or still_ms <= PROGRESS_MS:
         return GateCondition.RUNNING, f"The gate is giving verdicts, and nothing in {source} is overdue."
     return GateCondition.UNKNOWN, f"Kafka does not say who is in the group {group}, and no verdict is recent. {unread}"
 
