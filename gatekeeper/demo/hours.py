@@ -3,7 +3,7 @@
 import itertools
 import math
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
@@ -69,6 +69,16 @@ def hours_from(file: Path, contract: Contract) -> list[Hour]:
     if len(hours) < FEWEST_HOURS:
         raise UnusableInput(f"{file} has only {len(hours):,} rows", hint)
     return hours[:MOST_HOURS]
+
+
+def hours_after(hours: Sequence[Hour]) -> list[Hour]:
+    """Those that could follow: the same ones backwards, so that no level jumps, under a clock that goes on."""
+    last = max(hour["event_time"] for hour in hours)
+    return [hour | {"event_time": last + timedelta(hours=later)} for later, hour in enumerate(reversed(hours), 1)]
+
+
+def in_percent(hour: Hour) -> Hour:
+    return hour | {"humidity": round(hour["humidity"] * 100, 10)}
 
 
 def in_fahrenheit(hour: Hour) -> Hour:

@@ -68,6 +68,10 @@ class Stage:
             time.sleep(0.02)
         return range(first, self._sent)
 
+    def gate_is_up(self) -> bool:
+        """The broker cannot say who is in a group, so the console has to be told."""
+        return not self._gate_ended.done() and not self._runner.unready()
+
     def _judged(self) -> int:
         def count(verdict: str) -> int:
             labels = {"contract": self.contract.name, "verdict": verdict}

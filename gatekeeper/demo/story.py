@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from gatekeeper.audit.accounting import audit
-from gatekeeper.demo.hours import SCHEMA_FILE, Hour, in_fahrenheit
+from gatekeeper.demo.hours import SCHEMA_FILE, Hour, hours_after, in_fahrenheit, in_percent
 from gatekeeper.demo.stage import PODS, PodRecord, Stage
 from gatekeeper.kafka.history import TopicHistory
 from gatekeeper.kafka.log_reader import LogReader
@@ -22,6 +22,7 @@ from gatekeeper.wording import counted, printable
 
 _GARBAGE = [b'{"temp": 21.5}', b"\x1f\x8b\x08\x00 half a zip", b"\x00\x00\x0f\x42\x3f\x02"]
 _WIDTH = 100
+_SEQUEL_HOURS = 2000
 
 
 class Story:
@@ -57,6 +58,25 @@ class Story:
         self._explain(self._held(stage.send([PodRecord("laptop", value) for value in _GARBAGE])))
         self._title("5. Nothing was lost, and nothing came twice.")
         self._account()
+
+    def leave_incidents(self) -> None:
+        """One more mistake and one real change, whose records are left waiting."""
+        hours = hours_after(self._hours[-_SEQUEL_HOURS:])
+        pods, half = self._pods[: len(hours)], len(hours) // 2
+        sent = list(zip(pods, hours, strict=True))
+
+        self._title("6. For you to repair: for a while, pod-4 sends humidity in percent.")
+        wrong = {at for at in range(half // 5, 4 * half // 5) if pods[at] == "pod-4"}
+        self._leave([(pod, in_percent(hour) if at in wrong else hour) for at, (pod, hour) in enumerate(sent[:half])])
+
+        more = round(2 * max(hour["count"] for hour in self._hours), -2)
+        self._title(f"7. For you to accept: rides become free, and there really are {more:,} more of them an hour.")
+        self._leave([(pod, hour | {"count": hour["count"] + more}) for pod, hour in sent[half:]])
+
+    def _leave(self, sent: Sequence[tuple[str, Hour]]) -> None:
+        values = self._stage.encode(self._schema, (hour for _, hour in sent))
+        records = [PodRecord(pod, value) for (pod, _), value in zip(sent, values, strict=True)]
+        self._explain(self._held(self._stage.send(records)))
 
     def _part(self, first_share: float, last_share: float) -> range:
         return range(round(first_share * len(self._hours)), round(last_share * len(self._hours)))

@@ -1,5 +1,6 @@
 """`gatekeeper demo` and `gatekeeper demo produce`."""
 
+import logging
 import shlex
 import signal
 import sys
@@ -21,7 +22,7 @@ from gatekeeper.wording import counted
 if TYPE_CHECKING:
     from gatekeeper.demo.stage import Stage
 
-_TO_TRY = ("quarantine summary", "quarantine list", "console", "audit")
+_TO_TRY = ("quarantine summary", "quarantine list", "quarantine history", "audit")
 
 app = typer.Typer(rich_markup_mode=None, subcommand_metavar="[produce]")
 
@@ -37,7 +38,9 @@ def demo(
     data: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Real hours to use: event_time, weather, temp, humidity, count.")
     ] = None,
-    keep: Annotated[bool, typer.Option("--keep", help="Leave it all running, and print commands to try.")] = False,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Leave it running, with a console and incidents to repair and to accept.")
+    ] = False,
 ) -> None:
     """Watch the gate at work, on an embedded broker and registry."""
     if context.invoked_subcommand:
@@ -59,12 +62,15 @@ def demo(
         typer.echo(f"The gate has learned from the first half. {len(PODS)} pods send the rest, under this contract.\n")
         text = CONTRACT_FILE.read_text()
         typer.echo("".join(f"   {line}\n" for line in text[text.index("producer:") :].splitlines()), nl=False)
-        Story(stage, stream, typer.echo, lambda title: typer.secho(f"\n{title}", bold=True)).tell()
+        story = Story(stage, stream, typer.echo, lambda title: typer.secho(f"\n{title}", bold=True))
+        story.tell()
+        if keep:
+            story.leave_incidents()
         typer.echo("\nThe gate is the real one. The broker is librdkafka's mock, which only imitates transactions.")
         if keep:
             _stay(stage)
         else:
-            typer.echo("To look around for yourself, run `gatekeeper demo --keep`.")
+            typer.echo("To handle an incident yourself in a browser, run `gatekeeper demo --keep`.")
 
 
 def produce(
@@ -89,6 +95,9 @@ def produce(
 
 
 def _stay(stage: "Stage") -> None:
+    from gatekeeper.demo.hosting import demo_console
+    from gatekeeper.monitoring.logs import make_logger
+
     contract = shlex.quote(str(stage.contract.path))
     # The program as it was started, since `make demo` leaves it off the PATH.
     program = (
@@ -100,10 +109,11 @@ def _stay(stage: "Stage") -> None:
         *(f"{shlex.join(program)} {command} {contract}" for command in _TO_TRY),
         f"curl {stage.metrics_url}",
     ]
-    with suppress(KeyboardInterrupt):
-        typer.echo(
-            "\n".join(["\nIn another terminal, try:", *(f"   {line}" for line in lines), "Ctrl-C ends the demo."])
-        )
+    typer.echo("\n".join(["\nIn another terminal, try:", *(f"   {line}" for line in lines), ""]))
+    log = make_logger(sys.stderr, str, as_json=False, level=logging.WARNING)
+    with demo_console(stage, log, typer.echo) as console, suppress(KeyboardInterrupt):
+        once = " The link works once, and makes you an operator." if console.link != console.address else ""
+        typer.echo(f"Open the console.{once}\n   {console.link}\nCtrl-C ends the demo.")
         while True:
             time.sleep(3600)
 
