@@ -37,7 +37,7 @@ ENV PATH=/opt/gatekeeper/bin:$PATH \
     GATEKEEPER_LISTEN=0.0.0.0:9464
 # A number, because Kubernetes cannot tell from a name that the user is not root.
 USER 10001:10001
-EXPOSE 9464
+EXPOSE 9464 9465
 # As process 1, Python would ignore a SIGTERM that comes while it is still importing.
 ENTRYPOINT ["/usr/bin/tini", "--", "gatekeeper"]
 CMD ["--help"]

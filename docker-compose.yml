@@ -1,13 +1,15 @@
-# A whole stack to try the gate in. Nothing here has a login, so every port is published on loopback alone.
+# A whole stack to try the gate in. Nothing here has a secret login, so every port is published on loopback alone.
+# The console is at http://127.0.0.1:9465/. Its operators are asha and ben, vera only looks, and each password is demo.
 #
 #   docker compose up --build --detach --wait
 #   DEMO_UNIT=fahrenheit docker compose up --detach producer    # break the stream; leave the variable out to mend it
+#   DEMO_APPROVE_OVER=100 docker compose up --detach console    # have a second operator approve
 #   docker compose down --volumes
 name: kafka-gatekeeper
 
 x-gatekeeper: &gatekeeper
   build: .
-  environment:
+  environment: &connection
     GATEKEEPER_BOOTSTRAP_SERVERS: kafka:19092
     # The demo's producer writes Avro. A contract with `wire: json` does not use this.
     GATEKEEPER_SCHEMA_REGISTRY: http://registry:8081
@@ -85,6 +87,10 @@ services:
   gate:
     <<: *gatekeeper
     command: [run, /etc/gatekeeper/contracts, --wait, --listen, "0.0.0.0:9464"]
+    environment:
+      <<: *connection
+      # Where its alerts link to.
+      GATEKEEPER_CONSOLE_URL: &console-url http://127.0.0.1:9465
     # The folder, since an editor that replaces a file would leave a mounted file behind.
     volumes: &contracts ["./compose/contracts:/etc/gatekeeper/contracts:ro"]
     # It gives its last transaction up to 25 seconds.
@@ -95,16 +101,42 @@ services:
       <<: *checked
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/readyz')"]
 
+  # It shares the proxy's network and listens on their loopback, so nothing but the proxy can reach it and name a user.
   console:
     <<: *gatekeeper
-    command: [console, /etc/gatekeeper/contracts, --listen, "0.0.0.0:9465"]
+    network_mode: service:proxy
+    command: [console, /etc/gatekeeper/contracts, --listen, "127.0.0.1:9466", --actions]
+    environment:
+      <<: *connection
+      GATEKEEPER_PUBLIC_URL: *console-url
+      GATEKEEPER_TRUSTED_PROXY: 127.0.0.1
+      GATEKEEPER_OPERATORS: operators
+      GATEKEEPER_APPROVE_OVER: ${DEMO_APPROVE_OVER:-}
+      GATEKEEPER_COMMAND_PREFIX: docker compose exec console
     volumes: *contracts
-    ports: ["127.0.0.1:9465:9465"]
+    stop_grace_period: 40s
     depends_on:
       gate: {condition: service_healthy}
+      # A proxy that restarts has a new network.
+      proxy: {condition: service_started, restart: true}
     healthcheck:
       <<: *checked
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9465/')"]
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9465/-/healthy')"]
+
+  proxy:
+    image: caddy:2.11.2-alpine
+    volumes: ["./compose/Caddyfile:/etc/caddy/Caddyfile:ro"]
+    ports: ["127.0.0.1:9465:9465"]
+    read_only: true
+    tmpfs: [/config, /data]
+    cap_drop: [ALL]
+    # The image's program is marked with this capability, and does not start without it.
+    cap_add: [NET_BIND_SERVICE]
+    security_opt: ["no-new-privileges:true"]
+    restart: unless-stopped
+    healthcheck:
+      <<: *checked
+      test: [CMD, nc, -z, 127.0.0.1, "9465"]
 
   prometheus:
     image: prom/prometheus:v3.5.0

@@ -3,14 +3,20 @@
 import json
 import shutil
 import subprocess
+from itertools import islice
 from pathlib import Path
 
 import pytest
 
+from gatekeeper.demo.hours import generated_hours
 from gatekeeper.gate.runner import STOP_WITHIN_S
 from tests.deploy.chart import ROOT, documents
 from tests.support import web
-from tests.support.topics import headers_of, read_all
+from tests.support.forms import FormUser
+from tests.support.topics import headers_of, read_all, read_avro
+
+COLD_HOURS = 3500
+"""Until the first summer, some temperatures in Fahrenheit are within the contract's bounds."""
 
 
 @pytest.fixture(scope="module")
@@ -72,40 +78,76 @@ def test_grafanas_files_lead_to_the_dashboard_and_to_prometheus(services):
     assert datasource["jsonData"]["timeInterval"] == scraping["global"]["scrape_interval"]
 
 
-def test_the_stack_forwards_celsius_and_shows_fahrenheit_in_the_console(
-    services, configured, containers, kafka, registry
+def test_only_the_proxy_can_reach_the_console(services):
+    console = services["console"]
+
+    assert console["network_mode"] == "service:proxy"
+    assert console["command"][console["command"].index("--listen") + 1].startswith("127.0.0.1:")
+    assert [name for name, each in services.items() if "network_mode" in each] == ["console"]
+
+
+def test_the_stack_holds_fahrenheit_and_two_operators_repair_it_in_the_console(
+    services, configured, containers, kafka, registry, tool
 ):
-    def start(service):
+    def start(service, *more):
         containers.places |= {target: str(source) for target, source in mounts(service).items()}
-        return containers.start(service["command"], service["environment"])
+        return containers.start([*service["command"], *more], service["environment"])
 
     def healthy(name):
         return containers.passes(services[name]["healthcheck"]["test"])
+
+    def held():
+        return [*map(headers_of, read_all(kafka.bootstrap, "bike.hours.quarantine"))]
 
     inside = services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"].split(",")[0].partition("://")[2]
     registry_url = f"http://registry:{services['registry']['ports'][0]['target']}"
     containers.places |= {inside: kafka.bootstrap, registry_url: registry.url}
     (scraping,) = documents(mounts(services["prometheus"])["/etc/prometheus/prometheus.yml"].read_text())
     metrics_port = containers.publish(scraping["scrape_configs"][0]["dns_sd_configs"][0]["port"])
-    console_port = containers.publish(services["console"]["ports"][0]["target"])
+    (published,) = services["proxy"]["ports"]
+    url = f"http://127.0.0.1:{containers.publish(published['target'])}"
+    containers.publish(9466)
+    containers.start_proxy(tool("caddy"), mounts(services["proxy"])["/etc/caddy/Caddyfile"].read_text())
+    assert published["published"] == str(published["target"])
     assert not healthy("gate")
+    assert not healthy("console")
 
     assert start(services["setup"]).wait() == 0
+    assert start(services["producer"], "--count", str(COLD_HOURS), "--rate", "10000").wait() == 0
     producer, gate = start(services["producer"]), start(services["gate"])
     gate.wait_for(lambda: "partitions_restored" in gate.output and healthy("gate"), 60, "a healthy gate")
-    console = start(services["console"])
+    console = start(configured(DEMO_APPROVE_OVER="100")["console"])
     gate.wait_for(lambda: read_all(kafka.bootstrap, "bike.hours.validated"), 60, "validated hours")
     assert producer.terminate() == 0
     in_celsius = len(read_all(kafka.bootstrap, "bike.hours"))
-    assert producer.output.endswith(f"Sent {in_celsius:,} hours.\n")
+    assert producer.output.endswith(f"Sent {in_celsius - COLD_HOURS:,} hours.\n")
 
-    start(configured(DEMO_UNIT="fahrenheit")["producer"])
-    stopped = gate.wait_for(lambda: read_all(kafka.bootstrap, "bike.hours.quarantine"), 60, "quarantined hours")
-    console.wait_for(lambda: healthy("console") and "temp" in web.get(console_port, "/")[1], 60, "the console")
+    producer = start(configured(DEMO_UNIT="fahrenheit")["producer"])
+    incident = gate.wait_for(lambda: {each.get("gatekeeper.incident") for each in held()} - {None}, 60, "an incident")
+    console.wait_for(lambda: healthy("console"), 60, "the console")
 
-    headers = [headers_of(message) for message in stopped]
+    headers = held()
     assert {each["gatekeeper.field"] for each in headers} == {"temp"}
     # Hours in Celsius that share a window with the change may be held with it, but none is out of range.
     first = next(each for each in headers if each["gatekeeper.reason"] == "out_of_range")
     assert int(first["gatekeeper.source"].rpartition("/")[2]) >= in_celsius
-    assert 'contract="bike_hours"' in web.get(metrics_port, "/metrics")[1]
+    metrics = web.get(metrics_port, "/metrics")[1]
+    assert f'kafka_gatekeeper_console_info{{contract="bike_hours",url="{url}"}} 1' in metrics
+
+    page = f"/bike_hours/{incident.pop()}"
+    asha, ben, vera = (FormUser(url, login=(name, "demo")) for name in ("asha", "ben", "vera"))
+    claims = {"X-Forwarded-User": "asha", "X-Forwarded-Groups": "operators"}
+    for stranger in (FormUser(url), FormUser(url, login=("asha", "wrong"))):
+        assert stranger.get(page, **claims).status_code == 401
+    assert "signed in as vera, a viewer" in vera.get("/bike_hours/actions/new?kind=release", **claims).text
+    vera.wait_for(page, "docker compose exec console gatekeeper quarantine")
+
+    assert producer.terminate() == 0
+    sent = len(read_all(kafka.bootstrap, "bike.hours"))
+    outputs = ("bike.hours.validated", "bike.hours.quarantine")
+    gate.wait_for(lambda: sum(len(read_all(kafka.bootstrap, each)) for each in outputs) == sent, 60, "every verdict")
+    ben.wait_until_done(ben.send(asha.ask_for("repair", page), 'id="approve"'))
+
+    read = read_avro(kafka.bootstrap, registry.url, outputs[0])
+    truth = {hour["event_time"]: hour["temp"] for hour in islice(generated_hours(), sent)}
+    assert {hour["event_time"]: hour["temp"] for hour in read} == pytest.approx(truth)
