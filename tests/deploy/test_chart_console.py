@@ -1,11 +1,12 @@
 """The console in the chart: how it is reached, who may use it, and what is refused as unsafe."""
 
 import json
+import re
 import shutil
 
 import pytest
 
-from tests.deploy.chart import CHART, EVERYTHING, LEAST, SIGNED_IN, documents, one, template_of
+from tests.deploy.chart import CHART, EVERYTHING, LEAST, ROOT, SIGNED_IN, documents, one, template_of
 
 SERVED = {"service": {"enabled": True}}
 PROXY = {"trustedProxy": {"addresses": ["10.4.0.0/16"]}}
@@ -84,6 +85,14 @@ def test_each_setting_becomes_its_flag_and_no_secret_is_in_the_spec(signed_in):
     ]
     prefix = f"kubectl --namespace streams exec deployment/{one(signed_in, 'Deployment')['metadata']['name']} --"
     assert variables(signed_in)["GATEKEEPER_COMMAND_PREFIX"] == prefix
+
+
+@pytest.mark.parametrize(("page", "name"), [("deployment", "console"), ("reference/settings", "proxy")])
+def test_the_manuals_values_give_a_console_with_actions(helm, page, name):
+    text = (ROOT / f"docs/{page}.md").read_text()
+    (values,) = documents(re.search(rf"```yaml\n# {name}.yaml\n(.*?)```", text, re.DOTALL)[1])
+
+    assert {"--actions", "--listen=0.0.0.0:9465"} <= set(container(helm.render(values))["args"])
 
 
 def test_a_count_of_zero_asks_for_approval_of_everything(helm):

@@ -7,7 +7,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gatekeeper.gate.runner import STOP_WITHIN_S
 from tests.deploy.chart import CONTRACT, EXISTING, ROOT, documents, template_of
+from tests.servers.oidc import CLIENT_ID, CLIENT_SECRET, OPERATORS, OpenIdProvider
 from tests.support import web
+from tests.support.child import free_port
+from tests.support.forms import FormUser
 from tests.support.judging import record
 from tests.support.topics import read_all, send_avro
 
@@ -76,7 +79,9 @@ def test_a_pod_logs_in_reloads_outlasts_an_outage_and_stops(helm, containers, ka
     containers.mount(pod, container, data_of(render(contract_for(topic).replace("5000", "9000"))) | secret)
     gate.wait_for(lambda: "contract_reloaded" in gate.output, 30, "the new contract")
     console.wait_for(lambda: web.answers_ok(console_port, "/"), 60, "the console")
-    assert "out_of_range" in web.get(console_port, "/")[1]
+    visitor = FormUser(f"http://127.0.0.1:{console_port}")
+    problem = re.search(rf'href="(/{topic}/[0-9a-f]+)"', visitor.wait_for("/", "out_of_range"))[1]
+    visitor.wait_for(problem, "kubectl --namespace streams exec deployment/rides-gatekeeper-console -- gatekeeper ")
 
     registry.fail(503, only=lambda _, path: path.startswith("/schemas/"))
     send_fares(kafka, registry, topic, 7000, schema=RIDE | {"doc": "A schema that the gate has to ask for."})
@@ -91,6 +96,46 @@ def test_a_pod_logs_in_reloads_outlasts_an_outage_and_stops(helm, containers, ka
 
     assert pod["terminationGracePeriodSeconds"] > STOP_WITHIN_S
     assert gate.terminate(pod["terminationGracePeriodSeconds"]) == 0
+
+
+def test_a_shared_console_passes_its_probes_without_kafka_and_keeps_a_session_over_a_restart(helm, containers):
+    port = containers.publish(9465)
+    secret = {"console-login": {"client-secret": CLIENT_SECRET, "session-key": "k" * 32 + "\n"}}
+    with OpenIdProvider() as provider:
+        console = {
+            "enabled": True,
+            "service": {"enabled": True},
+            "publicUrl": "http://127.0.0.1:9465",
+            "oidc": {"issuer": provider.issuer, "clientId": CLIENT_ID, "scopes": ["email"], "nameClaim": "sub"},
+            "existingSecret": "console-login",
+            "actions": True,
+            "approveOver": 0,
+            "operators": [OPERATORS],
+            "viewers": ["analysts"],
+        }
+        away = f"127.0.0.1:{free_port()}"
+        objects = helm.render(
+            {"console": console, "kafka": {"bootstrapServers": away, "schemaRegistry": f"http://{away}"}}
+        )
+        pod = template_of(objects, "Deployment")["spec"]
+
+        def start():
+            started = containers.start_in_pod(pod, "console", data_of(objects) | secret, "rides-gatekeeper-console")
+            started.wait_for(lambda: all(probes(pod["containers"][0], port).values()), 60, "the probes to pass")
+            return started
+
+        first, url = start(), f"http://127.0.0.1:{port}"
+        asha = FormUser(url, provider.sign_in(f"{url}/", "asha"))
+    assert first.terminate(pod["terminationGracePeriodSeconds"]) == 0
+    start()
+
+    form = asha.get("/rides/actions/new?kind=dismiss")
+    assert (form.status_code, form.history) == (200, [])
+    assert probes(pod["containers"][0], port).keys() == {"startup", "liveness", "readiness"}
+    by_service = asha.session.get(
+        f"{url}/", headers={"Host": "rides-gatekeeper-console.streams:9465"}, allow_redirects=False
+    )
+    assert by_service.status_code != 421
 
 
 def test_a_static_member_takes_its_partitions_back_at_once_after_a_crash(helm, containers, kafka, registry, topic):
