@@ -39,7 +39,7 @@ Incident e50fd42e (closed): missing_field temp
   offsets       200..209 in partition 0
   schema ids    2
   episodes      e50fd42e.153ef8 (closed): 10 records, since 2026-01-01T03:20:00Z
-  ended         its schema was no longer sent
+  ended         records of that shape were no longer sent
   next          # See the records
                 gatekeeper quarantine show weather.yaml --incident e50fd42e
                 # Work out a repair, and check it against the data (a dry run)
