@@ -1,8 +1,12 @@
 """Jobs that wait for approval, or meet a restart, an outage or damage, on a real broker."""
 
+import io
 import json
 
 from gatekeeper.console.jobs.job import JobState
+from gatekeeper.console.jobs.work import trouble_of
+from gatekeeper.errors import Outage
+from gatekeeper.monitoring.logs import make_logger
 from tests.console.jobs.office import HOME
 from tests.support.on_call import judge, rows_read
 from tests.support.stream import readings
@@ -122,5 +126,15 @@ def test_a_job_waits_out_an_outage_and_after_a_long_one_can_be_told_to_go_on(str
     assert (failed.state, queued.ended().state) == ("failed", "done")
     assert failed.send("retry").ended().state == "done"
     assert sorted(row["id"] for row in rows_read(stream)) == [0, 1, 2, 3]
-    assert any("503" in line.get("cause", "") for line in console.log)
-    assert "503" not in waiting["trouble"] + failed["trouble"]
+    assert "the registry answered 503" in failed["trouble"]
+
+
+def test_a_clients_own_words_go_to_the_log_and_not_to_a_page():
+    printed = io.StringIO()
+    errors = Outage("kafka", "Kafka did not answer", cause="broker-7:9092 refused"), KeyError("broker-8")
+
+    troubles = [trouble_of(error, make_logger(printed, str, as_json=True), "event") for error in errors]
+
+    assert troubles[0].text == "Kafka did not answer"
+    assert "broker" not in str(troubles)
+    assert ("broker-7" in printed.getvalue(), "broker-8" in printed.getvalue()) == (True, True)
