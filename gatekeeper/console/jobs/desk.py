@@ -12,7 +12,7 @@ from gatekeeper.console.jobs import steps
 from gatekeeper.console.jobs.board import JobBoard
 from gatekeeper.console.jobs.job import ID_BYTES, ApprovalGround, Job, JobSignature, JobState, JobTrouble
 from gatekeeper.console.jobs.request import ActionRequest
-from gatekeeper.console.jobs.runner import ConsoleClosing, JobRunner, JobSettings
+from gatekeeper.console.jobs.runner import JobRunner, JobSettings, WorkAbandoned
 from gatekeeper.console.jobs.work import plan_of, trouble_of
 from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.errors import UnusableInput, backoff_s
@@ -176,7 +176,7 @@ class JobDesk:
             if self._closing.is_set() or not board.change(
                 job.id, job.state, lambda own: replace(own, progress=progress)
             ):
-                raise ConsoleClosing
+                raise WorkAbandoned
 
         def end(state: JobState, **more: Any) -> None:
             board.change(job.id, job.state, lambda own: replace(own, state=state, progress=None, **more))
@@ -189,7 +189,7 @@ class JobDesk:
                 end(JobState.PLANNED, seal=seal, counts=account.counts, account=account)
             else:
                 end(job.state, counts=account.counts, account=account, trouble=None)
-        except ConsoleClosing:
+        except WorkAbandoned:
             pass
         except PlanChanged:
             end(JobState.CHANGED, ended_ms=board.now_ms)

@@ -19,8 +19,8 @@ OUTAGE_MS = 600_000
 """How long a job waits for Kafka or the registry. Then it fails, so that it does not hold up the others for ever."""
 
 
-class ConsoleClosing(Exception):
-    """Raised between two chunks of an action. The job stays as it is stored, and the next console goes on with it."""
+class WorkAbandoned(Exception):
+    """Stops an action between two chunks, as the console closes or the job has moved on. It stays as it is stored."""
 
 
 class JobSettings(NamedTuple):
@@ -84,7 +84,7 @@ class JobRunner:
         if not (is_begun and (running := self._once_saved(job.id, JobState.RUNNING))):
             return
         log.info("job_started", kind=job.request.kind.value, again=job.started_ms is not None)
-        with suppress(ConsoleClosing):
+        with suppress(WorkAbandoned):
             after = self._until_over(running, log)
             ended_ms = None if after.state.is_unfinished else board.now_ms
             board.watch.refresh()
@@ -100,7 +100,7 @@ class JobRunner:
                 return replace(own, progress=progress or own.progress, trouble=trouble)
 
             if self._closing.is_set() or not board.change(job.id, JobState.RUNNING, shown):
-                raise ConsoleClosing
+                raise WorkAbandoned
 
         def on_progress(progress: ActionProgress) -> None:
             """An action names its first stage before it has heard from Kafka, so only a count ends an outage."""
@@ -111,7 +111,7 @@ class JobRunner:
         while True:
             try:
                 return self._attempt(job, on_progress)
-            except ConsoleClosing:
+            except WorkAbandoned:
                 raise
             except PlanChanged:
                 return replace(job, state=JobState.CHANGED, result=done_so_far(board.watch, job))
@@ -124,7 +124,7 @@ class JobRunner:
                 remark = bounded(trouble.text, steps.MAX_REMARK_CHARS).decode()
                 return replace(job, state=JobState.FAILED, remark=remark, trouble=trouble)
             if self._closing.wait(backoff_s(failures, 0.5)):
-                raise ConsoleClosing
+                raise WorkAbandoned
 
     def _attempt(self, job: Job, on_progress: OnProgress) -> Job:
         board, (describe, approve_over) = self._board, self._settings
