@@ -51,10 +51,7 @@ class _ActionPages:
 
     def form(self, name: str) -> Response:
         require_operator()
-        watch, asked = self._watch(name), _request_in(request.args)
-        # A link from a search also has parameters of its own, such as its page.
-        own = {each: texts for each, texts in asked.texts.items() if each in (*PARAMETERS[asked.kind], *FILTERS)}
-        return _form_page(watch, replace(asked, texts=own))
+        return _form_page(self._watch(name), _request_in(request.args))
 
     def plan(self, name: str) -> Response:
         by = self._signature(name)
@@ -112,7 +109,7 @@ class _ActionPages:
             is_own=steps.is_own(job, visitor.subject),
             may_go_on=steps.may_go_on(job, board.now_ms),
             expires_ms=job.cleared_ms + steps.DAY_MS,
-            records_query=urlencode([each for each in shown.pairs if each[0] in _OPEN_FILTERS]) if shown else "",
+            records_query=_waiting_query(shown) if shown else "",
             most_chars={"note": MAX_NOTE_CHARS, "remark": steps.MAX_REMARK_CHARS},
         )
 
@@ -161,10 +158,15 @@ def _shown(watch: ContractWatch, job: Job) -> tuple[ActionRequest | None, str | 
         return None, None
     try:
         shown = Discretion(watch.contract).shown(job.request)
-        return shown, replace(shown.action(watch.contract, watch.group), note=job.note or "WHY").command()
+        note = " ".join(job.note.split()) or "WHY"
+        return shown, replace(shown.action(watch.contract, watch.group), note=note).command()
     except UnusableInput:
         # The contract has changed since the job was stored.
         return None, None
+
+
+def _waiting_query(shown: ActionRequest) -> str:
+    return urlencode([*(each for each in shown.pairs if each[0] in _OPEN_FILTERS), ("waiting", "1")])
 
 
 def _see(name: str, job: Job) -> Response:

@@ -89,7 +89,6 @@ class Person:
 
     def post(self, path, fields=(), **more):
         """With the person's own token, whatever else is in the form."""
-        self._client.get(HOME)
         token = self.open(f"{HOME}/new?kind=resume").forms.get("ask", ("", {}))[1].get("csrf_token", "")
         data = MultiDict(fields)
         for name, text in {**more, "csrf_token": token}.items():

@@ -1,9 +1,10 @@
 """Each action through the console's forms, on a real broker: its plan, its job, and what it leaves in the topics."""
 
+import re
 import shlex
 
 from tests.console.jobs.office import HOME
-from tests.support.fares import create, in_paise, incident, rides, send_judged, validated_by_id
+from tests.support.fares import create, in_paise, incident, rides, send_judged, spoilt, validated_by_id
 from tests.support.judging import record
 from tests.support.on_call import judge, rows_read, say
 from tests.support.scenes import MARKUP, SECRET
@@ -27,15 +28,16 @@ fields:
 
 
 def test_a_repair_shows_its_plan_and_one_job_applies_it_however_often_it_is_sent(stream, office):
-    send_judged(create(stream), in_paise(TRUTH, range(330, 470)))
+    send_judged(create(stream), spoilt(in_paise(TRUTH, range(330, 470)), [340], city=lambda _: "Paris"))
     console, name = office(), incident(stream)["id"]
     asha, topic = console.person("asha"), f"{stream.topic}.validated"
 
     plan, second_tab = asha.plan("repair", incident=name), asha.plan("repair", incident=name)
 
     held = len(stream.quarantined())
-    assert plan["h1"].startswith(f"{held} records will be ")
-    assert plan["figures"] == f"To fix and release 140 To release as they are {held - 140} To stay in quarantine 0"
+    assert plan["h1"].startswith(f"{held - 1} records will be released to {topic}, 139 of them fixed, and 1 will")
+    assert plan["figures"] == f"To fix and release 139 To release as they are {held - 140} To stay in quarantine 1"
+    assert "city is 'Paris'" in plan["staying"]
     assert "fare looks like paise" in plan["causes"]
     assert f"0/330 fare {TRUTH[330]['fare'] * 100} → {TRUTH[330]['fare']}" in plan["samples"]
     assert "out of order" in plan["cautions"]
@@ -53,9 +55,8 @@ def test_a_repair_shows_its_plan_and_one_job_applies_it_however_often_it_is_sent
 
     assert answers[1].job_id == plan.job_id
     assert answers[2].job_id == plan.job_id or answers[2].ended().state == "plan changed"
-    assert (done.state, validated_by_id(stream)) == ("done", TRUTH)
-    assert done["h1"].startswith(f"{held} records were ")
-    assert topic in done["h1"]
+    assert (done.state, validated_by_id(stream)) == ("done", TRUTH[:340] + TRUTH[341:])
+    assert done["h1"].startswith(f"{held - 1} records were released")
     assert (MARKUP in done["record"], "img" in done.tags) == (True, False)
     assert f'href="/test/{name}"' in done.html
     [decision] = console.decisions()
@@ -63,8 +64,11 @@ def test_a_repair_shows_its_plan_and_one_job_applies_it_however_often_it_is_sent
     assert (decision.note, decision.plan) == (f"pod 2 {MARKUP}", plan["digest"])
     assert "img" not in asha.open(HOME).tags
     again = asha.plan("repair", incident=name)
-    assert (again["h1"], again.forms) == ("No such record is waiting.", {})
+    assert (again["h1"], "apply" in again.forms) == ("Nothing can be released, and 1 will stay in quarantine.", False)
     assert asha.post(f"{again.path}/apply", digest=again["digest"], note="why").status == 409
+    rest = done.send(None).once_not("planning")
+    assert f"incident {name}." in rest["asked"]
+    assert rest.applied()["h1"] == "1 record was dismissed."
 
 
 def test_a_mistake_comes_back_on_its_form_and_a_fix_a_release_and_a_dismissal_do_what_they_showed(stream, office):
@@ -90,7 +94,7 @@ def test_a_mistake_comes_back_on_its_form_and_a_fix_a_release_and_a_dismissal_do
     assert words[words.index("--since") + 1].endswith("Z")
     assert "Would release 2 of 3" in say(stream, "quarantine redrive", *words[4:], exit_code=1)
     done = plan.applied()
-    assert "/test/records?offsets=1..3&amp;since=" in done.html
+    assert re.search("/test/records[?]offsets=1..3&amp;since=[^&]+&amp;waiting=1", done.html)
     assert [row["level"] for row in rows_read(stream)] == [1, 500 / 6, 100]
 
     hopeless = asha.plan("release")
@@ -182,3 +186,21 @@ def test_no_sensitive_value_reaches_a_browser_but_that_of_whoever_typed_it_into_
     assert SECRET in mistake["trouble"]
     assert SECRET not in mistake.reloaded(later_ben).html
     assert SECRET not in str(console.log)
+
+
+def test_a_renamed_field_and_a_halt_are_masked_once_the_contract_has_a_sensitive_field(stream, office):
+    rules = "window: {size: 100}\nfields:\n  fare: {type: long}\n  pin: {type: long, max: 9, on_fail: halt}\n"
+    rows = [{"fare": 7_770_000 + row["fare"], "price": 7_770_000 + row["fare"], "pin": 1} for row in TRUTH[:400]]
+    stream.create(rules).send(rows[:300], usual := record("Ride", fare="long", pin="long"))
+    stream.send(rows[300:], record("Ride", price="long", pin="long"))
+    stream.send([{"fare": 7_770_000, "pin": int(SECRET)}], usual)
+    judge(stream)
+    stream.rewrite(rules.replace("max: 9", "max: 9, sensitive: true"))
+    asha = office().person("asha")
+
+    repair, resume = asha.plan("repair", incident=incident(stream)["id"]), asha.plan("resume")
+
+    assert "fare is sent as price" in repair["causes"]
+    assert "0/300 fare missing → a sensitive value" in repair["samples"]
+    assert "pin is a sensitive value" in resume["taken"]
+    assert not re.search(f"7,?770|{SECRET}", repair["plan"] + resume["plan"])
