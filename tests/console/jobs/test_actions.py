@@ -190,9 +190,9 @@ def test_no_sensitive_value_reaches_a_browser_but_that_of_whoever_typed_it_into_
 
 def test_a_renamed_field_and_a_halt_are_masked_once_the_contract_has_a_sensitive_field(stream, office):
     rules = "window: {size: 100}\nfields:\n  fare: {type: long}\n  pin: {type: long, max: 9, on_fail: halt}\n"
-    rows = [{"fare": 7_770_000 + row["fare"], "price": 7_770_000 + row["fare"], "pin": 1} for row in TRUTH[:400]]
+    rows = [{"fare": 7_770_000 + row["fare"], "fare_amount": 7_770_000 + row["fare"], "pin": 1} for row in TRUTH[:400]]
     stream.create(rules).send(rows[:300], usual := record("Ride", fare="long", pin="long"))
-    stream.send(rows[300:], record("Ride", price="long", pin="long"))
+    stream.send(rows[300:], record("Ride", fare_amount="long", pin="long"))
     stream.send([{"fare": 7_770_000, "pin": int(SECRET)}], usual)
     judge(stream)
     stream.rewrite(rules.replace("max: 9", "max: 9, sensitive: true"))
@@ -200,7 +200,7 @@ def test_a_renamed_field_and_a_halt_are_masked_once_the_contract_has_a_sensitive
 
     repair, resume = asha.plan("repair", incident=incident(stream)["id"]), asha.plan("resume")
 
-    assert "fare is sent as price" in repair["causes"]
+    assert "fare is sent as fare_amount" in repair["causes"]
     assert "0/300 fare missing → a sensitive value" in repair["samples"]
     assert "pin is a sensitive value" in resume["taken"]
     assert not re.search(f"7,?770|{SECRET}", repair["plan"] + resume["plan"])
