@@ -31,7 +31,7 @@ spec:
     metadata:
       labels: {{- include "gatekeeper.with" (list (include "gatekeeper.consoleSelector" .) .Values.podLabels) | nindent 8 }}
       annotations:
-        {{- /* Unlike a gate it reads its contracts once, and must not go on showing a field that became sensitive. */}}
+        {{- /* A changed file takes minutes to reach a running pod, which would go on showing a field that became sensitive. */}}
         checksum/contracts: {{ toJson .Values.contracts.files | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
