@@ -1,16 +1,12 @@
 """`gatekeeper accept`."""
 
 import json
-from datetime import timedelta
 from typing import Annotated
 
 import typer
 
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.shared import ContractArgument, Format, FormatOption, GateFlags, NoteOption
-from gatekeeper.errors import UnusableInput
-
-_LONGEST = timedelta(days=366)
 
 
 def accept(
@@ -35,24 +31,13 @@ def accept(
     """Say that a drift is real. Gates adopt the new level, its marks end, and its records are released."""
     from gatekeeper.cli.output.actions import accept_json, accept_text
     from gatekeeper.quarantine.actions.accept import Accept
+    from gatekeeper.quarantine.actions.acceptable import parse_period
     from gatekeeper.quarantine.episode_names import checked_name
     from gatekeeper.state.decisions import local_actor
 
     contract, group = gate.load(contract_file)
     incident = incident and (checked_name(incident, "INCIDENT") if "." in incident else incident.lower())
-    action = Accept(contract, group, incident, field, _period(period), undo, force, note=note)
+    action = Accept(contract, group, incident, field, parse_period(period), undo, force, note=note)
     done = action.apply(gate.connect(), local_actor())
     typer.echo(json.dumps(accept_json(done)) if output is Format.JSON else accept_text(action, done))
     raise typer.Exit(Exit.CLEAN if done.clean else Exit.FINDINGS)
-
-
-def _period(text: str | None) -> timedelta | None:
-    from gatekeeper.contract.literals import parse_duration
-
-    try:
-        period = None if text is None else parse_duration(text)
-    except ValueError:
-        raise UnusableInput(f"--for {text!r} is not a duration", "write such as 4d or 12h") from None
-    if period is not None and not timedelta(seconds=1) <= period <= _LONGEST:
-        raise UnusableInput(f"--for {text} is not between 1s and {_LONGEST.days}d", "without --for it is for good")
-    return period

@@ -8,10 +8,10 @@ from enum import StrEnum
 from typing import Any, Self
 from urllib.parse import urlencode
 
-from gatekeeper.contract.literals import parse_duration
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
 from gatekeeper.quarantine.actions.accept import Accept
+from gatekeeper.quarantine.actions.acceptable import parse_period
 from gatekeeper.quarantine.actions.action import OperatorAction
 from gatekeeper.quarantine.actions.dismiss import Dismiss
 from gatekeeper.quarantine.actions.redrive.action import Redrive
@@ -24,7 +24,6 @@ from gatekeeper.quarantine.episode_names import WholeEpisode, checked_name, inci
 from gatekeeper.quarantine.filters import FILTERS, selection_of, texts_of, with_episodes
 from gatekeeper.wording import listing
 
-_LONGEST_PERIOD = timedelta(days=366)
 _YES = "yes"
 _NAME = re.compile(r"[0-9a-f]{8}(\.[0-9a-f]+)?")
 
@@ -167,7 +166,7 @@ class ActionRequest:
                     raise UnusableInput("no incident is named", "give its id, or ID.SUFFIX for one episode")
                 return RepairIncident(contract, group, name, note="WHY")
             case ActionKind.ACCEPT:
-                subject, period = (self._incident(), self._one("field")), _period(self._one("for"))
+                subject, period = (self._incident(), self._one("field")), parse_period(self._one("for"))
                 return Accept(contract, group, *subject, period, self.has("undo"), self.has("force"), note="WHY")
             case ActionKind.RESUME:
                 self._one("partition")
@@ -207,14 +206,3 @@ def _as_texts(value: object) -> tuple[str, ...]:
     if isinstance(value, bool):
         return (_YES,) * value
     return tuple(value) if isinstance(value, list) else () if value is None else (str(value),)
-
-
-def _period(text: str | None) -> timedelta | None:
-    try:
-        period = None if text is None else parse_duration(text)
-    except ValueError:
-        raise UnusableInput(f"--for {text!r} is not a duration", "write such as 4d or 12h") from None
-    if period is not None and not timedelta(seconds=1) <= period <= _LONGEST_PERIOD:
-        hint = "without it, the change is accepted for good"
-        raise UnusableInput(f"--for {text} is not between 1s and {_LONGEST_PERIOD.days}d", hint)
-    return period

@@ -1,9 +1,11 @@
-"""Which incidents can be accepted. Only drift can: a rule that the contract states is changed in the contract."""
+"""What can be accepted, and for how long. Only drift can: a rule that the contract states is changed there."""
 
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import timedelta
 
 from gatekeeper.columns.columns import path_text
+from gatekeeper.contract.literals import parse_duration
 from gatekeeper.contract.model import Contract, Field
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.reasons import Reason
@@ -15,6 +17,7 @@ from gatekeeper.quarantine.episode_names import WholeEpisode, change_of_unit
 from gatekeeper.state.episodes import Episode, GroupState
 from gatekeeper.wording import listing, nearest, printable
 
+_LONGEST_PERIOD = timedelta(days=366)
 _VALUE_KEYS = ("min", "max", "values", "pattern", "min_length", "max_length", "nullable", "sentinels")
 _FIELD_KEYS = {
     Reason.FAIL_SHARE: _VALUE_KEYS,
@@ -48,7 +51,8 @@ def drifting_field(
             raise UnusableInput(f"the group {group} has no incident {incident_id!r}", known)
         cause = causes[incident_id]
         if cause.reason is not Reason.DRIFT:
-            found = f": {printable(incidents[incident_id].detail)}" if incident_id in incidents else ""
+            opened = incidents.get(incident_id)
+            found = f": {printable(hide_sensitive(opened.finding, contract).detail)}" if opened else ""
             raise UnusableInput(
                 f"{incident_id} breaks a rule that the contract states, so it cannot be accepted{found}",
                 f"if the change is real, {_what_to_edit(contract, cause)}. Running gates load the edit; then run"
@@ -101,3 +105,16 @@ def _what_to_edit(contract: Contract, cause: Cause) -> str:
 def _place_of(field: Field) -> tuple[str, ...]:
     spec = field.column
     return ("fields", spec.name) if spec.record is None else ("records", spec.record, "fields", path_text(spec.path))
+
+
+def parse_period(text: str | None) -> timedelta | None:
+    """The text of `--for`."""
+    try:
+        period = None if text is None else parse_duration(text)
+    except ValueError:
+        raise UnusableInput(f"--for {text!r} is not a duration", "write such as 4d or 12h") from None
+    if period is not None and not timedelta(seconds=1) <= period <= _LONGEST_PERIOD:
+        raise UnusableInput(
+            f"--for {text} is not between 1s and {_LONGEST_PERIOD.days}d", "without --for it is for good"
+        )
+    return period
