@@ -31,10 +31,10 @@ def draw(chromium: str) -> None:
     sent = [in_fahrenheit(hour) if at in FAULTY and pods[at] == "pod-3" else hour for at, hour in enumerate(stream)]
     # The browser plays the proxy, so that the pictures have no name of this machine in them.
     sign_in = SignInSettings(trusted_proxies=("127.0.0.1",), operators=(OPERATOR,))
-    settings = ConsoleSettings(port=0, actions=True, sign_in=sign_in, describe=False)
     log = make_logger(sys.stderr, str, as_json=False, level=logging.WARNING)
     with open_stage(history) as stage, closing(Browser(chromium)) as browser:
         stage.send(list(map(PodRecord, pods, stage.encode(schema, sent))))
+        settings = ConsoleSettings(port=0, actions=True, sign_in=sign_in, describe=False, gate_is_up=stage.gate_is_up)
         with serving_console(stage.connection, [stage.contract], settings, log) as console:
             home = f"{console.address}{stage.contract.name}"
             browser.call("Network.setExtraHTTPHeaders", headers={"X-Forwarded-User": OPERATOR})

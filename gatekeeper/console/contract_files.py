@@ -19,9 +19,8 @@ from gatekeeper.monitoring.logs import Logger
 class ServedContracts:
     def __init__(self, contracts: Sequence[Contract], paths: Sequence[Path], group: str | None, log: Logger) -> None:
         """`contracts` were loaded from `paths`, which are files and folders."""
-        # The commands on pages are run from any folder.
-        self._paths = [path.absolute() for path in paths]
-        self._served = {each.path.absolute(): replace(each, path=each.path.absolute()) for each in contracts}
+        self._paths = [*map(_whole_path, paths)]
+        self._served = {_whole_path(each.path): replace(each, path=_whole_path(each.path)) for each in contracts}
         self._group, self._log = group, log
         self._seen: dict[Path, str] = {}
         self._errors: dict[Path, str] = {}
@@ -69,3 +68,9 @@ class ServedContracts:
         self._errors.pop(file, None)
         self._log.info("contract_reloaded", contract=contract.name, version=contract.version)
         return contract
+
+
+def _whole_path(path: Path) -> Path:
+    """The commands on pages are run from any folder. Links stay, since a ConfigMap swaps them to change a file."""
+    climbed = len(path.parts) - path.parts[::-1].index("..") if ".." in path.parts else 0
+    return Path(*path.parts[:climbed]).resolve().joinpath(*path.parts[climbed:])

@@ -13,7 +13,7 @@ class Standing(NamedTuple):
     meaning: str
 
 
-_OPEN = Standing("open", "open", "It is still stopping records.")
+_OPEN = Standing("open", "open", "It has not closed, so the gate goes on holding such records.")
 _WARNING = Standing("warning", "warning", "It is open, and its records are validated all the same.")
 _WAITING = Standing("records wait", "warning", "It has stopped holding records, and some still wait for a decision.")
 _UNKNOWN = Standing("unknown", "warning", "The group has no state, so it is not known whether it is open.")

@@ -43,6 +43,8 @@ class ConsoleSettings:
     """The files and folders that it follows. Without them, it follows the files of its contracts."""
     describe: bool = True
     """Turn it off for a broker that answers no admin call."""
+    gate_is_up: Callable[[], bool] | None = None
+    """For a gate in the same process, where the broker cannot say who is in its group."""
 
     def __post_init__(self) -> None:
         if self.approve_over is not None and not self.actions:
@@ -117,11 +119,12 @@ class _Site:
 
     def _start(self) -> None:
         settings, log, enter = self._settings, self._log, self._parts.enter_context
+        contracts, describe = self._served.contracts, settings.describe
         watches = enter(
-            Lookout(self._connection, self._served.contracts, settings.group, log, settings.describe)
+            Lookout(self._connection, contracts, settings.group, log, describe, settings.gate_is_up)
         ).watches
         evidence = enter(EvidenceCache(log))
-        desk = enter(JobDesk(watches, log, settings.approve_over, settings.describe)) if settings.actions else None
+        desk = enter(JobDesk(watches, log, settings.approve_over, describe)) if settings.actions else None
         invocation = Invocation(settings.connection_words, settings.command_prefix)
         self._app = console_app(watches, self._access, evidence, desk, invocation, log)
 

@@ -16,7 +16,7 @@ def demo_console(stage: Stage, log: Logger, say: Callable[[str], None]) -> Itera
     """On loopback, at the usual port if that is free. It has actions unless their extra is missing."""
     connection = stage.connection
     words = connection_words(connection.kafka["bootstrap.servers"], connection.registry["url"])
-    settings = ConsoleSettings(connection_words=words, describe=False)
+    settings = ConsoleSettings(connection_words=words, describe=False, gate_is_up=stage.gate_is_up)
 
     def announce(link: str) -> None:
         say(f"That link is used up. For another browser:\n   {link}")

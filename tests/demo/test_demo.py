@@ -89,6 +89,7 @@ def test_a_kept_demo_leaves_a_repair_and_a_real_change_that_its_console_settles(
     link = link_of(demo)
     user = FormUser(link.partition("/-/")[0])
     user.get(link)
+    user.wait_for("/", 'class="gate running"')
     to_repair, to_accept = (
         int(count.replace(",", "")) for count in re.findall(r"For you to .*\n +([\d,]+) ", demo.output)
     )

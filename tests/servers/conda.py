@@ -9,6 +9,7 @@ from tests.servers.java import cached
 
 _PACKAGES = {
     "actionlint": "actionlint=1.7.12",
+    "caddy": "caddy=2.11.2",
     "docker-compose": "docker-compose=5.5.1",
     "etcd": "etcd=3.4.16",
     "helm": "kubernetes-helm=4.2.0",

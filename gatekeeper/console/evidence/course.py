@@ -22,6 +22,7 @@ _CELL = 6, 4
 _MARKS = {
     SampledVerdict.UNKNOWN: "m-2 0h4",
     SampledVerdict.VALIDATED: "h.01",
+    SampledVerdict.HELD_APART: "m-3 0h6m-3-3v6",
     SampledVerdict.HELD: "m-3-3l6 6m0-6l-6 6",
 }
 _LOG_FROM_RATIO = 20
@@ -112,6 +113,7 @@ def course(field: Field, reason: Reason, sample: StreamSample, subset_label: str
     if placement is None:
         return None
     rows, unit = _with_leads(placement.rows) if is_instant(field) else (placement.rows, None)
+    rows = _with_held_apart(rows, has_subset=sample.extent.subset is not None)
     lanes: list[tuple[str | None, pl.DataFrame]] = [(None, rows)]
     if subset_label and rows["member"].any():
         lanes = [(subset_label, rows.filter("member")), ("The rest", rows.filter(~pl.col("member")))]
@@ -134,6 +136,15 @@ def course(field: Field, reason: Reason, sample: StreamSample, subset_label: str
         rows.select(pl.struct("partition", "offset").n_unique()).item(),
         " ".join(_caption(sample, placement, scale, unit)),
         _range_text(field) if any(panel.allowed for panel in panels) else None,
+    )
+
+
+def _with_held_apart(rows: pl.DataFrame, *, has_subset: bool) -> pl.DataFrame:
+    """Drawn alike, another incident's records would look like this one coming back."""
+    is_own = (_PHASE == DURING) & (pl.col("member") | (not has_subset))
+    is_apart = (SampledVerdict.HELD.value == _VERDICT) & ~is_own
+    return rows.with_columns(
+        verdict=pl.when(is_apart).then(pl.lit(SampledVerdict.HELD_APART.value)).otherwise(_VERDICT)
     )
 
 

@@ -35,6 +35,8 @@ class SampledVerdict(StrEnum):
 
     VALIDATED = "good"
     HELD = "bad"
+    HELD_APART = "apart"
+    """Before or after the problem, or outside its subset."""
     UNKNOWN = "unjudged"
 
 

@@ -115,8 +115,8 @@ class _Teller:
     def release(self, report: RedriveReport) -> JobAccount:
         counts = JobCounts(report.fixed.count, report.redriven.count, report.superseded.count, 0, report.remaining)
         groups = {
-            "fixed": report.fixed,
-            "released as they are": report.redriven,
+            self._tense("to fix", "fixed"): report.fixed,
+            self._tense("to release as they are", "released as they were"): report.redriven,
             "skipped, as the validated topic has the same or a later record": report.superseded,
         }
         unselected = f"Waiting, but not selected: {report.unselected:,}."
@@ -266,7 +266,11 @@ class _Teller:
         sent_by = senders_sentence(senders.records, senders.subset.label, senders.sent_nothing_else) if senders else ""
         for cause in plan.causes:
             is_open = self._discretion.is_open(cause.field) and cause.field not in self._hidden
-            own = {"Validated records": cause.usual, "These, as sent": cause.before, "These, once fixed": cause.after}
+            own = {
+                "Validated, over a longer time": cause.usual,
+                "These, as sent": cause.before,
+                "These, once fixed": cause.after,
+            }
             levels = {whose: [*map(rounded, each)] for whose, each in own.items() if each and is_open}
             yield CauseAccount(plan.episode.name, cause.sentence, sent_by, levels)
 

@@ -45,6 +45,15 @@ def test_held_records_lie_between_the_edges_and_above_the_contracts_range(fields
     assert "logarithmic" not in chart.caption
 
 
+def test_records_that_something_else_held_later_do_not_look_like_the_episode_coming_back(fields):
+    rows = [each | {"verdict": "bad"} if each["offset"] >= 1100 else each for each in changed(lambda value: 2 * value)]
+
+    chart = course(fields["fare"], Reason.DRIFT, sample(rows))
+
+    [panel], end = chart.panels, chart.edges[-1].x * WIDTH / 100
+    assert max(x for x, _ in points(panel, "bad")) <= end + 1 < min(x for x, _ in points(panel, "apart"))
+
+
 @pytest.mark.parametrize("factor", [100, 0.01, -100, 10**6])
 def test_a_change_of_magnitude_leaves_both_the_old_and_the_new_values_some_height(fields, factor):
     chart = course(fields["fare"], Reason.DRIFT, sample(changed(lambda value: value * factor)))
