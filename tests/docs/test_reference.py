@@ -28,12 +28,14 @@ def keys_in(annotation):
     return {*fields, *(key for field in fields.values() for key in keys_in(field.annotation))}
 
 
-def logged_events():
-    for file in (ROOT / "gatekeeper").rglob("*.py"):
+def logged_events(files):
+    for file in files:
         for node in ast.walk(ast.parse(text)) if "log" in (text := file.read_text()) else ():
             is_call = isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant)
-            if is_call and re.search(r"log\.(debug|info|warning|error)$", ast.unparse(node.func)):
+            if is_call and re.search(r"log\.(debug|info|warning|error|exception)$", ast.unparse(node.func)):
                 yield node.args[0].value
+            elif isinstance(node, ast.Call) and ast.unparse(node.func) == "trouble_of" and node.args[2].value:
+                yield node.args[2].value
 
 
 @pytest.mark.parametrize("file", [file for file in REFERENCE if "<!-- generated" in file.read_text()], ids=str)
@@ -92,7 +94,10 @@ def test_every_flag_and_variable_is_listed_under_its_own_command():
     assert missing == []
 
 
-def test_every_log_event_is_documented_and_no_other():
-    documented = re.findall(r"^\| `(\w+)` \|", section(page("reference/metrics"), "Log events"), re.MULTILINE)
+@pytest.mark.parametrize("name", ["metrics", "console"])
+def test_every_log_event_is_documented_and_no_other(name):
+    cells = re.findall(r"^\| (`.*?`) \|", section(page(f"reference/{name}"), "Log events"), re.MULTILINE)
+    consoles = {*(ROOT / "gatekeeper/console").rglob("*.py")}
+    files = consoles if name == "console" else {*(ROOT / "gatekeeper").rglob("*.py")} - consoles
 
-    assert set(documented) == set(logged_events())
+    assert set(re.findall(r"\w+", " ".join(cells))) == set(logged_events(files))

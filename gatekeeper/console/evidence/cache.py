@@ -109,10 +109,10 @@ class Refresher(Generic[_Value]):
         except _Closing:
             return
         except GatekeeperError as error:
-            self._log.warning("cannot read for a page", part=self._name, error=error.message)
+            self._log.warning("evidence_failed", part=self._name, error=error.message)
             reading = Reading(failure=error.plain)
         except Exception:  # noqa: BLE001 - in a pool's thread nobody would hear of it, and the page would wait for ever
-            self._log.exception("cannot read for a page", part=self._name)
+            self._log.exception("evidence_failed", part=self._name)
             reading = Reading(failure=_UNEXPECTED)
         earlier = slot.reading
         if reading.failure and earlier and earlier.value and (earlier.is_old or not earlier.failure):
@@ -146,7 +146,7 @@ class EvidenceCache:
                 on_step = self._evidence.check_open
                 found = EvidenceReader(reader, watch.registry, summary, on_step).evidence(problem)
             for error in found.failures:
-                self._log.warning("cannot read for a page", part="evidence", error=error.message)
+                self._log.warning("evidence_failed", part="evidence", error=error.message)
             return Reading(found, found.failures[0].plain if found.failures else None)
 
         wholes = problem.origin.wholes

@@ -172,7 +172,7 @@ class Lookout:
             for pool in self._pools:
                 pool.reconnect()
         if self._failures and not plain:
-            self._log.info("recovered", service="kafka")
+            self._log.info("wait_over", service="kafka")
         self._failures = plain
         self._extents = {topic: extent for topic, extent in found.items() if isinstance(extent, TopicExtent)}
         if failures and time.monotonic() - self._reconnected_at >= _RECONNECT_EVERY_S:
