@@ -1,9 +1,9 @@
 """Runs a call that may never return, without holding up the caller or the process's exit."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 _Result = TypeVar("_Result")
@@ -30,3 +30,15 @@ def in_daemon_thread(
 
     threading.Thread(target=run, name=name, daemon=True).start()
     return future
+
+
+@contextmanager
+def running_beside(name: str, run: Callable[[], None], stop: threading.Event, within_s: float = 2.0) -> Iterator[None]:
+    """Runs a loop for the length of the block. One that is stuck in a call when `stop` is set is left behind."""
+    thread = threading.Thread(target=run, name=name, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(within_s)

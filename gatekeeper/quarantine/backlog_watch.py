@@ -12,6 +12,7 @@ from gatekeeper.errors import GatekeeperError, Outage, backoff_s
 from gatekeeper.kafka.connection import ClientError, Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.run_settings import Settings, topics_of
+from gatekeeper.kafka.threads import running_beside
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status
 from gatekeeper.monitoring.trails import Trail
@@ -21,7 +22,6 @@ from gatekeeper.quarantine.entries import open_reader
 COUNT_EVERY_S = 5.0
 _LONGEST_RETRY_S = 30.0
 _WAKE_EVERY_S = 0.5
-_STOP_WITHIN_S = 2.0
 
 
 @dataclass
@@ -112,10 +112,5 @@ def watching_backlog(metrics: Metrics, connection: Connection, settings: Setting
         yield
         return
     watch = BacklogWatch(metrics, connection, settings, log)
-    thread = threading.Thread(target=watch.run, name="backlog", daemon=True)
-    thread.start()
-    try:
+    with running_beside("backlog", watch.run, watch.stop):
         yield
-    finally:
-        watch.stop.set()
-        thread.join(_STOP_WITHIN_S)

@@ -12,6 +12,7 @@ from gatekeeper.errors import GatekeeperError
 from gatekeeper.kafka.connection import ClientError, Connection
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.run_settings import Settings, topics_of
+from gatekeeper.kafka.threads import running_beside
 from gatekeeper.kafka.topic_settings import settings_of
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.monitoring.metrics import Metrics
@@ -20,7 +21,6 @@ from gatekeeper.state.ledger import Ledger, Place
 
 LOOK_EVERY_S = 300.0
 _WAKE_EVERY_S = 0.5
-_STOP_WITHIN_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -122,10 +122,5 @@ def watching_expiry(metrics: Metrics, connection: Connection, settings: Settings
         yield
         return
     watch = ExpiryWatch(metrics, connection, settings, log)
-    thread = threading.Thread(target=watch.run, name="expiry", daemon=True)
-    thread.start()
-    try:
+    with running_beside("expiry", watch.run, watch.stop):
         yield
-    finally:
-        watch.stop.set()
-        thread.join(_STOP_WITHIN_S)
