@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from tests.support.waiting import wait_until
@@ -60,12 +61,16 @@ class Chromium:
         unsent = memoryview(json.dumps(command).encode() + b"\0")
         while unsent:
             unsent = unsent[self._process.stdin.write(unsent) :]
-        while (message := self.next()).get("id") != self._calls:
+        while (message := self._next()).get("id") != self._calls:
             pass
         assert "error" not in message, message
         return message["result"]
 
-    def next(self):
+    def catch_up(self):
+        """Reads the events that have come so far."""
+        self.call("Browser.getVersion")
+
+    def _next(self):
         while b"\0" not in self._unread:
             assert select.select([self._process.stdout], [], [], PATIENCE_S)[0], "Chromium does not answer"
             data = self._process.stdout.read(2**20)
@@ -140,17 +145,28 @@ class Tab:
     def wait_to_read(self, words, selector="body"):
         self.wait_for(lambda: words in self.text(selector), f"{selector} to say {words!r}")
 
-    def click(self, name, *, loads=True, times=1):
+    def click(self, name, *, loads=True):
         """With the mouse, so that nothing may cover it."""
-        place = self.wait_for(lambda: self._press_on(name), f"{name!r} to be there to click")
+        release = partial(self._mouse, "mouseReleased", self._press_on(name))
+        self._loading(release) if loads else release()
 
-        def finish():
+    def double_click(self, name):
+        """On a form's button. Answers are held back, so that the server surely gets the form twice."""
+        place = self._press_on(name)
+
+        def held(count):
+            return self.wait_for(lambda: self._of("Fetch.requestPaused")[count - 1 :], "an answer to the form")[0]
+
+        def send_twice():
             self._mouse("mouseReleased", place)
-            for count in range(2, times + 1):
-                self._mouse("mousePressed", place, count)
-                self._mouse("mouseReleased", place, count)
+            held(1)
+            self._mouse("mousePressed", place, 2)
+            self._mouse("mouseReleased", place, 2)
+            assert held(2)["request"]["method"] == "POST"
+            self.call("Fetch.disable")
 
-        self._loading(finish) if loads else finish()
+        self.call("Fetch.enable", patterns=[{"resourceType": "Document", "requestStage": "Response"}])
+        self._loading(send_twice)
 
     def press(self, key, *, loads=False):
         code, text = _KEYS[key]
@@ -189,10 +205,11 @@ class Tab:
         )
         self.events.clear()
         self.click(name, loads=False)
-        while not (ended := [each for each in self._of("Page.downloadProgress") if each["state"] != "inProgress"]):
-            self._chromium.next()
-        assert ended[0]["state"] == "completed"
-        return (folder / ended[0]["guid"]).read_bytes()
+
+        def completed():
+            return [each["guid"] for each in self._of("Page.downloadProgress") if each["state"] == "completed"]
+
+        return (folder / self.wait_for(completed, "the download to complete")[0]).read_bytes()
 
     def clipboard(self):
         permissions = ["clipboardReadWrite", "clipboardSanitizedWrite"]
@@ -229,6 +246,9 @@ class Tab:
         path.write_bytes(base64.b64decode(shot["data"]))
 
     def _press_on(self, name):
+        return self.wait_for(lambda: self._try_to_press(name), f"{name!r} to be there to click")
+
+    def _try_to_press(self, name):
         """A live page may move it between aiming and pressing. The button is then let go where nothing is."""
         place = self.value(f"""(e => {{
             e?.scrollIntoView({{block: "center"}});
@@ -247,12 +267,13 @@ class Tab:
         self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=count, **place)
 
     def _loading(self, start):
-        self.value("0")  # reads what the last page has still to say
+        self._chromium.catch_up()
         self.events.clear()
         start()
-        self.wait_for(lambda: self._chromium.call("Browser.getVersion") and self.loads, "a page to load")
+        self.wait_for(lambda: self.loads, "a page to load")
 
     def _of(self, method):
+        self._chromium.catch_up()
         return [event["params"] for event in self.events if event["method"] == method]
 
 
@@ -265,9 +286,9 @@ class Browser(Tab):
     def close(self):
         self._chromium.close()
 
-    def another(self):
+    def another(self, kind=Tab):
         """Someone else's browser, which shares no cookie with this one. Close it."""
-        return Tab(self._chromium, self._chromium.call("Target.createBrowserContext")["browserContextId"])
+        return kind(self._chromium, self._chromium.call("Target.createBrowserContext")["browserContextId"])
 
 
 def _control(name):
