@@ -61,6 +61,11 @@ def listing(items: Sequence[str], most: int = 8) -> str:
     return ", ".join(items[:most]) + more
 
 
+def spans_text(spans: Sequence[tuple[int, int]], most: int) -> str:
+    """Of pairs of a first and a last offset, such as `7, 9..12`."""
+    return listing([f"{first}..{last}" if last > first else str(first) for first, last in spans], most)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -14,10 +14,11 @@ class Standing(NamedTuple):
 
 
 _OPEN = Standing("open", "open", "It has not closed, so the gate goes on holding such records.")
-_WARNING = Standing("warning", "warning", "It is open, and its records are validated all the same.")
+_WARNING = Standing("warning", "warning", "It has not closed.")
 _WAITING = Standing("records wait", "warning", "It has stopped holding records, and some still wait for a decision.")
 _UNKNOWN = Standing("unknown", "warning", "The group has no state, so it is not known whether it is open.")
-_EXPIRED = Standing("expired", "warning", "Some of its records left the quarantine before anyone dealt with them.")
+_EXPIRED = Standing("expired", "warning", "Records of it left the quarantine before anyone dealt with them.")
+_FORWARDED = Standing("forwarded", "warning", "It has closed. It held nothing, so consumers got its records.")
 _SETTLED = Standing("settled", "closed", "It has closed, and none of its records waits.")
 
 
@@ -37,4 +38,6 @@ def standing_of_episode(whole: WholeEpisode, expired: int, *, has_state: bool) -
         return _OPEN
     if not has_state:
         return _UNKNOWN
-    return _WAITING if whole.waiting else _WARNING if whole.is_open else _EXPIRED if expired else _SETTLED
+    if whole.waiting or whole.is_open or expired:
+        return _WAITING if whole.waiting else _WARNING if whole.is_open else _EXPIRED
+    return _SETTLED if any(part.action.stops for part in whole.parts) else _FORWARDED

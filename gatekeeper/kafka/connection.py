@@ -165,7 +165,11 @@ class Connection:
         shut_out = not self.reached or (error is not None and error.code() in DENIED)
         said = self.redact(cause.str()) if cause else "it timed out"
         outage = Outage("kafka", f"Kafka did not {doing}", shut_out=shut_out, cause=said)
-        outage.plain += _PLAIN_CAUSES.get(cause.code(), "") if cause else ""
+        if known := cause and _PLAIN_CAUSES.get(cause.code()):
+            outage.plain += known
+        elif vague:
+            # What was being asked would read as the thing at fault.
+            outage.plain = "Kafka did not answer"
         return outage
 
     def _client(

@@ -51,10 +51,12 @@ def console(
     """Show incidents and records in a browser, live. It is read-only without --actions."""
     from gatekeeper.console.commands import connection_words
     from gatekeeper.console.startup import ConsoleSettings, serving_console
+    from gatekeeper.console.watching.memory import keep_heaps_small
     from gatekeeper.contract.loader import load_contracts
     from gatekeeper.monitoring.logs import make_logger
 
     collect_rarely()
+    keep_heaps_small()
     host, port = parse_address(listen, "--listen")
     contracts, connection = load_contracts(paths), gate.connect()
     words = connection_words(

@@ -17,7 +17,7 @@ from gatekeeper.quarantine.episode_names import WholeEpisode
 from gatekeeper.quarantine.inspect.advice import steps_after_repair
 from gatekeeper.quarantine.inspect.plan_words import doubts_of, levels_text, notes_of
 from gatekeeper.quarantine.inspect.summary_output import labelled, places_text, senders_sentence, step_lines
-from gatekeeper.wording import counted, listing, printable, time_text
+from gatekeeper.wording import counted, printable, spans_text, time_text
 
 _MOST_SPANS = 12
 
@@ -108,11 +108,7 @@ def _escape_lines(contract: Contract, found: Escapes) -> Iterator[str]:
     for partition, offsets in found.spans(OFFSET).items():
         places = ((topics.source, offsets), (topics.validated, positions.get(partition)))
         yield from labelled(
-            f"partition {partition}", [f"{_spans_text(own)} in {topic}" for topic, own in places if own]
+            f"partition {partition}", [f"{spans_text(own, _MOST_SPANS)} in {topic}" for topic, own in places if own]
         )
     if any(len(own) > _MOST_SPANS for own in (*positions.values(), *found.spans(OFFSET).values())):
         yield from labelled("note", ["--format json lists every offset, and --output exports the records."])
-
-
-def _spans_text(spans: Sequence[tuple[int, int]]) -> str:
-    return listing([f"{first}..{last}" if last > first else str(first) for first, last in spans], _MOST_SPANS)

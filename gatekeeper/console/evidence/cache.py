@@ -142,12 +142,13 @@ class EvidenceCache:
         """None while it is first being read. Its samples' statuses are always those of `summary`."""
 
         def read() -> Reading[Evidence]:
+            as_of_ms = round(time.time() * 1000)
             with watch.reader() as reader:
                 on_step = self._evidence.check_open
                 found = EvidenceReader(reader, watch.registry, summary, on_step).evidence(problem)
             for error in found.failures:
                 self._log.warning("evidence_failed", part="evidence", error=error.message)
-            return Reading(found, found.failures[0].plain if found.failures else None)
+            return Reading(replace(found, as_of_ms=as_of_ms), found.failures[0].plain if found.failures else None)
 
         wholes = problem.origin.wholes
         key = summary.contract, summary.selection, problem.slug

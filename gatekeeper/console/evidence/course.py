@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -124,6 +124,9 @@ def course(field: Field, reason: Reason, sample: StreamSample, subset_label: str
     scale = _scale(field, subject, rows) if has_values else None
     least = _LEAST_CHANGE if scale else 0.0
     panels = [*_value_panels(field, lanes, scale)] if scale else []
+    if scale and len(lanes) > 1 and (subset := sample.extent.subset) and subset.name and subset.name == field.drift.by:
+        # The median of a mix leaps from one segment's level to another's, and would look like a second fault.
+        panels[-1] = replace(panels[-1], facts="each segment at its own level")
     for category in [each for each, change in changes if change >= least] or ([] if scale else [_commonest(subject)]):
         panels += _share_panels(lanes, category)
     present = set(rows["verdict"])

@@ -1,7 +1,5 @@
 """What `quarantine escaped` finds for one episode, where that fits in a console's memory."""
 
-import ctypes
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -9,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gatekeeper.columns.columns import OFFSET
+from gatekeeper.console.watching.memory import return_memory
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.reasons import Action
 from gatekeeper.kafka.connection import Connection
@@ -19,9 +18,10 @@ from gatekeeper.quarantine.actions.repair.inquiry import Inquiry
 from gatekeeper.quarantine.actions.repair.surroundings import MARKED, PARTITION, POSITION
 from gatekeeper.quarantine.entries import open_reader, stored_spans
 from gatekeeper.quarantine.episode_names import NEAR_MS, WholeEpisode
-from gatekeeper.wording import listing
+from gatekeeper.wording import spans_text
 
-MOST_BYTES = 80 * 2**20
+_MOST_BYTES, _LEAST_BYTES, _INDEX_BYTES_PER_RECORD = 160 * 2**20, 60 * 2**20, 100
+"""What a comparison may take. The index of a large quarantine leaves less for it."""
 _FIXED_BYTES, _BYTES_PER_RECORD, _BYTES_PER_VALUE = 20 * 2**20, 900, 50
 """The comparison's peak as it was measured: its clients, and each record in and around the episode."""
 _AROUND_RECORDS, _AROUND_EACH_PARTITION = 24_000, 2000
@@ -65,25 +65,23 @@ def escape_view(
     group: str,
     whole: WholeEpisode,
     own_spans: Mapping[int, range],
-    most_bytes: int = MOST_BYTES,
+    most_bytes: int | None = None,
 ) -> EscapeView:
     """`own_spans` are where the quarantine has the episode's records."""
     if all(part.action is Action.WARN for part in whole.parts):
         return EscapeView(obstacle="Its rule only warns, so all of its records were validated.")
     with open_reader(connection, group) as reader:
-        spans = _spans_near(reader, contract, whole, own_spans)
+        stored = stored_spans(reader, topics_of(contract))
+        spans = _spans_near(reader, contract, whole, stored, own_spans)
+        index_bytes = _INDEX_BYTES_PER_RECORD * sum(map(len, stored.values()))
+        most_bytes = most_bytes or max(_LEAST_BYTES, _MOST_BYTES - index_bytes)
         if _cost_bytes(reader, contract, whole, sum(map(len, spans.values()))) > most_bytes:
             return EscapeView(obstacle=_TOO_LARGE)
     try:
         return _inquired(connection, contract, group, whole, spans)
     finally:
-        _return_memory()
-
-
-def _return_memory() -> None:
-    """glibc keeps what a client's threads have freed, and each new client gets another heap, so it would add up."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+        # Each new client gets another heap, so what they have freed would add up.
+        return_memory()
 
 
 def _inquired(
@@ -99,11 +97,10 @@ def _inquired(
 
 
 def _spans_near(
-    reader: LogReader, contract: Contract, whole: WholeEpisode, own_spans: Mapping[int, range]
+    reader: LogReader, contract: Contract, whole: WholeEpisode, stored: dict[int, range], own_spans: Mapping[int, range]
 ) -> dict[int, range]:
     """A fault leaves records just outside its episode, and in partitions where no window failed."""
     topics = topics_of(contract)
-    stored = stored_spans(reader, topics)
     if sum(map(len, stored.values())) <= _WHOLE_QUARANTINE:
         return stored
     cores = {each: span for each, span in own_spans.items() if span and each in stored}
@@ -147,7 +144,7 @@ def _view(contract: Contract, found: Escapes, as_of_ms: int) -> EscapeView:
             each,
             counts[each],
             [
-                (topic, _spans_text(spans))
+                (topic, spans_text(spans, _MOST_SPANS))
                 for topic, spans in ((topics.source, offsets[each]), (topics.validated, positions.get(each)))
                 if spans
             ],
@@ -156,7 +153,3 @@ def _view(contract: Contract, found: Escapes, as_of_ms: int) -> EscapeView:
     ]
     marked, more = int(found.rows[MARKED].sum()), len(offsets) - len(partitions)
     return EscapeView(found.rows.height, found.compared, marked, partitions, more, as_of_ms=as_of_ms)
-
-
-def _spans_text(spans: Sequence[tuple[int, int]]) -> str:
-    return listing([f"{first}..{last}" if last > first else str(first) for first, last in spans], _MOST_SPANS)

@@ -1,5 +1,6 @@
 """A sample of a problem's quarantined records: a few to show, and their fields' values beside earlier ones."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, zip_longest
@@ -16,10 +17,11 @@ from gatekeeper.judge.subsets import members
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.run_settings import topics_of
-from gatekeeper.quarantine.entries import BrokenRule, QuarantineEntry, Selection, read_entries
+from gatekeeper.quarantine.entries import BrokenRule, QuarantineEntry, Selection, read_entries, text_or_hex
 from gatekeeper.quarantine.inspect.summary import Problem
 from gatekeeper.quarantine.inspect.tally import ProblemTally
 from gatekeeper.quarantine.inspect.viewing import RecordView, RecordViewer
+from gatekeeper.wording import show
 
 _SAMPLES, _MAX_PARTITIONS = 6, 4
 _EARLIER_OFFSETS = 2000
@@ -34,24 +36,25 @@ class HeldSampler:
 
     def sample(
         self, problem: Problem, fields: Sequence[Field], extent: ProblemExtent
-    ) -> tuple[list[RecordView], list[Distribution], list[str]]:
-        """Records, a chart for each field, and notes. Where the extent has a subset, the earlier values are its own."""
+    ) -> tuple[list[RecordView], list[Distribution], Counter[str], list[str]]:
+        """Records, a chart for each field, who sent how many, and notes. A subset's earlier values are its own."""
         assert problem.tally
         by_rule: dict[BrokenRule, list[QuarantineEntry]] = {}
-        during = []
+        during, senders = [], Counter[str]()
         for entries in self._sampled_records(problem, problem.tally):
             during += [_only(fields, self._viewer.columns([entry.frame for entry in entries]).frame)] if fields else []
+            senders.update(self._senders(entries))
             for broken in dict.fromkeys(entry.broken for entry in entries):
                 if broken in by_rule or len(by_rule) < _SAMPLES:
                     alike, kept = [each for each in entries if each.broken == broken], by_rule.setdefault(broken, [])
                     kept += alike[:: max(1, len(alike) // _SAMPLES)][: _SAMPLES - len(kept)]
         if not by_rule:
-            return [], [], ["Its records have expired from the quarantine, so none can be shown."]
+            return [], [], senders, ["Its records have expired from the quarantine, so none can be shown."]
         # The rules take turns, so that a rare one is shown too.
         chosen = list(filter(None, chain(*zip_longest(*by_rule.values()))))[:_SAMPLES]
         samples = list(self._viewer.views(sorted(chosen, key=attrgetter("source_partition", "source_offset"))))
         if not fields:
-            return samples, [], []
+            return samples, [], senders, []
         label, before = self._earlier_values(problem.tally, fields, extent)
         drawn = [
             distribution(
@@ -63,7 +66,17 @@ class HeldSampler:
             for field in fields
         ]
         notes = [] if before else ["No earlier records could be read to compare with."]
-        return samples, [each for each in drawn if each], notes
+        return samples, [each for each in drawn if each], senders, notes
+
+    def _senders(self, entries: Sequence[QuarantineEntry]) -> list[str]:
+        """A field may hold a sensitive one's values by mistake, so under such a contract only a header is quoted."""
+        contract = self._viewer.contract
+        if header := contract.expectation.producer_header:
+            values = (entry.headers.get(header) for entry in entries)
+            return [f"no {header}" if each is None else text_or_hex(each) for each in values]
+        if not (name := contract.producer and contract.producer.field) or contract.has_sensitive_field:
+            return []
+        return [*map(show, _decoded_rows(self._viewer.columns([entry.frame for entry in entries]))[name])]
 
     def _sampled_records(self, problem: Problem, tally: ProblemTally) -> Iterator[list[QuarantineEntry]]:
         def belongs(entry: QuarantineEntry) -> bool:

@@ -1,5 +1,6 @@
 """What a page shows about one problem beyond its counts: charts of its fields, their readers, schemas and samples."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,8 @@ class Evidence:
     samples: Sequence[RecordView] = ()
     distributions: Sequence[Distribution] = ()
     comparisons: Sequence[SchemaComparison] = ()
+    senders: Counter[str] | None = None
+    """The sampled records, by the contract's `producer`."""
     notes: Sequence[str] = ()
     course: Course | None = None
     readership: Readership | None = None
@@ -35,6 +38,8 @@ class Evidence:
     """What kept parts of it from being read. The notes say so too, without a client's own words."""
     samples_hint: str = ""
     """What the samples leave out."""
+    as_of_ms: int = 0
+    """Set where it is kept and shown again."""
     id_prefix: str = ""
     """For the ids of its sections, since a report has many problems on one page."""
 
@@ -92,8 +97,8 @@ class EvidenceReader:
         with attempts.showing("Records and schemas"):
             readers = readers_of(contract, self._registry)
             if tally and extent:
-                samples, distributions, notes = self._held.sample(problem, fields, extent)
-                found = Evidence(samples, distributions)
+                samples, distributions, senders, notes = self._held.sample(problem, fields, extent)
+                found = Evidence(samples, distributions, senders=senders)
                 attempts.notes += notes
             if tally and is_readable:
                 ids = [schema_id for schema_id, _ in tally.schema_ids.most_common(_MAX_SCHEMAS)]

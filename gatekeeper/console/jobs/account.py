@@ -23,6 +23,7 @@ from gatekeeper.quarantine.inspect.plan_words import (
     group_offsets_text,
     notes_of,
     release_cautions,
+    remedy_text,
 )
 from gatekeeper.quarantine.inspect.summary_output import senders_sentence
 from gatekeeper.wording import HIDDEN, counted, duration, listing, rounded, time_text
@@ -50,6 +51,7 @@ class JobCounts:
 class CauseAccount(NamedTuple):
     episode: str
     sentence: str
+    remedy: str
     sent_by: str
     levels: Mapping[str, Sequence[str]]
     """By which records, their p10, median and p90."""
@@ -267,12 +269,13 @@ class _Teller:
         for cause in plan.causes:
             is_open = self._discretion.is_open(cause.field) and cause.field not in self._hidden
             own = {
-                "Validated, over a longer time": cause.usual,
+                "Validated records like them": cause.usual,
                 "These, as sent": cause.before,
                 "These, once fixed": cause.after,
             }
             levels = {whose: [*map(rounded, each)] for whose, each in own.items() if each and is_open}
-            yield CauseAccount(plan.episode.name, cause.sentence, sent_by, levels)
+            is_episodes = cause.field == plan.episode.cause.field
+            yield CauseAccount(plan.episode.name, cause.sentence, remedy_text(cause), sent_by * is_episodes, levels)
 
     def _staying(self, report: RedriveReport) -> Iterator[RecordsLine]:
         if spared := report.spared.count:

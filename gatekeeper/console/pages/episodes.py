@@ -1,10 +1,12 @@
 """From the name in a page's address to the one episode that the page is about."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gatekeeper.console.standing import Standing, standing_of, standing_of_episode
 from gatekeeper.console.watching.snapshot import QuarantineSnapshot
+from gatekeeper.findings.reasons import Action
 from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.quarantine.entries import BrokenRule, hide_sensitive
 from gatekeeper.quarantine.episode_names import WholeEpisode
@@ -25,6 +27,18 @@ class EpisodeRow:
         times_ms = (part.first_record_ms or part.opened_ms for part in self.whole.parts)
         return min(filter(None, times_ms), default=None)
 
+    @property
+    def last_ms(self) -> int | None:
+        return max(filter(None, (part.last_record_ms for part in self.whole.parts)), default=None)
+
+    @property
+    def forwarded(self) -> dict[Action, int]:
+        """How many records it let through, with a mark or only a warning."""
+        counts = Counter[Action]()
+        for part in self.whole.parts:
+            counts[part.action] += 0 if part.action.stops else part.records
+        return +counts
+
 
 @dataclass(frozen=True)
 class PageSubject:
@@ -37,6 +51,8 @@ class PageSubject:
     """None for records that were stopped outside any incident."""
     others: Sequence[EpisodeRow] = ()
     """The incident's other episodes: those that need someone first, and then the latest."""
+    sharing: Sequence[Problem] = ()
+    """Other incidents that hold some of the same records."""
 
     @property
     def standing(self) -> Standing:
@@ -70,12 +86,18 @@ def subject_named(snapshot: QuarantineSnapshot, summary: Summary, name: str) -> 
     whole = _most_pressing_first(named)[0]
     siblings = [each for each in snapshot.episodes if each.incident == whole.incident and each != whole]
     own = snapshot.of_episode(whole)
+    problem = _problem_of(own, whole)
     return PageSubject(
         own,
-        _problem_of(own, whole),
+        problem,
         episode_row(snapshot, summary, whole),
         [episode_row(snapshot, summary, each) for each in _most_pressing_first(siblings)],
+        [each for each in summary.incidents if _also_holds(each, problem) or _also_holds(problem, each)],
     )
+
+
+def _also_holds(one: Problem, other: Problem) -> bool:
+    return one.incident != other.incident and bool(other.tally and one.incident in other.tally.holding_incidents)
 
 
 def _has_part(whole: WholeEpisode, name: str) -> bool:

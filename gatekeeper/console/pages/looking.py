@@ -14,7 +14,7 @@ from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.quarantine.inspect.summary import Summary
 from gatekeeper.wording import moment
 
-WAIT_S = 0.4
+WAIT_S = 0.25
 """How long a page waits for fresh figures, and again for evidence. What comes later arrives with its next update."""
 
 

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import Literal
 from urllib.parse import urlencode
 
-from flask import Blueprint, Response, request
+from flask import Blueprint, Response, abort, request
 
 from gatekeeper.console.access.visitor import require_search
 from gatekeeper.console.pages.looking import Look, look_at
@@ -38,7 +38,7 @@ def record_routes(watches: Mapping[str, ContractWatch]) -> Blueprint:
 
     @routes.get("/<name>/records")
     def records(name: str) -> Response:
-        look, search = look_at(watches, name), RecordSearch({}, False, {})
+        look, search = _fresh_look(watches, name), RecordSearch({}, False, {})
         try:
             search = searches.read(request.args, look.watch.contract)
             selection, number = _selection(look, search), page_number()
@@ -60,7 +60,7 @@ def record_routes(watches: Mapping[str, ContractWatch]) -> Blueprint:
 
     @routes.get("/<name>/records/<int(max=2147483647):partition>/<int(max=9223372036854775807):offset>")
     def record(name: str, partition: int, offset: int) -> Response:
-        look = look_at(watches, name)
+        look = _fresh_look(watches, name)
         entry = look.watch.record(partition, offset)
         if entry is None:
             text = f"Offset {offset} of partition {partition} was never quarantined, or has expired."
@@ -79,7 +79,7 @@ def record_routes(watches: Mapping[str, ContractWatch]) -> Blueprint:
 
     @routes.get("/<name>/records/export.<any(csv, jsonl):kind>")
     def export(name: str, kind: Literal["csv", "jsonl"]) -> Response:
-        look = look_at(watches, name)
+        look = _fresh_look(watches, name)
         search = searches.read(request.args, look.watch.contract)
         selection = _selection(look, search)
         if not exports.acquire(blocking=False):
@@ -94,6 +94,15 @@ def record_routes(watches: Mapping[str, ContractWatch]) -> Blueprint:
         return response
 
     return routes
+
+
+def _fresh_look(watches: Mapping[str, ContractWatch], name: str) -> Look:
+    """Records are fetched from Kafka, and waiting for one that is known to be away would only tie up a thread."""
+    look = look_at(watches, name)
+    if look.snapshot.failure:
+        text = "This page shows them as soon as they can be read."
+        abort(look.message(HTTPStatus.SERVICE_UNAVAILABLE, "Records cannot be shown just now", text))
+    return look
 
 
 def _selection(look: Look, search: RecordSearch) -> Selection:

@@ -14,7 +14,6 @@ from typing import Self
 
 from gatekeeper.console.watching.gate_post import GatePost, StateDesk
 from gatekeeper.console.watching.lanes import ChoreLane
-from gatekeeper.console.watching.memory import keep_heaps_small
 from gatekeeper.console.watching.quarantine_post import QuarantineDesk
 from gatekeeper.console.watching.readers import ReaderPool
 from gatekeeper.console.watching.watch import ContractWatch
@@ -83,7 +82,6 @@ class Lookout:
         self._thread = threading.Thread(target=self._run, name="lookout", daemon=True)
 
     def __enter__(self) -> Self:
-        keep_heaps_small()
         # Settings that the client refuses stop the console, and are not just shown on its pages.
         self._connection.admin.poll(0)
         for lane in self._lanes:

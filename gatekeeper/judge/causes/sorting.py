@@ -16,10 +16,12 @@ from gatekeeper.judge.causes.evidence import PartitionEvidence, PooledRows
 from gatekeeper.judge.causes.fitting import FittedFault, fit_fault
 from gatekeeper.judge.causes.steps import at_its_level
 from gatekeeper.judge.records.rules import failed
+from gatekeeper.judge.subsets import members
 from gatekeeper.judge.windows.measure import LARGEST, Array, levels_of
 
 _SURE_NATS = 5.5
 """The log odds that settle a record. Few are near them, so far fewer than one in 250 are settled wrongly."""
+_NEAR_ROWS, _LEAST_SHOWN = 500, 30
 
 
 class Remedy(StrEnum):
@@ -40,7 +42,7 @@ class SortedHeld:
     fixed: tuple[pl.Series, ...]
     """The corrected value, in the column's type, and null unless the remedy is FIX."""
     usual: Levels | None = None
-    """The p10, median and p90 of the trusted values. No levels are given for a sensitive field."""
+    """The p10, median and p90 of trusted values of the same subset and time. A sensitive field gets no levels."""
     before: Levels | None = None
     """Those of the values to fix or, if there are none, of the unsure ones."""
     after: Levels | None = None
@@ -76,16 +78,27 @@ def sort_held(
         found.fill_null(unsure).zip_with(part.held.fill_null(False), unheld.clear(len(found)))
         for part, found in zip(partitions, rows.by_partition(remedies), strict=True)
     )
+    found_subset = fault.subset if fault else subset
     levels: list[Levels | None] = []
     if field.column.type in NUMBERS and not (field.column.sensitive or field.column.repeated):
         values = rows.numbers(field.name)
         shown = (
-            values[~rows.held],
+            values[_comparable(rows, found_subset)],
             values[fix if fix.any() else rows.held & ~release],
             fixed.cast(pl.Float64).to_numpy(),
         )
         levels = [*map(_levels, shown)]
-    return SortedHeld(field, cause, fault.subset if fault else subset, by_partition, rows.by_partition(fixed), *levels)
+    return SortedHeld(field, cause, found_subset, by_partition, rows.by_partition(fixed), *levels)
+
+
+def _comparable(rows: PooledRows, subset: Subset | None) -> Array:
+    """The trusted rows to show beside the fixed ones. Another currency or season would make a right fix look wrong."""
+    chosen, narrowings = ~rows.held, [rows.within(rows.held, _NEAR_ROWS)]
+    if subset:
+        narrowings.insert(0, np.concatenate([members(subset, part.rows) for part in rows.partitions])[rows.places])
+    for narrowing in narrowings:
+        chosen = chosen & narrowing if (chosen & narrowing).sum() >= _LEAST_SHOWN else chosen
+    return chosen
 
 
 def _are_good(fault: FittedFault, held: Array) -> Array:

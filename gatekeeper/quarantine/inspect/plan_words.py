@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gatekeeper.contract.profile import Levels
+from gatekeeper.findings.guesses import Renamed, Rescaled, Swapped
+from gatekeeper.findings.templates import formula
 from gatekeeper.quarantine.actions.redrive.report import RedriveGroup, RedriveReport
-from gatekeeper.quarantine.actions.repair.plan import EpisodePlan, Uncertainty
+from gatekeeper.quarantine.actions.repair.plan import EpisodePlan, FieldCause, Uncertainty
 from gatekeeper.state.ledger import Outcome
 from gatekeeper.wording import counted, listing, rounded
 
@@ -58,3 +60,17 @@ def release_cautions(report: RedriveReport) -> Iterator[str]:
 def earlier_lines(outcomes: Counter[Outcome]) -> list[str]:
     counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
     return [f"Dealt with before: {counts}."] if outcomes else []
+
+
+def remedy_text(cause: FieldCause) -> str:
+    """What a repair does about one cause."""
+    match cause.guess.conversion:
+        case _ if not cause.fixed:
+            return "A repair cannot undo this."
+        case Rescaled(factor, offset):
+            return f"The fix: {cause.field} {formula(1 / factor, -offset / factor)}."
+        case Renamed(name):
+            return f"The fix: {cause.field} is taken from {name}."
+        case Swapped(name):
+            return f"The fix: {cause.field} and {name} change places."
+    return "The fix undoes this, as the samples show."

@@ -69,6 +69,12 @@ class Problem:
         return list(dict.fromkeys(cause.sentence for cause in self.causes))
 
     @property
+    def own_causes(self) -> list[str]:
+        """Without those of other incidents that hold the same records."""
+        own = (each for each in self.causes if self.broken.field in (None, each.field))
+        return list(dict.fromkeys(cause.sentence for cause in own))
+
+    @property
     def records(self) -> int:
         return self.tally.records if self.tally else 0
 

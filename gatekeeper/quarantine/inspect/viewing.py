@@ -102,6 +102,10 @@ class RecordView:
         """The paths under which it seems to have fields of the contract."""
         return _new_names(self.entry.findings(self.contract).findings)
 
+    @property
+    def faulty_fields(self) -> list[str]:
+        return [each.field for each in self.entry.findings(self.contract).findings if each.field]
+
     def cells(self) -> list[tuple[str, Any]]:
         """The record's values by their paths."""
         return [] if self.obstacle else list(_flattened(self.record, ""))

@@ -226,7 +226,9 @@ def _with_origin(
     first_ms, last_ms = touched.select(first=pl.col(TIMESTAMP_MS).min(), last=pl.col(TIMESTAMP_MS).max()).row(0)
     may_be_real = not main.found.cause and (faulty & rows[WAITING] & ~main.breaks_rules).any()
     plan = replace(plan, onsets=onsets, onset_ms=first_ms, has_escapes=escaped.any(), may_be_real=may_be_real)
-    _, subset = _hidden(contract, main.field, None, main.found.subset or plan.episode.subset)
+    # Where both name the same subset, the gate's may say which value that is.
+    is_episodes = main.found.subset in (None, plan.episode.subset)
+    _, subset = _hidden(contract, main.field, None, plan.episode.subset if is_episodes else main.found.subset)
     if subset is None or not faulty.any() or not (sent := members(subset, rows)).filter(faulty).all():
         return plan
     good = rows.filter(sent & (rows[TRUSTED] | main.has(Remedy.RELEASE)) & ~escaped)
