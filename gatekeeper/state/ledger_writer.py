@@ -102,7 +102,7 @@ class LedgerWriter:
         except Aborted as abort:
             # Whether it committed may be in doubt. The next run reads the answer from the ledger.
             problem = f"Kafka did not confirm a transaction of {self._id}"
-            raise EnvironmentFailure(problem, _AGAIN, cause=str(abort)) from None
+            raise Outage("kafka", problem, _AGAIN, cause=str(abort)) from None
         except Refused as refusal:
             if refusal.output.source is not None:
                 raise

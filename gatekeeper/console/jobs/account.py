@@ -9,6 +9,7 @@ from gatekeeper.console.jobs.discretion import Discretion
 from gatekeeper.console.jobs.request import ActionKind, ActionRequest
 from gatekeeper.findings.guesses import Renamed
 from gatekeeper.findings.reasons import WINDOW_REASONS, Action, Reason
+from gatekeeper.findings.record_kinds import HandlingKind
 from gatekeeper.quarantine.actions.accept import Accept, AcceptReport
 from gatekeeper.quarantine.actions.action import OperatorAction
 from gatekeeper.quarantine.actions.dismiss import Dismissal
@@ -29,6 +30,8 @@ from gatekeeper.quarantine.inspect.summary_output import senders_sentence
 from gatekeeper.wording import HIDDEN, counted, duration, listing, rounded, time_text
 
 _MOST_EPISODES = 10
+_REFUSALS = (HandlingKind.RELEASE_REFUSED, HandlingKind.RELEASE_REFUSED_FOR_SIZE)
+"""These findings quote Kafka's client."""
 
 
 @dataclass(frozen=True)
@@ -285,6 +288,8 @@ class _Teller:
         for (reason, field), cause in report.failing.items():
             # A finding quotes the value that a fix gave, or the SQL that gave none.
             found = self._discretion.detail(cause.first) if self._may_quote and not self._hidden else ""
+            if cause.first.kind in _REFUSALS:
+                found = f"{report.validated_topic} refuses it"
             detail = f"{_at(cause.records)}{found and ': '}{found}"
             text = f"still {reason}{f' on {field}' if field else ''}"
             yield RecordsLine(cause.records.count, text, detail, _advice(reason, cause), self._samples(cause.records))

@@ -105,7 +105,7 @@ class Job:
     stopped: JobSignature | None = None
     """Who rejected or withdrew it."""
     started_ms: int | None = None
-    """From then on a part of it may be done. It is the time of its decision."""
+    """From then on a part of it may be done."""
     ended_ms: int | None = None
     result: JobCounts | None = None
     """What it did, where that is known."""

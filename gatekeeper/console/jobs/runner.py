@@ -94,6 +94,7 @@ class JobRunner:
     def _until_over(self, job: Job, log: Logger) -> Job:
         board = self._board
         failures, since_ms, trouble = 0, 0, None
+        furthest: dict[tuple[str, int | None], int] = {}
 
         def show(progress: ActionProgress | None, trouble: JobTrouble | None) -> None:
             def shown(own: Job) -> Job:
@@ -103,9 +104,10 @@ class JobRunner:
                 raise WorkAbandoned
 
         def on_progress(progress: ActionProgress) -> None:
-            """An action names its first stage before it has heard from Kafka, so only a count ends an outage."""
+            """Only getting further than any earlier attempt ends an outage: reads may work while writes fail."""
             nonlocal trouble
-            trouble = None if progress.done else trouble
+            if progress.done > furthest.get(stage := (progress.stage, progress.total), 0):
+                furthest[stage], trouble = progress.done, None
             show(progress, trouble)
 
         while True:
@@ -132,5 +134,5 @@ class JobRunner:
             _, account = plan_of(board.watch, job, describe, on_progress)
             if grown := steps.recounted(job, account, board.jobs(), approve_over, board.now_ms):
                 return grown
-        account = result_of(board.watch, job, describe, on_progress)
+        account = result_of(board.watch, job, describe, on_progress, board.now_ms)
         return replace(job, state=JobState.DONE, result=account.counts, account=account)

@@ -29,12 +29,11 @@ def plan_of(watch: ContractWatch, job: Job, describe: bool, on_progress: OnProgr
     return report.seal, account_of(action, report, applied=False)
 
 
-def result_of(watch: ContractWatch, job: Job, describe: bool, on_progress: OnProgress) -> JobAccount:
-    """Apply it. Every attempt has the same names and time, so together they make one decision."""
+def result_of(watch: ContractWatch, job: Job, describe: bool, on_progress: OnProgress, now_ms: int) -> JobAccount:
+    """Apply it. Its attempts make one decision, which has the time of the first that wrote anything."""
     by, approver = job.submitted, job.approved and job.approved.name
     assert by
-    assert job.started_ms is not None
-    actor = Actor(by.name, moment(job.started_ms), by.verified, by.via, by.subject, approver or "")
+    actor = Actor(by.name, moment(now_ms), by.verified, by.via, by.subject, approver or "")
     with own_connection(watch, job) as connection:
         action = replace(_action(watch, connection, job, describe), note=job.note)
         report = action.apply(connection, actor, on_progress)

@@ -80,6 +80,8 @@ class RepairRegistry(Registry):
         try:
             schema_id = answer_to(self.api.register(mirror, stored))
         except RegistryError as error:
+            if error.is_transient:
+                raise
             raise EnvironmentFailure(
                 f"{label} cannot be registered under {mirror}",
                 f"repaired records need its id; register it under {source}",
