@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gatekeeper.console.jobs import steps
 from gatekeeper.console.jobs.board import JobBoard
 from gatekeeper.console.jobs.job import Job, JobState, JobTrouble
-from gatekeeper.console.jobs.work import done_so_far, plan_of, result_of, trouble_of
+from gatekeeper.console.jobs.work import done_by, done_so_far, plan_of, result_of, trouble_of
 from gatekeeper.errors import Outage, backoff_s
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.quarantine.actions.action import ActionProgress, OnProgress
@@ -132,7 +132,9 @@ class JobRunner:
         board, (describe, approve_over) = self._board, self._settings
         if steps.may_outgrow_limit(job, approve_over):
             _, account = plan_of(board.watch, job, describe, on_progress)
-            if grown := steps.recounted(job, account, board.jobs(), approve_over, board.now_ms):
+            grown = steps.recounted(job, account, board.jobs(), approve_over, board.now_ms)
+            # Once an earlier attempt has told the gates, there is nothing left for an approver to refuse.
+            if grown and not done_by(board.watch, job).partitions:
                 return grown
         account = result_of(board.watch, job, describe, on_progress, board.now_ms)
         return replace(job, state=JobState.DONE, result=account.counts, account=account)

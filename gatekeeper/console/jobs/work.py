@@ -41,12 +41,17 @@ def result_of(watch: ContractWatch, job: Job, describe: bool, on_progress: OnPro
 
 
 def done_so_far(watch: ContractWatch, job: Job) -> JobCounts | None:
-    """What the decisions say of a job that stopped. None if they cannot be read."""
+    """For a job that stopped. None if the decisions cannot be read."""
     try:
-        with own_connection(watch) as connection, open_reader(connection, watch.group) as reader:
-            decisions = read_decisions(reader, watch.contract, watch.group, skip_damaged=True)
+        return done_by(watch, job)
     except GatekeeperError:
         return None
+
+
+def done_by(watch: ContractWatch, job: Job) -> JobCounts:
+    """What the decisions say that it has done."""
+    with own_connection(watch, job) as connection, open_reader(connection, watch.group) as reader:
+        decisions = read_decisions(reader, watch.contract, watch.group, skip_damaged=True)
     own = [each for each in decisions if job.id in each.id]
     done = sum((Counter(each.outcomes) for each in own), Counter[Outcome]())
     told = sum(len(each.offsets) for each in own if each.kind in (DecisionKind.ACCEPT, DecisionKind.RESUME))

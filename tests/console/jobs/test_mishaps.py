@@ -3,10 +3,14 @@
 import time
 from datetime import datetime
 
+from gatekeeper.errors import Outage
+from gatekeeper.kafka.producing import deliver
 from gatekeeper.kafka.transaction import Transactions
 from gatekeeper.kafka.transport import Aborted, Refused
+from tests.console.jobs.test_actions import DRIFTING, RISEN, USUAL
 from tests.console.jobs.test_lasting import spoilt
-from tests.support.on_call import rows_read
+from tests.support.on_call import judge, rows_read
+from tests.support.stream import readings
 
 HOUR_S = 3600
 
@@ -40,3 +44,21 @@ def test_a_job_whose_writes_fail_waits_for_ten_minutes_and_is_dated_when_it_take
     assert [page for page in plan.person.seen if "broker-7" in page] == []
     [decision] = console.decisions()
     assert datetime.fromisoformat(decision.at).timestamp() > time.time() + HOUR_S / 2
+
+
+def test_an_accept_that_gates_have_been_told_of_is_finished_and_not_sent_to_approval(stream, office, monkeypatch):
+    stream.create(DRIFTING).send(readings(USUAL + RISEN))
+    judge(stream)
+
+    def deliver_late_and_unconfirmed(connection, outputs):
+        stream.send(readings(RISEN, 160))
+        judge(stream)
+        deliver(connection, outputs)
+        raise Outage("kafka", "Kafka did not take every record")
+
+    monkeypatch.setattr("gatekeeper.quarantine.actions.accept.deliver", deliver_late_and_unconfirmed)
+    monkeypatch.setattr("gatekeeper.quarantine.actions.accept._ANSWER_TIMEOUT_S", 0)
+
+    done = office(approve_over=50).person("asha").plan("accept", field="level").applied()
+
+    assert (done.state, done["differs"]) == ("done", "The plan was for 40 records, and the job settled 80.")
