@@ -39,6 +39,8 @@ class JobBoard:
         self._clock, self._closing = clock, closing
         self._jobs: dict[str, Job] = {}
         self._unsaved: dict[str, StoredJob | None] = {}
+        self._written: dict[str, StoredJob] = {}
+        """The last that it wrote of each job. Reading that back is no news of another console."""
         self._stored = JobLog(topics_of(watch.contract).state, watch.group)
         self._syncing = threading.Lock()
         self._saver: threading.Thread | None = None
@@ -124,10 +126,15 @@ class JobBoard:
     def _exchange(self) -> None:
         with self._clients() as (connection, reader):
             # A first reading that stopped at an open transaction could show a withdrawn job as still queued.
-            self._take(self._stored.changes(reader, settled=not self.is_loaded))
+            found = self._stored.changes(reader, settled=not self.is_loaded)
+            self._take({job_id: stored for job_id, stored in found.items() if stored != self._written.get(job_id)})
             with self.changed:
                 due = dict(self._unsaved)
             for job_id, stored in due.items():
+                if stored:
+                    self._written[job_id] = stored
+                else:
+                    self._written.pop(job_id, None)
                 self._stored.write(connection, reader, job_id, stored)
                 with self.changed:
                     if job_id in self._unsaved and self._unsaved[job_id] is stored:
@@ -140,12 +147,11 @@ class JobBoard:
             yield connection, reader
 
     def _take(self, found: Mapping[str, StoredJob | UnreadableRecord]) -> None:
-        """After the first reading only a job's end is taken over, so that none which another console ended runs."""
         jobs = [job for job_id, stored in found.items() if (job := self._restored(job_id, stored))]
         with self.changed:
             for job in jobs:
                 known = self._jobs.get(job.id)
-                if not self.is_loaded or (known and job.state.is_final and not known.state.is_final):
+                if not self.is_loaded or (known and _overrules(job, known)):
                     self._jobs[job.id] = job
                     self._unsaved.pop(job.id, None)
             self.is_loaded = True
@@ -178,3 +184,12 @@ class JobBoard:
                 drafts += 1
                 if drafts > MAX_DRAFTS or now_ms - job.time_ms > DRAFT_MS:
                     del self._jobs[job.id]
+
+
+def _overrules(theirs: Job, own: Job) -> bool:
+    """Whether another console's word stands: a job that it ended must not run, nor one that it ran seem untouched."""
+    if JobState.DONE in (own.state, theirs.state):
+        return own.state is not JobState.DONE
+    if own.state.is_final:
+        return own.started_ms is None and theirs.started_ms is not None
+    return theirs.state.is_final

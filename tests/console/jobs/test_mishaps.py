@@ -1,5 +1,6 @@
 """Jobs that meet a fault, a reload or a second console at the worst moment, on a real broker."""
 
+import json
 import time
 from datetime import datetime
 
@@ -62,3 +63,16 @@ def test_an_accept_that_gates_have_been_told_of_is_finished_and_not_sent_to_appr
     done = office(approve_over=50).person("asha").plan("accept", field="level").applied()
 
     assert (done.state, done["differs"]) == ("done", "The plan was for 40 records, and the job settled 80.")
+
+
+def test_a_job_that_another_console_has_done_cannot_be_rejected(stream, office):
+    spoilt(stream)
+    first = office(approve_over=0)
+    waiting = first.person("asha").plan("dismiss").send("apply", note="junk")
+    second = office(approve_over=0)
+    stale = waiting.reloaded(second.person("chen")).once(lambda page: "approve" in page.forms)
+    waiting.reloaded(first.person("ben")).send("approve").ended()
+    first.stop()
+
+    assert stale.send("reject", remark="keep them").state == "done"
+    assert json.loads(second.stored()[waiting.job_id])["state"] == "done"
