@@ -16,6 +16,7 @@ from gatekeeper.console.commands import Invocation
 from gatekeeper.console.contract_files import ServedContracts
 from gatekeeper.console.evidence.cache import EvidenceCache
 from gatekeeper.console.jobs.desk import JobDesk
+from gatekeeper.console.jobs.runner import JobTurns
 from gatekeeper.console.watching.lookout import Lookout
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
@@ -98,7 +99,7 @@ class _Site:
             access,
             log,
         )
-        self._parts = ExitStack()
+        self._parts, self._turns = ExitStack(), JobTurns()
         self._stop = threading.Event()
         self._app: Flask
 
@@ -124,7 +125,7 @@ class _Site:
             Lookout(self._connection, contracts, settings.group, log, describe, settings.gate_is_up)
         ).watches
         evidence = enter(EvidenceCache(log))
-        desk = enter(JobDesk(watches, log, settings.approve_over, describe)) if settings.actions else None
+        desk = enter(JobDesk(watches, self._turns, log, settings.approve_over, describe)) if settings.actions else None
         invocation = Invocation(settings.connection_words, settings.command_prefix)
         self._app = console_app(watches, self._access, evidence, desk, invocation, log)
 

@@ -83,17 +83,19 @@ class JobBoard:
             self.changed.wait_for(lambda: self._closing.is_set() or until(), timeout_s)
 
     def wake(self) -> None:
-        """Have the jobs loaded and saved, if there is any of that to do."""
+        """Have the jobs loaded and saved, if there is any of that to do. A console that is closing still saves."""
         with self.changed:
-            if self._saver is None and self._is_behind() and not self._closing.is_set():
+            if self._saver is None and (self._unsaved if self._closing.is_set() else self._is_behind()):
                 self._saver = threading.Thread(target=self._keep_up, name="jobs-saver", daemon=True)
                 self._saver.start()
 
-    def close(self, timeout_s: float) -> None:
+    def stop_waiting(self) -> None:
+        """Tell those in `wait` that the console is closing."""
         with self.changed:
             self.changed.notify_all()
-            saver = self._saver
-        if saver:
+
+    def close(self, timeout_s: float) -> None:
+        if saver := self._saver:
             saver.join(timeout_s)
 
     def sync(self) -> bool:

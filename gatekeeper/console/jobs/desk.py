@@ -12,7 +12,7 @@ from gatekeeper.console.jobs import steps
 from gatekeeper.console.jobs.board import JobBoard
 from gatekeeper.console.jobs.job import ID_BYTES, ApprovalGround, Job, JobSignature, JobState, JobTrouble
 from gatekeeper.console.jobs.request import ActionRequest
-from gatekeeper.console.jobs.runner import JobRunner, JobSettings, WorkAbandoned
+from gatekeeper.console.jobs.runner import JobRunner, JobSettings, JobTurns, WorkAbandoned
 from gatekeeper.console.jobs.work import plan_of, trouble_of
 from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.errors import UnusableInput, backoff_s
@@ -23,7 +23,6 @@ from gatekeeper.quarantine.actions.seal import PlanChanged
 PLANS_AT_ONCE = 2
 MAX_PENDING_PLANS = 8
 """Those being made, and those that wait their turn."""
-JOBS_AT_ONCE = 2
 _ANSWER_S = 3.0
 """How long a request waits for its change to be stored, or for the stored jobs to be read."""
 _QUICK_S = 1.0
@@ -36,6 +35,7 @@ class JobDesk:
     def __init__(
         self,
         watches: Mapping[str, ContractWatch],
+        turns: JobTurns,
         log: Logger,
         approve_over: int | None,
         describe: bool = True,
@@ -45,8 +45,8 @@ class JobDesk:
         self.approve_over, self._describe = approve_over, describe
         self._closing = closing = threading.Event()
         self.boards = {name: JobBoard(watch, log, clock, closing) for name, watch in watches.items()}
-        slots, settings = threading.Semaphore(JOBS_AT_ONCE), JobSettings(describe, approve_over)
-        self._runners = {name: JobRunner(board, slots, closing, settings) for name, board in self.boards.items()}
+        settings = JobSettings(describe, approve_over)
+        self._runners = {name: JobRunner(board, turns, closing, settings) for name, board in self.boards.items()}
         self._plan_slots = threading.Semaphore(PLANS_AT_ONCE)
         self._planners: dict[str, threading.Thread] = {}
         self._planners_lock = threading.Lock()
@@ -60,9 +60,11 @@ class JobDesk:
         """A job that is running stops after its chunk, and stays stored as running."""
         self._closing.set()
         deadline = time.monotonic() + _CLOSING_S
+        for board in self.boards.values():
+            board.stop_waiting()
         with self._planners_lock:
             joins = [thread.join for thread in (self._loader, *self._planners.values())]
-        closes = [each.close for each in self.boards.values()] + [each.close for each in self._runners.values()]
+        closes = [each.close for each in self._runners.values()] + [each.close for each in self.boards.values()]
         for close in (*closes, *joins):
             close(max(0.0, deadline - time.monotonic()))
 
@@ -139,6 +141,8 @@ class JobDesk:
     def _step(self, name: str, job_id: str, by: JobSignature, step: Callable[[Job], Job]) -> Job:
         board = self.boards[name]
         with board.changed:
+            if self._closing.is_set():
+                raise steps.StepTooLate("the console is stopping or reloading", "nothing was done; try again")
             if (old := board.job(job_id)) is None:
                 raise steps.StepTooLate("this plan is no longer kept", "make it again")
             job = board.put(step(old))

@@ -1,7 +1,8 @@
 """Runs one contract's jobs, one after another, each until it ends."""
 
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from gatekeeper.quarantine.actions.action import ActionProgress, OnProgress
 from gatekeeper.quarantine.actions.seal import PlanChanged
 from gatekeeper.wording import bounded
 
+JOBS_AT_ONCE = 2
+"""Of all contracts together, since a job's memory grows with its records."""
 OUTAGE_MS = 600_000
 """How long a job waits for Kafka or the registry. Then it fails, so that it does not hold up the others for ever."""
 
@@ -28,12 +31,22 @@ class JobSettings(NamedTuple):
     approve_over: int | None
 
 
+class JobTurns:
+    """It outlasts a reload of the contracts, since an action that is reading may take longer than that to stop."""
+
+    def __init__(self) -> None:
+        self._slots = threading.Semaphore(JOBS_AT_ONCE)
+        self._contracts: dict[str, threading.Lock] = {}
+
+    @contextmanager
+    def of(self, name: str) -> Iterator[None]:
+        with self._contracts.setdefault(name, threading.Lock()), self._slots:
+            yield
+
+
 class JobRunner:
-    def __init__(
-        self, board: JobBoard, slots: threading.Semaphore, closing: threading.Event, settings: JobSettings
-    ) -> None:
-        """All contracts share the `slots`, since a job's memory grows with its records."""
-        self._board, self._slots, self._closing, self._settings = board, slots, closing, settings
+    def __init__(self, board: JobBoard, turns: JobTurns, closing: threading.Event, settings: JobSettings) -> None:
+        self._board, self._turns, self._closing, self._settings = board, turns, closing, settings
         self._thread: threading.Thread | None = None
 
     def wake(self) -> None:
@@ -60,7 +73,7 @@ class JobRunner:
                     return
             # Until Kafka has it, it stays queued, and can be withdrawn.
             if self._once_saved(job.id, job.state):
-                with self._slots:
+                with self._turns.of(self._board.watch.contract.name):
                     self._run(job)
 
     def _once_saved(self, job_id: str, state: JobState) -> Job | None:

@@ -1,9 +1,11 @@
 """Jobs that meet a fault, a reload or a second console at the worst moment, on a real broker."""
 
 import json
+import threading
 import time
 from datetime import datetime
 
+from gatekeeper.console.jobs import runner
 from gatekeeper.errors import Outage
 from gatekeeper.kafka.producing import deliver
 from gatekeeper.kafka.transaction import Transactions
@@ -76,3 +78,32 @@ def test_a_job_that_another_console_has_done_cannot_be_rejected(stream, office):
 
     assert stale.send("reject", remark="keep them").state == "done"
     assert json.loads(second.stored()[waiting.job_id])["state"] == "done"
+
+
+def test_a_reload_waits_for_a_job_that_was_slow_to_stop_and_loses_no_step(stream, office, monkeypatch):
+    spoilt(stream)
+    console, result_of = office(), runner.result_of
+    asha, has_begun, may_end, inside = console.person("asha"), threading.Event(), threading.Event(), []
+    slow, queued = (asha.plan("dismiss", offsets=own) for own in ("..1", "2.."))
+
+    def slowly(*arguments):
+        inside.append(arguments[1].id)
+        has_begun.set()
+        may_end.wait(60)
+        return result_of(*arguments)
+
+    monkeypatch.setattr(runner, "result_of", slowly)
+    monkeypatch.setattr("gatekeeper.console.jobs.desk._CLOSING_S", 0)
+    slow.send("apply", note="why")
+    has_begun.wait(60)
+    queued = queued.send("apply", note="why")
+    console.restart()
+    try:
+        # The old app answers a request that came in just before the reload.
+        late = queued.send("withdraw")
+        assert (late.status, late.state) == (409, "queued")
+        assert queued.reloaded(asha := console.person("asha")).once_not().send("withdraw").state == "withdrawn"
+        assert inside == [slow.job_id]
+    finally:
+        may_end.set()
+    assert slow.reloaded(asha).ended().state == "done"
