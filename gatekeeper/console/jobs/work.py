@@ -10,7 +10,7 @@ from gatekeeper.console.jobs.account import JobAccount, JobCounts, account_of
 from gatekeeper.console.jobs.job import Job, JobState, JobTrouble
 from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.errors import GatekeeperError, UnusableInput
-from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.connection import ClientError, Connection
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.quarantine.actions.action import OnProgress, OperatorAction
 from gatekeeper.quarantine.actions.seal import PlanSeal
@@ -44,7 +44,7 @@ def done_so_far(watch: ContractWatch, job: Job) -> JobCounts | None:
     """For a job that stopped. None if the decisions cannot be read."""
     try:
         return done_by(watch, job)
-    except GatekeeperError:
+    except (GatekeeperError, ClientError):
         return None
 
 

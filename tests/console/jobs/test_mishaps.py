@@ -5,6 +5,8 @@ import threading
 import time
 from datetime import datetime
 
+from confluent_kafka import KafkaError, KafkaException
+
 from gatekeeper.console.jobs import runner
 from gatekeeper.errors import Outage
 from gatekeeper.kafka.producing import deliver
@@ -107,3 +109,16 @@ def test_a_reload_waits_for_a_job_that_was_slow_to_stop_and_loses_no_step(stream
     finally:
         may_end.set()
     assert slow.reloaded(asha).ended().state == "done"
+
+
+def test_jobs_go_on_after_a_client_has_failed_while_one_was_ending(stream, office, monkeypatch):
+    spoilt(stream)
+    asha = office().person("asha")
+    first, overtaken, last = (asha.plan("dismiss", offsets=own) for own in ("..1", "1..2", "3"))
+
+    def fail(*_, **__):
+        raise KafkaException(KafkaError(KafkaError._FATAL))
+
+    monkeypatch.setattr("gatekeeper.console.jobs.work.read_decisions", fail)
+
+    assert [each.applied().state for each in (first, overtaken, last)] == ["done", "plan changed", "done"]
