@@ -15,6 +15,8 @@ from gatekeeper.kafka.connection import is_credential
 
 _PROGRAM = "gatekeeper"
 _REGISTRY_LOGIN = "schema.registry.basic.auth.user.info"
+_BETWEEN_URLS = re.compile(r",\s*(?=https?://)")
+"""Any other comma may be part of a password."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def connection_words(
         given = {flag: text for flag, text in given.items() if text != os.environ.get(_variable(_PROGRAM + flag))}
     pairs = [*([] if same_environment else os.environ.get("GATEKEEPER_X", "").splitlines()), *properties]
     if (urls := given.get("--schema-registry")) and "@" in urls:
-        given["--schema-registry"] = ",".join(map(_without_login, urls.split(",")))
+        given["--schema-registry"] = ",".join(map(_without_login, _BETWEEN_URLS.split(urls)))
         pairs.append(f"{_REGISTRY_LOGIN}=")
     return [*(word for flag, text in given.items() if text for word in (flag, text)), *_property_words(pairs)]
 

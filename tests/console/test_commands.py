@@ -32,7 +32,7 @@ def test_a_command_names_the_program_and_the_servers_in_full(tmp_path, monkeypat
     ]
 
 
-@pytest.mark.parametrize("secret", ["hunter2", "a", "p@ss/word"])
+@pytest.mark.parametrize("secret", ["hunter2", "a", "p@ss/word", "pass,word"])
 def test_a_credential_becomes_a_variable_that_gives_the_same_connection(secret, monkeypatch):
     monkeypatch.setenv("GATEKEEPER_X", f"# a comment\nsasl.username={secret}\nssl.key.password=${{file:/dev/null}}")
     words = connection_words("k:9092", f"https://me:{secret}@r1,https://r2", None, [f"sasl.password={secret}"])

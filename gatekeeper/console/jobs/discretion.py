@@ -25,7 +25,7 @@ class Discretion:
 
     def __init__(self, contract: Contract) -> None:
         self._contract = contract
-        self.is_needed = any(field.column.sensitive for field in contract.fields)
+        self.is_needed = contract.has_sensitive_field
 
     def shown(self, request: ActionRequest) -> ActionRequest:
         """SQL keeps its shape, so that an approver can still see what it does. It loses its comments."""
