@@ -9,7 +9,6 @@ from gatekeeper.console.jobs.discretion import Discretion
 from gatekeeper.console.jobs.request import ActionKind, ActionRequest
 from gatekeeper.findings.guesses import Renamed
 from gatekeeper.findings.reasons import WINDOW_REASONS, Action, Reason
-from gatekeeper.findings.record_kinds import HandlingKind
 from gatekeeper.quarantine.actions.accept import Accept, AcceptReport
 from gatekeeper.quarantine.actions.action import OperatorAction
 from gatekeeper.quarantine.actions.dismiss import Dismissal
@@ -30,8 +29,6 @@ from gatekeeper.quarantine.inspect.summary_output import senders_sentence
 from gatekeeper.wording import HIDDEN, counted, duration, listing, rounded, time_text
 
 _MOST_EPISODES = 10
-_REFUSALS = (HandlingKind.RELEASE_REFUSED, HandlingKind.RELEASE_REFUSED_FOR_SIZE)
-"""These findings quote Kafka's client."""
 
 
 @dataclass(frozen=True)
@@ -288,7 +285,7 @@ class _Teller:
         for (reason, field), cause in report.failing.items():
             # A finding quotes the value that a fix gave, or the SQL that gave none.
             found = self._discretion.detail(cause.first) if self._may_quote and not self._hidden else ""
-            if cause.first.kind in _REFUSALS:
+            if cause.is_refused:
                 found = f"{report.validated_topic} refuses it"
             detail = f"{_at(cause.records)}{found and ': '}{found}"
             text = f"still {reason}{f' on {field}' if field else ''}"

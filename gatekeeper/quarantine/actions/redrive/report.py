@@ -7,6 +7,7 @@ from typing import Any
 
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
+from gatekeeper.findings.record_kinds import HandlingKind
 from gatekeeper.quarantine.actions.redrive.examining import Candidate
 from gatekeeper.quarantine.actions.seal import PlanSeal
 from gatekeeper.state.episodes import GroupState
@@ -68,6 +69,11 @@ class StillFailing:
     records: RedriveGroup = field(default_factory=RedriveGroup)
     acceptable: bool = False
     """`accept` would release some: it is a drift, and they belong to an episode that is still open."""
+
+    @property
+    def is_refused(self) -> bool:
+        """By the validated topic. The finding then quotes Kafka's client."""
+        return self.first.kind in (HandlingKind.RELEASE_REFUSED, HandlingKind.RELEASE_REFUSED_FOR_SIZE)
 
 
 @dataclass
