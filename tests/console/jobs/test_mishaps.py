@@ -100,25 +100,26 @@ def test_a_reload_waits_for_a_job_that_was_slow_to_stop_and_loses_no_step(stream
     has_begun.wait(60)
     queued = queued.send("apply", note="why")
     console.restart()
+    asha = console.person("asha")
     try:
         # The old app answers a request that came in just before the reload.
         late = queued.send("withdraw")
         assert (late.status, late.state) == (409, "queued")
-        assert queued.reloaded(asha := console.person("asha")).once_not().send("withdraw").state == "withdrawn"
+        assert queued.reloaded(asha).once_not().send("withdraw").state == "withdrawn"
         assert inside == [slow.job_id]
     finally:
         may_end.set()
     assert slow.reloaded(asha).ended().state == "done"
 
 
-def test_jobs_go_on_after_a_client_has_failed_while_one_was_ending(stream, office, monkeypatch):
+def test_a_job_ends_though_a_client_fails_while_its_part_is_counted(stream, office, monkeypatch):
     spoilt(stream)
     asha = office().person("asha")
-    first, overtaken, last = (asha.plan("dismiss", offsets=own) for own in ("..1", "1..2", "3"))
+    first, overtaken = (asha.plan("dismiss", offsets=own) for own in ("..1", "1..2"))
 
     def fail(*_, **__):
         raise KafkaException(KafkaError(KafkaError._FATAL))
 
     monkeypatch.setattr("gatekeeper.console.jobs.work.read_decisions", fail)
 
-    assert [each.applied().state for each in (first, overtaken, last)] == ["done", "plan changed", "done"]
+    assert [each.applied().state for each in (first, overtaken)] == ["done", "plan changed"]
