@@ -17,6 +17,8 @@ FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
     " --disable-sync --disable-dev-shm-usage --no-proxy-server --hide-scrollbars --remote-debugging-pipe"
 )
+# Even unseen, each window's address bar is two pages of its own, which cost more than a test's.
+NO_ADDRESS_BAR = "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup"
 NO_NAMES = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 PATIENCE_S = 90
 _KEYS = {"Tab": (9, ""), "Enter": (13, "\r"), "Space": (32, " ")}
@@ -36,7 +38,8 @@ class Chromium:
         self._profile = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.downloads = Path(self._profile.name) / "downloads"
         as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
-        command = [program, *FLAGS.split(), NO_NAMES, *as_root, f"--user-data-dir={self._profile.name}"]
+        command = [program, *FLAGS.split(), NO_ADDRESS_BAR, NO_NAMES, *as_root]
+        command += [f"--user-data-dir={self._profile.name}", "about:blank"]
         # Chromium reads commands from descriptor 3 and answers on 4, and exits when the pipe closes.
         self._process = subprocess.Popen(
             ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", *command],

@@ -220,7 +220,8 @@ def test_a_sensitive_value_is_on_no_page_and_in_no_export_or_plan(console, perso
         return [text[max(0, at - 80) : at + 40] for each in spellings(SECRET) if (at := text.find(each)) >= 0]
 
     def planned(**texts):
-        return asha.plan(f"{home}/actions/new?{urlencode(texts)}").url
+        assert asha.plan(f"{home}/actions/new?{urlencode(texts)}").texts("#what .badge") == ["plan"], asha.text("main")
+        return asha.url
 
     fixes = "phone = '+' || phone", "city = phone", "city = note", "fare = cast(phone as bigint)", "fare = 1"
     plans = [planned(kind="fix", fix=fix, force="yes") for fix in fixes] + [
