@@ -8,7 +8,7 @@ import fastavro
 import pytest
 
 from gatekeeper.contract.loader import load_contract
-from gatekeeper.errors import UnusableInput
+from gatekeeper.errors import EnvironmentFailure, Outage, UnusableInput
 from gatekeeper.kafka.connection import connect
 from gatekeeper.kafka.records import frame_of
 from gatekeeper.quarantine.actions.records import Original
@@ -155,3 +155,15 @@ def test_a_mistake_in_the_command_is_explained(repair, fixes, options, expected)
         repair(LEVEL_RULES, READING, readings([150]), *fixes, **options)
 
     assert expected in str(raised.value)
+
+
+@pytest.mark.parametrize(("status", "is_worth_waiting_for"), [(503, True), (403, False)])
+def test_a_registry_that_is_away_when_a_reader_is_registered_is_an_outage(
+    repair, registry, status, is_worth_waiting_for
+):
+    registry.fail(status, only=lambda method, path: method == "POST" and "t.validated-value/versions" in path)
+
+    with pytest.raises(EnvironmentFailure) as failure:
+        repair(READER, record("Reading", id="long"), [{"id": 1}], "level = 1", reader=READING)
+
+    assert isinstance(failure.value, Outage) is is_worth_waiting_for
