@@ -21,8 +21,8 @@ from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.errors import GatekeeperError, UnusableInput
 from gatekeeper.monitoring.logs import Logger
 
-IS_RELOADING = "IS_RELOADING"
-"""Set it in an app's config before closing what works behind that app."""
+RELOADING = "RELOADING"
+"""In an app's config: the names of the contracts whose pages have to wait for the next app."""
 _HEADERS = {
     "Content-Security-Policy": policy(served=True),
     "Cache-Control": "no-store",
@@ -54,10 +54,10 @@ def console_app(
 
     @app.before_request
     def wait_for_new_contracts() -> Response | None:
-        if not app.config.get(IS_RELOADING) or request.path.startswith("/-/"):
+        if (request.view_args or {}).get("name") not in app.config.get(RELOADING, ()):
             return None
-        text = "A contract has changed, and the console is loading it. Nothing was done: try again in a moment."
-        return message(HTTPStatus.SERVICE_UNAVAILABLE, "Loading the contracts", text)
+        text = "It has changed, and the console is loading it. Nothing was done: try again in a moment."
+        return message(HTTPStatus.SERVICE_UNAVAILABLE, "Loading the contract", text)
 
     @app.after_request
     def add_headers(response: Response) -> Response:

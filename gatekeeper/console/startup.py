@@ -1,9 +1,10 @@
 """Starting a console with all that works behind its pages, and stopping it again."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -11,20 +12,22 @@ from flask import Flask
 
 from gatekeeper.console.access.guard import Access
 from gatekeeper.console.access.settings import SignInSettings
-from gatekeeper.console.app import IS_RELOADING, console_app
+from gatekeeper.console.app import RELOADING, console_app
 from gatekeeper.console.commands import Invocation
 from gatekeeper.console.contract_files import ServedContracts
 from gatekeeper.console.evidence.cache import EvidenceCache
 from gatekeeper.console.jobs.desk import JobDesk
-from gatekeeper.console.jobs.runner import JobTurns
 from gatekeeper.console.watching.lookout import Lookout
+from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import UnusableInput
 from gatekeeper.http_server import serving
 from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.threads import running_beside
 from gatekeeper.monitoring.logs import Logger
 
 _THREADS = 16
+_STOP_WITHIN_S = 15.0
 _LOOK_EVERY_S, _S_PER_CONTRACT = 1.0, 0.02
 
 
@@ -80,64 +83,48 @@ def serving_console(
         announce=announce,
     )
     served = ServedContracts(contracts, settings.paths or [each.path for each in contracts], settings.group, log)
-    site = _Site(connection, served, settings, access, log)
-    with site.open(), serving(site, host, settings.port, threads=_THREADS) as port:
+    invocation, describe = Invocation(settings.connection_words, settings.command_prefix), settings.describe
+    with ExitStack() as stack:
+        enter, stop = stack.enter_context, threading.Event()
+        lookout = enter(Lookout(connection, served.contracts, settings.group, log, describe, settings.gate_is_up))
+        evidence = enter(EvidenceCache(log))
+        desk = enter(JobDesk(lookout.watches, log, settings.approve_over, describe)) if settings.actions else None
+        site = _Site(lookout, desk, lambda watches: console_app(watches, access, evidence, desk, invocation, log))
+        enter(running_beside("contracts", partial(site.follow, served, stop, log), stop, _STOP_WITHIN_S))
+        port = enter(serving(site, host, settings.port, threads=_THREADS))
         address = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
         yield RunningConsole(address, access.link(address), access.warning)
 
 
+@dataclass
 class _Site:
-    """The app and all that works behind it. A change of contracts replaces them whole, and only sessions last."""
+    """The app of the contracts as they are now. A change makes a new one, around the same parts."""
 
-    def __init__(
-        self, connection: Connection, served: ServedContracts, settings: ConsoleSettings, access: Access, log: Logger
-    ) -> None:
-        self._connection, self._served, self._settings, self._access, self._log = (
-            connection,
-            served,
-            settings,
-            access,
-            log,
-        )
-        self._parts, self._turns = ExitStack(), JobTurns()
-        self._stop = threading.Event()
-        self._app: Flask
+    lookout: Lookout
+    desk: JobDesk | None
+    new_app: Callable[[Mapping[str, ContractWatch]], Flask]
+
+    def __post_init__(self) -> None:
+        self._watches = self.lookout.watches
+        self._app = self.new_app(self._watches)
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         return self._app(environ, start_response)
 
-    @contextmanager
-    def open(self) -> Iterator[None]:
-        with self._parts:
-            self._start()
-            follower = threading.Thread(target=self._follow, name="contracts", daemon=True)
-            follower.start()
-            try:
-                yield
-            finally:
-                self._stop.set()
-                follower.join()
-
-    def _start(self) -> None:
-        settings, log, enter = self._settings, self._log, self._parts.enter_context
-        contracts, describe = self._served.contracts, settings.describe
-        watches = enter(
-            Lookout(self._connection, contracts, settings.group, log, describe, settings.gate_is_up)
-        ).watches
-        evidence = enter(EvidenceCache(log))
-        desk = enter(JobDesk(watches, self._turns, log, settings.approve_over, describe)) if settings.actions else None
-        invocation = Invocation(settings.connection_words, settings.command_prefix)
-        self._app = console_app(watches, self._access, evidence, desk, invocation, log)
-
-    def _follow(self) -> None:
+    def follow(self, served: ServedContracts, stop: threading.Event, log: Logger) -> None:
         is_due = False
-        while not self._stop.wait(max(_LOOK_EVERY_S, _S_PER_CONTRACT * len(self._served.contracts))):
+        while not stop.wait(max(_LOOK_EVERY_S, _S_PER_CONTRACT * len(served.contracts))):
             try:
-                if is_due := self._served.follow() or is_due:
-                    # The old parts go first, so that no job runs twice and no index is in memory twice.
-                    self._app.config[IS_RELOADING] = True
-                    self._parts.close()
-                    self._start()
+                if is_due := served.follow() or is_due:
+                    self._serve(served.contracts)
                     is_due = False
-            except Exception:  # noqa: BLE001 - the pages say that it is loading, and the next turn tries again
-                self._log.exception("console_reload_failed")
+            except Exception:
+                log.exception("console_reload_failed")
+
+    def _serve(self, contracts: Sequence[Contract]) -> None:
+        self.lookout.serve(contracts)
+        watches = self.lookout.watches
+        self._app.config[RELOADING] = {name for name, old in self._watches.items() if watches.get(name) is not old}
+        if self.desk:
+            self.desk.serve(watches)
+        self._watches, self._app = watches, self.new_app(watches)

@@ -8,7 +8,9 @@ import pytest
 
 from gatekeeper.console.contract_files import ServedContracts
 from gatekeeper.console.startup import ConsoleSettings, serving_console
+from gatekeeper.console.watching.lookout import Lookout
 from gatekeeper.contract.loader import load_contract, load_contracts
+from gatekeeper.kafka.connection import Connection
 from gatekeeper.monitoring.logs import make_logger
 from tests.support.on_call import connection_of, judge, rows_read
 from tests.support.scenes import RIDES, WEATHER
@@ -70,10 +72,11 @@ def test_an_unusable_file_is_logged_once_and_holds_up_no_other(served, tmp_path,
     assert words in printed.getvalue()
 
 
-def test_a_corrected_contract_releases_records_and_hides_values_in_the_same_session(stream, printed):
+def test_an_edit_takes_effect_in_the_same_session_and_a_plan_outlasts_another_contracts(stream, printed):
     stream.create().send(readings([5, 177.25]))
     judge(stream)
-    settings, log = ConsoleSettings(port=0, group=stream.group, actions=True), make_logger(printed, str, as_json=True)
+    settings = ConsoleSettings(port=0, group=stream.group, actions=True, paths=[stream.folder])
+    log = make_logger(printed, str, as_json=True)
     console = serving_console(connection_of(stream), [load_contract(stream.contract)], settings, log)
 
     def send_form(page, action, **fields):
@@ -94,8 +97,27 @@ def test_a_corrected_contract_releases_records_and_hides_values_in_the_same_sess
         assert "177.25" not in record.text
 
         job = send_form(record, "/test/actions", kind="release").url.path
+        (stream.folder / "rides.yaml").write_text(RIDES)
+        page_with("/", "2 contracts")
         send_form(page_with(job, "Apply this plan"), f"{job}/apply", note="the range was too narrow")
         wait_until(lambda: len(rows_read(stream)) == 2, 60)
 
     assert rows_read(stream) == readings([5, 177.25])
     assert "Traceback" not in printed.getvalue()
+
+
+def test_a_change_keeps_the_watch_of_each_contract_that_shares_no_topic_with_it(tmp_path, printed):
+    def contract(name, state, quarantine):
+        topics = f"{{source: {name}, state: {state}, quarantine: {quarantine}}}"
+        (tmp_path / f"{name}.yaml").write_text(WEATHER.replace("inspected.weather", topics).replace("weather", name))
+        return load_contract(tmp_path / f"{name}.yaml")
+
+    staying = [contract("b", "s1", "q2"), contract("c", "s2", "q2"), contract("d", "s3", "q3")]
+    leaving = [contract("a", "s1", "q1"), contract("e", "s4", "q4")]
+    lookout = Lookout(Connection({}, {}), [*staying, *leaving], None, make_logger(printed, str, as_json=True))
+    before = lookout.watches
+
+    lookout.serve([*staying, contract("a", "s1", "q1")])
+
+    assert sorted(lookout.watches) == ["a", "b", "c", "d"]
+    assert [name for name, watch in lookout.watches.items() if watch is before[name]] == ["d"]

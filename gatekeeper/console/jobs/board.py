@@ -36,7 +36,7 @@ class JobBoard:
         self.is_loaded = False
         self.trouble: JobTrouble | None = None
         """Why the state topic could not be read or written, the last time that it was tried."""
-        self._clock, self._closing = clock, closing
+        self._clock, self.closing = clock, closing
         self._jobs: dict[str, Job] = {}
         self._unsaved: dict[str, StoredJob | None] = {}
         self._written: dict[str, StoredJob] = {}
@@ -80,12 +80,12 @@ class JobBoard:
 
     def wait(self, until: Callable[[], object], timeout_s: float | None) -> None:
         with self.changed:
-            self.changed.wait_for(lambda: self._closing.is_set() or until(), timeout_s)
+            self.changed.wait_for(lambda: self.closing.is_set() or until(), timeout_s)
 
     def wake(self) -> None:
         """Have the jobs loaded and saved, if there is any of that to do. A console that is closing still saves."""
         with self.changed:
-            if self._saver is None and (self._unsaved if self._closing.is_set() else self._is_behind()):
+            if self._saver is None and (self._unsaved if self.closing.is_set() else self._is_behind()):
                 self._saver = threading.Thread(target=self._keep_up, name="jobs-saver", daemon=True)
                 self._saver.start()
 
@@ -119,7 +119,7 @@ class JobBoard:
         failures = 0
         while True:
             failures = 0 if self.sync() else failures + 1
-            has_given_up = bool(failures) and self._closing.wait(backoff_s(failures, 0.5))
+            has_given_up = bool(failures) and self.closing.wait(backoff_s(failures, 0.5))
             with self.changed:
                 if has_given_up or not self._is_behind():
                     self._saver = None

@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -35,38 +35,56 @@ class JobDesk:
     def __init__(
         self,
         watches: Mapping[str, ContractWatch],
-        turns: JobTurns,
         log: Logger,
         approve_over: int | None,
         describe: bool = True,
         clock: Clock = SYSTEM_CLOCK,
     ) -> None:
         """With `approve_over`, some plans need a second operator. `describe` is an action's `describe_topics`."""
-        self.approve_over, self._describe = approve_over, describe
-        self._closing = closing = threading.Event()
-        self.boards = {name: JobBoard(watch, log, clock, closing) for name, watch in watches.items()}
-        settings = JobSettings(describe, approve_over)
-        self._runners = {name: JobRunner(board, turns, closing, settings) for name, board in self.boards.items()}
-        self._plan_slots = threading.Semaphore(PLANS_AT_ONCE)
+        self.approve_over, self._describe, self._log, self._clock = approve_over, describe, log, clock
+        self._closing = threading.Event()
+        self._turns, self._plan_slots = JobTurns(), threading.Semaphore(PLANS_AT_ONCE)
+        self.boards: dict[str, JobBoard] = {}
+        self._runners: dict[str, JobRunner] = {}
         self._planners: dict[str, threading.Thread] = {}
         self._planners_lock = threading.Lock()
-        self._loader = threading.Thread(target=self._load_all, name="jobs-loader", daemon=True)
+        self._loaders = [self._open(watches)]
 
     def __enter__(self) -> Self:
-        self._loader.start()
+        self._loaders[0].start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        """A job that is running stops after its chunk, and stays stored as running."""
         self._closing.set()
-        deadline = time.monotonic() + _CLOSING_S
-        for board in self.boards.values():
-            board.stop_waiting()
         with self._planners_lock:
-            joins = [thread.join for thread in (self._loader, *self._planners.values())]
-        closes = [each.close for each in self._runners.values()] + [each.close for each in self.boards.values()]
-        for close in (*closes, *joins):
-            close(max(0.0, deadline - time.monotonic()))
+            threads = [*self._loaders, *self._planners.values()]
+        self._close([*self.boards], threads)
+
+    def serve(self, watches: Mapping[str, ContractWatch]) -> None:
+        """A contract with another watch starts as after a restart. The plans and jobs of the others go on."""
+        self._close([name for name, board in self.boards.items() if watches.get(name) is not board.watch])
+        self._loaders = [*filter(threading.Thread.is_alive, self._loaders), self._open(watches)]
+        self._loaders[-1].start()
+
+    def _open(self, watches: Mapping[str, ContractWatch]) -> threading.Thread:
+        """Gives the thread that would read the new boards' jobs. A closed board stays, for a page that still asks."""
+        new = [name for name in watches if name not in self.boards or self.boards[name].closing.is_set()]
+        for name in new:
+            board = JobBoard(watches[name], self._log, self._clock, threading.Event())
+            settings = JobSettings(self._describe, self.approve_over)
+            self._runners[name], self.boards[name] = JobRunner(board, self._turns, board.closing, settings), board
+        return threading.Thread(target=self._load_all, args=(new,), name="jobs-loader", daemon=True)
+
+    def _close(self, names: Sequence[str], threads: Sequence[threading.Thread] = ()) -> None:
+        """A job that is running stops after its chunk, and stays stored as running."""
+        deadline = time.monotonic() + _CLOSING_S
+        for name in names:
+            self.boards[name].closing.set()
+            self.boards[name].stop_waiting()
+        waits: list[Callable[[float], None]] = [self._runners[name].close for name in names]
+        waits += [self.boards[name].close for name in names]
+        for wait in (*waits, *(thread.join for thread in threads)):
+            wait(max(0.0, deadline - time.monotonic()))
 
     def jobs(self, name: str) -> list[Job]:
         """Those that were submitted, the latest first. It never waits, and is empty until they have been read."""
@@ -141,7 +159,7 @@ class JobDesk:
     def _step(self, name: str, job_id: str, by: JobSignature, step: Callable[[Job], Job]) -> Job:
         board = self.boards[name]
         with board.changed:
-            if self._closing.is_set():
+            if board.closing.is_set():
                 raise steps.StepTooLate("the console is stopping or reloading", "nothing was done; try again")
             if (old := board.job(job_id)) is None:
                 raise steps.StepTooLate("this plan is no longer kept", "make it again")
@@ -152,15 +170,15 @@ class JobDesk:
         self._runners[name].wake()
         return job
 
-    def _load_all(self) -> None:
+    def _load_all(self, names: list[str]) -> None:
         """One contract at a time, so that it takes one client however many there are."""
-        unread, rounds = list(self.boards), 0
+        unread, rounds = names, 0
         while unread and not self._closing.wait(rounds and backoff_s(rounds, 0.5, 10)):
             unread, rounds = [name for name in unread if not (self._closing.is_set() or self._load(name))], rounds + 1
 
     def _load(self, name: str) -> bool:
         board = self.boards[name]
-        if is_loaded := board.is_loaded or board.sync():
+        if is_loaded := board.is_loaded or board.closing.is_set() or board.sync():
             self._runners[name].wake()
         return is_loaded
 
@@ -177,7 +195,7 @@ class JobDesk:
         is_new = job.state is JobState.PLANNING
 
         def show(progress: ActionProgress | None) -> None:
-            if self._closing.is_set() or not board.change(
+            if board.closing.is_set() or not board.change(
                 job.id, job.state, lambda own: replace(own, progress=progress)
             ):
                 raise WorkAbandoned

@@ -127,7 +127,7 @@ class _ActionPages:
             text = f"The console has not read this contract's jobs from Kafka yet.{why}"
             abort(message(HTTPStatus.SERVICE_UNAVAILABLE, "Reading the jobs", text, watch=watch))
         text = (
-            "A plan that nobody applied is kept for an hour, and not over a restart or a change of contracts."
+            "A plan that nobody applied is kept for an hour, and not over a restart or a change of its contract."
             " What old jobs did is under History."
         )
         return abort(message(HTTPStatus.NOT_FOUND, "No such plan or job", text, watch=watch))

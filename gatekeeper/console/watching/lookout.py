@@ -8,21 +8,21 @@ on which their status depends, and one for the quarantines.
 import math
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Self
 
 from gatekeeper.console.watching.gate_post import GatePost, StateDesk
 from gatekeeper.console.watching.lanes import ChoreLane
 from gatekeeper.console.watching.quarantine_post import QuarantineDesk
 from gatekeeper.console.watching.readers import ReaderPool
+from gatekeeper.console.watching.roster import Roster, RosterMakers
 from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.contract.model import Contract
-from gatekeeper.errors import GatekeeperError, UnusableInput
+from gatekeeper.errors import GatekeeperError
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.extents import TopicExtent, extents_of
 from gatekeeper.kafka.groups import Membership, committed_offsets, memberships
-from gatekeeper.kafka.run_settings import group_name, topics_of
+from gatekeeper.kafka.run_settings import group_name
 from gatekeeper.monitoring.logs import Logger
 
 _THREADS_IN_A_LANE, _READERS_FOR_PAGES = 2, 6
@@ -48,38 +48,32 @@ class Lookout:
         gate_is_up: Callable[[], bool] | None = None,
     ) -> None:
         """Without `describe` it asks only what the demo's broker answers. `gate_is_up` is for a gate in-process."""
-        self.watches: dict[str, ContractWatch] = {}
         self._connection, self._log, self._describe = connection.fresh(), log, describe
         self._pools = background, for_pages = [
             ReaderPool(connection, size) for size in (2 * _THREADS_IN_A_LANE, _READERS_FOR_PAGES)
         ]
         self._lanes = states, quarantines = [ChoreLane(name, _THREADS_IN_A_LANE, log) for name in ("state", "count")]
-        by_state: defaultdict[str, list[ContractWatch]] = defaultdict(list)
-        by_quarantine: defaultdict[str, list[ContractWatch]] = defaultdict(list)
-        for contract in contracts:
-            if other := self.watches.get(contract.name):
-                problem = f"{other.contract.path} and {contract.path} are both named {contract.name}"
-                raise UnusableInput(problem, "leave one out, or rename it")
-            group, topics = group_name(contract, group_template), topics_of(contract)
-            watch = self.watches[contract.name] = ContractWatch(contract, group, connection, for_pages)
-            by_state[topics.state].append(watch)
-            by_quarantine[topics.quarantine].append(watch)
-        self._states = {
-            topic: StateDesk(own, background, states, log, gate_is_up, describe=describe)
-            for topic, own in by_state.items()
-        }
-        followers = {topic: desk.follower for topic, desk in self._states.items()}
-        self._quarantines = [
-            QuarantineDesk(own, followers, background, quarantines, log, describe=describe)
-            for own in by_quarantine.values()
-        ]
-        self._gates = [post for desk in self._states.values() for post in desk.posts]
-        self._topics = {*by_state, *by_quarantine, *(post.source for post in self._gates)}
+        self._makers = RosterMakers(
+            lambda contract: ContractWatch(contract, group_name(contract, group_template), connection, for_pages),
+            lambda own: StateDesk(own, background, states, log, gate_is_up, describe=describe),
+            lambda own, followers: QuarantineDesk(own, followers, background, quarantines, log, describe=describe),
+        )
+        self._roster = Roster().for_contracts([*contracts], self._makers)
         self._extents: dict[str, TopicExtent] = {}
         self._failures: set[str] = set()
         self._reconnected_at = time.monotonic()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="lookout", daemon=True)
+
+    @property
+    def watches(self) -> Mapping[str, ContractWatch]:
+        return self._roster.watches
+
+    def serve(self, contracts: Sequence[Contract]) -> None:
+        """Watch these from now on. The mapping that `watches` gave before stays as it was."""
+        before, self._roster = self.watches, self._roster.for_contracts(contracts, self._makers)
+        for retired in {*before.values()} - {*self.watches.values()}:
+            retired.close()
 
     def __enter__(self) -> Self:
         # Settings that the client refuses stop the console, and are not just shown on its pages.
@@ -121,24 +115,25 @@ class Lookout:
     def _look(self, pause_s: float, *, with_starts: bool) -> None:
         """A topic that has changed is read again once `pause_s` has passed."""
         began_at, as_of_ms = time.monotonic(), round(time.time() * 1000)
+        roster = self._roster
         found: Mapping[str, TopicExtent | GatekeeperError]
         try:
             starts = {} if with_starts else self._extents
-            found = extents_of(self._connection, self._topics, describe=self._describe, starts=starts)
+            found = extents_of(self._connection, roster.topics, describe=self._describe, starts=starts)
         except GatekeeperError as error:
-            found = dict.fromkeys(self._topics, error)
-        failures = self._look_at_groups(found, as_of_ms)
+            found = dict.fromkeys(roster.topics, error)
+        failures = self._look_at_groups(roster.gates, found, as_of_ms)
         self._recover([*failures, *(each for each in found.values() if isinstance(each, GatekeeperError))], found)
-        for topic, desk in self._states.items():
+        for topic, desk in roster.states.items():
             desk.saw(found[topic], began_at, pause_s)
-        for quarantine in self._quarantines:
+        for quarantine in roster.quarantines.values():
             quarantine.saw(found, began_at, as_of_ms, pause_s)
 
     def _look_at_groups(
-        self, found: Mapping[str, TopicExtent | GatekeeperError], as_of_ms: int
+        self, gates: Iterable[GatePost], found: Mapping[str, TopicExtent | GatekeeperError], as_of_ms: int
     ) -> list[GatekeeperError]:
         sources: dict[GatePost, TopicExtent] = {}
-        for post in self._gates:
+        for post in gates:
             if isinstance(extent := found[post.source], TopicExtent):
                 sources[post] = extent
             else:

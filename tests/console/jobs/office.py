@@ -16,7 +16,6 @@ from gatekeeper.console.access.guard import Access
 from gatekeeper.console.access.settings import SignInSettings
 from gatekeeper.console.jobs.desk import JobDesk
 from gatekeeper.console.jobs.routes import action_routes
-from gatekeeper.console.jobs.runner import JobTurns
 from gatekeeper.console.watching.lookout import Lookout
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.kafka.log_reader import LogReader
@@ -34,16 +33,26 @@ class Office:
 
     def __init__(self, stream, approve_over=None):
         self.stream, self.approve_over, self.later_s = stream, approve_over, 0
-        self._printed, self._running, self._turns = io.StringIO(), ExitStack(), JobTurns()
+        self._printed, self._running = io.StringIO(), ExitStack()
         self.start()
 
     def start(self):
-        log = make_logger(self._printed, str, as_json=True)
+        log = self._log = make_logger(self._printed, str, as_json=True)
         clock = replace(SYSTEM_CLOCK, epoch_s=lambda: SYSTEM_CLOCK.epoch_s() + self.later_s)
         contracts = [load_contract(self.stream.contract)]
-        lookout = Lookout(connection_of(self.stream), contracts, self.stream.group, log, True)
+        lookout = self._lookout = Lookout(connection_of(self.stream), contracts, self.stream.group, log, True)
         watches = self._running.enter_context(lookout).watches
-        self.desk = self._running.enter_context(JobDesk(watches, self._turns, log, self.approve_over, clock=clock))
+        self.desk = self._running.enter_context(JobDesk(watches, log, self.approve_over, clock=clock))
+        self._serve()
+
+    def reload(self):
+        """As when the contract's file has changed."""
+        self._lookout.serve([load_contract(self.stream.contract)])
+        self.desk.serve(self._lookout.watches)
+        self._serve()
+
+    def _serve(self):
+        log, watches = self._log, self._lookout.watches
         self.board = self.desk.boards["test"]
         self.app = Flask(__name__)
         self.app.testing = True
