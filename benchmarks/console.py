@@ -19,6 +19,7 @@ from benchmarks.loop.process import Process
 from benchmarks.summary import CONTRACT, TOPIC, measured, quarantine, servers
 from tests.servers.kafka import KafkaServer
 from tests.support.child import Child, free_port
+from tests.support.forms import FormUser
 from tests.support.topics import send
 from tests.support.waiting import wait_until
 from tests.support.web import answers_ok, get
@@ -58,11 +59,22 @@ class MeasuredConsole:
         self._print(label, *max(costs))
         self.over += [label] * (max(costs)[0] >= most_s)
 
+    def time_plan(self, label: str, incident_path: str) -> None:
+        """A repair holds its episode in memory, as the command does, so this comes last and has no limit."""
+        user = FormUser(f"http://127.0.0.1:{self.port}")
+        user.get(re.findall(r"http\S+token=\S+", self.process.child.output)[-1])
+        before = self.process.usage()
+        plan = user.send(incident_path, 'name="kind" value="repair"')
+        wait_until(lambda: time.sleep(0.5) or 'id="digest"' in user.get(plan).text, 900, label)
+        after = self.process.usage()
+        self._print(label, after.wall_s - before.wall_s, after.cpu_s - before.cpu_s)
+
     def time_idling(self) -> None:
         time.sleep(_SETTLE_S)
         before = self.process.usage()
         time.sleep(_IDLE_S)
-        print(f"Idle, it takes {self.process.usage().cpu_share_since(before):.1%} of a core.\n")
+        print(f"Idle, it takes {self.process.usage().cpu_share_since(before):.1%} of a core.")
+        self.over += ["memory"] * (self.process.usage().peak_mb >= MAX_MB)
 
     def _print(self, label: str, wall_s: float, cpu_s: float) -> None:
         print(f"{label:<36} {wall_s:8.2f} {cpu_s:8.2f} {self.process.usage().peak_mb:8.0f}", flush=True)
@@ -71,13 +83,16 @@ class MeasuredConsole:
 @contextmanager
 def console(contracts: Path, over: list[str]) -> Iterator[MeasuredConsole]:
     """Adds to `over` whatever was over its limit."""
-    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n{'':<36} {'wall s':>8} {'CPU s':>8} {'peak MB':>8}")
+    print(
+        f"\n{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n{'':<36} {'wall s':>8} {'CPU s':>8} {'peak MB':>8}"
+    )
     port = free_port()
     command = [sys.executable, "-m", "gatekeeper", "console", contracts, "--listen", f"127.0.0.1:{port}"]
+    command += ["--actions"]
     child = Child("the console", command, contracts.with_suffix(".log"))
     try:
         yield (running := MeasuredConsole(child, port))
-        over += running.over + ["memory"] * (running.process.usage().peak_mb >= MAX_MB)
+        over += running.over
     finally:
         child.terminate()
 
@@ -98,6 +113,8 @@ def large_quarantine(contract: Path, records: int, over: list[str]) -> None:
         running.await_page("a dismissal shows", f"/{TOPIC}", f"{records - largest['records']:,}")
         running.time_page("waiting records", f"/{TOPIC}/records?waiting=1")
         running.time_idling()
+        other = next(each for each in summary["incidents"] if each["field"] == "humidity")
+        running.time_plan(f"plan a repair of {other['records']:,}", f"/{TOPIC}/{other['id']}")
 
 
 def many_contracts(kafka: KafkaServer, folder: Path, count: int, over: list[str]) -> None:

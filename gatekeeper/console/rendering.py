@@ -22,6 +22,7 @@ from gatekeeper.wording import counted, moment, percent, printable
 
 _ABSENT = dict.fromkeys(("notice", "served", "live", "source", "gate", "watch", "visitor", "tab", "actions", "assured"))
 """What the frame of a page can do without."""
+_FATES = {"redriven": "released", "fixed": "fixed and released"}
 _TEMPLATES = files(__package__).joinpath("templates")
 _SHEETS = sorted(
     (each.name for each in _TEMPLATES.iterdir() if each.name.endswith(".css")),
@@ -75,6 +76,7 @@ def _environment() -> Environment:
         "percent": percent,
         "time": lambda time_ms: f"{moment(time_ms):%Y-%m-%d %H:%M:%S}",
         "clock": lambda time_ms: f"{moment(time_ms):%H:%M:%S}",
+        "fate": lambda status: _FATES.get(status, status),
         "verbatim": escape,
         "value": _short_value,
     }

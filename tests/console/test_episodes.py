@@ -27,7 +27,7 @@ def test_a_page_keeps_to_one_episode_and_is_settled_only_when_nothing_of_it_wait
 
     browser.open(f"http://127.0.0.1:{port}/{name}/{incident_id}")
     assert browser.texts("#cause .badge, #figures dd") == ["records wait", "100", "100", "0", "0"]
-    assert browser.texts("#episodes a, #episodes .count") == [first, "200 waiting"]
+    assert browser.texts("#episodes a, #episodes .count") == [first, "200 waiting, of 200 held"]
     repairs = [
         line.split()[-1]
         for line in browser.texts("#steps pre")

@@ -62,3 +62,17 @@ def test_only_fresh_figures_under_a_running_gate_are_clear(row):
 
     assert row("c").is_clear
     assert [each.is_clear for each in doubtful] == [False] * 8
+
+
+def test_a_settled_incident_does_not_hide_an_older_one_whose_records_wait(row):
+    waits = row("c", waiting=2)
+    [older] = waits.snapshot.summary.incidents
+    newer = replace(older, incident="0a0a0a0a", tally=None)
+
+    def shown(*incidents):
+        summary = replace(waits.snapshot.summary, incidents=incidents)
+        problem, standing = replace(waits, snapshot=QuarantineSnapshot(summary)).newest
+        return problem.incident, standing.word
+
+    assert shown(newer, older) == ("9d081530", "records wait")
+    assert shown(newer) == ("0a0a0a0a", "settled")

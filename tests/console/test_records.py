@@ -1,12 +1,14 @@
 """Searching, opening and exporting records gives what the quarantine's commands give."""
 
 import re
+from dataclasses import replace
 from html import unescape
 from urllib.parse import urlencode
 
 import pytest
 
-from tests.support.scenes import FORMULA, SECRET
+from tests.support.scenes import FORMULA, SECRET, Scene
+from tests.support.stream import LEVEL_RULES, readings
 from tests.support.web import get
 
 
@@ -131,3 +133,28 @@ def test_a_console_that_others_can_reach_keeps_its_pages_and_needs_sign_in_for_r
 
     assert closed == [403] * 4
     assert [get(port, path)[0] for path in ("/", "/weather/cbf0304f", "/weather/history")] == [200] * 3
+
+
+def test_without_the_registry_a_search_still_finds_its_records(serve_scenes, weather, registry):
+    registry.fail(503)
+    port = serve_scenes(replace(weather, registry_url=registry.url))
+
+    status, page = get(port, "/weather/records?offsets=80..82")
+
+    assert (status, offsets_in([page])) == (200, [82, 81, 80])
+    assert "Values cannot be shown, because the registry answered 503" in page
+    assert "told to fail" not in page
+
+
+def test_a_halt_links_to_its_record_which_is_only_in_the_source(serve_scenes, stream):
+    stream.create(LEVEL_RULES.replace("max: 100", "max: 100, on_fail: halt"))
+    stream.send(readings([5, 177.25, 6]), key=b"tank-7", headers=[("x-host", b"pod-2")])
+    stream.run(exit_code=1)
+    port = serve_scenes(Scene(stream.contract, stream.kafka.bootstrap, stream.registry.url), group=stream.group)
+
+    link = re.search(r'href="([^"]+)">See the record', get(port, "/test")[1])[1]
+    status, page = get(port, link)
+
+    assert (link, status) == ("/test/records/0/1", 200)
+    assert [word for word in ("halts its partition", "tank-7", "pod-2", "<dd>177.25") if word not in page] == []
+    assert get(port, "/test/records/0/2")[0] == 404

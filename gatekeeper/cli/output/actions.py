@@ -141,8 +141,10 @@ def _redrive_lines(action: OperatorAction[Any], report: RedriveReport) -> Iterat
 
 
 def _hints(action: OperatorAction[Any], reason: Reason, cause: StillFailing) -> Iterator[str]:
-    if reason is Reason.DRIFT and cause.records.samples:
+    if reason is Reason.DRIFT and cause.fails_as_fixed:
         yield "  hint: they drift as fixed, so the fix is wrong or some did not need it; narrow --offsets"
+    elif reason is Reason.DRIFT and cause.records.samples:
+        yield "  hint: the fix leaves that field as it is; if it has a fault too, add a --fix for it"
     elif cause.acceptable and cause.first.incident:
         accept = Accept(action.contract, action.group, cause.first.incident)
         yield f"  hint: if the change is real, run `{accept.command()}`;"

@@ -58,6 +58,10 @@ class EscapeView:
     """Why the figures may be old."""
     as_of_ms: int = 0
 
+    @property
+    def command_helps(self) -> bool:
+        return self.records > 0 or self.obstacle == _TOO_LARGE
+
 
 def escape_view(
     connection: Connection,

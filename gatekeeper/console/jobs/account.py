@@ -314,8 +314,10 @@ def _partitions(numbers: Sequence[int]) -> str:
 
 
 def _advice(reason: Reason, cause: StillFailing) -> str:
-    if reason is Reason.DRIFT and cause.records.samples:
+    if reason is Reason.DRIFT and cause.fails_as_fixed:
         return "They drift as fixed, so the fix is wrong or some did not need it. Narrow the offsets."
+    if reason is Reason.DRIFT and cause.records.samples:
+        return "The fix leaves that field as it is. If it has a fault too, add a line for it."
     if cause.acceptable:
         return "If the change is real, accept the incident."
     if reason is Reason.DRIFT:

@@ -1,19 +1,21 @@
 """From the name in a page's address to the one episode that the page is about."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gatekeeper.console.standing import Standing, standing_of, standing_of_episode
 from gatekeeper.console.watching.snapshot import QuarantineSnapshot
 from gatekeeper.findings.reasons import Action
 from gatekeeper.findings.record_kinds import text_only
+from gatekeeper.judge.verdicts import Ending
 from gatekeeper.quarantine.entries import BrokenRule, hide_sensitive
 from gatekeeper.quarantine.episode_names import WholeEpisode
 from gatekeeper.quarantine.inspect.origins import ProblemOrigin
 from gatekeeper.quarantine.inspect.summary import Problem, ProblemStatus, Summary
 from gatekeeper.quarantine.inspect.tally import LikelyCause
 from gatekeeper.quarantine.legacy_details import with_guess_as_data
+from gatekeeper.wording import listing
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,30 @@ class EpisodeRow:
     @property
     def last_ms(self) -> int | None:
         return max(filter(None, (part.last_record_ms for part in self.whole.parts)), default=None)
+
+    @property
+    def offsets_text(self) -> str:
+        parts = (part for part in self.whole.parts if part.last_offset is not None)
+        return listing([f"{part.first_offset}..{part.last_offset} in partition {part.partition}" for part in parts], 4)
+
+    @property
+    def before_first_held(self) -> str:
+        """The offsets between the fault's onset and the first record that was held for it, if there are any."""
+        onsets = ((part, part.first_finding.onset_offset) for part in self.whole.parts if part.first_finding)
+        spans = [
+            f"{onset}..{part.first_offset - 1} in partition {part.partition}"
+            for part, onset in onsets
+            if onset is not None and onset < part.first_offset
+        ]
+        return listing(spans, 4)
+
+    @property
+    def held(self) -> int:
+        return sum(part.records for part in self.whole.parts if part.action.stops)
+
+    @property
+    def is_accepted(self) -> bool:
+        return any(part.end and part.end.how is Ending.ACCEPTED for part in self.whole.parts)
 
     @property
     def forwarded(self) -> dict[Action, int]:
@@ -74,6 +100,11 @@ def standings(snapshot: QuarantineSnapshot, problems: Sequence[Problem]) -> dict
         waiting, expired = sum(whole.waiting for whole in own), sum(map(snapshot.expired, own))
         found[problem.slug] = standing_of(problem, waiting=waiting, expired=expired)
     return found
+
+
+def by_need(problems: Sequence[Problem], standing: Mapping[str, Standing]) -> list[Problem]:
+    """A summary's order, but with the settled ones last, so that none hides an older one whose records wait."""
+    return sorted(problems, key=lambda problem: standing[problem.slug].tone == "closed")
 
 
 def subject_named(snapshot: QuarantineSnapshot, summary: Summary, name: str) -> PageSubject | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
 from urllib.parse import urlencode
@@ -11,7 +12,7 @@ from flask import Blueprint, Response, request
 from gatekeeper.console.access.visitor import current_visitor
 from gatekeeper.console.evidence.cache import EvidenceCache
 from gatekeeper.console.jobs.desk import JobDesk
-from gatekeeper.console.pages.episodes import PageSubject, standings, subject_named
+from gatekeeper.console.pages.episodes import PageSubject, by_need, standings, subject_named
 from gatekeeper.console.pages.looking import WAIT_S, Look, look_at
 from gatekeeper.console.pages.ranking import ContractRow, ranked
 from gatekeeper.console.responses import page
@@ -47,11 +48,13 @@ def incident_routes(watches: Mapping[str, ContractWatch], evidence: EvidenceCach
         look = look_at(watches, name)
         snapshot = look.snapshot
         expired = [(whole, count) for whole in reversed(snapshot.episodes) if (count := snapshot.expired(whole))]
+        standing = standings(snapshot, look.summary.incidents)
         return look.page(
             "overview",
+            summary=replace(look.summary, incidents=by_need(look.summary.incidents, standing)),
             links=_links(look),
             expired=expired,
-            standings=standings(snapshot, look.summary.incidents),
+            standings=standing,
             jobs=desk.unfinished(name) if desk else [],
         )
 
@@ -100,6 +103,10 @@ def _is_called(row: ContractRow, text: str) -> bool:
 def _steps(subject: PageSubject) -> list[NextStep]:
     """The episode's own, and one repair for all where a fault has come and gone many times."""
     summary, steps = subject.summary, next_steps(subject.summary, subject.problem)
+    if subject.episode and subject.episode.whole.waiting and not subject.problem.waiting:
+        # Its waiting records are filed under another incident, so only a repair can select them by this name.
+        repair = RepairIncident(summary.contract, summary.group, subject.episode.whole.name)
+        steps.insert(0, NextStep.of("Work out a repair of the records that it shares with another incident", repair))
     waiting = sum(bool(each.whole.waiting) for each in subject.others)
     for place, step in enumerate(steps):
         if waiting and isinstance(step.action, RepairIncident):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
-from gatekeeper.console.pages.episodes import standings
+from gatekeeper.console.pages.episodes import by_need, standings
 from gatekeeper.console.pages.looking import notice_of
 from gatekeeper.console.standing import Standing
 from gatekeeper.console.watching.snapshot import QuarantineSnapshot
@@ -62,14 +62,16 @@ class ContractRow:
         return self.need is Need.NONE
 
     @property
-    def newest(self) -> Problem | None:
-        """An open incident is newer than any that has closed, and a summary has them in that order."""
-        return next(iter(self.snapshot.summary.incidents), None) if self.snapshot.summary else None
+    def newest(self) -> tuple[Problem, Standing] | None:
+        """The newest incident that needs someone, or else the newest."""
+        incidents = self.snapshot.summary.incidents if self.snapshot.summary else ()
+        standing = standings(self.snapshot, incidents)
+        return next(((each, standing[each.slug]) for each in by_need(incidents, standing)), None)
 
     @property
-    def standing(self) -> Standing | None:
-        """That of the newest incident."""
-        return standings(self.snapshot, [self.newest])[self.newest.slug] if self.newest else None
+    def waiting_outside(self) -> int:
+        """Of records that no incident holds."""
+        return sum(each.waiting for each in self.snapshot.summary.others) if self.snapshot.summary else 0
 
 
 def ranked(rows: Iterable[ContractRow]) -> list[ContractRow]:

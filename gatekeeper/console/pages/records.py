@@ -13,6 +13,7 @@ from flask import Blueprint, Response, abort, request
 from gatekeeper.console.access.visitor import require_search
 from gatekeeper.console.pages.looking import Look, look_at
 from gatekeeper.console.pages.paging import PAGE_ROWS, Pager, page_number
+from gatekeeper.console.pages.record_views import halting_record, viewer_for, views_of
 from gatekeeper.console.pages.searches import RecordSearch, SearchReader
 from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.errors import UnusableInput
@@ -21,7 +22,6 @@ from gatekeeper.quarantine.actions.action import command_line, flags, selection_
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.quarantine.filters import selection_of, with_episodes
 from gatekeeper.quarantine.inspect.export import export_chunks
-from gatekeeper.quarantine.inspect.viewing import Audience, RecordViewer
 
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/jsonl"}
 _MOST_EXPORTS = 2
@@ -51,7 +51,7 @@ def record_routes(watches: Mapping[str, ContractWatch]) -> Blueprint:
             search=search,
             reasons=[*Reason],
             mistake=None,
-            views=[*_viewer(look).views(found.entries)],
+            **views_of(look, found.entries),
             pager=Pager(number, found.total, search.shown),
             query=urlencode(search.shown, doseq=True),
             filters=urlencode({name: texts for name, texts in search.shown.items() if name != "waiting"}, doseq=True),
@@ -61,18 +61,19 @@ def record_routes(watches: Mapping[str, ContractWatch]) -> Blueprint:
     @routes.get("/<name>/records/<int(max=2147483647):partition>/<int(max=9223372036854775807):offset>")
     def record(name: str, partition: int, offset: int) -> Response:
         look = _fresh_look(watches, name)
-        entry = look.watch.record(partition, offset)
+        halt = look.summary.halts.get(partition)
+        halt = halt if halt and halt.offset == offset else None
+        entry = halting_record(look.watch, partition, halt) if halt else look.watch.record(partition, offset)
         if entry is None:
             text = f"Offset {offset} of partition {partition} was never quarantined, or has expired."
             return look.message(HTTPStatus.NOT_FOUND, "No such record", text)
-        (view,) = _viewer(look).views([entry])
+        settled = look.summary.ledger.entry(partition, offset)
         words = selection_flags(Selection(partitions=frozenset({partition}), first_offset=offset, last_offset=offset))
         return look.page(
             "record",
-            view=view,
-            decision=next(
-                (each for each in look.summary.decisions if view.decision and each.id == view.decision.run), None
-            ),
+            **views_of(look, [entry]),
+            halt=halt,
+            decision=next((each for each in look.summary.decisions if settled and each.id == settled.run), None),
             filters=urlencode({"partition": partition, "offsets": offset}),
             line=command_line(look.watch.contract, look.watch.group, "quarantine show", words),
         )
@@ -88,7 +89,7 @@ def record_routes(watches: Mapping[str, ContractWatch]) -> Blueprint:
         with ExitStack() as stack:
             stack.callback(exports.release)
             entries = look.watch.entries(selection, waiting=search.waiting)
-            response = Response(_begun(export_chunks(kind, entries, _viewer(look))), mimetype=_MEDIA_TYPES[kind])
+            response = Response(_begun(export_chunks(kind, entries, viewer_for(look))), mimetype=_MEDIA_TYPES[kind])
             response.headers.set("Content-Disposition", "attachment", filename=f"quarantine.{kind}")
             response.call_on_close(stack.pop_all().close)
         return response
@@ -107,10 +108,6 @@ def _fresh_look(watches: Mapping[str, ContractWatch], name: str) -> Look:
 
 def _selection(look: Look, search: RecordSearch) -> Selection:
     return with_episodes(selection_of(search.texts), look.snapshot.episodes)
-
-
-def _viewer(look: Look) -> RecordViewer:
-    return RecordViewer(look.watch.contract, look.watch.registry, look.summary.ledger, Audience.OPERATOR)
 
 
 def _begun(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -16,6 +16,7 @@ SLACK_MS = 5000
 """For judging and committing a batch, beyond the waits that the contract allows."""
 PROGRESS_MS = 10_000
 """Where members cannot be seen, a commit vouches for a gate this long: as long as a dead one would stay a member."""
+_STILL = "Nothing is moving: the gate may have died, or be waiting for the registry or a topic. Its log says which."
 
 
 class GateCondition(StrEnum):
@@ -93,7 +94,7 @@ def _condition(contract: Contract, group: str, signs: GateSigns, backlog: Unread
     unowned = sorted(look.extent.spans.keys() - owned) if members else []
     still_ms = math.inf if look.progressed_ms is None else look.as_of_ms - look.progressed_ms
     if backlog.waited_ms > allowance_ms(contract):
-        doing = "The gate is moving on." if still_ms <= SLACK_MS else "Nothing is moving: the gate may have died."
+        doing = "The gate is moving on." if still_ms <= SLACK_MS else _STILL
         doing = f"{_partitions(unowned).capitalize()} without a gate." if unowned else doing
         return GateCondition.BEHIND, f"{unread} {doing}"
     if unowned:

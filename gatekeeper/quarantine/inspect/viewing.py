@@ -11,6 +11,7 @@ from gatekeeper.columns.columns import Columns, Expectation
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import Renamed
+from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.formats.decoder import Decoder, writer_of
 from gatekeeper.formats.framing import Framed, Grouped
 from gatekeeper.formats.interface import Verbatim
@@ -157,6 +158,10 @@ class RecordViewer:
         frames = [entry.frame for entry in entries]
         self._prefetch(frames)
         return map(self._view, entries, frames)
+
+    def undecoded(self, entries: Sequence[QuarantineEntry], why: str) -> Iterator[RecordView]:
+        """All but their values, which takes no registry."""
+        return (self._view(entry, text_only(entry.reason, why)) for entry in entries)
 
     def columns(self, frames: Sequence[Framed | Finding]) -> Columns:
         """The contract's fields in their types. Nothing in them is masked."""

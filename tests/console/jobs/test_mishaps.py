@@ -99,12 +99,13 @@ def test_a_reload_waits_for_a_job_that_was_slow_to_stop_and_loses_no_step(stream
     slow.send("apply", note="why")
     has_begun.wait(60)
     queued = queued.send("apply", note="why")
-    console.restart()
+    console.desk.serve({})
     asha = console.person("asha")
     try:
         # The old app answers a request that came in just before the reload.
         late = queued.send("withdraw")
         assert (late.status, late.state) == (409, "queued")
+        console.reload()
         assert queued.reloaded(asha).once_not().send("withdraw").state == "withdrawn"
         assert inside == [slow.job_id]
     finally:

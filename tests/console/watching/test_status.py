@@ -50,7 +50,8 @@ def test_a_record_may_wait_as_long_as_the_contract_allows_and_no_longer(status):
     assert figures(status((5, 5), *[(5, 9)] * 9)) == (RUNNING, 4, 8000)
     assert figures(late := status((1, 1), (5, 5), *[(5, 9)] * 10)) == (BEHIND, 4, 9000)
     assert late.why == (
-        "Up to 4 records lie unread in t, the oldest for 9s. Nothing is moving: the gate may have died."
+        "Up to 4 records lie unread in t, the oldest for 9s. Nothing is moving: the gate may have died, or be waiting"
+        " for the registry or a topic. Its log says which."
     )
 
 

@@ -71,6 +71,12 @@ class StillFailing:
     """`accept` would release some: it is a drift, and they belong to an episode that is still open."""
 
     @property
+    def fails_as_fixed(self) -> bool:
+        """The field that fails is one that a fix changed."""
+        changed = (change["field"] for sample in self.records.samples for change in sample["changes"])
+        return self.first.field in changed
+
+    @property
     def is_refused(self) -> bool:
         """By the validated topic. The finding then quotes Kafka's client."""
         return self.first.kind in (HandlingKind.RELEASE_REFUSED, HandlingKind.RELEASE_REFUSED_FOR_SIZE)

@@ -89,6 +89,8 @@ class RepairIncident(OperatorAction[RepairReport]):
         """It is `exact`, since the plan tells the faulty records from the good ones."""
         if actor is None:
             return None
-        fixes = tuple(dict.fromkeys(f"undo: {one.sentence}" for plan in plans for one in plan.causes if one.fixed))
+        fixes = tuple(
+            dict.fromkeys(f"for the cause: {one.sentence}" for plan in plans for one in plan.causes if one.fixed)
+        )
         signed = LedgerEntry(Outcome.REDRIVEN, actor.name, actor.at, self.note.strip(), self.contract.label)
         return Signing(replace(signed, fixes=fixes, exact=True, run=run), actor, RedrivePurpose.REPAIR, self._shown)
