@@ -29,6 +29,11 @@ class ServedContracts:
     def contracts(self) -> list[Contract]:
         return [*self._served.values()]
 
+    @property
+    def unusable(self) -> set[Path]:
+        """The files that do not load as they are now."""
+        return {*self._errors}
+
     def follow(self) -> bool:
         """Whether `contracts` has changed. A file that may be half written has to look the same at two calls."""
         try:
@@ -40,8 +45,10 @@ class ServedContracts:
         if before != self._seen:
             return False
         served = {file: self._served[file] for file in files if file in self._served}
-        for file, digest in self._seen.items():
-            if digest != self._snapshot(file).digest and (loaded := self._load(file, served)):
+        edited = [file for file, digest in self._seen.items() if digest != self._snapshot(file).digest]
+        self._errors = {file: error for file, error in self._errors.items() if file in edited}
+        for file in edited:
+            if loaded := self._load(file, served):
                 served[file] = loaded
         if not served or served == self._served:
             return False

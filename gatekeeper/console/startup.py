@@ -118,6 +118,9 @@ class _Site:
                 if is_due := served.follow() or is_due:
                     self._serve(served.contracts)
                     is_due = False
+                unusable = served.unusable
+                for watch in self._watches.values():
+                    watch.has_unusable_edit = watch.contract.path in unusable
             except Exception:
                 log.exception("console_reload_failed")
 

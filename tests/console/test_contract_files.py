@@ -70,6 +70,11 @@ def test_an_unusable_file_is_logged_once_and_holds_up_no_other(served, tmp_path,
     assert before in served.contracts
     assert printed.getvalue().count("contract_reload_failed") == 1
     assert words in printed.getvalue()
+    assert served.unusable == {tmp_path / name}
+
+    (tmp_path / "copy.yaml").unlink(missing_ok=True)
+    (tmp_path / "weather.yaml").write_text(WEATHER)
+    assert (looks(served), served.unusable) == ([False] * 4, set())
 
 
 def test_an_edit_takes_effect_in_the_same_session_and_a_plan_outlasts_another_contracts(stream, printed):
@@ -92,6 +97,8 @@ def test_an_edit_takes_effect_in_the_same_session_and_a_plan_outlasts_another_co
         client.get(running.link)
         assert "177.25" in page_with("/test/records/0/1", "Its value").text
 
+        stream.rewrite("fields: [")
+        page_with("/test", "does not load")
         stream.rewrite(LEVEL_RULES.replace("max: 100", "max: 200, sensitive: true"))
         record = page_with("/test/records/0/1", "&lt;masked&gt;")
         assert "177.25" not in record.text

@@ -189,7 +189,8 @@ class _Teller:
         return replace(
             account,
             sentence=self._accept_sentence(action, report)
-            + f" {account.sentence}" * bool(release and release.selected),
+            + f" {account.sentence}" * bool(release and release.selected)
+            + " But its gate has not heard of it yet." * bool(self._applied and report.pending),
             counts=counts,
             is_empty=not (decision.offsets or decision.episodes or counts.settled),
             staying=[*account.staying, *[shared] * bool(report.shared)],

@@ -20,7 +20,7 @@ from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.quarantine.actions.repair.action import RepairIncident
 from gatekeeper.quarantine.filters import texts_of
 from gatekeeper.quarantine.inspect.advice import NextStep, escaped_step, next_steps, selection_for
-from gatekeeper.quarantine.inspect.history import decisions_about
+from gatekeeper.quarantine.inspect.history import decisions_about, is_accepted_by
 
 
 def incident_routes(watches: Mapping[str, ContractWatch], evidence: EvidenceCache, desk: JobDesk | None) -> Blueprint:
@@ -67,6 +67,8 @@ def incident_routes(watches: Mapping[str, ContractWatch], evidence: EvidenceCach
             return look.message(HTTPStatus.NOT_FOUND, "No such incident", text)
         problem, visitor = subject.problem, current_visitor()
         whole = subject.episode.whole if subject.episode else None
+        decisions = decisions_about(look.summary.decisions, problem.incident, whole) if whole else []
+        is_unheard = bool(whole and whole.is_open) and is_accepted_by(decisions) and not look.is_gate_running
         return look.page(
             "problem",
             # A bare id may come to stand for another episode, and the page must not change its subject.
@@ -77,11 +79,12 @@ def incident_routes(watches: Mapping[str, ContractWatch], evidence: EvidenceCach
             evidence=evidence.evidence(look.watch, subject.summary, problem, WAIT_S),
             escapes=whole and evidence.escaped(look.watch, whole, 0),
             escaped_line=whole and escaped_step(look.watch.contract, look.watch.group, whole.name).command,
-            steps=_steps(subject),
+            steps=[] if is_unheard else _steps(subject),
             bordering=[
                 each for each in look.summary.others if each.beside and each.beside.incident == problem.incident
             ],
-            decisions=decisions_about(look.summary.decisions, problem.incident, whole) if whole else [],
+            decisions=decisions,
+            is_unheard=is_unheard,
             jobs=desk.unfinished(name) if desk else [],
             may_act=desk is not None and visitor.may_act,
             record_link=partial("{}/records/{}/{}".format, look.home) if visitor.may_search else None,

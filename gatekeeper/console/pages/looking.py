@@ -10,6 +10,7 @@ from flask import Response, abort
 
 from gatekeeper.console.responses import message, page
 from gatekeeper.console.watching.snapshot import QuarantineSnapshot
+from gatekeeper.console.watching.status import GateCondition
 from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.quarantine.inspect.summary import Summary
 from gatekeeper.wording import moment
@@ -29,6 +30,10 @@ class Look:
     @property
     def home(self) -> str:
         return home_of(self.watch)
+
+    @property
+    def is_gate_running(self) -> bool:
+        return self.watch.status().condition is GateCondition.RUNNING
 
     def page(self, template: str, status: int = HTTPStatus.OK, **values: Any) -> Response:
         own = {"watch": self.watch, "summary": self.summary, "home": self.home, "notice": notice_of(self.snapshot)}

@@ -47,6 +47,8 @@ class ContractWatch:
         """Has the quarantine read as soon as may be. False where Kafka is known to be away."""
         self.looked_at = -math.inf
         """When a page last asked, on the monotonic clock."""
+        self.has_unusable_edit = False
+        """Its file has been changed to something that does not load."""
         self._readers = readers
         self._published = threading.Condition()
         self._snapshot = QuarantineSnapshot(counting=True)

@@ -57,6 +57,12 @@ def decisions_about(
     return [each for each in decisions if incident is None or incident_of(incident) in incidents_of(each)]
 
 
+def is_accepted_by(latest_first: Iterable[Decision]) -> bool:
+    """Whether the last word among an episode's decisions is to accept it for good."""
+    last = next((each for each in latest_first if each.kind is DecisionKind.ACCEPT), None)
+    return last is not None and not last.undo and last.until_ms is None
+
+
 def incidents_of(decision: Decision) -> list[str]:
     """Also those that held its records beside the one that their header names."""
     return sorted({*decision.incidents, *(place.incident for place in decision.places)})
