@@ -16,6 +16,8 @@ from tests.support.topics import Raw, send
 @pytest.fixture(scope="session")
 def lasting_registry():
     with FaultyRegistry() as server:
+        # Tests quote the weather's schema ids, whichever scene is staged first.
+        scenes.weather_records(server.url, "inspected.weather")
         yield server
 
 
