@@ -80,7 +80,7 @@ def test_nothing_is_known_while_the_broker_is_away_and_all_is_again_when_it_retu
         finally:
             kafka.start()
 
-        assert status.why == "Kafka did not describe the topic inspected.weather."
+        assert status.why == "Kafka did not answer."
         assert (snapshot.summary.records, "127.0.0.1" in snapshot.failure) == (records, False)
         once(watch, GateCondition.NOT_RUNNING)
         wait_until(lambda: not watch.snapshot().failure)
