@@ -1,5 +1,5 @@
 # A whole stack to try the gate in. Nothing here has a secret login, so every port is published on loopback alone.
-# The console is at http://127.0.0.1:9465/. Its operators are asha and ben, vera only looks, and each password is demo.
+# The console is at http://127.0.0.1:9465/. Sign in as operator, approver or viewer, each with the password demo.
 #
 #   docker compose up --build --detach --wait
 #   DEMO_UNIT=fahrenheit docker compose up --detach producer    # break the stream; leave the variable out to mend it

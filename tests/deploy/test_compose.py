@@ -135,18 +135,18 @@ def test_the_stack_holds_fahrenheit_and_two_operators_repair_it_in_the_console(
     assert f'kafka_gatekeeper_console_info{{contract="bike_hours",url="{url}"}} 1' in metrics
 
     page = f"/bike_hours/{incident.pop()}"
-    asha, ben, vera = (FormUser(url, login=(name, "demo")) for name in ("asha", "ben", "vera"))
-    claims = {"X-Forwarded-User": "asha", "X-Forwarded-Groups": "operators"}
-    for stranger in (FormUser(url), FormUser(url, login=("asha", "wrong"))):
+    operator, approver, viewer = (FormUser(url, login=(name, "demo")) for name in ("operator", "approver", "viewer"))
+    claims = {"X-Forwarded-User": "operator", "X-Forwarded-Groups": "operators"}
+    for stranger in (FormUser(url), FormUser(url, login=("operator", "wrong"))):
         assert stranger.get(page, **claims).status_code == 401
-    assert "signed in as vera, a viewer" in vera.get("/bike_hours/actions/new?kind=release", **claims).text
-    vera.wait_for(page, "docker compose exec console gatekeeper quarantine")
+    assert "signed in as viewer, a viewer" in viewer.get("/bike_hours/actions/new?kind=release", **claims).text
+    viewer.wait_for(page, "docker compose exec console gatekeeper quarantine")
 
     assert producer.terminate() == 0
     sent = len(read_all(kafka.bootstrap, "bike.hours"))
     outputs = ("bike.hours.validated", "bike.hours.quarantine")
     gate.wait_for(lambda: sum(len(read_all(kafka.bootstrap, each)) for each in outputs) == sent, 60, "every verdict")
-    ben.wait_until_done(ben.send(asha.ask_for("repair", page), 'id="approve"'))
+    approver.wait_until_done(approver.send(operator.ask_for("repair", page), 'id="approve"'))
 
     read = read_avro(kafka.bootstrap, registry.url, outputs[0])
     truth = {hour["event_time"]: hour["temp"] for hour in islice(generated_hours(), sent)}

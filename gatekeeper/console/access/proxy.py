@@ -33,7 +33,7 @@ class ProxyDoor(Door):
         # Two headers arrive joined by a comma, and one of them may be the browser's own.
         if not name or "," in name or not name.isprintable() or len(name) > _MOST_NAME_CHARS:
             return None
-        # Many directories take Asha and asha for one user, who must not count as a second operator.
+        # Many directories take OnCall and oncall for one user, who must not count as a second operator.
         subject = f"proxy:{unicodedata.normalize('NFKC', name).casefold()}"
         identity = Identity(name, subject, self._settings.role_of(self._groups(name)))
         if self._sessions and self._sessions.identity() != identity:

@@ -92,7 +92,7 @@ def what_text(decision: Decision) -> str:
 
 
 def identity_text(decision: Decision) -> str:
-    """Who, and how sure that is, such as "ada@example.com (verified by OpenID Connect), approved by bo@example.com"."""
+    """Who, and how sure that is, such as "NAME (verified by OpenID Connect), approved by OTHER"."""
     if decision.verified:
         how = f"verified by {decision.via}" if decision.via else "verified"
     else:
