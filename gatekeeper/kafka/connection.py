@@ -71,7 +71,7 @@ _GRACE_S = 1.0
 _AWS_HINT = "check the AWS credentials here with `aws sts get-caller-identity`; AWS_PROFILE chooses among them"
 _REFERENCE = re.compile(r"\$\{(env|file):([^}]+)\}")
 _SECRET_KEY = re.compile(r"password|passphrase|secret|user\.info|key\.pem|auth\.token|oauthbearer\.config|jaas")
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:((?:(?!,\w+://)\S)+)@")
+_URL_PASSWORD = re.compile(r"://[^/:@\s,]*:((?:(?!,\w+://)\S)+)@")
 """A comma ends it only where the next address of a list begins."""
 
 

@@ -58,3 +58,10 @@ def test_under_a_prefix_the_consoles_own_variables_are_not_repeated(monkeypatch)
     line = Invocation(words, "docker compose exec console").complete("gatekeeper resume /c.yaml")
 
     assert line == "docker compose exec console gatekeeper resume /c.yaml --bootstrap-servers k:9092"
+
+
+def test_a_password_with_a_comma_is_hidden_in_a_property_too():
+    pair = "schema.registry.url=https://r1,https://me:one,two@r2,https://me:three@r3"
+
+    assert connection_words(None, None, None, [pair]) == ["-X", "schema.registry.url=${env:SCHEMA_REGISTRY_URL}"]
+    assert connect("k:9092", None, None, [pair]).redact("one,two three r1") == "*** *** r1"

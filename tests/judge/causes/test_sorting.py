@@ -129,6 +129,15 @@ def test_partitions_are_pooled_though_each_has_few_faulty_records(contract):
     assert plan.count(Remedy.FIX) >= 0.9 * OF_POD_2.sum()
 
 
+def test_a_segments_fixed_values_are_shown_beside_its_own_validated_ones(contract):
+    part = spoilt(contract, REACHES["segment"], price=lambda x: x * 100)
+
+    plan = sort_held(contract, field_of(contract, "price"), [part], segment="currency")
+
+    assert plan.subset.label == "currency=EUR"
+    assert plan.usual == pytest.approx(plan.after, rel=0.25)
+
+
 def test_the_plan_shows_before_and_after(contract):
     plan = sort_held(contract, field_of(contract, "weight"), [spoilt(contract, FAULT, weight=lambda x: x * 100)])
 

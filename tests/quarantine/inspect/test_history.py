@@ -13,7 +13,13 @@ from gatekeeper.quarantine.actions.redrive.request import RedriveRequest
 from gatekeeper.quarantine.actions.repair.fixes import Fix
 from gatekeeper.quarantine.entries import Selection
 from gatekeeper.quarantine.episode_names import WholeEpisode
-from gatekeeper.quarantine.inspect.history import decisions_about, history_text, identity_text, what_text
+from gatekeeper.quarantine.inspect.history import (
+    decisions_about,
+    history_text,
+    identity_text,
+    is_accepted_by,
+    what_text,
+)
 from gatekeeper.state.decisions import ANYWHERE, Actor, Decision, DecisionKind, RedrivePurpose, read_decisions
 from gatekeeper.state.episodes import Episode, EpisodePlace
 from gatekeeper.state.ledger import Outcome
@@ -136,3 +142,10 @@ def test_the_history_names_who_did_what_to_which_episode_and_shows_text_as_text(
     stream.rewrite(RULES.replace("{type: long}", "{type: long, sensitive: true}"))
     for output in ("text", "json"):
         assert "/ 2.9" not in say(stream, "quarantine history", "--format", output)
+
+
+def test_an_episode_counts_as_accepted_only_by_a_last_accept_that_is_for_good():
+    undo, timed = replace(ACCEPT, undo=True), replace(ACCEPT, until_ms=1)
+    latest_first = [], [RESUME], [REDRIVE, ACCEPT], [undo, ACCEPT], [ACCEPT, undo], [timed]
+
+    assert [*map(is_accepted_by, latest_first)] == [False, False, True, False, True, False]
