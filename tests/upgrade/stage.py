@@ -3,7 +3,7 @@
 import json
 import shutil
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from confluent_kafka import Consumer, TopicPartition
 
@@ -11,7 +11,7 @@ from tests.released import archive
 from tests.released.meters import SCHEMA
 from tests.support.gate import GateProcess
 from tests.support.release import TODAY, released_tree
-from tests.support.topics import headers_of, read_all, send
+from tests.support.topics import Raw, headers_of, read_all, send
 from tests.support.waiting import wait_until
 from tests.surface.facts import Program
 from tests.upgrade.story import PARTITIONS, RESUME, acts
@@ -63,6 +63,7 @@ class Stage:
                 if RESUME in act.commands:
                     # A new owner finds a halt again by judging its record, and until then has none to resume.
                     wait_until(self._halted, 60, "the halt")
+                self._store_jobs()
                 before = self._counts()
                 for command in act.commands:
                     answer = self._command(programs[cast.commands], *command)
@@ -102,6 +103,13 @@ class Stage:
             share = len(PARTITIONS) // len(wanted)
             gate.wait_ready().wait_for(lambda g=gate, n=share: g.metric("assigned_partitions") == n, 60, "its share")
             gate.wait_ready()
+
+    def _store_jobs(self):
+        """One of a console's jobs and the deletion of another, which both releases' gates and commands must skip."""
+        jobs = [
+            Raw(b'{"format":1,"state":"queued"}', b"%s/job/%d" % (self.topic.encode(), n), partition=0) for n in (0, 1)
+        ]
+        send(self._kafka.bootstrap, f"{self.topic}.gatekeeper-state", [jobs[0], replace(jobs[1], value=None)])
 
     def _halted(self):
         return any(gate.metric("halted_partitions") for gate in self._gates.values())
