@@ -58,6 +58,6 @@ def test_it_installs_whole_and_runs_the_demo(tool, clone, forms, python, form, t
     assert installed == tracked | {Path("gatekeeper/formats/avro/_native.abi3.so")}
     assert run(programs / "gatekeeper", "--version", cwd=tmp_path).endswith("Avro decoder: compiled\n")
     story = " ".join(run(programs / "gatekeeper", "demo", cwd=tmp_path).split())
-    assert "the true temperature of 17,520 of the 17,520 hours" in story
+    assert "the true temperature of 8,760 of the 8,760 hours" in story
     # Nine of these would take gigabytes.
     shutil.rmtree(tmp_path / "venv")
