@@ -15,6 +15,7 @@ from tests.support import web
 from tests.support.forms import FormUser
 from tests.support.topics import headers_of, read_all, read_avro
 
+CELSIUS_HOURS, FAHRENHEIT_HOURS = 196, 336
 COLD_HOURS = 3500
 """Until the first summer, some temperatures in Fahrenheit are within the contract's bounds."""
 
@@ -114,15 +115,19 @@ def test_the_stack_holds_fahrenheit_and_two_operators_repair_it_in_the_console(
 
     assert start(services["setup"]).wait() == 0
     assert start(services["producer"], "--count", str(COLD_HOURS), "--rate", "10000").wait() == 0
-    producer, gate = start(services["producer"]), start(services["gate"])
+    # Whether a repair can settle the records at a fault's edges depends on their values, so the edges are fixed.
+    producer = start(services["producer"], "--count", str(CELSIUS_HOURS))
+    gate = start(services["gate"])
     gate.wait_for(lambda: "partitions_restored" in gate.output and healthy("gate"), 60, "a healthy gate")
     console = start(configured(DEMO_APPROVE_OVER="100")["console"])
     gate.wait_for(lambda: read_all(kafka.bootstrap, "bike.hours.validated"), 60, "validated hours")
-    assert producer.terminate() == 0
+    assert producer.wait() == 0
     in_celsius = len(read_all(kafka.bootstrap, "bike.hours"))
     assert producer.output.endswith(f"Sent {in_celsius - COLD_HOURS:,} hours.\n")
 
-    producer = start(configured(DEMO_UNIT="fahrenheit")["producer"])
+    producer = start(
+        configured(DEMO_UNIT="fahrenheit")["producer"], "--count", str(FAHRENHEIT_HOURS), "--rate", "10000"
+    )
     incident = gate.wait_for(lambda: {each.get("gatekeeper.incident") for each in held()} - {None}, 60, "an incident")
     console.wait_for(lambda: healthy("console"), 60, "the console")
 
@@ -142,7 +147,7 @@ def test_the_stack_holds_fahrenheit_and_two_operators_repair_it_in_the_console(
     assert "signed in as viewer, a viewer" in viewer.get("/bike_hours/actions/new?kind=release", **claims).text
     viewer.wait_for(page, "docker compose exec console gatekeeper quarantine")
 
-    assert producer.terminate() == 0
+    assert producer.wait() == 0
     sent = len(read_all(kafka.bootstrap, "bike.hours"))
     outputs = ("bike.hours.validated", "bike.hours.quarantine")
     gate.wait_for(lambda: sum(len(read_all(kafka.bootstrap, each)) for each in outputs) == sent, 60, "every verdict")
@@ -151,3 +156,8 @@ def test_the_stack_holds_fahrenheit_and_two_operators_repair_it_in_the_console(
     read = read_avro(kafka.bootstrap, registry.url, outputs[0])
     truth = {hour["event_time"]: hour["temp"] for hour in islice(generated_hours(), sent)}
     assert {hour["event_time"]: hour["temp"] for hour in read} == pytest.approx(truth)
+
+    endless = start(services["producer"])
+    endless.wait_for(lambda: "Sending" in endless.output, 60, "the producer")
+    assert endless.terminate() == 0
+    assert f"Sent {len(read_all(kafka.bootstrap, 'bike.hours')) - sent:,} hour" in endless.output
