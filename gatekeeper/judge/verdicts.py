@@ -10,6 +10,9 @@ from itertools import groupby, repeat
 from operator import itemgetter
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gatekeeper.findings.finding import Finding, FindingGroup, PlaceWord
 from gatekeeper.findings.reasons import Action
 from gatekeeper.judge.state import Incident
@@ -192,6 +195,16 @@ class Verdicts:
     def violations(self) -> Mapping[int, Sequence[Finding]]:
         """`findings` by row, ascending."""
         return dict(sorted(self.findings.by_row().items()))
+
+    @cached_property
+    def quarantined_mask(self) -> NDArray[np.bool_]:
+        """For each of the `count` records, whether it is quarantined. It is shared, and so cannot be written to."""
+        mask = np.zeros(self.count, np.bool_)
+        for found, rows, _ in self.findings:
+            if found.action.stops:
+                mask[np.fromiter(rows, np.intp, len(rows))] = True
+        mask.flags.writeable = False
+        return mask
 
     @cached_property
     def quarantined_rows(self) -> set[int]:

@@ -89,7 +89,9 @@ def test_a_judge_of_records_alone_holds_no_window_and_no_duplicate(tmp_path):
     gate = bench(tmp_path, RANGED.replace("min: 0", "min: 0, unique: {within: 9}"))
     gate.judge = Judge(gate.contract, records_only=True)
 
-    assert judged(gate, BAD + BAD).quarantined_rows == {0, 1, 2, 4, 5, 6}
+    verdicts = judged(gate, BAD + BAD)
+    assert verdicts.quarantined_rows == {0, 1, 2, 4, 5, 6}
+    assert verdicts.quarantined_mask.tolist() == [row in verdicts.quarantined_rows for row in range(verdicts.count)]
 
 
 @pytest.fixture
