@@ -7,17 +7,15 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from prometheus_client import CollectorRegistry, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 from gatekeeper.clock import Clock
 from gatekeeper.columns.columns import TIMESTAMP_MS
@@ -27,81 +25,26 @@ from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.state import Incident
 from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.monitoring.cause_kinds import cause_kind
+from gatekeeper.monitoring.readings import (
+    MAX_NAMED_INCIDENTS,
+    METRICS,
+    PREFIX,
+    VERDICTS,
+    Buckets,
+    ContractReadings,
+    OpenIncident,
+    Readings,
+    Sample,
+    labels_of,
+)
 from gatekeeper.monitoring.trails import Trail
 
-PREFIX = "kafka_gatekeeper_"
-MAX_NAMED_INCIDENTS = 20
-"""How many of a contract's incidents `incident_info` names. Each is a series, and an alert of its own."""
+__all__ = ["MAX_NAMED_INCIDENTS", "METRICS", "PREFIX", "ContractMetrics", "Metrics", "Status", "labels_of"]
+
 _FRESHNESS_BOUNDS_S = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400, math.inf)
 _BATCH_BOUNDS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, math.inf)
 _SLOW_TURN_S = 10
-_VERDICTS = ("validated", "quarantined")
 _RESPONSES = ("retry", "abort", "refused", "fatal")
-_FAMILIES: dict[str, Any] = {
-    "gauge": GaugeMetricFamily,
-    "counter": CounterMetricFamily,
-    "histogram": HistogramMetricFamily,
-}
-METRICS = {
-    "contract_info": ("gauge", "The contract in force, and who answers for it.", "version", "team", "on_call"),
-    "console_info": ("gauge", "The console's address for the links in alerts, if --console-url gives one.", "url"),
-    "shadow": ("gauge", "1 where the gate only watches."),
-    "contract_reload_failed": ("gauge", "1 while the contract's file is unusable and the old contract stays in force."),
-    "waiting": ("gauge", "1 while the gate waits for this service.", "dependency"),
-    "stalled": ("gauge", "1 from when the gate stalled until its new clients work."),
-    "start_failed": ("gauge", "1 while the contract does not run, for a cause that waiting will not cure."),
-    "unregistered_schemas": ("gauge", "Forwarded schemas that the registry will not take under the validated subject."),
-    "assigned_partitions": ("gauge", "Partitions that this gate owns."),
-    "halted_partitions": ("gauge", "Partitions that are stopped until the contract changes or someone resumes them."),
-    "lag_records": ("gauge", "Offsets between the last verdict and the end of the source, or NaN.", "partition"),
-    "open_incidents": ("gauge", "Incidents that are stopping records.", "field", "reason"),
-    "open_warnings": ("gauge", "Incidents that only warn, or mark their records.", "field", "reason"),
-    "incident_info": (
-        "gauge",
-        "An open incident's id, what it does to its records, and its kind of cause.",
-        "incident",
-        "field",
-        "reason",
-        "action",
-        "cause",
-    ),
-    "last_record_timestamp_seconds": ("gauge", "The newest Kafka timestamp that has been judged."),
-    "silence_limit_seconds": ("gauge", "The contract's max_silence."),
-    "freshness_limit_seconds": ("gauge", "The contract's freshness at this percentile.", "percentile"),
-    "freshness_target_ratio": ("gauge", "The share of records that must be within that limit.", "percentile"),
-    "volume_records": ("gauge", "Records in a period of the volume guarantee; NaN if only partly counted.", "period"),
-    "volume_limit_records": ("gauge", "The contract's volume per period.", "bound"),
-    "field_psi": ("gauge", "The population stability index of the last window, against the profile.", "field"),
-    "field_median_shift": ("gauge", "How far the last window's median has moved, as a share of its baseline.", "field"),
-    "field_mean_ratio": ("gauge", "The last window's mean over the profile's.", "field"),
-    "field_null_share": ("gauge", "The share of nulls in the last window.", "field"),
-    "waiting_records": ("gauge", "Quarantined records of this source partition that still wait, or NaN.", "partition"),
-    "waiting_incident_records": ("gauge", "Those waiting records that an incident held, or NaN.", "partition"),
-    "quarantine_expiry_timestamp_seconds": (
-        "gauge",
-        "When retention may delete the oldest quarantined record that is still waiting.",
-    ),
-    "records_total": ("counter", "Records that got a verdict.", "verdict"),
-    "violations_total": ("counter", "Broken rules; a record may break several.", "field", "reason", "action"),
-    "marked_records_total": ("counter", "Validated records that got the header gatekeeper.suspect."),
-    "late_records_total": ("counter", "Records sent later than the contract's `late` allows."),
-    "freshness_missed_total": (
-        "counter",
-        "Records sent later than the freshness limit of this percentile.",
-        "percentile",
-    ),
-    "lost_offsets_total": ("counter", "Source offsets that were deleted before they were judged."),
-    "client_replacements_total": ("counter", "Stalls that made the gate take new clients."),
-    "registry_errors_total": ("counter", "Failed attempts to use the schema registry."),
-    "transaction_errors_total": ("counter", "Transaction errors, by what the gate did.", "response"),
-    "batch_seconds": ("histogram", "Time to decode, judge and commit a batch."),
-    "freshness_seconds": ("histogram", "Time from a record's event_time to its Kafka timestamp."),
-    "unusable_contract_files": ("gauge", "Files that were added to a folder of contracts, and cannot be used."),
-}
-"""Each metric's type, its help, and its labels after `contract`."""
-_OF_THE_PROCESS = "unusable_contract_files"
-
-_Sample = tuple[str, tuple[str, ...], float]
 
 
 @dataclass(frozen=True)
@@ -141,22 +84,10 @@ class Metrics(Collector):
         self.registry.register(self)
 
     def collect(self) -> Iterable[Metric]:
-        families = {
-            name: _FAMILIES[kind](PREFIX + name, text, labels=labels_of(name))
-            for name, (kind, text, *_) in METRICS.items()
-        }
-        families[_OF_THE_PROCESS].add_metric([], len(self.unusable_files))
-        for each in self.contracts:
-            for name, labels, value in each.samples():
-                families[name].add_metric([each.name, *labels], value)
-            for name, histogram in each.histograms.items():
-                buckets = zip(map(floatToGoString, histogram.bounds_s), accumulate(histogram.counts), strict=True)
-                families[name].add_metric([each.name], list(buckets), histogram.sum_s)
-        return families.values()
+        return self.readings().families()
 
-
-def labels_of(name: str) -> list[str]:
-    return [] if name == _OF_THE_PROCESS else ["contract", *METRICS[name][2:]]
+    def readings(self) -> Readings:
+        return Readings({each.name: each.readings() for each in self.contracts}, len(self.unusable_files))
 
 
 @dataclass(frozen=True)
@@ -195,10 +126,10 @@ class ContractMetrics:
         self._reasons: Counter[str] = Counter()
         self._fields: set[str] = set()
         # A counter that first appears above zero shows no increase, and would raise no alert.
-        for name, (kind, _, *labels) in METRICS.items():
-            if kind == "counter" and not labels:
+        for name, (kind, *_) in METRICS.items():
+            if kind == "counter" and labels_of(name) == ["contract"]:
                 self.count(name, by=0)
-        for verdict in _VERDICTS:
+        for verdict in VERDICTS:
             self.count("records_total", verdict, by=0)
         for response in _RESPONSES:
             self.count("transaction_errors_total", response, by=0)
@@ -207,10 +138,7 @@ class ContractMetrics:
 
     @property
     def totals(self) -> dict[str, object]:
-        """For the log, with the reasons, because a shadow's only other trace, its metrics, ends with its process."""
-        counts = self._counts.copy() - self._counts_at_start
-        verdicts = {verdict: counts["records_total", (verdict,)] for verdict in _VERDICTS}
-        return {**verdicts, "reasons": dict(self._reasons.most_common()) or None}
+        return ContractReadings(self._counts.copy() - self._counts_at_start, reasons=self._reasons).totals
 
     @property
     def histograms(self) -> dict[str, _ColumnHistogram]:
@@ -221,8 +149,19 @@ class ContractMetrics:
     def count(self, name: str, *labels: str, by: int = 1) -> None:
         self._counts[name, labels] += by
 
-    def samples(self) -> Iterator[_Sample]:
+    def readings(self) -> ContractReadings:
         status = self.current_status()
+        return ContractReadings(
+            {(name, labels): value for name, labels, value in self._samples(status)},
+            {name: Buckets(each.bounds_s, each.counts, each.sum_s) for name, each in self.histograms.items()},
+            [*map(_open_incident, status.incidents)],
+            dict(self._reasons),
+        )
+
+    def samples(self) -> Iterator[Sample]:
+        return self.readings().samples()
+
+    def _samples(self, status: Status) -> Iterator[Sample]:
         yield from _status_samples(status)
         yield from _waiting_samples(status, self._clock.monotonic_s())
         yield from ((name, labels, count) for (name, labels), count in dict(self._counts).items())
@@ -302,7 +241,7 @@ def _freshness_limits_s(contract: Contract) -> dict[str, float]:
     return {key.removeprefix("p"): limit.total_seconds() for key, limit in contract.guarantees.freshness.items()}
 
 
-def _waiting_samples(status: Status, now: float) -> Iterator[_Sample]:
+def _waiting_samples(status: Status, now: float) -> Iterator[Sample]:
     if status.trails is None:
         return
     for partition, lag in status.lag.items():
@@ -313,17 +252,14 @@ def _waiting_samples(status: Status, now: float) -> Iterator[_Sample]:
         yield "waiting_incident_records", (str(partition),), held
 
 
-def _incident_samples(incidents: Iterable[Incident]) -> Iterator[_Sample]:
-    """One for each id. Those that stop records come first, and then the oldest, so that a newcomer ends no alert."""
-    by_id: dict[str, Incident] = {}
-    for each in sorted(incidents, key=lambda each: (not each.action.stops, each.since_offset, each.id)):
-        by_id.setdefault(each.id, each)
-    for each in islice(by_id.values(), MAX_NAMED_INCIDENTS):
-        labels = each.id, each.cause.field or "", each.cause.reason, each.action, cause_kind(each.finding.guess)
-        yield "incident_info", tuple(map(str, labels)), 1
+def _open_incident(incident: Incident) -> OpenIncident:
+    cause, action, kind = incident.cause, incident.action, str(cause_kind(incident.finding.guess))
+    return OpenIncident(
+        incident.id, cause.field or "", str(cause.reason), str(action), kind, action.stops, incident.since_offset
+    )
 
 
-def _status_samples(status: Status) -> Iterator[_Sample]:
+def _status_samples(status: Status) -> Iterator[Sample]:
     contract, guarantees = status.contract, status.contract.guarantees
     yield "contract_info", (contract.version, contract.owner.team, contract.owner.on_call or ""), 1
     if status.console_url:
@@ -337,12 +273,6 @@ def _status_samples(status: Status) -> Iterator[_Sample]:
     yield "assigned_partitions", (), status.partitions
     yield "halted_partitions", (), status.halted
     yield from (("lag_records", (str(partition),), lag) for partition, lag in status.lag.items())
-    causes = Counter(
-        ("open_incidents" if stops else "open_warnings", (cause.field or "", str(cause.reason)))
-        for cause, stops in dict.fromkeys((each.cause, each.action.stops) for each in status.incidents)
-    )
-    yield from ((name, labels, count) for (name, labels), count in causes.items())
-    yield from _incident_samples(status.incidents)
     if status.last_record_ms is not None:
         yield "last_record_timestamp_seconds", (), status.last_record_ms / 1000
     if guarantees.max_silence:
