@@ -14,6 +14,7 @@ from gatekeeper.judge.partition import PartitionJudge
 from gatekeeper.judge.prepared import PreparedRules
 from gatekeeper.judge.records.uniqueness import DUPLICATE, clock_ms
 from gatekeeper.judge.state import Baselines, DriftMemory, State
+from gatekeeper.judge.tracing.sieve.batch import PartitionArrival
 from gatekeeper.judge.verdicts import Ending, Haste, IncidentChange, Verdicts
 
 
@@ -104,7 +105,11 @@ class Judge(PreparedRules):
             places.append((range(first, first + each.count), origin, whole.height))
             first += each.count
         values = batch_values(whole.rechunk(), self.contract)
-        sieve = self.tracing.sieve(values.frame)
+        arrivals = (
+            PartitionArrival(range(origin, end), each.count, each.state)
+            for each, (_, origin, end) in zip(partitions, places, strict=True)
+        )
+        sieve = self.tracing.sieve(values.frame, arrivals)
         return [PartitionRows(rows, origin, examined, keys, values, sieve, end) for rows, origin, end in places]
 
     def _judge_partition(

@@ -9,7 +9,7 @@ from gatekeeper.columns.columns import SOUND
 from gatekeeper.contract.model import Contract
 from gatekeeper.judge.records.rules import Examined
 from gatekeeper.judge.records.uniqueness import DUPLICATE
-from gatekeeper.judge.tracing.sieve import BatchSieve
+from gatekeeper.judge.tracing.sieve.batch import BatchSieve
 from gatekeeper.judge.windows.measure import BatchValues
 from gatekeeper.limits import MAX_LOOKBACK_BYTES
 

@@ -7,8 +7,9 @@ from gatekeeper.judge.drift.rules import DriftChecks
 from gatekeeper.judge.layout import PartitionRows
 from gatekeeper.judge.records.rules import RecordRules
 from gatekeeper.judge.state import State
-from gatekeeper.judge.tracing.memory import FIRST_LOOK_AHEAD, PartitionTraces
+from gatekeeper.judge.tracing.memory import PartitionTraces
 from gatekeeper.judge.tracing.outlook import Tracing
+from gatekeeper.judge.tracing.sieve.batch import FIRST_LOOK_AHEAD
 from gatekeeper.judge.windows.rules import window_rules
 
 

@@ -65,14 +65,13 @@ class TracedIncidents:
         """Trace each field on which the window fails. A trace stands only if the window passes without its records."""
         if not self._drift:
             return
-        tracers = self.traces.tracers.values()
-        for name, checks in self._drift.of(rest_of(window, tracers)).failing().items():
-            tracer = None if name in self._stated else self.traces.tracers.get(name)
+        for name, checks in self._drift.of(rest_of(window, self.traces.tracers.values())).failing().items():
+            tracer = None if name in self._stated else self.traces.tracer(name)
             whole = self._tracker.failing(Cause(Reason.DRIFT, name))
             # An old hold has no onset left to see.
             if not (tracer and tracer.watch.learned) or (whole and whole.since_offset <= tracer.outlook.offsets[0]):
                 continue
-            followed = tracer.narrowed(window.length)
+            followed, tracers = tracer.narrowed(window.length), self.traces.tracers.values()
             if followed and self._drift.of(rest_of(window, tracers, followed)).clears(name, checks):
                 tracer.take(followed)
 

@@ -34,13 +34,16 @@ class Groups:
 
     def __init__(self, column: pl.Series) -> None:
         self._column = column
+        if not column.dtype.is_integer():
+            hashes = column.hash().to_numpy()
+        else:
+            hashes = (column.fill_null(0) if column.has_nulls() else column).to_numpy()
         filled = column.is_not_null().to_numpy() if column.has_nulls() else slice(None)
-        hashes = (
-            column.to_numpy() if column.dtype.is_integer() and isinstance(filled, slice) else column.hash().to_numpy()
-        )
         ordered = np.sort(hashes[filled])
         distinct = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
         self.count = len(distinct) + 1
+        self.keys = np.append(0, distinct.astype(np.int64))
+        """By group, a number that stands for its value in any batch of this process."""
         self.by_row: Array = np.zeros(len(column), np.min_scalar_type(self.count))
         self.by_row[filled] = distinct.searchsorted(hashes[filled]) + 1 if len(distinct) > 1 else 1
         self._rows = np.zeros(self.count, np.int64)
@@ -184,8 +187,8 @@ class FieldCells:
         return logarithms
 
     @cached_attribute
-    def _cells(self) -> Array:
-        """As if no segment had moved, and all were known."""
+    def unmoved(self) -> Array:
+        """Each row's cell as if no segment had moved, and all were known."""
         if self._watch.magnitudes:
             cells = bins_of(self.scatter)
             cells[self.numbers < 0] += BINS
@@ -204,6 +207,10 @@ class FieldCells:
         cells[~self.applies] = NOTHING
         return cells
 
+    def has_moves(self, levels: FieldLevels) -> bool:
+        """Whether `read` depends on the levels."""
+        return bool(self._watch.magnitudes and self.segments and (levels.segments or self.is_foreign is not None))
+
     def moves(self, segments: Mapping[str, float], rows: range) -> Array | None:
         """For each row, how far its segment has moved by itself, or NaN if nobody knows. None where all are 0."""
         if not self.segments or (not segments and self.is_foreign is None):
@@ -216,7 +223,7 @@ class FieldCells:
     def read(self, levels: FieldLevels, rows: range) -> tuple[Array, Array | None]:
         """The cell of each row and, for a measure, its scatter, less what its segment has moved."""
         own = slice(rows.start, rows.stop)
-        cells, scatter = self._cells[own], self.scatter[own] if self._watch.magnitudes else None
+        cells, scatter = self.unmoved[own], self.scatter[own] if self._watch.magnitudes else None
         if scatter is None or (moves := self.moves(levels.segments, rows)) is None:
             return cells, scatter
         assert self.segments

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from gatekeeper.judge.tracing.levels import moved_on
 from gatekeeper.judge.tracing.outlook import Outlook, Tracing
-from gatekeeper.judge.tracing.sieve import BatchSieve
+from gatekeeper.judge.tracing.sieve import lanes
+from gatekeeper.judge.tracing.sieve.batch import FIRST_LOOK_AHEAD, BatchSieve
 from gatekeeper.judge.tracing.tracer import FieldTracer
 from gatekeeper.judge.tracing.traces import Damage, FieldLevels, Trace, TraceMemory
 from gatekeeper.judge.tracing.watches import Watch
 from gatekeeper.judge.verdicts import Haste, Misgiving, Wait
 from gatekeeper.limits import LOOK_AHEAD_RECORDS, MAX_OPEN_TRACES
 
-FIRST_LOOK_AHEAD = 25
 _LOOK_AHEADS = FIRST_LOOK_AHEAD, 100, LOOK_AHEAD_RECORDS
 """A span is judged with the first of these that leaves no hint of a fault. So it depends on the records alone."""
 _WORTH_A_WAIT = {Haste.UNLESS_IN_DOUBT: Misgiving.DOUBT, Haste.UNLESS_IN_GRAVE_DOUBT: Misgiving.GRAVE_DOUBT}
@@ -24,7 +24,7 @@ class PartitionTraces:
 
     def __init__(self, tracing: Tracing, sieve: BatchSieve, end_row: int, memory: TraceMemory) -> None:
         """The partition's records in the batch end at `end_row`."""
-        self._tracing, self._sieve, self._batch, self._end_row = tracing, sieve, sieve.batch, end_row
+        self._tracing, self._sieve = tracing, sieve.of(end_row)
         self._levels = {name: _recalled(watch, memory.levels.get(name)) for name, watch in tracing.watches.items()}
         valid = self._kept = {name for name, levels in memory.levels.items() if levels is self._levels.get(name)}
         self._past = [trace for trace in memory.past if trace.field in valid]
@@ -34,7 +34,9 @@ class PartitionTraces:
             if trace.field in valid:
                 self.accept(trace)
         self.tracers: dict[str, FieldTracer] = {}
-        """Of the span that was last looked at."""
+        """Of the span that was last looked at, in the contract's order. A field that is plainly clean has none."""
+        self._rows = self._span = range(0)
+        """Of the first look at it."""
 
     @property
     def memory(self) -> TraceMemory:
@@ -43,7 +45,9 @@ class PartitionTraces:
         levels = {
             name: own for name, own in self._levels.items() if name in traced or self._tracing.watches[name].magnitudes
         }
-        return TraceMemory(levels, tuple(self._past), tuple(self._accepted), tuple(self._withdrawn))
+        return TraceMemory(
+            levels, tuple(self._past), tuple(self._accepted), tuple(self._withdrawn), self._sieve.carried
+        )
 
     def look(
         self,
@@ -58,34 +62,48 @@ class PartitionTraces:
 
         The `resting` fields raise no alarm, and the `warming` ones only that of a gross fault.
         """
-        at_hand, tracers, doubt = self._end_row - span.stop, {}, False
+        origin, watches = self._sieve.origin, self._tracing.watches
+        first_row, span = first_row - origin, range(span.start - origin, span.stop - origin)
+        at_hand, tracers, doubt = self._sieve.end - span.stop, {}, False
+        if watches and at_hand < FIRST_LOOK_AHEAD and haste is Haste.NONE:
+            return Wait(len(span) + FIRST_LOOK_AHEAD)
         waits_for = _WORTH_A_WAIT.get(haste) if at_hand < LOOK_AHEAD_RECORDS else None
-        outlooks = [
-            Outlook(self._batch, range(first_row, span.stop + min(ahead, at_hand)), span) for ahead in _LOOK_AHEADS
-        ]
-        for name, watch in self._tracing.watches.items():
+        looks = [range(first_row, span.stop + min(ahead, at_hand)) for ahead in _LOOK_AHEADS]
+        traced = {*still_open, *(trace.field for trace in (*self._past, *self._accepted, *self._withdrawn))}
+        awake = {name: own for name, own in self._levels.items() if not (own.resting or name in resting)}
+        # A hint is only a reason to look further, and a doubt to wait.
+        has_more = at_hand + (haste is Haste.NONE) > FIRST_LOOK_AHEAD
+        least = lanes.HINT if has_more else lanes.DOUBT if waits_for else lanes.STEP
+        untraced = {name: own for name, own in awake.items() if name not in traced} if traced else awake
+        wanted = traced.union(self._sieve.suspects(untraced, looks[0], span, least, signs=bool(waits_for)))
+        outlooks = [Outlook(self._sieve.cells, rows, span) for rows in looks] if wanted else []
+        for name in filter(wanted.__contains__, watches) if wanted else ():
             earlier = [trace for trace in (*self._past, *self._accepted) if trace.field == name]
             for ahead, outlook in zip(_LOOK_AHEADS, outlooks, strict=True):
                 if ahead > at_hand and haste is Haste.NONE:
                     return Wait(len(span) + ahead)
-                tracer = tracers[name] = FieldTracer(self._tracing, watch, outlook, self._levels[name])
+                tracer = tracers[name] = FieldTracer(self._tracing, watches[name], outlook, self._levels[name])
                 tracer.follow(earlier, still_open.get(name, ()))
                 tracer.take_up([trace for trace in self._withdrawn if trace.field == name])
-                is_awake = name not in resting and not self._levels[name].resting
-                if is_awake and (tracer.skipped is not None or self._may_find(name, outlook)):
+                if name in awake:
                     tracer.search(is_warming=name in warming)
-                if is_awake:
                     tracer.search_for_step(is_warming=name in warming)
                 if not tracer.misgiving or ahead >= at_hand + (haste is Haste.NONE):
                     break
-            doubt = doubt or bool(waits_for and tracers[name].is_in_doubt(waits_for, is_awake=is_awake))
+            doubt = doubt or bool(waits_for and tracers[name].is_in_doubt(waits_for, is_awake=name in awake))
         if doubt:
             return Wait(len(span) + at_hand + 1, in_doubt=True)
-        self.tracers = tracers
+        self.tracers, self._rows, self._span = tracers, looks[0], span
         return None
 
-    def _may_find(self, name: str, outlook: Outlook) -> bool:
-        return self._sieve.may_find(name, self._levels[name], outlook.rows, outlook.span, self._end_row)
+    def tracer(self, name: str) -> FieldTracer | None:
+        """That of any watched field, in the span that was last looked at. It is then one of the `tracers`."""
+        watches = self._tracing.watches
+        if name in watches and name not in self.tracers:
+            outlook = Outlook(self._sieve.cells, self._rows, self._span)
+            tracers = self.tracers | {name: FieldTracer(self._tracing, watches[name], outlook, self._levels[name])}
+            self.tracers = {one: tracers[one] for one in watches if one in tracers}
+        return self.tracers.get(name)
 
     def move_on(self, ended: Sequence[Trace], full_window: int, held: Collection[str | None]) -> None:
         """After the span has its verdicts. `full_window` is the length of the window that it completes, or 0.
@@ -99,12 +117,14 @@ class PartitionTraces:
             self._accepted = [trace for trace in self._accepted if (trace.field, trace.onset_offset) not in over]
             self._past = [trace for tracer, trace in earlier if (trace.end_offset or -1) > tracer.outlook.offsets[0]]
             self._past += ended
-        for name, tracer in self.tracers.items() if full_window else ():
-            if tracer.watch.magnitudes and name not in held:
-                rows = tracer.outlook.rows[: tracer.outlook.own.stop]
-                usable = None if tracer.skipped is None else ~tracer.skipped[: len(rows)]
-                cells = self._batch.of(tracer.watch)
-                self._levels[name] = moved_on(self._levels[name], cells, rows, full_window, usable)
+        rows = range(self._rows.start, self._span.stop)
+        for name, watch in self._tracing.watches.items() if full_window else ():
+            if watch.magnitudes and name not in held:
+                skipped = self.tracers[name].skipped if name in self.tracers else None
+                usable = None if skipped is None else ~skipped[: len(rows)]
+                self._levels[name] = moved_on(
+                    self._levels[name], self._sieve.cells.of(watch), rows, full_window, usable
+                )
             if resting := self._levels[name].resting:
                 self._levels[name] = replace(self._levels[name], resting=resting - 1)
 

@@ -1,5 +1,6 @@
 """What tracing goes by: a contract's watches with their screens, and the rows that are evidence for one span."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
@@ -12,7 +13,8 @@ from gatekeeper.judge.drift.checks.check import margin_for
 from gatekeeper.judge.subsets import Divider
 from gatekeeper.judge.tracing.cells import NO_GROUP, BatchCells
 from gatekeeper.judge.tracing.screen import FieldScreen
-from gatekeeper.judge.tracing.sieve import BatchSieve, FieldSieve
+from gatekeeper.judge.tracing.sieve.batch import BatchSieve, PartitionArrival
+from gatekeeper.judge.tracing.sieve.sifting import SieveLanes
 from gatekeeper.judge.tracing.watches import view_of, watches_of
 from gatekeeper.judge.windows.measure import Array
 
@@ -30,13 +32,13 @@ class Tracing:
         self.screens = {
             name: FieldScreen(watch, margin, known, contract.window.size) for name, watch in self.watches.items()
         }
-        self._sieves = {name: FieldSieve(screen) for name, screen in self.screens.items()}
+        self._sieve = SieveLanes(self.screens)
         self._known = known
         self._sensitive = {field.name for field in contract.fields if field.column.sensitive}
         self._hides_values = contract.has_sensitive_field
 
-    def sieve(self, frame: pl.DataFrame) -> BatchSieve:
-        return BatchSieve(self._sieves, BatchCells(frame))
+    def sieve(self, frame: pl.DataFrame, arrivals: Iterable[PartitionArrival]) -> BatchSieve:
+        return BatchSieve(self._sieve, frame, arrivals, self.contract.window.size)
 
     def subset(self, batch: BatchCells, divider: Divider, row: int) -> Subset | None:
         """That of a record, if it has a value there."""

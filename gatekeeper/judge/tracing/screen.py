@@ -7,7 +7,7 @@ Its limit follows from the worst that history gave. Nothing is carried from span
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ _BROKEN = 6.0
 _LEAST_BROKEN = int(_LEAST_FOR_SUBSET / (_BROKEN / 2)) + 1
 _IN_ROUND = np.array([-8, 1], np.int16) * _UNITS
 """The evidence of rounding in a value that is not round, and in one that is."""
-_ENOUGH_DROP = np.int64(2**32)
+_DROP = 2**32
 _NEIGHBOURS = 8
 _ROUND_RUN = b"\1" * 8
 
@@ -104,10 +104,12 @@ class FieldScreen:
         self.lines = [
             *lines,
             SumLine(Symptom.BROKEN_RULES, None),
-            SumLine(Symptom.BROKEN_RULES, ALL),
+            *[SumLine(Symptom.BROKEN_RULES, ALL)] * bool(watch.learned),
+            # Only in all records, since segments are often rounded differently, as currencies are.
             SumLine(Symptom.ROUNDED, ALL),
         ]
         self.in_tables = len(lines)
+        self._in_broken = _in_units(of_broken(np.array([False, True]), watch.fail_share or 0))
         self._by_subset = np.array([line.view is None for line in self.lines])
         self._notable = (
             np.array([min(self._hint(line, view) for view in self._views(line)) for line in self.lines]) * _UNITS
@@ -195,7 +197,7 @@ class FieldScreen:
         table, in_favour = self.tables(levels.bins)
         numbers = np.flatnonzero(in_favour @ np.bincount(own, minlength=CELLS) > self._notable[: self.in_tables])
         evidence = table[numbers].take(own, axis=1)
-        if more := self.beside_cells(cells, rows, own, skipped):
+        if more := self._beside_cells(cells, slice(rows.start, rows.stop), own, skipped):
             numbers, evidence = np.append(numbers, [*more]), np.vstack([evidence, *more.values()])
         speaks = evidence[:, span].max(axis=1) > 0
         return numbers[speaks], evidence[speaks]
@@ -210,23 +212,38 @@ class FieldScreen:
             )
         return table, table.clip(0).astype(np.float64)
 
-    def beside_cells(self, cells: FieldCells, rows: range, own: Array, skipped: Array | None) -> dict[int, Array]:
+    def _beside_cells(self, cells: FieldCells, rows: slice, own: Array, skipped: Array | None) -> dict[int, Array]:
         """The evidence that a value's cell does not tell, by the number of its line."""
-        found = self._beside_cells(cells, slice(rows.start, rows.stop), own, skipped)
-        return {self.lines.index(line): evidence for line, evidence in found}
+        found, first = {}, self.in_tables
+        if (broken := self.of_broken_rules(cells, rows, skipped)) is not None:
+            found = dict.fromkeys(range(first, len(self.lines) - 1), broken)
+        if (rounded := self.of_rounding(cells, rows, own)) is not None:
+            found[len(self.lines) - 1] = rounded
+        return found
 
-    def _beside_cells(
-        self, cells: FieldCells, rows: slice, own: Array, skipped: Array | None
-    ) -> Iterator[tuple[SumLine, Array]]:
-        if cells.broken is not None and self._could_add_up(broken := cells.broken[rows]):
-            assert self.watch.fail_share is not None
-            counted = ((own != NOTHING) | broken) & (True if skipped is None else ~skipped)
-            evidence = _in_units(of_broken(np.array([False, True]), self.watch.fail_share)).take(broken) * counted
-            for view in (None, ALL) if self.watch.learned else (None,):
-                yield SumLine(Symptom.BROKEN_RULES, view), evidence
-        # Only in all records, since segments are often rounded differently, as currencies are.
-        if self.watch.can_be_rounded and _ROUND_RUN in cells.is_round[rows].tobytes():
-            yield SumLine(Symptom.ROUNDED, ALL), _IN_ROUND.take(cells.is_round[rows]) * (own < ZERO)
+    def of_broken_rules(
+        self, cells: FieldCells, rows: slice, skipped: Array | None, *, is_all: bool = True
+    ) -> Array | None:
+        """None where there is too little, which can be told only if the rows are all that count."""
+        if cells.broken is None or (is_all and not self._could_add_up(cells.broken[rows])):
+            return None
+        broken = cells.broken[rows]
+        counted = (cells.unmoved[rows] != NOTHING) | broken
+        evidence: Array = self._in_broken.take(broken) * (counted if skipped is None else counted & ~skipped)
+        return evidence
+
+    def of_rounding(self, cells: FieldCells, rows: slice, own: Array, *, is_all: bool = True) -> Array | None:
+        """As `of_broken_rules`. `own` has the rows' cells."""
+        if not self.watch.can_be_rounded or (is_all and _ROUND_RUN not in cells.is_round[rows].tobytes()):
+            return None
+        evidence: Array = _IN_ROUND.take(cells.is_round[rows]) * (own < ZERO)
+        return evidence
+
+    def bars(self, symptom: Symptom, view: str) -> Array:
+        """What a sum has to exceed for a hint, a doubt and an alarm, in any subset of a view."""
+        worst, times = self._worst(symptom, view, None), 1 + (symptom in MODERATE)
+        hint, doubt = max(_LEAST_HINT, _HINT_SHARE * worst), max(_LEAST_DOUBT, _DOUBT_SHARE * worst)
+        return np.array([hint * times, doubt * times, self._limit(symptom, view, None)]) * _UNITS
 
     def _could_add_up(self, broken: Array) -> bool:
         """Whether enough records break rules for an alarm. A few here and there are stopped one by one."""
@@ -276,15 +293,12 @@ def _beside_others(evidence: Array) -> Array:
     return weighted
 
 
-def running_sums(evidence: Array, starts: Array, drop: np.integer[Any] = _ENOUGH_DROP) -> Array:
-    """Each subset's sums lie by `drop` below those of the one before, so that one pass takes them all.
-
-    What a subset's last sum has beyond that is added to the next subset's. The sums have the type of `drop`.
-    """
-    totals = evidence.astype(drop.dtype)
+def running_sums(evidence: Array, starts: Array) -> Array:
+    """Each subset's sums lie far below those of the one before, so that one pass takes them all."""
+    totals = evidence.astype(np.int64)
     firsts = totals[:, starts]
-    totals[:, starts] -= drop
-    totals.cumsum(axis=1, dtype=drop.dtype, out=totals)
+    totals[:, starts] -= _DROP
+    totals.cumsum(axis=1, out=totals)
     lowest = totals.copy()
     lowest[:, starts] -= firsts.clip(0)
     np.fmin.accumulate(lowest, axis=1, out=lowest)  # Three times as fast as `minimum`, on whole numbers.

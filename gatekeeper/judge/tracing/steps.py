@@ -17,6 +17,19 @@ from gatekeeper.judge.windows.measure import Array
 
 _LAST_ROWS, _LAST_VALUES, _LEAST_APART = 160, 48, 32
 _APART = math.log(1.2)
+LEAST_LEAD = _LEAST_APART - (_LAST_VALUES - _LEAST_APART)
+"""What `leads` add up to over the values that raise an alarm."""
+
+
+def is_watched(watch: Watch) -> bool:
+    return bool(watch.segment and watch.magnitudes and watch.magnitudes.is_steady)
+
+
+def leads(scatter: Array, sized: Array, slack: float) -> Array:
+    """For each side, 1 where a value may lie apart from a level that is within `slack`, and -1 where it does not."""
+    is_apart = np.array([scatter < slack - _APART, scatter > _APART - slack])
+    found: Array = (is_apart.view(np.int8) * 2 - 1) * sized
+    return found
 
 
 def is_steady(scatter: Array) -> bool:
@@ -30,7 +43,7 @@ def step_alarm(
     watch: Watch, batch: BatchCells, levels: FieldLevels, rows: range, skipped: Array | None
 ) -> Alarm | None:
     """Where most of the last values lie apart from the level on one side."""
-    if not (watch.segment and watch.magnitudes and watch.magnitudes.is_steady):
+    if not is_watched(watch):
         return None
     last = FieldRows(watch, batch, levels, rows[-_LAST_ROWS:], None if skipped is None else skipped[-_LAST_ROWS:])
     sized = np.flatnonzero(last.sized)[-_LAST_VALUES:]

@@ -4,9 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from gatekeeper.contract.value_models import BIN_WIDTH
 from gatekeeper.findings.subset import Subset
+from gatekeeper.judge.windows.measure import Array
 
 GROSS_FACTOR = 7.5
 """From here on a factor counts as gross. A fit of ×10 to a noisy field may come out well below ten."""
@@ -107,6 +109,15 @@ class FieldLevels:
         return round(self.level / BIN_WIDTH)
 
 
+class CarriedSums(NamedTuple):
+    """The sieve's sums after a partition's last record. They save work and change no verdict."""
+
+    sieve: object
+    seen: int
+    references: Mapping[str, FieldLevels]
+    sums: Array
+
+
 @dataclass(frozen=True)
 class TraceMemory:
     levels: Mapping[str, FieldLevels] = field(default_factory=dict)
@@ -116,3 +127,5 @@ class TraceMemory:
     """Real changes. They are followed so that they raise no alarm again, and hold nothing."""
     withdrawn: tuple[Trace, ...] = ()
     """Changes that are accepted no longer. The next records show whether each goes on, or has ended."""
+    carried: CarriedSums | None = field(default=None, compare=False, repr=False)
+    """Never stored."""

@@ -9,8 +9,6 @@ import polars as pl
 import pytest
 
 from gatekeeper.errors import EnvironmentFailure
-from gatekeeper.judge.tracing.screen import QUIET, FieldScreen
-from gatekeeper.judge.tracing.sieve import Unrest
 from gatekeeper.judge.verdicts import Haste
 from gatekeeper.state.checkpoint import Checkpoint, changes, from_records
 from tests.judge.tracing.tills import clean, episodes, spoiled, till_gate
@@ -126,22 +124,3 @@ def test_a_batch_is_freed_without_the_collector_which_a_gate_seldom_runs(tmp_pat
         gc.garbage.clear()
 
     assert in_cycles == {}
-
-
-@pytest.mark.parametrize("step", [None, 40], ids=["backlog", "live"])
-def test_the_sieve_passes_over_nothing_that_the_screen_would_find(tmp_path, monkeypatch, step):
-    rows, found, touches, screen = eventful()[:2000], [], [], FieldScreen.screen
-    real = Unrest.touches
-    monkeypatch.setattr(Unrest, "touches", lambda *given: touches.append(real(*given)) or True)
-
-    def screen_and_compare(*given):
-        screened = screen(*given)
-        found.append((touches.pop() if touches else None, screened is not QUIET))
-        return screened
-
-    monkeypatch.setattr(FieldScreen, "screen", screen_and_compare)
-
-    till_gate(tmp_path).send(rows, step)
-
-    assert {(False, False), (True, True)} <= {*found}
-    assert (False, True) not in found

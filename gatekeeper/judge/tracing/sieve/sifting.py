@@ -1,0 +1,236 @@
+"""One pass of the sieve: the sums of some fields' lanes in stretches of rows, and the places where they are high."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from gatekeeper.judge.caching import cached_attribute
+from gatekeeper.judge.subsets import Divider
+from gatekeeper.judge.tracing.cells import NO_GROUP, BatchCells
+from gatekeeper.judge.tracing.first_signs import possible_signs
+from gatekeeper.judge.tracing.screen import FieldScreen
+from gatekeeper.judge.tracing.sieve.lanes import HINT, LIMIT, STEP, FieldLanes
+from gatekeeper.judge.tracing.sieve.sums import NEVER, Blocks
+from gatekeeper.judge.tracing.traces import FieldLevels
+from gatekeeper.judge.windows.measure import Array
+
+_MOST_EVIDENCE = 2**20
+"""So many values are summed at a time, which bounds the memory that a wide contract takes."""
+_LAST_SUMS = np.arange(16)
+_NO_END = 2**62
+_BY_VALUE, _BY_STRETCH = 0x2545F4914F6CDD1D, 0x1E3779B97F4A7C15
+"""Odd factors, which keep the keys of different subsets apart."""
+NO_SUMS = np.zeros((3, 0), np.int64)
+
+
+class SieveLanes:
+    """All of a contract's lanes, numbered, with their bars. Prepared once."""
+
+    def __init__(self, screens: Mapping[str, FieldScreen]) -> None:
+        self.fields = {name: FieldLanes(screen) for name, screen in screens.items()}
+        self.owners = [name for name, own in self.fields.items() for _ in range(own.count)]
+        ends = np.cumsum([own.count for own in self.fields.values()])
+        self.lanes = {
+            name: np.arange(end - own.count, end) for (name, own), end in zip(self.fields.items(), ends, strict=True)
+        }
+        self.families: dict[tuple[Divider, ...], list[str]] = {}
+        """The fields that are summed together, by the dividers that any of them has."""
+        for name, screen in sorted(screens.items(), key=lambda item: -len(item[1].dividers)):
+            dividers = next((own for own in self.families if {*own}.issuperset(screen.dividers)), screen.dividers)
+            self.families.setdefault(dividers, []).append(name)
+        every = dict.fromkeys([None, *(one for own in self.families for one in own)])
+        self.views = {divider: number for number, divider in enumerate(every)}
+        none = np.zeros((LIMIT + 1, 0), np.int16)
+        self.bars = np.dstack([np.hstack([none, *(own.bars(one) for own in self.fields.values())]) for one in every])
+        """By bar, lane and view."""
+        self.is_by_subset = (self.bars[LIMIT, :, 1:] < NEVER).any(axis=1)
+        self.is_of_steps = self.bars[STEP, :, 0] < NEVER
+
+
+class SiftedRows(NamedTuple):
+    """Consecutive rows of one partition."""
+
+    rows: range
+    references: Mapping[str, FieldLevels]
+    """Of the fields that are to be sifted."""
+    stops: Sequence[int]
+    """Where the evidence for each of its spans ends."""
+    before: Array = NO_SUMS
+    """The sums that earlier rows left: rows of subsets' keys, lanes and sums."""
+
+
+class _Subsets:
+    """Those of each stretch, by some dividers. Without any, each stretch is one."""
+
+    def __init__(self, views: Array, keys: Array, stretches: Array, blocks: Blocks, spans: Array) -> None:
+        """`spans` has a number for each row, which changes at each stop."""
+        self.views, self.keys, self.stretches, self.blocks = views, keys, stretches, blocks
+        own = spans.take(blocks.rows)
+        is_last = np.append(own[1:] != own[:-1], False) & (own >= 0)
+        is_last[blocks.last_slots] = True
+        self.at_stops = is_last.nonzero()[0]
+        """The slots that are the last of their subset before some stop."""
+        self.places_at_stops = blocks.places(self.at_stops)
+        self.views_at_stops = views[blocks.subsets[self.at_stops // blocks.length]]
+
+    def find(self, keys: Array, stretches: Array) -> tuple[Array, Array]:
+        """Which subset each would be, and whether it is."""
+        own, wanted = self.keys + self.stretches * _BY_STRETCH, keys + stretches * _BY_STRETCH
+        order = own.argsort()
+        found = order.take(own.searchsorted(wanted, sorter=order), mode="clip")
+        return found, own[found] == wanted
+
+
+class Sifting:
+    """The stretches follow one another. Sums are `carried` if any come from earlier rows, or go on to later ones."""
+
+    def __init__(self, sieve: SieveLanes, batch: BatchCells, stretches: Sequence[SiftedRows], *, carried: bool) -> None:
+        self._sieve, self._batch, self._stretches, self._carried = sieve, batch, stretches, carried
+        self._rows = range(stretches[0].rows.start, stretches[-1].rows.stop)
+        self._names = {name for one in stretches for name in one.references}
+        self._of_row = np.arange(len(stretches)).repeat([len(one.rows) for one in stretches])
+        stops = [self._rows.start, *(stop for one in stretches for stop in one.stops), self._rows.stop]
+        self._spans = np.append(np.arange(len(stops) - 1, dtype=np.int32).repeat(np.diff(stops)), np.int32(-1))
+        owners = np.arange(len(stretches)).repeat([one.before.shape[1] for one in stretches])
+        self._waiting = np.vstack([np.hstack([one.before for one in stretches]), owners])
+        """The earlier sums that nothing has been added to, with their stretches."""
+        self._after: list[Array] = []
+        self._highs = [np.zeros((6, 0), np.int64)]
+        whole = None
+        for dividers, names in sieve.families.items():
+            parts = None
+            for number, (lanes, evidence) in enumerate(self._evidence(names)):
+                whole = whole or self._subsets(())
+                parts = parts if number else self._subsets(dividers)
+                self._add_up(whole, lanes, evidence)
+                chosen = sieve.is_by_subset[lanes]
+                self._add_up(parts, lanes[chosen], evidence[chosen])
+        self._high = np.hstack(self._highs)
+        self._sums = np.hstack([self._waiting, *self._after])
+        del self._highs, self._after, self._spans, self._of_row
+
+    def suspects(self, span: range, stop: int, least_bar: int) -> set[str]:
+        """The fields of which the screen could find something in a span, whose evidence ends at one of the stops."""
+        if not self._high.size:
+            return set()
+        lanes, bars, first, last, until, fallen = self._high
+        start, end, stop = (row - self._rows.start for row in (span.start, span.stop, stop))
+        matters = (last >= start) & (first < stop) & (until >= stop) & (fallen < end) & (bars >= least_bar)
+        return {self._sieve.owners[lane] for lane in {*lanes[matters].tolist()}}
+
+    def with_signs(self, span: range) -> set[str]:
+        """The fields that may have a first sign of a fault there."""
+        return {name for name, rows in self._signs if rows.searchsorted(span.start) < rows.searchsorted(span.stop)}
+
+    def sums_after(self, stretch: int) -> Array:
+        """As `SiftedRows.before`."""
+        found: Array = self._sums[:3].compress(self._sums[3] == stretch, axis=1)
+        return found
+
+    @cached_attribute
+    def _signs(self) -> list[tuple[str, Array]]:
+        found = ((name, possible_signs(self._batch, self._sieve.fields[name].watch)) for name in self._names)
+        return [(name, rows) for name, rows in found if rows is not None and len(rows)]
+
+    def _evidence(self, names: Sequence[str]) -> Iterator[tuple[Array, Array]]:
+        """Some lanes at a time, with a last row of padding. A lane whose sums cannot rise is left out."""
+        lanes, evidence, count = [], [], 0
+        for name in names:
+            own = self._sieve.fields[name]
+            if name in self._names and not (cells := self._batch.of(own.watch)).is_plain:
+                lanes.append(self._sieve.lanes[name])
+                evidence.append(own.evidence(cells, self._parts(own), is_all=not self._carried))
+                count += own.count
+            if count and (count * len(self._rows) > _MOST_EVIDENCE or name == names[-1]):
+                numbers, joined = np.concatenate(lanes), np.concatenate(evidence)
+                can_rise = (joined.max(axis=1) > 0) | self._sieve.is_of_steps[numbers]
+                padded = np.zeros((np.count_nonzero(can_rise), len(self._rows) + 1), np.int16)
+                padded[:, :-1] = joined[can_rise]
+                lanes, evidence, count = [], [], 0
+                yield numbers[can_rise], padded
+
+    def _parts(self, field: FieldLanes) -> list[tuple[range, FieldLevels]]:
+        name, first = field.watch.name, field.watch.first_levels
+        if not field.watch.magnitudes:
+            return [(self._rows, first)]
+        alike = ((key, [*own]) for key, own in groupby(self._stretches, lambda one: one.references.get(name, first)))
+        return [(range(own[0].rows.start, own[-1].rows.stop), reference) for reference, own in alike]
+
+    def _subsets(self, dividers: Sequence[Divider]) -> _Subsets | None:
+        count, length = len(self._stretches), len(self._rows)
+        if not dividers:
+            blocks, zeros = Blocks(np.arange(length), np.bincount(self._of_row), length), np.zeros(count, np.int64)
+            return _Subsets(zeros, zeros, np.arange(count), blocks, self._spans)
+        found = []
+        for divider in dividers:
+            groups, view = self._batch.groups(divider.column), self._sieve.views[divider]
+            # One that has all the rows is no subset, but it may be among more rows.
+            if groups.count > 2 or (groups.count == 2 and (self._carried or not groups.by_row.all())):
+                own = groups.by_row[self._rows.start : self._rows.stop]
+                sizes = np.bincount(own * np.intp(count) + self._of_row)
+                rows, sizes[:count] = own.argsort(kind="stable")[sizes[:count].sum() :], NO_GROUP
+                used = sizes.nonzero()[0]
+                keys = groups.keys[used // count] * _BY_VALUE + view
+                found.append((rows, sizes[used], np.full(len(used), view), keys, used % count))
+        if not any(len(one[0]) for one in found):
+            return None
+        rows, sizes, views, keys, stretches = map(np.concatenate, zip(*found, strict=True))
+        return _Subsets(views, keys, stretches, Blocks(rows, sizes, length), self._spans)
+
+    def _add_up(self, subsets: _Subsets | None, lanes: Array, evidence: Array) -> None:
+        if not (subsets and len(lanes)):
+            return
+        sums, after = subsets.blocks.sums(evidence, self._before(subsets, lanes))
+        if self._carried:
+            which, own = after.nonzero()
+            self._after.append(np.array([subsets.keys[own], lanes[which], after[which, own], subsets.stretches[own]]))
+        self._note_alarms(subsets, lanes, sums)
+        self._note_ends(subsets, lanes, sums.reshape(len(lanes), -1))
+
+    def _before(self, subsets: _Subsets, lanes: Array) -> Array:
+        """By lane and subset. These sums wait no longer."""
+        before = np.zeros((len(lanes), len(subsets.keys)), np.int64)
+        if self._waiting.size:
+            keys, own_lanes, sums, stretches = self._waiting
+            places = np.full(len(self._sieve.owners), -1)
+            places[lanes] = np.arange(len(lanes))
+            which, (own, is_here) = places[own_lanes], subsets.find(keys, stretches)
+            is_here &= which >= 0
+            before[which[is_here], own[is_here]] = sums[is_here]
+            self._waiting = self._waiting.compress(~is_here, axis=1)
+        return before
+
+    def _note_alarms(self, subsets: _Subsets, lanes: Array, sums: Array) -> None:
+        """Each block in which a sum is over its limit."""
+        blocks, limits, peaks = subsets.blocks, self._sieve.bars[LIMIT, lanes], sums.max(axis=1)
+        if (peaks.max(axis=1) > limits.min(axis=1)).any():
+            which, own = (peaks > limits.take(subsets.views[blocks.subsets], axis=1)).nonzero()
+            first = own * blocks.length
+            last = np.minimum(first + blocks.length - 1, blocks.last_slots[blocks.subsets[own]])
+            self._note(lanes[which], LIMIT, blocks.rows[first], blocks.rows[last], _NO_END, -1)
+
+    def _note_ends(self, subsets: _Subsets, lanes: Array, sums: Array) -> None:
+        """Each sum that is high at a stop. It stays as it is until its subset's next record."""
+        blocks, bars, at_stops = subsets.blocks, self._sieve.bars, sums.take(subsets.places_at_stops, axis=1)
+        which, high = (at_stops > bars[HINT, lanes].take(subsets.views_at_stops, axis=1)).nonzero()
+        if not len(high):
+            return
+        slots, passed = (
+            subsets.at_stops[high],
+            at_stops[which, high] > bars[:LIMIT, lanes[which], subsets.views_at_stops[high]],
+        )
+        own, bar = blocks.subsets[slots // blocks.length], passed.sum(axis=0) - 1
+        until = np.where(slots == blocks.last_slots[own], _NO_END, blocks.rows.take(slots + 1, mode="clip"))
+        # A sum that has been at zero since a span ended says nothing of that span.
+        earlier = np.maximum(slots[:, None] - _LAST_SUMS, blocks.first_slots[own, None])
+        has_fallen = (sums[which[:, None], blocks.places(earlier)] == 0) & (bar < STEP)[:, None]
+        fallen = np.where(has_fallen, blocks.rows[earlier], -1).max(axis=1)
+        self._note(lanes[which], bar, blocks.rows[slots], blocks.rows[slots], until, fallen)
+
+    def _note(self, lanes: Array, *more: Array | int) -> None:
+        highs = np.empty((1 + len(more), len(lanes)), np.int64)
+        for row, values in zip(highs, (lanes, *more), strict=True):
+            row[:] = values
+        self._highs.append(highs)
