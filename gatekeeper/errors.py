@@ -64,6 +64,10 @@ class Fenced(EnvironmentFailure):
     """Another process has this one's identity, so the whole process stops."""
 
 
+class NeedsNewProcess(EnvironmentFailure):
+    """New clients have not cured a stall. A single process exits, and a worker is replaced."""
+
+
 @contextmanager
 def needing_extra(extra: str, purpose: str) -> Iterator[None]:
     """Put it around the import of what an extra installs."""

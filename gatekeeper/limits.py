@@ -81,6 +81,8 @@ MAX_ROW_GROUP_RATIO = 100
 
 # A running gate
 
+MAX_WORKERS = 64
+"""Each is a process with its own libraries and clients, so a slip of the finger could take a machine's memory."""
 MAX_RECORD_BYTES = 16 * 2**20
 MAX_WINDOW_BYTES = 32 * 2**20
 """Records that would make a partition hold more than this get an early verdict."""

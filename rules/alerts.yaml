@@ -421,3 +421,16 @@ groups:
         annotations:
           summary: "{{ $labels.contract }}: the registry will not take a schema under the validated topic's subject"
           runbook_url: docs/runbooks.md#gatekeeperschemanotregistered
+
+      # A worker that keeps dying restarts no pod, so nothing else would tell of it.
+      - alert: GatekeeperWorkersFailing
+        expr: |
+          max by (namespace, contract) (
+            kafka_gatekeeper_contract_info and on (job, instance, contract) instance:kafka_gatekeeper_enforcing:info
+            and on (job, instance) increase(kafka_gatekeeper_worker_replacements_total[30m]) >= 3
+          )
+          * on (namespace, contract) group_left (team, on_call) contract:kafka_gatekeeper_owner:info
+        labels: {severity: warning, concerns: gate}
+        annotations:
+          summary: "{{ $labels.contract }}: workers keep ending, and being replaced"
+          runbook_url: docs/runbooks.md#gatekeeperworkersfailing

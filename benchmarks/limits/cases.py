@@ -256,5 +256,6 @@ OTHERS = [
         fixtures(lambda _: "fields: {l: {type: array, min_length: 1000, max_length: 1000}}", lambda n: n // 1000 + 1),
     ),
     Case("MAX_PROPERTIES_BYTES", "run", _with_properties),
+    Case("MAX_WORKERS", "run", lambda folder, n: ["run", contract(folder, FIELDS + "topic: a"), "--workers", n]),
 ]
 CASES = [*CONTRACTS, *SCHEMAS, *RECORDS, *FILES, *OTHERS]

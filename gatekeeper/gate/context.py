@@ -1,13 +1,14 @@
 """What the gates of one contract share, as a process replaces one with the next."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from gatekeeper.clock import Clock
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import Outage
-from gatekeeper.gate.progress import Waiting
+from gatekeeper.gate.progress import FinishLine, Waiting
+from gatekeeper.gate.workers.messages import Footing
 from gatekeeper.kafka.run_settings import Settings, topics_of
 from gatekeeper.kafka.transport import TopicReader
 from gatekeeper.monitoring.logs import Logger
@@ -37,10 +38,9 @@ class Origins:
     """Where the source stood when the process began. A later gate that asked again would skip ahead."""
 
     def __init__(self, topic: str, settings: Settings) -> None:
-        self.first_offsets: dict[int, int] | None = None
+        self.first_offsets: Mapping[int, int] | None = None
         """Where `--start` put each partition. Empty once the group has run, so a new partition is read whole."""
-        self.ends: dict[int, int] | None = None
-        """Where `--until-end` stops."""
+        self.ends = FinishLine()
         self.topic_id: str | None = None
         self.deleted_topic_ids: set[str] = set()
         self._cluster_id: str | None = None
@@ -52,12 +52,26 @@ class Origins:
         # Another id in the same cluster is a topic that was made anew. In another cluster it may be a mirror.
         if self.topic_id and topic_id != self.topic_id and reader.cluster_id == self._cluster_id:
             self.deleted_topic_ids.add(self.topic_id)
-            self.first_offsets, self.ends = {}, None
+            self.first_offsets, self.ends.offsets = {}, None
         self._cluster_id, self.topic_id = reader.cluster_id, topic_id
-        if self.ends is None:
-            self.ends = reader.ends(self._topic, reader.partitions(self._topic)) if self._settings.until_end else {}
+        if self.ends.offsets is None:
+            until_end = self._settings.until_end
+            self.ends.offsets = reader.ends(self._topic, reader.partitions(self._topic)) if until_end else {}
         if self.first_offsets is None:
             self.first_offsets = self._offsets_of_first_run(reader)
+
+    def footing(self, *, has_run: bool) -> Footing | None:
+        """What another worker needs to start from the same place. None until a gate has found it out."""
+        first_offsets, ends = self.first_offsets, self.ends.offsets
+        if first_offsets is None or ends is None:
+            return None
+        deleted = frozenset(self.deleted_topic_ids)
+        return Footing(first_offsets, ends, self._cluster_id, self.topic_id, deleted, has_run)
+
+    def adopt(self, footing: Footing) -> None:
+        self.first_offsets, self.ends.offsets = footing.first_offsets, footing.ends
+        self._cluster_id, self.topic_id = footing.cluster_id, footing.topic_id
+        self.deleted_topic_ids = set(footing.deleted_topic_ids)
 
     def _offsets_of_first_run(self, reader: TopicReader) -> dict[int, int]:
         start, numbers = self._settings.start, reader.partitions(self._topic)

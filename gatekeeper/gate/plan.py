@@ -95,7 +95,7 @@ async def _find_references(
     return name, errors
 
 
-def make_plan(contract: Contract, connection: Connection, settings: Settings, log: Logger) -> Plan:
+def make_plan(contract: Contract, connection: Connection, settings: Settings, log: Logger, workers: int = 1) -> Plan:
     """Nothing is written. Without brokers, partition counts are unknown and so left out."""
     topics, group = topics_of(contract), settings.group_of(contract)
     subjects, notes = _subject_grants(contract, connection, settings.register_schemas and not settings.shadow)
@@ -103,17 +103,14 @@ def make_plan(contract: Contract, connection: Connection, settings: Settings, lo
     if settings.shadow:
         return Plan(contract.label, topics.source, group, [], subjects, acls, notes)
     stated = "transactional.id" in connection.kafka
+    stem = transactional_id(connection, contract, group) if stated else group
+    is_prefix = workers > 1 or not stated
     outputs = (topics.validated, topics.quarantine, topics.state)
     acls += [
         Grant("topic", topics.validated, ("write",)),
         Grant("topic", topics.quarantine, ("write",)),
         Grant("topic", topics.state, ("read", "write")),
-        Grant(
-            "transactional_id",
-            transactional_id(connection, contract, group) if stated else f"{group}.",
-            ("write",),
-            not stated,
-        ),
+        Grant("transactional_id", f"{stem}." if is_prefix else stem, ("write",), is_prefix),
         Grant("topic", topics.source, ("describe_configs",), False, "copying its settings"),
         *(Grant("topic", name, ("create", "describe_configs"), False, "creating and checking it") for name in outputs),
         Grant("topic", topics.validated, ("alter",), False, "following new partitions"),

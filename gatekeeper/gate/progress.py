@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import final
 
 from gatekeeper.errors import EnvironmentFailure, Outage, Stalled, backoff_s
 from gatekeeper.gate.partitions import OwnedPartitions, Partition
@@ -118,29 +119,45 @@ class StallWatch:
                     yield _Standstill(f"{self.topic}/{number} has had records that are not fetched", place)
 
 
+@final
+@dataclass
+class FinishLine:
+    """Where `--until-end` stops. Each part is replaced whole, since a worker's link to its parent uses them too."""
+
+    offsets: Mapping[int, int] | None = None
+    stuck_here: frozenset[int] = frozenset()
+    stuck_elsewhere: frozenset[int] = frozenset()
+    """Those of other workers. Two that each had a halted partition would otherwise wait for each other for ever."""
+
+
 @dataclass
 class CatchUp:
     """For `--until-end`: whether the group has judged all that the source held when the process began."""
 
     reader: TopicReader
     topic: str
-    ends: Mapping[int, int]
+    finish: FinishLine
     source: Source
     partitions: OwnedPartitions
     _others_are_done: bool = False
 
     @property
+    def ends(self) -> Mapping[int, int]:
+        return self.finish.offsets or {}
+
+    @property
     def is_over(self) -> bool:
-        """A partition that is halted, or stands at a batch that cannot be read, has gone as far as it can."""
         if not self.source.joined or self.partitions.unrestored:
             return False
         owned = self.partitions.restored
-        at_end = (p.halted or (p.unreadable and not p.pending) or self._is_done(p) for p in owned.values())
+        at_end = (_is_stuck(each) or self._is_done(each) for each in owned.values())
         return all(at_end) and (self._others_are_done or self.ends.keys() <= owned.keys())
 
     def ask_about_others(self) -> None:
         """The partitions that other members own may yet come to this one."""
-        others = self.ends.keys() - self.partitions.restored.keys() - self.partitions.unrestored
+        owned = self.partitions.restored
+        self.finish.stuck_here = frozenset(number for number, each in owned.items() if _is_stuck(each))
+        others = self.ends.keys() - owned.keys() - self.partitions.unrestored - self.finish.stuck_elsewhere
         committed = self.reader.committed(self.topic, others) if others and self.source.joined else {}
         self._others_are_done = all(committed.get(each, -1) >= self.ends[each] for each in others)
 
@@ -151,3 +168,8 @@ class CatchUp:
 
     def _is_done(self, partition: Partition) -> bool:
         return not partition.needs_commit and partition.checkpoint.next_offset >= self.ends.get(partition.number, 0)
+
+
+def _is_stuck(partition: Partition) -> bool:
+    """One that is halted, or stands at a batch that cannot be read, has gone as far as it can."""
+    return bool(partition.halted or (partition.unreadable and not partition.pending))

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gatekeeper.clock import SYSTEM_CLOCK, Clock
@@ -11,14 +11,13 @@ from gatekeeper.errors import EnvironmentFailure, Outage, UnusableInput
 from gatekeeper.gate.context import GateContext
 from gatekeeper.gate.folders import FolderWatch
 from gatekeeper.gate.supervisor import Supervisor
+from gatekeeper.gate.workers.messages import STOP_WITHIN_S, Ask, Footing, Report
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.run_settings import Settings, topics_of
 from gatekeeper.monitoring.logs import Logger
 from gatekeeper.monitoring.metrics import Metrics
 from gatekeeper.monitoring.probes import Probe
 
-STOP_WITHIN_S = 25.0
-"""Long enough for a transaction to end, and inside the 30 s that orchestrators usually allow."""
 _TICK_S = 0.1
 _LONGEST_TICK_S = 1.0
 """A longer gap is a process that was frozen or starved, and no fault of a client."""
@@ -35,8 +34,12 @@ class GateRunner:
         log: Logger,
         paths: Sequence[Path] = (),
         clock: Clock = SYSTEM_CLOCK,
+        footings: Mapping[str, Footing] | None = None,
     ) -> None:
-        """`paths` are the files and folders that the contracts came from. What changes there is followed."""
+        """`paths` are the files and folders that the contracts came from. What changes there is followed.
+
+        A worker is given the `footings` of the contracts that its command has run so far.
+        """
         _require_distinct(contracts, connection, settings)
         self.metrics = Metrics()
         self.stop = threading.Event()
@@ -45,8 +48,13 @@ class GateRunner:
         self._log = log
         self._clock = clock
         self._renewal_failure: str | None = None
+        self._has_begun = self._is_stop_asked = False
         # These are replaced whole, since the server's threads read them.
         self._supervisors = [self._supervise(contract) for contract in contracts]
+        for each in self._supervisors:
+            if footing := (footings or {}).get(each.contract.name):
+                each.origins.adopt(footing)
+                each.has_run = footing.has_run
         self._leaving: list[Supervisor] = []
         self._first_tries = list(self._supervisors)
         """Those that the process began with and that have yet to start. A wrong input of theirs ends the process."""
@@ -64,13 +72,13 @@ class GateRunner:
         """Until `stop` is set or every gate has ended. The failure of one contract is raised only if none can run."""
         ticked_at = self._clock.monotonic_s()
         try:
-            while not self.stop.is_set():
+            while not (self._is_stop_asked or self.stop.is_set()):
                 now = self._clock.monotonic_s()
                 self._tick(now, min(now - ticked_at, _LONGEST_TICK_S))
                 if self._settings.until_end and all(each.finished for each in self._supervisors):
                     break
                 ticked_at = now
-                # Not `stop.wait`: a signal handler sets the event on this thread, and would deadlock on its lock.
+                # Not `stop.wait`: a signal handler may set the event on this thread, and would deadlock on its lock.
                 self._clock.sleep(_TICK_S)
         finally:
             stopped = self._stop_all()
@@ -79,15 +87,33 @@ class GateRunner:
                 "Kafka did not answer in time for a clean stop; the next start goes on from the last commit"
             )
 
+    def ask_to_stop(self) -> None:
+        """For a signal's handler. Setting `stop` there would deadlock, if the run were setting it just then."""
+        self._is_stop_asked = True
+
     def reload(self) -> None:
         for each in self._supervisors:
             each.reload()
+
+    def report(self, ask: Ask) -> Report:
+        """For a worker's parent. Like the probes, it is called on another thread."""
+        supervisors, footings, stuck = self._supervisors, {}, {}
+        for each in supervisors:
+            name, finish = each.contract.name, each.origins.ends
+            stuck[name], finish.stuck_elsewhere = finish.stuck_here, ask.stuck_elsewhere.get(name, frozenset())
+            if footing := each.origins.footing(has_run=each.has_run):
+                footings[name] = footing
+        have_tried = all(each.has_opened or each.failed_starts for each in supervisors)
+        self._has_begun |= have_tried and (not supervisors or any(each.has_opened for each in supervisors))
+        problems = tuple(self._unhealthy()), tuple(self.unready())
+        files = tuple(each.contract.path for each in supervisors)
+        return Report(self.metrics.readings(), *problems, self._has_begun, files, footings, stuck)
 
     def unready(self) -> list[str]:
         problems = [f"{each.name}: {problem}" for each in self.metrics.contracts if (problem := each.unready())]
         problems += [f"{file}: not started: {error}" for file, error in self.metrics.unusable_files.items()]
         problems += [] if self._supervisors else ["no contract is left to run"]
-        return problems + (["stopping"] if self.stop.is_set() else [])
+        return problems + (["stopping"] if self._is_stop_asked or self.stop.is_set() else [])
 
     def _unhealthy(self) -> list[str]:
         """Only what a restart would cure. An outage or a halt is not that."""

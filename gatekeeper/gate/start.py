@@ -69,4 +69,6 @@ def open_gate(context: GateContext, cluster: Cluster, connection: Connection, st
             gate = Gate(context, cluster.reader, source, sink, partitions, registry, reloader, watch, stall_timeout_s)
             log.info("started", version=contract.version, source=topic, group=group, shadow=settings.shadow)
             yield gate
-    log.info("stopped", **context.metrics.totals)
+    # A worker's parent says it, with the totals of them all.
+    if not settings.worker:
+        log.info("stopped", **context.metrics.totals)

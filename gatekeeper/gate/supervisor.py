@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from gatekeeper.contract.model import Contract
 from gatekeeper.errors import (
-    EnvironmentFailure,
     Fenced,
     GatekeeperError,
+    NeedsNewProcess,
     Outage,
     Stalled,
     StartAgain,
@@ -77,13 +77,16 @@ class Supervisor:
         self.finished = False
         self.has_run = False
         """Once it has, an outage is a wait and no longer a reason to exit."""
+        self.has_opened = False
+        """A gate has passed every check of the start, and has its topics."""
         self.failed_starts = 0
+        self.origins = context.origins
         self._connection = connection
         self._context = context
         self._settings, self._log = context.settings, context.log
         self.metrics, self._waiting = context.metrics, context.waiting
         group = context.settings.group_of(context.contract)
-        self._transactional_id = transactional_id(connection, context.contract, group)
+        self._transactional_id = transactional_id(connection, context.contract, group, context.settings.worker)
         """The same for each gate, so that a successor settles what its predecessor left open, and fences it."""
         self._attempt: _GateThread | None = None
         self._left_behind: list[_GateThread] = []
@@ -133,7 +136,7 @@ class Supervisor:
             self._attempt = _GateThread(self._context, self._connection, self._transactional_id, self._stalls_in_a_row)
 
     def _note_started(self, gate: Gate) -> None:
-        self.has_run = self.has_run or gate.has_joined
+        self.has_opened, self.has_run = True, self.has_run or gate.has_joined
         # A denied write, for one, does not show until there is something to write.
         if gate.is_working or not self._failed_in_loop:
             self.failure = self.metrics.failure = None
@@ -232,8 +235,8 @@ class Supervisor:
         self._stalls_in_a_row += 1
         self._replaced_at, self.has_run = now, True
 
-    def _give_up(self, problem: str) -> EnvironmentFailure:
-        return EnvironmentFailure(
+    def _give_up(self, problem: str) -> NeedsNewProcess:
+        return NeedsNewProcess(
             f"{self.contract.name}: {problem}, so the process stops; nothing was lost",
             "start it again: it goes on from the last commit",
         )

@@ -10,6 +10,12 @@ from structlog.typing import EventDict, FilteringBoundLogger, Processor
 Logger = FilteringBoundLogger
 
 
+def line_writer(stream: TextIO) -> Callable[[str], None]:
+    """For the lines of another process's log. It takes the same lock as the stream's loggers, so no two lines mix."""
+    logger = structlog.WriteLogger(stream)
+    return lambda line: logger.msg(line.removesuffix("\n"))
+
+
 def make_logger(stream: TextIO, redact: Callable[[str], str], as_json: bool, level: int = logging.INFO) -> Logger:
     """A logger of its own, so that nothing process-wide is changed."""
 

@@ -152,7 +152,7 @@ class ContractMetrics:
     def readings(self) -> ContractReadings:
         status = self.current_status()
         return ContractReadings(
-            {(name, labels): value for name, labels, value in self._samples(status)},
+            {(name, labels): float(value) for name, labels, value in self._samples(status)},
             {name: Buckets(each.bounds_s, each.counts, each.sum_s) for name, each in self.histograms.items()},
             [*map(_open_incident, status.incidents)],
             dict(self._reasons),
@@ -255,7 +255,7 @@ def _waiting_samples(status: Status, now: float) -> Iterator[Sample]:
 def _open_incident(incident: Incident) -> OpenIncident:
     cause, action, kind = incident.cause, incident.action, str(cause_kind(incident.finding.guess))
     return OpenIncident(
-        incident.id, cause.field or "", str(cause.reason), str(action), kind, action.stops, incident.since_offset
+        incident.id, cause.field or "", str(cause.reason), str(action), kind, action.stops, int(incident.since_offset)
     )
 
 

@@ -124,7 +124,7 @@ class ContractReadings:
     @property
     def totals(self) -> dict[str, object]:
         """For the log, with the reasons, because a shadow's only other trace, its metrics, ends with its process."""
-        verdicts = {verdict: self.values.get(("records_total", (verdict,)), 0) for verdict in VERDICTS}
+        verdicts = {verdict: int(self.values.get(("records_total", (verdict,)), 0)) for verdict in VERDICTS}
         return {**verdicts, "reasons": dict(Counter(self.reasons).most_common()) or None}
 
 

@@ -101,6 +101,7 @@ FIRING = {
     "SchemaNotRegistered": Firing(
         {"unregistered_schemas": "0x30 1x20"}, "the registry will not take a schema under the validated topic's subject"
     ),
+    "WorkersFailing": Firing({"worker_replacements_total": "0x30 1 2 3x9"}, "workers keep ending, and being replaced"),
 }
 QUIET = {
     "IncidentOpen": {"it closed by itself": {INCIDENT: "_x30 1x7 stale"}, "it is seconds old": {INCIDENT: "_x40 1"}},
@@ -146,6 +147,10 @@ QUIET = {
     "ContractReloadFailed": {"it was put right": {"contract_reload_failed": "0x30 1x5 0x9"}},
     "ContractNotAdded": {"it was put right": {"unusable_contract_files": "0x30 1x5 0x9"}},
     "SchemaNotRegistered": {"a later try went through": {"unregistered_schemas": "0x33 1x3 0x9"}},
+    "WorkersFailing": {
+        "two were replaced": {"worker_replacements_total": "0x30 1 2x9"},
+        "it was over long ago": {"worker_replacements_total": "0 5 9x40"},
+    },
 }
 ALERTS = {
     rule["alert"].removeprefix("Gatekeeper"): rule

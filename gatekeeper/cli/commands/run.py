@@ -1,13 +1,14 @@
 """`gatekeeper run`."""
 
-import gc
 import logging
 import os
 import re
 import signal
 import sys
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,16 +16,17 @@ import typer
 
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.shared import ContractsArgument, Format, GateFlags, parse_address
+from gatekeeper.cli.running import RunRequest, ready_to_run
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
+from gatekeeper.limits import MAX_WORKERS
 
 if TYPE_CHECKING:
-    from gatekeeper.gate.runner import GateRunner
+    from wsgiref.types import WSGIApplication
+
     from gatekeeper.monitoring.logs import Logger
 
 DEFAULT_LISTEN = "127.0.0.1:9464"
 _CONSOLE_URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:[0-9]{1,5})?(/[\w.~%+:@/-]*)?", re.IGNORECASE)
-_OBJECTS_BEFORE_COLLECTING = 100_000
-"""More than a batch holds, so that its records are gone again before the collector looks at them."""
 
 
 class LogLevel(StrEnum):
@@ -65,6 +67,16 @@ def run(
         bool,
         typer.Option("--shadow", envvar="GATEKEEPER_SHADOW", help="Judge and count in a group apart; write no topic."),
     ] = False,
+    workers: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            max=MAX_WORKERS,
+            metavar="N",
+            envvar="GATEKEEPER_WORKERS",
+            help="Share the partitions among N processes, to use N cores.",
+        ),
+    ] = 1,
     listen: Annotated[
         str | None,
         typer.Option(
@@ -111,39 +123,61 @@ def run(
     """Guard topics: forward what meets its contract, and quarantine the rest."""
     # A gate's queries are too small to share out, and handing them to other threads costs more than it saves.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
-    from gatekeeper.cli.output.plan import print_plans
-    from gatekeeper.contract.catalog import published_files
-    from gatekeeper.contract.loader import load_contracts
-    from gatekeeper.gate.plan import make_plan
-    from gatekeeper.gate.runner import GateRunner
-    from gatekeeper.kafka.run_settings import Settings, Start
-    from gatekeeper.monitoring.logs import make_logger
-    from gatekeeper.quarantine.backlog_watch import watching_backlog
-    from gatekeeper.quarantine.filters import parse_time_ms
-    from gatekeeper.quarantine.retention import watching_expiry
-
-    paths = published_files(contracts, catalog)
-    loaded = load_contracts(paths)
-    first: Start = (
-        "earliest" if start == "earliest" else "latest" if start == "latest" else parse_time_ms(start, "--start")
-    )
     link = _start_of_links(console_url) if console_url else None
-    settings = Settings(gate.group, first, until_end, shadow, register_schemas, breaker, wait, console_url=link)
     as_json = output is Format.JSON or (output is None and not sys.stderr.isatty())
-    connection = gate.connect(kafka_needed=not plan)
+    switches = until_end, shadow, register_schemas, breaker, wait
+    request = RunRequest(
+        contracts, catalog, gate.group, start, *switches, link, as_json, getattr(logging, log_level.name)
+    )
     if plan:
-        quiet = make_logger(sys.stderr, str, as_json, logging.ERROR)
-        print_plans([make_plan(contract, connection, settings, quiet) for contract in loaded], output or Format.TEXT)
+        _print_plans(request, gate, workers, output or Format.TEXT)
         return
-    log = make_logger(sys.stderr, connection.redact, as_json, getattr(logging, log_level.name))
-    runner = GateRunner(loaded, connection, settings, log, paths)
-    # What start-up allocated stays for good. Left in, it makes each full collection take tens of milliseconds.
-    gc.freeze()
-    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
-    watched = runner.metrics, connection, settings, log
-    with watching_expiry(*watched), watching_backlog(*watched):
-        _serve_and_run(runner, listen, log)
-    raise typer.Exit(Exit.FINDINGS if until_end and runner.halted else Exit.CLEAN)
+    halted = _run_alone(request, gate, listen) if workers == 1 else _run_workers(request, gate, listen, workers)
+    raise typer.Exit(Exit.FINDINGS if until_end and halted else Exit.CLEAN)
+
+
+def _print_plans(request: RunRequest, gate: GateFlags, workers: int, output: Format) -> None:
+    from gatekeeper.cli.output.plan import print_plans
+    from gatekeeper.gate.plan import make_plan
+    from gatekeeper.monitoring.logs import make_logger
+
+    (_, contracts), settings, connection = request.load(), request.settings(), gate.connect(kafka_needed=False)
+    quiet = make_logger(sys.stderr, str, request.as_json, logging.ERROR)
+    print_plans([make_plan(contract, connection, settings, quiet, workers) for contract in contracts], output)
+
+
+def _run_alone(request: RunRequest, gate: GateFlags, listen: str | None) -> bool:
+    """Whether a partition is halted at the end."""
+    from gatekeeper.gate.runner import GateRunner
+    from gatekeeper.monitoring.logs import make_logger
+    from gatekeeper.monitoring.probes import probes_app
+
+    (paths, contracts), settings, connection = request.load(), request.settings(), gate.connect()
+    log = make_logger(sys.stderr, connection.redact, request.as_json, request.log_level)
+    runner = GateRunner(contracts, connection, settings, log, paths)
+    with ready_to_run(runner, connection, settings, log):
+        _obey_signals(runner.ask_to_stop, runner.reload)
+        with _listening(probes_app(runner.metrics.registry, runner.probes), listen, log):
+            runner.run()
+    return runner.halted
+
+
+def _run_workers(request: RunRequest, gate: GateFlags, listen: str | None, count: int) -> bool:
+    """This process loads no contract, and so none of the libraries that judge."""
+    if os.name != "posix":
+        raise UnusableInput("--workers needs Linux or macOS", "start the command several times instead")
+    from gatekeeper.cli.worker import launcher
+    from gatekeeper.gate.workers.pool import WorkerPool
+    from gatekeeper.monitoring.logs import make_logger
+    from gatekeeper.monitoring.probes import probes_app
+
+    connection = gate.connect()
+    log = make_logger(sys.stderr, connection.redact, request.as_json, request.log_level)
+    pool = WorkerPool(count, launcher(request, connection), log, until_end=request.until_end)
+    _obey_signals(pool.stop, pool.reload, pool.kill)
+    with _listening(probes_app(pool.registry, pool.probes), listen, log):
+        pool.run()
+    return pool.halted
 
 
 def _start_of_links(url: str) -> str:
@@ -156,16 +190,11 @@ def _start_of_links(url: str) -> str:
     return url.rstrip("/")
 
 
-def _serve_and_run(runner: "GateRunner", listen: str | None, log: "Logger") -> None:
+@contextmanager
+def _listening(app: "WSGIApplication", listen: str | None, log: "Logger") -> Iterator[None]:
     from gatekeeper.http_server import serving
-    from gatekeeper.monitoring.probes import probes_app
 
     host, port = parse_address(listen or DEFAULT_LISTEN, "--listen")
-    for stopping in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stopping, lambda number, _: _stop(runner, number))
-    if hasattr(signal, "SIGHUP"):
-        signal.signal(signal.SIGHUP, lambda *_: runner.reload())
-    app = probes_app(runner.metrics.registry, runner.probes)
     with ExitStack() as stack:
         try:
             port = stack.enter_context(serving(app, host, port))
@@ -175,10 +204,22 @@ def _serve_and_run(runner: "GateRunner", listen: str | None, log: "Logger") -> N
             # A second gate on one machine should not fail over a port that nobody asked for.
             port = stack.enter_context(serving(app, host, 0))
         log.info("listening", host=host, port=port)
-        runner.run()
+        yield
 
 
-def _stop(runner: "GateRunner", number: int) -> None:
-    """A second signal ends the process at once, which is safe: an open transaction is aborted."""
-    signal.signal(number, signal.SIG_DFL)
-    runner.stop.set()
+def _obey_signals(stop: Callable[[], None], reload: Callable[[], None], kill: Callable[[], None] | None = None) -> None:
+    """A second signal ends the command at once, which is safe: an open transaction is aborted."""
+
+    def first(number: int, _: object) -> None:
+        signal.signal(number, partial(second, kill) if kill else signal.SIG_DFL)
+        stop()
+
+    def second(kill_workers: Callable[[], None], number: int, _: object) -> None:
+        kill_workers()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    for stopping in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stopping, first)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda *_: reload())
