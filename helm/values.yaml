@@ -44,8 +44,10 @@ gate:
   # 0 is off.
   breaker: 0
   logLevel: info
+  # Processes in each pod, to use that many cores. Multiply `resources` by it. See docs/reference/workers.md.
+  workers: 1
 
-# More than the source has partitions stand idle.
+# Once replicas × gate.workers passes the source's partitions, some stand idle.
 replicas: 2
 # Part of each transactional id. Set it where two Kubernetes clusters run this release against one Kafka.
 clusterName: ""
@@ -55,11 +57,12 @@ staticMembership:
   # How long they may stand still. Under group.protocol=consumer the broker sets this.
   sessionTimeoutSeconds: 45
 
-# A gate uses one core at most. It has no CPU limit, because being throttled lengthens its transactions.
+# For the whole pod, and sized for one worker, which uses one core at most. There is no CPU limit, because being
+# throttled lengthens transactions.
 resources:
   requests: {cpu: 500m, memory: 512Mi}
   limits: {memory: 1Gi}
-# Without a CPU limit, polars would start threads for every core of the node.
+# For each worker. Without a CPU limit, polars would start threads for every core of the node.
 polarsThreads: 1
 # A gate gives its last transaction up to 25 seconds.
 terminationGracePeriodSeconds: 40

@@ -59,7 +59,10 @@ spec:
             {{- with .Values.gate.breaker }}
             - --breaker={{ int64 . }}
             {{- end }}
-            {{- /* Either way the transactional id is GROUP.MEMBER, which one prefixed ACL covers. */}}
+            {{- if gt (int .Values.gate.workers) 1 }}
+            - --workers={{ int .Values.gate.workers }}
+            {{- end }}
+            {{- /* Either way the transactional id starts with GROUP.MEMBER, which one prefixed ACL covers. */}}
             {{- if .Values.staticMembership.enabled }}
             - -X
             - {{ printf "group.instance.id=%s" $member | quote }}

@@ -9,6 +9,7 @@ import tomllib
 import pytest
 
 from gatekeeper.gate.runner import STOP_WITHIN_S
+from gatekeeper.limits import MAX_WORKERS
 from tests.deploy.chart import CHART, CONTRACT, EVERYTHING, EXISTING, LEAST, ROOT, documents, one, template_of
 
 SCHEMA = json.loads((CHART / "values.schema.json").read_text())
@@ -83,6 +84,8 @@ def test_the_schema_knows_exactly_the_keys_that_have_defaults():
         ({"replicaCount": 3}, "replicaCount"),
         ({"gate": {"shaddow": True}}, "shaddow"),
         ({"gate": {"group": None}}, "missing property 'group'"),
+        ({"gate": {"workers": 0}}, "workers"),
+        ({"gate": {"workers": MAX_WORKERS + 1}}, "workers"),
         ({"resources": {"limit": {"cpu": 1}}}, "limit"),
         ({"terminationGracePeriodSeconds": int(STOP_WITHIN_S)}, "terminationGracePeriodSeconds"),
         ({"image": {"repository": ""}}, "image.repository is needed"),
@@ -133,6 +136,34 @@ def test_some_files_of_an_existing_config_map_can_be_run(helm):
     assert "ConfigMap" not in {each["kind"] for each in objects}
     assert pod["volumes"][0]["configMap"] == {"name": "mine"}
     assert pod["containers"][0]["args"][:2] == ["run", "/etc/gatekeeper/contracts/rides.yaml"]
+
+
+def test_only_several_workers_change_a_pods_command(helm):
+    def arguments(workers):
+        return template_of(helm.render({"gate": {"workers": workers}}))["spec"]["containers"][0]["args"]
+
+    assert arguments(1) == arguments(None)
+    assert set(arguments(MAX_WORKERS)) - set(arguments(1)) == {f"--workers={MAX_WORKERS}"}
+
+
+@pytest.mark.parametrize(
+    ("workers", "limit", "warned"),
+    [
+        (1, "300Mi", False),
+        (2, "1Gi", False),
+        (4, "1Gi", True),
+        (4, "1.5G", True),
+        (4, "4096Mi", False),
+        (4, None, False),
+    ],
+)
+def test_the_notes_warn_of_too_little_memory_for_the_workers(helm, workers, limit, warned):
+    values = {"gate": {"workers": workers}, "resources": {"limits": {"memory": limit}}}
+
+    done = helm.run("install", "rides", CHART, "--dry-run=client", values=[LEAST, values])
+
+    assert done.returncode == 0, done.stderr
+    assert (f"{workers} workers share a memory limit" in done.stdout) == warned
 
 
 def test_large_numbers_keep_their_digits(everything):

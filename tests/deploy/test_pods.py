@@ -159,6 +159,30 @@ def test_a_static_member_takes_its_partitions_back_at_once_after_a_crash(helm, c
     assert [member.group_instance_id for member in group.result(30).members] == ["east.streams.rides-gatekeeper-0"]
 
 
+def test_a_pods_workers_have_ids_of_their_own_and_pass_its_probes(helm, containers, kafka, registry, topic):
+    login, group = kafka.add_user(topic, "its-password"), f"gatekeeper.{topic}"
+    kafka.create_topic(topic, 2)
+    kafka.allow(topic, "topic", topic, "all", prefixed=True)
+    kafka.allow(topic, "group", group, "read")
+    # A worker with any other id would be refused, and end the command.
+    for index in (0, 1):
+        kafka.allow(topic, "transactional_id", f"{group}.streams.rides-gatekeeper-0.{index}", "write")
+    login["sasl.password"] = "${file:/etc/gatekeeper/secrets/kafka-login/password}"
+    connection = {"bootstrapServers": login.pop("bootstrap.servers"), "schemaRegistry": registry.url}
+    values = {"kafka": connection | {"properties": login}, "secrets": ["kafka-login"], "gate": {"workers": 2}}
+    pod = template_of(helm.render(EXISTING, values))["spec"]
+    sources = {"mine": {"rides.yaml": contract_for(topic)}, "kafka-login": {"password": "its-password"}}
+    port = containers.publish(9464)
+    send_fares(kafka, registry, topic, 100, 7000)
+
+    gate = containers.start_in_pod(pod, "gate", sources, "rides-gatekeeper-0")
+
+    gate.wait_for(lambda: all(probes(pod["containers"][0], port).values()), 60, "the probes to pass")
+    wait_for_verdicts(gate, kafka, topic, 1, 1)
+    assert "kafka_gatekeeper_workers_running 2.0" in web.get(port, "/metrics")[1]
+    assert gate.terminate(pod["terminationGracePeriodSeconds"]) == 0
+
+
 def test_the_sidecar_fills_the_topic_that_its_consumer_reads(containers, kafka, registry, topic):
     objects = documents((ROOT / "examples/sidecar.yaml").read_text().replace("rides", topic))
     pod = template_of(objects, "Deployment")["spec"]
