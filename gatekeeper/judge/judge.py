@@ -9,11 +9,12 @@ from gatekeeper.columns.columns import OFFSET, TIMESTAMP_MS, Columns
 from gatekeeper.contract.model import Contract
 from gatekeeper.judge.incidents.acceptance import AcceptCommand, Acceptor
 from gatekeeper.judge.incidents.halts import breaker_halt, until_tripped
-from gatekeeper.judge.layout import PartitionRows, batch_values, in_whole_windows
+from gatekeeper.judge.layout import Lookback, PartitionRows, batch_values, in_whole_windows, window_ends
 from gatekeeper.judge.partition import PartitionJudge
 from gatekeeper.judge.prepared import PreparedRules
-from gatekeeper.judge.records.uniqueness import DUPLICATE, clock_ms
+from gatekeeper.judge.records.uniqueness import DUPLICATE
 from gatekeeper.judge.state import Baselines, DriftMemory, State
+from gatekeeper.judge.tails import SharedTails, Tail
 from gatekeeper.judge.tracing.sieve.batch import PartitionArrival
 from gatekeeper.judge.verdicts import Ending, Haste, IncidentChange, Verdicts
 
@@ -41,6 +42,7 @@ class Judge(PreparedRules):
         """`records_only` leaves out the rules that look beyond one record: windows, drift and uniqueness."""
         super().__init__(contract, records_only=records_only)
         self._acceptor = Acceptor(self.window_rules, self.drift, self.tracing)
+        self._tails = SharedTails()
 
     def first_state(self, partition: int = 0) -> State:
         """The state of a partition that has not been judged before. A file is partition 0."""
@@ -72,8 +74,16 @@ class Judge(PreparedRules):
         again. `columns` is None where there are only commands to apply. A partition halts once `breaker` records in a
         row are quarantined.
         """
-        shares = self._lay_out(columns, partitions) if columns else [None] * len(partitions)
-        return [self._judge_partition(each, own, now_ms, breaker) for each, own in zip(partitions, shares, strict=True)]
+        if not columns:
+            return [self._judge_partition(each, None, now_ms, breaker) for each in partitions]
+        shares = self._lay_out(columns, partitions)
+        found = [
+            self._judge_partition(each, own, now_ms, breaker) for each, own in zip(partitions, shares, strict=True)
+        ]
+        tails = {state.tail: each.state.tail for each, (_, state) in zip(partitions, found, strict=True)}
+        replaced = {new: old for new, old in tails.items() if new and new is not old}
+        self._tails.note(shares[-1].end, [*replaced], {*replaced.values()})
+        return found
 
     def judge(
         self, columns: Columns, state: State, resumed_offset: int | None = None, haste: Haste = Haste.ALL
@@ -86,8 +96,8 @@ class Judge(PreparedRules):
     def with_tail(self, state: State, columns: Columns, duplicate_offsets: Collection[int]) -> State:
         """Give a restored state the records that it last judged, read again from their source."""
         duplicate = pl.col(OFFSET).is_in(pl.Series(list(duplicate_offsets), dtype=pl.Int64).implode())
-        frame = self.record_rules.examine(columns).frame
-        return replace(state, tail=frame.with_columns(clock_ms(self.contract), duplicate.alias(DUPLICATE)))
+        frame = self.record_rules.examine(columns).frame.with_columns_seq(self.added_columns)
+        return replace(state, tail=Tail(frame.with_columns_seq(duplicate.alias(DUPLICATE))))
 
     def _lay_out(self, columns: Columns, partitions: Sequence[PartitionInput]) -> list[PartitionRows]:
         """Apply the record rules, and put each partition's tail before its records."""
@@ -95,22 +105,29 @@ class Judge(PreparedRules):
         examined = self.record_rules.examine(columns)
         self.record_rules.check_own_rules(examined)
         keys = self.record_rules.unique_keys.columns(examined.forwarded)
-        new = examined.frame.with_columns_seq(clock_ms(self.contract), pl.lit(False).alias(DUPLICATE))
-        whole, places, first = new.clear(), [], 0
+        new = examined.frame.with_columns_seq(self.added_columns)
+        whole, places, windows, first = new.clear(), [], [], 0
         for each in partitions:
             origin = whole.height
-            if each.count and each.state.tail is not None:
-                whole.vstack(each.state.tail, in_place=True)
+            if each.count and each.state.tail:
+                whole.vstack(each.state.tail.rows, in_place=True)
+            start = whole.height
             whole.vstack(new.slice(first, each.count), in_place=True)
             places.append((range(first, first + each.count), origin, whole.height))
+            ends = window_ends(each.state.seen, each.count, self.contract.window.size, start - origin, each.haste)
+            windows += [(start + end, full) for end, full in ends]
             first += each.count
         values = batch_values(whole.rechunk(), self.contract)
         arrivals = (
             PartitionArrival(range(origin, end), each.count, each.state)
             for each, (_, origin, end) in zip(partitions, places, strict=True)
         )
-        sieve = self.tracing.sieve(values.frame, arrivals)
-        return [PartitionRows(rows, origin, examined, keys, values, sieve, end) for rows, origin, end in places]
+        sieve, leads = self.tracing.sieve(values.frame, arrivals), self.rule_book.survey(values, windows)
+        lookback, new_bytes = Lookback(values.frame), int(new.estimated_size())
+        return [
+            PartitionRows(rows, origin, examined, keys, values, sieve, end, lookback, leads, new_bytes)
+            for rows, origin, end in places
+        ]
 
     def _judge_partition(
         self, given: PartitionInput, share: PartitionRows | None, now_ms: int, breaker: int | None

@@ -1,5 +1,6 @@
 """A batch as the judge lays it out: each partition's new records behind its tail, so that every window is a slice."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,14 +11,10 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.judge.records.rules import Examined
 from gatekeeper.judge.records.uniqueness import DUPLICATE
 from gatekeeper.judge.tracing.sieve.batch import BatchSieve
-from gatekeeper.judge.windows.measure import BatchValues
+from gatekeeper.judge.verdicts import Haste
+from gatekeeper.judge.windows.measure import BatchValues, Leads
 from gatekeeper.limits import MAX_LOOKBACK_BYTES
 
-_TEXT_COPIES = [
-    copy
-    for dtype, nothing in ((pl.String, pl.lit("")), (pl.Binary, pl.lit(b"")))
-    for copy in (pl.col(dtype) + nothing, pl.col(pl.List(dtype)).list.eval(pl.element() + nothing))
-]
 _BYTES_PER_ELEMENT = 4
 """No more than polars counts, so that rows which it finds to be under the limit need no measuring."""
 
@@ -36,6 +33,11 @@ class PartitionRows:
     sieve: BatchSieve
     end: int
     """Where its records end in `values`. Those after `rows` are only evidence."""
+    lookback: "Lookback"
+    leads: Mapping[int, Leads]
+    """Of the batch's windows, by where they end in `values`."""
+    new_bytes: int
+    """The size of the batch without its tails."""
 
     def first(self, count: int) -> "PartitionRows":
         return replace(self, rows=self.rows[:count])
@@ -52,16 +54,16 @@ def spans(seen: int, count: int, size: int) -> list[range]:
     return [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
 
 
+def window_ends(seen: int, count: int, size: int, known: int, haste: Haste) -> list[tuple[int, bool]]:
+    """After how many of `count` new rows a window is judged, and whether it is full. `known` rows come before them."""
+    ends = [(span.stop, (seen + span.stop) % size == 0) for span in spans(seen, count, size)]
+    return [(end, full) for end, full in ends if min(seen, known) + end >= size and (full or haste is not Haste.NONE)]
+
+
 def batch_values(rows: pl.DataFrame, contract: Contract) -> BatchValues:
     """Ready to measure. Unreadable records and duplicates are in no statistic."""
     counted = rows.get_column(SOUND) & ~rows.get_column(DUPLICATE)
     return BatchValues(rows, contract.event_time, contract.window.size, counted)
-
-
-def copied(rows: pl.DataFrame) -> pl.DataFrame:
-    """A true copy. A slice would keep its whole batch in memory for as long as a quiet partition keeps its tail."""
-    # Joining copies all but the text, which polars shares until something is added to it.
-    return rows.vstack(rows.head(1)).rechunk().head(rows.height).with_columns_seq(_TEXT_COPIES)
 
 
 class Lookback:

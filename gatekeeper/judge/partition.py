@@ -8,12 +8,14 @@ from gatekeeper.columns.columns import OFFSET, TIMESTAMP_MS
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.judge.drift.partition import PartitionDrift
+from gatekeeper.judge.incidents.rulebook import PartitionRules
 from gatekeeper.judge.incidents.traced import TracedIncidents
 from gatekeeper.judge.incidents.tracking import IncidentTracker
-from gatekeeper.judge.layout import Lookback, PartitionRows, batch_values, copied, spans
+from gatekeeper.judge.layout import PartitionRows, batch_values, spans, window_ends
 from gatekeeper.judge.prepared import PreparedRules
 from gatekeeper.judge.records.uniqueness import CLOCK_MS, DUPLICATE, Uniqueness
 from gatekeeper.judge.state import Baselines, State
+from gatekeeper.judge.tails import Tail
 from gatekeeper.judge.verdicts import Halt, Haste, Verdicts, Wait, in_order, places_within
 from gatekeeper.judge.windows.measure import Array, WindowSample
 from gatekeeper.limits import LOOK_BACK_RECORDS
@@ -45,10 +47,9 @@ class PartitionJudge:
         self._halting = sorted({row for one in self._findings if one.shared.action is Action.HALT for row in one.rows})
         unique, keys = judge.record_rules.unique_keys, share.keys.slice(share.rows.start, len(share.rows))
         self._uniqueness = Uniqueness(unique, keys, state.claims, state.seen, state.clock_floor_ms)
-        self._tail_rows = 0 if state.tail is None else state.tail.height
-        self._values, self._origin = share.values, share.origin
+        self._tail_rows = state.tail.rows.height if state.tail else 0
+        self._values, self._origin, self._leads = share.values, share.origin, share.leads
         self._rows = self._values.frame.slice(self._origin, self._tail_rows + len(share.rows))
-        self._lookback = Lookback(self._rows)
         self._offsets = self._rows.get_column(OFFSET).slice(self._tail_rows)
         # Duplicates are in no statistic, but whether a record is one depends on the verdicts of earlier windows.
         # So the columns are prepared once, as if no window were held, and for each window anew once one is.
@@ -56,24 +57,18 @@ class PartitionJudge:
         if self._expected_duplicates:
             self._mark_duplicates(self._expected_duplicates, set(self._expected_duplicates))
             self._values, self._origin = batch_values(self._rows, contract), 0
+            ends = window_ends(state.seen, len(share.rows), self._size, self._tail_rows, haste)
+            self._leads = judge.rule_book.survey(self._values, [(self._tail_rows + end, full) for end, full in ends])
         self._as_expected = True
         self._drift = PartitionDrift(judge.drift, state.baselines.drift) if judge.drift.checks else None
-        excused = state.baselines.excused
-        with_incident = {incident.cause.field for incident in state.incidents}
-        active = [
-            rule
-            for rule in judge.window_rules
-            if excused or rule.field.name in with_incident or not rule.is_idle(self._rows)
-        ]
-        drift_rules, offset = [*self._drift.rules()] if self._drift else [], self._offsets[0]
+        rules, offset = PartitionRules(judge.rule_book, self._drift), self._offsets[0]
         self._incidents = IncidentTracker(
-            contract.name, active + drift_rules, self._drift, state.incidents, excused, offset
+            contract.name, rules, self._drift, state.incidents, state.baselines.excused, offset
         )
-        self._has_max_hold = any(rule.field.drift.max_hold for rule in drift_rules)
+        self._has_max_hold = judge.rule_book.has_max_hold
         self._traced = None
         if judge.tracing.watches or any(incident.trace for incident in state.incidents):
             traces = judge.traces(share, state)
-            rules = [*judge.window_rules, *drift_rules]
             self._traced = TracedIncidents(
                 judge.tracing, traces, rules, self._incidents, self._drift, state.incidents, offset
             )
@@ -88,6 +83,8 @@ class PartitionJudge:
         findings = self._findings.within(range(count)) if halt or self._wait else self._findings
         log, traced = self._incidents.log, self._traced
         end = self._tail_rows + count
+        start = self._looking_back(end - self._tail_records, end)
+        borrowed_bytes = self._share.new_bytes + (self._state.tail.borrowed_bytes if self._state.tail else 0)
         state = replace(
             self._state,
             seen=self._state.seen + count,
@@ -95,7 +92,7 @@ class PartitionJudge:
             claims=self._uniqueness.claims,
             clock_floor_ms=self._uniqueness.floor_ms,
             baselines=Baselines(self._drift.kept if self._drift else None, self._incidents.excused),
-            tail=copied(self._rows[self._lookback.start(max(0, end - self._tail_records), end) : end]),
+            tail=Tail(self._rows.slice(start, end - start), borrowed_bytes),
             tracing=traced.traces.memory if traced else State().tracing,
         )
         return Verdicts(count, findings.ranked(), log.changes, halt, self._gauges, log.applied, self._wait), state
@@ -132,8 +129,13 @@ class PartitionJudge:
     def _evidence_rows(self, span: range) -> tuple[int, range]:
         """In the whole batch, the first row that is evidence for a span, and the span's own."""
         start, origin = self._tail_rows + span.start, self._share.origin
-        first = self._lookback.start(max(0, start - max(LOOK_BACK_RECORDS, self._size - len(span))), start)
+        first = self._looking_back(start - max(LOOK_BACK_RECORDS, self._size - len(span)), start)
         return origin + first, range(origin + start, origin + start + len(span))
+
+    def _looking_back(self, wanted: int, end: int) -> int:
+        """The first of `_rows`, from the wanted one on, that may count as coming before `end`."""
+        origin = self._share.origin
+        return self._share.lookback.start(origin + max(0, wanted), origin + end) - origin
 
     def _settle(self, span: range, window: WindowSample | None) -> None:
         """Give the rows their findings from incidents and duplicates, and move the state past them."""
@@ -149,7 +151,7 @@ class PartitionJudge:
             self._stopped.update(row for row, finding in repeats if finding.action.stops)
         self._uniqueness.keep(span, self._stopped)
         if window and window.full:
-            self._uniqueness.end_window(window.rows.get_column(CLOCK_MS))
+            self._uniqueness.end_window(window.column(CLOCK_MS))
 
     def _held(self, span: range, window: WindowSample) -> Iterator[tuple[Finding, Array]]:
         """Each incident's finding with its places in the span: first of traces, then of the window's rules."""
@@ -202,10 +204,13 @@ class PartitionJudge:
         if end_position < self._size:
             return None
         end, full = self._tail_rows + span.stop, end_position % self._size == 0
-        start = min(self._lookback.start(max(0, end - self._size), end), end - len(span))
+        start = min(self._looking_back(end - self._size, end), end - len(span))
         before = end - len(span)
-        known = min(start, self._lookback.start(max(0, before - self._size + 1), before))
+        known = min(start, self._looking_back(before - self._size + 1, before))
         values, origin = self._values, self._origin
         if not self._as_expected:
             values, origin = batch_values(self._rows.slice(known, end - known), self._contract), -known
-        return WindowSample(values, origin + start, origin + end, full=full, new=len(span), earlier=start - known)
+        window = WindowSample(values, origin + start, origin + end, full=full, new=len(span), earlier=start - known)
+        if self._as_expected and window.length == self._size:
+            window.leads = self._leads.get(origin + end)
+        return window

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import polars as pl
-
 from gatekeeper.contract.profile import Baseline, Levels, Trailing
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import WINDOW_REASONS, Action, Reason
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.records.uniqueness import Claims
+from gatekeeper.judge.tails import Tail
 from gatekeeper.judge.tracing.traces import Trace, TraceMemory
 
 
@@ -141,7 +140,7 @@ class State:
     clock_floor_ms: int = 0
     """A time that the stream has surely reached, which stops a wrong clock from expiring unique keys."""
     baselines: Baselines = field(default_factory=Baselines)
-    tail: pl.DataFrame | None = None
+    tail: Tail | None = None
     """The last records, for the next window to look back on. Never stored: `Judge.with_tail` rebuilds it."""
     streak: int | None = 0
     """Quarantined records in a row, for the breaker. None after `resume`, until a record is validated."""

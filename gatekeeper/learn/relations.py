@@ -11,7 +11,8 @@ import polars as pl
 from gatekeeper.columns.decimals import measured
 from gatekeeper.contract.profile import Exclusion, FieldProfile, Line, Role
 from gatekeeper.judge.drift.checks.check import SLACK, around
-from gatekeeper.judge.drift.checks.shares import AT_USUAL, ELSEWHERE, HOUR_US
+from gatekeeper.judge.drift.checks.pairs import AT_USUAL, ELSEWHERE
+from gatekeeper.judge.drift.checks.shares import HOUR_US
 from gatekeeper.judge.subsets import value_digest
 from gatekeeper.learn.history import History, commonest_first
 

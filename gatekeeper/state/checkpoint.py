@@ -95,7 +95,7 @@ class Checkpoint:
     """By id, the timestamp of the last record that each open incident applied to. It keeps a stale one stale."""
 
     def with_state(self, state: State) -> "Checkpoint":
-        tail = state.tail
+        tail = state.tail.rows if state.tail else None
         if tail is None or tail.is_empty():
             return replace(self, state=state, tail_offset=None, tail_duplicates=())
         duplicates = tuple(tail[OFFSET].filter(tail[DUPLICATE]).to_list())

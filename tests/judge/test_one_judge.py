@@ -59,17 +59,17 @@ def random_backlog(rng, gate):
 def restarted(contract, state, backlog):
     """A new judge, and the state as it comes back from storage."""
     judge = Judge(contract)
-    if state.tail is None or state.tail.is_empty():
+    if state.tail is None or state.tail.rows.is_empty():
         return judge, replace(state, tail=None)
-    again = backlog.slice(state.seen - state.tail.height, state.seen)
-    duplicates = state.tail.filter(pl.col(DUPLICATE))[OFFSET].to_list()
+    again = backlog.slice(state.seen - state.tail.rows.height, state.seen)
+    duplicates = state.tail.rows.filter(pl.col(DUPLICATE))[OFFSET].to_list()
     return judge, judge.with_tail(replace(state, tail=None), again, duplicates)
 
 
 def contents(state):
     """A copy of all that the state holds, which can be compared."""
     claims = {name: frame.rows() for name, frame in state.claims.items()}
-    return claims, state.tail.rows(), deepcopy(replace(state, claims={}, tail=None))
+    return claims, state.tail.rows.rows(), deepcopy(replace(state, claims={}, tail=None))
 
 
 def history(gate, backlog, cuts, restart=False):

@@ -29,6 +29,7 @@ from gatekeeper.judge.drift.checks.sequence import (
 )
 from gatekeeper.judge.drift.checks.shares import FarValues, NewCodes, Nulls, TinyValues, steady_lag_ms
 from gatekeeper.judge.windows.measure import FieldSample, WindowSample, quantile
+from gatekeeper.judge.windows.survey import Floor, Survey
 
 _Kind = TypeVar("_Kind", bound=Check)
 _MOST_NEW_CODES = 32
@@ -88,6 +89,21 @@ class LearnedChecks:
         ]
         self.rule_digest = learned_checks_digest(self.field, self.learned, profile)
         self._step, self._jump = self.check(Step), self.check(Jump)
+        self._floors = [self._floor(*pair) for pair in self.checks]
+        self._read_fields = {name, *(check.partner for check, _ in self.checks if check.partner)}
+
+    def _floor(self, check: Check, limit: Limit) -> Floor:
+        """Below the warning level a reading only moves the limit, and only a full window does that."""
+        warning_level = (limit.worst + check.limit(limit.worst, self._margin)) / 2
+        return Floor(limit.worst if check.adapts else warning_level, warning_level)
+
+    def survey(self, survey: Survey) -> list[list[int]]:
+        """For each window, the places in `checks` of those that have to be read."""
+        windows, found = survey.of(self.field.column), [list[int]() for _ in survey.all]
+        for place, ((check, _), floor) in enumerate(zip(self.checks, self._floors, strict=True)):
+            for number in check.suspects(windows, survey, floor):
+                found[number].append(place)
+        return found
 
     def _is_needed(self, check: Check, limit: Limit) -> bool:
         """What the contract's own rules decide is left to them."""
@@ -152,13 +168,19 @@ class LearnedChecks:
         of_one_sender: bool = False,
         only: Collection[str] | None = None,
     ) -> list[HighReading]:
-        """The checks that read higher than history's worst. `sliced` is as in `DriftMemory`.
+        """The checks that read higher than history's worst, but for some that a survey found to be of no effect.
 
+        `sliced` is as in `DriftMemory`.
         The records `of_one_sender` get only the checks that hold whoever sends: that values are possible ones.
         What is left of a window without a trace's records is judged as a slice or as one sender, but for `only` some
         checks that are asked for by name.
         """
-        sample, found, checks = window.of(self.field.column), [], self.checks
+        checks = self.checks
+        if window.leads and (not window.left_out or self._read_fields.isdisjoint(window.left_out)):
+            if not (places := window.leads.checks[self.field.column.name]):
+                return []
+            checks = [checks[place] for place in places]
+        sample, found = window.of(self.field.column), []
         if only is not None:
             checks = [pair for pair in checks if pair[0].name in only]
         elif window.left_out and (left_out := window.left_out.get(self.field.name, 0)) > _FEW_LEFT_OUT:

@@ -1,6 +1,6 @@
 """One partition's drift baselines while a batch is judged, and the window rule that each field's checks make up."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from gatekeeper.contract.profile import Baseline, Levels, Trailing
@@ -11,9 +11,7 @@ from gatekeeper.judge.drift.learned import MOST_LEFT_OUT, changed
 from gatekeeper.judge.drift.rules import DriftChecks, WindowDrift
 from gatekeeper.judge.state import DriftMemory, Scope
 from gatekeeper.judge.tracing.traces import GROSS_FACTOR
-from gatekeeper.judge.windows.measure import (
-    WindowSample,
-)
+from gatekeeper.judge.windows.measure import WindowSample
 from gatekeeper.judge.windows.rules import Assessment, WindowRule
 
 _MOST_SETTLING = 2
@@ -30,9 +28,9 @@ class PartitionDrift:
         self._windows: dict[WindowSample, WindowDrift] = {}
         """The window that is being judged, whole and without the records of traces."""
 
-    def rules(self) -> Iterator["DriftRule"]:
-        for checks in self._drift.checks.values():
-            yield DriftRule(checks.field, checks.rule_digest, self)
+    def rule(self, name: str) -> "DriftRule":
+        checks = self._drift.checks[name]
+        return DriftRule(checks.field, checks.rule_digest, self)
 
     def of(self, window: WindowSample) -> WindowDrift:
         if window not in self._windows:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from gatekeeper.columns.columns import KEY
 from gatekeeper.contract.model import Contract
 from gatekeeper.contract.profile import Baseline, Levels, Trailing, Training
+from gatekeeper.judge.caching import cached_attribute
 from gatekeeper.judge.drift.checks.catalogue import ProfiledFields
 from gatekeeper.judge.drift.checks.digested import as_profiled, code_digest
 from gatekeeper.judge.drift.checks.sequence import Jump, NullRun, Run, usual_levels
@@ -107,6 +107,16 @@ class WindowDrift:
             return self._by_learned(name, held)
         checks, trailing = self._fixed[name]
         return checks.assess(self.window, trailing)
+
+    @property
+    def unusual(self) -> list[str]:
+        """The fields of which `assess` may find anything while no incident holds them."""
+        learned = [
+            name
+            for name, (checks, baseline) in self._learned.items()
+            if self._readings[name] or self._writers or (baseline.recent and checks.slow_drift(baseline))
+        ]
+        return [*learned, *self._fixed]
 
     def failing(self) -> dict[str, set[str]]:
         """The fields on which the window as a whole fails learned checks, with the names of those."""
@@ -277,11 +287,11 @@ class WindowDrift:
             self._diagnoses[window] = Diagnosis(window, self._learned)
         return self._diagnoses[window]
 
-    @cached_property
+    @cached_attribute
     def _suspects(self) -> list[Scope]:
         return locate.senders(self.window)
 
-    @cached_property
+    @cached_attribute
     def _writers(self) -> dict[Scope, WindowSample]:
         """The records of each schema id. A new schema that writes only a few would go unnoticed among the others."""
         scopes = () if self.window.batch.has_one_writer else locate.writers(self.window)

@@ -108,6 +108,6 @@ class Marks:
                     incident, last_position=end_position - window.new + places.item(-1)
                 )
                 self._log.count(
-                    incident, locator.offsets[places.item(0)], locator.offsets[places.item(-1)], len(places)
+                    incident, window.new_offsets[places.item(0)], window.new_offsets[places.item(-1)], len(places)
                 )
                 yield incident.finding_for_records, places

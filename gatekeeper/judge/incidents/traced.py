@@ -1,6 +1,6 @@
 """The incidents of traced faults, which hold only the faulty records, and what the window's rules see of the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -29,7 +29,7 @@ class TracedIncidents:
         self,
         tracing: Tracing,
         traces: PartitionTraces,
-        rules: Sequence[WindowRule],
+        rules: Mapping[Cause, WindowRule],
         tracker: IncidentTracker,
         drift: PartitionDrift | None,
         open_before: Sequence[Incident],
@@ -38,7 +38,7 @@ class TracedIncidents:
         """Incidents whose rule or model has changed close at `offset`, the first new one."""
         self.traces = traces
         self._tracing, self._tracker, self._drift = tracing, tracker, drift
-        self._rules = {Cause(rule.reason, rule.field.name): rule for rule in rules}
+        self._rules = rules
         self._ended: list[Trace] = []
         self._stated: set[str] = set()
         self._after_segments: list[str] = []

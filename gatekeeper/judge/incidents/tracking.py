@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from gatekeeper.columns.columns import OFFSET
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.guesses import Guess, Rescaled
 from gatekeeper.findings.reasons import WINDOW_REASONS, Action, Reason
@@ -11,6 +10,7 @@ from gatekeeper.judge.drift.learned import MOST_LEFT_OUT
 from gatekeeper.judge.drift.partition import PartitionDrift
 from gatekeeper.judge.incidents.log import EpisodeLog
 from gatekeeper.judge.incidents.marks import Marks
+from gatekeeper.judge.incidents.rulebook import PartitionRules
 from gatekeeper.judge.state import EVERYONE, Cause, Incident
 from gatekeeper.judge.tracing.traces import GROSS_FACTOR
 from gatekeeper.judge.verdicts import Ending
@@ -29,7 +29,7 @@ class IncidentTracker:
     def __init__(
         self,
         contract_name: str,
-        rules: Sequence[WindowRule],
+        rules: PartitionRules,
         drift: PartitionDrift | None,
         open_before: Sequence[Incident],
         excused: Mapping[str, str],
@@ -38,7 +38,7 @@ class IncidentTracker:
         """`excused` is as in `Baselines`. Incidents whose rule has changed close at `offset`, the first new one."""
         self.log = EpisodeLog(open_before)
         self._contract_name, self._drift = contract_name, drift
-        self._rules = {Cause(rule.reason, rule.field.name): rule for rule in rules}
+        self._rules = rules
         self._excused = {
             cause: rule.rule_digest
             for cause, rule in (self._rules.items() if excused else ())
@@ -72,9 +72,9 @@ class IncidentTracker:
 
     def halting(self, window: WindowSample) -> Finding | None:
         """The finding with which the window halts its partition. An open incident was resumed, and only holds."""
-        for cause, rule in self._rules.items():
-            if rule.action is Action.HALT and not self.failing(cause) and cause not in self._excused:
-                assessment = rule.assess(window, None)
+        for cause in self._rules.book.halting:
+            if not self.failing(cause) and cause not in self._excused:
+                assessment = self._rules[cause].assess(window, None)
                 if assessment.level is Level.FAILED and assessment.finding:
                     return replace(assessment.finding, action=Action.HALT)
         return None
@@ -90,19 +90,21 @@ class IncidentTracker:
     def hold(
         self, window: WindowSample, rests: Mapping[Reason, WindowSample], end_position: int, now_ms: int | None
     ) -> Iterator[tuple[Finding, Array]]:
-        """Ask every rule about the window. Gives each open incident's finding, and which new records get it.
+        """Ask the rules about the window. Gives each open incident's finding, and which new records get it.
 
         Rules of some reasons see only the `rests` of it that traces leave.
         """
         locators: dict[WindowSample, Locator] = {}
-        for cause, rule in self._rules.items():
-            seen = rests.get(cause.reason, window) if rests else window
+        rules, changed = self._rules, {name for rest in rests.values() for name in rest.left_out}
+        asked = *rules.stated_to_ask(window, changed), *rules.drift_to_ask(rests.get(Reason.DRIFT, window))
+        for cause in rules.in_order((*asked, *self._open, *self._excused)):
+            rule, seen = rules[cause], rests.get(cause.reason, window)
             if incident := self._advance(cause, rule, seen, end_position):
                 if incident.since_ms is None and self._has_max_hold(cause):
                     self._open[cause] = replace(incident, since_ms=now_ms)
                 locator = locators[seen] = locators.get(seen) or Locator(seen)
                 if len(places := locator.places(rule.field, incident.scope)):
-                    first, last = locator.offsets[places.item(0)], locator.offsets[places.item(-1)]
+                    first, last = seen.new_offsets[places.item(0)], seen.new_offsets[places.item(-1)]
                     self.log.count(incident, first, last, len(places))
                     yield incident.finding_for_records, places
         if self.marks.open:
@@ -136,8 +138,9 @@ class IncidentTracker:
     def left_to_stated_rules(self, window: WindowSample) -> set[str]:
         """The fields of which a rule that the contract states holds every record, or was accepted."""
         names = set()
-        for cause, rule in self._rules.items():
-            if cause.reason is Reason.DRIFT or not rule.action.stops:
+        for cause in {*self._rules.stated_to_ask(window), *self._open, *self._excused}:
+            rule = self._rules.book.stated.get(cause)
+            if not (rule and rule.action.stops):
                 continue
             incident = self._open.get(cause)
             # A trace can narrow only the rule about broken values, so the others are asked first.
@@ -167,12 +170,9 @@ class IncidentTracker:
 
     def _advance(self, cause: Cause, rule: WindowRule, window: WindowSample, end_position: int) -> Incident | None:
         """Assess the window by one rule, and give the incident that is open afterwards."""
-        incident = self.failing(cause) if self._open else None
+        incident = self.failing(cause)
         skipped = incident is None and self._open and cause not in self._excused and self._is_redundant(cause, rule)
         assessment = NOTHING_FOUND if skipped else rule.assess(window, incident.scope if incident else None)
-        # Nearly every window ends here, before anything is looked up by its cause.
-        if assessment is NOTHING_FOUND and not self._open and not self._excused:
-            return None
         level, finding = assessment.level, assessment.finding
         if cause in self._excused:
             if window.full and level is Level.CLEAR:
@@ -180,7 +180,7 @@ class IncidentTracker:
             return None
         if level is Level.CLEAR and not finding and cause not in self._open:
             return None
-        offset = window.rows[OFFSET][-window.new]
+        offset = window.new_offsets[0]
         if level is Level.FAILED:
             incident = incident or self._begin(cause, rule, assessment, offset)
             finding = finding or incident.finding

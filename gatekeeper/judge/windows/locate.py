@@ -3,10 +3,9 @@
 from collections import Counter
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from gatekeeper.columns.columns import KEY, OFFSET, SOUND, WRITER
+from gatekeeper.columns.columns import KEY, SOUND, WRITER
 from gatekeeper.contract.model import Field
 from gatekeeper.findings.subset import Subset
 from gatekeeper.judge.digests import digest
@@ -23,19 +22,21 @@ class Locator:
     """Finds an incident's records among those of a window that are getting their verdict now."""
 
     def __init__(self, window: WindowSample) -> None:
-        self._rows = window.rows[-window.new :]
-        self.offsets = self._rows.get_column(OFFSET)
+        self._window = window
         self._in_scope: dict[Scope, pl.Series] = {}
 
     def places(self, field: Field, scope: Scope, subset: Subset | None = None) -> Array:
-        """The places in `offsets` of the readable records that have the field, and are in the scope and the subset."""
-        rows = self._rows
-        chosen = rows[SOUND] & (rows[field.column.applies] | rows[failed(field)])
+        """The places in `new_offsets` of the readable records that have the field, in the scope and the subset."""
+        window = self._window
+        chosen = window.column(SOUND) & (window.column(field.column.applies) | window.column(failed(field)))
+        chosen = chosen.slice(-window.new)
         if scope != EVERYONE:
             if scope not in self._in_scope:
-                self._in_scope[scope] = in_scope(scope, rows)
+                self._in_scope[scope] = in_scope(scope, window.rows[-window.new :])
             chosen &= self._in_scope[scope]
-        return np.flatnonzero((chosen & members(subset, rows) if subset else chosen).to_numpy())
+        chosen = chosen & members(subset, window.rows[-window.new :]) if subset else chosen
+        found: Array = chosen.to_numpy().nonzero()[0]
+        return found
 
 
 def in_scope(scope: Scope, rows: pl.DataFrame) -> pl.Series:

@@ -5,16 +5,16 @@ all the windows of a batch, and a `WindowSample` is a slice of it whose summarie
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from operator import sub
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gatekeeper.columns.columns import SOUND, TIMESTAMP_MS, WRITER, ColumnSpec, FieldType
+from gatekeeper.columns.columns import NUMBERS, OFFSET, SOUND, TIMES, TIMESTAMP_MS, WRITER, ColumnSpec, FieldType
 from gatekeeper.columns.decimals import measured
 from gatekeeper.contract.profile import Levels
 from gatekeeper.judge.caching import cached_attribute
@@ -33,19 +33,49 @@ _BLOCK_VALUES = 5
 _SAMPLED_ROWS, _STRETCH_ROWS = 200, 20
 
 
+def _hash_column(name: str) -> str:
+    return f"__gk_hash:{name}"
+
+
+def hashes(columns: Collection[ColumnSpec]) -> list[pl.Expr]:
+    """Columns that spare `FieldValues` its dearest step, for rows that will be measured again and again."""
+    texts = {column.name: None for column in columns if column.dtype == pl.String}
+    return [pl.col(name).hash().alias(_hash_column(name)) for name in texts]
+
+
+def _is_numeric(column: ColumnSpec) -> bool:
+    return column.type in NUMBERS or column.type is FieldType.TIMESTAMP
+
+
+def _is_hashed(column: ColumnSpec) -> bool:
+    return not _is_numeric(column) and column.type is not FieldType.BOOLEAN
+
+
+class CountedRows:
+    """The rows of a batch that enter a field's statistics, where those are not all."""
+
+    def __init__(self, series: pl.Series) -> None:
+        self.series, self.marks = series, series.to_numpy()
+        self.before = _running_total(self.marks)
+
+
 class FieldValues:
     """One field's values over a batch. A row of a repeated field has several, and those not null are `present`."""
 
-    def __init__(self, column: ColumnSpec, series: pl.Series, counted: pl.Series) -> None:
-        """`counted` is true for the rows that enter the field's statistics."""
+    def __init__(
+        self, column: ColumnSpec, series: pl.Series, counted: CountedRows | None, hashed: pl.Series | None
+    ) -> None:
+        """`hashed` is the field's column of `hashes`, if the batch has that."""
         self.column = column
-        self._series = series = _as_numbers(series, column)
-        self._counted = None if counted.all() else counted.to_numpy()
-        self._values_before = None if self._counted is None else _running_total(self._counted)
-        values = series if self._counted is None else series.filter(counted)
+        self._series = values = series = _as_numbers(series, column)
+        self._counted = self._values_before = None
+        if counted:
+            self._counted, self._values_before = counted.marks, counted.before
+            values, hashed = series.filter(counted.series), None if hashed is None else hashed.filter(counted.series)
         if column.repeated:
-            lengths = series.list.len().fill_null(0).to_numpy()
-            self._values_before = _running_total(lengths if self._counted is None else lengths * self._counted)
+            lengths = series.list.len()
+            lengths = lengths.fill_null(0) if lengths.has_nulls() else lengths
+            self._values_before = _running_total(lengths.to_numpy() * (counted.marks if counted else 1))
             values = values.explode(empty_as_null=False, keep_nulls=False)
         self.dropped_non_finite = _has_extremes(values)
         if self.dropped_non_finite:
@@ -59,16 +89,24 @@ class FieldValues:
         """For each value, whether it is present. None where all are."""
         self._present = values if filled is None else values.filter(filled)
         self._present_before = None if self.filled is None else _running_total(self.filled)
-        self.is_numeric = column.value_dtype.is_numeric() or column.type is FieldType.TIMESTAMP
-        self._is_hashed = not self.is_numeric and column.type is not FieldType.BOOLEAN
-        self.numbers: Array = (self._present.hash() if self._is_hashed else self._present).to_numpy()
+        self.is_numeric, self._is_hashed = _is_numeric(column), _is_hashed(column)
+        if hashed is not None:
+            numbers = hashed if filled is None else hashed.filter(filled)
+        else:
+            numbers = self._present.hash() if self._is_hashed else self._present
+        self.numbers: Array = numbers.to_numpy()
         """The present values. Text and the like stand as hashes, which never leave this process."""
         self._by_hash: dict[int, Any] = {}
 
     def places(self, rows: slice) -> tuple[slice, slice]:
         """Where the values of these rows lie: among all values, and among those present."""
-        values = _mapped(rows, self._values_before)
-        return values, _mapped(values, self._present_before)
+        values = rows if self._values_before is None else _mapped(rows, self._values_before)
+        return values, values if self._present_before is None else _mapped(values, self._present_before)
+
+    def bounds(self, rows: Array) -> tuple[Array, Array]:
+        """For each of these rows, how many values come before it: of all, and of those present."""
+        values = rows if self._values_before is None else self._values_before[rows]
+        return values, values if self._present_before is None else self._present_before[values]
 
     def value(self, place: int) -> Any:
         return self._present[place]
@@ -85,11 +123,48 @@ class FieldValues:
                 self._by_hash |= {one: self.value(int((self.numbers == one).argmax())) for one in unknown}
         return [*map(self._by_hash.__getitem__, found)]
 
-    @cached_property
-    def repeats(self) -> bytes:
-        """For each present value but the last, 1 where the next one equals it. Searching bytes finds a run at once."""
-        same: bytes = (self.numbers[1:] == self.numbers[:-1]).tobytes()
+    @cached_attribute
+    def distinct(self) -> tuple[Array, list[Any]]:
+        """Each of `numbers` once, in order, and what they stand for."""
+        if self.numbers.dtype == np.bool_:
+            return np.array([False, True]), [False, True]
+        ordered = np.sort(self.numbers)
+        numbers = np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
+        return numbers, self.values_of(numbers)
+
+    def marks(self, chosen: Sequence[int]) -> Array:
+        """True for the present values that are among some of the `distinct` ones, given by their places."""
+        numbers = self.distinct[0]
+        found: Array = (
+            self.numbers == numbers[chosen[0]] if len(chosen) == 1 else np.isin(self.numbers, numbers[chosen])
+        )
+        return found
+
+    @property
+    def is_empty(self) -> Array:
+        """True for the present values that are empty text."""
+        found: Array = self.numbers == _hash_of_empty_text()
+        return found
+
+    @cached_attribute
+    def is_repeated(self) -> Array:
+        """For each present value but the last, whether the next one equals it."""
+        same: Array = self.numbers[1:] == self.numbers[:-1]
         return same
+
+    @cached_attribute
+    def repeats(self) -> bytes:
+        """The same as bytes, since searching those finds a run at once."""
+        return self.is_repeated.tobytes()
+
+    def classes_at(self, rows: Array, classify: Callable[[Array], Array], null: int, absent: int) -> Array:
+        """The class of each of these rows of a field that is not repeated. `classify` gives those of `numbers`."""
+        if self._values_before is None and self._present_before is None:
+            return classify(self.numbers[rows])
+        (values, present), (values_after, present_after) = self.bounds(rows), self.bounds(rows + 1)
+        found, is_present = np.where(values < values_after, null, absent), present < present_after
+        found[is_present] = classify(self.numbers[present[is_present]])
+        return found
 
     def at(self, rows: Array) -> list[Any]:
         """The value, null or ABSENT of each of these rows of a field that is not repeated."""
@@ -106,7 +181,7 @@ class FieldValues:
             found[place] = value
         return found
 
-    @cached_property
+    @cached_attribute
     def floats_by_row(self) -> Array:
         """The value of every row of a numeric field, with NaN for both null and ABSENT."""
         if self._values_before is None and self.filled is None:
@@ -123,16 +198,15 @@ def _running_total(counts: Array) -> Array:
     return totals
 
 
-def _mapped(places: slice, before: Array | None) -> slice:
-    return places if before is None else slice(before.item(places.start), before.item(places.stop))
+def _mapped(places: slice, before: Array) -> slice:
+    return slice(before.item(places.start), before.item(places.stop))
 
 
 def _as_numbers(series: pl.Series, column: ColumnSpec) -> pl.Series:
     """Numbers for everything that has an order, since they are the cheapest to take out and to compare."""
-    dtype = column.value_dtype
-    wanted: pl.DataType | None = pl.Float64() if dtype.is_decimal() else pl.Int64() if dtype.is_temporal() else None
-    wanted = pl.List(wanted) if wanted and column.repeated else wanted
-    return series if wanted is None or series.dtype == wanted else series.cast(wanted)
+    if column.type not in TIMES:
+        return series
+    return series.cast(pl.List(pl.Int64) if column.repeated else pl.Int64)
 
 
 def _has_extremes(series: pl.Series) -> bool:
@@ -189,8 +263,8 @@ class FieldSample:
         self.column = source.column
         self.enough = enough
         self.rows = rows.stop - rows.start
-        self._source = source
-        self._first_row = rows.start
+        self.source = source
+        self.first_row = rows.start
         self._values, self._present = source.places(rows)
         self.total: int = self._values.stop - self._values.start
         """How many values there are, null or not."""
@@ -206,29 +280,25 @@ class FieldSample:
 
     def at(self, rows: Array) -> list[Any]:
         """The value, null or ABSENT of each of these rows of the window."""
-        return self._source.at(rows + self._first_row)
-
-    def floats_at(self, rows: Array) -> Array:
-        """The same as numbers, with NaN where there is none."""
-        return self._source.floats_by_row[self._first_row :][rows]
+        return self.source.at(rows + self.first_row)
 
     @property
     def numbers(self) -> Array:
-        return self._source.numbers[self._present]
+        return self.source.numbers[self._present]
 
     @cached_attribute
     def present(self) -> Sequence[Any]:
         """The values that are not null, in the order of the records."""
-        return _python_view(self.numbers) if self._source.is_numeric else self._source.values_of(self.numbers)
+        return _python_view(self.numbers) if self.source.is_numeric else self.source.values_of(self.numbers)
 
     def value(self, place: int) -> Any:
         """One of `present`, without the cost of them all."""
-        return self._source.value(self._present.start + place)
+        return self.source.value(self._present.start + place)
 
     @cached_attribute
     def repeats(self) -> bytes:
         """For each of `present` but the last, 1 where the next one equals it."""
-        return self._source.repeats[self._present.start : self._present.stop - 1] if self.count else b""
+        return self.source.repeats[self._present.start : self._present.stop - 1] if self.count else b""
 
     @property
     def has_differing_values(self) -> bool:
@@ -237,7 +307,7 @@ class FieldSample:
     @cached_attribute
     def null_marks(self) -> bytes:
         """For each value, 1 where it is null."""
-        filled = self._source.filled
+        filled = self.source.filled
         return bytes(self.total) if filled is None else (~filled[self._values]).tobytes()
 
     @cached_attribute
@@ -248,7 +318,7 @@ class FieldSample:
         ordered = self._sorted
         ends = (ordered[1:] != ordered[:-1]).nonzero()[0].tolist()
         ends.append(self.count - 1)
-        values = self._source.values_of(ordered[ends])
+        values = self.source.values_of(ordered[ends])
         return dict(zip(values, map(sub, ends, [-1, *ends]), strict=False))
 
     @property
@@ -310,15 +380,18 @@ class BatchValues:
         self.frame = frame
         self.window_size = window_size
         self.counted = frame.get_column(SOUND) if counted is None else counted
-        self._all_counted = self.counted.all()
+        self._counted_rows = None if self.counted.all() else CountedRows(self.counted)
         self._fields: dict[str, FieldValues] = {}
 
     def field(self, column: ColumnSpec) -> FieldValues:
         found = self._fields.get(column.name)
         if found is None:
-            applies = self.frame.get_column(column.applies)
-            counted = applies if self._all_counted else applies & self.counted
-            found = self._fields[column.name] = FieldValues(column, measured(self.frame, column.name), counted)
+            frame, counted = self.frame, self._counted_rows
+            applies = frame.get_column(column.applies)
+            if not applies.all() and (own := applies & self.counted).sum() != self.counted.sum():
+                counted = CountedRows(own)
+            hashed = frame.get_column(_hash_column(column.name), default=None) if _is_hashed(column) else None
+            found = self._fields[column.name] = FieldValues(column, measured(frame, column.name), counted, hashed)
         return found
 
     @cached_attribute
@@ -328,7 +401,17 @@ class BatchValues:
 
     @cached_attribute
     def has_one_writer(self) -> bool:
-        return self.frame.get_column(WRITER).n_unique() == 1
+        writers = self.frame.get_column(WRITER)
+        return writers.null_count() == len(writers) or (not writers.has_nulls() and (writers == writers.head(1)).all())
+
+
+class Leads(NamedTuple):
+    """What a survey has left to look at in one window."""
+
+    rules: list[int]
+    """The stated rules that may fail, by their places among those."""
+    checks: dict[str, list[int]]
+    """By field, the same for its learned checks."""
 
 
 class WindowSample:
@@ -350,15 +433,25 @@ class WindowSample:
         self.batch = batch
         self.left_out: dict[str, float] = {}
         """By field, the share of the window's values that `without` has taken out."""
+        self.leads: Leads | None = None
+        """None unless it was surveyed. They hold for no field in `left_out`."""
         self._rests: dict[tuple[tuple[str, bytes, bool], ...], WindowSample] = {}
         self._rows = slice(start, end)
         self._samples: dict[str, FieldSample] = {}
+        self._whole = batch, self._rows, self._samples
+        """Where the fields are measured of which nothing is left out."""
 
     def of(self, column: ColumnSpec) -> FieldSample:
-        sample = self._samples.get(column.name)
+        name = column.name
+        batch, rows, samples = (self.batch, self._rows, self._samples) if name in self.left_out else self._whole
+        sample = samples.get(name)
         if sample is None:
-            sample = self._samples[column.name] = FieldSample(self.batch.field(column), self._rows, self.enough)
+            sample = samples[name] = FieldSample(batch.field(column), rows, self.enough)
         return sample
+
+    def column(self, name: str) -> pl.Series:
+        """One of `rows`, without the cost of them all."""
+        return self.batch.frame.get_column(name).slice(self._rows.start, self.length)
 
     def only(self, chosen: pl.Series) -> "WindowSample":
         """The window with only these records in its statistics. They do not adjoin the window before."""
@@ -382,6 +475,8 @@ class WindowSample:
             batch = BatchValues(frame.with_columns(flags), self.batch.clock, self.batch.window_size, counted)
             rest = WindowSample(batch, self._earlier, length, full=self.full, new=self.new, earlier=self._earlier)
             rest.left_out = {column.name: float(rows.mean()) for column, _, rows in values} | dict.fromkeys(skewed, 1.0)
+            rest.leads = self.leads
+            rest._whole = self.batch, self._rows, self._samples
             self._rests[key] = rest
         return self._rests[key]
 
@@ -398,6 +493,10 @@ class WindowSample:
     def counted(self) -> pl.Series:
         """True for the rows that enter statistics."""
         return self.batch.counted.slice(self._rows.start, self.length)
+
+    @cached_attribute
+    def new_offsets(self) -> pl.Series:
+        return self.column(OFFSET).slice(-self.new)
 
     @cached_attribute
     def sent_ms(self) -> Array:

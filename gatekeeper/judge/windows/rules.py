@@ -25,6 +25,7 @@ from gatekeeper.judge.records.value_rules import has_watched_rules
 from gatekeeper.judge.state import EVERYONE, Scope
 from gatekeeper.judge.windows.locate import in_scope, narrowest_scope
 from gatekeeper.judge.windows.measure import WindowSample
+from gatekeeper.judge.windows.survey import Survey, Suspects, chosen, marked_within
 
 
 class Level(Enum):
@@ -82,14 +83,14 @@ class WindowRule(ABC):
         # A default replaces a bad value; it cannot mend a window.
         return Action.QUARANTINE if self.field.on_fail is Action.DEFAULT else self.field.on_fail
 
-    def is_idle(self, rows: pl.DataFrame) -> bool:
-        """Whether no window of these rows can fail, so that they need no measuring."""
-        return False
+    def suspects(self, survey: Survey) -> Suspects:
+        """The windows that may fail. It is asked about the others only while it has an incident or is excused."""
+        return survey.all
 
-    def _values(self, window: WindowSample, chosen: pl.Series | None = None) -> pl.Series:
+    def _values(self, window: WindowSample, among: pl.Series | None = None) -> pl.Series:
         """The field's values in some rows, exactly as they are. By default, in those that enter its statistics."""
-        chosen = window.counted & window.rows[self.field.column.applies] if chosen is None else chosen
-        values = true_values(window.rows, self.field.name).filter(chosen)
+        among = window.counted & window.column(self.field.column.applies) if among is None else among
+        values = true_values(window.rows, self.field.name).filter(among)
         if values.dtype == pl.Object and self.field.column.repeated:
             return pl.Series([value for row in values.to_list() for value in row or [None]], dtype=pl.Object)
         return values.explode() if self.field.column.repeated else values
@@ -113,13 +114,21 @@ class FailShare(WindowRule):
     def rule_digest(self) -> str:
         return fail_share_digest(self.field, self.limit, self.action)
 
-    def is_idle(self, rows: pl.DataFrame) -> bool:
-        return not rows.get_column(failed(self.field)).any()
+    def suspects(self, survey: Survey) -> Suspects:
+        batch = survey.batch
+        marks = batch.frame.get_column(failed(self.field))
+        if not (failing := marks.sum()):
+            return ()
+        judged = batch.frame.get_column(self.field.column.applies) & batch.counted
+        if failing / max(batch.window_size - len(judged) + int(judged.sum()), 1) <= self.limit:
+            return ()
+        totals = marked_within(judged.to_numpy(), survey.rows).clip(1)
+        return chosen(marked_within(marks.to_numpy(), survey.rows) / totals > self.limit)
 
     def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
-        marks = window.rows.get_column(failed(self.field)) & window.counted
+        marks = window.column(failed(self.field)) & window.counted
         # A value that a default replaced has no column of its own, so `applies` alone would miss it.
-        judged = window.rows.get_column(self.field.column.applies) & window.counted | marks
+        judged = window.column(self.field.column.applies) & window.counted | marks
         total, failing = int(judged.sum()), int(marks.sum())
         if total >= window.enough and failing / total > self.limit:
             scope = narrowest_scope(window.rows, judged, marks)
@@ -157,6 +166,9 @@ class NullShare(WindowRule):
     def rule_digest(self) -> str:
         return null_share_digest(self.field, self.limit, self.action)
 
+    def suspects(self, survey: Survey) -> Suspects:
+        return chosen(survey.of(self.field.column).null_shares > self.limit)
+
     def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
         sample = window.of(self.field.column)
         total, nulls = sample.total, sample.nulls
@@ -176,6 +188,11 @@ class Varies(WindowRule):
     @property
     def rule_digest(self) -> str:
         return varies_digest(self.field, self.action)
+
+    def suspects(self, survey: Survey) -> Suspects:
+        windows = survey.of(self.field.column)
+        repeats, bounds = windows.values.repeats, zip(*windows.among_present.tolist(), strict=True)
+        return [number for number, (start, end) in enumerate(bounds) if repeats.find(0, start, max(0, end - 1)) < 0]
 
     def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
         sample = window.of(self.field.column)

@@ -114,12 +114,12 @@ class Gate:
 
     def restart(self, rows):
         """As a new owner of the partition has it: the state from its records, and the tail from `rows`, sent last."""
-        first = self.state.tail[OFFSET][0]
+        first = self.state.tail.rows[OFFSET][0]
         findings = {one.key: StoredFinding.of(one.finding).finding() for one in self.state.incidents}
         state = from_records(self.stored()).state.with_findings(findings)
         self.judge = Judge(self.contract)
         self.state = self.judge.with_tail(
-            state, columns_of(rows.tail(self.state.tail.height), self.contract, first), ()
+            state, columns_of(rows.tail(self.state.tail.rows.height), self.contract, first), ()
         )
 
     def stopping(self):

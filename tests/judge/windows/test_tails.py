@@ -5,7 +5,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from gatekeeper.judge.layout import Lookback, copied
+from gatekeeper.judge.layout import Lookback
+from gatekeeper.judge.tails import copied
 from gatekeeper.limits import MAX_LOOKBACK_BYTES
 
 ROWS = 200_000

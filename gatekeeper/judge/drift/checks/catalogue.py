@@ -7,7 +7,7 @@ from functools import cached_property
 
 from gatekeeper.contract.model import Field
 from gatekeeper.contract.profile import FieldProfile, Role, kind_of
-from gatekeeper.judge.drift.checks import grids, sequence, shares
+from gatekeeper.judge.drift.checks import grids, pairs, sequence, shares
 from gatekeeper.judge.drift.checks.check import Check
 
 
@@ -33,12 +33,12 @@ class ProfiledFields(dict[str, tuple[Field, FieldProfile]]):
             for line in learned.lines:
                 if (pair := {name, line.other}) <= numbers:
                     for owner in pair:
-                        checks[owner].append(shares.OffLine(columns[name], columns[line.other], owner == name, line))
+                        checks[owner].append(pairs.OffLine(columns[name], columns[line.other], owner == name, line))
             for exclusion in learned.exclusions:
                 if (pair := {name, exclusion.other}) <= combinable:
                     both, profiles = (columns[name], columns[exclusion.other]), (learned, usable[exclusion.other])
                     for owner in pair:
-                        checks[owner].append(shares.UnseenCombinations(*both, owner == name, exclusion, profiles))
+                        checks[owner].append(pairs.UnseenCombinations(*both, owner == name, exclusion, profiles))
         return checks
 
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 from gatekeeper.contract.profile import Baseline
 from gatekeeper.findings.finding import Finding
 from gatekeeper.judge.windows.measure import FieldSample, WindowSample
+from gatekeeper.judge.windows.survey import FieldWindows, Floor, Survey, Suspects
 
 UNREACHABLE = math.inf
 """The limit of a check that can never fail, since history already had what it looks for."""
@@ -54,6 +55,10 @@ class Check(ABC):
     @abstractmethod
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         """Measure the window: the higher, the more unusual. None where it has too few values to tell."""
+
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        """The windows that may read above the floor, whatever their baselines. No other is read."""
+        return survey.all
 
     @abstractmethod
     def limit(self, worst: float, margin: float) -> float:

@@ -21,6 +21,7 @@ from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.conversions import CONVERSIONS, SIGN_FLIP, Conversion
 from gatekeeper.judge.drift.checks.check import MUTED, UNREACHABLE, Check
 from gatekeeper.judge.windows.measure import Array, FieldSample, WindowSample
+from gatekeeper.judge.windows.survey import FieldWindows, Floor, Survey, Suspects
 
 _EVIDENCE_TO_FAIL = 16.0
 """Evidence is the negative logarithm of a chance. This is one in nine million."""
@@ -28,6 +29,11 @@ _MOST_EVIDENCE = 120.0
 _FEW_VALUES = 4
 _HALF_TICK = 0.5001
 _FLOAT_TICKS = 2e6
+_SURVEYED_VALUES = 16
+"""Within so many of a window's last values, nearly every grid meets one that does not fit."""
+_IS_NEWER = np.tri(_SURVEYED_VALUES, k=-1, dtype=bool)
+_SURE_TICKS, _SURE_MISS = 1e11, _HALF_TICK + 1e-3
+"""Up to so many ticks, a division cannot err by enough to take a value that fits for one that misses by this much."""
 _TOO_COMMON = 0.8
 """A factor that this share of history's values fit says nothing."""
 
@@ -115,6 +121,27 @@ class CoarserGrid(_GridCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return min(_MOST_EVIDENCE, max((weight for weight, _ in self.evidence(sample)), default=0))
 
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        if not self._candidates:
+            return ()
+        if len(windows.values.numbers) < _SURVEYED_VALUES:
+            return survey.all
+        steps, offsets, weights = self._as_arrays
+        ticks = windows.newest(_SURVEYED_VALUES) * 10.0**self.grid.decimals
+        whole = abs(ticks.round())
+        counts = (whole != 0) & ~((whole[:, :, None] == whole[:, None]) & _IS_NEWER).any(2)
+        past = (ticks[:, None] - offsets) / steps
+        misses = (abs(past - past.round()) > _SURE_MISS / steps) & counts[:, None]
+        # By window and grid, how many values count before the first that misses.
+        fitting = np.take_along_axis(counts.cumsum(1) - 1, misses.argmax(2), 1)
+        is_known = misses.any(2).all(1) & (windows.count >= _SURVEYED_VALUES) & (whole.max(1) <= _SURE_TICKS)
+        return survey.above(np.where(is_known, (fitting * weights).max(1), np.inf), floor)
+
+    @cached_property
+    def _as_arrays(self) -> tuple[Array, Array, Array]:
+        steps, offsets, weights = np.array([candidate[:3] for candidate in self._candidates], np.float64).T
+        return steps[:, None], offsets[:, None], weights
+
     def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         _, spacing = max(self.evidence(sample), key=lambda one: one[0])
         tick = 10.0**-self.grid.decimals
@@ -140,7 +167,7 @@ class ConvertedValues(_GridCheck):
 
     def evidence(self, sample: FieldSample) -> tuple[float, Conversion | None]:
         unlisted = sample.counts.keys() - self._known
-        if len(unlisted) < 4:
+        if len(unlisted) < _FEW_VALUES:
             return 0, None
         half_tick = _HALF_TICK * 10.0**-self.grid.decimals
         unknown_values = sorted(value for value in unlisted if value and not self._nearness(value, half_tick))
@@ -172,6 +199,9 @@ class ConvertedValues(_GridCheck):
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return self.evidence(sample)[0]
+
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        return survey.all if len({*windows.values.distinct[1]} - self._known) >= _FEW_VALUES else ()
 
     def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         conversion = self.evidence(sample)[1]

@@ -18,7 +18,8 @@ from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.drift.checks.check import MUTED, SLACK, UNREACHABLE, Check, around
 from gatekeeper.judge.drift.checks.digested import code_digest
 from gatekeeper.judge.guesses import quotable
-from gatekeeper.judge.windows.measure import Array, FieldSample, WindowSample, quantile
+from gatekeeper.judge.windows.measure import Array, FieldSample, FieldValues, WindowSample, quantile
+from gatekeeper.judge.windows.survey import FieldWindows, Floor, Survey, Suspects, chosen, touching
 from gatekeeper.wording import show
 
 RECENT_WINDOWS = 3
@@ -238,17 +239,27 @@ def trailing_nulls(sample: FieldSample, carried: int) -> int:
     return sample.total - 1 - sample.null_marks.rfind(0) + (0 if sample.count else carried)
 
 
-def _runs(marks: bytes, stride: int, beyond: int) -> Iterator[tuple[int, int]]:
-    """The start and length of the runs that cover two multiples of `stride`, as all do that are twice as long.
+def _long_runs(marks: bytes, least: int, beyond: int) -> Iterator[tuple[int, int]]:
+    """The start and length of the runs that have at least so many values.
 
     A run is a stretch of ones in `marks`. Its length in values is `beyond` more than the number of ones.
     """
-    wanted, end = b"\1" * (stride + 1 - beyond), 0
+    wanted, end = b"\1" * (least - beyond), 0
     while (start := marks.find(wanted, end)) >= 0:
         end = marks.find(0, start)
         end = len(marks) if end < 0 else end
-        if -start % stride + stride < end - start + beyond:
-            yield start, end - start + beyond
+        yield start, end - start + beyond
+
+
+def _runs(marks: bytes, stride: int, beyond: int) -> Iterator[tuple[int, int]]:
+    """Those that cover two multiples of `stride`, as all do that are twice as long."""
+    return (run for run in _long_runs(marks, stride + 1, beyond) if -run[0] % stride + stride < run[1])
+
+
+def _with_long_runs(marks: bytes, beyond: int, bounds: Array, floor: float) -> Suspects:
+    """The windows that have part of a run above the floor, or so few values that a shorter one may fill them."""
+    least = max(_LEAST_STRIDE, int(min(floor, len(marks) + 1))) + 1
+    return touching([*_long_runs(marks, least, beyond)], bounds).union(chosen(bounds[1] - bounds[0] < least))
 
 
 def _with_carried(length: int, of: int, carried: int, full: bool) -> int:
@@ -313,6 +324,20 @@ class Run(_RunCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return self._longest(sample, baseline.run, window.full)[0]
 
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        values = windows.values
+        repeats = values.repeats if self.of_usual or self.usual is None else self._unusual_repeats(values).tobytes()
+        return _with_long_runs(repeats, 1, windows.among_present, survey.lowest(floor))
+
+    def _unusual_repeats(self, values: FieldValues) -> Array:
+        if isinstance(self.usual, float):
+            low, high = around(self.usual)
+            is_usual = (low <= values.numbers) & (values.numbers <= high)
+        else:
+            is_usual = values.marks([place for place, code in enumerate(values.distinct[1]) if self._is_usual(code)])
+        found: Array = values.is_repeated & ~is_usual[1:]
+        return found
+
     def value(self, sample: FieldSample) -> Figure:
         """The repeated value, unless it must not be quoted."""
         if sample.column.sensitive:
@@ -337,6 +362,12 @@ class NullRun(_RunCheck):
             return 0
         longest = max((length for _, length in _runs(sample.null_marks, _LEAST_STRIDE, beyond=0)), default=0)
         return _with_carried(longest, sample.total, baseline.null_run, window.full)
+
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        filled = windows.values.filled
+        return (
+            () if filled is None else _with_long_runs((~filled).tobytes(), 0, windows.among_all, survey.lowest(floor))
+        )
 
     def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         return WindowKind.NULL_RUN.finding(sample.column.name, length=reading, limit=limit)

@@ -1,4 +1,4 @@
-"""Checks of how much of a window is unusual: in one field, in its time of day, or beside a related field."""
+"""Checks of how much of a window is unusual: a field's values, or their time of day."""
 
 from abc import abstractmethod
 from bisect import bisect_left, bisect_right
@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from gatekeeper.columns.columns import ColumnSpec
-from gatekeeper.contract.profile import Baseline, Code, Exclusion, FieldProfile, Line, Scale
+from gatekeeper.contract.profile import Baseline, Code, Scale
 from gatekeeper.findings.figures import Figure, Withheld, first_few, quoted
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
-from gatekeeper.judge.drift.checks.check import SLACK, UNREACHABLE, Check, around
+from gatekeeper.judge.drift.checks.check import SLACK, UNREACHABLE, Check
 from gatekeeper.judge.drift.checks.digested import code_digest, with_digests
-from gatekeeper.judge.windows.measure import ABSENT, FieldSample, WindowSample, sampled_rows
+from gatekeeper.judge.windows.measure import ABSENT, Array, FieldSample, FieldValues, WindowSample
+from gatekeeper.judge.windows.survey import FieldWindows, Floor, Survey, Suspects
 
 _UNREACHABLE_FROM = 0.9
 _LEAST_ROOM = 0.1
@@ -26,8 +26,8 @@ _ZONES = range(2, 26 * 4 + 1)
 """In quarters of an hour, how far apart two time zones can be."""
 _TOLERANCE_MS = 60_000
 _LAG_SAMPLES = 40
-AT_USUAL, ELSEWHERE = "usual", "other"
-_FEW_CODES = 20
+_ROUNDING = 1e-9
+"""More than two ways to add up shares can differ by."""
 
 
 class ShareCheck(Check):
@@ -48,6 +48,11 @@ class ShareCheck(Check):
         return {}
 
 
+def _by_share(marks: Array, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    """The suspects of a check that reads the share of the marked ones among the present values."""
+    return survey.above(windows.shares(marks), floor) if np.count_nonzero(marks) else ()
+
+
 class Nulls(ShareCheck):
     name = "nulls"
     kind = WindowKind.NULLS
@@ -55,6 +60,9 @@ class Nulls(ShareCheck):
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.nulls / sample.total if sample.total >= sample.enough else None
+
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        return () if windows.values.filled is None else survey.above(windows.null_shares, floor)
 
 
 class Zeros(ShareCheck):
@@ -65,6 +73,9 @@ class Zeros(ShareCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.share(sample.count - len(sample.nonzero))
 
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        return _by_share(windows.values.numbers == 0, windows, survey, floor)
+
 
 class EmptyText(ShareCheck):
     name = "empty text"
@@ -73,10 +84,19 @@ class EmptyText(ShareCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.share(sample.empty)
 
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        return _by_share(windows.values.is_empty, windows, survey, floor)
+
 
 def _of_nonzero(count: int, sample: FieldSample) -> float:
     """A field that is mostly zero is judged by its other values, unless they are only a handful."""
     return count / max(len(sample.nonzero), 2 * sample.enough)
+
+
+def _by_share_of_nonzero(marks: Array, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    if not np.count_nonzero(marks):
+        return ()
+    return survey.above(windows.how_many(marks) / np.maximum(windows.nonzero, 2 * windows.enough), floor)
 
 
 @dataclass(frozen=True)
@@ -93,6 +113,10 @@ class Sign(ShareCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         below = bisect_left(sample.nonzero, 0)
         return _of_nonzero(below if self.negative else len(sample.nonzero) - below, sample)
+
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        numbers = windows.values.numbers
+        return _by_share_of_nonzero(numbers < 0 if self.negative else numbers > 0, windows, survey, floor)
 
     def limit(self, worst: float, margin: float) -> float:
         return UNREACHABLE if worst > 0.6 else super().limit(worst, margin)
@@ -118,6 +142,9 @@ class Stirring(ShareCheck):
             return None
         return (sample.count - bisect_right(sample.ordered, 0)) / sample.total
 
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        return survey.above(windows.how_many(windows.values.numbers > 0) / np.maximum(windows.total, 1), floor)
+
 
 @dataclass(frozen=True)
 class FarValues(ShareCheck):
@@ -130,6 +157,8 @@ class FarValues(ShareCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         low, high = self.fence(baseline)
         values = sample.nonzero
+        if not values or low <= values[0] <= values[-1] <= high:
+            return 0
         return _of_nonzero(bisect_left(values, low) + len(values) - bisect_right(values, high), sample)
 
     def fence(self, baseline: Baseline) -> tuple[float, float]:
@@ -161,6 +190,10 @@ class TinyValues(ShareCheck):
         bound = self._bound(baseline)
         return _of_nonzero(bisect_left(sample.nonzero, bound) - bisect_right(sample.nonzero, -bound), sample)
 
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        numbers, highest = windows.values.numbers, self._bound(Baseline())
+        return _by_share_of_nonzero((abs(numbers) <= highest) & (numbers != 0), windows, survey, floor)
+
     def _bound(self, baseline: Baseline) -> float:
         lately = baseline.recent[-1][0] if baseline.recent else 0
         return (lately if 0 < lately < self.scale.small else self.scale.small) / 5
@@ -183,6 +216,10 @@ class OffCalendar(ShareCheck):
         values = sample.ordered
         return sample.share(bisect_left(values, self.low) + len(values) - bisect_right(values, self.high))
 
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        numbers = windows.values.numbers
+        return _by_share((numbers < self.low) | (numbers > self.high), windows, survey, floor)
+
     def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         return {"low": self.low, "high": self.high}
 
@@ -194,6 +231,14 @@ class _CodeCheck(ShareCheck):
 
     def counts(self, sample: FieldSample) -> dict[Code, int]:
         return (with_digests(sample) if self.digested else sample).counts
+
+    def codes_in(self, values: FieldValues) -> list[Code]:
+        """Its `distinct` ones."""
+        return [*map(code_digest, values.distinct[1])] if self.digested else values.distinct[1]
+
+    def shares(self, code: Code, windows: FieldWindows) -> Array:
+        own = [place for place, found in enumerate(self.codes_in(windows.values)) if found == code]
+        return windows.shares_of(own)
 
     def quoted(self, code: Code) -> Figure:
         return Withheld.MAYBE_SENSITIVE if self.digested else quoted(code)
@@ -218,6 +263,10 @@ class NewCodes(_CodeCheck):
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.share(sum(map(self.counts(sample).__getitem__, self.unknown(sample, baseline))))
+
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        new = [place for place, code in enumerate(self.codes_in(windows.values)) if code not in self._known]
+        return survey.above(windows.shares_of(new), floor) if new else ()
 
     def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         unknown = self.unknown(sample, baseline)
@@ -249,6 +298,9 @@ class CodeShare(_CodeCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.share(self.counts(sample).get(self.code, 0))
 
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        return survey.above(self.shares(self.code, windows), floor)
+
     def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         return {"code": self.quoted(self.code)}
 
@@ -274,6 +326,14 @@ class CodesSwapped(_CodeCheck):
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return self.swap(sample)[0] if sample.count >= sample.enough else None
+
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        usual = np.array([share for _, share in self.usual])
+        moves = np.array([self.shares(code, windows) for code, _ in self.usual]).T - usual
+        least, most, between = moves.min(1), moves.max(1), usual[moves.argmin(1)] - usual[moves.argmax(1)]
+        before = abs(moves).sum(1) / 2
+        after = before + (abs(least + between) + abs(most - between) + least - most) / 2
+        return survey.above(before - 2 * after + _ROUNDING, floor)
 
     def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         _, lost, gained = self.swap(sample)
@@ -313,6 +373,8 @@ class ZoneShift(ShareCheck):
         if baseline.lag_ms is None or len(lags := _lags_ms(sample, window)) < sample.enough:
             return None
         moves = [baseline.lag_ms - lag for lag in lags if abs(baseline.lag_ms - lag) > _QUARTER_MS]
+        if not moves:
+            return 0, 0
         nearest = [(round(move / _QUARTER_MS), move) for move in moves]
         shifts = Counter(q for q, move in nearest if abs(q) in _ZONES and abs(move - q * _QUARTER_MS) <= _TOLERANCE_MS)
         if not shifts:
@@ -338,103 +400,6 @@ class OddHours(ShareCheck):
         by_hour = np.bincount(sample.numbers // HOUR_US % 24).tolist()
         return sample.share(sum(count for hour, count in enumerate(by_hour) if hour not in self.hours))
 
-
-def _tokens(sample: FieldSample, learned: FieldProfile) -> list[Any]:
-    """The class of each sampled row's value: its code, a time's hour, or whether a measure is at its usual value."""
-    rows = sample.at(sampled_rows(sample.rows))
-    if learned.known_codes:
-        return [*map(code_digest, rows)] if learned.digests else rows
-    if learned.kind == "instant":
-        return [us if us is None or us is ABSENT else us // HOUR_US % 24 for us in rows]
-    low, high = (1, 0) if learned.usual is None else around(learned.usual)
-    return [
-        value if value is None or value is ABSENT else AT_USUAL if low <= value <= high else ELSEWHERE for value in rows
-    ]
-
-
-@dataclass(frozen=True)
-class _PairCheck(ShareCheck):
-    """A check of two related fields. Either may have changed, so both have it, and they share one reading."""
-
-    first: ColumnSpec
-    second: ColumnSpec
-    of_first: bool
-
-    @property
-    def partner(self) -> str:
-        return (self.second if self.of_first else self.first).name
-
-    def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
-        key = (self.kind, self.first.name, self.second.name)
-        if key not in window.shared:
-            window.shared[key] = self._share(window.of(self.first), window.of(self.second))
-        return window.shared[key]
-
-    @abstractmethod
-    def _share(self, first: FieldSample, second: FieldSample) -> float | None: ...
-
-
-@dataclass(frozen=True)
-class OffLine(_PairCheck):
-    """Records far from the straight line that related the two fields in history."""
-
-    line: Line
-    kind = WindowKind.OFF_LINE
-
-    @cached_property
-    def name(self) -> str:
-        return f"line with {self.partner}"
-
-    def _share(self, first: FieldSample, second: FieldSample) -> float | None:
-        slope, intercept, (low, high) = self.line.slope, self.line.intercept, self.line.within
-        rows = sampled_rows(first.rows)
-        xs, ys = second.floats_at(rows), first.floats_at(rows)
-        # NaN stands for a missing value, and fails every comparison.
-        inside = (low <= xs) & (xs <= high) & ~np.isnan(ys)
-        compared = np.count_nonzero(inside)
-        off = np.count_nonzero(inside & (np.abs(slope * xs + intercept - ys) > self.line.tolerance))
-        filled = len(rows) * first.count / max(1, first.rows)
-        return int(off) / max(int(compared), filled / 2) if compared >= first.enough else None
-
-    def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
-        line, y, x = self.line, self.first.name, self.second.name
-        return {"y": y, "x": x, "slope": line.slope, "intercept": line.intercept, "tolerance": line.tolerance}
-
-
-@dataclass(frozen=True)
-class UnseenCombinations(_PairCheck):
-    """Records with two values that are each common, but never came together in history."""
-
-    exclusion: Exclusion
-    profiles: tuple[FieldProfile, FieldProfile]
-    kind = WindowKind.UNSEEN_COMBINATIONS
-
-    @cached_property
-    def name(self) -> str:
-        return f"combinations with {self.partner}"
-
-    @cached_property
-    def _pairs(self) -> frozenset[tuple[Any, Any]]:
-        """One of many sources, such as a city, may begin to report a measure that it never had."""
-        first, second = (one.usual is None and one.kind == "number" and not one.known_codes for one in self.profiles)
-        has_sources = max(len(one.known_codes) for one in self.profiles) > _FEW_CODES
-        return frozenset(
-            pair
-            for pair in self.exclusion.pairs
-            if not (has_sources and ((first and pair[0] == ELSEWHERE) or (second and pair[1] == ELSEWHERE)))
-        )
-
-    def limit(self, worst: float, margin: float) -> float:
-        spell = self.exclusion.spell
-        return max(super().limit(worst, margin), min(2.1 * spell, (1 + spell) / 2))
-
-    def _share(self, first: FieldSample, second: FieldSample) -> float | None:
-        count = min(first.total, second.total)
-        if count < first.enough:
-            return None
-        firsts, seconds = _tokens(first, self.profiles[0]), _tokens(second, self.profiles[1])
-        found = sum(map(self._pairs.__contains__, zip(firsts, seconds, strict=True)))
-        return min(1, found / len(firsts) * first.rows / count)
-
-    def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
-        return {"partner": self.partner}
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        is_odd = np.array([hour not in self.hours for hour in range(24)])
+        return _by_share(is_odd[windows.values.numbers // HOUR_US % 24], windows, survey, floor)
