@@ -9,7 +9,7 @@ import polars as pl
 from gatekeeper.columns.columns import SOUND
 from gatekeeper.contract.model import Contract
 from gatekeeper.judge.records.rules import Examined
-from gatekeeper.judge.records.uniqueness import DUPLICATE
+from gatekeeper.judge.records.uniqueness import DUPLICATE, RowKeys
 from gatekeeper.judge.tracing.sieve.batch import BatchSieve
 from gatekeeper.judge.verdicts import Haste
 from gatekeeper.judge.windows.measure import BatchValues, Leads
@@ -28,7 +28,7 @@ class PartitionRows:
     origin: int
     """Where its tail begins in `values`. Its records follow."""
     examined: Examined
-    keys: pl.DataFrame
+    keys: RowKeys
     values: BatchValues
     sieve: BatchSieve
     end: int

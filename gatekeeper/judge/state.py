@@ -8,7 +8,7 @@ from gatekeeper.contract.profile import Baseline, Levels, Trailing
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import WINDOW_REASONS, Action, Reason
 from gatekeeper.judge.digests import digest
-from gatekeeper.judge.records.uniqueness import Claims
+from gatekeeper.judge.records.claims import Claims
 from gatekeeper.judge.tails import Tail
 from gatekeeper.judge.tracing.traces import Trace, TraceMemory
 

@@ -1,28 +1,21 @@
 """One partition's checkpoint, as records of the state topic and back."""
 
-import re
-import struct
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.profile import Baseline, Slice, Trailing, Training
 from gatekeeper.contract.profile_format import StoredTrailing
 from gatekeeper.findings.record_kinds import HandlingKind, text_only
-from gatekeeper.judge.records.uniqueness import DUPLICATE, Claims, Numbers
+from gatekeeper.judge.records.uniqueness import DUPLICATE
 from gatekeeper.judge.state import Acceptance, Baselines, Cause, DriftMemory, Incident, Scope, State
 from gatekeeper.judge.verdicts import Halt
 from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES, MIN_STATE_RECORD_BYTES
+from gatekeeper.state.claim_pages import CLAIMS_KEY, claim_changes, claims_in
 from gatekeeper.state.format import (
-    STATE_FORMAT,
     Divisible,
     StoredAccepted,
     StoredBaselineKinds,
@@ -35,20 +28,21 @@ from gatekeeper.state.format import (
     StoredWindows,
     UnreadableRecord,
     encoded,
-    require_format,
 )
 from gatekeeper.state.pieces import PIECES, fits_compressed, in_pieces, owner_of, whole_record
-from gatekeeper.state.tracing import TRACING, StoredTracing, fits_progress, stored_tracing, with_tracing
+from gatekeeper.state.tracing import (
+    TRACING,
+    StoredTracing,
+    fits_progress,
+    has_same_tracing,
+    has_tracing,
+    stored_tracing,
+    with_tracing,
+)
 from gatekeeper.wording import label
 
-PROGRESS, BASELINES, CLAIMS, ACCEPTED = "progress", "baselines", "claims", "accepted"
-"""The last steps of a record's key. Claims are followed by their rule and their page."""
-_CLAIMS_KEY = re.compile(rf"{CLAIMS}/([^/]+)/[0-9]+")
-PAGE_POSITIONS = 128
-"""A page has the claims of this many records. A batch rewrites one page and adds its own, whatever the horizon."""
-_PAGE_HEAD = struct.Struct("<3q3B")
-"""The first claim's position, offset and time, and the bytes that each later claim's step in them takes."""
-_WIDTHS = (1, 2, 4, 8)
+PROGRESS, BASELINES, ACCEPTED = "progress", "baselines", "accepted"
+"""The last steps of a record's key."""
 
 
 @dataclass(frozen=True)
@@ -98,8 +92,9 @@ class Checkpoint:
         tail = state.tail.rows if state.tail else None
         if tail is None or tail.is_empty():
             return replace(self, state=state, tail_offset=None, tail_duplicates=())
-        duplicates = tuple(tail[OFFSET].filter(tail[DUPLICATE]).to_list())
-        return replace(self, state=state, tail_offset=tail[OFFSET][0], tail_duplicates=duplicates)
+        offsets, marks = tail.get_column(OFFSET), tail.get_column(DUPLICATE)
+        duplicates = tuple(offsets.filter(marks).to_list()) if marks.any() else ()
+        return replace(self, state=state, tail_offset=offsets.item(0), tail_duplicates=duplicates)
 
 
 class CheckpointWriter:
@@ -157,13 +152,10 @@ def changes(
             yield key, whole
         else:
             yield from in_pieces(key, whole, _stand_in(key, new), new.next_offset, most_bytes)
-    if old and stored_tracing(new.state, new.next_offset) is None and stored_tracing(old.state, old.next_offset):
+    if old and has_tracing(old.state) and not has_tracing(new.state):
         yield TRACING, None
-    before = old.state.claims if old else {}
-    for name in sorted({*before, *new.state.claims}):
-        claims = before.get(name, Claims()), new.state.claims.get(name, Claims())
-        for page, content in _page_changes(*claims, old.state.seen if old else 0):
-            yield f"{CLAIMS}/{name}/{page}", content and bytes([STATE_FORMAT]) + content
+    before, seen = (old.state.claims, old.state.seen) if old else ({}, 0)
+    yield from claim_changes(before, new.state.claims, seen)
 
 
 def from_records(records: Mapping[str, bytes]) -> Checkpoint | None:
@@ -180,7 +172,7 @@ def from_records(records: Mapping[str, bytes]) -> Checkpoint | None:
             name: Acceptance(one.order, one.held, _memory(one.baseline, ACCEPTED), one.from_ms, one.until_ms)
             for name, one in whole_record(StoredAccepted, ACCEPTED, records).fields.items()
         }
-    state = replace(progress.state, baselines=baselines, claims=_claims(records), accepted=accepted)
+    state = replace(progress.state, baselines=baselines, claims=claims_in(records), accepted=accepted)
     return replace(progress, state=state)
 
 
@@ -188,7 +180,7 @@ def progress_from(records: Mapping[str, bytes]) -> Checkpoint | None:
     """The same without baselines, claims and accepted changes."""
     if PROGRESS not in records:
         for key in records:
-            if key in (BASELINES, ACCEPTED) or _CLAIMS_KEY.fullmatch(key) or owner_of(key):
+            if key in (BASELINES, ACCEPTED) or CLAIMS_KEY.fullmatch(key) or owner_of(key):
                 raise UnreadableRecord(PROGRESS, f"it is missing, though the partition's `{label(key)}` is there")
         return None
     stored = whole_record(StoredProgress, PROGRESS, records)
@@ -222,6 +214,8 @@ def _changed(old: Checkpoint | None, new: Checkpoint) -> Iterator[tuple[str, Div
         yield BASELINES, StoredBaselines(baselines=StoredBaselineKinds.model_validate(new.state.baselines))
     if new.state.accepted != (old.state.accepted if old else {}):
         yield ACCEPTED, StoredAccepted.model_validate({"fields": new.state.accepted})
+    if old and has_same_tracing(old.state, new.state):
+        return
     tracing = stored_tracing(new.state, new.next_offset)
     if tracing and (old is None or tracing != stored_tracing(old.state, old.next_offset)):
         yield TRACING, tracing
@@ -302,75 +296,6 @@ def _trailing(stored: StoredTrailing) -> Trailing:
     slices = tuple(Slice(**dict(one)) for one in stored.slices)
     training = Training(**dict(stored.training)) if stored.training else None
     return Trailing(**{**dict(stored), "slices": slices, "training": training})
-
-
-def _claims(records: Mapping[str, bytes]) -> dict[str, Claims]:
-    pages: dict[str, dict[str, bytes]] = {}
-    for key, value in records.items():
-        if match := _CLAIMS_KEY.fullmatch(key):
-            require_format(key, value[0] if value else None)
-            pages.setdefault(match[1], {})[key] = value[1:]
-    return {name: claims_from(own) for name, own in pages.items()}
-
-
-def _page_changes(old: Claims, new: Claims, old_seen: int) -> Iterator[tuple[int, bytes | None]]:
-    """Claims only ever leave at the front and join at the back, so only those two ends are looked at."""
-    kept = old.since(_page_start(new)) if new else Claims()
-    if len(kept) < len(old):
-        expired = old.positions[: len(old) - len(kept)] // PAGE_POSITIONS
-        yield from ((page, None) for page in expired[_page_starts(expired)].tolist())
-    fresh = new.since(old_seen)
-    rewritten = new.since(_page_start(fresh)) if fresh else Claims()
-    if len(rewritten) < len(new) and new.expired_to > max(old.expired_to, _page_start(new)):
-        # A clock that is set back would find an expired claim alive again, so none may stay in the first page.
-        later = new.since(_page_start(new) + PAGE_POSITIONS)
-        yield from _pages(new.table[:, : len(new) - len(later)])
-    if rewritten:
-        yield from _pages(rewritten.table)
-
-
-def claims_from(pages: Mapping[str, bytes]) -> Claims:
-    """From one rule's pages, by their keys."""
-    tables = sorted(map(_read_page, pages, pages.values()), key=lambda table: table.item(1, 0))
-    return Claims().followed_by(np.hstack(tables))
-
-
-def _page_start(claims: Claims) -> int:
-    return claims.positions.item(0) // PAGE_POSITIONS * PAGE_POSITIONS
-
-
-def _page_starts(pages: Numbers) -> list[int]:
-    return [0, *((pages[1:] != pages[:-1]).nonzero()[0] + 1).tolist()]
-
-
-def _pages(table: Numbers) -> Iterator[tuple[int, bytes]]:
-    keys, numbers, pages = table[0].astype("<i8", copy=False), table[1:], table[1] // PAGE_POSITIONS
-    steps = [*map(_narrowed, numbers[:, 1:] - numbers[:, :-1])]
-    starts, widths = _page_starts(pages), [column.itemsize for column in steps]
-    for (start, end), firsts in zip(pairwise([*starts, len(keys)]), numbers[:, starts].T.tolist(), strict=True):
-        later = [column[start : end - 1].data for column in steps]
-        yield pages.item(start), b"".join([_PAGE_HEAD.pack(*firsts, *widths), keys[start:end].data, *later])
-
-
-def _narrowed(steps: Numbers) -> NDArray[Any]:
-    low, high = int(steps.min(initial=0)), int(steps.max(initial=0))
-    return steps.astype(f"<i{next(width for width in _WIDTHS if max(~low, high) < 2 ** (8 * width - 1))}")
-
-
-def _read_page(key: str, page: bytes) -> Numbers:
-    if len(page) < _PAGE_HEAD.size:
-        raise UnreadableRecord(key, "it is cut short")
-    head = _PAGE_HEAD.unpack_from(page)
-    firsts, widths = head[:3], head[3:]
-    later, rest = divmod(len(page) - _PAGE_HEAD.size - 8, 8 + sum(widths))
-    if rest or later < 0 or not {*widths} <= {*_WIDTHS}:
-        raise UnreadableRecord(key, "its length does not match its head")
-    columns: list[NDArray[Any]] = [np.frombuffer(page, "<i8", later + 1, _PAGE_HEAD.size)]
-    place = _PAGE_HEAD.size + columns[0].nbytes
-    for first, width in zip(firsts, widths, strict=True):
-        columns.append(np.append(np.int64(first), np.frombuffer(page, f"<i{width}", later, place)).cumsum())
-        place += later * width
-    return np.array(columns, np.int64)
 
 
 def _by_period(timestamps_ms: Sequence[int], newest_ms: int, period_ms: int) -> Counter[int]:

@@ -111,12 +111,25 @@ def fits_progress(incident: Incident) -> bool:
     return not (incident.trace or incident.marking or incident.action is Action.MARK)
 
 
+def has_tracing(state: State) -> bool:
+    return state.tracing != TraceMemory() or any(map(_needs_tracing, state.incidents))
+
+
+def has_same_tracing(old: State, new: State) -> bool:
+    """Whether their records are sure to be equal, which it is much cheaper to see here."""
+    return old.tracing == new.tracing and not any(map(_needs_tracing, (*old.incidents, *new.incidents)))
+
+
+def _needs_tracing(incident: Incident) -> bool:
+    return not fits_progress(incident) or incident.since_ms is not None
+
+
 def stored_tracing(state: State, next_offset: int) -> StoredTracing | None:
     """None where there is nothing to store."""
+    if not has_tracing(state):
+        return None
     memory, own = state.tracing, [one for one in state.incidents if not fits_progress(one)]
     timed = [one for one in state.incidents if fits_progress(one) and one.since_ms is not None]
-    if not (own or timed or memory != TraceMemory()):
-        return None
     return StoredTracing.model_validate(
         {
             "next_offset": next_offset if own else None,

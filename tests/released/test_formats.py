@@ -19,7 +19,7 @@ from gatekeeper.judge.digests import digest
 from gatekeeper.judge.judge import Judge
 from gatekeeper.judge.state import Cause
 from gatekeeper.quarantine.entries import read_entries
-from gatekeeper.state.checkpoint import claims_from
+from gatekeeper.state.claim_pages import claims_from
 from gatekeeper.state.ledger import Ledger, ledger_output
 from gatekeeper.state.topic import StateTopic
 from tests.released import archive, meters

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from gatekeeper.contract.profile import Baseline
 from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.judge.state import Baselines, Cause, DriftMemory, Scope
-from gatekeeper.state.checkpoint import PAGE_POSITIONS, Checkpoint, changes, from_records
+from gatekeeper.state.checkpoint import Checkpoint, changes, from_records
+from gatekeeper.state.claim_pages import PAGE_POSITIONS
 from tests.support.judging import Bench, write_contract
 from tests.support.stream import READING, readings
 

@@ -157,7 +157,7 @@ class Examiner:
             rules = self.record_rules
             keys = rules.unique_keys.columns(rules.examine(columns).forwarded)
             for place in stopping:
-                for own, digest in zip(claims, keys[str(place)], strict=True):
+                for own, digest in zip(claims, keys.digests[place].tolist(), strict=True):
                     own += [] if digest == NO_KEY else [KeyClaim(place, digest)]
         return claims
 
