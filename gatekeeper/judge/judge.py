@@ -119,10 +119,10 @@ class Judge(PreparedRules):
             first += each.count
         values = batch_values(whole.rechunk(), self.contract)
         arrivals = (
-            PartitionArrival(range(origin, end), each.count, each.state)
+            PartitionArrival(range(origin, end), each.count, each.state, each.haste is not Haste.NONE)
             for each, (_, origin, end) in zip(partitions, places, strict=True)
         )
-        sieve, leads = self.tracing.sieve(values.frame, arrivals), self.rule_book.survey(values, windows)
+        sieve, leads = self.tracing.sieve(values.frame, new, arrivals), self.rule_book.survey(values, windows)
         lookback, new_bytes = Lookback(values.frame), int(new.estimated_size())
         return [
             PartitionRows(rows, origin, examined, keys, values, sieve, end, lookback, leads, new_bytes)

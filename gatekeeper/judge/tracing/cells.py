@@ -1,6 +1,6 @@
 """A batch's records as arrays for tracing: each value's cell, and each record's subsets. Each is made on first use."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -22,6 +22,9 @@ from gatekeeper.judge.windows.measure import LARGEST, Array
 NO_GROUP = 0
 _SHORT = 100
 _ORDERS_KEPT = 16
+_FEW_GROUPS, _MANY_ROWS = 16, 3000
+_READ_AHEAD = 4
+"""Times the rows that were asked for."""
 _remembered_digest = lru_cache(4096, typed=True)(value_digest)
 
 
@@ -29,26 +32,72 @@ def _digest(value: Any) -> str:
     return value_digest(value) if isinstance(value, str | bytes) and len(value) > _SHORT else _remembered_digest(value)
 
 
+class FrameAnswers:
+    """What takes a query of polars, whose fixed cost exceeds the work on a small batch. So all are asked at once."""
+
+    def __init__(self, frame: pl.DataFrame, grouped: Collection[str] = (), watched: Collection[str] = ()) -> None:
+        """The columns that are likely to be asked about: for their groups, and for their nulls."""
+        self._frame, self._grouped, self._watched = frame, grouped, watched
+
+    def keys(self, column: pl.Series) -> Array:
+        """A whole number for each value. Those of nulls mean nothing."""
+        keys = column
+        if (query := _keys_query(column)) is not None:
+            keys = self._answer("keys", column, query)
+        return (keys.cast(pl.UInt8) if keys.dtype == pl.Boolean else keys).to_numpy()
+
+    def nulls(self, column: pl.Series) -> Array:
+        return self._answer("nulls", column, _nulls_query(column.name)).to_numpy()
+
+    def _answer(self, kind: str, column: pl.Series, query: pl.Expr) -> pl.Series:
+        answer = self._answers.get(f"{kind} {column.name}")
+        return self._frame.select_seq(query).to_series() if answer is None else answer
+
+    @cached_attribute
+    def _answers(self) -> dict[str, pl.Series]:
+        column = self._frame.get_column
+        asked = [query for name in self._grouped if (query := _keys_query(column(name))) is not None]
+        asked += [_nulls_query(name) for name in self._watched if column(name).has_nulls()]
+        return self._frame.select_seq(asked).to_dict() if asked else {}
+
+
+def _keys_query(column: pl.Series) -> pl.Expr | None:
+    """None where the values themselves will do."""
+    if not (column.dtype.is_integer() or column.dtype == pl.Boolean):
+        return _hashes_query(column.name)
+    return pl.col(column.name).fill_null(strategy="zero").alias(f"keys {column.name}") if column.has_nulls() else None
+
+
+@lru_cache(1024)
+def _hashes_query(name: str) -> pl.Expr:
+    return pl.col(name).hash().alias(f"keys {name}")
+
+
+@lru_cache(1024)
+def _nulls_query(name: str) -> pl.Expr:
+    return pl.col(name).is_null().alias(f"nulls {name}")
+
+
 class Groups:
     """The values of one column as small numbers, which mean nothing outside the batch. Null is NO_GROUP."""
 
-    def __init__(self, column: pl.Series) -> None:
-        self._column = column
-        if not column.dtype.is_integer():
-            hashes = column.hash().to_numpy()
-        else:
-            hashes = (column.fill_null(0) if column.has_nulls() else column).to_numpy()
-        filled = column.is_not_null().to_numpy() if column.has_nulls() else slice(None)
-        ordered = np.sort(hashes[filled])
-        distinct = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+    def __init__(self, column: pl.Series, asked: FrameAnswers | None = None) -> None:
+        self._column, asked = column, asked or FrameAnswers(column.to_frame())
+        keys, filled = asked.keys(column), ~asked.nulls(column) if column.has_nulls() else None
+        ordered = np.sort(keys if filled is None else keys.compress(filled))
+        distinct = np.concatenate([ordered[:1], ordered[1:].compress(ordered[1:] != ordered[:-1])])
         self.count = len(distinct) + 1
-        self.keys = np.append(0, distinct.astype(np.int64))
+        self.keys = np.concatenate([[NO_GROUP], distinct.astype(np.int64)])
         """By group, a number that stands for its value in any batch of this process."""
-        self.by_row: Array = np.zeros(len(column), np.min_scalar_type(self.count))
-        self.by_row[filled] = distinct.searchsorted(hashes[filled]) + 1 if len(distinct) > 1 else 1
-        self._rows = np.zeros(self.count, np.int64)
-        """By group, a row that has its value."""
-        self._rows[self.by_row] = np.arange(len(column))
+        self.by_row: Array = np.ones(len(column), np.min_scalar_type(self.count))
+        if len(distinct) > (_FEW_GROUPS if len(column) > _MANY_ROWS else 2):
+            self.by_row[:] = distinct.searchsorted(keys, "right")
+        else:
+            for key in distinct[1:]:
+                self.by_row += (keys >= key).view(np.uint8)
+        if filled is not None:
+            self.by_row *= filled
+        self.has_nulls = filled is not None
 
     def value(self, group: int) -> Any:
         return self._column[self._rows.item(group)]
@@ -59,7 +108,16 @@ class Groups:
     @cached_attribute
     def digests(self) -> list[str]:
         """By group."""
-        return ["", *map(_digest, self._column.gather(self._rows[1:]).to_list())]
+        rows = self._rows[1:]
+        values = self._column[rows].to_list() if len(rows) > _FEW_GROUPS else map(self._column.item, rows.tolist())
+        return ["", *map(_digest, values)]
+
+    @cached_attribute
+    def _rows(self) -> Array:
+        """By group, a row that has its value."""
+        rows = np.zeros(self.count, np.int64)
+        rows[self.by_row.astype(np.intp)] = np.arange(len(self.by_row))
+        return rows
 
 
 class SubsetOrder(NamedTuple):
@@ -73,16 +131,18 @@ class SubsetOrder(NamedTuple):
 
 
 class BatchCells:
-    def __init__(self, frame: pl.DataFrame) -> None:
+    def __init__(self, frame: pl.DataFrame, grouped: Collection[str] = (), watched: Collection[str] = ()) -> None:
+        """The other arguments are those of `FrameAnswers`."""
         self.frame = frame
+        self._asked = asked = FrameAnswers(frame, grouped, watched)
         self._fields: dict[str, FieldCells] = {}
         # It holds no reference to the batch, since a gate seldom collects cycles.
-        self.groups: Callable[[str], Groups] = cache(lambda column: Groups(frame.get_column(column)))
+        self.groups: Callable[[str], Groups] = cache(lambda column: Groups(frame.get_column(column), asked))
         self._orders: dict[tuple[tuple[Divider, ...], range], SubsetOrder] = {}
 
     def of(self, watch: Watch) -> "FieldCells":
         if watch.name not in self._fields:
-            self._fields[watch.name] = FieldCells(self.frame, self.groups, watch)
+            self._fields[watch.name] = FieldCells(self.frame, self._asked, self.groups, watch)
         return self._fields[watch.name]
 
     def members(self, subset: Subset | None, rows: range) -> Array:
@@ -119,32 +179,47 @@ class BatchCells:
         return SubsetOrder(np.concatenate(places), ends - np.concatenate(counts), ends, owners)
 
 
+class MovedRows(NamedTuple):
+    """The values whose segment has moved by itself or is new, as some level reads them."""
+
+    places: Array
+    cells: Array
+    scatter: Array
+
+
 class FieldCells:
-    def __init__(self, frame: pl.DataFrame, groups: Callable[[str], Groups], watch: Watch) -> None:
-        self._frame, self._groups, self._watch = frame, groups, watch
+    def __init__(self, frame: pl.DataFrame, asked: FrameAnswers, groups: Callable[[str], Groups], watch: Watch) -> None:
+        self._frame, self._asked, self._groups, self._watch = frame, asked, groups, watch
         self._series, marks = frame.get_column(watch.name), frame.get_column(failed(watch.field))
         self._sound = sound = frame.get_column(SOUND)
         self.broken: Array | None = (marks & sound).to_numpy() if watch.fail_share is not None and marks.any() else None
         """True where a value breaks the field's rules. None where none does."""
+        self._last_read: tuple[FieldLevels, range, Array, Array] | None = None
 
     @cached_attribute
-    def is_plain(self) -> bool:
-        """Whether no value of the batch can be evidence of any fault."""
+    def has_only_ordinary_cells(self) -> bool:
         watch = self._watch
-        if self.broken is not None or watch.magnitudes or (watch.learned and self._series.has_nulls()):
+        if watch.magnitudes or (watch.learned and self._series.has_nulls()):
             return False
         return not watch.model.codes or watch.known_codes.issuperset(self._groups(watch.name).digests[1:])
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether no value of the batch can be evidence of any fault."""
+        return self.broken is None and self.has_only_ordinary_cells
+
     @cached_attribute
-    def applies(self) -> Array:
-        found: Array = (self._frame.get_column(self._watch.field.column.applies) & self._sound).to_numpy()
-        return found
+    def left_out(self) -> Array | None:
+        """True for the rows to which the field does not apply. None where it does to all."""
+        applies = self._frame.get_column(self._watch.field.column.applies)
+        return None if applies.all() and self._sound.all() else ~(applies & self._sound).to_numpy()
 
     @cached_attribute
     def numbers(self) -> Array:
         """NaN for a null. Sizes are cut, so that a value such as the largest double can be traced too."""
         series = measured(self._frame, self._watch.name) if self._series.dtype.is_decimal() else self._series
-        return series.to_numpy().astype(np.float64, copy=False).clip(-LARGEST, LARGEST)
+        numbers = series.to_numpy().astype(np.float64, copy=False)
+        return numbers if series.dtype.is_integer() else numbers.clip(-LARGEST, LARGEST)
 
     @cached_attribute
     def segments(self) -> Groups | None:
@@ -153,15 +228,21 @@ class FieldCells:
     @cached_attribute
     def is_sized(self) -> Array:
         """True for the values that have a logarithm."""
-        sized: Array = (np.abs(self.numbers) > 1 / LARGEST) & self.applies
-        return sized
+        sized: Array = (self.numbers > 1 / LARGEST) | (self.numbers < -1 / LARGEST)
+        return sized if self.left_out is None else sized & ~self.left_out
+
+    @cached_attribute
+    def _unsized(self) -> Array:
+        return (~self.is_sized).nonzero()[0]
 
     @cached_attribute
     def is_round(self) -> Array:
         """True where a measure's last decimal is 0."""
         assert self._watch.tick
-        tens = np.where(self.is_sized, self.numbers, 0) * (0.1 / self._watch.tick)
-        found: Array = np.abs(tens - tens.round()) < 0.05
+        tens = self.numbers * (0.1 / self._watch.tick)
+        tens[self._unsized] = 0
+        tens -= np.rint(tens)
+        found: Array = np.abs(tens, out=tens) < 0.05
         return found
 
     @cached_attribute
@@ -170,68 +251,100 @@ class FieldCells:
         magnitudes = self._watch.magnitudes
         if not (self.segments and magnitudes and magnitudes.centres):
             return None
-        foreign = np.array([digest not in magnitudes.centres for digest in self.segments.digests])
-        foreign[NO_GROUP] &= not self.segments.by_row.all()
-        return foreign if foreign.any() else None
+        foreign = [digest not in magnitudes.centres for digest in self.segments.digests]
+        foreign[NO_GROUP] &= self.segments.has_nulls
+        return np.array(foreign) if any(foreign) else None
 
     @cached_attribute
     def scatter(self) -> Array:
         """The logarithm of each value over its segment's centre. It means nothing where it is not sized."""
         magnitudes = self._watch.magnitudes
         assert magnitudes
-        logarithms: Array = np.log(np.where(self.is_sized, np.abs(self.numbers), 1))
-        if not self.segments:
-            return logarithms - magnitudes.centre
-        centres = np.array([magnitudes.centres.get(digest, magnitudes.centre) for digest in self.segments.digests])
-        logarithms -= centres.take(self.segments.by_row)
-        return logarithms
+        scatter: Array = np.abs(self.numbers)
+        scatter[self._unsized] = 1
+        np.log(scatter, out=scatter)
+        if self.segments:
+            centres = np.array([magnitudes.centres.get(digest, magnitudes.centre) for digest in self.segments.digests])
+            scatter -= centres.take(self.segments.by_row)
+        else:
+            scatter -= magnitudes.centre
+        return scatter
 
     @cached_attribute
     def unmoved(self) -> Array:
         """Each row's cell as if no segment had moved, and all were known."""
-        if self._watch.magnitudes:
-            cells = bins_of(self.scatter)
-            cells[self.numbers < 0] += BINS
-            if self.is_sized.all():
-                return cells
-            cells[~self.is_sized] = NOTHING
-            cells[self.numbers == 0] = ZERO
-        elif self._watch.model.codes:
-            groups = self._groups(self._watch.name)
-            by_group = [ORDINARY if digest in self._watch.known_codes else NEW_CODE for digest in groups.digests]
-            cells = np.array(by_group, np.int16).take(groups.by_row)
-        else:
-            cells = np.full(len(self._series), ORDINARY, np.int16)
-        if self._series.has_nulls():
-            cells[self._series.is_null().to_numpy()] = NULL
-        cells[~self.applies] = NOTHING
+        cells = self._cells_of_numbers() if self._watch.magnitudes else self._cells_of_others()
+        if self.left_out is not None:
+            cells[self.left_out] = NOTHING
         return cells
 
+    def _cells_of_numbers(self) -> Array:
+        cells, unsized = bins_of(self.scatter), self._unsized
+        cells[(self.numbers < 0).nonzero()[0]] += BINS
+        if len(unsized):
+            numbers = self.numbers.take(unsized)
+            is_null = np.isnan(numbers)
+            # Asking polars takes longer than all the rest, and is needed only to tell a null from a NaN.
+            if np.count_nonzero(is_null) != self._series.null_count():
+                is_null = self._asked.nulls(self._series).take(unsized)
+            cells[unsized] = NOTHING + (ZERO - NOTHING) * (numbers == 0) + (NULL - NOTHING) * is_null
+        return cells
+
+    def _cells_of_others(self) -> Array:
+        if self._watch.model.codes:
+            groups = self._groups(self._watch.name)
+            by_group = [ORDINARY if digest in self._watch.known_codes else NEW_CODE for digest in groups.digests]
+            by_group[NO_GROUP] = NULL
+            return np.array(by_group, np.int16).take(groups.by_row)
+        if self._series.has_nulls():
+            return np.array([ORDINARY, NULL], np.int16).take(self._asked.nulls(self._series))
+        return np.full(len(self._series), ORDINARY, np.int16)
+
     def has_moves(self, levels: FieldLevels) -> bool:
-        """Whether `read` depends on the levels."""
+        """Whether any segment of the batch may have moved, or is new."""
         return bool(self._watch.magnitudes and self.segments and (levels.segments or self.is_foreign is not None))
 
-    def moves(self, segments: Mapping[str, float], rows: range) -> Array | None:
-        """For each row, how far its segment has moved by itself, or NaN if nobody knows. None where all are 0."""
-        if not self.segments or (not segments and self.is_foreign is None):
-            return None
-        unknown = np.zeros(self.segments.count) if self.is_foreign is None else np.where(self.is_foreign, np.nan, 0)
-        by_group = np.array([*map(segments.get, self.segments.digests, unknown)]) if segments else unknown
-        found: Array = by_group.take(self.segments.by_row[rows.start : rows.stop])
-        return found
+    def moved(self, segments: Mapping[str, float], rows: range, *levels_bins: int) -> Iterator[MovedRows]:
+        """Among some rows, for each of some levels. Nothing if there are none."""
+        assert self.segments
+        foreign = np.zeros(self.segments.count, bool) if self.is_foreign is None else self.is_foreign
+        by_group = np.where(foreign, np.nan, 0)
+        if segments:
+            by_group = np.array([*map(segments.get, self.segments.digests, by_group.tolist())])
+        own = slice(rows.start, rows.stop)
+        places = (by_group != 0).take(self.segments.by_row[own]).nonzero()[0]
+        if not len(places):
+            return
+        groups, cells, unmoved = (one[own].take(places) for one in (self.segments.by_row, self.unmoved, self.scatter))
+        moves, is_old = by_group.take(groups), ~foreign.take(groups)
+        is_unknown, is_sized, signs = np.isnan(moves), cells < ZERO, cells // BINS * BINS
+        for level in (bins * BIN_WIDTH for bins in levels_bins):
+            # A segment may always come back to where history had it.
+            is_back = is_old & (np.abs(unmoved - level) < np.abs(unmoved - level - moves))
+            scatter = np.where(is_back | is_unknown, unmoved, unmoved - moves)
+            is_unplaced = is_unknown & (np.abs(scatter - level) <= self._watch.beyond_any_segment)
+            sized = np.where(is_unplaced, UNPLACED, bins_of(scatter) + signs)
+            yield MovedRows(places, np.where(is_sized, sized, cells), scatter)
 
     def read(self, levels: FieldLevels, rows: range) -> tuple[Array, Array | None]:
         """The cell of each row and, for a measure, its scatter, less what its segment has moved."""
-        own = slice(rows.start, rows.stop)
-        cells, scatter = self.unmoved[own], self.scatter[own] if self._watch.magnitudes else None
-        if scatter is None or (moves := self.moves(levels.segments, rows)) is None:
-            return cells, scatter
-        assert self.segments
-        is_new = False if self.is_foreign is None else self.is_foreign.take(self.segments.by_row[own])
-        # A segment may always come back to where history had it.
-        level = levels.bins * BIN_WIDTH
-        is_back = ~np.asarray(is_new) & (np.abs(scatter - level) < np.abs(scatter - level - moves))
-        scatter = np.where(is_back | np.isnan(moves), scatter, scatter - moves)
-        is_placed = ~np.isnan(moves) | (np.abs(scatter - level) > self._watch.beyond_any_segment)
-        sized = np.where(~is_placed, UNPLACED, bins_of(scatter) + cells // BINS * BINS)
-        return np.where(cells < ZERO, sized, cells), scatter
+        if not self.has_moves(levels):
+            own = slice(rows.start, rows.stop)
+            return self.unmoved[own], self.scatter[own] if self._watch.magnitudes else None
+        known, cells, scatter = self._read_ahead(levels, rows)
+        own = slice(rows.start - known.start, rows.stop - known.start)
+        return cells[own], scatter[own]
+
+    def _read_ahead(self, levels: FieldLevels, rows: range) -> tuple[range, Array, Array]:
+        """The next windows are likely to have the same levels."""
+        if self._last_read:
+            last, known, cells, scatter = self._last_read
+            is_inside = known.start <= rows.start and rows.stop <= known.stop
+            if is_inside and last.bins == levels.bins and last.segments == levels.segments:
+                return known, cells, scatter
+        known = range(rows.start, min(len(self._series), rows.stop + _READ_AHEAD * len(rows)))
+        cells, scatter = self.unmoved[known.start : known.stop].copy(), self.scatter[known.start : known.stop].copy()
+        for places, moved_cells, moved_scatter in self.moved(levels.segments, known, levels.bins):
+            cells[places], scatter[places] = moved_cells, moved_scatter
+        self._last_read = levels, known, cells, scatter
+        return known, cells, scatter

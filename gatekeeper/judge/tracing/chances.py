@@ -55,7 +55,9 @@ _FACTORS = {
 
 
 def bins_of(logarithms: Array) -> Array:
-    found: Array = (logarithms * (1 / BIN_WIDTH) + BINS / 2).clip(0, BINS - 1).astype(np.int16)
+    places = logarithms * (1 / BIN_WIDTH)
+    places += BINS / 2
+    found: Array = places.clip(0, BINS - 1).astype(np.int16)
     return found
 
 

@@ -20,31 +20,42 @@ _SEGMENT_MOVE = 0.6
 
 def moved_on(levels: FieldLevels, cells: FieldCells, rows: range, new: int, usable: Array | None) -> FieldLevels:
     """After a full window, which is the last `new` of the rows. `usable` is false for those that have a fault."""
+    if not cells.segments:
+        rows, usable = rows[-new:], None if usable is None else usable[-new:]
     own, scatter = cells.read(levels, rows)
     assert scatter is not None
     counted = own < ZERO if usable is None else (own < ZERO) & usable
-    pulls = (scatter - levels.level).clip(-_FARTHEST_PULL, _FARTHEST_PULL) * counted
-    level = levels.level + float(pulls[-new:].sum()) / (np.count_nonzero(counted[-new:]) + _HALF_WAY_VALUES)
-    if levels.resting and counted[-new:].any():
-        level = np.median(scatter[-new:][counted[-new:]])
+    pulls = (scatter - levels.level).clip(-_FARTHEST_PULL, _FARTHEST_PULL)
+    if (count := np.count_nonzero(counted)) < len(own):
+        pulls *= counted
+    new_count = count if len(own) <= new else np.count_nonzero(counted[-new:])
+    level = levels.level + float(np.add.reduce(pulls[-new:])) / (new_count + _HALF_WAY_VALUES)
+    if levels.resting and new_count:
+        level = float(np.median(scatter[-new:][counted[-new:]]))
     if not cells.segments:
         return FieldLevels(levels.model_digest, round(float(level), 3), {}, levels.resting)
-    groups, count = cells.segments.by_row[rows.start : rows.stop], cells.segments.count
-    sized = cells.is_sized[rows.start : rows.stop] & (True if usable is None else usable)
-    values, known = np.bincount(groups, sized, count), np.bincount(groups, counted, count)
-    # Four times what chance gives a mean of so many values, and beside the other segments.
-    pull, spread = np.bincount(groups, pulls, count), np.abs(pulls).sum() / max(1, known.sum())
-    apart = np.abs(pull - known * pull.sum() / max(1, known.sum())) > _SEGMENT_MOVE * known + 4 * spread * known**0.5
+    groups = cells.segments.by_row[rows.start : rows.stop].astype(np.intp)
+    sized = cells.is_sized[rows.start : rows.stop]
+    sized = sized if usable is None else sized & usable
     moves: dict[str, float] = {}
-    for group in np.flatnonzero((values >= _SEGMENT_VALUES) & (apart | (known == 0))).tolist():
-        if group != NO_GROUP:
-            sizes, others = (
-                cells.scatter[rows.start : rows.stop][(groups == group) & sized],
-                counted & (groups != group),
-            )
-            beside = np.median(scatter[others]) if others.sum() >= _SEGMENT_VALUES else level
-            moves[cells.segments.digests[group]] = float(np.median(sizes) - beside)
-    return _with_moves(replace(levels, level=round(float(level), 3)), moves)
+    for group in _moved_segments(groups, cells.segments.count, sized, counted, pulls):
+        sizes, others = cells.scatter[rows.start : rows.stop][(groups == group) & sized], counted & (groups != group)
+        beside = np.median(scatter[others]) if others.sum() >= _SEGMENT_VALUES else level
+        moves[cells.segments.digests[group]] = float(np.median(sizes) - beside)
+    return _with_moves(FieldLevels(levels.model_digest, round(float(level), 3), levels.segments, levels.resting), moves)
+
+
+def _moved_segments(groups: Array, count: int, sized: Array, counted: Array, pulls: Array) -> list[int]:
+    """Those with enough values that lie apart from the other segments', or of which none could be placed."""
+    in_all = np.count_nonzero(counted)
+    known, pull = np.bincount(groups, counted, count), np.bincount(groups, pulls, count)
+    away, least = np.abs(pull - known * np.add.reduce(pull) / max(1, in_all)), _SEGMENT_MOVE * known
+    if not np.count_nonzero(away > least) and np.count_nonzero(sized) - in_all < _SEGMENT_VALUES:
+        return []
+    # Four times what chance gives a mean of so many values.
+    apart = away > least + 4 * (np.abs(pulls).sum() / max(1, in_all)) * known**0.5
+    has_moved = (np.bincount(groups, sized, count) >= _SEGMENT_VALUES) & (apart | (known == 0))
+    return [group for group in has_moved.nonzero()[0].tolist() if group != NO_GROUP]
 
 
 def _with_moves(levels: FieldLevels, moves: dict[str, float]) -> FieldLevels:

@@ -9,8 +9,7 @@ from gatekeeper.judge.tracing.outlook import Outlook, Tracing
 from gatekeeper.judge.tracing.sieve import lanes
 from gatekeeper.judge.tracing.sieve.batch import FIRST_LOOK_AHEAD, BatchSieve
 from gatekeeper.judge.tracing.tracer import FieldTracer
-from gatekeeper.judge.tracing.traces import Damage, FieldLevels, Trace, TraceMemory
-from gatekeeper.judge.tracing.watches import Watch
+from gatekeeper.judge.tracing.traces import Damage, Trace, TraceMemory
 from gatekeeper.judge.verdicts import Haste, Misgiving, Wait
 from gatekeeper.limits import LOOK_AHEAD_RECORDS, MAX_OPEN_TRACES
 
@@ -25,8 +24,14 @@ class PartitionTraces:
     def __init__(self, tracing: Tracing, sieve: BatchSieve, end_row: int, memory: TraceMemory) -> None:
         """The partition's records in the batch end at `end_row`."""
         self._tracing, self._sieve = tracing, sieve.of(end_row)
-        self._levels = {name: _recalled(watch, memory.levels.get(name)) for name, watch in tracing.watches.items()}
-        valid = self._kept = {name for name, levels in memory.levels.items() if levels is self._levels.get(name)}
+        # Under another model, a field starts where history ended.
+        first = tracing.first_levels
+        valid = self._kept = {
+            name: own
+            for name, own in memory.levels.items()
+            if name in first and own.model_digest == first[name].model_digest
+        }
+        self._levels = first | valid
         self._past = [trace for trace in memory.past if trace.field in valid]
         self._withdrawn = [trace for trace in memory.withdrawn if trace.field in valid]
         self._accepted: list[Trace] = []
@@ -41,10 +46,8 @@ class PartitionTraces:
     @property
     def memory(self) -> TraceMemory:
         traced = {name for name, tracer in self.tracers.items() if tracer.skipped is not None}
-        traced |= self._kept
-        levels = {
-            name: own for name, own in self._levels.items() if name in traced or self._tracing.watches[name].magnitudes
-        }
+        kept = traced.union(self._kept, self._tracing.measures)
+        levels = {name: own for name, own in self._levels.items() if name in kept}
         return TraceMemory(
             levels, tuple(self._past), tuple(self._accepted), tuple(self._withdrawn), self._sieve.carried
         )
@@ -118,15 +121,14 @@ class PartitionTraces:
             self._past = [trace for tracer, trace in earlier if (trace.end_offset or -1) > tracer.outlook.offsets[0]]
             self._past += ended
         rows = range(self._rows.start, self._span.stop)
-        for name, watch in self._tracing.watches.items() if full_window else ():
-            if watch.magnitudes and name not in held:
+        for name, watch in self._tracing.measures.items() if full_window else ():
+            if name not in held:
                 skipped = self.tracers[name].skipped if name in self.tracers else None
-                usable = None if skipped is None else ~skipped[: len(rows)]
-                self._levels[name] = moved_on(
-                    self._levels[name], self._sieve.cells.of(watch), rows, full_window, usable
-                )
-            if resting := self._levels[name].resting:
-                self._levels[name] = replace(self._levels[name], resting=resting - 1)
+                usable, cells = None if skipped is None else ~skipped[: len(rows)], self._sieve.cells.of(watch)
+                self._levels[name] = moved_on(self._levels[name], cells, rows, full_window, usable)
+        for name, own in self._levels.items() if full_window else ():
+            if own.resting:
+                self._levels[name] = replace(own, resting=own.resting - 1)
 
     @property
     def undone(self) -> list[Trace]:
@@ -141,8 +143,3 @@ class PartitionTraces:
             self._levels[trace.field] = replace(levels, level=round(levels.level + math.log(effect.factor), 3))
         else:
             self._accepted = [*self._accepted, trace][-MAX_OPEN_TRACES:]
-
-
-def _recalled(watch: Watch, kept: FieldLevels | None) -> FieldLevels:
-    """Under another model, a field starts where history ended."""
-    return kept if kept and kept.model_digest == watch.model_digest else watch.first_levels

@@ -25,6 +25,8 @@ class Tracing:
     def __init__(self, contract: Contract) -> None:
         self.contract = contract
         self.watches = {watch.name: watch for watch in watches_of(contract)}
+        self.first_levels = {name: watch.first_levels for name, watch in self.watches.items()}
+        self.measures = {name: watch for name, watch in self.watches.items() if watch.magnitudes}
         known = {f"field:{name}": watch.known_codes for name, watch in self.watches.items() if watch.model.codes}
         # A producer is no less normal for being new.
         known.pop(f"field:{contract.producer.field}" if contract.producer else "", None)
@@ -37,8 +39,8 @@ class Tracing:
         self._sensitive = {field.name for field in contract.fields if field.column.sensitive}
         self._hides_values = contract.has_sensitive_field
 
-    def sieve(self, frame: pl.DataFrame, arrivals: Iterable[PartitionArrival]) -> BatchSieve:
-        return BatchSieve(self._sieve, frame, arrivals, self.contract.window.size)
+    def sieve(self, frame: pl.DataFrame, new: pl.DataFrame, arrivals: Iterable[PartitionArrival]) -> BatchSieve:
+        return BatchSieve(self._sieve, frame, new, arrivals, self.contract.window.size)
 
     def subset(self, batch: BatchCells, divider: Divider, row: int) -> Subset | None:
         """That of a record, if it has a value there."""

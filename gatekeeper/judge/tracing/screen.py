@@ -38,7 +38,7 @@ _NOT_SCATTERED = Symptom.NULL, Symptom.ZERO, Symptom.NEW_CODE, *MODERATE
 _FAR = Symptom.FAR_LARGER, Symptom.FAR_SMALLER
 _BROKEN = 6.0
 _LEAST_BROKEN = int(_LEAST_FOR_SUBSET / (_BROKEN / 2)) + 1
-_IN_ROUND = np.array([-8, 1], np.int16) * _UNITS
+_NOT_ROUND, _ROUND = np.array([-8, 1], np.int16) * _UNITS
 """The evidence of rounding in a value that is not round, and in one that is."""
 _DROP = 2**32
 _NEIGHBOURS = 8
@@ -222,21 +222,25 @@ class FieldScreen:
         return found
 
     def of_broken_rules(
-        self, cells: FieldCells, rows: slice, skipped: Array | None, *, is_all: bool = True
+        self, cells: FieldCells, rows: slice, skipped: Array | None, *, is_all: bool = True, even_if_none: bool = False
     ) -> Array | None:
         """None where there is too little, which can be told only if the rows are all that count."""
-        if cells.broken is None or (is_all and not self._could_add_up(cells.broken[rows])):
+        if cells.broken is None and not (even_if_none and self.watch.fail_share is not None):
             return None
-        broken = cells.broken[rows]
-        counted = (cells.unmoved[rows] != NOTHING) | broken
-        evidence: Array = self._in_broken.take(broken) * (counted if skipped is None else counted & ~skipped)
-        return evidence
+        broken = np.zeros(rows.stop - rows.start, bool) if cells.broken is None else cells.broken[rows]
+        if is_all and not self._could_add_up(broken):
+            return None
+        kept, broke = self._in_broken
+        evidence: Array = broken * (broke - kept) + kept
+        if cells.left_out is not None or self.watch.magnitudes:
+            evidence *= (cells.unmoved[rows] != NOTHING) | broken
+        return evidence if skipped is None else evidence * ~skipped
 
     def of_rounding(self, cells: FieldCells, rows: slice, own: Array, *, is_all: bool = True) -> Array | None:
         """As `of_broken_rules`. `own` has the rows' cells."""
         if not self.watch.can_be_rounded or (is_all and _ROUND_RUN not in cells.is_round[rows].tobytes()):
             return None
-        evidence: Array = _IN_ROUND.take(cells.is_round[rows]) * (own < ZERO)
+        evidence: Array = (cells.is_round[rows] * (_ROUND - _NOT_ROUND) + _NOT_ROUND) * (own < ZERO)
         return evidence
 
     def bars(self, symptom: Symptom, view: str) -> Array:
@@ -247,7 +251,9 @@ class FieldScreen:
 
     def _could_add_up(self, broken: Array) -> bool:
         """Whether enough records break rules for an alarm. A few here and there are stopped one by one."""
-        places = np.flatnonzero(broken)
+        places = broken.nonzero()[0]
+        if len(places) < _LEAST_BROKEN:
+            return False
         return bool((places[_LEAST_BROKEN - 1 :] - places[: 1 - _LEAST_BROKEN] < self._most_rows).any())
 
     def _views(self, line: SumLine) -> list[str]:

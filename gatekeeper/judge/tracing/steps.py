@@ -25,10 +25,10 @@ def is_watched(watch: Watch) -> bool:
     return bool(watch.segment and watch.magnitudes and watch.magnitudes.is_steady)
 
 
-def leads(scatter: Array, sized: Array, slack: float) -> Array:
-    """For each side, 1 where a value may lie apart from a level that is within `slack`, and -1 where it does not."""
-    is_apart = np.array([scatter < slack - _APART, scatter > _APART - slack])
-    found: Array = (is_apart.view(np.int8) * 2 - 1) * sized
+def leads(scatter: Array, sized: Array, level: float, slack: float) -> Array:
+    """For each side, 1 where a value may lie apart from a level within `slack` of this, and otherwise -1."""
+    is_apart = np.array([scatter < level + slack - _APART, scatter > level - slack + _APART])
+    found: Array = (is_apart * np.int16(2) - 1) * sized
     return found
 
 

@@ -116,6 +116,8 @@ class CarriedSums(NamedTuple):
     seen: int
     references: Mapping[str, FieldLevels]
     sums: Array
+    covered: Mapping[str, FieldLevels]
+    """The levels that the references are known to cover."""
 
 
 @dataclass(frozen=True)

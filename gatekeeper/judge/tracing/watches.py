@@ -57,11 +57,11 @@ class Watch:
     fail_share: float | None
     """The share of a subset's records that may break the field's rules. None where it has none."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.field.name
 
-    @property
+    @cached_property
     def magnitudes(self) -> Magnitudes | None:
         return self.model.magnitudes
 
@@ -77,7 +77,7 @@ class Watch:
     def known_codes(self) -> frozenset[str]:
         return frozenset(self.model.codes)
 
-    @property
+    @cached_property
     def segment(self) -> Divider | None:
         return Divider(SubsetSource.FIELD, self.model.segment) if self.model.segment else None
 

@@ -1,6 +1,6 @@
 """Which rows of a batch are sifted, and what each partition carries to the next batch.
 
-Between two ends of windows, a partition carries its sums on. So an early verdict sifts only its new records.
+A partition that gets early verdicts carries its sums on, so that each sifts only its new records.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -17,6 +17,8 @@ from gatekeeper.judge.tracing.traces import CarriedSums, FieldLevels
 
 FIRST_LOOK_AHEAD = 25
 _MOST_RECORDS = 12_000
+_MOST_SUMS, _HIGHEST_SUM = 1000, 1000
+"""Past either, sums start anew after a window. Otherwise those of a fault or a subset long gone would stay."""
 
 
 class PartitionArrival(NamedTuple):
@@ -27,32 +29,41 @@ class PartitionArrival(NamedTuple):
     count: int
     """Of the new ones."""
     state: State
+    has_haste: bool
+
+    @property
+    def carries_on(self) -> bool:
+        return self.has_haste and 2 * self.count <= len(self.rows)
 
 
 class BatchSieve:
     """The first pass, for all partitions. It is made when one of them first asks."""
 
     def __init__(
-        self, sieve: SieveLanes, frame: pl.DataFrame, arrivals: Iterable[PartitionArrival], window_size: int
+        self,
+        sieve: SieveLanes,
+        frame: pl.DataFrame,
+        new: pl.DataFrame,
+        arrivals: Iterable[PartitionArrival],
+        window_size: int,
     ) -> None:
-        self.sieve, self.frame, self._size = sieve, frame, window_size
+        """`new` has the rows of the `frame` that are in no tail."""
+        self.sieve, self.frame, self._new, self.window_size = sieve, frame, new, window_size
         self._arrivals = [one for one in arrivals if one.count]
+        self._numbers = {one.rows.stop: number for number, one in enumerate(self._arrivals)}
         self._carried = [self._carried_by(one.state) for one in self._arrivals]
-        self.whole = None if any(self._carried) else BatchCells(frame)
+        self.whole = None if any(self._carried) else sieve.cells(frame)
         """None where most of the frame need not be read."""
 
     def of(self, end_row: int) -> "PartitionSieve":
         """That of the partition whose records end there."""
-        number = next(number for number, one in enumerate(self._arrivals) if one.rows.stop == end_row)
-        return PartitionSieve(self, number, self._arrivals[number])
+        number = self._numbers[end_row]
+        return PartitionSieve(self, number, self._arrivals[number], self._carried[number])
 
     def stops(self, arrival: PartitionArrival, end: int) -> list[int]:
         """Where the first look at each span ends, if the partition's records end at `end`."""
-        first = end - arrival.count + self._size - arrival.state.seen % self._size
-        return [*range(first + FIRST_LOOK_AHEAD, end, self._size), end]
-
-    def carries_on(self, arrival: PartitionArrival) -> bool:
-        return arrival.state.seen % self._size + arrival.count < self._size
+        first = end - arrival.count + self.window_size - arrival.state.seen % self.window_size
+        return [*range(first + FIRST_LOOK_AHEAD, end, self.window_size), end]
 
     @cached_attribute
     def stretches(self) -> list[SiftedRows]:
@@ -68,12 +79,12 @@ class BatchSieve:
 
     @cached_attribute
     def sifting(self) -> Sifting:
-        batch = self.whole
+        batch = self.sieve.cells(self._new) if all(self._carried) else self.whole
         if batch is None:
             ends = zip(self._arrivals, self.stretches, strict=True)
             rows = [np.arange(arrival.rows.stop - len(own.rows), arrival.rows.stop) for arrival, own in ends]
-            batch = BatchCells(self.frame[np.concatenate(rows)])
-        carried = self.whole is None or any(map(self.carries_on, self._arrivals))
+            batch = self.sieve.cells(self.frame[np.concatenate(rows)])
+        carried = self.whole is None or any(one.carries_on for one in self._arrivals)
         return Sifting(self.sieve, batch, self.stretches, carried=carried)
 
     def _carried_by(self, state: State) -> CarriedSums | None:
@@ -101,25 +112,30 @@ class _Pass(NamedTuple):
 class PartitionSieve:
     """One partition's share of the first pass, and further passes for fields whose levels have moved since."""
 
-    def __init__(self, batch: BatchSieve, number: int, arrival: PartitionArrival) -> None:
+    def __init__(self, batch: BatchSieve, number: int, arrival: PartitionArrival, carried: CarriedSums | None) -> None:
         self._batch, self._number, self._arrival = batch, number, arrival
         self.origin = 0 if batch.whole else arrival.rows.start
         """The row of the batch's frame at which `cells` begin."""
         self.end = arrival.rows.stop - self.origin
         self._later: dict[str, _Pass] = {}
+        self._covered = dict(carried.covered) if carried else {}
+        """By field, the levels that its pass was last seen to cover."""
         self._is_used = False
 
     @cached_attribute
     def cells(self) -> BatchCells:
-        return self._batch.whole or BatchCells(self._batch.frame.slice(self.origin, self.end))
+        return self._batch.whole or self._batch.sieve.cells(self._batch.frame.slice(self.origin, self.end))
 
     @property
     def carried(self) -> CarriedSums | None:
         """For the next batch, which can use them only if all of this one's records got their verdicts."""
-        if self._later or not (self._is_used and self._batch.carries_on(self._arrival)):
+        if self._later or not (self._is_used and self._arrival.carries_on):
             return None
-        seen, references = self._arrival.state.seen + self._arrival.count, self._first.stretch.references
-        return CarriedSums(self._batch.sieve, seen, references, self._first.sifting.sums_after(self._number))
+        seen, sums = self._arrival.state.seen + self._arrival.count, self._first.sifting.sums_after[self._number]
+        ended_window = seen % self._batch.window_size < self._arrival.count
+        if ended_window and (sums.shape[1] > _MOST_SUMS or sums[2].max(initial=0) > _HIGHEST_SUM):
+            return None
+        return CarriedSums(self._batch.sieve, seen, self._first.stretch.references, sums, self._covered)
 
     def suspects(
         self, levels: Mapping[str, FieldLevels], rows: range, span: range, least_bar: int, *, signs: bool
@@ -131,28 +147,30 @@ class PartitionSieve:
         if not levels or rows.stop not in self._stops:
             return levels
         self._is_used = True
-        fields, first, passes = self._batch.sieve.fields, self._first, dict[int, tuple[_Pass, set[str]]]()
-        stale = {}
-        for name, own in levels.items():
-            sifted = self._later.get(name, first)
-            reference = sifted.stretch.references.get(name)
-            is_covered = reference is own or (reference and fields[name].covers(reference, own))
-            if is_covered and rows.stop + sifted.shift <= sifted.stretch.rows.stop:
-                passes.setdefault(id(sifted), (sifted, set()))[1].add(name)
-            else:
-                stale[name] = fields[name].reference(own)
+        self._cover(levels, rows)
+        first, found = self._first, set[str]()
+        for sifted in {id(one): one for one in (first, *self._later.values())}.values():
+            shifted = range(span.start + sifted.shift, span.stop + sifted.shift)
+            names = [*sifted.sifting.suspects(shifted, rows.stop + sifted.shift, least_bar)]
+            names += sifted.sifting.with_signs(shifted) if signs else ()
+            found.update(name for name in names if name in levels and self._later.get(name, first) is sifted)
+        return found
+
+    def _cover(self, levels: Mapping[str, FieldLevels], rows: range) -> None:
+        """Sift again, from these rows on, the fields for which no pass holds."""
+        fields, covered = self._batch.sieve.fields, self._covered
+        stale = {name for name, own in self._later.items() if own.stretch.rows.stop < rows.stop and name in levels}
+        for name in [name for name, own in levels.items() if covered.get(name) is not own]:
+            own = covered[name] = levels[name]
+            reference = self._later.get(name, self._first).stretch.references.get(name)
+            if not (reference is own or (reference and fields[name].covers(reference, own))):
+                stale.add(name)
         if stale:
             stops = [stop for stop in self._stops if rows.stop <= stop <= rows.stop + _MOST_RECORDS]
-            stretch = SiftedRows(range(rows.start, stops[-1]), stale, stops)
-            sifted = _Pass(Sifting(self._batch.sieve, self.cells, [stretch], carried=False), stretch, 0)
-            self._later |= dict.fromkeys(stale, sifted)
-            passes[id(sifted)] = sifted, {*stale}
-        found: set[str] = set()
-        for (sifting, _, shift), names in passes.values():
-            shifted = range(span.start + shift, span.stop + shift)
-            found |= names & sifting.suspects(shifted, rows.stop + shift, least_bar)
-            found |= names & sifting.with_signs(shifted) if signs else set()
-        return found
+            references = {name: fields[name].reference(levels[name]) for name in stale}
+            stretch = SiftedRows(range(rows.start, stops[-1]), references, stops)
+            sifting = Sifting(self._batch.sieve, self.cells, [stretch], carried=False)
+            self._later |= dict.fromkeys(stale, _Pass(sifting, stretch, 0))
 
     @cached_attribute
     def _stops(self) -> Sequence[int]:

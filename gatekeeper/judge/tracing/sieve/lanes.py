@@ -1,7 +1,6 @@
 """One field's lanes. A lane is a row of evidence that is nowhere below that of some of the screen's lines."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -68,42 +67,52 @@ class FieldLanes:
             return False
         return levels.bins - reference.bins in _BINS_OFF and levels.segments == reference.segments
 
-    def evidence(self, cells: FieldCells, parts: Sequence[tuple[range, FieldLevels]], *, is_all: bool) -> Array:
-        """By lane, for consecutive rows, each part of which has its reference.
+    def evidence(
+        self, cells: FieldCells, parts: Sequence[tuple[range, FieldLevels]], *, is_all: bool, has_sums: bool
+    ) -> Iterator[tuple[int, Array]]:
+        """For consecutive rows, each part of which has its reference: some lanes at a time, with the first's number.
 
-        With `is_all`, no rows before or after these are added to the same sums.
+        With `is_all`, no rows before or after these are added to the same sums. Lanes that cannot rise are left out,
+        unless the field `has_sums` from earlier rows, which have to fall.
         """
-        rows = range(parts[0][0].start, parts[-1][0].stop)
-        evidence, own = np.zeros((self.count, len(rows)), np.int16), slice(rows.start, rows.stop)
-        for part, reference in parts:
-            self._fill(evidence[:, part.start - rows.start : part.stop - rows.start], cells, reference, part)
-        if (broken := self._screen.of_broken_rules(cells, own, None, is_all=is_all)) is not None:
-            evidence[self._broken] = broken
-        if (rounded := self._screen.of_rounding(cells, own, cells.unmoved[own], is_all=is_all)) is not None:
-            # Whether a value of a new segment counts against rounding depends on the level.
-            is_unsure = cells.segments and cells.is_foreign is not None and cells.is_foreign[cells.segments.by_row[own]]
-            evidence[self._rounded] = np.where(is_unsure, rounded.clip(0), rounded) if np.any(is_unsure) else rounded
-        return evidence
+        rows = slice(parts[0][0].start, parts[-1][0].stop)
+        if has_sums or not cells.has_only_ordinary_cells:
+            tables, leads = zip(*(self._read(cells, *part) for part in parts), strict=True)
+            yield 0, _joined(tables)
+            if self._has_steps:
+                yield len(self._lines), _joined(leads)
+        broken = self._screen.of_broken_rules(cells, rows, None, is_all=is_all, even_if_none=has_sums)
+        if broken is not None:
+            yield self._broken, broken[None]
+        if self.watch.can_be_rounded:
+            rounded = self._screen.of_rounding(cells, rows, cells.unmoved[rows], is_all=is_all)
+            if rounded is not None and cells.segments and cells.is_foreign is not None:
+                # Whether a value of a new segment counts against rounding depends on the level.
+                rounded *= (rounded > 0) | ~cells.is_foreign.take(cells.segments.by_row[rows])
+            if rounded is not None:
+                yield self._rounded, rounded[None]
 
-    def _fill(self, evidence: Array, cells: FieldCells, reference: FieldLevels, rows: range) -> None:
-        """The lanes that depend on the levels."""
-        if not cells.has_moves(reference):
-            self._read(evidence, cells, reference, reference, rows)
-            return
-        # A value's cell then depends on the level. Between two levels it is that of one or the other.
-        other = np.zeros_like(evidence)
-        for own, off in (evidence, _BINS_OFF[0]), (other, _BINS_OFF[-1]):
-            self._read(own, cells, reference, replace(reference, level=(reference.bins + off) * BIN_WIDTH), rows)
-        np.maximum(evidence, other, out=evidence)
-
-    def _read(self, evidence: Array, cells: FieldCells, reference: FieldLevels, at: FieldLevels, rows: range) -> None:
-        own, scatter = cells.read(at, rows)
-        self._table(reference.bins).take(own, axis=1, out=evidence[: len(self._in_tables)], mode="clip")
+    def _read(self, cells: FieldCells, rows: range, reference: FieldLevels) -> tuple[Array, Array | None]:
+        """The lanes that depend on the levels: those in tables, and those of steps."""
+        bins, own = reference.bins, slice(rows.start, rows.stop)
+        table, leads = self._table(bins), None
+        evidence = table.take(cells.unmoved[own], axis=1, mode="clip")
         if self._has_steps:
-            assert scatter is not None
-            evidence[-2:] = steps.leads(scatter - reference.level, own < ZERO, _STEP_SLACK)
+            leads = steps.leads(cells.scatter[own], cells.is_sized[own], reference.level, _STEP_SLACK)
+        # Where a segment has moved, a value's cell depends on the level. Between two levels it is that of either.
+        either = bins + _BINS_OFF[0], bins + _BINS_OFF[-1]
+        if cells.has_moves(reference) and (moved := [*cells.moved(reference.segments, rows, *either)]):
+            evidence[:, moved[0].places] = np.maximum(*(table.take(one.cells, axis=1) for one in moved))
+            if leads is not None:
+                both = (steps.leads(one.scatter, one.cells < ZERO, reference.level, _STEP_SLACK) for one in moved)
+                leads[:, moved[0].places] = np.maximum(*both)
+        return evidence, leads
 
     def _table_at(self, level_bins: int) -> Array:
         nearby = _BINS_OFF if self.watch.magnitudes else (0,)
         table = np.max([self._screen.tables(level_bins + off)[0] for off in nearby], axis=0)
         return np.array([table[own].max(axis=0) for own in self._in_tables], np.int16).reshape(-1, CELLS)
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)

@@ -1,10 +1,11 @@
 """One pass of the sieve: the sums of some fields' lanes in stretches of rows, and the places where they are high."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from gatekeeper.judge.caching import cached_attribute
 from gatekeeper.judge.subsets import Divider
@@ -31,10 +32,8 @@ class SieveLanes:
     def __init__(self, screens: Mapping[str, FieldScreen]) -> None:
         self.fields = {name: FieldLanes(screen) for name, screen in screens.items()}
         self.owners = [name for name, own in self.fields.items() for _ in range(own.count)]
-        ends = np.cumsum([own.count for own in self.fields.values()])
-        self.lanes = {
-            name: np.arange(end - own.count, end) for (name, own), end in zip(self.fields.items(), ends, strict=True)
-        }
+        firsts = accumulate((own.count for own in self.fields.values()), initial=0)
+        self.first_lanes = dict(zip(self.fields, firsts, strict=False))
         self.families: dict[tuple[Divider, ...], list[str]] = {}
         """The fields that are summed together, by the dividers that any of them has."""
         for name, screen in sorted(screens.items(), key=lambda item: -len(item[1].dividers)):
@@ -45,8 +44,15 @@ class SieveLanes:
         none = np.zeros((LIMIT + 1, 0), np.int16)
         self.bars = np.dstack([np.hstack([none, *(own.bars(one) for own in self.fields.values())]) for one in every])
         """By bar, lane and view."""
+        watches = [screen.watch for screen in screens.values()]
+        segments = (watch.segment for watch in watches)
+        self._grouped = {one.column for one in (*every, *segments) if one}
+        self._grouped |= {watch.name for watch in watches if watch.model.codes}
+        self._with_nulls = self._grouped | {watch.name for watch in watches if watch.learned and not watch.magnitudes}
         self.is_by_subset = (self.bars[LIMIT, :, 1:] < NEVER).any(axis=1)
-        self.is_of_steps = self.bars[STEP, :, 0] < NEVER
+
+    def cells(self, frame: pl.DataFrame) -> BatchCells:
+        return BatchCells(frame, self._grouped, self._with_nulls)
 
 
 class SiftedRows(NamedTuple):
@@ -96,6 +102,7 @@ class Sifting:
         owners = np.arange(len(stretches)).repeat([one.before.shape[1] for one in stretches])
         self._waiting = np.vstack([np.hstack([one.before for one in stretches]), owners])
         """The earlier sums that nothing has been added to, with their stretches."""
+        self._with_sums = {sieve.owners[lane] for lane in {*self._waiting[1].tolist()}}
         self._after: list[Array] = []
         self._highs = [np.zeros((6, 0), np.int64)]
         whole = None
@@ -107,27 +114,32 @@ class Sifting:
                 self._add_up(whole, lanes, evidence)
                 chosen = sieve.is_by_subset[lanes]
                 self._add_up(parts, lanes[chosen], evidence[chosen])
-        self._high = np.hstack(self._highs)
-        self._sums = np.hstack([self._waiting, *self._after])
-        del self._highs, self._after, self._spans, self._of_row
+        self._by_least_bar = {HINT: np.hstack(self._highs)}
+        del self._highs, self._spans, self._of_row
 
-    def suspects(self, span: range, stop: int, least_bar: int) -> set[str]:
+    def suspects(self, span: range, stop: int, least_bar: int) -> Iterator[str]:
         """The fields of which the screen could find something in a span, whose evidence ends at one of the stops."""
-        if not self._high.size:
-            return set()
-        lanes, bars, first, last, until, fallen = self._high
+        if (high := self._by_least_bar.get(least_bar)) is None:
+            every = self._by_least_bar[HINT]
+            high = self._by_least_bar[least_bar] = every.compress(every[1] >= least_bar, axis=1)
+        if not high.size:
+            return iter(())
+        lanes, _, first, last, until, fallen = high
         start, end, stop = (row - self._rows.start for row in (span.start, span.stop, stop))
-        matters = (last >= start) & (first < stop) & (until >= stop) & (fallen < end) & (bars >= least_bar)
-        return {self._sieve.owners[lane] for lane in {*lanes[matters].tolist()}}
+        matters = (last >= start) & (first < stop) & (until >= stop) & (fallen < end)
+        return map(self._sieve.owners.__getitem__, {*lanes[matters].tolist()})
 
     def with_signs(self, span: range) -> set[str]:
         """The fields that may have a first sign of a fault there."""
         return {name for name, rows in self._signs if rows.searchsorted(span.start) < rows.searchsorted(span.stop)}
 
-    def sums_after(self, stretch: int) -> Array:
-        """As `SiftedRows.before`."""
-        found: Array = self._sums[:3].compress(self._sums[3] == stretch, axis=1)
-        return found
+    @cached_attribute
+    def sums_after(self) -> list[Array]:
+        """By stretch, as `SiftedRows.before`."""
+        sums = np.hstack([self._waiting, *self._after])
+        ends = np.bincount(sums[3], minlength=len(self._stretches)).cumsum().tolist()
+        ordered = sums[:3].take(sums[3].argsort(), axis=1)
+        return [ordered[:, start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
     @cached_attribute
     def _signs(self) -> list[tuple[str, Array]]:
@@ -135,21 +147,28 @@ class Sifting:
         return [(name, rows) for name, rows in found if rows is not None and len(rows)]
 
     def _evidence(self, names: Sequence[str]) -> Iterator[tuple[Array, Array]]:
-        """Some lanes at a time, with a last row of padding. A lane whose sums cannot rise is left out."""
-        lanes, evidence, count = [], [], 0
-        for name in names:
-            own = self._sieve.fields[name]
-            if name in self._names and not (cells := self._batch.of(own.watch)).is_plain:
-                lanes.append(self._sieve.lanes[name])
-                evidence.append(own.evidence(cells, self._parts(own), is_all=not self._carried))
-                count += own.count
-            if count and (count * len(self._rows) > _MOST_EVIDENCE or name == names[-1]):
-                numbers, joined = np.concatenate(lanes), np.concatenate(evidence)
-                can_rise = (joined.max(axis=1) > 0) | self._sieve.is_of_steps[numbers]
-                padded = np.zeros((np.count_nonzero(can_rise), len(self._rows) + 1), np.int16)
-                padded[:, :-1] = joined[can_rise]
-                lanes, evidence, count = [], [], 0
-                yield numbers[can_rise], padded
+        """Some lanes at a time, with their numbers."""
+        lanes: list[int] = []
+        evidence = []
+        for name in filter(self._names.__contains__, names):
+            field, has_sums, first = self._sieve.fields[name], name in self._with_sums, self._sieve.first_lanes[name]
+            if (cells := self._batch.of(field.watch)).is_plain and not has_sums:
+                continue
+            for lane, rows in field.evidence(cells, self._parts(field), is_all=not self._carried, has_sums=has_sums):
+                lanes += range(first + lane, first + lane + len(rows))
+                evidence.append(rows)
+            if len(lanes) * len(self._rows) > _MOST_EVIDENCE:
+                yield self._that_matter(np.array(lanes), np.concatenate(evidence))
+                lanes, evidence = [], []
+        if lanes:
+            yield self._that_matter(np.array(lanes), np.concatenate(evidence))
+
+    def _that_matter(self, lanes: Array, evidence: Array) -> tuple[Array, Array]:
+        """The lanes whose sums can rise or fall."""
+        has_sums = np.zeros(len(self._sieve.owners), bool)
+        has_sums[self._waiting[1]] = True
+        matters = (evidence.max(axis=1) > 0) | has_sums[lanes]
+        return lanes[matters], evidence[matters]
 
     def _parts(self, field: FieldLanes) -> list[tuple[range, FieldLevels]]:
         name, first = field.watch.name, field.watch.first_levels
@@ -161,13 +180,13 @@ class Sifting:
     def _subsets(self, dividers: Sequence[Divider]) -> _Subsets | None:
         count, length = len(self._stretches), len(self._rows)
         if not dividers:
-            blocks, zeros = Blocks(np.arange(length), np.bincount(self._of_row), length), np.zeros(count, np.int64)
+            blocks, zeros = Blocks(np.arange(length), np.bincount(self._of_row)), np.zeros(count, np.int64)
             return _Subsets(zeros, zeros, np.arange(count), blocks, self._spans)
         found = []
         for divider in dividers:
             groups, view = self._batch.groups(divider.column), self._sieve.views[divider]
             # One that has all the rows is no subset, but it may be among more rows.
-            if groups.count > 2 or (groups.count == 2 and (self._carried or not groups.by_row.all())):
+            if groups.count > 2 or (groups.count == 2 and (self._carried or groups.has_nulls)):
                 own = groups.by_row[self._rows.start : self._rows.stop]
                 sizes = np.bincount(own * np.intp(count) + self._of_row)
                 rows, sizes[:count] = own.argsort(kind="stable")[sizes[:count].sum() :], NO_GROUP
@@ -177,7 +196,7 @@ class Sifting:
         if not any(len(one[0]) for one in found):
             return None
         rows, sizes, views, keys, stretches = map(np.concatenate, zip(*found, strict=True))
-        return _Subsets(views, keys, stretches, Blocks(rows, sizes, length), self._spans)
+        return _Subsets(views, keys, stretches, Blocks(rows, sizes), self._spans)
 
     def _add_up(self, subsets: _Subsets | None, lanes: Array, evidence: Array) -> None:
         if not (subsets and len(lanes)):
