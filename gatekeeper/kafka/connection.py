@@ -16,7 +16,7 @@ from confluent_kafka.admin import AdminClient
 
 from gatekeeper.charsets import read_text
 from gatekeeper.errors import Outage, UnusableInput
-from gatekeeper.kafka.msk_iam import MSK_IAM_KEY, MskRegion, refuse_java_login, with_msk_iam
+from gatekeeper.kafka.msk.iam import MSK_IAM_KEY, MskRegion, refuse_java_login, with_msk_iam
 from gatekeeper.limits import MAX_FETCH_BYTES, MAX_PROPERTIES_BYTES, MAX_UNPACKED_BATCH_BYTES
 
 ClientError = KafkaException

@@ -16,7 +16,7 @@ from gatekeeper.clock import Clock
 from gatekeeper.errors import Outage, UnusableInput
 from gatekeeper.kafka.connection import Connection, connect
 from gatekeeper.kafka.deadlines import WatchedConnection
-from gatekeeper.kafka.msk_tokens import AwsKeys, MskTokens, NoToken, from_default_chain
+from gatekeeper.kafka.msk.tokens import AwsKeys, MskTokens, NoToken, from_default_chain
 from tests.servers.msk import REGION, CredentialSource, use_only
 from tests.support.judging import write_contract
 from tests.support.stream import LEVEL_RULES

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 from gatekeeper.errors import UnusableInput, needing_extra
 
 if TYPE_CHECKING:
-    from gatekeeper.kafka.msk_tokens import MskTokens
+    from gatekeeper.kafka.msk.tokens import MskTokens
 
 MSK_IAM_KEY = "aws.msk.iam"
 _IMPLIED = {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
@@ -31,7 +31,7 @@ class MskRegion(str):
         if not _REGION.fullmatch(name):
             raise UnusableInput(f"--aws-msk-iam {name!r} is not a region", "write the cluster's, such as eu-west-1")
         with needing_extra("aws", "--aws-msk-iam"):
-            from gatekeeper.kafka.msk_tokens import MskTokens
+            from gatekeeper.kafka.msk.tokens import MskTokens
         region = super().__new__(cls, name)
         region.tokens = MskTokens(name)
         return region
