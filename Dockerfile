@@ -20,11 +20,12 @@ RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
 
 COPY pyproject.toml setup.py MANIFEST.in README.md ./
 COPY gatekeeper gatekeeper
-# The package installs even when its decoder does not compile, and is then only slower. An image must not.
+# The package installs even when its C does not compile, and is then only slower. An image must not.
 RUN /opt/build/bin/pip wheel --verbose --no-index --no-deps --no-build-isolation --wheel-dir /wheel . \
     && /opt/build/bin/pip --python /opt/gatekeeper/bin/python install --quiet --no-index "$(echo /wheel/*.whl)[all]" \
     && /opt/gatekeeper/bin/gatekeeper --version | tee /wheel/version \
-    && grep --quiet --line-regexp 'Avro decoder: compiled' /wheel/version
+    && grep --quiet --line-regexp 'Avro decoder: compiled' /wheel/version \
+    && grep --quiet --line-regexp 'Kafka transport: compiled' /wheel/version
 
 FROM ${BASE}
 LABEL org.opencontainers.image.title="kafka-gatekeeper" \

@@ -144,7 +144,7 @@ $(BIN)/pip:
 
 $(VENV)/runtime.stamp: requirements.txt
 $(VENV)/dev.stamp: requirements-dev.txt
-$(VENV)/runtime.stamp $(VENV)/dev.stamp: pyproject.toml setup.py $(wildcard gatekeeper/formats/avro/c/*.[ch]) | $(BIN)/pip
+$(VENV)/runtime.stamp $(VENV)/dev.stamp: pyproject.toml setup.py $(wildcard gatekeeper/formats/avro/c/*.[ch] gatekeeper/kafka/compiled/c/*.[ch]) | $(BIN)/pip
 	@echo "Installing $(filter %.txt,$^) into $(VENV)"
 	@$(PIP_INSTALL) --requirement $(filter %.txt,$^)
 	@$(PIP_INSTALL) --no-deps --editable .

@@ -1,4 +1,4 @@
-"""Builds the compiled decoder. Where that fails, the package still installs and decodes with fastavro."""
+"""Builds the compiled decoder and the compiled transport. Where that fails, the package installs and does without."""
 
 from pathlib import Path
 from typing import Any
@@ -6,18 +6,19 @@ from typing import Any
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-SOURCE = Path("gatekeeper/formats/avro/c")
+FOLDERS = [Path("gatekeeper/formats/avro"), Path("gatekeeper/kafka/compiled")]
+"""Each has its source in c/, and gets a module named _native."""
 
 
-class BuildDecoder(build_ext):
-    """Keeps the extension of an editable install whole and true to its source."""
+class BuildExtensions(build_ext):
+    """Keeps the extensions of an editable install whole and true to their source."""
 
     def build_extension(self, extension: Extension) -> None:
         try:
             super().build_extension(extension)
         except Exception:
             # The build is optional, so an older one would stay in use without a word.
-            for stale in SOURCE.parent.glob("_native*.so") if self.editable_mode else ():
+            for stale in Path(*extension.name.split(".")[:-1]).glob("_native*.so") if self.editable_mode else ():
                 stale.unlink()
             raise
 
@@ -29,16 +30,17 @@ class BuildDecoder(build_ext):
 
 
 setup(
-    cmdclass={"build_ext": BuildDecoder},
+    cmdclass={"build_ext": BuildExtensions},
     ext_modules=[
         Extension(
-            "gatekeeper.formats.avro._native",
-            sources=sorted(map(str, SOURCE.glob("*.c"))),
-            depends=sorted(map(str, SOURCE.glob("*.h"))),
+            ".".join([*folder.parts, "_native"]),
+            sources=sorted(map(str, folder.glob("c/*.c"))),
+            depends=sorted(map(str, folder.glob("c/*.h"))),
             extra_compile_args=["-std=c11", "-O3", "-Wall", "-Wextra", "-fvisibility=hidden"],
             py_limited_api=True,
             optional=True,
         )
+        for folder in FOLDERS
     ],
     # One wheel serves every Python from the one that module.c names.
     options={"bdist_wheel": {"py_limited_api": "cp311"}},

@@ -9,8 +9,9 @@ import sys
 import time
 from uuid import UUID
 
-from gatekeeper.formats.framing import FRAME_HEADERS, Framed, Grouped, framing_of
+from gatekeeper.formats.framing import FRAME_HEADERS, Framed, Headers, framing_of
 from gatekeeper.formats.interface import MessageChoice
+from tests.formats.test_grouping import grouped_singly, grouped_together
 from tests.formats.test_other_framings import FRAMES, WIRES
 
 _HEADERS = sorted(FRAME_HEADERS)
@@ -28,14 +29,18 @@ def mutated(data: bytes, draw: random.Random) -> bytes:
     return bytes(changed)
 
 
+def _mutated_headers(own: Headers, value: bytes, draw: random.Random) -> Headers:
+    headers = [(name, mutated(text, draw) if draw.random() < 0.3 else text) for name, text in own]
+    return headers + [(draw.choice(_HEADERS), draw.choice((None, b"", value)))] * (draw.random() < 0.2)
+
+
 def one_round(draw: random.Random) -> None:
     framing, seeds = framing_of(draw.choice(WIRES)), draw.choices(list(FRAMES.values()), k=8)
-    values = [mutated(value, draw) for _, value, *_ in seeds]
-    together, singly = framing.group(values, {}), Grouped.of([*map(framing.read, values)])
-    assert ({head: list(rows) for head, rows in together.rows.items()}, together.faults) == singly[1:], values
-    for value, (_, _, own, *_) in zip(values, seeds, strict=True):
-        headers = [(name, mutated(text, draw)) for name, text in own]
-        headers += [(draw.choice(_HEADERS), draw.choice((None, b"", value)))] * (draw.random() < 0.2)
+    records = [(mutated(value, draw), _mutated_headers(own, value, draw)) for _, value, own, *_ in seeds]
+    # Only what several records share is read once for all.
+    records += [(mutated(value, draw), headers) for value, headers in records * 3]
+    assert grouped_together(framing, records) == grouped_singly(framing, records), records
+    for value, headers in records:
         frame = framing.read(value, headers)
         if isinstance(frame, Framed) and frame.schema_id is not None:
             assert 0 <= frame.body_start <= len(frame.value), (value, headers)
@@ -52,4 +57,4 @@ if __name__ == "__main__":
     while time.monotonic() < end:
         one_round(chance)
         rounds += 1
-    sys.stdout.write(f"{8 * rounds:,} values, and no failure\n")
+    sys.stdout.write(f"{32 * rounds:,} values, and no failure\n")

@@ -77,8 +77,9 @@ def _print_version(wanted: bool) -> None:
         from importlib.metadata import version
 
         from gatekeeper.formats.compiled_decoders import describe_decoders
+        from gatekeeper.kafka.compiled.library import describe_transport
 
-        typer.echo(f"gatekeeper {version('kafka-gatekeeper')}\n{describe_decoders()}")
+        typer.echo(f"gatekeeper {version('kafka-gatekeeper')}\n{describe_decoders()}\n{describe_transport()}")
         raise typer.Exit
 
 

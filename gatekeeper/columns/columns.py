@@ -29,6 +29,7 @@ TIMESTAMP_MS = "__gk_timestamp_ms"
 KEY = "__gk_key"
 PRODUCER = "__gk_producer"
 """The bytes of the header that the contract's `producer` names; null where there is none."""
+_PLACE_DTYPES = {OFFSET: pl.Int64, TIMESTAMP_MS: pl.Int64, KEY: pl.Binary, PRODUCER: pl.Binary}
 WRITER = "__gk_writer"
 """The id of the writer's schema, as text; null where there is none."""
 RECORD = "__gk_record"
@@ -260,21 +261,20 @@ class Columns:
 
     def placed(
         self,
-        offsets: Sequence[int],
-        timestamps_ms: Sequence[int | None] | None = None,
-        keys: Sequence[bytes | None] | None = None,
-        producers: Sequence[bytes | None] | None = None,
+        offsets: Sequence[int] | pl.Series,
+        timestamps_ms: Sequence[int | None] | pl.Series | None = None,
+        keys: Sequence[bytes | None] | pl.Series | None = None,
+        producers: Sequence[bytes | None] | pl.Series | None = None,
     ) -> "Columns":
         """The same records with their place in a partition or a file, which the judge needs."""
-        frame = self.frame.with_columns_seq(
-            pl.Series(OFFSET, offsets, pl.Int64),
-            pl.Series(TIMESTAMP_MS, timestamps_ms, pl.Int64)
-            if timestamps_ms
-            else pl.lit(None, pl.Int64).alias(TIMESTAMP_MS),
-            pl.Series(KEY, keys, pl.Binary) if keys else pl.lit(None, pl.Binary).alias(KEY),
-            pl.Series(PRODUCER, producers, pl.Binary) if producers else pl.lit(None, pl.Binary).alias(PRODUCER),
-        )
-        return Columns(frame, self.faults)
+        given = {OFFSET: offsets, TIMESTAMP_MS: timestamps_ms, KEY: keys, PRODUCER: producers}
+        columns = [
+            pl.Series(name, dtype=dtype).clear(len(self))
+            if given[name] is None
+            else pl.Series(name, given[name], dtype)
+            for name, dtype in _PLACE_DTYPES.items()
+        ]
+        return Columns(self.frame.hstack(columns), self.faults)
 
     def __len__(self) -> int:
         return self.frame.height

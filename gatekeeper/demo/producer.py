@@ -8,8 +8,8 @@ from gatekeeper.ci.fixtures.registering import FixtureSubject
 from gatekeeper.demo.hours import SCHEMA_FILE, Hour, encoded
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.outputs import Output
 from gatekeeper.kafka.producing import IN_ORDER, PlainProducer, create_topic
-from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.registry.store import RegisteredSchema
 
 _DELIVERY_S = 8

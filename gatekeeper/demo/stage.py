@@ -20,8 +20,8 @@ from gatekeeper.errors import EnvironmentFailure
 from gatekeeper.gate.runner import GateRunner
 from gatekeeper.http_server import serving
 from gatekeeper.kafka.connection import Connection
+from gatekeeper.kafka.outputs import Output
 from gatekeeper.kafka.producing import PlainProducer, built_in_broker
-from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.run_settings import Settings, topics_of
 from gatekeeper.monitoring.logs import make_logger
 from gatekeeper.monitoring.metrics import PREFIX

@@ -1,7 +1,10 @@
 """Decodes a batch of Kafka values, from any mix of writer schemas, to columns."""
 
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+
+import numpy as np
 
 from gatekeeper.columns.columns import Columns, ColumnsBuilder, Expectation
 from gatekeeper.findings.finding import Extent, Finding
@@ -52,8 +55,8 @@ class Decoder:
                 for row in rows:
                     batch.faults[row].append((maybe_unframed and self._unframed_fault(values[row])) or writer)
             else:
-                own = values if len(rows) == len(values) else [values[row] for row in rows]
-                writer.decode(Bodies(rows, own, (start,) * len(rows)), batch)
+                own = values if len(rows) == len(values) else values[np.array(rows)]
+                writer.decode(Bodies(rows, own, array("q", [start]) * len(rows)), batch)
         return batch.columns()
 
     def with_defaults(self, frame: Framed, fields: Iterable[str]) -> bytes:

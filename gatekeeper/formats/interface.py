@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any, NamedTuple, Protocol
 
+import numpy as np
 import polars as pl
 
+from gatekeeper.columns.byte_column import ByteColumn, Numbers
 from gatekeeper.columns.columns import (
     Columns,
     ColumnsBuilder,
@@ -81,12 +83,13 @@ class Bodies(NamedTuple):
     values: Sequence[bytes]
     starts: Sequence[int]
 
-    def at(self, positions: Sequence[int]) -> "Bodies":
-        return Bodies(
-            [self.rows[at] for at in positions],
-            [self.values[at] for at in positions],
-            [self.starts[at] for at in positions],
-        )
+    def at(self, positions: Sequence[int] | Numbers) -> "Bodies":
+        places = np.asarray(positions, np.int64)
+        rows, starts = (np.asarray(numbers, np.int64)[places].tolist() for numbers in (self.rows, self.starts))
+        return Bodies(rows, ByteColumn.of(self.values)[places], starts)
+
+    def unframed(self) -> ByteColumn:
+        return ByteColumn.of(self.values).from_byte(np.asarray(self.starts, np.int64))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from datetime import timedelta
 from functools import cached_property
 from itertools import accumulate
 
+import numpy as np
 import polars as pl
 
 from gatekeeper.columns.columns import Columns
@@ -46,7 +47,7 @@ class Batch:
         self.compiled = compiled
         self._shares = [(partition, partition.pending[:count]) for partition, count in shares]
         self._first_rows = list(accumulate((count for _, count in shares), initial=0))[:-1]
-        self._records = Records.joined(records for _, records in self._shares)
+        self._records = Records.joined([records for _, records in self._shares])
         refused = {
             row: partition.refused[offset]
             for (partition, records), first in zip(self._shares, self._first_rows, strict=True)
@@ -84,12 +85,10 @@ class Batch:
         new = [(schema_id, rows) for schema_id, rows in self.grouped.rows_by_id if schema_id not in known]
         if not new:
             return []
-        validated = {
-            first + row
-            for step, first in zip(steps, self._first_rows, strict=True)
-            for row in set(range(step.verdicts.count)) - step.verdicts.quarantined_rows
-        }
-        return [schema_id for schema_id, rows in new if not validated.isdisjoint(rows)]
+        is_validated = np.zeros(len(self._records), np.bool_)
+        for step, first in zip(steps, self._first_rows, strict=True):
+            is_validated[first : first + step.verdicts.count] = ~step.verdicts.quarantined_mask
+        return [schema_id for schema_id, rows in new if is_validated[rows].any()]
 
     def first_rows_by_id(self) -> list[dict[SchemaId, int]]:
         """For each partition, where among its own records each schema id first occurs."""
@@ -192,4 +191,4 @@ def _next_offset(partition: Partition, offsets: Sequence[int], verdicts: Verdict
         return verdicts.halt.offset
     after_last = offsets[verdicts.count - 1] + 1 if verdicts.count else partition.checkpoint.next_offset
     # Transaction markers take offsets too. Stepping over them lets the group's lag reach zero.
-    return max(after_last, partition.end_offset or 0) if verdicts.count == len(partition.pending) else after_last
+    return max(after_last, partition.end_offset or 0) if verdicts.count == partition.pending_count else after_last

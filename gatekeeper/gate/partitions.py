@@ -32,7 +32,7 @@ STALE_AFTER = timedelta(hours=1)
 """An incident that applies to no record for this long, or for `max_silence` if that is longer, stops paging."""
 _FIELDS_PER_BATCH, _MOST_BATCHES_AS_ONE = 200, 5
 _OVERHEAD_BYTES = 200
-"""What a pending record takes in memory, beyond its own bytes."""
+"""What a record takes in memory while it is judged, beyond its own bytes."""
 _FLOWING_UNDER_PRESSURE = 4
 _FETCH_AGAIN_S = 30.0
 """The client would unpack an unreadable batch again twice a second."""
@@ -58,7 +58,7 @@ class Partition:
     needs_commit: bool = True
     """It gets a batch even without records, to store its offset and state or to carry out an operator's command."""
     framing: Framing = CONFLUENT
-    pending: Records = field(default_factory=Records)
+    pending_count: int = 0
     pending_bytes: int = 0
     end_offset: int | None = None
     """Set while the consumer stands at the partition's end."""
@@ -81,6 +81,7 @@ class Partition:
     """With which its due records are to be judged."""
     incident_activity: dict[str, float] = field(init=False)
     """By id, when each open incident last applied to a record, in seconds since 1970."""
+    _pending_parts: list[Records] = field(default_factory=list)
     _arrivals: deque[tuple[int, float]] = field(default_factory=deque)
     """The last offset of each fetch that has pending records, and when it came."""
 
@@ -98,8 +99,14 @@ class Partition:
         return self.halted or self.outage is not None
 
     @property
+    def pending(self) -> Records:
+        """Fetches are joined only when their records are wanted, or each would copy all that came before it."""
+        self._pending_parts = [Records.joined(self._pending_parts)]
+        return self._pending_parts[0]
+
+    @property
     def fetch_offset(self) -> int:
-        return int(self.pending.offsets[-1]) + 1 if self.pending else self.checkpoint.next_offset
+        return self._pending_parts[-1].offsets[-1] + 1 if self.pending_count else self.checkpoint.next_offset
 
     @property
     def waiting_since(self) -> float | None:
@@ -114,7 +121,8 @@ class Partition:
         if repeated := bisect_left(records.offsets, self.fetch_offset):
             records = records[repeated:]
         if records:
-            self.pending.extend(records)
+            self._pending_parts.append(records)
+            self.pending_count += len(records)
             self.pending_bytes += _size_in_memory(records, self.framing)
             self._arrivals.append((records.offsets[-1], now))
             self.end_offset = self.unreadable = None
@@ -129,22 +137,22 @@ class Partition:
         0 where there is only a position or a state to commit, and None where there is nothing.
         """
         seen, window_size, self.haste = self.checkpoint.state.seen, judge.contract.window.size, Haste.ALL
-        ready = judge.ready(self.checkpoint.state, len(self.pending), self.patience.awaited)
+        ready = judge.ready(self.checkpoint.state, self.pending_count, self.patience.awaited)
         if self.pending_bytes > MAX_WINDOW_BYTES:
             # The cut depends only on the records, so that it falls in the same place however they were polled.
             window_bytes = 0
-            for count, size_bytes in enumerate(self.pending.sizes_bytes(self.framing), start=1):
+            for count, size_bytes in enumerate(self.pending.sizes_bytes(self.framing).tolist(), start=1):
                 window_bytes += size_bytes + _OVERHEAD_BYTES
                 if window_bytes > MAX_WINDOW_BYTES:
                     return count
                 if (seen + count) % window_size == 0:
                     window_bytes = 0
-            if not ready and (whole := in_whole_windows(seen, len(self.pending), window_size)):
+            if not ready and (whole := in_whole_windows(seen, self.pending_count, window_size)):
                 return whole
         self.haste = early or Haste.NONE
-        if count := len(self.pending) if early else ready:
+        if count := self.pending_count if early else ready:
             return count
-        only_markers = not self.pending and (self.end_offset or 0) > self.checkpoint.next_offset
+        only_markers = not self.pending_count and (self.end_offset or 0) > self.checkpoint.next_offset
         return 0 if only_markers or (self.needs_commit and not self._may_halt_again) else None
 
     def due_before(self, judge: Judge, row: int) -> int:
@@ -199,10 +207,9 @@ class Partition:
         self.patience.note(verdicts, given, clock.monotonic_s())
         self.checkpoint = self.stored = checkpoint
         self.stale_keys, self.needs_commit = (), False
-        self.pending = self.pending[verdicts.count :]
+        self._keep_pending(self.pending[verdicts.count :])
         if self.halted:
             self._drop_pending()
-        self.pending_bytes = _size_in_memory(self.pending, self.framing)
         while self._arrivals and self._arrivals[0][0] < checkpoint.next_offset:
             self._arrivals.popleft()
         self.refused = {offset: why for offset, why in self.refused.items() if offset >= checkpoint.next_offset}
@@ -212,12 +219,17 @@ class Partition:
     def _may_halt_again(self) -> bool:
         """A stored halt is tested by judging its record again. A commit before that would hide it from `resume`."""
         halt = self.stored.halt if self.stored else None
-        has_records = bool(self.pending) or self.end_offset is None
+        has_records = bool(self.pending_count) or self.end_offset is None
         return halt is not None and halt.offset == self.checkpoint.next_offset and has_records
+
+    def _keep_pending(self, records: Records) -> None:
+        self._pending_parts, self.pending_count = [records], len(records)
+        self.pending_bytes = _size_in_memory(records, self.framing)
 
     def _drop_pending(self) -> None:
         """A halt or a wait may last for days. What follows it is fetched again afterwards."""
-        self.pending, self.pending_bytes, self.end_offset = Records(), 0, None
+        self._keep_pending(Records())
+        self.end_offset = None
         self._arrivals.clear()
         self.patience.forget()
 
@@ -267,7 +279,7 @@ class OwnedPartitions:
         active = [each for each in active if not each.awaited_ids or each.pending_bytes < BATCH_BYTES]
         if self.pending_bytes > MAX_HELD_BYTES:
             # Those that are closest to a whole window free their memory soonest.
-            active = sorted(active, key=lambda partition: -len(partition.pending))[:_FLOWING_UNDER_PRESSURE]
+            active = sorted(active, key=lambda partition: -partition.pending_count)[:_FLOWING_UNDER_PRESSURE]
         return {partition.number: partition.fetch_offset for partition in active}
 
     def due(self, judge: Judge, source: Source, now: float, *, waits: bool) -> list[PartitionShare]:
@@ -278,7 +290,7 @@ class OwnedPartitions:
                 continue
             early = None
             if (since := each.waiting_since) is not None:
-                early = each.patience.haste(window, len(each.pending), since, now) if waits else Haste.ALL
+                early = each.patience.haste(window, each.pending_count, since, now) if waits else Haste.ALL
             if early and each.end_offset is None and not each.unreadable:
                 early = early if source.reached_end(each.number, each.fetch_offset) else None
             if (count := each.due(judge, early)) is not None:
@@ -292,7 +304,7 @@ class OwnedPartitions:
     def next_due_at(self, contract: Contract) -> float:
         """For an early verdict, of the pending records that do not wait for a schema. Infinite where there is none."""
         waiting = [(each, each.waiting_since) for each in self.restored.values() if not each.awaited_ids]
-        times = (each.patience.due_at(contract.window, len(each.pending), since) for each, since in waiting if since)
+        times = (each.patience.due_at(contract.window, each.pending_count, since) for each, since in waiting if since)
         return min(times, default=math.inf)
 
     @property
@@ -347,7 +359,7 @@ class OwnedPartitions:
         def counted_whole(partition: Partition) -> bool:
             traffic = partition.checkpoint.traffic
             in_time = traffic.period_ms == period_ms and (traffic.since_ms or now_ms) <= (current - 1) * period_ms
-            caught_up = partition.end_offset is not None and not partition.pending
+            caught_up = partition.end_offset is not None and not partition.pending_count
             return in_time and (caught_up or (traffic.last_record_ms or 0) >= current * period_ms)
 
         def total(period: int) -> int:

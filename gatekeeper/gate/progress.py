@@ -172,4 +172,4 @@ class CatchUp:
 
 def _is_stuck(partition: Partition) -> bool:
     """One that is halted, or stands at a batch that cannot be read, has gone as far as it can."""
-    return bool(partition.halted or (partition.unreadable and not partition.pending))
+    return bool(partition.halted or (partition.unreadable and not partition.pending_count))

@@ -1,30 +1,28 @@
 """Records and their verdicts to what is written, with the headers that say why."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import compress, repeat
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
+import numpy as np
+
+from gatekeeper.columns.byte_column import NULL_SIZE, ByteColumn, Numbers
 from gatekeeper.contract.model import Contract, Topics
 from gatekeeper.findings.finding import Finding, FindingGroup
 from gatekeeper.findings.record_kinds import HandlingKind
-from gatekeeper.findings.stored import MAX_FINDING_HEADER_BYTES, fitted_header, header_form, json_stencil
-from gatekeeper.findings.templates import Stencil, Varying
+from gatekeeper.findings.templates import Varying
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.formats.framing import Framed
+from gatekeeper.gate.explaining import CAUSE_HEADERS, explanations
 from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.kafka.headers import (
-    CONTRACT,
     DEFAULTED,
     DETAIL,
-    FIELD,
     FINDING,
     FIXED,
-    INCIDENT,
     MAX_DETAIL_BYTES,
     MAX_HEADER_BYTES,
+    ORIGIN,
     REASON,
-    RULE,
     SOURCE,
     SUSPECT,
     TIMESTAMP,
@@ -32,11 +30,9 @@ from gatekeeper.kafka.headers import (
     another_trip,
     merged,
 )
-from gatekeeper.kafka.records import Copies, Copy, Headers, Records
+from gatekeeper.kafka.outputs import Copies, Numbered, Output
+from gatekeeper.kafka.records import Headers, Records
 from gatekeeper.wording import bounded
-
-_Explanation = tuple[Headers, bytes, bytes]
-"""A quarantined record's headers that name its cause, and the values of its DETAIL and FINDING."""
 
 
 def amend(
@@ -71,161 +67,92 @@ class Router:
 
     def route(self, partition: int, records: Records, verdicts: Verdicts, oversized: Collection[int]) -> list[Copies]:
         """A copy of each record that has a verdict, in their order within each topic."""
-        place = f"{self._topics.source}/{partition}/".encode() + b"%d"
-        validated = partial(_validated, place, self._amended(records, verdicts), verdicts)
-        quarantined = partial(self._quarantined, place, records, verdicts, oversized)
-        quarantine_partition = partition % self._quarantine_partitions
-        return [
-            Copies(self._topics.validated, partition, partition, validated),
-            Copies(self._topics.quarantine, quarantine_partition, partition, quarantined, has_long_headers=True),
-        ]
+        stopped, copies = np.count_nonzero(verdicts.quarantined_mask), []
+        if stopped < verdicts.count:
+            copies.append(self._validated(partition, records, verdicts))
+        if stopped:
+            copies.append(self._quarantined(partition, records, verdicts, oversized))
+        return copies
 
-    def _amended(self, records: Records, verdicts: Verdicts) -> Records:
-        """With defaults put in, with their marks, and without the headers of an earlier verdict."""
-        defaulted = {row: fields for row, fields in verdicts.defaults.items() if not verdicts.quarantined(row)}
-        suspects = verdicts.marks
-        if not defaulted and not suspects and not records.has_special_headers:
-            return records
-        amended = records[:]
-        if records.has_special_headers:
-            amended.headers[:] = [found and merged(found, [], VERDICT_HEADERS) for found in records.headers]
-        for row, fields in defaulted.items():
-            amended.values[row], amended.headers[row] = amend(
-                self._decoder,
-                records.frame(row, self._decoder.framing),
-                records.values[row],
-                amended.headers[row] or [],
-                fields,
-            )
-        for row, incident in suspects.items():
-            amended.headers[row] = merged(amended.headers[row] or [], [(SUSPECT, incident.encode())], (SUSPECT,))
-        return amended
+    def _validated(self, partition: int, records: Records, verdicts: Verdicts) -> Copies:
+        rows, marks = np.flatnonzero(~verdicts.quarantined_mask), verdicts.marks
+        copies = self._copies(partition, records, rows)
+        singly = {*records.headers.unreadable_rows.tolist(), *verdicts.defaults}
+        if marks:
+            incidents = ByteColumn.of([*map(str.encode, marks.values())])
+            starts, sizes = np.zeros(verdicts.count, np.int64), np.full(verdicts.count, NULL_SIZE)
+            starts[[*marks]], sizes[[*marks]] = incidents.starts, incidents.sizes
+            copies = replace(copies, added={SUSPECT: ByteColumn(incidents.data, starts, sizes)[rows], **copies.added})
+            singly |= marks.keys() & records.headers.rows_with([SUSPECT]).tolist()
+        instead = {}
+        for place, row, plain in _among(copies, rows, singly):
+            value, headers = plain.value, records.headers[row] or []
+            frame = records.frame(row, self._decoder.framing)
+            value, headers = amend(self._decoder, frame, value, headers, verdicts.defaults.get(row, ()))
+            if row in marks:
+                headers = merged(headers, [(SUSPECT, marks[row].encode())], (SUSPECT,))
+            instead[place] = plain._replace(value=value, headers=headers + (plain.headers or [])[-1:])
+        return replace(copies, instead=instead) if instead else copies
 
-    def _quarantined(
-        self, place: bytes, records: Records, verdicts: Verdicts, oversized: Collection[int]
-    ) -> Iterator[Copy]:
-        stopped = verdicts.quarantined_rows
-        if not stopped:
-            return
-        groups = [group for group in verdicts.findings if not stopped.isdisjoint(group.rows)]
-        if too_large := sorted(row for row in stopped if records.offsets[row] in oversized) if oversized else []:
+    def _quarantined(self, partition: int, records: Records, verdicts: Verdicts, oversized: Collection[int]) -> Copies:
+        rows, groups = np.flatnonzero(verdicts.quarantined_mask), list(verdicts.findings)
+        copies = self._copies(partition, records, rows)
+        if too_large := rows[np.isin(copies.offsets, [*oversized])].tolist() if oversized else []:
             figures: Varying = {
                 "size": [len(records.values[row] or b"") for row in too_large],
-                "source": [(place % records.offsets[row]).decode() for row in too_large],
+                "source": [f"{self._topics.source}/{partition}/{records.offsets[row]}" for row in too_large],
             }
             groups.insert(0, FindingGroup(HandlingKind.TOO_LARGE_TO_COPY.finding(), too_large, figures))
-        memberships = _memberships(groups, verdicts.count)
-        explanations = _Explainer(self._label, groups).explanations(memberships)
-        explained = zip(compress(records.rows(), memberships), explanations, strict=True)
-        for (offset, stamp_ms, key, value, incoming), (cause, detail, findings) in explained:
-            if not cause:
-                continue
-            # SOURCE comes first and FINDING after it: see `own_finding_header`.
-            added = [
-                (SOURCE, place % offset),
-                *cause,
-                (TIMESTAMP, b"%d" % stamp_ms),
-                (DETAIL, detail),
-                (FINDING, findings),
-            ]
-            if incoming and records.has_special_headers:
-                added += another_trip(dict(incoming))
-                incoming = merged(incoming, [], VERDICT_HEADERS)
-            if too_large and offset in oversized:
-                value, key, incoming = b"", key if len(key or b"") <= MAX_HEADER_BYTES else None, None
-            yield value, key, 0, incoming + added if incoming else added, offset
+        why = explanations(self._label, groups, verdicts.quarantined_mask)
+        # SOURCE comes first and FINDING after it: see `own_finding_header`.
+        added = {
+            **copies.added,
+            **{name: why[name] for name in CAUSE_HEADERS},
+            TIMESTAMP: Numbered(b"", copies.timestamps_ms),
+            DETAIL: why[DETAIL],
+            FINDING: why[FINDING],
+        }
+        copies = replace(
+            copies,
+            topic=self._topics.quarantine,
+            partition=partition % self._quarantine_partitions,
+            timestamps_ms=np.zeros_like(rows),
+            added=added,
+        )
+        returning = records.headers.rows_with([ORIGIN, REASON]).tolist()
+        instead = {}
+        for place, row, plain in _among(
+            copies, rows, {*records.headers.unreadable_rows.tolist(), *too_large, *returning}
+        ):
+            headers = (plain.headers or []) + another_trip(dict(records.headers[row] or ()))
+            if records.offsets[row] in oversized:
+                key = plain.key if len(plain.key or b"") <= MAX_HEADER_BYTES else None
+                plain, headers = (
+                    plain._replace(value=b"", key=key),
+                    [one for one in headers if one[0] in VERDICT_HEADERS],
+                )
+            instead[place] = plain._replace(headers=headers)
+        return replace(copies, instead=instead) if instead else copies
+
+    def _copies(self, partition: int, records: Records, rows: Numbers) -> Copies:
+        """As a clean record is validated: with its place in the source, and without an earlier verdict's headers."""
+        offsets = np.asarray(records.offsets)[rows]
+        return Copies(
+            self._topics.validated,
+            partition,
+            partition,
+            offsets,
+            np.asarray(records.timestamps_ms)[rows],
+            records.keys[rows],
+            records.values[rows],
+            records.headers[rows],
+            VERDICT_HEADERS,
+            {SOURCE: Numbered(f"{self._topics.source}/{partition}/".encode(), offsets)},
+        )
 
 
-class _Explainer:
-    """Words and encodes the findings of a partition's batch, at the cost of filling in two forms for each record.
-
-    Records that are in the same groups share those forms. Each column of a group is a single iterator, which all the
-    forms that have the group draw from. So the rows must be taken in order, and none skipped.
-    """
-
-    def __init__(self, contract_label: str, groups: Sequence[FindingGroup]) -> None:
-        self._label = contract_label
-        self._groups = groups
-        self._details = [_HeaderPart.of(_as_utf8(group.stencil("offset"))) for group in groups]
-        self._findings = [_HeaderPart.of(json_stencil(group)) for group in groups]
-
-    def explanations(self, memberships: Sequence[int]) -> Iterator[_Explanation]:
-        """One for each row that is in any group. It has no cause if none of them stops the row."""
-        streams = {bits: self._stream([*_set_bits(bits)]) for bits in set(memberships) if bits}
-        return map(next, map(streams.__getitem__, filter(None, memberships)))
-
-    def _stream(self, numbers: Sequence[int]) -> Iterator[_Explanation]:
-        """For the records that are in exactly these groups."""
-        details = _filled([self._details[at] for at in numbers], b"; ".join, MAX_DETAIL_BYTES, _fitted_detail)
-        findings = _filled([self._findings[at] for at in numbers], header_form, MAX_FINDING_HEADER_BYTES, fitted_header)
-        return zip(repeat(self._cause([self._groups[number].shared for number in numbers])), details, findings)
-
-    def _cause(self, findings: Sequence[Finding]) -> Headers:
-        """Of the first finding that stops the record, and the first incident that does."""
-        stopping = [found for found in findings if found.action.stops]
-        if not stopping:
-            return []
-        first, incident = stopping[0], next((found.incident for found in stopping if found.incident), None)
-        texts = {REASON: first.reason, FIELD: first.field, RULE: first.rule, CONTRACT: self._label, INCIDENT: incident}
-        return [(name, bounded(text, MAX_HEADER_BYTES)) for name, text in texts.items() if text]
-
-
-class _HeaderPart(NamedTuple):
-    """What one group adds to a header."""
-
-    form: bytes
-    columns: list[Iterator[bytes]]
-    most_added_bytes: int
-    """By its columns, to any one record."""
-
-    @classmethod
-    def of(cls, stencil: Stencil[bytes]) -> "_HeaderPart":
-        return cls(stencil.form, [*map(iter, stencil.columns)], sum(max(map(len, each)) for each in stencil.columns))
-
-
-def _filled(
-    parts: Sequence[_HeaderPart], join: Callable[[list[bytes]], bytes], most_bytes: int, fit: Callable[[bytes], bytes]
-) -> Iterator[bytes]:
-    """One header's value for each record in turn. `fit` cuts it, and is called only where that may be needed."""
-    form, columns = join([part.form for part in parts]), [column for part in parts for column in part.columns]
-    if not columns:
-        return repeat(fit(form % ()))
-    values = map(form.__mod__, zip(*columns, strict=False))
-    return values if len(form) + sum(part.most_added_bytes for part in parts) <= most_bytes else map(fit, values)
-
-
-def _as_utf8(stencil: Stencil[str]) -> Stencil[bytes]:
-    columns = [[text.encode("utf-8", "replace") for text in column] for column in stencil.columns]
-    return Stencil(stencil.form.encode("utf-8", "replace"), columns)
-
-
-def _fitted_detail(detail: bytes) -> bytes:
-    return bounded(detail.decode(), MAX_DETAIL_BYTES)
-
-
-def _memberships(groups: Sequence[FindingGroup], count: int) -> list[int]:
-    """For each row, a number with a bit set for each group that it is in."""
-    memberships = [0] * count
-    for number, group in enumerate(groups):
-        bit = 1 << number
-        for row in group.rows:
-            memberships[row] |= bit
-    return memberships
-
-
-def _set_bits(bits: int) -> Iterator[int]:
-    while bits:
-        lowest = bits & -bits
-        yield lowest.bit_length() - 1
-        bits ^= lowest
-
-
-def _validated(place: bytes, records: Records, verdicts: Verdicts) -> Iterator[Copy]:
-    if len(verdicts.quarantined_rows) == verdicts.count:
-        return
-    passing = [True] * verdicts.count
-    for row in verdicts.quarantined_rows:
-        passing[row] = False
-    for offset, timestamp_ms, key, value, incoming in compress(records.rows(), passing):
-        source = SOURCE, place % offset
-        yield value, key, timestamp_ms, [*incoming, source] if incoming else [source], offset
+def _among(copies: Copies, rows: Numbers, chosen: Collection[int]) -> Iterator[tuple[int, int, Output]]:
+    """Of the chosen rows, those that are among the copies' `rows`: each one's place, its row and its plain copy."""
+    if chosen:
+        places = np.flatnonzero(np.isin(rows, [*chosen]))
+        yield from zip(places.tolist(), rows[places].tolist(), copies.outputs(places), strict=True)

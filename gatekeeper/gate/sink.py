@@ -13,7 +13,7 @@ from gatekeeper.gate.context import GateContext
 from gatekeeper.gate.episodes import EpisodeKeeper, episode_records
 from gatekeeper.gate.partitions import OwnedPartitions, Partition
 from gatekeeper.gate.routing import Router
-from gatekeeper.kafka.records import Copies, Output
+from gatekeeper.kafka.outputs import Copies, Output
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.registry.mirror import SubjectMirror
 from gatekeeper.kafka.transport import Refused, Source, TopicReader, Transport

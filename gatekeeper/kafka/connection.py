@@ -110,7 +110,9 @@ class Connection:
         other.last_error, other.reached = None, False
         return other
 
-    def consumer(self, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Consumer:
+    def consumer(
+        self, defaults: Mapping[str, Any], fixed: Mapping[str, Any], kind: type[Consumer] = Consumer
+    ) -> Consumer:
         """The user's properties override `defaults`, and `fixed` overrides theirs."""
         fetch_bytes = int(self.kafka.get("fetch.max.bytes", MAX_FETCH_BYTES))
         # The client unpacks a whole fetch at once, and counts only its compressed size. A larger batch still arrives.
@@ -120,7 +122,7 @@ class Connection:
         }
         # Only a producer has a use for `message.max.bytes`, but the client wants it to be no more than a fetch.
         own = {**_FIXED, "auto.offset.reset": "error", "message.max.bytes": min(fetch_bytes, 10**6), **fixed}
-        return self._client(Consumer, {**_SHORT_REQUESTS, **sizes, **defaults}, own)
+        return self._client(kind, {**_SHORT_REQUESTS, **sizes, **defaults}, own)
 
     def unreadable_batch(self, topic: str, partition: int, offset: int, error: KafkaError) -> Outage:
         most_bytes = int(self.kafka.get("receive.message.max.bytes", MAX_UNPACKED_BATCH_BYTES))
@@ -132,8 +134,10 @@ class Connection:
             cause=error.str(),
         )
 
-    def producer(self, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Producer:
-        return self._client(Producer, defaults, fixed)
+    def producer(
+        self, defaults: Mapping[str, Any], fixed: Mapping[str, Any], kind: type[Producer] = Producer
+    ) -> Producer:
+        return self._client(kind, defaults, fixed)
 
     def redact(self, text: str) -> str:
         for secret in self._secrets:

@@ -48,11 +48,15 @@ class WatchedConnection(Connection):
         """Well past the timeout that any call is given."""
         return 2 * self.timeout_s + 2
 
-    def consumer(self, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Consumer:
-        return cast(Consumer, self._watch(partial(self._plain.consumer, defaults, fixed), is_consumer=True))
+    def consumer(
+        self, defaults: Mapping[str, Any], fixed: Mapping[str, Any], kind: type[Consumer] = Consumer
+    ) -> Consumer:
+        return cast(Consumer, self._watch(partial(self._plain.consumer, defaults, fixed, kind), is_consumer=True))
 
-    def producer(self, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Producer:
-        return cast(Producer, self._watch(partial(self._plain.producer, defaults, fixed)))
+    def producer(
+        self, defaults: Mapping[str, Any], fixed: Mapping[str, Any], kind: type[Producer] = Producer
+    ) -> Producer:
+        return cast(Producer, self._watch(partial(self._plain.producer, defaults, fixed, kind)))
 
     def new_admin(self) -> AdminClient:
         return cast(AdminClient, self._watch(self._plain.new_admin))

@@ -7,7 +7,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from confluent_kafka.admin import NewTopic
 
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.records import Output
+from gatekeeper.kafka.outputs import Output
 
 IN_ORDER = {"enable.idempotence": True}
 _AS_ONE_BATCH = {"linger.ms": 500, "max.in.flight": 1, "compression.type": "lz4"}

@@ -1,18 +1,24 @@
-"""Records on their way in, as a list for each of their parts, and on their way out to a topic."""
+"""Records on their way in: one as the client delivers it, or many in a few buffers."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, groupby
-from typing import Any, NamedTuple, TypeAlias
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any, TypeAlias
 
 import confluent_kafka
+import numpy as np
+import polars as pl
 
-from gatekeeper.columns.columns import Columns
+from gatekeeper.columns.byte_column import NULL_SIZE, ByteColumn, Numbers, sizes_of
+from gatekeeper.columns.columns import KEY, PRODUCER, Columns
+from gatekeeper.columns.header_column import HeaderColumn
+from gatekeeper.columns.header_column import Headers as Headers
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.decoder import Decoder
-from gatekeeper.formats.framing import FRAME_HEADERS, Framed, Framing, Grouped
-from gatekeeper.formats.framing import Headers as Headers
+from gatekeeper.formats.framing import Framed, Framing, Grouped
 from gatekeeper.limits import MAX_RECORD_BYTES, MAX_WINDOW_BYTES
 
 Message: TypeAlias = confluent_kafka.Message
@@ -21,12 +27,18 @@ LOG_APPEND_TIME = confluent_kafka.TIMESTAMP_LOG_APPEND_TIME
 """The type of a timestamp that the broker has put in place of the producer's."""
 OWN_HEADERS = "gatekeeper."
 """How the name of every header that a gate adds begins."""
+RecordRow = tuple[int, int, bytes | None, bytes | None, Headers | None]
+"""An offset, a timestamp, a key, a value, and headers unless they cannot be read."""
 
-UNREADABLE: Headers = []
+_UNREADABLE: Headers = []
 _BAD_NAME = (SystemError, UnicodeDecodeError)
 """How the client reports a header whose name is not UTF-8."""
+_WITH_BAD_NAME = (b"\xff", None)
 _BAD_HEADER = ReadingKind.BAD_HEADER_NAME.finding()
 _OVER_LIMIT = ReadingKind.VALUE_TOO_LARGE.finding(limit=MAX_RECORD_BYTES)
+_OFFSET, _TIMESTAMP, _KEY_SIZE, _VALUE_SIZE, _HEADER_COUNT = _PLACES = range(5)
+_NUMBER_BYTES = 8
+_ROW_BYTES = len(_PLACES) * _NUMBER_BYTES
 
 
 def headers_of(message: Message) -> Headers | None:
@@ -34,25 +46,10 @@ def headers_of(message: Message) -> Headers | None:
     try:
         found: Any = message.headers()
     except _BAD_NAME:
-        _forget_headers(message)
+        # The client keeps the list that it failed to finish, and touching that again crashes the interpreter.
+        message.set_headers(_UNREADABLE)
         return None
-    return None if found is UNREADABLE else found or []
-
-
-def _forget_headers(message: Message) -> None:
-    """The client keeps the list that it failed to finish, and touching that again crashes the interpreter."""
-    message.set_headers(UNREADABLE)
-
-
-def _size_of(bodies: Iterable[bytes | None], headers: Iterable[tuple[str, Any]]) -> int:
-    return sum(map(len, filter(None, chain(bodies, chain.from_iterable(headers)))))
-
-
-def _any_special(headers: list[Any]) -> bool:
-    if headers.count(None) == len(headers):
-        return False
-    names = {name for found in filter(None, headers) for name, _ in found}
-    return UNREADABLE in headers or any(name in FRAME_HEADERS or name.startswith(OWN_HEADERS) for name in names)
+    return None if found is _UNREADABLE else found or []
 
 
 def header_values(name: str | None, headers: Iterable[Headers | None]) -> list[bytes | None] | None:
@@ -68,149 +65,153 @@ def frame_of(value: bytes | None, headers: Headers | None, framing: Framing) -> 
     return framing.read(value, headers)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Records:
-    """Messages as a list for each of their parts, so that no step has to visit them one at a time."""
+    """Consecutive records, end to end in four buffers. The compiled transport fills them too, in consume.c.
 
-    offsets: list[Any] = field(default_factory=list)
-    timestamps_ms: list[int] = field(default_factory=list)
-    keys: list[bytes | None] = field(default_factory=list)
-    values: list[bytes | None] = field(default_factory=list)
-    headers: list[Any] = field(default_factory=list)
-    """None for a record that has none, and UNREADABLE where they cannot be read."""
-    has_special_headers: bool = False
-    """Whether any header names a schema, comes from a gate or cannot be read. If none does, none is looked at."""
+    Numbers have 64 bits, in the machine's order, and a size is NULL_SIZE for null. No number says where anything
+    starts, so records are joined by joining their buffers.
+    """
 
-    @classmethod
-    def of(cls, messages: Sequence[Message]) -> "Records":
-        headers: list[Any] = []
-        while len(headers) < len(messages):
-            try:
-                headers += map(Message.headers, messages[len(headers) :])
-            except _BAD_NAME:
-                _forget_headers(messages[len(headers)])
-        return cls(
-            [message.offset() for message in messages],
-            [stamp for _, stamp in map(Message.timestamp, messages)],
-            [message.key() for message in messages],
-            [message.value() for message in messages],
-            headers,
-            _any_special(headers),
-        )
+    table: bytes = b""
+    """For each record: its offset, its timestamp, the sizes of its key and its value, and how many headers it has."""
+    bodies: bytes = b""
+    """Each key, and then its value."""
+    header_sizes: bytes = b""
+    """Of each header's name and value."""
+    header_parts: bytes = b""
+    """Each name, and then its value."""
 
     @classmethod
-    def joined(cls, parts: Iterable["Records"]) -> "Records":
-        whole = cls()
-        for part in parts:
-            whole.extend(part)
-        return whole
+    def of(cls, messages: Iterable[Message]) -> "Records":
+        return cls.of_rows((number(m.offset()), m.timestamp()[1], m.key(), m.value(), headers_of(m)) for m in messages)
+
+    @classmethod
+    def of_rows(cls, rows: Iterable[RecordRow]) -> "Records":
+        table: list[int] = []
+        bodies: list[bytes | None] = []
+        parts: list[bytes | None] = []
+        for offset, timestamp_ms, key, value, headers in rows:
+            key_size, value_size = NULL_SIZE if key is None else len(key), NULL_SIZE if value is None else len(value)
+            table += offset, timestamp_ms, key_size, value_size, 1 if headers is None else len(headers)
+            bodies += key, value
+            if headers is None:
+                parts += _WITH_BAD_NAME
+            for name, text in headers or ():
+                parts += name.encode(), text
+        sizes = array("q", sizes_of(parts)).tobytes()
+        return cls(array("q", table).tobytes(), b"".join(filter(None, bodies)), sizes, b"".join(filter(None, parts)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Records"]) -> "Records":
+        if len(parts) == 1:
+            return parts[0]
+        buffers = ((each.table, each.bodies, each.header_sizes, each.header_parts) for each in parts)
+        return cls(*map(b"".join, zip(*buffers, strict=True)))
 
     def __len__(self) -> int:
-        return len(self.offsets)
+        return len(self.table) // _ROW_BYTES
 
     def __getitem__(self, rows: slice) -> "Records":
-        offsets, timestamps_ms, keys, values, headers = (part[rows] for part in self._parts)
+        """A copy, so that a few records do not keep the buffers of many."""
+        start, stop, _ = rows.indices(len(self))
+        if stop - start >= len(self) or start >= stop:
+            return self if start < stop else Records()
+        firsts, parts = self.headers.firsts, self.headers.parts
+        first, last = firsts[start], firsts[stop] if stop < len(self) else len(parts) // 2
         return Records(
-            offsets, timestamps_ms, keys, values, headers, self.has_special_headers and _any_special(headers)
+            self.table[start * _ROW_BYTES : stop * _ROW_BYTES],
+            _between(self._bodies, 2 * start, 2 * stop),
+            self.header_sizes[2 * first * _NUMBER_BYTES : 2 * last * _NUMBER_BYTES],
+            _between(parts, 2 * first, 2 * last),
         )
 
-    def rows(self) -> Iterator[tuple[int, int, bytes | None, bytes | None, Headers | None]]:
-        """Each record's offset, timestamp, key, value and headers."""
-        return zip(self.offsets, self.timestamps_ms, self.keys, self.values, self.headers, strict=True)
+    @property
+    def offsets(self) -> Sequence[int]:
+        """Its items are Python's own numbers, and numpy reads it in place."""
+        return memoryview(self.table).cast("q")[_OFFSET :: len(_PLACES)]
 
-    def extend(self, later: "Records") -> None:
-        for part, more in zip(self._parts, later._parts, strict=True):
-            part.extend(more)
-        self.has_special_headers |= later.has_special_headers
+    @property
+    def timestamps_ms(self) -> Sequence[int]:
+        return memoryview(self.table).cast("q")[_TIMESTAMP :: len(_PLACES)]
+
+    @property
+    def keys(self) -> ByteColumn:
+        return self._bodies[::2]
+
+    @property
+    def values(self) -> ByteColumn:
+        return self._bodies[1::2]
+
+    @cached_property
+    def headers(self) -> HeaderColumn:
+        parts = ByteColumn.packed(self.header_parts, np.frombuffer(self.header_sizes, np.int64))
+        return HeaderColumn.packed(parts, self._table[:, _HEADER_COUNT])
+
+    def rows(self) -> Iterator[RecordRow]:
+        return zip(self.offsets, self.timestamps_ms, self.keys, self.values, self.headers, strict=True)
 
     def size_bytes(self, framing: Framing) -> int:
         """With what their bodies will unpack to."""
-        own = _size_of(chain(self.keys, self.values), chain.from_iterable(filter(None, self.headers)))
-        return own + framing.unpacked_bytes(self.values)
+        unpacked = int(framing.unpacked_sizes(self.values).sum()) if framing.may_be_packed and self else 0
+        return len(self.bodies) + len(self.header_parts) + unpacked
 
-    def sizes_bytes(self, framing: Framing) -> Iterator[int]:
-        for key, value, headers in zip(self.keys, self.values, self.headers, strict=True):
-            yield _size_of((key, value), headers or ()) + framing.unpacked_bytes((value,))
+    def sizes_bytes(self, framing: Framing) -> Numbers:
+        own: Numbers = np.maximum(self._table[:, _KEY_SIZE : _VALUE_SIZE + 1], 0).sum(axis=1)
+        return own + self.headers.sizes_bytes() + framing.unpacked_sizes(self.values)
 
     def frame(self, row: int, framing: Framing) -> Framed | Finding:
-        headers = self.headers[row]
-        return frame_of(self.values[row], None if headers is UNREADABLE else headers or [], framing)
+        return frame_of(self._bodies[2 * row + 1], self.headers[row], framing)
 
     def frames(self, framing: Framing) -> Iterator[Framed | Finding]:
-        return (self.frame(row, framing) for row in range(len(self)))
+        return (frame_of(value, own, framing) for value, own in zip(self.values, self.headers, strict=True))
 
     def in_parts(self, framing: Framing) -> Iterator["Records"]:
         """Cut so that each part's bodies can be unpacked together."""
-        first = size_bytes = 0
-        for row, value in enumerate(self.values if framing.unpacked_bytes(self.values) > MAX_WINDOW_BYTES else ()):
-            if (size_bytes := size_bytes + framing.unpacked_bytes((value,))) > MAX_WINDOW_BYTES:
-                yield self[first : row + 1]
-                first, size_bytes = row + 1, 0
-        if first < len(self):
-            yield self[first:] if first else self
+        totals, first = framing.unpacked_sizes(self.values).cumsum(), 0
+        while first < len(self):
+            last = int(totals.searchsorted(MAX_WINDOW_BYTES + (totals[first - 1] if first else 0), "right"))
+            yield self[first : last + 1]
+            first = last + 1
 
     def grouped(self, framing: Framing, refused: Mapping[int, Finding] | None = None) -> Grouped:
         """`refused` gives, by row, the faults that only a broker could find."""
-        unusual = (
-            {row for row, found in enumerate(self.headers) if found is not None} if self.has_special_headers else set()
-        )
-        if max(map(len, filter(None, self.values)), default=0) > MAX_RECORD_BYTES:
-            unusual |= {row for row, value in enumerate(self.values) if value and len(value) > MAX_RECORD_BYTES}
-        return framing.group(self.values, {**{row: self.frame(row, framing) for row in unusual}, **(refused or {})})
+        values = self.values
+        faults = dict.fromkeys(np.flatnonzero(values.sizes > MAX_RECORD_BYTES).tolist(), _OVER_LIMIT)
+        faults |= dict.fromkeys(self.headers.unreadable_rows.tolist(), _BAD_HEADER)
+        return framing.group(values, {**faults, **(refused or {})}, self.headers)
 
     def columns(self, decoder: Decoder, grouped: Grouped) -> Columns:
-        producers = header_values(decoder.expectation.producer_header, self.headers)
-        return decoder.decode_grouped(grouped).placed(self.offsets, self._known_timestamps_ms(), self.keys, producers)
+        header, stamps_ms = decoder.expectation.producer_header, self._table[:, _TIMESTAMP]
+        unknown = np.flatnonzero(stamps_ms < 0)
+        return decoder.decode_grouped(grouped).placed(
+            pl.Series(self._table[:, _OFFSET].copy()),
+            pl.Series(stamps_ms.copy()).scatter(unknown, None) if len(unknown) else pl.Series(stamps_ms.copy()),
+            self.keys.series(KEY),
+            None if header is None else self.headers.last_values(header).series(PRODUCER),
+        )
 
-    def _known_timestamps_ms(self) -> Sequence[int | None]:
-        stamps = self.timestamps_ms
-        return stamps if min(stamps, default=0) >= 0 else [stamp if stamp >= 0 else None for stamp in stamps]
+    @cached_property
+    def _table(self) -> Numbers:
+        return np.frombuffer(self.table, np.int64).reshape(-1, len(_PLACES))
 
-    @property
-    def _parts(self) -> tuple[list[Any], ...]:
-        return self.offsets, self.timestamps_ms, self.keys, self.values, self.headers
+    @cached_property
+    def _bodies(self) -> ByteColumn:
+        return ByteColumn.packed(self.bodies, self._table[:, _KEY_SIZE : _VALUE_SIZE + 1].ravel())
+
+
+def _between(packed: ByteColumn, start: int, stop: int) -> bytes:
+    """The bytes of those items."""
+    return (
+        packed.data[packed.starts[start] : packed.starts[stop] if stop < len(packed) else None] if start < stop else b""
+    )
 
 
 def by_partition(chunks: Iterable[list[Message]]) -> Iterator[tuple[int, Records]]:
     """Each run of one partition's messages, with that partition."""
     for chunk in chunks:
         for partition, messages in groupby(chunk, Message.partition):
-            yield number(partition), Records.of(list(messages))
-
-
-class Output(NamedTuple):
-    topic: str
-    value: bytes | None
-    key: bytes | None
-    partition: int
-    timestamp_ms: int = 0
-    """0 means now."""
-    headers: Headers | None = None
-    source: tuple[int, int] | None = None
-    """The partition and offset that it is a copy of."""
-
-
-Copy = tuple[bytes | None, bytes | None, int, Headers, int]
-"""A value, a key, a timestamp, headers, and the offset in the source."""
-
-
-class Copies(NamedTuple):
-    """Many records from one partition to another. Each is put together only as it is sent, which keeps it cheap."""
-
-    topic: str
-    partition: int
-    source_partition: int
-    records: Callable[[], Iterable[Copy]]
-    has_long_headers: bool = False
-
-    def output(self, copy: Copy) -> Output:
-        value, key, timestamp_ms, headers, offset = copy
-        return Output(self.topic, value, key, self.partition, timestamp_ms, headers, (self.source_partition, offset))
-
-
-def one_by_one(outputs: Sequence[Output | Copies]) -> Iterator[Output]:
-    for each in outputs:
-        yield from map(each.output, each.records()) if isinstance(each, Copies) else (each,)
+            yield number(partition), Records.of(messages)
 
 
 def number(value: int | None) -> int:

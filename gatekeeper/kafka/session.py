@@ -4,7 +4,6 @@ transport.py documents the calls.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -16,10 +15,13 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicCollectio
 
 from gatekeeper.contract.model import Topics
 from gatekeeper.errors import EnvironmentFailure, Fenced, Outage, StartAgain, TopicMissing
+from gatekeeper.kafka.batch_clients import RecordRun
+from gatekeeper.kafka.compiled.choice import batch_consumer
 from gatekeeper.kafka.connection import DENIED, MEMBER_KEYS, UNREADABLE_BATCH, Connection
 from gatekeeper.kafka.groups import member_instance_ids
 from gatekeeper.kafka.log_reader import LogReader, topic_missing
-from gatekeeper.kafka.records import Copies, Message, Output, Records, number
+from gatekeeper.kafka.outputs import Copies, Output
+from gatekeeper.kafka.records import number
 from gatekeeper.kafka.topics import TopicAdmin
 from gatekeeper.kafka.transaction import Transactions
 from gatekeeper.kafka.transport import Aborted, EndOffsets, Fetch, OnRebalance, Refused, TopicLayout
@@ -88,7 +90,7 @@ class KafkaSource:
         self._incremental = not self._classic or "cooperative" in str(in_force["partition.assignment.strategy"])
         self.session_timeout_s = int(str(in_force.get("session.timeout.ms", _BROKERS_SESSION_TIMEOUT_MS))) / 1000
         member = {key: kafka[key] for key in MEMBER_KEYS if key in kafka}
-        self._new_consumer = partial(connection.consumer, defaults, {"group.id": cluster.group, **member})
+        self._new_consumer = partial(batch_consumer, connection, defaults, {"group.id": cluster.group, **member})
         self._consumer = self._new_consumer()
 
     @property
@@ -108,8 +110,7 @@ class KafkaSource:
         # An answer about the topics' ids vouches only for the records that were fetched before the question.
         self._asked_ids = {}
         try:
-            first = self._consumer.consume(1, timeout_s) if timeout_s else []
-            return self._fetches(first + self._consumer.consume(most, 0))
+            return [*filter(None, map(self._fetch_of, self._consumer.consume_runs(timeout_s, most)))]
         except KafkaException as failure:
             raise self._failure(failure.args[0]) from None
 
@@ -174,31 +175,26 @@ class KafkaSource:
         asked, self._asked_ids = self._asked_ids, {}
         self._watch.confirm_ids(asked or self._watch.ask_ids())
 
-    def _fetches(self, messages: list[Message]) -> list[Fetch]:
-        fetches = []
-        arrived: defaultdict[int | None, list[Message]] = defaultdict(list)
-        for message in messages:
-            error = message.error()
-            if error is None:
-                arrived[message.partition()].append(message)
-            elif error.code() in _PARTITION_EVENTS and (partition := message.partition()) is not None:
-                fetches.append(self._ended_by(message, error, Fetch(partition, Records.of(arrived.pop(partition, [])))))
-            elif error.fatal() or error.code() in _LASTING_ERRORS:
-                raise self._failure(error)
-        return fetches + [Fetch(number(partition), Records.of(own)) for partition, own in arrived.items()]
-
-    def _ended_by(self, event: Message, error: KafkaError, fetch: Fetch) -> Fetch:
+    def _fetch_of(self, run: RecordRun) -> Fetch | None:
+        partition, records, error, offset = run
+        if error is not None and (error.fatal() or error.code() in _LASTING_ERRORS):
+            raise self._failure(error)
+        if partition is None:
+            return None
+        if error is None or error.code() not in _PARTITION_EVENTS:
+            return Fetch(partition, records) if records else None
         if error.code() == KafkaError._AUTO_OFFSET_RESET:
-            return replace(fetch, out_of_range=True)
-        offset = number(event.offset())
+            return Fetch(partition, records, out_of_range=True)
         if error.code() == KafkaError._PARTITION_EOF:
-            return replace(fetch, end_offset=offset)
-        return replace(fetch, unreadable=self._connection.unreadable_batch(self._topic, fetch.partition, offset, error))
+            return Fetch(partition, records, end_offset=number(offset))
+        unreadable = self._connection.unreadable_batch(self._topic, partition, number(offset), error)
+        return Fetch(partition, records, unreadable=unreadable)
 
-    def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+    def _assigned(self, consumer: Any, places: list[TopicPartition]) -> None:
         # A definite offset, which `flow` replaces. One that the client had to look up could arrive later, and win.
         for place in places:
             place.offset = 0
+        consumer.expect(places)
         if self._incremental:
             consumer.incremental_assign(places)
         else:

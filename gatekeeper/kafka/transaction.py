@@ -5,16 +5,18 @@ one at fault), or EnvironmentFailure (stop). docs/guarantees.md argues why each 
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from gatekeeper.errors import EnvironmentFailure, Fenced
+from gatekeeper.kafka.batch_clients import BatchProducer, Undelivered
+from gatekeeper.kafka.compiled.choice import batch_producer
 from gatekeeper.kafka.connection import DENIED, REQUEST_TIMEOUT_MS, Connection
-from gatekeeper.kafka.records import Copies, Copy, Output, one_by_one
+from gatekeeper.kafka.outputs import Copies, Output, one_by_one
 from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES, Aborted, Refused
 from gatekeeper.limits import MAX_RECORD_BYTES
 
@@ -22,7 +24,6 @@ _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _REFUSALS = (*_TOO_LARGE, KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP, KafkaError.INVALID_MSG)
 _REQUESTS_PER_ROUND = 128
 """Two rounds of this many requests narrow down the largest batch, well within a transaction's timeout."""
-_FREE_EVERY_RECORDS = 500
 _DEFAULT_TIMEOUT_MS = 20_000
 _FENCING = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 
@@ -53,13 +54,13 @@ class Transactions:
         self._on_taken = on_taken
         self._acl_hint = acl_hint
         self.timeout_s = int(connection.kafka.get("transaction.timeout.ms", _DEFAULT_TIMEOUT_MS)) / 1000
-        self._producer: Producer | None = None
+        self._producer: BatchProducer | None = None
         self._initialised = False
-        self._undelivered: list[tuple[KafkaError, Message]] = []
+        self._undelivered: list[Undelivered] = []
         self._began = 0.0
         self._in_doubt = False
 
-    def open(self) -> Producer:
+    def open(self) -> BatchProducer:
         """Take over the transactional id, which settles any transaction that its last holder left open."""
         if self._producer is None:
             self._producer, self._initialised = self._new_producer(), False
@@ -133,39 +134,43 @@ class Transactions:
         except KafkaException as failure:
             error = _first_error_of(producer) or failure.args[0]
             self._abort(producer, error)
-            refused = [(cause, message) for cause, message in self._undelivered if cause.code() in _REFUSALS]
+            refused = [each for each in self._undelivered if each.error.code() in _REFUSALS]
             singly = list(one_by_one(outputs)) if refused else []
             in_flight = in_flight if breaks else range(len(singly))
-            suspects = _suspects_among(singly, in_flight, (message for _, message in refused))
+            suspects = _suspects_among(singly, in_flight, refused)
             self._on_error("refused" if suspects else "abort")
             if not suspects:
                 outage = self._connection.sign_in_outage()
                 raise Aborted(outage.message if outage else self._connection.redact(error.str())) from None
-            return refused[0][0], singly, suspects
+            return refused[0].error, singly, suspects
         return None
 
-    def _drain(self, producer: Producer) -> None:
+    def _drain(self, producer: BatchProducer) -> None:
         """Wait until all is delivered. The client checks that too, but a loss is too grave to rest on one check."""
         # After one failure the rest may sit in the queue until they time out, so it does not wait for them.
-        while (queued := producer.flush(0.05)) and not self._undelivered and not self._overdue():
-            pass
+        while True:
+            queued = producer.flush(0.05)
+            self._undelivered += producer.take_undelivered()
+            if not queued or self._undelivered or self._overdue():
+                break
         if queued or self._undelivered:
-            cause = self._undelivered[0][0].str() if self._undelivered else "it timed out"
+            cause = self._undelivered[0].error.str() if self._undelivered else "it timed out"
             raise KafkaException(KafkaError(KafkaError._INCONSISTENT, f"a record was not delivered: {cause}"))
 
-    def _send_copies(self, producer: Producer, copies: Copies) -> None:
-        produce, topic, partition = producer.produce, copies.topic, copies.partition
-        records = _freeing_delivered(producer, copies.records()) if copies.has_long_headers else copies.records()
-        for value, key, timestamp_ms, headers, offset in records:
-            try:
-                produce(topic, value, key, partition, None, None, timestamp_ms, headers)
-            except BufferError:
-                self._send(producer, copies.output((value, key, timestamp_ms, headers, offset)))
-            except KafkaException as failure:
-                _refuse_if_too_large(copies.output((value, key, timestamp_ms, headers, offset)), failure)
-                raise
+    def _send_copies(self, producer: BatchProducer, copies: Copies) -> None:
+        for run in copies.runs():
+            if isinstance(run, Output):
+                self._send(producer, run)
+                continue
+            start = run.start
+            while (start := producer.produce_copies(copies, start, run.stop)) < run.stop:
+                # Sent alone, the record that the client did not take waits for room or says what is wrong with it.
+                self._send(producer, next(copies.outputs(slice(start, start + 1))))
+                start += 1
+            # The client frees a record only when it is polled.
+            producer.poll(0)
 
-    def _send(self, producer: Producer, output: Output) -> None:
+    def _send(self, producer: BatchProducer, output: Output) -> None:
         """Kafka would commit the transaction without a record that `produce` refused, so any error is raised."""
         topic, value, key, partition, timestamp_ms, headers, _ = output
         while True:
@@ -175,7 +180,8 @@ class Transactions:
                 # The queue drains or its records time out, so this ends.
                 producer.poll(0.05)
             except KafkaException as failure:
-                _refuse_if_too_large(output, failure)
+                if failure.args[0].code() in _TOO_LARGE:
+                    raise _refusal(output, failure.args[0]) from None
                 raise
 
     def _retrying(self, call: Callable[[float], None]) -> None:
@@ -190,7 +196,7 @@ class Transactions:
                 self._in_doubt = True
                 time.sleep(0.1)
 
-    def _abort(self, producer: Producer, cause: KafkaError | None = None) -> None:
+    def _abort(self, producer: BatchProducer, cause: KafkaError | None = None) -> None:
         errors = [cause] if cause else []
         if not (cause and (cause.fatal() or cause.retriable())):
             try:
@@ -199,7 +205,8 @@ class Transactions:
                 producer.abort_transaction(self._connection.timeout_s)
             except KafkaException as failure:
                 errors.append(failure.args[0])
-        for error in (*errors, *(error for error, _ in self._undelivered)):
+        self._undelivered += producer.take_undelivered()
+        for error in (*errors, *(each.error for each in self._undelivered)):
             # A transaction that outlived its timeout is fenced by the broker, which is no sign of a second gate.
             if error.code() in DENIED or (error.fatal() and error.code() in _FENCING and not self._overdue()):
                 raise self._fatal(error)
@@ -222,8 +229,7 @@ class Transactions:
         problem = self._connection.redact(error.str())
         return EnvironmentFailure(f"Kafka refuses the transactions of {self._id}", hint, cause=problem)
 
-    def _new_producer(self) -> Producer:
-        undelivered = self._undelivered = []
+    def _new_producer(self) -> BatchProducer:
         defaults = {
             "transaction.timeout.ms": _DEFAULT_TIMEOUT_MS,
             # The source's producers may compress, and the broker's size limit applies after compression.
@@ -245,29 +251,11 @@ class Transactions:
             # A broker would make a deleted topic again with its own settings, and the state would not be compacted.
             "allow.auto.create.topics": False,
             "batch.size": self._batch_bytes,
-            "delivery.report.only.error": True,
-            "on_delivery": lambda error, message: undelivered.append((error, message)),
         }
-        return self._connection.producer(defaults, fixed)
+        return batch_producer(self._connection, defaults, fixed)
 
 
-def _freeing_delivered(producer: Producer, records: Iterable[Copy]) -> Iterator[Copy]:
-    """The client frees a record only when it is polled.
-
-    With long headers, a batch would take tens of MB from the system and give them back. Without, polling costs more.
-    """
-    for count, record in enumerate(records, 1):
-        if not count % _FREE_EVERY_RECORDS:
-            producer.poll(0)
-        yield record
-
-
-def _refuse_if_too_large(output: Output, failure: KafkaException) -> None:
-    if failure.args[0].code() in _TOO_LARGE:
-        raise _refusal(output, failure.args[0]) from None
-
-
-def _first_error_of(producer: Producer) -> KafkaError | None:
+def _first_error_of(producer: BatchProducer) -> KafkaError | None:
     """The error that doomed the open transaction. Later calls report only its effects, except this one."""
     try:
         producer.begin_transaction()
@@ -277,9 +265,9 @@ def _first_error_of(producer: Producer) -> KafkaError | None:
     return None
 
 
-def _suspects_among(outputs: Sequence[Output], in_flight: range, refused: Iterable[Message]) -> list[int]:
+def _suspects_among(outputs: Sequence[Output], in_flight: range, refused: Iterable[Undelivered]) -> list[int]:
     """The places of the outputs that a refused request held. A delivery report names them only by content."""
-    contents = {(each.topic(), each.partition(), each.key() or None, each.value() or None) for each in refused}
+    contents = {(each.topic, each.partition, each.key or None, each.value or None) for each in refused}
     sent = ((index, outputs[index]) for index in in_flight) if contents else ()
     return [index for index, o in sent if (o.topic, o.partition, o.key or None, o.value or None) in contents]
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from gatekeeper.errors import Outage
-from gatekeeper.kafka.records import Copies, Message, Output, Records
+from gatekeeper.kafka.outputs import Copies, Output
+from gatekeeper.kafka.records import Message, Records
 
 DEFAULT_BATCH_BYTES = 1_000_000
 """What fits in a topic whose size limit is the broker's default."""

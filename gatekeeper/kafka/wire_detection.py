@@ -65,7 +65,7 @@ def detect_wire(sample: Sequence[SampledRecord], connection: Connection, subject
 def _within_a_window(sample: Sequence[SampledRecord]) -> Sequence[SampledRecord]:
     """Its first records, as many as can be unpacked together."""
     glue = framing_of(Wire(FramingName.GLUE))
-    totals = accumulate(glue.unpacked_bytes([value]) for value, _ in sample)
+    totals = accumulate(glue.unpacked_sizes([value])[0] for value, _ in sample)
     return sample[: sum(1 for _ in takewhile(lambda total: total <= MAX_WINDOW_BYTES, totals))]
 
 

@@ -11,7 +11,7 @@ from gatekeeper.findings.record_kinds import HandlingKind, text_only
 from gatekeeper.judge.records.uniqueness import DUPLICATE
 from gatekeeper.judge.state import Acceptance, Baselines, Cause, DriftMemory, Incident, Scope, State
 from gatekeeper.judge.verdicts import Halt
-from gatekeeper.kafka.records import Output
+from gatekeeper.kafka.outputs import Output
 from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES, MIN_STATE_RECORD_BYTES
 from gatekeeper.state.claim_pages import CLAIMS_KEY, claim_changes, claims_in

@@ -25,7 +25,7 @@ from gatekeeper.findings.reasons import Reason
 from gatekeeper.judge.digests import digest
 from gatekeeper.judge.state import Cause
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.records import Output
+from gatekeeper.kafka.outputs import Output
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.state.episodes import EpisodePlace
 from gatekeeper.state.format import StoredOrder, encoded

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.outputs import Output
 from gatekeeper.kafka.producing import deliver
-from gatekeeper.kafka.records import Output
 from gatekeeper.limits import MIN_STATE_RECORD_BYTES
 from gatekeeper.state.format import NonNegative, Sparse, UnreadableRecord, decoded, encoded
 from gatekeeper.state.topic import OPERATORS_PARTITION

@@ -19,7 +19,7 @@ from pydantic import AfterValidator, Field
 
 from gatekeeper.contract.model import Topics
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.records import Output
+from gatekeeper.kafka.outputs import Output
 from gatekeeper.state.format import encoded
 from gatekeeper.state.operator_records import parsed, read_operator_records
 from gatekeeper.state.topic import OPERATORS_PARTITION

@@ -13,7 +13,7 @@ from gatekeeper.contract.model import Contract
 from gatekeeper.errors import EnvironmentFailure, Fenced, Outage
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
-from gatekeeper.kafka.records import Output
+from gatekeeper.kafka.outputs import Output
 from gatekeeper.kafka.run_settings import topics_of
 from gatekeeper.kafka.transaction import Transactions
 from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES, Aborted, Refused

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gatekeeper.judge.incidents.acceptance import AcceptCommand
-from gatekeeper.kafka.records import Output
+from gatekeeper.kafka.outputs import Output
 from gatekeeper.kafka.transport import DEFAULT_BATCH_BYTES, TopicReader
 from gatekeeper.state.checkpoint import Checkpoint, CheckpointWriter, from_records, progress_from
 from gatekeeper.state.format import StoredOrder, decoded, encoded, reading

@@ -43,8 +43,10 @@ def test_it_holds_the_pinned_versions_and_no_build_tool(images, image):
 
 
 def test_the_decoder_is_the_compiled_one_for_any_user(images, image):
-    assert images.run(image, "--version").endswith("Avro decoder: compiled")
-    assert images.run(image, "--version", user="1000680000:0").endswith("Avro decoder: compiled")
+    assert images.run(image, "--version").endswith("Avro decoder: compiled\nKafka transport: compiled")
+    assert images.run(image, "--version", user="1000680000:0").endswith(
+        "Avro decoder: compiled\nKafka transport: compiled"
+    )
 
 
 def test_the_demo_needs_only_a_writable_tmp(images, image):

@@ -52,11 +52,13 @@ def test_it_installs_whole_and_runs_the_demo(tool, clone, forms, python, form, t
 
     packages = tmp_path / "venv/lib" / python / "site-packages"
     installed = {file.relative_to(packages) for file in (packages / "gatekeeper").rglob("*") if file.is_file()}
-    tracked = set(
-        map(Path, run("git", "ls-files", "gatekeeper", ":!gatekeeper/formats/avro/c", cwd=clone).splitlines())
+    tracked = set(map(Path, run("git", "ls-files", "gatekeeper", ":!*/c/*", cwd=clone).splitlines()))
+    assert installed == tracked | {
+        Path(f"gatekeeper/{folder}/_native.abi3.so") for folder in ("formats/avro", "kafka/compiled")
+    }
+    assert run(programs / "gatekeeper", "--version", cwd=tmp_path).endswith(
+        "Avro decoder: compiled\nKafka transport: compiled\n"
     )
-    assert installed == tracked | {Path("gatekeeper/formats/avro/_native.abi3.so")}
-    assert run(programs / "gatekeeper", "--version", cwd=tmp_path).endswith("Avro decoder: compiled\n")
     story = " ".join(run(programs / "gatekeeper", "demo", cwd=tmp_path).split())
     assert "the true temperature of 8,760 of the 8,760 hours" in story
     # Nine of these would take gigabytes.

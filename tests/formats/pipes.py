@@ -10,7 +10,7 @@ import polars as pl
 from gatekeeper.columns.columns import ANY_RECORD, RECORD, WRITER, ColumnSpec, Expectation, FieldType
 from gatekeeper.findings.finding import Extent, Finding
 from gatekeeper.findings.record_kinds import ReadingKind
-from gatekeeper.formats.framing.frames import Framed, Framing, Head
+from gatekeeper.formats.framing.frames import Framed, Framing
 from gatekeeper.formats.interface import Bodies, ParsedSchema, WrittenField, WrittenType
 
 _READERS = {FieldType.DOUBLE: float, FieldType.STRING: str}
@@ -20,11 +20,7 @@ class LetterFraming(Framing):
     prefix_bytes = 1
 
     def read(self, value, headers=()):
-        head = self.head_in(value[:1])
-        return ReadingKind.NO_SCHEMA_ID.finding() if head is None else Framed(head.schema_id, value, 1)
-
-    def head_in(self, prefix):
-        return Head(prefix[0], 1) if prefix.isupper() else None
+        return Framed(value[0], value, 1) if value[:1].isupper() else ReadingKind.NO_SCHEMA_ID.finding()
 
     def write(self, schema_id, choice, body):
         return bytes([schema_id]) + body

@@ -4,15 +4,11 @@ import zlib
 from uuid import UUID
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.framing import Framed, GlobalId, Grouped, framing_of
 from gatekeeper.formats.interface import MessageChoice
 from gatekeeper.formats.wire import SHORT_WIRES, BodyName, FramingName, IdKind, Wire
 from gatekeeper.limits import MAX_RECORD_BYTES
-from tests.support.judging import examples
 
 ID = UUID(int=0xABCDEF)
 BODY = b"\x08\x96\x01"
@@ -123,20 +119,4 @@ def test_a_body_may_unpack_to_the_limit_and_no_further_and_counts_as_that_large(
     framing = framing_of(GLUE)
 
     assert (type(framing.read(within)), framing.read(past).reason) == (Framed, "too_large")
-    assert framing.unpacked_bytes([within, past, None, b"\3\0" + ID.bytes]) == MAX_RECORD_BYTES
-
-
-_STARTS = [b"", b"{", b"[", b"\0\0\0\0\7", b"\0\0\0\0\7\0", bytes(8), b"\1" + ID.bytes, b"\3\0" + ID.bytes]
-_VALUES = st.none() | st.builds(bytes.__add__, st.sampled_from(_STARTS), st.binary(max_size=3))
-
-
-@pytest.mark.parametrize("wire", WIRES, ids=lambda wire: wire.text)
-@examples(40)
-@given(values=st.lists(_VALUES, max_size=8))
-def test_a_batch_is_grouped_as_its_values_are_read_one_by_one(wire, values):
-    framing = framing_of(wire)
-    together, singly = framing.group(values, {}), Grouped.of([*map(framing.read, values)])
-
-    assert {head: list(rows) for head, rows in together.rows.items()} == singly.rows
-    assert together.faults == singly.faults
-    assert all(isinstance(each, Finding) for each in together.faults.values())
+    assert framing.unpacked_sizes([within, past, None, b"\3\0" + ID.bytes]).tolist() == [MAX_RECORD_BYTES, 0, 0, 0]

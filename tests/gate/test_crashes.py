@@ -33,7 +33,7 @@ def run_faulty(stream, fault, properties):
     "fault",
     [
         "after:begin_transaction:1",
-        "after:produce:20",
+        "after:produce_copies:20",
         "before:send_offsets_to_transaction:1",
         "after:send_offsets_to_transaction:1",
         "before:commit_transaction:1",
@@ -52,7 +52,7 @@ def test_a_crash_at_any_step_of_a_commit_loses_and_doubles_nothing(stream, fault
 def test_without_transactions_the_same_crash_doubles_records(stream):
     with_first_window_judged(stream)
 
-    assert run_faulty(stream, "no-transactions+after:produce:20", STABLE)[0] == -signal.SIGKILL
+    assert run_faulty(stream, "no-transactions+after:produce_copies:20", STABLE)[0] == -signal.SIGKILL
     stream.run(*flags(STABLE))
 
     assert offsets(stream.validated()) == [*PASSED, *PASSED[10:]]
@@ -72,7 +72,7 @@ def test_a_successor_under_another_id_waits_for_the_open_transaction_to_time_out
 def test_an_error_from_produce_never_lets_the_batch_commit(stream):
     with_first_window_judged(stream)
 
-    exit_code, output = run_faulty(stream, "error:produce:12", [])
+    exit_code, output = run_faulty(stream, "error:produce_copies:12", [])
 
     assert (exit_code, output.count("batch_aborted")) == (0, 1)
     assert_undisturbed(stream)

@@ -57,7 +57,7 @@ def test_records_that_come_twice_or_for_a_partition_without_state_are_dropped():
     owned.receive([fetch_of([0, 1, 2]), fetch_of([0], partition=1)], 0)
     owned.receive([fetch_of([1, 2, 3])], 0)
 
-    assert {number: p.pending.offsets for number, p in owned.restored.items()} == {0: [0, 1, 2, 3]}
+    assert {number: [*p.pending.offsets] for number, p in owned.restored.items()} == {0: [0, 1, 2, 3]}
 
 
 def test_keys_and_headers_count_towards_what_is_held():

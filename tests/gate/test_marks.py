@@ -15,7 +15,8 @@ from gatekeeper.gate.routing import Router
 from gatekeeper.judge.state import Cause, Incident
 from gatekeeper.judge.verdicts import Ending, IncidentChange, RowFindings, Verdicts
 from gatekeeper.kafka.headers import SOURCE, SUSPECT
-from gatekeeper.kafka.records import Records, one_by_one
+from gatekeeper.kafka.outputs import one_by_one
+from gatekeeper.kafka.records import Records
 from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status
 from tests.support.batches import message
 from tests.support.judging import bench, record

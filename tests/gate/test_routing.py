@@ -15,7 +15,8 @@ from gatekeeper.kafka.headers import (
     SOURCE,
     own_finding_header,
 )
-from gatekeeper.kafka.records import Records, one_by_one
+from gatekeeper.kafka.outputs import one_by_one
+from gatekeeper.kafka.records import Records
 from tests.support.batches import message
 from tests.support.judging import bench, record
 
@@ -40,7 +41,8 @@ def routed(gate, values, headers=None, oversized=()):
     records = Records.of([message(offset, value, headers=headers) for offset, value in enumerate(values)])
     verdicts, _ = gate.judge.judge(gate.decode(values).placed(range(len(values))), gate.state)
     copies = Router(gate.contract, gate.contract.topics, gate.decoder, 1).route(0, records, verdicts, oversized)
-    return verdicts, *([*one_by_one([each])] for each in copies)
+    topics = gate.contract.topics.validated, gate.contract.topics.quarantine
+    return verdicts, *([each for each in one_by_one(copies) if each.topic == topic] for topic in topics)
 
 
 def test_every_record_gets_its_own_findings_in_words_and_as_data(tmp_path):

@@ -70,7 +70,7 @@ def test_a_blocked_consumer_that_keeps_its_partitions_ends_the_process(stream):
 
 def test_a_consumer_that_fetches_nothing_from_a_growing_topic_is_replaced(stream):
     stream.create(RULES)
-    process = start_faulty(stream, "deaf:consume:30", "--follow").wait_ready()
+    process = start_faulty(stream, "deaf:consume_runs:30", "--follow").wait_ready()
     process.wait_for(lambda: "woke" in process.output, 90, "the consumer to go deaf")
 
     stream.send(ROWS)

@@ -14,8 +14,8 @@ from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.judge.verdicts import RowFindings, Verdicts
 from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.log_reader import LogReader
+from gatekeeper.kafka.outputs import Output
 from gatekeeper.kafka.producing import deliver
-from gatekeeper.kafka.records import Output
 from gatekeeper.kafka.run_settings import Settings
 from gatekeeper.monitoring.logs import make_logger
 from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status

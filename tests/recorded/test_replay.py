@@ -32,8 +32,9 @@ each_serializer = pytest.mark.parametrize("setup", SETUPS, ids=lambda setup: set
 
 def columns_of(recording, records, contract):
     decoder = Decoder(contract.expectation, recording.schema, contract.wire)
-    parts = ([getattr(each, part) for each in records] for part in ("timestamp", "key", "value", "headers"))
-    batch = Records(list(range(len(records))), *parts, has_special_headers=True)
+    batch = Records.of_rows(
+        (at, one.timestamp, one.key, one.value, one.headers or []) for at, one in enumerate(records)
+    )
     return batch.columns(decoder, batch.grouped(decoder.framing))
 
 

@@ -9,7 +9,8 @@ from gatekeeper.gate.batch import Batch
 from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.gate.partitions import Partition
 from gatekeeper.gate.routing import Router
-from gatekeeper.kafka.records import Records, one_by_one
+from gatekeeper.kafka.outputs import one_by_one
+from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.transport import Fetch
 from gatekeeper.state.checkpoint import Checkpoint, changes
 

@@ -5,7 +5,7 @@ FAULT is one of
   stall:METHOD:N                    sleep past the transaction's timeout before that call
   hang:METHOD:N                     never return from that call, a consumer's too; N may be `any`
   late:METHOD:N                     make that call only after the gate has given up waiting for it
-  deaf:consume:N                    from that call on, the consumer drops the records that it gets
+  deaf:consume_runs:N               from that call on, the consumer drops the records that it gets
   panic:METHOD:N                    raise what polars raises when it panics, which is no Exception
   error:METHOD:N                    raise a local error in place of that call
   no-transactions                   write plainly and commit offsets afterwards, as a gate without transactions would
@@ -53,7 +53,7 @@ class Blocking:
                     time.sleep({"hang": 3600, "late": LATE_S, "deaf": 0}[self._kind])
                     sys.stderr.write("woke\n")
                 result = getattr(self._client, name)(*arguments, **keywords)
-                return [] if self._is_deaf and name == "consume" else result
+                return [] if self._is_deaf and name == "consume_runs" else result
 
         return call
 
@@ -62,6 +62,11 @@ class Sabotaged:
     def __init__(self, producer, fault, calls):
         self._producer, self._calls = producer, calls
         self._kind, self._method, self._nth = fault.split(":")
+
+    def produce_copies(self, copies, start, stop):
+        """Each record is a call, so that a fault can fall between two."""
+        one = self.__getattr__("produce_copies")
+        return next((place for place in range(start, stop) if one(copies, place, place + 1) == place), stop)
 
     def __getattr__(self, name):
         def call(*arguments, **keywords):
@@ -104,18 +109,18 @@ class FaultyConnection(Connection):
         self._fault, self._calls = fault, Counter()
         self._blocks = fault.startswith(("hang", "late", "deaf"))
 
-    def consumer(self, defaults, fixed):
-        self.member = super().consumer(defaults, fixed)  # the group's member is the last one made
+    def consumer(self, defaults, fixed, *kind):
+        self.member = super().consumer(defaults, fixed, *kind)  # the group's member is the last one made
         is_member = "auto.offset.reset" not in fixed
         return Blocking(self.member, self._fault, self._calls) if self._blocks and is_member else self.member
 
-    def producer(self, defaults, fixed):
+    def producer(self, defaults, fixed, *kind):
         if self._blocks:
-            return Blocking(super().producer(defaults, fixed), self._fault, self._calls)
+            return Blocking(super().producer(defaults, fixed, *kind), self._fault, self._calls)
         if "no-transactions" not in self._fault:
-            return Sabotaged(super().producer(defaults, fixed), self._fault, self._calls)
+            return Sabotaged(super().producer(defaults, fixed, *kind), self._fault, self._calls)
         plain = {key: value for key, value in fixed.items() if key != "transactional.id"}
-        producer = WithoutTransactions(super().producer({"enable.idempotence": True}, plain), self)
+        producer = WithoutTransactions(super().producer({"enable.idempotence": True}, plain, *kind), self)
         further = self._fault.removeprefix("no-transactions").removeprefix("+")
         return Sabotaged(producer, further, self._calls) if further else producer
 

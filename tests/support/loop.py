@@ -13,7 +13,7 @@ from gatekeeper.errors import Outage
 from gatekeeper.gate.context import GateContext
 from gatekeeper.gate.start import kafka_cluster, open_gate
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.records import Output
+from gatekeeper.kafka.outputs import Output
 from gatekeeper.kafka.run_settings import Settings
 from gatekeeper.monitoring.logs import make_logger
 from gatekeeper.monitoring.metrics import PREFIX, Metrics
@@ -252,8 +252,8 @@ class _FailingConnection(Connection):
         super().__init__(kafka, registry)
         self._failing_commits = failing_commits
 
-    def producer(self, defaults, fixed):
-        return _FailingProducer(super().producer(defaults, fixed), self._failing_commits)
+    def producer(self, defaults, fixed, *kind):
+        return _FailingProducer(super().producer(defaults, fixed, *kind), self._failing_commits)
 
 
 class _FailingProducer:

@@ -10,7 +10,8 @@ from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
 
 from gatekeeper.clock import Clock
 from gatekeeper.errors import Outage, TopicMissing
-from gatekeeper.kafka.records import Records, one_by_one
+from gatekeeper.kafka.outputs import one_by_one
+from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.transport import Aborted, EndOffsets, Fetch, Refused, TopicLayout
 
 

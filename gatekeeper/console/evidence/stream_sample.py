@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
@@ -160,9 +160,17 @@ class StreamSampler:
         verdicts |= dict.fromkeys(passed, SampledVerdict.VALIDATED) | dict.fromkeys(held or (), SampledVerdict.HELD)
         lost = {offset: one for offset, one in (passed | (held or {})).items() if offset not in messages}
         in_order = sorted((messages | lost).items(), key=lambda each: each[0])
-        records = Records.of([message for _, message in in_order])
-        times_ms = [_produced_ms(one) if offset in lost else one.timestamp()[1] for offset, one in in_order]
-        return replace(records, offsets=[offset for offset, _ in in_order], timestamps_ms=times_ms), verdicts
+        rows = (
+            (
+                offset,
+                _produced_ms(one) if offset in lost else one.timestamp()[1],
+                one.key(),
+                one.value(),
+                headers_of(one),
+            )
+            for offset, one in in_order
+        )
+        return Records.of_rows(rows), verdicts
 
     def _from_source(self, partition: _SampledPartition, stretch: range) -> Iterator[tuple[int, Message]]:
         offsets = range(max(stretch.start, partition.source.start), min(stretch.stop, partition.source.stop))

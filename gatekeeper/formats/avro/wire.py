@@ -33,6 +33,8 @@ _DEAD_BRANCHES = 64
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
 _RUN = 1024
 _RUN_OF_NUMBERS = re.compile(rb"(?:[\x80-\xff]{0,9}+[\x00-\x7f]){%d}+" % _RUN)
+MOST_HARMLESS_BYTES = (MAX_RECORD_VALUES - MAX_FREE_VALUES) // VALUES_PER_BYTE
+"""A body of this size cannot hold too many values."""
 
 
 class RawValues(NamedTuple):
@@ -72,7 +74,7 @@ class Codec:
         stream = BytesIO(data)
         stream.seek(start)
         try:
-            if self.guarded or could_pass_limit(len(data) - start):
+            if self.guarded or len(data) - start > MOST_HARMLESS_BYTES:
                 _scan(self._schema, data, start, MAX_RECORD_VALUES)
             boxed: Any = fastavro.schemaless_reader(stream, self._stand_in, None)
         except _TooManyValues:
@@ -223,11 +225,6 @@ class _Malformed(Exception):
 
 class _TooManyValues(Exception):
     """The body holds more values than the limit."""
-
-
-def could_pass_limit(size: int) -> bool:
-    """Whether a body of this many bytes can hold too many values."""
-    return MAX_FREE_VALUES + VALUES_PER_BYTE * size > MAX_RECORD_VALUES
 
 
 def _needs_guard(schema: Schema) -> bool:

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from gatekeeper.columns.byte_column import NULL_SIZE, ByteColumn
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.framing.frames import (
@@ -20,9 +23,12 @@ from gatekeeper.formats.framing.frames import (
 from gatekeeper.formats.framing.lookalikes import foreign
 from gatekeeper.formats.framing.message_choices import (
     FIRST_MESSAGE,
+    index_bytes,
     named,
     read_indexes,
     read_name,
+    starts_with_name,
+    surely_nameless,
     write_indexes,
     write_name,
 )
@@ -108,9 +114,31 @@ class ApicurioFraming(Framing):
         # A body's first bytes are taken for a name only where they spell the header's.
         return Framed(schema_id, value, marks.end if marks.name in (None, stated) else 0, stated)
 
-    def head_in(self, prefix: bytes) -> Head | None:
-        frame = None if self._is_protobuf else self.read(prefix)
-        return frame.head if isinstance(frame, Framed) else None
+    def prefixes(self, values: ByteColumn, headers: Headers) -> ByteColumn:
+        """For Protobuf, they end with the indexes, or else with the body's first byte, which shows there are none."""
+        start = self._id_end(headers)
+        if not self._is_protobuf:
+            return values.first_bytes(start)
+        rest = values.from_byte(start)
+        is_known = starts_with_name(rest)
+        name_bytes = np.where(is_known, 1 + rest.byte_at(0), 0)
+        is_known[~is_known] = surely_nameless(rest[np.flatnonzero(~is_known)])
+        following = rest.byte_at(name_bytes)
+        sizes = start + name_bytes + np.where(following < _LOWEST_TAG[0], index_bytes(following), 1)
+        return values.first_bytes(np.where(is_known, sizes, NULL_SIZE))
+
+    def head_in(self, prefix: bytes, headers: Headers) -> Head | None:
+        if not self._is_protobuf:
+            return super().head_in(prefix, headers)
+        start = self._id_end(headers)
+        marks, frame = _marks(prefix, start), self.read(prefix, headers)
+        is_whole = marks.end == len(prefix) - (not marks.indexes) and (marks.indexes or prefix[-1:] >= _LOWEST_TAG)
+        is_as_guessed = bool(marks.name) == starts_with_name(ByteColumn.of([prefix[start:]]))[0]
+        return frame.head if isinstance(frame, Framed) and is_whole and is_as_guessed else None
+
+    def _id_end(self, headers: Headers) -> int:
+        last = dict(headers)
+        return 0 if any(last.get(name) is not None for name in _BAD_IDS) else self.prefix_bytes
 
     def write(self, schema_id: SchemaId | None, choice: MessageChoice | None, body: bytes) -> bytes:
         return self._prefix(schema_id) + (write_name(choice) if choice else b"") + body

@@ -19,7 +19,7 @@ class NoFraming(Framing):
         seen = framing_seen(value, None) or framing_seen(value, headers)
         return Framed(None, value, 0) if seen in (None, FramingName.NONE) else other_framing(seen, PLAIN_JSON)
 
-    def head_in(self, prefix: bytes) -> Head | None:
+    def head_in(self, prefix: bytes, headers: Headers) -> Head | None:
         return _WHOLE_VALUE if prefix in (b"{", b"[") else None
 
     def write(self, schema_id: SchemaId | None, choice: MessageChoice | None, body: bytes) -> bytes:

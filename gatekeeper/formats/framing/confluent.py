@@ -2,11 +2,14 @@
 
 from uuid import UUID
 
+import numpy as np
+
+from gatekeeper.columns.byte_column import ByteColumn
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.record_kinds import ReadingKind
-from gatekeeper.formats.framing.frames import SCHEMA_ID_HEADER, TOMBSTONE, Framed, Framing, Head, Headers, SchemaId
+from gatekeeper.formats.framing.frames import SCHEMA_ID_HEADER, TOMBSTONE, Framed, Framing, Headers, SchemaId
 from gatekeeper.formats.framing.lookalikes import framing_seen, other_framing, without_id
-from gatekeeper.formats.framing.message_choices import BAD_CHOICE, read_indexes, write_indexes
+from gatekeeper.formats.framing.message_choices import BAD_CHOICE, index_bytes, read_indexes, write_indexes
 from gatekeeper.formats.interface import MessageChoice
 from gatekeeper.formats.wire import DEFAULT_WIRE, BodyName, FramingName, Wire
 
@@ -51,11 +54,11 @@ class ConfluentFraming(Framing):
             return BAD_CHOICE if self._has_indexes else _BAD_ID
         return Framed(_schema_id(header), value, 0, choice)
 
-    def head_in(self, prefix: bytes) -> Head | None:
-        if prefix[0] or len(prefix) < self.prefix_bytes or any(prefix[_CLASSIC_BYTES:]):
-            return None
-        frame = self.read(prefix)
-        return frame.head if isinstance(frame, Framed) else None
+    def prefixes(self, values: ByteColumn, headers: Headers) -> ByteColumn:
+        if any(name == SCHEMA_ID_HEADER and text is not None for name, text in headers):
+            return values.first_bytes(0)
+        sizes = np.where(values.byte_at(0) == 1, _ID_BYTES[1], _ID_BYTES[0])
+        return values.first_bytes(sizes + index_bytes(values.byte_at(sizes)) if self._has_indexes else sizes)
 
     def write(self, schema_id: SchemaId | None, choice: MessageChoice | None, body: bytes) -> bytes:
         assert schema_id is not None

@@ -2,10 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 from uuid import UUID
 
+import numpy as np
+
+from gatekeeper.columns.byte_column import ByteColumn, Numbers, rows_by_number
+from gatekeeper.columns.header_column import HeaderColumn
+from gatekeeper.columns.header_column import Headers as Headers
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.interface import MessageChoice
@@ -17,7 +22,6 @@ MESSAGE_TYPE_HEADER, ENCODING_HEADER = "apicurio.protobuf.type", "apicurio.value
 ID_HEADERS = frozenset({SCHEMA_ID_HEADER, GLOBAL_ID_HEADER, CONTENT_ID_HEADER})
 FRAME_HEADERS = ID_HEADERS | {MESSAGE_TYPE_HEADER, ENCODING_HEADER}
 """The headers that some framing reads."""
-Headers = list[tuple[str, Any]]
 
 
 class GlobalId(int):
@@ -59,14 +63,16 @@ class Framed(NamedTuple):
 class Grouped(NamedTuple):
     """The values of a batch, grouped by their frames."""
 
-    values: Sequence[Any]
+    values: ByteColumn
+    """With each body unpacked, if the producer compressed it."""
     rows: Mapping[Head, Sequence[int]]
     """In ascending order."""
     faults: Mapping[int, Finding]
 
     @classmethod
     def of(cls, frames: Sequence[Framed | Finding]) -> "Grouped":
-        return _grouped([None] * len(frames), {}, enumerate(frames))
+        values = [None if isinstance(frame, Finding) else frame.value for frame in frames]
+        return cls(ByteColumn.of(values), *_grouped({}, enumerate(frames)))
 
     @property
     def rows_by_id(self) -> list[tuple[SchemaId, Sequence[int]]]:
@@ -82,14 +88,21 @@ class Framing(ABC):
     """One way in which producers attach a schema id to a body."""
 
     prefix_bytes: int
-    """The length of its usual frame. The values of a batch that share one are grouped without being read singly."""
+    """The length of its usual frame."""
+    may_be_packed = False
+    """Whether a producer can compress a body."""
 
     @abstractmethod
     def read(self, value: bytes | None, headers: Headers | None = None) -> Framed | Finding: ...
 
-    @abstractmethod
-    def head_in(self, prefix: bytes) -> Head | None:
-        """What the first `prefix_bytes` of a value say, or None unless they hold a whole frame."""
+    def prefixes(self, values: ByteColumn, headers: Headers) -> ByteColumn:
+        """Of values that all come with these frame headers, the first bytes that seem to hold each one's frame."""
+        return values.first_bytes(self.prefix_bytes)
+
+    def head_in(self, prefix: bytes, headers: Headers) -> Head | None:
+        """What `read` would say of every value with one of those prefixes, or None if that depends on the rest."""
+        frame = self.read(prefix, headers)
+        return frame.head if isinstance(frame, Framed) and frame.body_start == len(prefix) else None
 
     @abstractmethod
     def write(self, schema_id: SchemaId | None, choice: MessageChoice | None, body: bytes) -> bytes:
@@ -105,46 +118,57 @@ class Framing(ABC):
         """A `Framed.value`, perhaps with a changed body, as it goes on a topic."""
         return value
 
-    def unpacked_bytes(self, values: Iterable[bytes | None]) -> int:
-        """How much memory `read` will need for these, besides themselves."""
-        return 0
+    def unpacked_sizes(self, values: Sequence[bytes | None]) -> Numbers:
+        """How much memory `read` will need for each, besides itself."""
+        return np.zeros(len(values), np.int64)
 
-    def group(self, values: Sequence[bytes | None], framed: Mapping[int, Framed | Finding]) -> Grouped:
-        """`framed` has the rows that the caller has read already, which must include any with an id in a header."""
-        size = self.prefix_bytes
-        prefixes = [value and value[:size] for value in values]
-        for row in framed:
-            prefixes[row] = None
-        shared: dict[Head, Sequence[int]] = {}
-        singly: list[int] = []
-        for prefix, rows in _rows_by(prefixes).items():
-            if prefix and (head := self.head_in(prefix)) is not None:
-                shared[head] = sorted([*shared[head], *rows]) if head in shared else rows
+    def group(
+        self, values: Sequence[bytes | None], faults: Mapping[int, Finding], headers: HeaderColumn | None = None
+    ) -> Grouped:
+        """As if each row had been read, but those with known `faults`. A frame that many share is read only once."""
+        column, shared, singly = ByteColumn.of(values), defaultdict(list), []
+        for head, rows in self._rows_by_head(column, np.delete(np.arange(len(column)), [*faults]), headers):
+            if head is None:
+                singly += rows.tolist()
             else:
-                singly += rows
-        frames = [(row, framed.get(row) or self.read(values[row])) for row in sorted(singly)]
-        return _grouped(list(values), shared, frames) if frames else Grouped(values, shared, {})
+                shared[head].append(rows)
+        frames = {row: self.read(column[row], headers[row] if headers else None) for row in singly} | dict(faults)
+        if self.may_be_packed:
+            column = column.replaced({row: each.value for row, each in frames.items() if isinstance(each, Framed)})
+        rows_by_head = {head: _ascending(parts) for head, parts in shared.items()}
+        return Grouped(column, *_grouped(rows_by_head, sorted(frames.items())))
+
+    def _rows_by_head(
+        self, values: ByteColumn, rows: Numbers, headers: HeaderColumn | None
+    ) -> Iterator[tuple[Head | None, Numbers]]:
+        """None comes with rows that have to be read one at a time."""
+        codes = headers.codes_by(FRAME_HEADERS)[rows] if headers else 0 * rows
+        for _, places in rows_by_number(codes):
+            if len(alike := rows[places]) == 1:
+                yield None, alike
+                continue
+            own = (headers[alike.item(0)] if headers else None) or []
+            prefixes = self.prefixes(values[alike], own)
+            for first, same in rows_by_number(prefixes.codes()):
+                yield None if prefixes[first] is None else self.head_in(prefixes[first], own), alike[same]
 
 
 def _grouped(
-    values: list[bytes | None], shared: Mapping[Head, Sequence[int]], frames: Iterable[tuple[int, Framed | Finding]]
-) -> Grouped:
+    shared: Mapping[Head, Sequence[int]], frames: Iterable[tuple[int, Framed | Finding]]
+) -> tuple[dict[Head, Sequence[int]], dict[int, Finding]]:
     """Joins rows that are grouped already with others that were read one at a time."""
     others, faults = defaultdict(list), {}
     for row, frame in frames:
         if isinstance(frame, Finding):
             faults[row] = frame
         else:
-            schema_id, values[row], start, choice = frame
+            schema_id, _, start, choice = frame
             others[schema_id, start, choice].append(row)
     joined = {Head(*head): sorted([*shared.get(Head(*head), ()), *rows]) for head, rows in others.items()}
-    return Grouped(values, {**shared, **joined}, faults)
+    return dict(sorted({**shared, **joined}.items(), key=lambda item: item[1][0])), faults
 
 
-def _rows_by(prefixes: list[bytes | None]) -> Mapping[bytes | None, Sequence[int]]:
-    if prefixes and prefixes.count(prefixes[0]) == len(prefixes):
-        return {prefixes[0]: range(len(prefixes))}
-    rows = defaultdict(list)
-    for row, prefix in enumerate(prefixes):
-        rows[prefix].append(row)
-    return rows
+def _ascending(parts: list[Numbers]) -> Sequence[int]:
+    rows = np.sort(np.concatenate(parts)) if parts[1:] else parts[0]
+    run = range(rows[0], rows[-1] + 1)
+    return run if len(run) == len(rows) else rows.tolist()

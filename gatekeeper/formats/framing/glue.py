@@ -1,13 +1,14 @@
 """AWS Glue's framing."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 from uuid import UUID
 
+from gatekeeper.columns.byte_column import ByteColumn, Numbers
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.record_kinds import ReadingKind
-from gatekeeper.formats.framing.frames import TOMBSTONE, Framed, Framing, Head, Headers, SchemaId
+from gatekeeper.formats.framing.frames import TOMBSTONE, Framed, Framing, Headers, SchemaId
 from gatekeeper.formats.framing.lookalikes import GLUE_BYTES, GLUE_STARTS, foreign
 from gatekeeper.formats.framing.message_choices import read_rank, write_rank
 from gatekeeper.formats.interface import MessageChoice
@@ -21,6 +22,8 @@ _DAMAGED = ReadingKind.MALFORMED_TEXT.finding(problem="the compressed body is no
 
 class GlueFraming(Framing):
     """A 3, then a 0 or for zlib a 5, and the UUID of a schema's version. Protobuf's one index is part of the body."""
+
+    may_be_packed = True
 
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
@@ -40,10 +43,6 @@ class GlueFraming(Framing):
         choice, start = (self._has_rank and read_rank(value, GLUE_BYTES)) or (None, GLUE_BYTES)
         return Framed(_version_id(value[2:GLUE_BYTES]), value, start, choice)
 
-    def head_in(self, prefix: bytes) -> Head | None:
-        frame = self.read(prefix) if prefix.startswith(_PLAIN) else None
-        return frame.head if isinstance(frame, Framed) and frame.body_start == self.prefix_bytes else None
-
     def write(self, schema_id: SchemaId | None, choice: MessageChoice | None, body: bytes) -> bytes:
         assert isinstance(schema_id, UUID)
         return _PLAIN + schema_id.bytes + (write_rank(choice) if choice else b"") + body
@@ -56,9 +55,11 @@ class GlueFraming(Framing):
     def packed(self, value: bytes) -> bytes:
         return value[:GLUE_BYTES] + zlib.compress(value[GLUE_BYTES:]) if value.startswith(_COMPRESSED) else value
 
-    def unpacked_bytes(self, values: Iterable[bytes | None]) -> int:
-        bodies = (_inflated(value) for value in values if value and value.startswith(_COMPRESSED))
-        return sum(len(body) for body in bodies if isinstance(body, bytes))
+    def unpacked_sizes(self, values: Sequence[bytes | None]) -> Numbers:
+        column, sizes = ByteColumn.of(values), super().unpacked_sizes(values)
+        rows = column.first_bytes(len(_COMPRESSED)).rows_equal_to(_COMPRESSED)
+        sizes[rows] = [len(body) if isinstance(body, bytes) else 0 for body in map(_inflated, column[rows])]
+        return sizes
 
 
 @lru_cache(256)

@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from functools import lru_cache
 
+import numpy as np
+from numpy.typing import NDArray
+
+from gatekeeper.columns.byte_column import ByteColumn, Numbers
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.formats.interface import MessageChoice
 from gatekeeper.formats.varints import as_varint
@@ -15,6 +19,7 @@ BAD_CHOICE = ReadingKind.BAD_MESSAGE_INDEX.finding()
 FIRST_MESSAGE = MessageChoice(indexes=(0,))
 _NAME_TAG = 0x0A
 _VARINT_BYTES = 5
+_SCANNED_BYTES = 32
 
 
 def read_indexes(data: bytes, start: int) -> Chosen | None:
@@ -31,6 +36,12 @@ def read_indexes(data: bytes, start: int) -> Chosen | None:
         indexes.append(found[0] // 2)
         at = found[1]
     return MessageChoice(indexes=tuple(indexes) or (0,)), at
+
+
+def index_bytes(first_bytes: Numbers) -> Numbers:
+    """How long the indexes that start with each of these bytes are, if none of their numbers is large."""
+    counts: Numbers = np.maximum(first_bytes, 0) // 2
+    return 1 + counts
 
 
 def write_indexes(choice: MessageChoice) -> bytes:
@@ -58,6 +69,26 @@ def read_name(data: bytes, start: int) -> Chosen | None:
         return None
     choice = named(data[inner[1] : end])
     return choice and (choice, end)
+
+
+def starts_with_name(values: ByteColumn) -> NDArray[np.bool_]:
+    """Where `read_name` is likely to find a short one."""
+    size = values.byte_at(0)
+    likely: NDArray[np.bool_] = (size < 0x80) & (values.byte_at(1) == _NAME_TAG) & (values.byte_at(2) == size - 2)
+    return likely
+
+
+def surely_nameless(values: ByteColumn) -> NDArray[np.bool_]:
+    """Where `read_name` finds none: neither at the start, nor after what `read_indexes` finds there."""
+    scanned = values.byte_at(np.arange(_SCANNED_BYTES)[:, None])
+    ended = (scanned < 0x80).cumsum(axis=0, dtype=np.uint8)
+    nameless: NDArray[np.bool_] = scanned[0] < 0x80
+    for numbers_before in (0, index_bytes(scanned[0])):
+        size_at, tag_at = (ended < numbers_before).sum(axis=0), (ended <= numbers_before).sum(axis=0) + 1
+        outer, inner = values.byte_at(size_at + np.sign(numbers_before)), values.byte_at(tag_at + 1)
+        sizes_differ = (outer < 0x80) & (inner < 0x80) & (inner != outer - 2)
+        nameless &= (tag_at <= _SCANNED_BYTES) & ((values.byte_at(tag_at) != _NAME_TAG) | sizes_differ)
+    return nameless
 
 
 def write_name(choice: MessageChoice) -> bytes:

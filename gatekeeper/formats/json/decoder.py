@@ -37,12 +37,6 @@ _NULL_PAYLOAD = ReadingKind.TOMBSTONE.finding()
 _KEPT_PLANS = 256
 
 
-def bodies_of(bodies: Bodies) -> list[bytes]:
-    if not any(bodies.starts):
-        return list(bodies.values)
-    return [value[start:] for value, start in zip(bodies.values, bodies.starts, strict=True)]
-
-
 class JsonPlan:
     """One kind of record, made ready for one contract."""
 
@@ -176,7 +170,7 @@ class PlainRecords:
         self._plan = lru_cache(_KEPT_PLANS)(self._plan_for)
 
     def decode(self, bodies: Bodies, batch: ColumnsBuilder) -> None:
-        for _, add in self.groups(bodies.rows, read_bodies(bodies_of(bodies), exact=self._exact)):
+        for _, add in self.groups(bodies.rows, read_bodies(list(bodies.unframed()), exact=self._exact)):
             add(batch)
 
     def groups(

@@ -7,7 +7,7 @@ from typing import Any
 from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldPath
 from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.interface import Bodies, Encryption, ParsedSchema, Reference
-from gatekeeper.formats.json.decoder import PlainRecords, bodies_of
+from gatekeeper.formats.json.decoder import PlainRecords
 from gatekeeper.formats.json.envelope import ConnectSchema, Enveloped, read_bodies, read_body
 from gatekeeper.formats.json.repairing import JsonRecords, ParsedRecord, by_shape
 from gatekeeper.formats.json.sampling import Sample
@@ -49,7 +49,7 @@ class PlainJson(DescribedJson):
 
     def open(self, bodies: Bodies) -> Iterator[JsonRecords]:
         by_schema: defaultdict[ConnectSchema | None, list[ParsedRecord]] = defaultdict(list)
-        own = bodies_of(bodies)
+        own = list(bodies.unframed())
         for row, body, record in zip(bodies.rows, own, read_bodies(own, exact=True), strict=True):
             if type(record) is Enveloped and not record.schema.fault and record.payload is not None:
                 by_schema[record.schema].append(ParsedRecord(row, body, record.payload))
@@ -61,7 +61,7 @@ class PlainJson(DescribedJson):
 
     def described_by(self, bodies: Bodies) -> "PlainJson":
         sample = Sample()
-        sample.add(read_bodies(bodies_of(bodies), exact=False), "the topic")
+        sample.add(read_bodies(list(bodies.unframed()), exact=False), "the topic")
         names = sample.names
         if len(names) == 1:
             return PlainJson(JsonWriter(sample.declared(), names[0]))

@@ -40,7 +40,7 @@ class MessageDecoder:
             batch.add(bodies.rows, pl.Series(WRITER, [self._label] * len(bodies.rows), pl.String).to_frame())
             self._add_schema_faults(bodies.rows, batch)
             return
-        data = [value[start:] for value, start in zip(bodies.values, bodies.starts, strict=True)]
+        data = list(bodies.unframed())
         for run in self._parser.runs(data):
             rows = bodies.rows[run]
             messages, faults = self._parser.parse_all(data[run], self._fit.unknown_fields_fault)

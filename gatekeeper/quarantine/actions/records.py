@@ -187,7 +187,7 @@ def _row(entry: QuarantineEntry, wanted: bool) -> tuple[int, ...]:
     size = (
         _POINTER_BYTES
         if entry.is_pointer
-        else len(entry.message) + entry.framing.unpacked_bytes([entry.message.value()])
+        else len(entry.message) + entry.framing.unpacked_sizes([entry.message.value()]).item()
     )
     return entry.source_offset, entry.partition, entry.offset, size, wanted, _REASON_NUMBERS[entry.reason]
 

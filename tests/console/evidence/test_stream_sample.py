@@ -37,7 +37,7 @@ LACKS = [(None, "null"), (None, "not in the record")]
 def test_values_nulls_and_gaps_are_told_apart_and_other_records_left_out(tmp_path, declared, value, expected):
     contract = load_contract(write_contract(tmp_path, f"wire: json\nfields:\n  {declared}"))
     values = [*(json.dumps(each).encode() for each in ({"x": value}, {"x": None}, {})), b"{broken", None]
-    records = Records([*range(5)], [START_MS] * 5, [None] * 5, values, [None] * 5)
+    records = Records.of_rows((offset, START_MS, None, value, []) for offset, value in enumerate(values))
     decoder, field = Decoder(contract.expectation, None, contract.wire), contract.fields[-1]
     columns = records.columns(decoder, records.grouped(contract.framing))
 

@@ -3,10 +3,12 @@
 import random
 import subprocess
 import sys
+from array import array
 
 import pytest
 
 from fuzz.seeds import large_input, random_inputs
+from gatekeeper.columns.byte_column import ByteColumn
 from gatekeeper.formats.avro.decode.table import Outcome, build_table
 from gatekeeper.formats.avro.schema import Scalar
 from gatekeeper.formats.compiled_decoders import VARIABLE
@@ -34,6 +36,15 @@ def output_of(program):
     ).stdout.splitlines()
 
 
+def numbers(*given):
+    return array("q", given).tobytes()
+
+
+def outcomes_of(native, table, bodies):
+    column = ByteColumn.of(bodies)
+    return native.decode(table, column.data, column.starts.tobytes(), column.sizes.tobytes())[0]
+
+
 @pytest.fixture
 def native(compiled):
     from gatekeeper.formats.avro import _native
@@ -42,7 +53,9 @@ def native(compiled):
 
 
 def test_the_version_names_the_compiled_decoder_without_importing_polars(compiled):
-    assert output_of(VERSION)[1:] == ["Avro decoder: compiled", "False"]
+    _, decoder, _, has_polars = output_of(VERSION)
+
+    assert (decoder, has_polars) == ("Avro decoder: compiled", "False")
 
 
 def test_the_version_says_when_fastavro_was_asked_for(monkeypatch):
@@ -54,7 +67,7 @@ def test_the_version_says_when_fastavro_was_asked_for(monkeypatch):
 def test_without_the_extension_records_are_decoded_and_the_version_says_how_to_get_it(monkeypatch):
     monkeypatch.delenv(VARIABLE, raising=False)
 
-    value, _, decoder, _ = output_of(WITHOUT_EXTENSION + DECODING + VERSION)
+    value, _, decoder, _, _ = output_of(WITHOUT_EXTENSION + DECODING + VERSION)
 
     assert value == "42"
     assert decoder.startswith("Avro decoder: fastavro (the compiled one was not built; install a C compiler")
@@ -63,15 +76,16 @@ def test_without_the_extension_records_are_decoded_and_the_version_says_how_to_g
 @pytest.mark.parametrize(
     ("arguments", "error"),
     [
-        ((b"", (), ()), ValueError),
-        ((LONG + b"\0", (), ()), ValueError),
-        ((LONG, (b"\0",), (2,)), ValueError),
-        ((LONG, (b"\0",), (-1,)), ValueError),
-        ((LONG, (b"\0",), ()), IndexError),
-        ((LONG, (bytearray(1),), (0,)), TypeError),
-        ((LONG, [b"\0"], (0,)), TypeError),
+        ((b"", b"", b"", b""), ValueError),
+        ((LONG + b"\0", b"", b"", b""), ValueError),
+        ((LONG, b"\0", numbers(2), numbers(0)), ValueError),
+        ((LONG, b"\0", numbers(-1), numbers(1)), ValueError),
+        ((LONG, b"\0", numbers(1), numbers(2**63 - 1)), ValueError),
+        ((LONG, b"\0", numbers(0), numbers(-1)), ValueError),
+        ((LONG, b"\0", numbers(0), b""), ValueError),
+        ((LONG, bytearray(1), numbers(0), numbers(1)), TypeError),
     ],
-    ids=["no-table", "long-table", "late-start", "negative-start", "no-start", "mutable-value", "mutable-values"],
+    ids=["no-table", "long-table", "late-start", "negative-start", "late-end", "null", "no-size", "mutable-data"],
 )
 def test_wrong_arguments_raise(native, arguments, error):
     with pytest.raises(error):
@@ -79,7 +93,7 @@ def test_wrong_arguments_raise(native, arguments, error):
 
 
 def test_the_outcomes_have_the_same_numbers_on_both_sides(native):
-    outcomes, _ = native.decode(LONG, (b"\0", b"\0\0", b"", b"\xff" * 10), (0, 0, 0, 0))
+    outcomes = outcomes_of(native, LONG, [b"\0", b"\0\0", b"", b"\xff" * 10])
 
     assert list(outcomes) == [Outcome.FINE, Outcome.LEFT_OVER, Outcome.MALFORMED, Outcome.LONG_NUMBER]
 
@@ -95,7 +109,7 @@ def test_the_fuzzer_starts_from_tables_that_the_decoder_takes(native):
     for data in [large_input(), *random_inputs(0), *random_inputs(1)]:
         table, *bodies = pieces_of(data)
 
-        assert len(native.decode(table, tuple(bodies), (0,) * len(bodies))[0]) == len(bodies) > 0
+        assert len(outcomes_of(native, table, bodies)) == len(bodies) > 0
 
 
 def test_no_damaged_seed_and_no_input_that_the_fuzzer_has_kept_crashes_the_decoder(native, pytestconfig):
@@ -107,7 +121,7 @@ def test_no_damaged_seed_and_no_input_that_the_fuzzer_has_kept_crashes_the_decod
 
     for table, *bodies in map(pieces_of, damaged + kept):
         try:
-            outcomes, _ = native.decode(table, tuple(bodies), (0,) * len(bodies))
+            outcomes = outcomes_of(native, table, bodies)
         except ValueError:
             seen.add("table refused")
         else:

@@ -3,13 +3,9 @@
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "decoder.h"
-
-typedef struct {
-    const uint8_t *bytes;
-    size_t size;
-} Body;
 
 /* Whoever takes the contents of a capsule clears `release`. */
 static void drop_schema(PyObject *capsule) {
@@ -71,49 +67,43 @@ static void close_both(Table *table, Batch *batch) {
     table_free(table);
 }
 
-/* The pointers outlive the GIL, because neither a tuple nor the bytes in it can change. */
-static Body *bodies_of(PyObject *values, PyObject *starts) {
-    Body *bodies = calloc((size_t)PyTuple_Size(values) + 1, sizeof *bodies);
-    if (!bodies) return (Body *)PyErr_NoMemory();
-    for (Py_ssize_t n = 0, count = PyTuple_Size(values); n < count; n++) {
-        char *bytes;
-        Py_ssize_t size;
-        PyObject *number = PyTuple_GetItem(starts, n);
-        Py_ssize_t start = number ? PyLong_AsSsize_t(number) : -1;
-        if (start < 0 || PyBytes_AsStringAndSize(PyTuple_GetItem(values, n), &bytes, &size) < 0 || start > size) {
-            if (!PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "a body starts outside of its value");
-            free(bodies);
-            return NULL;
-        }
-        bodies[n] = (Body){(const uint8_t *)bytes + start, (size_t)(size - start)};
-    }
-    return bodies;
+static int64_t number_at(const char *numbers, Py_ssize_t n) {
+    int64_t number;
+    memcpy(&number, numbers + n * (Py_ssize_t)sizeof number, sizeof number);
+    return number;
 }
 
+/* The pointers outlive the GIL, because bytes cannot change. */
 static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    const char *packed;
-    Py_ssize_t packed_size;
-    PyObject *values, *starts, *outcomes = NULL, *lanes = NULL, *result = NULL;
-    if (!PyArg_ParseTuple(arguments, "y#O!O!", &packed, &packed_size, &PyTuple_Type, &values, &PyTuple_Type, &starts))
+    const char *packed, *data, *starts, *sizes;
+    Py_ssize_t packed_size, data_size, starts_size, sizes_size;
+    PyObject *outcomes = NULL, *lanes = NULL, *result = NULL;
+    if (!PyArg_ParseTuple(arguments, "y#y#y#y#", &packed, &packed_size, &data, &data_size, &starts, &starts_size, &sizes,
+                          &sizes_size))
         return NULL;
-    Py_ssize_t count = PyTuple_Size(values);
+    Py_ssize_t count = starts_size / (Py_ssize_t)sizeof(int64_t);
+    bool inside = sizes_size == starts_size;
+    for (Py_ssize_t n = 0; inside && n < count; n++) {
+        int64_t start = number_at(starts, n), size = number_at(sizes, n);
+        inside = start >= 0 && size >= 0 && size <= data_size - start;
+    }
+    if (!inside) return PyErr_Format(PyExc_ValueError, "a body lies outside of the data");
     Table table;
     Batch batch;
-    Body *bodies = NULL;
-    if (open_both(&table, &batch, packed, packed_size) && (bodies = bodies_of(values, starts)) &&
-        (outcomes = PyBytes_FromStringAndSize(NULL, count))) {
+    if (open_both(&table, &batch, packed, packed_size) && (outcomes = PyBytes_FromStringAndSize(NULL, count))) {
         char *found = PyBytes_AsString(outcomes);
         Outcome last = FINE;
         Py_BEGIN_ALLOW_THREADS
-        for (Py_ssize_t n = 0; n < count && last != NO_MEMORY; n++)
-            found[n] = (char)(last = batch_read(&batch, bodies[n].bytes, bodies[n].size, NULL));
+        for (Py_ssize_t n = 0; n < count && last != NO_MEMORY; n++) {
+            last = batch_read(&batch, (const uint8_t *)data + number_at(starts, n), (size_t)number_at(sizes, n), NULL);
+            found[n] = (char)last;
+        }
         Py_END_ALLOW_THREADS
         lanes = last == NO_MEMORY ? PyErr_NoMemory() : lanes_of(&batch);
         if (lanes) result = PyTuple_Pack(2, outcomes, lanes);
     }
     Py_XDECREF(outcomes);
     Py_XDECREF(lanes);
-    free(bodies);
     close_both(&table, &batch);
     return result;
 }

@@ -5,14 +5,16 @@ that each fault is found and described in one place.
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from gatekeeper.columns.byte_column import ByteColumn, rows_by_number
 from gatekeeper.columns.columns import ENCRYPTED, RECORD, TOO_MANY_VALUES, WRITER, Columns, ColumnsBuilder, Expectation
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Reason
@@ -24,7 +26,15 @@ from gatekeeper.formats.avro.fit import Fit
 from gatekeeper.formats.avro.rewrite import plan_patch
 from gatekeeper.formats.avro.schema import EncryptedValue, Schema, Union
 from gatekeeper.formats.avro.soundness import unsound_values
-from gatekeeper.formats.avro.wire import Codec, RawValues, branch_of, could_pass_limit, in_branch, leading_number, parts
+from gatekeeper.formats.avro.wire import (
+    MOST_HARMLESS_BYTES,
+    Codec,
+    RawValues,
+    branch_of,
+    in_branch,
+    leading_number,
+    parts,
+)
 from gatekeeper.formats.compiled_decoders import why_not_compiled
 from gatekeeper.formats.interface import Bodies
 
@@ -120,12 +130,11 @@ class SchemaDecoder:
                 batch.faults[row] += self.kinds[0].faults
 
     def _read_compiled(self, bodies: Bodies, read: Callable[[bytes, int], Any], batch: ColumnsBuilder) -> None:
-        sizes = map(len, bodies.values) if self.codec.guarded else ()
-        if large := [position for position, size in enumerate(sizes) if could_pass_limit(size)]:
+        if self.codec.guarded and (is_large := ByteColumn.of(bodies.values).sizes > MOST_HARMLESS_BYTES).any():
             # A guarded table cannot enforce MAX_RECORD_VALUES, so a body that might exceed it is read in Python.
-            rows, values, starts = bodies.at(large)
+            rows, values, starts = bodies.at(np.flatnonzero(is_large))
             self.add_raw(RawValues(rows, list(map(read, values, starts))), batch)
-            bodies = bodies.at(sorted(set(range(len(bodies.rows))).difference(large)))
+            bodies = bodies.at(np.flatnonzero(~is_large))
         groups = _by_branch(bodies, len(self.kinds)) if isinstance(self._schema, Union) else [(0, bodies)]
         for index, group in groups:
             if others := self.kinds[index].add_compiled(group, batch):
@@ -204,11 +213,13 @@ class BranchPlan:
         """Adds the records that the compiled decoder finds plainly fine, and gives the others' outcomes by position."""
         from gatekeeper.formats.avro import _native
 
-        outcomes, capsules = _native.decode(self.table.packed, tuple(bodies.values), tuple(bodies.starts))
+        own = bodies.unframed()
+        outcomes, capsules = _native.decode(self.table.packed, own.data, own.starts.tobytes(), own.sizes.tobytes())
         rows, others = bodies.rows, {}
         if outcomes.count(Outcome.FINE) < len(outcomes):
-            others = {position: outcome for position, outcome in enumerate(outcomes) if outcome}
-            rows = [row for row, outcome in zip(rows, outcomes, strict=True) if not outcome]
+            found = np.frombuffer(outcomes, np.uint8)
+            others = {position: outcomes[position] for position in np.flatnonzero(found).tolist()}
+            rows = list(compress(rows, (found == Outcome.FINE).tolist()))
         if rows:
             lanes = [pl.Series(_ArrowArray(pair)) for pair in capsules]
             every_row = pl.Series([True]).new_from_index(0, len(rows))
@@ -255,11 +266,13 @@ class BranchPlan:
 
 def _by_branch(bodies: Bodies, branch_count: int) -> Iterator[tuple[int, Bodies]]:
     """Groups the bodies of a top-level union by branch. A bad index goes to branch 0, whose table refuses it."""
-    positions = defaultdict(list)
-    for position, (value, start) in enumerate(zip(bodies.values, bodies.starts, strict=True)):
-        branch = leading_number(value, start) or 0
-        positions[branch if 0 <= branch < branch_count else 0].append(position)
-    return ((branch, bodies.at(found)) for branch, found in positions.items())
+    own = bodies.unframed()
+    firsts = own.byte_at(0)
+    branches = (firsts >> 1) ^ -(firsts & 1)
+    longer = np.flatnonzero(firsts >= 0x80)
+    branches[longer] = [min(max(leading_number(body, 0) or 0, 0), branch_count) for body in own[longer]]
+    branches[(branches < 0) | (branches >= branch_count) | (firsts < 0)] = 0
+    return ((branch, bodies.at(found)) for branch, found in rows_by_number(branches))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import polars as pl
 from gatekeeper.columns.columns import WRITER, ColumnsBuilder, Expectation
 from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.interface import Bodies, Unwritable
-from gatekeeper.formats.json.decoder import JsonPlan, add_faults, bodies_of
+from gatekeeper.formats.json.decoder import JsonPlan, add_faults
 from gatekeeper.formats.json.parsing import parse_bodies, parse_body
 from gatekeeper.formats.json.reading import needs_exact_numbers
 from gatekeeper.formats.json.schema.validation import SchemaValidator
@@ -48,7 +48,7 @@ class SchemaRecords:
         self._exact = needs_exact_numbers(expectation)
 
     def decode(self, bodies: Bodies, batch: ColumnsBuilder) -> None:
-        records = parse_bodies(bodies_of(bodies), exact=self._exact)
+        records = parse_bodies(list(bodies.unframed()), exact=self._exact)
         if len(self._plans) == 1 and records and Finding not in map(type, records):
             self._plans[0].add(bodies.rows, records, self._label, batch)
             return

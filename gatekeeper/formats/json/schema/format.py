@@ -9,7 +9,6 @@ from typing import Any
 from gatekeeper.columns.columns import ColumnSpec, Expectation, FieldPath
 from gatekeeper.findings.finding import Finding
 from gatekeeper.formats.interface import Bodies, Encryption, Reference, Unwritable, WrittenField, hexadecimal
-from gatekeeper.formats.json.decoder import bodies_of
 from gatekeeper.formats.json.parsing import parse_bodies, parse_body
 from gatekeeper.formats.json.repairing import JsonRecords, ParsedRecord, by_shape
 from gatekeeper.formats.json.sampling import Sample, informed
@@ -84,7 +83,7 @@ class JsonSchema(ComparableJsonSchema):
     def open(self, bodies: Bodies) -> Iterator[JsonRecords]:
         """Also those that break the schema, since a repair may be just what they need."""
         by_kind: defaultdict[int, list[ParsedRecord]] = defaultdict(list)
-        own = [] if self._sealed else bodies_of(bodies)
+        own = [] if self._sealed else list(bodies.unframed())
         for row, body, record in zip(bodies.rows, own, parse_bodies(own, exact=True), strict=False):
             if not isinstance(record, Finding):
                 by_kind[self._chooser.of(record)].append(ParsedRecord(row, body, record))
@@ -95,7 +94,7 @@ class JsonSchema(ComparableJsonSchema):
         if self._sealed or self._branches:
             return self
         sample = Sample()
-        sample.add(parse_bodies(bodies_of(bodies), exact=False), "the topic")
+        sample.add(parse_bodies(list(bodies.unframed()), exact=False), "the topic")
         declared = informed(self.root.declared, sample.declared())
         return JsonSchema(replace(self.root, declared=declared), self.rule, self._texts)
 

@@ -3,7 +3,7 @@
 from gatekeeper.formats.framing import Framed
 from gatekeeper.gate.routing import amend
 from gatekeeper.kafka.headers import REDRIVEN, SOURCE
-from gatekeeper.kafka.records import Output
+from gatekeeper.kafka.outputs import Output
 from gatekeeper.quarantine.actions.redrive.examining import Candidate, Examiner
 
 
