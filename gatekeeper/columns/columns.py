@@ -267,14 +267,17 @@ class Columns:
         producers: Sequence[bytes | None] | pl.Series | None = None,
     ) -> "Columns":
         """The same records with their place in a partition or a file, which the judge needs."""
-        given = {OFFSET: offsets, TIMESTAMP_MS: timestamps_ms, KEY: keys, PRODUCER: producers}
-        columns = [
-            pl.Series(name, dtype=dtype).clear(len(self))
-            if given[name] is None
-            else pl.Series(name, given[name], dtype)
-            for name, dtype in _PLACE_DTYPES.items()
+        placing = [
+            pl.Series(name, given, dtype)
+            if given is not None and len(given)
+            else pl.Series(name, dtype=dtype).clear(len(self))
+            for (name, dtype), given in zip(
+                _PLACE_DTYPES.items(), (offsets, timestamps_ms, keys, producers), strict=True
+            )
         ]
-        return Columns(self.frame.hstack(columns), self.faults)
+        # A query has a fixed cost that shows on a small batch.
+        others = [column for column in self.frame if column.name not in _PLACE_DTYPES]
+        return Columns(pl.DataFrame(others + placing), self.faults)
 
     def __len__(self) -> int:
         return self.frame.height

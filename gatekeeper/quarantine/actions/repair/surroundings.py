@@ -10,8 +10,8 @@ import polars as pl
 from gatekeeper.columns.columns import OFFSET, RESERVED_PREFIX, Columns
 from gatekeeper.findings.guesses import Renamed
 from gatekeeper.findings.reasons import Action
-from gatekeeper.judge.layout import copied
 from gatekeeper.judge.subsets import members
+from gatekeeper.judge.tails import copied
 from gatekeeper.kafka import headers as gate_headers
 from gatekeeper.kafka.log_reader import LogReader
 from gatekeeper.kafka.records import number
