@@ -7,6 +7,7 @@ import polars as pl
 
 _MOST_BORROWED_BYTES = 4 * 2**20
 _MOST_ROWS_PER_NEEDED = 2
+_NOTHING = {pl.String: pl.Series([""]), pl.Binary: pl.Series([b""])}
 
 
 class Tail:
@@ -57,11 +58,11 @@ def _needed(tails: Sequence[Tail]) -> int:
 def copied(rows: pl.DataFrame) -> pl.DataFrame:
     """A true copy, which shares no memory with the rows."""
     # Joining copies all but the text, which polars shares until something is added to it.
-    return rows.vstack(rows.head(1)).rechunk().head(rows.height).with_columns_seq(_TEXT_COPIES)
-
-
-_TEXT_COPIES = [
-    copy
-    for dtype, nothing in ((pl.String, pl.lit("")), (pl.Binary, pl.lit(b"")))
-    for copy in (pl.col(dtype) + nothing, pl.col(pl.List(dtype)).list.eval(pl.element() + nothing))
-]
+    copy = rows.vstack(rows.head(1)).rechunk().head(rows.height)
+    for place, dtype in enumerate(copy.dtypes):
+        kind = dtype.inner if isinstance(dtype, pl.List) else dtype
+        if (nothing := _NOTHING.get(kind.base_type())) is not None and (column := copy.to_series(place)).count():
+            copy.replace_column(
+                place, column + nothing if kind is dtype else column.list.eval(pl.element() + nothing[0])
+            )
+    return copy

@@ -3,7 +3,7 @@
 Learning replays history through the same steps.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.digests import learned_checks_digest
 from gatekeeper.judge.drift.checks.catalogue import ProfiledFields, checks_of
-from gatekeeper.judge.drift.checks.check import MUTED, UNREACHABLE, Check, margin_for
+from gatekeeper.judge.drift.checks.check import MUTED, NO_BASELINE, UNREACHABLE, Check, margin_for
 from gatekeeper.judge.drift.checks.grids import CoarserGrid
 from gatekeeper.judge.drift.checks.sequence import (
     RECENT_WINDOWS,
@@ -23,13 +23,11 @@ from gatekeeper.judge.drift.checks.sequence import (
     distance,
     near_profile,
     off_profile,
-    trailing_nulls,
-    trailing_run,
     usual_levels,
 )
 from gatekeeper.judge.drift.checks.shares import FarValues, NewCodes, Nulls, TinyValues, steady_lag_ms
 from gatekeeper.judge.windows.measure import FieldSample, WindowSample, quantile
-from gatekeeper.judge.windows.survey import Floor, Survey
+from gatekeeper.judge.windows.survey import Floor, Survey, Suspects
 
 _Kind = TypeVar("_Kind", bound=Check)
 _MOST_NEW_CODES = 32
@@ -89,7 +87,9 @@ class LearnedChecks:
         ]
         self.rule_digest = learned_checks_digest(self.field, self.learned, profile)
         self._step, self._jump = self.check(Step), self.check(Jump)
+        self.column, self.is_measure = self.field.column, self._step is not None
         self._floors = [self._floor(*pair) for pair in self.checks]
+        self._far = [place for place, (check, _) in enumerate(self.checks) if isinstance(check, FarValues)]
         self._read_fields = {name, *(check.partner for check, _ in self.checks if check.partner)}
 
     def _floor(self, check: Check, limit: Limit) -> Floor:
@@ -97,13 +97,11 @@ class LearnedChecks:
         warning_level = (limit.worst + check.limit(limit.worst, self._margin)) / 2
         return Floor(limit.worst if check.adapts else warning_level, warning_level)
 
-    def survey(self, survey: Survey) -> list[list[int]]:
-        """For each window, the places in `checks` of those that have to be read."""
-        windows, found = survey.of(self.field.column), [list[int]() for _ in survey.all]
+    def suspects(self, survey: Survey) -> Iterator[tuple[int, Suspects]]:
+        """The place of each of `checks`, and the windows in which it has to be read."""
+        windows = survey.of(self.column)
         for place, ((check, _), floor) in enumerate(zip(self.checks, self._floors, strict=True)):
-            for number in check.suspects(windows, survey, floor):
-                found[number].append(place)
-        return found
+            yield place, check.suspects(windows, survey, floor)
 
     def _is_needed(self, check: Check, limit: Limit) -> bool:
         """What the contract's own rules decide is left to them."""
@@ -119,12 +117,14 @@ class LearnedChecks:
     def baseline_for(self, window: WindowSample, baseline: Baseline) -> Baseline:
         """The baseline to judge this window by: without recent levels that a pause or a long hold has made stale."""
         baseline = self._resumed(window, baseline)
+        if not self._step:
+            return baseline
         if baseline.warming and self._ends_false_start(window, baseline):
             return changed(baseline, recent=(), edge=baseline.edge if baseline.jump else None)
         if baseline.held < RECENT_WINDOWS:
             return baseline
-        sample, frozen = window.of(self.field.column), usual_levels(baseline)
-        if not (self._step and sample.levels and frozen):
+        sample, frozen = window.of(self.column), usual_levels(baseline)
+        if not (sample.levels and frozen):
             return baseline
         # A measure goes on moving while it is held, so after a long hold its repair need not land where it left.
         scale, held = self._step.scale, baseline.held_levels
@@ -139,8 +139,8 @@ class LearnedChecks:
 
     def of_slice(self, window: WindowSample) -> Baseline:
         """The first baseline of a partition that has only some keys. Those may be rounded more than the others."""
-        grid, sample = self.check(CoarserGrid), window.of(self.field.column)
-        is_coarser = grid and (grid.read(sample, Baseline(), window) or 0) > self.learned.limits[grid.name].worst + 8
+        grid, sample = self.check(CoarserGrid), window.of(self.column)
+        is_coarser = grid and (grid.read(sample, NO_BASELINE, window) or 0) > self.learned.limits[grid.name].worst + 8
         return Baseline(granted={CoarserGrid.name: MUTED} if is_coarser else {})
 
     def _resumed(self, window: WindowSample, baseline: Baseline) -> Baseline:
@@ -149,7 +149,7 @@ class LearnedChecks:
 
     def _ends_false_start(self, window: WindowSample, baseline: Baseline) -> bool:
         """Whether the window differs from the first few, and the profile suggests that those were the faulty ones."""
-        levels = window.of(self.field.column).levels
+        levels = window.of(self.column).levels
         if not (self._step and levels and _outranks_warm_up(levels[1], baseline, self._step.scale)):
             return False
         near = {type(reading.check) for reading in self.high_readings(window, baseline) if reading.near}
@@ -176,11 +176,12 @@ class LearnedChecks:
         checks that are asked for by name.
         """
         checks = self.checks
-        if window.leads and (not window.left_out or self._read_fields.isdisjoint(window.left_out)):
-            if not (places := window.leads.checks[self.field.column.name]):
+        if window.leads and self._read_fields.isdisjoint(window.left_out):
+            places = window.leads.checks.get(self.column.name, ())
+            checks = [checks[place] for place in (sorted({*places, *self._far}) if baseline.reach else places)]
+            if not checks:
                 return []
-            checks = [checks[place] for place in places]
-        sample, found = window.of(self.field.column), []
+        sample, found = window.of(self.column), []
         if only is not None:
             checks = [pair for pair in checks if pair[0].name in only]
         elif window.left_out and (left_out := window.left_out.get(self.field.name, 0)) > _FEW_LEFT_OUT:
@@ -206,13 +207,13 @@ class LearnedChecks:
         """Whether the measure is still where a jump took it, even if that is within its steps."""
         if not (baseline.jump and self._jump):
             return False
-        return not self._jump.undone(window.of(self.field.column), baseline, window)
+        return not self._jump.undone(window.of(self.column), baseline, window)
 
     def finding(self, readings: Iterable[HighReading], window: WindowSample, baseline: Baseline) -> Finding:
         """That of the most telling check: a pair may be the other field's fault, and a step says more than a jump."""
         best = min(readings, key=lambda one: (bool(one.check.partner), isinstance(one.check, Jump)))
         passed = best.limit if best.over else best.warning_level
-        return best.check.finding(best.value, passed, window.of(self.field.column), baseline)
+        return best.check.finding(best.value, passed, window.of(self.column), baseline)
 
     def slow_drift(self, baseline: Baseline) -> Finding | None:
         """What to warn of, if the baseline has followed the measure to where history never was."""
@@ -226,12 +227,12 @@ class LearnedChecks:
 
     def after_pass(self, window: WindowSample, baseline: Baseline, readings: Collection[HighReading]) -> Baseline:
         """The baseline after a full window that passed."""
-        sample = window.of(self.field.column)
-        changes = changes_by_any_window(baseline, sample, window, smooth=bool(self._jump))
+        sample = window.of(self.column)
+        changes = changes_by_any_window(baseline, sample, window, smooth=self._jump is not None)
         changes |= changes_by_passed_window(baseline, sample, window, self.learned)
         if readings or baseline.raised:
             changes["raised"] = self._raised(baseline, readings)
-        moved = changed(baseline, **changes)
+        moved = _with(baseline, changes)
         if moved.warming and self._step and (usual := usual_levels(moved)) and len(moved.recent) >= RECENT_WINDOWS:
             # Windows that agree with each other, but not with the profile, may share a fault, so the warm-up goes on.
             moved = changed(moved, warming=off_profile(self._step.scale, moved, usual[1]) > 0)
@@ -239,7 +240,7 @@ class LearnedChecks:
 
     def after_hold(self, window: WindowSample, baseline: Baseline, readings: Collection[HighReading]) -> Baseline:
         """The baseline after a full window that was held. What it takes as normal stays as it was."""
-        sample, baseline = window.of(self.field.column), self._resumed(window, baseline)
+        sample, baseline = window.of(self.column), self._resumed(window, baseline)
         near = {type(reading.check) for reading in readings if reading.near}
         shifted = baseline.shifted or (
             baseline.held < 2
@@ -292,15 +293,21 @@ class LearnedChecks:
 
 
 def changed(baseline: Baseline, **changes: object) -> Baseline:
+    return _with(baseline, changes)
+
+
+def _with(baseline: Baseline, changes: dict[str, Any]) -> Baseline:
     """`dataclasses.replace` at a tenth of the cost, since every window moves the baseline of every field."""
     moved = object.__new__(Baseline)
-    moved.__dict__.update(baseline.__dict__, **changes)
+    object.__setattr__(moved, "__dict__", baseline.__dict__ | changes)
     return moved
 
 
 def after_pause(baseline: Baseline, at_ms: int | None, window_ms: int) -> Baseline:
     """Without its recent levels, if the window does not follow on from them in time."""
     if baseline.at_ms is None or baseline.held:
+        return baseline
+    if at_ms is not None and 0 <= at_ms - baseline.at_ms <= _LEAST_PAUSE_MS:
         return baseline
     usual_ms = max(baseline.elapsed_ms, window_ms)
     if at_ms is not None and -max(usual_ms, 1) < at_ms - baseline.at_ms <= max(4 * usual_ms, _LEAST_PAUSE_MS):
@@ -321,11 +328,10 @@ def changes_by_any_window(
     baseline: Baseline, sample: FieldSample, window: WindowSample, *, smooth: bool
 ) -> dict[str, Any]:
     """What a window changes in the baseline even if it failed: where the stream stands, but not what is normal."""
-    at_ms = window.at_ms
-    run = trailing_run(sample.repeats, baseline.run) if sample.count else baseline.run
+    at_ms, run = window.at_ms, sample.trailing_run(baseline.run)
     return {
         "run": run if run >= _LEAST_RUN else 0,
-        "null_run": trailing_nulls(sample, baseline.null_run),
+        "null_run": sample.trailing_nulls(baseline.null_run),
         "edge": sample.blocks.item(-1) if smooth and len(sample.blocks) else None,
         "at_ms": at_ms,
         "elapsed_ms": 0 if at_ms is None or baseline.at_ms is None else max(0, at_ms - baseline.at_ms),
@@ -342,14 +348,15 @@ def changes_by_passed_window(
     if learned.scale and sample.levels:
         kept = () if baseline.held >= RECENT_WINDOWS else baseline.recent[1 - RECENT_WINDOWS :]
         changes |= {"recent": (*kept, sample.levels), "reach": _reach(baseline, sample, learned.scale)}
-    elif learned.kind == "instant" and not sample.column.repeated and window.sent_ms.max() >= 0:
+    elif learned.kind == "instant" and not sample.column.repeated and window.has_timestamps:
         changes["lag_ms"] = steady_lag_ms(sample, window)
     return changes
 
 
 def _reach(baseline: Baseline, sample: FieldSample, scale: Scale) -> tuple[float, float] | None:
     """How far passed windows have gone beyond the profile. Outliers do not count, or bad values would widen it."""
-    low, high = quantile(sample.nonzero, 0.05), quantile(sample.nonzero, 0.95)
+    nonzero = sample.nonzero
+    low, high = quantile(nonzero, 0.05), quantile(nonzero, 0.95)
     if baseline.reach:
         low = min(low, scale.low + (baseline.reach[0] - scale.low) * _FADE)
         high = max(high, scale.high + (baseline.reach[1] - scale.high) * _FADE)

@@ -48,6 +48,7 @@ class DriftChecks:
             if one.drift.mode == "fixed"
         }
         self.checks: dict[str, LearnedChecks | FixedChecks] = {**self.learned, **self.fixed}
+        self.measures = {name: checks for name, checks in self.learned.items() if checks.is_measure}
         self._digests = {name: checks.rule_digest for name, checks in self.checks.items()}
 
     def recall(self, kept: DriftMemory | None) -> DriftMemory:
@@ -78,7 +79,7 @@ class WindowDrift:
 
     def __init__(self, drift: DriftChecks, memory: DriftMemory, window: WindowSample) -> None:
         self.window = window
-        self._memory, self._sliced = memory, memory.sliced
+        self._drift, self._memory, self._sliced = drift, memory, memory.sliced
         self._splits: dict[Scope, tuple[WindowSample, WindowSample]] = {}
         self._diagnoses: dict[WindowSample, Diagnosis] = {}
         before = memory.learned
@@ -97,10 +98,15 @@ class WindowDrift:
             name: (checks, checks.current(window, memory.fixed.get(name) or Trailing()))
             for name, checks in drift.fixed.items()
         }
-        self._readings = {
-            name: checks.high_readings(window, baseline, sliced=self._sliced)
-            for name, (checks, baseline) in self._learned.items()
-        }
+
+    @cached_attribute
+    def _readings(self) -> dict[str, list[HighReading]]:
+        """Of the fields that have any."""
+        window, found, sliced = self.window, {}, bool(self._sliced)
+        for name, (checks, baseline) in self._learned.items():
+            if readings := checks.high_readings(window, baseline, sliced=sliced):
+                found[name] = readings
+        return found
 
     def assess(self, name: str, held: Scope | None) -> Assessment:
         if name in self._learned:
@@ -111,18 +117,14 @@ class WindowDrift:
     @property
     def unusual(self) -> list[str]:
         """The fields of which `assess` may find anything while no incident holds them."""
-        learned = [
-            name
-            for name, (checks, baseline) in self._learned.items()
-            if self._readings[name] or self._writers or (baseline.recent and checks.slow_drift(baseline))
-        ]
-        return [*learned, *self._fixed]
+        if self._writers:
+            return [*self._drift.checks]
+        drifting = [name for name, checks in self._drift.measures.items() if checks.slow_drift(self._learned[name][1])]
+        return [*self._readings, *drifting, *self._fixed]
 
     def failing(self) -> dict[str, set[str]]:
         """The fields on which the window as a whole fails learned checks, with the names of those."""
-        unusual = (
-            name for name, readings in self._readings.items() if readings and not self._learned[name][1].settling
-        )
+        unusual = (name for name in self._readings if not self._learned[name][1].settling)
         failed = {name: {one.check.name for one in self._blamed(name) if one.failed} for name in unusual}
         return {name: checks for name, checks in failed.items() if checks}
 
@@ -170,11 +172,11 @@ class WindowDrift:
 
     def next_baselines(self, held: Collection[str | None]) -> DriftMemory:
         """After a full window. `held` are the fields on which it failed, and whose baselines it does not enter."""
-        window = self.window
+        window, readings = self.window, self._readings
         learned = {
-            name: checks.after_hold(window, self._memory.learned.get(name) or Baseline(), self._readings[name])
+            name: checks.after_hold(window, self._memory.learned.get(name) or Baseline(), readings.get(name, ()))
             if name in held
-            else checks.after_pass(window, baseline, self._readings[name] and self._blamed(name))
+            else checks.after_pass(window, baseline, self._blamed(name) if name in readings else ())
             for name, (checks, baseline) in self._learned.items()
         }
         fixed = {
@@ -200,7 +202,7 @@ class WindowDrift:
         checks, baseline = self._learned[name]
         if baseline.settling:
             return NOTHING_FOUND
-        if not self._readings[name] and held is None and not self._writers:
+        if name not in self._readings and held is None and not self._writers:
             return Assessment(Level.CLEAR, warning) if (warning := checks.slow_drift(baseline)) else NOTHING_FOUND
         window, readings = self.window, self._blamed(name)
         if any(reading.failed for reading in readings):
@@ -235,7 +237,7 @@ class WindowDrift:
         """A broken pair counts against both its fields, unless one of them shows a change of its own."""
         return [
             reading
-            for reading in self._readings[name]
+            for reading in self._readings.get(name, ())
             if not (partner := reading.check.partner) or self._suspicion(partner) <= self._suspicion(name)
         ]
 
@@ -247,7 +249,7 @@ class WindowDrift:
         checks, baseline = self._learned[name]
         if baseline.settling or any(check.partner and check.name in baseline.granted for check, _ in checks.checks):
             return 4
-        own = [reading for reading in self._readings[name] if not reading.check.partner]
+        own = [reading for reading in self._readings.get(name, ()) if not reading.check.partner]
         if any(reading.failed for reading in own):
             return 3
         return 2 if baseline.held else any(reading.near for reading in own)

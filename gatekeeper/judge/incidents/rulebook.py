@@ -35,8 +35,9 @@ class RuleBook:
             for number in rule.suspects(survey):
                 leads[number].rules.append(place)
         for name, checks in self._drift.learned.items():
-            for own, worth_reading in zip(leads, checks.survey(survey), strict=True):
-                own.checks[name] = worth_reading
+            for place, suspects in checks.suspects(survey):
+                for number in suspects:
+                    leads[number].checks.setdefault(name, []).append(place)
         return dict(zip(ends, leads, strict=True))
 
 

@@ -68,14 +68,15 @@ class FieldValues:
         """`hashed` is the field's column of `hashes`, if the batch has that."""
         self.column = column
         self._series = values = series = _as_numbers(series, column)
-        self._counted = self._values_before = None
+        self._counted = self.values_before = None
+        """For each row, how many values come before it. None where each row has one."""
         if counted:
-            self._counted, self._values_before = counted.marks, counted.before
+            self._counted, self.values_before = counted.marks, counted.before
             values, hashed = series.filter(counted.series), None if hashed is None else hashed.filter(counted.series)
         if column.repeated:
             lengths = series.list.len()
             lengths = lengths.fill_null(0) if lengths.has_nulls() else lengths
-            self._values_before = _running_total(lengths.to_numpy() * (counted.marks if counted else 1))
+            self.values_before = _running_total(lengths.to_numpy() * (counted.marks if counted else 1))
             values = values.explode(empty_as_null=False, keep_nulls=False)
         self.dropped_non_finite = _has_extremes(values)
         if self.dropped_non_finite:
@@ -83,12 +84,13 @@ class FieldValues:
             finite = values.is_finite().fill_null(True)
             values = values.filter(finite).clip(-LARGEST, LARGEST)
             kept_before = _running_total(finite.to_numpy())
-            self._values_before = kept_before if self._values_before is None else kept_before[self._values_before]
+            self.values_before = kept_before if self.values_before is None else kept_before[self.values_before]
         filled = values.is_not_null() if values.has_nulls() else None
         self.filled = None if filled is None else filled.to_numpy()
         """For each value, whether it is present. None where all are."""
         self._present = values if filled is None else values.filter(filled)
-        self._present_before = None if self.filled is None else _running_total(self.filled)
+        self.present_before = None if self.filled is None else _running_total(self.filled)
+        """For each value, how many present ones come before it."""
         self.is_numeric, self._is_hashed = _is_numeric(column), _is_hashed(column)
         if hashed is not None:
             numbers = hashed if filled is None else hashed.filter(filled)
@@ -98,15 +100,10 @@ class FieldValues:
         """The present values. Text and the like stand as hashes, which never leave this process."""
         self._by_hash: dict[int, Any] = {}
 
-    def places(self, rows: slice) -> tuple[slice, slice]:
-        """Where the values of these rows lie: among all values, and among those present."""
-        values = rows if self._values_before is None else _mapped(rows, self._values_before)
-        return values, values if self._present_before is None else _mapped(values, self._present_before)
-
     def bounds(self, rows: Array) -> tuple[Array, Array]:
         """For each of these rows, how many values come before it: of all, and of those present."""
-        values = rows if self._values_before is None else self._values_before[rows]
-        return values, values if self._present_before is None else self._present_before[values]
+        values = rows if self.values_before is None else self.values_before[rows]
+        return values, values if self.present_before is None else self.present_before[values]
 
     def value(self, place: int) -> Any:
         return self._present[place]
@@ -157,9 +154,14 @@ class FieldValues:
         """The same as bytes, since searching those finds a run at once."""
         return self.is_repeated.tobytes()
 
+    @cached_attribute
+    def null_marks(self) -> bytes:
+        """For each value, 1 where it is null."""
+        return bytes(len(self.numbers)) if self.filled is None else (~self.filled).tobytes()
+
     def classes_at(self, rows: Array, classify: Callable[[Array], Array], null: int, absent: int) -> Array:
         """The class of each of these rows of a field that is not repeated. `classify` gives those of `numbers`."""
-        if self._values_before is None and self._present_before is None:
+        if self.values_before is None and self.present_before is None:
             return classify(self.numbers[rows])
         (values, present), (values_after, present_after) = self.bounds(rows), self.bounds(rows + 1)
         found, is_present = np.where(values < values_after, null, absent), present < present_after
@@ -168,14 +170,14 @@ class FieldValues:
 
     def at(self, rows: Array) -> list[Any]:
         """The value, null or ABSENT of each of these rows of a field that is not repeated."""
-        if self._values_before is None and self._present_before is None:
+        if self.values_before is None and self.present_before is None:
             return self.values_of(self.numbers[rows])
         starts, ends = rows, rows + 1
-        if self._values_before is not None:
-            starts, ends = self._values_before[starts], self._values_before[ends]
+        if self.values_before is not None:
+            starts, ends = self.values_before[starts], self.values_before[ends]
         found = [None if has_value else ABSENT for has_value in (starts < ends).tolist()]
-        if self._present_before is not None:
-            starts, ends = self._present_before[starts], self._present_before[ends]
+        if self.present_before is not None:
+            starts, ends = self.present_before[starts], self.present_before[ends]
         places = (starts < ends).nonzero()[0]
         for place, value in zip(places.tolist(), self.values_of(self.numbers[starts[places]]), strict=True):
             found[place] = value
@@ -184,7 +186,7 @@ class FieldValues:
     @cached_attribute
     def floats_by_row(self) -> Array:
         """The value of every row of a numeric field, with NaN for both null and ABSENT."""
-        if self._values_before is None and self.filled is None:
+        if self.values_before is None and self.filled is None:
             return self.numbers.astype(np.float64, copy=False)
         floats = self._series.cast(pl.Float64).to_numpy()
         usable = np.isfinite(floats) if self._counted is None else np.isfinite(floats) & self._counted
@@ -260,19 +262,20 @@ class FieldSample:
     """One field in one window."""
 
     def __init__(self, source: FieldValues, rows: slice, enough: int) -> None:
-        self.column = source.column
-        self.enough = enough
-        self.rows = rows.stop - rows.start
-        self.source = source
-        self.first_row = rows.start
-        self._values, self._present = source.places(rows)
-        self.total: int = self._values.stop - self._values.start
+        self.source, self.column, self.enough = source, source.column, enough
+        values = rows if source.values_before is None else _mapped(rows, source.values_before)
+        present = values if source.present_before is None else _mapped(values, source.present_before)
+        self.rows, self._values, self._present = rows, values, present
+        self.total: int = values.stop - values.start
         """How many values there are, null or not."""
-        self.count: int = self._present.stop - self._present.start
+        self.count: int = present.stop - present.start
         """How many of them are present."""
         self.nulls = self.total - self.count
-        self.may_omit_non_finite = source.dropped_non_finite
+
+    @property
+    def may_omit_non_finite(self) -> bool:
         """Whether NaN or infinity may have been left out of `total` and of every summary."""
+        return self.source.dropped_non_finite
 
     def share(self, count: int) -> float | None:
         """Of the values that are present. None where they are too few to tell."""
@@ -280,7 +283,7 @@ class FieldSample:
 
     def at(self, rows: Array) -> list[Any]:
         """The value, null or ABSENT of each of these rows of the window."""
-        return self.source.at(rows + self.first_row)
+        return self.source.at(rows + self.rows.start)
 
     @property
     def numbers(self) -> Array:
@@ -304,18 +307,34 @@ class FieldSample:
     def has_differing_values(self) -> bool:
         return 0 in self.repeats
 
-    @cached_attribute
+    def trailing_run(self, carried: int) -> int:
+        """The run of one value with which the window ends.
+
+        One that fills the window is taken to go on from the window before. That way no value has to be stored.
+        """
+        if not self.count:
+            return carried
+        last: int = self._present.stop - 1
+        last_change = self.source.repeats.rfind(0, self._present.start, last)
+        return self.count + carried if last_change < 0 else last - last_change
+
+    def trailing_nulls(self, carried: int) -> int:
+        """The same for a run of nulls, which is 0 where the window ends with a value."""
+        if not self.count:
+            return self.total + carried
+        end: int = self._values.stop
+        return end - 1 - self.source.null_marks.rfind(0, 0, end) if self.nulls else 0
+
+    @property
     def null_marks(self) -> bytes:
-        """For each value, 1 where it is null."""
-        filled = self.source.filled
-        return bytes(self.total) if filled is None else (~filled[self._values]).tobytes()
+        return self.source.null_marks[self._values]
 
     @cached_attribute
     def counts(self) -> dict[Any, int]:
         """How often each value occurs, in no particular order."""
         if not self.count:
             return {}
-        ordered = self._sorted
+        ordered = np.asarray(self.ordered)
         ends = (ordered[1:] != ordered[:-1]).nonzero()[0].tolist()
         ends.append(self.count - 1)
         values = self.source.values_of(ordered[ends])
@@ -334,14 +353,10 @@ class FieldSample:
         return float(self.numbers.sum(dtype=np.float64)) / self.count
 
     @cached_attribute
-    def _sorted(self) -> Array:
-        ordered = self.numbers.copy()
-        ordered.sort()
-        return ordered
-
-    @cached_attribute
     def ordered(self) -> Sequence[float]:
-        return _python_view(self._sorted)
+        ordered = self.source.numbers[self._present].copy()
+        ordered.sort()
+        return _python_view(ordered)
 
     @cached_attribute
     def nonzero(self) -> Sequence[float]:
@@ -352,11 +367,12 @@ class FieldSample:
         first, end = bisect_left(ordered, 0), bisect_right(ordered, 0)
         if first == 0 or first == end:
             return ordered[end - first :]
-        return _python_view(np.concatenate([self._sorted[:first], self._sorted[end:]]))
+        return _python_view(np.concatenate([ordered[:first], ordered[end:]]))
 
     @cached_attribute
     def levels(self) -> Levels | None:
-        return levels_of(self.nonzero) if len(self.nonzero) >= self.enough else None
+        nonzero = self.nonzero
+        return levels_of(nonzero) if len(nonzero) >= self.enough else None
 
     @cached_attribute
     def blocks(self) -> Array:
@@ -380,7 +396,6 @@ class BatchValues:
         self.frame = frame
         self.window_size = window_size
         self.counted = frame.get_column(SOUND) if counted is None else counted
-        self._counted_rows = None if self.counted.all() else CountedRows(self.counted)
         self._fields: dict[str, FieldValues] = {}
 
     def field(self, column: ColumnSpec) -> FieldValues:
@@ -395,12 +410,17 @@ class BatchValues:
         return found
 
     @cached_attribute
+    def _counted_rows(self) -> CountedRows | None:
+        return None if self.counted.all() else CountedRows(self.counted)
+
+    @cached_attribute
     def sent_ms(self) -> Array:
         stamps = self.frame.get_column(TIMESTAMP_MS)
         return (stamps.fill_null(-1) if stamps.has_nulls() else stamps).to_numpy()
 
     @cached_attribute
     def has_one_writer(self) -> bool:
+        """False says nothing of any one window."""
         writers = self.frame.get_column(WRITER)
         return writers.null_count() == len(writers) or (not writers.has_nulls() and (writers == writers.head(1)).all())
 
@@ -411,7 +431,7 @@ class Leads(NamedTuple):
     rules: list[int]
     """The stated rules that may fail, by their places among those."""
     checks: dict[str, list[int]]
-    """By field, the same for its learned checks."""
+    """By field, the same for its learned checks, where there are any."""
 
 
 class WindowSample:
@@ -428,8 +448,8 @@ class WindowSample:
         """How many of the records, at the end, are getting their verdict now."""
         self.length = end - start
         self.enough = batch.enough
-        self.shared: dict[object, float | None] = {}
-        """Readings that are the same for both fields of a pair."""
+        self.shared: dict[object, Any] = {}
+        """What checks have worked out and need again, such as the reading that both fields of a pair have."""
         self.batch = batch
         self.left_out: dict[str, float] = {}
         """By field, the share of the window's values that `without` has taken out."""
@@ -469,12 +489,18 @@ class WindowSample:
         if key not in self._rests:
             first, length = self._rows.start - self._earlier, self._earlier + self.length
             frame = self.batch.frame.slice(first, length)
-            kept = {column: pl.Series(np.append(np.ones(self._earlier, bool), ~rows)) for column, _, rows in values}
-            flags = [frame[name] & kept[column] for column, failed, _ in values for name in (column.applies, failed)]
-            counted = self.batch.counted.slice(first, length)
-            batch = BatchValues(frame.with_columns(flags), self.batch.clock, self.batch.window_size, counted)
+            for column, failed, rows in values:
+                kept = pl.Series(np.concatenate((np.ones(self._earlier, bool), ~rows)))
+                # In place, since a query would take time for every column of the frame.
+                for name in (column.applies, failed):
+                    frame.replace_column(frame.get_column_index(name), frame.get_column(name) & kept)
+            batch = BatchValues(
+                frame, self.batch.clock, self.batch.window_size, self.batch.counted.slice(first, length)
+            )
+            batch.has_one_writer = self.batch.has_one_writer
             rest = WindowSample(batch, self._earlier, length, full=self.full, new=self.new, earlier=self._earlier)
-            rest.left_out = {column.name: float(rows.mean()) for column, _, rows in values} | dict.fromkeys(skewed, 1.0)
+            rest.left_out = {column.name: int(np.count_nonzero(rows)) / len(rows) for column, _, rows in values}
+            rest.left_out |= dict.fromkeys(skewed, 1.0)
             rest.leads = self.leads
             rest._whole = self.batch, self._rows, self._samples
             self._rests[key] = rest
@@ -502,6 +528,10 @@ class WindowSample:
     def sent_ms(self) -> Array:
         """The Kafka timestamps, with -1 for a record that has none."""
         return self.batch.sent_ms[self._rows]
+
+    @property
+    def has_timestamps(self) -> bool:
+        return bool(self.sent_ms.item(-1) >= 0 or self.sent_ms.max() >= 0)
 
     @cached_attribute
     def at_ms(self) -> int | None:

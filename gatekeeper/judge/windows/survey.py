@@ -103,8 +103,8 @@ class FieldWindows:
         return found
 
     def newest(self, count: int) -> Array:
-        """A line for each window, from its last present value backwards. It must have so many."""
-        found: Array = self.values.numbers[self.among_present[1, :, None] - np.arange(1, count + 1)]
+        """A column for each window, from its last present value backwards. It must have so many."""
+        found: Array = self.values.numbers[self.among_present[1] - np.arange(1, count + 1)[:, None]]
         return found
 
 

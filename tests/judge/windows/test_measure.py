@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from gatekeeper.columns.columns import EACH, SOUND, ColumnSpec, FieldType
 from gatekeeper.contract.profile import Baseline
-from gatekeeper.judge.drift.checks.sequence import NullRun, Run, trailing_nulls, trailing_run
+from gatekeeper.judge.drift.checks.sequence import NullRun, Run
 from gatekeeper.judge.windows.measure import ABSENT, BatchValues, WindowSample
 
 VALUES = {
@@ -57,9 +57,9 @@ def test_a_sample_has_the_values_of_its_own_rows(kind, repeated, data):
     values = [one for one in ([v for row in sound for v in row or ()] if repeated else sound) if not is_wild(one)]
     present = [one for one in values if one is not None]
     assert (sample.total, list(sample.present), sample.counts) == (len(values), present, Counter(present))
-    assert trailing_nulls(sample, 0) == next((n for n, one in enumerate(values[::-1]) if one is not None), len(values))
+    assert sample.trailing_nulls(0) == next((n for n, one in enumerate(values[::-1]) if one is not None), len(values))
     if present:
-        assert trailing_run(sample.repeats, 0) == [len(list(run)) for _, run in groupby(present)][-1]
+        assert sample.trailing_run(0) == [len(list(run)) for _, run in groupby(present)][-1]
     if kind is FieldType.STRING:
         assert sample.empty == present.count("")
     if kind in (FieldType.DOUBLE, FieldType.LONG):

@@ -9,6 +9,7 @@ from gatekeeper.findings.finding import Finding
 from gatekeeper.judge.windows.measure import FieldSample, WindowSample
 from gatekeeper.judge.windows.survey import FieldWindows, Floor, Survey, Suspects
 
+NO_BASELINE = Baseline()
 UNREACHABLE = math.inf
 """The limit of a check that can never fail, since history already had what it looks for."""
 MUTED = 1e99

@@ -31,7 +31,7 @@ _HALF_TICK = 0.5001
 _FLOAT_TICKS = 2e6
 _SURVEYED_VALUES = 16
 """Within so many of a window's last values, nearly every grid meets one that does not fit."""
-_IS_NEWER = np.tri(_SURVEYED_VALUES, k=-1, dtype=bool)
+_IS_NEWER = np.tri(_SURVEYED_VALUES, k=-1, dtype=bool).T[:, :, None]
 _SURE_TICKS, _SURE_MISS = 1e11, _HALF_TICK + 1e-3
 """Up to so many ticks, a division cannot err by enough to take a value that fits for one that misses by this much."""
 _TOO_COMMON = 0.8
@@ -128,19 +128,19 @@ class CoarserGrid(_GridCheck):
             return survey.all
         steps, offsets, weights = self._as_arrays
         ticks = windows.newest(_SURVEYED_VALUES) * 10.0**self.grid.decimals
-        whole = abs(ticks.round())
-        counts = (whole != 0) & ~((whole[:, :, None] == whole[:, None]) & _IS_NEWER).any(2)
-        past = (ticks[:, None] - offsets) / steps
-        misses = (abs(past - past.round()) > _SURE_MISS / steps) & counts[:, None]
-        # By window and grid, how many values count before the first that misses.
-        fitting = np.take_along_axis(counts.cumsum(1) - 1, misses.argmax(2), 1)
-        is_known = misses.any(2).all(1) & (windows.count >= _SURVEYED_VALUES) & (whole.max(1) <= _SURE_TICKS)
-        return survey.above(np.where(is_known, (fitting * weights).max(1), np.inf), floor)
+        whole = abs(np.rint(ticks))
+        counts = (whole != 0) & ~((whole[:, None] == whole) & _IS_NEWER).any(0)
+        counted_before = np.where(counts, counts.cumsum(0) - 1.0, np.inf)
+        past = (ticks[:, :, None] - offsets) / steps
+        misses = abs(past - np.rint(past)) > _SURE_MISS / steps
+        # By window and grid, how many values count before the first that misses. Nobody knows, where none does.
+        fitting = np.where(misses, counted_before[:, :, None], np.inf).min(0)
+        is_sure = (windows.count >= _SURVEYED_VALUES) & (whole.max(0) <= _SURE_TICKS)
+        return survey.above(np.where(is_sure, (fitting * weights).max(1), np.inf), floor)
 
     @cached_property
-    def _as_arrays(self) -> tuple[Array, Array, Array]:
-        steps, offsets, weights = np.array([candidate[:3] for candidate in self._candidates], np.float64).T
-        return steps[:, None], offsets[:, None], weights
+    def _as_arrays(self) -> tuple[Array, ...]:
+        return tuple(np.array([candidate[part] for candidate in self._candidates], np.float64) for part in range(3))
 
     def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         _, spacing = max(self.evidence(sample), key=lambda one: one[0])
@@ -169,17 +169,23 @@ class ConvertedValues(_GridCheck):
         unlisted = sample.counts.keys() - self._known
         if len(unlisted) < _FEW_VALUES:
             return 0, None
-        half_tick = _HALF_TICK * 10.0**-self.grid.decimals
-        unknown_values = sorted(value for value in unlisted if value and not self._nearness(value, half_tick))
-        found = [(self._support(conversion, unknown_values, half_tick), conversion) for conversion in self._conversions]
+        unknown_values = self._unknown(unlisted)
+        found = [(self._support(conversion, unknown_values), conversion) for conversion in self._conversions]
         return max(found, key=lambda one: one[0])
 
-    def _support(self, conversion: Conversion, unknown_values: Iterable[float], half_tick: float) -> float:
+    @cached_property
+    def _half_tick(self) -> float:
+        return _HALF_TICK * 10.0**-self.grid.decimals
+
+    def _unknown(self, unlisted: Iterable[float]) -> list[float]:
+        return sorted(value for value in unlisted if value and not self._nearness(value, self._half_tick))
+
+    def _support(self, conversion: Conversion, unknown_values: Iterable[float]) -> float:
         """History need not have had every value, so a miss is evidence against, but no refutation."""
         total, last = 0.0, math.inf
         for value in unknown_values:
             # The second term covers a factor that was shortened to four digits.
-            error = (half_tick + 3e-4 * abs(value - conversion.offset)) / abs(conversion.factor)
+            error = (self._half_tick + 3e-4 * abs(value - conversion.offset)) / abs(conversion.factor)
             undone = conversion.undo(value)
             # Two values that come back to the same one are one witness.
             total += 0 if abs(undone - last) <= 2 * error else self._nearness(undone, error) or -2

@@ -35,7 +35,8 @@ class _Side(NamedTuple):
 
     @classmethod
     def of(cls, sample: FieldSample) -> "_Side":
-        return cls(sample.source, sample.first_row + sampled_rows(sample.rows)[None], sample.total, sample.count)
+        start, end = sample.rows.start, sample.rows.stop
+        return cls(sample.source, start + sampled_rows(end - start)[None], sample.total, sample.count)
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def usual_levels(baseline: Baseline) -> Levels | None:
     return _usual(baseline.recent)
 
 
-@lru_cache(256)
+@lru_cache(4096)
 def _usual(recent: tuple[Levels, ...]) -> Levels | None:
     if len(recent) < RECENT_WINDOWS:
         return recent[-1] if recent else None
@@ -46,6 +46,11 @@ def _log(value: float) -> float:
     return math.log(abs(value) or _TINY)
 
 
+def _sum_of_logs(levels: Levels) -> float:
+    low, middle, high = levels
+    return math.log(abs(low) or _TINY) + math.log(abs(middle) or _TINY) + math.log(abs(high) or _TINY)
+
+
 def _unit(scale: Scale, level: float) -> float:
     """What a difference is measured in. A measure that has outgrown its history moves by more, in proportion."""
     return scale.span * max(1, abs(level) / max(abs(scale.low), abs(scale.high), scale.span))
@@ -53,7 +58,7 @@ def _unit(scale: Scale, level: float) -> float:
 
 def distance(scale: Scale, now: Levels, before: Levels) -> float:
     if scale.by_ratio:
-        return abs(sum(map(_log, now)) - sum(map(_log, before))) / 3
+        return abs(_sum_of_logs(now) - _sum_of_logs(before)) / 3
     moved = abs(sum(now) - sum(before)) / 3 - SLACK * abs(before[1])
     return max(0, moved) / _unit(scale, before[1])
 
@@ -223,22 +228,6 @@ def near_profile(scale: Scale, baseline: Baseline, median: float) -> bool:
     return low - room <= median <= high + room
 
 
-def trailing_run(repeats: bytes, carried: int) -> int:
-    """The run with which a window's values end. `repeats` has a 1 for each value that the next one equals.
-
-    One that fills the window is taken to go on from the window before. That way no value has to be stored.
-    """
-    last_change = repeats.rfind(0)
-    return len(repeats) - last_change + (carried if last_change < 0 else 0)
-
-
-def trailing_nulls(sample: FieldSample, carried: int) -> int:
-    """The same for a run of nulls, which is 0 where the window ends with a value."""
-    if not sample.nulls:
-        return 0 if sample.total else carried
-    return sample.total - 1 - sample.null_marks.rfind(0) + (0 if sample.count else carried)
-
-
 def _long_runs(marks: bytes, least: int, beyond: int) -> Iterator[tuple[int, int]]:
     """The start and length of the runs that have at least so many values.
 
@@ -364,10 +353,9 @@ class NullRun(_RunCheck):
         return _with_carried(longest, sample.total, baseline.null_run, window.full)
 
     def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
-        filled = windows.values.filled
-        return (
-            () if filled is None else _with_long_runs((~filled).tobytes(), 0, windows.among_all, survey.lowest(floor))
-        )
+        if windows.values.filled is None:
+            return ()
+        return _with_long_runs(windows.values.null_marks, 0, windows.among_all, survey.lowest(floor))
 
     def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         return WindowKind.NULL_RUN.finding(sample.column.name, length=reading, limit=limit)

@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from gatekeeper.contract.profile import Baseline, Code, Scale
 from gatekeeper.findings.figures import Figure, Withheld, first_few, quoted
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.window_kinds import WindowKind
-from gatekeeper.judge.drift.checks.check import SLACK, UNREACHABLE, Check
+from gatekeeper.judge.drift.checks.check import NO_BASELINE, SLACK, UNREACHABLE, Check
 from gatekeeper.judge.drift.checks.digested import code_digest, with_digests
 from gatekeeper.judge.windows.measure import ABSENT, Array, FieldSample, FieldValues, WindowSample
 from gatekeeper.judge.windows.survey import FieldWindows, Floor, Survey, Suspects
@@ -157,9 +158,12 @@ class FarValues(ShareCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         low, high = self.fence(baseline)
         values = sample.nonzero
-        if not values or low <= values[0] <= values[-1] <= high:
-            return 0
         return _of_nonzero(bisect_left(values, low) + len(values) - bisect_right(values, high), sample)
+
+    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+        """This holds only for a baseline without a `reach`."""
+        numbers, (low, high) = windows.values.numbers, self.fence(NO_BASELINE)
+        return _by_share_of_nonzero((numbers < low) | (numbers > high), windows, survey, floor)
 
     def fence(self, baseline: Baseline) -> tuple[float, float]:
         """The lowest and the highest value that is not far."""
@@ -191,7 +195,7 @@ class TinyValues(ShareCheck):
         return _of_nonzero(bisect_left(sample.nonzero, bound) - bisect_right(sample.nonzero, -bound), sample)
 
     def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
-        numbers, highest = windows.values.numbers, self._bound(Baseline())
+        numbers, highest = windows.values.numbers, self._bound(NO_BASELINE)
         return _by_share_of_nonzero((abs(numbers) <= highest) & (numbers != 0), windows, survey, floor)
 
     def _bound(self, baseline: Baseline) -> float:
@@ -213,12 +217,13 @@ class OffCalendar(ShareCheck):
     kind = WindowKind.OFF_CALENDAR
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
-        values = sample.ordered
-        return sample.share(bisect_left(values, self.low) + len(values) - bisect_right(values, self.high))
+        return sample.share(int(np.count_nonzero(self._is_off(sample.numbers))))
 
     def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
-        numbers = windows.values.numbers
-        return _by_share((numbers < self.low) | (numbers > self.high), windows, survey, floor)
+        return _by_share(self._is_off(windows.values.numbers), windows, survey, floor)
+
+    def _is_off(self, numbers: Array) -> Array:
+        return (numbers < self.low) | (numbers > self.high)
 
     def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
         return {"low": self.low, "high": self.high}
@@ -342,14 +347,20 @@ class CodesSwapped(_CodeCheck):
 
 def _lags_ms(sample: FieldSample, window: WindowSample) -> list[int]:
     """From the instant to the Kafka timestamp, for records spread over the window."""
-    # An odd stride meets each of two, four or eight producers that take turns.
-    stride = sample.rows // _LAG_SAMPLES | 1
-    instants_us, sent_ms = sample.at(np.arange(0, sample.rows, stride)), window.sent_ms[::stride].tolist()
-    return [
-        sent - instant_us // 1000
-        for instant_us, sent in zip(instants_us, sent_ms, strict=True)
-        if sent >= 0 and instant_us is not None and instant_us is not ABSENT
-    ]
+    if (found := window.shared.get(sample)) is None:
+        # An odd stride meets each of two, four or eight producers that take turns.
+        stride = window.length // _LAG_SAMPLES | 1
+        sent_ms = window.sent_ms[::stride].tolist()
+        if sample.count == window.length and min(sent_ms) >= 0:
+            found = [*map(sub, sent_ms, (sample.numbers[::stride] // 1000).tolist())]
+        else:
+            found = [
+                sent - instant_us // 1000
+                for instant_us, sent in zip(sample.at(np.arange(0, window.length, stride)), sent_ms, strict=True)
+                if sent >= 0 and instant_us is not None and instant_us is not ABSENT
+            ]
+        window.shared[sample] = found
+    return found
 
 
 def steady_lag_ms(sample: FieldSample, window: WindowSample) -> int | None:
@@ -372,9 +383,9 @@ class ZoneShift(ShareCheck):
         """The commonest round shift, in milliseconds ahead, and its share."""
         if baseline.lag_ms is None or len(lags := _lags_ms(sample, window)) < sample.enough:
             return None
-        moves = [baseline.lag_ms - lag for lag in lags if abs(baseline.lag_ms - lag) > _QUARTER_MS]
-        if not moves:
+        if baseline.lag_ms - _QUARTER_MS <= min(lags) and max(lags) <= baseline.lag_ms + _QUARTER_MS:
             return 0, 0
+        moves = [baseline.lag_ms - lag for lag in lags if abs(baseline.lag_ms - lag) > _QUARTER_MS]
         nearest = [(round(move / _QUARTER_MS), move) for move in moves]
         shifts = Counter(q for q, move in nearest if abs(q) in _ZONES and abs(move - q * _QUARTER_MS) <= _TOLERANCE_MS)
         if not shifts:
