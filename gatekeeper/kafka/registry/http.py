@@ -7,6 +7,7 @@ that arrives, and a thread cannot be interrupted, but a task can be cancelled wh
 import asyncio
 import json
 import os
+import re
 import ssl
 import threading
 import weakref
@@ -16,7 +17,6 @@ from functools import cache
 from typing import Any, TypeVar
 
 import httpx2
-from confluent_kafka.schema_registry import AsyncSchemaRegistryClient
 
 from gatekeeper.errors import Outage, UnusableInput
 from gatekeeper.kafka.connection import Connection
@@ -29,6 +29,7 @@ _MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 _HEADERS = {"Accept": f"{_MEDIA_TYPE}, application/json", "Confluent-Accept-Unknown-Properties": "true"}
 _NO_CLOUD = {"bearer.auth.logical.cluster": "none", "bearer.auth.identity.pool.id": "none"}
 """The client insists on these with any token, though only Confluent Cloud reads them."""
+_PLAIN_URL = re.compile(r"http://[^@,\s]+")
 _NOT_JSON = -1
 _MOST_CAUSE_CHARS = 270
 _Result = TypeVar("_Result")
@@ -107,19 +108,31 @@ class _Pool:
         settings.pop("basic.auth.credentials.source", None)
         if "bearer.auth.token" in settings:
             settings = {"bearer.auth.credentials.source": "STATIC_TOKEN", **_NO_CLOUD, **settings}
-        # Confluent's client reads the properties and gets tokens. Its own requests read an answer of any size.
-        self.login = login = AsyncSchemaRegistryClient(settings | {"max.retries": 0})._rest_client
-        self.urls: list[str] = list(login.base_urls)
+        self.login = login = _login(settings)
+        self.urls: list[str] = list(login.base_urls) if login else [settings["url"].rstrip("/")]
         self.session = httpx2.AsyncClient(
-            verify=login.verify,
-            auth=login.auth,
-            proxy=login.proxy,
+            # Without TLS there is nobody to trust, and so no list of authorities to load.
+            verify=login.verify if login else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            auth=login and login.auth,
+            proxy=login and login.proxy,
             timeout=None,
             # Each contract bounds its own requests, and must not queue behind those of another that hang.
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=8),
         )
         closing = weakref.finalize(self, _close, self.session, _loop())
         closing.atexit = False
+
+
+def _login(settings: dict[str, Any]) -> Any:
+    """Confluent's client reads the properties and gets tokens. Its own requests read an answer of any size.
+
+    None for a lone address without TLS or a user, since the client brings 15 MB of libraries for signing in.
+    """
+    if settings.keys() == {"url"} and _PLAIN_URL.fullmatch(settings["url"]):
+        return None
+    from confluent_kafka.schema_registry import AsyncSchemaRegistryClient
+
+    return AsyncSchemaRegistryClient(settings | {"max.retries": 0})._rest_client
 
 
 def _close(session: httpx2.AsyncClient, loop: asyncio.AbstractEventLoop) -> None:
@@ -196,7 +209,7 @@ class RegistryHttp:
     ) -> tuple[int, bytes]:
         pool, data = self._pool, bytearray()
         headers = dict(given) | ({} if body is None else {"Content-Type": _MEDIA_TYPE})
-        if pool.login.bearer_auth_credentials_source:
+        if pool.login and pool.login.bearer_auth_credentials_source:
             await pool.login.handle_bearer_auth(headers)
         content = None if body is None else json.dumps(body)
         async with pool.session.stream(method, url, params=query, headers=headers, content=content) as response:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from confluent_kafka.schema_registry.wildcard_matcher import wildcard_match
-
 from gatekeeper.errors import UnusableInput
 from gatekeeper.formats.interface import Encryption, Encrypts, InvalidSchema, WrittenField
 from gatekeeper.kafka.registry.store import RegisteredSchema
@@ -64,11 +62,18 @@ def _tagged(stored: RegisteredSchema, is_wanted: Callable[[str], bool]) -> Encry
 
     def has_tag(name: str, tags: Collection[str]) -> bool:
         try:
-            return any(map(is_wanted, tags)) or name in names or any(wildcard_match(name, each) for each in patterns)
+            return any(map(is_wanted, tags)) or name in names or any(_matches(name, each) for each in patterns)
         except re.error:
             raise InvalidSchema("a path in its tags is not a name with wildcards") from None
 
     return has_tag
+
+
+def _matches(name: str, pattern: str) -> bool:
+    # Its package is large, and few schemas have a wildcard.
+    from confluent_kafka.schema_registry.wildcard_matcher import wildcard_match
+
+    return wildcard_match(name, pattern)
 
 
 def _active_rules(rules: Mapping[str, Any], phase: str, kind: str) -> list[Mapping[str, Any]]:
