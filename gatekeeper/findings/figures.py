@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import Enum
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -62,6 +63,8 @@ def quoted_all(values: Sequence[Any]) -> Sequence[Figure]:
         return values
     if types == {str} and is_plain_text(values, MAX_VALUE_CHARS):
         return values
+    if types == {Decimal}:
+        return [*map(Spelled, map(show, values))]
     return [*map(quoted, values)]
 
 

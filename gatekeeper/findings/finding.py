@@ -11,7 +11,7 @@ from gatekeeper.findings.figures import Figures
 from gatekeeper.findings.guesses import Guess
 from gatekeeper.findings.reasons import REASON_RANK, WINDOW_REASONS, Action, Reason
 from gatekeeper.findings.subset import Subset, SubsetSource
-from gatekeeper.findings.templates import Piece, Stencil, Template, Varying, stencil_of
+from gatekeeper.findings.templates import Slot, Stencil, Template, Varying, form_of, stencil_of
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
 from gatekeeper.wording import label
 
@@ -81,6 +81,8 @@ class Finding:
     """Set where only the records of one segment or producer have the fault."""
     onset_offset: int | None = None
     """Where the fault began, if that is before `since_offset`, so that some of its records escaped."""
+    forms: dict[tuple[str, ...], Any] = dataclasses.field(default_factory=dict, init=False, repr=False, compare=False)
+    """What has been worked out of its wording and its JSON. A rule's finding is shared by every batch that it stops."""
 
     @property
     def rank(self) -> tuple[bool, int]:
@@ -162,10 +164,22 @@ class FindingGroup(NamedTuple):
         return self.stencil(place).filled(len(self.rows))
 
     def stencil(self, place: PlaceWord) -> Stencil[str]:
+        found, key = self.shared, (place, *self.varying)
+        if key not in found.forms:
+            pieces = self._pieces(place)
+            found.forms[key] = form_of(pieces), [piece for piece in pieces if isinstance(piece, Slot)]
+        form, slots = found.forms[key]
+        stencil = Stencil(form, [slot.worded(self.varying) for slot in slots])
+        if not found.kind.quotes_outside_names:
+            return stencil
+        texts = [label(text, MAX_FAULT_DETAIL_BYTES) for text in stencil.filled(1)]
+        return stencil_of([texts if len(texts) > 1 else texts[0]])
+
+    def _pieces(self, place: PlaceWord) -> list[str | Slot]:
         found = self.shared
         named: dict[str, Any] = {"field": found.field, "rule": found.rule, "place": place}
         figures = {name: text for name, text in named.items() if text is not None} | dict(found.figures)
-        pieces: list[Piece] = [*found.kind.template.pieces(figures, self.varying)]
+        pieces = [*found.kind.template.pieces(figures, self.varying)]
         if found.subset:
             pieces.append(f", only from {found.subset.label}")
         if found.onset_offset is not None:
@@ -176,7 +190,4 @@ class FindingGroup(NamedTuple):
             pieces.append(f"; likely cause: {found.likely_cause}")
         elif found.guess:
             pieces.append(f"; {found.guess.sentence('it')}")
-        if not found.kind.quotes_outside_names:
-            return stencil_of(pieces)
-        texts = [label(text, MAX_FAULT_DETAIL_BYTES) for text in stencil_of(pieces).filled(1)]
-        return stencil_of([texts if len(texts) > 1 else texts[0]])
+        return pieces

@@ -225,14 +225,19 @@ def fitted_header(header: bytes) -> bytes:
 
 def json_stencil(group: FindingGroup) -> Stencil[bytes]:
     """The JSON of each row's finding. What the rows share is encoded only once."""
-    shared, _, varying = group
+    shared, names = group.shared, sorted(group.varying)
+    if (key := ("json", *names)) not in shared.forms:
+        shared.forms[key] = _json_form(shared, names)
+    return Stencil(shared.forms[key], [_encode_each(group.varying[name]) for name in names])
+
+
+def _json_form(shared: Finding, varying: Sequence[str]) -> bytes:
     head = StoredFinding.of(replace(shared, figures={})).model_dump_json(exclude_defaults=True).encode()
     slots = {name: to_json(_stored(figure)).replace(b"%", b"%%") for name, figure in shared.figures.items()}
     slots |= dict.fromkeys(varying, b"%b")
     # Figures are in the order of their names, so that the bytes do not depend on which of them vary in a batch.
     figures = b",".join(b"%b:%b" % (to_json(name), slots[name]) for name in sorted(slots))
-    form = head[:-1].replace(b"%", b"%%") + (b',"figures":{%b}}' % figures if figures else b"}")
-    return Stencil(form, [_encode_each(varying[name]) for name in sorted(varying)])
+    return head[:-1].replace(b"%", b"%%") + (b',"figures":{%b}}' % figures if figures else b"}")
 
 
 def _encode_each(figures: Sequence[Any]) -> list[bytes]:
@@ -242,6 +247,10 @@ def _encode_each(figures: Sequence[Any]) -> list[bytes]:
         return to_json(figures)[1:-1].split(b",")
     if types == {str} and is_plain_text(figures, MAX_FAULT_DETAIL_BYTES):
         return to_json(figures, indent=0)[2:-2].split(b",\n")
+    if types == {Spelled}:
+        return [*map(b'{"text":%b}'.__mod__, _encode_each([figure.text for figure in figures]))]
+    if types == {Withheld}:
+        return [*map({each: to_json(_stored(each)) for each in Withheld}.__getitem__, figures)]
     if types == {tuple} and len({*map(len, figures)}) == 1 and figures[0]:
         columns = [*map(_encode_each, zip(*figures, strict=True))]
         form = b"[%b]" % b",".join([b"%b"] * len(columns))

@@ -4,11 +4,13 @@ A template is a row of clauses, such as `"{field} is {value:value}", " in {unit}
 that it names is absent. After the colon comes one of `_STYLES`, or `count NOUN`, or a format of Python's.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from string import Formatter
-from typing import Any, AnyStr, Generic
+from typing import Any, AnyStr, Generic, NamedTuple
+
+from pydantic_core import to_json
 
 from gatekeeper.findings.figures import Figure, Figures, Spelled, Withheld, as_figure
 from gatekeeper.wording import HIDDEN, counted, duration, percent, rounded, show
@@ -68,6 +70,16 @@ _STYLES: Mapping[str, Callable[[Any], str]] = {
 _OF_THE_FIELD = ("value", "values", "statistic")
 
 
+class Slot(NamedTuple):
+    """The place in a sentence of a figure that differs from record to record."""
+
+    name: str
+    style: str
+
+    def worded(self, varying: Varying) -> Sequence[str]:
+        return _worded_all(varying[self.name], self.style)
+
+
 class Template:
     def __init__(self, *clauses: str) -> None:
         self.clauses = clauses
@@ -83,16 +95,16 @@ class Template:
             if value is not None and (value or self._styles.get(name) != "if")
         }
 
-    def pieces(self, figures: Figures, varying: Varying) -> Iterator[Piece]:
-        present = figures.keys() | varying.keys()
+    def pieces(self, figures: Figures, varying: Collection[str]) -> Iterator[str | Slot]:
+        present = {*figures, *varying}
         for needs, parts in zip(self._needs, self._parsed, strict=True):
             for text, name, style in parts if needs <= present else ():
                 yield text
                 if name:
-                    yield _worded_all(varying[name], style) if name in varying else _worded(figures[name], style)
+                    yield Slot(name, style) if name in varying else _worded(figures[name], style)
 
     def fill(self, figures: Figures) -> str:
-        return "".join(map(str, self.pieces(figures, {})))
+        return "".join(map(str, self.pieces(figures, ())))
 
     def hiding(self, figures: Figures, field: str | None, is_sensitive: Callable[[str], bool]) -> Figures:
         hidden: dict[str, Any] = dict(figures)
@@ -118,9 +130,13 @@ class Stencil(Generic[AnyStr]):
         return [self.form % parts for parts in zip(*self.columns, strict=True)]
 
 
+def form_of(pieces: Sequence[object]) -> str:
+    """A `%` format with a slot for each piece that is not text."""
+    return "".join([piece.replace("%", "%%") if isinstance(piece, str) else "%s" for piece in pieces])
+
+
 def stencil_of(pieces: Sequence[Piece]) -> Stencil[str]:
-    form = "".join([piece.replace("%", "%%") if isinstance(piece, str) else "%s" for piece in pieces])
-    return Stencil(form, [piece for piece in pieces if not isinstance(piece, str)])
+    return Stencil(form_of(pieces), [piece for piece in pieces if not isinstance(piece, str)])
 
 
 def _worded(figure: Any, style: str) -> str:
@@ -137,7 +153,11 @@ def _worded_all(figures: Sequence[Any], style: str) -> Sequence[str]:
     """`_worded` for a column. The figures that most records have take no Python call for each."""
     types = {*map(type, figures)}
     if style == "value" and types <= {int, float}:
-        return [repr(number).removesuffix(".0") for number in figures]
+        return _worded_numbers(figures)
+    if types == {Spelled}:
+        return [figure.text for figure in figures]
+    if types == {Withheld}:
+        return [*map(_WITHHELD.__getitem__, figures)]
     if style == "value" and types == {str}:
         return [*map(repr, figures)]
     if not style and types <= {int, str}:
@@ -148,3 +168,11 @@ def _worded_all(figures: Sequence[Any], style: str) -> Sequence[str]:
             pieces += [", ", pairs[0][0], " is ", _worded_all([value for _, value in pairs], "value")]
         return stencil_of(pieces[1:]).filled(len(figures))
     return [_worded(figure, style) for figure in figures]
+
+
+def _worded_numbers(numbers: Sequence[float]) -> list[str]:
+    # JSON has the same shortest digits as `repr`, at a fifth of the cost. They differ only in their use of exponents.
+    text = to_json(numbers).decode()[1:-1] + ","
+    if "e" in text or "0.0000" in text or "N" in text or "I" in text:
+        return [repr(number).removesuffix(".0") for number in numbers]
+    return text.replace(".0,", ",").split(",")[: len(numbers)]

@@ -201,7 +201,7 @@ class ContractMetrics:
 
     def judged(self, contract: Contract, frame: pl.DataFrame, verdicts: Sequence[Verdicts]) -> None:
         """`frame` has the records that got these verdicts."""
-        quarantined = sum(len(each.quarantined_rows) for each in verdicts)
+        quarantined = sum(int(np.count_nonzero(each.quarantined_mask)) for each in verdicts)
         self.count("records_total", "validated", by=frame.height - quarantined)
         self.count("records_total", "quarantined", by=quarantined)
         self.count("marked_records_total", by=sum(len(each.marks) for each in verdicts))
@@ -214,8 +214,7 @@ class ContractMetrics:
             if found.action.stops:
                 self._reasons[f"{found.reason} {found.rule or path}".rstrip()] += len(rows)
         if contract.event_time:
-            delays = frame[TIMESTAMP_MS] - frame[contract.event_time.name].to_physical() // 1000
-            delays_ms = delays.drop_nulls().clip(0).to_numpy()
+            delays_ms = _delays_ms(frame.get_column(TIMESTAMP_MS), frame.get_column(contract.event_time.name))
             self._delays = self._delays.after(delays_ms / 1000)
             # Counted apart from the histogram, because PromQL cannot pick a bucket by another series' value.
             for percentile, limit_s in _freshness_limits_s(contract).items():
@@ -224,6 +223,15 @@ class ContractMetrics:
 
     def batch_took(self, seconds: float) -> None:
         self._batches = self._batches.after(np.array([seconds]))
+
+
+def _delays_ms(sent_ms: pl.Series, happened: pl.Series) -> NDArray[np.int64]:
+    """Of the records that have both times."""
+    if sent_ms.has_nulls() or happened.has_nulls():
+        known = sent_ms.is_not_null() & happened.is_not_null()
+        sent_ms, happened = sent_ms.filter(known), happened.filter(known)
+    delays_ms: NDArray[np.int64] = np.maximum(sent_ms.to_numpy() - happened.cast(pl.Int64).to_numpy() // 1000, 0)
+    return delays_ms
 
 
 def _latest_gauges(contract: Contract, verdicts: Sequence[Verdicts]) -> Mapping[tuple[str, str], float]:

@@ -114,6 +114,28 @@ def test_the_stored_model_writes_what_the_header_holds():
     assert b'{"v":1,"findings":[%b]}' % ",".join(dumped).encode() == GOLDEN
 
 
+@examples(100)
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(2**63), 2**63 - 1), max_size=3))
+def test_numbers_in_bulk_have_the_digits_that_python_gives_them(numbers):
+    edges = [
+        sign * 10.0**power * factor for power in range(-7, 19) for factor in (1, 1.5, 1 - 2**-53) for sign in (1, -1)
+    ]
+
+    for values in ([*numbers, 10.0, -0.0], *([edge] for edge in edges[len(numbers) :: 4])):
+        group = FindingGroup(not_allowed(0), range(len(values)), {"value": values})
+        assert group.stencil("row").columns == [[repr(number).removesuffix(".0") for number in values]]
+
+
+def test_one_finding_is_worded_anew_for_another_place_or_other_varying_figures():
+    shared = RuleKind.DUPLICATE.finding("id", fields=["id"], first_offset=1)
+    varying = FindingGroup(shared, [0], {"first_offset": [2]})
+
+    assert [shared.sentence("row"), shared.detail, *varying.sentences("row")] == [
+        f"the same id came at {place}" for place in ("row 1", "offset 1", "row 2")
+    ]
+    assert json_stencil(varying).filled(1) != json_stencil(FindingGroup(shared, [0])).filled(1)
+
+
 def test_no_two_kinds_share_a_code():
     codes = [kind.value for table in KIND_TABLES for kind in table]
 

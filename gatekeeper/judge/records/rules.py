@@ -1,7 +1,7 @@
 """Everything that can be said about a record without looking at any other."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
@@ -17,6 +17,7 @@ from gatekeeper.columns.columns import (
     TIMESTAMP_MS,
     WRITER,
     Columns,
+    FieldType,
     in_record,
 )
 from gatekeeper.contract.model import Contract, Field
@@ -24,6 +25,7 @@ from gatekeeper.findings.finding import Extent, Finding, FindingGroup
 from gatekeeper.findings.reasons import Action, Reason
 from gatekeeper.findings.record_kinds import RuleKind
 from gatekeeper.judge.records.exact_rules import ExactFields, exact_default
+from gatekeeper.judge.records.proofs import are_plain_uuids, proof_of
 from gatekeeper.judge.records.row_checks import RowCheck, sql_failures, team_failures
 from gatekeeper.judge.records.uniqueness import UniqueKeys
 from gatekeeper.judge.records.value_rules import ValueRule, cleaned, literal, needs_cleaning, value_rules
@@ -33,6 +35,9 @@ from gatekeeper.wording import label
 
 _ABOUT_THE_FIELD = (Reason.MISSING_FIELD, Reason.UNREADABLE, Reason.WRONG_TYPE)
 """The reasons that a field's `on_fail: halt` covers. Others name a field only as the place where reading stopped."""
+_UNMARKED = pl.Series([False])
+_FEWEST_FOR_OWN_GROUP = 32
+"""Fewer rows with the same faults are merged with those whose faults differ only in their figures."""
 
 
 def failed(field: Field) -> str:
@@ -56,8 +61,10 @@ class RecordRules:
         self._contract = contract
         self._fields = {field.name: field for field in contract.fields}
         self._rules = [rule for field in contract.fields for rule in value_rules(field)]
+        self._proofs = [*map(proof_of, self._rules)]
         self.unique_keys = UniqueKeys(contract)
-        self._cleaned = [cleaned(field) for field in contract.fields if needs_cleaning(field)]
+        self._cleaned = {field.name: cleaned(field) for field in contract.fields if needs_cleaning(field)}
+        self._uuids = [one.name for one in contract.fields if one.column.type is FieldType.UUID and not one.sentinels]
         defaulted = [field for field in contract.fields if field.column.replacement]
         self._defaults = [column for field in defaulted for column in _with_default(field)]
         self._cleaned_defaults = [*map(cleaned, defaulted)]
@@ -67,19 +74,25 @@ class RecordRules:
     def examine(self, columns: Columns) -> Examined:
         """Apply the rules of bytes, shape and single values."""
         findings = RowFindings()
-        frame = columns.frame.with_columns(self._cleaned) if self._cleaned else columns.frame
+        plain_uuids = {name for name in self._uuids if are_plain_uuids(columns.frame.get_column(name))}
+        cleaning = [column for name, column in self._cleaned.items() if name not in plain_uuids]
+        frame = columns.frame.with_columns_seq(cleaning) if cleaning else columns.frame
         frame, true = self._exact.cleaned(columns.frame, frame)
         unsound, cured, of_schema = self._read_faults(columns, findings)
         none = _marked(frame.height, ())
         marks = {name: _marked(frame.height, cured[name]) if name in cured else none for name in self._fields}
-        for rule, flag in zip(self._rules, frame.select(self._flags).get_columns(), strict=True):
+        places = [*self._unproven(frame, plain_uuids, true)]
+        flags = frame.select_seq([self._flags[place] for place in places]).get_columns() if places else ()
+        for rule, flag in zip((self._rules[place] for place in places), flags, strict=True):
             values = None
             if rule.breaks_exactly and rule.field.name in true:
                 flag, values = true[rule.field.name].failing(rule.breaks_exactly)
             if flag.any():
                 marks[rule.field.name] |= flag
                 findings.groups += _value_findings(rule, frame, flag, values)
-        sound = frame[RECORD].is_not_null() & ~_marked(frame.height, unsound)
+        records = frame.get_column(RECORD)
+        sound = records.is_not_null() if records.has_nulls() else ~none
+        sound = sound & ~_marked(frame.height, unsound) if unsound else sound
         added = [sound.alias(SOUND), *(mark.alias(failed(self._fields[name])) for name, mark in marks.items())]
         # `hstack` would compare each new name with all the others.
         frame = pl.concat([frame, pl.DataFrame(added)], how="horizontal")
@@ -88,6 +101,15 @@ class RecordRules:
             defaulted = frame.with_columns(self._defaults)
             forwarded, _ = self._exact.cleaned(defaulted, defaulted.with_columns(self._cleaned_defaults))
         return Examined(frame, forwarded, findings, of_schema)
+
+    def _unproven(self, frame: pl.DataFrame, plain_uuids: Container[str], exact: Container[str]) -> Iterator[int]:
+        """The places of the value rules that some row may break. The `exact` fields' columns are rounded."""
+        for place, (rule, is_kept_by) in enumerate(zip(self._rules, self._proofs, strict=True)):
+            name = rule.field.name
+            if rule.finding.kind is RuleKind.NOT_A_UUID and name in plain_uuids:
+                continue
+            if not is_kept_by or (rule.breaks_exactly and name in exact) or not is_kept_by(frame.get_column(name)):
+                yield place
 
     def check_rows(self, examined: Examined, spans: Iterable[range]) -> None:
         """Add the rules that look at a whole record, the team's schema among them."""
@@ -128,7 +150,13 @@ class RecordRules:
         cured: defaultdict[str, list[int]] = defaultdict(list)
         of_schema: defaultdict[tuple[Finding, str | None], list[int]] = defaultdict(list)
         by_row: list[tuple[int, Finding]] = []
+
+        def add_singly(found: Finding, rows: Sequence[int]) -> None:
+            by_row.extend(zip(rows, repeat(found)))
+
         for faults, writer, rows in _rows_by_faults(columns):
+            # No row is in two of these, so each keeps the order of its findings either way.
+            add = findings.add if len(rows) >= _FEWEST_FOR_OWN_GROUP else add_singly
             judged = [found for fault in faults if (found := self._with_action(fault))]
             of_writer = [found for found in judged if found.extent is Extent.SCHEMA and found.action.stops]
             first = min(of_writer, key=lambda found: found.rank, default=None)
@@ -140,9 +168,9 @@ class RecordRules:
                 curable = self._curable(found, rows, columns.frame)
                 if curable and found.field:
                     cured[found.field] += curable
-                    by_row += zip(curable, repeat(replace(found, action=Action.DEFAULT)))
+                    add(replace(found, action=Action.DEFAULT), curable)
                 left = sorted({*rows}.difference(curable)) if curable else rows
-                by_row += zip(left, repeat(found))
+                add(found, left)
                 unsound += left if found.action.stops else ()
         findings.add_each(by_row)
         return unsound, cured, {cause: sorted(rows) for cause, rows in of_schema.items()}
@@ -194,7 +222,7 @@ def _with_default(field: Field) -> Iterator[pl.Expr]:
 
 
 def _marked(height: int, rows: Sequence[int]) -> pl.Series:
-    marks = pl.Series([False]).new_from_index(0, height)
+    marks = _UNMARKED.new_from_index(0, height)
     return marks.scatter(sorted(set(rows)), True) if rows else marks
 
 
@@ -205,7 +233,7 @@ def _rows_by_faults(columns: Columns) -> Iterable[tuple[Sequence[Finding], str |
     for (row, faults), writer in zip(columns.faults.items(), writers, strict=True):
         key = writer, *map(id, faults)
         (groups.get(key) or groups.setdefault(key, (faults, writer, [])))[2].append(row)
-    return groups.values()
+    return [(faults, writer, sorted(rows)) for faults, writer, rows in groups.values()]
 
 
 def _value_findings(

@@ -4,11 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from gatekeeper.columns.columns import (
@@ -32,6 +33,7 @@ from gatekeeper.wording import show
 
 _FLOATS = (FieldType.FLOAT, FieldType.DOUBLE)
 _SHOWN_DIGITS = 100
+_NO_INSTANT, _FAR_INSTANT = Spelled(show(None)), Spelled("outside the years 1 to 9999")
 
 
 @dataclass(frozen=True)
@@ -67,15 +69,14 @@ class ValueRule:
         values = column.filter(failing)
         if spec.repeated and column.dtype != pl.Object:
             first_bad = pl.col(spec.name).list.filter(self.breaks(pl.element())).list.first()
-            values = values.to_frame().select(first_bad).to_series()
+            values = values.to_frame().select_seq(first_bad).to_series()
         if self.reason is Reason.LENGTH and not spec.sensitive:
-            lengths = values.to_frame().select(_length(self.field, pl.col(spec.name))).to_series()
-            return [FindingGroup(shared, rows, {"length": lengths.to_list()})]
+            return [FindingGroup(shared, rows, {"length": [*map(len, values.to_list())]})]
         figures = quoted_column(values, spec.sensitive)
         if spec.type is not FieldType.TIMESTAMP or self.reason is not Reason.OUT_OF_RANGE:
             return [FindingGroup(shared, rows, {"value": figures})]
         by_guess: defaultdict[Guess | None, list[int]] = defaultdict(list)
-        for place, instant_us in enumerate(values.to_physical()):
+        for place, instant_us in enumerate(values.cast(pl.Int64).to_list()):
             by_guess[time_unit_guess(instant_us)].append(place)
         return [
             FindingGroup(replace(shared, guess=guess), places, {"value": [figures[at] for at in places]}).moved(rows)
@@ -90,10 +91,21 @@ def quoted_column(values: pl.Series, sensitive: bool) -> Sequence[Figure]:
     if sensitive or values.dtype.is_nested():
         return [Withheld.SENSITIVE if sensitive else Spelled("a list")] * len(values)
     if isinstance(values.dtype, pl.Datetime):
-        return [Spelled(_show_instant(instant_us)) for instant_us in values.to_physical()]
+        return _quoted_instants(values.cast(pl.Int64))
     if values.dtype == pl.Date:
         return [*map(_quoted_day, values.to_physical())]
     return quoted_all(values.to_list())
+
+
+def _quoted_instants(instants_us: pl.Series) -> list[Figure]:
+    """From the numbers, because a broken timestamp may lie beyond what Python's datetime holds."""
+    numbers = instants_us.fill_null(0).to_numpy() if instants_us.has_nulls() else instants_us.to_numpy()
+    are_far = (numbers < FIRST_INSTANT_US) | (numbers > LAST_INSTANT_US)
+    texts = np.datetime_as_string(np.where(are_far, 0, numbers).astype("datetime64[us]")).tolist()
+    return [
+        _NO_INSTANT if instant_us is None else _FAR_INSTANT if far else Spelled(text.removesuffix(".000000") + "Z")
+        for instant_us, far, text in zip(instants_us.to_list(), are_far.tolist(), texts, strict=True)
+    ]
 
 
 def _quoted_day(day: int | None) -> Figure:
@@ -231,12 +243,3 @@ def _length(field: Field, value: pl.Expr) -> pl.Expr:
     if field.column.type is FieldType.STRING:
         return value.str.len_chars()
     return value.bin.size() if field.column.type is FieldType.BYTES else value.list.len()
-
-
-def _show_instant(instant_us: int | None) -> str:
-    """From the number, because a broken timestamp may lie beyond what Python's datetime holds."""
-    if instant_us is None:
-        return show(None)
-    if not FIRST_INSTANT_US <= instant_us <= LAST_INSTANT_US:
-        return "outside the years 1 to 9999"
-    return show(datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=instant_us))
