@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from gatekeeper.columns.columns import SOUND
+from gatekeeper.columns.columns import OFFSET, SOUND
 from gatekeeper.columns.decimals import measured
 from gatekeeper.contract.value_models import BIN_WIDTH, BINS
 from gatekeeper.findings.subset import Subset
@@ -98,12 +98,23 @@ class Groups:
         if filled is not None:
             self.by_row *= filled
         self.has_nulls = filled is not None
+        self._named: dict[str, int] = {}
 
     def value(self, group: int) -> Any:
         return self._column[self._rows.item(group)]
 
     def digest(self, group: int) -> str:
-        return _digest(self.value(group))
+        digest = _digest(self.value(group))
+        self._named[digest] = group
+        return digest
+
+    def named(self, digest: str) -> int | None:
+        """The group with this digest. One that was asked for before is found without those of all the others."""
+        return self._named.get(digest) or self._by_digest.get(digest)
+
+    @cached_attribute
+    def _by_digest(self) -> dict[str, int]:
+        return {digest: group for group, digest in enumerate(self.digests) if group != NO_GROUP}
 
     @cached_attribute
     def digests(self) -> list[str]:
@@ -145,22 +156,27 @@ class BatchCells:
             self._fields[watch.name] = FieldCells(self.frame, self._asked, self.groups, watch)
         return self._fields[watch.name]
 
+    @cached_attribute
+    def offsets(self) -> Array:
+        return self.frame.get_column(OFFSET).to_numpy()
+
     def members(self, subset: Subset | None, rows: range) -> Array:
         """True for each of the rows that belongs to it."""
         if subset is None:
             return np.ones(len(rows), bool)
         column = Divider.of(subset).column
-        if column not in self.frame or subset.digest not in (groups := self.groups(column)).digests:
+        if column not in self.frame or (group := self.groups(column).named(subset.digest)) is None:
             return np.zeros(len(rows), bool)
-        own: Array = groups.by_row[rows.start : rows.stop] == groups.digests.index(subset.digest)
+        own: Array = self.groups(column).by_row[rows.start : rows.stop] == group
         return own
 
     def subsets(self, dividers: tuple[Divider, ...], rows: range) -> SubsetOrder:
         """With no dividers, all the rows are one subset. The last answers are kept, since most fields ask the same."""
-        if (dividers, rows) not in self._orders:
-            self._orders = dict([*self._orders.items()][-_ORDERS_KEPT:])
-            self._orders[dividers, rows] = self._ordered(dividers, rows)
-        return self._orders[dividers, rows]
+        if (order := self._orders.get((dividers, rows))) is None:
+            if len(self._orders) >= _ORDERS_KEPT:
+                self._orders.clear()
+            order = self._orders[dividers, rows] = self._ordered(dividers, rows)
+        return order
 
     def _ordered(self, dividers: tuple[Divider, ...], rows: range) -> SubsetOrder:
         if not dividers:
@@ -168,15 +184,17 @@ class BatchCells:
         places, counts, owners = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)], []
         for divider in dividers:
             groups = self.groups(divider.column)
+            if groups.count + groups.has_nulls <= 2:
+                continue
             own = groups.by_row[rows.start : rows.stop]
-            sizes = np.bincount(own) if groups.count > 1 else None
+            sizes = np.bincount(own)
             # One that has all the rows is no subset.
-            if sizes is not None and sizes.max() < len(rows):
+            if sizes[own[0]] < len(rows):
                 places.append(own.argsort(kind="stable")[sizes[NO_GROUP] :])
                 counts.append(sizes[1:][sizes[1:] > 0])
                 owners += [divider] * len(counts[-1])
-        ends = np.concatenate(counts).cumsum()
-        return SubsetOrder(np.concatenate(places), ends - np.concatenate(counts), ends, owners)
+        ends = (sizes := np.concatenate(counts)).cumsum()
+        return SubsetOrder(np.concatenate(places), ends - sizes, ends, owners)
 
 
 class MovedRows(NamedTuple):

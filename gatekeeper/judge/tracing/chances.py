@@ -71,6 +71,7 @@ class Chances:
         blurs = (0.88, 0.5), (0.12, 1.2), (3 / total, 4.0)
         chances = np.sum([weight * _blurred(counts, reach) for weight, reach in blurs], axis=0) / total + _LEAST_CHANCE
         self.by_bin: Array = chances / chances.sum()
+        self._clean: dict[int, Array] = {}
 
     def at(self, level_bins: int) -> Array:
         """With the stream at this level."""
@@ -78,8 +79,11 @@ class Chances:
 
     def clean(self, level_bins: int) -> Array:
         """The same or as in history, whichever is likelier, so that a return to normal is never a fault."""
-        either: Array = np.maximum(self.at(level_bins), self.by_bin)
-        return either
+        # All levels beyond the bins give the same.
+        level_bins = max(-BINS, min(level_bins, BINS))
+        if level_bins not in self._clean:
+            self._clean[level_bins] = np.maximum(self.at(level_bins), self.by_bin)
+        return self._clean[level_bins]
 
     def share_below(self, logarithms: Array) -> Array:
         """Of the values, given as their scatter."""
@@ -171,4 +175,4 @@ def _blurred(counts: Array, reach_bins: float) -> Array:
 
 
 def _shifted(chances: Array, bins: int) -> Array:
-    return chances[:, (np.arange(BINS) - bins).clip(0, BINS - 1)]
+    return chances.take(np.arange(-bins, BINS - bins), axis=1, mode="clip")

@@ -37,7 +37,7 @@ class NewCode:
         before, since, new = codes[: faulty[0]], codes[faulty[0] : faulty[-1] + 1], np.bincount(codes[faulty])
         # A few records before do not say what many should have had.
         expected = np.bincount(before, minlength=groups.count) * min(_MOST_BEYOND, len(since) / max(1, len(before)))
-        expected[[NO_GROUP, *since]] = 0
+        expected[since] = expected[NO_GROUP] = 0
         commonest = min(np.flatnonzero(new == new.max()).tolist(), key=groups.digest)
         like = _group_spelt_like(groups, commonest, before)
         # So few records may be a spell of a kindred code, unless they came as often as the old one would have.

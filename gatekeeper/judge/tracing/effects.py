@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gatekeeper.contract.value_models import BIN_WIDTH, Magnitudes
+from gatekeeper.contract.value_models import BIN_WIDTH, BINS, Magnitudes
 from gatekeeper.findings.subset import Subset, SubsetSource
 from gatekeeper.judge.caching import cached_attribute
 from gatekeeper.judge.conversions import CONVERSIONS
@@ -37,6 +37,7 @@ _SHORTENED = 3e-4
 """How far off a factor may be that was written with four digits."""
 _FIRST_VALUES = 20
 _ODD_DENSITY = 1e-5
+_LARGEST_WHOLE = 2.0**50
 
 
 class Gains(NamedTuple):
@@ -68,7 +69,7 @@ def previous_rows(usable: Array, groups: Array | None) -> Array:
 
 def size_density(by_bin: Array, scatter: Array, values: Array) -> Array:
     """Densities are of the logarithm of a value's size."""
-    density: Array = by_bin[(values < 0).astype(np.intp), chances.bins_of(scatter)] / BIN_WIDTH
+    density: Array = by_bin.take(chances.bins_of(scatter) + (values < 0) * np.int16(BINS)) / BIN_WIDTH
     return density
 
 
@@ -88,6 +89,17 @@ def has_more_decimals(values: Array, tick: float) -> Array:
     ticks = values / tick
     finer: Array = np.abs(ticks - ticks.round()) > 1e-6 + np.abs(ticks) * 2e-7
     return finer
+
+
+def _off_multiple(ticks: Array, step: float) -> Array:
+    """How far each is from the nearest multiple."""
+    # For whole steps this is as exact as `fmod`, which takes thirty times as long.
+    if step % 1 == 0 and np.fmax.reduce(ticks) < _LARGEST_WHOLE:
+        off: Array = np.abs(ticks - np.rint(ticks / step) * step)
+    else:
+        past = np.fmod(ticks, step)
+        off = np.minimum(past, step - past)
+    return off
 
 
 class FieldRows:
@@ -191,12 +203,14 @@ class FieldRows:
                 gains, self._of_rescalings([effects[at] for at in rescaling], weight_of_sizes), strict=True
             ):
                 whole[rescaling] = part
+        share = self.watch.fail_share
+        of_rules = of_broken(self.broken, share).clip(0) if share is not None and self.broken.any() else None
         for number, effect in enumerate(effects):
             evidence, changed = self._by_itself(effect)
             gains.changed[number] |= changed
             # An effect that explains why records break their rules says more than that they do.
-            if effect.damage is not Damage.BROKEN_RULES and self.watch.fail_share is not None:
-                evidence = evidence + of_broken(self.broken, self.watch.fail_share).clip(0) * gains.changed[number]
+            if effect.damage is not Damage.BROKEN_RULES and of_rules is not None:
+                evidence = evidence + of_rules * gains.changed[number]
             for kind in (gains.alone, gains.both, gains.first):
                 kind[number] += evidence
         if self.skipped is not None:
@@ -206,6 +220,8 @@ class FieldRows:
     def _by_itself(self, effect: Effect) -> tuple[Array, Array]:
         """The evidence that does not rest on a value's size, and which values only the effect's own rule picks."""
         cells, model = self.cells, self.watch.model
+        if effect.damage is Damage.RESCALED:
+            return self._of_digits(effect)
         has_value = (cells != chances.NOTHING) & (cells != chances.NULL)
         match effect.damage:
             case Damage.NULL:
@@ -218,7 +234,7 @@ class FieldRows:
                 rarity = -np.log(self._clean * BIN_WIDTH).clip(-_MOST, 0) * (1 - self._follows)
                 return np.where(hit, np.maximum(rarity, 3 - self._follows), _RULED_OUT * has_value), hit
             case Damage.ROUNDED:
-                return self._on_steps(effect), has_value & (self._on_steps(effect) >= 0)
+                return (evidence := self._on_steps(effect)), has_value & (evidence >= 0)
             case Damage.NEW_CODE:
                 hit = cells == chances.NEW_CODE
                 if effect.code:
@@ -228,8 +244,6 @@ class FieldRows:
                 counted = (cells != chances.NOTHING) | self.broken
                 counted &= True if self.skipped is None else ~self.skipped
                 return of_broken(self.broken, self.watch.fail_share or 0) * counted, counted
-            case Damage.RESCALED:
-                return self._of_digits(effect)
         return np.where(hit, weight, _RULED_OUT * has_value), hit
 
     def _of_digits(self, effect: Effect) -> tuple[Array, Array]:
@@ -256,11 +270,11 @@ class FieldRows:
         assert self.watch.learned
         assert self.watch.learned.grid
         ticks = np.abs(self.values - effect.offset) / self.watch.tick
-        past, slack = np.fmod(ticks, effect.factor), ticks * _SHORTENED * (round(effect.factor, 1) != effect.factor)
+        slack = ticks * _SHORTENED if round(effect.factor, 1) != effect.factor else np.float64(0)
         chance = self.watch.learned.grid.chances.get(
             f"{effect.factor:g}{effect.offset:+g}".removesuffix("+0"), 1 / effect.factor
         )
-        fits = np.minimum(past, effect.factor - past) <= _HALF_TICK + slack
+        fits = _off_multiple(ticks, effect.factor) <= _HALF_TICK + slack
         evidence: Array = np.where(fits, -np.log(chance * (1 + 2 * slack)).clip(-2, 0), _RULED_OUT) * self.sized
         return evidence
 

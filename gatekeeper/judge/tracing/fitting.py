@@ -45,14 +45,17 @@ def edge_gains(gains: Gains, before: Array, members: Array, *, scattered: bool) 
     if scattered:
         each = _from_each(if_scattered(gains.alone) * members)
         return each, each.copy()
-    linked = before >= 0
-    follows = linked & members[before]
+    linked = (before >= 0).nonzero()[0]
+    # For each row, the one whose value before it is. A row that has none gets a last column of zeros.
+    following = np.full(len(before), len(before))
+    following[before.take(linked)] = linked
+    follows = (before >= 0) & members.take(before)
     starts, after = gains.first * members, gains.after * follows
     inside = np.where(members, np.where(follows, gains.both, gains.first), after)
-    ends = inside - after
-    starts[:, before[linked]] += (inside - starts)[:, linked]
-    ends[:, before[linked]] += after[:, linked]
-    return _from_each(starts), _from_each(ends)
+    ends, steps = inside - after, np.zeros((2, len(inside), len(before) + 1))
+    steps[0, :, :-1], steps[1, :, :-1] = inside - starts, after
+    steps = steps.take(following, axis=2)
+    return _from_each(starts + steps[0]), _from_each(ends + steps[1])
 
 
 def touched(gains: Gains, members: Array, *, scattered: bool) -> Array:
@@ -67,37 +70,39 @@ def best_story(
     """Among those that reach into some rows. If that is one row, they must explain it."""
     if not effects:
         return None
-    gains = field.gains(effects)
-    costs = np.where(gains.changed[:, within[0]] & (gains.alone[:, within[0]] > 0) | (len(within) > 1), 0, np.inf)
+    all_gains = field.gains(effects)
+    explains = all_gains.changed[:, within[0]] & (all_gains.alone[:, within[0]] > 0)
+    costs = np.where(explains | (len(within) > 1), 0, np.inf)
     scattered_costs = costs + [_SCATTERED_COST if one.damage in _CAN_SCATTER else np.inf for one in effects]
     members = [field.batch.members(subset, field.rows) for subset in subsets]
 
     def best(costs: Array, *, scattered: bool) -> FaultStory | None:
-        found = None
-        for subset, own in zip(subsets, members, strict=True) if np.isfinite(costs).any() else ():
+        possible = np.isfinite(costs).nonzero()[0]
+        found, costs, gains = None, costs[possible], Gains(*(kind.take(possible, axis=0) for kind in all_gains))
+        for subset, own in zip(subsets, members, strict=True) if len(possible) else ():
             starts, ends = edge_gains(gains, field.before, own, scattered=scattered)
             ends[:, :-1] += _END_COST
-            totals, first_rows, end_rows = _best_stretches(starts, ends, within[-1], within[0] + 1)
+            totals, end_rows = _best_stretches(starts, ends, within[-1], within[0] + 1)
             totals -= costs + SUBSET_COST * (subset is not None)
             which = int(totals.round(3).argmax())
-            first, end, of_effect = (
-                first_rows.item(which),
-                end_rows.item(which),
-                Gains(*(kind[which] for kind in gains)),
-            )
-            if not effects[which].is_gross:
+            if not totals[which] > (found.gain + 1e-3 if found else 0):
+                continue
+            effect, of_effect = effects[possible[which]], Gains(*(kind[which] for kind in gains))
+            end = end_rows.item(which)
+            first = int(starts[which, :end].argmax())
+            if not effect.is_gross:
                 # Where a moderate fault starts is seldom sharp, and a good record that is held can still be released.
                 is_likely = starts[which, : first + 1] > starts[which, first] - _NEARLY_AS_LIKELY
                 first = max(first - _MOST_EARLIER, int(is_likely.argmax()))
             faulty = first + np.flatnonzero(touched(of_effect, own, scattered=scattered)[first:end])
             if scattered and not _stand_apart(of_effect, own, slice(first, end)):
                 continue
-            if len(faulty) and totals[which] > (found.gain + 1e-3 if found else 0):
+            if len(faulty):
                 alone = float((of_effect.alone * own)[first:end].sum()) - SUBSET_COST - _END_COST
                 jump = float((of_effect.first - of_effect.both)[faulty[field.before[faulty] < faulty[0]]].sum())
                 found = FaultStory(
                     totals.item(which),
-                    effects[which],
+                    effect,
                     subset,
                     scattered,
                     faulty,
@@ -123,14 +128,12 @@ def _stand_apart(gains: Gains, members: Array, rows: slice) -> bool:
 def _from_each(gains: Array) -> Array:
     """The sum from each row to the last, and 0 for after that."""
     sums = np.zeros((len(gains), gains.shape[1] + 1))
-    sums[:, :-1] = gains[:, ::-1].cumsum(axis=1)[:, ::-1]
+    gains[:, ::-1].cumsum(axis=1, out=sums[:, -2::-1])
     return sums
 
 
-def _best_stretches(starts: Array, ends: Array, last_start: int, first_end: int) -> tuple[Array, Array, Array]:
-    """For each effect the best total, with its first row and the row after its last."""
+def _best_stretches(starts: Array, ends: Array, last_start: int, first_end: int) -> tuple[Array, Array]:
+    """For each effect the best total, with the row after its last. Starts after `last_start` are ruled out."""
     starts[:, last_start + 1 :] = -np.inf
     totals = np.maximum.accumulate(starts, axis=1)[:, first_end - 1 : -1] - ends[:, first_end:]
-    end_rows = first_end + totals.argmax(axis=1)
-    first_rows = np.where(np.arange(starts.shape[1]) < end_rows[:, None], starts, -np.inf).argmax(axis=1)
-    return totals.max(axis=1), first_rows, end_rows
+    return totals.max(axis=1), first_end + totals.argmax(axis=1)

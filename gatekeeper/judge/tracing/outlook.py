@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.model import Contract
 from gatekeeper.findings.subset import Subset, SubsetSource
 from gatekeeper.judge.caching import cached_attribute
@@ -47,11 +46,9 @@ class Tracing:
         groups = batch.groups(divider.column)
         if (group := groups.by_row.item(row)) == NO_GROUP:
             return None
-        value, shown = groups.value(group), True
+        value, digest, shown = groups.value(group), groups.digest(group), True
         if divider.source is SubsetSource.FIELD:
-            is_known = not isinstance(value, str | bytes) or groups.digest(group) in self._known.get(
-                view_of(divider), ()
-            )
+            is_known = not isinstance(value, str | bytes) or digest in self._known.get(view_of(divider), ())
             shown = divider.name not in self._sensitive and (is_known or not self._hides_values)
         return divider.subset(value, shown=shown)
 
@@ -72,4 +69,4 @@ class Outlook:
 
     @cached_attribute
     def offsets(self) -> Array:
-        return self.batch.frame.get_column(OFFSET).slice(self.rows.start, len(self.rows)).to_numpy()
+        return self.batch.offsets[self.rows.start : self.rows.stop]

@@ -114,32 +114,30 @@ class FieldScreen:
         self._notable = (
             np.array([min(self._hint(line, view) for view in self._views(line)) for line in self.lines]) * _UNITS
         )
-        self.hints = self._notable * [1 + (line.symptom in MODERATE) for line in self.lines]
-        self.limits = (
-            np.array([min(self._limit(line.symptom, view, None) for view in self._views(line)) for line in self.lines])
-            * _UNITS
-        )
+        self._hints = (self._notable * [1 + (line.symptom in MODERATE) for line in self.lines])[:, None]
+        limits = [[min(self._limit(line.symptom, view, None) for view in self._views(line))] for line in self.lines]
+        self._limits = np.array(limits) * _UNITS
         self.tables = lru_cache(16)(self._tables_at)
 
     def screen(
         self, batch: BatchCells, levels: FieldLevels, rows: range, span: range, skipped: Array | None
     ) -> Screened:
         """`span` is the part of `rows` that is to get verdicts. `skipped` rows have a fault that is already traced."""
-        if batch.of(self.watch).is_plain:
-            return QUIET
         first, stop = span.start - rows.start, span.stop - rows.start
+        if batch.of(self.watch).is_plain or (skipped is not None and skipped[first:stop].all()):
+            return QUIET
         alarms, misgiving = [], Misgiving.NONE
         for run in self.runs(batch, levels, rows, skipped, slice(first, stop)):
             symptom, view, subset, places, sums = run
             # Only a stretch that reaches into the span matters now.
-            begin, end = places.searchsorted([first, stop])
-            if begin == end:
-                continue
-            limit, fallen = self._limit(symptom, view, subset), np.flatnonzero(sums[end - 1 :] <= 0)
-            reach, rises = sums[begin : end - 1 + fallen[0] if len(fallen) else None], np.diff(sums, prepend=0) > 0
+            begin, end = places.searchsorted([first, stop]).tolist()
+            rises = sums > 0
+            rises[1:] = sums[1:] > sums[:-1]
             if not rises[begin:end].any():
                 continue
-            if len(over := np.flatnonzero((reach > limit) & rises[begin:][: len(reach)])):
+            limit, fallen = self._limit(symptom, view, subset), (sums[end - 1 :] <= 0).nonzero()[0]
+            reach = sums[begin : end - 1 + fallen[0] if len(fallen) else None]
+            if len(over := ((reach > limit) & rises[begin:][: len(reach)]).nonzero()[0]):
                 peak = begin + int(reach.argmax())
                 stretch = slice(np.flatnonzero(sums[:peak] <= 0).max(initial=0), peak + 1)
                 suspects = places[stretch][rises[stretch]]
@@ -168,19 +166,22 @@ class FieldScreen:
     ) -> Iterator[SumRun]:
         """Those that may matter to a span. Without one, all that reach the evidence of a hint anywhere."""
         numbers, evidence = self._evidence(batch, levels, rows, skipped, span or slice(None))
-        for by_subset in (True, False) if len(numbers) else ():
-            chosen = self._by_subset[numbers] == by_subset
-            subsets = batch.subsets(self.dividers if by_subset else (), rows) if chosen.any() else None
+        # Those that are summed in subsets come first.
+        split = np.count_nonzero(self._by_subset.take(numbers))
+        for by_subset, chosen in (True, slice(split)), (False, slice(split, None)):
+            lines = numbers[chosen]
+            subsets = batch.subsets(self.dividers if by_subset else (), rows) if len(lines) else None
             if subsets is None or not len(subsets.places):
                 continue
             own = _beside_others(evidence[chosen]).take(subsets.places, axis=1) if by_subset else evidence[chosen]
-            sums, lines = running_sums(own, subsets.starts), numbers[chosen]
+            sums = running_sums(own, subsets.starts)
             peaks = np.maximum.reduceat(sums, subsets.starts, axis=1)
             if span:
-                matters = (peaks > self.limits[lines, None]) | (sums[:, subsets.ends - 1] > self.hints[lines, None])
+                at_ends = sums.take(subsets.ends - 1, axis=1)
+                matters = (peaks > self._limits.take(lines, axis=0)) | (at_ends > self._hints.take(lines, axis=0))
             else:
                 matters = peaks > self._notable[lines, None]
-            for which, group in np.argwhere(matters).tolist() if matters.any() else ():
+            for which, group in zip(*(one.tolist() for one in matters.nonzero()), strict=True):
                 line, part = self.lines[lines[which]], slice(subsets.starts[group], subsets.ends[group])
                 places = subsets.places[part]
                 view, subset = (
@@ -191,16 +192,19 @@ class FieldScreen:
     def _evidence(
         self, batch: BatchCells, levels: FieldLevels, rows: range, skipped: Array | None, span: slice
     ) -> tuple[Array, Array]:
-        """The numbers of the lines that could add up to anything, and their evidence by row."""
+        """The numbers of the lines that could add up to anything and rise in the span, and their evidence by row."""
         cells = batch.of(self.watch)
         own = without(cells.read(levels, rows)[0], skipped)
         table, in_favour = self.tables(levels.bins)
-        numbers = np.flatnonzero(in_favour @ np.bincount(own, minlength=CELLS) > self._notable[: self.in_tables])
-        evidence = table[numbers].take(own, axis=1)
-        if more := self._beside_cells(cells, slice(rows.start, rows.stop), own, skipped):
-            numbers, evidence = np.append(numbers, [*more]), np.vstack([evidence, *more.values()])
-        speaks = evidence[:, span].max(axis=1) > 0
-        return numbers[speaks], evidence[speaks]
+        can_add_up = in_favour.dot(np.bincount(own, minlength=CELLS)) > self._notable[: self.in_tables]
+        numbers = (can_add_up & (in_favour.dot(np.bincount(own[span], minlength=CELLS)) > 0)).nonzero()[0]
+        evidence = table.take(numbers, axis=0).take(own, axis=1)
+        beside = self._beside_cells(cells, slice(rows.start, rows.stop), own, skipped)
+        if more := {number: one for number, one in beside.items() if one[span].max() > 0}:
+            numbers, evidence = np.concatenate([numbers, [*more]]), np.concatenate([evidence, [*more.values()]])
+            order = (~self._by_subset.take(numbers)).argsort(kind="stable")
+            return numbers.take(order), evidence.take(order, axis=0)
+        return numbers, evidence
 
     def _tables_at(self, level_bins: int) -> tuple[Array, Array]:
         """Evidence by line and cell, and the same with nothing below zero."""
@@ -302,11 +306,11 @@ def _beside_others(evidence: Array) -> Array:
 def running_sums(evidence: Array, starts: Array) -> Array:
     """Each subset's sums lie far below those of the one before, so that one pass takes them all."""
     totals = evidence.astype(np.int64)
-    firsts = totals[:, starts]
-    totals[:, starts] -= _DROP
+    firsts = totals.take(starts, axis=1)
+    totals[:, starts] = firsts - _DROP
     totals.cumsum(axis=1, out=totals)
     lowest = totals.copy()
-    lowest[:, starts] -= firsts.clip(0)
-    np.fmin.accumulate(lowest, axis=1, out=lowest)  # Three times as fast as `minimum`, on whole numbers.
+    lowest[:, starts] = totals.take(starts, axis=1) - np.maximum(firsts, 0)
+    np.fmin.accumulate(lowest, axis=1, out=lowest)  # Faster than `minimum`, on whole numbers.
     totals -= lowest
     return totals

@@ -53,7 +53,10 @@ class BatchSieve:
         self._numbers = {one.rows.stop: number for number, one in enumerate(self._arrivals)}
         self._carried = [self._carried_by(one.state) for one in self._arrivals]
         self.whole = None if any(self._carried) else sieve.cells(frame)
-        """None where most of the frame need not be read."""
+        """None where most of the frame need not be sifted."""
+        traced = sum(any(incident.trace for incident in one.state.incidents) for one in self._arrivals)
+        self.shared = self.whole or (sieve.cells(frame) if traced > 1 and 3 * traced > len(self._arrivals) else None)
+        """For a closer look. None where so few partitions need one that each should read only its own rows."""
 
     def of(self, end_row: int) -> "PartitionSieve":
         """That of the partition whose records end there."""
@@ -114,7 +117,7 @@ class PartitionSieve:
 
     def __init__(self, batch: BatchSieve, number: int, arrival: PartitionArrival, carried: CarriedSums | None) -> None:
         self._batch, self._number, self._arrival = batch, number, arrival
-        self.origin = 0 if batch.whole else arrival.rows.start
+        self.origin = 0 if batch.shared else arrival.rows.start
         """The row of the batch's frame at which `cells` begin."""
         self.end = arrival.rows.stop - self.origin
         self._later: dict[str, _Pass] = {}
@@ -124,7 +127,7 @@ class PartitionSieve:
 
     @cached_attribute
     def cells(self) -> BatchCells:
-        return self._batch.whole or self._batch.sieve.cells(self._batch.frame.slice(self.origin, self.end))
+        return self._batch.shared or self._batch.sieve.cells(self._batch.frame.slice(self.origin, self.end))
 
     @property
     def carried(self) -> CarriedSums | None:
