@@ -133,6 +133,5 @@ def _findings(contract: Contract, rules: RecordRules, record: str | None, frame:
     examined = rules.examine(frame_columns(frame, contract.expectation, record).placed(rows))
     rules.check_rows(examined, spans(0, frame.height, contract.window.size))
     uniqueness = Uniqueness(rules.unique_keys, rules.unique_keys.columns(examined.forwarded), {}, seen=0, floor_ms=0)
-    duplicates = uniqueness.settle(rows, examined.findings.stopped_rows())
-    examined.findings.add_each((row, found) for row, findings in duplicates.items() for found in findings)
+    examined.findings.groups += uniqueness.settle(rows, examined.findings.stopped_rows())
     return examined.findings

@@ -44,7 +44,7 @@ class PartitionJudge:
             forwarded = share.examined.forwarded.slice(share.rows.start, len(share.rows))
             judge.record_rules.check_team_schema(forwarded, self._spans, self._findings)
         self._stopped = self._findings.stopped_rows()
-        self._halting = sorted({row for one in self._findings if one.shared.action is Action.HALT for row in one.rows})
+        self._halting = self._findings.rows(Action.HALT)
         unique, keys = judge.record_rules.unique_keys, share.keys.slice(share.rows.start, len(share.rows))
         self._uniqueness = Uniqueness(unique, keys, state.claims, state.seen, state.clock_floor_ms)
         self._tail_rows = state.tail.rows.height if state.tail else 0
@@ -53,7 +53,7 @@ class PartitionJudge:
         self._offsets = self._rows.get_column(OFFSET).slice(self._tail_rows)
         # Duplicates are in no statistic, but whether a record is one depends on the verdicts of earlier windows.
         # So the columns are prepared once, as if no window were held, and for each window anew once one is.
-        self._expected_duplicates = list(self._uniqueness.duplicates(range(len(share.rows)), self._stopped))
+        self._expected_duplicates = self._uniqueness.duplicates(range(len(share.rows)), self._stopped).rows()
         if self._expected_duplicates:
             self._mark_duplicates(self._expected_duplicates, set(self._expected_duplicates))
             self._values, self._origin = batch_values(self._rows, contract), 0
@@ -103,13 +103,13 @@ class PartitionJudge:
             self._wait = Wait(len(span) + missing + self._look_ahead)
             return span.start, None
         duplicates = self._uniqueness.duplicates(span, self._stopped)
-        if self._expected_duplicates[places_within(self._expected_duplicates, span)] != list(duplicates):
-            self._mark_duplicates(span, duplicates)
+        if self._expected_duplicates[places_within(self._expected_duplicates, span)] != (repeats := duplicates.rows()):
+            self._mark_duplicates(span, set(repeats))
             self._as_expected = False
         halt = None
-        for row in sorted({*self._halting[places_within(self._halting, span)], *duplicates}):
+        for row in sorted({*self._halting[places_within(self._halting, span)], *duplicates.rows(Action.HALT)}):
             broken = self._findings.of_row(row) if row in self._stopped and self._halting else ()
-            found = [one for one in (*broken, *duplicates.get(row, ())) if one.action is Action.HALT]
+            found = [one for one in (*broken, *duplicates.of_row(row)) if one.action is Action.HALT]
             if found and self._offsets[row] != self._resumed_offset:
                 # What came before the halt gets an early verdict, whether or not later records are at hand.
                 halt = Halt(self._offsets[row], replace(in_order(found)[0], incident=None))
@@ -145,10 +145,9 @@ class PartitionJudge:
             self._findings.add(finding, rows)
             self._stopped.update(rows if finding.action.stops else ())
         # Asked again, because a held record claims no key.
-        if duplicates := self._uniqueness.settle(span, self._stopped):
-            repeats = [(row, finding) for row, found in duplicates.items() for finding in found]
-            self._findings.add_each(repeats)
-            self._stopped.update(row for row, finding in repeats if finding.action.stops)
+        duplicates = self._uniqueness.settle(span, self._stopped)
+        self._findings.groups += duplicates
+        self._stopped |= duplicates.stopped_rows()
         self._uniqueness.keep(span, self._stopped)
         if window and window.full:
             self._uniqueness.end_window(window.column(CLOCK_MS))

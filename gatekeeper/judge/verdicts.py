@@ -66,6 +66,10 @@ class RowFindings:
     def ranked(self) -> "RowFindings":
         return RowFindings(sorted(self.groups, key=lambda group: group.shared.rank))
 
+    def rows(self, action: Action | None = None) -> list[int]:
+        """Those that have any finding, or one with this action, ascending."""
+        return sorted(set().union(*(group.rows for group in self.groups if action in (None, group.shared.action))))
+
     def stopped_rows(self) -> set[int]:
         return set().union(*(group.rows for group in self.groups if group.shared.action.stops))
 

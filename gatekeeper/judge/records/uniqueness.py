@@ -9,9 +9,7 @@ far behind the floor is taken as it is, a claim that is far ahead of a record do
 that is mostly far behind brings the floor down to it. Far is the horizon and an hour more.
 """
 
-from bisect import bisect_left
-from collections import ChainMap
-from collections.abc import Container, Mapping, MutableMapping, Sequence, Set
+from collections.abc import Container, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -21,11 +19,12 @@ import polars as pl
 
 from gatekeeper.columns.columns import OFFSET, TIMESTAMP_MS, ColumnSpec, FieldType, in_record
 from gatekeeper.contract.model import Contract, UniqueRule
-from gatekeeper.findings.finding import Finding
+from gatekeeper.findings.finding import FindingGroup
 from gatekeeper.findings.record_kinds import RuleKind
 from gatekeeper.judge.digests import claims_name
 from gatekeeper.judge.records.claims import Claim, Claims, Numbers, as_claims
 from gatekeeper.judge.records.key_digests import key_digests
+from gatekeeper.judge.verdicts import RowFindings, places_within
 
 CLOCK_MS = "__gk_clock_ms"
 """The column of a record's time: its Kafka timestamp or, in a file, its `event_time`."""
@@ -49,6 +48,7 @@ class _PreparedRule:
         self.within_records = rule.within_records
         self.within_ms = None if rule.within is None else rule.within // timedelta(milliseconds=1)
         self.far_ms = (self.within_ms or 0) + _LATENESS_MS
+        self.stops = rule.on_fail.stops
         names = [spec.name for spec in rule.columns]
         only_field = names[0] if len(names) == 1 else None
         self.finding = RuleKind.DUPLICATE.finding(only_field, rule=rule.name, action=rule.on_fail, fields=names)
@@ -136,13 +136,11 @@ class Uniqueness:
         """What to remember after the rows that `keep` was given."""
         return {each.rule.claims_name: each.claims() for each in self._by_rule}
 
-    def duplicates(self, span: range, stopped: Container[int]) -> dict[int, list[Finding]]:
+    def duplicates(self, span: range, stopped: Container[int]) -> RowFindings:
         """The duplicates in a span of rows, given which of them are stopped for other reasons."""
-        if not self._contested_in(span):
-            return {}
-        return self._find_duplicates(span, stopped, [ChainMap({}, each.latest) for each in self._by_rule])
+        return self._find_duplicates(span, stopped, [{} for _ in self._by_rule])
 
-    def settle(self, span: range, stopped: Container[int]) -> dict[int, list[Finding]]:
+    def settle(self, span: range, stopped: Container[int]) -> RowFindings:
         """`duplicates`, once `stopped` is final: the records that pass now claim their keys."""
         return self._find_duplicates(span, stopped, [each.latest for each in self._by_rule])
 
@@ -167,29 +165,32 @@ class Uniqueness:
         for each in timed:
             each.forget_before(self.floor_ms - (each.rule.within_ms or 0))
 
-    def _contested_in(self, span: range) -> list[int]:
-        return self._contested[bisect_left(self._contested, span.start) : bisect_left(self._contested, span.stop)]
-
     def _find_duplicates(
-        self, span: range, stopped: Container[int], claimed: Sequence[MutableMapping[int, Claim]]
-    ) -> dict[int, list[Finding]]:
-        duplicates = {}
+        self, span: range, stopped: Container[int], claimed: Sequence[dict[int, Claim]]
+    ) -> RowFindings:
+        """`claimed` takes each rule's new claims, by key."""
+        if not (rows := self._contested[places_within(self._contested, span)]):
+            return RowFindings()
+        first_offsets: list[dict[int, int]] = [{} for _ in self._by_rule]
+        rules = [*zip(self._by_rule, claimed, first_offsets, strict=True)]
         # Rules are taken together, row by row, since a record that one rule stops claims no key of another.
-        for row in self._contested_in(span):
-            found, wanted = [], []
-            for each, latest in zip(self._by_rule, claimed, strict=True):
-                if row in each.contested:
-                    key, position, offset, time_ms = each.contested[row]
-                    claim = Claim(key, position, offset, each.clock_ms(time_ms, self.floor_ms))
-                    wanted.append((latest, key, claim))
-                    if key in latest and each.within_horizon(latest[key], claim):
-                        found.append(each.finding(latest[key]))
-            if found:
-                duplicates[row] = found
-            if row not in stopped and not any(one.action.stops for one in found):
-                for latest, key, claim in wanted:
-                    latest[key] = claim
-        return duplicates
+        for row in rows:
+            passes = row not in stopped
+            for each, new, firsts in rules:
+                if claim := each.contested.get(row):
+                    first = new.get(claim.key) or each.latest.get(claim.key)
+                    if first and each.within_horizon(first, claim, self.floor_ms):
+                        firsts[row], passes = first.offset, passes and not each.rule.stops
+            for each, new, _ in rules if passes else ():
+                if claim := each.contested.get(row):
+                    new[claim.key] = Claim(*claim[:-1], each.clock_ms(claim.clock_ms, self.floor_ms))
+        return RowFindings(
+            [
+                FindingGroup(each.rule.finding, [*firsts], {"first_offset": [*firsts.values()]})
+                for each, _, firsts in rules
+                if firsts
+            ]
+        )
 
 
 class _RuleKeys:
@@ -201,7 +202,6 @@ class _RuleKeys:
         self.rule = rule
         self._claims = claims
         self._seen = seen
-        self._findings: dict[int, Finding] = {}
         self._wanted = np.array([keys, np.arange(seen, seen + len(keys)), *places])
         self._kept: list[tuple[range, int]] = []
         """The spans that are settled but not yet in `_claims`, each with the clock's floor at its time."""
@@ -216,16 +216,14 @@ class _RuleKeys:
         """The time at which a record counts: see the top of the module. One without a time counts as on the floor."""
         return time_ms if 0 < time_ms < floor_ms - self.rule.far_ms else max(time_ms, floor_ms)
 
-    def within_horizon(self, first: Claim, second: Claim) -> bool:
-        rule, remembered = self.rule, first.position >= self._claims.expired_to
-        in_time = rule.within_ms is None or -rule.far_ms <= second.clock_ms - first.clock_ms <= rule.within_ms
-        return in_time and remembered and second.position - first.position <= rule.within_records
-
-    def finding(self, first: Claim) -> Finding:
-        """Made once, though a row is looked at again whenever the verdicts before it change."""
-        if first.offset not in self._findings:
-            self._findings[first.offset] = self.rule.finding.with_figures(first_offset=first.offset)
-        return self._findings[first.offset]
+    def within_horizon(self, first: Claim, second: Claim, floor_ms: int) -> bool:
+        """`second` has its record's own time."""
+        rule = self.rule
+        if first.position < self._claims.expired_to or second.position - first.position > rule.within_records:
+            return False
+        if rule.within_ms is None:
+            return True
+        return -rule.far_ms <= self.clock_ms(second.clock_ms, floor_ms) - first.clock_ms <= rule.within_ms
 
     def keep(self, span: range, left_out: Sequence[int], floor_ms: int) -> None:
         """Spans follow one another. They are only noted, so that many windows share the work."""
