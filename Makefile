@@ -62,7 +62,7 @@ test-quick: $(VENV)/dev.stamp
 
 # Three brokers take both cores of a small machine, so nothing runs beside them.
 test-cluster: $(VENV)/dev.stamp
-	CI=true $(BIN)/pytest --verbose tests/chaos/check_cluster.py $(ARGS)
+	CI=true $(BIN)/pytest --verbose tests/chaos/check_cluster.py tests/chaos/check_workers.py $(ARGS)
 
 # The two files left out choose their decoders themselves.
 test-fastavro: $(VENV)/dev.stamp

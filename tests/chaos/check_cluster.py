@@ -83,6 +83,16 @@ def test_a_short_storm_loses_nothing_and_changes_no_verdict(cluster, registry, t
     assert {"drift", "duplicate", "missing_field"} <= set(outcome.reasons)
 
 
+def test_a_short_storm_on_workers_loses_nothing(cluster, registry, topic, tmp_path):
+    names = ["kill-worker-short", "freeze-worker-short", "kill-parent", "kill-gate-short"]
+    faults = [replace(FAULTS[name], short_timeouts=True) for name in names]
+
+    outcome = Storm(cluster, registry, topic, tmp_path, seed=7, gates=1, workers=2).run(faults, records=20_000)
+
+    assert outcome.problems() == []
+    assert (len(outcome.recoveries), outcome.events["worker_ended"], outcome.events["worker_orphaned"]) == (4, 1, 2)
+
+
 def test_a_member_that_hangs_fails_the_storm(cluster, registry, topic, tmp_path):
     outcome = Storm(cluster, registry, topic, tmp_path, seed=1, gates=1).run([HANG], records=0, hang_s=3)
 

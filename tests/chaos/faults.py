@@ -1,5 +1,6 @@
 """What a storm does to its gates, brokers, links and registry. Each fault returns once all is whole again."""
 
+import os
 import random
 import signal
 import time
@@ -10,8 +11,11 @@ from functools import partial
 
 from confluent_kafka import Consumer
 
+from tests.chaos.gates import Failure
 from tests.chaos.traffic import watching_writes
 from tests.servers.cluster import NODES
+
+_WORKERS_END_WITHIN_S = 30
 
 
 @dataclass(frozen=True)
@@ -36,10 +40,48 @@ def kill_gate(storm):
 
 def freeze_gate(storm):
     gate = storm.writing_gate()
-    gate.signal(signal.SIGSTOP)
+    gate.signal_all(signal.SIGSTOP)
     # Longer than the session and the transaction may last, and the broker's sweep for those that have run over.
     storm.pass_time(6 if storm.gates.properties else 22)
-    gate.signal(signal.SIGCONT)
+    gate.signal_all(signal.SIGCONT)
+
+
+def kill_worker(storm):
+    gate, pid = storm.writing_worker()
+    storm.gates.workers_struck[gate] += 1
+    os.kill(pid, signal.SIGKILL)
+
+
+def pause_worker(storm):
+    """It wakes with its partitions gone and its transaction timed out, before its parent would have killed it."""
+    _, pid = storm.writing_worker()
+    os.kill(pid, signal.SIGSTOP)
+    storm.pass_time(6)
+    os.kill(pid, signal.SIGCONT)
+
+
+def freeze_worker(storm):
+    """For good, so it is over only when its parent has killed it."""
+    gate, pid = storm.writing_worker()
+    storm.gates.workers_struck[gate] += 1
+    # A parent gives a worker longer if its predecessor has just died.
+    longest_s = min(300, 15 * 2 ** gate.events()["worker_ended"]) + _WORKERS_END_WITHIN_S
+    os.kill(pid, signal.SIGSTOP)
+    _await(storm, lambda: pid not in gate.running_workers(), longest_s, f"{gate.name} has not killed a frozen worker")
+
+
+def kill_parent(storm):
+    storm.gates.kill(gate := storm.writing_gate(), parent_only=True)
+    storm.gates.start()
+    _await(storm, lambda: not gate.running_workers(), _WORKERS_END_WITHIN_S, f"a worker has outlived {gate.name}")
+
+
+def _await(storm, condition, within_s, problem):
+    deadline = time.monotonic() + within_s
+    while not condition():
+        if time.monotonic() > deadline:
+            raise Failure(f"after {within_s} s, {problem}")
+        storm.pass_time(0.1)
 
 
 def replace_gate(storm):
@@ -206,15 +248,23 @@ MIX = {
     Fault("hold-one-broker", partial(spoil_links, lambda proxy: proxy.delay(7), 7)): 3,
 }
 """How many of each there are in 100 faults."""
-FAULTS = {fault.name: fault for fault in MIX}
+OF_WORKERS = {
+    Fault("kill-worker", kill_worker, short_timeouts=True): 8,
+    Fault("freeze-worker", pause_worker, short_timeouts=True): 4,
+    Fault("kill-worker", kill_worker): 2,
+    Fault("freeze-worker", freeze_worker): 1,
+    Fault("kill-parent", kill_parent): 2,
+}
+"""What is added to the mix where the gates have several workers."""
+FAULTS = {fault.name: fault for fault in MIX | OF_WORKERS}
 HANG = Fault("hang", hang, short_timeouts=True)
 
 
-def plan(seed, count):
+def plan(seed, count, workers=1):
     """Every kind before any comes twice. Those with short timeouts are first, so that the gates change only once."""
-    chance = random.Random(seed)
-    repeats = [fault for fault, times in MIX.items() for _ in range(times - 1)]
+    chance, mix = random.Random(seed), MIX | OF_WORKERS if workers > 1 else MIX
+    repeats = [fault for fault, times in mix.items() for _ in range(times - 1)]
     faults = []
     while len(faults) < count:
-        faults += chance.sample(list(MIX), len(MIX)) + chance.sample(repeats, len(repeats))
+        faults += chance.sample(list(mix), len(mix)) + chance.sample(repeats, len(repeats))
     return sorted(chance.sample(faults[:count], count), key=lambda fault: not fault.short_timeouts)

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 from collections import Counter
 from contextlib import suppress
@@ -11,9 +12,11 @@ from confluent_kafka import ConsumerGroupState, KafkaException
 
 from tests.support import faulty_gate
 from tests.support.child import Child
+from tests.support.workers import is_running
 
 SHORT_TIMEOUTS = ("session.timeout.ms=3000", "transaction.timeout.ms=4000")
 _STOP_WITHIN_S = 60
+TRANSPORTS = ("python", "compiled")
 
 
 class Failure(Exception):
@@ -29,6 +32,10 @@ class Gate(Child):
         self.name = name
         self.closed_episodes = {}
         """By incident, the time and the name of the last one among the events that were counted."""
+        self.workers = {}
+        """By index, the process that had it last, among the events that were counted."""
+        self.restored_by = {}
+        """By contract and partition, the worker that took it over last."""
         self._events, self._lines_counted = Counter(), 0
         super().__init__(name, command, folder / f"{name}.log", env=os.environ | {"PYTHONFAULTHANDLER": "1"})
 
@@ -40,15 +47,31 @@ class Gate(Child):
                 self._events[logged["event"]] += 1
                 if logged["event"] == "incident_closed":
                     self.closed_episodes[logged["incident"]] = logged["timestamp"], logged["episode"]
+                elif logged["event"] == "worker_started":
+                    self.workers[logged["worker"]] = logged["pid"]
+                elif logged["event"] == "partitions_restored":
+                    self.restored_by |= {(logged["contract"], each): logged["worker"] for each in logged["partitions"]}
         self._lines_counted = len(whole_lines)
         return self._events
+
+    def signal_all(self, number):
+        """The command and its workers, as when their machine stops. It leads a process group of its own."""
+        if self.running:
+            os.killpg(self.pid, number)
+
+    def running_workers(self):
+        self.events()
+        return [pid for pid in self.workers.values() if is_running(pid)]
 
 
 class Gates:
     """Every gate runs all of `contracts`, and reaches the brokers through their proxies."""
 
-    def __init__(self, cluster, registry, contracts, folder, transactions):
+    def __init__(self, cluster, registry, contracts, folder, transactions, workers=1):
         self.running = []
+        self.workers = workers if transactions else 1
+        self.workers_struck = Counter()
+        """By gate, how many of its workers the storm has ended, or has had the gate end."""
         self.properties = ()
         """For gates that start from now on."""
         self._cluster, self._registry, self._contracts, self._folder = cluster, registry, contracts, folder
@@ -61,6 +84,7 @@ class Gates:
         bootstrap, url = self._cluster.proxied_bootstrap, self._registry.url
         if self._transactions:
             command = [*run_command(self._contracts, bootstrap, url), *(f"-X{pair}" for pair in properties)]
+            command += [f"--workers={self.workers}"]
         else:
             [only] = self._contracts
             command = faulty_gate.command(
@@ -69,9 +93,11 @@ class Gates:
         self._all.append(gate := Gate(name, command, self._folder))
         self.running.append(gate)
 
-    def kill(self, gate):
+    def kill(self, gate, *, parent_only=False):
         self.require_alive()
         self.running.remove(gate)
+        if not parent_only:
+            gate.signal_all(signal.SIGKILL)
         gate.kill()
 
     def stop(self, *gates):
@@ -93,8 +119,15 @@ class Gates:
             if not gate.running:
                 raise Failure(f"{gate.name} exited by itself with code {gate.wait()}:\n{gate.output[-1500:]}")
 
+    def require_no_worker_lost(self):
+        """A gate replaces a worker that ends by itself, which would hide the crash or the hang."""
+        for gate in self._all:
+            if gate.events()["worker_ended"] > self.workers_struck[gate]:
+                ends = [line for line in gate.output.splitlines() if '"worker_ended"' in line]
+                raise Failure(f"a worker of {gate.name} ended by itself:\n" + "\n".join(ends))
+
     def owners(self, partitions):
-        """The gate that has each partition of the first contract. None until all gates share all groups' partitions.
+        """The gate that has each partition of the first contract. None until every worker has some in every group.
 
         A gate that has dropped out of a group is not missed in the output, since the others do its work.
         """
@@ -112,7 +145,8 @@ class Gates:
                 for place in member.assignment.topic_partitions
             }
             shared = len(owners) == partitions and set(owners.values()) == set(self.running)
-            if group.state != ConsumerGroupState.STABLE or not shared:
+            working = Counter(member.client_id for member in group.members if member.assignment.topic_partitions)
+            if group.state != ConsumerGroupState.STABLE or not shared or set(working.values()) != {self.workers}:
                 return None
             found.append(owners)
         return found[0]
@@ -130,10 +164,25 @@ class Gates:
     def close(self):
         """A gate that is left over has failed or seen a failure, so it ends its log with the stack of each thread."""
         for gate in self._all:
-            gate.signal(signal.SIGABRT)
+            gate.signal_all(signal.SIGABRT)
             with suppress(TimeoutError):
                 gate.wait(3)
             gate.kill()
+
+
+def use_transport(asked):
+    """For every process that is started from now on. Gives what they say of it, and raises if that is another."""
+    if asked:
+        os.environ["GATEKEEPER_TRANSPORT"] = asked
+    version = subprocess.run([sys.executable, "-m", "gatekeeper", "--version"], capture_output=True, text=True)
+    return transport_in(version.stdout + version.stderr, asked)
+
+
+def transport_in(version, asked):
+    said = next((line for line in version.splitlines() if line.startswith("Kafka transport:")), "")
+    if asked and said.lower().split()[2:3] != [asked]:
+        raise Failure(f"the gates would not use the {asked} transport. `gatekeeper --version` says:\n{version}")
+    return said
 
 
 def run_command(contracts, bootstrap, registry_url, group="{name}"):

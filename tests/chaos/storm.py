@@ -14,6 +14,9 @@ from tests.chaos.workload import NEW_STATION_KEY, Workload
 from tests.support.topics import read_each
 
 PARTITIONS = 12
+GATES = 3
+MOST_WORKERS = PARTITIONS // (GATES + 1)
+"""Each must have a partition to show that it works, also while a gate is added."""
 HANG_S = 120
 _LULL_S = 2
 _SMALLEST_BURST = 1000
@@ -25,14 +28,16 @@ _MORE_EVIDENCE_AFTER_S = 0.5
 class Storm:
     """Without `transactions` the gates write plainly and run one contract, which is the checker's control."""
 
-    def __init__(self, cluster, registry, topic, folder, seed, *, gates=3, transactions=True, say=lambda _: None):
+    def __init__(
+        self, cluster, registry, topic, folder, seed, *, gates=GATES, workers=1, transactions=True, say=lambda _: None
+    ):
         self.cluster, self.registry, self.topic = cluster, registry, topic
         self.random = random.Random(seed)
         self.resources = ExitStack()
         self._workload = Workload(seed, PARTITIONS, registry, topic, drifts=True, new_station_share=0.003)
         self.contracts = Contracts(topic, folder, self._workload.history(60 * WINDOW))
         self._guarded = [self.contracts.live, self.contracts.steady][: 1 + transactions]
-        self.gates = Gates(cluster, registry, self._guarded, folder, transactions)
+        self.gates = Gates(cluster, registry, self._guarded, folder, transactions, workers)
         self.redrives = Redrives(cluster, registry, self.contracts.corrected, folder)
         self._folder, self._gate_count, self._transactions, self._say = folder, gates, transactions, say
         self._outcome = Outcome()
@@ -60,15 +65,22 @@ class Storm:
 
     def writing_gate(self):
         """Send a burst, and return the moment that a gate has written some of it, since its commit is yet to come."""
-        if self.feed.quiet:
-            return self.random.choice(self.gates.running)
+        return self.random.choice(self.gates.running) if self.feed.quiet else self._owners[self._written_partition()]
+
+    def writing_worker(self):
+        """The same, with the id of the process that wrote."""
+        self.gates.events()
+        gate = self._owners[partition := self._written_partition()]
+        return gate, gate.workers[gate.restored_by[self.contracts.live.name, partition]]
+
+    def _written_partition(self):
         with watching_writes(self.cluster, self.contracts.live.validated) as written:
             self.feed.send(self._burst)
             written()
             deadline = time.monotonic() + 2
             while not (messages := written()) and time.monotonic() < deadline:
                 pass
-        return self._owners[messages[-1].partition() if messages else 0]
+        return messages[-1].partition() if messages else 0
 
     def pass_time(self, seconds):
         until = time.monotonic() + seconds
@@ -85,6 +97,7 @@ class Storm:
             self.pass_time(0.2)
         self._owners = owners
         self._await_output(HANG_S)
+        self.gates.require_no_worker_lost()
 
     def _use_gates(self, properties):
         if self.gates.running and self.gates.properties == properties:
@@ -140,6 +153,7 @@ class Storm:
             self._say(f"the storm's own producer wrote {doubled:,} records twice; each copy counts as a source record")
         self.settle()
         self.gates.stop(*self.gates.running)
+        self.gates.require_no_worker_lost()
         if self._transactions:
             self._judge_the_rest()
             self.redrives.release_the_rest(self._tail.load_incident)
@@ -147,6 +161,7 @@ class Storm:
     def _judge_the_rest(self):
         """The last records were only evidence so far. They get their verdicts as the undisturbed run's do."""
         command = run_command(self._guarded, self.cluster.bootstrap, self.registry.url)
+        command += [f"--workers={self.gates.workers}"]
         self.resources.callback((last := Gate("last", [*command, "--until-end"], self._folder)).kill)
         if code := last.wait(HANG_S):
             raise Failure(f"the last gate exited with code {code}:\n{last.output[-1500:]}")

@@ -35,6 +35,7 @@ def test_two_workers_are_one_gate_through_a_death_a_freeze_a_reload_and_ctrl_c(s
     await_values(gate, {VALIDATED: 8, QUARANTINED: 4, ("assigned_partitions",): 4, ("workers_running",): 2, **waiting})
     before, first = scrape(gate), pids(gate)
 
+    assert (before[("unregistered_schemas",)], gate.logs("schema_not_registered")) == (0, [])
     assert sorted(each.group_instance_id for each in members(stream)) == ["pod-0.0", "pod-0.1"]
     assert [line["worker"] for line in gate.logs("topic_created")] == [0, 0, 0]
     assert not any(b"sesame" in Path(f"/proc/{pid}/cmdline").read_bytes() for pid in first.values())
