@@ -12,7 +12,7 @@ from gatekeeper.gate.workers.link import ParentLink
 from gatekeeper.gate.workers.messages import Report
 from gatekeeper.gate.workers.process import WorkerProcess
 from gatekeeper.kafka.connection import Connection
-from gatekeeper.kafka.msk_iam import MSK_IAM_KEY, with_msk_iam
+from gatekeeper.kafka.msk.iam import MSK_IAM_KEY, with_msk_iam
 from gatekeeper.kafka.run_settings import own_name, worker_properties
 from gatekeeper.monitoring.logs import Logger, line_writer, make_logger
 
