@@ -1,4 +1,4 @@
-"""What one transaction commits: choosing among the due records, judging them together, and the checkpoints after."""
+"""What one transaction commits: records of several partitions, judged together, and the checkpoints after."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Container, Sequence
@@ -13,21 +13,13 @@ import polars as pl
 from gatekeeper.columns.columns import Columns
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.gate.compiled_contract import CompiledContract
-from gatekeeper.gate.partitions import BATCH_BYTES, BATCH_RECORDS, OwnedPartitions, Partition, PartitionShare
+from gatekeeper.gate.partitions import OwnedPartitions, Partition, PartitionShare
 from gatekeeper.judge.judge import PartitionInput
 from gatekeeper.judge.state import Incident, State
 from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.limits import MAX_WINDOW_BYTES
 from gatekeeper.state.checkpoint import Checkpoint
-
-BACKLOG_PARTITIONS, BACKLOG_BYTES = 3, 4 * BATCH_BYTES
-"""On a backlog of small records, a batch takes only this many partitions while less than this many bytes are pending.
-
-Small fetches bring a little of every partition, and each partition in a batch costs a window's lookback, its state and
-a request to the broker. So the others gather records until their turn.
-"""
 
 
 @dataclass(frozen=True)
@@ -119,24 +111,6 @@ class Batch:
             incident_times_ms={each.id: _last_time_ms(each, before, stamps_ms, now_ms) for each in latest_last},
         )
         return PartitionStep(partition, records, verdicts, checkpoint)
-
-
-def choose_shares(
-    due: Sequence[PartitionShare], window_size: int, *, has_backlog: bool, pending_bytes: int
-) -> tuple[list[PartitionShare], bool]:
-    """As many as fit in a batch, longest waiting first, and whether more should be judged before more is fetched."""
-    taken, rows, size_bytes = [], 0, 0
-    for partition, count in sorted(due, key=lambda each: each[0].waiting_since or 0):
-        if rows >= 2 * BATCH_RECORDS or size_bytes >= MAX_WINDOW_BYTES:
-            break
-        taken.append((partition, count))
-        if count:
-            # The judge lays out the window before a partition's records together with them.
-            rows += count + window_size
-            size_bytes += partition.pending_bytes
-    if has_backlog and pending_bytes < BACKLOG_BYTES:
-        return taken[:BACKLOG_PARTITIONS], False
-    return taken, len(taken) < len(due) or any(each.pending_bytes > 2 * MAX_WINDOW_BYTES for each, _ in taken)
 
 
 def with_schemas_at_hand(

@@ -2,26 +2,39 @@
 
 import math
 import threading
+from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from gatekeeper.errors import Outage
-from gatekeeper.gate.batch import Batch, choose_shares, with_schemas_at_hand
+from gatekeeper.gate.batch import Batch, PartitionStep, with_schemas_at_hand
 from gatekeeper.gate.compiled_contract import Reloader
 from gatekeeper.gate.context import GateContext
 from gatekeeper.gate.incident_log import IncidentLog
-from gatekeeper.gate.partitions import Intake, OwnedPartitions
+from gatekeeper.gate.intake import Intake, in_batches
+from gatekeeper.gate.partitions import OwnedPartitions, PartitionShare
 from gatekeeper.gate.progress import CatchUp, StallWatch, Waiting
 from gatekeeper.gate.restore import Restorer
-from gatekeeper.gate.sink import Sink
+from gatekeeper.gate.sink import Commit, Sink
 from gatekeeper.gate.wire_watch import WireWatch
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.kafka.transport import Aborted, Source, TopicReader
+from gatekeeper.kafka.threads import begun_beside
+from gatekeeper.kafka.transport import Aborted, Refused, Source, TopicReader
 
 _IDLE_POLL_S, _EXPECTANT_POLL_S, _SHORTEST_POLL_S = 0.2, 0.02, 0.005
 _WATCH_EVERY_S = 0.1
 _CHORES_EVERY_S = 1.0
+_MOST_BETWEEN_POLLS_S = 0.5
+"""After this long no further batch is begun, so that the gate stays in its group and hears when to stop."""
 _RECONNECT_EVERY_S = 8.0
 _LOG_PROGRESS_EVERY_S = 60.0
+
+
+class _Judged(NamedTuple):
+    batch: Batch
+    steps: list[PartitionStep]
+    began: float
 
 
 class Gate:
@@ -77,7 +90,7 @@ class Gate:
             self._catch_up.require_all_readable()
 
     def turn(self) -> None:
-        """One poll, and at most one batch. Raises what this gate cannot go on from; an outage is only a wait."""
+        """One poll, and the batches that are due. Raises what this gate cannot go on from; an outage is only a wait."""
         monotonic_s, waiting = self._clock.monotonic_s, self._waiting
         self._metrics.busy_since = monotonic_s()
         self._intake.take(self._poll_timeout_s(), self._compiled.contract, has_more_due=self._has_more_due)
@@ -115,28 +128,50 @@ class Gate:
             if self._settings.until_end:
                 self._catch_up.ask_about_others()
             self._chores_at = now + _CHORES_EVERY_S
-        window = compiled.contract.window
         due = partitions.due(compiled.judge, self._source, now, waits=not self._settings.until_end)
         if not due and self._source.joined and partitions.all_fetched:
             self.is_working, self._waiting.aborts = True, 0
-        shares, self._has_more_due = choose_shares(
-            due, window.size, has_backlog=self._intake.has_backlog, pending_bytes=partitions.pending_bytes
-        )
-        if batch := with_schemas_at_hand(shares, partitions, compiled, self._registry, self._wire_watch.held_up):
-            try:
-                self._judge_and_commit(batch)
-            except Aborted as abort:
-                partitions.forget_all()
-                self._waiting.aborted(str(abort), self._clock.monotonic_s())
+        batches = deque(in_batches(due, compiled.contract))
+        try:
+            self._judge_and_commit(batches, now + _MOST_BETWEEN_POLLS_S)
+        except Aborted as abort:
+            partitions.forget_all()
+            self._waiting.aborted(str(abort), self._clock.monotonic_s())
+        finally:
+            self._has_more_due = bool(batches) or any(each.holds_too_much for each, _ in due)
 
-    def _judge_and_commit(self, batch: Batch) -> None:
-        """Nothing in memory changes until the commit has returned."""
+    def _judge_and_commit(self, batches: deque[list[PartitionShare]], until: float) -> None:
+        """Takes batches from the front, and judges each while the one before it commits.
+
+        No two share a partition, so no verdict rests on anything that is not committed yet.
+        """
+        if batches:
+            self._source.expect_commit()
+        judged = self._judge(batches.popleft() if batches else [])
+        while judged:
+            commit, following = self._sink.prepare(judged.batch, judged.steps), None
+            overlaps = bool(batches) and self._clock.monotonic_s() < until
+            wait = begun_beside("commit", commit.send) if overlaps else commit.send
+            try:
+                following = self._judge(batches.popleft()) if overlaps else None
+            finally:
+                is_stored = self._finish(wait, commit, judged)
+            judged = following if is_stored else None
+
+    def _judge(self, shares: list[PartitionShare]) -> _Judged | None:
         began, now_ms = self._clock.monotonic_s(), int(self._clock.epoch_s() * 1000)
-        self._source.expect_commit()
-        steps = batch.judge(self._settings.breaker, now_ms)
-        if not self._sink.commit(batch, steps):
-            return
-        contract = batch.compiled.contract
+        batch = with_schemas_at_hand(shares, self._partitions, self._compiled, self._registry, self._wire_watch.held_up)
+        return batch and _Judged(batch, batch.judge(self._settings.breaker, now_ms), began)
+
+    def _finish(self, wait: Callable[[], None], commit: Commit, judged: _Judged) -> bool:
+        """Nothing in memory changes until the commit has returned. False if a topic refused one of its records."""
+        try:
+            wait()
+        except Refused as refusal:
+            self._sink.avoid(refusal)
+            return False
+        commit.note_stored()
+        (batch, steps, began), contract = judged, judged.batch.compiled.contract
         if (frame := batch.judged_frame(steps)) is not None:
             self._metrics.judged(contract, frame, [step.verdicts for step in steps])
         if any(step.verdicts.changes or step.verdicts.halt for step in steps):
@@ -148,6 +183,7 @@ class Gate:
         self._commits += 1
         self._log_progress(began)
         self._metrics.batch_took(self._clock.monotonic_s() - began)
+        return True
 
     def _reload_if_changed(self, now: float) -> None:
         if self._reloader.poll(now):

@@ -1,4 +1,4 @@
-"""The partitions that a gate owns: taking in their records, and which may be fetched or are due for verdicts.
+"""The partitions that a gate owns: their pending records, and which may be fetched or are due for verdicts.
 
 Only this file changes a Partition.
 """
@@ -26,23 +26,15 @@ from gatekeeper.limits import MAX_HELD_BYTES, MAX_WINDOW_BYTES
 from gatekeeper.state.checkpoint import Checkpoint
 from gatekeeper.state.topic import OperatorCommand
 
-BATCH_RECORDS, BATCH_BYTES = 20_000, 5 * 2**20
-"""A batch takes what has arrived, up to about this much. Beyond it, more memory buys hardly any speed."""
 STALE_AFTER = timedelta(hours=1)
 """An incident that applies to no record for this long, or for `max_silence` if that is longer, stops paging."""
-_FIELDS_PER_BATCH, _MOST_BATCHES_AS_ONE = 200, 5
 _OVERHEAD_BYTES = 200
 """What a record takes in memory while it is judged, beyond its own bytes."""
 _FLOWING_UNDER_PRESSURE = 4
+_MOST_AWAITING_BYTES = 5 * 2**20
+"""A partition that waits for a schema is fetched up to this much."""
 _FETCH_AGAIN_S = 30.0
 """The client would unpack an unreadable batch again twice a second."""
-_POLL_RECORDS = 1000
-"""Few enough to stay in the processor's cache while they are taken apart. A poll that is full shows a backlog."""
-_FIRST_POLL_RECORDS = 10
-_BACKLOG_RECORDS = BATCH_RECORDS * 4 // 5
-"""Large records fill a batch before there are so many. Gathering those would cost much memory and save little."""
-_NEXT_FETCH_S = 0.02
-_LONGEST_GATHERING_S = 0.2
 
 
 @dataclass(eq=False)
@@ -95,6 +87,11 @@ class Partition:
         return halt is not None and halt.offset != self.resumed_offset
 
     @property
+    def holds_too_much(self) -> bool:
+        """Whether its records should be judged before any more are fetched."""
+        return self.pending_bytes > MAX_WINDOW_BYTES
+
+    @property
     def is_stopped(self) -> bool:
         return self.halted or self.outage is not None
 
@@ -118,8 +115,8 @@ class Partition:
     def receive(self, fetch: Fetch, now: float) -> None:
         records = fetch.records
         # A fetch that was under way when the partition was paused may repeat some records.
-        if repeated := bisect_left(records.offsets, self.fetch_offset):
-            records = records[repeated:]
+        if records and records.offsets[0] < self.fetch_offset:
+            records = records[bisect_left(records.offsets, self.fetch_offset) :]
         if records:
             self._pending_parts.append(records)
             self.pending_count += len(records)
@@ -138,7 +135,7 @@ class Partition:
         """
         seen, window_size, self.haste = self.checkpoint.state.seen, judge.contract.window.size, Haste.ALL
         ready = judge.ready(self.checkpoint.state, self.pending_count, self.patience.awaited)
-        if self.pending_bytes > MAX_WINDOW_BYTES:
+        if self.holds_too_much:
             # The cut depends only on the records, so that it falls in the same place however they were polled.
             window_bytes = 0
             for count, size_bytes in enumerate(self.pending.sizes_bytes(self.framing).tolist(), start=1):
@@ -264,19 +261,22 @@ class OwnedPartitions:
             self.unrestorable.pop(partition.number, None)
         self.unrestorable = {each: wait for each, wait in self.unrestorable.items() if each not in waits} | dict(waits)
 
-    def receive(self, fetches: Iterable[Fetch], now: float) -> None:
-        for fetch in fetches:
-            partition = self.restored.get(fetch.partition)
-            if partition and fetch.out_of_range:
-                # Restoring finds out what is missing from the log, and reports it.
-                self.rebalanced([partition.number], assigned=True)
-            elif partition and not partition.is_stopped:
-                partition.receive(fetch, now)
+    def receive(self, fetch: Fetch, now: float) -> int:
+        """Returns how many more bytes are pending."""
+        if (partition := self.restored.get(fetch.partition)) is None:
+            return 0
+        before = partition.pending_bytes
+        if fetch.out_of_range:
+            # Restoring finds out what is missing from the log, and reports it.
+            self.rebalanced([partition.number], assigned=True)
+        elif not partition.is_stopped:
+            partition.receive(fetch, now)
+        return partition.pending_bytes - before
 
     def may_flow(self, now: float) -> dict[int, int]:
         """The partitions that should be fetched, each with the offset that it needs next."""
         active = [each for each in self.restored.values() if not each.is_stopped and now >= each.fetch_again_at]
-        active = [each for each in active if not each.awaited_ids or each.pending_bytes < BATCH_BYTES]
+        active = [each for each in active if not each.awaited_ids or each.pending_bytes < _MOST_AWAITING_BYTES]
         if self.pending_bytes > MAX_HELD_BYTES:
             # Those that are closest to a whole window free their memory soonest.
             active = sorted(active, key=lambda partition: -partition.pending_count)[:_FLOWING_UNDER_PRESSURE]
@@ -369,60 +369,6 @@ class OwnedPartitions:
             "current": total(current),
             "previous": total(current - 1) if all(map(counted_whole, partitions)) else math.nan,
         }
-
-
-class Intake:
-    """Decides how much to poll before judging: next to nothing when idle, and a large batch under load."""
-
-    def __init__(self, source: Source, partitions: OwnedPartitions, clock: Clock) -> None:
-        self.may_have_left_records = False
-        """Whether the last `take` stopped at a limit, and not because the consumer had no more."""
-        self.has_backlog = False
-        """Whether a batch of small records was there to be taken at once."""
-        self._source = source
-        self._partitions = partitions
-        self._monotonic_s = clock.monotonic_s
-        self._polled_at = clock.monotonic_s()
-        self._poll_records = _FIRST_POLL_RECORDS
-        """At most as many records of the size last seen as make `BATCH_BYTES`."""
-
-    def take(self, timeout_s: float, contract: Contract, *, has_more_due: bool) -> None:
-        """While earlier records are still due it takes only one, so that they do not pile up."""
-        most_bytes, most = self._partitions.pending_bytes + batch_bytes_for(len(contract.fields)), self._poll_records
-        count = self._poll(timeout_s, 1 if has_more_due else most)
-        self.may_have_left_records, self.has_backlog = has_more_due or count >= most, False
-        if has_more_due or count < most:
-            return
-        deadline = self._monotonic_s() + min(contract.window.max_wait.total_seconds() / 2, _LONGEST_GATHERING_S)
-        while count < BATCH_RECORDS and self._partitions.pending_bytes < most_bytes and self._monotonic_s() < deadline:
-            if not (more := self._poll(_NEXT_FETCH_S, self._poll_records)):
-                return
-            count += more
-        self.has_backlog = count >= _BACKLOG_RECORDS
-
-    def _poll(self, timeout_s: float, most: int) -> int:
-        """Returns how many records and events came, since both count towards a poll's limit."""
-        # Records that are there at once may have been waiting since the poll before.
-        fetches, arrived = self._source.poll(0, most), self._polled_at
-        if not fetches and timeout_s:
-            fetches, arrived = self._source.poll(timeout_s, most), self._monotonic_s()
-        self._polled_at = self._monotonic_s()
-        if not fetches:
-            return 0
-        before = self._partitions.pending_bytes
-        self._partitions.receive(fetches, arrived)
-        count = sum(
-            len(each.records) + bool(each.end_offset is not None or each.unreadable or each.out_of_range)
-            for each in fetches
-        )
-        if (added_bytes := self._partitions.pending_bytes - before) > 0:
-            self._poll_records = max(1, min(_POLL_RECORDS, BATCH_BYTES * count // added_bytes))
-        return count
-
-
-def batch_bytes_for(fields: int) -> int:
-    """A batch has a fixed cost for each field, so it takes as many wide records as it would narrower ones."""
-    return int(BATCH_BYTES * min(max(1, fields / _FIELDS_PER_BATCH), _MOST_BATCHES_AS_ONE))
 
 
 def _size_in_memory(records: Records, framing: Framing) -> int:

@@ -1,16 +1,17 @@
 """Where a judged batch goes: into the gate's three topics in one transaction or, for a shadow, nowhere."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Protocol
+from functools import partial
+from typing import NamedTuple, Protocol
 
 from gatekeeper.errors import EnvironmentFailure, Outage
 from gatekeeper.findings.record_kinds import ReadingKind
 from gatekeeper.gate.batch import Batch, PartitionStep
 from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.gate.context import GateContext
-from gatekeeper.gate.episodes import EpisodeKeeper, episode_records
+from gatekeeper.gate.episodes import EpisodeChanges, EpisodeKeeper, episode_records
 from gatekeeper.gate.partitions import OwnedPartitions, Partition
 from gatekeeper.gate.routing import Router
 from gatekeeper.kafka.outputs import Copies, Output
@@ -35,6 +36,13 @@ class StoredState:
     """All of them, by the end of their key."""
 
 
+class Commit(NamedTuple):
+    send: Callable[[], None]
+    """It only talks to Kafka, and so may run on another thread. Raises Aborted, Refused or Outage."""
+    note_stored: Callable[[], None] = lambda: None
+    """For the gate's own thread, once that has succeeded."""
+
+
 class Sink(Protocol):
     commit_timeout_s: float
     """For how long a dead gate's open transaction can keep this one from committing."""
@@ -46,11 +54,11 @@ class Sink(Protocol):
     @property
     def unregistered_schemas(self) -> int: ...
 
-    def commit(self, batch: Batch, steps: Sequence[PartitionStep]) -> bool:
-        """Store the steps' records, checkpoints and offsets, all or none. Raises Aborted or Outage.
+    def prepare(self, batch: Batch, steps: Sequence[PartitionStep]) -> Commit:
+        """What stores the steps' records, checkpoints and offsets, all or none."""
 
-        False if a topic refused a record and nothing was stored. The same batch, judged again, gets further.
-        """
+    def avoid(self, refusal: Refused) -> None:
+        """See to it that the same batch, judged again, gets further, or raise Outage."""
 
     def writable(self, numbers: Sequence[int]) -> list[int]:
         """Those of these partitions that may be restored now."""
@@ -76,9 +84,11 @@ class ShadowSink:
         self.unregistered_schemas = 0
         self._source = source
 
-    def commit(self, batch: Batch, steps: Sequence[PartitionStep]) -> bool:
-        self._source.commit_offsets(_next_offsets(steps))
-        return True
+    def prepare(self, batch: Batch, steps: Sequence[PartitionStep]) -> Commit:
+        return Commit(partial(self._source.commit_offsets, _next_offsets(steps)))
+
+    def avoid(self, refusal: Refused) -> None:
+        raise AssertionError("a shadow writes no record that a topic could refuse") from refusal
 
     def writable(self, numbers: Sequence[int]) -> list[int]:
         return list(numbers)
@@ -128,7 +138,7 @@ class TopicSink:
     def unregistered_schemas(self) -> int:
         return self._mirror.unregistered if self._mirror else 0
 
-    def commit(self, batch: Batch, steps: Sequence[PartitionStep]) -> bool:
+    def prepare(self, batch: Batch, steps: Sequence[PartitionStep]) -> Commit:
         # Before the records, since a consumer may look a schema up as soon as its first record arrives.
         if self._mirror and (new_ids := batch.validated_ids(steps, self._mirror.seen)):
             self._mirror.register(new_ids, self._clock.monotonic_s())
@@ -142,17 +152,15 @@ class TopicSink:
             if step.checkpoint.state.incidents or step.verdicts.changes or partition.needs_commit:
                 changes = episode_changes[partition.number] = self._episodes.changes(step, self._now_ms())
                 outputs += state.outputs_for(partition.number, episode_records(changes))
-        try:
-            self._transport.commit(outputs, _next_offsets(steps))
-        except Refused as refusal:
-            self._avoid(refusal)
-            return False
+        send = partial(self._transport.commit, outputs, _next_offsets(steps))
+        return Commit(send, partial(self._note_stored, steps, episode_changes))
+
+    def _note_stored(self, steps: Sequence[PartitionStep], episode_changes: Mapping[int, EpisodeChanges]) -> None:
         for number, changes in episode_changes.items():
             self._episodes.committed(number, changes)
         for step in steps:
             trail = self._trails[step.partition.number]
             trail.committed(step.records.offsets, step.verdicts, step.checkpoint.next_offset)
-        return True
 
     def trails(self) -> Mapping[int, Trail] | None:
         owned = self._partitions
@@ -215,8 +223,7 @@ class TopicSink:
             self._router = compiled, Router(compiled.contract, self._topics, compiled.decoder, count)
         return self._router[1]
 
-    def _avoid(self, refusal: Refused) -> None:
-        """See to it that the next commit does not meet the same refusal, or raise Outage."""
+    def avoid(self, refusal: Refused) -> None:
         output, owned = refusal.output, self._partitions.restored
         is_validated = output.topic == self._topics.validated
         if refusal.for_timestamp and is_validated:

@@ -32,6 +32,20 @@ def in_daemon_thread(
     return future
 
 
+def begun_beside(name: str, work: Callable[[], None]) -> Callable[[], None]:
+    """Returns a call that waits for the work, and raises whatever that has raised."""
+    future: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:  # noqa: BLE001 (the waiter gets it)
+            future.set_exception(error)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return future.result
+
+
 @contextmanager
 def running_beside(name: str, run: Callable[[], None], stop: threading.Event, within_s: float = 2.0) -> Iterator[None]:
     """Runs a loop for the length of the block. One that is stuck in a call when `stop` is set is left behind."""

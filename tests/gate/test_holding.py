@@ -43,7 +43,7 @@ def test_over_the_budget_only_the_partitions_closest_to_a_window_go_on():
     owned.add(map(fresh, range(10)), {})
     for number in range(10):
         assert len(owned.may_flow(0)) == 10
-        owned.receive([fetch_of(range(9 + number), MEGABYTE, number)], 0)
+        owned.receive(fetch_of(range(9 + number), MEGABYTE, number), 0)
 
     assert sum(partition.pending_bytes for partition in owned.restored.values()) > MAX_HELD_BYTES
     assert owned.may_flow(0) == {9: 18, 8: 17, 7: 16, 6: 15}
@@ -54,8 +54,8 @@ def test_records_that_come_twice_or_for_a_partition_without_state_are_dropped():
     owned.rebalanced([0, 1], assigned=True)
     owned.add([fresh(0)], {})
 
-    owned.receive([fetch_of([0, 1, 2]), fetch_of([0], partition=1)], 0)
-    owned.receive([fetch_of([1, 2, 3])], 0)
+    for fetch in (fetch_of([0, 1, 2]), fetch_of([0], partition=1), fetch_of([1, 2, 3])):
+        owned.receive(fetch, 0)
 
     assert {number: [*p.pending.offsets] for number, p in owned.restored.items()} == {0: [0, 1, 2, 3]}
 

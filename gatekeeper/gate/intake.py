@@ -1,0 +1,94 @@
+"""How much a gate polls before it judges, and how it cuts that into batches."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from gatekeeper.clock import Clock
+from gatekeeper.contract.model import Contract
+from gatekeeper.gate.partitions import OwnedPartitions, PartitionShare
+from gatekeeper.kafka.transport import Source
+
+BATCH_BYTES = 5 * 2**20
+"""A batch takes about this much of what is pending. Beyond it, more memory buys hardly any speed."""
+BATCHES_AT_ONCE = 4
+"""On a backlog, this many are gathered before any is judged.
+
+Small fetches bring a little of every partition, and each partition in a batch costs its state and a request to the
+broker. Cut by partition, several batches have each of them once. They can also overlap.
+"""
+MOST_BATCH_ROWS = 40_000
+"""With the window that the judge lays out before each partition's records."""
+_FIELDS_PER_BATCH, _MOST_BATCHES_AS_ONE = 200, 5
+_POLL_RECORDS = 1000
+"""Few enough to stay in the processor's cache while they are taken apart. A poll that is full shows a backlog."""
+_FIRST_POLL_RECORDS = 10
+_NEXT_FETCH_S = 0.02
+_LONGEST_GATHERING_S = 0.2
+
+
+class Intake:
+    """It takes next to nothing when idle, and several batches under load."""
+
+    def __init__(self, source: Source, partitions: OwnedPartitions, clock: Clock) -> None:
+        self.may_have_left_records = False
+        """Whether the last `take` stopped at a limit, and not because the consumer had no more."""
+        self._source = source
+        self._partitions = partitions
+        self._monotonic_s = clock.monotonic_s
+        self._polled_at = clock.monotonic_s()
+        self._poll_records = _FIRST_POLL_RECORDS
+        """At most as many records of the size last seen as make `BATCH_BYTES`."""
+        self._taken_bytes: Counter[int] = Counter()
+        """By partition, in this `take`."""
+
+    def take(self, timeout_s: float, contract: Contract, *, has_more_due: bool) -> None:
+        """While earlier records are still due it takes only one, so that they do not pile up."""
+        batch_bytes, most, taken = batch_bytes_for(len(contract.fields)), self._poll_records, self._taken_bytes
+        taken.clear()
+        count = self._poll(timeout_s, 1 if has_more_due else most)
+        self.may_have_left_records = has_more_due or count >= most
+        if has_more_due or count < most:
+            return
+        deadline = self._monotonic_s() + min(contract.window.max_wait.total_seconds() / 2, _LONGEST_GATHERING_S)
+        # One partition's records are never cut into batches, since each rests on the verdicts of those before it.
+        while taken.total() < BATCHES_AT_ONCE * batch_bytes and max(taken.values(), default=0) < batch_bytes:
+            if self._monotonic_s() >= deadline or not self._poll(_NEXT_FETCH_S, self._poll_records):
+                return
+
+    def _poll(self, timeout_s: float, most: int) -> int:
+        """Returns how many records and events came, since both count towards a poll's limit."""
+        # Records that are there at once may have been waiting since the poll before.
+        fetches, arrived = self._source.poll(0, most), self._polled_at
+        if not fetches and timeout_s:
+            fetches, arrived = self._source.poll(timeout_s, most), self._monotonic_s()
+        self._polled_at = self._monotonic_s()
+        count = added_bytes = 0
+        for fetch in fetches:
+            own_bytes = self._partitions.receive(fetch, arrived)
+            self._taken_bytes[fetch.partition] += own_bytes
+            added_bytes += own_bytes
+            count += len(fetch.records) + bool(fetch.end_offset is not None or fetch.unreadable or fetch.out_of_range)
+        if added_bytes:
+            self._poll_records = max(1, min(_POLL_RECORDS, BATCH_BYTES * count // added_bytes))
+        return count
+
+
+def in_batches(due: Sequence[PartitionShare], contract: Contract) -> Iterator[list[PartitionShare]]:
+    """Longest waiting first. A batch ends with the partition that fills it."""
+    most_bytes = batch_bytes_for(len(contract.fields))
+    batch, rows, size_bytes = [], 0, 0
+    for partition, count in sorted(due, key=lambda each: each[0].waiting_since or 0):
+        batch.append((partition, count))
+        if count:
+            rows += count + contract.window.size
+            size_bytes += partition.pending_bytes * count // partition.pending_count
+        if rows >= MOST_BATCH_ROWS or size_bytes >= most_bytes:
+            yield batch
+            batch, rows, size_bytes = [], 0, 0
+    if batch:
+        yield batch
+
+
+def batch_bytes_for(fields: int) -> int:
+    """A batch has a fixed cost for each field, so it takes as many wide records as it would narrower ones."""
+    return int(BATCH_BYTES * min(max(1, fields / _FIELDS_PER_BATCH), _MOST_BATCHES_AS_ONE))
