@@ -49,14 +49,15 @@ class PartitionJudge:
         self._uniqueness = Uniqueness(unique, keys, state.claims, state.seen, state.clock_floor_ms)
         self._tail_rows = state.tail.rows.height if state.tail else 0
         self._values, self._origin, self._leads = share.values, share.origin, share.leads
-        self._rows = self._values.frame.slice(self._origin, self._tail_rows + len(share.rows))
-        self._offsets = self._rows.get_column(OFFSET).slice(self._tail_rows)
+        self._frame = self._values.frame
+        """With the duplicates that are known so far. The partition's tail begins at `_origin`."""
+        self._offsets = self._frame.get_column(OFFSET).slice(self._origin + self._tail_rows, len(share.rows))
         # Duplicates are in no statistic, but whether a record is one depends on the verdicts of earlier windows.
         # So the columns are prepared once, as if no window were held, and for each window anew once one is.
         self._expected_duplicates = self._uniqueness.duplicates(range(len(share.rows)), self._stopped).rows()
         if self._expected_duplicates:
             self._mark_duplicates(self._expected_duplicates, set(self._expected_duplicates))
-            self._values, self._origin = batch_values(self._rows, contract), 0
+            self._values = batch_values(self._frame, contract)
             ends = window_ends(state.seen, len(share.rows), self._size, self._tail_rows, haste)
             self._leads = judge.rule_book.survey(self._values, [(self._tail_rows + end, full) for end, full in ends])
         self._as_expected = True
@@ -92,7 +93,7 @@ class PartitionJudge:
             claims=self._uniqueness.claims,
             clock_floor_ms=self._uniqueness.floor_ms,
             baselines=Baselines(self._drift.kept if self._drift else None, self._incidents.excused),
-            tail=Tail(self._rows.slice(start, end - start), borrowed_bytes),
+            tail=Tail(self._frame.slice(self._origin + start, end - start), borrowed_bytes),
             tracing=traced.traces.memory if traced else State().tracing,
         )
         return Verdicts(count, findings.ranked(), log.changes, halt, self._gauges, log.applied, self._wait), state
@@ -133,7 +134,7 @@ class PartitionJudge:
         return origin + first, range(origin + start, origin + start + len(span))
 
     def _looking_back(self, wanted: int, end: int) -> int:
-        """The first of `_rows`, from the wanted one on, that may count as coming before `end`."""
+        """The first row of the tail and the records, from the wanted one on, that may count as coming before `end`."""
         origin = self._share.origin
         return self._share.lookback.start(origin + max(0, wanted), origin + end) - origin
 
@@ -175,7 +176,7 @@ class PartitionJudge:
 
     def _time_ms(self, span: range) -> int | None:
         """When its first records were sent or, in a file, happened. A median, so that one wrong time cannot move it."""
-        rows = self._rows.slice(self._tail_rows + span.start, min(len(span), 5))
+        rows = self._frame.slice(self._origin + self._tail_rows + span.start, min(len(span), 5))
         times, clock = rows[TIMESTAMP_MS].drop_nulls(), self._contract.event_time
         if times.is_empty() and clock:
             times = rows[clock.name].drop_nulls().to_physical() // 1000
@@ -183,7 +184,9 @@ class PartitionJudge:
 
     def _mark_duplicates(self, rows: Sequence[int], duplicates: Collection[int]) -> None:
         places, marks = [self._tail_rows + row for row in rows], [row in duplicates for row in rows]
-        self._rows = self._rows.with_columns(self._rows[DUPLICATE].scatter(places, marks))
+        own = self._frame.slice(self._origin, self._tail_rows + len(self._share.rows))
+        own.replace_column(own.get_column_index(DUPLICATE), own.get_column(DUPLICATE).scatter(places, marks))
+        self._frame, self._origin = own, 0
 
     def _note_writers(self, span: range) -> None:
         """Open or continue an incident for each writer's schema that stopped some of the rows."""
@@ -208,7 +211,7 @@ class PartitionJudge:
         known = min(start, self._looking_back(before - self._size + 1, before))
         values, origin = self._values, self._origin
         if not self._as_expected:
-            values, origin = batch_values(self._rows.slice(known, end - known), self._contract), -known
+            values, origin = batch_values(self._frame.slice(known, end - known), self._contract), -known
         window = WindowSample(values, origin + start, origin + end, full=full, new=len(span), earlier=start - known)
         if self._as_expected and window.length == self._size:
             window.leads = self._leads.get(origin + end)

@@ -85,20 +85,25 @@ class FieldValues:
             values = values.filter(finite).clip(-LARGEST, LARGEST)
             kept_before = _running_total(finite.to_numpy())
             self.values_before = kept_before if self.values_before is None else kept_before[self.values_before]
-        filled = values.is_not_null() if values.has_nulls() else None
-        self.filled = None if filled is None else filled.to_numpy()
-        """For each value, whether it is present. None where all are."""
-        self._present = values if filled is None else values.filter(filled)
-        self.present_before = None if self.filled is None else _running_total(self.filled)
-        """For each value, how many present ones come before it."""
         self.is_numeric, self._is_hashed = _is_numeric(column), _is_hashed(column)
-        if hashed is not None:
-            numbers = hashed if filled is None else hashed.filter(filled)
-        else:
-            numbers = self._present.hash() if self._is_hashed else self._present
-        self.numbers: Array = numbers.to_numpy()
+        self._values, self.filled = values, None
+        """For each value, whether it is present. None where all are."""
+        self.present_before = None
+        """For each value, how many present ones come before it."""
+        if values.has_nulls():
+            is_filled = values.is_not_null() if hashed is None else hashed != _hash_of(None)
+            self.filled, self._is_filled = is_filled.to_numpy(), is_filled
+            self.present_before = _running_total(self.filled)
+            hashed = None if hashed is None else hashed.filter(is_filled)
+        if hashed is None:
+            hashed = self._present.hash() if self._is_hashed else self._present
+        self.numbers: Array = hashed.to_numpy()
         """The present values. Text and the like stand as hashes, which never leave this process."""
         self._by_hash: dict[int, Any] = {}
+
+    @cached_attribute
+    def _present(self) -> pl.Series:
+        return self._values if self.filled is None else self._values.filter(self._is_filled)
 
     def bounds(self, rows: Array) -> tuple[Array, Array]:
         """For each of these rows, how many values come before it: of all, and of those present."""
@@ -140,7 +145,7 @@ class FieldValues:
     @property
     def is_empty(self) -> Array:
         """True for the present values that are empty text."""
-        found: Array = self.numbers == _hash_of_empty_text()
+        found: Array = self.numbers == _hash_of("")
         return found
 
     @cached_attribute
@@ -220,8 +225,8 @@ def _has_extremes(series: pl.Series) -> bool:
 
 
 @cache
-def _hash_of_empty_text() -> int:
-    return int(pl.Series([""]).hash()[0])
+def _hash_of(text: str | None) -> int:
+    return int(pl.Series([text], dtype=pl.String).hash()[0])
 
 
 def quantile(ordered: Sequence[float] | pl.Series, share: float) -> float:
@@ -343,7 +348,7 @@ class FieldSample:
     @property
     def empty(self) -> int:
         """How many of the values are empty text."""
-        return int(np.count_nonzero(self.numbers == _hash_of_empty_text()))
+        return int(np.count_nonzero(self.numbers == _hash_of("")))
 
     def commonest_first(self) -> list[Any]:
         return sorted(self.counts, key=lambda value: (-self.counts[value], value))

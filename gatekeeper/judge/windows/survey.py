@@ -74,8 +74,13 @@ class FieldWindows:
         return _lengths(self.among_present)
 
     @cached_attribute
-    def nonzero(self) -> Array:
-        found: Array = self.count - self.how_many(self.values.numbers == 0)
+    def zeros(self) -> Array:
+        return self.how_many(self.values.numbers == 0)
+
+    @cached_attribute
+    def fewest(self) -> int:
+        """The least `count`."""
+        found: int = min(self.count.tolist())
         return found
 
     @property
@@ -88,7 +93,7 @@ class FieldWindows:
         return marked_within(marks, self.among_present)
 
     def shares(self, marks: Array) -> Array:
-        found: Array = self.how_many(marks) / self._at_least_one
+        found: Array = self.how_many(marks) / self.at_least_one
         return found
 
     def shares_of(self, distinct: Sequence[int]) -> Array:
@@ -98,7 +103,8 @@ class FieldWindows:
         return self._shares[key]
 
     @cached_attribute
-    def _at_least_one(self) -> Array:
+    def at_least_one(self) -> Array:
+        """`count`, as a divisor."""
         found: Array = np.maximum(self.count, 1.0)
         return found
 
@@ -124,7 +130,7 @@ def marked_within(marks: Array, bounds: Array) -> Array:
 
 def touching(stretches: Collection[tuple[int, int]], bounds: Array) -> set[int]:
     """The windows within these bounds that have some of any stretch, each given by its start and length."""
-    starts, ends = bounds.tolist() if stretches else ((), ())
+    starts, ends = bounds.tolist()
     return {
         number
         for start, length in stretches

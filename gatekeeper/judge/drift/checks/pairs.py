@@ -164,7 +164,8 @@ def _classes(side: _Side, learned: FieldProfile, known: Mapping[Any, int]) -> Ar
         tokens: Iterable[Any]
         if learned.known_codes:
             distinct, codes = side.values.distinct
-            tokens, places = map(code_digest, codes) if learned.digests else codes, distinct.searchsorted(numbers)
+            tokens = map(code_digest, codes) if learned.digests else codes
+            places = numbers if learned.kind == "flag" else distinct.searchsorted(numbers)
         elif learned.kind == "instant":
             tokens, places = range(24), numbers // HOUR_US % 24
         else:

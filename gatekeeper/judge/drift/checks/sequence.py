@@ -245,10 +245,12 @@ def _runs(marks: bytes, stride: int, beyond: int) -> Iterator[tuple[int, int]]:
     return (run for run in _long_runs(marks, stride + 1, beyond) if -run[0] % stride + stride < run[1])
 
 
-def _with_long_runs(marks: bytes, beyond: int, bounds: Array, floor: float) -> Suspects:
+def _with_long_runs(marks: bytes, beyond: int, bounds: Array, fewest: int, floor: float) -> Suspects:
     """The windows that have part of a run above the floor, or so few values that a shorter one may fill them."""
     least = max(_LEAST_STRIDE, int(min(floor, len(marks) + 1))) + 1
-    return touching([*_long_runs(marks, least, beyond)], bounds).union(chosen(bounds[1] - bounds[0] < least))
+    runs = [*_long_runs(marks, least, beyond)]
+    found = touching(runs, bounds) if runs else set()
+    return found.union(chosen(bounds[1] - bounds[0] < least)) if fewest < least else found
 
 
 def _with_carried(length: int, of: int, carried: int, full: bool) -> int:
@@ -316,7 +318,7 @@ class Run(_RunCheck):
     def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
         values = windows.values
         repeats = values.repeats if self.of_usual or self.usual is None else self._unusual_repeats(values).tobytes()
-        return _with_long_runs(repeats, 1, windows.among_present, survey.lowest(floor))
+        return _with_long_runs(repeats, 1, windows.among_present, windows.fewest, survey.lowest(floor))
 
     def _unusual_repeats(self, values: FieldValues) -> Array:
         if isinstance(self.usual, float):
@@ -355,7 +357,7 @@ class NullRun(_RunCheck):
     def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
         if windows.values.filled is None:
             return ()
-        return _with_long_runs(windows.values.null_marks, 0, windows.among_all, survey.lowest(floor))
+        return _with_long_runs(windows.values.null_marks, 0, windows.among_all, windows.fewest, survey.lowest(floor))
 
     def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:
         return WindowKind.NULL_RUN.finding(sample.column.name, length=reading, limit=limit)

@@ -75,7 +75,7 @@ class Zeros(ShareCheck):
         return sample.share(sample.count - len(sample.nonzero))
 
     def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
-        return _by_share(windows.values.numbers == 0, windows, survey, floor)
+        return survey.above(windows.zeros / windows.at_least_one, floor)
 
 
 class EmptyText(ShareCheck):
@@ -97,7 +97,7 @@ def _of_nonzero(count: int, sample: FieldSample) -> float:
 def _by_share_of_nonzero(marks: Array, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
     if not np.count_nonzero(marks):
         return ()
-    return survey.above(windows.how_many(marks) / np.maximum(windows.nonzero, 2 * windows.enough), floor)
+    return survey.above(windows.how_many(marks) / np.maximum(windows.count - windows.zeros, 2 * windows.enough), floor)
 
 
 @dataclass(frozen=True)
@@ -112,12 +112,14 @@ class Sign(ShareCheck):
         return "negative" if self.negative else "positive"
 
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
-        below = bisect_left(sample.nonzero, 0)
-        return _of_nonzero(below if self.negative else len(sample.nonzero) - below, sample)
+        numbers = sample.numbers
+        return int(np.count_nonzero(self._is_rarer(numbers))) / max(int(np.count_nonzero(numbers)), 2 * sample.enough)
 
     def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
-        numbers = windows.values.numbers
-        return _by_share_of_nonzero(numbers < 0 if self.negative else numbers > 0, windows, survey, floor)
+        return _by_share_of_nonzero(self._is_rarer(windows.values.numbers), windows, survey, floor)
+
+    def _is_rarer(self, numbers: Array) -> Array:
+        return numbers < 0 if self.negative else numbers > 0
 
     def limit(self, worst: float, margin: float) -> float:
         return UNREACHABLE if worst > 0.6 else super().limit(worst, margin)
@@ -196,7 +198,9 @@ class TinyValues(ShareCheck):
 
     def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
         numbers, highest = windows.values.numbers, self._bound(NO_BASELINE)
-        return _by_share_of_nonzero((abs(numbers) <= highest) & (numbers != 0), windows, survey, floor)
+        if not np.count_nonzero(is_low := numbers <= highest):
+            return ()
+        return _by_share_of_nonzero(is_low & (numbers >= -highest) & (numbers != 0), windows, survey, floor)
 
     def _bound(self, baseline: Baseline) -> float:
         lately = baseline.recent[-1][0] if baseline.recent else 0
