@@ -33,13 +33,16 @@ class Tracing:
         self.screens = {
             name: FieldScreen(watch, margin, known, contract.window.size) for name, watch in self.watches.items()
         }
-        self._sieve = SieveLanes(self.screens)
         self._known = known
         self._sensitive = {field.name for field in contract.fields if field.column.sensitive}
         self._hides_values = contract.has_sensitive_field
 
+    @cached_attribute
+    def _lanes(self) -> SieveLanes:
+        return SieveLanes(self.screens)
+
     def sieve(self, frame: pl.DataFrame, new: pl.DataFrame, arrivals: Iterable[PartitionArrival]) -> BatchSieve:
-        return BatchSieve(self._sieve, frame, new, arrivals, self.contract.window.size)
+        return BatchSieve(self._lanes, frame, new, arrivals, self.contract.window.size)
 
     def subset(self, batch: BatchCells, divider: Divider, row: int) -> Subset | None:
         """That of a record, if it has a value there."""

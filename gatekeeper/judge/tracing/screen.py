@@ -20,7 +20,7 @@ from gatekeeper.judge.verdicts import Misgiving
 from gatekeeper.judge.windows.measure import Array
 from gatekeeper.limits import LOOK_AHEAD_RECORDS, LOOK_BACK_RECORDS
 
-_UNITS = 16
+UNITS = 16
 """In a nat. Whole numbers add up exactly, in any order."""
 _LEAST_FOR_SUBSET, _LEAST_LIMITS = 22.0, {ALL: 44.0, SOME: 60.0}
 """The lowest limits. They take three of the wildest values or twelve nulls in a subset, and twice that in all."""
@@ -38,7 +38,7 @@ _NOT_SCATTERED = Symptom.NULL, Symptom.ZERO, Symptom.NEW_CODE, *MODERATE
 _FAR = Symptom.FAR_LARGER, Symptom.FAR_SMALLER
 _BROKEN = 6.0
 _LEAST_BROKEN = int(_LEAST_FOR_SUBSET / (_BROKEN / 2)) + 1
-_NOT_ROUND, _ROUND = np.array([-8, 1], np.int16) * _UNITS
+_NOT_ROUND, _ROUND = np.array([-8, 1], np.int16) * UNITS
 """The evidence of rounding in a value that is not round, and in one that is."""
 _DROP = 2**32
 _NEIGHBOURS = 8
@@ -112,11 +112,11 @@ class FieldScreen:
         self._in_broken = _in_units(of_broken(np.array([False, True]), watch.fail_share or 0))
         self._by_subset = np.array([line.view is None for line in self.lines])
         self._notable = (
-            np.array([min(self._hint(line, view) for view in self._views(line)) for line in self.lines]) * _UNITS
+            np.array([min(self._hint(line, view) for view in self._views(line)) for line in self.lines]) * UNITS
         )
         self._hints = (self._notable * [1 + (line.symptom in MODERATE) for line in self.lines])[:, None]
         limits = [[min(self._limit(line.symptom, view, None) for view in self._views(line))] for line in self.lines]
-        self._limits = np.array(limits) * _UNITS
+        self._limits = np.array(limits) * UNITS
         self.tables = lru_cache(16)(self._tables_at)
 
     def screen(
@@ -187,7 +187,7 @@ class FieldScreen:
                 view, subset = (
                     (line.view, None) if line.view else _named(batch, subsets.dividers[group], rows[places[0]])
                 )
-                yield SumRun(line.symptom, view, subset, places, sums[which, part] / _UNITS)
+                yield SumRun(line.symptom, view, subset, places, sums[which, part] / UNITS)
 
     def _evidence(
         self, batch: BatchCells, levels: FieldLevels, rows: range, skipped: Array | None, span: slice
@@ -212,7 +212,7 @@ class FieldScreen:
         table = np.zeros((self.in_tables, CELLS), np.int16)
         for row, (symptom, view) in zip(table, self.lines, strict=False):
             row[:] = np.round(
-                (if_scattered(by_symptom[symptom], _SOME_SHARE) if view == SOME else by_symptom[symptom]) * _UNITS
+                (if_scattered(by_symptom[symptom], _SOME_SHARE) if view == SOME else by_symptom[symptom]) * UNITS
             )
         return table, table.clip(0).astype(np.float64)
 
@@ -251,7 +251,7 @@ class FieldScreen:
         """What a sum has to exceed for a hint, a doubt and an alarm, in any subset of a view."""
         worst, times = self._worst(symptom, view, None), 1 + (symptom in MODERATE)
         hint, doubt = max(_LEAST_HINT, _HINT_SHARE * worst), max(_LEAST_DOUBT, _DOUBT_SHARE * worst)
-        return np.array([hint * times, doubt * times, self._limit(symptom, view, None)]) * _UNITS
+        return np.array([hint * times, doubt * times, self._limit(symptom, view, None)]) * UNITS
 
     def _could_add_up(self, broken: Array) -> bool:
         """Whether enough records break rules for an alarm. A few here and there are stopped one by one."""
@@ -284,7 +284,7 @@ def of_broken(broken: Array, fail_share: float) -> Array:
 
 
 def _in_units(nats: Array) -> Array:
-    return np.round(nats * _UNITS).astype(np.int16)
+    return np.round(nats * UNITS).astype(np.int16)
 
 
 def _named(batch: BatchCells, divider: Divider, row: int) -> tuple[str, str]:

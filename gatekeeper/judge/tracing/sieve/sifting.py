@@ -13,13 +13,15 @@ from gatekeeper.judge.tracing.cells import NO_GROUP, BatchCells
 from gatekeeper.judge.tracing.first_signs import possible_signs
 from gatekeeper.judge.tracing.screen import FieldScreen
 from gatekeeper.judge.tracing.sieve.lanes import HINT, LIMIT, STEP, FieldLanes
-from gatekeeper.judge.tracing.sieve.sums import NEVER, Blocks
+from gatekeeper.judge.tracing.sieve.sums import NEVER, PACK, Blocks, BlockSums, packed
 from gatekeeper.judge.tracing.traces import FieldLevels
 from gatekeeper.judge.windows.measure import Array
 
 _MOST_EVIDENCE = 2**20
 """So many values are summed at a time, which bounds the memory that a wide contract takes."""
 _LAST_SUMS = np.arange(16)
+_IDLE = -1
+"""The lane that fills a pack."""
 _NO_END = 2**62
 _BY_VALUE, _BY_STRETCH = 0x2545F4914F6CDD1D, 0x1E3779B97F4A7C15
 """Odd factors, which keep the keys of different subsets apart."""
@@ -41,15 +43,15 @@ class SieveLanes:
             self.families.setdefault(dividers, []).append(name)
         every = dict.fromkeys([None, *(one for own in self.families for one in own)])
         self.views = {divider: number for number, divider in enumerate(every)}
-        none = np.zeros((LIMIT + 1, 0), np.int16)
-        self.bars = np.dstack([np.hstack([none, *(own.bars(one) for own in self.fields.values())]) for one in every])
-        """By bar, lane and view."""
+        idle = np.full((LIMIT + 1, 1), NEVER, np.int16)
+        self.bars = np.dstack([np.hstack([*(own.bars(one) for own in self.fields.values()), idle]) for one in every])
+        """By bar, lane and view. The last lane is _IDLE."""
         watches = [screen.watch for screen in screens.values()]
         segments = (watch.segment for watch in watches)
         self._grouped = {one.column for one in (*every, *segments) if one}
         self._grouped |= {watch.name for watch in watches if watch.model.codes}
         self._with_nulls = self._grouped | {watch.name for watch in watches if watch.learned and not watch.magnitudes}
-        self.is_by_subset = (self.bars[LIMIT, :, 1:] < NEVER).any(axis=1)
+        self.is_by_subset = (self.bars[LIMIT, :, 1:] < NEVER).any(axis=1).tolist()
 
     def cells(self, frame: pl.DataFrame) -> BatchCells:
         return BatchCells(frame, self._grouped, self._with_nulls)
@@ -89,6 +91,36 @@ class _Subsets:
         return found, own[found] == wanted
 
 
+class _Packing:
+    """Collects evidence into packs. Those that are summed in subsets too are kept apart from the rest."""
+
+    def __init__(self, is_by_subset: Sequence[bool], length: int) -> None:
+        self._is_by_subset, self._length = is_by_subset, length
+        self._packs: dict[bool, dict[int, Array]] = {True: {}, False: {}}
+        self._loose: dict[bool, dict[int, Array]] = {True: {}, False: {}}
+        self.size = 0
+
+    def add_pack(self, first_lane: int, evidence: Array) -> None:
+        self._packs[self._is_by_subset[first_lane]][first_lane] = evidence
+        self.size += PACK * self._length
+
+    def add_lane(self, lane: int, evidence: Array) -> None:
+        self._loose[self._is_by_subset[lane]][lane] = evidence
+        self.size += self._length
+
+    def done(self) -> tuple[Array, Array, int]:
+        """The lanes' numbers, their evidence by pack and row, and how many of the first packs are for subsets too."""
+        lanes: list[int] = []
+        evidence: list[Array] = []
+        counts = []
+        for packs, loose in zip(self._packs.values(), self._loose.values(), strict=True):
+            lanes += [first + lane for first in packs for lane in range(PACK)]
+            lanes += [*loose, *[_IDLE] * (-len(loose) % PACK)]
+            evidence += [*packs.values(), *packed([*loose.values()], self._length)]
+            counts.append(len(evidence))
+        return np.array(lanes), np.array(evidence), counts[0]
+
+
 class Sifting:
     """The stretches follow one another. Sums are `carried` if any come from earlier rows, or go on to later ones."""
 
@@ -102,18 +134,17 @@ class Sifting:
         owners = np.arange(len(stretches)).repeat([one.before.shape[1] for one in stretches])
         self._waiting = np.vstack([np.hstack([one.before for one in stretches]), owners])
         """The earlier sums that nothing has been added to, with their stretches."""
-        self._with_sums = {sieve.owners[lane] for lane in {*self._waiting[1].tolist()}}
+        self._with_sums = {*self._waiting[1].tolist()}
         self._after: list[Array] = []
         self._highs = [np.zeros((6, 0), np.int64)]
         whole = None
         for dividers, names in sieve.families.items():
             parts = None
-            for number, (lanes, evidence) in enumerate(self._evidence(names)):
+            for number, (lanes, evidence, in_subsets) in enumerate(self._evidence(names)):
                 whole = whole or self._subsets(())
                 parts = parts if number else self._subsets(dividers)
                 self._add_up(whole, lanes, evidence)
-                chosen = sieve.is_by_subset[lanes]
-                self._add_up(parts, lanes[chosen], evidence[chosen])
+                self._add_up(parts, lanes[: in_subsets * PACK], evidence[:in_subsets])
         self._by_least_bar = {HINT: np.hstack(self._highs)}
         del self._highs, self._spans, self._of_row
 
@@ -146,29 +177,25 @@ class Sifting:
         found = ((name, possible_signs(self._batch, self._sieve.fields[name].watch)) for name in self._names)
         return [(name, rows) for name, rows in found if rows is not None and len(rows)]
 
-    def _evidence(self, names: Sequence[str]) -> Iterator[tuple[Array, Array]]:
-        """Some lanes at a time, with their numbers."""
-        lanes: list[int] = []
-        evidence = []
+    def _evidence(self, names: Sequence[str]) -> Iterator[tuple[Array, Array, int]]:
+        """That of some fields at a time, as `_Packing.done` gives it."""
+        sieve, packing = self._sieve, _Packing(self._sieve.is_by_subset, len(self._rows))
+        with_sums = {sieve.owners[lane] for lane in self._with_sums}
         for name in filter(self._names.__contains__, names):
-            field, has_sums, first = self._sieve.fields[name], name in self._with_sums, self._sieve.first_lanes[name]
-            if (cells := self._batch.of(field.watch)).is_plain and not has_sums:
+            field, first = sieve.fields[name], sieve.first_lanes[name]
+            if (cells := self._batch.of(field.watch)).is_plain and name not in with_sums:
                 continue
-            for lane, rows in field.evidence(cells, self._parts(field), is_all=not self._carried, has_sums=has_sums):
-                lanes += range(first + lane, first + lane + len(rows))
-                evidence.append(rows)
-            if len(lanes) * len(self._rows) > _MOST_EVIDENCE:
-                yield self._that_matter(np.array(lanes), np.concatenate(evidence))
-                lanes, evidence = [], []
-        if lanes:
-            yield self._that_matter(np.array(lanes), np.concatenate(evidence))
-
-    def _that_matter(self, lanes: Array, evidence: Array) -> tuple[Array, Array]:
-        """The lanes whose sums can rise or fall."""
-        has_sums = np.zeros(len(self._sieve.owners), bool)
-        has_sums[self._waiting[1]] = True
-        matters = (evidence.max(axis=1) > 0) | has_sums[lanes]
-        return lanes[matters], evidence[matters]
+            parts = self._parts(field)
+            for number, pack in enumerate(field.packs(cells, parts)) if field.watch.magnitudes else ():
+                packing.add_pack(first + number * PACK, pack)
+            for lane, evidence in field.loose(cells, parts, is_all=not self._carried, has_sums=name in with_sums):
+                if first + lane in self._with_sums or np.maximum.reduce(evidence) > 0:
+                    packing.add_lane(first + lane, evidence)
+            if packing.size > _MOST_EVIDENCE:
+                yield packing.done()
+                packing = _Packing(sieve.is_by_subset, len(self._rows))
+        if packing.size:
+            yield packing.done()
 
     def _parts(self, field: FieldLanes) -> list[tuple[range, FieldLevels]]:
         name, first = field.watch.name, field.watch.first_levels
@@ -201,19 +228,20 @@ class Sifting:
     def _add_up(self, subsets: _Subsets | None, lanes: Array, evidence: Array) -> None:
         if not (subsets and len(lanes)):
             return
-        sums, after = subsets.blocks.sums(evidence, self._before(subsets, lanes))
+        sums = subsets.blocks.sums(evidence, self._before(subsets, lanes))
         if self._carried:
-            which, own = after.nonzero()
-            self._after.append(np.array([subsets.keys[own], lanes[which], after[which, own], subsets.stretches[own]]))
-        self._note_alarms(subsets, lanes, sums)
-        self._note_ends(subsets, lanes, sums.reshape(len(lanes), -1))
+            which, own = sums.after.nonzero()
+            after = subsets.keys[own], lanes[which], sums.after[which, own], subsets.stretches[own]
+            self._after.append(np.array(after))
+        self._note_alarms(subsets, lanes, sums.peaks)
+        self._note_ends(subsets, lanes, sums)
 
     def _before(self, subsets: _Subsets, lanes: Array) -> Array:
         """By lane and subset. These sums wait no longer."""
         before = np.zeros((len(lanes), len(subsets.keys)), np.int64)
         if self._waiting.size:
             keys, own_lanes, sums, stretches = self._waiting
-            places = np.full(len(self._sieve.owners), -1)
+            places = np.full(len(self._sieve.is_by_subset), -1)
             places[lanes] = np.arange(len(lanes))
             which, (own, is_here) = places[own_lanes], subsets.find(keys, stretches)
             is_here &= which >= 0
@@ -221,18 +249,18 @@ class Sifting:
             self._waiting = self._waiting.compress(~is_here, axis=1)
         return before
 
-    def _note_alarms(self, subsets: _Subsets, lanes: Array, sums: Array) -> None:
+    def _note_alarms(self, subsets: _Subsets, lanes: Array, peaks: Array) -> None:
         """Each block in which a sum is over its limit."""
-        blocks, limits, peaks = subsets.blocks, self._sieve.bars[LIMIT, lanes], sums.max(axis=1)
+        blocks, limits = subsets.blocks, self._sieve.bars[LIMIT].take(lanes, axis=0)
         if (peaks.max(axis=1) > limits.min(axis=1)).any():
             which, own = (peaks > limits.take(subsets.views[blocks.subsets], axis=1)).nonzero()
             first = own * blocks.length
             last = np.minimum(first + blocks.length - 1, blocks.last_slots[blocks.subsets[own]])
             self._note(lanes[which], LIMIT, blocks.rows[first], blocks.rows[last], _NO_END, -1)
 
-    def _note_ends(self, subsets: _Subsets, lanes: Array, sums: Array) -> None:
+    def _note_ends(self, subsets: _Subsets, lanes: Array, sums: BlockSums) -> None:
         """Each sum that is high at a stop. It stays as it is until its subset's next record."""
-        blocks, bars, at_stops = subsets.blocks, self._sieve.bars, sums.take(subsets.places_at_stops, axis=1)
+        blocks, bars, at_stops = subsets.blocks, self._sieve.bars, sums.at(subsets.places_at_stops)
         which, high = (at_stops > bars[HINT, lanes].take(subsets.views_at_stops, axis=1)).nonzero()
         if not len(high):
             return
@@ -244,7 +272,7 @@ class Sifting:
         until = np.where(slots == blocks.last_slots[own], _NO_END, blocks.rows.take(slots + 1, mode="clip"))
         # A sum that has been at zero since a span ended says nothing of that span.
         earlier = np.maximum(slots[:, None] - _LAST_SUMS, blocks.first_slots[own, None])
-        has_fallen = (sums[which[:, None], blocks.places(earlier)] == 0) & (bar < STEP)[:, None]
+        has_fallen = (sums.of(which[:, None], blocks.places(earlier)) == 0) & (bar < STEP)[:, None]
         fallen = np.where(has_fallen, blocks.rows[earlier], -1).max(axis=1)
         self._note(lanes[which], bar, blocks.rows[slots], blocks.rows[slots], until, fallen)
 
