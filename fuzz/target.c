@@ -56,7 +56,7 @@ static void assert_same(Lane *mixed, Lane *clean, size_t rows) {
 
 static void read_bodies(const Table *table, const uint8_t *data, size_t left) {
     Batch mixed, clean, block;
-    assert(batch_open(&mixed, table) && batch_open(&clean, table) && batch_open(&block, table));
+    assert(batch_open(&mixed, table, 0) && batch_open(&clean, table, 3) && batch_open(&block, table, 0));
     for (int n = 0; n < MAX_BODIES && left >= 2; n++) {
         Piece body = next_piece(&data, &left);
         size_t used;

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || !defined(__SIZEOF_INT128__)
 #error "the compiled decoder needs a little-endian machine with 128-bit integers"
@@ -156,11 +157,36 @@ bool has_repeats(uint64_t *hashes, size_t count);
 
 /* lanes.c */
 bool buffer_append(Buffer *buffer, const void *bytes, size_t size);
-Outcome lane_append(Lane *lane, const Value *value, size_t row);
+bool lane_grow(Lane *lane, size_t more);
 bool lane_export(Lane *lane, struct ArrowSchema *schema, struct ArrowArray *array);
-bool batch_open(Batch *batch, const Table *table);
+bool batch_open(Batch *batch, const Table *table, size_t records);
 Outcome batch_end_record(Batch *batch, Outcome outcome);
 void batch_close(Batch *batch);
+
+/* Without a value, appends a null. It is here so that the walk can take it in. */
+static inline Outcome lane_append(Lane *lane, const Value *value, size_t row) {
+    if (lane->length == lane->capacity && !lane_grow(lane, lane->capacity)) return NO_MEMORY;
+    size_t at = lane->length;
+    __int128 number = value ? value->number : 0;
+    switch ((LaneKind)lane->spec.kind) {
+    case LANE_TRUE: lane->values[at] = 1; break;
+    case LANE_BOOLEAN: lane->values[at] = number != 0; break;
+    case LANE_ROW: ((int64_t *)lane->values)[at] = (int64_t)row; break;
+    case LANE_FLOAT: ((uint32_t *)lane->values)[at] = (uint32_t)number; break;
+    case LANE_DECIMAL:
+        if (!decimal_shift(&number, lane->spec.shift)) return REFERRED;
+        memcpy(lane->values + at * sizeof number, &number, sizeof number);
+        break;
+    case LANE_TEXT:
+    case LANE_BINARY:
+        if (value && !buffer_append(&lane->text, value->bytes, value->size)) return NO_MEMORY;
+        ((int64_t *)lane->values)[at + 1] = (int64_t)lane->text.size;
+        break;
+    default: ((uint64_t *)lane->values)[at] = (uint64_t)number;
+    }
+    lane->valid[lane->length++] = value != NULL;
+    return FINE;
+}
 
 /* walk.c. Without `used`, the record has to take all of the bytes. */
 Outcome batch_read(Batch *batch, const uint8_t *bytes, size_t size, size_t *used);

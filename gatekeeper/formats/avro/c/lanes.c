@@ -37,48 +37,23 @@ bool buffer_append(Buffer *buffer, const void *bytes, size_t size) {
     return true;
 }
 
-static bool lane_grow(Lane *lane) {
-    size_t capacity = 2 * lane->capacity + 64;
+bool lane_grow(Lane *lane, size_t more) {
+    size_t capacity = lane->capacity + more;
     if (!resize(&lane->valid, capacity) || !resize(&lane->values, (capacity + 1) * LAYOUTS[lane->spec.kind].width))
         return false;
     lane->capacity = capacity;
     return true;
 }
 
-/* Without a value, appends a null. */
-Outcome lane_append(Lane *lane, const Value *value, size_t row) {
-    if (lane->length == lane->capacity && !lane_grow(lane)) return NO_MEMORY;
-    size_t at = lane->length;
-    __int128 number = value ? value->number : 0;
-    switch ((LaneKind)lane->spec.kind) {
-    case LANE_TRUE: lane->values[at] = 1; break;
-    case LANE_BOOLEAN: lane->values[at] = number != 0; break;
-    case LANE_ROW: ((int64_t *)lane->values)[at] = (int64_t)row; break;
-    case LANE_FLOAT: ((uint32_t *)lane->values)[at] = (uint32_t)number; break;
-    case LANE_DECIMAL:
-        if (!decimal_shift(&number, lane->spec.shift)) return REFERRED;
-        memcpy(lane->values + at * sizeof number, &number, sizeof number);
-        break;
-    case LANE_TEXT:
-    case LANE_BINARY:
-        if (value && !buffer_append(&lane->text, value->bytes, value->size)) return NO_MEMORY;
-        ((int64_t *)lane->values)[at + 1] = (int64_t)lane->text.size;
-        break;
-    default: ((uint64_t *)lane->values)[at] = (uint64_t)number;
-    }
-    lane->valid[lane->length++] = value != NULL;
-    return FINE;
-}
-
-/* Call batch_close even when this fails. */
-bool batch_open(Batch *batch, const Table *table) {
+/* It makes room for so many records, and takes more too. Call batch_close even when this fails. */
+bool batch_open(Batch *batch, const Table *table, size_t records) {
     size_t count = (size_t)table->header->lane_count;
     *batch = (Batch){.table = table, .lanes = calloc(count + 1, sizeof(Lane))};
     for (size_t n = 0; batch->lanes && n < count; n++) {
         Lane *lane = &batch->lanes[n];
         lane->spec = table->lanes[n];
         /* Arrow's readers expect a buffer even where there is nothing in it. */
-        if (!lane_grow(lane) || (has_text(lane) && !resize(&lane->text.data, 1))) return false;
+        if (!lane_grow(lane, records + 1) || (has_text(lane) && !resize(&lane->text.data, 1))) return false;
         if (has_text(lane)) ((int64_t *)lane->values)[0] = 0;
     }
     return batch->lanes != NULL;
@@ -116,12 +91,14 @@ void batch_close(Batch *batch) {
 static int64_t pack_bits(uint8_t *bytes, size_t count) {
     size_t ones = 0;
     for (size_t first = 0; first < count; first += 8) {
-        unsigned packed = 0;
-        for (size_t bit = 0; bit < 8 && first + bit < count; bit++) {
-            packed |= (unsigned)bytes[first + bit] << bit;
-            ones += bytes[first + bit];
-        }
-        bytes[first / 8] = (uint8_t)packed;
+        uint64_t eight = 0;
+        if (count - first >= sizeof eight)
+            memcpy(&eight, bytes + first, sizeof eight);
+        else
+            memcpy(&eight, bytes + first, count - first);
+        /* Each product gathers in its top byte: the bytes' sum, and the bytes as bits. */
+        ones += eight * 0x0101010101010101 >> 56;
+        bytes[first / 8] = (uint8_t)(eight * 0x0102040810204080 >> 56);
     }
     return (int64_t)(count - ones);
 }

@@ -51,10 +51,10 @@ static PyObject *lanes_of(Batch *batch) {
 }
 
 /* Call close_both even when this fails. */
-static bool open_both(Table *table, Batch *batch, const char *packed, Py_ssize_t size) {
+static bool open_both(Table *table, Batch *batch, const char *packed, Py_ssize_t size, Py_ssize_t records) {
     *batch = (Batch){0};
     Outcome loaded = table_load(table, packed, (size_t)size);
-    if (loaded == FINE && batch_open(batch, table)) return true;
+    if (loaded == FINE && batch_open(batch, table, (size_t)records)) return true;
     if (loaded == MALFORMED)
         PyErr_SetString(PyExc_ValueError, "the table does not fit the compiled decoder; install the package again");
     else
@@ -90,7 +90,7 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!inside) return PyErr_Format(PyExc_ValueError, "a body lies outside of the data");
     Table table;
     Batch batch;
-    if (open_both(&table, &batch, packed, packed_size) && (outcomes = PyBytes_FromStringAndSize(NULL, count))) {
+    if (open_both(&table, &batch, packed, packed_size, count) && (outcomes = PyBytes_FromStringAndSize(NULL, count))) {
         char *found = PyBytes_AsString(outcomes);
         Outcome last = FINE;
         Py_BEGIN_ALLOW_THREADS
@@ -114,7 +114,7 @@ static PyObject *split(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "y#y#n", &packed, &packed_size, &data, &size, &count)) return NULL;
     Table table;
     Batch batch;
-    PyObject *bodies = open_both(&table, &batch, packed, packed_size) ? PyList_New(0) : NULL;
+    PyObject *bodies = open_both(&table, &batch, packed, packed_size, 0) ? PyList_New(0) : NULL;
     for (Py_ssize_t n = 0; bodies && n < count; n++) {
         size_t used;
         Outcome outcome = batch_read(&batch, (const uint8_t *)data, (size_t)size, &used);

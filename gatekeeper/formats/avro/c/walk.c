@@ -17,7 +17,10 @@ typedef struct {
     Outcome outcome;
 } Walk;
 
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
 static bool read_value(Walk *walk, const Node *node, int64_t depth);
+static bool read_fields(Walk *walk, const Node *record, int64_t depth);
 
 static inline bool note(Walk *walk, Outcome outcome) {
     if (outcome > walk->outcome) walk->outcome = outcome;
@@ -30,13 +33,15 @@ static inline const Node *child(const Walk *walk, const Node *node, int64_t numb
 
 static inline bool read_long(Walk *walk, int64_t *number) {
     uint64_t bits = 0;
+    const uint8_t *at = walk->at;
     for (int shift = 0;; shift += 7) {
-        if (walk->at == walk->end) return note(walk, MALFORMED);
-        uint8_t byte = *walk->at++;
+        if (at == walk->end) return note(walk, MALFORMED);
+        uint8_t byte = *at++;
         if (shift == 63 && byte > 1) return note(walk, LONG_NUMBER);
         bits |= (uint64_t)(byte & 0x7F) << shift;
         if (byte < 0x80) break;
     }
+    walk->at = at;
     *number = (int64_t)(bits >> 1) ^ -(int64_t)(bits & 1);
     return true;
 }
@@ -101,7 +106,7 @@ static bool read_collection(Walk *walk, const Node *node, int64_t depth, Value *
     return true;
 }
 
-static inline bool read_content(Walk *walk, const Node *node, int64_t depth, Value *value) {
+static ALWAYS_INLINE bool read_content(Walk *walk, const Node *node, int64_t depth, Value *value) {
     int64_t number = 0;
     switch ((NodeKind)node->kind) {
     case NODE_NULL: return true;
@@ -121,10 +126,7 @@ static inline bool read_content(Walk *walk, const Node *node, int64_t depth, Val
         value->number = number;
         if (number < 0 || number >= node->link_count) return note(walk, UNSOUND);
         return note(walk, walk->table->links[node->first_link + number] ? REFERRED : FINE);
-    case NODE_RECORD:
-        for (int64_t field = 0; field < node->link_count; field++)
-            if (!read_value(walk, child(walk, node, field), depth + 1)) return false;
-        return true;
+    case NODE_RECORD: return read_fields(walk, node, depth);
     case NODE_ARRAY:
     case NODE_MAP: return read_collection(walk, node, depth, value);
     default: return note(walk, MALFORMED); /* a union directly inside a union */
@@ -139,7 +141,7 @@ static void check_flags(Walk *walk, const Node *node, Value *value) {
 }
 
 /* Values and levels are counted as wire.py counts them: a union and its branch are one value, on one level. */
-static bool read_value(Walk *walk, const Node *node, int64_t depth) {
+static ALWAYS_INLINE bool read_in_line(Walk *walk, const Node *node, int64_t depth) {
     const Header *limits = walk->table->header;
     if (++walk->values > limits->max_free_values + limits->values_per_byte * (walk->at - walk->start) ||
         depth > limits->max_depth)
@@ -159,6 +161,15 @@ static bool read_value(Walk *walk, const Node *node, int64_t depth) {
         Lane *lane = &walk->batch->lanes[tap < 0 ? ~tap : tap];
         if (!note(walk, lane_append(lane, tap < 0 ? NULL : &value, walk->batch->rows))) return false;
     }
+    return true;
+}
+
+static bool read_value(Walk *walk, const Node *node, int64_t depth) { return read_in_line(walk, node, depth); }
+
+/* Most values are a record's fields, which are read without a call for each. */
+static bool read_fields(Walk *walk, const Node *record, int64_t depth) {
+    for (int64_t field = 0; field < record->link_count; field++)
+        if (!read_in_line(walk, child(walk, record, field), depth + 1)) return false;
     return true;
 }
 
