@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from gatekeeper.columns.byte_column import Numbers, rows_by_number
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.profile import Baseline, Slice, Trailing, Training
 from gatekeeper.contract.profile_format import StoredTrailing
@@ -57,14 +60,15 @@ class Traffic:
     """By period number, for the current period and the one before it."""
 
     def after(self, timestamps_ms: Sequence[int], period_ms: int | None, now_ms: int) -> "Traffic":
-        newest_ms = max(timestamps_ms, default=-1)
+        stamps_ms = np.asarray(timestamps_ms, np.int64)
+        newest_ms = int(stamps_ms.max(initial=-1))
         same = period_ms == self.period_ms
         # Not the first record's timestamp: one that is backdated would pass periods off as counted whole.
         since_ms = self.since_ms if same and self.since_ms is not None else now_ms
         counts: dict[int, int] = {}
         if period_ms:
             current = now_ms // period_ms
-            total = Counter(self.counts if same else {}) + _by_period(timestamps_ms, newest_ms, period_ms)
+            total = Counter(self.counts if same else {}) + _by_period(stamps_ms[stamps_ms >= 0], period_ms)
             # The next period is kept for producers whose clocks run a little ahead.
             counts = {period: count for period, count in total.items() if abs(period - current) <= 1}
         # A timestamp from the future must not hide a silence until that day comes.
@@ -298,7 +302,5 @@ def _trailing(stored: StoredTrailing) -> Trailing:
     return Trailing(**{**dict(stored), "slices": slices, "training": training})
 
 
-def _by_period(timestamps_ms: Sequence[int], newest_ms: int, period_ms: int) -> Counter[int]:
-    if newest_ms >= 0 and min(timestamps_ms) // period_ms == newest_ms // period_ms:
-        return Counter({newest_ms // period_ms: len(timestamps_ms)})
-    return Counter(stamp // period_ms for stamp in timestamps_ms if stamp >= 0)
+def _by_period(timestamps_ms: Numbers, period_ms: int) -> Counter[int]:
+    return Counter({period: len(rows) for period, rows in rows_by_number(timestamps_ms // period_ms)})
