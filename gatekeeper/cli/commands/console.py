@@ -7,7 +7,7 @@ import typer
 
 from gatekeeper.cli.options.shared import ContractsArgument, GateFlags, parse_address
 from gatekeeper.cli.options.sign_in import SignInFlags
-from gatekeeper.cli.process import collect_rarely, stop_event
+from gatekeeper.cli.process import collect_rarely, keep_heaps_small, stop_event
 
 
 def console(
@@ -51,7 +51,6 @@ def console(
     """Show incidents and records in a browser, live. It is read-only without --actions."""
     from gatekeeper.console.commands import connection_words
     from gatekeeper.console.startup import ConsoleSettings, serving_console
-    from gatekeeper.console.watching.memory import keep_heaps_small
     from gatekeeper.contract.loader import load_contracts
     from gatekeeper.monitoring.logs import make_logger
 

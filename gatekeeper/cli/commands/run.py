@@ -16,6 +16,7 @@ import typer
 
 from gatekeeper.cli.exits import Exit
 from gatekeeper.cli.options.shared import ContractsArgument, Format, GateFlags, parse_address
+from gatekeeper.cli.process import set_up_for_gates
 from gatekeeper.cli.running import RunRequest, ready_to_run
 from gatekeeper.errors import EnvironmentFailure, UnusableInput
 from gatekeeper.limits import MAX_WORKERS
@@ -121,8 +122,7 @@ def run(
     ] = LogLevel.INFO,
 ) -> None:
     """Guard topics: forward what meets its contract, and quarantine the rest."""
-    # A gate's queries are too small to share out, and handing them to other threads costs more than it saves.
-    os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    set_up_for_gates()
     link = _start_of_links(console_url) if console_url else None
     as_json = output is Format.JSON or (output is None and not sys.stderr.isatty())
     switches = until_end, shadow, register_schemas, breaker, wait
