@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
+from operator import length_hint
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -25,7 +27,7 @@ class ByteColumn(Sequence[Any]):
     def of(cls, items: Sequence[bytes | None]) -> "ByteColumn":
         if isinstance(items, ByteColumn):
             return items
-        return cls.packed(b"".join(filter(None, items)), np.array(sizes_of(items), np.int64))
+        return cls.packed(b"".join(filter(None, items)), sizes_of(items))
 
     @classmethod
     def packed(cls, data: bytes, sizes: Numbers) -> "ByteColumn":
@@ -106,8 +108,8 @@ class ByteColumn(Sequence[Any]):
         return at_every_byte[self.starts[rows]]
 
 
-def sizes_of(items: Sequence[bytes | None]) -> list[int]:
-    return [NULL_SIZE if item is None else len(item) for item in items]
+def sizes_of(items: Sequence[bytes | None]) -> Numbers:
+    return np.fromiter(map(length_hint, items, repeat(NULL_SIZE)), np.int64, len(items))
 
 
 def rows_by_number(numbers: Numbers) -> Iterator[tuple[int, Numbers]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain
+from itertools import chain, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,7 +96,7 @@ def _filled(
 
 
 def _as_utf8(stencil: Stencil[str]) -> Stencil[bytes]:
-    columns = [[text.encode("utf-8", "replace") for text in column] for column in stencil.columns]
+    columns = [[*map(str.encode, column, repeat("utf-8"), repeat("replace"))] for column in stencil.columns]
     return Stencil(stencil.form.encode("utf-8", "replace"), columns)
 
 

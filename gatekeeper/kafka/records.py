@@ -99,7 +99,7 @@ class Records:
                 parts += _WITH_BAD_NAME
             for name, text in headers or ():
                 parts += name.encode(), text
-        sizes = array("q", sizes_of(parts)).tobytes()
+        sizes = sizes_of(parts).tobytes()
         return cls(array("q", table).tobytes(), b"".join(filter(None, bodies)), sizes, b"".join(filter(None, parts)))
 
     @classmethod
