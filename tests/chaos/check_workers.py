@@ -16,6 +16,7 @@ from tests.support.workers import QUICK, await_sharing, is_running, pids, scrape
 pytestmark = pytest.mark.timeout(600)
 
 PROMPT_RULES = LEVEL_RULES + "window: {max_wait: 50ms}\n"
+HALTING_RULES = "fields:\n  id: {type: long}\n  level: {type: double, max: 100, on_fail: halt}\n"
 SLOW_CHECK = """
 import pathlib, time
 import pandera.polars as pa
@@ -210,6 +211,22 @@ def test_a_replacement_waits_out_an_outage_that_would_have_ended_a_start(stream)
     send_to_each(stream, 2, [1])
     await_validated(gate, stream, 2, 1)
     assert len(gate.logs("worker_ended")) == 1
+
+
+def test_a_single_pass_ends_when_every_worker_has_a_halted_partition(stream):
+    stream.create(HALTING_RULES, partitions=2)
+    send_to_each(stream, 2, [1, 500, 2])
+    member = ("--workers", 2, "-X", "group.instance.id=pass", "-X", "session.timeout.ms=200000")
+    # Static members keep their shares, so that the second run has one partition in each worker from its start.
+    sharing = stream.start(*member)
+    await_sharing(sharing, stream, [1, 1])
+    sharing.wait_for(lambda: sharing.metric("halted_partitions") == 2, 60, "both halts")
+    assert sharing.terminate() == 0
+
+    gate = stream.run(*member, exit_code=1)
+
+    assert workers_of(gate, "partitions_restored") == [0, 1]
+    assert sources(stream.validated()) == ["0/0", "1/0"]
 
 
 def test_a_second_signal_leaves_no_worker(stream):

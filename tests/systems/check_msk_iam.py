@@ -80,6 +80,18 @@ def test_records_flow_across_refreshes_without_a_wait(stream, kafka, source, mon
     assert_discreet(process.output)
 
 
+def test_each_worker_signs_in_for_itself(stream, kafka, source):
+    traffic = Traffic(stream.create(partitions=1))
+    process = stream.start(*flags(kafka), "--workers", 2, bootstrap=None).wait_ready()
+
+    traffic.send()
+
+    traffic.assert_each_judged_once(process)
+    assert len(members_of(stream)) == 2
+    assert process.terminate() == 0
+    assert_discreet(process.output)
+
+
 @pytest.mark.parametrize(("state", "cause"), [("failing", "the agent is unwell"), ("hanging", "does not answer")])
 def test_a_spell_without_credentials_is_a_wait_that_ends_by_itself(stream, kafka, source, monkeypatch, state, cause):
     if state == "hanging":

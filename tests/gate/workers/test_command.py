@@ -16,7 +16,6 @@ from tests.support.waiting import wait_until
 from tests.support.workers import await_sharing, is_running, members, pids, scrape, send_to_each, sources, whole_log
 
 PROMPT_RULES = LEVEL_RULES + "window: {max_wait: 50ms}\n"
-HALTING_RULES = "fields:\n  id: {type: long}\n  level: {type: double, max: 100, on_fail: halt}\n"
 VALIDATED, QUARANTINED = ("records_total", "validated"), ("records_total", "quarantined")
 
 
@@ -77,22 +76,6 @@ def test_a_worker_without_a_partition_is_ready_and_none_outlives_a_killed_parent
 
     wait_until(lambda: not any(map(is_running, pids(gate).values())), 40, "the workers to end")
     assert sorted(line["worker"] for line in whole_log(gate) if line["event"] == "worker_orphaned") == [0, 1]
-
-
-def test_a_single_pass_ends_when_every_worker_has_a_halted_partition(stream):
-    stream.create(HALTING_RULES, partitions=2)
-    send_to_each(stream, 2, [1, 500, 2])
-    member = ("--workers", 2, "-X", "group.instance.id=pass", "-X", "session.timeout.ms=200000")
-    # Static members keep their shares, so that the second run has one partition in each worker from its start.
-    sharing = stream.start(*member)
-    await_sharing(sharing, stream, [1, 1])
-    await_values(sharing, {("halted_partitions",): 2})
-    assert sharing.terminate() == 0
-
-    gate = stream.run(*member, exit_code=1)
-
-    assert sorted(line["worker"] for line in gate.logs("partitions_restored")) == [0, 1]
-    assert sources(stream.validated()) == ["0/0", "1/0"]
 
 
 def test_a_single_pass_gives_one_summary(stream):
