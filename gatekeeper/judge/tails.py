@@ -60,9 +60,8 @@ def copied(rows: pl.DataFrame) -> pl.DataFrame:
     # Joining copies all but the text, which polars shares until something is added to it.
     copy = rows.vstack(rows.head(1)).rechunk().head(rows.height)
     for place, dtype in enumerate(copy.dtypes):
-        kind = dtype.inner if isinstance(dtype, pl.List) else dtype
-        if (nothing := _NOTHING.get(kind.base_type())) is not None and (column := copy.to_series(place)).count():
-            copy.replace_column(
-                place, column + nothing if kind is dtype else column.list.eval(pl.element() + nothing[0])
-            )
+        inner = dtype.inner if isinstance(dtype, pl.List) else None
+        nothing = _NOTHING.get((inner or dtype).base_type())
+        if nothing is not None and (column := copy.to_series(place)).null_count() < len(column):
+            copy.replace_column(place, column.list.eval(pl.element() + nothing[0]) if inner else column + nothing)
     return copy
