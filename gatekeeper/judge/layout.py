@@ -1,6 +1,6 @@
 """A batch as the judge lays it out: each partition's new records behind its tail, so that every window is a slice."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,8 +34,8 @@ class PartitionRows:
     end: int
     """Where its records end in `values`. Those after `rows` are only evidence."""
     lookback: "Lookback"
-    leads: Mapping[int, Leads]
-    """Of the batch's windows, by where they end in `values`."""
+    leads: Callable[[], Mapping[int, Leads]]
+    """Gives those of the batch's windows, by where they end in `values`."""
     new_bytes: int
     """The size of the batch without its tails."""
 

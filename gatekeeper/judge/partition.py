@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from operator import itemgetter
 
 from gatekeeper.columns.columns import OFFSET, TIMESTAMP_MS
@@ -59,7 +60,8 @@ class PartitionJudge:
             self._mark_duplicates(self._expected_duplicates, set(self._expected_duplicates))
             self._values = batch_values(self._frame, contract)
             ends = window_ends(state.seen, len(share.rows), self._size, self._tail_rows, haste)
-            self._leads = judge.rule_book.survey(self._values, [(self._tail_rows + end, full) for end, full in ends])
+            windows = [(self._tail_rows + end, full) for end, full in ends]
+            self._leads = cache(partial(judge.rule_book.survey, self._values, windows))
         self._as_expected = True
         self._drift = PartitionDrift(judge.drift, state.baselines.drift) if judge.drift.checks else None
         rules, offset = PartitionRules(judge.rule_book, self._drift), self._offsets[0]
@@ -214,5 +216,5 @@ class PartitionJudge:
             values, origin = batch_values(self._frame.slice(known, end - known), self._contract), -known
         window = WindowSample(values, origin + start, origin + end, full=full, new=len(span), earlier=start - known)
         if self._as_expected and window.length == self._size:
-            window.leads = self._leads.get(origin + end)
+            window.leads = self._leads().get(origin + end)
         return window

@@ -36,6 +36,7 @@ _LEAST_PAUSE_MS = 86_400_000
 """After a longer pause a field may resume at any level. Not after a shorter: deployments bring pauses and faults."""
 _LEAST_RUN = 5
 _FEW_LEFT_OUT, MOST_LEFT_OUT = 0.1, 0.5
+_LEAST_RAISE = 0.005
 _FADE = 0.995
 """What is left, after each window, of how far the stream has gone beyond its profile."""
 
@@ -89,19 +90,21 @@ class LearnedChecks:
         self._step, self._jump = self.check(Step), self.check(Jump)
         self.column, self.is_measure = self.field.column, self._step is not None
         self._floors = [self._floor(*pair) for pair in self.checks]
-        self._far = [place for place, (check, _) in enumerate(self.checks) if isinstance(check, FarValues)]
+        self._names = [check.name for check, _ in self.checks]
         self._read_fields = {name, *(check.partner for check, _ in self.checks if check.partner)}
 
     def _floor(self, check: Check, limit: Limit) -> Floor:
         """Below the warning level a reading only moves the limit, and only a full window does that."""
         warning_level = (limit.worst + check.limit(limit.worst, self._margin)) / 2
-        return Floor(limit.worst if check.adapts else warning_level, warning_level)
+        # Half of an excess raises the limit, and a little less than that leaves room for rounding.
+        raising = limit.worst + 1.99 * _LEAST_RAISE if check.adapts else warning_level
+        return Floor(min(raising, warning_level), warning_level)
 
-    def suspects(self, survey: Survey) -> Iterator[tuple[int, Suspects]]:
+    def suspects(self, survey: Survey, *, of_one_sender: bool) -> Iterator[tuple[int, Suspects]]:
         """The place of each of `checks`, and the windows in which it has to be read."""
-        windows = survey.of(self.column)
         for place, ((check, _), floor) in enumerate(zip(self.checks, self._floors, strict=True)):
-            yield place, check.suspects(windows, survey, floor)
+            if not of_one_sender or check.holds_for_any_sender:
+                yield place, check.suspects(survey.of(self.column), survey, floor)
 
     def _is_needed(self, check: Check, limit: Limit) -> bool:
         """What the contract's own rules decide is left to them."""
@@ -178,9 +181,11 @@ class LearnedChecks:
         checks = self.checks
         if window.leads and self._read_fields.isdisjoint(window.left_out):
             places = window.leads.checks.get(self.column.name, ())
-            checks = [checks[place] for place in (sorted({*places, *self._far}) if baseline.reach else places)]
-            if not checks:
+            if baseline.reach or baseline.raised or baseline.granted:
+                places = self._with_moved(places, baseline)
+            if not places:
                 return []
+            checks = [checks[place] for place in places]
         sample, found = window.of(self.column), []
         if only is not None:
             checks = [pair for pair in checks if pair[0].name in only]
@@ -188,9 +193,7 @@ class LearnedChecks:
             checks = [pair for pair in checks if pair[0] is not self._jump]
             sliced, of_one_sender = True, of_one_sender or left_out > MOST_LEFT_OUT
         for check, limit in checks:
-            if (sliced and check.depends_on_mix) or (
-                of_one_sender and (check.depends_on_mix or check.compares_windows or check.partner)
-            ):
+            if (sliced and check.depends_on_mix) or (of_one_sender and not check.holds_for_any_sender):
                 continue
             reading = check.read(sample, baseline, window)
             if reading and reading > limit.worst:
@@ -199,6 +202,11 @@ class LearnedChecks:
                 if reading > worst:
                     found.append(HighReading(check, reading, worst, check.limit(worst, self._margin), limit.stops))
         return found
+
+    def _with_moved(self, places: Collection[int], baseline: Baseline) -> list[int]:
+        """With those of the checks whose bounds the baseline has moved, since a survey goes by the profile's."""
+        moved = {*baseline.raised, *baseline.granted, FarValues.name if baseline.reach else None}
+        return [place for place, name in enumerate(self._names) if name in moved or place in places]
 
     def distance(self, one: Levels, other: Levels) -> float:
         return distance(self._step.scale, one, other) if self._step else 0
@@ -272,7 +280,9 @@ class LearnedChecks:
         limits = self.learned.limits
         faded = {name: worst * _FADE for name, worst in baseline.raised.items() if name in limits}
         faded |= {one.check.name: (one.worst + one.value) / 2 for one in readings if one.check.adapts and not one.over}
-        return {name: float(f"{worst:.4g}") for name, worst in faded.items() if worst > limits[name].worst + 0.005}
+        return {
+            name: float(f"{worst:.4g}") for name, worst in faded.items() if worst > limits[name].worst + _LEAST_RAISE
+        }
 
     def _settled(self, baseline: Baseline, sample: FieldSample, window: WindowSample) -> Baseline:
         """Take what the window does as normal from now on, since an operator accepted the change."""

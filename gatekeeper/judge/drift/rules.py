@@ -117,10 +117,14 @@ class WindowDrift:
     @property
     def unusual(self) -> list[str]:
         """The fields of which `assess` may find anything while no incident holds them."""
-        if self._writers:
-            return [*self._drift.checks]
         drifting = [name for name, checks in self._drift.measures.items() if checks.slow_drift(self._learned[name][1])]
-        return [*self._readings, *drifting, *self._fixed]
+        of_writers = [
+            name
+            for part in self._writers.values()
+            for name, (checks, baseline) in self._learned.items()
+            if checks.high_readings(part, baseline, of_one_sender=True)
+        ]
+        return [*self._readings, *drifting, *of_writers, *self._fixed]
 
     def failing(self) -> dict[str, set[str]]:
         """The fields on which the window as a whole fails learned checks, with the names of those."""
@@ -297,7 +301,7 @@ class WindowDrift:
     def _writers(self) -> dict[Scope, WindowSample]:
         """The records of each schema id. A new schema that writes only a few would go unnoticed among the others."""
         scopes = () if self.window.batch.has_one_writer else locate.writers(self.window)
-        return {scope: self._split(scope)[0] for scope in scopes}
+        return {scope: self.window.surveyed_writer(scope.writer) or self._split(scope)[0] for scope in scopes}
 
 
 def _has_only_some_keys(window: WindowSample, known: ProfiledFields) -> bool:

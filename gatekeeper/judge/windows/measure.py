@@ -30,6 +30,7 @@ Array = NDArray[Any]
 ENOUGH_VALUES = 20
 """With fewer values of a field than this, or than half a window, its statistics are noise and it cannot fail."""
 _BLOCK_VALUES = 5
+_FEW_WRITERS = 8
 _SAMPLED_ROWS, _STRETCH_ROWS = 200, 20
 
 
@@ -141,6 +142,15 @@ class FieldValues:
             self.numbers == numbers[chosen[0]] if len(chosen) == 1 else np.isin(self.numbers, numbers[chosen])
         )
         return found
+
+    @cached_attribute
+    def is_zero(self) -> Array:
+        found: Array = self.numbers == 0
+        return found
+
+    @cached_attribute
+    def zeros(self) -> int:
+        return int(np.count_nonzero(self.is_zero))
 
     @property
     def is_empty(self) -> Array:
@@ -429,6 +439,17 @@ class BatchValues:
         writers = self.frame.get_column(WRITER)
         return writers.null_count() == len(writers) or (not writers.has_nulls() and (writers == writers.head(1)).all())
 
+    def by_writer(self) -> dict[str, "BatchValues"]:
+        """With only one schema id's records in their statistics, if the batch has a few such ids."""
+        if self.has_one_writer:
+            return {}
+        writers = self.frame.get_column(WRITER)
+        distinct = writers.unique().drop_nulls().to_list()
+        return {
+            one: BatchValues(self.frame, self.clock, self.window_size, self.counted & writers.eq_missing(one))
+            for one in (distinct if len(distinct) <= _FEW_WRITERS else ())
+        }
+
 
 class Leads(NamedTuple):
     """What a survey has left to look at in one window."""
@@ -437,6 +458,8 @@ class Leads(NamedTuple):
     """The stated rules that may fail, by their places among those."""
     checks: dict[str, list[int]]
     """By field, the same for its learned checks, where there are any."""
+    writers: dict[str, tuple[BatchValues, "Leads"]]
+    """By schema id, its records alone, and what is left of the checks that hold for any sender."""
 
 
 class WindowSample:
@@ -482,6 +505,15 @@ class WindowSample:
         """The window with only these records in its statistics. They do not adjoin the window before."""
         batch = BatchValues(self.rows, self.batch.clock, self.batch.window_size, self.counted & chosen)
         return WindowSample(batch, 0, self.length, full=False)
+
+    def surveyed_writer(self, writer: str | None) -> "WindowSample | None":
+        """`only` the records of a schema id, if a survey has them ready."""
+        if not self.leads or self.left_out or writer not in self.leads.writers:
+            return None
+        values, leads = self.leads.writers[writer]
+        part = WindowSample(values, self._rows.start, self._rows.stop, full=False)
+        part.leads = leads
+        return part
 
     def without(self, values: Sequence[tuple[ColumnSpec, str, Array]], skewed: Collection[str] = ()) -> "WindowSample":
         """The window as if some rows lacked some fields. Each has the name of its `failed`, and true for those.

@@ -74,8 +74,9 @@ class FieldWindows:
         return _lengths(self.among_present)
 
     @cached_attribute
-    def zeros(self) -> Array:
-        return self.how_many(self.values.numbers == 0)
+    def nonzero(self) -> Array:
+        found: Array = self.count - self.how_many(self.values.is_zero)
+        return found
 
     @cached_attribute
     def fewest(self) -> int:
@@ -93,7 +94,7 @@ class FieldWindows:
         return marked_within(marks, self.among_present)
 
     def shares(self, marks: Array) -> Array:
-        found: Array = self.how_many(marks) / self.at_least_one
+        found: Array = self.how_many(marks) / self._at_least_one
         return found
 
     def shares_of(self, distinct: Sequence[int]) -> Array:
@@ -103,8 +104,7 @@ class FieldWindows:
         return self._shares[key]
 
     @cached_attribute
-    def at_least_one(self) -> Array:
-        """`count`, as a divisor."""
+    def _at_least_one(self) -> Array:
         found: Array = np.maximum(self.count, 1.0)
         return found
 

@@ -53,6 +53,11 @@ class Check(ABC):
         """The other field of a pair, which may be the one at fault."""
         return None
 
+    @property
+    def holds_for_any_sender(self) -> bool:
+        """Whether it only asks that values be possible ones."""
+        return not (self.depends_on_mix or self.compares_windows or self.partner)
+
     @abstractmethod
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         """Measure the window: the higher, the more unusual. None where it has too few values to tell."""

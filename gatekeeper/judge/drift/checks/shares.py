@@ -51,7 +51,9 @@ class ShareCheck(Check):
 
 def _by_share(marks: Array, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
     """The suspects of a check that reads the share of the marked ones among the present values."""
-    return survey.above(windows.shares(marks), floor) if np.count_nonzero(marks) else ()
+    if np.count_nonzero(marks) / max(windows.fewest, 1) <= survey.lowest(floor):
+        return ()
+    return survey.above(windows.shares(marks), floor)
 
 
 class Nulls(ShareCheck):
@@ -75,7 +77,7 @@ class Zeros(ShareCheck):
         return sample.share(sample.count - len(sample.nonzero))
 
     def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
-        return survey.above(windows.zeros / windows.at_least_one, floor)
+        return _by_share(windows.values.is_zero, windows, survey, floor)
 
 
 class EmptyText(ShareCheck):
@@ -95,9 +97,10 @@ def _of_nonzero(count: int, sample: FieldSample) -> float:
 
 
 def _by_share_of_nonzero(marks: Array, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
-    if not np.count_nonzero(marks):
+    fewest = max(windows.fewest - windows.values.zeros, 2 * windows.enough)
+    if np.count_nonzero(marks) / fewest <= survey.lowest(floor):
         return ()
-    return survey.above(windows.how_many(marks) / np.maximum(windows.count - windows.zeros, 2 * windows.enough), floor)
+    return survey.above(windows.how_many(marks) / np.maximum(windows.nonzero, 2 * windows.enough), floor)
 
 
 @dataclass(frozen=True)
@@ -200,7 +203,7 @@ class TinyValues(ShareCheck):
         numbers, highest = windows.values.numbers, self._bound(NO_BASELINE)
         if not np.count_nonzero(is_low := numbers <= highest):
             return ()
-        return _by_share_of_nonzero(is_low & (numbers >= -highest) & (numbers != 0), windows, survey, floor)
+        return _by_share_of_nonzero(is_low & (numbers >= -highest) & ~windows.values.is_zero, windows, survey, floor)
 
     def _bound(self, baseline: Baseline) -> float:
         lately = baseline.recent[-1][0] if baseline.recent else 0
