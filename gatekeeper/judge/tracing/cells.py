@@ -212,7 +212,8 @@ class FieldCells:
         self._sound = sound = frame.get_column(SOUND)
         self.broken: Array | None = (marks & sound).to_numpy() if watch.fail_share is not None and marks.any() else None
         """True where a value breaks the field's rules. None where none does."""
-        self._last_read: tuple[FieldLevels, range, Array, Array] | None = None
+        self._read: dict[int, tuple[Mapping[str, float], range, Array, Array]] = {}
+        """The last reading at each level, in bins."""
 
     @cached_attribute
     def has_only_ordinary_cells(self) -> bool:
@@ -354,15 +355,16 @@ class FieldCells:
         return cells[own], scatter[own]
 
     def _read_ahead(self, levels: FieldLevels, rows: range) -> tuple[range, Array, Array]:
-        """The next windows are likely to have the same levels."""
-        if self._last_read:
-            last, known, cells, scatter = self._last_read
-            is_inside = known.start <= rows.start and rows.stop <= known.stop
-            if is_inside and last.bins == levels.bins and last.segments == levels.segments:
+        """The next windows are likely to have the same levels. If no segment has moved, so are other partitions."""
+        if last := self._read.get(levels.bins):
+            segments, known, cells, scatter = last
+            if known.start <= rows.start and rows.stop <= known.stop and segments == levels.segments:
                 return known, cells, scatter
-        known = range(rows.start, min(len(self._series), rows.stop + _READ_AHEAD * len(rows)))
+        known = range(len(self._series))
+        if levels.segments:
+            known = known[rows.start : rows.stop + _READ_AHEAD * len(rows)]
         cells, scatter = self.unmoved[known.start : known.stop].copy(), self.scatter[known.start : known.stop].copy()
         for places, moved_cells, moved_scatter in self.moved(levels.segments, known, levels.bins):
             cells[places], scatter[places] = moved_cells, moved_scatter
-        self._last_read = levels, known, cells, scatter
+        self._read[levels.bins] = levels.segments, known, cells, scatter
         return known, cells, scatter

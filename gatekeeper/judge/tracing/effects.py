@@ -301,6 +301,9 @@ class FieldRows:
         faulty = size_density(known.by_bin, self.scatter + np.log(np.abs(undone / values)), undone)
         faulty *= np.where(offsets == 0, 1, stretch)
         alone = np.log(faulty / clean).clip(-_MOST, _MOST) * self.sized
+        if not magnitudes.follows:
+            both = (np.log(faulty) - np.log(clean)).clip(-_MOST, _MOST) * self.sized
+            return Gains(alone, both, both, np.zeros(both.shape), self.sized)
         follows, before = magnitudes.follows * (self.before >= 0), self.before
 
         def density(now: Array, earlier: Array, of_size: Array, weight: Array | int) -> Array:

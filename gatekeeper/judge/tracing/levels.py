@@ -10,11 +10,11 @@ from gatekeeper.judge.tracing.traces import FieldLevels
 from gatekeeper.judge.windows.measure import Array
 from gatekeeper.limits import MAX_MOVED_SEGMENTS
 
-_HALF_WAY_VALUES = 200
+HALF_WAY_VALUES = 200
 """So many values move the level half of the way to them."""
-_FARTHEST_PULL = 3.0
-_SEGMENT_VALUES = 5
-_SEGMENT_MOVE = 0.6
+FARTHEST_PULL = 3.0
+SEGMENT_VALUES = 5
+SEGMENT_MOVE = 0.6
 """A segment keeps to its centre until its values lie nearly twice as far up or down, which few ever do."""
 
 
@@ -25,11 +25,11 @@ def moved_on(levels: FieldLevels, cells: FieldCells, rows: range, new: int, usab
     own, scatter = cells.read(levels, rows)
     assert scatter is not None
     counted = own < ZERO if usable is None else (own < ZERO) & usable
-    pulls = (scatter - levels.level).clip(-_FARTHEST_PULL, _FARTHEST_PULL)
+    pulls = (scatter - levels.level).clip(-FARTHEST_PULL, FARTHEST_PULL)
     if (count := np.count_nonzero(counted)) < len(own):
         pulls *= counted
     new_count = count if len(own) <= new else np.count_nonzero(counted[-new:])
-    level = levels.level + float(np.add.reduce(pulls[-new:])) / (new_count + _HALF_WAY_VALUES)
+    level = levels.level + float(np.add.reduce(pulls[-new:])) / (new_count + HALF_WAY_VALUES)
     if levels.resting and new_count:
         level = float(np.median(scatter[-new:][counted[-new:]]))
     if not cells.segments:
@@ -40,7 +40,7 @@ def moved_on(levels: FieldLevels, cells: FieldCells, rows: range, new: int, usab
     moves: dict[str, float] = {}
     for group in _moved_segments(groups, cells.segments.count, sized, counted, pulls):
         sizes, others = cells.scatter[rows.start : rows.stop][(groups == group) & sized], counted & (groups != group)
-        beside = np.median(scatter[others]) if others.sum() >= _SEGMENT_VALUES else level
+        beside = np.median(scatter[others]) if others.sum() >= SEGMENT_VALUES else level
         moves[cells.segments.digests[group]] = float(np.median(sizes) - beside)
     return _with_moves(FieldLevels(levels.model_digest, round(float(level), 3), levels.segments, levels.resting), moves)
 
@@ -49,12 +49,12 @@ def _moved_segments(groups: Array, count: int, sized: Array, counted: Array, pul
     """Those with enough values that lie apart from the other segments', or of which none could be placed."""
     in_all = np.count_nonzero(counted)
     known, pull = np.bincount(groups, counted, count), np.bincount(groups, pulls, count)
-    away, least = np.abs(pull - known * np.add.reduce(pull) / max(1, in_all)), _SEGMENT_MOVE * known
-    if not np.count_nonzero(away > least) and np.count_nonzero(sized) - in_all < _SEGMENT_VALUES:
+    away, least = np.abs(pull - known * np.add.reduce(pull) / max(1, in_all)), SEGMENT_MOVE * known
+    if not np.count_nonzero(away > least) and np.count_nonzero(sized) - in_all < SEGMENT_VALUES:
         return []
     # Four times what chance gives a mean of so many values.
     apart = away > least + 4 * (np.abs(pulls).sum() / max(1, in_all)) * known**0.5
-    has_moved = (np.bincount(groups, sized, count) >= _SEGMENT_VALUES) & (apart | (known == 0))
+    has_moved = (np.bincount(groups, sized, count) >= SEGMENT_VALUES) & (apart | (known == 0))
     return [group for group in has_moved.nonzero()[0].tolist() if group != NO_GROUP]
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from gatekeeper.judge.tracing.level_sums import LevelWindow
 from gatekeeper.judge.tracing.levels import moved_on
 from gatekeeper.judge.tracing.outlook import Outlook, Tracing
 from gatekeeper.judge.tracing.sieve import lanes
@@ -23,7 +24,7 @@ class PartitionTraces:
 
     def __init__(self, tracing: Tracing, sieve: BatchSieve, end_row: int, memory: TraceMemory) -> None:
         """The partition's records in the batch end at `end_row`."""
-        self._tracing, self._sieve = tracing, sieve.of(end_row)
+        self._tracing, self._batch, self._sieve = tracing, sieve, sieve.of(end_row)
         # Under another model, a field starts where history ended.
         first = tracing.first_levels
         valid = self._kept = {
@@ -120,13 +121,20 @@ class PartitionTraces:
             self._accepted = [trace for trace in self._accepted if (trace.field, trace.onset_offset) not in over]
             self._past = [trace for tracer, trace in earlier if (trace.end_offset or -1) > tracer.outlook.offsets[0]]
             self._past += ended
-        rows = range(self._rows.start, self._span.stop)
-        for name, watch in self._tracing.measures.items() if full_window else ():
+        if full_window:
+            self._move_levels(full_window, held)
+
+    def _move_levels(self, full_window: int, held: Collection[str | None]) -> None:
+        rows, batch, shortcut = range(self._rows.start, self._span.stop), self._sieve.cells, self._batch.levels
+        window = LevelWindow(rows.start, rows.stop - full_window, rows.stop)
+        for name, watch in self._tracing.measures.items():
             if name not in held:
+                levels, cells = self._levels[name], batch.of(watch)
                 skipped = self.tracers[name].skipped if name in self.tracers else None
-                usable, cells = None if skipped is None else ~skipped[: len(rows)], self._sieve.cells.of(watch)
-                self._levels[name] = moved_on(self._levels[name], cells, rows, full_window, usable)
-        for name, own in self._levels.items() if full_window else ():
+                usable = None if skipped is None else ~skipped[: len(rows)]
+                found = shortcut.moved_on(levels, cells, window) if shortcut and usable is None else None
+                self._levels[name] = found or moved_on(levels, cells, rows, full_window, usable)
+        for name, own in self._levels.items():
             if own.resting:
                 self._levels[name] = replace(own, resting=own.resting - 1)
 

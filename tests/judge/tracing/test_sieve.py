@@ -12,16 +12,22 @@ from hypothesis import strategies as st
 
 from gatekeeper.columns.columns import Columns
 from gatekeeper.judge.judge import PartitionInput
+from gatekeeper.judge.subsets import value_digest
+from gatekeeper.judge.tracing.cells import BatchCells
+from gatekeeper.judge.tracing.chances import MODERATE
 from gatekeeper.judge.tracing.effects import FieldRows
 from gatekeeper.judge.tracing.first_signs import has_first_sign
+from gatekeeper.judge.tracing.level_sums import BatchLevels, LevelWindow
+from gatekeeper.judge.tracing.levels import moved_on
 from gatekeeper.judge.tracing.sieve import lanes
 from gatekeeper.judge.tracing.sieve.batch import PartitionSieve
 from gatekeeper.judge.tracing.sieve.sifting import Sifting
-from gatekeeper.judge.tracing.sieve.sums import HIGHEST_BAR, PACK, Blocks, packed
+from gatekeeper.judge.tracing.sieve.sums import HIGHEST_BAR, PACK, Blocks, packed, unpacked
 from gatekeeper.judge.tracing.steps import step_alarm
+from gatekeeper.judge.tracing.traces import FieldLevels
 from gatekeeper.judge.verdicts import Haste, Misgiving
-from tests.judge.drift.stations import columns_of
-from tests.judge.tracing.tills import ROW, clean, spoiled, till_gate
+from tests.judge.drift.stations import Gate, columns_of
+from tests.judge.tracing.tills import ROW, clean, learned_once, spoiled, till_gate
 
 col = pl.col
 LEAST = {lanes.HINT: Misgiving.HINT, lanes.DOUBT: Misgiving.DOUBT}
@@ -53,6 +59,21 @@ def test_sums_in_blocks_are_those_of_one_row_after_another(sizes, count, least, 
         assert np.array_equal(sums.after[:count, subset], last)
 
 
+def steady_gate(folder):
+    """Its prices are watched for slight steps too."""
+    learned = learned_once()
+    price = learned.profile.models["price"]
+    price = price.model_copy(update={"magnitudes": price.magnitudes.model_copy(update={"is_steady": True})})
+    return Gate(
+        folder,
+        learned=replace(learned, profile=replace(learned.profile, models=learned.profile.models | {"price": price})),
+    )
+
+
+def cells_of(gate, rows):
+    return BatchCells(gate.judge.record_rules.examine(columns_of(rows, gate.contract)).frame)
+
+
 def restless(rng):
     """Brief faults of every kind, many too slight to be traced, in a stream whose levels and segments move."""
     rows = clean().slice(rng.randrange(4000), 1300).with_columns((col("weight") * (1 + ROW / 3000)).cast(pl.Int64))
@@ -64,6 +85,7 @@ def restless(rng):
         *({"currency": pl.lit(code)} for code in ("pln", "CZK")),
         {"price": col("price").round(0)},
     ]
+    rows = spoiled(rows, 1150, 1200, price=(col("price") * rng.choice([0.73, 1.37])).round(2))
     for change in rng.sample(changes, 9):
         first = rng.randrange(150, 1250)
         rows = spoiled(rows, first, first + rng.choice([2, 4, 7, 12, 45]), rng.choice(places), **change)
@@ -91,7 +113,7 @@ def serve(gate, streams, rng, most, hastes):
     ("most", "hastes"), [(900, [Haste.NONE]), (50, [Haste.ALL, Haste.UNLESS_IN_DOUBT])], ids=["backlog", "live"]
 )
 def test_the_sieve_passes_over_nothing_that_a_closer_look_would_find(tmp_path, monkeypatch, most, hastes, seed):
-    gate, rng, outcomes, suspects = till_gate(tmp_path), random.Random(seed), Counter(), PartitionSieve.suspects
+    gate, rng, outcomes, suspects = steady_gate(tmp_path), random.Random(seed), Counter(), PartitionSieve.suspects
 
     def compare(sieve, levels, rows, span, least_bar, *, signs):
         found = suspects(sieve, levels, rows, span, least_bar, signs=signs)
@@ -115,6 +137,50 @@ def test_the_sieve_passes_over_nothing_that_a_closer_look_would_find(tmp_path, m
     assert outcomes[False, True] == 0
     assert outcomes[False, False] > 2 * outcomes[True, False]
     assert outcomes[True, True] >= 5
+
+
+@pytest.mark.parametrize("segments", [{}, {value_digest("PLN"): 1.1, value_digest("CZK"): -2.0}])
+def test_some_lane_is_nowhere_below_each_line_at_every_level_that_its_reference_covers(tmp_path, segments):
+    gate, rows = till_gate(tmp_path), range(1300)
+    stream = spoiled(clean(1300), 0, 1300, price=col("price") * ((ROW - 650) / 100).exp())
+    screen = gate.judge.tracing.screens["price"]
+    cells = cells_of(gate, spoiled(stream, 0, 1300, ROW % 5 == 0, currency=pl.lit("CZK"))).of(screen.watch)
+    field, reference = lanes.FieldLanes(screen), FieldLevels("", 0.5, segments)
+    nearby = [FieldLevels("", 0.5 + step / 10, segments) for step in range(-4, 5)]
+
+    evidence = unpacked(field.packs(cells, [(rows, reference)]))
+
+    covered = [levels for levels in nearby if field.covers(reference, levels)]
+    assert len({levels.bins for levels in covered}) == 3
+    for levels in covered:
+        by_line = screen.tables(levels.bins)[0][:, cells.read(levels, rows)[0]]
+        for line, own in zip(screen.lines, by_line, strict=False):
+            assert (evidence * (1 + (line.symptom in MODERATE)) >= own).all(axis=1).any(), (line, levels)
+
+
+@pytest.mark.parametrize("name", ["price", "weight"])
+def test_a_level_from_a_batchs_sums_is_the_one_that_its_window_gives(tmp_path, name):
+    gate, rng, outcomes = till_gate(tmp_path), random.Random(name), Counter()
+    windows = [LevelWindow(max(0, stop - 300), stop - 100, stop) for stop in range(100, 1301, 100)]
+    for factor in 1, 1.7, 1.9, 19, 22, 0.05:
+        rows = spoiled(
+            restless(rng),
+            600,
+            900,
+            (col("currency") == "HUF") & ((ROW % 4 == 0) | (factor < 2)),
+            **{name: col(name) * factor},
+        )
+        cells = cells_of(gate, rows).of(gate.judge.tracing.watches[name])
+        shortcut = BatchLevels(windows, rows.height)
+        for window in windows * 6:
+            levels = FieldLevels("", round(rng.uniform(-0.12, 0.12), 3))
+            found = shortcut.moved_on(levels, cells, window)
+            expected = moved_on(levels, cells, range(window.first, window.stop), 100, None)
+            outcomes[bool(found), bool(expected.segments)] += 1
+            assert found is None or repr(found) == repr(expected)
+
+    assert outcomes[True, False] > 50
+    assert name == "weight" or outcomes[False, True] > 10
 
 
 @pytest.fixture

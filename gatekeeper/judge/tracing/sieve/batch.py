@@ -12,11 +12,14 @@ import polars as pl
 from gatekeeper.judge.caching import cached_attribute
 from gatekeeper.judge.state import State
 from gatekeeper.judge.tracing.cells import BatchCells
+from gatekeeper.judge.tracing.level_sums import BatchLevels, LevelWindow
 from gatekeeper.judge.tracing.sieve.sifting import SieveLanes, SiftedRows, Sifting
 from gatekeeper.judge.tracing.traces import CarriedSums, FieldLevels
+from gatekeeper.limits import LOOK_BACK_RECORDS
 
 FIRST_LOOK_AHEAD = 25
 _MOST_RECORDS = 12_000
+_LEAST_WINDOWS = 6
 _MOST_SUMS, _HIGHEST_SUM = 1000, 1000
 """Past either, sums start anew after a window. Otherwise those of a fault or a subset long gone would stay."""
 
@@ -57,6 +60,19 @@ class BatchSieve:
         traced = sum(any(incident.trace for incident in one.state.incidents) for one in self._arrivals)
         self.shared = self.whole or (sieve.cells(frame) if traced > 1 and 3 * traced > len(self._arrivals) else None)
         """For a closer look. None where so few partitions need one that each should read only its own rows."""
+
+    @cached_attribute
+    def levels(self) -> BatchLevels | None:
+        """None where too few of the frame's rows are in windows that end."""
+        size, windows = self.window_size, []
+        for one in self._arrivals if self.shared else ():
+            new = one.rows.stop - one.count
+            for stop in range(new + size - one.state.seen % size, one.rows.stop + 1, size):
+                first = min(max(new, stop - size) - LOOK_BACK_RECORDS, stop - size)
+                if stop - size >= one.rows.start:
+                    windows.append(LevelWindow(max(one.rows.start, first), stop - size, stop))
+        is_worth_it = len(windows) >= _LEAST_WINDOWS and 3 * size * len(windows) > self.frame.height
+        return BatchLevels(windows, self.frame.height) if is_worth_it else None
 
     def of(self, end_row: int) -> "PartitionSieve":
         """That of the partition whose records end there."""
