@@ -123,10 +123,8 @@ class Judge(PreparedRules):
             PartitionArrival(range(origin, end), each.count, each.state, each.haste is not Haste.NONE)
             for each, (_, origin, end) in zip(partitions, places, strict=True)
         )
-        sieve, leads = (
-            self.tracing.sieve(values.frame, new, arrivals),
-            cache(partial(self.rule_book.survey, values, windows)),
-        )
+        sieve = self.tracing.sieve(values.frame, new, arrivals)
+        leads = cache(partial(self.rule_book.survey, values, windows))
         lookback, new_bytes = Lookback(values.frame), int(new.estimated_size())
         return [
             PartitionRows(rows, origin, examined, keys, values, sieve, end, lookback, leads, new_bytes)

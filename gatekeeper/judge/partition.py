@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cache, partial
 from operator import itemgetter
 
+import polars as pl
+
 from gatekeeper.columns.columns import OFFSET, TIMESTAMP_MS
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.reasons import Action, Reason
@@ -178,11 +180,15 @@ class PartitionJudge:
 
     def _time_ms(self, span: range) -> int | None:
         """When its first records were sent or, in a file, happened. A median, so that one wrong time cannot move it."""
-        rows = self._frame.slice(self._origin + self._tail_rows + span.start, min(len(span), 5))
-        times, clock = rows[TIMESTAMP_MS].drop_nulls(), self._contract.event_time
-        if times.is_empty() and clock:
-            times = rows[clock.name].drop_nulls().to_physical() // 1000
-        return times.sort()[len(times) // 2] if len(times) else None
+
+        def known(name: str) -> list[int]:
+            times = self._frame.get_column(name).slice(self._origin + self._tail_rows + span.start, min(len(span), 5))
+            return sorted(time for time in times.cast(pl.Int64).to_list() if time is not None)
+
+        times_ms, clock = known(TIMESTAMP_MS), self._contract.event_time
+        if not times_ms and clock:
+            times_ms = [time_us // 1000 for time_us in known(clock.name)]
+        return times_ms[len(times_ms) // 2] if times_ms else None
 
     def _mark_duplicates(self, rows: Sequence[int], duplicates: Collection[int]) -> None:
         places, marks = [self._tail_rows + row for row in rows], [row in duplicates for row in rows]

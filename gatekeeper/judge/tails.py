@@ -7,7 +7,7 @@ import polars as pl
 
 _MOST_BORROWED_BYTES = 4 * 2**20
 _MOST_ROWS_PER_NEEDED = 2
-_NOTHING = {pl.String: pl.Series([""]), pl.Binary: pl.Series([b""])}
+_NOTHING: dict[object, pl.Series] = {pl.String: pl.Series([""]), pl.Binary: pl.Series([b""])}
 
 
 class Tail:

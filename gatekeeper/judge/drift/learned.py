@@ -36,6 +36,8 @@ _LEAST_PAUSE_MS = 86_400_000
 """After a longer pause a field may resume at any level. Not after a shorter: deployments bring pauses and faults."""
 _LEAST_RUN = 5
 _FEW_LEFT_OUT, MOST_LEFT_OUT = 0.1, 0.5
+LEVEL_CHECKS = frozenset((Step, Jump, LostSpread, FarValues, TinyValues))
+"""The only ones whose readings `after_hold` needs."""
 _LEAST_RAISE = 0.005
 _FADE = 0.995
 """What is left, after each window, of how far the stream has gone beyond its profile."""
@@ -170,13 +172,14 @@ class LearnedChecks:
         sliced: bool = False,
         of_one_sender: bool = False,
         only: Collection[str] | None = None,
+        kinds: Collection[type[Check]] | None = None,
     ) -> list[HighReading]:
         """The checks that read higher than history's worst, but for some that a survey found to be of no effect.
 
         `sliced` is as in `DriftMemory`.
         The records `of_one_sender` get only the checks that hold whoever sends: that values are possible ones.
         What is left of a window without a trace's records is judged as a slice or as one sender, but for `only` some
-        checks that are asked for by name.
+        checks that are asked for by name. `kinds` merely spares the reading of any others.
         """
         checks = self.checks
         if window.leads and self._read_fields.isdisjoint(window.left_out):
@@ -192,7 +195,7 @@ class LearnedChecks:
         elif window.left_out and (left_out := window.left_out.get(self.field.name, 0)) > _FEW_LEFT_OUT:
             checks = [pair for pair in checks if pair[0] is not self._jump]
             sliced, of_one_sender = True, of_one_sender or left_out > MOST_LEFT_OUT
-        for check, limit in checks:
+        for check, limit in checks if kinds is None else (pair for pair in checks if type(pair[0]) in kinds):
             if (sliced and check.depends_on_mix) or (of_one_sender and not check.holds_for_any_sender):
                 continue
             reading = check.read(sample, baseline, window)
@@ -250,11 +253,7 @@ class LearnedChecks:
         """The baseline after a full window that was held. What it takes as normal stays as it was."""
         sample, baseline = window.of(self.column), self._resumed(window, baseline)
         near = {type(reading.check) for reading in readings if reading.near}
-        shifted = baseline.shifted or (
-            baseline.held < 2
-            and bool(near & {Step, Jump, LostSpread, FarValues, TinyValues})
-            and len(sample.counts) > 1
-        )
+        shifted = baseline.shifted or (baseline.held < 2 and bool(near & LEVEL_CHECKS) and len(sample.counts) > 1)
         jump = baseline.jump if self.awaits_repair(window, baseline) else 0
         # A jump keeps the incident open until it is undone, unless a failed step already does so.
         if (

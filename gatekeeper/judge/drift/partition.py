@@ -48,8 +48,8 @@ class PartitionDrift:
         if traced := [
             name for name, share in rest.left_out.items() if share > MOST_LEFT_OUT and name in memory.learned
         ]:
-            frozen = self.of(window).next_baselines(traced).learned
-            memory = replace(memory, learned=memory.learned | {name: frozen[name] for name in traced})
+            frozen = {name: self.of(window).held_baseline(name) for name in traced}
+            memory = replace(memory, learned=memory.learned | frozen)
         self._keep(memory)
 
     @property

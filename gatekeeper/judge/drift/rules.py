@@ -17,7 +17,7 @@ from gatekeeper.judge.drift.checks.sequence import Jump, NullRun, Run, usual_lev
 from gatekeeper.judge.drift.diagnosis import Diagnosis
 from gatekeeper.judge.drift.distances import mean_ratio, psi, relative_shift
 from gatekeeper.judge.drift.fixed import FixedChecks
-from gatekeeper.judge.drift.learned import HighReading, LearnedChecks
+from gatekeeper.judge.drift.learned import LEVEL_CHECKS, HighReading, LearnedChecks
 from gatekeeper.judge.state import EVERYONE, DriftMemory, Scope
 from gatekeeper.judge.windows import locate
 from gatekeeper.judge.windows.measure import ABSENT, FieldSample, WindowSample, at_share, levels_of
@@ -178,7 +178,7 @@ class WindowDrift:
         """After a full window. `held` are the fields on which it failed, and whose baselines it does not enter."""
         window, readings = self.window, self._readings
         learned = {
-            name: checks.after_hold(window, self._memory.learned.get(name) or Baseline(), readings.get(name, ()))
+            name: self.held_baseline(name)
             if name in held
             else checks.after_pass(window, baseline, self._blamed(name) if name in readings else ())
             for name, (checks, baseline) in self._learned.items()
@@ -188,6 +188,12 @@ class WindowDrift:
             for name, (checks, trailing) in self._fixed.items()
         }
         return replace(self._memory, learned=learned, fixed=fixed, sliced=self._sliced)
+
+    def held_baseline(self, name: str) -> Baseline:
+        """A field's next baseline, if the window does not enter it."""
+        checks, baseline = self._learned[name]
+        readings = checks.high_readings(self.window, baseline, sliced=bool(self._sliced), kinds=LEVEL_CHECKS)
+        return checks.after_hold(self.window, self._memory.learned.get(name) or Baseline(), readings)
 
     def gauges(self) -> dict[tuple[str, str], float]:
         """The figures that are exported for each field, by measure and field, whichever checks decide."""

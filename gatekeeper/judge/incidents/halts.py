@@ -1,7 +1,10 @@
 """Halting a partition after too many quarantined records in a row, and judging where nothing may halt."""
 
+from bisect import bisect_left
 from dataclasses import replace
 from typing import TypeVar
+
+import numpy as np
 
 from gatekeeper.contract.document import Drift, Late
 from gatekeeper.contract.model import Contract
@@ -22,11 +25,16 @@ def until_tripped(verdicts: Verdicts, streak: int | None, breaker: int, seen: in
 
     It trips only where a window ends, so that the place does not depend on how the records were batched.
     """
-    for row in range(verdicts.count):
-        streak = 0 if not verdicts.quarantined(row) else None if streak is None else streak + 1
-        if streak and streak >= breaker and (seen + row + 1) % size == 0:
-            return row + 1, streak
-    return verdicts.count, streak
+    validated = np.flatnonzero(~verdicts.quarantined_mask).tolist()
+
+    def streak_before(end: int) -> int | None:
+        if earlier := bisect_left(validated, end):
+            return end - 1 - int(validated[earlier - 1])
+        return None if streak is None else streak + end
+
+    ends = range(size - seen % size, verdicts.count + 1, size)
+    count = next((end for end in ends if (streak_before(end) or 0) >= breaker), verdicts.count)
+    return count, streak_before(count)
 
 
 def without_halts(contract: Contract) -> Contract:

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +24,8 @@ _UNPAIRED = 0
 """The class of a row whose value is in no excluded pair."""
 
 
-class _Side(NamedTuple):
+@dataclass
+class _Side:
     """One field of a pair, in one window or in several."""
 
     values: FieldValues
@@ -57,7 +58,8 @@ class _PairCheck(ShareCheck):
             first, second = _Side.of(window.of(self.first)), _Side.of(window.of(self.second))
             share = self._shares(first, second, window.length, window.enough).item()
             window.shared[key] = None if math.isnan(share) else share
-        return window.shared[key]
+        found: float | None = window.shared[key]
+        return found
 
     def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
         key = (self.kind, self.first.name, self.second.name)
