@@ -46,8 +46,8 @@ class CompiledConsumer(BatchConsumer):
         with self._lock:
             runs = self._client.consume(0 if events else math.ceil(timeout_s * 1000), most)
         for partition, buffers, code, text, offset in runs:
-            error = KafkaError(code, text) if code else None
-            events.append(RecordRun(partition if partition >= 0 else None, Records(*buffers), error, offset))
+            event = (KafkaError(code, text), offset if offset >= 0 else None) if code else ()
+            events.append(RecordRun(partition if partition >= 0 else None, Records(*buffers), *event))
         return events
 
     def close(self) -> None:

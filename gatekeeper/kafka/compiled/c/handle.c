@@ -11,7 +11,10 @@
 
 Librdkafka rd;
 static atomic_bool is_bound;
-static _Thread_local Handle *newest;
+/* Each thread's last handle, until it is taken. If making the client fails, that is when the thread ends. */
+static pthread_key_t newest;
+
+static void let_go_untaken(void *handle) { handle_let_go(handle); }
 
 const char *library_bind(const char *binding_file) {
     if (is_bound) return NULL;
@@ -21,6 +24,7 @@ const char *library_bind(const char *binding_file) {
 #define FIND(result, name, ...) \
     if (!(*(void **)&rd.name = dlsym(binding, "rd_kafka_" #name))) return "rd_kafka_" #name;
     LIBRDKAFKA_FUNCTIONS(FIND)
+    if (pthread_key_create(&newest, let_go_untaken)) return "pthread_key_create";
     is_bound = true;
     return NULL;
 }
@@ -40,8 +44,8 @@ void handle_let_go(Handle *handle) {
 }
 
 Handle *handle_take_newest(void) {
-    Handle *taken = newest;
-    newest = NULL;
+    Handle *taken = is_bound ? pthread_getspecific(newest) : NULL;
+    if (taken) pthread_setspecific(newest, NULL);
     return taken;
 }
 
@@ -62,7 +66,8 @@ static Text copied(char **place, const void *bytes, size_t size) {
     return text;
 }
 
-/* It runs on librdkafka's threads too, and so may neither wait nor call the client. */
+/* It runs on librdkafka's threads too, and so may neither wait nor call the client. It also hears of a record that
+ * `produce` turns away for its topic or partition, which confluent-kafka's callback does not. */
 static rd_kafka_resp_err_t on_acknowledgement(rd_kafka_t *client, rd_kafka_message_t *message, void *opaque) {
     (void)client;
     if (!message->err) return 0;
@@ -103,8 +108,7 @@ static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *set
     if (!error) error = rd.interceptor_add_on_acknowledgement(client, INTERCEPTOR, on_acknowledgement, handle);
     if (error) return error;
     handle->client = client;
-    handle->holders++;
-    newest = handle;
+    if (!pthread_setspecific(newest, handle)) handle->holders++;
     return 0;
 }
 

@@ -34,6 +34,7 @@ static PyObject *client_forward(Client *self, PyObject *arguments) {
     const char *topic;
     int partition;
     if (!PyArg_ParseTuple(arguments, "si", &topic, &partition) || !queue_of(self)) return NULL;
+    if (partition < 0) return PyErr_Format(PyExc_ValueError, "%s has no partition %d", topic, partition);
     rd_kafka_queue_t *own;
     Py_BEGIN_ALLOW_THREADS
     if ((own = rd.queue_get_partition(self->handle->client, topic, partition))) {
@@ -87,31 +88,38 @@ typedef struct {
 static bool read_text(PyObject *given, Text *text) {
     char *bytes;
     Py_ssize_t size;
-    if (!given || PyBytes_AsStringAndSize(given, &bytes, &size) < 0) return false;
+    if (PyBytes_AsStringAndSize(given, &bytes, &size) < 0) return false;
     *text = (Text){bytes, size};
     return true;
 }
 
 static bool read_numbers(Views *views, PyObject *given, Numbers *numbers) {
     Py_buffer *view = &views->views[views->count];
-    if (!given || PyObject_GetBuffer(given, view, PyBUF_C_CONTIGUOUS) < 0) return false;
+    if (PyObject_GetBuffer(given, view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0) return false;
     views->count++;
     *numbers = (Numbers){view->buf, (size_t)view->len / sizeof(int64_t)};
-    if (view->itemsize == sizeof(int64_t) && (uintptr_t)view->buf % _Alignof(int64_t) == 0) return true;
-    PyErr_SetString(PyExc_TypeError, "numbers must have 64 bits");
+    bool is_whole = view->format && (!strcmp(view->format, "l") || !strcmp(view->format, "q"));
+    if (is_whole && view->itemsize == sizeof(int64_t) && (uintptr_t)view->buf % _Alignof(int64_t) == 0) return true;
+    PyErr_SetString(PyExc_TypeError, "numbers must be signed integers of 64 bits, aligned and in the machine's order");
     return false;
 }
 
+static bool is_tuple_of(Py_ssize_t size, PyObject *given) {
+    return PyTuple_Check(given) && PyTuple_Size(given) == size;
+}
+
 static bool read_column(Views *views, PyObject *given, Column *column) {
+    if (!is_tuple_of(3, given)) return PyErr_Format(PyExc_TypeError, "a column is a tuple of data, starts and sizes");
     return read_text(PyTuple_GetItem(given, 0), &column->data) &&
            read_numbers(views, PyTuple_GetItem(given, 1), &column->starts) &&
            read_numbers(views, PyTuple_GetItem(given, 2), &column->sizes);
 }
 
 static bool read_added(Views *views, PyObject *given, AddedHeader *added) {
+    if (!is_tuple_of(2, given)) return PyErr_Format(PyExc_TypeError, "an added header is a tuple of a name and values");
     PyObject *values = PyTuple_GetItem(given, 1);
-    if (!values || !read_text(PyTuple_GetItem(given, 0), &added->name)) return false;
-    added->is_numbered = PyTuple_Check(values) && PyTuple_Size(values) == 2;
+    if (!read_text(PyTuple_GetItem(given, 0), &added->name)) return false;
+    added->is_numbered = is_tuple_of(2, values);
     if (!added->is_numbered) return read_column(views, values, &added->values);
     return read_text(PyTuple_GetItem(values, 0), &added->prefix) &&
            read_numbers(views, PyTuple_GetItem(values, 1), &added->numbers);
