@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any, Self
@@ -10,8 +9,7 @@ from urllib.parse import urlencode
 
 from ruamel.yaml import YAML
 
-from tests.servers.downloads import CACHE
-from tests.servers.java import cached
+from tests.servers import debian
 from tests.support import web
 from tests.support.child import Child, free_port
 
@@ -20,43 +18,20 @@ RULES = Path(__file__).resolve().parents[2] / "rules"
 _PROGRAMS = ("prometheus", "promtool", "amtool")
 _PACKAGES = ("prometheus", "promtool", "prometheus-alertmanager")
 """Older releases of Debian have promtool inside the first."""
-_FOLDER = "prometheus"
 _INTERVAL = "1s"
 """It is the limit on a scrape too, and a busy machine must not make a live gate look down."""
 
 
 def missing_package() -> str | None:
     """Say why Prometheus can be neither found nor fetched here, if so."""
-    if (CACHE / _FOLDER).exists() or all(map(shutil.which, _PROGRAMS)):
-        return None
-    if not shutil.which("apt-get"):
-        return f"{', '.join(_PROGRAMS)} are not all installed, and there is no apt-get to fetch them"
-    if not _offered("prometheus"):
-        return "apt does not list the package prometheus (run `apt-get update`)"
-    return None
+    return None if all(map(shutil.which, _PROGRAMS)) else debian.missing_package(_PACKAGES[0])
 
 
 def program(name: str) -> Path:
-    """The path of prometheus, promtool or amtool. Unpacking a package needs no root and starts no service."""
+    """The path of prometheus, promtool or amtool."""
     if all(map(shutil.which, _PROGRAMS)):
         return Path(shutil.which(name))
-    return cached(_FOLDER, _fetch) / "usr/bin" / name
-
-
-def _offered(package: str) -> bool:
-    shown = subprocess.run(["apt-cache", "show", package], capture_output=True, text=True, check=False)
-    return "\nFilename:" in shown.stdout
-
-
-def _fetch(work: Path, into: Path) -> None:
-    def run(*command: str | Path) -> None:
-        done = subprocess.run(command, cwd=work, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise ChildProcessError(f"{' '.join(map(str, command))} failed:\n{done.stderr[-4000:]}")
-
-    run("apt-get", "download", *filter(_offered, _PACKAGES))
-    for package in work.glob("*.deb"):
-        run("dpkg-deb", "--extract", package, into)
+    return debian.unpacked(*_PACKAGES) / "usr/bin" / name
 
 
 class Prometheus:

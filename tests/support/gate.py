@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -39,7 +40,8 @@ class GateProcess(Child):
             command += ["--schema-registry", registry_url]
         command += ["--listen", f"127.0.0.1:{self.port}"]
         # A developer's own settings must not reach the gate under test, which is this checkout's whatever `cwd` is.
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("GATEKEEPER_")}
+        # The choice of transport does, so that the same tests can run on each.
+        inherited = {key: value for key, value in os.environ.items() if not re.match("GATEKEEPER_(?!TRANSPORT$)", key)}
         environment = {**inherited, "PYTHONPATH": str(_REPOSITORY), "PYTHONUNBUFFERED": "1", **(env or {})}
         environment["PORT"] = str(self.port)
         super().__init__("the gate", program or command, Path(self._temporary.name) / "gate.log", cwd, environment)
