@@ -16,9 +16,10 @@ LOWEST_TESTS := tests/cli/test_main.py tests/cli/test_lint.py tests/contract/tes
 	tests/docs/test_runbooks.py tests/demo/test_registry.py tests/console/access/test_openid.py \
 	tests/demo/test_demo.py::test_the_demo_stops_each_mistake_repairs_it_and_can_be_kept_running \
 	tests/surface/test_surface.py::test_flags_contract_keys_python_names_and_the_commands_on_files_are_as_released
+TRANSPORT_TESTS := $(patsubst %,tests/gate/test_%.py,crashes records loop loop_faults large_records lost_topics)
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test test-quick test-cluster test-fastavro test-package test-image test-upgrade test-systems test-lowest chaos soak fuzz bench bench-scale bench-detection bench-events bench-limits bench-start bench-summary bench-console kafka docs screenshot lock
+.PHONY: help demo test test-quick test-cluster test-fastavro test-python-transport sanitize test-package test-image test-upgrade test-systems test-lowest chaos soak fuzz bench bench-scale bench-detection bench-events bench-limits bench-start bench-summary bench-console kafka docs screenshot lock
 
 help:
 	@echo "make demo             watch the gate stop bad records; needs only Python 3.11 or newer"
@@ -26,6 +27,8 @@ help:
 	@echo "make test-quick       run the tests that need only Python and are quick, in about a minute"
 	@echo "make test-cluster     restart, kill and start things on three brokers, for a few minutes"
 	@echo "make test-fastavro    run the tests that decode Avro again, without the compiled decoder"
+	@echo "make test-python-transport  run the gate's tests on real Kafka again, without the compiled transport"
+	@echo "make sanitize         run the compiled transport's tests under AddressSanitizer, UBSan and ThreadSanitizer; needs gcc"
 	@echo "make test-package     install the last commit as a wheel, an sdist and a git URL on Python 3.11 to 3.13"
 	@echo "make test-image       build the Dockerfile and run it; needs root, buildah and debootstrap"
 	@echo "make test-upgrade     upgrade from the released commit and roll back, in mid-incident; needs the git history"
@@ -68,6 +71,14 @@ test-cluster: $(VENV)/dev.stamp
 test-fastavro: $(VENV)/dev.stamp
 	GATEKEEPER_DECODER=fastavro $(BIN)/pytest tests/formats tests/judge tests/files/test_avro_files.py \
 		--ignore tests/formats/avro/test_both_decoders.py --ignore tests/formats/avro/test_build.py
+
+# tests/kafka/compiled runs on both transports by itself, in `make test`.
+test-python-transport: $(VENV)/dev.stamp
+	GATEKEEPER_TRANSPORT=python CI=true $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder \
+		-m servers $(TRANSPORT_TESTS) $(ARGS)
+
+sanitize: $(VENV)/dev.stamp
+	$(BIN)/python -u -m tests.sanitize $(ARGS)
 
 # Asked for by name, these fail where they lack a tool, as in CI.
 test-package test-image: test-%: $(VENV)/dev.stamp
