@@ -25,13 +25,15 @@ from tests.servers.broker import VERSION
 SECTIONS = {
     "backlog": throughput.backlog,
     "quarantined": throughput.quarantined,
+    "ids": throughput.ids,
     "formats": throughput.formats,
     "delay": live.delay,
     "idle": live.idle,
     "scaling": scaling.scaling,
     "starting": starting.starting,
 }
-CONTENDERS = ("floor", "floor+headers", "gate", "script", "quix", "cel", "streams")
+_COPIES = ("floor", "floor+headers", "limit", "limit+headers")
+CONTENDERS = (*_COPIES, "gate", "gate-python", "script", "quix", "cel", "streams")
 _MOST_SERVED_S = 12 * 3600
 
 

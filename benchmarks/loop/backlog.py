@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from benchmarks.loop.outputs import read
 from benchmarks.loop.stage import Stage
-from benchmarks.loop.workload import HISTORY_RECORDS, Record, Workload, contract_text, schema_of
+from benchmarks.loop.workload import HISTORY_RECORDS, Record, Workload, contract_text, schema_of, with_id_in_header
 from benchmarks.shapes import Shape
 
 
@@ -30,15 +30,31 @@ class Backlog:
 
 def filled(stage: Stage, workload: Workload, copies: int = 1) -> Backlog:
     """Several copies repeat the records, which suits only a contender that does not look for duplicates."""
-    topic = f"{workload.name}-x{copies}"
+
+    def records(schema_id: int) -> Iterator[Record]:
+        return workload.records(schema_id) if copies == 1 else _repeated(stage, filled(stage, workload), copies)
+
+    return _filled_once(stage, workload, f"{workload.name}-x{copies}", records)
+
+
+def filled_with_header_ids(stage: Stage, workload: Workload) -> Backlog:
+    """The same records, each with its schema's id in a header."""
+
+    def records(schema_id: int) -> Iterator[Record]:
+        guid = stage.guid_of(schema_id)
+        return (with_id_in_header(each, guid) for each in _repeated(stage, filled(stage, workload), 1))
+
+    return _filled_once(stage, workload, f"{workload.name}-header-ids", records)
+
+
+def _filled_once(stage: Stage, workload: Workload, topic: str, records: Callable[[int], Iterable[Record]]) -> Backlog:
     manifest = stage.folder / f"{topic}.json"
     if not manifest.exists():
         print(f"Filling {topic}", file=sys.stderr)
         stage.delete_topics(topic)
         stage.create_topics([topic], workload.partitions)
         schema_id = stage.register(topic, workload.shape.schema, workload.shape.wire)
-        records = workload.records(schema_id) if copies == 1 else _repeated(stage, filled(stage, workload), copies)
-        manifest.write_text(json.dumps(send(stage, topic, records, workload.partitions)))
+        manifest.write_text(json.dumps(send(stage, topic, records(schema_id), workload.partitions)))
     return Backlog(workload.shape, topic, *json.loads(manifest.read_text()))
 
 

@@ -3,6 +3,8 @@
 They have its settings, but larger fetches: those are cheaper, and these loops have no limit of memory to keep.
 """
 
+from collections.abc import Callable
+
 from confluent_kafka import Consumer, Producer
 
 from benchmarks.loop.job import Job
@@ -17,8 +19,10 @@ CONSUMER_TUNING = {
 PRODUCER_TUNING = {"compression.type": "lz4", "batch.size": 1_000_000, "queue.buffering.max.kbytes": 65_536}
 
 
-def connect(job: Job) -> tuple[Consumer, Producer]:
-    producer = Producer(
+def connect(
+    job: Job, consumer_kind: type[Consumer] = Consumer, producer_kind: type[Producer] = Producer, **callbacks: Callable
+) -> tuple[Consumer, Producer]:
+    producer = producer_kind(
         {
             **PRODUCER_TUNING,
             "bootstrap.servers": job.bootstrap,
@@ -30,7 +34,7 @@ def connect(job: Job) -> tuple[Consumer, Producer]:
     producer.init_transactions()
     for topic in (job.validated, job.quarantine):
         producer.list_topics(topic)
-    consumer = Consumer(
+    consumer = consumer_kind(
         {
             **CONSUMER_TUNING,
             "bootstrap.servers": job.bootstrap,
@@ -41,7 +45,7 @@ def connect(job: Job) -> tuple[Consumer, Producer]:
             "isolation.level": "read_committed",
         }
     )
-    consumer.subscribe([job.source])
+    consumer.subscribe([job.source], **callbacks)
     return consumer, producer
 
 

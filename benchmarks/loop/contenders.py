@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -23,6 +24,8 @@ class Contender:
     stops: Literal["bad", "none", "all"] = "bad"
     folder: Path | None = None
     """Its working directory, if not this process's."""
+    transport: Literal["python"] | None = None
+    """Without one, a gate has that which GATEKEEPER_TRANSPORT asks for."""
 
 
 def _gate(stage: Stage, shape: Shape, jobs: Sequence[Job]) -> Command:
@@ -37,12 +40,14 @@ def _gate(stage: Stage, shape: Shape, jobs: Sequence[Job]) -> Command:
     return [*command, "--group", "{name}", "--listen", "127.0.0.1:0", *(["--until-end"] if jobs[0].records else [])]
 
 
-def _floor(stage: Stage, _: Shape, jobs: Sequence[Job]) -> Command:
-    return [sys.executable, "-m", "benchmarks.loop.floor", jobs[0].save(stage.folder)]
+def _copy(module: str, stage: Stage, _: Shape, jobs: Sequence[Job]) -> Command:
+    return [sys.executable, "-m", f"benchmarks.loop.{module}", jobs[0].save(stage.folder)]
 
 
 GATE = Contender("gate", _gate)
-FLOOR = Contender("floor", _floor, stops="none")
+PYTHON_GATE = Contender("gate-python", _gate, transport="python")
+FLOOR = Contender("floor", partial(_copy, "floor"), stops="none")
+LIMIT = Contender("limit", partial(_copy, "limit"), stops="none")
 
 
 def gate_in(checkout: str) -> Contender:
@@ -50,5 +55,5 @@ def gate_in(checkout: str) -> Contender:
     return Contender(f"gate@{checkout}", _gate, folder=Path(checkout))
 
 
-def floor_adding(headers_file: Path) -> Contender:
-    return Contender("floor+headers", lambda *run: [*_floor(*run), headers_file], stops="all")
+def adding_headers(copy: Contender, headers_file: Path) -> Contender:
+    return Contender(f"{copy.name}+headers", lambda *run: [*copy.command(*run), headers_file], stops="all")

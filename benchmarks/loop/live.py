@@ -45,17 +45,16 @@ def delay(stage: Stage, options: Options, report: Report) -> None:
         count = _WARM_RECORDS + _SETTLING_RECORDS + round((options.seconds or 8) * RECORDS_PER_SECOND)
         records = list(Workload(shape, count, partitions=PARTITIONS).records(stage.register("live", shape.schema)))
         runs: dict[Contender, list[Delay]] = {each: [] for each in options.chosen([FLOOR, GATE])}
-        for turn in range(options.rounds or 3):
+        for _ in range(options.rounds or 3):
             for contender, delays in runs.items():
-                if turn and contender is FLOOR and not options.rounds:
-                    continue  # It is only there for reference.
                 delays.append(_stream(stage, contender, shape, records, options.prefixes.get(contender.name, ())))
                 print(f"{shape.name}, {contender.name}: {delays[-1].p99_ms:.0f} ms at p99", file=sys.stderr)
         for contender, delays in runs.items():
             figures = report.raw[f"delay, {shape.name}, {contender.name}"] = [asdict(each) for each in delays]
             rows.append((shape.name, contender.name, *(spread((f[key] for f in figures), 0) for key in figures[0])))
-        if GATE in runs:
-            targets.append(Target(f"Delay at p99, {shape.name}", [d.p99_ms for d in runs[GATE]], "≤", 250, " ms", 0))
+        if GATE in runs and FLOOR in runs:
+            beyond_ms = [gate.p99_ms - floor.p99_ms for gate, floor in zip(runs[GATE], runs[FLOOR], strict=True)]
+            targets.append(Target(f"Delay at p99 beyond the floor's, {shape.name}", beyond_ms, "≤", 100, " ms", 0))
     print_table(("Record", "Contender", "p50 ms", "p99 ms", "Most ms", "CPU, % of a core"), rows)
     report.hold_to(targets)
 

@@ -77,8 +77,9 @@ def running(
     ]
     command = [*prefix, *contender.command(stage, backlog.shape, jobs)]
     stage.create_topics([topic for job in jobs for topic in (job.validated, job.quarantine)], len(backlog.labels))
-    # A developer's own settings must not reach the gate, but for the choice of decoder.
-    env = {key: value for key, value in os.environ.items() if not re.match("GATEKEEPER_(?!DECODER)", key)}
+    # A developer's own settings must not reach the gate, but for the choice of decoder and of transport.
+    env = {key: value for key, value in os.environ.items() if not re.match("GATEKEEPER_(?!DECODER|TRANSPORT)", key)}
+    env |= {"GATEKEEPER_TRANSPORT": contender.transport} if contender.transport else {}
     began = time.monotonic()
     child = Child(contender.name, command, stage.folder / f"{name}.log", contender.folder, env)
     try:

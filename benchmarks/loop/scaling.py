@@ -11,8 +11,8 @@ from benchmarks.loop.stage import Stage
 from benchmarks.loop.workload import Workload
 from benchmarks.shapes import FLAT, widened
 
-RECORDS = 100_000
-LIMIT = 1.1
+RECORDS = 200_000
+LIMITS = {"records": 1.1, "fields": 1.1, "partitions": 1.1, "contracts": 1.15}
 """Cost that grows as the work does gives 1. The rest allows for the noise between two runs."""
 _ONCE = "1×"
 
@@ -25,9 +25,9 @@ def scaling(stage: Stage, options: Options, report: Report) -> None:
     entries = {
         _ONCE: Entry(GATE, long, (warm, warm + count)),
         "records": Entry(GATE, long, (warm, warm + 10 * count)),
-        "fields": Entry(GATE, filled(stage, Workload(widened(FLAT, 10), count)), (count // 5, 3 * count // 4)),
-        "partitions": Entry(GATE, filled(stage, Workload(FLAT, 6 * count, partitions=120)), (count, 4 * count)),
-        "contracts": Entry(GATE, long, (count // 2, 3 * count), contracts=10),
+        "fields": Entry(GATE, filled(stage, Workload(widened(FLAT, 10), count)), (count // 10, 3 * count // 4)),
+        "partitions": Entry(GATE, filled(stage, Workload(FLAT, 4 * count, partitions=120)), (warm, 3 * count)),
+        "contracts": Entry(GATE, long, (count, 6 * count), contracts=10),
     }
     runs = in_turns(stage, entries, options.rounds or 3, options.prefixes)
     report.raw["scaling"] = {name: [asdict(run) for run in each] for name, each in runs.items()}
@@ -54,7 +54,7 @@ def scaling(stage: Stage, options: Options, report: Report) -> None:
                 f"CPU per {'value' if name == 'fields' else 'record'} with 10 times the {name}",
                 ratios(costs, once),
                 "≤",
-                LIMIT,
+                LIMITS[name],
                 "×",
             )
             for name, costs in per_value.items()

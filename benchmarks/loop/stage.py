@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from uuid import UUID
 
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
@@ -40,6 +41,10 @@ class Stage:
         url = f"{self.registry_url}/subjects/{topic}-value/versions"
         with urllib.request.urlopen(urllib.request.Request(url, body, {"Content-Type": MEDIA_TYPE})) as answer:
             return json.load(answer)["id"]
+
+    def guid_of(self, schema_id: int) -> UUID:
+        with urllib.request.urlopen(f"{self.registry_url}/schemas/ids/{schema_id}") as answer:
+            return UUID(json.load(answer)["guid"])
 
     def create_topics(self, names: Sequence[str], partitions: int) -> None:
         for created in self.admin.create_topics([NewTopic(name, partitions, 1) for name in names]).values():

@@ -1,12 +1,12 @@
-"""The sections on a backlog: 1% bad, and everything quarantined."""
+"""The sections on a backlog: 1% bad, everything quarantined, and with other ids and formats."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from benchmarks.loop.backlog import Backlog, filled
-from benchmarks.loop.contenders import FLOOR, GATE, floor_adding
+from benchmarks.loop.backlog import Backlog, filled, filled_with_header_ids
+from benchmarks.loop.contenders import FLOOR, GATE, LIMIT, PYTHON_GATE, Contender, adding_headers
 from benchmarks.loop.job import SOURCE_HEADER
 from benchmarks.loop.options import Options
 from benchmarks.loop.outputs import read
@@ -17,26 +17,33 @@ from benchmarks.loop.runs import Entry, Run, in_turns
 from benchmarks.loop.stage import Stage
 from benchmarks.loop.workload import WINDOW, Workload
 from benchmarks.shapes import FLAT, Shape
+from gatekeeper.kafka.compiled.library import why_not_compiled
 
 RECORDS = {"flat": 1_200_000, "rich": 600_000}
-ROUNDS = 5
+ROUNDS, FEWER_ROUNDS = 5, 3
+MOST_AGAINST_FLOOR = {"flat": 1.2, "rich": 1.5}
 OTHER_WIRES = ("protobuf", "json-schema", "json")
 
 Runs = Mapping[str, Sequence[Run]]
 
 
 def backlog(stage: Stage, options: Options, report: Report) -> None:
-    """CPU, wall time and memory on a backlog that is 1% bad, beside the floor and the peers."""
+    """CPU, wall time and memory on a backlog that is 1% bad, beside the floor, the limit and the peers."""
     targets = []
     for shape in options.shapes:
         workload = Workload(shape, options.records or RECORDS[shape.name])
         source, peers = filled(stage, workload), _peers(stage, workload, options, report)
         entries = {each.name: Entry(each, source) for each in options.chosen([FLOOR, GATE])}
+        beside = [each for each in _if_compiled(PYTHON_GATE, LIMIT) if options.wants(each.name)]
+        entries |= {each.name: Entry(each, source, rounds=options.rounds or FEWER_ROUNDS) for each in beside}
         entries |= {peer.contender.name: peer.entry(stage, workload) for peer in peers}
         runs = in_turns(stage, entries, options.rounds or ROUNDS, options.prefixes)
         _show(report, source, runs)
         if found := _cpu_ratios(runs, "gate", "floor"):
-            targets.append(Target(f"CPU per record against the floor, {shape.name}", found, "≤", 1.5, "×"))
+            most = MOST_AGAINST_FLOOR[shape.name]
+            targets.append(Target(f"CPU per record against the floor, {shape.name}", found, "≤", most, "×"))
+        if shape is FLAT and (found := _cpu_ratios(runs, "gate", "gate-python")):
+            targets.append(Target("CPU on the compiled transport against Python's, flat", found, "≤", 0.75, "×"))
         if "gate" in runs:
             peaks_mb = [run.peak_mb for run in runs["gate"]]
             targets.append(Target(f"Memory at full load, {shape.name}", peaks_mb, "≤", 300, " MB", 0))
@@ -51,17 +58,34 @@ def quarantined(stage: Stage, options: Options, report: Report) -> None:
     """The same while a change of unit has every record quarantined."""
     targets = []
     for shape in options.shapes:
-        source = filled(stage, Workload(shape, options.records or RECORDS[shape.name] // 2, "all-bad"))
-        contenders = [FLOOR, GATE, floor_adding(_quarantine_headers(stage, shape))]
+        source = filled(stage, Workload(shape, options.records or RECORDS[shape.name], "all-bad"))
+        headers_file = _quarantine_headers(stage, shape)
+        contenders = [FLOOR, GATE, *(adding_headers(copy, headers_file) for copy in (FLOOR, *_if_compiled(LIMIT)))]
         entries = {each.name: Entry(each, source) for each in options.chosen(contenders)}
-        runs = in_turns(stage, entries, options.rounds or 3, options.prefixes)
+        runs = in_turns(stage, entries, options.rounds or FEWER_ROUNDS, options.prefixes)
         _show(report, source, runs)
-        for floor, words in (("floor", "the floor"), ("floor+headers", "the floor with the same headers")):
-            if found := _cpu_ratios(runs, "gate", floor):
-                targets.append(Target(f"All quarantined, against {words}, {shape.name}", found, "≤", 2.5, "×"))
+        if found := _cpu_ratios(runs, "gate", "floor"):
+            targets.append(Target(f"All quarantined, against the floor, {shape.name}", found, "≤", 2, "×"))
         if "gate" in runs:
             peaks_mb = [run.peak_mb for run in runs["gate"]]
             targets.append(Target(f"Memory with all quarantined, {shape.name}", peaks_mb, "≤", 300, " MB", 0))
+    report.hold_to(targets)
+
+
+def ids(stage: Stage, options: Options, report: Report) -> None:
+    """The gate on the same records with the schema's id in the value, and in a header."""
+    targets = []
+    for shape in options.shapes:
+        workload = Workload(shape, options.records or RECORDS[shape.name])
+        sources = {
+            "id in the value": filled(stage, workload),
+            "id in a header": filled_with_header_ids(stage, workload),
+        }
+        entries = {name: Entry(GATE, source) for name, source in sources.items()}
+        runs = in_turns(stage, entries, options.rounds or FEWER_ROUNDS, options.prefixes)
+        _show(report, sources["id in a header"], runs)
+        found = _cpu_ratios(runs, "id in a header", "id in the value")
+        targets.append(Target(f"Ids in a header against ids in the value, {shape.name}", found, "≤", 1.15, "×"))
     report.hold_to(targets)
 
 
@@ -70,7 +94,7 @@ def formats(stage: Stage, options: Options, report: Report) -> None:
     shapes = [FLAT, *(replace(FLAT, name=f"flat-{wire}", wire=wire) for wire in OTHER_WIRES)]
     sources = {shape.wire: filled(stage, Workload(shape, options.records or RECORDS["flat"] // 2)) for shape in shapes}
     entries = {wire: Entry(GATE, source) for wire, source in sources.items()}
-    runs = in_turns(stage, entries, options.rounds or 3, options.prefixes)
+    runs = in_turns(stage, entries, options.rounds or FEWER_ROUNDS, options.prefixes)
     report.raw["formats"] = {wire: [asdict(run) for run in each] for wire, each in runs.items()}
     print_table(
         ("Wire", "Bytes", "Records timed", "CPU µs", "× Avro", "Peak MB"),
@@ -90,6 +114,11 @@ def formats(stage: Stage, options: Options, report: Report) -> None:
     report.hold_to(
         [Target(f"CPU per record against Avro, {wire}", own, "≤", 2, "×") for wire, own in against_avro.items()]
     )
+
+
+def _if_compiled(*contenders: Contender) -> Sequence[Contender]:
+    """For those that say nothing beside a gate that is on the Python transport."""
+    return () if why_not_compiled() else contenders
 
 
 def _peers(stage: Stage, workload: Workload, options: Options, report: Report) -> list[Peer]:

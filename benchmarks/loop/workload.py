@@ -8,6 +8,7 @@ from decimal import Decimal
 from itertools import cycle
 from random import Random
 from typing import Any, Literal, NamedTuple
+from uuid import UUID
 
 from benchmarks.shapes import Row, Shape, time_ms
 from tests.support.translation import Translated, translated
@@ -58,6 +59,11 @@ class Workload:
             if self.shape.traced:
                 headers = [("traceparent", b"00-%032x-%016x-01" % (chance.getrandbits(128), chance.getrandbits(64)))]
             yield Record(frame + encode(row), key, zlib.crc32(key) % self.partitions, time_ms(number), headers, bad)
+
+
+def with_id_in_header(record: Record, guid: UUID) -> Record:
+    """An Avro record as Confluent's serializer writes it when it is told to use a header."""
+    return record._replace(value=record.value[5:], headers=[*record.headers, ("__value_schema_id", b"\1" + guid.bytes)])
 
 
 def schema_of(shape: Shape) -> Translated:

@@ -6,9 +6,11 @@ from pathlib import Path
 import fastavro
 import pytest
 
-from benchmarks.loop.workload import BAD_EVERY, Workload, contract_text, faults
+from benchmarks.loop.stage import Stage
+from benchmarks.loop.workload import BAD_EVERY, Workload, contract_text, faults, with_id_in_header
 from benchmarks.shapes import FLAT, RICH, Shape, widened
 from gatekeeper.cli.main import main
+from tests.support.topics import encode_avro
 
 pytestmark = pytest.mark.slow
 
@@ -49,3 +51,13 @@ def test_a_workload_is_the_same_each_time_and_reaches_every_partition(shape: Sha
 
     assert records == list(Workload(shape, 200).records(1))
     assert {record.partition for record in records} == set(range(12))
+
+
+def test_an_id_is_put_in_a_header_as_confluents_serializer_puts_it(registry) -> None:
+    workload, stage = Workload(FLAT, 1), Stage("", registry.url, Path())
+    [(_, row, _)], schema_id = workload.rows(), stage.register("t", FLAT.schema)
+
+    ours = with_id_in_header(next(workload.records(schema_id)), stage.guid_of(schema_id))
+
+    [theirs] = encode_avro(registry.url, "t", FLAT.schema, [row], id_in_header=True)
+    assert (ours.value, ours.headers) == (theirs.value, theirs.headers)

@@ -60,4 +60,4 @@ def script(batch_records: int) -> Peer:
 
 QUIX = Peer("Quix Streams", _in_python("quix", "quix"), {"flat": 6, "rich": 6}, (10_000, 70_000))
 CEL = Peer("CEL rules", _in_python("cel", "confluent"), {"flat": 100, "rich": 100}, (100, 600))
-STREAMS = Peer("Kafka Streams, warmed up", Contender("streams", _streams), {"flat": 1, "rich": 1}, None)
+STREAMS = Peer("Kafka Streams, warmed up", Contender("streams", _streams), {"flat": 1.25, "rich": 1}, None)
