@@ -20,7 +20,7 @@ from gatekeeper.quarantine.inspect.advice import next_steps, resume_step
 from gatekeeper.quarantine.inspect.viewing import bytes_text, is_in_fields, value_text
 from gatekeeper.wording import counted, moment, percent, printable
 
-_ABSENT = dict.fromkeys(("notice", "served", "live", "source", "gate", "watch", "visitor", "tab", "actions", "assured"))
+_ABSENT = dict.fromkeys(("notice", "served", "live", "source", "gate", "watch", "visitor", "actions"))
 """What the frame of a page can do without."""
 _FATES = {"redriven": "released", "fixed": "fixed and released"}
 _TEMPLATES = files(__package__).joinpath("templates")
