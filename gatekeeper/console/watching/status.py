@@ -33,8 +33,6 @@ class GateStatus:
     as_of_ms: int
     unread: int | None = None
     """How many records of the source have no verdict."""
-    behind_ms: int | None = None
-    """For how long the oldest of them has waited."""
     why: str = ""
 
 
@@ -75,8 +73,8 @@ def status_of(contract: Contract, group: str, signs: GateSigns, now_ms: int) -> 
     else:
         backlog = UnreadBacklog.of(look, state, signs.samples)
         condition, why = _condition(contract, group, signs, backlog)
-        return GateStatus(condition, signs.as_of_ms, backlog.records, backlog.waited_ms, why)
-    return GateStatus(GateCondition.UNKNOWN, signs.as_of_ms, None, None, why)
+        return GateStatus(condition, signs.as_of_ms, backlog.records, why)
+    return GateStatus(GateCondition.UNKNOWN, signs.as_of_ms, None, why)
 
 
 def _condition(contract: Contract, group: str, signs: GateSigns, backlog: UnreadBacklog) -> tuple[GateCondition, str]:

@@ -1,5 +1,7 @@
 """The status of real gates, living and dead, on a real broker."""
 
+import re
+
 import pytest
 from confluent_kafka import Producer
 
@@ -39,7 +41,8 @@ def test_a_killed_gate_is_behind_while_it_is_still_a_member_and_a_wrong_group_is
             assert (wrong.status().condition, wrong.status().unread) == (GateCondition.UNKNOWN, None)
 
         status = once(watch, GateCondition.BEHIND)
-        assert (status.unread, status.behind_ms > 5000) == (30, True)
+        assert status.unread == 30
+        assert re.search(r"the oldest for ([5-9]s|[1-9][0-9]s|[1-9]m)", status.why), status.why
         assert "the gate may have died" in status.why
 
 

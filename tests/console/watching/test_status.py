@@ -1,10 +1,11 @@
 """The rule that tells a gate's status from looks at its source and its group, with no broker."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from gatekeeper.console.watching.backlog import STALE_MS, SourceLook, UnreadSample
+from gatekeeper.console.watching.backlog import STALE_MS, SourceLook, UnreadBacklog, UnreadSample
 from gatekeeper.console.watching.status import GateCondition, GateSigns, status_of
 from gatekeeper.contract.loader import load_contract
 from gatekeeper.findings.reasons import Reason
@@ -26,7 +27,7 @@ HALT = GroupState({0: Checkpoint(5, State(), halt=Halt(5, text_only(Reason.RULE,
 
 @pytest.fixture(scope="module")
 def status(tmp_path_factory):
-    """Takes a (position, end) for each second. A record may wait for 1 + 2 + 5 s."""
+    """Takes a (position, end) for each second, and adds the wait that it goes by. A record may wait for 1 + 2 + 5 s."""
     text = "topic: t\nwindow: {max_wait: 1s, max_doubt: 2s}\nfields: {x: {type: long}}"
     contract = load_contract(write_contract(tmp_path_factory.mktemp("contract"), text))
 
@@ -37,13 +38,14 @@ def status(tmp_path_factory):
             now = SourceLook(NOON_MS + 1000 * second, TopicExtent({0: range(start, end)}, "id"), members, committed)
             look = now.after(look, state or GroupState())
         found = GateSigns(look.as_of_ms, look, state=state, samples={0: sample} if sample else {}, **signs)
-        return status_of(contract, "g", found, look.as_of_ms + later_ms)
+        waited_ms = state and UnreadBacklog.of(look, state, found.samples).waited_ms
+        return SimpleNamespace(**vars(status_of(contract, "g", found, look.as_of_ms + later_ms)), waited_ms=waited_ms)
 
     return of
 
 
 def figures(status):
-    return status.condition, status.unread, status.behind_ms
+    return status.condition, status.unread, status.waited_ms
 
 
 def test_a_record_may_wait_as_long_as_the_contract_allows_and_no_longer(status):
