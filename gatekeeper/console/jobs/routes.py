@@ -15,6 +15,7 @@ from gatekeeper.console.jobs.desk import JobDesk
 from gatekeeper.console.jobs.discretion import Discretion
 from gatekeeper.console.jobs.job import Job, JobSignature, JobState, JobTrouble
 from gatekeeper.console.jobs.request import PARAMETERS, ActionKind, ActionRequest
+from gatekeeper.console.pages.looking import watch_of
 from gatekeeper.console.responses import message, page
 from gatekeeper.console.watching.watch import ContractWatch
 from gatekeeper.errors import UnusableInput
@@ -40,7 +41,7 @@ def action_routes(desk: JobDesk, watches: Mapping[str, ContractWatch]) -> Bluepr
 
 class _ActionPages:
     def __init__(self, desk: JobDesk, watches: Mapping[str, ContractWatch]) -> None:
-        self._desk, self._watches = desk, watches
+        self._desk, self._watch = desk, partial(watch_of, watches)
 
     def listing(self, name: str) -> Response:
         subject, watch = require_search().subject, self._watch(name)
@@ -112,11 +113,6 @@ class _ActionPages:
             records_query=_waiting_query(shown) if shown else "",
             most_chars={"note": MAX_NOTE_CHARS, "remark": steps.MAX_REMARK_CHARS},
         )
-
-    def _watch(self, name: str) -> ContractWatch:
-        if name not in self._watches:
-            abort(message(HTTPStatus.NOT_FOUND, "No such page", "The console has no contract of that name."))
-        return self._watches[name]
 
     def _job(self, name: str, job_id: str) -> Job:
         watch = self._watch(name)

@@ -43,11 +43,16 @@ class Look:
         return self.page("message", status, title=title, text=text)
 
 
-def look_at(watches: Mapping[str, ContractWatch], name: str) -> Look:
-    """Ends the request with a page of its own where there is no such contract, or no figures yet."""
+def watch_of(watches: Mapping[str, ContractWatch], name: str) -> ContractWatch:
+    """Ends the request with a page of its own where there is no such contract."""
     if name not in watches:
         abort(message(HTTPStatus.NOT_FOUND, "No such page", "The console has no contract of that name."))
-    watch = watches[name]
+    return watches[name]
+
+
+def look_at(watches: Mapping[str, ContractWatch], name: str) -> Look:
+    """Ends the request with a page of its own where there is no such contract, or no figures yet."""
+    watch = watch_of(watches, name)
     snapshot = watch.snapshot(WAIT_S)
     if snapshot.summary is None:
         title = "The quarantine cannot be read" if snapshot.failure else "Reading the quarantine"
