@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gatekeeper.contract.loader import contract_files, load_contract
 from gatekeeper.contract.model import Contract
-from gatekeeper.contract.sources import Snapshot
+from gatekeeper.contract.sources import EditWatch
 from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.run_settings import group_name, topics_of
 from gatekeeper.monitoring.logs import Logger
@@ -22,7 +22,8 @@ class ServedContracts:
         self._paths = [*map(_whole_path, paths)]
         self._served = {_whole_path(each.path): replace(each, path=_whole_path(each.path)) for each in contracts}
         self._group, self._log = group, log
-        self._seen: dict[Path, str] = {}
+        self._listed: list[Path] = []
+        self._edits = EditWatch()
         self._errors: dict[Path, str] = {}
 
     @property
@@ -41,11 +42,11 @@ class ServedContracts:
         except (UnusableInput, OSError):
             # A folder that is empty or unreadable is more likely being replaced than retired.
             return False
-        before, self._seen = self._seen, {file: self._snapshot(file).digest_now() for file in files}
-        if before != self._seen:
-            return False
+        before, self._listed = self._listed, files
         served = {file: self._served[file] for file in files if file in self._served}
-        edited = [file for file, digest in self._seen.items() if digest != self._snapshot(file).digest]
+        edited = self._edits.steady_edits({file: served[file].snapshot if file in served else None for file in files})
+        if before != files or edited != [*self._edits.digests]:
+            return False
         self._errors = {file: error for file, error in self._errors.items() if file in edited}
         for file in edited:
             if loaded := self._load(file, served):
@@ -54,9 +55,6 @@ class ServedContracts:
             return False
         self._served = served
         return True
-
-    def _snapshot(self, file: Path) -> Snapshot:
-        return self._served[file].snapshot if file in self._served else Snapshot((file,))
 
     def _load(self, file: Path, served: dict[Path, Contract]) -> Contract | None:
         """None where it is of no use. The last version then stays in force, as it does in a gate."""

@@ -3,7 +3,7 @@
 import ast
 import hashlib
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +26,24 @@ class Snapshot:
     def digest_now(self) -> str:
         """Links are followed, so one that is swapped counts as an edit."""
         return _digest(map(content_of, self.files))
+
+
+class EditWatch:
+    """An edit counts once two looks in a row have found it, since a file may be half written."""
+
+    def __init__(self) -> None:
+        self.digests: dict[Path, str] = {}
+        """Of the files that differed from their snapshots at the last look."""
+
+    def steady_edits(self, snapshots: Mapping[Path, Snapshot | None]) -> list[Path]:
+        """A file that has no snapshot is new, which is an edit too."""
+        before, found = self.digests, {}
+        for file, given in snapshots.items():
+            snapshot = given or Snapshot((file,))
+            if (digest := snapshot.digest_now()) != snapshot.digest:
+                found[file] = digest
+        self.digests = found
+        return [file for file, digest in found.items() if before.get(file) == digest]
 
 
 def content_of(file: Path, most_bytes: int = 2**26) -> bytes:

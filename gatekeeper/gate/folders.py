@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gatekeeper.contract.loader import contract_files, load_contract
 from gatekeeper.contract.model import Contract
-from gatekeeper.contract.sources import Snapshot
+from gatekeeper.contract.sources import EditWatch
 from gatekeeper.errors import UnusableInput
 from gatekeeper.kafka.threads import in_daemon_thread
 from gatekeeper.monitoring.logs import Logger
@@ -42,7 +42,7 @@ class FolderWatch:
         self.is_changing = False
         """Whether a file that may yet be started has been seen."""
         self._absent: set[Path] = set()
-        self._digests: dict[Path, str] = {}
+        self._edits = EditWatch()
         self._refusals: dict[Path, _RefusedFile] = {}
 
     @property
@@ -61,33 +61,32 @@ class FolderWatch:
         if self._looking is None or not self._looking.done():
             return None
         looked, self._looking = self._looking, None
-        self.is_changing = bool(self._digests.keys() - self._refusals.keys())
+        self.is_changing = bool(self._edits.digests.keys() - self._refusals.keys())
         return looked.result()
 
     def _look(self, running: Sequence[Contract], stuck: Collection[Path], now: float) -> Changes:
         absent = {each.path for each in running if self._is_in_a_folder(each.path) and not each.path.exists()}
         gone, self._absent = absent & self._absent, absent
-        edited = {each.path: digest for each in running if each.path in stuck and (digest := _edit_of(each))}
+        snapshots = {each.path: each.snapshot for each in running if each.path in stuck}
         taken = {os.path.realpath(each.path) for each in running}
-        new = {file: Snapshot((file,)).digest_now() for file in self._listed() if os.path.realpath(file) not in taken}
-        before, self._digests = self._digests, new | edited
-        self._refusals = {file: refusal for file, refusal in self._refusals.items() if file in self._digests}
+        new = {file: None for file in self._listed() if os.path.realpath(file) not in taken}
+        steady = self._edits.steady_edits({**new, **snapshots})
+        self._refusals = {file: refusal for file, refusal in self._refusals.items() if file in self._edits.digests}
         if gone:
             return gone, []
-        steady = [file for file, digest in self._digests.items() if before.get(file) == digest and file not in absent]
-        loaded = [contract for file in steady if (contract := self._load(file, now))]
-        replaced = {contract.path for contract in loaded} & edited.keys()
+        loaded = [contract for file in steady if file not in absent and (contract := self._load(file, now))]
+        replaced = {contract.path for contract in loaded} & snapshots.keys()
         return replaced, [] if replaced else loaded
 
     def refuse(self, file: Path, error: Exception, now: float) -> None:
         before = self._refusals.get(file)
         if before is None or before.error != str(error):
             self._log.error("contract_not_added", file=str(file), error=str(error))
-        self._refusals[file] = _RefusedFile(str(error), self._digests[file], now + _RETRY_EVERY_S)
+        self._refusals[file] = _RefusedFile(str(error), self._edits.digests[file], now + _RETRY_EVERY_S)
 
     def _load(self, file: Path, now: float) -> Contract | None:
         refusal = self._refusals.get(file)
-        if refusal and refusal.digest == self._digests[file] and now < refusal.retry_at:
+        if refusal and refusal.digest == self._edits.digests[file] and now < refusal.retry_at:
             return None
         try:
             return load_contract(file)
@@ -105,8 +104,3 @@ class FolderWatch:
             with suppress(UnusableInput, OSError):
                 files += contract_files([folder]) if folder.is_dir() else []
         return files
-
-
-def _edit_of(contract: Contract) -> str | None:
-    digest = contract.snapshot.digest_now()
-    return None if digest == contract.snapshot.digest else digest
