@@ -18,7 +18,7 @@ from gatekeeper.contract.sql.exact import (
 from gatekeeper.contract.sql.patterns import SMALLER_PATTERNS, pattern_size, patterns_in
 from gatekeeper.contract.sql.predicate import Predicate, TextTooLong, compiled_stages, evaluated, inputs_of, problem_in
 from gatekeeper.contract.sql.steps import SqlStep, in_single_operations, in_steps
-from gatekeeper.contract.sql.tokens import checked_tokens
+from gatekeeper.contract.sql.tokens import checked_tokens, names_in
 from gatekeeper.limits import MAX_SQL_PATTERN_SIZE
 
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
@@ -42,11 +42,7 @@ def compile_formula(text: str, fields: Mapping[str, ColumnSpec]) -> tuple[Predic
     if sum(map(pattern_size, patterns_in(text))) > MAX_SQL_PATTERN_SIZE:
         message = f"the patterns of the SQL are larger than the limit of {MAX_SQL_PATTERN_SIZE:,}"
         raise Mistake(message, SMALLER_PATTERNS)
-    try:
-        formula = Predicate(text, columns, compiled_stages(steps, used.values()))
-    except _POLARS_ERRORS as error:
-        message = f"the SQL is not one whole expression that a rule can use: {problem_in(error, columns)}"
-        raise Mistake(message, "write it as you would after WHERE") from None
+    formula = _parsed(text, steps, used)
     try:
         result = formula.evaluate(pl.DataFrame(schema={spec.name: spec.dtype for spec in used}).clear(1))
         _try_casts(formula, tokens, used.values())
@@ -61,6 +57,20 @@ def compile_formula(text: str, fields: Mapping[str, ColumnSpec]) -> tuple[Predic
         always = result.dtype == pl.Boolean and polars_would_round(operations, decimals)
         formula = replace(formula, operations=tuple(operations), always_exact=always)
     return formula, result.dtype
+
+
+def check_syntax(text: str) -> None:
+    """Raises the Mistake of SQL that no fields could make right."""
+    tokens, used = checked_tokens(text, {name: ColumnSpec(name, (name,), FieldType.STRING) for name in names_in(text)})
+    _parsed(text, in_steps(tokens, used.values()), used)
+
+
+def _parsed(text: str, steps: Sequence[SqlStep], used: Mapping[ColumnSpec, str]) -> Predicate:
+    try:
+        return Predicate(text, tuple(used), compiled_stages(steps, used.values()))
+    except _POLARS_ERRORS as error:
+        message = f"the SQL is not one whole expression that a rule can use: {problem_in(error, tuple(used))}"
+        raise Mistake(message, "write it as you would after WHERE") from None
 
 
 def _without_exponents(tokens: Sequence[str]) -> list[str]:

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 
+from gatekeeper.errors import UnusableInput
 from gatekeeper.formats.interface import Unwritable
 from gatekeeper.formats.json.format import ANY_JSON
 from gatekeeper.quarantine.actions.repair.repairer import Fix, Repairer
@@ -138,3 +139,36 @@ def test_a_made_up_record_is_written_as_it_is_given(tmp_path):
     plain = {"at": 1_767_268_800, "tags": {"k": "2026-01-01"}}
     assert json.loads(topic.writer.body_of(record, specs)) == plain | {"kind": "a"}
     assert json.loads(ANY_JSON.body_of(record | {"n": "text"}, specs)) == plain | {"n": "text"}
+
+
+def check_sql(topic, where, *fixes):
+    """As a redrive does, before it reads a record. Plain JSON has no schema ids."""
+    Repairer(topic.contract, OwnSchemaOnly(topic), where, [*map(Fix.parse, fixes)]).check([])
+
+
+@pytest.mark.parametrize(
+    ("sql", "words"),
+    [
+        ("fare /", "the SQL is not one whole expression that a rule can use"),
+        ("(fare / 100", "the SQL is not one whole expression"),
+        ("fare 100", "the SQL is not one whole expression"),
+        ("fare / 100; 1", "the SQL is not one whole expression: it has a stray ';'"),
+        ("rond(fare)", "rond() is not among the functions"),
+        ("abs(fare, 1)", "the SQL is not one whole expression"),
+    ],
+)
+def test_sql_that_no_record_could_suit_is_a_mistake_in_the_command(tmp_path, sql, words):
+    topic = Topic(tmp_path, "fare: {type: int}, tip: {type: int}")
+
+    for flag, given in (("--where", [sql]), ("--fix", [None, "tip = 0", f"fare = {sql}"])):
+        with pytest.raises(UnusableInput) as refused:
+            check_sql(topic, *given)
+        assert refused.value.message.startswith(f"{flag}: {words}")
+
+
+def test_sql_may_read_fields_and_types_that_only_the_records_have(tmp_path):
+    topic, fix = Topic(tmp_path, "fare: {type: int}"), 'fare = cast(trim("old fare") as int) + extra.fee'
+
+    check_sql(topic, "header('x-host') = 'pod-2' and length(fare) > 1", fix)
+
+    assert repaired(topic, fix, {"fare": 0, "old fare": " 7", "extra": {"fee": 1}})[0]["fare"] == 8

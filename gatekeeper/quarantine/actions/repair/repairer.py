@@ -9,7 +9,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gatekeeper.columns.columns import ColumnSpec
+from gatekeeper.contract.diagnostics import Mistake
 from gatekeeper.contract.model import Contract
+from gatekeeper.contract.sql import check_syntax
 from gatekeeper.errors import UnusableInput
 from gatekeeper.findings.finding import Finding
 from gatekeeper.findings.record_kinds import HandlingKind
@@ -65,15 +67,21 @@ class Repairer:
     def check(self, schema_ids: Collection[SchemaId]) -> None:
         """SQL that suits none of the selected records' writers is a mistake in the command."""
         writers = [found for found in map(self._registry.lookup, schema_ids) if isinstance(found, ParsedSchema)]
-        if not all(writer.fixes_fields for writer in writers):
-            return
-        kinds = [self._plan(kind, writer) for writer in writers for kind in writer.kinds]
+        # Where records have fields of their own, as in plain JSON, only the syntax is known before they are read.
+        declaring = writers if all(writer.fixes_fields for writer in writers) else []
+        kinds = [self._plan(kind, writer) for writer in declaring for kind in writer.kinds]
         for flag, mistakes in (
             ("--where", [kind.where_mistake for kind in kinds]),
             ("--fix", [kind.fix_mistake for kind in kinds if kind.fixes or kind.fix_mistake]),
         ):
             if mistakes and all(mistakes) and (first := mistakes[0]):
                 raise UnusableInput(f"{flag}: {first.message}", first.hint)
+        for flag, sql in (("--where", self.where.sql), *(("--fix", fix.sql) for fix in self._fixes)):
+            try:
+                if sql is not None:
+                    check_syntax(sql)
+            except Mistake as mistake:
+                raise UnusableInput(f"{flag}: {mistake.message}", mistake.hint) from None
 
     def run(
         self, frames: Sequence[Framed | Finding], given: GivenColumns | None = None
