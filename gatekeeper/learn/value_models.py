@@ -11,8 +11,9 @@ from gatekeeper.contract.profile import FieldProfile, Profile, Role
 from gatekeeper.contract.value_models import Magnitudes, ValueModel, WorstEvidence
 from gatekeeper.findings.subset import SubsetSource
 from gatekeeper.judge.subsets import Divider, value_digest
-from gatekeeper.judge.tracing.cells import BatchCells, Groups
+from gatekeeper.judge.tracing.cells import BatchCells
 from gatekeeper.judge.tracing.effects import has_more_decimals, previous_rows
+from gatekeeper.judge.tracing.groups import Groups
 from gatekeeper.judge.tracing.watches import ALL, SOME, is_plain, stated_dividers, view_of, watches_of
 from gatekeeper.judge.windows.measure import LARGEST, Array
 from gatekeeper.learn.history import VALUE, History

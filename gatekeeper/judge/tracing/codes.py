@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatekeeper.judge.tracing.cells import NO_GROUP, Groups
+from gatekeeper.judge.tracing.groups import NO_GROUP, Groups
 from gatekeeper.judge.windows.measure import Array
 from gatekeeper.wording import nearest
 

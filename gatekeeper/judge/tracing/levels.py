@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gatekeeper.judge.tracing.cells import NO_GROUP, FieldCells
+from gatekeeper.judge.tracing.cells import FieldCells
 from gatekeeper.judge.tracing.chances import ZERO
+from gatekeeper.judge.tracing.groups import NO_GROUP
 from gatekeeper.judge.tracing.traces import FieldLevels
 from gatekeeper.judge.windows.measure import Array
 from gatekeeper.limits import MAX_MOVED_SEGMENTS
@@ -28,7 +29,7 @@ def moved_on(levels: FieldLevels, cells: FieldCells, rows: range, new: int, usab
     pulls = (scatter - levels.level).clip(-FARTHEST_PULL, FARTHEST_PULL)
     if (count := np.count_nonzero(counted)) < len(own):
         pulls *= counted
-    new_count = count if len(own) <= new else np.count_nonzero(counted[-new:])
+    new_count = int(count if len(own) <= new else np.count_nonzero(counted[-new:]))
     level = levels.level + float(np.add.reduce(pulls[-new:])) / (new_count + HALF_WAY_VALUES)
     if levels.resting and new_count:
         level = float(np.median(scatter[-new:][counted[-new:]]))

@@ -10,10 +10,11 @@ from gatekeeper.findings.subset import Subset, SubsetSource
 from gatekeeper.judge.caching import cached_attribute
 from gatekeeper.judge.drift.checks.check import margin_for
 from gatekeeper.judge.subsets import Divider
-from gatekeeper.judge.tracing.cells import NO_GROUP, BatchCells
+from gatekeeper.judge.tracing.cells import BatchCells
+from gatekeeper.judge.tracing.groups import NO_GROUP
 from gatekeeper.judge.tracing.screen import FieldScreen
 from gatekeeper.judge.tracing.sieve.batch import BatchSieve, PartitionArrival
-from gatekeeper.judge.tracing.sieve.sifting import SieveLanes
+from gatekeeper.judge.tracing.sieve.packing import SieveLanes
 from gatekeeper.judge.tracing.watches import view_of, watches_of
 from gatekeeper.judge.windows.measure import Array
 

@@ -251,7 +251,7 @@ class FieldScreen:
         """What a sum has to exceed for a hint, a doubt and an alarm, in any subset of a view."""
         worst, times = self._worst(symptom, view, None), 1 + (symptom in MODERATE)
         hint, doubt = max(_LEAST_HINT, _HINT_SHARE * worst), max(_LEAST_DOUBT, _DOUBT_SHARE * worst)
-        return np.array([hint * times, doubt * times, self._limit(symptom, view, None)]) * UNITS
+        return np.array([hint * times * UNITS, doubt * times * UNITS, self._limit(symptom, view, None) * UNITS])
 
     def _could_add_up(self, broken: Array) -> bool:
         """Whether enough records break rules for an alarm. A few here and there are stopped one by one."""

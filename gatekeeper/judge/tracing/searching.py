@@ -6,10 +6,10 @@ import numpy as np
 
 from gatekeeper.findings.subset import Subset, SubsetSource
 from gatekeeper.judge.tracing import chances
-from gatekeeper.judge.tracing.cells import NO_GROUP
 from gatekeeper.judge.tracing.codes import NewCode
 from gatekeeper.judge.tracing.effects import FieldRows
 from gatekeeper.judge.tracing.fitting import SUBSET_COST, FaultStory, best_story
+from gatekeeper.judge.tracing.groups import NO_GROUP
 from gatekeeper.judge.tracing.outlook import Outlook, Tracing
 from gatekeeper.judge.tracing.traces import Damage, Effect
 from gatekeeper.judge.tracing.watches import KEYS

@@ -4,6 +4,7 @@ A partition that gets early verdicts carries its sums on, so that each sifts onl
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from gatekeeper.judge.caching import cached_attribute
 from gatekeeper.judge.state import State
 from gatekeeper.judge.tracing.cells import BatchCells
 from gatekeeper.judge.tracing.level_sums import BatchLevels, LevelWindow
-from gatekeeper.judge.tracing.sieve.sifting import SieveLanes, SiftedRows, Sifting
+from gatekeeper.judge.tracing.sieve.packing import SieveLanes
+from gatekeeper.judge.tracing.sieve.sifting import SiftedRows, Sifting
 from gatekeeper.judge.tracing.traces import CarriedSums, FieldLevels
 from gatekeeper.limits import LOOK_BACK_RECORDS
 
@@ -24,7 +26,8 @@ _MOST_SUMS, _HIGHEST_SUM = 1000, 1000
 """Past either, sums start anew after a window. Otherwise those of a fault or a subset long gone would stay."""
 
 
-class PartitionArrival(NamedTuple):
+@dataclass(frozen=True)
+class PartitionArrival:
     """One partition's records in a batch's frame."""
 
     rows: range
@@ -63,7 +66,7 @@ class BatchSieve:
 
     @cached_attribute
     def levels(self) -> BatchLevels | None:
-        """None where too few of the frame's rows are in windows that end."""
+        """For the windows that end in the batch. None where too few of its rows are in those."""
         size, windows = self.window_size, []
         for one in self._arrivals if self.shared else ():
             new = one.rows.stop - one.count

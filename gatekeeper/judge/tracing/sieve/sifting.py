@@ -1,60 +1,30 @@
 """One pass of the sieve: the sums of some fields' lanes in stretches of rows, and the places where they are high."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from gatekeeper.judge.caching import cached_attribute
 from gatekeeper.judge.subsets import Divider
-from gatekeeper.judge.tracing.cells import NO_GROUP, BatchCells
+from gatekeeper.judge.tracing.cells import BatchCells
 from gatekeeper.judge.tracing.first_signs import possible_signs
-from gatekeeper.judge.tracing.screen import FieldScreen
+from gatekeeper.judge.tracing.groups import NO_GROUP
 from gatekeeper.judge.tracing.sieve.lanes import HINT, LIMIT, STEP, FieldLanes
-from gatekeeper.judge.tracing.sieve.sums import NEVER, PACK, Blocks, BlockSums, packed
+from gatekeeper.judge.tracing.sieve.packing import LanePacking, SieveLanes
+from gatekeeper.judge.tracing.sieve.sums import PACK, Blocks, BlockSums
 from gatekeeper.judge.tracing.traces import FieldLevels
 from gatekeeper.judge.windows.measure import Array
 
 _MOST_EVIDENCE = 2**20
 """So many values are summed at a time, which bounds the memory that a wide contract takes."""
 _LAST_SUMS = np.arange(16)
-_IDLE = -1
-"""The lane that fills a pack."""
+"""How far back a high sum is followed, to see whether it began after its span."""
 _NO_END = 2**62
 _BY_VALUE, _BY_STRETCH = 0x2545F4914F6CDD1D, 0x1E3779B97F4A7C15
 """Odd factors, which keep the keys of different subsets apart."""
 NO_SUMS = np.zeros((3, 0), np.int64)
-
-
-class SieveLanes:
-    """All of a contract's lanes, numbered, with their bars. Prepared once."""
-
-    def __init__(self, screens: Mapping[str, FieldScreen]) -> None:
-        self.fields = {name: FieldLanes(screen) for name, screen in screens.items()}
-        self.owners = [name for name, own in self.fields.items() for _ in range(own.count)]
-        firsts = accumulate((own.count for own in self.fields.values()), initial=0)
-        self.first_lanes = dict(zip(self.fields, firsts, strict=False))
-        self.families: dict[tuple[Divider, ...], list[str]] = {}
-        """The fields that are summed together, by the dividers that any of them has."""
-        for name, screen in sorted(screens.items(), key=lambda item: -len(item[1].dividers)):
-            dividers = next((own for own in self.families if {*own}.issuperset(screen.dividers)), screen.dividers)
-            self.families.setdefault(dividers, []).append(name)
-        every = dict.fromkeys([None, *(one for own in self.families for one in own)])
-        self.views = {divider: number for number, divider in enumerate(every)}
-        idle = np.full((LIMIT + 1, 1), NEVER, np.int16)
-        self.bars = np.dstack([np.hstack([*(own.bars(one) for own in self.fields.values()), idle]) for one in every])
-        """By bar, lane and view. The last lane is _IDLE."""
-        watches = [screen.watch for screen in screens.values()]
-        segments = (watch.segment for watch in watches)
-        self._grouped = {one.column for one in (*every, *segments) if one}
-        self._grouped |= {watch.name for watch in watches if watch.model.codes}
-        self._with_nulls = self._grouped | {watch.name for watch in watches if watch.learned and not watch.magnitudes}
-        self.is_by_subset = (self.bars[LIMIT, :, 1:] < NEVER).any(axis=1).tolist()
-
-    def cells(self, frame: pl.DataFrame) -> BatchCells:
-        return BatchCells(frame, self._grouped, self._with_nulls)
 
 
 class SiftedRows(NamedTuple):
@@ -91,36 +61,6 @@ class _Subsets:
         return found, own[found] == wanted
 
 
-class _Packing:
-    """Collects evidence into packs. Those that are summed in subsets too are kept apart from the rest."""
-
-    def __init__(self, is_by_subset: Sequence[bool], length: int) -> None:
-        self._is_by_subset, self._length = is_by_subset, length
-        self._packs: dict[bool, dict[int, Array]] = {True: {}, False: {}}
-        self._loose: dict[bool, dict[int, Array]] = {True: {}, False: {}}
-        self.size = 0
-
-    def add_pack(self, first_lane: int, evidence: Array) -> None:
-        self._packs[self._is_by_subset[first_lane]][first_lane] = evidence
-        self.size += PACK * self._length
-
-    def add_lane(self, lane: int, evidence: Array) -> None:
-        self._loose[self._is_by_subset[lane]][lane] = evidence
-        self.size += self._length
-
-    def done(self) -> tuple[Array, Array, int]:
-        """The lanes' numbers, their evidence by pack and row, and how many of the first packs are for subsets too."""
-        lanes: list[int] = []
-        evidence: list[Array] = []
-        counts = []
-        for packs, loose in zip(self._packs.values(), self._loose.values(), strict=True):
-            lanes += [first + lane for first in packs for lane in range(PACK)]
-            lanes += [*loose, *[_IDLE] * (-len(loose) % PACK)]
-            evidence += [*packs.values(), *packed([*loose.values()], self._length)]
-            counts.append(len(evidence))
-        return np.array(lanes), np.array(evidence), counts[0]
-
-
 class Sifting:
     """The stretches follow one another. Sums are `carried` if any come from earlier rows, or go on to later ones."""
 
@@ -137,6 +77,7 @@ class Sifting:
         self._with_sums = {*self._waiting[1].tolist()}
         self._after: list[Array] = []
         self._highs = [np.zeros((6, 0), np.int64)]
+        """As `_note` has them."""
         whole = None
         for dividers, names in sieve.families.items():
             parts = None
@@ -146,6 +87,7 @@ class Sifting:
                 self._add_up(whole, lanes, evidence)
                 self._add_up(parts, lanes[: in_subsets * PACK], evidence[:in_subsets])
         self._by_least_bar = {HINT: np.hstack(self._highs)}
+        # A pass lasts as long as its batch, and these are large.
         del self._highs, self._spans, self._of_row
 
     def suspects(self, span: range, stop: int, least_bar: int) -> Iterator[str]:
@@ -178,8 +120,8 @@ class Sifting:
         return [(name, rows) for name, rows in found if rows is not None and len(rows)]
 
     def _evidence(self, names: Sequence[str]) -> Iterator[tuple[Array, Array, int]]:
-        """That of some fields at a time, as `_Packing.done` gives it."""
-        sieve, packing = self._sieve, _Packing(self._sieve.is_by_subset, len(self._rows))
+        """That of some fields at a time, as `LanePacking.done` gives it."""
+        sieve, packing = self._sieve, LanePacking(self._sieve.is_by_subset, len(self._rows))
         with_sums = {sieve.owners[lane] for lane in self._with_sums}
         for name in filter(self._names.__contains__, names):
             field, first = sieve.fields[name], sieve.first_lanes[name]
@@ -193,7 +135,7 @@ class Sifting:
                     packing.add_lane(first + lane, evidence)
             if packing.size > _MOST_EVIDENCE:
                 yield packing.done()
-                packing = _Packing(sieve.is_by_subset, len(self._rows))
+                packing = LanePacking(sieve.is_by_subset, len(self._rows))
         if packing.size:
             yield packing.done()
 
@@ -264,10 +206,8 @@ class Sifting:
         which, high = (at_stops > bars[HINT, lanes].take(subsets.views_at_stops, axis=1)).nonzero()
         if not len(high):
             return
-        slots, passed = (
-            subsets.at_stops[high],
-            at_stops[which, high] > bars[:LIMIT, lanes[which], subsets.views_at_stops[high]],
-        )
+        slots, views = subsets.at_stops[high], subsets.views_at_stops[high]
+        passed = at_stops[which, high] > bars[:LIMIT, lanes[which], views]
         own, bar = blocks.subsets[slots // blocks.length], passed.sum(axis=0) - 1
         until = np.where(slots == blocks.last_slots[own], _NO_END, blocks.rows.take(slots + 1, mode="clip"))
         # A sum that has been at zero since a span ended says nothing of that span.
@@ -276,7 +216,11 @@ class Sifting:
         fallen = np.where(has_fallen, blocks.rows[earlier], -1).max(axis=1)
         self._note(lanes[which], bar, blocks.rows[slots], blocks.rows[slots], until, fallen)
 
-    def _note(self, lanes: Array, *more: Array | int) -> None:
+    def _note(
+        self, lanes: Array, bar: Array | int, first: Array, last: Array, until: Array | int, fallen: Array | int
+    ) -> None:
+        """Sums that passed a bar between two rows. Each lasts `until` a stop, and had last `fallen` at some row."""
+        more = bar, first, last, until, fallen
         highs = np.empty((1 + len(more), len(lanes)), np.int64)
         for row, values in zip(highs, (lanes, *more), strict=True):
             row[:] = values
