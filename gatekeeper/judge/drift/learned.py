@@ -27,7 +27,7 @@ from gatekeeper.judge.drift.checks.sequence import (
 )
 from gatekeeper.judge.drift.checks.shares import FarValues, NewCodes, Nulls, TinyValues, steady_lag_ms
 from gatekeeper.judge.windows.measure import FieldSample, WindowSample, quantile
-from gatekeeper.judge.windows.survey import Floor, Survey, Suspects
+from gatekeeper.judge.windows.survey import Floor, Suspects, WindowSurvey
 
 _Kind = TypeVar("_Kind", bound=Check)
 _MOST_NEW_CODES = 32
@@ -102,7 +102,7 @@ class LearnedChecks:
         raising = limit.worst + 1.99 * _LEAST_RAISE if check.adapts else warning_level
         return Floor(min(raising, warning_level), warning_level)
 
-    def suspects(self, survey: Survey, *, of_one_sender: bool) -> Iterator[tuple[int, Suspects]]:
+    def suspects(self, survey: WindowSurvey, *, of_one_sender: bool) -> Iterator[tuple[int, Suspects]]:
         """The place of each of `checks`, and the windows in which it has to be read."""
         for place, ((check, _), floor) in enumerate(zip(self.checks, self._floors, strict=True)):
             if not of_one_sender or check.holds_for_any_sender:

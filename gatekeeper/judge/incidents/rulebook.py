@@ -8,7 +8,7 @@ from gatekeeper.judge.drift.rules import DriftChecks
 from gatekeeper.judge.state import Cause
 from gatekeeper.judge.windows.measure import BatchValues, Leads, WindowSample
 from gatekeeper.judge.windows.rules import WindowRule
-from gatekeeper.judge.windows.survey import Survey
+from gatekeeper.judge.windows.survey import WindowSurvey
 
 
 class RuleBook:
@@ -30,18 +30,18 @@ class RuleBook:
         if not windows:
             return {}
         ends = [end for end, _ in windows]
-        survey = Survey(batch, ends, [full for _, full in windows])
+        survey = WindowSurvey(batch, ends, [full for _, full in windows])
         leads = self._of_checks(survey, of_one_sender=False)
         for place, rule in enumerate(self.stated.values()):
             for number in rule.suspects(survey):
                 leads[number].rules.append(place)
         for writer, values in batch.by_writer().items() if self._drift.learned else ():
-            found = self._of_checks(Survey(values, ends, [False] * len(ends)), of_one_sender=True)
+            found = self._of_checks(WindowSurvey(values, ends, [False] * len(ends)), of_one_sender=True)
             for whole, own in zip(leads, found, strict=True):
                 whole.writers[writer] = values, own
         return dict(zip(ends, leads, strict=True))
 
-    def _of_checks(self, survey: Survey, *, of_one_sender: bool) -> list[Leads]:
+    def _of_checks(self, survey: WindowSurvey, *, of_one_sender: bool) -> list[Leads]:
         leads = [Leads([], {}, {}) for _ in survey.all]
         for name, checks in self._drift.learned.items():
             for place, suspects in checks.suspects(survey, of_one_sender=of_one_sender):

@@ -25,7 +25,7 @@ from gatekeeper.judge.records.value_rules import has_watched_rules
 from gatekeeper.judge.state import EVERYONE, Scope
 from gatekeeper.judge.windows.locate import in_scope, narrowest_scope
 from gatekeeper.judge.windows.measure import WindowSample
-from gatekeeper.judge.windows.survey import Survey, Suspects, chosen, marked_within
+from gatekeeper.judge.windows.survey import Suspects, WindowSurvey, chosen, marked_within
 
 
 class Level(Enum):
@@ -83,7 +83,7 @@ class WindowRule(ABC):
         # A default replaces a bad value; it cannot mend a window.
         return Action.QUARANTINE if self.field.on_fail is Action.DEFAULT else self.field.on_fail
 
-    def suspects(self, survey: Survey) -> Suspects:
+    def suspects(self, survey: WindowSurvey) -> Suspects:
         """The windows that may fail. It is asked about the others only while it has an incident or is excused."""
         return survey.all
 
@@ -114,7 +114,7 @@ class FailShare(WindowRule):
     def rule_digest(self) -> str:
         return fail_share_digest(self.field, self.limit, self.action)
 
-    def suspects(self, survey: Survey) -> Suspects:
+    def suspects(self, survey: WindowSurvey) -> Suspects:
         batch = survey.batch
         marks = batch.frame.get_column(failed(self.field))
         if not (failing := marks.sum()):
@@ -166,7 +166,7 @@ class NullShare(WindowRule):
     def rule_digest(self) -> str:
         return null_share_digest(self.field, self.limit, self.action)
 
-    def suspects(self, survey: Survey) -> Suspects:
+    def suspects(self, survey: WindowSurvey) -> Suspects:
         return chosen(survey.of(self.field.column).null_shares > self.limit)
 
     def assess(self, window: WindowSample, held: Scope | None) -> Assessment:
@@ -189,7 +189,7 @@ class Varies(WindowRule):
     def rule_digest(self) -> str:
         return varies_digest(self.field, self.action)
 
-    def suspects(self, survey: Survey) -> Suspects:
+    def suspects(self, survey: WindowSurvey) -> Suspects:
         windows = survey.of(self.field.column)
         repeats, bounds = windows.values.repeats, zip(*windows.among_present.tolist(), strict=True)
         return [number for number, (start, end) in enumerate(bounds) if repeats.find(0, start, max(0, end - 1)) < 0]

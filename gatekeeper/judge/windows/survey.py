@@ -24,7 +24,7 @@ class Floor(NamedTuple):
     early: float
 
 
-class Survey:
+class WindowSurvey:
     """Windows of a batch, each with `window_size` rows, numbered in the order of their ends."""
 
     def __init__(self, batch: BatchValues, ends: Sequence[int], full: Sequence[bool]) -> None:

@@ -14,7 +14,7 @@ from gatekeeper.contract.profile import Baseline, Grid, Scale
 from gatekeeper.judge.drift.checks import grids, sequence, shares
 from gatekeeper.judge.judge import Judge, PartitionInput
 from gatekeeper.judge.windows.measure import BatchValues, WindowSample
-from gatekeeper.judge.windows.survey import Floor, Survey
+from gatekeeper.judge.windows.survey import Floor, WindowSurvey
 from tests.judge.drift.stations import SIZE, Gate, columns_of, served
 from tests.support.judging import examples
 
@@ -66,7 +66,7 @@ def test_every_window_that_reads_above_a_floor_is_a_suspect(rng, is_text, repeat
     batch = BatchValues(frame, None, 40)
     ends = sorted(rng.sample(range(40, len(rows) + 1), 5))
     windows = [WindowSample(batch, end - 40, end, full=rng.random() < 0.5) for end in ends]
-    survey = Survey(batch, ends, [window.full for window in windows])
+    survey = WindowSurvey(batch, ends, [window.full for window in windows])
     baseline = Baseline(run=rng.choice([0, 50]), null_run=rng.choice([0, 50]))
 
     for check in OF_ANY + (OF_CODES if is_text else OF_NUMBERS):

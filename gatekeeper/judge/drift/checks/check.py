@@ -7,7 +7,7 @@ from typing import ClassVar
 from gatekeeper.contract.profile import Baseline
 from gatekeeper.findings.finding import Finding
 from gatekeeper.judge.windows.measure import FieldSample, WindowSample
-from gatekeeper.judge.windows.survey import FieldWindows, Floor, Survey, Suspects
+from gatekeeper.judge.windows.survey import FieldWindows, Floor, Suspects, WindowSurvey
 
 NO_BASELINE = Baseline()
 UNREACHABLE = math.inf
@@ -62,7 +62,7 @@ class Check(ABC):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         """Measure the window: the higher, the more unusual. None where it has too few values to tell."""
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         """The windows that may read above the floor, whatever their baselines. No other is read."""
         return survey.all
 

@@ -21,7 +21,7 @@ from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.conversions import CONVERSIONS, SIGN_FLIP, Conversion
 from gatekeeper.judge.drift.checks.check import MUTED, UNREACHABLE, Check
 from gatekeeper.judge.windows.measure import Array, FieldSample, WindowSample
-from gatekeeper.judge.windows.survey import FieldWindows, Floor, Survey, Suspects
+from gatekeeper.judge.windows.survey import FieldWindows, Floor, Suspects, WindowSurvey
 
 _EVIDENCE_TO_FAIL = 16.0
 """Evidence is the negative logarithm of a chance. This is one in nine million."""
@@ -121,7 +121,7 @@ class CoarserGrid(_GridCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return min(_MOST_EVIDENCE, max((weight for weight, _ in self.evidence(sample)), default=0))
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         if not self._candidates:
             return ()
         if len(windows.values.numbers) < _SURVEYED_VALUES:
@@ -206,7 +206,7 @@ class ConvertedValues(_GridCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return self.evidence(sample)[0]
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         return survey.all if len({*windows.values.distinct[1]} - self._known) >= _FEW_VALUES else ()
 
     def finding(self, reading: float, limit: float, sample: FieldSample, baseline: Baseline) -> Finding:

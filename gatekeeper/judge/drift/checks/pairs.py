@@ -16,7 +16,7 @@ from gatekeeper.judge.drift.checks.check import around
 from gatekeeper.judge.drift.checks.digested import code_digest
 from gatekeeper.judge.drift.checks.shares import HOUR_US, ShareCheck
 from gatekeeper.judge.windows.measure import Array, FieldSample, FieldValues, WindowSample, sampled_rows
-from gatekeeper.judge.windows.survey import FieldWindows, Floor, Survey, Suspects
+from gatekeeper.judge.windows.survey import FieldWindows, Floor, Suspects, WindowSurvey
 
 AT_USUAL, ELSEWHERE = "usual", "other"
 _FEW_CODES = 20
@@ -61,7 +61,7 @@ class _PairCheck(ShareCheck):
         found: float | None = window.shared[key]
         return found
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         key = (self.kind, self.first.name, self.second.name)
         if key not in survey.shared:
             both = survey.of(self.first), survey.of(self.second)

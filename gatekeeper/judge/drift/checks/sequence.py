@@ -19,7 +19,7 @@ from gatekeeper.judge.drift.checks.check import MUTED, SLACK, UNREACHABLE, Check
 from gatekeeper.judge.drift.checks.digested import code_digest
 from gatekeeper.judge.guesses import quotable
 from gatekeeper.judge.windows.measure import Array, FieldSample, FieldValues, WindowSample, quantile
-from gatekeeper.judge.windows.survey import FieldWindows, Floor, Survey, Suspects, chosen, touching
+from gatekeeper.judge.windows.survey import FieldWindows, Floor, Suspects, WindowSurvey, chosen, touching
 from gatekeeper.wording import show
 
 RECENT_WINDOWS = 3
@@ -315,7 +315,7 @@ class Run(_RunCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return self._longest(sample, baseline.run, window.full)[0]
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         values = windows.values
         repeats = values.repeats if self.of_usual or self.usual is None else self._unusual_repeats(values).tobytes()
         return _with_long_runs(repeats, 1, windows.among_present, windows.fewest, survey.lowest(floor))
@@ -354,7 +354,7 @@ class NullRun(_RunCheck):
         longest = max((length for _, length in _runs(sample.null_marks, _LEAST_STRIDE, beyond=0)), default=0)
         return _with_carried(longest, sample.total, baseline.null_run, window.full)
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         if windows.values.filled is None:
             return ()
         return _with_long_runs(windows.values.null_marks, 0, windows.among_all, windows.fewest, survey.lowest(floor))

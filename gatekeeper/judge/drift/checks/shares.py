@@ -17,7 +17,7 @@ from gatekeeper.findings.window_kinds import WindowKind
 from gatekeeper.judge.drift.checks.check import NO_BASELINE, SLACK, UNREACHABLE, Check
 from gatekeeper.judge.drift.checks.digested import code_digest, with_digests
 from gatekeeper.judge.windows.measure import ABSENT, Array, FieldSample, FieldValues, WindowSample
-from gatekeeper.judge.windows.survey import FieldWindows, Floor, Survey, Suspects
+from gatekeeper.judge.windows.survey import FieldWindows, Floor, Suspects, WindowSurvey
 
 _UNREACHABLE_FROM = 0.9
 _LEAST_ROOM = 0.1
@@ -49,7 +49,7 @@ class ShareCheck(Check):
         return {}
 
 
-def _by_share(marks: Array, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+def _by_share(marks: Array, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
     """The suspects of a check that reads the share of the marked ones among the present values."""
     if np.count_nonzero(marks) / max(windows.fewest, 1) <= survey.lowest(floor):
         return ()
@@ -64,7 +64,7 @@ class Nulls(ShareCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.nulls / sample.total if sample.total >= sample.enough else None
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         return () if windows.values.filled is None else survey.above(windows.null_shares, floor)
 
 
@@ -76,7 +76,7 @@ class Zeros(ShareCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.share(sample.count - len(sample.nonzero))
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         return _by_share(windows.values.is_zero, windows, survey, floor)
 
 
@@ -87,7 +87,7 @@ class EmptyText(ShareCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.share(sample.empty)
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         return _by_share(windows.values.is_empty, windows, survey, floor)
 
 
@@ -96,7 +96,7 @@ def _of_nonzero(count: int, sample: FieldSample) -> float:
     return count / max(len(sample.nonzero), 2 * sample.enough)
 
 
-def _by_share_of_nonzero(marks: Array, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+def _by_share_of_nonzero(marks: Array, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
     fewest = max(windows.fewest - windows.values.zeros, 2 * windows.enough)
     if np.count_nonzero(marks) / fewest <= survey.lowest(floor):
         return ()
@@ -118,7 +118,7 @@ class Sign(ShareCheck):
         numbers = sample.numbers
         return int(np.count_nonzero(self._is_rarer(numbers))) / max(int(np.count_nonzero(numbers)), 2 * sample.enough)
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         return _by_share_of_nonzero(self._is_rarer(windows.values.numbers), windows, survey, floor)
 
     def _is_rarer(self, numbers: Array) -> Array:
@@ -148,7 +148,7 @@ class Stirring(ShareCheck):
             return None
         return (sample.count - bisect_right(sample.ordered, 0)) / sample.total
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         return survey.above(windows.how_many(windows.values.numbers > 0) / np.maximum(windows.total, 1), floor)
 
 
@@ -165,7 +165,7 @@ class FarValues(ShareCheck):
         values = sample.nonzero
         return _of_nonzero(bisect_left(values, low) + len(values) - bisect_right(values, high), sample)
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         """This holds only for a baseline without a `reach`."""
         numbers, (low, high) = windows.values.numbers, self.fence(NO_BASELINE)
         return _by_share_of_nonzero((numbers < low) | (numbers > high), windows, survey, floor)
@@ -199,7 +199,7 @@ class TinyValues(ShareCheck):
         bound = self._bound(baseline)
         return _of_nonzero(bisect_left(sample.nonzero, bound) - bisect_right(sample.nonzero, -bound), sample)
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         numbers, highest = windows.values.numbers, self._bound(NO_BASELINE)
         if not np.count_nonzero(is_low := numbers <= highest):
             return ()
@@ -226,7 +226,7 @@ class OffCalendar(ShareCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.share(int(np.count_nonzero(self._is_off(sample.numbers))))
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         return _by_share(self._is_off(windows.values.numbers), windows, survey, floor)
 
     def _is_off(self, numbers: Array) -> Array:
@@ -276,7 +276,7 @@ class NewCodes(_CodeCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.share(sum(map(self.counts(sample).__getitem__, self.unknown(sample, baseline))))
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         new = [place for place, code in enumerate(self.codes_in(windows.values)) if code not in self._known]
         return survey.above(windows.shares_of(new), floor) if new else ()
 
@@ -310,7 +310,7 @@ class CodeShare(_CodeCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return sample.share(self.counts(sample).get(self.code, 0))
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         return survey.above(self.shares(self.code, windows), floor)
 
     def figures(self, sample: FieldSample, baseline: Baseline) -> dict[str, Any]:
@@ -339,7 +339,7 @@ class CodesSwapped(_CodeCheck):
     def read(self, sample: FieldSample, baseline: Baseline, window: WindowSample) -> float | None:
         return self.swap(sample)[0] if sample.count >= sample.enough else None
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         usual = np.array([share for _, share in self.usual])
         moves = np.array([self.shares(code, windows) for code, _ in self.usual]).T - usual
         least, most, between = moves.min(1), moves.max(1), usual[moves.argmin(1)] - usual[moves.argmax(1)]
@@ -418,6 +418,6 @@ class OddHours(ShareCheck):
         by_hour = np.bincount(sample.numbers // HOUR_US % 24).tolist()
         return sample.share(sum(count for hour, count in enumerate(by_hour) if hour not in self.hours))
 
-    def suspects(self, windows: FieldWindows, survey: Survey, floor: Floor) -> Suspects:
+    def suspects(self, windows: FieldWindows, survey: WindowSurvey, floor: Floor) -> Suspects:
         is_odd = np.array([hour not in self.hours for hour in range(24)])
         return _by_share(is_odd[windows.values.numbers // HOUR_US % 24], windows, survey, floor)
