@@ -43,7 +43,7 @@ def watched_python(name, folder):
             "LD_PRELOAD": f"{runtime('libasan.so')} {runtime('libstdc++.so.6')}",
             "ASAN_OPTIONS": f"{log}:detect_leaks=1:detect_stack_use_after_return=1",
             "LSAN_OPTIONS": "exitcode=0",
-            "UBSAN_OPTIONS": f"{log}:print_stacktrace=1:halt_on_error=1",
+            "UBSAN_OPTIONS": "print_stacktrace=1:halt_on_error=1",
         }
     else:
         gcc(*_SHARED, HERE / "c11_threads.c", "-o", folder / "c11_threads.so")
@@ -65,7 +65,8 @@ def watched_python(name, folder):
 
 
 def is_clean(name, folder, tests):
-    command = [watched_python(name, folder), "-m", "pytest", "--quiet", "--exitfirst", "-pno:cacheprovider", *tests]
+    # Beside AddressSanitizer, UBSan writes to standard error whatever it is told, so pytest must leave that alone.
+    command = [watched_python(name, folder), "-m", "pytest", "--quiet", "--exitfirst", "--capture=sys", *tests]
     # The runtimes exit with 0, so that a report on other code fails no test. This file shows that pytest has ended.
     results = folder / "results.xml"
     failed = (

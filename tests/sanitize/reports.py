@@ -3,13 +3,13 @@
 import re
 
 OUR_SOURCE = "kafka/compiled/c/"
-_START = re.compile(
-    r"^(?=(?:Direct|Indirect) leak of |WARNING: \w+Sanitizer|.*(?:ERROR: \w+San|FATAL: |CHECK failed|runtime error: ))",
-    re.M,
-)
+_ENDS_THE_PROCESS = r"ERROR: \w+Sanitizer|FATAL: |CHECK failed|a fatal error|runtime error: "
+_START = re.compile(rf"^(?=(?:Direct|Indirect) leak of |WARNING: \w+Sanitizer|.*(?:{_ENDS_THE_PROCESS}))", re.M)
 _FRAME = re.compile(r"^ +#\d+ (.*)", re.M)
 _RUNTIME = re.compile(r"libsanitizer/|lib[at]san\.so|/usr/include/|c11_threads")
 """Frames of what only stands in for a function of the C library."""
+_OF_A_FAILED_CLIENT = re.compile(r"rd_list_grow|rd_kafka_interceptor_method_add")
+"""librdkafka never frees the lists of interceptors of a client that it fails to make: about 330 bytes."""
 _ACCESS = re.compile(r"^  (?:Previous )?(?:atomic )?(?:read|write) of size .*\n(?: +#.*\n)*", re.M | re.I)
 
 
@@ -20,7 +20,8 @@ def reports_in(log):
 def concerns_transport(report):
     if " leak of " in report.partition("\n")[0]:
         # Every client is gone by the end, so what librdkafka has allocated is lost only if the transport has kept it.
-        return any(each in _caller(report) for each in (OUR_SOURCE, "librdkafka"))
+        caller = _caller(report)
+        return OUR_SOURCE in caller or ("librdkafka" in caller and not _OF_A_FAILED_CLIENT.search(caller))
     if not report.startswith("WARNING: ThreadSanitizer"):
         return True
     if not (accesses := _ACCESS.findall(report)):

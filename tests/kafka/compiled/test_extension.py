@@ -7,6 +7,7 @@ import pytest
 from confluent_kafka import Consumer, KafkaError, Producer
 
 from gatekeeper.kafka.compiled.library import with_plugin
+from tests.support.waiting import wait_until
 
 QUIET = {"log_level": 0}
 
@@ -110,6 +111,18 @@ def test_a_record_that_was_queued_and_never_sent_is_reported_once(producing, add
 
     assert client.take_undelivered() == [(KafkaError._PURGE_QUEUE, "t", 0, b"key", b"value")]
     assert client.take_undelivered() == []
+
+
+def test_failures_are_each_taken_once_while_the_clients_own_thread_notes_them(native):
+    producer = Producer(with_plugin({**QUIET, "message.timeout.ms": 1, "linger.ms": 0}))
+    client, values, taken = native.adopt(producer), [b"%d" % number for number in range(300)], []
+    for value in values:
+        client.produce(*(ONE_RECORD | {"values": column(value, [0], [len(value)])}).values())
+
+    # A poll in between would take librdkafka's locks, and so hide a missing one from ThreadSanitizer.
+    wait_until(lambda: taken.extend(client.take_undelivered()) or len(taken) >= len(values))
+
+    assert taken == [(KafkaError._MSG_TIMED_OUT, "t", 0, b"key", value) for value in values]
 
 
 def test_a_call_keeps_no_reference_to_its_arguments_or_its_results(producing):
