@@ -58,7 +58,7 @@ class Trail:
     def committed(self, offsets: Sequence[int], verdicts: Verdicts, next_offset: int) -> None:
         with self._lock:
             self.next_offset = next_offset
-            if self._untaken is not None and verdicts.quarantined_rows:
+            if self._untaken is not None and verdicts.quarantined_mask.any():
                 ranges = _quarantined(offsets, verdicts)
                 self._untaken.frombytes(ranges.tobytes())
                 self._added = self._added.plus(WaitingCounts.of(ranges))
