@@ -11,7 +11,7 @@ from gatekeeper.findings.figures import Figures
 from gatekeeper.findings.guesses import Guess
 from gatekeeper.findings.reasons import REASON_RANK, WINDOW_REASONS, Action, Reason
 from gatekeeper.findings.subset import Subset, SubsetSource
-from gatekeeper.findings.templates import Slot, Stencil, Template, Varying, form_of, stencil_of
+from gatekeeper.findings.templates import FigureSlot, Stencil, Template, Varying, form_of, stencil_of
 from gatekeeper.limits import MAX_FAULT_DETAIL_BYTES
 from gatekeeper.wording import label
 
@@ -167,7 +167,7 @@ class FindingGroup(NamedTuple):
         found, key = self.shared, (place, *self.varying)
         if key not in found.forms:
             pieces = self._pieces(place)
-            found.forms[key] = form_of(pieces), [piece for piece in pieces if isinstance(piece, Slot)]
+            found.forms[key] = form_of(pieces), [piece for piece in pieces if isinstance(piece, FigureSlot)]
         form, slots = found.forms[key]
         stencil = Stencil(form, [slot.worded(self.varying) for slot in slots])
         if not found.kind.quotes_outside_names:
@@ -175,7 +175,7 @@ class FindingGroup(NamedTuple):
         texts = [label(text, MAX_FAULT_DETAIL_BYTES) for text in stencil.filled(1)]
         return stencil_of([texts if len(texts) > 1 else texts[0]])
 
-    def _pieces(self, place: PlaceWord) -> list[str | Slot]:
+    def _pieces(self, place: PlaceWord) -> list[str | FigureSlot]:
         found = self.shared
         named: dict[str, Any] = {"field": found.field, "rule": found.rule, "place": place}
         figures = {name: text for name, text in named.items() if text is not None} | dict(found.figures)

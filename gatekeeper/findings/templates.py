@@ -70,7 +70,7 @@ _STYLES: Mapping[str, Callable[[Any], str]] = {
 _OF_THE_FIELD = ("value", "values", "statistic")
 
 
-class Slot(NamedTuple):
+class FigureSlot(NamedTuple):
     """The place in a sentence of a figure that differs from record to record."""
 
     name: str
@@ -95,13 +95,13 @@ class Template:
             if value is not None and (value or self._styles.get(name) != "if")
         }
 
-    def pieces(self, figures: Figures, varying: Collection[str]) -> Iterator[str | Slot]:
+    def pieces(self, figures: Figures, varying: Collection[str]) -> Iterator[str | FigureSlot]:
         present = {*figures, *varying}
         for needs, parts in zip(self._needs, self._parsed, strict=True):
             for text, name, style in parts if needs <= present else ():
                 yield text
                 if name:
-                    yield Slot(name, style) if name in varying else _worded(figures[name], style)
+                    yield FigureSlot(name, style) if name in varying else _worded(figures[name], style)
 
     def fill(self, figures: Figures) -> str:
         return "".join(map(str, self.pieces(figures, ())))

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gatekeeper.columns.byte_column import Numbers, rows_by_number
 from gatekeeper.columns.columns import OFFSET
 from gatekeeper.contract.profile import Baseline, Slice, Trailing, Training
 from gatekeeper.contract.profile_format import StoredTrailing
@@ -302,5 +302,6 @@ def _trailing(stored: StoredTrailing) -> Trailing:
     return Trailing(**{**dict(stored), "slices": slices, "training": training})
 
 
-def _by_period(timestamps_ms: Numbers, period_ms: int) -> Counter[int]:
-    return Counter({period: len(rows) for period, rows in rows_by_number(timestamps_ms // period_ms)})
+def _by_period(timestamps_ms: NDArray[np.int64], period_ms: int) -> Counter[int]:
+    periods, counts = np.unique(timestamps_ms // period_ms, return_counts=True)
+    return Counter(dict(zip(periods.tolist(), counts.tolist(), strict=True)))
