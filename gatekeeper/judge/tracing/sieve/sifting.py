@@ -17,8 +17,8 @@ from gatekeeper.judge.tracing.sieve.sums import PACK, Blocks, BlockSums
 from gatekeeper.judge.tracing.traces import FieldLevels
 from gatekeeper.judge.windows.measure import Array
 
-_MOST_EVIDENCE = 2**20
-"""So many values are summed at a time, which bounds the memory that a wide contract takes."""
+_MOST_EVIDENCE, _MOST_SUMS = 1_300_000, 1_900_000
+"""At a time, which bounds a wide contract's memory. A gate's heap keeps arrays under 4 MB for the next batch."""
 _LAST_SUMS = np.arange(16)
 """How far back a high sum is followed, to see whether it began after its span."""
 _NO_END = 2**62
@@ -168,8 +168,13 @@ class Sifting:
         return _Subsets(views, keys, stretches, Blocks(rows, sizes), self._spans)
 
     def _add_up(self, subsets: _Subsets | None, lanes: Array, evidence: Array) -> None:
-        if not (subsets and len(lanes)):
-            return
+        if subsets:
+            at_a_time = max(1, _MOST_SUMS // (PACK * len(subsets.blocks.rows)))
+            for first in range(0, len(evidence), at_a_time):
+                packs = evidence[first : first + at_a_time]
+                self._add_up_packs(subsets, lanes[first * PACK :][: len(packs) * PACK], packs)
+
+    def _add_up_packs(self, subsets: _Subsets, lanes: Array, evidence: Array) -> None:
         sums = subsets.blocks.sums(evidence, self._before(subsets, lanes))
         if self._carried:
             which, own = sums.after.nonzero()
