@@ -245,6 +245,18 @@ def test_a_second_signal_leaves_no_worker(stream):
     assert gate.logs("worker_orphaned") == []
 
 
+def test_a_crash_is_one_line_of_the_log_and_the_worker_is_replaced(stream):
+    (stream.folder / "checks.py").write_text("class Panic(BaseException): ...\nraise Panic('no Exception')\n")
+    stream.create(LEVEL_RULES + "pandera: checks:Readings\n")
+
+    gate = stream.start("--workers", 2)
+
+    gate.wait_for(lambda: workers_of(gate, "worker_started") == [0, 0, 1], 60, "a new worker")
+    crash = next(line for line in whole_log(gate) if line["event"] == "worker_crashed")
+    assert (crash["worker"], crash["level"]) == (0, "error")
+    assert crash["exception"].endswith("Panic: no Exception")
+
+
 def test_a_teams_check_that_ends_its_process_ends_a_single_pass(stream):
     (stream.folder / "checks.py").write_text("import os\nos._exit(7)\n")
     stream.create(LEVEL_RULES + "pandera: checks:Readings\n")
