@@ -139,7 +139,8 @@ class CatchUp:
     finish: FinishLine
     source: Source
     partitions: OwnedPartitions
-    _others_are_done: bool = False
+    _done_elsewhere: set[int] = field(default_factory=set)
+    """By number, since a rebalance may take away a partition that nobody has been asked about."""
 
     @property
     def ends(self) -> Mapping[int, int]:
@@ -151,20 +152,24 @@ class CatchUp:
             return False
         owned = self.partitions.restored
         at_end = (_is_stuck(each) or self._is_done(each) for each in owned.values())
-        return all(at_end) and (self._others_are_done or self.ends.keys() <= owned.keys())
+        return all(at_end) and not self._awaited_elsewhere()
 
     def ask_about_others(self) -> None:
         """The partitions that other members own may yet come to this one."""
         owned = self.partitions.restored
         self.finish.stuck_here = frozenset(number for number, each in owned.items() if _is_stuck(each))
-        others = self.ends.keys() - owned.keys() - self.partitions.unrestored - self.finish.stuck_elsewhere
+        others = self._awaited_elsewhere()
         committed = self.reader.committed(self.topic, others) if others and self.source.joined else {}
-        self._others_are_done = all(committed.get(each, -1) >= self.ends[each] for each in others)
+        self._done_elsewhere |= {each for each in others if committed.get(each, -1) >= self.ends[each]}
 
     def require_all_readable(self) -> None:
         for partition in self.partitions.restored.values():
             if partition.unreadable and not self._is_done(partition):
                 raise EnvironmentFailure(partition.unreadable.message, partition.unreadable.hint)
+
+    def _awaited_elsewhere(self) -> set[int]:
+        others = self.ends.keys() - self.partitions.restored.keys() - self.partitions.unrestored
+        return others - self._done_elsewhere - self.finish.stuck_elsewhere
 
     def _is_done(self, partition: Partition) -> bool:
         return not partition.needs_commit and partition.checkpoint.next_offset >= self.ends.get(partition.number, 0)
