@@ -60,14 +60,12 @@ def test_sums_in_blocks_are_those_of_one_row_after_another(sizes, count, least, 
 
 
 def steady_gate(folder):
-    """Its prices are watched for slight steps too."""
+    """Its prices are watched for slight steps too, and its weights for broken rules."""
     learned = learned_once()
     price = learned.profile.models["price"]
     price = price.model_copy(update={"magnitudes": price.magnitudes.model_copy(update={"is_steady": True})})
-    return Gate(
-        folder,
-        learned=replace(learned, profile=replace(learned.profile, models=learned.profile.models | {"price": price})),
-    )
+    profile = replace(learned.profile, models=learned.profile.models | {"price": price})
+    return Gate(folder, learned=replace(learned, profile=profile), weight="min: 190")
 
 
 def cells_of(gate, rows):
@@ -80,7 +78,7 @@ def restless(rng):
     places = [True, True, col("host") == "pod-1", col("currency") == "PLN", ROW % 4 == 0]
     changes = [
         *({"price": (col("price") * factor).round(2)} for factor in (100, 0.08, -1, 0, 2.5, 0.4, 0.75, 1.3)),
-        *({"weight": col("weight") * factor} for factor in (12, 0.4, 0)),
+        *({"weight": col("weight") * factor} for factor in (12, 0.4, 0.3, 0)),
         *({name: pl.lit(None)} for name in ("price", "weight", "currency", "host")),
         *({"currency": pl.lit(code)} for code in ("pln", "CZK")),
         {"price": col("price").round(0)},
