@@ -36,7 +36,7 @@ _LEAST_PAUSE_MS = 86_400_000
 """After a longer pause a field may resume at any level. Not after a shorter: deployments bring pauses and faults."""
 _LEAST_RUN = 5
 _FEW_LEFT_OUT, MOST_LEFT_OUT = 0.1, 0.5
-LEVEL_CHECKS = frozenset((Step, Jump, LostSpread, FarValues, TinyValues))
+LEVEL_CHECKS: frozenset[type[Check]] = frozenset((Step, Jump, LostSpread, FarValues, TinyValues))
 """The only ones whose readings `after_hold` needs."""
 _LEAST_RAISE = 0.005
 _FADE = 0.995
@@ -182,7 +182,7 @@ class LearnedChecks:
         checks that are asked for by name. `kinds` merely spares the reading of any others.
         """
         checks = self.checks
-        if window.leads and self._read_fields.isdisjoint(window.left_out):
+        if window.leads and window.leads.checks is not None and self._read_fields.isdisjoint(window.left_out):
             places = window.leads.checks.get(self.column.name, ())
             if baseline.reach or baseline.raised or baseline.granted:
                 places = self._with_moved(places, baseline)

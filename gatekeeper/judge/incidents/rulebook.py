@@ -31,23 +31,25 @@ class RuleBook:
             return {}
         ends = [end for end, _ in windows]
         survey = WindowSurvey(batch, ends, [full for _, full in windows])
-        leads = self._of_checks(survey, of_one_sender=False)
+        # The checks read one window alone as quickly as they survey it.
+        has_checks = len(ends) > 1 and bool(self._drift.learned)
+        leads = self._of_checks(survey, of_one_sender=False) if has_checks else [Leads([], None, {}) for _ in ends]
         for place, rule in enumerate(self.stated.values()):
             for number in rule.suspects(survey):
                 leads[number].rules.append(place)
-        for writer, values in batch.by_writer().items() if self._drift.learned else ():
+        for writer, values in batch.by_writer().items() if has_checks else ():
             found = self._of_checks(WindowSurvey(values, ends, [False] * len(ends)), of_one_sender=True)
             for whole, own in zip(leads, found, strict=True):
                 whole.writers[writer] = values, own
         return dict(zip(ends, leads, strict=True))
 
     def _of_checks(self, survey: WindowSurvey, *, of_one_sender: bool) -> list[Leads]:
-        leads = [Leads([], {}, {}) for _ in survey.all]
+        found: list[dict[str, list[int]]] = [{} for _ in survey.all]
         for name, checks in self._drift.learned.items():
             for place, suspects in checks.suspects(survey, of_one_sender=of_one_sender):
                 for number in suspects:
-                    leads[number].checks.setdefault(name, []).append(place)
-        return leads
+                    found[number].setdefault(name, []).append(place)
+        return [Leads([], places, {}) for places in found]
 
 
 class PartitionRules(Mapping[Cause, WindowRule]):

@@ -456,8 +456,8 @@ class Leads(NamedTuple):
 
     rules: list[int]
     """The stated rules that may fail, by their places among those."""
-    checks: dict[str, list[int]]
-    """By field, the same for its learned checks, where there are any."""
+    checks: dict[str, list[int]] | None
+    """By field, the same for its learned checks, where there are any. None where all have to be read."""
     writers: dict[str, tuple[BatchValues, "Leads"]]
     """By schema id, its records alone, and what is left of the checks that hold for any sender."""
 

@@ -121,7 +121,7 @@ def test_a_quiet_window_leaves_only_the_checks_that_need_its_baseline(tmp_path):
     gate = Gate(tmp_path, humidity="max_null_share: 0.2", temp="varies: true, max: 60")
     frame = gate.judge.record_rules.examine(columns_of(served(), gate.contract)).frame
 
-    leads = gate.judge.rule_book.survey(BatchValues(frame, None, SIZE), [(SIZE + 30, False)])[SIZE + 30]
+    leads = gate.judge.rule_book.survey(BatchValues(frame, None, SIZE), [(SIZE, True), (SIZE + 30, False)])[SIZE + 30]
 
     learned = gate.judge.drift.learned
     names = {learned[field].checks[place][0].name for field, places in leads.checks.items() for place in places}
