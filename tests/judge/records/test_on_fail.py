@@ -221,3 +221,14 @@ def test_a_window_rule_halts_before_its_window_and_resuming_quarantines_the_wind
 
     assert (first.reasons, first.halt.offset) == ([None] * 4, 4)
     assert (resumed.reasons, resumed.halt) == (["stuck"] * 8 + [None] * 4, None)
+
+
+def test_many_records_with_the_same_faults_get_the_findings_that_each_would_alone(tmp_path):
+    gate = bench(tmp_path, "unknown_fields: warn\nfields: {a: long, b: long, c: {type: long, max: 1}}")
+    unfit = gate.encode(record(a="string", c="long", d="long"), [{"a": "x", "c": 2, "d": 0}])
+    values = [*unfit, b"junk", *gate.encode(record(a="long", b="long", c="long"), [{"a": 1, "b": 1, "c": 1}])]
+
+    alone, together = gate.send(values).violations, gate.send(values * 50).violations
+
+    assert [*map(len, alone)] == [4, 1, 0]
+    assert together == alone * 50
