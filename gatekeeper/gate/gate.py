@@ -16,7 +16,7 @@ from gatekeeper.gate.intake import Intake, in_batches
 from gatekeeper.gate.partitions import OwnedPartitions, PartitionShare
 from gatekeeper.gate.progress import CatchUp, StallWatch, Waiting
 from gatekeeper.gate.restore import Restorer
-from gatekeeper.gate.sink import Commit, Sink
+from gatekeeper.gate.sink import PreparedCommit, Sink
 from gatekeeper.gate.wire_watch import WireWatch
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.kafka.threads import begun_beside
@@ -31,7 +31,7 @@ _RECONNECT_EVERY_S = 8.0
 _LOG_PROGRESS_EVERY_S = 60.0
 
 
-class _Judged(NamedTuple):
+class _JudgedBatch(NamedTuple):
     batch: Batch
     steps: list[PartitionStep]
     began: float
@@ -158,12 +158,12 @@ class Gate:
                 is_stored = self._finish(wait, commit, judged)
             judged = following if is_stored else None
 
-    def _judge(self, shares: list[PartitionShare]) -> _Judged | None:
+    def _judge(self, shares: list[PartitionShare]) -> _JudgedBatch | None:
         began, now_ms = self._clock.monotonic_s(), int(self._clock.epoch_s() * 1000)
         batch = with_schemas_at_hand(shares, self._partitions, self._compiled, self._registry, self._wire_watch.held_up)
-        return batch and _Judged(batch, batch.judge(self._settings.breaker, now_ms), began)
+        return batch and _JudgedBatch(batch, batch.judge(self._settings.breaker, now_ms), began)
 
-    def _finish(self, wait: Callable[[], None], commit: Commit, judged: _Judged) -> bool:
+    def _finish(self, wait: Callable[[], None], commit: PreparedCommit, judged: _JudgedBatch) -> bool:
         """Nothing in memory changes until the commit has returned. False if a topic refused one of its records."""
         try:
             wait()

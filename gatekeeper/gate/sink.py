@@ -36,7 +36,7 @@ class StoredState:
     """All of them, by the end of their key."""
 
 
-class Commit(NamedTuple):
+class PreparedCommit(NamedTuple):
     send: Callable[[], None]
     """It only talks to Kafka, and so may run on another thread. Raises Aborted, Refused or Outage."""
     note_stored: Callable[[], None] = lambda: None
@@ -54,7 +54,7 @@ class Sink(Protocol):
     @property
     def unregistered_schemas(self) -> int: ...
 
-    def prepare(self, batch: Batch, steps: Sequence[PartitionStep]) -> Commit:
+    def prepare(self, batch: Batch, steps: Sequence[PartitionStep]) -> PreparedCommit:
         """What stores the steps' records, checkpoints and offsets, all or none."""
 
     def avoid(self, refusal: Refused) -> None:
@@ -84,8 +84,8 @@ class ShadowSink:
         self.unregistered_schemas = 0
         self._source = source
 
-    def prepare(self, batch: Batch, steps: Sequence[PartitionStep]) -> Commit:
-        return Commit(partial(self._source.commit_offsets, _next_offsets(steps)))
+    def prepare(self, batch: Batch, steps: Sequence[PartitionStep]) -> PreparedCommit:
+        return PreparedCommit(partial(self._source.commit_offsets, _next_offsets(steps)))
 
     def avoid(self, refusal: Refused) -> None:
         raise AssertionError("a shadow writes no record that a topic could refuse") from refusal
@@ -138,7 +138,7 @@ class TopicSink:
     def unregistered_schemas(self) -> int:
         return self._mirror.unregistered if self._mirror else 0
 
-    def prepare(self, batch: Batch, steps: Sequence[PartitionStep]) -> Commit:
+    def prepare(self, batch: Batch, steps: Sequence[PartitionStep]) -> PreparedCommit:
         # Before the records, since a consumer may look a schema up as soon as its first record arrives.
         if self._mirror and (new_ids := batch.validated_ids(steps, self._mirror.seen)):
             self._mirror.register(new_ids, self._clock.monotonic_s())
@@ -153,7 +153,7 @@ class TopicSink:
                 changes = episode_changes[partition.number] = self._episodes.changes(step, self._now_ms())
                 outputs += state.outputs_for(partition.number, episode_records(changes))
         send = partial(self._transport.commit, outputs, _next_offsets(steps))
-        return Commit(send, partial(self._note_stored, steps, episode_changes))
+        return PreparedCommit(send, partial(self._note_stored, steps, episode_changes))
 
     def _note_stored(self, steps: Sequence[PartitionStep], episode_changes: Mapping[int, EpisodeChanges]) -> None:
         for number, changes in episode_changes.items():
