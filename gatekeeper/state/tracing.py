@@ -150,9 +150,10 @@ def with_tracing(state: State, next_offset: int, records: Mapping[str, bytes]) -
     stored = whole_record(StoredTracing, TRACING, records)
     with suppress(ValueError, LookupError):
         levels = {name: FieldLevels(**dict(own)) for name, own in stored.levels.items()}
-        traces = (tuple(one.trace() for one in own) for own in (stored.past, stored.accepted, stored.withdrawn))
+        kinds = stored.past, stored.accepted, stored.withdrawn
+        past, accepted, withdrawn = (tuple(one.trace() for one in own) for own in kinds)
         incidents = tuple(_incidents(state, stored, next_offset))
-        return replace(state, incidents=incidents, tracing=TraceMemory(levels, *traces))
+        return replace(state, incidents=incidents, tracing=TraceMemory(levels, past, accepted, withdrawn))
     raise UnreadableRecord(TRACING, "it has a subset of an unknown kind")
 
 

@@ -85,11 +85,7 @@ def _digits(numbers: NDArray[np.int64], size: int) -> _Bytes:
 def _xxh3(keys: _Bytes) -> _Words:
     size = keys.shape[1]
     if size <= 8:
-        mixed: _Words = (_words(keys, 0, 4) << 32 | _words(keys, size - 4, 4)) ^ (_SECRET[1] ^ _SECRET[2])
-        mixed = (mixed ^ (mixed << 49 | mixed >> 15) ^ (mixed << 24 | mixed >> 40)) * _PRIME_MX2
-        mixed = (mixed ^ ((mixed >> 35) + size)) * _PRIME_MX2
-        mixed ^= mixed >> 28
-        return mixed
+        return _remixed((_words(keys, 0, 4) << 32 | _words(keys, size - 4, 4)) ^ (_SECRET[1] ^ _SECRET[2]), size)
     if size <= 16:
         first, last = _words(keys, 0) ^ (_SECRET[3] ^ _SECRET[4]), _words(keys, size - 8) ^ (_SECRET[5] ^ _SECRET[6])
         return _avalanche(first.byteswap() + last + _folded_product(first, last) + size)
@@ -112,6 +108,15 @@ def _folded_product(one: _Words, other: _Words) -> _Words:
     product: _Words = one * other
     product ^= high * other_high + (middle >> 32) + (carried >> 32)
     return product
+
+
+def _remixed(mixed: _Words, size: int) -> _Words:
+    mixed ^= (mixed << 49 | mixed >> 15) ^ (mixed << 24 | mixed >> 40)
+    mixed *= _PRIME_MX2
+    mixed ^= (mixed >> 35) + size
+    mixed *= _PRIME_MX2
+    mixed ^= mixed >> 28
+    return mixed
 
 
 def _avalanche(mixed: _Words) -> _Words:
