@@ -1,16 +1,15 @@
 """What one transaction commits: records of several partitions, judged together, and the checkpoints after."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
 import polars as pl
 
-from gatekeeper.columns.columns import Columns
+from gatekeeper.columns.columns import TIMESTAMP_MS
 from gatekeeper.formats.framing import SchemaId
 from gatekeeper.gate.compiled_contract import CompiledContract
 from gatekeeper.gate.partitions import OwnedPartitions, Partition, PartitionShare
@@ -19,6 +18,7 @@ from gatekeeper.judge.state import Incident, State
 from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.client import Registry
+from gatekeeper.monitoring.metrics import latest_gauges
 from gatekeeper.state.checkpoint import Checkpoint
 
 
@@ -47,6 +47,8 @@ class Batch:
             for row, offset in enumerate(records.offsets, first)
             if offset in partition.refused
         }
+        self.gauges: Mapping[tuple[str, str], float] = {}
+        self._times: pl.DataFrame | None = None
         self.grouped = self._records.grouped(compiled.decoder.framing, refused)
 
     def judge(self, breaker: int | None, now_ms: int) -> list[PartitionStep]:
@@ -62,14 +64,22 @@ class Batch:
             )
             for each, records in self._shares
         ]
-        judged = self.compiled.judge.judge_batch(self._columns, inputs, now_ms, breaker)
-        return [self._step(*share, *result, now_ms) for share, result in zip(self._shares, judged, strict=True)]
+        columns = self._records.columns(self.compiled.decoder, self.grouped) if self._records else None
+        judged, contract = self.compiled.judge.judge_batch(columns, inputs, now_ms, breaker), self.compiled.contract
+        # The metrics' share is taken now, so that the columns and all that was measured are freed before the commit.
+        self.gauges = latest_gauges(contract, [verdicts for verdicts, _ in judged])
+        names = TIMESTAMP_MS, *([contract.event_time.name] if contract.event_time else ())
+        self._times = pl.DataFrame([*map(columns.frame.get_column, names)]) if columns else None
+        return [
+            self._step(*share, replace(verdicts, gauges=None), state, now_ms)
+            for share, (verdicts, state) in zip(self._shares, judged, strict=True)
+        ]
 
     def judged_frame(self, steps: Sequence[PartitionStep]) -> pl.DataFrame | None:
-        """The columns of the records that got a verdict, which after a halt or a wait are not all."""
-        if self._columns is None:
+        """The times of the records that got a verdict, which after a halt or a wait are not all."""
+        if self._times is None:
             return None
-        frame, counts = self._columns.frame, [step.verdicts.count for step in steps]
+        frame, counts = self._times, [step.verdicts.count for step in steps]
         return frame if sum(counts) == frame.height else pl.concat(map(frame.slice, self._first_rows, counts))
 
     def validated_ids(self, steps: Sequence[PartitionStep], known: Container[SchemaId]) -> list[SchemaId]:
@@ -91,10 +101,6 @@ class Batch:
                 own = row - self._first_rows[place]
                 found[place][schema_id] = min(own, found[place].get(schema_id, own))
         return found
-
-    @cached_property
-    def _columns(self) -> Columns | None:
-        return self._records.columns(self.compiled.decoder, self.grouped) if self._records else None
 
     def _step(
         self, partition: Partition, records: Records, verdicts: Verdicts, state: State, now_ms: int

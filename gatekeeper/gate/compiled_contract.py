@@ -1,8 +1,7 @@
 """The contract in force: made ready to judge a topic, and swapped whole when its files change and still load."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from dataclasses import replace
 
 from gatekeeper.columns.columns import Columns
@@ -12,9 +11,7 @@ from gatekeeper.contract.readers import hidden_defaults
 from gatekeeper.errors import GatekeeperError, UnusableInput
 from gatekeeper.formats.decoder import Decoder
 from gatekeeper.judge.incidents.halts import without_halts
-from gatekeeper.judge.judge import Judge, PartitionInput
-from gatekeeper.judge.state import State
-from gatekeeper.judge.verdicts import Verdicts
+from gatekeeper.judge.judge import Judge
 from gatekeeper.kafka.records import Records
 from gatekeeper.kafka.registry.client import Registry
 from gatekeeper.monitoring.logs import Logger
@@ -25,47 +22,6 @@ _LOOK_EVERY_S = 1.0
 _RETRY_EVERY_S = 10.0
 _MISSING_FOR_S = 5.0
 """A missing file is no failure for this long. If it was taken from its folder, its gate is stopped by then."""
-_LARGE_BATCH_RECORDS = 2000
-
-
-class Turns:
-    """Lets one thread work at a time. One that takes too long, as a team's own check may, holds up the others once."""
-
-    def __init__(self, longest_s: float) -> None:
-        self._longest_s, self._free = longest_s, threading.Condition()
-        self._holder: object = None
-
-    @contextmanager
-    def taken(self) -> Iterator[None]:
-        mine = object()
-        with self._free:
-            while (holder := self._holder) and (self._free.wait(self._longest_s) or self._holder is not holder):
-                continue
-            self._holder = mine
-        try:
-            yield
-        finally:
-            with self._free:
-                if self._holder is mine:
-                    self._holder = None
-                    self._free.notify()
-
-
-class _TurnTakingJudge(Judge):
-    """The contracts of a process judge their large batches in turn.
-
-    Side by side they would be no faster, since they share the interpreter lock. Every call of numpy or polars would
-    hand that over, and all their batches would be laid out in memory at once. A small batch, as of a live stream, does
-    not wait.
-    """
-
-    _turns = Turns(longest_s=1.0)
-
-    def judge_batch(
-        self, columns: Columns | None, partitions: Sequence[PartitionInput], now_ms: int, breaker: int | None = None
-    ) -> list[tuple[Verdicts, State]]:
-        with self._turns.taken() if columns and len(columns) >= _LARGE_BATCH_RECORDS else nullcontext():
-            return super().judge_batch(columns, partitions, now_ms, breaker)
 
 
 class CompiledContract:
@@ -78,7 +34,7 @@ class CompiledContract:
         self.contract = replace(contract, readers=contract.readers + fetched)
         registry.contract = self.contract
         self.decoder = Decoder(self.contract.expectation, registry.lookup, contract.wire)
-        self.judge = _TurnTakingJudge(self.contract if may_halt else without_halts(self.contract))
+        self.judge = Judge(self.contract if may_halt else without_halts(self.contract))
 
     def decode(self, records: Records) -> Columns:
         """Raises RegistryError, soon, where a schema is not to be had yet. Its lookup goes on for the next call."""

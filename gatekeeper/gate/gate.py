@@ -4,6 +4,7 @@ import math
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from gatekeeper.gate.restore import Restorer
 from gatekeeper.gate.sink import PreparedCommit, Sink
 from gatekeeper.gate.wire_watch import WireWatch
 from gatekeeper.kafka.registry.client import Registry
-from gatekeeper.kafka.threads import begun_beside
+from gatekeeper.kafka.threads import Turns, begun_beside
 from gatekeeper.kafka.transport import Aborted, Refused, Source, TopicReader
 
 _IDLE_POLL_S, _EXPECTANT_POLL_S, _SHORTEST_POLL_S = 0.2, 0.02, 0.005
@@ -29,6 +30,12 @@ _MOST_BETWEEN_POLLS_S = 0.5
 """After this long no further batch is begun, so that the gate stays in its group and hears when to stop."""
 _RECONNECT_EVERY_S = 8.0
 _LOG_PROGRESS_EVERY_S = 60.0
+_TURNS, _LARGE_BATCH_RECORDS = Turns(longest_s=1.0), 2000
+"""The contracts of a process judge their large batches in turn. A small one, as of a live stream, does not wait.
+
+Side by side they would be no faster, since they share the interpreter lock. Every call of numpy or polars would hand
+that over, and all their batches would be laid out in memory at once.
+"""
 
 
 class _JudgedBatch(NamedTuple):
@@ -66,7 +73,7 @@ class Gate:
         topic, origins = context.topics.source, context.origins
         origins.note(reader, source.topic_id)
         self._restorer = Restorer(context, reader, sink, partitions)
-        self._catch_up = CatchUp(reader, topic, origins.ends or {}, source, partitions)
+        self._catch_up = CatchUp(reader, topic, origins.ends, source, partitions)
         self._stalls = StallWatch(topic, source, partitions, stall_timeout_s, sink.commit_timeout_s)
         self._intake = Intake(source, partitions, context.clock)
         self._incident_log = IncidentLog(context.settings, context.log)
@@ -161,7 +168,10 @@ class Gate:
     def _judge(self, shares: list[PartitionShare]) -> _JudgedBatch | None:
         began, now_ms = self._clock.monotonic_s(), int(self._clock.epoch_s() * 1000)
         batch = with_schemas_at_hand(shares, self._partitions, self._compiled, self._registry, self._wire_watch.held_up)
-        return batch and _JudgedBatch(batch, batch.judge(self._settings.breaker, now_ms), began)
+        if batch is None:
+            return None
+        with _TURNS.taken() if sum(count for _, count in shares) >= _LARGE_BATCH_RECORDS else nullcontext():
+            return _JudgedBatch(batch, batch.judge(self._settings.breaker, now_ms), began)
 
     def _finish(self, wait: Callable[[], None], commit: PreparedCommit, judged: _JudgedBatch) -> bool:
         """Nothing in memory changes until the commit has returned. False if a topic refused one of its records."""
@@ -173,7 +183,7 @@ class Gate:
         commit.note_stored()
         (batch, steps, began), contract = judged, judged.batch.compiled.contract
         if (frame := batch.judged_frame(steps)) is not None:
-            self._metrics.judged(contract, frame, [step.verdicts for step in steps])
+            self._metrics.judged(contract, frame, [step.verdicts for step in steps], batch.gauges)
         if any(step.verdicts.changes or step.verdicts.halt for step in steps):
             self._incident_log.write(contract, steps, self._partitions.restored.values())
         for step in steps:

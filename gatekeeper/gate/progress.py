@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import final
 
 from gatekeeper.errors import EnvironmentFailure, Outage, Stalled, backoff_s
 from gatekeeper.gate.partitions import OwnedPartitions, Partition
@@ -119,7 +118,6 @@ class StallWatch:
                     yield _Standstill(f"{self.topic}/{number} has had records that are not fetched", place)
 
 
-@final
 @dataclass
 class FinishLine:
     """Where `--until-end` stops. Each part is replaced whole, since a worker's link to its parent uses them too."""

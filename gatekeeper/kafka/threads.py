@@ -1,4 +1,4 @@
-"""Runs a call that may never return, without holding up the caller or the process's exit."""
+"""Threads whose work may never return, and which hold up neither each other nor the process's exit."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -38,9 +38,11 @@ def begun_beside(name: str, work: Callable[[], None]) -> Callable[[], None]:
 
     def run() -> None:
         try:
-            future.set_result(work())
+            work()
         except BaseException as error:  # noqa: BLE001 (the waiter gets it)
             future.set_exception(error)
+        else:
+            future.set_result(None)
 
     threading.Thread(target=run, name=name, daemon=True).start()
     return future.result
@@ -56,3 +58,26 @@ def running_beside(name: str, run: Callable[[], None], stop: threading.Event, wi
     finally:
         stop.set()
         thread.join(within_s)
+
+
+class Turns:
+    """Lets one thread work at a time. One that takes too long, as a team's own check may, holds up the others once."""
+
+    def __init__(self, longest_s: float) -> None:
+        self._longest_s, self._free = longest_s, threading.Condition()
+        self._holder: object = None
+
+    @contextmanager
+    def taken(self) -> Iterator[None]:
+        mine = object()
+        with self._free:
+            while (holder := self._holder) and (self._free.wait(self._longest_s) or self._holder is not holder):
+                continue
+            self._holder = mine
+        try:
+            yield
+        finally:
+            with self._free:
+                if self._holder is mine:
+                    self._holder = None
+                    self._free.notify()

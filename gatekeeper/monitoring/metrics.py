@@ -199,8 +199,14 @@ class ContractMetrics:
         for percentile in _freshness_limits_s(contract):
             self.count("freshness_missed_total", percentile, by=0)
 
-    def judged(self, contract: Contract, frame: pl.DataFrame, verdicts: Sequence[Verdicts]) -> None:
-        """`frame` has the records that got these verdicts."""
+    def judged(
+        self,
+        contract: Contract,
+        frame: pl.DataFrame,
+        verdicts: Sequence[Verdicts],
+        gauges: Mapping[tuple[str, str], float],
+    ) -> None:
+        """`frame` has the times of the records that got these verdicts."""
         quarantined = sum(int(np.count_nonzero(each.quarantined_mask)) for each in verdicts)
         self.count("records_total", "validated", by=frame.height - quarantined)
         self.count("records_total", "quarantined", by=quarantined)
@@ -219,7 +225,7 @@ class ContractMetrics:
             # Counted apart from the histogram, because PromQL cannot pick a bucket by another series' value.
             for percentile, limit_s in _freshness_limits_s(contract).items():
                 self.count("freshness_missed_total", percentile, by=int((delays_ms > round(limit_s * 1000)).sum()))
-        self.field_gauges = {**self.field_gauges, **_latest_gauges(contract, verdicts)}
+        self.field_gauges = {**self.field_gauges, **gauges}
 
     def batch_took(self, seconds: float) -> None:
         self._batches = self._batches.after(np.array([seconds]))
@@ -234,7 +240,7 @@ def _delays_ms(sent_ms: pl.Series, happened: pl.Series) -> NDArray[np.int64]:
     return delays_ms
 
 
-def _latest_gauges(contract: Contract, verdicts: Sequence[Verdicts]) -> Mapping[tuple[str, str], float]:
+def latest_gauges(contract: Contract, verdicts: Sequence[Verdicts]) -> Mapping[tuple[str, str], float]:
     """The last partition's gauges, filled in from the others for any field that it had no record with."""
     found: Mapping[tuple[str, str], float] = {}
     watched = {field.name for field in contract.fields if field.drift.mode != "none"}

@@ -6,7 +6,7 @@ import pytest
 
 from gatekeeper.clock import SYSTEM_CLOCK
 from gatekeeper.kafka.headers import REASON
-from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status
+from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status, latest_gauges
 from tests.support.batches import Loop, fetched, message
 from tests.support.judging import array, bench, record
 
@@ -77,7 +77,9 @@ def test_a_field_has_gauges_if_any_partition_of_the_batch_had_it(tmp_path):
     metrics = ContractMetrics(Metrics(), Status(gate.contract, shadow=False), SYSTEM_CLOCK)
 
     verdicts = [gate.judge.judge(each, gate.judge.first_state())[0] for each in columns]
-    metrics.judged(gate.contract, columns[0].followed_by(columns[1]).frame, verdicts)
+    metrics.judged(
+        gate.contract, columns[0].followed_by(columns[1]).frame, verdicts, latest_gauges(gate.contract, verdicts)
+    )
 
     assert metrics.field_gauges == {("null_share", "a"): 0, ("null_share", "b"): 0}
 

@@ -71,7 +71,7 @@ def test_marks_are_counted_and_are_one_warning_for_each_id_with_no_subset_in_a_l
     metrics = ContractMetrics(Metrics(), status, SYSTEM_CLOCK)
     frame = gate.decode(gate.encode(record(fare="long", tip="long"), [{"fare": 1, "tip": 1}] * 5)).frame
 
-    metrics.judged(gate.contract, frame, [verdicts])
+    metrics.judged(gate.contract, frame, [verdicts], {})
 
     samples = {(name, *labels): value for name, labels, value in metrics.samples()}
     assert {key: value for key, value in samples.items() if key[0].startswith(("open_", "marked_", "records_"))} == {

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gatekeeper.gate.compiled_contract import Turns
+from gatekeeper.kafka.threads import Turns
 
 
 def test_no_two_threads_have_their_turn_at_once():

@@ -22,7 +22,7 @@ def digests_of(case, folder):
     if contract is None:
         return None
     judge = Judge(contract)
-    rules = [*judge.window_rules, *PartitionDrift(judge.drift, None).rules()]
+    rules = [*judge.window_rules, *map(PartitionDrift(judge.drift, None).rule, judge.drift.checks)]
     rows = pl.DataFrame({KEY: [bytes.fromhex(case["key"]), b"another key"], WRITER: ["1", "1"]})
     return {
         "contract": contract.snapshot.digest,
