@@ -63,7 +63,7 @@ def test_a_marked_record_is_validated_unchanged_with_the_id_of_its_first_inciden
     ]
     assert {each.value for each in validated} == set(values)
     assert [header for header in held.headers if header[0] == SUSPECT] == earlier
-    assert records.headers == [[own, *earlier]] * 5
+    assert list(records.headers) == [[own, *earlier]] * 5
 
 
 def test_marks_are_counted_and_are_one_warning_for_each_id_with_no_subset_in_a_label(gate, verdicts):
