@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from gatekeeper.monitoring.logs import Logger
 
 _OBJECTS_BEFORE_COLLECTING = 100_000
-"""More than a batch holds, so that its records are gone again before the collector looks at them."""
+"""More than a batch of Protobuf or JSON is parsed into, so that those are gone before the collector looks at them."""
 
 
 @dataclass(frozen=True)

@@ -69,10 +69,10 @@ class ByteColumn(Sequence[Any]):
         """`items` are by row."""
         if not items:
             return self
-        new, rows = ByteColumn.of([*items.values()]), [*items]
+        new, rows = ByteColumn.of([self.data, *items.values()]), [*items]
         starts, sizes = self.starts.copy(), self.sizes.copy()
-        starts[rows], sizes[rows] = new.starts + len(self.data), new.sizes
-        return ByteColumn(self.data + new.data, starts, sizes)
+        starts[rows], sizes[rows] = new.starts[1:], new.sizes[1:]
+        return ByteColumn(new.data, starts, sizes)
 
     def rows_equal_to(self, item: bytes) -> Numbers:
         rows = np.flatnonzero(self.sizes == len(item))

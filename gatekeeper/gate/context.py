@@ -40,7 +40,7 @@ class Origins:
     def __init__(self, topic: str, settings: Settings) -> None:
         self.first_offsets: Mapping[int, int] | None = None
         """Where `--start` put each partition. Empty once the group has run, so a new partition is read whole."""
-        self.ends = FinishLine()
+        self.finish = FinishLine()
         self.topic_id: str | None = None
         self.deleted_topic_ids: set[str] = set()
         self._cluster_id: str | None = None
@@ -52,24 +52,24 @@ class Origins:
         # Another id in the same cluster is a topic that was made anew. In another cluster it may be a mirror.
         if self.topic_id and topic_id != self.topic_id and reader.cluster_id == self._cluster_id:
             self.deleted_topic_ids.add(self.topic_id)
-            self.first_offsets, self.ends.offsets = {}, None
+            self.first_offsets, self.finish.offsets = {}, None
         self._cluster_id, self.topic_id = reader.cluster_id, topic_id
-        if self.ends.offsets is None:
+        if self.finish.offsets is None:
             until_end = self._settings.until_end
-            self.ends.offsets = reader.ends(self._topic, reader.partitions(self._topic)) if until_end else {}
+            self.finish.offsets = reader.ends(self._topic, reader.partitions(self._topic)) if until_end else {}
         if self.first_offsets is None:
             self.first_offsets = self._offsets_of_first_run(reader)
 
     def footing(self, *, has_run: bool) -> Footing | None:
         """What another worker needs to start from the same place. None until a gate has found it out."""
-        first_offsets, ends = self.first_offsets, self.ends.offsets
+        first_offsets, ends = self.first_offsets, self.finish.offsets
         if first_offsets is None or ends is None:
             return None
         deleted = frozenset(self.deleted_topic_ids)
         return Footing(first_offsets, ends, self._cluster_id, self.topic_id, deleted, has_run)
 
     def adopt(self, footing: Footing) -> None:
-        self.first_offsets, self.ends.offsets = footing.first_offsets, footing.ends
+        self.first_offsets, self.finish.offsets = footing.first_offsets, footing.ends
         self._cluster_id, self.topic_id = footing.cluster_id, footing.topic_id
         self.deleted_topic_ids = set(footing.deleted_topic_ids)
 

@@ -73,7 +73,7 @@ class Gate:
         topic, origins = context.topics.source, context.origins
         origins.note(reader, source.topic_id)
         self._restorer = Restorer(context, reader, sink, partitions)
-        self._catch_up = CatchUp(reader, topic, origins.ends, source, partitions)
+        self._catch_up = CatchUp(reader, topic, origins.finish, source, partitions)
         self._stalls = StallWatch(topic, source, partitions, stall_timeout_s, sink.commit_timeout_s)
         self._intake = Intake(source, partitions, context.clock)
         self._incident_log = IncidentLog(context.settings, context.log)

@@ -99,7 +99,7 @@ class GateRunner:
         """For a worker's parent. Like the probes, it is called on another thread."""
         supervisors, footings, stuck = self._supervisors, {}, {}
         for each in supervisors:
-            name, finish = each.contract.name, each.origins.ends
+            name, finish = each.contract.name, each.origins.finish
             stuck[name], finish.stuck_elsewhere = finish.stuck_here, ask.stuck_elsewhere.get(name, frozenset())
             if footing := each.origins.footing(has_run=each.has_run):
                 footings[name] = footing

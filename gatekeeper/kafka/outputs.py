@@ -8,6 +8,8 @@ from gatekeeper.columns.byte_column import ByteColumn, Numbers
 from gatekeeper.columns.header_column import HeaderColumn, Headers
 
 _MOST_IN_A_RUN = 2000
+_FEWEST_IN_A_RUN = 10
+"""On average. Beginning a run costs about as much as writing this many records singly."""
 
 
 class Output(NamedTuple):
@@ -53,7 +55,10 @@ class Copies:
         return len(self.offsets)
 
     def runs(self) -> Iterator[range | Output]:
-        """In order, the places of records that the columns describe, and the records that they do not."""
+        """In order, the places of records that go out as columns, and the records that go singly."""
+        if len(self.instead) * _FEWEST_IN_A_RUN > len(self):
+            yield from map(self.instead.get, range(len(self)), self.outputs(slice(None)))
+            return
         start = 0
         for stop in (*sorted(self.instead), len(self)):
             yield from (range(at, min(stop, at + _MOST_IN_A_RUN)) for at in range(start, stop, _MOST_IN_A_RUN))

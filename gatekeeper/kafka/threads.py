@@ -34,18 +34,23 @@ def in_daemon_thread(
 
 def begun_beside(name: str, work: Callable[[], None]) -> Callable[[], None]:
     """Returns a call that waits for the work, and raises whatever that has raised."""
-    future: Future[None] = Future()
+    errors: list[BaseException] = []
 
     def run() -> None:
         try:
             work()
         except BaseException as error:  # noqa: BLE001 (the waiter gets it)
-            future.set_exception(error)
-        else:
-            future.set_result(None)
+            errors.append(error)
 
-    threading.Thread(target=run, name=name, daemon=True).start()
-    return future.result
+    def wait() -> None:
+        thread.join()
+        # A future would keep the error, whose frames keep the future: a cycle that holds all that the work had.
+        if errors:
+            raise errors.pop()
+
+    thread = threading.Thread(target=run, name=name, daemon=True)
+    thread.start()
+    return wait
 
 
 @contextmanager

@@ -1,11 +1,16 @@
 """A batch is judged while the one before it commits, and a commit that fails costs neither of them a record."""
 
+import gc
 import threading
+import weakref
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
 from gatekeeper.gate.intake import MOST_BATCH_ROWS
+from gatekeeper.kafka.threads import begun_beside
+from gatekeeper.kafka.transport import Aborted
 from tests.support.stream import readings
 
 RULES = f"""
@@ -79,6 +84,24 @@ def test_records_that_are_refused_beside_the_judge_are_quarantined(in_memory, ru
 
     assert sources(in_memory.validated()) == once_each([0, 1, 3])
     assert sources(in_memory.quarantined()) == once_each([2, 4, 5, 6, 7])
+
+
+def test_a_failed_commit_keeps_nothing_of_its_batch_for_the_collector():
+    class Outputs:
+        def send(self):
+            raise Aborted("it was told to fail")
+
+    outputs = Outputs()
+    wait, kept = begun_beside("commit", outputs.send), weakref.ref(outputs)
+    gc.disable()
+    try:
+        with suppress(Aborted):
+            wait()
+        del outputs, wait
+
+        assert kept() is None
+    finally:
+        gc.enable()
 
 
 def test_overlapping_batches_give_each_record_one_verdict(guarded):

@@ -32,7 +32,7 @@ class RunningGate:
         self._text, self._metrics = StringIO(), Metrics()
         log = make_logger(self._text, str, as_json=True)
         self._context = GateContext(load_contract(guarded.contract), settings, self._metrics, guarded.clock, log)
-        self.finish = self._context.origins.ends
+        self.finish = self._context.origins.finish
         for tries_left in reversed(range(5)):
             try:
                 self._open(guarded)

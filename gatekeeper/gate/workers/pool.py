@@ -200,6 +200,8 @@ class WorkerPool(Collector):
 
     def _take_report(self, process: WorkerProcess, report: Report) -> None:
         with self._heard:
+            if process.is_forgotten:
+                return
             self._totals.note(process, report.readings)
             if report.has_begun:
                 # A contract that has left its folder begins anew if it is put back.
@@ -239,6 +241,7 @@ class WorkerPool(Collector):
                 if not seat.lost and process.report.readings.contracts:
                     seat.lost, seat.lost_at = process.report.readings, now
                 self._totals.forget(process)
+                process.is_forgotten = True
             self._ended(seat, process, code, now)
             return
         with self._heard:

@@ -37,6 +37,8 @@ class WorkerProcess:
         """Of the question that it has yet to answer."""
         self.silent_s = 0.0
         self.was_told_to_begin = self.was_told_of_stuck = False
+        self.is_forgotten = False
+        """Its counts are in the totals for good, so a report that comes late would add them again."""
         self._is_writing_log = False
         self._write_log, self._on_report = write_log, on_report
         self._channel, theirs = multiprocessing.Pipe()
@@ -82,7 +84,7 @@ class WorkerProcess:
         if (code := self._process.poll()) is not None:
             # A process that a team's own check has forked could hold the socket open for good.
             self._listener.join(_LAST_WORDS_S)
-            if self._is_writing_log:
+            if self._is_writing_log or (self._listener.is_alive() and self._channel.poll()):
                 return None
             self._outbox.put(None)
         return code
