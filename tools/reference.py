@@ -18,7 +18,7 @@ from gatekeeper.findings.guesses import GuessKind
 from gatekeeper.findings.stored import KINDS
 from gatekeeper.findings.templates import Template
 from gatekeeper.kafka import headers
-from gatekeeper.monitoring.metrics import METRICS, labels_of
+from gatekeeper.monitoring.readings import METRICS, labels_of
 
 ROOT = Path(__file__).parents[1]
 _PART = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

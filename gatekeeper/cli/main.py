@@ -86,7 +86,10 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version, decoder and transport.")
+        bool,
+        typer.Option(
+            "--version", is_eager=True, callback=_print_version, help="Print the version, decoder and transport."
+        ),
     ] = False,
 ) -> None:
     """Stop Kafka records whose meaning has changed before a model reads them.

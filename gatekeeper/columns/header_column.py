@@ -17,7 +17,7 @@ _NO_ROWS = np.empty(0, np.int64)
 
 @dataclass(frozen=True, eq=False)
 class HeaderColumn(Sequence[Headers | None]):
-    """Each item is a record's headers, or None where the name of one is not UTF-8."""
+    """Each item is a record's headers, or None where the name of one is not UTF-8. That one then stands for all."""
 
     parts: ByteColumn
     """A name and then its value, for each header."""
@@ -57,11 +57,8 @@ class HeaderColumn(Sequence[Headers | None]):
         return np.unique(self._owners[np.concatenate(bad)]) if bad else _NO_ROWS
 
     def sizes_bytes(self) -> Numbers:
-        """Headers that cannot be read count for nothing, since not every client gives them."""
         own = self._names.sizes + np.maximum(self._values.sizes, 0)
-        sizes = np.bincount(self._owners, own, len(self)).astype(np.int64)
-        sizes[self.unreadable_rows] = 0
-        return sizes
+        return np.bincount(self._owners, own, len(self)).astype(np.int64)
 
     def rows_with(self, names: Collection[str]) -> Numbers:
         """A row comes once for each of its headers that has one of these names."""
@@ -76,7 +73,6 @@ class HeaderColumn(Sequence[Headers | None]):
             is_last = np.append(rows[1:] != rows[:-1], True)
             values = self._values[places[is_last]]
             starts[rows[is_last]], sizes[rows[is_last]] = values.starts, values.sizes
-            sizes[self.unreadable_rows] = NULL_SIZE
         return ByteColumn(self.parts.data, starts, sizes)
 
     def codes_by(self, names: Collection[str]) -> Numbers:

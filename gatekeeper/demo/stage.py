@@ -24,8 +24,8 @@ from gatekeeper.kafka.outputs import Output
 from gatekeeper.kafka.producing import PlainProducer, built_in_broker
 from gatekeeper.kafka.run_settings import Settings, topics_of
 from gatekeeper.monitoring.logs import make_logger
-from gatekeeper.monitoring.metrics import PREFIX
 from gatekeeper.monitoring.probes import probes_app
+from gatekeeper.monitoring.readings import PREFIX
 
 CONTRACT_FILE = Path(__file__).with_name("bike_hours.yaml")
 PODS = ("pod-1", "pod-2", "pod-3", "pod-4")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from operator import methodcaller
 from typing import Any, TypeAlias
 
 import confluent_kafka
@@ -25,14 +26,15 @@ Message: TypeAlias = confluent_kafka.Message
 """One record as the client delivers it."""
 LOG_APPEND_TIME = confluent_kafka.TIMESTAMP_LOG_APPEND_TIME
 """The type of a timestamp that the broker has put in place of the producer's."""
-OWN_HEADERS = "gatekeeper."
-"""How the name of every header that a gate adds begins."""
 RecordRow = tuple[int, int, bytes | None, bytes | None, Headers | None]
 """An offset, a timestamp, a key, a value, and headers unless they cannot be read."""
 
 _UNREADABLE: Headers = []
 _BAD_NAME = (SystemError, UnicodeDecodeError)
 """How the client reports a header whose name is not UTF-8."""
+_read_headers = methodcaller("headers")
+"""The client returns a list though it has set that error. Python checks for this in a call from C, but no longer in a
+direct call that it has made often, and the list then crashes it."""
 _WITH_BAD_NAME = (b"\xff", None)
 _BAD_HEADER = ReadingKind.BAD_HEADER_NAME.finding()
 _OVER_LIMIT = ReadingKind.VALUE_TOO_LARGE.finding(limit=MAX_RECORD_BYTES)
@@ -44,7 +46,7 @@ _ROW_BYTES = len(_PLACES) * _NUMBER_BYTES
 def headers_of(message: Message) -> Headers | None:
     """None where they cannot be read."""
     try:
-        found: Any = message.headers()
+        found: Any = _read_headers(message)
     except _BAD_NAME:
         # The client keeps the list that it failed to finish, and touching that again crashes the interpreter.
         message.set_headers(_UNREADABLE)

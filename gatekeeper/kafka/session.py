@@ -127,10 +127,10 @@ class KafkaSource:
                 self.flowing |= starting
                 self._failed_seeks = 0
         except KafkaException as failure:
-            if failure.args[0].code() != KafkaError._STATE:
+            if failure.args[0].code() not in (KafkaError._STATE, KafkaError._OUTDATED):
                 raise self._connection.outage("move to an offset", failure.args[0]) from None
-            # A partition that was only just assigned will soon take the call. One whose offset fell out of the log is
-            # stopped by the client for good, and only a new assignment starts it again.
+            # A partition that was only just assigned, or is being rebalanced, will soon take the call. One whose offset
+            # fell out of the log is stopped by the client for good, and only a new assignment starts it again.
             self._failed_seeks += 1
             if self._failed_seeks >= _SEEKS_BEFORE_REJOINING:
                 successor = self._new_consumer()

@@ -26,9 +26,7 @@ from gatekeeper.judge.state import Incident
 from gatekeeper.judge.verdicts import Verdicts
 from gatekeeper.monitoring.cause_kinds import cause_kind
 from gatekeeper.monitoring.readings import (
-    MAX_NAMED_INCIDENTS,
     METRICS,
-    PREFIX,
     VERDICTS,
     Buckets,
     ContractReadings,
@@ -38,8 +36,6 @@ from gatekeeper.monitoring.readings import (
     labels_of,
 )
 from gatekeeper.monitoring.trails import Trail
-
-__all__ = ["MAX_NAMED_INCIDENTS", "METRICS", "PREFIX", "ContractMetrics", "Metrics", "Status", "labels_of"]
 
 _FRESHNESS_BOUNDS_S = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400, math.inf)
 _BATCH_BOUNDS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, math.inf)

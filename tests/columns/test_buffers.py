@@ -45,6 +45,7 @@ def test_records_are_the_same_however_they_are_cut_and_joined(rows, start, stop)
             len(part or b"")
             for part in (key, value, *(own for name, text in headers or () for own in (name.encode(), text)))
         )
+        + (headers is None)
         for _, _, key, value, headers in rows
     ]
 

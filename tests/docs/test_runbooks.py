@@ -5,7 +5,7 @@ import re
 import pytest
 from ruamel.yaml import YAML
 
-from gatekeeper.monitoring.metrics import PREFIX
+from gatekeeper.monitoring.readings import PREFIX
 from tests.docs.pages import ROOT, leads_somewhere, page, section
 from tools.reference import metric_table
 

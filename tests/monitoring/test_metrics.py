@@ -19,7 +19,8 @@ from gatekeeper.findings.record_kinds import text_only
 from gatekeeper.gate.partitions import OwnedPartitions, Partition
 from gatekeeper.judge.state import Cause, Incident, State
 from gatekeeper.monitoring.cause_kinds import CauseKind, cause_kind
-from gatekeeper.monitoring.metrics import MAX_NAMED_INCIDENTS, ContractMetrics, Metrics, Status
+from gatekeeper.monitoring.metrics import ContractMetrics, Metrics, Status
+from gatekeeper.monitoring.readings import MAX_NAMED_INCIDENTS
 from gatekeeper.state.checkpoint import Checkpoint, Traffic
 from tests.support.examples import run
 from tests.support.judging import record, write_contract

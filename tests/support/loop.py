@@ -16,7 +16,8 @@ from gatekeeper.kafka.connection import Connection
 from gatekeeper.kafka.outputs import Output
 from gatekeeper.kafka.run_settings import Settings
 from gatekeeper.monitoring.logs import make_logger
-from gatekeeper.monitoring.metrics import PREFIX, Metrics
+from gatekeeper.monitoring.metrics import Metrics
+from gatekeeper.monitoring.readings import PREFIX
 from gatekeeper.state.topic import RESUME, OperatorCommand, StateTopic
 from tests.support.judging import body, framed, write_contract
 from tests.support.memory_kafka import FakeTime, MemoryCluster, MemoryKafka

@@ -25,10 +25,10 @@ class Client:
 
     def consume(
         self, timeout_ms: int, most: int, /
-    ) -> list[tuple[int, tuple[bytes, bytes, bytes, bytes], int, str, int]]:
-        """Each run's partition and the buffers of its Records; then the code, text and offset of an error after it.
+    ) -> list[tuple[int, tuple[bytes, bytes, bytes, bytes], bool, int, str, int]]:
+        """Each run's partition, the buffers of its Records, and whether any header's name in them is not ASCII.
 
-        It waits only for the first record. The code is 0 where there is no error.
+        Then come the code, text and offset of an error after it, where 0 is none. It waits only for the first record.
         """
 
     def produce(

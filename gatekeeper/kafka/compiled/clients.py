@@ -45,9 +45,13 @@ class CompiledConsumer(BatchConsumer):
             raise Stalled("Kafka's client has delivered records past the compiled transport")
         with self._lock:
             runs = self._client.consume(0 if events else math.ceil(timeout_s * 1000), most)
-        for partition, buffers, code, text, offset in runs:
+        for partition, buffers, has_wide_names, code, text, offset in runs:
+            records = Records(*buffers)
+            if has_wide_names and len(records.headers.unreadable_rows):
+                # Python's client gives nothing of such a record's headers, and sizes bear on verdicts.
+                records = Records.of_rows(records.rows())
             event = (KafkaError(code, text), offset if offset >= 0 else None) if code else ()
-            events.append(RecordRun(partition if partition >= 0 else None, Records(*buffers), *event))
+            events.append(RecordRun(partition if partition >= 0 else None, records, *event))
         return events
 
     def close(self) -> None:

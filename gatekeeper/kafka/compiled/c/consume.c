@@ -25,7 +25,13 @@ static bool append_unless_null(Buffer *buffer, const void *bytes, size_t size) {
     return !bytes || append(buffer, bytes, size);
 }
 
-static bool add_record(Buffer *buffers, const rd_kafka_message_t *message) {
+static bool is_ascii(const char *text, size_t size) {
+    unsigned char all = 0;
+    for (size_t at = 0; at < size; at++) all |= (unsigned char)text[at];
+    return all < 0x80;
+}
+
+static bool add_record(Buffer *buffers, Run *run, const rd_kafka_message_t *message) {
     rd_kafka_headers_t *headers;
     const char *name;
     const void *value;
@@ -33,6 +39,7 @@ static bool add_record(Buffer *buffers, const rd_kafka_message_t *message) {
     if (!rd.message_headers(message, &headers)) {
         for (; !rd.header_get_all(headers, count, &name, &value, &size); count++) {
             int64_t sizes[] = {(int64_t)strlen(name), size_of(value, size)};
+            run->has_wide_names |= !is_ascii(name, (size_t)sizes[0]);
             if (!append(&buffers[HEADER_SIZES], sizes, sizeof sizes) ||
                 !append(&buffers[HEADER_PARTS], name, (size_t)sizes[0]) ||
                 !append_unless_null(&buffers[HEADER_PARTS], value, size))
@@ -59,7 +66,7 @@ static bool add(Consumed *consumed, const rd_kafka_message_t *message) {
         run->error_offset = message->offset;
         added = !text || append(&consumed->buffers[ERROR_TEXTS], text, strlen(text));
     } else {
-        added = add_record(consumed->buffers, message);
+        added = add_record(consumed->buffers, run, message);
     }
     for (int n = 0; n < ALL_BUFFERS; n++) run->ends[n] = consumed->buffers[n].size;
     return added;

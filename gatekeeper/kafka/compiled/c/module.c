@@ -54,8 +54,9 @@ static PyObject *run_of(const Consumed *consumed, size_t number) {
         sizes[n] = (Py_ssize_t)(run->ends[n] - start);
         bytes[n] = sizes[n] ? consumed->buffers[n].bytes + start : "";
     }
-    return Py_BuildValue("i(y#y#y#y#)iNL", (int)run->partition, bytes[TABLE], sizes[TABLE], bytes[BODIES], sizes[BODIES],
-                         bytes[HEADER_SIZES], sizes[HEADER_SIZES], bytes[HEADER_PARTS], sizes[HEADER_PARTS], run->error,
+    return Py_BuildValue("i(y#y#y#y#)NiNL", (int)run->partition, bytes[TABLE], sizes[TABLE], bytes[BODIES],
+                         sizes[BODIES], bytes[HEADER_SIZES], sizes[HEADER_SIZES], bytes[HEADER_PARTS],
+                         sizes[HEADER_PARTS], PyBool_FromLong(run->has_wide_names), run->error,
                          PyUnicode_DecodeUTF8(bytes[ERROR_TEXTS], sizes[ERROR_TEXTS], "replace"),
                          (long long)run->error_offset);
 }

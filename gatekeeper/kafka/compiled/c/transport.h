@@ -55,6 +55,7 @@ enum { TABLE, BODIES, HEADER_SIZES, HEADER_PARTS, RECORD_BUFFERS, ERROR_TEXTS = 
 
 typedef struct {
     int32_t partition;
+    bool has_wide_names; /* some header's name is not ASCII */
     int error;
     int64_t error_offset;
     size_t ends[ALL_BUFFERS]; /* it starts where the run before it ends */
