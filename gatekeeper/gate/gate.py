@@ -2,8 +2,7 @@
 
 import math
 import threading
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,8 +12,8 @@ from gatekeeper.gate.batch import Batch, PartitionStep, with_schemas_at_hand
 from gatekeeper.gate.compiled_contract import Reloader
 from gatekeeper.gate.context import GateContext
 from gatekeeper.gate.incident_log import IncidentLog
-from gatekeeper.gate.intake import Intake, in_batches
-from gatekeeper.gate.partitions import OwnedPartitions, PartitionShare
+from gatekeeper.gate.intake import Intake
+from gatekeeper.gate.partitions import OwnedPartitions, Partition, PartitionShare
 from gatekeeper.gate.progress import CatchUp, StallWatch, Waiting
 from gatekeeper.gate.restore import Restorer
 from gatekeeper.gate.sink import PreparedCommit, Sink
@@ -26,8 +25,6 @@ from gatekeeper.kafka.transport import Aborted, Refused, Source, TopicReader
 _IDLE_POLL_S, _EXPECTANT_POLL_S, _SHORTEST_POLL_S = 0.2, 0.02, 0.005
 _WATCH_EVERY_S = 0.1
 _CHORES_EVERY_S = 1.0
-_MOST_BETWEEN_POLLS_S = 0.5
-"""After this long no further batch is begun, so that the gate stays in its group and hears when to stop."""
 _RECONNECT_EVERY_S = 8.0
 _LOG_PROGRESS_EVERY_S = 60.0
 _TURNS, _LARGE_BATCH_RECORDS = Turns(longest_s=1.0), 2000
@@ -82,6 +79,8 @@ class Gate:
         self._log_progress_at: float | None = None
         self._commits = 0
         self._has_more_due = False
+        self._ahead: _JudgedBatch | None = None
+        """The batch that was judged while the last one committed."""
 
     @property
     def has_caught_up(self) -> bool:
@@ -97,7 +96,7 @@ class Gate:
             self._catch_up.require_all_readable()
 
     def turn(self) -> None:
-        """One poll, and the batches that are due. Raises what this gate cannot go on from; an outage is only a wait."""
+        """One poll, and at most one commit. Raises what this gate cannot go on from; an outage is only a wait."""
         monotonic_s, waiting = self._clock.monotonic_s, self._waiting
         self._metrics.busy_since = monotonic_s()
         self._intake.take(self._poll_timeout_s(), self._compiled.contract, has_more_due=self._has_more_due)
@@ -128,6 +127,7 @@ class Gate:
 
     def _work(self, now: float) -> None:
         partitions, compiled = self._partitions, self._compiled
+        ahead, self._ahead, self._has_more_due = self._ahead, None, False
         if partitions.unrestored:
             self._restorer.restore(compiled)
         if now >= self._chores_at:
@@ -138,32 +138,44 @@ class Gate:
         due = partitions.due(compiled.judge, self._source, now, waits=not self._settings.until_end)
         if not due and self._source.joined and partitions.all_fetched:
             self.is_working, self._waiting.aborts = True, 0
-        batches = deque(in_batches(due, compiled.contract))
         try:
-            self._judge_and_commit(batches, now + _MOST_BETWEEN_POLLS_S)
+            left = self._judge_and_commit(ahead, due)
         except Aborted as abort:
             partitions.forget_all()
             self._waiting.aborted(str(abort), self._clock.monotonic_s())
-        finally:
-            self._has_more_due = bool(batches) or any(each.holds_too_much for each, _ in due)
+        else:
+            is_behind = bool(left or self._ahead) and not self._intake.is_gathering(compiled.contract)
+            self._has_more_due = is_behind or any(each.holds_too_much for each, _ in due)
 
-    def _judge_and_commit(self, batches: deque[list[PartitionShare]], until: float) -> None:
-        """Takes batches from the front, and judges each while the one before it commits.
+    def _judge_and_commit(self, ahead: _JudgedBatch | None, due: list[PartitionShare]) -> list[PartitionShare]:
+        """Commits one batch, and judges the next meanwhile. Returns what is due and in neither.
 
-        No two share a partition, so no verdict rests on anything that is not committed yet.
+        The two share no partition, so no verdict rests on anything that is not committed yet.
         """
-        if batches:
+        contract, owned = self._compiled.contract, self._partitions.restored
+        judged: _JudgedBatch | None
+        if due:
             self._source.expect_commit()
-        judged = self._judge(batches.popleft() if batches else [])
-        while judged:
-            commit, following = self._sink.prepare(judged.batch, judged.steps), None
-            overlaps = bool(batches) and self._clock.monotonic_s() < until
-            wait = begun_beside("commit", commit.send) if overlaps else commit.send
-            try:
-                following = self._judge(batches.popleft()) if overlaps else None
-            finally:
-                is_stored = self._finish(wait, commit, judged)
-            judged = following if is_stored else None
+        # A rebalance or a reload since it was judged has replaced its partitions.
+        if ahead and all(owned.get(step.partition.number) is step.partition for step in ahead.steps):
+            judged, due = ahead, _without(due, (step.partition for step in ahead.steps))
+        else:
+            shares = self._intake.choose(due, contract)
+            due = _without(due, (partition for partition, _ in shares))
+            if (judged := self._judge(shares)) is None:
+                return due
+        commit, shares, following = (
+            self._sink.prepare(judged.batch, judged.steps),
+            self._intake.choose(due, contract),
+            None,
+        )
+        wait = begun_beside("commit", commit.send) if shares else commit.send
+        try:
+            following = self._judge(shares) if shares else None
+        finally:
+            is_stored = self._finish(wait, commit, judged)
+        self._ahead = following if is_stored else None
+        return _without(due, (partition for partition, _ in shares))
 
     def _judge(self, shares: list[PartitionShare]) -> _JudgedBatch | None:
         began, now_ms = self._clock.monotonic_s(), int(self._clock.epoch_s() * 1000)
@@ -209,7 +221,7 @@ class Gate:
         now = self._clock.monotonic_s()
         if now < self._waiting.retry_at:
             return _IDLE_POLL_S / 2
-        if self._has_more_due:
+        if self._has_more_due or self._ahead:
             return 0
         usual_s = _EXPECTANT_POLL_S if self._partitions.expects_work else _IDLE_POLL_S
         return max(_SHORTEST_POLL_S, min(usual_s, self._partitions.next_due_at(self._compiled.contract) - now))
@@ -247,3 +259,8 @@ class Gate:
             unregistered_schemas=self._sink.unregistered_schemas,
             trails=self._sink.trails(),
         )
+
+
+def _without(shares: list[PartitionShare], partitions: Iterable[Partition]) -> list[PartitionShare]:
+    taken = set(partitions)
+    return [share for share in shares if share[0] not in taken]

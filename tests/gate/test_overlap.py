@@ -59,7 +59,7 @@ def test_the_next_batch_is_judged_before_the_last_commit_has_returned(in_memory,
         transact(outputs, commit=commit)
 
     in_memory.kafka.transact = slow_commit
-    in_memory.turn()
+    in_memory.turn(PARTITIONS)
 
     assert seen == [True] * PARTITIONS
     assert running.verdicts == 2 * PARTITIONS * len(ROWS)
@@ -73,6 +73,20 @@ def test_a_commit_that_fails_beside_the_judge_loses_and_doubles_nothing(in_memor
     in_memory.turn(20)
 
     assert len(running.logs("batch_aborted")) == 1
+    assert sources(in_memory.validated()) == once_each([0, 1, 3, 4, 5, 7])
+    assert sources(in_memory.quarantined()) == once_each([2, 6])
+
+
+def test_a_batch_that_was_judged_ahead_is_dropped_when_its_partition_moves(in_memory, running):
+    in_memory.turn()
+    assert running.verdicts == (PARTITIONS + 1) * len(ROWS)
+
+    other = in_memory.start()
+    other.gate.turn()
+    in_memory.until(lambda: running.verdicts + other.verdicts >= 2 * PARTITIONS * len(ROWS))
+    in_memory.turn(20)
+
+    assert other.verdicts
     assert sources(in_memory.validated()) == once_each([0, 1, 3, 4, 5, 7])
     assert sources(in_memory.quarantined()) == once_each([2, 6])
 
