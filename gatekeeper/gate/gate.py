@@ -164,11 +164,8 @@ class Gate:
             due = _without(due, (partition for partition, _ in shares))
             if (judged := self._judge(shares)) is None:
                 return due
-        commit, shares, following = (
-            self._sink.prepare(judged.batch, judged.steps),
-            self._intake.choose(due, contract),
-            None,
-        )
+        commit = self._sink.prepare(judged.batch, judged.steps)
+        shares = self._intake.choose(due, contract)
         wait = begun_beside("commit", commit.send) if shares else commit.send
         try:
             following = self._judge(shares) if shares else None

@@ -29,6 +29,7 @@ class ConfluentFraming(Framing):
     def __init__(self, wire: Wire = DEFAULT_WIRE) -> None:
         self._wire = wire
         self._has_indexes = wire.body is BodyName.PROTOBUF
+        self.prefix_bytes = _CLASSIC_BYTES + self._has_indexes
 
     def read(self, value: bytes | None, headers: Headers | None = None) -> Framed | Finding:
         if value is None:

@@ -88,7 +88,7 @@ class Framing(ABC):
     """One way in which producers attach a schema id to a body."""
 
     prefix_bytes: int
-    """The length of its usual frame, unless `prefixes` tells that for each value."""
+    """The length of its usual frame."""
     may_be_packed = False
     """Whether a producer can compress a body."""
 
