@@ -128,9 +128,8 @@ class Gate:
     def _work(self, now: float) -> None:
         partitions, compiled = self._partitions, self._compiled
         ahead, self._ahead, self._has_more_due = self._ahead, None, False
-        if partitions.unrestored:
-            self._restorer.restore(compiled)
-        if now >= self._chores_at:
+        # Under `--until-end`, the turn that takes a partition over may be the last.
+        if (partitions.unrestored and self._restorer.restore(compiled)) or now >= self._chores_at:
             self._sink.chores(now)
             if self._settings.until_end:
                 self._catch_up.ask_about_others()

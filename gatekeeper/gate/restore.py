@@ -27,19 +27,23 @@ class Restorer:
         self._partitions = partitions
         self._again_at = 0.0
 
-    def restore(self, compiled: CompiledContract) -> None:
-        """Only some partitions at a time, so that the consumer is polled again before the group gives up on it."""
+    def restore(self, compiled: CompiledContract) -> bool:
+        """Only some partitions at a time, so that the consumer is polled again before the group gives up on it.
+
+        Returns whether any was restored.
+        """
         owned = self._partitions
         numbers = sorted(owned.unrestored - owned.unrestorable.keys())
         if self._clock.monotonic_s() >= self._again_at:
             numbers += owned.unrestorable
         if not numbers or not (numbers := self._sink.writable(numbers)):
-            return
+            return False
         restored, waits = self._read(numbers[:_RESTORED_AT_ONCE], compiled)
         owned.add(restored, waits)
         self._again_at = self._clock.monotonic_s() + _RESTORE_AGAIN_S
         if restored:
             self._log.info("partitions_restored", partitions=[partition.number for partition in restored])
+        return bool(restored)
 
     def _read(self, numbers: Collection[int], compiled: CompiledContract) -> tuple[list[Partition], dict[int, Outage]]:
         """Those that can go on, and what the others wait for."""

@@ -69,7 +69,7 @@ class Sink(Protocol):
         """Give partitions that were just restored their episodes, and what operators have told them to do."""
 
     def chores(self, now: float) -> None:
-        """Called about once a second."""
+        """Called about once a second, and after partitions are taken over."""
 
     def trails(self) -> Mapping[int, Trail] | None:
         """Those of the restored partitions. None where waiting records are not counted."""
