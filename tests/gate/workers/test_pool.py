@@ -26,7 +26,7 @@ class FakeWorker:
     def __init__(self, index, on_report, may_begin, now):
         self.pid, self.started_at, self._on_report, self._may_begin = 1000 + index, now, on_report, may_begin
         self.report, self.farewell, self.asked_at, self.silent_s = Report(), None, None, 0.0
-        self.was_told_to_begin = self.was_told_of_stuck = self.is_frozen = self.is_deaf = False
+        self.was_told_to_begin = self.was_told_of_stuck = self.is_frozen = self.is_deaf = self.is_forgotten = False
         self.state, self.code, self.signals, self.begun_with, self.last_ask = Report(), None, [], None, None
         self._index = index
 
@@ -137,6 +137,17 @@ def test_a_dead_worker_is_missed_by_readiness_alone_and_its_partition_is_unknown
     assert (parent.probes(), parent.metric("lag_records")) == ([[], []], ["5.0", "5.0"])
     assert (parent.metric("records_total"), parent.metric("worker_replacements_total")) == (["30.0"], ["1"])
     assert [(line["worker"], line["cause"]) for line in parent.logs("worker_ended")] == [(1, cause)]
+
+
+def test_a_dead_workers_report_that_comes_late_is_not_counted_again():
+    parent = Parent()
+    dead = parent[1]
+    parent.kill(1)
+    parent.pass_time(2)
+
+    dead._on_report(dead, dead.state)
+
+    assert parent.metric("records_total") == ["30.0"]
 
 
 def test_the_delay_doubles_up_to_a_limit_until_a_worker_has_run_for_a_while():
