@@ -58,10 +58,13 @@ def _needed(tails: Sequence[Tail]) -> int:
 def copied(rows: pl.DataFrame) -> pl.DataFrame:
     """A true copy, which shares no memory with the rows."""
     # Joining copies all but the text, which polars shares until something is added to it.
-    copy = rows.vstack(rows.head(1)).rechunk().head(rows.height)
-    for place, dtype in enumerate(copy.dtypes):
-        inner = dtype.inner if isinstance(dtype, pl.List) else None
-        nothing = _NOTHING.get((inner or dtype).base_type())
-        if nothing is not None and (column := copy.to_series(place)).null_count() < len(column):
-            copy.replace_column(place, column.list.eval(pl.element() + nothing[0]) if inner else column + nothing)
-    return copy
+    return pl.DataFrame([*map(_with_own_text, rows.vstack(rows.head(1)).rechunk().head(rows.height))])
+
+
+def _with_own_text(column: pl.Series) -> pl.Series:
+    dtype = column.dtype
+    inner = dtype.inner if isinstance(dtype, pl.List) else None
+    nothing = _NOTHING.get((inner or dtype).base_type())
+    if nothing is None or column.null_count() == len(column):
+        return column
+    return column.list.eval(pl.element() + nothing[0]) if inner else column + nothing
